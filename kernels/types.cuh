@@ -1,0 +1,12 @@
+// Element types, numbered as `DType` in src/decode/dtype.rs.
+#pragma once
+
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned int;
+using u64 = unsigned long long;
+
+enum DType : u32 { I8, U8, I16, U16, I32, U32, I64, U64, F32, F64, F16, BF16 };
+
+// Every kernel is launched with thread blocks of this size: `GROUP_THREADS` in src/device/backend.rs.
+constexpr u32 THREADS = 256;

@@ -1,0 +1,27 @@
+//! Why the command stops, and with which exit status.
+
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error(transparent)]
+    Library(#[from] ncfeed::Error),
+    #[error("{0}")]
+    Usage(String),
+    #[error("cannot write to standard output: {0}")]
+    Stdout(#[from] io::Error),
+    #[error("cannot write {}: {cause}", path.display())]
+    Output { path: PathBuf, cause: io::Error },
+}
+
+impl Failure {
+    /// 2 for a wrong call, 1 for anything else.
+    pub fn exit_code(&self) -> ExitCode {
+        match self {
+            Self::Usage(_) | Self::Library(ncfeed::Error::InvalidArgument(_)) => 2.into(),
+            _ => 1.into(),
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! The `ncfeed` command. It uses the library's public API only.
+
+mod bench;
+mod export;
+mod failure;
+mod feed;
+mod info;
+mod options;
+mod stats;
+mod syntax;
+
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::failure::Failure;
+
+/// Streams NetCDF climate data into GPU memory.
+///
+/// Set RUST_LOG=ncfeed=info to see which device and read path are used, and where time goes.
+#[derive(Parser)]
+#[command(name = "ncfeed", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Describe a series: its files, variables, steps and read path
+    Info(info::Args),
+    /// Print the minimum, mean, maximum and missing count of each step
+    Stats(stats::Args),
+    /// Write a variable's steps to a NumPy file, shaped [steps, ...frame]
+    Export(export::Args),
+    /// Measure how fast a variable streams to a kernel that reads every value
+    Bench(bench::Args),
+}
+
+fn main() -> ExitCode {
+    env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("warn"))
+        .format(|out, record| match record.level() {
+            log::Level::Warn => writeln!(out, "warning: {}", record.args()),
+            level => writeln!(out, "{}: {}", level.as_str().to_lowercase(), record.args()),
+        })
+        .init();
+
+    let mut out = BufWriter::new(io::stdout().lock());
+    let outcome = match Cli::parse().command {
+        Command::Info(args) => info::run(&args, &mut out),
+        Command::Stats(args) => stats::run(&args, &mut out),
+        Command::Export(args) => export::run(&args),
+        Command::Bench(args) => bench::run(&args, &mut out),
+    };
+    match outcome.and(out.flush().map_err(Failure::Stdout)) {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader has seen all that it wants, as with `| head`.
+        Err(Failure::Stdout(cause)) if cause.kind() == io::ErrorKind::BrokenPipe => {
+            ExitCode::SUCCESS
+        }
+        Err(failure) => {
+            // There is nowhere left to report a failure to write to stderr.
+            drop(writeln!(io::stderr(), "error: {failure}"));
+            failure.exit_code()
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! How ranges and sizes are written on the command line.
+
+use std::ops::Range;
+use std::str::FromStr;
+
+use ncfeed::Span;
+
+/// `A:B[:S]`, as in Python: either end may be left out, negative ones count from the end, and
+/// what reaches too far is cut short.
+#[derive(Debug, Clone, Copy)]
+pub struct Indices {
+    start: Option<i64>,
+    end: Option<i64>,
+    pub stride: usize,
+}
+
+impl Indices {
+    pub const ALL: Self = Self { start: None, end: None, stride: 1 };
+
+    /// The ends, among `len` indices.
+    pub fn bounds(self, len: usize) -> Range<usize> {
+        let place = |index: i64| match usize::try_from(index) {
+            Ok(index) => index.min(len),
+            Err(_) => len.saturating_sub(index.unsigned_abs() as usize),
+        };
+        let start = self.start.map_or(0, place);
+        start..self.end.map_or(len, place).max(start)
+    }
+
+    pub fn span(self, len: usize) -> Span {
+        Span::from(self.bounds(len)).step_by(self.stride)
+    }
+}
+
+impl FromStr for Indices {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const FORM: &str = "expected A:B or A:B:S, such as 0:24 or ::6";
+        let number = |part: &str| {
+            (!part.is_empty()).then(|| part.parse::<i64>()).transpose().map_err(|_| FORM)
+        };
+        let parts: Vec<Option<i64>> = text.split(':').map(number).collect::<Result<_, _>>()?;
+        match parts[..] {
+            [start, end] | [start, end, None] => Ok(Self { start, end, stride: 1 }),
+            [start, end, Some(stride @ 1..)] => Ok(Self { start, end, stride: stride as usize }),
+            [_, _, _] => Err("the stride must be positive"),
+            _ => Err(FORM),
+        }
+    }
+}
+
+/// `DIM=A:B[:S]`.
+pub fn parse_selection(text: &str) -> Result<(String, Indices), &'static str> {
+    let (dimension, indices) = text.rsplit_once('=').ok_or("expected DIM=A:B, such as lev=0:40")?;
+    Ok((dimension.into(), indices.parse()?))
+}
+
+/// Bytes, with a unit such as `M`, `MiB` (both 2^20) or `MB` (10^6).
+pub fn parse_size(text: &str) -> Result<usize, &'static str> {
+    const FORM: &str = "expected a size such as 512M, 2GiB or 1.5GB";
+    let text = text.to_ascii_lowercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let scale = ["k", "m", "g", "t"].iter().zip(1..).find_map(|(prefix, power)| {
+        match unit.strip_prefix(prefix)? {
+            "" | "ib" => Some(1024f64.powi(power)),
+            "b" => Some(1000f64.powi(power)),
+            _ => None,
+        }
+    });
+    let scale = scale.or(matches!(unit, "" | "b").then_some(1.0)).ok_or(FORM)?;
+    let number = number.trim().parse::<f64>().ok().filter(|number| *number > 0.0).ok_or(FORM)?;
+    Ok((number * scale) as usize)
+}
+
+/// Bytes for people, in powers of 1000.
+pub fn show_size(bytes: u64) -> String {
+    indicatif::DecimalBytes(bytes).to_string()
+}

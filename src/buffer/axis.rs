@@ -1,0 +1,54 @@
+//! The answer to an axis query.
+
+use std::fmt;
+
+use super::ring::Layout;
+use crate::device::Memory;
+use crate::{AsStream, DType, Element, Result, View};
+
+/// An axis of any type, as it passes through the job queue.
+pub(super) struct AxisData {
+    bytes: Vec<u8>,
+    memory: Memory,
+}
+
+impl AxisData {
+    pub fn read(layout: &Layout, file: usize, name: &str, dtype: DType) -> Result<Self> {
+        let bytes = layout.series.read_axis(file, name, dtype)?;
+        Ok(Self { memory: Memory::with_contents(&layout.device, &bytes)?, bytes })
+    }
+}
+
+/// A coordinate, on the host and on the device.
+///
+/// Keep it rather than asking again: on a GPU, freeing its memory waits for running kernels.
+pub struct Axis<T> {
+    values: Vec<T>,
+    memory: Memory,
+}
+
+impl<T: Element> Axis<T> {
+    pub(super) fn new(data: AxisData) -> Self {
+        Self { values: bytemuck::pod_collect_to_vec(&data.bytes), memory: data.memory }
+    }
+
+    /// The values on the host.
+    pub fn values(&self) -> &[T] {
+        &self.values
+    }
+
+    /// Lends the values on the device, as [`Field::on`](crate::Field::on) does.
+    pub fn on<R>(
+        &self,
+        stream: &impl AsStream,
+        launch: impl FnOnce(View<'_, T>) -> R,
+    ) -> Result<R> {
+        self.memory.lend(0, &[self.values.len()], stream, launch)
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Axis<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Axis").field(&self.values).finish()
+    }
+}

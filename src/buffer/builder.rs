@@ -1,0 +1,213 @@
+//! Checks a buffer's options, fits them to the memory budget, and starts it.
+
+use std::sync::Arc;
+
+use super::ring::{Layout, step_bytes};
+use super::{GpuBuffer, worker};
+use crate::dataset::{Track, default_threads};
+use crate::device::Memory;
+use crate::load::{Counter, Counters, Loader, Sizing};
+use crate::{Channel, Device, Error, Output, Result, Series};
+
+const DEFAULT_SLOTS: usize = 3;
+const DEFAULT_BUDGET: usize = 4 << 30;
+const MAX_THREADS: usize = 1024;
+const MAX_SLOTS: usize = 1 << 16;
+
+/// Options for a [`GpuBuffer`].
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct GpuBufferBuilder {
+    series: Series,
+    channels: Vec<Channel>,
+    output: Output,
+    device: Option<Device>,
+    slots: Option<usize>,
+    slot_steps: Option<usize>,
+    memory: Option<usize>,
+    threads: usize,
+    #[cfg(feature = "testing")]
+    pub(crate) seam: Option<crate::load::Seam>,
+}
+
+impl GpuBufferBuilder {
+    pub(super) fn new(series: &Series) -> Self {
+        Self {
+            series: series.clone(),
+            channels: Vec::new(),
+            output: Output::F32,
+            device: None,
+            slots: None,
+            slot_steps: None,
+            memory: None,
+            threads: default_threads(),
+            #[cfg(feature = "testing")]
+            seam: None,
+        }
+    }
+
+    /// What each slot holds: names of variables, or [`Channel`]s. They must have the same steps.
+    /// By default, the series' one data variable.
+    pub fn variables(mut self, variables: impl IntoIterator<Item = impl Into<Channel>>) -> Self {
+        self.channels = variables.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// The type of the frames. [`Output::F32`] by default.
+    pub fn output(self, output: Output) -> Self {
+        Self { output, ..self }
+    }
+
+    /// Where the slots are. [`Device::auto`] by default.
+    pub fn device(self, device: Device) -> Self {
+        Self { device: Some(device), ..self }
+    }
+
+    /// The number of slots. 3 by default: one in use, and two loading.
+    pub fn slots(self, slots: usize) -> Self {
+        Self { slots: Some(slots), ..self }
+    }
+
+    /// The most steps that a slot can hold. By default those of the longest file, or as many as
+    /// [`Self::memory`] allows.
+    pub fn slot_steps(self, steps: usize) -> Self {
+        Self { slot_steps: Some(steps), ..self }
+    }
+
+    /// Bytes of device memory for the ring and its staging together.
+    ///
+    /// By default the lesser of 4 GiB and a quarter of what is free. That default does not bind a
+    /// ring whose [`Self::slots`] or [`Self::slot_steps`] are given.
+    pub fn memory(self, bytes: usize) -> Self {
+        Self { memory: Some(bytes), ..self }
+    }
+
+    /// The number of reader threads. By default one for each core, up to 64.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads, ..self }
+    }
+
+    /// Allocates the ring, pins its staging, and starts the threads. Nothing is allocated or
+    /// pinned for a load after this.
+    pub fn build(self) -> Result<GpuBuffer> {
+        let slots = self.slots.unwrap_or(DEFAULT_SLOTS);
+        check_count("slots", slots, MAX_SLOTS)?;
+        check_count("threads", self.threads, MAX_THREADS)?;
+        self.slot_steps
+            .map_or(Ok(()), |steps| check_count("steps in a slot", steps, usize::MAX))?;
+        let tracks = self.tracks()?;
+        let device = self.device.clone().map_or_else(Device::auto, Ok)?;
+
+        let budget = match self.memory {
+            Some(bytes) => bytes,
+            None => DEFAULT_BUDGET.min(device.free_memory()? / 4),
+        };
+        let sizing = Sizing::new(&tracks, self.threads, budget / 4);
+        let slot_steps = self.fit_slots(&tracks, slots, budget, sizing.bytes())?;
+        let layout = Layout::new(self.series, device, tracks, slots, slot_steps);
+        let ring = (0..slots)
+            .map(|_| Memory::new(&layout.device, layout.slot_bytes))
+            .collect::<Result<_>>()?;
+
+        let counters = Arc::new(Counters::default());
+        counters.add(Counter::DeviceBytes, slots * layout.slot_bytes);
+        let loader = Loader::new(
+            &layout.device,
+            &layout.tracks,
+            sizing,
+            &counters,
+            #[cfg(feature = "testing")]
+            self.seam,
+        )?;
+        log::info!(
+            "{slots} slots of {slot_steps} steps ({} bytes each) on {}; {} readers, {} bytes of staging",
+            layout.slot_bytes,
+            layout.device,
+            sizing.threads,
+            sizing.bytes()
+        );
+        let layout = Arc::new(layout);
+        let (client, worker) = worker::start(&layout, ring, loader, counters)?;
+        Ok(GpuBuffer { client, layout, next_load: 0.into(), worker: Some(worker) })
+    }
+
+    fn tracks(&self) -> Result<Vec<Arc<Track>>> {
+        let channels = match self.channels.is_empty() {
+            true => vec![Channel::new(self.series.only_variable()?.name())],
+            false => self.channels.clone(),
+        };
+        let mut tracks: Vec<Arc<Track>> = Vec::new();
+        for channel in &channels {
+            let track = Track::new(&self.series, channel, self.output)?;
+            if tracks.iter().any(|other| other.name == track.name) {
+                return Err(Error::InvalidArgument(format!("{} is named twice", track.name)));
+            }
+            if let Some(first) = tracks.first() {
+                let counts = track
+                    .steps
+                    .by_file()
+                    .zip(first.steps.by_file())
+                    .map(|(a, b)| (a.len(), b.len()));
+                if let Some((path, (own, other))) =
+                    self.series.paths().zip(counts).find(|(_, (a, b))| a != b)
+                {
+                    let fault =
+                        format!("{} has {own} steps, but {} has {other}", track.name, first.name);
+                    return Err(Error::mismatch(
+                        path,
+                        format!("{fault}, so they cannot share a slot"),
+                    ));
+                }
+            }
+            tracks.push(Arc::new(track));
+        }
+        if tracks[0].steps.is_empty() {
+            log::warn!("{}: {} has no steps", self.series.file(0)?.path.display(), tracks[0].name);
+        }
+        Ok(tracks)
+    }
+
+    /// The steps in a slot.
+    fn fit_slots(
+        &self,
+        tracks: &[Arc<Track>],
+        slots: usize,
+        budget: usize,
+        staging: usize,
+    ) -> Result<usize> {
+        let longest_file = tracks[0].steps.by_file().map(|steps| steps.len()).max().unwrap_or(0);
+        let wanted = self.slot_steps.unwrap_or(longest_file).max(1);
+        if self.memory.is_none() && (self.slots.is_some() || self.slot_steps.is_some()) {
+            return Ok(wanted);
+        }
+        let (step_bytes, padding) = (step_bytes(tracks).max(1), Layout::padding(tracks));
+        let fitting = (budget.saturating_sub(staging) / slots).saturating_sub(padding) / step_bytes;
+        let least = self.slot_steps.unwrap_or(1);
+        if fitting < least {
+            let slot = step_bytes.saturating_mul(least).saturating_add(padding);
+            return Err(Error::OverBudget {
+                what: format!("a ring of {slots} slots of {least} step(s), with its staging,"),
+                needed: slot.saturating_mul(slots).saturating_add(staging) as u64,
+                limit: budget as u64,
+                mend: "raise the memory budget, or select less",
+            });
+        }
+        // Slots that end where chunks do let a pass decode each chunk once.
+        let depth = tracks.iter().map(|track| track.chunk_depth()).max().unwrap_or(1);
+        Ok(match fitting {
+            _ if fitting >= wanted => wanted,
+            _ if fitting >= depth => fitting / depth * depth,
+            _ => fitting,
+        })
+    }
+}
+
+fn check_count(what: &str, count: usize, most: usize) -> Result<()> {
+    match count {
+        0 => Err(Error::InvalidArgument(format!("the number of {what} cannot be zero"))),
+        _ if count > most => {
+            Err(Error::InvalidArgument(format!("{count} {what} are more than the limit of {most}")))
+        }
+        _ => Ok(()),
+    }
+}

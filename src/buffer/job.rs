@@ -1,0 +1,140 @@
+//! The IO worker's queue: what can be put on it, and the callers' end of it.
+
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::Sender;
+use oneshot::RecvTimeoutError;
+
+use super::axis::AxisData;
+use super::slot::LoadId;
+use super::{DataHandle, Size};
+use crate::format::Slice;
+use crate::load::{Counter, Counters};
+use crate::{DType, Error, Result};
+
+pub(super) type Reply<T> = oneshot::Sender<Result<T>>;
+
+/// One queue carries everything, so a caller's jobs and dropped leases take effect in order.
+pub(super) enum Job {
+    // From callers.
+    Load {
+        slot: usize,
+        load: LoadId,
+        steps: Slice,
+    },
+    Cancel {
+        slot: usize,
+        load: LoadId,
+    },
+    Handle(Waiter),
+    Size {
+        file: usize,
+        reply: Reply<Size>,
+    },
+    Axis {
+        file: usize,
+        name: String,
+        dtype: DType,
+        reply: Reply<AxisData>,
+    },
+    Stop,
+    #[cfg(feature = "testing")]
+    Crash,
+
+    // From leases and background threads.
+    LeaseEnded {
+        slot: usize,
+    },
+    /// The slot's release events have fired.
+    Released {
+        slot: usize,
+    },
+    /// Nothing writes to the slot any more.
+    LoadEnded {
+        slot: usize,
+        outcome: Result<()>,
+    },
+}
+
+/// A slot, and which load of it; `None` is whichever is newest.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Wanted {
+    pub slot: usize,
+    pub load: Option<LoadId>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Patience {
+    /// Answer now, with `None` if need be.
+    None,
+    /// Wait for the load, but not for a lease: the caller may hold it.
+    ForLoad,
+    /// Wait for both. The caller has a timeout.
+    ForLeases,
+}
+
+pub(super) struct Waiter {
+    pub wanted: Wanted,
+    pub patience: Patience,
+    pub reply: Reply<Option<DataHandle>>,
+}
+
+#[derive(Clone)]
+pub(super) struct Client {
+    pub jobs: Sender<Job>,
+    /// Why the worker stopped. It sets this on every way out.
+    pub fate: Arc<OnceLock<Error>>,
+    pub counters: Arc<Counters>,
+}
+
+impl Client {
+    pub fn send(&self, job: Job) -> Result<()> {
+        self.fate.get().map_or(Ok(()), |fate| Err(fate.clone()))?;
+        self.jobs.send(job).map_err(|_| self.fate())
+    }
+
+    /// Sends a job, and waits for its answer.
+    pub fn ask<T>(&self, job: impl FnOnce(Reply<T>) -> Job) -> Result<T> {
+        let (reply, answer) = oneshot::channel();
+        self.send(job(reply))?;
+        answer.recv().map_err(|_| self.fate())?
+    }
+
+    pub fn poll(&self, wanted: Wanted) -> Result<Option<DataHandle>> {
+        self.ask(|reply| Job::Handle(Waiter { wanted, patience: Patience::None, reply }))
+    }
+
+    pub fn wait(&self, wanted: Wanted) -> Result<DataHandle> {
+        let job = |reply| Job::Handle(Waiter { wanted, patience: Patience::ForLoad, reply });
+        let handle = self.blocked(wanted, || self.ask(job))?;
+        Ok(handle.expect("the worker answers a patient waiter with a handle or an error"))
+    }
+
+    pub fn wait_timeout(&self, wanted: Wanted, timeout: Duration) -> Result<DataHandle> {
+        let (reply, answer) = oneshot::channel();
+        self.send(Job::Handle(Waiter { wanted, patience: Patience::ForLeases, reply }))?;
+        let answered = self.blocked(wanted, move || answer.recv_timeout(timeout));
+        let handle = match answered {
+            Ok(handle) => handle?,
+            // A slot that is valid is never reported late, however short the timeout.
+            Err(RecvTimeoutError::Timeout) => self.poll(wanted)?,
+            Err(RecvTimeoutError::Disconnected) => return Err(self.fate()),
+        };
+        handle.ok_or(Error::Timeout { slot: wanted.slot, waited: timeout })
+    }
+
+    fn blocked<T>(&self, wanted: Wanted, wait: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        let outcome = wait();
+        let waited = start.elapsed();
+        self.counters.add_time(Counter::Blocked, waited);
+        log::debug!("slot {}: a caller was blocked for {waited:.1?}", wanted.slot);
+        outcome
+    }
+
+    /// For when the worker has let go of a channel, which it does only on its way out.
+    fn fate(&self) -> Error {
+        self.fate.wait().clone()
+    }
+}

@@ -1,0 +1,181 @@
+//! [`GpuBuffer`]: a ring of device buffers that one IO worker fills.
+
+mod axis;
+mod builder;
+mod handle;
+mod job;
+mod ring;
+mod size;
+mod slot;
+mod ticket;
+mod worker;
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+pub use self::axis::Axis;
+pub use self::builder::GpuBufferBuilder;
+pub use self::handle::{DataHandle, Field};
+use self::job::{Client, Job, Wanted};
+use self::ring::Layout;
+pub use self::size::Size;
+use self::slot::LoadId;
+pub use self::ticket::Ticket;
+use crate::format::Slice;
+use crate::{Device, Element, Error, Metrics, Result, Series, Span, Steps};
+
+/// Loads steps of a [`Series`] into numbered slots of device memory, in the background.
+///
+/// Any thread may call any method. The rules of a slot:
+///
+/// - A load never blocks. A newer load of a slot supersedes an older one, whose data no later
+///   call returns. A failed load fails its own slot alone.
+/// - A [`DataHandle`] leases its slot. A load starts only when the slot has no lease, and the
+///   kernels launched through [`Field::on`] have finished.
+/// - No wait is endless: what cannot become valid without the caller is an error.
+///
+/// Dropping the buffer cancels its loads, and waits only for reads, copies and kernels that have
+/// begun on its memory. Handles stay usable afterwards.
+pub struct GpuBuffer {
+    client: Client,
+    layout: Arc<Layout>,
+    next_load: AtomicU64,
+    /// `None` only while dropping.
+    worker: Option<JoinHandle<()>>,
+}
+
+impl GpuBuffer {
+    /// Starts from the default options.
+    pub fn builder(series: &Series) -> GpuBufferBuilder {
+        GpuBufferBuilder::new(series)
+    }
+
+    /// Starts loading all steps of a file into a slot, and returns at once.
+    pub fn load_file(&self, file: usize, slot: usize) -> Result<Ticket> {
+        let steps = self.layout.steps_of(file)?;
+        let what = self.layout.series.file(file)?.path.display();
+        self.load(Slice::new(steps.start, steps.len(), 1), slot, what)
+    }
+
+    /// Starts loading steps, which may lie in several files, into a slot, and returns at once.
+    pub fn load_steps(&self, steps: impl Into<Span>, slot: usize) -> Result<Ticket> {
+        let span = steps.into();
+        self.load(
+            span.resolve(self.steps().len(), "steps")?,
+            slot,
+            format_args!("the range {span} of steps"),
+        )
+    }
+
+    fn load(&self, steps: Slice, slot: usize, what: impl fmt::Display) -> Result<Ticket> {
+        self.check(slot)?;
+        if steps.count > self.layout.slot_steps {
+            let [needed, limit] =
+                [steps.count, self.layout.slot_steps].map(|n| self.layout.bytes_of(n) as u64);
+            let mend = "load fewer steps into a slot, or build the buffer with larger slots";
+            return Err(Error::OverBudget { what: what.to_string(), needed, limit, mend });
+        }
+        let load = LoadId(self.next_load.fetch_add(1, Ordering::Relaxed));
+        self.client.send(Job::Load { slot, load, steps })?;
+        Ok(Ticket::new(self.client.clone(), slot, load))
+    }
+
+    /// Waits until the slot is valid, and leases it.
+    ///
+    /// Fails at once with [`Error::SlotEmpty`] if nothing was loaded, and with
+    /// [`Error::SlotLeased`] if a handle to earlier data holds the load up.
+    pub fn handle(&self, slot: usize) -> Result<DataHandle> {
+        self.client.wait(self.newest(slot)?)
+    }
+
+    /// Leases the slot if it is valid now. `None` means that its load has not finished, or has
+    /// not been able to start.
+    pub fn try_handle(&self, slot: usize) -> Result<Option<DataHandle>> {
+        self.client.poll(self.newest(slot)?)
+    }
+
+    /// Like [`Self::handle`], but also waits for leases to end, and gives up with
+    /// [`Error::Timeout`].
+    pub fn handle_timeout(&self, slot: usize, timeout: Duration) -> Result<DataHandle> {
+        self.client.wait_timeout(self.newest(slot)?, timeout)
+    }
+
+    /// How much loading a file gives. The answer does not queue behind loads.
+    pub fn size(&self, file: usize) -> Result<Size> {
+        self.client.ask(|reply| Job::Size { file, reply })
+    }
+
+    /// A coordinate of a file, or any variable of one dimension, decoded and converted to `T`.
+    /// An integer type must hold every value exactly. The read does not queue behind loads.
+    pub fn axis<T: Element>(&self, file: usize, name: &str) -> Result<Axis<T>> {
+        self.client
+            .ask(|reply| Job::Axis { file, name: name.into(), dtype: T::DTYPE, reply })
+            .map(Axis::new)
+    }
+
+    /// The steps that the buffer's variables share.
+    pub fn steps(&self) -> &Steps {
+        self.layout.steps()
+    }
+
+    /// The number of slots.
+    pub fn slots(&self) -> usize {
+        self.layout.slots
+    }
+
+    /// The most steps that a slot can hold.
+    pub fn slot_steps(&self) -> usize {
+        self.layout.slot_steps
+    }
+
+    /// Where the slots are.
+    pub fn device(&self) -> &Device {
+        &self.layout.device
+    }
+
+    /// The work done so far, and the time that each stage took.
+    pub fn metrics(&self) -> Metrics {
+        self.client.counters.snapshot()
+    }
+
+    fn newest(&self, slot: usize) -> Result<Wanted> {
+        self.check(slot).map(|()| Wanted { slot, load: None })
+    }
+
+    fn check(&self, slot: usize) -> Result<()> {
+        if slot >= self.slots() {
+            let fault =
+                format!("there is no slot {slot}: the ring has {}, numbered from 0", self.slots());
+            return Err(Error::InvalidArgument(fault));
+        }
+        Ok(())
+    }
+
+    #[cfg(feature = "testing")]
+    pub(crate) fn crash_worker(&self) {
+        drop(self.client.send(Job::Crash));
+    }
+}
+
+impl Drop for GpuBuffer {
+    fn drop(&mut self) {
+        drop(self.client.send(Job::Stop));
+        drop(self.worker.take().map(JoinHandle::join));
+        log::info!("{}", self.metrics());
+    }
+}
+
+impl fmt::Debug for GpuBuffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "GpuBuffer({} slots of {} steps on {})",
+            self.slots(),
+            self.slot_steps(),
+            self.device()
+        )
+    }
+}

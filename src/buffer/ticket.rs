@@ -1,0 +1,58 @@
+//! A claim on one particular load.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::DataHandle;
+use super::job::{Client, Job, Wanted};
+use super::slot::LoadId;
+use crate::Result;
+
+/// Gives the data of the load that returned it, or [`Superseded`](crate::Error::Superseded).
+///
+/// Where threads share slots, this tells one's own load from another's. A ticket holds no lease,
+/// and dropping it does not cancel the load.
+#[derive(Clone)]
+pub struct Ticket {
+    client: Client,
+    slot: usize,
+    load: LoadId,
+}
+
+impl Ticket {
+    pub(super) fn new(client: Client, slot: usize, load: LoadId) -> Self {
+        Self { client, slot, load }
+    }
+
+    /// Waits as [`GpuBuffer::handle`](crate::GpuBuffer::handle) does.
+    pub fn handle(&self) -> Result<DataHandle> {
+        self.client.wait(self.wanted())
+    }
+
+    /// Polls as [`GpuBuffer::try_handle`](crate::GpuBuffer::try_handle) does.
+    pub fn try_handle(&self) -> Result<Option<DataHandle>> {
+        self.client.poll(self.wanted())
+    }
+
+    /// Waits as [`GpuBuffer::handle_timeout`](crate::GpuBuffer::handle_timeout) does.
+    pub fn handle_timeout(&self, timeout: Duration) -> Result<DataHandle> {
+        self.client.wait_timeout(self.wanted(), timeout)
+    }
+
+    /// Stops the load, unless it has finished or been superseded. Its slot then answers
+    /// [`Cancelled`](crate::Error::Cancelled) until it is loaded again.
+    pub fn cancel(&self) {
+        // A worker that is gone has stopped the load already.
+        drop(self.client.send(Job::Cancel { slot: self.slot, load: self.load }));
+    }
+
+    fn wanted(&self) -> Wanted {
+        Wanted { slot: self.slot, load: Some(self.load) }
+    }
+}
+
+impl fmt::Debug for Ticket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Ticket(load {} of slot {})", self.load.0, self.slot)
+    }
+}

@@ -1,0 +1,53 @@
+//! Turns a path, a folder or a glob into files.
+
+use std::cmp::Ordering;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use crate::format::looks_like_netcdf;
+use crate::{Error, Result};
+
+/// The files that `path` stands for, in natural order. A name that exists is never a glob.
+pub(super) fn expand(path: &Path) -> Result<Vec<PathBuf>> {
+    let pattern = path.to_str().filter(|text| text.contains(['*', '?', '[']) && !path.exists());
+    let mut found = match pattern {
+        Some(pattern) => matches(pattern)?,
+        None if path.is_dir() => entries(path).map_err(|cause| Error::io(path, cause))?,
+        None => return Ok(vec![path.into()]),
+    };
+    // Hidden names are passed over unless the pattern spells out their dot.
+    let spelled = pattern.is_some() && is_hidden(path);
+    found.retain(|path| (spelled || !is_hidden(path)) && !path.is_dir() && looks_like_netcdf(path));
+    found.sort_by(|a, b| natural_order(a, b));
+    if found.is_empty() { Err(Error::NoFiles { path: path.into() }) } else { Ok(found) }
+}
+
+fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect()
+}
+
+fn matches(pattern: &str) -> Result<Vec<PathBuf>> {
+    // The glob crate takes a last `**` to mean folders only.
+    let whole = if pattern.ends_with("**") { format!("{pattern}/*") } else { pattern.to_owned() };
+    let paths = glob::glob(&whole)
+        .map_err(|fault| Error::InvalidArgument(format!("{pattern}: {fault}")))?;
+    let unreadable = |fault: glob::GlobError| Error::io(fault.path(), fault.error().kind().into());
+    paths.map(|path| path.map_err(unreadable)).collect()
+}
+
+fn is_hidden(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"."))
+}
+
+/// Compares runs of digits by value, so that `day2` comes before `day10`.
+pub(super) fn natural_order(a: &Path, b: &Path) -> Ordering {
+    fn runs(path: &Path) -> impl Iterator<Item = (u8, usize, &[u8])> {
+        let bytes = path.as_os_str().as_bytes();
+        bytes.chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit()).map(|run| {
+            let value = &run[run.iter().take_while(|&&digit| digit == b'0').count()..];
+            (if run[0].is_ascii_digit() { b'0' } else { run[0] }, value.len(), value)
+        })
+    }
+    runs(a).cmp(runs(b)).then_with(|| a.cmp(b))
+}

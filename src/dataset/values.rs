@@ -1,0 +1,80 @@
+//! Reads a small variable, such as a coordinate, on the calling thread.
+
+use std::sync::Arc;
+
+use super::cf;
+use crate::decode::cpu::{self, Target};
+use crate::decode::{Number, Recipe};
+use crate::format::{NcFile, Selection, Source, Workspace, grow};
+use crate::{DType, Error, Output, Result};
+
+const PIECE_BYTES: usize = 1 << 20;
+
+/// The decoded values, with NaN for missing.
+pub(super) fn decoded(file: &Arc<NcFile>, index: usize, valid_range: bool) -> Result<Vec<f64>> {
+    let variable = &file.header.variables[index];
+    let recipe = cf::recipe(variable, file.numeric_type(variable)?, Output::F64, valid_range);
+    Ok(bytemuck::pod_collect_to_vec(&read(file, index, &recipe)?))
+}
+
+/// The bytes of the decoded values as `dtype`. An integer type must hold each of them exactly.
+pub(super) fn converted(
+    file: &Arc<NcFile>,
+    index: usize,
+    dtype: DType,
+    valid_range: bool,
+) -> Result<Vec<u8>> {
+    let variable = &file.header.variables[index];
+    let declared = file.numeric_type(variable)?;
+    let floats = [Output::F32, Output::F64, Output::F16, Output::Bf16];
+    if let Some(output) = floats.into_iter().find(|output| output.decoded_type() == Some(dtype)) {
+        return read(file, index, &cf::recipe(variable, declared, output, valid_range));
+    }
+
+    let mut values: Vec<Number> =
+        decoded(file, index, valid_range)?.into_iter().map(Number::Float).collect();
+    // `f64` rounds the largest integers, so take those from the stored bits.
+    let stored = cf::recipe(variable, declared, Output::F64, valid_range).stored;
+    if !stored.is_float() && stored.size() == 8 && !cf::is_packed(variable) {
+        let bits: Vec<u64> =
+            bytemuck::pod_collect_to_vec(&read(file, index, &Recipe::raw(stored))?);
+        for (value, bits) in
+            values.iter_mut().zip(bits).filter(|(value, _)| !value.as_f64().is_nan())
+        {
+            *value = stored.value_of(bits);
+        }
+    }
+    let mut bytes = Vec::new();
+    for (at, value) in values.into_iter().enumerate() {
+        let bits = dtype.bits_of(value).ok_or_else(|| {
+            let (name, value) = (&variable.name, value.as_f64());
+            Error::mismatch(
+                &file.path,
+                format!("{name}[{at}] is {value}, which {dtype} cannot hold"),
+            )
+        })?;
+        bytes.extend(dtype.bytes_of(bits, cfg!(target_endian = "big")));
+    }
+    Ok(bytes)
+}
+
+fn read(file: &Arc<NcFile>, index: usize, recipe: &Recipe) -> Result<Vec<u8>> {
+    let shape = file.header.variables[index].shape();
+    let mut values = Vec::new();
+    let bytes = shape.iter().fold(recipe.output.size(), |bytes, &len| bytes.saturating_mul(len));
+    let mut target = Target::new(grow(&mut values, bytes)?);
+    let (source, pieces) = Source::open(file, index, &Selection::all(&shape), PIECE_BYTES)?;
+    let (mut buffer, mut workspace) = (Vec::new(), Workspace::default());
+    for piece in pieces {
+        let stored = grow(&mut buffer, piece.bytes)?;
+        source.fetch(&piece, stored, &mut workspace)?;
+        cpu::decode(
+            recipe,
+            source.big_endian(),
+            stored,
+            piece.block.tiles(0, piece.plane),
+            &mut target,
+        );
+    }
+    Ok(values)
+}

@@ -1,0 +1,272 @@
+//! The CPU twin of the decode kernel.
+//!
+//! A row is decoded in runs that stay in the L1 cache, by three short loops that the compiler
+//! vectorises: gather the bytes, mask and unpack, narrow. One fused loop would need a copy for
+//! every combination of types.
+
+use std::marker::PhantomData;
+use std::ops::{Add, Mul};
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+
+use super::{DType, Recipe, Tile, Unpacking, with_stored_type};
+
+const RUN: usize = 512;
+
+/// The bytes of a frame, which several threads fill at once.
+pub(crate) struct Target<'a> {
+    start: *mut u8,
+    len: usize,
+    borrow: PhantomData<&'a mut [u8]>,
+}
+
+impl<'a> Target<'a> {
+    pub fn new(bytes: &'a mut [u8]) -> Self {
+        Self { start: bytes.as_mut_ptr(), len: bytes.len(), borrow: PhantomData }
+    }
+
+    /// # Safety
+    /// The range must be allocated for `'a`, and nobody else may touch the elements of the tiles
+    /// that are decoded into it.
+    pub unsafe fn shared(start: *mut u8, len: usize) -> Self {
+        Self { start, len, borrow: PhantomData }
+    }
+
+    fn write(&mut self, at: usize, bytes: &[u8]) {
+        assert!(at <= self.len && bytes.len() <= self.len - at, "a tile lies outside its frame");
+        // SAFETY: in bounds by the check above, and ours alone by the constructors' contracts.
+        unsafe { self.start.add(at).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+    }
+}
+
+/// Decodes `tiles` of `source`. Returns whether a finite value became infinite in narrowing.
+pub(crate) fn decode(
+    recipe: &Recipe,
+    big_endian: bool,
+    source: &[u8],
+    tiles: impl IntoIterator<Item = Tile>,
+    target: &mut Target<'_>,
+) -> bool {
+    let gather = match recipe.stored.size() {
+        1 => gather::<1>,
+        2 => gather::<2>,
+        4 => gather::<4>,
+        _ => gather::<8>,
+    };
+    let swap = big_endian != cfg!(target_endian = "big");
+    let size = recipe.output.size();
+    let mut scratch = Scratch { stored: [0; RUN], unpacked: [0; RUN], narrowed: [0; RUN] };
+    let mut overflowed = false;
+    for tile in tiles {
+        let (count, plane) = (tile.count[3] as usize, tile.plane as usize);
+        let (stride, target_stride) =
+            (tile.source_stride[3] as usize, tile.target_stride[3] as usize);
+        for (row_source, row_target) in rows(&tile) {
+            for done in (0..count).step_by(RUN) {
+                let len = RUN.min(count - done);
+                let stored = &mut cast_slice_mut(&mut scratch.stored)[..len * recipe.stored.size()];
+                gather(&source[row_source + done * stride..], stride, plane, swap, stored);
+                let values = scratch.convert(recipe, len, &mut overflowed);
+                let at = row_target + done * target_stride;
+                if target_stride == 1 {
+                    target.write(at * size, values);
+                } else {
+                    for (i, value) in values.chunks_exact(size).enumerate() {
+                        target.write((at + i * target_stride) * size, value);
+                    }
+                }
+            }
+        }
+    }
+    overflowed
+}
+
+/// The source byte and target element at which each row of a tile starts.
+fn rows(tile: &Tile) -> impl Iterator<Item = (usize, usize)> {
+    let [a, b, c, _] = tile.count.map(u64::from);
+    (0..a).flat_map(move |i| (0..b).map(move |j| (i, j))).flat_map(move |(i, j)| {
+        (0..c).map(move |k| {
+            let offset = |stride: [u64; 4]| i * stride[0] + j * stride[1] + k * stride[2];
+            let source = tile.source + offset(tile.source_stride);
+            (source as usize, (tile.target + offset(tile.target_stride)) as usize)
+        })
+    })
+}
+
+/// Fills `out` with whole elements of `N` bytes, in native order.
+fn gather<const N: usize>(source: &[u8], stride: usize, plane: usize, swap: bool, out: &mut [u8]) {
+    let out = out.as_chunks_mut::<N>().0;
+    let len = out.len();
+    let byte_offset = |k: usize| plane * if swap { N - 1 - k } else { k };
+    if plane == 1 && stride == N {
+        let elements = &source.as_chunks::<N>().0[..len];
+        out.copy_from_slice(elements);
+        if swap {
+            out.iter_mut().for_each(|element| element.reverse());
+        }
+    } else if stride == 1 {
+        let planes: [&[u8]; N] = std::array::from_fn(|k| &source[byte_offset(k)..][..len]);
+        for i in 0..len {
+            out[i] = std::array::from_fn(|k| planes[k][i]);
+        }
+    } else {
+        for (i, element) in out.iter_mut().enumerate() {
+            *element = std::array::from_fn(|k| source[i * stride + byte_offset(k)]);
+        }
+    }
+}
+
+/// One run at each stage. `u64` gives room and alignment for any element type.
+struct Scratch {
+    stored: [u64; RUN],
+    unpacked: [u64; RUN],
+    narrowed: [u64; RUN],
+}
+
+impl Scratch {
+    /// The output bytes of the first `len` stored elements.
+    fn convert(&mut self, recipe: &Recipe, len: usize, overflowed: &mut bool) -> &[u8] {
+        let bytes = len * recipe.output.size();
+        let Some(unpacking) = &recipe.unpacking else { return &cast_slice(&self.stored)[..bytes] };
+        with_stored_type!(recipe.stored, unpack(unpacking, &self.stored, &mut self.unpacked, len));
+        *overflowed |= match unpacking.wide {
+            true => {
+                narrow::<f64>(&cast_slice(&self.unpacked)[..len], recipe.output, &mut self.narrowed)
+            }
+            false => {
+                narrow::<f32>(&cast_slice(&self.unpacked)[..len], recipe.output, &mut self.narrowed)
+            }
+        };
+        &cast_slice(&self.narrowed)[..bytes]
+    }
+}
+
+trait Stored: Pod + PartialOrd {
+    fn from_low_bits(bits: u64) -> Self;
+    fn to_f32(self) -> f32;
+    fn to_f64(self) -> f64;
+}
+
+macro_rules! stored {
+    ($($rust:ty = $bits:ty),*) => {$(
+        impl Stored for $rust {
+            fn from_low_bits(bits: u64) -> Self {
+                bytemuck::cast(bits as $bits)
+            }
+            fn to_f32(self) -> f32 {
+                self as f32
+            }
+            fn to_f64(self) -> f64 {
+                self as f64
+            }
+        }
+    )*};
+}
+
+stored!(i8 = u8, u8 = u8, i16 = u16, u16 = u16, i32 = u32, u32 = u32, i64 = u64, u64 = u64);
+stored!(f32 = u32, f64 = u64);
+
+/// A type that unpacking computes in. NaN stands for missing.
+trait Float: Stored + Add<Output = Self> + Mul<Output = Self> {
+    const NAN: Self;
+    fn of(value: impl Stored) -> Self;
+    fn is_nan(self) -> bool;
+    fn is_finite(self) -> bool;
+    /// An `f32` that rounds to the same 16-bit float as `self` would.
+    fn before_halving(self) -> f32;
+}
+
+impl Float for f32 {
+    const NAN: Self = f32::NAN;
+    fn of(value: impl Stored) -> Self {
+        value.to_f32()
+    }
+    fn is_nan(self) -> bool {
+        self.is_nan()
+    }
+    fn is_finite(self) -> bool {
+        self.is_finite()
+    }
+    fn before_halving(self) -> f32 {
+        self
+    }
+}
+
+impl Float for f64 {
+    const NAN: Self = f64::NAN;
+    fn of(value: impl Stored) -> Self {
+        value.to_f64()
+    }
+    fn is_nan(self) -> bool {
+        self.is_nan()
+    }
+    fn is_finite(self) -> bool {
+        self.is_finite()
+    }
+    /// Rounds to odd, because rounding to the nearest twice can miss the nearest.
+    fn before_halving(self) -> f32 {
+        let nearest = self as f32;
+        let towards_zero = nearest.to_bits() - u32::from(f64::from(nearest).abs() > self.abs());
+        f32::from_bits(towards_zero | u32::from(f64::from(nearest) != self))
+    }
+}
+
+fn unpack<S: Stored>(unpacking: &Unpacking, stored: &[u64], out: &mut [u64], len: usize) {
+    let stored: &[S] = &cast_slice(stored)[..len];
+    match unpacking.wide {
+        true => unpack_in::<S, f64>(unpacking, stored, cast_slice_mut(out)),
+        false => unpack_in::<S, f32>(unpacking, stored, cast_slice_mut(out)),
+    }
+}
+
+fn unpack_in<S: Stored, F: Float>(unpacking: &Unpacking, stored: &[S], out: &mut [F]) {
+    let (low, high) = (S::from_low_bits(unpacking.low), S::from_low_bits(unpacking.high));
+    let (scale, offset) = (F::of(unpacking.scale), F::of(unpacking.offset));
+    for (out, &value) in out.iter_mut().zip(stored) {
+        let unpacked = F::of(value) * scale + offset;
+        *out = if (value < low) | (value > high) { F::NAN } else { unpacked };
+    }
+    for &bits in &unpacking.missing {
+        let missing = S::from_low_bits(bits);
+        for (out, &value) in out.iter_mut().zip(stored) {
+            *out = if value == missing { F::NAN } else { *out };
+        }
+    }
+}
+
+/// Processors differ in which NaN their arithmetic gives, so every NaN becomes one fixed pattern.
+fn narrow<F: Float>(values: &[F], output: DType, out: &mut [u64]) -> bool {
+    match output {
+        DType::F64 => {
+            narrow_to(values, out, 0x7ff8 << 48, |value| (value.to_f64().to_bits(), false))
+        }
+        DType::F32 => narrow_to(values, out, 0x7fc0 << 16, |value| {
+            (value.to_f32().to_bits(), value.to_f32().is_infinite())
+        }),
+        DType::F16 => narrow_to(values, out, 0x7e00, |value| {
+            let half = half::f16::from_f32(value.before_halving());
+            (half.to_bits(), half.is_infinite())
+        }),
+        DType::Bf16 => narrow_to(values, out, 0x7fc0, |value| {
+            let half = half::bf16::from_f32(value.before_halving());
+            (half.to_bits(), half.is_infinite())
+        }),
+        _ => unreachable!("decoded values are floats"),
+    }
+}
+
+/// `round` gives a value's bits, and whether they stand for infinity.
+fn narrow_to<F: Float, B: Pod>(
+    values: &[F],
+    out: &mut [u64],
+    nan: B,
+    round: impl Fn(F) -> (B, bool),
+) -> bool {
+    let mut overflowed = false;
+    for (out, &value) in cast_slice_mut::<u64, B>(out).iter_mut().zip(values) {
+        let (bits, infinite) = round(value);
+        *out = if value.is_nan() { nan } else { bits };
+        overflowed |= infinite & value.is_finite();
+    }
+    overflowed
+}

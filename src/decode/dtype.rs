@@ -1,0 +1,267 @@
+//! The element types of files and frames.
+
+use std::fmt;
+
+/// The type of an element, in a file or in a frame.
+// The numbers are shared with kernels/types.cuh.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "named as in Rust")]
+pub enum DType {
+    I8 = 0,
+    U8 = 1,
+    I16 = 2,
+    U16 = 3,
+    I32 = 4,
+    U32 = 5,
+    I64 = 6,
+    U64 = 7,
+    F32 = 8,
+    F64 = 9,
+    F16 = 10,
+    Bf16 = 11,
+}
+
+impl DType {
+    /// Bytes per element.
+    pub fn size(self) -> usize {
+        match self {
+            Self::I8 | Self::U8 => 1,
+            Self::I16 | Self::U16 | Self::F16 | Self::Bf16 => 2,
+            Self::I32 | Self::U32 | Self::F32 => 4,
+            Self::I64 | Self::U64 | Self::F64 => 8,
+        }
+    }
+
+    /// Whether this is a floating type.
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::F32 | Self::F64 | Self::F16 | Self::Bf16)
+    }
+
+    /// The unsigned type of the same width. Other types are their own.
+    pub(crate) fn unsigned(self) -> Self {
+        match self {
+            Self::I8 => Self::U8,
+            Self::I16 => Self::U16,
+            Self::I32 => Self::U32,
+            Self::I64 => Self::U64,
+            other => other,
+        }
+    }
+
+    /// The least and the greatest value of a stored type.
+    pub(crate) fn limits(self) -> (Number, Number) {
+        let bits = 8 * self.size();
+        if self.is_float() {
+            (Number::Float(f64::NEG_INFINITY), Number::Float(f64::INFINITY))
+        } else if self == self.unsigned() {
+            (Number::Int(0), Number::Int((1 << bits) - 1))
+        } else {
+            (Number::Int(-(1 << (bits - 1))), Number::Int((1 << (bits - 1)) - 1))
+        }
+    }
+
+    /// The value of one stored element.
+    pub(crate) fn read(self, bytes: &[u8], big_endian: bool) -> Number {
+        let push = |bits: u64, byte: &u8| bits << 8 | u64::from(*byte);
+        self.value_of(match big_endian {
+            true => bytes.iter().fold(0, push),
+            false => bytes.iter().rev().fold(0, push),
+        })
+    }
+
+    /// One element that holds the low bits of `bits`.
+    pub(crate) fn bytes_of(self, bits: u64, big_endian: bool) -> Vec<u8> {
+        match big_endian {
+            true => bits.to_be_bytes()[8 - self.size()..].to_vec(),
+            false => bits.to_le_bytes()[..self.size()].to_vec(),
+        }
+    }
+
+    /// The value that the low bits of `bits` stand for in a stored type.
+    pub(crate) fn value_of(self, bits: u64) -> Number {
+        let unused = 64 - 8 * self.size();
+        match self {
+            Self::F32 => Number::Float(f32::from_bits(bits as u32).into()),
+            Self::F64 => Number::Float(f64::from_bits(bits)),
+            _ if self == self.unsigned() => Number::Int((bits << unused >> unused).into()),
+            _ => Number::Int(((bits << unused) as i64 >> unused).into()),
+        }
+    }
+
+    /// The bits of `value` in a stored type. A float is rounded to a floating type; in every
+    /// other case the value must fit exactly.
+    pub(crate) fn bits_of(self, value: Number) -> Option<u64> {
+        let bits = match self {
+            Self::F32 => (value.as_f64() as f32).to_bits().into(),
+            Self::F64 => value.as_f64().to_bits(),
+            _ => value.as_int()? as u64 & u64::MAX >> (64 - 8 * self.size()),
+        };
+        let rounded = self.is_float() && matches!(value, Number::Float(_));
+        (rounded || self.value_of(bits).as_int() == value.as_int()).then_some(bits)
+    }
+}
+
+impl fmt::Display for DType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// Any stored value, held exactly.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Number {
+    Int(i128),
+    Float(f64),
+}
+
+impl Number {
+    pub fn as_f64(self) -> f64 {
+        match self {
+            Self::Int(value) => value as f64,
+            Self::Float(value) => value,
+        }
+    }
+
+    /// The value, if it is whole.
+    pub fn as_int(self) -> Option<i128> {
+        match self {
+            Self::Int(value) => Some(value),
+            Self::Float(value) => (value.fract() == 0.0).then_some(value as i128),
+        }
+    }
+}
+
+/// By bits, so that a header with a NaN fill equals itself.
+impl PartialEq for Number {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Int(a), Self::Int(b)) => a == b,
+            (Self::Float(a), Self::Float(b)) => a.to_bits() == b.to_bits(),
+            _ => false,
+        }
+    }
+}
+
+/// What a frame holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[non_exhaustive]
+pub enum Output {
+    /// Decoded values as `f32`, with NaN for missing.
+    #[default]
+    F32,
+    /// Decoded values as `f64`, with NaN for missing.
+    F64,
+    /// Decoded values as [`F16`], with NaN for missing.
+    F16,
+    /// Decoded values as [`Bf16`], with NaN for missing.
+    Bf16,
+    /// The stored type in native byte order: not masked, not unpacked, `_Unsigned` not applied.
+    Raw,
+}
+
+impl Output {
+    /// The type of the decoded values, or `None` for raw ones.
+    pub(crate) fn decoded_type(self) -> Option<DType> {
+        match self {
+            Self::F32 => Some(DType::F32),
+            Self::F64 => Some(DType::F64),
+            Self::F16 => Some(DType::F16),
+            Self::Bf16 => Some(DType::Bf16),
+            Self::Raw => None,
+        }
+    }
+}
+
+macro_rules! half_float {
+    ($(#[$doc:meta] $name:ident = $half:ty;)*) => {$(
+        #[$doc]
+        #[derive(Debug, Clone, Copy)]
+        #[repr(transparent)]
+        pub struct $name(u16);
+
+        impl $name {
+            /// The bit pattern.
+            pub fn to_bits(self) -> u16 {
+                self.0
+            }
+
+            /// The same value as `f32`.
+            pub fn to_f32(self) -> f32 {
+                <$half>::from_bits(self.0).to_f32()
+            }
+        }
+
+        // SAFETY: a transparent wrapper of `u16`, and every bit pattern is a value.
+        unsafe impl bytemuck::Zeroable for $name {}
+        // SAFETY: as above.
+        unsafe impl bytemuck::Pod for $name {}
+    )*};
+}
+
+half_float! {
+    /// An IEEE 754 half-precision float.
+    F16 = half::f16;
+    /// A bfloat16: the upper half of an `f32`.
+    Bf16 = half::bf16;
+}
+
+mod sealed {
+    pub trait Sealed: bytemuck::Pod + Send + Sync {}
+}
+
+/// A Rust type that a frame or an axis can hold.
+pub trait Element: sealed::Sealed {
+    /// Its name at run time.
+    const DTYPE: DType;
+}
+
+macro_rules! elements {
+    ($($rust:ty = $dtype:ident),*) => {$(
+        impl sealed::Sealed for $rust {}
+        impl Element for $rust {
+            const DTYPE: DType = DType::$dtype;
+        }
+    )*};
+}
+
+elements!(i8 = I8, u8 = U8, i16 = I16, u16 = U16, i32 = I32, u32 = U32, i64 = I64, u64 = U64);
+elements!(f32 = F32, f64 = F64, F16 = F16, Bf16 = Bf16);
+
+/// Calls `$function::<T>` with the Rust type of a stored [`DType`].
+macro_rules! with_stored_type {
+    ($dtype:expr, $function:ident($($argument:expr),*)) => {
+        match $dtype {
+            DType::I8 => $function::<i8>($($argument),*),
+            DType::U8 => $function::<u8>($($argument),*),
+            DType::I16 => $function::<i16>($($argument),*),
+            DType::U16 => $function::<u16>($($argument),*),
+            DType::I32 => $function::<i32>($($argument),*),
+            DType::U32 => $function::<u32>($($argument),*),
+            DType::I64 => $function::<i64>($($argument),*),
+            DType::U64 => $function::<u64>($($argument),*),
+            DType::F32 => $function::<f32>($($argument),*),
+            DType::F64 => $function::<f64>($($argument),*),
+            DType::F16 | DType::Bf16 => unreachable!("NetCDF stores no 16-bit floats"),
+        }
+    };
+}
+pub(crate) use with_stored_type;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_that_do_not_fit_have_no_bits() {
+        assert_eq!(DType::I8.bits_of(Number::Int(-1)), Some(0xff));
+        assert_eq!(DType::I8.bits_of(Number::Int(255)), None);
+        assert_eq!(DType::U16.bits_of(Number::Int(-1)), None);
+        assert_eq!(DType::I16.bits_of(Number::Float(-999.0)), Some(0xfc19));
+        assert_eq!(DType::I16.bits_of(Number::Float(0.5)), None);
+        assert_eq!(DType::I64.bits_of(Number::Float(f64::NAN)), None);
+        assert_eq!(DType::U64.bits_of(Number::Float(1e30)), None);
+        assert_eq!(DType::F32.bits_of(Number::Int((1 << 24) + 1)), None);
+        assert_eq!(DType::F32.bits_of(Number::Float(1e20)), Some(1e20f32.to_bits().into()));
+    }
+}

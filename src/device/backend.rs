@@ -1,0 +1,92 @@
+//! The small, unsafe layer that each back end implements. All checking happens above it.
+
+use std::any::Any;
+use std::time::Duration;
+
+use crate::Result;
+
+/// Threads in each group of a launch: `THREADS` in kernels/types.cuh.
+pub(crate) const GROUP_THREADS: usize = 256;
+
+pub(crate) trait Backend: Send + Sync {
+    /// The CUDA ordinal, or `None` for the host.
+    fn ordinal(&self) -> Option<u32>;
+
+    fn name(&self) -> &str;
+
+    fn free_memory(&self) -> Result<usize>;
+
+    /// Device memory, or `None` if there is not enough.
+    fn allocate(&self, bytes: usize) -> Result<Option<Box<dyn Allocation>>>;
+
+    /// Host memory that copies can use without the CPU.
+    fn allocate_pinned(&self, bytes: usize) -> Result<Box<dyn Allocation>>;
+
+    /// Kernels on an `urgent` stream go ahead of those on ordinary ones.
+    fn create_stream(&self, urgent: bool) -> Result<Box<dyn Queue>>;
+
+    /// Wraps a `CUstream` without owning it.
+    ///
+    /// # Safety
+    /// `handle` must be a live stream for as long as the result is used.
+    unsafe fn borrow_stream(&self, handle: usize) -> Result<Box<dyn Queue>>;
+}
+
+/// Memory that is freed when dropped, and aligned to 16 bytes or more.
+pub(crate) trait Allocation: Send + Sync {
+    fn address(&self) -> usize;
+}
+
+/// A stream: work runs in order, after the call that queued it has returned.
+///
+/// # Safety
+/// The memory that a copy or a kernel names must stay allocated, and free of conflicting access,
+/// until that work has finished.
+pub(crate) trait Queue: Send + Sync {
+    unsafe fn upload(&self, device: usize, host: usize, bytes: usize) -> Result<()>;
+
+    unsafe fn download(&self, host: usize, device: usize, bytes: usize) -> Result<()>;
+
+    unsafe fn launch(&self, kernel: Box<dyn Kernel>) -> Result<()>;
+
+    fn call(&self, work: Box<dyn FnOnce() + Send>) -> Result<()>;
+
+    /// An event that fires when all work queued so far has finished.
+    fn record(&self) -> Result<Box<dyn Event>>;
+
+    /// Waits until queued work has ended, well or badly. For error paths: it needs no event.
+    fn drain(&self);
+
+    /// Whether all queued work has finished, and without error.
+    fn is_idle(&self) -> bool;
+
+    /// The `CUstream`, if there is one.
+    fn handle(&self) -> Option<usize>;
+}
+
+pub(crate) trait Event: Any + Send + Sync {
+    /// Whether the work before the event has ended, well or badly.
+    fn has_fired(&self) -> bool;
+
+    /// Sleeps until the event fires. An error means that work before it failed.
+    fn wait(&self) -> Result<()>;
+
+    /// The time since an earlier event of the same stream. Both must have fired.
+    fn since(&self, earlier: &dyn Event) -> Duration;
+}
+
+/// A kernel with its arguments: a name in the fatbin, and a twin for the host.
+#[cfg_attr(not(feature = "cuda"), allow(dead_code))]
+pub(crate) trait Kernel: Send {
+    fn name(&self) -> &'static str;
+
+    /// How many groups of [`GROUP_THREADS`] threads to run.
+    fn groups(&self) -> u32;
+
+    /// The kernel's one parameter.
+    fn args(&self) -> &[u8];
+
+    /// # Safety
+    /// As for [`Queue::launch`], with every address being host memory.
+    unsafe fn run_on_host(&self);
+}

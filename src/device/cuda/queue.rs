@@ -1,0 +1,216 @@
+//! CUDA streams and events.
+//!
+//! These use the driver directly: cust's streams always synchronise with the legacy default
+//! stream and cannot wrap a foreign one, and its events hide their handles.
+
+use std::any::Any;
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use cust::sys;
+
+use super::context::Context;
+use super::status::check;
+use crate::device::backend::{Event, GROUP_THREADS, Kernel, Queue};
+use crate::error::catch_panic;
+use crate::{Error, Result};
+
+const NOT_READY: u32 = sys::cudaError_enum::CUDA_ERROR_NOT_READY as u32;
+
+pub(super) struct CudaQueue {
+    handle: usize,
+    owned: bool,
+    context: Arc<Context>,
+}
+
+impl CudaQueue {
+    pub fn create(context: &Arc<Context>, urgent: bool) -> Result<Self> {
+        let _current = context.enter()?;
+        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        // Lower is more urgent, and the driver clamps to its range.
+        let priority = if urgent { -100 } else { 0 };
+        let mut stream = ptr::null_mut();
+        // SAFETY: `stream` is a place for the result.
+        let status = unsafe { sys::cuStreamCreateWithPriority(&mut stream, flags, priority) };
+        check("creating a stream", status)?;
+        Ok(Self { handle: stream as usize, owned: true, context: Arc::clone(context) })
+    }
+
+    /// # Safety
+    /// `handle` must be a live stream for as long as the result is used.
+    pub unsafe fn borrow(context: &Arc<Context>, handle: usize) -> Result<Self> {
+        let queue = Self { handle, owned: false, context: Arc::clone(context) };
+        let mut owner = ptr::null_mut();
+        // SAFETY: the stream is live, and `owner` is a place for the result.
+        queue.run("inspecting a stream", |stream| unsafe {
+            sys::cuStreamGetCtx(stream, &mut owner)
+        })?;
+        if owner != context.handle() {
+            let fault = "the stream does not belong to the primary context of the data's GPU";
+            return Err(Error::InvalidArgument(fault.into()));
+        }
+        Ok(queue)
+    }
+
+    fn run(
+        &self,
+        operation: &'static str,
+        call: impl FnOnce(sys::CUstream) -> sys::CUresult,
+    ) -> Result<()> {
+        let _current = self.context.enter()?;
+        check(operation, call(self.handle as sys::CUstream))
+    }
+}
+
+type HostWork = Box<dyn FnOnce() + Send>;
+
+unsafe extern "C" fn run_host_work(work: *mut c_void) {
+    // SAFETY: `call` leaked this box for the driver to pass back once.
+    let work = unsafe { Box::from_raw(work.cast::<HostWork>()) };
+    let outcome = catch_panic("work on a CUDA stream", || {
+        work();
+        Ok(())
+    });
+    outcome.unwrap_or_else(|error| log::error!("{error}"));
+}
+
+impl Queue for CudaQueue {
+    unsafe fn upload(&self, device: usize, host: usize, bytes: usize) -> Result<()> {
+        // SAFETY: the caller keeps both ranges allocated until the copy has run.
+        self.run("copying to the GPU", |stream| unsafe {
+            sys::cuMemcpyHtoDAsync_v2(device as _, host as _, bytes, stream)
+        })
+    }
+
+    unsafe fn download(&self, host: usize, device: usize, bytes: usize) -> Result<()> {
+        // SAFETY: the caller keeps both ranges allocated until the copy has run.
+        self.run("copying from the GPU", |stream| unsafe {
+            sys::cuMemcpyDtoHAsync_v2(host as _, device as _, bytes, stream)
+        })
+    }
+
+    unsafe fn launch(&self, kernel: Box<dyn Kernel>) -> Result<()> {
+        let function = self.context.function(kernel.name());
+        let mut parameters = [kernel.args().as_ptr() as *mut c_void];
+        let (groups, threads) = (kernel.groups(), GROUP_THREADS as u32);
+        // SAFETY: each kernel takes one struct, which the driver copies before it returns; the
+        // caller answers for the memory that the struct names.
+        self.run("launching a kernel", |stream| unsafe {
+            let parameters = parameters.as_mut_ptr();
+            sys::cuLaunchKernel(
+                function,
+                groups,
+                1,
+                1,
+                threads,
+                1,
+                1,
+                0,
+                stream,
+                parameters,
+                ptr::null_mut(),
+            )
+        })
+    }
+
+    fn call(&self, work: HostWork) -> Result<()> {
+        // If this fails the box leaks: an error may belong to earlier work, with the call queued.
+        let work = Box::into_raw(Box::new(work)).cast();
+        // SAFETY: `run_host_work` takes exactly this kind of pointer.
+        self.run("queueing host work", |stream| unsafe {
+            sys::cuLaunchHostFunc(stream, Some(run_host_work), work)
+        })
+    }
+
+    fn record(&self) -> Result<Box<dyn Event>> {
+        let event = CudaEvent::take(&self.context)?;
+        // SAFETY: the event and the stream are live, and of one context.
+        self.run("recording an event", |stream| unsafe {
+            sys::cuEventRecord(event.raw(), stream)
+        })?;
+        Ok(Box::new(event))
+    }
+
+    fn drain(&self) {
+        // SAFETY: the stream is live.
+        drop(self.run("draining a stream", |stream| unsafe { sys::cuStreamSynchronize(stream) }));
+    }
+
+    fn is_idle(&self) -> bool {
+        // SAFETY: the stream is live.
+        let query = |_current| unsafe { sys::cuStreamQuery(self.handle as _) } as u32 == 0;
+        self.context.enter().is_ok_and(query)
+    }
+
+    fn handle(&self) -> Option<usize> {
+        Some(self.handle)
+    }
+}
+
+impl Drop for CudaQueue {
+    fn drop(&mut self) {
+        if self.owned {
+            self.drain();
+            // SAFETY: created by `create`, and destroyed only here.
+            let destroy = || unsafe { sys::cuStreamDestroy_v2(self.handle as _) };
+            self.context.clean_up(|| check("destroying a stream", destroy()));
+        }
+    }
+}
+
+/// Returns to the context's spares when dropped; recording it again replaces its earlier state.
+struct CudaEvent {
+    handle: usize,
+    context: Arc<Context>,
+}
+
+impl CudaEvent {
+    fn take(context: &Arc<Context>) -> Result<Self> {
+        if let Some(handle) = context.spare_events.lock().pop() {
+            return Ok(Self { handle, context: Arc::clone(context) });
+        }
+        let _current = context.enter()?;
+        // A waiter sleeps rather than spins, because every core is wanted for reading.
+        let flags = sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC as u32;
+        let mut event = ptr::null_mut();
+        // SAFETY: `event` is a place for the result.
+        check("creating an event", unsafe { sys::cuEventCreate(&mut event, flags) })?;
+        Ok(Self { handle: event as usize, context: Arc::clone(context) })
+    }
+
+    fn raw(&self) -> sys::CUevent {
+        self.handle as sys::CUevent
+    }
+}
+
+impl Event for CudaEvent {
+    fn has_fired(&self) -> bool {
+        // SAFETY: the event is live.
+        let pending = |_current| unsafe { sys::cuEventQuery(self.raw()) } as u32 == NOT_READY;
+        !self.context.enter().is_ok_and(pending)
+    }
+
+    fn wait(&self) -> Result<()> {
+        let _current = self.context.enter()?;
+        // SAFETY: the event is live.
+        check("work on the GPU", unsafe { sys::cuEventSynchronize(self.raw()) })
+    }
+
+    fn since(&self, earlier: &dyn Event) -> Duration {
+        let mut milliseconds = 0.0;
+        let earlier = (earlier as &dyn Any).downcast_ref::<Self>();
+        if let (Some(earlier), Ok(_current)) = (earlier, self.context.enter()) {
+            // SAFETY: both events are live. On failure the time stays zero.
+            unsafe { sys::cuEventElapsedTime(&mut milliseconds, earlier.raw(), self.raw()) };
+        }
+        Duration::try_from_secs_f32(milliseconds / 1e3).unwrap_or_default()
+    }
+}
+
+impl Drop for CudaEvent {
+    fn drop(&mut self) {
+        self.context.spare_events.lock().push(self.handle);
+    }
+}

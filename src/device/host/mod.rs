@@ -1,0 +1,83 @@
+//! The host back end: memory is the heap, and streams are threads.
+
+mod queue;
+
+use std::alloc::{self, Layout};
+
+use super::backend::{Allocation, Backend, Queue};
+use crate::{Error, Result};
+
+/// The most that `calloc` promises, so that large blocks come as untouched zero pages.
+const ALIGNMENT: usize = 16;
+
+/// Assumed where the system does not say.
+const FALLBACK_FREE_MEMORY: usize = 4 << 30;
+
+pub(super) struct Host;
+
+impl Backend for Host {
+    fn ordinal(&self) -> Option<u32> {
+        None
+    }
+
+    fn name(&self) -> &str {
+        "CPU"
+    }
+
+    fn free_memory(&self) -> Result<usize> {
+        Ok(available_kilobytes().map_or(FALLBACK_FREE_MEMORY, |free| free.saturating_mul(1024)))
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Option<Box<dyn Allocation>>> {
+        Ok(allocate(bytes).ok())
+    }
+
+    fn allocate_pinned(&self, bytes: usize) -> Result<Box<dyn Allocation>> {
+        allocate(bytes)
+    }
+
+    fn create_stream(&self, _urgent: bool) -> Result<Box<dyn Queue>> {
+        Ok(Box::new(queue::HostQueue::new()?))
+    }
+
+    unsafe fn borrow_stream(&self, _handle: usize) -> Result<Box<dyn Queue>> {
+        Err(Error::InvalidArgument(
+            "the data is on the host, but the stream is a CUDA stream".into(),
+        ))
+    }
+}
+
+fn available_kilobytes() -> Option<usize> {
+    let report = std::fs::read_to_string("/proc/meminfo").ok()?;
+    let value = report.lines().find_map(|line| line.strip_prefix("MemAvailable:"))?;
+    value.split_whitespace().next()?.parse().ok()
+}
+
+/// Zeroed heap memory.
+pub(super) fn allocate(bytes: usize) -> Result<Box<dyn Allocation>> {
+    let refusal = || Error::out_of_host_memory(bytes);
+    let layout = Layout::from_size_align(bytes.max(1), ALIGNMENT).map_err(|_| refusal())?;
+    // SAFETY: the layout's size is not zero.
+    match unsafe { alloc::alloc_zeroed(layout) } as usize {
+        0 => Err(refusal()),
+        address => Ok(Box::new(Heap { address, layout })),
+    }
+}
+
+struct Heap {
+    address: usize,
+    layout: Layout,
+}
+
+impl Allocation for Heap {
+    fn address(&self) -> usize {
+        self.address
+    }
+}
+
+impl Drop for Heap {
+    fn drop(&mut self) {
+        // SAFETY: allocated with this layout, and freed only here.
+        unsafe { alloc::dealloc(self.address as *mut u8, self.layout) };
+    }
+}

@@ -1,0 +1,135 @@
+//! A host stream: one thread that runs its work in order.
+
+use std::any::Any;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, Sender, unbounded};
+
+use crate::device::backend::{Event, Kernel, Queue};
+use crate::error::catch_panic;
+use crate::{Error, Result};
+
+enum Work {
+    Run(Box<dyn FnOnce() + Send>),
+    Fire(HostEvent),
+    Stop,
+}
+
+pub(super) struct HostQueue {
+    work: Sender<Work>,
+    /// Runs that are queued or running, or that failed.
+    unfinished: Arc<AtomicUsize>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl HostQueue {
+    pub fn new() -> Result<Self> {
+        let (work, queued) = unbounded();
+        let unfinished = Arc::new(AtomicUsize::new(0));
+        let counter = Arc::clone(&unfinished);
+        let thread = thread::Builder::new().name("ncfeed-stream".into());
+        let thread = thread.spawn(move || serve(&queued, &counter)).map_err(Error::no_thread)?;
+        Ok(Self { work, unfinished, thread: Some(thread) })
+    }
+
+    fn send(&self, work: Work) -> Result<()> {
+        let cause =
+            |_| Error::Device { operation: "queueing work", cause: "the stream has ended".into() };
+        self.work.send(work).map_err(cause)
+    }
+}
+
+/// As on a GPU, a failure sticks to the stream: every later event reports it.
+fn serve(queued: &Receiver<Work>, unfinished: &AtomicUsize) {
+    let mut health = Ok(());
+    for work in queued {
+        match work {
+            Work::Run(run) => {
+                let outcome = catch_panic("work on a host stream", || {
+                    run();
+                    unfinished.fetch_sub(1, Ordering::Release);
+                    Ok(())
+                });
+                health = health.and(outcome);
+            }
+            Work::Fire(event) => drop(event.0.set((Instant::now(), health.clone()))),
+            Work::Stop => break,
+        }
+    }
+}
+
+impl Queue for HostQueue {
+    unsafe fn upload(&self, to: usize, from: usize, bytes: usize) -> Result<()> {
+        // SAFETY: the caller keeps both ranges allocated, and apart, until the copy has run.
+        let copy =
+            move || unsafe { (to as *mut u8).copy_from_nonoverlapping(from as *const u8, bytes) };
+        self.call(Box::new(copy))
+    }
+
+    unsafe fn download(&self, to: usize, from: usize, bytes: usize) -> Result<()> {
+        // SAFETY: the same contract; on the host a copy has no direction.
+        unsafe { self.upload(to, from, bytes) }
+    }
+
+    unsafe fn launch(&self, kernel: Box<dyn Kernel>) -> Result<()> {
+        // SAFETY: the caller keeps the kernel's memory allocated until it has run.
+        self.call(Box::new(move || unsafe { kernel.run_on_host() }))
+    }
+
+    fn call(&self, work: Box<dyn FnOnce() + Send>) -> Result<()> {
+        self.unfinished.fetch_add(1, Ordering::Relaxed);
+        self.send(Work::Run(work))
+    }
+
+    fn record(&self) -> Result<Box<dyn Event>> {
+        let event = HostEvent::default();
+        self.send(Work::Fire(event.clone()))?;
+        Ok(Box::new(event))
+    }
+
+    fn drain(&self) {
+        drop(self.record().and_then(|event| event.wait()));
+    }
+
+    fn is_idle(&self) -> bool {
+        self.unfinished.load(Ordering::Acquire) == 0
+    }
+
+    fn handle(&self) -> Option<usize> {
+        None
+    }
+}
+
+impl Drop for HostQueue {
+    fn drop(&mut self) {
+        drop(self.send(Work::Stop));
+        // Work that holds the last clone of the device drops the stream on its own thread.
+        if let Some(thread) =
+            self.thread.take().filter(|t| t.thread().id() != thread::current().id())
+        {
+            drop(thread.join());
+        }
+    }
+}
+
+/// When the event fired, and how the stream was faring.
+#[derive(Clone, Default)]
+struct HostEvent(Arc<OnceLock<(Instant, Result<()>)>>);
+
+impl Event for HostEvent {
+    fn has_fired(&self) -> bool {
+        self.0.get().is_some()
+    }
+
+    fn wait(&self) -> Result<()> {
+        self.0.wait().1.clone()
+    }
+
+    fn since(&self, earlier: &dyn Event) -> Duration {
+        let earlier = (earlier as &dyn Any).downcast_ref::<Self>();
+        earlier.map_or(Duration::ZERO, |earlier| self.0.wait().0 - earlier.0.wait().0)
+    }
+}

@@ -1,0 +1,188 @@
+//! Device memory that knows which streams still read it, and host memory for copies.
+
+use std::marker::PhantomData;
+
+use parking_lot::Mutex;
+
+use super::backend::{Allocation, Event, Queue};
+use super::stream::with_queue;
+use super::{AsStream, Device, host};
+use crate::{Element, Error, Result};
+
+/// Device memory. Dropping it waits for the work of every stream that it was lent to.
+pub(crate) struct Memory {
+    allocation: Box<dyn Allocation>,
+    len: usize,
+    device: Device,
+    /// One event for each loan whose work may still be running.
+    releases: Mutex<Vec<Box<dyn Event>>>,
+}
+
+impl Memory {
+    pub fn new(device: &Device, len: usize) -> Result<Self> {
+        let Some(allocation) = device.backend().allocate(len.max(1))? else {
+            let free = device.free_memory().ok();
+            return Err(Error::OutOfMemory { device: device.to_string(), wanted: len, free });
+        };
+        Ok(Self { allocation, len, device: device.clone(), releases: Mutex::default() })
+    }
+
+    /// A copy of `bytes`, complete when this returns.
+    pub fn with_contents(device: &Device, bytes: &[u8]) -> Result<Self> {
+        let (memory, stream) = (Self::new(device, bytes.len())?, device.stream()?);
+        // SAFETY: both ranges hold `bytes.len()` bytes, and outlive the wait below.
+        unsafe { stream.queue().upload(memory.address(), bytes.as_ptr() as usize, bytes.len()) }?;
+        stream.synchronize()?;
+        Ok(memory)
+    }
+
+    pub fn address(&self) -> usize {
+        self.allocation.address()
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// Copies from `offset` into `out`, and waits. No write to that range may be in flight.
+    pub fn read(&self, offset: usize, out: &mut [u8]) -> Result<()> {
+        assert!(offset + out.len() <= self.len, "a read lies outside its allocation");
+        let stream = self.device.stream()?;
+        let (host, device) = (out.as_mut_ptr() as usize, self.address() + offset);
+        // SAFETY: both ranges hold `out.len()` bytes, and outlive the wait below.
+        unsafe { stream.queue().download(host, device, out.len()) }?;
+        stream.synchronize()
+    }
+
+    /// Lends the array at `offset` to `work`, which queues on `stream` whatever reads it.
+    /// A release event is recorded there when `work` returns or unwinds.
+    pub fn lend<T: Element, R>(
+        &self,
+        offset: usize,
+        shape: &[usize],
+        stream: &impl AsStream,
+        work: impl FnOnce(View<'_, T>) -> R,
+    ) -> Result<R> {
+        with_queue(&self.device, stream, |queue| {
+            let mut loan = Loan { memory: self, queue, open: true };
+            let result =
+                work(View { address: self.address() + offset, shape, element: PhantomData });
+            loan.close().map(|()| result)
+        })
+    }
+
+    /// Whether the work of every loan has finished.
+    pub fn is_released(&self) -> bool {
+        let mut releases = self.releases.lock();
+        releases.retain(|event| !event.has_fired());
+        releases.is_empty()
+    }
+
+    /// Sleeps until the work of every loan has finished.
+    pub fn wait_until_released(&self) {
+        for event in self.releases.lock().drain(..) {
+            // Work that failed has ended too, and its owner hears of it from the stream.
+            if let Err(error) = event.wait() {
+                log::debug!("a stream that used a frame failed: {error}");
+            }
+        }
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        self.wait_until_released();
+    }
+}
+
+struct Loan<'a> {
+    memory: &'a Memory,
+    queue: &'a dyn Queue,
+    open: bool,
+}
+
+impl Loan<'_> {
+    fn close(&mut self) -> Result<()> {
+        self.open = false;
+        let event = self.queue.record().inspect_err(|_| self.queue.drain())?;
+        let mut releases = self.memory.releases.lock();
+        // Pruning only when the list would grow keeps a loan at one event record, on average.
+        if releases.len() == releases.capacity() {
+            releases.retain(|event| !event.has_fired());
+        }
+        releases.push(event);
+        Ok(())
+    }
+}
+
+impl Drop for Loan<'_> {
+    fn drop(&mut self) {
+        if self.open
+            && let Err(error) = self.close()
+        {
+            log::warn!("{error}");
+        }
+    }
+}
+
+/// A dense, C-ordered, read-only array on the device, lent to one stream.
+///
+/// The pointer is good for the work queued on that stream before the lending closure returns.
+#[derive(Debug, Clone, Copy)]
+pub struct View<'a, T> {
+    address: usize,
+    shape: &'a [usize],
+    element: PhantomData<&'a T>,
+}
+
+impl<T: Element> View<'_, T> {
+    /// The first element: a device pointer on a GPU, an ordinary one on the host.
+    pub fn ptr(&self) -> *const T {
+        self.address as *const T
+    }
+
+    /// The length of each dimension.
+    pub fn shape(&self) -> &[usize] {
+        self.shape
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+}
+
+/// Host memory at a fixed address.
+pub(crate) struct HostMemory {
+    allocation: Box<dyn Allocation>,
+    len: usize,
+}
+
+impl HostMemory {
+    pub fn pinned(device: &Device, len: usize) -> Result<Self> {
+        Ok(Self { allocation: device.backend().allocate_pinned(len.max(1))?, len })
+    }
+
+    pub fn pageable(len: usize) -> Result<Self> {
+        Ok(Self { allocation: host::allocate(len.max(1))?, len })
+    }
+
+    pub fn address(&self) -> usize {
+        self.allocation.address()
+    }
+
+    /// Whoever queues a copy or a kernel on this memory keeps away from it until that has ended.
+    pub fn bytes(&mut self) -> &mut [u8] {
+        // SAFETY: the allocation holds `len` initialised bytes, and `self` is borrowed mutably.
+        unsafe { std::slice::from_raw_parts_mut(self.address() as *mut u8, self.len) }
+    }
+}

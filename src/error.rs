@@ -1,0 +1,171 @@
+//! The one error type, and the bridge from panics to it.
+
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::DType;
+
+/// A result whose error is [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Everything that can go wrong. It is `Clone` because one failed load answers many waiters.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages show what each field holds")]
+pub enum Error {
+    /// The operating system refused to open or read a file.
+    #[error("{}: {cause}", path.display())]
+    #[non_exhaustive]
+    Io { path: PathBuf, cause: Arc<io::Error> },
+
+    /// A folder or a glob holds no NetCDF file.
+    #[error("{}: no NetCDF files found", path.display())]
+    #[non_exhaustive]
+    NoFiles { path: PathBuf },
+
+    /// The file is something other than NetCDF.
+    #[error("{}: not a NetCDF file: {found}", path.display())]
+    #[non_exhaustive]
+    NotNetcdf { path: PathBuf, found: &'static str },
+
+    /// The file is shorter than its own header says.
+    #[error(
+        "{}: truncated: it has {actual} bytes, but needs at least {expected}; fetch it again",
+        path.display()
+    )]
+    #[non_exhaustive]
+    Truncated { path: PathBuf, expected: u64, actual: u64 },
+
+    /// The file contradicts itself, or a checksum fails.
+    #[error("{}: damaged: {detail}", path.display())]
+    #[non_exhaustive]
+    Damaged { path: PathBuf, detail: String },
+
+    /// The file is no longer the one that the series scanned.
+    #[error("{}: replaced or rewritten since the series was opened; open it again", path.display())]
+    #[non_exhaustive]
+    Changed { path: PathBuf },
+
+    /// The file is sound, but the chosen reader cannot read this part of it.
+    #[error("{}: {detail}", path.display())]
+    #[non_exhaustive]
+    Unsupported { path: PathBuf, detail: String },
+
+    /// No variable has this name.
+    #[error("{}: no variable {name:?}; it has: {}", path.display(), known.join(", "))]
+    #[non_exhaustive]
+    UnknownVariable { path: PathBuf, name: String, known: Vec<String> },
+
+    /// Files or variables that are read together do not fit together.
+    #[error("{}: {detail}", path.display())]
+    #[non_exhaustive]
+    Mismatch { path: PathBuf, detail: String },
+
+    /// The call itself is wrong, whatever the files hold.
+    #[error("{0}")]
+    InvalidArgument(String),
+
+    /// A field was asked for as another type than it holds.
+    #[error("{name} holds {actual}, not {requested}")]
+    #[non_exhaustive]
+    WrongType { name: String, actual: DType, requested: DType },
+
+    /// Something does not fit the memory that it is allowed.
+    #[error("{what} needs {needed} bytes, but the limit is {limit}; {mend}")]
+    #[non_exhaustive]
+    OverBudget { what: String, needed: u64, limit: u64, mend: &'static str },
+
+    /// An allocation failed.
+    #[error(
+        "out of memory on {device}: {wanted} bytes wanted{}",
+        free.map(|free| format!(", {free} free")).unwrap_or_default()
+    )]
+    #[non_exhaustive]
+    OutOfMemory { device: String, wanted: usize, free: Option<usize> },
+
+    /// The device that was asked for cannot be used.
+    #[error("{device} is not available: {cause}")]
+    #[non_exhaustive]
+    NoDevice { device: String, cause: String },
+
+    /// A call to the device, or to the system on its behalf, failed.
+    #[error("{operation} failed: {cause}")]
+    #[non_exhaustive]
+    Device { operation: &'static str, cause: String },
+
+    /// Nothing was ever loaded into the slot.
+    #[error("slot {slot} is empty: nothing was loaded into it")]
+    #[non_exhaustive]
+    SlotEmpty { slot: usize },
+
+    /// The slot's load cannot start while a handle to its earlier data lives.
+    #[error(
+        "slot {slot} cannot load while a handle to its earlier data is alive; \
+         drop that handle, or wait with a timeout"
+    )]
+    #[non_exhaustive]
+    SlotLeased { slot: usize },
+
+    /// A newer load of the slot replaced this one.
+    #[error("the load of slot {slot} was superseded by a newer one")]
+    #[non_exhaustive]
+    Superseded { slot: usize },
+
+    /// The load was cancelled.
+    #[error("the load was cancelled")]
+    Cancelled,
+
+    /// The slot was not valid in time. Its load goes on.
+    #[error("slot {slot} was not ready after {waited:?}")]
+    #[non_exhaustive]
+    Timeout { slot: usize, waited: Duration },
+
+    /// The buffer was dropped.
+    #[error("the IO worker has stopped: its buffer was dropped")]
+    WorkerGone,
+
+    /// A background thread panicked.
+    #[error("{thread} panicked: {message}")]
+    #[non_exhaustive]
+    Panicked { thread: &'static str, message: String },
+}
+
+impl Error {
+    pub(crate) fn io(path: &Path, cause: io::Error) -> Self {
+        Self::Io { path: path.into(), cause: Arc::new(cause) }
+    }
+
+    pub(crate) fn damaged(path: &Path, detail: impl Into<String>) -> Self {
+        Self::Damaged { path: path.into(), detail: detail.into() }
+    }
+
+    pub(crate) fn unsupported(path: &Path, detail: impl Into<String>) -> Self {
+        Self::Unsupported { path: path.into(), detail: detail.into() }
+    }
+
+    pub(crate) fn mismatch(path: &Path, detail: impl Into<String>) -> Self {
+        Self::Mismatch { path: path.into(), detail: detail.into() }
+    }
+
+    pub(crate) fn out_of_host_memory(wanted: usize) -> Self {
+        Self::OutOfMemory { device: "host".into(), wanted, free: None }
+    }
+
+    pub(crate) fn no_thread(cause: io::Error) -> Self {
+        Self::Device { operation: "starting a thread", cause: cause.to_string() }
+    }
+}
+
+/// Runs `work`, and turns a panic into an error that names `thread`.
+pub(crate) fn catch_panic<T>(thread: &'static str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
+        let message = match payload.downcast::<String>() {
+            Ok(text) => *text,
+            Err(other) => other.downcast_ref::<&str>().unwrap_or(&"no message").to_string(),
+        };
+        Err(Error::Panicked { thread, message })
+    })
+}

@@ -1,0 +1,202 @@
+//! Parses the header of a classic file: CDF-1, CDF-2 or CDF-5.
+
+use std::fs::File;
+use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::path::Path;
+
+use super::header::{Attribute, Dimension, Format, Header, Route, Variable};
+use crate::{DType, Error, Result};
+
+const DIMENSIONS_TAG: u64 = 10;
+const VARIABLES_TAG: u64 = 11;
+const ATTRIBUTES_TAG: u64 = 12;
+
+/// Also checks that the file is as long as the header says, which libnetcdf does not.
+pub(super) fn read_header(path: &Path, mut file: &File, len: u64, version: u8) -> Result<Header> {
+    file.seek(SeekFrom::Start(4)).map_err(|cause| Error::io(path, cause))?;
+    Parser { path, input: BufReader::new(file), at: 4, len, version }.header()
+}
+
+struct Parser<'a> {
+    path: &'a Path,
+    input: BufReader<&'a File>,
+    at: u64,
+    len: u64,
+    version: u8,
+}
+
+/// A variable, with what is needed to find its end.
+struct Entry {
+    variable: Variable,
+    offset: u64,
+    /// Of one record, for a record variable. Without padding.
+    bytes: u64,
+    has_records: bool,
+}
+
+impl Parser<'_> {
+    fn header(mut self) -> Result<Header> {
+        let stated_records = self.count()?;
+        let dimensions = self.list(DIMENSIONS_TAG, |parser| {
+            let (name, len) = (parser.name()?, parser.count()? as usize);
+            Ok(Dimension { name, len, unlimited: len == 0 })
+        })?;
+        self.list(ATTRIBUTES_TAG, Self::attribute)?;
+        let entries = self.list(VARIABLES_TAG, |parser| parser.variable(&dimensions))?;
+
+        let in_records: Vec<&Entry> = entries.iter().filter(|entry| entry.has_records).collect();
+        let record_stride = match in_records[..] {
+            [lone] => lone.bytes,
+            _ => in_records.iter().fold(0, |sum, entry| padded(entry.bytes).saturating_add(sum)),
+        };
+        // A file written as a stream leaves its count of records at all ones.
+        let records = if stated_records == u64::MAX >> (64 - 8 * self.count_size()) {
+            let start = in_records.iter().map(|entry| entry.offset).min().unwrap_or(self.len);
+            self.len.saturating_sub(start).checked_div(record_stride).unwrap_or(0)
+        } else {
+            stated_records
+        };
+
+        let mut expected = 0;
+        let mut variables = Vec::new();
+        for Entry { mut variable, offset, bytes, has_records } in entries {
+            if let Some(earlier) = if has_records { records.checked_sub(1) } else { Some(0) } {
+                if offset < self.at {
+                    return Err(self.damaged(format!("{} starts inside the header", variable.name)));
+                }
+                let last = earlier.saturating_mul(record_stride).saturating_add(offset);
+                expected = expected.max(last.saturating_add(bytes));
+            }
+            if has_records {
+                variable.dimensions[0].len = records as usize;
+            }
+            variable.extent = variable.shape();
+            variable.route =
+                Route::Classic { offset, record_stride: has_records.then_some(record_stride) };
+            variables.push(variable);
+        }
+        self.require(expected)?;
+        Ok(Header { format: Format::Classic(self.version), variables })
+    }
+
+    fn variable(&mut self, known: &[Dimension]) -> Result<Entry> {
+        let name = self.name()?;
+        let dimensions = self.repeat(|parser| {
+            let dimension = known.get(parser.count()? as usize).cloned();
+            dimension.ok_or_else(|| parser.damaged(format!("{name} has an unknown dimension")))
+        })?;
+        if dimensions.iter().skip(1).any(|dimension| dimension.unlimited) {
+            return Err(self.damaged(format!("the record dimension of {name} is not its first")));
+        }
+        let attributes = self.list(ATTRIBUTES_TAG, Self::attribute)?;
+        let dtype = self.dtype()?;
+        // The stated size is capped for large variables, so it is computed instead.
+        self.count()?;
+        let offset = self.number(if self.version == 1 { 4 } else { 8 })?;
+        let fixed = dimensions.iter().filter(|dimension| !dimension.unlimited);
+        let bytes = fixed.fold(size_of_type(dtype), |bytes, d| bytes.saturating_mul(d.len as u64));
+        let has_records = dimensions.first().is_some_and(|dimension| dimension.unlimited);
+        let route = Route::Classic { offset, record_stride: None };
+        let (extent, chunks, filters) = (Vec::new(), None, Vec::new());
+        let variable = Variable {
+            name,
+            dimensions,
+            dtype,
+            attributes,
+            extent,
+            stored_fill: None,
+            chunks,
+            filters,
+            route,
+        };
+        Ok(Entry { variable, offset, bytes, has_records })
+    }
+
+    fn attribute(&mut self) -> Result<(String, Attribute)> {
+        let (name, dtype, count) = (self.name()?, self.dtype()?, self.count()?);
+        let bytes = self.padded_bytes(count.saturating_mul(size_of_type(dtype)))?;
+        Ok(match dtype {
+            Some(dtype) => (name, Attribute::from_number_bytes(dtype, &bytes, true)),
+            None => (name, Attribute::from_texts([&bytes[..]])),
+        })
+    }
+
+    /// `None` is text.
+    fn dtype(&mut self) -> Result<Option<DType>> {
+        Ok(Some(match self.number(4)? {
+            1 => DType::I8,
+            2 => return Ok(None),
+            3 => DType::I16,
+            4 => DType::I32,
+            5 => DType::F32,
+            6 => DType::F64,
+            7 => DType::U8,
+            8 => DType::U16,
+            9 => DType::U32,
+            10 => DType::I64,
+            11 => DType::U64,
+            code => return Err(self.damaged(format!("{code} is not a type"))),
+        }))
+    }
+
+    fn list<T>(&mut self, tag: u64, item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        match self.number(4)? {
+            0 if self.count()? == 0 => Ok(Vec::new()),
+            found if found == tag => self.repeat(item),
+            found => Err(self.damaged(format!("a list is tagged {found}, not {tag}"))),
+        }
+    }
+
+    /// A count, and that many items. Nothing is reserved on the count's word.
+    fn repeat<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        let count = self.count()?;
+        self.require(self.at.saturating_add(count.saturating_mul(4)))?;
+        (0..count).map(|_| item(self)).collect()
+    }
+
+    fn name(&mut self) -> Result<String> {
+        let len = self.count()?;
+        let bytes = self.padded_bytes(len)?;
+        Ok(String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned())
+    }
+
+    fn count_size(&self) -> u64 {
+        if self.version == 5 { 8 } else { 4 }
+    }
+
+    fn count(&mut self) -> Result<u64> {
+        self.number(self.count_size())
+    }
+
+    fn number(&mut self, size: u64) -> Result<u64> {
+        Ok(self.padded_bytes(size)?.iter().fold(0, |number, &byte| number << 8 | u64::from(byte)))
+    }
+
+    fn padded_bytes(&mut self, len: u64) -> Result<Vec<u8>> {
+        self.at = self.at.saturating_add(padded(len));
+        self.require(self.at)?;
+        let mut bytes = vec![0; padded(len) as usize];
+        self.input.read_exact(&mut bytes).map_err(|cause| Error::io(self.path, cause))?;
+        bytes.truncate(len as usize);
+        Ok(bytes)
+    }
+
+    fn require(&self, expected: u64) -> Result<()> {
+        match expected <= self.len {
+            true => Ok(()),
+            false => Err(Error::Truncated { path: self.path.into(), expected, actual: self.len }),
+        }
+    }
+
+    fn damaged(&self, fault: String) -> Error {
+        Error::damaged(self.path, format!("in its header, before byte {}: {fault}", self.at))
+    }
+}
+
+fn size_of_type(dtype: Option<DType>) -> u64 {
+    dtype.map_or(1, DType::size) as u64
+}
+
+fn padded(len: u64) -> u64 {
+    len.checked_next_multiple_of(4).unwrap_or(u64::MAX)
+}

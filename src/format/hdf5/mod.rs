@@ -1,0 +1,115 @@
+//! The direct path's view of NetCDF-4, and the only code that names the `hdf5-reader` crate.
+//!
+//! That crate parses headers and chunk tables; no data goes through it.
+
+mod header;
+mod storage;
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use hdf5_reader::error::Error as ParseError;
+use hdf5_reader::{BlockCacheStorage, ByteOrder, Datatype, Hdf5File, RangeRequestStorage};
+pub(super) use header::read_header;
+pub(super) use storage::locate;
+
+use super::{Refusal, unrecognised};
+use crate::error::catch_panic;
+use crate::{DType, Error};
+
+/// Metadata comes in many small reads close together, so it is fetched in blocks.
+const BLOCK_BYTES: usize = 8 << 10;
+const CACHED_BLOCKS: usize = 64;
+
+/// The longest superblock: a file shorter than this that fails to parse was cut short.
+const SUPERBLOCK_BYTES: u64 = 100;
+
+/// A failure inside [`with_file`]: the parser's, or ours.
+enum Failure {
+    Parser(ParseError),
+    Refused(Refusal),
+}
+
+impl From<ParseError> for Failure {
+    fn from(error: ParseError) -> Self {
+        Self::Parser(error)
+    }
+}
+
+fn decline<T>(reason: impl Into<String>) -> Result<T, Failure> {
+    Err(Failure::Refused(Refusal::Unrecognised(reason.into())))
+}
+
+fn fail<T>(error: Error) -> Result<T, Failure> {
+    Err(Failure::Refused(Refusal::Fault(error)))
+}
+
+/// Runs `work` on a file whose length has been checked, and sorts what goes wrong into faults of
+/// the file and gaps of the parser.
+fn with_file<T>(
+    path: &Path,
+    file: &Arc<File>,
+    len: u64,
+    work: impl FnOnce(&Hdf5File) -> Result<T, Failure>,
+) -> Result<T, Refusal> {
+    // The parser passes over some failed reads, so they are kept here.
+    let failed_read = Arc::new(OnceLock::new());
+    let (file, failed) = (Arc::clone(file), Arc::clone(&failed_read));
+    let storage = RangeRequestStorage::new(len, move |offset, len| {
+        let mut bytes = vec![0; len];
+        file.read_exact_at(&mut bytes, offset)
+            .map(|()| bytes)
+            .map_err(|cause| ParseError::Other(failed.get_or_init(|| Arc::new(cause)).to_string()))
+    });
+    let storage = BlockCacheStorage::new(Arc::new(storage), BLOCK_BYTES, CACHED_BLOCKS);
+    let truncated = |expected| Error::Truncated { path: path.into(), expected, actual: len };
+    let parse = || {
+        let file = match Hdf5File::from_storage(Arc::new(storage)) {
+            Err(_) if len < SUPERBLOCK_BYTES => return fail(truncated(SUPERBLOCK_BYTES)),
+            opened => opened?,
+        };
+        match file.superblock().eof_address {
+            end if end > len => fail(truncated(end)),
+            _ => work(&file),
+        }
+    };
+    let outcome = catch_panic("the HDF5 parser", || Ok(parse()));
+    if let Some(cause) = failed_read.get() {
+        return Err(Error::Io { path: path.into(), cause: Arc::clone(cause) }.into());
+    }
+    match outcome {
+        Ok(Ok(value)) => Ok(value),
+        Ok(Err(Failure::Refused(refusal))) => Err(refusal),
+        Ok(Err(Failure::Parser(error))) if is_damage(&error) => {
+            Err(Error::damaged(path, format!("in its HDF5 metadata: {error}")).into())
+        }
+        Ok(Err(Failure::Parser(error))) => {
+            unrecognised(format!("its HDF5 metadata is unusual ({error})"))
+        }
+        Err(panic) => Err(Error::damaged(path, panic.to_string()).into()),
+    }
+}
+
+fn is_damage(error: &ParseError) -> bool {
+    match error {
+        ParseError::Context { source, .. } => is_damage(source),
+        _ => matches!(error, ParseError::ChecksumMismatch { .. }),
+    }
+}
+
+/// A numeric type, and whether it is big-endian.
+fn numeric_type(datatype: &Datatype) -> Option<(DType, bool)> {
+    let (dtype, order) = match *datatype {
+        Datatype::FloatingPoint { size: 4, byte_order } => (DType::F32, byte_order),
+        Datatype::FloatingPoint { size: 8, byte_order } => (DType::F64, byte_order),
+        Datatype::FixedPoint { size, signed, byte_order } => {
+            let widths = [DType::I8, DType::I16, DType::I32, DType::I64];
+            let dtype = widths.into_iter().find(|dtype| dtype.size() == usize::from(size))?;
+            (if signed { dtype } else { dtype.unsigned() }, byte_order)
+        }
+        _ => return None,
+    };
+    Some((dtype, order == ByteOrder::BigEndian))
+}

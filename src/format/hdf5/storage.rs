@@ -1,0 +1,262 @@
+//! Finds the bytes of one dataset: its address, or the chunks that a selection touches.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+
+use hdf5_reader::btree_v1::{BTreeV1Key, collect_btree_v1_leaves_storage};
+use hdf5_reader::chunk_index::{self, ChunkEntry};
+use hdf5_reader::extensible_array::collect_extensible_array_chunk_entries_storage;
+use hdf5_reader::fixed_array::collect_fixed_array_chunk_entries_storage;
+use hdf5_reader::io::Cursor;
+use hdf5_reader::messages::HdfMessage;
+use hdf5_reader::messages::fill_value::FillTime;
+use hdf5_reader::messages::layout::{ChunkIndexing, DataLayout};
+use hdf5_reader::{Dataset, Hdf5File};
+
+use super::{Failure, decline, fail, numeric_type, with_file};
+use crate::decode::dense_strides;
+use crate::format::filters::Filter;
+use crate::format::plan::{Storage, StoredChunk};
+use crate::format::{Refusal, Selection, Variable};
+use crate::{DType, Error};
+
+/// HDF5's own limit.
+const MAX_CHUNK_BYTES: u64 = u32::MAX as u64;
+
+/// What the parser calls `H5D_FILL_TIME_NEVER`: it has the names of the fill times mixed up.
+const FILL_NEVER: FillTime = FillTime::Always;
+
+/// The storage of the dataset `name`, and whether it is big-endian.
+pub(in crate::format) fn locate(
+    path: &Path,
+    file: &Arc<File>,
+    len: u64,
+    name: &str,
+    variable: &Variable,
+    selection: &Selection,
+) -> Result<(Storage, bool), Refusal> {
+    with_file(path, file, len, |file| {
+        let dataset = file.dataset(name)?;
+        let numeric =
+            numeric_type(dataset.dtype()).filter(|(dtype, _)| Some(*dtype) == variable.dtype);
+        let Some((dtype, big_endian)) = numeric else {
+            return fail(Error::Changed { path: path.into() });
+        };
+        if !is_plain(dtype, &dataset.raw_datatype()?) {
+            return decline("its type has an unusual bit layout");
+        }
+        let mut layout = None;
+        let mut never_filled = false;
+        for message in &file.get_or_parse_header(dataset.address())?.messages {
+            match message {
+                HdfMessage::DataLayout(found) => layout = Some(found.layout.clone()),
+                HdfMessage::FillValue(fill) => never_filled |= fill.fill_time == FILL_NEVER,
+                _ => {}
+            }
+        }
+        // HDF5 fills with zeros unless told otherwise. Where it does not fill at all, it leaves the
+        // value open, and the one that reads as missing is taken.
+        let unwritten = match variable.stored_fill.is_some() || never_filled {
+            true => variable.fill_bytes(dtype, big_endian),
+            false => vec![0; dtype.size()],
+        };
+        let Some(layout) = layout else { return decline("it has no layout") };
+        let locator = Locator { path, len, file, dataset, variable, width: dtype.size() as u64 };
+        Ok((locator.storage(layout, unwritten, selection)?, big_endian))
+    })
+}
+
+/// Whether a datatype message describes a whole-width integer or an IEEE float. The parser does
+/// not look at these fields.
+fn is_plain(dtype: DType, message: &[u8]) -> bool {
+    let [_, flags, _, _, _, _, _, _, 0, 0, precision, 0, float @ ..] = message else {
+        return false;
+    };
+    let vax_order = flags & 0x40 != 0;
+    usize::from(*precision) == 8 * dtype.size()
+        && match dtype {
+            DType::F32 => !vax_order && float.starts_with(&[23, 8, 0, 23, 127, 0, 0, 0]),
+            DType::F64 => !vax_order && float.starts_with(&[52, 11, 0, 52, 255, 3, 0, 0]),
+            _ => true,
+        }
+}
+
+struct Locator<'a> {
+    path: &'a Path,
+    len: u64,
+    file: &'a Hdf5File,
+    dataset: Dataset,
+    variable: &'a Variable,
+    width: u64,
+}
+
+impl Locator<'_> {
+    fn storage(
+        &self,
+        layout: DataLayout,
+        unwritten: Vec<u8>,
+        selection: &Selection,
+    ) -> Result<Storage, Failure> {
+        let extent = &self.variable.extent;
+        let bytes = self.bytes_in(extent);
+        match layout {
+            DataLayout::Contiguous { address, .. } | DataLayout::Chunked { address, .. }
+                if Cursor::is_undefined_offset(address, self.file.superblock().offset_size) =>
+            {
+                Ok(Storage::Constant(unwritten))
+            }
+            DataLayout::Compact { data } if data.len() as u64 == bytes => Ok(Storage::Inline(data)),
+            DataLayout::Contiguous { address, size } if size == bytes => {
+                let strides = dense_strides(extent, self.width);
+                Ok(Storage::Strided { offset: self.offset_of(address, size)?, strides })
+            }
+            DataLayout::Chunked { address, chunk_indexing, .. } => {
+                let shape = self.variable.chunks.clone().unwrap_or_default();
+                if shape.len() != extent.len() || self.bytes_in(&shape) > MAX_CHUNK_BYTES {
+                    return self.damaged("its chunk shape is impossible");
+                }
+                let entries = self.entries(address, chunk_indexing.as_ref(), &shape, selection)?;
+                let table = self.table(entries, &shape, chunk_indexing.is_some())?;
+                Ok(Storage::Chunked {
+                    shape,
+                    filters: self.variable.filters.clone(),
+                    table,
+                    unwritten,
+                })
+            }
+            _ => decline("its stated size does not match its shape"),
+        }
+    }
+
+    /// The index entries within the selection's bounding box.
+    fn entries(
+        &self,
+        address: u64,
+        index: Option<&ChunkIndexing>,
+        shape: &[usize],
+        selection: &Selection,
+    ) -> Result<Vec<ChunkEntry>, Failure> {
+        let (mut first, mut last) = (Vec::new(), Vec::new());
+        for ((slice, &extent), chunk) in
+            selection.slices.iter().zip(&self.variable.extent).zip(shape)
+        {
+            let range = slice.within(0..extent).1.bounds();
+            if range.is_empty() {
+                return Ok(Vec::new());
+            }
+            first.push((range.start / chunk) as u64);
+            last.push(((range.end - 1) / chunk) as u64);
+        }
+        let bounds = Some((&first[..], &last[..]));
+        let (storage, superblock) = (self.file.storage(), self.file.superblock());
+        let (offsets, lengths) = (superblock.offset_size, superblock.length_size);
+        let chunk: Vec<u32> = shape.iter().map(|&len| len as u32).collect();
+        let (rank, current, max) = (shape.len(), self.dataset.shape(), self.dataset.max_dims());
+        // Indexes of fixed size are laid out for the largest shape that the dataset may take.
+        let largest = max.unwrap_or(current);
+        Ok(match index {
+            None => collect_btree_v1_leaves_storage(
+                storage,
+                address,
+                offsets,
+                lengths,
+                Some(rank as u32),
+                &chunk,
+                bounds,
+            )?
+            .into_iter()
+            .map(|(key, address)| match key {
+                BTreeV1Key::RawData { chunk_size, filter_mask, mut offsets } => {
+                    offsets.truncate(rank);
+                    Ok(ChunkEntry { address, size: chunk_size.into(), filter_mask, offsets })
+                }
+                BTreeV1Key::Group { .. } => self.damaged("its chunk index is of the wrong kind"),
+            })
+            .collect::<Result<_, _>>()?,
+            Some(&ChunkIndexing::SingleChunk { filtered_size, filters }) => {
+                vec![chunk_index::single_chunk_entry(address, filtered_size, filters, rank)]
+            }
+            Some(ChunkIndexing::Implicit) => chunk_index::collect_implicit_chunk_entries(
+                address,
+                largest,
+                &chunk,
+                self.width as usize,
+                bounds,
+                storage.len(),
+            )?,
+            Some(ChunkIndexing::FixedArray { .. }) => collect_fixed_array_chunk_entries_storage(
+                storage, address, offsets, lengths, largest, &chunk, bounds,
+            )?,
+            Some(ChunkIndexing::ExtensibleArray { .. }) => {
+                collect_extensible_array_chunk_entries_storage(
+                    storage, address, offsets, lengths, current, max, &chunk, bounds,
+                )?
+            }
+            Some(ChunkIndexing::BTreeV2) => chunk_index::collect_v2_chunk_entries_storage(
+                storage,
+                address,
+                offsets,
+                lengths,
+                rank as u32,
+                &chunk,
+                bounds,
+            )?,
+        })
+    }
+
+    fn table(
+        &self,
+        entries: Vec<ChunkEntry>,
+        shape: &[usize],
+        newer_index: bool,
+    ) -> Result<HashMap<Vec<usize>, StoredChunk>, Failure> {
+        let (whole, filters) = (self.bytes_in(shape), &self.variable.filters);
+        let mut table = HashMap::with_capacity(entries.len());
+        for entry in entries {
+            // The newer indexes of a dataset without filters hold no sizes.
+            let size = if filters.is_empty() && newer_index { whole } else { entry.size };
+            let offset = self.offset_of(entry.address, size)?;
+            let chunk = StoredChunk { offset, len: size as usize, skipped: entry.filter_mask };
+            let corner: Vec<usize> = entry.offsets.iter().map(|&at| at as usize).collect();
+            let along = || corner.iter().zip(shape);
+            if corner.len() != shape.len() || along().any(|(at, len)| at % len != 0) {
+                return self.damaged("its chunk index has an entry off the grid");
+            }
+            if size != whole
+                && chunk.applied(filters).iter().all(|f| matches!(f, Filter::Shuffle(_)))
+            {
+                return self.damaged("its chunk index has an entry of the wrong size");
+            }
+            // A flag of the newer layouts leaves edge chunks unfiltered, and the parser drops it.
+            let at_edge = along()
+                .zip(self.dataset.shape())
+                .any(|((at, len), &end)| at.saturating_add(*len) as u64 > end);
+            if newer_index && at_edge && size == whole && !chunk.applied(filters).is_empty() {
+                return decline("its edge chunks may be stored unfiltered");
+            }
+            if table.insert(corner, chunk).is_some() {
+                return self.damaged("its chunk index has an entry twice");
+            }
+        }
+        Ok(table)
+    }
+
+    fn bytes_in(&self, shape: &[usize]) -> u64 {
+        shape.iter().fold(self.width, |bytes, &len| bytes.saturating_mul(len as u64))
+    }
+
+    /// Where `size` bytes at an HDF5 address lie in the file, which may start with a user block.
+    fn offset_of(&self, address: u64, size: u64) -> Result<u64, Failure> {
+        let offset = address.saturating_add(self.file.superblock().base_address);
+        match offset.saturating_add(size) <= self.len {
+            true => Ok(offset),
+            false => self.damaged("its data lies beyond the end of the file"),
+        }
+    }
+
+    fn damaged<T>(&self, fault: &str) -> Result<T, Failure> {
+        fail(Error::damaged(self.path, format!("{}: {fault}", self.variable.name)))
+    }
+}

@@ -1,0 +1,164 @@
+//! What a file says about its variables, the same from either read path.
+
+use std::fmt;
+
+use super::filters::Filter;
+use crate::DType;
+use crate::decode::Number;
+
+/// Before the HDF5 name of a variable that is named like a dimension, but is not its coordinate.
+pub(super) const NON_COORDINATE_PREFIX: &str = "_nc4_non_coord_";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Format {
+    /// CDF-1, CDF-2 or CDF-5.
+    Classic(u8),
+    Netcdf4,
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Classic(version) => write!(f, "CDF-{version}"),
+            Self::Netcdf4 => f.write_str("NetCDF-4"),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Header {
+    pub format: Format,
+    pub variables: Vec<Variable>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Variable {
+    /// `name`, or `group/name`.
+    pub name: String,
+    pub dimensions: Vec<Dimension>,
+    /// `None` for text and user-defined types.
+    pub dtype: Option<DType>,
+    pub attributes: Vec<(String, Attribute)>,
+    /// How far along each dimension the variable is stored. It may stop short of an unlimited one.
+    pub extent: Vec<usize>,
+    /// HDF5's own fill value, which need not equal `_FillValue`.
+    pub stored_fill: Option<Number>,
+    pub chunks: Option<Vec<usize>>,
+    /// In the order they were applied when writing.
+    pub filters: Vec<Filter>,
+    pub route: Route,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Dimension {
+    pub name: String,
+    pub len: usize,
+    pub unlimited: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Attribute {
+    Text(String),
+    Numbers(DType, Vec<Number>),
+}
+
+/// How a variable's bytes are found.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Route {
+    /// From `offset` on, with `record_stride` bytes between records if it has any.
+    Classic { offset: u64, record_stride: Option<u64> },
+    /// Through the layout of this HDF5 dataset.
+    Hdf5 { dataset: String },
+    /// By libnetcdf, for this reason.
+    Library { reason: String },
+}
+
+impl Header {
+    pub fn find(&self, name: &str) -> Option<usize> {
+        self.variables.iter().position(|variable| variable.name == name)
+    }
+
+    /// The variable that `name` means to `user`: the nearest, from its own group outwards.
+    pub fn find_near(&self, user: &Variable, name: &str) -> Option<usize> {
+        let groups = user.name.rmatch_indices('/').map(|(at, _)| &user.name[..=at]);
+        let mut scopes = groups.chain([""]);
+        scopes.find_map(|scope| {
+            self.variables.iter().position(|v| v.name.strip_prefix(scope) == Some(name))
+        })
+    }
+
+    /// The coordinate variable of one of `user`'s dimensions.
+    pub fn coordinate(&self, user: &Variable, dimension: &Dimension) -> Option<usize> {
+        let found = self.find_near(user, &dimension.name)?;
+        (self.variables[found].dimensions == std::slice::from_ref(dimension)).then_some(found)
+    }
+}
+
+impl Variable {
+    pub fn shape(&self) -> Vec<usize> {
+        self.dimensions.iter().map(|dimension| dimension.len).collect()
+    }
+
+    pub fn attribute(&self, name: &str) -> Option<&Attribute> {
+        self.attributes.iter().find(|(key, _)| key == name).map(|(_, value)| value)
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        match self.attribute(name)? {
+            Attribute::Text(text) => Some(text.trim()),
+            Attribute::Numbers(..) => None,
+        }
+    }
+
+    pub fn numbers(&self, name: &str) -> Option<(DType, &[Number])> {
+        match self.attribute(name)? {
+            Attribute::Numbers(dtype, values) if !values.is_empty() => Some((*dtype, values)),
+            _ => None,
+        }
+    }
+
+    /// The element that stands for what was never written.
+    pub fn fill_bytes(&self, dtype: DType, big_endian: bool) -> Vec<u8> {
+        let attribute = self.numbers("_FillValue").map(|(_, values)| values[0]);
+        let own = self.stored_fill.or(attribute).and_then(|fill| dtype.bits_of(fill));
+        dtype.bytes_of(own.unwrap_or_else(|| Self::default_fill_bits(dtype)), big_endian)
+    }
+
+    /// netCDF's fill for a variable that names none.
+    pub fn default_fill_bits(dtype: DType) -> u64 {
+        const FLOAT_FILL: f64 = 9.969_209_968_386_869e36;
+        match dtype {
+            DType::I8 => 0x81,
+            DType::U8 => 0xff,
+            DType::I16 => 0x8001,
+            DType::I32 => 0x8000_0001,
+            DType::U32 => 0xffff_ffff,
+            DType::I64 => 0x8000_0000_0000_0002,
+            DType::U64 => u64::MAX - 1,
+            DType::F32 => (FLOAT_FILL as f32).to_bits().into(),
+            DType::F64 => FLOAT_FILL.to_bits(),
+            DType::U16 | DType::F16 | DType::Bf16 => 0xffff,
+        }
+    }
+}
+
+impl Attribute {
+    /// Whether an attribute of this name changes a variable's values or times.
+    pub fn bears_on_values(name: &str) -> bool {
+        let masks = ["_FillValue", "missing_value", "valid_range", "valid_min", "valid_max"];
+        let others =
+            ["scale_factor", "add_offset", "_Unsigned", "units", "calendar", "coordinates"];
+        masks.contains(&name) || others.contains(&name)
+    }
+
+    /// Strings, each up to its first NUL, joined by spaces.
+    pub fn from_texts<'a>(texts: impl IntoIterator<Item = &'a [u8]>) -> Self {
+        let texts = texts.into_iter().filter_map(|text| text.split(|&byte| byte == 0).next());
+        Self::Text(texts.map(String::from_utf8_lossy).collect::<Vec<_>>().join(" "))
+    }
+
+    pub fn from_number_bytes(dtype: DType, bytes: &[u8], big_endian: bool) -> Self {
+        let values = bytes.chunks_exact(dtype.size()).map(|one| dtype.read(one, big_endian));
+        Self::Numbers(dtype, values.collect())
+    }
+}

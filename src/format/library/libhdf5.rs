@@ -1,0 +1,133 @@
+//! The little that the library path needs from libhdf5, because libnetcdf does not tell.
+
+use std::cell::Cell;
+use std::ffi::CString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::ptr;
+
+use hdf5_metno_sys::h5::herr_t;
+use hdf5_metno_sys::h5i::hid_t;
+use hdf5_metno_sys::h5p::H5P_DEFAULT;
+use hdf5_metno_sys::{LOCK, h5d, h5e, h5f, h5p, h5s, h5t, h5z};
+
+use crate::DType;
+use crate::decode::Number;
+use crate::format::filters::Filter;
+use crate::format::header::{NON_COORDINATE_PREFIX, Variable};
+
+/// libhdf5 prints its error stack on every thread but the one that started libnetcdf.
+pub(super) fn silence_this_thread() {
+    thread_local!(static SILENT: Cell<bool> = const { Cell::new(false) });
+    if !SILENT.replace(true) {
+        let _lock = LOCK.lock();
+        // SAFETY: under the lock; no handler means no printing.
+        unsafe { h5e::H5Eset_auto2(h5e::H5E_DEFAULT, None, ptr::null_mut()) };
+    }
+}
+
+pub(super) fn has_filter(id: u16) -> bool {
+    silence_this_thread();
+    let _lock = LOCK.lock();
+    // SAFETY: under the lock, and takes no pointers.
+    unsafe { h5z::H5Zfilter_avail(id.into()) > 0 }
+}
+
+/// An open HDF5 object. It must be dropped under the lock.
+struct Id(hid_t, unsafe extern "C" fn(hid_t) -> herr_t);
+
+impl Id {
+    fn new(id: hid_t, close: unsafe extern "C" fn(hid_t) -> herr_t) -> Option<Self> {
+        (id >= 0).then(|| Self(id, close))
+    }
+}
+
+impl Drop for Id {
+    fn drop(&mut self) {
+        // SAFETY: the object is open, and this is the function that closes its kind.
+        unsafe { (self.1)(self.0) };
+    }
+}
+
+/// Fills in each variable's extent, filters and stored fill.
+///
+/// The extent matters most: libnetcdf scrambles a variable that is read past it along an inner
+/// unlimited dimension, and does not say where it ends.
+pub(super) fn add_storage(path: &Path, variables: &mut [Variable]) -> Option<()> {
+    silence_this_thread();
+    let _lock = LOCK.lock();
+    let file = open(path)?;
+    for variable in variables {
+        let Some(dtype) = variable.dtype else { continue };
+        let (group, name) = variable.name.rsplit_once('/').unwrap_or(("", &variable.name));
+        let dataset = [NON_COORDINATE_PREFIX, ""].iter().find_map(|prefix| {
+            let name = CString::new(format!("{group}/{prefix}{name}")).ok()?;
+            // SAFETY: under the lock, with an open file and a terminated name.
+            Id::new(unsafe { h5d::H5Dopen2(file.0, name.as_ptr(), H5P_DEFAULT) }, h5d::H5Dclose)
+        })?;
+        variable.extent =
+            extent(&dataset).filter(|extent| extent.len() == variable.dimensions.len())?;
+        // SAFETY: under the lock, with an open dataset.
+        let creation = Id::new(unsafe { h5d::H5Dget_create_plist(dataset.0) }, h5p::H5Pclose)?;
+        variable.filters = filters(&creation)?;
+        variable.stored_fill = fill(&dataset, &creation, dtype);
+    }
+    Some(())
+}
+
+/// If libnetcdf has the file open too, HDF5 insists on the same close degree, which differs
+/// between libnetcdf's versions.
+fn open(path: &Path) -> Option<Id> {
+    use h5f::H5F_close_degree_t::{H5F_CLOSE_SEMI, H5F_CLOSE_WEAK};
+    let path = CString::new(path.as_os_str().as_bytes()).ok()?;
+    // SAFETY: under the lock, after libnetcdf has started libhdf5, with a terminated path.
+    [H5F_CLOSE_WEAK, H5F_CLOSE_SEMI].into_iter().find_map(|degree| unsafe {
+        let access = Id::new(h5p::H5Pcreate(*h5p::H5P_CLS_FILE_ACCESS), h5p::H5Pclose)?;
+        h5p::H5Pset_fclose_degree(access.0, degree);
+        Id::new(h5f::H5Fopen(path.as_ptr(), h5f::H5F_ACC_RDONLY, access.0), h5f::H5Fclose)
+    })
+}
+
+fn extent(dataset: &Id) -> Option<Vec<usize>> {
+    let mut extent = [0; h5s::H5S_MAX_RANK as usize];
+    // SAFETY: under the lock; `extent` has room for the greatest rank.
+    let rank = unsafe {
+        let space = Id::new(h5d::H5Dget_space(dataset.0), h5s::H5Sclose)?;
+        h5s::H5Sget_simple_extent_dims(space.0, extent.as_mut_ptr(), ptr::null_mut())
+    };
+    Some(extent[..usize::try_from(rank).ok()?].iter().map(|&len| len as usize).collect())
+}
+
+fn fill(dataset: &Id, creation: &Id, dtype: DType) -> Option<Number> {
+    use h5d::H5D_fill_value_t::{H5D_FILL_VALUE_UNDEFINED, H5D_FILL_VALUE_USER_DEFINED};
+    let (mut kind, mut bytes) = (H5D_FILL_VALUE_UNDEFINED, vec![0u8; dtype.size()]);
+    // SAFETY: under the lock, with open objects; `bytes` is checked to be the size of the type.
+    let found = unsafe {
+        let stored = Id::new(h5d::H5Dget_type(dataset.0), h5t::H5Tclose)?;
+        let native = h5t::H5Tget_native_type(stored.0, h5t::H5T_direction_t::H5T_DIR_DEFAULT);
+        let native = Id::new(native, h5t::H5Tclose)?;
+        h5p::H5Pfill_value_defined(creation.0, &mut kind);
+        kind == H5D_FILL_VALUE_USER_DEFINED
+            && h5t::H5Tget_size(native.0) == bytes.len()
+            && h5p::H5Pget_fill_value(creation.0, native.0, bytes.as_mut_ptr().cast()) >= 0
+    };
+    found.then(|| dtype.read(&bytes, cfg!(target_endian = "big")))
+}
+
+fn filters(creation: &Id) -> Option<Vec<Filter>> {
+    // SAFETY: under the lock, with an open property list.
+    let count = unsafe { h5p::H5Pget_nfilters(creation.0) };
+    let filter = |index| {
+        let (mut flags, mut len, mut parameters) = (0, 1, [0]);
+        let (values, no_name, no_config) =
+            (parameters.as_mut_ptr(), ptr::null_mut(), ptr::null_mut());
+        // SAFETY: under the lock; `parameters` has room for `len` values.
+        let id = unsafe {
+            h5p::H5Pget_filter2(
+                creation.0, index, &mut flags, &mut len, values, 0, no_name, no_config,
+            )
+        };
+        Some(Filter::new(id.try_into().ok()?, &parameters))
+    };
+    (0..u32::try_from(count).ok()?).map(filter).collect()
+}

@@ -1,0 +1,194 @@
+//! The library path: libnetcdf, through the `netcdf` crate. One lock covers all of its calls.
+
+mod libhdf5;
+
+use std::ops::Range;
+use std::path::Path;
+
+use netcdf::AttributeValue;
+use netcdf::types::{FloatType, IntType, NcVariableType};
+
+use super::NcFile;
+use super::header::{Attribute, Dimension, Format, Header, Route, Variable};
+use crate::error::catch_panic;
+use crate::{DType, Element, Error, Result};
+
+/// libnetcdf's code for any failure inside HDF5.
+const NC_EHDFERR: i32 = -101;
+
+/// Every variable gets the library route, for `reason`.
+pub(super) fn read_header(
+    path: &Path,
+    absolute: &Path,
+    format: Format,
+    reason: &str,
+) -> Result<Header> {
+    let mut variables = Vec::new();
+    call(path, "its header", || {
+        let file = netcdf::open(absolute)?;
+        for variable in file.variables() {
+            variables.push(describe(&variable, "", reason)?);
+        }
+        file.root().map_or(Ok(()), |root| describe_groups(&root, "", reason, &mut variables))
+    })?;
+    if format == Format::Netcdf4 {
+        libhdf5::add_storage(absolute, &mut variables).ok_or_else(|| {
+            Error::unsupported(path, "libhdf5 cannot tell how its variables are stored")
+        })?;
+    }
+    Ok(Header { format, variables })
+}
+
+fn describe_groups(
+    parent: &netcdf::Group<'_>,
+    prefix: &str,
+    reason: &str,
+    variables: &mut Vec<Variable>,
+) -> netcdf::Result<()> {
+    for group in parent.groups() {
+        let prefix = format!("{prefix}{}/", group.name());
+        for variable in group.variables() {
+            variables.push(describe(&variable, &prefix, reason)?);
+        }
+        describe_groups(&group, &prefix, reason, variables)?;
+    }
+    Ok(())
+}
+
+fn describe(
+    variable: &netcdf::Variable<'_>,
+    prefix: &str,
+    reason: &str,
+) -> netcdf::Result<Variable> {
+    let dimensions: Vec<Dimension> = variable
+        .dimensions()
+        .iter()
+        .map(|d| Dimension { name: d.name(), len: d.len(), unlimited: d.is_unlimited() })
+        .collect();
+    let mut attributes = Vec::new();
+    for attribute in variable.attributes() {
+        match attribute.value() {
+            Ok(value) => attributes.push((attribute.name().to_owned(), convert(value))),
+            Err(netcdf::Error::TypeUnknown(_)) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(Variable {
+        name: format!("{prefix}{}", variable.name()),
+        extent: dimensions.iter().map(|dimension| dimension.len).collect(),
+        dimensions,
+        dtype: numeric_type(&variable.vartype()),
+        attributes,
+        stored_fill: None,
+        chunks: variable.chunking()?.filter(|shape| !shape.contains(&0)),
+        filters: Vec::new(),
+        route: Route::Library { reason: reason.into() },
+    })
+}
+
+fn numeric_type(kind: &NcVariableType) -> Option<DType> {
+    Some(match kind {
+        NcVariableType::Int(IntType::I8) => DType::I8,
+        NcVariableType::Int(IntType::U8) => DType::U8,
+        NcVariableType::Int(IntType::I16) => DType::I16,
+        NcVariableType::Int(IntType::U16) => DType::U16,
+        NcVariableType::Int(IntType::I32) => DType::I32,
+        NcVariableType::Int(IntType::U32) => DType::U32,
+        NcVariableType::Int(IntType::I64) => DType::I64,
+        NcVariableType::Int(IntType::U64) => DType::U64,
+        NcVariableType::Float(FloatType::F32) => DType::F32,
+        NcVariableType::Float(FloatType::F64) => DType::F64,
+        _ => return None,
+    })
+}
+
+fn convert(value: AttributeValue) -> Attribute {
+    fn numbers<T: Element>(values: &[T]) -> Attribute {
+        Attribute::from_number_bytes(
+            T::DTYPE,
+            bytemuck::cast_slice(values),
+            cfg!(target_endian = "big"),
+        )
+    }
+    macro_rules! one_or_many {
+        ($($one:ident $many:ident),*) => {
+            match value {
+                AttributeValue::Str(text) => Attribute::Text(text),
+                AttributeValue::Strs(texts) => Attribute::Text(texts.join(" ")),
+                $(AttributeValue::$one(value) => numbers(&[value]),
+                AttributeValue::$many(values) => numbers(&values),)*
+            }
+        };
+    }
+    one_or_many!(
+        Schar Schars, Uchar Uchars, Short Shorts, Ushort Ushorts, Int Ints, Uint Uints,
+        Longlong Longlongs, Ulonglong Ulonglongs, Float Floats, Double Doubles
+    )
+}
+
+/// A file that libnetcdf has open.
+pub(super) struct LibraryFile(netcdf::File);
+
+impl LibraryFile {
+    pub fn open(file: &NcFile, variable: &Variable) -> Result<Self> {
+        if let Some(filter) =
+            variable.filters.iter().find(|filter| !libhdf5::has_filter(filter.id()))
+        {
+            let fault = format!(
+                "{} uses the {filter} filter, which this libnetcdf lacks; point HDF5_PLUGIN_PATH \
+                 at a plugin for it, or rewrite the file with deflate",
+                variable.name
+            );
+            return Err(Error::unsupported(&file.path, fault));
+        }
+        call(&file.path, "its header", || netcdf::open(&file.absolute).map(Self))
+    }
+
+    /// Reads a box of the stored type, in native byte order.
+    pub fn read(
+        &self,
+        path: &Path,
+        variable: &Variable,
+        ranges: &[Range<usize>],
+        out: &mut [u8],
+    ) -> Result<()> {
+        // A variable written without fill leaves its unwritten parts of `out` as they are.
+        if let Some(dtype) = variable.dtype {
+            let fill = variable.fill_bytes(dtype, cfg!(target_endian = "big"));
+            out[..fill.len()].copy_from_slice(&fill);
+            let mut filled = fill.len();
+            while filled < out.len() {
+                let more = filled.min(out.len() - filled);
+                out.copy_within(..more, filled);
+                filled += more;
+            }
+        }
+        call(path, &variable.name, || {
+            let found = self.0.variable(&variable.name);
+            found
+                .ok_or_else(|| netcdf::Error::NotFound(variable.name.clone()))?
+                .get_raw_values_into(out, ranges)
+        })
+    }
+}
+
+/// Runs libnetcdf quietly. The `netcdf` crate reports some failures by panicking.
+fn call<T>(path: &Path, what: &str, work: impl FnOnce() -> netcdf::Result<T>) -> Result<T> {
+    libhdf5::silence_this_thread();
+    let cause = match catch_panic("the netcdf crate", || Ok(work())) {
+        Ok(Ok(value)) => return Ok(value),
+        Ok(Err(netcdf::Error::Netcdf(NC_EHDFERR))) => {
+            let fault = format!(
+                "libnetcdf cannot read {what} (HDF error); if the file is sound, another program \
+                 may have it open for writing, or this file system may need HDF5_USE_FILE_LOCKING=FALSE"
+            );
+            return Err(Error::damaged(path, fault));
+        }
+        Ok(Err(netcdf::Error::Netcdf(errno @ 1..))) => {
+            return Err(Error::io(path, std::io::Error::from_raw_os_error(errno)));
+        }
+        Ok(Err(error)) => error.to_string(),
+        Err(panic) => panic.to_string(),
+    };
+    Err(Error::unsupported(path, format!("libnetcdf cannot read {what}: {cause}")))
+}

@@ -1,0 +1,318 @@
+//! Planning: a pure function from a variable's layout and a selection to the pieces to fetch.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use super::filters::Filter;
+use super::selection::Selection;
+use crate::decode::{Block, BlockAxis, dense_strides};
+
+/// Unwanted bytes up to this many in a row cost less to read than to skip.
+pub(crate) const MAX_GAP: u64 = 4096;
+
+/// How a variable is stored.
+pub(super) struct Layout {
+    /// Bytes per element.
+    pub width: usize,
+    /// Beyond this, elements read as `fill`.
+    pub extent: Vec<usize>,
+    /// One element, in the stored byte order.
+    pub fill: Vec<u8>,
+    pub storage: Storage,
+}
+
+pub(super) enum Storage {
+    /// In the file from `offset` on; strides are in bytes.
+    Strided { offset: u64, strides: Vec<u64> },
+    /// In the header.
+    Inline(Vec<u8>),
+    /// Never written: every element is this one.
+    Constant(Vec<u8>),
+    Chunked {
+        shape: Vec<usize>,
+        filters: Vec<Filter>,
+        /// By the index of a chunk's first element.
+        table: HashMap<Vec<usize>, StoredChunk>,
+        /// Every element of a chunk that is not in the table.
+        unwritten: Vec<u8>,
+    },
+    /// Behind libnetcdf, which is best asked for whole chunks of this shape.
+    Library { chunks: Vec<usize> },
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct StoredChunk {
+    pub offset: u64,
+    pub len: usize,
+    /// Bit `i` is set if filter `i` was left out for this chunk.
+    pub skipped: u32,
+}
+
+/// Bytes that are fetched in one go, and the elements in them.
+#[derive(Debug)]
+pub(crate) struct Piece {
+    pub(super) fetch: Fetch,
+    /// How many bytes the fetch gives.
+    pub bytes: usize,
+    /// The wanted elements, from the start of those bytes.
+    pub block: Block,
+    /// Bytes from one byte of an element to the next: 1 unless they are still shuffled.
+    pub plane: u64,
+}
+
+#[cfg(feature = "testing")]
+impl Piece {
+    pub fn file_range(&self) -> Option<Range<u64>> {
+        match self.fetch {
+            Fetch::Range { offset } => Some(offset..offset + self.bytes as u64),
+            Fetch::Chunk { offset, len, .. } => Some(offset..offset + len as u64),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Fetch {
+    Range {
+        offset: u64,
+    },
+    /// Read `len` bytes and undo `filters`.
+    Chunk {
+        offset: u64,
+        len: usize,
+        filters: Vec<Filter>,
+    },
+    Given(Vec<u8>),
+    Hyperslab(Vec<Range<usize>>),
+}
+
+/// Pieces that hold each selected element once. Only a chunk or inline data exceeds `max_bytes`.
+pub(super) fn plan(layout: &Layout, selection: &Selection, max_bytes: usize) -> Vec<Piece> {
+    let mut planner =
+        Planner { width: layout.width as u64, max_bytes: max_bytes as u64, pieces: Vec::new() };
+    let mut stored = selection.clone();
+    for (axis, &extent) in layout.extent.iter().enumerate() {
+        let mut beyond = stored.clone();
+        beyond.narrow(axis, extent..usize::MAX);
+        if beyond.elements() > 0 {
+            planner.constant(&beyond, &layout.fill);
+        }
+        stored.narrow(axis, 0..extent);
+    }
+    if stored.elements() > 0 {
+        planner.stored(layout, &stored);
+    }
+    planner.pieces
+}
+
+struct Planner {
+    width: u64,
+    max_bytes: u64,
+    pieces: Vec<Piece>,
+}
+
+impl Planner {
+    fn stored(&mut self, layout: &Layout, selection: &Selection) {
+        let origin = vec![0; selection.slices.len()];
+        match &layout.storage {
+            Storage::Strided { offset, strides } => {
+                self.ranges(*offset, &block(selection, &origin, strides))
+            }
+            Storage::Constant(element) => self.constant(selection, element),
+            Storage::Inline(bytes) => {
+                let strides = dense_strides(&layout.extent, self.width);
+                self.given(block(selection, &origin, &strides), bytes);
+            }
+            Storage::Chunked { shape, filters, table, unwritten } => {
+                for_each_cell(selection, shape, 0, &mut |part| {
+                    let corner = part.slices.iter().zip(shape).map(|(s, len)| s.start / len * len);
+                    match table.get_key_value(&corner.collect::<Vec<_>>()) {
+                        Some((corner, chunk)) => self.chunk(part, corner, shape, filters, *chunk),
+                        None => self.constant(part, unwritten),
+                    }
+                });
+            }
+            Storage::Library { chunks } => {
+                let cell = self.hyperslab_shape(selection, chunks);
+                for_each_cell(selection, &cell, 0, &mut |part| self.hyperslab(part));
+            }
+        }
+    }
+
+    fn constant(&mut self, selection: &Selection, element: &[u8]) {
+        let rank = selection.slices.len();
+        self.given(block(selection, &vec![0; rank], &vec![0; rank]), element);
+    }
+
+    fn given(&mut self, block: Block, bytes: &[u8]) {
+        self.pieces.push(Piece {
+            fetch: Fetch::Given(bytes.to_vec()),
+            bytes: bytes.len(),
+            block,
+            plane: 1,
+        });
+    }
+
+    fn ranges(&mut self, offset: u64, block: &Block) {
+        for mut block in block.split(self.width, self.max_bytes, MAX_GAP) {
+            let fetch = Fetch::Range { offset: offset + std::mem::take(&mut block.source) };
+            self.pieces.push(Piece {
+                fetch,
+                bytes: block.span(self.width) as usize,
+                block,
+                plane: 1,
+            });
+        }
+    }
+
+    fn chunk(
+        &mut self,
+        part: &Selection,
+        corner: &[usize],
+        shape: &[usize],
+        filters: &[Filter],
+        chunk: StoredChunk,
+    ) {
+        let mut filters = chunk.applied(filters);
+        if filters.is_empty() {
+            return self
+                .ranges(chunk.offset, &block(part, corner, &dense_strides(shape, self.width)));
+        }
+        let elements: usize = shape.iter().product();
+        // A shuffle that is undone last is left to the decoder.
+        let (unit, plane) = match filters[0] == Filter::Shuffle(self.width as usize) {
+            true => {
+                filters.remove(0);
+                (1, elements as u64)
+            }
+            false => (self.width, 1),
+        };
+        let fetch = match filters.is_empty() {
+            true => Fetch::Range { offset: chunk.offset },
+            false => Fetch::Chunk { offset: chunk.offset, len: chunk.len, filters },
+        };
+        let block = block(part, corner, &dense_strides(shape, unit));
+        self.pieces.push(Piece { fetch, bytes: elements * self.width as usize, block, plane });
+    }
+
+    /// As many whole chunks as fit a piece, without reading skipped ones between them.
+    fn hyperslab_shape(&self, selection: &Selection, chunks: &[usize]) -> Vec<usize> {
+        let mut cell = chunks.to_vec();
+        for (axis, slice) in selection.slices.iter().enumerate().rev() {
+            if slice.stride > chunks[axis] && axis + 1 < chunks.len() {
+                break;
+            }
+            let bytes =
+                cell.iter().fold(self.width, |bytes, &len| bytes.saturating_mul(len as u64));
+            let wanted = slice.bounds().end.div_ceil(chunks[axis]);
+            let taken = wanted.min((self.max_bytes / bytes) as usize).max(1);
+            cell[axis] *= taken;
+            if taken < wanted {
+                break;
+            }
+        }
+        cell
+    }
+
+    fn hyperslab(&mut self, part: &Selection) {
+        let ranges: Vec<_> = part.slices.iter().map(|slice| slice.bounds()).collect();
+        let (corner, shape): (Vec<_>, Vec<_>) = ranges.iter().map(|r| (r.start, r.len())).unzip();
+        let block = block(part, &corner, &dense_strides(&shape, self.width));
+        let bytes = shape.iter().product::<usize>() * self.width as usize;
+        self.pieces.push(Piece { fetch: Fetch::Hyperslab(ranges), bytes, block, plane: 1 });
+    }
+}
+
+impl StoredChunk {
+    /// Those of the variable's `filters` that this chunk went through.
+    pub fn applied(&self, filters: &[Filter]) -> Vec<Filter> {
+        let applied = (0..u32::BITS).zip(filters).filter(|(bit, _)| self.skipped >> bit & 1 == 0);
+        applied.map(|(_, &filter)| filter).collect()
+    }
+}
+
+/// The selection within an array that starts at index `corner`.
+fn block(selection: &Selection, corner: &[usize], strides: &[u64]) -> Block {
+    let slices = || selection.slices.iter().zip(strides);
+    let source = slices().zip(corner).map(|((s, stride), at)| (s.start - at) as u64 * stride).sum();
+    let axes = slices().zip(&selection.target_strides).map(|((slice, stride), &target_stride)| {
+        BlockAxis {
+            count: slice.count as u64,
+            source_stride: slice.stride as u64 * stride,
+            target_stride,
+        }
+    });
+    Block::new(source, selection.target, axes)
+}
+
+/// Visits the part of `selection` in each cell that it touches, of a grid from `axis` inwards.
+fn for_each_cell(
+    selection: &Selection,
+    cell: &[usize],
+    axis: usize,
+    visit: &mut impl FnMut(&Selection),
+) {
+    let Some(&len) = cell.get(axis) else { return visit(selection) };
+    let slice = selection.slices[axis];
+    let mut position = 0;
+    while position < slice.count {
+        let start = slice.index(position) / len * len;
+        let mut part = selection.clone();
+        part.narrow(axis, start..start + len);
+        position += part.slices[axis].count;
+        for_each_cell(&part, cell, axis + 1, visit);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::format::Slice;
+
+    fn floats(extent: &[usize], storage: Storage) -> Layout {
+        Layout { width: 4, extent: extent.to_vec(), fill: vec![9; 4], storage }
+    }
+
+    fn fetches(layout: &Layout, selection: &Selection, max_bytes: usize) -> Vec<(Fetch, usize)> {
+        plan(layout, selection, max_bytes)
+            .into_iter()
+            .map(|piece| (piece.fetch, piece.bytes))
+            .collect()
+    }
+
+    #[test]
+    fn contiguous_data_is_read_in_pieces_of_the_size_asked_for() {
+        let layout = floats(&[5, 10], Storage::Strided { offset: 100, strides: vec![40, 4] });
+        let expected =
+            [(100, 96), (196, 96), (292, 8)].map(|(offset, n)| (Fetch::Range { offset }, n));
+        assert_eq!(fetches(&layout, &Selection::all(&[5, 10]), 96), expected);
+    }
+
+    #[test]
+    fn near_records_are_read_together_and_far_ones_apart() {
+        let count = |stride| {
+            let layout = floats(&[50], Storage::Strided { offset: 0, strides: vec![stride] });
+            plan(&layout, &Selection::all(&[50]), 1 << 20).len()
+        };
+        assert_eq!((count(200), count(10_000)), (1, 50));
+    }
+
+    #[test]
+    fn only_chunks_that_the_selection_touches_are_fetched() {
+        let chunk = |at: usize| (vec![at], StoredChunk { offset: at as u64, len: 3, skipped: 0 });
+        let (filters, table) =
+            (vec![Filter::Shuffle(4), Filter::Deflate], [0, 4, 8].map(chunk).into());
+        let layout = floats(
+            &[16],
+            Storage::Chunked { shape: vec![4], filters, table, unwritten: vec![7; 4] },
+        );
+        let selection = Selection { slices: vec![Slice::new(3, 4, 5)], ..Selection::all(&[4]) };
+        let inflate =
+            |offset| (Fetch::Chunk { offset, len: 3, filters: vec![Filter::Deflate] }, 16);
+        let (beyond, unwritten) = ((Fetch::Given(vec![9; 4]), 4), (Fetch::Given(vec![7; 4]), 4));
+        assert_eq!(
+            fetches(&layout, &selection, 1 << 20),
+            [beyond, inflate(0), inflate(8), unwritten]
+        );
+    }
+}

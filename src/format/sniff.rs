@@ -1,0 +1,57 @@
+//! Tells from its first bytes what a file is.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use super::header::Format;
+use crate::{Error, Result};
+
+const HDF5_SIGNATURE: &[u8; 8] = b"\x89HDF\r\n\x1a\n";
+
+/// What downloads named `.nc` turn out to be.
+const IMPOSTORS: [(&[u8], &str); 7] = [
+    (b"PK\x03\x04", "it is a zip archive; unpack it first"),
+    (b"\x1f\x8b", "it is compressed with gzip; unpack it first"),
+    (b"BZh", "it is compressed with bzip2; unpack it first"),
+    (b"GRIB", "it is GRIB; ask for NetCDF, or convert it"),
+    (b"\x0e\x03\x13\x01", "it is HDF4; convert it"),
+    (b"version https://git-lfs", "it is a Git LFS pointer; run `git lfs pull`"),
+    (b"<", "it is an HTML or XML page, such as a login form saved in place of the data"),
+];
+
+pub(super) fn sniff(path: &Path, file: &File, len: u64) -> Result<Format> {
+    let read = |bytes: &mut [u8], at| file.read_exact_at(bytes, at).map_err(|e| Error::io(path, e));
+    let mut start = vec![0; len.min(64) as usize];
+    read(&mut start, 0)?;
+    if let [b'C', b'D', b'F', version @ (1 | 2 | 5), ..] = start[..] {
+        return Ok(Format::Classic(version));
+    }
+    if start.starts_with(HDF5_SIGNATURE) {
+        return Ok(Format::Netcdf4);
+    }
+    let refuse = |found| Err(Error::NotNetcdf { path: path.into(), found });
+    // HDF5 may follow a user block of any content, whose size is a power of two from 512 on.
+    for at in (9..63).map(|power| 1 << power).take_while(|at| at + 8 <= len) {
+        let mut signature = [0; 8];
+        read(&mut signature, at)?;
+        if signature == *HDF5_SIGNATURE {
+            return Ok(Format::Netcdf4);
+        }
+    }
+    match IMPOSTORS.iter().find(|(magic, _)| start.trim_ascii_start().starts_with(magic)) {
+        Some((_, found)) => refuse(found),
+        None if len == 0 => refuse("it is empty"),
+        None => refuse("it starts with neither a CDF nor an HDF5 signature"),
+    }
+}
+
+/// Whether a file in a folder belongs to its series: by its name, or else by its first bytes.
+pub(crate) fn looks_like_netcdf(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    ["nc", "nc2", "nc3", "nc4", "cdf", "netcdf"].iter().any(|known| extension == *known)
+        || path.is_file()
+            && File::open(path).is_ok_and(|file| {
+                file.metadata().is_ok_and(|about| sniff(path, &file, about.len()).is_ok())
+            })
+}

@@ -1,0 +1,128 @@
+//! An open variable: plans a selection, and fetches the pieces from any thread.
+
+use std::fs::File;
+use std::io::ErrorKind;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::filters::Workspace;
+use super::header::{Route, Variable};
+use super::library::LibraryFile;
+use super::plan::{Fetch, Layout, Piece, Storage, plan};
+use super::{NcFile, Refusal, Selection, hdf5, unrecognised};
+use crate::decode::dense_strides;
+use crate::{Error, Result};
+
+pub(crate) struct Source {
+    file: Arc<NcFile>,
+    variable: usize,
+    descriptor: Arc<File>,
+    /// The open library file and the reason for it, on the library path.
+    library: Option<(LibraryFile, String)>,
+    big_endian: bool,
+}
+
+/// What one fetch took.
+#[derive(Default)]
+pub(crate) struct Cost {
+    pub reading: Duration,
+    pub inflating: Duration,
+    pub bytes_read: usize,
+    pub chunks_decoded: usize,
+}
+
+impl Source {
+    /// Opens a variable, and plans `selection` in pieces of about `max_bytes`.
+    pub fn open(
+        file: &Arc<NcFile>,
+        index: usize,
+        selection: &Selection,
+        max_bytes: usize,
+    ) -> Result<(Self, Vec<Piece>)> {
+        let variable = &file.header.variables[index];
+        let dtype = file.numeric_type(variable)?;
+        let (descriptor, len) = file.reopen(variable)?;
+        let located = match &variable.route {
+            Route::Classic { offset, record_stride } => {
+                let mut strides = dense_strides(&variable.extent, dtype.size() as u64);
+                strides.iter_mut().zip(record_stride).for_each(|(first, record)| *first = *record);
+                Ok((Storage::Strided { offset: *offset, strides }, true))
+            }
+            Route::Hdf5 { dataset } => {
+                hdf5::locate(&file.path, &descriptor, len, dataset, variable, selection)
+            }
+            Route::Library { reason } => unrecognised(reason),
+        };
+        let (storage, big_endian, library) = match located {
+            Ok((storage, big_endian)) => (storage, big_endian, None),
+            Err(Refusal::Fault(error)) => return Err(error),
+            Err(Refusal::Unrecognised(reason)) => {
+                file.allow_library(variable, &reason)?;
+                let chunks =
+                    variable.chunks.clone().unwrap_or_else(|| vec![1; variable.extent.len()]);
+                let library = LibraryFile::open(file, variable)?;
+                (Storage::Library { chunks }, cfg!(target_endian = "big"), Some((library, reason)))
+            }
+        };
+        let fill = variable.fill_bytes(dtype, big_endian);
+        let layout = Layout { width: dtype.size(), extent: variable.extent.clone(), fill, storage };
+        let source =
+            Self { file: Arc::clone(file), variable: index, descriptor, library, big_endian };
+        Ok((source, plan(&layout, selection, max_bytes)))
+    }
+
+    /// The byte order of what [`Self::fetch`] gives.
+    pub fn big_endian(&self) -> bool {
+        self.big_endian
+    }
+
+    /// Why libnetcdf does the reading, if it does.
+    pub fn library_reason(&self) -> Option<&str> {
+        self.library.as_ref().map(|(_, reason)| &**reason)
+    }
+
+    /// Fills `out`, which is `piece.bytes` long.
+    pub fn fetch(&self, piece: &Piece, out: &mut [u8], workspace: &mut Workspace) -> Result<Cost> {
+        let start = Instant::now();
+        match &piece.fetch {
+            Fetch::Given(bytes) => {
+                out.copy_from_slice(bytes);
+                return Ok(Cost::default());
+            }
+            Fetch::Range { offset } => self.read_at(out, *offset)?,
+            Fetch::Hyperslab(ranges) => {
+                let (library, _) =
+                    self.library.as_ref().expect("only the library path plans these");
+                library.read(&self.file.path, self.variable(), ranges, out)?;
+            }
+            Fetch::Chunk { offset, len, filters } => {
+                self.read_at(workspace.input(*len)?, *offset)?;
+                let reading = start.elapsed();
+                workspace.undo(filters, *len, out, |fault| {
+                    let chunk = format!("the chunk of {} at byte {offset}", self.variable().name);
+                    Error::damaged(&self.file.path, format!("{chunk}: {fault}"))
+                })?;
+                let inflating = start.elapsed() - reading;
+                return Ok(Cost { reading, inflating, bytes_read: *len, chunks_decoded: 1 });
+            }
+        }
+        Ok(Cost { reading: start.elapsed(), bytes_read: out.len(), ..Cost::default() })
+    }
+
+    fn variable(&self) -> &Variable {
+        &self.file.header.variables[self.variable]
+    }
+
+    fn read_at(&self, out: &mut [u8], offset: u64) -> Result<()> {
+        let (path, expected) = (&self.file.path, offset + out.len() as u64);
+        self.descriptor.read_exact_at(out, offset).map_err(|cause| {
+            match self.descriptor.metadata() {
+                Ok(about) if cause.kind() == ErrorKind::UnexpectedEof => {
+                    Error::Truncated { path: path.clone(), expected, actual: about.len() }
+                }
+                _ => Error::io(path, cause),
+            }
+        })
+    }
+}

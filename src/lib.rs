@@ -1,0 +1,71 @@
+//! Streams NetCDF climate data into GPU memory ahead of the code that needs it.
+//!
+//! Open a [`Series`] of files, build a [`GpuBuffer`] over it, and start loads into its slots.
+//! Each load is read, uploaded and decoded in the background; [`GpuBuffer::handle`] waits for one.
+//!
+//! ```
+//! use ncfeed::{GpuBuffer, Series};
+//!
+//! let series = Series::open("data/storm")?;
+//! let buffer = GpuBuffer::builder(&series).variables(["T"]).slots(2).build()?;
+//! let stream = buffer.device().stream()?;
+//! let files = series.paths().len();
+//!
+//! buffer.load_file(0, 0)?;
+//! for file in 0..files {
+//!     if file + 1 < files {
+//!         buffer.load_file(file + 1, (file + 1) % 2)?; // loads while this file is in use
+//!     }
+//!     let handle = buffer.handle(file % 2)?;
+//!     handle.field("T")?.on::<f32, _>(&stream, |view| {
+//!         // Queue kernels on `stream` that read `view.ptr()`.
+//!         assert_eq!(view.shape().len(), 4); // steps, lev, lat, lon
+//!     })?;
+//! }
+//! # Ok::<(), ncfeed::Error>(())
+//! ```
+//!
+//! # Features
+//!
+//! | feature | what it adds |
+//! |---|---|
+//! | `cuda` | the CUDA back end; without it, frames are delivered in host memory |
+//! | `static` | libnetcdf and HDF5, built from source and linked in |
+//! | `cli` (default) | the `ncfeed` command |
+
+#[cfg(not(all(unix, target_pointer_width = "64")))]
+compile_error!("ncfeed needs a 64-bit Unix system");
+
+// Each layer imports only those below it.
+pub mod ops;
+
+mod buffer;
+
+mod load;
+
+mod dataset;
+
+mod format;
+
+mod device;
+
+mod decode;
+
+mod error;
+
+#[cfg(feature = "testing")]
+#[doc(hidden)]
+pub mod testing;
+
+pub use buffer::{Axis, DataHandle, Field, GpuBuffer, GpuBufferBuilder, Size, Ticket};
+pub use dataset::{Channel, Series, SeriesBuilder, StepDim, Steps, Time, VariableInfo};
+pub use decode::{Bf16, DType, Element, F16, Output};
+pub use device::{AsStream, Device, RawStream, Stream, View};
+pub use error::{Error, Result};
+pub use format::{Reader, Span};
+pub use load::Metrics;
+
+/// The README's examples are run as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

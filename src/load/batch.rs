@@ -1,0 +1,180 @@
+//! A batch: one staging buffer of pieces, one copy, one kernel launch.
+//!
+//! The tables go up with the bytes:
+//!
+//! ```text
+//! | piece | piece | ... | overflow flag | missing values | tiles |
+//! ```
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use bytemuck::cast_slice;
+use crossbeam_channel::{Receiver, Sender};
+
+use super::kernel::{DecodeKernel, Tables, number_groups};
+use super::queue::Opened;
+use super::{Counter, Counters, Pipeline};
+use crate::decode::{Block, Tile};
+use crate::device::{Staging, Timer};
+use crate::error::catch_panic;
+use crate::{Error, Result, Stream};
+
+/// Pieces and tables start on multiples of this, so that elements can be loaded whole.
+const ALIGNMENT: usize = 16;
+const FLAG_BYTES: usize = 8;
+
+/// Fills staging buffers for one share, and sends each off when it is full.
+pub(super) struct Batcher<'a> {
+    pipeline: &'a Pipeline,
+    opened: &'a Arc<Opened>,
+    launched: &'a Sender<Launched>,
+    staging: Option<Staging>,
+    /// Bytes of pieces in `staging`.
+    used: usize,
+    tiles: Vec<Tile>,
+}
+
+/// A batch that is on a stream. It holds everything that the stream touches.
+pub(super) struct Launched {
+    staging: Staging,
+    timer: Timer,
+    flag_at: usize,
+    elements: u64,
+    opened: Arc<Opened>,
+}
+
+impl<'a> Batcher<'a> {
+    pub fn new(
+        pipeline: &'a Pipeline,
+        opened: &'a Arc<Opened>,
+        launched: &'a Sender<Launched>,
+    ) -> Self {
+        Self { pipeline, opened, launched, staging: None, used: 0, tiles: Vec::new() }
+    }
+
+    /// Whether an empty batch has room for `bytes` bytes that hold `block`.
+    pub fn can_hold(&self, bytes: usize, block: &Block) -> bool {
+        self.fits(bytes, block.tile_parts().len())
+    }
+
+    fn fits(&self, bytes: usize, tiles: usize) -> bool {
+        let tables = FLAG_BYTES
+            + size_of_val(self.opened.share.part.recipe.missing())
+            + tiles * size_of::<Tile>();
+        bytes.next_multiple_of(ALIGNMENT) + tables <= self.pipeline.staging.capacity()
+    }
+
+    /// Adds `bytes` bytes, which `fill` writes and in which `block` lies.
+    pub fn add(
+        &mut self,
+        bytes: usize,
+        block: &Block,
+        plane: u64,
+        fill: impl FnOnce(&mut [u8]) -> Result<()>,
+    ) -> Result<()> {
+        let tiles = block.tile_parts().len();
+        if !self.fits(self.used + bytes, self.tiles.len() + tiles) {
+            self.flush()?;
+        }
+        if !self.fits(bytes, tiles) {
+            let what = format!("{}: a batch with its missing values", self.opened.share.describe());
+            let limit = self.pipeline.staging.capacity() as u64;
+            let needed = (bytes + size_of_val(self.opened.share.part.recipe.missing())) as u64;
+            return Err(Error::OverBudget { what, needed, limit, mend: "load it raw" });
+        }
+        let staging = self.staging.get_or_insert_with(|| {
+            let start = Instant::now();
+            let staging = self.pipeline.staging.take();
+            self.pipeline.counters.add_time(Counter::AwaitingStaging, start.elapsed());
+            staging
+        });
+        fill(&mut staging.host().bytes()[self.used..][..bytes])?;
+        self.tiles.extend(block.tiles(self.used as u64, plane));
+        self.used += bytes.next_multiple_of(ALIGNMENT);
+        Ok(())
+    }
+
+    /// Sends off what has been added.
+    pub fn flush(&mut self) -> Result<()> {
+        let Some(mut staging) = self.staging.take() else { return Ok(()) };
+        let (flag_at, mut tiles) =
+            (std::mem::take(&mut self.used), std::mem::take(&mut self.tiles));
+        let groups = number_groups(&mut tiles);
+        let share = &self.opened.share;
+        let mut end = flag_at;
+        let [_, missing_at, tiles_at] =
+            [&[0; FLAG_BYTES], cast_slice(share.part.recipe.missing()), cast_slice(&tiles)].map(
+                |table: &[u8]| {
+                    staging.host().bytes()[end..][..table.len()].copy_from_slice(table);
+                    end += table.len();
+                    end - table.len()
+                },
+            );
+
+        let (host, landing) = (staging.host().address(), staging.landing());
+        let tables = Tables {
+            base: landing.unwrap_or(host),
+            flag_at,
+            missing_at,
+            tiles_at,
+            tiles: tiles.len(),
+            groups,
+        };
+        let kernel = DecodeKernel::new(share, self.opened.source.big_endian(), &tables);
+        let enqueue = |stream: &Stream| {
+            let mut timer = Timer::start(stream)?;
+            // SAFETY: `Launched` keeps the staging buffer and the load's target until the timer's
+            // last mark has fired, and no other batch has these elements of the target.
+            unsafe {
+                landing.map_or(Ok(()), |landing| stream.queue().upload(landing, host, end))?;
+                timer.lap(stream)?;
+                stream.queue().launch(Box::new(kernel))?;
+                if let Some(landing) = landing.filter(|_| share.part.recipe.narrows()) {
+                    stream.queue().download(host + flag_at, landing + flag_at, FLAG_BYTES)?;
+                }
+            }
+            timer.lap(stream).map(|()| timer)
+        };
+        let stream = self.pipeline.stream();
+        // What was queued before a failure still uses the staging buffer.
+        let timer =
+            catch_panic("a reader", || enqueue(&stream)).inspect_err(|_| stream.queue().drain())?;
+        drop(stream);
+
+        self.pipeline.counters.add(Counter::BytesUploaded, end);
+        let elements = tiles.iter().map(Tile::elements).sum();
+        let batch = Launched { staging, timer, flag_at, elements, opened: Arc::clone(self.opened) };
+        if let Err(unsent) = self.launched.send(batch) {
+            unsent.into_inner().finish(&self.pipeline.counters);
+        }
+        Ok(())
+    }
+}
+
+/// The completion thread. Batches end in about the order they began, so it waits for each in turn.
+pub(super) fn complete(in_flight: &Receiver<Launched>, counters: &Counters) {
+    in_flight.iter().for_each(|batch| batch.finish(counters));
+}
+
+impl Launched {
+    fn finish(mut self, counters: &Counters) {
+        let share = &self.opened.share;
+        let outcome = catch_panic("the completion thread", || {
+            let phases = self.timer.wait()?;
+            counters.add_time(Counter::Uploading, phases[0]);
+            counters.add_time(Counter::Decoding, phases[1]);
+            if self.staging.host().bytes()[self.flag_at..][..FLAG_BYTES] != [0; FLAG_BYTES] {
+                share.warnings.overflow.call_once(|| {
+                    let (what, output) = (share.describe(), share.part.recipe.output);
+                    log::warn!("{what} has values too large for {output}; they became infinite");
+                });
+            }
+            Ok(())
+        });
+        match outcome {
+            Ok(()) => share.load.wrote(self.elements),
+            Err(error) => share.load.fail(error),
+        }
+    }
+}

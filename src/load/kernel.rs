@@ -1,0 +1,126 @@
+//! The launch of the decode kernel on one batch.
+
+use std::slice;
+use std::sync::Arc;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::progress::Share;
+use crate::decode::cpu::{self, Target};
+use crate::decode::{Recipe, Tile};
+use crate::device::Kernel;
+
+/// Elements for each group of threads: `DECODE_GROUP_ELEMENTS` in kernels/decode.cuh.
+const GROUP_ELEMENTS: u64 = 2048;
+
+/// Gives each tile its first group, and returns how many groups there are.
+pub(super) fn number_groups(tiles: &mut [Tile]) -> u32 {
+    let mut groups = 0;
+    for tile in tiles {
+        tile.first_group = groups;
+        groups += tile.elements().div_ceil(GROUP_ELEMENTS);
+    }
+    groups.try_into().expect("a batch fits its slot, and no device holds 2^43 elements")
+}
+
+/// Where a batch lies, as the kernel sees it. Offsets are from `base`, where the pieces start.
+pub(super) struct Tables {
+    pub base: usize,
+    pub flag_at: usize,
+    pub missing_at: usize,
+    pub tiles_at: usize,
+    pub tiles: usize,
+    pub groups: u32,
+}
+
+/// `DecodeArgs` in kernels/decode.cuh.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Args {
+    source: u64,
+    target: u64,
+    tiles: u64,
+    missing: u64,
+    overflowed: u64,
+    low: u64,
+    high: u64,
+    scale: f64,
+    offset: f64,
+    tile_count: u32,
+    missing_count: u32,
+    stored: u32,
+    output: u32,
+    /// 0 copies, 1 computes in `f32`, 2 in `f64`.
+    arithmetic: u32,
+    big_endian: u32,
+}
+
+const _: () = assert!(size_of::<Args>() == 96 && size_of::<Tile>() == 112);
+
+pub(super) struct DecodeKernel {
+    args: Args,
+    groups: u32,
+    recipe: Arc<Recipe>,
+    target_len: usize,
+}
+
+impl DecodeKernel {
+    pub fn new(share: &Share, big_endian: bool, tables: &Tables) -> Self {
+        let (recipe, target) = (Arc::clone(&share.part.recipe), &share.load.target);
+        let mut args = Args {
+            source: tables.base as u64,
+            target: (target.address() + share.offset) as u64,
+            tiles: (tables.base + tables.tiles_at) as u64,
+            missing: (tables.base + tables.missing_at) as u64,
+            overflowed: (tables.base + tables.flag_at) as u64,
+            tile_count: tables.tiles as u32,
+            missing_count: recipe.missing().len() as u32,
+            stored: recipe.stored as u32,
+            output: recipe.output as u32,
+            big_endian: big_endian.into(),
+            ..Args::zeroed()
+        };
+        if let Some(unpacking) = &recipe.unpacking {
+            (args.low, args.high) = (unpacking.low, unpacking.high);
+            (args.scale, args.offset) = (unpacking.scale, unpacking.offset);
+            args.arithmetic = 1 + u32::from(unpacking.wide);
+        }
+        Self { args, groups: tables.groups, recipe, target_len: target.len() - share.offset }
+    }
+}
+
+impl Kernel for DecodeKernel {
+    fn name(&self) -> &'static str {
+        "decode"
+    }
+
+    fn groups(&self) -> u32 {
+        self.groups
+    }
+
+    fn args(&self) -> &[u8] {
+        bytemuck::bytes_of(&self.args)
+    }
+
+    unsafe fn run_on_host(&self) {
+        let args = &self.args;
+        // SAFETY: the caller keeps the batch and the target alive, and the tiles' elements ours.
+        // The pieces end where the flag starts, and the tables are aligned.
+        unsafe {
+            let source = slice::from_raw_parts(
+                args.source as *const u8,
+                (args.overflowed - args.source) as usize,
+            );
+            let tiles = slice::from_raw_parts(args.tiles as *const Tile, args.tile_count as usize);
+            let mut target = Target::shared(args.target as *mut u8, self.target_len);
+            let overflowed = cpu::decode(
+                &self.recipe,
+                args.big_endian != 0,
+                source,
+                tiles.iter().copied(),
+                &mut target,
+            );
+            (args.overflowed as *mut u32).write(overflowed.into());
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Counts work and time, stage by stage.
+
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use crate::format::Cost;
+
+/// Times are in nanoseconds.
+#[derive(Clone, Copy)]
+pub(crate) enum Counter {
+    Loads,
+    BytesDelivered,
+    BytesRead,
+    BytesUploaded,
+    ChunksDecoded,
+    LibraryOpens,
+    PinnedBytes,
+    DeviceBytes,
+    Planning,
+    Reading,
+    Inflating,
+    AwaitingStaging,
+    Uploading,
+    Decoding,
+    Blocked,
+}
+
+const COUNTERS: usize = Counter::Blocked as usize + 1;
+
+#[derive(Default)]
+pub(crate) struct Counters([AtomicU64; COUNTERS]);
+
+impl Counters {
+    pub fn add(&self, counter: Counter, amount: usize) {
+        self.0[counter as usize].fetch_add(amount as u64, Ordering::Relaxed);
+    }
+
+    pub fn add_time(&self, counter: Counter, time: Duration) {
+        self.0[counter as usize].fetch_add(time.as_nanos() as u64, Ordering::Relaxed);
+    }
+
+    pub fn add_cost(&self, cost: &Cost) {
+        self.add_time(Counter::Reading, cost.reading);
+        self.add_time(Counter::Inflating, cost.inflating);
+        self.add(Counter::BytesRead, cost.bytes_read);
+        self.add(Counter::ChunksDecoded, cost.chunks_decoded);
+    }
+
+    pub fn snapshot(&self) -> Metrics {
+        Metrics(self.0.each_ref().map(|counter| counter.load(Ordering::Relaxed)))
+    }
+}
+
+/// What a buffer has done since it was built. It prints as one line.
+///
+/// A stage's time is summed over threads and streams, so it can exceed the time that has passed.
+#[derive(Clone)]
+pub struct Metrics([u64; COUNTERS]);
+
+macro_rules! getters {
+    ($output:ty, $convert:expr; $($(#[$doc:meta])* $name:ident = $counter:ident;)*) => {$(
+        $(#[$doc])*
+        pub fn $name(&self) -> $output {
+            $convert(self.0[Counter::$counter as usize])
+        }
+    )*};
+}
+
+impl Metrics {
+    getters! {
+        u64, u64::from;
+        /// Loads that became valid.
+        loads = Loads;
+        /// Bytes of frames in those loads.
+        bytes_delivered = BytesDelivered;
+        /// Bytes read from files. On the library path, bytes that libnetcdf gave.
+        bytes_read = BytesRead;
+        /// Bytes that went through staging, tables included.
+        bytes_uploaded = BytesUploaded;
+        /// Chunks whose filters the direct path undid.
+        chunks_decoded = ChunksDecoded;
+        /// Files that loads opened through libnetcdf.
+        library_opens = LibraryOpens;
+        /// Pinned host memory that staging holds.
+        pinned_bytes = PinnedBytes;
+        /// Device memory that the ring and staging hold.
+        device_bytes = DeviceBytes;
+    }
+
+    getters! {
+        Duration, Duration::from_nanos;
+        /// Opening files and reading chunk tables.
+        planning = Planning;
+        /// Reading files. On the library path this includes inflating, and waiting for the lock.
+        reading = Reading;
+        /// Decompressing and verifying chunks.
+        inflating = Inflating;
+        /// Readers waiting for a staging buffer, because the bus or the decoder is behind.
+        awaiting_staging = AwaitingStaging;
+        /// Copying to the device, or queueing for the bus.
+        uploading = Uploading;
+        /// In the decode kernel.
+        decoding = Decoding;
+        /// Callers waiting for a slot.
+        blocked = Blocked;
+    }
+}
+
+impl fmt::Display for Metrics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [delivered, read] =
+            [self.bytes_delivered(), self.bytes_read()].map(|bytes| bytes as f64 / 1e6);
+        write!(f, "{} loads gave {delivered:.1} MB from {read:.1} MB read; ", self.loads())?;
+        write!(
+            f,
+            "plan {:.1?}, read {:.1?}, inflate {:.1?}, ",
+            self.planning(),
+            self.reading(),
+            self.inflating()
+        )?;
+        write!(
+            f,
+            "wait for staging {:.1?}, upload {:.1?}, ",
+            self.awaiting_staging(),
+            self.uploading()
+        )?;
+        write!(f, "decode {:.1?}; callers blocked {:.1?}", self.decoding(), self.blocked())
+    }
+}
+
+impl fmt::Debug for Metrics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Metrics({self})")
+    }
+}

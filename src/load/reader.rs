@@ -1,0 +1,130 @@
+//! A reader thread: opens and plans files, and reads pieces into batches.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use crossbeam_channel::Sender;
+
+use super::batch::{Batcher, Launched};
+use super::progress::Share;
+use super::queue::{Opened, Task};
+use super::{Counter, Pipeline};
+use crate::error::catch_panic;
+use crate::format::{MAX_GAP, Piece, Source, Workspace, grow};
+use crate::{Reader, Result};
+
+/// What a reader keeps from task to task.
+#[derive(Default)]
+struct Scratch {
+    workspace: Workspace,
+    /// For a chunk that is larger than a staging buffer.
+    oversize: Vec<u8>,
+}
+
+pub(super) fn serve(pipeline: &Pipeline, launched: &Sender<Launched>) {
+    let mut scratch = Scratch::default();
+    while let Some(task) = pipeline.queue.pop() {
+        let load = match &task {
+            Task::Open(share) => Arc::clone(&share.load),
+            Task::Read(opened, _) => Arc::clone(&opened.share.load),
+        };
+        if load.cancel.is_cancelled() {
+            continue;
+        }
+        let outcome = catch_panic("a reader", || match task {
+            Task::Open(share) => open(pipeline, share),
+            Task::Read(opened, pieces) => {
+                let mut batcher = Batcher::new(pipeline, &opened, launched);
+                for piece in pieces.iter().take_while(|_| !load.cancel.is_cancelled()) {
+                    read(pipeline, &opened, piece, &mut batcher, &mut scratch)?;
+                }
+                batcher.flush()
+            }
+        });
+        outcome.unwrap_or_else(|error| load.fail(error));
+    }
+}
+
+fn open(pipeline: &Pipeline, share: Share) -> Result<()> {
+    let start = Instant::now();
+    let part = &share.part;
+    let stored_bytes = part.selection.elements() as usize * part.recipe.stored.size();
+    let batch_bytes = pipeline.sizing.batch_bytes(stored_bytes);
+    let (source, pieces) = Source::open(&part.file, part.variable, &part.selection, batch_bytes)?;
+    if let Some(reason) = source.library_reason() {
+        pipeline.counters.add(Counter::LibraryOpens, 1);
+        let level =
+            if part.file.reader == Reader::Library { log::Level::Info } else { log::Level::Warn };
+        share.warnings.library_path.call_once(|| {
+            log::log!(
+                level,
+                "{} is read by libnetcdf, on one core, because {reason}",
+                share.describe()
+            );
+        });
+    }
+
+    let opened = Arc::new(Opened { source, share });
+    let mut tasks: Vec<Task> = Vec::new();
+    let mut room = 0;
+    for piece in pieces {
+        match tasks.last_mut() {
+            Some(Task::Read(_, pieces)) if piece.bytes <= room => {
+                room -= piece.bytes;
+                pieces.push(piece);
+            }
+            _ => {
+                room = batch_bytes.saturating_sub(piece.bytes);
+                tasks.push(Task::Read(Arc::clone(&opened), vec![piece]));
+            }
+        }
+    }
+    pipeline.counters.add_time(Counter::Planning, start.elapsed());
+    pipeline.queue.push(tasks);
+    Ok(())
+}
+
+fn read(
+    pipeline: &Pipeline,
+    opened: &Opened,
+    piece: &Piece,
+    batcher: &mut Batcher<'_>,
+    scratch: &mut Scratch,
+) -> Result<()> {
+    let Scratch { workspace, oversize } = scratch;
+    let mut fetch = |out: &mut [u8]| {
+        #[cfg(feature = "testing")]
+        if let Some(seam) = &pipeline.seam {
+            seam.before_read(&opened.share.part, &opened.share.load.cancel)?;
+        }
+        let cost = opened.source.fetch(piece, out, workspace)?;
+        pipeline.counters.add_cost(&cost);
+        Ok(())
+    };
+    if batcher.can_hold(piece.bytes, &piece.block) {
+        return batcher.add(piece.bytes, &piece.block, piece.plane, fetch);
+    }
+
+    // Too large for staging: decompress it aside, and send it up in parts. A shuffled part is one
+    // range out of each plane.
+    let whole = grow(oversize, piece.bytes)?;
+    fetch(whole)?;
+    let width = opened.share.part.recipe.stored.size();
+    let planes = if piece.plane == 1 { 1 } else { width };
+    let unit = (width / planes) as u64;
+    let max_span = (pipeline.sizing.batch_bytes(usize::MAX) / planes) as u64;
+    for part in piece.block.split(unit, max_span, MAX_GAP) {
+        for mut part in part.tile_parts() {
+            let (start, span) =
+                (std::mem::take(&mut part.source) as usize, part.span(unit) as usize);
+            let plane = if planes == 1 { 1 } else { span as u64 };
+            batcher.add(span * planes, &part, plane, |out| {
+                for (k, range) in out.chunks_exact_mut(span).enumerate() {
+                    range.copy_from_slice(&whole[start + k * piece.plane as usize..][..span]);
+                }
+                Ok(())
+            })?;
+        }
+    }
+    Ok(())
+}

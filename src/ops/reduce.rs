@@ -1,0 +1,289 @@
+//! The minimum, mean, maximum and missing count of each frame.
+
+use std::{fmt, slice};
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::device::{GROUP_THREADS, HostMemory, Kernel, Memory};
+use crate::{DType, Element, Error, Field, Result, Stream};
+
+/// Elements for each group of threads: `REDUCE_SEGMENT` in kernels/reduce.cuh.
+const SEGMENT: usize = 32768;
+
+/// Statistics of one frame. NaN counts as missing, and is left out of the rest.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Summary {
+    total: Partial,
+    elements: u64,
+}
+
+impl Summary {
+    /// The least value, unless all are missing.
+    pub fn min(&self) -> Option<f64> {
+        self.mean().map(|_| self.total.min)
+    }
+
+    /// The greatest value, unless all are missing.
+    pub fn max(&self) -> Option<f64> {
+        self.mean().map(|_| self.total.max)
+    }
+
+    /// The unweighted mean, unless all values are missing.
+    pub fn mean(&self) -> Option<f64> {
+        let present = self.elements - self.total.missing;
+        (present > 0).then(|| self.total.sum / present as f64)
+    }
+
+    /// The sum, accumulated in `f64`.
+    pub fn sum(&self) -> f64 {
+        self.total.sum
+    }
+
+    /// How many values are missing.
+    pub fn missing(&self) -> u64 {
+        self.total.missing
+    }
+}
+
+/// Summarises `f32` and `f64` fields on a stream. Keep one: it reuses its memory.
+///
+/// ```
+/// # use ncfeed::{GpuBuffer, Series, ops::Reducer};
+/// # let buffer = GpuBuffer::builder(&Series::open("data/storm")?).variables(["T"]).build()?;
+/// let mut reducer = Reducer::new(buffer.device().stream()?);
+/// let handle = buffer.load_file(0, 0)?.handle()?;
+/// reducer.start(&handle.field("T")?)?;
+/// drop(handle); // the slot may be loaded again at once
+/// for summary in reducer.finish()? {
+///     assert!(summary.min() < summary.max());
+/// }
+/// # Ok::<(), ncfeed::Error>(())
+/// ```
+pub struct Reducer {
+    stream: Stream,
+    /// Where the kernel writes, and where that is copied to.
+    partials: Option<(Memory, HostMemory)>,
+    /// The steps and the frame length of the reduction that was started.
+    started: Option<(usize, usize)>,
+}
+
+impl Reducer {
+    /// A reducer that runs on `stream`.
+    pub fn new(stream: Stream) -> Self {
+        Self { stream, partials: None, started: None }
+    }
+
+    /// The stream that it runs on.
+    pub fn stream(&self) -> &Stream {
+        &self.stream
+    }
+
+    /// Queues the reduction of each frame of `field`, and returns without waiting for it.
+    /// The result of an earlier one that was not finished is lost.
+    pub fn start(&mut self, field: &Field<'_>) -> Result<()> {
+        self.started = None;
+        let (steps, frame_len) = (field.shape()[0], field.shape()[1..].iter().product::<usize>());
+        match field.dtype() {
+            DType::F64 => self.launch::<f64>(field, steps, frame_len)?,
+            _ => self.launch::<f32>(field, steps, frame_len)?,
+        }
+        self.started = Some((steps, frame_len));
+        Ok(())
+    }
+
+    fn launch<T: Element>(
+        &mut self,
+        field: &Field<'_>,
+        steps: usize,
+        frame_len: usize,
+    ) -> Result<()> {
+        let segments = frame_len.div_ceil(SEGMENT);
+        let too_many = |_| {
+            Error::InvalidArgument(format!("{} has too many steps to reduce at once", field.name()))
+        };
+        let groups = i32::try_from(steps * segments).map_err(too_many)? as u32;
+        let bytes = groups as usize * size_of::<Partial>();
+        let (on_device, on_host) = self.reserve(bytes)?;
+        let queue = self.stream.queue();
+        field.on::<T, _>(&self.stream, |view| {
+            if groups == 0 {
+                return Ok(());
+            }
+            let args = Args {
+                values: view.ptr() as u64,
+                partials: on_device as u64,
+                frame_len: frame_len as u64,
+                segments_per_frame: segments as u32,
+                dtype: T::DTYPE as u32,
+            };
+            // SAFETY: the field is lent to this stream, and the partials hold `groups` entries and
+            // are freed only after the stream has drained.
+            unsafe {
+                queue.launch(Box::new(ReduceKernel { args, groups }))?;
+                queue.download(on_host, on_device, bytes)
+            }
+        })?
+    }
+
+    /// The addresses of at least `bytes` of partials, on the device and on the host.
+    fn reserve(&mut self, bytes: usize) -> Result<(usize, usize)> {
+        if self.partials.as_ref().is_none_or(|(on_device, _)| on_device.len() < bytes) {
+            let (device, bytes) = (self.stream.device(), bytes.next_power_of_two());
+            let on_host =
+                HostMemory::pinned(device, bytes).or_else(|_| HostMemory::pageable(bytes))?;
+            let larger = (Memory::new(device, bytes)?, on_host);
+            if self.partials.is_some() {
+                self.stream.queue().drain();
+            }
+            self.partials = Some(larger);
+        }
+        Ok(self
+            .partials
+            .as_ref()
+            .map_or((0, 0), |(device, host)| (device.address(), host.address())))
+    }
+
+    /// Waits for the reduction that was started, and gives a summary for each step.
+    pub fn finish(&mut self) -> Result<Vec<Summary>> {
+        let (Some((steps, frame_len)), Some((_, on_host))) =
+            (self.started.take(), &mut self.partials)
+        else {
+            return Err(Error::InvalidArgument("no reduction was started".into()));
+        };
+        self.stream.synchronize()?;
+        let segments = frame_len.div_ceil(SEGMENT);
+        let partials: &[Partial] =
+            bytemuck::cast_slice(&on_host.bytes()[..steps * segments * size_of::<Partial>()]);
+        let summary = |step: usize| {
+            let total = partials[step * segments..][..segments]
+                .iter()
+                .copied()
+                .fold(Partial::EMPTY, Partial::join);
+            Summary { total, elements: frame_len as u64 }
+        };
+        Ok((0..steps).map(summary).collect())
+    }
+}
+
+impl Drop for Reducer {
+    fn drop(&mut self) {
+        self.stream.queue().drain();
+    }
+}
+
+impl fmt::Debug for Reducer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Reducer").field(&self.stream).finish()
+    }
+}
+
+/// `Partial` in kernels/reduce.cuh.
+#[derive(Debug, Clone, Copy, PartialEq, Pod, Zeroable)]
+#[repr(C)]
+struct Partial {
+    min: f64,
+    max: f64,
+    sum: f64,
+    missing: u64,
+}
+
+impl Partial {
+    const EMPTY: Self = Self { min: f64::INFINITY, max: f64::NEG_INFINITY, sum: 0.0, missing: 0 };
+
+    fn join(self, other: Self) -> Self {
+        Self {
+            min: if other.min < self.min { other.min } else { self.min },
+            max: if other.max > self.max { other.max } else { self.max },
+            sum: self.sum + other.sum,
+            missing: self.missing + other.missing,
+        }
+    }
+}
+
+/// `ReduceArgs` in kernels/reduce.cuh.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Args {
+    values: u64,
+    partials: u64,
+    frame_len: u64,
+    segments_per_frame: u32,
+    dtype: u32,
+}
+
+struct ReduceKernel {
+    args: Args,
+    groups: u32,
+}
+
+impl Kernel for ReduceKernel {
+    fn name(&self) -> &'static str {
+        "reduce"
+    }
+
+    fn groups(&self) -> u32 {
+        self.groups
+    }
+
+    fn args(&self) -> &[u8] {
+        bytemuck::bytes_of(&self.args)
+    }
+
+    unsafe fn run_on_host(&self) {
+        let Args { values, partials, frame_len, segments_per_frame, dtype } = self.args;
+        let (frame_len, len) =
+            (frame_len as usize, (self.groups / segments_per_frame) as usize * frame_len as usize);
+        // SAFETY: the caller keeps `len` values and `groups` partials alive, and the partials ours.
+        unsafe {
+            let partials =
+                slice::from_raw_parts_mut(partials as *mut Partial, self.groups as usize);
+            match dtype == DType::F32 as u32 {
+                true => reduce_f32(
+                    slice::from_raw_parts(values as *const f32, len),
+                    frame_len,
+                    partials,
+                ),
+                false => reduce_f64(
+                    slice::from_raw_parts(values as *const f64, len),
+                    frame_len,
+                    partials,
+                ),
+            }
+        }
+    }
+}
+
+/// The kernel's twin. A lane stands for a thread, which both fixes the order of the additions and
+/// lets the compiler vectorise them.
+macro_rules! reduce_on_host {
+    ($($name:ident: $float:ty),*) => {$(
+        fn $name(values: &[$float], frame_len: usize, partials: &mut [Partial]) {
+            let segments = values.chunks(frame_len).flat_map(|frame| frame.chunks(SEGMENT));
+            for (segment, partial) in segments.zip(partials) {
+                let mut min = [<$float>::INFINITY; GROUP_THREADS];
+                let mut max = [<$float>::NEG_INFINITY; GROUP_THREADS];
+                let mut sum = [0.0; GROUP_THREADS];
+                let mut missing = 0u32;
+                for row in segment.chunks(GROUP_THREADS) {
+                    for (((&value, min), max), sum) in row.iter().zip(&mut min).zip(&mut max).zip(&mut sum) {
+                        *min = if value < *min { value } else { *min };
+                        *max = if value > *max { value } else { *max };
+                        *sum += f64::from(if value.is_nan() { 0.0 } else { value });
+                        missing += u32::from(value.is_nan());
+                    }
+                }
+                let mut lanes: [Partial; GROUP_THREADS] = std::array::from_fn(|lane| {
+                    Partial { min: min[lane].into(), max: max[lane].into(), sum: sum[lane], missing: 0 }
+                });
+                for half in (0..GROUP_THREADS.ilog2()).rev().map(|power| 1 << power) {
+                    for lane in 0..half {
+                        lanes[lane] = lanes[lane].join(lanes[lane + half]);
+                    }
+                }
+                *partial = Partial { missing: missing.into(), ..lanes[0] };
+            }
+        }
+    )*};
+}
+
+reduce_on_host!(reduce_f32: f32, reduce_f64: f64);

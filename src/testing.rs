@@ -1,0 +1,82 @@
+//! Seams for this crate's own tests and benchmarks. Not part of the public API.
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::dataset::Track;
+use crate::device::{HostMemory, Memory};
+use crate::format::{Slice, Source};
+pub use crate::load::Read;
+use crate::load::Seam;
+use crate::{Channel, Device, GpuBuffer, GpuBufferBuilder, Output, Result, Series};
+
+/// Has `hook` run on the readers before each read. It may block, fail or panic.
+pub fn steer_reads(
+    mut builder: GpuBufferBuilder,
+    hook: impl Fn(&Read<'_>) -> io::Result<()> + Send + Sync + 'static,
+) -> GpuBufferBuilder {
+    builder.seam = Some(Seam(Arc::new(hook)));
+    builder
+}
+
+/// Makes the IO worker panic when it gets to this job.
+pub fn crash_worker(buffer: &GpuBuffer) {
+    buffer.crash_worker();
+}
+
+/// Bytes of a file that the direct path reads in one go.
+pub struct StoredRange {
+    /// The file's number in the series.
+    pub file: usize,
+    /// Where they lie.
+    pub bytes: Range<u64>,
+    /// How many they are once inflated.
+    pub inflated: usize,
+}
+
+/// Where a variable lies: its chunks, or runs of at most `max_bytes`.
+pub fn stored_ranges(
+    series: &Series,
+    variable: &str,
+    max_bytes: usize,
+) -> Result<Vec<StoredRange>> {
+    let track = Track::new(series, &Channel::new(variable), Output::Raw)?;
+    let mut ranges = Vec::new();
+    for part in track.parts(Slice::all(track.steps.len())) {
+        let (_, pieces) = Source::open(&part.file, part.variable, &part.selection, max_bytes)?;
+        ranges.extend(pieces.iter().filter_map(|piece| {
+            Some(StoredRange {
+                file: part.number,
+                bytes: piece.file_range()?,
+                inflated: piece.bytes,
+            })
+        }));
+    }
+    Ok(ranges)
+}
+
+/// Pinned host memory, as staging has.
+pub struct Pinned(HostMemory);
+
+impl Pinned {
+    /// Pins `len` bytes.
+    pub fn new(device: &Device, len: usize) -> Result<Self> {
+        HostMemory::pinned(device, len).map(Self)
+    }
+
+    /// The memory.
+    pub fn bytes(&mut self) -> &mut [u8] {
+        self.0.bytes()
+    }
+
+    /// A function that copies all of it to the device, and waits.
+    pub fn uploader(&mut self, device: &Device) -> Result<impl Fn() -> Result<()>> {
+        let (target, stream) = (Memory::new(device, self.bytes().len())?, device.stream()?);
+        Ok(move || {
+            // SAFETY: both ranges hold that many bytes, and outlive the wait below.
+            unsafe { stream.queue().upload(target.address(), self.0.address(), target.len()) }?;
+            stream.synchronize()
+        })
+    }
+}
