@@ -25,6 +25,11 @@ impl Channel {
         Self { variable: variable.into(), selections: Vec::new() }
     }
 
+    /// The variable's name.
+    pub fn variable(&self) -> &str {
+        &self.variable
+    }
+
     /// Keeps only these indices of a dimension, in place of any earlier selection of it.
     pub fn select(mut self, dimension: impl Into<String>, indices: impl Into<Span>) -> Self {
         let dimension = dimension.into();

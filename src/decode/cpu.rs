@@ -1,6 +1,6 @@
 //! The CPU twin of the decode kernel.
 //!
-//! A row is decoded in runs that stay in the L1 cache, by three short loops that the compiler
+//! A tile is decoded in runs that stay in the L1 cache, by three short loops that the compiler
 //! vectorises: gather the bytes, mask and unpack, narrow. One fused loop would need a copy for
 //! every combination of types.
 
@@ -8,10 +8,11 @@ use std::marker::PhantomData;
 use std::ops::{Add, Mul};
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use multiversion::multiversion;
 
 use super::{DType, Recipe, Tile, Unpacking, with_stored_type};
 
-const RUN: usize = 512;
+const RUN: usize = 1024;
 
 /// The bytes of a frame, which several threads fill at once.
 pub(crate) struct Target<'a> {
@@ -30,6 +31,16 @@ impl<'a> Target<'a> {
     /// that are decoded into it.
     pub unsafe fn shared(start: *mut u8, len: usize) -> Self {
         Self { start, len, borrow: PhantomData }
+    }
+
+    /// Writes elements of `size` bytes to every `stride`th place from element `first` on.
+    fn scatter(&mut self, first: usize, stride: usize, size: usize, elements: &[u8]) {
+        if stride == 1 {
+            return self.write(first * size, elements);
+        }
+        for (i, element) in elements.chunks_exact(size).enumerate() {
+            self.write((first + i * stride) * size, element);
+        }
     }
 
     fn write(&mut self, at: usize, bytes: &[u8]) {
@@ -54,27 +65,37 @@ pub(crate) fn decode(
         _ => gather::<8>,
     };
     let swap = big_endian != cfg!(target_endian = "big");
-    let size = recipe.output.size();
+    let width = recipe.stored.size();
     let mut scratch = Scratch { stored: [0; RUN], unpacked: [0; RUN], narrowed: [0; RUN] };
     let mut overflowed = false;
     for tile in tiles {
-        let (count, plane) = (tile.count[3] as usize, tile.plane as usize);
+        let (row_len, plane) = (tile.count[3] as usize, tile.plane as usize);
         let (stride, target_stride) =
             (tile.source_stride[3] as usize, tile.target_stride[3] as usize);
-        for (row_source, row_target) in rows(&tile) {
-            for done in (0..count).step_by(RUN) {
-                let len = RUN.min(count - done);
-                let stored = &mut cast_slice_mut(&mut scratch.stored)[..len * recipe.stored.size()];
-                gather(&source[row_source + done * stride..], stride, plane, swap, stored);
-                let values = scratch.convert(recipe, len, &mut overflowed);
-                let at = row_target + done * target_stride;
-                if target_stride == 1 {
-                    target.write(at * size, values);
-                } else {
-                    for (i, value) in values.chunks_exact(size).enumerate() {
-                        target.write((at + i * target_stride) * size, value);
-                    }
-                }
+        let mut stretches = rows(&tile)
+            .flat_map(|(from, to)| {
+                let stretch = move |done| {
+                    (from + done * stride, to + done * target_stride, RUN.min(row_len - done))
+                };
+                (0..row_len).step_by(RUN).map(stretch)
+            })
+            .peekable();
+        // Where each stretch of the run goes, and its length. Short rows share a run.
+        let mut places = Vec::new();
+        while stretches.peek().is_some() {
+            let mut len = 0;
+            while let Some((from, to, more)) = stretches.next_if(|stretch| len + stretch.2 <= RUN) {
+                let stored =
+                    &mut cast_slice_mut(&mut scratch.stored)[len * width..][..more * width];
+                gather(&source[from..], stride, plane, swap, stored);
+                places.push((to, more));
+                len += more;
+            }
+            let mut values = scratch.convert(recipe, len, &mut overflowed);
+            for (to, len) in places.drain(..) {
+                let (own, size) = (values, recipe.output.size());
+                values = &own[len * size..];
+                target.scatter(to, target_stride, size, &own[..len * size]);
             }
         }
     }
@@ -94,6 +115,7 @@ fn rows(tile: &Tile) -> impl Iterator<Item = (usize, usize)> {
 }
 
 /// Fills `out` with whole elements of `N` bytes, in native order.
+#[multiversion(targets("x86_64+avx2"))]
 fn gather<const N: usize>(source: &[u8], stride: usize, plane: usize, swap: bool, out: &mut [u8]) {
     let out = out.as_chunks_mut::<N>().0;
     let len = out.len();
@@ -105,9 +127,13 @@ fn gather<const N: usize>(source: &[u8], stride: usize, plane: usize, swap: bool
             out.iter_mut().for_each(|element| element.reverse());
         }
     } else if stride == 1 {
-        let planes: [&[u8]; N] = std::array::from_fn(|k| &source[byte_offset(k)..][..len]);
-        for i in 0..len {
-            out[i] = std::array::from_fn(|k| planes[k][i]);
+        let mut planes = [source; N];
+        for (k, plane) in planes.iter_mut().enumerate() {
+            *plane = &source[byte_offset(k)..][..len];
+        }
+        for (i, element) in out.iter_mut().enumerate() {
+            let bits = (0..N).fold(0, |bits, k| bits | u64::from(planes[k][i]) << (8 * k));
+            element.copy_from_slice(&bits.to_le_bytes()[..N]);
         }
     } else {
         for (i, element) in out.iter_mut().enumerate() {
@@ -219,6 +245,7 @@ fn unpack<S: Stored>(unpacking: &Unpacking, stored: &[u64], out: &mut [u64], len
     }
 }
 
+#[multiversion(targets("x86_64+avx2"))]
 fn unpack_in<S: Stored, F: Float>(unpacking: &Unpacking, stored: &[S], out: &mut [F]) {
     let (low, high) = (S::from_low_bits(unpacking.low), S::from_low_bits(unpacking.high));
     let (scale, offset) = (F::of(unpacking.scale), F::of(unpacking.offset));
@@ -256,6 +283,7 @@ fn narrow<F: Float>(values: &[F], output: DType, out: &mut [u64]) -> bool {
 }
 
 /// `round` gives a value's bits, and whether they stand for infinity.
+#[multiversion(targets("x86_64+avx2"))]
 fn narrow_to<F: Float, B: Pod>(
     values: &[F],
     out: &mut [u64],

@@ -3,6 +3,7 @@
 use std::{fmt, slice};
 
 use bytemuck::{Pod, Zeroable};
+use multiversion::multiversion;
 
 use crate::device::{GROUP_THREADS, HostMemory, Kernel, Memory};
 use crate::{DType, Element, Error, Field, Result, Stream};
@@ -257,6 +258,7 @@ impl Kernel for ReduceKernel {
 /// lets the compiler vectorise them.
 macro_rules! reduce_on_host {
     ($($name:ident: $float:ty),*) => {$(
+        #[multiversion(targets("x86_64+avx2"))]
         fn $name(values: &[$float], frame_len: usize, partials: &mut [Partial]) {
             let segments = values.chunks(frame_len).flat_map(|frame| frame.chunks(SEGMENT));
             for (segment, partial) in segments.zip(partials) {

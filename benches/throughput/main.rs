@@ -1,0 +1,177 @@
+//! ncfeed beside the library path and the machine's limits, on six synthetic series, in one run.
+//!
+//! Rates are GB/s of decoded `f32`, from a warm page cache. Each is the median of several runs
+//! that alternate with its limit's, so that a noisy neighbour slows both.
+
+mod limits;
+mod streaming;
+
+use std::error::Error;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use clap::Parser;
+use ncfeed::{Device, Reader, Series};
+
+use crate::limits::Stored;
+use crate::streaming::Streamer;
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+const SERIES: [&str; 6] = ["merra2", "cmip6", "era5", "cds", "raw", "packed"];
+const PINNED_TARGET: u64 = 512 << 20;
+
+#[derive(Parser)]
+struct Args {
+    /// Which series to run [default: all]
+    #[arg(value_parser = SERIES)]
+    series: Vec<String>,
+    /// Where the series are kept; those that are missing are written
+    #[arg(long, default_value = "target/bench-series")]
+    dir: PathBuf,
+    /// The size of series that are written: 1 is 10 GB in all
+    #[arg(long, default_value = "1")]
+    scale: String,
+    #[arg(long, default_value = "auto")]
+    device: Device,
+    #[arg(long, default_value = "5")]
+    runs: std::num::NonZeroUsize,
+    /// The least length of a run
+    #[arg(long, default_value_t = 2.0)]
+    seconds: f64,
+    #[arg(long, default_value_t = 3)]
+    slots: usize,
+    /// Passed by `cargo bench`, and not by `cargo test`
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+/// Medians for one series.
+struct Row {
+    name: String,
+    ncfeed: f64,
+    library: f64,
+    limit: f64,
+    compressed: bool,
+    pinned: u64,
+}
+
+fn main() -> Result<()> {
+    env_logger::init();
+    let args = Args::parse();
+    if !args.bench {
+        return Ok(());
+    }
+    let (threads, duration) =
+        (std::thread::available_parallelism()?.get(), Duration::try_from_secs_f64(args.seconds)?);
+    let chosen = SERIES
+        .into_iter()
+        .filter(|name| args.series.is_empty() || args.series.iter().any(|own| own == name));
+    let folders: Vec<_> =
+        chosen.map(|name| Ok((name, write_if_missing(&args, name)?))).collect::<Result<_>>()?;
+
+    println!("{} ({}), {threads} cores, {} slots", args.device, args.device.name(), args.slots);
+    if !args.device.is_host() {
+        println!("the bus, pinned to device: {:.1} GB/s", limits::bus(&args.device, duration)?);
+    }
+    println!(
+        "\n| series | ncfeed | range | library path | limit | what the limit is | set-up | pinned |"
+    );
+    println!("|---|--:|--:|--:|--:|---|--:|--:|");
+    let measure =
+        |(name, folder): &(&str, PathBuf)| measure(&args, name, folder, threads, duration);
+    let rows: Vec<Row> = folders.iter().map(measure).collect::<Result<_>>()?;
+    report_targets(&rows, &args.device);
+    Ok(())
+}
+
+fn write_if_missing(args: &Args, name: &str) -> Result<PathBuf> {
+    let folder = args.dir.join(name);
+    if !folder.exists() {
+        eprintln!("writing {}", folder.display());
+        let python = std::env::var("PYTHON").unwrap_or("python3".into());
+        let status = Command::new(python)
+            .arg("benches/workloads.py")
+            .arg(&args.dir)
+            .args([&args.scale, name])
+            .status();
+        if !status.is_ok_and(|status| status.success()) {
+            return Err(
+                "writing the series needs Python with numpy and netCDF4; `make bench` sets that up"
+                    .into(),
+            );
+        }
+    }
+    Ok(folder)
+}
+
+fn measure(
+    args: &Args,
+    name: &str,
+    folder: &Path,
+    threads: usize,
+    duration: Duration,
+) -> Result<Row> {
+    let mut ours = Streamer::new(folder, Reader::Direct, &args.device, args.slots)?;
+    let mut library = Streamer::new(folder, Reader::Library, &args.device, args.slots.min(2))?;
+    if ours.first_file()? != library.first_file()? {
+        return Err(format!("{name}: the two read paths disagree").into());
+    }
+    let mut stored = Stored::new(&Series::open(folder)?, &args.device, threads)?;
+    stored.warm_the_page_cache()?;
+
+    let mut rates = [const { Vec::new() }; 3];
+    for _ in 0..args.runs.get() {
+        rates[0].push(ours.rate(duration)?);
+        rates[1].push(library.rate(duration)?);
+        rates[2].push(stored.rate(duration)?);
+    }
+    rates.iter_mut().for_each(|runs| runs.sort_by(f64::total_cmp));
+    let [ncfeed, library, limit] = rates.each_ref().map(|runs| runs[runs.len() / 2]);
+    let (slowest, fastest, pinned) =
+        (rates[0][0], rates[0][args.runs.get() - 1], ours.metrics().pinned_bytes());
+    let what = if stored.is_compressed() { "pread + libdeflate" } else { "page cache to pinned" };
+    println!(
+        "| {name} | {ncfeed:.2} | {slowest:.2}-{fastest:.2} | {library:.2} | {limit:.2} | {what} | {} ms | {} MiB |",
+        ours.setup.as_millis(),
+        pinned >> 20
+    );
+    log::info!("{name}: {}", ours.metrics());
+    Ok(Row {
+        name: name.into(),
+        ncfeed,
+        library,
+        limit,
+        compressed: stored.is_compressed(),
+        pinned,
+    })
+}
+
+fn report_targets(rows: &[Row], device: &Device) {
+    println!("\n| target | needs | measured | |\n|---|--:|--:|---|");
+    let verdict = |met| if met { "met" } else { "MISSED" };
+    let at_least = |what: String, target: f64, ratio: f64| {
+        println!("| {what} | {target:.2} | {ratio:.2} | {} |", verdict(ratio >= target));
+    };
+    let raw = rows.iter().find(|row| row.name == "raw");
+    for Row { name, ncfeed, library, limit, compressed, .. } in rows {
+        match (&**name, device.is_host(), raw) {
+            ("merra2", true, _) => at_least("merra2 / library path".into(), 4.0, ncfeed / library),
+            (_, true, _) | ("packed", _, None) => {}
+            ("packed", _, Some(raw)) => at_least("packed / raw".into(), 1.7, ncfeed / raw.ncfeed),
+            _ => at_least(
+                format!("{name} / limit"),
+                if *compressed { 0.8 } else { 0.7 },
+                ncfeed / limit,
+            ),
+        }
+    }
+    let pinned = rows.iter().map(|row| row.pinned).max().unwrap_or(0);
+    println!(
+        "| pinned MiB | under {} | {} | {} |",
+        PINNED_TARGET >> 20,
+        pinned >> 20,
+        verdict(pinned < PINNED_TARGET)
+    );
+}

@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Builds what scripts/gpu/run.sh needs into gpu-kit/, for a GPU machine that has no Rust and no
+# libnetcdf. This machine needs a CUDA toolkit and CMake 3.26, but no GPU.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+
+staging=$(mktemp -d)
+trap 'rm -rf "$staging"' EXIT
+cargo build --release --locked --features cuda,static --message-format json-render-diagnostics \
+    --bin ncfeed --test integration --example double_buffer --bench throughput |
+    sed -n 's/.*"executable":"\([^"]*\)".*/\1/p' |
+    while read -r binary; do
+        name=$(basename "$binary")
+        strip -o "$staging/${name%%-*}" "$binary"
+    done
+
+mkdir -p gpu-kit
+tar -C "$staging" -czf gpu-kit/binaries.tar.gz .
+tar -tzf gpu-kit/binaries.tar.gz

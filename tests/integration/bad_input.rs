@@ -1,0 +1,151 @@
+//! A bad file is an error that names it and the cause, never a wrong value.
+
+use std::fs::{self, File};
+use std::path::Path;
+
+use ncfeed::{Device, Error, GpuBuffer, Output, Reader, Series, testing};
+
+use crate::support::{
+    BOTH_PATHS, Folder, Format, Spec, assert_refused, load, numbered, on_both_back_ends, open,
+};
+
+on_both_back_ends!(damaged_chunk_fails_its_load);
+
+fn load_v(series: &Series) -> ncfeed::Result<Vec<f32>> {
+    load(series, "v", Output::F32, &Device::host())
+}
+
+fn cut(path: &Path, len: u64) {
+    File::options().write(true).open(path).unwrap().set_len(len).unwrap();
+}
+
+fn damaged_chunk_fails_its_load(device: Device) {
+    let folder = Folder::new();
+    let path = folder.join("bent.nc");
+    let originals = [
+        ("tests/fixtures/filters.nc", "fletcher32"),
+        ("data/storm/synthetic_storm.20200801.nc4", "T"),
+    ];
+    for (original, name) in originals {
+        let chunks =
+            testing::stored_ranges(&Series::open(original).unwrap(), name, usize::MAX).unwrap();
+        let mut bytes = fs::read(original).unwrap();
+        // The last byte of a chunk is its checksum's.
+        bytes[chunks.last().unwrap().bytes.end as usize - 1] ^= 1;
+        fs::write(&path, bytes).unwrap();
+        for reader in BOTH_PATHS {
+            let loaded = load::<f32>(&open(&path, reader).unwrap(), name, Output::F32, &device);
+            assert!(matches!(assert_refused(loaded, &["bent.nc", name]), Error::Damaged { .. }));
+        }
+    }
+}
+
+#[test]
+fn truncated_file_is_refused_before_and_after_the_scan() {
+    let folder = Folder::new();
+    for format in [Format::Netcdf4, Format::Cdf2] {
+        for reader in BOTH_PATHS {
+            let path = Spec::new(&[40, 4, 8])
+                .format(format)
+                .write(&folder.join("half.nc"), &numbered(0..40));
+            let (series, whole) =
+                (open(&path, reader).unwrap(), fs::metadata(&path).unwrap().len());
+            for len in [whole - 1, whole / 2, 30] {
+                cut(&path, len);
+                assert_refused(load_v(&series), &["half.nc", "truncated"]);
+                assert_refused(
+                    open(&path, reader),
+                    &["half.nc", "truncated", &format!("{len} bytes")],
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn file_cut_short_during_a_load_is_refused() {
+    let folder = Folder::new();
+    let path =
+        Spec::new(&[40, 4, 8]).format(Format::Cdf1).write(&folder.join("a.nc"), &numbered(0..40));
+    let builder = GpuBuffer::builder(&Series::open(&path).unwrap()).device(Device::host());
+    let builder = testing::steer_reads(builder, move |_| {
+        cut(&path, 500);
+        Ok(())
+    });
+    assert_refused(
+        builder.build().unwrap().load_file(0, 0).unwrap().handle(),
+        &["a.nc", "truncated"],
+    );
+}
+
+#[test]
+fn file_may_grow_after_the_scan_but_not_change() {
+    let folder = Folder::new();
+    let path = folder.join("a.nc");
+    for format in [Format::Netcdf4, Format::Cdf1] {
+        let spec = Spec::new(&[2, 4, 8]).format(format);
+        let series = Series::open(spec.write(&path, &numbered(0..2))).unwrap();
+        let mut file = netcdf::append(&path).unwrap();
+        file.variable_mut("v").unwrap().put_values(&numbered([2]), [2..3, 0..4, 0..8]).unwrap();
+        drop(file);
+        assert_eq!(load_v(&series).unwrap(), numbered(0..2));
+
+        let repacked =
+            spec.clone().with("scale_factor", 2.0).write(&folder.join("b.nc"), &numbered(0..2));
+        fs::copy(repacked, &path).unwrap();
+        assert!(matches!(assert_refused(load_v(&series), &["a.nc"]), Error::Changed { .. }));
+        fs::rename(spec.write(&folder.join("b.nc"), &numbered(5..7)), &path).unwrap();
+        assert!(matches!(load_v(&series), Err(Error::Changed { .. })));
+        fs::remove_file(&path).unwrap();
+        assert!(matches!(assert_refused(load_v(&series), &["a.nc"]), Error::Io { .. }));
+    }
+}
+
+#[test]
+fn something_else_named_nc_is_told_for_what_it_is() {
+    let folder = Folder::new();
+    let contents: [(&[u8], _); 5] = [
+        (b"PK\x03\x04..", "zip"),
+        (b"\x1f\x8b..", "gzip"),
+        (b"\n<!DOCTYPE html>", "HTML"),
+        (b"GRIB..", "GRIB"),
+        (b"", "empty"),
+    ];
+    for (content, word) in contents {
+        fs::write(folder.join("a.nc"), content).unwrap();
+        assert_refused(Series::open(folder.join("a.nc")), &["a.nc", word]);
+    }
+    assert_refused(Series::open("/dev/null"), &["not a regular file"]);
+}
+
+#[test]
+fn no_changed_byte_of_a_classic_header_causes_a_panic() {
+    let folder = Folder::new();
+    let spec = Spec::new(&[2, 4, 8]).format(Format::Cdf5).with("scale_factor", 2.0);
+    let path = spec.write(&folder.join("a.nc"), &numbered(0..2));
+    let original = fs::read(&path).unwrap();
+    let mut refused = 0;
+    for at in 0..original.len() - 2 * (8 + 128) {
+        let mut bytes = original.clone();
+        bytes[at] ^= 0x81;
+        fs::write(&path, bytes).unwrap();
+        let outcome = open(&path, Reader::Direct).and_then(|series| load_v(&series));
+        assert!(!matches!(outcome, Err(Error::Panicked { .. })), "byte {at}: {outcome:?}");
+        refused += usize::from(outcome.is_err());
+    }
+    assert!(refused > 100);
+}
+
+#[test]
+fn variables_that_cannot_be_loaded_are_named() {
+    let folder = Folder::with_series(&[1, 1]);
+    netcdf::append(folder.join("0.nc")).unwrap().add_string_variable("label", &["time"]).unwrap();
+    let build = |path: &Path, name| {
+        GpuBuffer::builder(&Series::open(path)?).variables([name]).device(Device::host()).build()
+    };
+    assert_refused(build(folder.path(), "t2m"), &["0.nc", "t2m", "time, v"]);
+    assert_refused(build(&folder.join("0.nc"), "label"), &["0.nc", "label", "text"]);
+
+    Spec::new(&[1, 4, 9]).first_hour(2).write(&folder.join("wider.nc"), &[0f32; 36]);
+    assert_refused(build(folder.path(), "v"), &["wider.nc", "d2 9", "0.nc", "d2 8"]);
+}

@@ -1,0 +1,198 @@
+//! The `ncfeed` command, run as a user runs it.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::fd::{FromRawFd, OwnedFd};
+use std::process::{Command, Stdio};
+use std::ptr::null_mut;
+
+use ncfeed::Device;
+use serde_json::{Value, json};
+
+use crate::support::{Folder, Spec, numbered, on_both_back_ends};
+
+on_both_back_ends!(
+    stats_prints_a_json_line_for_each_step,
+    export_writes_selected_steps_through_a_small_ring,
+    export_warns_once_of_values_too_large_for_the_output,
+    bench_reports_a_rate_and_the_same_checksum_on_both_paths,
+);
+
+/// `NCFEED_BIN` says where the command is, for a test binary that was built elsewhere.
+fn command(line: &str) -> Command {
+    let mut command =
+        Command::new(std::env::var("NCFEED_BIN").unwrap_or(env!("CARGO_BIN_EXE_ncfeed").into()));
+    command.args(line.split_whitespace()).env_remove("RUST_LOG");
+    command
+}
+
+/// The exit status, stdout and stderr.
+fn run(line: &str) -> (i32, String, String) {
+    let output = command(line).output().unwrap();
+    let [stdout, stderr] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    (output.status.code().unwrap(), stdout, stderr)
+}
+
+/// The lines of a run that succeeds in silence.
+fn json_lines(line: &str) -> Vec<Value> {
+    let (status, stdout, stderr) = run(line);
+    assert_eq!((status, &*stderr), (0, ""));
+    stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+fn stats_prints_a_json_line_for_each_step(device: Device) {
+    let folder = Folder::new();
+    let path = Spec::new(&[2, 3])
+        .with("_FillValue", -1)
+        .write(&folder.join("a.nc"), &[1, -1, 16_777_217, -1, -1, -1]);
+    let expected = [
+        json!({"step": 0, "time": "2020-01-01T00:00:00", "min": 1.0, "mean": 8_388_609.0, "max": 16_777_217.0, "missing": 1}),
+        json!({"step": 1, "time": "2020-01-01T01:00:00", "min": null, "mean": null, "max": null, "missing": 3}),
+    ];
+    assert_eq!(json_lines(&format!("stats {} --json --device {device}", path.display())), expected);
+}
+
+fn export_writes_selected_steps_through_a_small_ring(device: Device) {
+    let folder = Folder::with_series(&[40, 3, 50]);
+    let (input, out) = (folder.path().display(), folder.join("out.npy"));
+    let options = format!("--steps 1:-2:7 --select d1=-3: --memory 165000 --device {device}");
+    assert!(json_lines(&format!("export {input} --out {} {options}", out.display())).is_empty());
+
+    let bytes = fs::read(out).unwrap();
+    let (header, data) = bytes.split_at(10 + usize::from(bytes[8]));
+    assert!(
+        header.starts_with(b"\x93NUMPY\x01\x00")
+            && header.ends_with(b"\n")
+            && header.len() % 64 == 0
+    );
+    let text = str::from_utf8(&header[10..]).unwrap().trim_end();
+    assert_eq!(text, "{'descr': '<f4', 'fortran_order': False, 'shape': (13, 3, 8, ), }");
+    let expected: Vec<f32> =
+        (1..91).step_by(7).flat_map(|step| numbered([step]).split_off(8)).collect();
+    assert_eq!(bytemuck::pod_collect_to_vec::<u8, f32>(data), expected);
+}
+
+fn export_warns_once_of_values_too_large_for_the_output(device: Device) {
+    let folder = Folder::new();
+    let export = |what| {
+        run(&format!(
+            "export {what} --dtype f16 --device {device} --out {}",
+            folder.join("a.npy").display()
+        ))
+    };
+    let (status, _, stderr) = export("data/packed");
+    assert_eq!((status, stderr.lines().count()), (0, 1), "{stderr}");
+    assert!(stderr.contains("msl has values too large for f16"), "{stderr}");
+    // Its fill is too large as well, but is missing rather than a value.
+    assert_eq!(export("data/storm --var T").2, "");
+}
+
+fn bench_reports_a_rate_and_the_same_checksum_on_both_paths(device: Device) {
+    let folder = Folder::with_series(&[2, 3]);
+    for reader in ["direct", "library"] {
+        let line = format!(
+            "bench {} --passes 3 --json --reader {reader} --device {device}",
+            folder.path().display()
+        );
+        let report = &json_lines(&line)[0];
+        assert_eq!(report["checksum"], f64::from(numbered(0..5).iter().sum::<f32>()));
+        assert_eq!(
+            [&report["bytes"], &report["reader"], &report["device"]],
+            [&json!(3 * 5 * 128), &json!(reader), &json!(device.to_string())]
+        );
+        for key in ["gb_per_s", "setup_ms", "first_frame_ms", "stall_ms"] {
+            assert!(report[key].as_f64().unwrap() > 0.0, "{key}");
+        }
+    }
+}
+
+#[test]
+fn info_describes_variables_and_their_read_path() {
+    let report = &json_lines("info data/storm --var T --json")[0];
+    let t = &report["variables"][0];
+    assert_eq!(report["files"].as_array().unwrap().len(), 4);
+    let keys = ["steps", "frame_shape", "filters", "last_time", "reader"].map(|key| t[key].clone());
+    assert_eq!(
+        json!(keys),
+        json!([29, [6, 37, 48], ["shuffle", "deflate"], "2020-08-04T13:30:00", "direct"])
+    );
+    let (_, text, _) = run("info tests/fixtures/layouts.nc --var scaleoffset");
+    assert!(text.contains("library (slow), because it uses the scaleoffset filter"), "{text}");
+}
+
+#[test]
+fn exit_status_tells_a_failure_from_a_wrong_call() {
+    for (line, expected, word) in [
+        ("stats nowhere.nc", 1, "nowhere.nc"),
+        ("stats data/storm --var t2m", 1, "T, U, V"),
+        ("stats data/storm", 2, "T, U, V"),
+        ("stats data/packed --steps 1:2:0", 2, "stride"),
+        ("stats data/packed --memory lots", 2, "512M"),
+        ("stats data/packed --device tpu", 2, "tpu"),
+        ("stats data/packed --device cuda:99", 1, "cuda:99"),
+    ] {
+        let (status, stdout, stderr) = run(line);
+        assert!(
+            status == expected && stdout.is_empty() && stderr.contains(word),
+            "{line}: {status} {stderr}"
+        );
+    }
+}
+
+#[test]
+fn failed_export_leaves_inputs_and_earlier_output_as_they_were() {
+    let folder = Folder::new();
+    let (input, out) = (folder.join("in.nc"), folder.join("out.npy"));
+    let original = fs::read("tests/fixtures/layouts.nc").unwrap();
+    fs::write(&input, &original).unwrap();
+    fs::write(&out, "earlier").unwrap();
+    let export = |var, out: &std::path::Path| {
+        run(&format!(
+            "export {} --device host --var {var} --out {}",
+            input.display(),
+            out.display()
+        ))
+    };
+    assert_eq!(export("contiguous", &input).0, 2);
+    let (status, _, stderr) = export("lzf", &out);
+    assert!(status == 1 && !stderr.contains("HDF5-DIAG"), "{stderr}");
+    assert_eq!(
+        (fs::read(&input).unwrap(), fs::read(&out).unwrap()),
+        (original, b"earlier".to_vec())
+    );
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
+}
+
+#[test]
+fn closed_pipe_ends_the_command_quietly() {
+    for line in [
+        "info data/storm",
+        "stats data/packed --device host",
+        "bench data/packed --device host --passes 1",
+    ] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let output = command(line).stdout(writer).output().unwrap();
+        assert!(output.status.success() && output.stderr.is_empty(), "{line}: {output:?}");
+    }
+}
+
+#[test]
+fn progress_bar_is_drawn_on_a_terminal() {
+    let (mut ours, mut theirs) = (0, 0);
+    // SAFETY: the two descriptors are places for the results, which nothing else owns.
+    let (mut screen, terminal) = unsafe {
+        assert_eq!(libc::openpty(&mut ours, &mut theirs, null_mut(), null_mut(), null_mut()), 0);
+        (File::from_raw_fd(ours), OwnedFd::from_raw_fd(theirs))
+    };
+    let mut stats = command("stats data/packed --device host");
+    let mut child =
+        stats.env("TERM", "xterm").stdout(Stdio::null()).stderr(terminal).spawn().unwrap();
+    drop(stats);
+    let mut drawn = Vec::new();
+    // Reading ends in an error when the terminal closes.
+    drop(screen.read_to_end(&mut drawn));
+    assert!(child.wait().unwrap().success());
+    assert!(String::from_utf8_lossy(&drawn).contains("/72 steps"));
+}

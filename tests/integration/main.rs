@@ -1,0 +1,17 @@
+//! The integration tests, in one binary so that it can be carried to a machine with a GPU.
+//!
+//! A test that takes a `Device` runs on both back ends, as `host::name` and `cuda::name`.
+
+mod support;
+
+mod bad_input;
+mod buffer;
+#[cfg(feature = "cli")]
+mod command;
+#[cfg(feature = "cuda")]
+mod cust_interop;
+mod formats;
+mod protocol;
+mod reduce;
+mod series;
+mod values;

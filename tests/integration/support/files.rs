@@ -1,0 +1,146 @@
+//! Writes small synthetic files through libnetcdf.
+
+use std::path::{Path, PathBuf};
+
+use netcdf::{AttributeValue, Endianness, NcTypeDescriptor, Options};
+
+pub struct Folder(tempfile::TempDir);
+
+impl Folder {
+    pub fn new() -> Self {
+        super::set_up();
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub fn join(&self, name: &str) -> PathBuf {
+        self.path().join(name)
+    }
+
+    /// A file for each of `lengths`, with that many steps of [`numbered`] values.
+    pub fn with_series(lengths: &[usize]) -> Self {
+        let (folder, mut first) = (Self::new(), 0);
+        for (file, &steps) in lengths.iter().enumerate() {
+            let spec = Spec::new(&[steps, 4, 8]).first_hour(first).deflate(&[1, 4, 8]);
+            spec.write(&folder.join(&format!("{file}.nc")), &numbered(first..first + steps));
+            first += steps;
+        }
+        folder
+    }
+}
+
+/// The values of these steps of [`Folder::with_series`]: no two in a series are alike.
+pub fn numbered(steps: impl IntoIterator<Item = usize>) -> Vec<f32> {
+    steps.into_iter().flat_map(|step| (0..32).map(move |at| (100 * step + at) as f32)).collect()
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Format {
+    Cdf1,
+    Cdf2,
+    Cdf5,
+    Netcdf4,
+}
+
+impl Format {
+    pub const CLASSIC: [Self; 3] = [Self::Cdf1, Self::Cdf2, Self::Cdf5];
+
+    pub fn create(self, path: &Path) -> netcdf::FileMut {
+        let options = match self {
+            Self::Cdf1 => Options::empty(),
+            Self::Cdf2 => Options::_64BIT_OFFSET,
+            Self::Cdf5 => Options::_64BIT_DATA,
+            Self::Netcdf4 => Options::NETCDF4,
+        };
+        netcdf::create_with(path, options).unwrap()
+    }
+}
+
+/// A file with one variable `v`. One dimension is `time`; the others are `d0`, `d1` and so on.
+#[derive(Debug, Clone)]
+pub struct Spec {
+    pub shape: Vec<usize>,
+    pub time_axis: usize,
+    pub unlimited: bool,
+    pub format: Format,
+    pub chunks: Option<Vec<usize>>,
+    /// With or without shuffle.
+    pub deflate: Option<bool>,
+    pub big_endian: bool,
+    pub first_hour: usize,
+    pub attributes: Vec<(&'static str, AttributeValue)>,
+}
+
+impl Spec {
+    pub fn new(shape: &[usize]) -> Self {
+        Self {
+            shape: shape.to_vec(),
+            time_axis: 0,
+            unlimited: true,
+            format: Format::Netcdf4,
+            chunks: None,
+            deflate: None,
+            big_endian: false,
+            first_hour: 0,
+            attributes: Vec::new(),
+        }
+    }
+
+    pub fn format(self, format: Format) -> Self {
+        Self { format, ..self }
+    }
+
+    pub fn deflate(self, chunks: &[usize]) -> Self {
+        Self { chunks: Some(chunks.to_vec()), deflate: Some(true), ..self }
+    }
+
+    pub fn first_hour(self, first_hour: usize) -> Self {
+        Self { first_hour, ..self }
+    }
+
+    pub fn with(mut self, name: &'static str, value: impl Into<AttributeValue>) -> Self {
+        self.attributes.push((name, value.into()));
+        self
+    }
+
+    pub fn write<T: NcTypeDescriptor + Copy>(&self, path: &Path, values: &[T]) -> PathBuf {
+        let mut file = self.format.create(path);
+        let name = |axis| if axis == self.time_axis { "time".into() } else { format!("d{axis}") };
+        let names: Vec<String> = (0..self.shape.len()).map(name).collect();
+        for (name, &len) in names.iter().zip(&self.shape) {
+            file.add_dimension(name, if name == "time" && self.unlimited { 0 } else { len })
+                .unwrap();
+        }
+        let mut time = file.add_variable::<f64>("time", &["time"]).unwrap();
+        time.put_attribute("units", "hours since 2020-01-01").unwrap();
+
+        let mut v = file
+            .add_variable::<T>("v", &names.iter().map(String::as_str).collect::<Vec<_>>())
+            .unwrap();
+        if let Some(chunks) = &self.chunks {
+            v.set_chunking(chunks).unwrap();
+        }
+        if let Some(shuffle) = self.deflate {
+            v.set_compression(1, shuffle).unwrap();
+        }
+        if self.big_endian {
+            v.set_endianness(Endianness::Big).unwrap();
+        }
+        for (name, value) in &self.attributes {
+            v.put_attribute(name, value.clone()).unwrap();
+        }
+        file.enddef().unwrap();
+
+        let steps = self.shape[self.time_axis];
+        if steps > 0 {
+            let hours: Vec<f64> = (self.first_hour..).take(steps).map(|hour| hour as f64).collect();
+            file.variable_mut("time").unwrap().put_values(&hours, 0..steps).unwrap();
+            let ranges: Vec<_> = self.shape.iter().map(|&len| 0..len).collect();
+            file.variable_mut("v").unwrap().put_values(values, ranges).unwrap();
+        }
+        path.into()
+    }
+}
