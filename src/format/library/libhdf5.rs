@@ -1,6 +1,5 @@
 //! The little that the library path needs from libhdf5, because libnetcdf does not tell.
 
-use std::cell::Cell;
 use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -16,21 +15,23 @@ use crate::decode::Number;
 use crate::format::filters::Filter;
 use crate::format::header::{NON_COORDINATE_PREFIX, Variable};
 
-/// libhdf5 prints its error stack on every thread but the one that started libnetcdf.
-pub(super) fn silence_this_thread() {
-    thread_local!(static SILENT: Cell<bool> = const { Cell::new(false) });
-    if !SILENT.replace(true) {
-        let _lock = LOCK.lock();
-        // SAFETY: under the lock; no handler means no printing.
-        unsafe { h5e::H5Eset_auto2(h5e::H5E_DEFAULT, None, ptr::null_mut()) };
-    }
+/// Runs `work` under the lock, and keeps libhdf5 from printing.
+///
+/// It prints its error stack on every thread but the one that started libnetcdf, and complains at
+/// exit of errors that an ended thread left behind.
+pub(super) fn quietly<T>(work: impl FnOnce() -> T) -> T {
+    let _lock = LOCK.lock();
+    // SAFETY: under the lock; no handler means no printing.
+    unsafe { h5e::H5Eset_auto2(h5e::H5E_DEFAULT, None, ptr::null_mut()) };
+    let result = work();
+    // SAFETY: under the lock.
+    unsafe { h5e::H5Eclear2(h5e::H5E_DEFAULT) };
+    result
 }
 
 pub(super) fn has_filter(id: u16) -> bool {
-    silence_this_thread();
-    let _lock = LOCK.lock();
     // SAFETY: under the lock, and takes no pointers.
-    unsafe { h5z::H5Zfilter_avail(id.into()) > 0 }
+    quietly(|| unsafe { h5z::H5Zfilter_avail(id.into()) > 0 })
 }
 
 /// An open HDF5 object. It must be dropped under the lock.
@@ -54,9 +55,10 @@ impl Drop for Id {
 /// The extent matters most: libnetcdf scrambles a variable that is read past it along an inner
 /// unlimited dimension, and does not say where it ends.
 pub(super) fn add_storage(path: &Path, variables: &mut [Variable]) -> Option<()> {
-    silence_this_thread();
-    let _lock = LOCK.lock();
-    let file = open(path)?;
+    quietly(|| add_storage_from(&open(path)?, variables))
+}
+
+fn add_storage_from(file: &Id, variables: &mut [Variable]) -> Option<()> {
     for variable in variables {
         let Some(dtype) = variable.dtype else { continue };
         let (group, name) = variable.name.rsplit_once('/').unwrap_or(("", &variable.name));

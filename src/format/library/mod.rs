@@ -174,8 +174,7 @@ impl LibraryFile {
 
 /// Runs libnetcdf quietly. The `netcdf` crate reports some failures by panicking.
 fn call<T>(path: &Path, what: &str, work: impl FnOnce() -> netcdf::Result<T>) -> Result<T> {
-    libhdf5::silence_this_thread();
-    let cause = match catch_panic("the netcdf crate", || Ok(work())) {
+    let cause = match libhdf5::quietly(|| catch_panic("the netcdf crate", || Ok(work()))) {
         Ok(Ok(value)) => return Ok(value),
         Ok(Err(netcdf::Error::Netcdf(NC_EHDFERR))) => {
             let fault = format!(
