@@ -136,11 +136,13 @@ impl<'a> Batcher<'a> {
             }
             timer.lap(stream).map(|()| timer)
         };
+        let start = Instant::now();
         let stream = self.pipeline.stream();
         // What was queued before a failure still uses the staging buffer.
         let timer =
             catch_panic("a reader", || enqueue(&stream)).inspect_err(|_| stream.queue().drain())?;
         drop(stream);
+        self.pipeline.counters.add_time(Counter::Launching, start.elapsed());
 
         self.pipeline.counters.add(Counter::BytesUploaded, end);
         let elements = tiles.iter().map(Tile::elements).sum();

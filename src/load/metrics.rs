@@ -21,6 +21,7 @@ pub(crate) enum Counter {
     Reading,
     Inflating,
     AwaitingStaging,
+    Launching,
     Uploading,
     Decoding,
     Blocked,
@@ -98,6 +99,8 @@ impl Metrics {
         inflating = Inflating;
         /// Readers waiting for a staging buffer, because the bus or the decoder is behind.
         awaiting_staging = AwaitingStaging;
+        /// Readers queueing copies and kernels.
+        launching = Launching;
         /// Copying to the device, or queueing for the bus.
         uploading = Uploading;
         /// In the decode kernel.
@@ -119,12 +122,8 @@ impl fmt::Display for Metrics {
             self.reading(),
             self.inflating()
         )?;
-        write!(
-            f,
-            "wait for staging {:.1?}, upload {:.1?}, ",
-            self.awaiting_staging(),
-            self.uploading()
-        )?;
+        write!(f, "wait for staging {:.1?}, ", self.awaiting_staging())?;
+        write!(f, "launch {:.1?}, upload {:.1?}, ", self.launching(), self.uploading())?;
         write!(f, "decode {:.1?}; callers blocked {:.1?}", self.decoding(), self.blocked())
     }
 }

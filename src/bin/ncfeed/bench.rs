@@ -89,6 +89,7 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
                 "read": ms(metrics.reading()),
                 "inflate": ms(metrics.inflating()),
                 "await_staging": ms(metrics.awaiting_staging()),
+                "launch": ms(metrics.launching()),
                 "upload": ms(metrics.uploading()),
                 "decode": ms(metrics.decoding()),
             },
