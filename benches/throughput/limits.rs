@@ -13,8 +13,11 @@ use ncfeed::{Device, Series};
 use crate::Result;
 
 const READ_BYTES: usize = 2 << 20;
-/// Each thread goes round this much pinned memory, as it would if copies were draining it.
-const PINNED_BYTES: usize = 2 * READ_BYTES;
+/// Each thread goes round this much pinned memory, so that the bytes reach memory rather than stay
+/// in the last-level cache, which has 300 MiB on some servers.
+const PINNED_BYTES: usize = 16 * READ_BYTES;
+/// Or round this much, which is what ncfeed's staging has for each reader.
+const CACHED_BYTES: usize = 2 * READ_BYTES;
 
 /// The stored bytes of a series' variable.
 pub struct Stored {
@@ -59,6 +62,15 @@ impl Stored {
     /// GB/s on all cores: of pread and libdeflate for compressed data, else of pread alone, into
     /// pinned memory.
     pub fn rate(&mut self, duration: Duration) -> io::Result<f64> {
+        self.rate_within(PINNED_BYTES, duration)
+    }
+
+    /// The same into so little pinned memory that it can stay in the CPU's caches.
+    pub fn cached_rate(&mut self, duration: Duration) -> io::Result<f64> {
+        self.rate_within(CACHED_BYTES, duration)
+    }
+
+    fn rate_within(&mut self, pinned_bytes: usize, duration: Duration) -> io::Result<f64> {
         let (files, ranges, next, compressed) =
             (&self.files, &self.ranges, &self.next, self.compressed);
         let start = Instant::now();
@@ -79,7 +91,7 @@ impl Stored {
                         .map_err(io::Error::other)?;
                 } else {
                     file.read_exact_at(
-                        &mut pinned[turn * READ_BYTES % PINNED_BYTES..][..len],
+                        &mut pinned[turn * READ_BYTES % pinned_bytes..][..len],
                         range.bytes.start,
                     )?;
                 }

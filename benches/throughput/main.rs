@@ -131,7 +131,13 @@ fn measure(
     let [ncfeed, library, limit] = rates.each_ref().map(|runs| runs[runs.len() / 2]);
     let (slowest, fastest, pinned) =
         (rates[0][0], rates[0][args.runs.get() - 1], ours.metrics().pinned_bytes());
-    let what = if stored.is_compressed() { "pread + libdeflate" } else { "page cache to pinned" };
+    let what = match stored.is_compressed() {
+        true => "pread + libdeflate".into(),
+        false => format!(
+            "page cache to pinned ({:.1} within the CPU's caches)",
+            stored.cached_rate(duration)?
+        ),
+    };
     println!(
         "| {name} | {ncfeed:.2} | {slowest:.2}-{fastest:.2} | {library:.2} | {limit:.2} | {what} | {} ms | {} MiB |",
         ours.setup.as_millis(),

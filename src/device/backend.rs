@@ -51,8 +51,9 @@ pub(crate) trait Queue: Send + Sync {
 
     fn call(&self, work: Box<dyn FnOnce() + Send>) -> Result<()>;
 
-    /// An event that fires when all work queued so far has finished.
-    fn record(&self) -> Result<Box<dyn Event>>;
+    /// An event that fires when all work queued so far has finished. One that is `timed` can be
+    /// given to [`Event::since`], and slows the stream more.
+    fn record(&self, timed: bool) -> Result<Box<dyn Event>>;
 
     /// Waits until queued work has ended, well or badly. For error paths: it needs no event.
     fn drain(&self);
@@ -71,7 +72,7 @@ pub(crate) trait Event: Any + Send + Sync {
     /// Sleeps until the event fires. An error means that work before it failed.
     fn wait(&self) -> Result<()>;
 
-    /// The time since an earlier event of the same stream. Both must have fired.
+    /// The time since an earlier event of the same stream. Both must be timed, and have fired.
     fn since(&self, earlier: &dyn Event) -> Duration;
 }
 

@@ -108,7 +108,7 @@ struct Loan<'a> {
 impl Loan<'_> {
     fn close(&mut self) -> Result<()> {
         self.open = false;
-        let event = self.queue.record().inspect_err(|_| self.queue.drain())?;
+        let event = self.queue.record(false).inspect_err(|_| self.queue.drain())?;
         let mut releases = self.memory.releases.lock();
         // Pruning only when the list would grow keeps a loan at one event record, on average.
         if releases.len() == releases.capacity() {

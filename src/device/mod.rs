@@ -14,10 +14,10 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use backend::Backend;
-pub(crate) use backend::{GROUP_THREADS, Kernel};
+pub(crate) use backend::{Event, GROUP_THREADS, Kernel};
 pub use memory::View;
 pub(crate) use memory::{HostMemory, Memory};
-pub(crate) use staging::{Staging, StagingPool};
+pub(crate) use staging::{Staging, StagingPool, copy_past_cache};
 use stream::StreamPool;
 pub use stream::{AsStream, RawStream, Stream};
 pub(crate) use timer::Timer;

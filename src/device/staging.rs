@@ -3,6 +3,7 @@
 //! They are pinned once and reused, and their number is the limit on bytes in flight.
 
 use std::sync::Arc;
+use std::thread::{self, ThreadId};
 
 use parking_lot::{Condvar, Mutex};
 
@@ -16,10 +17,12 @@ struct Buffer {
     host: HostMemory,
     /// Where the bytes land on a GPU. The host back end reads them where they are.
     landing: Option<Memory>,
+    /// The thread that filled it last, and whose cache may still hold it.
+    filler: Option<ThreadId>,
 }
 
 pub(crate) struct StagingPool {
-    /// A stack, so that the buffer most likely to be in cache is used next.
+    /// In the order they came back.
     idle: Mutex<Vec<Buffer>>,
     returned: Condvar,
     capacity: usize,
@@ -62,7 +65,7 @@ impl StagingPool {
         let device_bytes = hosts.len() * capacity;
         let buffers = hosts.into_iter().map(|host| {
             let landing = (!device.is_host()).then(|| Memory::new(device, capacity)).transpose()?;
-            Ok(Buffer { host, landing })
+            Ok(Buffer { host, landing, filler: None })
         });
         Ok(Arc::new(Self {
             idle: Mutex::new(buffers.collect::<Result<_>>()?),
@@ -91,8 +94,38 @@ impl StagingPool {
     pub fn take(self: &Arc<Self>) -> Staging {
         let mut idle = self.idle.lock();
         self.returned.wait_while(&mut idle, |idle| idle.is_empty());
-        Staging { buffer: idle.pop(), pool: Arc::clone(self) }
+        let filler = Some(thread::current().id());
+        let own = idle.iter().rposition(|buffer| buffer.filler == filler);
+        let at = own.or_else(|| idle.iter().position(|buffer| buffer.filler.is_none()));
+        let buffer = Buffer { filler, ..idle.remove(at.unwrap_or(0)) };
+        Staging { buffer: Some(buffer), pool: Arc::clone(self) }
     }
+
+    /// Whether [`Self::take`] would have to wait.
+    pub fn is_exhausted(&self) -> bool {
+        self.idle.lock().is_empty()
+    }
+}
+
+/// Copies into staging that only the bus will read, without first fetching what is overwritten.
+pub(crate) fn copy_past_cache(target: &mut [u8], source: &[u8]) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: any bytes are a valid vector, `align_to_mut` gives aligned ones, and the fence ends
+    // the streaming stores before anything else can touch their memory.
+    unsafe {
+        use std::arch::x86_64::{__m128i, _mm_sfence, _mm_stream_si128};
+        let (head, vectors, tail) = target.align_to_mut::<__m128i>();
+        let (source_head, rest) = source.split_at(head.len());
+        let (source_vectors, source_tail) = rest.split_at(size_of_val(vectors));
+        head.copy_from_slice(source_head);
+        tail.copy_from_slice(source_tail);
+        for (vector, bytes) in vectors.iter_mut().zip(source_vectors.as_chunks::<16>().0) {
+            _mm_stream_si128(vector, bytemuck::cast(*bytes));
+        }
+        _mm_sfence();
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    target.copy_from_slice(source);
 }
 
 /// A staging buffer. It returns to its pool when dropped, so it must outlive the work queued on it.
@@ -133,6 +166,19 @@ mod tests {
         };
         let pool = StagingPool::pinning_with(&Device::host(), 6, 100, pin).unwrap();
         (pool.idle.lock().len(), pool.pinned_bytes())
+    }
+
+    #[test]
+    fn copy_past_cache_copies_at_any_alignment_and_length() {
+        let source: Vec<u8> = (1..=70).collect();
+        for (start, len) in (0..17).flat_map(|start| (0..=70).map(move |len| (start, len))) {
+            let mut target = [0; 90];
+            copy_past_cache(&mut target[start..][..len], &source[..len]);
+            assert_eq!(
+                target[..],
+                [&[0; 90][..start], &source[..len], &[0; 90][start + len..]].concat()
+            );
+        }
     }
 
     #[test]

@@ -47,7 +47,7 @@ impl Stream {
 
     /// Sleeps until all queued work has finished.
     pub fn synchronize(&self) -> Result<()> {
-        self.queue().record()?.wait()
+        self.queue().record(false)?.wait()
     }
 
     /// The `CUstream` to launch on, or `None` on the host.

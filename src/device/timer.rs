@@ -13,12 +13,12 @@ pub(crate) struct Timer {
 impl Timer {
     /// Starts when the work queued on `stream` so far has finished.
     pub fn start(stream: &Stream) -> Result<Self> {
-        Ok(Self { marks: vec![stream.queue().record()?] })
+        Ok(Self { marks: vec![stream.queue().record(true)?] })
     }
 
     /// Ends a phase: the work queued on `stream` since the last mark.
     pub fn lap(&mut self, stream: &Stream) -> Result<()> {
-        self.marks.push(stream.queue().record()?);
+        self.marks.push(stream.queue().record(true)?);
         Ok(())
     }
 

@@ -60,8 +60,13 @@ pub(crate) struct Piece {
     pub plane: u64,
 }
 
-#[cfg(feature = "testing")]
 impl Piece {
+    /// Whether the direct path decompresses or verifies it.
+    pub fn is_filtered(&self) -> bool {
+        matches!(self.fetch, Fetch::Chunk { .. })
+    }
+
+    #[cfg(feature = "testing")]
     pub fn file_range(&self) -> Option<Range<u64>> {
         match self.fetch {
             Fetch::Range { offset } => Some(offset..offset + self.bytes as u64),

@@ -7,22 +7,25 @@
 //! ```
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use bytemuck::cast_slice;
-use crossbeam_channel::{Receiver, Sender};
+use crossbeam_channel::Sender;
 
 use super::kernel::{DecodeKernel, Tables, number_groups};
 use super::queue::Opened;
 use super::{Counter, Counters, Pipeline};
 use crate::decode::{Block, Tile};
-use crate::device::{Staging, Timer};
+use crate::device::{Event, Staging, Timer};
 use crate::error::catch_panic;
 use crate::{Error, Result, Stream};
 
 /// Pieces and tables start on multiples of this, so that elements can be loaded whole.
 const ALIGNMENT: usize = 16;
 const FLAG_BYTES: usize = 8;
+/// Timing every batch on a GPU would cost a sixth of the rate, so one in this many stands for all.
+const TIMED_ONE_IN: usize = 17;
 
 /// Fills staging buffers for one share, and sends each off when it is full.
 pub(super) struct Batcher<'a> {
@@ -38,7 +41,9 @@ pub(super) struct Batcher<'a> {
 /// A batch that is on a stream. It holds everything that the stream touches.
 pub(super) struct Launched {
     staging: Staging,
-    timer: Timer,
+    done: Box<dyn Event>,
+    /// With the bytes that it covers.
+    timer: Option<(Timer, usize)>,
     flag_at: usize,
     elements: u64,
     opened: Arc<Opened>,
@@ -85,6 +90,12 @@ impl<'a> Batcher<'a> {
         }
         let staging = self.staging.get_or_insert_with(|| {
             let start = Instant::now();
+            // The completion thread may be waiting for a core; this thread has one.
+            while self.pipeline.staging.is_exhausted()
+                && let Ok(batch) = self.pipeline.in_flight.try_recv()
+            {
+                batch.finish(&self.pipeline.counters);
+            }
             let staging = self.pipeline.staging.take();
             self.pipeline.counters.add_time(Counter::AwaitingStaging, start.elapsed());
             staging
@@ -122,31 +133,36 @@ impl<'a> Batcher<'a> {
             groups,
         };
         let kernel = DecodeKernel::new(share, self.opened.source.big_endian(), &tables);
+        let number = self.pipeline.batches.fetch_add(1, Ordering::Relaxed);
+        let timed = !self.pipeline.has_bus || number.is_multiple_of(TIMED_ONE_IN);
         let enqueue = |stream: &Stream| {
-            let mut timer = Timer::start(stream)?;
-            // SAFETY: `Launched` keeps the staging buffer and the load's target until the timer's
-            // last mark has fired, and no other batch has these elements of the target.
+            let mut timer = timed.then(|| Timer::start(stream)).transpose()?;
+            let mut lap = || timer.as_mut().map_or(Ok(()), |timer| timer.lap(stream));
+            // SAFETY: `Launched` keeps the staging buffer and the load's target until the event
+            // below has fired, and no other batch has these elements of the target.
             unsafe {
                 landing.map_or(Ok(()), |landing| stream.queue().upload(landing, host, end))?;
-                timer.lap(stream)?;
+                lap()?;
                 stream.queue().launch(Box::new(kernel))?;
                 if let Some(landing) = landing.filter(|_| share.part.recipe.narrows()) {
                     stream.queue().download(host + flag_at, landing + flag_at, FLAG_BYTES)?;
                 }
             }
-            timer.lap(stream).map(|()| timer)
+            lap()?;
+            Ok((stream.queue().record(false)?, timer.map(|timer| (timer, end))))
         };
         let start = Instant::now();
-        let stream = self.pipeline.stream();
+        let stream = self.pipeline.streams[number % self.pipeline.streams.len()].lock();
         // What was queued before a failure still uses the staging buffer.
-        let timer =
+        let (done, timer) =
             catch_panic("a reader", || enqueue(&stream)).inspect_err(|_| stream.queue().drain())?;
         drop(stream);
         self.pipeline.counters.add_time(Counter::Launching, start.elapsed());
 
         self.pipeline.counters.add(Counter::BytesUploaded, end);
         let elements = tiles.iter().map(Tile::elements).sum();
-        let batch = Launched { staging, timer, flag_at, elements, opened: Arc::clone(self.opened) };
+        let batch =
+            Launched { staging, done, timer, flag_at, elements, opened: Arc::clone(self.opened) };
         if let Err(unsent) = self.launched.send(batch) {
             unsent.into_inner().finish(&self.pipeline.counters);
         }
@@ -155,17 +171,21 @@ impl<'a> Batcher<'a> {
 }
 
 /// The completion thread. Batches end in about the order they began, so it waits for each in turn.
-pub(super) fn complete(in_flight: &Receiver<Launched>, counters: &Counters) {
-    in_flight.iter().for_each(|batch| batch.finish(counters));
+pub(super) fn complete(pipeline: &Pipeline) {
+    pipeline.in_flight.iter().for_each(|batch| batch.finish(&pipeline.counters));
 }
 
 impl Launched {
     fn finish(mut self, counters: &Counters) {
         let share = &self.opened.share;
         let outcome = catch_panic("the completion thread", || {
-            let phases = self.timer.wait()?;
-            counters.add_time(Counter::Uploading, phases[0]);
-            counters.add_time(Counter::Decoding, phases[1]);
+            self.done.wait()?;
+            if let Some((timer, bytes)) = self.timer {
+                let phases = timer.wait()?;
+                counters.add_time(Counter::Uploading, phases[0]);
+                counters.add_time(Counter::Decoding, phases[1]);
+                counters.add(Counter::BytesTimed, bytes);
+            }
             if self.staging.host().bytes()[self.flag_at..][..FLAG_BYTES] != [0; FLAG_BYTES] {
                 share.warnings.overflow.call_once(|| {
                     let (what, output) = (share.describe(), share.part.recipe.output);

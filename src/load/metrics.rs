@@ -13,6 +13,8 @@ pub(crate) enum Counter {
     BytesDelivered,
     BytesRead,
     BytesUploaded,
+    /// Those of the uploaded bytes that `Uploading` and `Decoding` were measured on.
+    BytesTimed,
     ChunksDecoded,
     LibraryOpens,
     PinnedBytes,
@@ -49,7 +51,14 @@ impl Counters {
     }
 
     pub fn snapshot(&self) -> Metrics {
-        Metrics(self.0.each_ref().map(|counter| counter.load(Ordering::Relaxed)))
+        let mut counts = self.0.each_ref().map(|counter| counter.load(Ordering::Relaxed));
+        let [all, timed] =
+            [Counter::BytesUploaded, Counter::BytesTimed].map(|bytes| counts[bytes as usize]);
+        for sampled in [Counter::Uploading, Counter::Decoding] {
+            let time = &mut counts[sampled as usize];
+            *time = (*time as f64 * all as f64 / timed.max(1) as f64) as u64;
+        }
+        Metrics(counts)
     }
 }
 
@@ -101,9 +110,9 @@ impl Metrics {
         awaiting_staging = AwaitingStaging;
         /// Readers queueing copies and kernels.
         launching = Launching;
-        /// Copying to the device, or queueing for the bus.
+        /// Copying to the device, or queueing for the bus. Estimated from a sample on a GPU.
         uploading = Uploading;
-        /// In the decode kernel.
+        /// In the decode kernel. Estimated from a sample on a GPU.
         decoding = Decoding;
         /// Callers waiting for a slot.
         blocked = Blocked;

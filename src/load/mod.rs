@@ -17,11 +17,13 @@ mod seam;
 mod sizing;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::AtomicUsize;
 use std::thread::{self, JoinHandle};
 
-use parking_lot::{Mutex, MutexGuard};
+use crossbeam_channel::Receiver;
+use parking_lot::Mutex;
 
+use self::batch::Launched;
 pub use self::metrics::Metrics;
 pub(crate) use self::metrics::{Counter, Counters};
 pub(crate) use self::progress::{Cancel, Request};
@@ -44,17 +46,14 @@ struct Pipeline {
     staging: Arc<StagingPool>,
     /// A stream is locked while a batch is queued on it, so that the batch's timer sees only it.
     streams: Vec<Mutex<Stream>>,
-    next_stream: AtomicUsize,
+    batches: AtomicUsize,
+    in_flight: Receiver<Launched>,
+    /// Whether staging is read by a copy engine, rather than by the CPU.
+    has_bus: bool,
     sizing: Sizing,
     counters: Arc<Counters>,
     #[cfg(feature = "testing")]
     seam: Option<Seam>,
-}
-
-impl Pipeline {
-    fn stream(&self) -> MutexGuard<'_, Stream> {
-        self.streams[self.next_stream.fetch_add(1, Ordering::Relaxed) % self.streams.len()].lock()
-    }
 }
 
 /// The reader pool, its staging and its streams. Dropping it waits for work that has begun.
@@ -78,13 +77,16 @@ impl Loader {
         counters.add(Counter::DeviceBytes, staging.device_bytes());
         // On the host, streams do the decoding, so there are as many as readers.
         let streams = if device.is_host() { sizing.threads } else { GPU_STREAMS };
+        let (launched, in_flight) = crossbeam_channel::unbounded();
         let pipeline = Pipeline {
             queue: TaskQueue::new(2 * sizing.threads),
             staging,
             streams: (0..streams)
                 .map(|_| device.urgent_stream().map(Mutex::new))
                 .collect::<Result<_>>()?,
-            next_stream: AtomicUsize::new(0),
+            batches: AtomicUsize::new(0),
+            in_flight,
+            has_bus: !device.is_host(),
             sizing,
             counters: Arc::clone(counters),
             #[cfg(feature = "testing")]
@@ -93,10 +95,7 @@ impl Loader {
         let tracks = tracks.iter().map(|track| (Arc::clone(track), Arc::default())).collect();
         let mut loader = Self { pipeline: Arc::new(pipeline), tracks, threads: Vec::new() };
 
-        let (launched, in_flight) = crossbeam_channel::unbounded();
-        loader.spawn("ncfeed-complete", move |pipeline| {
-            batch::complete(&in_flight, &pipeline.counters)
-        })?;
+        loader.spawn("ncfeed-complete", batch::complete)?;
         for _ in 0..sizing.threads {
             let launched = launched.clone();
             loader.spawn("ncfeed-reader", move |pipeline| reader::serve(pipeline, &launched))?;

@@ -9,19 +9,34 @@ use super::batch::{Batcher, Launched};
 use super::progress::Share;
 use super::queue::{Opened, Task};
 use super::{Counter, Pipeline};
+use crate::device::copy_past_cache;
 use crate::error::catch_panic;
 use crate::format::{MAX_GAP, Piece, Source, Workspace, grow};
 use crate::{Reader, Result};
+
+/// A chunk that stays in the core's own cache inflates so much faster there than into staging
+/// that the copy afterwards is more than paid for.
+const CACHED_CHUNK_BYTES: usize = 512 << 10;
+
+#[cfg(target_os = "linux")]
+const READER_NICENESS: i32 = 10;
 
 /// What a reader keeps from task to task.
 #[derive(Default)]
 struct Scratch {
     workspace: Workspace,
-    /// For a chunk that is larger than a staging buffer.
-    oversize: Vec<u8>,
+    /// For a chunk that is not inflated straight into staging.
+    aside: Vec<u8>,
 }
 
 pub(super) fn serve(pipeline: &Pipeline, launched: &Sender<Launched>) {
+    // Readers fill every core. The threads that feed the GPU wake often and briefly, and must not
+    // queue behind them. On Linux this affects the calling thread alone.
+    #[cfg(target_os = "linux")]
+    // SAFETY: takes no pointers.
+    unsafe {
+        libc::nice(READER_NICENESS)
+    };
     let mut scratch = Scratch::default();
     while let Some(task) = pipeline.queue.pop() {
         let load = match &task {
@@ -91,7 +106,7 @@ fn read(
     batcher: &mut Batcher<'_>,
     scratch: &mut Scratch,
 ) -> Result<()> {
-    let Scratch { workspace, oversize } = scratch;
+    let Scratch { workspace, aside } = scratch;
     let mut fetch = |out: &mut [u8]| {
         #[cfg(feature = "testing")]
         if let Some(seam) = &pipeline.seam {
@@ -102,12 +117,19 @@ fn read(
         Ok(())
     };
     if batcher.can_hold(piece.bytes, &piece.block) {
-        return batcher.add(piece.bytes, &piece.block, piece.plane, fetch);
+        let in_cache = pipeline.has_bus && piece.is_filtered() && piece.bytes <= CACHED_CHUNK_BYTES;
+        return batcher.add(piece.bytes, &piece.block, piece.plane, |out| {
+            if !in_cache {
+                return fetch(out);
+            }
+            let inflated = grow(aside, piece.bytes)?;
+            fetch(inflated).map(|()| copy_past_cache(out, inflated))
+        });
     }
 
     // Too large for staging: decompress it aside, and send it up in parts. A shuffled part is one
     // range out of each plane.
-    let whole = grow(oversize, piece.bytes)?;
+    let whole = grow(aside, piece.bytes)?;
     fetch(whole)?;
     let width = opened.share.part.recipe.stored.size();
     let planes = if piece.plane == 1 { 1 } else { width };

@@ -19,8 +19,8 @@ pub(super) struct Context {
     /// `None` only while starting and dropping.
     module: Option<Module>,
     functions: Vec<(&'static str, usize)>,
-    /// `CUevent`s that nobody holds.
-    pub spare_events: Mutex<Vec<usize>>,
+    /// `CUevent`s that nobody holds: untimed ones, and timed ones.
+    pub spare_events: Mutex<[Vec<usize>; 2]>,
     primary: cust::context::Context,
 }
 
@@ -84,7 +84,7 @@ impl Drop for Context {
         let (module, events) = (self.module.take(), std::mem::take(self.spare_events.get_mut()));
         self.clean_up(|| {
             drop(module);
-            events.into_iter().try_for_each(|event| {
+            events.into_iter().flatten().try_for_each(|event| {
                 // SAFETY: each spare event is live, and is destroyed only here.
                 check("destroying an event", unsafe { sys::cuEventDestroy_v2(event as _) })
             })

@@ -124,8 +124,8 @@ impl Queue for CudaQueue {
         })
     }
 
-    fn record(&self) -> Result<Box<dyn Event>> {
-        let event = CudaEvent::take(&self.context)?;
+    fn record(&self, timed: bool) -> Result<Box<dyn Event>> {
+        let event = CudaEvent::take(&self.context, timed)?;
         // SAFETY: the event and the stream are live, and of one context.
         self.run("recording an event", |stream| unsafe {
             sys::cuEventRecord(event.raw(), stream)
@@ -163,21 +163,23 @@ impl Drop for CudaQueue {
 /// Returns to the context's spares when dropped; recording it again replaces its earlier state.
 struct CudaEvent {
     handle: usize,
+    timed: bool,
     context: Arc<Context>,
 }
 
 impl CudaEvent {
-    fn take(context: &Arc<Context>) -> Result<Self> {
-        if let Some(handle) = context.spare_events.lock().pop() {
-            return Ok(Self { handle, context: Arc::clone(context) });
+    fn take(context: &Arc<Context>, timed: bool) -> Result<Self> {
+        if let Some(handle) = context.spare_events.lock()[usize::from(timed)].pop() {
+            return Ok(Self { handle, timed, context: Arc::clone(context) });
         }
         let _current = context.enter()?;
         // A waiter sleeps rather than spins, because every core is wanted for reading.
-        let flags = sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC as u32;
+        let untimed = if timed { 0 } else { sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32 };
+        let flags = sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC as u32 | untimed;
         let mut event = ptr::null_mut();
         // SAFETY: `event` is a place for the result.
         check("creating an event", unsafe { sys::cuEventCreate(&mut event, flags) })?;
-        Ok(Self { handle: event as usize, context: Arc::clone(context) })
+        Ok(Self { handle: event as usize, timed, context: Arc::clone(context) })
     }
 
     fn raw(&self) -> sys::CUevent {
@@ -211,6 +213,6 @@ impl Event for CudaEvent {
 
 impl Drop for CudaEvent {
     fn drop(&mut self) {
-        self.context.spare_events.lock().push(self.handle);
+        self.context.spare_events.lock()[usize::from(self.timed)].push(self.handle);
     }
 }

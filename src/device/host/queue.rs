@@ -84,14 +84,14 @@ impl Queue for HostQueue {
         self.send(Work::Run(work))
     }
 
-    fn record(&self) -> Result<Box<dyn Event>> {
+    fn record(&self, _timed: bool) -> Result<Box<dyn Event>> {
         let event = HostEvent::default();
         self.send(Work::Fire(event.clone()))?;
         Ok(Box::new(event))
     }
 
     fn drain(&self) {
-        drop(self.record().and_then(|event| event.wait()));
+        drop(self.record(false).and_then(|event| event.wait()));
     }
 
     fn is_idle(&self) -> bool {
