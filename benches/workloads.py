@@ -54,8 +54,10 @@ def write(folder: Path, name: str, index: int) -> None:
     dims = ("time", "lev", "lat", "lon") if len(frame) == 3 else ("time", "lat", "lon")
     path = folder / f"{name}_{index:03}.nc"
 
-    with netCDF4.Dataset(path, "w", format="NETCDF3_64BIT_OFFSET" if name == "packed" else "NETCDF4") as file:
-        for dim, size in zip(dims, data.shape):
+    with netCDF4.Dataset(
+        path, "w", format="NETCDF3_64BIT_OFFSET" if name == "packed" else "NETCDF4"
+    ) as file:
+        for dim, size in zip(dims, data.shape, strict=True):
             file.createDimension(dim, size)
             first = index * steps if dim == "time" else 0
             file.createVariable(dim, "f8", dim)[:] = first + np.arange(size)
@@ -82,11 +84,13 @@ def write(folder: Path, name: str, index: int) -> None:
             # MERRA-2 clears the low bits, and its headers describe many variables.
             data = (data.view("u4") & np.uint32(0xFFFFFC00)).view("f4")
             for number in range(14):
-                other = file.createVariable(f"other{number}", "f4", dims, zlib=True, chunksizes=chunks)
+                other = file.createVariable(
+                    f"other{number}", "f4", dims, zlib=True, chunksizes=chunks
+                )
                 other.setncatts({f"a{i}": "x" for i in range(12)})
         elif name in ("era5", "cds"):
             # ERA5 comes from GRIB, so its values lie on a grid.
-            data = np.round(data * 512) / 512
+            data = (np.round(data * 512) / 512).astype("f4")
         v[:] = data
 
 

@@ -11,7 +11,7 @@ import netCDF4
 import numpy as np
 from numpy.typing import NDArray
 
-Field = NDArray[np.float64]
+Field = NDArray[np.floating]
 
 HERE = Path(__file__).parent
 START = datetime.datetime(2020, 8, 1)
@@ -97,7 +97,9 @@ def write_packed(day: int) -> None:
         file.createDimension("time", None)
         since_1900 = (START - datetime.datetime(1900, 1, 1)).days * 24
         file.createVariable("time", "i4", "time")[:] = since_1900 + hours
-        file["time"].setncatts({"units": "hours since 1900-01-01 00:00:00.0", "calendar": "gregorian"})
+        file["time"].setncatts(
+            {"units": "hours since 1900-01-01 00:00:00.0", "calendar": "gregorian"}
+        )
 
         msl = file.createVariable("msl", "i2", ("time", "latitude", "longitude"), fill_value=-32767)
         msl.scale_factor = np.ptp(pressure) / 65532

@@ -65,7 +65,8 @@ pub use error::{Error, Result};
 pub use format::{Reader, Span};
 pub use load::Metrics;
 
-/// The README's examples are run as tests.
+/// The examples in the README and the guide are run as tests.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
-struct Readme;
+#[doc = include_str!("../docs/guide.md")]
+struct Manual;

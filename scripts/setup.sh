@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# Installs what is missing, on Debian or Ubuntu, and says first what it will run.
+#
+#   scripts/setup.sh netcdf         libnetcdf's headers, and pkg-config to find them
+#   scripts/setup.sh program NAME   a program, from the package of the same name
+#   scripts/setup.sh python DIR     a virtual environment for the generators and their linters
+set -euo pipefail
+
+announce_and_run() {
+    echo "running: $*" >&2
+    "$@" >&2
+}
+
+install_packages() {
+    if ! command -v apt-get >/dev/null; then
+        echo "error: install your system's equivalent of these Debian packages: $*" >&2
+        exit 1
+    fi
+    local root=()
+    [ "$(id -u)" = 0 ] || root=(sudo)
+    echo "missing: $*" >&2
+    announce_and_run "${root[@]}" apt-get update -qq
+    announce_and_run "${root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "$@"
+}
+
+case "${1:-}" in
+netcdf)
+    pkg-config --exists netcdf 2>/dev/null || install_packages libnetcdf-dev pkg-config
+    ;;
+program)
+    command -v "$2" >/dev/null || install_packages "$2"
+    ;;
+python)
+    requirements=$(dirname "$0")/requirements.txt
+    cmp -s "$requirements" "$2/requirements.txt" && exit
+    python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
+    announce_and_run python3 -m venv "$2"
+    announce_and_run "$2/bin/pip" install --quiet --requirement "$requirements"
+    cp "$requirements" "$2/requirements.txt"
+    ;;
+*)
+    echo "usage: $0 netcdf | program NAME | python DIR" >&2
+    exit 2
+    ;;
+esac
