@@ -7,7 +7,7 @@ VENV := $(or $(CARGO_TARGET_DIR),target)/python
 .PHONY: demo test bench data python
 
 demo:
-	@$(CARGO) build --release --quiet
+	@$(CARGO) build --release
 	@$(CARGO) run --release --quiet -- stats data/storm --var T
 	@$(CARGO) run --release --quiet -- bench data/storm --var T
 
