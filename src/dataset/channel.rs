@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::series::Member;
 use super::{Series, Steps, cf};
 use crate::decode::{Recipe, dense_strides};
 use crate::format::{NcFile, Selection, Slice, Variable};
@@ -53,6 +54,7 @@ pub(crate) struct Track {
     /// What a frame holds of each dimension but the step dimension.
     frame: Vec<Slice>,
     files: Vec<Home>,
+    members: Arc<[Member]>,
 }
 
 /// A track's variable in one file.
@@ -66,13 +68,23 @@ struct Home {
 /// What one file gives to one track of a load.
 pub(crate) struct Part {
     /// The file's number in the series.
-    #[cfg_attr(not(feature = "testing"), expect(dead_code))]
     pub number: usize,
     pub file: Arc<NcFile>,
     pub variable: usize,
     pub recipe: Arc<Recipe>,
     /// The target is counted from the track's first loaded frame.
     pub selection: Selection,
+    members: Arc<[Member]>,
+}
+
+impl Part {
+    /// For a file that has grown: tells appended steps from a longer file copied over it.
+    pub fn check_times(&self) -> Result<()> {
+        match self.members[self.number].has_same_times()? {
+            true => Ok(()),
+            false => Err(Error::Changed { path: self.file.path.clone() }),
+        }
+    }
 }
 
 impl Track {
@@ -82,12 +94,7 @@ impl Track {
         for member in series.members.iter() {
             let (file, index) = (Arc::clone(&member.file), member.file.find(name)?);
             let variable = &file.header.variables[index];
-            let recipe = cf::recipe(
-                variable,
-                file.numeric_type(variable)?,
-                output,
-                series.options.valid_range,
-            );
+            let recipe = cf::recipe(&file, variable, output, series.options.valid_range)?;
             file.check_route(variable)?;
             let home = Home {
                 step_axis: series.step_axis(member, variable),
@@ -98,8 +105,24 @@ impl Track {
             files.first().map_or(Ok(()), |first| home.check_against(first))?;
             files.push(home);
         }
+        let undated = series.members.iter().zip(&files).find_map(|(member, home)| {
+            Some((
+                home.file.path.display(),
+                member.times_of(home.variable(), home.step_axis).err()?,
+            ))
+        });
+        if let Some((path, cause)) = undated {
+            log::warn!("{path}: the steps of {name} have no times, because {cause}");
+        }
         let (dtype, frame) = (files[0].recipe.output, files[0].select(&channel.selections)?);
-        Ok(Self { name: name.clone(), dtype, steps: series.steps(name)?, frame, files })
+        Ok(Self {
+            name: name.clone(),
+            dtype,
+            steps: series.steps(name)?,
+            frame,
+            files,
+            members: Arc::clone(&series.members),
+        })
     }
 
     pub fn frame_shape(&self) -> Vec<usize> {
@@ -164,7 +187,14 @@ impl Track {
         }
         let selection = Selection { slices, target_strides, target: before as u64 * frame_len };
         let (file, recipe) = (Arc::clone(&home.file), Arc::clone(&home.recipe));
-        Part { number, file, variable: home.index, recipe, selection }
+        Part {
+            number,
+            file,
+            variable: home.index,
+            recipe,
+            selection,
+            members: Arc::clone(&self.members),
+        }
     }
 }
 

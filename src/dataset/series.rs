@@ -1,7 +1,7 @@
 //! A series: scanned files, in order.
 
+use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -199,9 +199,7 @@ impl SeriesBuilder {
                 key(a).cmp(&key(b)).then_with(|| natural_order(&a.file.path, &b.file.path))
             });
         }
-        let series = Series { members: members.into(), options: self };
-        warn_of_undecodable_times(&series);
-        Ok(series)
+        Ok(Series { members: members.into(), options: self })
     }
 
     /// The error is that of the earliest bad file, whichever thread finds it.
@@ -277,8 +275,22 @@ impl SeriesBuilder {
 }
 
 impl Member {
+    /// Whether the steps that were scanned still have their times.
+    pub fn has_same_times(&self) -> Result<bool> {
+        for (&index, times) in &self.times {
+            if read_times(&self.file, index)? != *times {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     /// The times of a variable's steps: from its first candidate that decodes, or why none does.
-    fn times_of(&self, variable: &Variable, axis: Option<usize>) -> Result<Option<&Times>, &str> {
+    pub fn times_of(
+        &self,
+        variable: &Variable,
+        axis: Option<usize>,
+    ) -> Result<Option<&Times>, &str> {
         let candidates = time_candidates(&self.file.header, variable, axis);
         let outcomes = || candidates.iter().filter_map(|at| self.times.get(at));
         let best = outcomes().find(|times| times.is_ok()).or_else(|| outcomes().next());
@@ -301,20 +313,5 @@ fn read_times(file: &Arc<NcFile>, index: usize) -> Result<Result<Times, String>>
         Ok(values) => Ok(Ok(values.into_iter().map(|value| parsed.time(value)).collect())),
         Err(Error::Unsupported { detail, .. }) => Ok(Err(detail)),
         Err(error) => Err(error),
-    }
-}
-
-/// Once for each cause, however many files have it.
-fn warn_of_undecodable_times(series: &Series) {
-    let mut causes = BTreeMap::new();
-    for member in series.members.iter().filter(|member| member.times.values().any(Result::is_err)) {
-        for variable in member.file.header.variables.iter().filter(|v| v.dimensions.len() > 1) {
-            if let Err(cause) = member.times_of(variable, series.step_axis(member, variable)) {
-                causes.entry(cause).or_insert(&member.file.path);
-            }
-        }
-    }
-    for (cause, path) in causes {
-        log::warn!("{}: times cannot be decoded, so steps have none: {cause}", path.display());
     }
 }

@@ -11,10 +11,20 @@ use crate::{DType, Error, Output, Result};
 const PIECE_BYTES: usize = 1 << 20;
 
 /// The decoded values, with NaN for missing.
-pub(super) fn decoded(file: &Arc<NcFile>, index: usize, valid_range: bool) -> Result<Vec<f64>> {
+pub(super) fn decoded(file: &Arc<NcFile>, index: usize, valid_range: bool) -> Result<Vec<Number>> {
     let variable = &file.header.variables[index];
-    let recipe = cf::recipe(variable, file.numeric_type(variable)?, Output::F64, valid_range);
-    Ok(bytemuck::pod_collect_to_vec(&read(file, index, &recipe)?))
+    let recipe = cf::recipe(file, variable, Output::F64, valid_range)?;
+    let floats: Vec<f64> = bytemuck::pod_collect_to_vec(&read(file, index, &recipe)?);
+    let stored = recipe.stored;
+    if !matches!(stored, DType::I64 | DType::U64) || cf::is_packed(variable) {
+        return Ok(floats.into_iter().map(Number::Float).collect());
+    }
+    // `f64` rounds the largest integers, so those are taken from the stored bits.
+    let bits: Vec<u64> = bytemuck::pod_collect_to_vec(&read(file, index, &Recipe::raw(stored))?);
+    let exact = |(float, bits): (f64, u64)| {
+        if float.is_nan() { Number::Float(float) } else { stored.value_of(bits) }
+    };
+    Ok(floats.into_iter().zip(bits).map(exact).collect())
 }
 
 /// The bytes of the decoded values as `dtype`. An integer type must hold each of them exactly.
@@ -25,27 +35,12 @@ pub(super) fn converted(
     valid_range: bool,
 ) -> Result<Vec<u8>> {
     let variable = &file.header.variables[index];
-    let declared = file.numeric_type(variable)?;
     let floats = [Output::F32, Output::F64, Output::F16, Output::Bf16];
     if let Some(output) = floats.into_iter().find(|output| output.decoded_type() == Some(dtype)) {
-        return read(file, index, &cf::recipe(variable, declared, output, valid_range));
-    }
-
-    let mut values: Vec<Number> =
-        decoded(file, index, valid_range)?.into_iter().map(Number::Float).collect();
-    // `f64` rounds the largest integers, so take those from the stored bits.
-    let stored = cf::recipe(variable, declared, Output::F64, valid_range).stored;
-    if !stored.is_float() && stored.size() == 8 && !cf::is_packed(variable) {
-        let bits: Vec<u64> =
-            bytemuck::pod_collect_to_vec(&read(file, index, &Recipe::raw(stored))?);
-        for (value, bits) in
-            values.iter_mut().zip(bits).filter(|(value, _)| !value.as_f64().is_nan())
-        {
-            *value = stored.value_of(bits);
-        }
+        return read(file, index, &cf::recipe(file, variable, output, valid_range)?);
     }
     let mut bytes = Vec::new();
-    for (at, value) in values.into_iter().enumerate() {
+    for (at, value) in decoded(file, index, valid_range)?.into_iter().enumerate() {
         let bits = dtype.bits_of(value).ok_or_else(|| {
             let (name, value) = (&variable.name, value.as_f64());
             Error::mismatch(

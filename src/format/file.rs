@@ -7,10 +7,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::header::{Format, Header, Route, Variable};
+use super::header::{Dimension, Format, Header, Route, Variable};
 use super::sniff::sniff;
 use super::{Refusal, classic, hdf5, library};
 use crate::{DType, Error, Result};
+
+const ASKED_FOR: &str = "it was asked for";
 
 /// Which code reads the files. Both paths give the same bits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -39,14 +41,19 @@ pub(crate) struct NcFile {
 
 #[derive(Debug, PartialEq, Eq)]
 struct Stamp {
-    inode: u64,
+    /// A new file may get the inode of one that was deleted, but not its birth time.
+    identity: (u64, Option<SystemTime>),
     len: u64,
     modified: Option<SystemTime>,
 }
 
 impl From<Metadata> for Stamp {
     fn from(about: Metadata) -> Self {
-        Self { inode: about.ino(), len: about.len(), modified: about.modified().ok() }
+        Self {
+            identity: (about.ino(), about.created().ok()),
+            len: about.len(),
+            modified: about.modified().ok(),
+        }
     }
 }
 
@@ -91,22 +98,42 @@ impl NcFile {
         Ok(())
     }
 
-    /// Opens the file, and gives its length now. It may have grown, but `variable` must mean what
-    /// it meant when the file was scanned.
-    pub(super) fn reopen(&self, variable: &Variable) -> Result<(Arc<File>, u64)> {
-        let (file, stamp) = open(&self.path, &self.absolute)?;
-        if stamp.inode != self.stamp.inode {
+    /// Opens the file again. It may have been appended to, if `variable` still means what it meant.
+    pub(super) fn reopen(&self, variable: &Variable) -> Result<Reopened> {
+        let (descriptor, stamp) = open(&self.path, &self.absolute)?;
+        let has_grown = stamp != self.stamp;
+        if has_grown && !self.was_appended_to(variable, &descriptor, &stamp)? {
             return Err(Error::Changed { path: self.path.clone() });
         }
-        if stamp != self.stamp {
-            let header = read_header(&self.path, &self.absolute, &file, stamp.len, self.reader)?;
-            let now = header.find(&variable.name).map(|at| &header.variables[at]);
-            if !now.is_some_and(|now| has_only_grown(variable, now)) {
-                return Err(Error::Changed { path: self.path.clone() });
-            }
-        }
-        Ok((file, stamp.len))
+        Ok(Reopened { descriptor, len: stamp.len, has_grown })
     }
+
+    fn was_appended_to(
+        &self,
+        variable: &Variable,
+        descriptor: &Arc<File>,
+        stamp: &Stamp,
+    ) -> Result<bool> {
+        if stamp.identity != self.stamp.identity {
+            return Ok(false);
+        }
+        let header = read_header(&self.path, &self.absolute, descriptor, stamp.len, self.reader)?;
+        let Some(now) = header.find(&variable.name).map(|at| &header.variables[at]) else {
+            return Ok(false);
+        };
+        // A step can go into a chunk that exists, without making the file longer.
+        let extents = |header: &Header| {
+            header.variables.iter().flat_map(|v| &v.extent).map(|&len| len as u128).sum::<u128>()
+        };
+        let longer = stamp.len > self.stamp.len || extents(&header) > extents(&self.header);
+        Ok(longer && has_only_grown(variable, now))
+    }
+}
+
+pub(super) struct Reopened {
+    pub descriptor: Arc<File>,
+    pub len: u64,
+    pub has_grown: bool,
 }
 
 fn has_only_grown(before: &Variable, now: &Variable) -> bool {
@@ -143,22 +170,38 @@ fn read_header(
     reader: Reader,
 ) -> Result<Header> {
     let format = sniff(path, file, len)?;
-    // This runs for the library path too: libnetcdf reads a truncated classic file as zeros.
-    let direct = match format {
-        Format::Classic(version) => Ok(classic::read_header(path, file, len, version)?),
-        Format::Netcdf4 => hdf5::read_header(path, file, len),
-    };
-    let reason = match (direct, reader) {
-        (Err(Refusal::Fault(error)), _) => return Err(error),
-        (_, Reader::Library) => "it was asked for".to_owned(),
-        (Ok(header), _) => return Ok(header),
-        (Err(Refusal::Unrecognised(reason)), Reader::Auto) => reason,
-        (Err(Refusal::Unrecognised(reason)), Reader::Direct) => {
-            return Err(Error::unsupported(
-                path,
-                format!("the direct path cannot read it: {reason}"),
-            ));
+    let (reason, records) = match (format, reader) {
+        (Format::Classic(version), _) => {
+            // The library path needs this too: libnetcdf reads zeros past the end of the file.
+            let header = classic::read_header(path, file, len, version)?;
+            if reader != Reader::Library {
+                return Ok(header);
+            }
+            let mut dimensions = header.variables.iter().flat_map(|variable| &variable.dimensions);
+            (ASKED_FOR.into(), dimensions.find(|dimension| dimension.unlimited).map(|d| d.len))
         }
+        (Format::Netcdf4, Reader::Library) => {
+            hdf5::check_length(path, file, len)?;
+            (ASKED_FOR.into(), None)
+        }
+        (Format::Netcdf4, _) => match hdf5::read_header(path, file, len) {
+            Ok(header) => return Ok(header),
+            Err(Refusal::Fault(error)) => return Err(error),
+            Err(Refusal::Unrecognised(reason)) if reader == Reader::Auto => (reason, None),
+            Err(Refusal::Unrecognised(reason)) => {
+                let fault = format!("the direct path cannot read it: {reason}");
+                return Err(Error::unsupported(path, fault));
+            }
+        },
     };
-    library::read_header(path, absolute, format, &reason)
+    let mut header = library::read_header(path, absolute, format, &reason)?;
+    // libnetcdf takes the mark of a file written as a stream for its number of records.
+    for variable in &mut header.variables {
+        if let (Some(records), [first @ Dimension { unlimited: true, .. }, ..]) =
+            (records, &mut variable.dimensions[..])
+        {
+            (first.len, variable.extent[0]) = (records, records);
+        }
+    }
+    Ok(header)
 }

@@ -6,6 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::file::Reopened;
 use super::filters::Workspace;
 use super::header::{Route, Variable};
 use super::library::LibraryFile;
@@ -21,6 +22,7 @@ pub(crate) struct Source {
     /// The open library file and the reason for it, on the library path.
     library: Option<(LibraryFile, String)>,
     big_endian: bool,
+    has_grown: bool,
 }
 
 /// What one fetch took.
@@ -42,7 +44,7 @@ impl Source {
     ) -> Result<(Self, Vec<Piece>)> {
         let variable = &file.header.variables[index];
         let dtype = file.numeric_type(variable)?;
-        let (descriptor, len) = file.reopen(variable)?;
+        let Reopened { descriptor, len, has_grown } = file.reopen(variable)?;
         let located = match &variable.route {
             Route::Classic { offset, record_stride } => {
                 let mut strides = dense_strides(&variable.extent, dtype.size() as u64);
@@ -67,14 +69,25 @@ impl Source {
         };
         let fill = variable.fill_bytes(dtype, big_endian);
         let layout = Layout { width: dtype.size(), extent: variable.extent.clone(), fill, storage };
-        let source =
-            Self { file: Arc::clone(file), variable: index, descriptor, library, big_endian };
+        let source = Self {
+            file: Arc::clone(file),
+            variable: index,
+            descriptor,
+            library,
+            big_endian,
+            has_grown,
+        };
         Ok((source, plan(&layout, selection, max_bytes)))
     }
 
     /// The byte order of what [`Self::fetch`] gives.
     pub fn big_endian(&self) -> bool {
         self.big_endian
+    }
+
+    /// Whether the file has been written to since it was scanned.
+    pub fn has_grown(&self) -> bool {
+        self.has_grown
     }
 
     /// Why libnetcdf does the reading, if it does.

@@ -66,6 +66,9 @@ fn open(pipeline: &Pipeline, share: Share) -> Result<()> {
     let stored_bytes = part.selection.elements() as usize * part.recipe.stored.size();
     let batch_bytes = pipeline.sizing.batch_bytes(stored_bytes);
     let (source, pieces) = Source::open(&part.file, part.variable, &part.selection, batch_bytes)?;
+    if source.has_grown() {
+        part.check_times()?;
+    }
     if let Some(reason) = source.library_reason() {
         pipeline.counters.add(Counter::LibraryOpens, 1);
         let level =

@@ -149,3 +149,30 @@ fn variables_that_cannot_be_loaded_are_named() {
     Spec::new(&[1, 4, 9]).first_hour(2).write(&folder.join("wider.nc"), &[0f32; 36]);
     assert_refused(build(folder.path(), "v"), &["wider.nc", "d2 9", "0.nc", "d2 8"]);
 }
+
+#[test]
+fn file_of_the_same_layout_copied_over_the_scanned_one_is_noticed() {
+    let folder = Folder::new();
+    for (steps, first_hour) in [(2, 0), (3, 99)] {
+        let write = |name, steps, first_hour, first| {
+            let spec = Spec::new(&[steps, 4, 8]).format(Format::Cdf2).first_hour(first_hour);
+            spec.write(&folder.join(name), &numbered(first..first + steps))
+        };
+        let path = write("a.nc", 2, 0, 0);
+        // Well before now, however coarse the file system's clock.
+        File::open(&path).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        let series = Series::open(&path).unwrap();
+        fs::copy(write("b.nc", steps, first_hour, 7), path).unwrap();
+        assert!(matches!(load_v(&series), Err(Error::Changed { .. })));
+    }
+}
+
+#[test]
+fn packing_that_is_not_one_number_is_refused_unless_raw() {
+    let (folder, spec) = (Folder::new(), Spec::new(&[1]));
+    for spec in [spec.clone().with("add_offset", "n/a"), spec.with("add_offset", vec![1.0, 2.0])] {
+        let series = Series::open(spec.write(&folder.join("a.nc"), &[3i16])).unwrap();
+        assert_refused(load_v(&series), &["a.nc", "v:add_offset", "raw"]);
+        assert_eq!(load::<i16>(&series, "v", Output::Raw, &Device::host()).unwrap(), [3]);
+    }
+}

@@ -13,6 +13,7 @@ on_both_back_ends!(
     any_layout_and_selection_gives_what_was_written,
     chunks_larger_than_staging_go_up_in_parts,
     classic_records_are_padded_unless_there_is_one_record_variable,
+    classic_file_written_as_a_stream_has_the_records_that_it_holds,
     zstd_and_fletcher32_are_read_directly,
     every_hdf5_chunk_index_is_read_directly,
     what_the_direct_path_does_not_recognise_falls_back,
@@ -124,6 +125,18 @@ fn classic_records_are_padded_unless_there_is_one_record_variable(device: Device
             let series = open(&path, Reader::Direct).unwrap();
             assert_eq!(load::<i16>(&series, "v", Output::Raw, &device).unwrap(), stored);
         }
+    }
+}
+
+fn classic_file_written_as_a_stream_has_the_records_that_it_holds(device: Device) {
+    let folder = Folder::new();
+    let path = Spec::new(&[2, 3]).format(Format::Cdf1).write(&folder.join("a.nc"), &positions(6));
+    let mut bytes = std::fs::read(&path).unwrap();
+    bytes[4..8].fill(0xff);
+    std::fs::write(&path, bytes).unwrap();
+    for series in BOTH_PATHS.map(|reader| open(&path, reader).unwrap()) {
+        assert_eq!(series.steps("v").unwrap().len(), 2);
+        assert_eq!(load::<f32>(&series, "v", Output::F32, &device).unwrap(), positions(6));
     }
 }
 
@@ -245,4 +258,15 @@ fn groups_scalars_and_names_shared_with_dimensions(device: Device) {
             assert_eq!(load::<f32>(&series, name, Output::F32, &device).unwrap(), expected);
         }
     }
+}
+
+#[test]
+fn unlimited_dimension_of_an_outer_group_is_stepped_along() {
+    let folder = Folder::new();
+    let both = written(&folder, |file| {
+        file.add_unlimited_dimension("record")?;
+        let mut group = file.add_group("outer/inner")?;
+        group.add_variable::<f32>("v", &["record"])?.put_values(&positions(3), 0..3)
+    });
+    assert_eq!(both.map(|series| series.steps("outer/inner/v").unwrap().len()), [3, 3]);
 }

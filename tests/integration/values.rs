@@ -176,7 +176,7 @@ fn fills_and_ranges_mask_values(device: Device) {
         &[0i16, 1, 2, 3],
         &[NAN, 1.0, 2.0, NAN],
     );
-    check(device, |v| v.with("valid_range", vec![0i16, 255]), &[-1i8, 120], &[NAN, 120.0]);
+    check(device, |v| v.with("valid_range", vec![0i16, 255]), &[-1i8, 120], &[-1.0, 120.0]);
     check(device, |v| v.with("valid_range", vec![0f64, 0.1]), &[0.1f32, 0.11], &[0.1, NAN]);
     let unpacked_range =
         |v: Spec| v.with("scale_factor", -0.5f32).with("valid_range", vec![0f32, 50.0]);
@@ -209,6 +209,7 @@ fn packing_computes_in_the_type_of_its_attributes(device: Device) {
         &in_f64,
     );
     check(&device, |v| v.with("scale_factor", 100i16), &[1000i16], &[100_000.0]);
+    check(&device, |v| v.with("scale_factor", " 0.5"), &[3i16], &[1.5]);
 }
 
 fn each_file_has_its_own_packing(device: Device) {

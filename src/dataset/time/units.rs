@@ -2,6 +2,7 @@
 
 use super::calendar::{Calendar, Date};
 use super::{MICROS_PER_DAY, MICROS_PER_SECOND, Time};
+use crate::decode::Number;
 
 /// Beyond this many years from zero, a value is a fault rather than a date.
 const MAX_YEAR: i64 = 1_000_000_000;
@@ -34,12 +35,14 @@ impl TimeUnits {
         })
     }
 
-    pub fn time(&self, value: f64) -> Option<Time> {
+    pub fn time(&self, value: Number) -> Option<Time> {
         // The whole part is scaled exactly: in `f64` the product would lose microseconds.
-        let whole =
-            value.is_finite().then_some(value.trunc() as i128)?.checked_mul(self.nanos_per_unit)?;
-        let nanos =
-            whole.checked_add((value.fract() * self.nanos_per_unit as f64) as i128 + 500)?;
+        let (whole, fraction) = match value {
+            Number::Int(whole) => (whole, 0.0),
+            Number::Float(value) => (value.is_finite().then_some(value as i128)?, value.fract()),
+        };
+        let rounded_fraction = (fraction * self.nanos_per_unit as f64) as i128 + 500;
+        let nanos = whole.checked_mul(self.nanos_per_unit)?.checked_add(rounded_fraction)?;
         let micros = nanos.div_euclid(1000) + self.epoch_micros;
         let days = i64::try_from(micros.div_euclid(MICROS_PER_DAY.into())).ok()?;
         let (year, month, day) =
@@ -141,7 +144,7 @@ mod tests {
     use super::*;
 
     fn time(units: &str, calendar: &str, value: f64) -> Option<String> {
-        Some(TimeUnits::parse(units, calendar)?.time(value)?.to_string())
+        Some(TimeUnits::parse(units, calendar)?.time(Number::Float(value))?.to_string())
     }
 
     #[test]
@@ -163,6 +166,14 @@ mod tests {
         ] {
             assert_eq!(time(units, calendar, value).as_deref(), Some(expected), "{units}");
         }
+    }
+
+    #[test]
+    fn large_integers_keep_their_microseconds() {
+        let units =
+            TimeUnits::parse("microseconds since 0001-01-01", "proleptic_gregorian").unwrap();
+        let time = units.time(Number::Int(63_713_433_600_000_003)).unwrap();
+        assert_eq!(time.to_string(), "2020-01-01T00:00:00.000003");
     }
 
     #[test]

@@ -92,6 +92,14 @@ fn with_file<T>(
     }
 }
 
+/// Refuses a truncated file, and nothing that is only this parser's opinion.
+pub(super) fn check_length(path: &Path, file: &Arc<File>, len: u64) -> Result<(), Error> {
+    match with_file(path, file, len, |_| Ok(())) {
+        Err(Refusal::Fault(error @ (Error::Truncated { .. } | Error::Io { .. }))) => Err(error),
+        _ => Ok(()),
+    }
+}
+
 fn is_damage(error: &ParseError) -> bool {
     match error {
         ParseError::Context { source, .. } => is_damage(source),

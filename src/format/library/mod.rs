@@ -27,9 +27,9 @@ pub(super) fn read_header(
     call(path, "its header", || {
         let file = netcdf::open(absolute)?;
         for variable in file.variables() {
-            variables.push(describe(&variable, "", reason)?);
+            variables.push(describe(&variable, "", &[], reason)?);
         }
-        file.root().map_or(Ok(()), |root| describe_groups(&root, "", reason, &mut variables))
+        file.root().map_or(Ok(()), |root| describe_groups(&root, "", &[], reason, &mut variables))
     })?;
     if format == Format::Netcdf4 {
         libhdf5::add_storage(absolute, &mut variables).ok_or_else(|| {
@@ -39,32 +39,43 @@ pub(super) fn read_header(
     Ok(Header { format, variables })
 }
 
+/// `outer` holds the dimensions that `parent` inherits.
 fn describe_groups(
     parent: &netcdf::Group<'_>,
     prefix: &str,
+    outer: &[Dimension],
     reason: &str,
     variables: &mut Vec<Variable>,
 ) -> netcdf::Result<()> {
+    let outer: Vec<_> =
+        outer.iter().cloned().chain(parent.dimensions().map(|d| dimension(&d))).collect();
     for group in parent.groups() {
         let prefix = format!("{prefix}{}/", group.name());
+        let own: Vec<String> = group.dimensions().map(|dimension| dimension.name()).collect();
+        let inherited: Vec<_> = outer.iter().filter(|d| !own.contains(&d.name)).cloned().collect();
         for variable in group.variables() {
-            variables.push(describe(&variable, &prefix, reason)?);
+            variables.push(describe(&variable, &prefix, &inherited, reason)?);
         }
-        describe_groups(&group, &prefix, reason, variables)?;
+        describe_groups(&group, &prefix, &inherited, reason, variables)?;
     }
     Ok(())
+}
+
+fn dimension(dimension: &netcdf::Dimension<'_>) -> Dimension {
+    Dimension { name: dimension.name(), len: dimension.len(), unlimited: dimension.is_unlimited() }
 }
 
 fn describe(
     variable: &netcdf::Variable<'_>,
     prefix: &str,
+    outer: &[Dimension],
     reason: &str,
 ) -> netcdf::Result<Variable> {
-    let dimensions: Vec<Dimension> = variable
-        .dimensions()
-        .iter()
-        .map(|d| Dimension { name: d.name(), len: d.len(), unlimited: d.is_unlimited() })
-        .collect();
+    let mut dimensions: Vec<Dimension> = variable.dimensions().iter().map(dimension).collect();
+    // The crate knows a dimension to be unlimited only from within the group that defines it.
+    for dimension in &mut dimensions {
+        dimension.unlimited |= outer.iter().any(|d| d.unlimited && d.name == dimension.name);
+    }
     let mut attributes = Vec::new();
     for attribute in variable.attributes() {
         match attribute.value() {
