@@ -87,8 +87,8 @@ impl GpuBufferBuilder {
         Self { threads, ..self }
     }
 
-    /// Allocates the ring, pins its staging, and starts the threads. Nothing is allocated or
-    /// pinned for a load after this.
+    /// Allocates the ring, pins its staging, and starts the threads. No load allocates device
+    /// memory or pins any after this.
     pub fn build(self) -> Result<GpuBuffer> {
         let slots = self.slots.unwrap_or(DEFAULT_SLOTS);
         check_count("slots", slots, MAX_SLOTS)?;

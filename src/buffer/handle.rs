@@ -20,8 +20,8 @@ pub struct DataHandle {
     memory: Arc<Memory>,
     slot: usize,
     steps: Slice,
-    /// Told when the lease ends. `None` if it never began.
-    worker: Option<Sender<Job>>,
+    /// Told when the lease ends.
+    worker: Sender<Job>,
 }
 
 impl DataHandle {
@@ -32,18 +32,7 @@ impl DataHandle {
         steps: Slice,
         worker: Sender<Job>,
     ) -> Self {
-        Self {
-            layout: Arc::clone(layout),
-            memory: Arc::clone(memory),
-            slot,
-            steps,
-            worker: Some(worker),
-        }
-    }
-
-    /// Drops a handle that never reached its caller.
-    pub(super) fn revoke(mut self) {
-        self.worker = None;
+        Self { layout: Arc::clone(layout), memory: Arc::clone(memory), slot, steps, worker }
     }
 
     /// The slot's number.
@@ -81,10 +70,8 @@ impl DataHandle {
 
 impl Drop for DataHandle {
     fn drop(&mut self) {
-        if let Some(worker) = &self.worker {
-            // A worker that is gone needs no telling.
-            drop(worker.send(Job::LeaseEnded { slot: self.slot }));
-        }
+        // A worker that is gone needs no telling.
+        drop(self.worker.send(Job::LeaseEnded { slot: self.slot }));
     }
 }
 

@@ -117,7 +117,8 @@ impl Client {
         let answered = self.blocked(wanted, move || answer.recv_timeout(timeout));
         let handle = match answered {
             Ok(handle) => handle?,
-            // A slot that is valid is never reported late, however short the timeout.
+            // A slot that is valid is never reported late, however short the timeout. Asking
+            // again also waits out a lease granted just too late, which would else linger.
             Err(RecvTimeoutError::Timeout) => self.poll(wanted)?,
             Err(RecvTimeoutError::Disconnected) => return Err(self.fate()),
         };

@@ -37,8 +37,9 @@ use crate::{Device, Element, Error, Metrics, Result, Series, Span, Steps};
 ///   kernels launched through [`Field::on`] have finished.
 /// - No wait is endless: what cannot become valid without the caller is an error.
 ///
-/// Dropping the buffer cancels its loads, and waits only for reads, copies and kernels that have
-/// begun on its memory. Handles stay usable afterwards.
+/// Dropping the buffer cancels its loads, and waits for the reads and copies that have begun.
+/// Handles stay usable, and running kernels keep their memory. On a GPU the driver may make the
+/// drop wait for running kernels, as it does whenever device memory is freed.
 pub struct GpuBuffer {
     client: Client,
     layout: Arc<Layout>,

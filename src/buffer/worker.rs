@@ -28,8 +28,6 @@ struct Entry {
     waiters: Vec<Waiter>,
     /// The load that is writing, and when it started.
     running: Option<(Cancel, Instant)>,
-    /// Sleeps on the release events. Each slot has its own, so a slow kernel holds up no other.
-    watcher: Option<JoinHandle<()>>,
 }
 
 struct Worker {
@@ -58,7 +56,6 @@ pub(super) fn start(
         memory: Arc::new(memory),
         waiters: Vec::new(),
         running: None,
-        watcher: None,
     };
     let ring = ring.into_iter().enumerate().map(entry).collect();
     let mut worker = Worker { loader, ring, layout: Arc::clone(layout), jobs, errands, counters };
@@ -150,14 +147,11 @@ impl Worker {
         let (memory, jobs) = (Arc::clone(&entry.memory), self.jobs.clone());
         let watch = move || {
             memory.wait_until_released();
-            drop(memory);
             drop(jobs.send(Job::Released { slot }));
         };
+        // Each slot gets its own thread to sleep on its events, so a slow kernel holds up no other.
         match spawn("ncfeed-release", watch) {
-            Ok(watcher) => {
-                entry.watcher = Some(watcher);
-                entry.slot.releasing();
-            }
+            Ok(_) => entry.slot.releasing(),
             Err(error) => drop(entry.slot.abandon(load, error)),
         }
     }
@@ -202,14 +196,9 @@ impl Worker {
                         steps,
                         self.jobs.clone(),
                     );
-                    // A lease that nobody takes must never count, or it could turn the same
-                    // caller's next wait into `SlotLeased`.
-                    match waiter.reply.send(Ok(Some(handle))) {
-                        Ok(()) => entry.slot.lease(),
-                        Err(unsent) => {
-                            unsent.into_inner().into_iter().flatten().for_each(DataHandle::revoke)
-                        }
-                    }
+                    entry.slot.lease();
+                    // If the waiter has timed out, this drops the handle, which ends the lease.
+                    drop(waiter.reply.send(Ok(Some(handle))));
                 }
                 Some(Err(error)) => drop(waiter.reply.send(Err(error))),
                 None if waiter.patience == Patience::None => drop(waiter.reply.send(Ok(None))),
@@ -219,14 +208,11 @@ impl Worker {
         }
     }
 
-    /// Wakes every waiter, and then waits for what still touches the ring.
+    /// Wakes every waiter, and then waits for what still writes to the ring.
     fn stop(mut self) {
         for entry in &mut self.ring {
             entry.cancel_running();
             entry.waiters.clear();
-        }
-        for watcher in self.ring.iter_mut().filter_map(|entry| entry.watcher.take()) {
-            drop(watcher.join());
         }
     }
 }

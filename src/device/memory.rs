@@ -1,6 +1,7 @@
 //! Device memory that knows which streams still read it, and host memory for copies.
 
 use std::marker::PhantomData;
+use std::thread;
 
 use parking_lot::Mutex;
 
@@ -9,9 +10,10 @@ use super::stream::with_queue;
 use super::{AsStream, Device, host};
 use crate::{Element, Error, Result};
 
-/// Device memory. Dropping it waits for the work of every stream that it was lent to.
+/// Device memory. Once dropped, it is freed when the streams that it was lent to are done with it.
 pub(crate) struct Memory {
-    allocation: Box<dyn Allocation>,
+    /// `None` only while dropping.
+    allocation: Option<Box<dyn Allocation>>,
     len: usize,
     device: Device,
     /// One event for each loan whose work may still be running.
@@ -24,7 +26,12 @@ impl Memory {
             let free = device.free_memory().ok();
             return Err(Error::OutOfMemory { device: device.to_string(), wanted: len, free });
         };
-        Ok(Self { allocation, len, device: device.clone(), releases: Mutex::default() })
+        Ok(Self {
+            allocation: Some(allocation),
+            len,
+            device: device.clone(),
+            releases: Mutex::default(),
+        })
     }
 
     /// A copy of `bytes`, complete when this returns.
@@ -37,7 +44,7 @@ impl Memory {
     }
 
     pub fn address(&self) -> usize {
-        self.allocation.address()
+        self.allocation.as_ref().map_or(0, |allocation| allocation.address())
     }
 
     pub fn len(&self) -> usize {
@@ -84,18 +91,40 @@ impl Memory {
 
     /// Sleeps until the work of every loan has finished.
     pub fn wait_until_released(&self) {
-        for event in self.releases.lock().drain(..) {
-            // Work that failed has ended too, and its owner hears of it from the stream.
-            if let Err(error) = event.wait() {
-                log::debug!("a stream that used a frame failed: {error}");
-            }
+        wait_for_all(&mut self.releases.lock());
+    }
+}
+
+fn wait_for_all(releases: &mut Vec<Box<dyn Event>>) {
+    for event in releases.drain(..) {
+        // Work that failed has ended too, and its owner hears of it from the stream.
+        if let Err(error) = event.wait() {
+            log::debug!("a stream that used a frame failed: {error}");
         }
     }
 }
 
 impl Drop for Memory {
+    /// Does not wait here: this may be the very stream that has yet to release the memory.
     fn drop(&mut self) {
-        self.wait_until_released();
+        if !self.is_released() {
+            let releases = std::mem::take(self.releases.get_mut());
+            let retired = Retired { releases, _allocation: self.allocation.take() };
+            // If no thread can be had, the closure is dropped, and waits, on this one.
+            drop(thread::Builder::new().name("ncfeed-free".into()).spawn(move || drop(retired)));
+        }
+    }
+}
+
+/// Memory that only running work still needs.
+struct Retired {
+    releases: Vec<Box<dyn Event>>,
+    _allocation: Option<Box<dyn Allocation>>,
+}
+
+impl Drop for Retired {
+    fn drop(&mut self) {
+        wait_for_all(&mut self.releases);
     }
 }
 
@@ -184,5 +213,41 @@ impl HostMemory {
     pub fn bytes(&mut self) -> &mut [u8] {
         // SAFETY: the allocation holds `len` initialised bytes, and `self` is borrowed mutably.
         unsafe { std::slice::from_raw_parts_mut(self.address() as *mut u8, self.len) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc::{Sender, TryRecvError, channel};
+
+    use super::*;
+
+    /// Hangs up when it is freed.
+    struct Watched(#[expect(dead_code)] Sender<()>);
+
+    impl Allocation for Watched {
+        fn address(&self) -> usize {
+            0
+        }
+    }
+
+    #[test]
+    fn dropped_memory_is_freed_only_after_the_work_that_it_was_lent_to() {
+        let ((alive, freed), (release, held)) = (channel(), channel::<()>());
+        let device = Device::host();
+        let (mut memory, stream) = (Memory::new(&device, 0).unwrap(), device.stream().unwrap());
+        memory.allocation = Some(Box::new(Watched(alive)));
+        let (report, seen) = channel();
+        let kernel = move || {
+            held.recv().unwrap_or(());
+            report.send((freed.try_recv(), freed)).unwrap();
+        };
+        memory.lend::<u8, _>(0, &[0], &stream, |_| stream.call(kernel)).unwrap().unwrap();
+
+        drop(memory);
+        drop(release);
+        let (while_running, freed) = seen.recv().unwrap();
+        assert_eq!(while_running, Err(TryRecvError::Empty));
+        assert!(freed.recv().is_err());
     }
 }

@@ -40,7 +40,8 @@ impl Stream {
     }
 
     /// Runs `work` on the CPU, in order with the stream's other work. This is how a kernel is
-    /// launched on the host back end. On a GPU, `work` must not call CUDA.
+    /// launched on the host back end. On a GPU, `work` must not call CUDA, which
+    /// rules out dropping a handle, an axis or a buffer in it.
     pub fn call(&self, work: impl FnOnce() + Send + 'static) -> Result<()> {
         self.queue().call(Box::new(work))
     }

@@ -18,9 +18,6 @@ use crate::{Reader, Result};
 /// that the copy afterwards is more than paid for.
 const CACHED_CHUNK_BYTES: usize = 512 << 10;
 
-#[cfg(target_os = "linux")]
-const READER_NICENESS: i32 = 10;
-
 /// What a reader keeps from task to task.
 #[derive(Default)]
 struct Scratch {
@@ -30,13 +27,6 @@ struct Scratch {
 }
 
 pub(super) fn serve(pipeline: &Pipeline, launched: &Sender<Launched>) {
-    // Readers fill every core. The threads that feed the GPU wake often and briefly, and must not
-    // queue behind them. On Linux this affects the calling thread alone.
-    #[cfg(target_os = "linux")]
-    // SAFETY: takes no pointers.
-    unsafe {
-        libc::nice(READER_NICENESS)
-    };
     let mut scratch = Scratch::default();
     while let Some(task) = pipeline.queue.pop() {
         let load = match &task {

@@ -17,7 +17,6 @@ use crate::support::{
 on_both_back_ends!(
     slow_kernel_never_sees_its_slot_overwritten,
     release_event_is_recorded_when_the_closure_unwinds,
-    memory_outlives_the_buffer_until_its_kernels_have_run,
     load_superseded_while_reading_is_never_returned,
     valid_data_is_not_returned_once_a_newer_load_is_asked_for,
     waiting_ticket_hears_that_it_was_superseded,
@@ -42,9 +41,14 @@ fn builder(device: Device) -> (Folder, GpuBufferBuilder) {
     (folder, builder)
 }
 
+/// With one reader, loads are read strictly in the order they started.
 fn steered(device: Device) -> (Folder, GpuBuffer, Reads) {
+    steered_with(device, 1)
+}
+
+fn steered_with(device: Device, threads: usize) -> (Folder, GpuBuffer, Reads) {
     let ((folder, builder), reads) = (builder(device), Reads::default());
-    (folder, reads.attach(builder).build().unwrap(), reads)
+    (folder, reads.attach(builder.threads(threads)).build().unwrap(), reads)
 }
 
 #[track_caller]
@@ -100,25 +104,27 @@ fn release_event_is_recorded_when_the_closure_unwinds(device: Device) {
     assert_holds(&buffer, 0, 1);
 }
 
-fn memory_outlives_the_buffer_until_its_kernels_have_run(device: Device) {
-    let (_folder, buffer, _) = steered(device);
-    let ticket = buffer.load_file(3, 0).unwrap();
-    let mut reducer = warm_reducer(&buffer);
-    let gate = Gate::close(reducer.stream());
-    reducer.start(&buffer.handle(0).unwrap().field("v").unwrap()).unwrap();
+/// On the host only: a GPU's driver waits for running kernels whenever memory is freed.
+#[test]
+fn kernel_may_outlive_the_buffer_and_own_the_last_handle() {
+    let (_folder, buffer, _) = steered(Device::host());
+    let stream = buffer.device().stream().unwrap();
+    let handle = Arc::new(buffer.load_file(3, 0).unwrap().handle().unwrap());
+    let (gate, own, (report, seen)) = (Gate::close(&stream), Arc::clone(&handle), mpsc::channel());
+    let kernel = move || report.send(values(&own)).unwrap();
+    handle.field("v").unwrap().on::<f32, _>(&stream, |_| stream.call(kernel)).unwrap().unwrap();
+    let (report, finished) = mpsc::channel();
+    stream.call(move || report.send(()).unwrap()).unwrap();
 
-    let dropping = thread::spawn(move || drop(buffer));
-    while ticket.try_handle().is_ok() {
-        thread::yield_now();
-    }
-    assert!(!dropping.is_finished());
+    drop((handle, buffer));
+    assert!(seen.try_recv().is_err(), "dropping waited for the kernel");
     drop(gate);
-    dropping.join().unwrap();
-    assert_eq!(reducer.finish().unwrap()[0].max(), Some(331.0));
+    assert_eq!(seen.recv_timeout(PATIENCE).unwrap(), numbered([3]));
+    finished.recv_timeout(PATIENCE).unwrap();
 }
 
 fn load_superseded_while_reading_is_never_returned(device: Device) {
-    let (_folder, buffer, reads) = steered(device);
+    let (_folder, buffer, reads) = steered_with(device, 2);
     reads.hold(0);
     reads.hold(1);
     let older = buffer.load_file(0, 0).unwrap();
@@ -179,8 +185,7 @@ fn failed_load_leaves_other_slots_and_later_loads_working(device: Device) {
 }
 
 fn size_and_axis_are_answered_while_a_load_is_held_up(device: Device) {
-    let ((_folder, builder), reads) = (builder(device), Reads::default());
-    let buffer = reads.attach(builder.threads(1)).build().unwrap();
+    let (_folder, buffer, reads) = steered(device);
     reads.hold(0);
     buffer.load_file(0, 0).unwrap();
     reads.wait_until_begun(0);

@@ -4,9 +4,9 @@ use std::marker::PhantomData;
 use std::ptr;
 
 use cust::module::Module;
-use cust::sys;
 use parking_lot::Mutex;
 
+use super::driver;
 use super::status::{check, failure};
 use crate::Result;
 
@@ -30,7 +30,7 @@ pub(super) struct Current(PhantomData<*const ()>);
 impl Drop for Current {
     fn drop(&mut self) {
         // SAFETY: pops what `enter` pushed on this thread, into a valid place.
-        unsafe { sys::cuCtxPopCurrent_v2(&mut ptr::null_mut()) };
+        unsafe { driver::cuCtxPopCurrent_v2(&mut ptr::null_mut()) };
     }
 }
 
@@ -39,10 +39,10 @@ impl Context {
         // cust makes the context current as it retains it, so put the caller's back.
         let mut before = ptr::null_mut();
         // SAFETY: `before` is a place for the result.
-        check("reading the current context", unsafe { sys::cuCtxGetCurrent(&mut before) })?;
+        check("reading the current context", unsafe { driver::cuCtxGetCurrent(&mut before) })?;
         let primary = cust::context::Context::new(device).map_err(failure("opening the GPU"))?;
         // SAFETY: `before` is null, or was current a moment ago.
-        check("restoring the current context", unsafe { sys::cuCtxSetCurrent(before) })?;
+        check("restoring the current context", unsafe { driver::cuCtxSetCurrent(before) })?;
 
         let mut context =
             Self { module: None, functions: Vec::new(), spare_events: Mutex::default(), primary };
@@ -56,19 +56,19 @@ impl Context {
         Ok(context)
     }
 
-    pub fn handle(&self) -> sys::CUcontext {
+    pub fn handle(&self) -> driver::CUcontext {
         self.primary.as_raw()
     }
 
     pub fn enter(&self) -> Result<Current> {
         // SAFETY: the context is retained for as long as `self` lives.
-        check("entering the GPU's context", unsafe { sys::cuCtxPushCurrent_v2(self.handle()) })?;
+        check("entering the GPU's context", unsafe { driver::cuCtxPushCurrent_v2(self.handle()) })?;
         Ok(Current(PhantomData))
     }
 
-    pub fn function(&self, name: &str) -> sys::CUfunction {
+    pub fn function(&self, name: &str) -> driver::CUfunction {
         let found = self.functions.iter().find(|(known, _)| *known == name);
-        found.expect("every kernel is listed in KERNELS").1 as sys::CUfunction
+        found.expect("every kernel is listed in KERNELS").1 as driver::CUfunction
     }
 
     /// Runs a destructor with the context current. It fails only if the context is dead already.
@@ -86,7 +86,7 @@ impl Drop for Context {
             drop(module);
             events.into_iter().flatten().try_for_each(|event| {
                 // SAFETY: each spare event is live, and is destroyed only here.
-                check("destroying an event", unsafe { sys::cuEventDestroy_v2(event as _) })
+                check("destroying an event", unsafe { driver::cuEventDestroy_v2(event as _) })
             })
         });
     }

@@ -1,6 +1,7 @@
 //! The CUDA back end, and the only code that names cust.
 
 mod context;
+mod driver;
 mod queue;
 mod status;
 
@@ -8,7 +9,6 @@ use std::ptr;
 use std::sync::Arc;
 
 use cust::memory::{self, DevicePointer};
-use cust::sys;
 
 use self::context::Context;
 use self::queue::CudaQueue;
@@ -25,18 +25,15 @@ pub(super) struct Cuda {
 
 /// Why this machine has no GPU, if that is so. A driver in trouble is no absence.
 pub(super) fn absence() -> Option<&'static str> {
-    use sys::cudaError_enum::{CUDA_ERROR_NO_DEVICE, CUDA_ERROR_STUB_LIBRARY};
-    // SAFETY: takes no pointers, and may be called any number of times.
-    let status = unsafe { sys::cuInit(0) } as u32;
-    let absent = [CUDA_ERROR_NO_DEVICE as u32, CUDA_ERROR_STUB_LIBRARY as u32].contains(&status);
+    let status = driver::cuInit(0);
+    let absent = matches!(status, driver::NO_DEVICE | driver::STUB_LIBRARY);
     status::advice(status).filter(|_| absent)
 }
 
 impl Cuda {
     pub fn open(ordinal: u32) -> Result<Self, String> {
-        // SAFETY: takes no pointers, and may be called any number of times.
-        match unsafe { sys::cuInit(0) } as u32 {
-            0 => {}
+        match driver::cuInit(0) {
+            driver::SUCCESS => {}
             status => return Err(status::describe(status)),
         }
         let count = cust::device::Device::num_devices().map_err(status::describe_cust)?;
@@ -81,7 +78,7 @@ impl Backend for Cuda {
         unsafe {
             check(
                 "pinning host memory",
-                sys::cuMemHostAlloc(&mut start, bytes, sys::CU_MEMHOSTALLOC_PORTABLE),
+                driver::cuMemHostAlloc(&mut start, bytes, driver::MEMHOSTALLOC_PORTABLE),
             )?;
             start.cast::<u8>().write_bytes(0, bytes);
         }
@@ -142,7 +139,7 @@ impl Allocation for Pinned {
 impl Drop for Pinned {
     fn drop(&mut self) {
         // SAFETY: from `cuMemHostAlloc`, and freed only here.
-        let free = || unsafe { sys::cuMemFreeHost(self.address as _) };
+        let free = || unsafe { driver::cuMemFreeHost(self.address as _) };
         self.context.clean_up(|| check("freeing pinned memory", free()));
     }
 }

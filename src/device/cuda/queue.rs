@@ -9,15 +9,12 @@ use std::ptr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cust::sys;
-
 use super::context::Context;
+use super::driver;
 use super::status::check;
 use crate::device::backend::{Event, GROUP_THREADS, Kernel, Queue};
 use crate::error::catch_panic;
 use crate::{Error, Result};
-
-const NOT_READY: u32 = sys::cudaError_enum::CUDA_ERROR_NOT_READY as u32;
 
 pub(super) struct CudaQueue {
     handle: usize,
@@ -28,12 +25,12 @@ pub(super) struct CudaQueue {
 impl CudaQueue {
     pub fn create(context: &Arc<Context>, urgent: bool) -> Result<Self> {
         let _current = context.enter()?;
-        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        let flags = driver::STREAM_NON_BLOCKING;
         // Lower is more urgent, and the driver clamps to its range.
         let priority = if urgent { -100 } else { 0 };
         let mut stream = ptr::null_mut();
         // SAFETY: `stream` is a place for the result.
-        let status = unsafe { sys::cuStreamCreateWithPriority(&mut stream, flags, priority) };
+        let status = unsafe { driver::cuStreamCreateWithPriority(&mut stream, flags, priority) };
         check("creating a stream", status)?;
         Ok(Self { handle: stream as usize, owned: true, context: Arc::clone(context) })
     }
@@ -45,7 +42,7 @@ impl CudaQueue {
         let mut owner = ptr::null_mut();
         // SAFETY: the stream is live, and `owner` is a place for the result.
         queue.run("inspecting a stream", |stream| unsafe {
-            sys::cuStreamGetCtx(stream, &mut owner)
+            driver::cuStreamGetCtx(stream, &mut owner)
         })?;
         if owner != context.handle() {
             let fault = "the stream does not belong to the primary context of the data's GPU";
@@ -57,10 +54,10 @@ impl CudaQueue {
     fn run(
         &self,
         operation: &'static str,
-        call: impl FnOnce(sys::CUstream) -> sys::CUresult,
+        call: impl FnOnce(driver::CUstream) -> driver::Status,
     ) -> Result<()> {
         let _current = self.context.enter()?;
-        check(operation, call(self.handle as sys::CUstream))
+        check(operation, call(self.handle as driver::CUstream))
     }
 }
 
@@ -80,14 +77,14 @@ impl Queue for CudaQueue {
     unsafe fn upload(&self, device: usize, host: usize, bytes: usize) -> Result<()> {
         // SAFETY: the caller keeps both ranges allocated until the copy has run.
         self.run("copying to the GPU", |stream| unsafe {
-            sys::cuMemcpyHtoDAsync_v2(device as _, host as _, bytes, stream)
+            driver::cuMemcpyHtoDAsync_v2(device as _, host as _, bytes, stream)
         })
     }
 
     unsafe fn download(&self, host: usize, device: usize, bytes: usize) -> Result<()> {
         // SAFETY: the caller keeps both ranges allocated until the copy has run.
         self.run("copying from the GPU", |stream| unsafe {
-            sys::cuMemcpyDtoHAsync_v2(host as _, device as _, bytes, stream)
+            driver::cuMemcpyDtoHAsync_v2(host as _, device as _, bytes, stream)
         })
     }
 
@@ -99,7 +96,7 @@ impl Queue for CudaQueue {
         // caller answers for the memory that the struct names.
         self.run("launching a kernel", |stream| unsafe {
             let parameters = parameters.as_mut_ptr();
-            sys::cuLaunchKernel(
+            driver::cuLaunchKernel(
                 function,
                 groups,
                 1,
@@ -120,7 +117,7 @@ impl Queue for CudaQueue {
         let work = Box::into_raw(Box::new(work)).cast();
         // SAFETY: `run_host_work` takes exactly this kind of pointer.
         self.run("queueing host work", |stream| unsafe {
-            sys::cuLaunchHostFunc(stream, Some(run_host_work), work)
+            driver::cuLaunchHostFunc(stream, run_host_work, work)
         })
     }
 
@@ -128,19 +125,22 @@ impl Queue for CudaQueue {
         let event = CudaEvent::take(&self.context, timed)?;
         // SAFETY: the event and the stream are live, and of one context.
         self.run("recording an event", |stream| unsafe {
-            sys::cuEventRecord(event.raw(), stream)
+            driver::cuEventRecord(event.raw(), stream)
         })?;
         Ok(Box::new(event))
     }
 
     fn drain(&self) {
         // SAFETY: the stream is live.
-        drop(self.run("draining a stream", |stream| unsafe { sys::cuStreamSynchronize(stream) }));
+        drop(
+            self.run("draining a stream", |stream| unsafe { driver::cuStreamSynchronize(stream) }),
+        );
     }
 
     fn is_idle(&self) -> bool {
         // SAFETY: the stream is live.
-        let query = |_current| unsafe { sys::cuStreamQuery(self.handle as _) } as u32 == 0;
+        let query =
+            |_current| unsafe { driver::cuStreamQuery(self.handle as _) } == driver::SUCCESS;
         self.context.enter().is_ok_and(query)
     }
 
@@ -154,7 +154,7 @@ impl Drop for CudaQueue {
         if self.owned {
             self.drain();
             // SAFETY: created by `create`, and destroyed only here.
-            let destroy = || unsafe { sys::cuStreamDestroy_v2(self.handle as _) };
+            let destroy = || unsafe { driver::cuStreamDestroy_v2(self.handle as _) };
             self.context.clean_up(|| check("destroying a stream", destroy()));
         }
     }
@@ -174,30 +174,30 @@ impl CudaEvent {
         }
         let _current = context.enter()?;
         // A waiter sleeps rather than spins, because every core is wanted for reading.
-        let untimed = if timed { 0 } else { sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32 };
-        let flags = sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC as u32 | untimed;
+        let untimed = if timed { 0 } else { driver::EVENT_DISABLE_TIMING };
+        let flags = driver::EVENT_BLOCKING_SYNC | untimed;
         let mut event = ptr::null_mut();
         // SAFETY: `event` is a place for the result.
-        check("creating an event", unsafe { sys::cuEventCreate(&mut event, flags) })?;
+        check("creating an event", unsafe { driver::cuEventCreate(&mut event, flags) })?;
         Ok(Self { handle: event as usize, timed, context: Arc::clone(context) })
     }
 
-    fn raw(&self) -> sys::CUevent {
-        self.handle as sys::CUevent
+    fn raw(&self) -> driver::CUevent {
+        self.handle as driver::CUevent
     }
 }
 
 impl Event for CudaEvent {
     fn has_fired(&self) -> bool {
         // SAFETY: the event is live.
-        let pending = |_current| unsafe { sys::cuEventQuery(self.raw()) } as u32 == NOT_READY;
+        let pending = |_current| unsafe { driver::cuEventQuery(self.raw()) } == driver::NOT_READY;
         !self.context.enter().is_ok_and(pending)
     }
 
     fn wait(&self) -> Result<()> {
         let _current = self.context.enter()?;
         // SAFETY: the event is live.
-        check("work on the GPU", unsafe { sys::cuEventSynchronize(self.raw()) })
+        check("work on the GPU", unsafe { driver::cuEventSynchronize(self.raw()) })
     }
 
     fn since(&self, earlier: &dyn Event) -> Duration {
@@ -205,7 +205,7 @@ impl Event for CudaEvent {
         let earlier = (earlier as &dyn Any).downcast_ref::<Self>();
         if let (Some(earlier), Ok(_current)) = (earlier, self.context.enter()) {
             // SAFETY: both events are live. On failure the time stays zero.
-            unsafe { sys::cuEventElapsedTime(&mut milliseconds, earlier.raw(), self.raw()) };
+            unsafe { driver::cuEventElapsedTime(&mut milliseconds, earlier.raw(), self.raw()) };
         }
         Duration::try_from_secs_f32(milliseconds / 1e3).unwrap_or_default()
     }

@@ -4,13 +4,13 @@ use std::ffi::CStr;
 use std::ptr;
 
 use cust::error::CudaError;
-use cust::sys;
 
+use super::driver::{self, Status};
 use crate::{Error, Result};
 
-pub(super) fn check(operation: &'static str, status: sys::CUresult) -> Result<()> {
-    match status as u32 {
-        0 => Ok(()),
+pub(super) fn check(operation: &'static str, status: Status) -> Result<()> {
+    match status {
+        driver::SUCCESS => Ok(()),
         status => Err(Error::Device { operation, cause: describe(status) }),
     }
 }
@@ -31,15 +31,15 @@ pub(super) fn describe_cust(error: CudaError) -> String {
     }
 }
 
-pub(super) fn advice(status: u32) -> Option<&'static str> {
+pub(super) fn advice(status: Status) -> Option<&'static str> {
     Some(match status {
         2 => "out of memory",
-        34 => {
+        driver::STUB_LIBRARY => {
             "libcuda is the toolkit's stub, not a driver; install the NVIDIA driver, and take \
                the stubs folder out of LD_LIBRARY_PATH"
         }
         46 => "the GPU is busy or in exclusive mode; see nvidia-smi",
-        100 => "the driver sees no GPU; see nvidia-smi and CUDA_VISIBLE_DEVICES",
+        driver::NO_DEVICE => "the driver sees no GPU; see nvidia-smi and CUDA_VISIBLE_DEVICES",
         209 => {
             "ncfeed has no kernels for this GPU; it needs compute capability 7.0 or newer, \
                 and a toolkit that knows the card"
@@ -57,18 +57,14 @@ pub(super) fn advice(status: u32) -> Option<&'static str> {
     })
 }
 
-pub(super) fn describe(status: u32) -> String {
-    // cust's own declaration takes an enum, which cannot hold the codes of newer drivers.
-    unsafe extern "C" {
-        fn cuGetErrorString(status: u32, text: *mut *const std::ffi::c_char) -> u32;
-    }
+pub(super) fn describe(status: Status) -> String {
     let mut text = ptr::null();
     let cause = match advice(status) {
         Some(advice) => advice,
         // SAFETY: `text` is a place for the result, which is a static string on success.
         None => unsafe {
-            match cuGetErrorString(status, &mut text) {
-                0 => CStr::from_ptr(text).to_str().unwrap_or_default(),
+            match driver::cuGetErrorString(status, &mut text) {
+                driver::SUCCESS => CStr::from_ptr(text).to_str().unwrap_or_default(),
                 _ => "unknown error",
             }
         },

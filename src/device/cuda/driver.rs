@@ -1,0 +1,77 @@
+//! The driver calls for which cust falls short.
+//!
+//! `cust::sys` declares these too, but as returning an enum from CUDA 11.4, and a newer driver's
+//! status would not be a valid value of it.
+
+use std::ffi::{c_char, c_void};
+
+pub(super) use cust::sys::{CUcontext, CUevent, CUfunction, CUstream};
+
+pub(super) type Status = u32;
+
+pub(super) const SUCCESS: Status = 0;
+pub(super) const STUB_LIBRARY: Status = 34;
+pub(super) const NO_DEVICE: Status = 100;
+pub(super) const NOT_READY: Status = 600;
+
+pub(super) const MEMHOSTALLOC_PORTABLE: u32 = 1;
+pub(super) const STREAM_NON_BLOCKING: u32 = 1;
+pub(super) const EVENT_BLOCKING_SYNC: u32 = 1;
+pub(super) const EVENT_DISABLE_TIMING: u32 = 2;
+
+unsafe extern "C" {
+    pub safe fn cuInit(flags: u32) -> Status;
+    pub fn cuGetErrorString(status: Status, text: *mut *const c_char) -> Status;
+
+    pub fn cuCtxGetCurrent(context: *mut CUcontext) -> Status;
+    pub fn cuCtxSetCurrent(context: CUcontext) -> Status;
+    pub fn cuCtxPushCurrent_v2(context: CUcontext) -> Status;
+    pub fn cuCtxPopCurrent_v2(context: *mut CUcontext) -> Status;
+
+    pub fn cuMemHostAlloc(start: *mut *mut c_void, bytes: usize, flags: u32) -> Status;
+    pub fn cuMemFreeHost(start: *mut c_void) -> Status;
+    pub fn cuMemcpyHtoDAsync_v2(
+        to: u64,
+        from: *const c_void,
+        bytes: usize,
+        stream: CUstream,
+    ) -> Status;
+    pub fn cuMemcpyDtoHAsync_v2(
+        to: *mut c_void,
+        from: u64,
+        bytes: usize,
+        stream: CUstream,
+    ) -> Status;
+
+    pub fn cuStreamCreateWithPriority(stream: *mut CUstream, flags: u32, priority: i32) -> Status;
+    pub fn cuStreamGetCtx(stream: CUstream, context: *mut CUcontext) -> Status;
+    pub fn cuStreamQuery(stream: CUstream) -> Status;
+    pub fn cuStreamSynchronize(stream: CUstream) -> Status;
+    pub fn cuStreamDestroy_v2(stream: CUstream) -> Status;
+
+    pub fn cuEventCreate(event: *mut CUevent, flags: u32) -> Status;
+    pub fn cuEventRecord(event: CUevent, stream: CUstream) -> Status;
+    pub fn cuEventQuery(event: CUevent) -> Status;
+    pub fn cuEventSynchronize(event: CUevent) -> Status;
+    pub fn cuEventElapsedTime(milliseconds: *mut f32, start: CUevent, end: CUevent) -> Status;
+    pub fn cuEventDestroy_v2(event: CUevent) -> Status;
+
+    pub fn cuLaunchHostFunc(
+        stream: CUstream,
+        work: unsafe extern "C" fn(*mut c_void),
+        data: *mut c_void,
+    ) -> Status;
+    pub fn cuLaunchKernel(
+        function: CUfunction,
+        grid_x: u32,
+        grid_y: u32,
+        grid_z: u32,
+        block_x: u32,
+        block_y: u32,
+        block_z: u32,
+        shared_bytes: u32,
+        stream: CUstream,
+        parameters: *mut *mut c_void,
+        extra: *mut *mut c_void,
+    ) -> Status;
+}
