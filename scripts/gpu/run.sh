@@ -48,7 +48,13 @@ failed=0
 for stage in "${stages[@]}"; do
     echo "== $stage"
     start=$SECONDS
-    "stage_$stage" "$@" && verdict=passed || { verdict=FAILED failed=1; }
+    verdict=passed
+    case $stage in
+    test) stage_test ;;
+    sanitize) stage_sanitize ;;
+    bench) stage_bench "$@" ;;
+    *) echo "there is no such stage" && false ;;
+    esac || verdict=FAILED failed=1
     echo "== $stage $verdict in $((SECONDS - start)) s"
 done
 exit $failed
