@@ -24,7 +24,7 @@ use crate::{Error, Result, Stream};
 /// Pieces and tables start on multiples of this, so that elements can be loaded whole.
 const ALIGNMENT: usize = 16;
 const FLAG_BYTES: usize = 8;
-/// Timing every batch on a GPU would cost a sixth of the rate, so one in this many stands for all.
+/// Timing every batch on a GPU would cost a seventh of the rate, so one in so many stands for all.
 const TIMED_ONE_IN: usize = 17;
 
 /// Fills staging buffers for one share, and sends each off when it is full.
@@ -163,9 +163,7 @@ impl<'a> Batcher<'a> {
         let elements = tiles.iter().map(Tile::elements).sum();
         let batch =
             Launched { staging, done, timer, flag_at, elements, opened: Arc::clone(self.opened) };
-        if let Err(unsent) = self.launched.send(batch) {
-            unsent.into_inner().finish(&self.pipeline.counters);
-        }
+        self.launched.send(batch).expect("the pipeline holds the receiving end");
         Ok(())
     }
 }
