@@ -30,14 +30,14 @@ struct DecodeArgs {
     const Tile* tiles;
     const u64* missing;
     u32* overflowed;
-    u64 low, high;
+    u64 low, high, sentinel;
     double scale, offset;
     u32 tile_count, missing_count;
     DType stored, output;
     Arithmetic arithmetic;
     u32 big_endian;
 };
-static_assert(sizeof(DecodeArgs) == 96);
+static_assert(sizeof(DecodeArgs) == 104);
 
 template <typename Bits>
 __device__ Bits load_bits(const u8* at, u64 plane, bool big_endian) {
@@ -69,25 +69,25 @@ __device__ inline float before_halving(double value) {
     return __uint_as_float(__float_as_uint(towards_zero) | (double(towards_zero) != value));
 }
 
-// Stores one value. Missing values and NaNs become one fixed NaN.
+// Stores one value. Missing values and NaNs become the sentinel.
 template <typename Float>
 __device__ void store(const DecodeArgs& args, u64 at, Float value, bool missing) {
     missing |= isnan(value);
     bool infinite = false;
     if (args.output == F32) {
-        static_cast<u32*>(args.target)[at] = missing ? 0x7fc00000 : __float_as_uint(float(value));
+        static_cast<u32*>(args.target)[at] = missing ? u32(args.sentinel) : __float_as_uint(float(value));
         infinite = isinf(float(value));
     } else if (args.output == F64) {
-        static_cast<u64*>(args.target)[at] = missing ? 0x7ff8ull << 48 : __double_as_longlong(value);
+        static_cast<u64*>(args.target)[at] = missing ? args.sentinel : __double_as_longlong(value);
     } else if (args.output == F16) {
         u16 half;
         asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(before_halving(value)));
-        static_cast<u16*>(args.target)[at] = missing ? 0x7e00 : half;
+        static_cast<u16*>(args.target)[at] = missing ? u16(args.sentinel) : half;
         infinite = (half & 0x7fff) == 0x7c00;
     } else {
         u32 bits = __float_as_uint(before_halving(value));
         u16 half = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;  // to the nearest, ties to even
-        static_cast<u16*>(args.target)[at] = missing ? 0x7fc0 : half;
+        static_cast<u16*>(args.target)[at] = missing ? u16(args.sentinel) : half;
         infinite = (half & 0x7fff) == 0x7f80;
     }
     if (infinite && !missing && isfinite(value)) atomicOr(args.overflowed, 1);

@@ -49,6 +49,25 @@ pub enum Error {
     #[non_exhaustive]
     Changed { path: PathBuf },
 
+    /// A program has the file open for writing, so what it holds may be half written.
+    #[error("{}: open for writing: {mend}", path.display())]
+    #[non_exhaustive]
+    BeingWritten { path: PathBuf, mend: &'static str },
+
+    /// Neither read path has a filter that the variable was written with.
+    #[error(
+        "{}: {name} uses the {filter} filter, which this libnetcdf lacks; point HDF5_PLUGIN_PATH \
+         at a plugin for it, or rewrite the file with deflate",
+        path.display()
+    )]
+    #[non_exhaustive]
+    MissingFilter { path: PathBuf, name: String, filter: String },
+
+    /// The variable holds text or a user-defined type.
+    #[error("{}: {name} is text or of a user-defined type, not numeric", path.display())]
+    #[non_exhaustive]
+    NotNumeric { path: PathBuf, name: String },
+
     /// The file is sound, but the chosen reader cannot read this part of it.
     #[error("{}: {detail}", path.display())]
     #[non_exhaustive]

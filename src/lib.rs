@@ -58,7 +58,9 @@ mod error;
 pub mod testing;
 
 pub use buffer::{Axis, DataHandle, Field, GpuBuffer, GpuBufferBuilder, Size, Ticket};
-pub use dataset::{Channel, Series, SeriesBuilder, StepDim, Steps, Time, VariableInfo};
+pub use dataset::{
+    Align, Allow, Channel, Series, SeriesBuilder, StepDim, Steps, Time, VariableInfo,
+};
 pub use decode::{Bf16, DType, Element, F16, Output};
 pub use device::{AsStream, Device, RawStream, Stream, View};
 pub use error::{Error, Result};

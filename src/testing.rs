@@ -4,7 +4,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::dataset::Track;
+use crate::dataset::{Wanted, tracks};
 use crate::device::{HostMemory, Memory};
 use crate::format::{Slice, Source};
 pub use crate::load::Read;
@@ -41,10 +41,13 @@ pub fn stored_ranges(
     variable: &str,
     max_bytes: usize,
 ) -> Result<Vec<StoredRange>> {
-    let track = Track::new(series, &Channel::new(variable), Output::Raw)?;
+    let track =
+        tracks(series, &[Channel::new(variable)], Wanted { output: Output::Raw, sentinel: None })?
+            .remove(0);
     let mut ranges = Vec::new();
     for part in track.parts(Slice::all(track.steps.len())) {
-        let (_, pieces) = Source::open(&part.file, part.variable, &part.selection, max_bytes)?;
+        let (file, index) = part.open()?;
+        let (_, pieces) = Source::open(&file, index, &part.selection, max_bytes)?;
         ranges.extend(pieces.iter().filter_map(|piece| {
             Some(StoredRange {
                 file: part.number,

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use super::ring::Layout;
+use super::ring::{Layout, lead};
 use crate::device::Memory;
-use crate::{AsStream, DType, Element, Result, View};
+use crate::{AsStream, DType, Element, Error, Result, View};
 
 /// An axis of any type, as it passes through the job queue.
 pub(super) struct AxisData {
@@ -14,8 +14,28 @@ pub(super) struct AxisData {
 
 impl AxisData {
     pub fn read(layout: &Layout, file: usize, name: &str, dtype: DType) -> Result<Self> {
-        let bytes = layout.series.read_axis(file, name, dtype)?;
-        Ok(Self { memory: Memory::with_contents(&layout.device, &bytes)?, bytes })
+        let first_step = layout.steps_of(file)?.start;
+        let others = layout.tracks.iter().map(|track| {
+            let step = if track.is_static { 0 } else { first_step };
+            (&**track, track.steps.locate(step).map_or(0, |(file, _)| file))
+        });
+        let mut known = Vec::new();
+        for (track, file) in [(lead(&layout.tracks), file)].into_iter().chain(others) {
+            match track.read_axis(file, name, dtype)? {
+                Ok(bytes) => {
+                    return Ok(Self {
+                        memory: Memory::with_contents(&layout.device, &bytes)?,
+                        bytes,
+                    });
+                }
+                Err(mut names) => {
+                    names.retain(|name| !known.contains(name));
+                    known.extend(names);
+                }
+            }
+        }
+        let path = layout.steps().path(file).map(Into::into).unwrap_or_default();
+        Err(Error::UnknownVariable { path, name: name.into(), known })
     }
 }
 

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::ring::{Layout, step_bytes};
-use super::{GpuBuffer, worker};
-use crate::dataset::{Track, default_threads};
+use super::ring::{Layout, lead, static_bytes, step_bytes};
+use super::{GpuBuffer, statics, worker};
+use crate::dataset::{Track, Wanted, default_threads, tracks};
 use crate::device::Memory;
 use crate::load::{Counter, Counters, Loader, Sizing};
 use crate::{Channel, Device, Error, Output, Result, Series};
@@ -21,6 +21,7 @@ pub struct GpuBufferBuilder {
     series: Series,
     channels: Vec<Channel>,
     output: Output,
+    sentinel: Option<f64>,
     device: Option<Device>,
     slots: Option<usize>,
     slot_steps: Option<usize>,
@@ -36,6 +37,7 @@ impl GpuBufferBuilder {
             series: series.clone(),
             channels: Vec::new(),
             output: Output::F32,
+            sentinel: None,
             device: None,
             slots: None,
             slot_steps: None,
@@ -46,8 +48,8 @@ impl GpuBufferBuilder {
         }
     }
 
-    /// What each slot holds: names of variables, or [`Channel`]s. They must have the same steps.
-    /// By default, the series' one data variable.
+    /// What each slot holds: names of variables, or [`Channel`]s. They must have the same steps,
+    /// or be static. By default, the series' one data variable.
     pub fn variables(mut self, variables: impl IntoIterator<Item = impl Into<Channel>>) -> Self {
         self.channels = variables.into_iter().map(Into::into).collect();
         self
@@ -56,6 +58,12 @@ impl GpuBufferBuilder {
     /// The type of the frames. [`Output::F32`] by default.
     pub fn output(self, output: Output) -> Self {
         Self { output, ..self }
+    }
+
+    /// What missing values become, in place of NaN. It is refused if the output type cannot hold
+    /// it: `f16` has -9984 and -10000, but not -9999.
+    pub fn sentinel(self, value: f64) -> Self {
+        Self { sentinel: Some(value), ..self }
     }
 
     /// Where the slots are. [`Device::auto`] by default.
@@ -74,7 +82,7 @@ impl GpuBufferBuilder {
         Self { slot_steps: Some(steps), ..self }
     }
 
-    /// Bytes of device memory for the ring and its staging together.
+    /// Bytes of device memory for the ring, its staging and static variables together.
     ///
     /// By default the lesser of 4 GiB and a quarter of what is free. That default does not bind a
     /// ring whose [`Self::slots`] or [`Self::slot_steps`] are given.
@@ -87,8 +95,8 @@ impl GpuBufferBuilder {
         Self { threads, ..self }
     }
 
-    /// Allocates the ring, pins its staging, and starts the threads. No load allocates device
-    /// memory or pins any after this.
+    /// Allocates the ring, pins its staging, starts the threads, and loads any static variables.
+    /// No load allocates device memory or pins any after this.
     pub fn build(self) -> Result<GpuBuffer> {
         let slots = self.slots.unwrap_or(DEFAULT_SLOTS);
         check_count("slots", slots, MAX_SLOTS)?;
@@ -103,14 +111,20 @@ impl GpuBufferBuilder {
             None => DEFAULT_BUDGET.min(device.free_memory()? / 4),
         };
         let sizing = Sizing::new(&tracks, self.threads, budget / 4);
-        let slot_steps = self.fit_slots(&tracks, slots, budget, sizing.bytes())?;
-        let layout = Layout::new(self.series, device, tracks, slots, slot_steps);
+        let slot_steps = self.fit_slots(
+            &tracks,
+            slots,
+            budget,
+            sizing.bytes().saturating_add(static_bytes(&tracks)),
+        )?;
+        let layout = Layout::new(device, tracks, slots, slot_steps)?;
         let ring = (0..slots)
             .map(|_| Memory::new(&layout.device, layout.slot_bytes))
             .collect::<Result<_>>()?;
 
         let counters = Arc::new(Counters::default());
-        counters.add(Counter::DeviceBytes, slots * layout.slot_bytes);
+        counters
+            .add(Counter::DeviceBytes, slots * layout.slot_bytes + static_bytes(&layout.tracks));
         let loader = Loader::new(
             &layout.device,
             &layout.tracks,
@@ -119,6 +133,8 @@ impl GpuBufferBuilder {
             #[cfg(feature = "testing")]
             self.seam,
         )?;
+        statics::load(&layout, &loader)?;
+        counters.add(Counter::BytesDelivered, static_bytes(&layout.tracks));
         log::info!(
             "{slots} slots of {slot_steps} steps ({} bytes each) on {}; {} readers, {} bytes of staging",
             layout.slot_bytes,
@@ -136,58 +152,46 @@ impl GpuBufferBuilder {
             true => vec![Channel::new(self.series.only_variable()?.name())],
             false => self.channels.clone(),
         };
-        let mut tracks: Vec<Arc<Track>> = Vec::new();
-        for channel in &channels {
-            let track = Track::new(&self.series, channel, self.output)?;
-            if tracks.iter().any(|other| other.name == track.name) {
-                return Err(Error::InvalidArgument(format!("{} is named twice", track.name)));
-            }
-            if let Some(first) = tracks.first() {
-                let counts = track
-                    .steps
-                    .by_file()
-                    .zip(first.steps.by_file())
-                    .map(|(a, b)| (a.len(), b.len()));
-                if let Some((path, (own, other))) =
-                    self.series.paths().zip(counts).find(|(_, (a, b))| a != b)
-                {
-                    let fault =
-                        format!("{} has {own} steps, but {} has {other}", track.name, first.name);
-                    return Err(Error::mismatch(
-                        path,
-                        format!("{fault}, so they cannot share a slot"),
-                    ));
-                }
-            }
-            tracks.push(Arc::new(track));
-        }
-        if tracks[0].steps.is_empty() {
-            log::warn!("{}: {} has no steps", self.series.file(0)?.path.display(), tracks[0].name);
-        }
-        Ok(tracks)
+        let sentinel = self.sentinel.map(|value| {
+            let fault = match self.output.decoded_type() {
+                Some(dtype) => match dtype.sentinel_bits(value) {
+                    Some(bits) => return Ok(bits),
+                    None => format!("{dtype} cannot hold the sentinel {value:?}"),
+                },
+                None => "raw frames are not masked, so they cannot have a sentinel".into(),
+            };
+            Err(Error::InvalidArgument(fault))
+        });
+        tracks(
+            &self.series,
+            &channels,
+            Wanted { output: self.output, sentinel: sentinel.transpose()? },
+        )
     }
 
-    /// The steps in a slot.
+    /// The steps in a slot. `beside` is what staging and static variables take of the budget.
     fn fit_slots(
         &self,
         tracks: &[Arc<Track>],
         slots: usize,
         budget: usize,
-        staging: usize,
+        beside: usize,
     ) -> Result<usize> {
-        let longest_file = tracks[0].steps.by_file().map(|steps| steps.len()).max().unwrap_or(0);
+        let longest_file = lead(tracks).steps.by_file().map(|steps| steps.len()).max().unwrap_or(0);
         let wanted = self.slot_steps.unwrap_or(longest_file).max(1);
         if self.memory.is_none() && (self.slots.is_some() || self.slot_steps.is_some()) {
             return Ok(wanted);
         }
         let (step_bytes, padding) = (step_bytes(tracks).max(1), Layout::padding(tracks));
-        let fitting = (budget.saturating_sub(staging) / slots).saturating_sub(padding) / step_bytes;
+        let fitting = (budget.saturating_sub(beside) / slots).saturating_sub(padding) / step_bytes;
         let least = self.slot_steps.unwrap_or(1);
         if fitting < least {
             let slot = step_bytes.saturating_mul(least).saturating_add(padding);
             return Err(Error::OverBudget {
-                what: format!("a ring of {slots} slots of {least} step(s), with its staging,"),
-                needed: slot.saturating_mul(slots).saturating_add(staging) as u64,
+                what: format!(
+                    "a ring of {slots} slots of {least} step(s), with its staging and static variables,"
+                ),
+                needed: slot.saturating_mul(slots).saturating_add(beside) as u64,
                 limit: budget as u64,
                 mend: "raise the memory budget, or select less",
             });

@@ -63,8 +63,12 @@ impl DataHandle {
 
     fn field_at(&self, at: usize) -> Field<'_> {
         let track = &self.layout.tracks[at];
-        let shape = [vec![self.steps.count], track.frame_shape()].concat();
-        Field { track, memory: &self.memory, offset: self.layout.offsets[at], shape }
+        let (memory, steps) = match &self.layout.statics[at] {
+            Some(memory) => (memory, 1),
+            None => (&self.memory, self.steps.count),
+        };
+        let shape = [vec![steps], track.frame_shape()].concat();
+        Field { track, memory, offset: self.layout.offsets[at].unwrap_or(0), shape }
     }
 }
 
@@ -107,6 +111,17 @@ impl<'a> Field<'a> {
     /// The number of steps, and then the frame's dimensions in the file's order.
     pub fn shape(&self) -> &[usize] {
         &self.shape
+    }
+
+    /// Whether it was loaded once for all steps. Its shape then starts with 1, and every slot lends
+    /// the same memory.
+    pub fn is_static(&self) -> bool {
+        self.track.is_static
+    }
+
+    /// What missing values hold in an `f32` or `f64` field.
+    pub(crate) fn sentinel(&self) -> f64 {
+        self.track.sentinel().map_or(f64::NAN, |bits| self.dtype().value_of(bits).as_f64())
     }
 
     /// Where the field is.

@@ -7,10 +7,12 @@ mod job;
 mod ring;
 mod size;
 mod slot;
+mod statics;
 mod ticket;
 mod worker;
 
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::JoinHandle;
@@ -55,9 +57,12 @@ impl GpuBuffer {
     }
 
     /// Starts loading all steps of a file into a slot, and returns at once.
+    ///
+    /// Files are numbered as in [`Self::steps`]. A variable with its own set of files is read from
+    /// whichever of those hold the same steps.
     pub fn load_file(&self, file: usize, slot: usize) -> Result<Ticket> {
         let steps = self.layout.steps_of(file)?;
-        let what = self.layout.series.file(file)?.path.display();
+        let what = self.steps().path(file).unwrap_or(Path::new("")).display();
         self.load(Slice::new(steps.start, steps.len(), 1), slot, what)
     }
 
@@ -111,13 +116,15 @@ impl GpuBuffer {
 
     /// A coordinate of a file, or any variable of one dimension, decoded and converted to `T`.
     /// An integer type must hold every value exactly. The read does not queue behind loads.
+    ///
+    /// One that the file lacks is looked for beside the buffer's other variables.
     pub fn axis<T: Element>(&self, file: usize, name: &str) -> Result<Axis<T>> {
         self.client
             .ask(|reply| Job::Axis { file, name: name.into(), dtype: T::DTYPE, reply })
             .map(Axis::new)
     }
 
-    /// The steps that the buffer's variables share.
+    /// The steps that the buffer's variables share, in the files of the first that is not static.
     pub fn steps(&self) -> &Steps {
         self.layout.steps()
     }

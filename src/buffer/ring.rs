@@ -4,39 +4,44 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::dataset::Track;
-use crate::{Device, Error, Result, Series, Steps};
+use crate::device::Memory;
+use crate::{Device, Error, Result, Steps};
 
 /// Each field starts as well aligned as the allocation itself.
 const FIELD_ALIGNMENT: usize = 256;
 
 pub(super) struct Layout {
-    pub series: Series,
     pub device: Device,
-    /// Never empty, and alike in their steps.
+    /// At least one is stepped, and those that are have the same steps.
     pub tracks: Vec<Arc<Track>>,
     pub slots: usize,
     pub slot_steps: usize,
-    /// The byte of a slot at which each track's frames start.
-    pub offsets: Arc<[usize]>,
+    /// The byte of a slot at which each stepped track's frames start.
+    pub offsets: Arc<[Option<usize>]>,
+    /// The one frame of each static track, which is written only while the buffer is built.
+    pub statics: Vec<Option<Arc<Memory>>>,
     pub slot_bytes: usize,
 }
 
 impl Layout {
     pub fn new(
-        series: Series,
         device: Device,
         tracks: Vec<Arc<Track>>,
         slots: usize,
         slot_steps: usize,
-    ) -> Self {
+    ) -> Result<Self> {
         let mut slot_bytes = 0usize;
-        let place = |track: &Arc<Track>| {
+        let mut place = |track: &Track| {
             let offset = slot_bytes.checked_next_multiple_of(FIELD_ALIGNMENT).unwrap_or(usize::MAX);
             slot_bytes = offset.saturating_add(track.frame_bytes().saturating_mul(slot_steps));
             offset
         };
-        let offsets = tracks.iter().map(place).collect();
-        Self { series, device, tracks, slots, slot_steps, offsets, slot_bytes }
+        let offsets = tracks.iter().map(|track| (!track.is_static).then(|| place(track))).collect();
+        let allocate = |track: &Track| Memory::new(&device, track.frame_bytes()).map(Arc::new);
+        let statics =
+            tracks.iter().map(|track| track.is_static.then(|| allocate(track)).transpose());
+        let statics = statics.collect::<Result<_>>()?;
+        Ok(Self { device, tracks, slots, slot_steps, offsets, statics, slot_bytes })
     }
 
     /// The most that alignment adds to a slot.
@@ -45,11 +50,16 @@ impl Layout {
     }
 
     pub fn steps(&self) -> &Steps {
-        &self.tracks[0].steps
+        &lead(&self.tracks).steps
     }
 
     pub fn steps_of(&self, file: usize) -> Result<Range<usize>> {
-        self.series.file(file).map(|_| self.steps().of_file(file).unwrap_or_default())
+        self.steps().of_file(file).ok_or_else(|| {
+            let (name, count) = (&lead(&self.tracks).name, self.steps().paths().len());
+            Error::InvalidArgument(format!(
+                "there is no file {file}: the series of {name} has {count}, numbered from 0"
+            ))
+        })
     }
 
     /// Bytes of frames in so many steps.
@@ -69,7 +79,20 @@ impl Layout {
     }
 }
 
-/// Bytes in one frame of every track.
+/// The track whose files and times are the buffer's: the first that is stepped.
+pub(super) fn lead(tracks: &[Arc<Track>]) -> &Track {
+    tracks.iter().find(|track| !track.is_static).unwrap_or(&tracks[0])
+}
+
+/// Bytes in one frame of every stepped track.
 pub(super) fn step_bytes(tracks: &[Arc<Track>]) -> usize {
-    tracks.iter().fold(0, |bytes, track| bytes.saturating_add(track.frame_bytes()))
+    frame_bytes(tracks.iter().filter(|track| !track.is_static))
+}
+
+pub(super) fn static_bytes(tracks: &[Arc<Track>]) -> usize {
+    frame_bytes(tracks.iter().filter(|track| track.is_static))
+}
+
+fn frame_bytes<'a>(tracks: impl Iterator<Item = &'a Arc<Track>>) -> usize {
+    tracks.fold(0, |bytes, track| bytes.saturating_add(track.frame_bytes()))
 }

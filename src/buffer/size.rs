@@ -23,17 +23,19 @@ impl Size {
         self.steps
     }
 
-    /// The elements of one variable, over all those steps.
+    /// The elements of one variable, over all those steps. A static one has a single frame.
     pub fn elements(&self, variable: &str) -> Result<usize> {
-        Ok(self.layout.tracks[self.layout.find(variable)?].frame_len().saturating_mul(self.steps))
+        let track = &self.layout.tracks[self.layout.find(variable)?];
+        Ok(track.frame_len().saturating_mul(if track.is_static { 1 } else { self.steps }))
     }
 
     /// The bytes of one variable on the device.
     pub fn bytes(&self, variable: &str) -> Result<usize> {
-        Ok(self.layout.tracks[self.layout.find(variable)?].frame_bytes().saturating_mul(self.steps))
+        let dtype = self.layout.tracks[self.layout.find(variable)?].dtype;
+        Ok(self.elements(variable)?.saturating_mul(dtype.size()))
     }
 
-    /// The bytes of all variables on the device.
+    /// The bytes that a slot receives: those of all variables that are not static.
     pub fn total_bytes(&self) -> usize {
         self.layout.bytes_of(self.steps)
     }

@@ -25,6 +25,7 @@ pub(super) fn recipe(
         scale: rules.scale,
         offset: rules.offset,
         wide: rules.needs_f64(),
+        sentinel: output.nan_bits(),
     };
     Ok(Recipe { stored: rules.stored, output, unpacking: Some(unpacking) })
 }

@@ -1,8 +1,9 @@
 //! Turns a path, a folder or a glob into files.
 
 use std::cmp::Ordering;
+use std::collections::HashSet;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
 use crate::format::looks_like_netcdf;
@@ -16,9 +17,16 @@ pub(super) fn expand(path: &Path) -> Result<Vec<PathBuf>> {
         None if path.is_dir() => entries(path).map_err(|cause| Error::io(path, cause))?,
         None => return Ok(vec![path.into()]),
     };
-    // Hidden names are passed over unless the pattern spells out their dot.
-    let spelled = pattern.is_some() && is_hidden(path);
-    found.retain(|path| (spelled || !is_hidden(path)) && !path.is_dir() && looks_like_netcdf(path));
+    // Hidden names are passed over unless the caller spelled out their dot.
+    let spelled = hidden_names(path);
+    found.retain(|path| hidden_names(path) <= spelled && !path.is_dir());
+    let (mut found, others): (Vec<_>, Vec<_>) =
+        found.into_iter().partition(|path| looks_like_netcdf(path));
+    if !others.is_empty() {
+        // An empty `wrfout_d01_..._06` beside `wrfout_d01_..._00` is a step, and must be reported.
+        let known: HashSet<_> = found.iter().map(|path| without_digits(path)).collect();
+        found.extend(others.into_iter().filter(|path| known.contains(&without_digits(path))));
+    }
     found.sort_by(|a, b| natural_order(a, b));
     if found.is_empty() { Err(Error::NoFiles { path: path.into() }) } else { Ok(found) }
 }
@@ -36,8 +44,15 @@ fn matches(pattern: &str) -> Result<Vec<PathBuf>> {
     paths.map(|path| path.map_err(unreadable)).collect()
 }
 
-fn is_hidden(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"."))
+fn hidden_names(path: &Path) -> usize {
+    let is_hidden = |part: &Component<'_>| matches!(part, Component::Normal(name) if name.as_bytes().starts_with(b"."));
+    path.components().filter(is_hidden).count()
+}
+
+/// A file's name, with a zero for each digit.
+fn without_digits(path: &Path) -> Vec<u8> {
+    let name = path.file_name().unwrap_or_default().as_bytes();
+    name.iter().map(|&byte| if byte.is_ascii_digit() { b'0' } else { byte }).collect()
 }
 
 /// Compares runs of digits by value, so that `day2` comes before `day10`.

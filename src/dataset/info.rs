@@ -1,28 +1,45 @@
 //! What can be said of a variable without reading it.
 
-use super::{Series, cf};
-use crate::DType;
-use crate::format::{Attribute, Header, Route, Variable};
+use std::sync::Arc;
 
-/// A variable, as the first file of its series describes it.
+use super::cf;
+use super::home::Home;
+use super::series::Branch;
+use crate::DType;
+use crate::format::{Route, Variable};
+
+/// A variable, as the first file that has it describes it.
 #[derive(Debug, Clone)]
 pub struct VariableInfo {
-    variable: Variable,
+    name: String,
+    variable: Arc<Variable>,
     step_axis: Option<(usize, &'static str)>,
     is_data: bool,
+    library_reason: Option<String>,
 }
 
 impl VariableInfo {
-    pub(super) fn new(series: &Series, index: usize) -> Self {
-        let header = &series.members[0].file.header;
-        let variable = header.variables[index].clone();
-        let step_axis = series.options.step_dim.axis(header, &variable);
-        Self { step_axis, is_data: is_data(header, index), variable }
+    pub(super) fn new(branch: &Branch, first: &Home, is_data: bool) -> Self {
+        let variable = Arc::clone(first.variable());
+        let library_reason = branch.members.iter().find_map(|member| {
+            let header = &member.file.header;
+            let Route::Library { reason } = &header.variables[header.find(&variable.name)?].route
+            else {
+                return None;
+            };
+            Some(match Arc::ptr_eq(member, &first.member) {
+                true => reason.clone(),
+                false => format!("in {}, {reason}", member.file.path.display()),
+            })
+        });
+        let step_axis = branch.options.step_dim.axis(&first.member.file.header, &variable);
+        let name = [&*branch.prefix, &variable.name].concat();
+        Self { name, variable, step_axis, is_data, library_reason }
     }
 
-    /// `name`, or `group/name`.
+    /// `name`, or `group/name`. In a joined series, the name of its part comes first.
     pub fn name(&self) -> &str {
-        &self.variable.name
+        &self.name
     }
 
     /// The stored type, or `None` for text and user-defined types, which cannot be loaded.
@@ -75,27 +92,8 @@ impl VariableInfo {
         self.variable.filters.iter().map(ToString::to_string).collect()
     }
 
-    /// Why it takes the slow library path, or `None` on the direct path.
+    /// Why it takes the slow library path in any of its files, or `None` on the direct path.
     pub fn library_reason(&self) -> Option<&str> {
-        match &self.variable.route {
-            Route::Library { reason } => Some(reason),
-            _ => None,
-        }
+        self.library_reason.as_deref()
     }
-}
-
-fn is_data(header: &Header, index: usize) -> bool {
-    const REFERRING: [&str; 4] = ["coordinates", "bounds", "climatology", "grid_mapping"];
-    let variable = &header.variables[index];
-    let own_name = variable.name.rsplit('/').next();
-    let refers_to_it = |(key, value): &(String, Attribute)| {
-        REFERRING.contains(&key.as_str())
-            && matches!(value, Attribute::Text(names) if names.split_whitespace().any(|name| Some(name) == own_name))
-    };
-    let is_coordinate =
-        matches!(&variable.dimensions[..], [along] if Some(&*along.name) == own_name);
-    let mut others = header.variables.iter().filter(|other| other.name != variable.name);
-    variable.dtype.is_some()
-        && !is_coordinate
-        && !others.any(|other| other.attributes.iter().any(refers_to_it))
 }

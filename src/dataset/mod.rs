@@ -1,22 +1,34 @@
 //! Series, their variables and steps, and the CF conventions. Knows no device.
 
+mod align;
 mod cf;
 mod channel;
+mod checks;
 mod discover;
+mod grid;
+mod home;
 mod info;
+mod join;
+mod member;
+mod open;
+mod parallel;
+mod roles;
 mod series;
+mod sets;
+mod step_dim;
 mod steps;
 mod time;
+mod track;
 mod values;
 
+pub(crate) use align::{Wanted, tracks};
 pub use channel::Channel;
-pub(crate) use channel::{Part, Track};
 pub use info::VariableInfo;
-pub use series::{Series, SeriesBuilder};
-pub use steps::{StepDim, Steps};
+pub use join::Align;
+pub use open::{Allow, SeriesBuilder};
+pub(crate) use parallel::default_threads;
+pub use series::Series;
+pub use step_dim::StepDim;
+pub use steps::Steps;
 pub use time::Time;
-
-/// One thread for each core that the process may use, up to where more stop helping.
-pub(crate) fn default_threads() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from).min(64)
-}
+pub(crate) use track::{Part, Track};

@@ -1,54 +1,51 @@
-//! A series: scanned files, in order.
+//! A series: scanned files in order, and the variables that they hold.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
+use std::collections::HashSet;
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
 
-use super::discover::{expand, natural_order};
-use super::steps::{Times, time_candidates};
-use super::time::TimeUnits;
-use super::{StepDim, Steps, Time, VariableInfo, default_threads, values};
-use crate::format::{NcFile, Variable};
-use crate::{DType, Error, Reader, Result};
+use super::home::Home;
+use super::member::Member;
+use super::roles::data_variables;
+use super::{SeriesBuilder, Steps, Time, VariableInfo, checks, sets};
+use crate::{Error, Result};
 
 /// NetCDF files that hold one run of steps. Clones share one scan.
 ///
-/// A series is a snapshot of its files' headers, and keeps none of them open.
+/// A series is a snapshot of its files' headers, and keeps none of them open. A variable may be in
+/// all of the files or, as in CMIP, in a set of its own.
 ///
 /// ```
 /// let series = ncfeed::Series::open("data/storm")?;
 /// let steps = series.steps("T")?;
 /// assert_eq!(steps.time(0).unwrap().to_string(), "2020-08-01T01:30:00");
+/// assert_eq!(steps.nearest("2020-08-02T05:00".parse()?), Some(9));
 /// # Ok::<(), ncfeed::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct Series {
+    /// One, or one for each series that was joined.
+    pub(super) branches: Arc<[Branch]>,
+}
+
+/// The files of one scan.
+#[derive(Clone)]
+pub(super) struct Branch {
+    /// Comes before the names of its variables: nothing, or a name and a slash.
+    pub prefix: String,
     /// Never empty.
-    pub(super) members: Arc<[Member]>,
-    pub(super) options: SeriesBuilder,
+    pub members: Arc<[Arc<Member>]>,
+    pub options: SeriesBuilder,
+    /// The times that a join has left it.
+    pub only: Option<Arc<HashSet<Time>>>,
 }
 
-/// Options for opening a [`Series`].
-#[derive(Debug, Clone)]
-#[must_use]
-pub struct SeriesBuilder {
-    reader: Reader,
-    pub(super) step_dim: StepDim,
-    pub(super) valid_range: bool,
-    keep_order: bool,
-    threads: usize,
-}
-
-/// A file of a series.
-pub(super) struct Member {
-    pub file: Arc<NcFile>,
-    /// By the index of a variable that may be a time: its times, or why it has none.
-    times: HashMap<usize, Result<Times, String>>,
-    first_time: Option<Time>,
+/// A variable, in each file that has it.
+pub(super) struct Found<'a> {
+    pub branch: &'a Branch,
+    /// In order, and never empty.
+    pub homes: Arc<[Home]>,
 }
 
 impl Series {
@@ -64,30 +61,41 @@ impl Series {
 
     /// Starts from the default options.
     pub fn builder() -> SeriesBuilder {
-        let (reader, step_dim, threads) = (Reader::Auto, StepDim::Auto, default_threads());
-        SeriesBuilder { reader, step_dim, valid_range: true, keep_order: false, threads }
+        SeriesBuilder::new()
     }
 
-    /// The files, in the order in which they are numbered.
+    /// All files, in order. [`Steps::paths`] has those of one variable.
     pub fn paths(&self) -> impl ExactSizeIterator<Item = &Path> {
-        self.members.iter().map(|member| &*member.file.path)
+        self.members().map(|member| &*member.file.path).collect::<Vec<_>>().into_iter()
     }
 
-    /// The first file's format: `CDF-1`, `CDF-2`, `CDF-5` or `NetCDF-4`.
-    pub fn format(&self) -> String {
-        self.members[0].file.header.format.to_string()
+    /// The formats among the files, of `CDF-1`, `CDF-2`, `CDF-5` and `NetCDF-4`.
+    pub fn formats(&self) -> Vec<String> {
+        let mut seen = HashSet::new();
+        let formats = self.members().map(|member| member.file.header.format);
+        formats.filter(|format| seen.insert(*format)).map(|format| format.to_string()).collect()
     }
 
-    /// The variables of the first file, groups included.
+    /// The variables of all files, groups included.
     pub fn variables(&self) -> Vec<VariableInfo> {
-        (0..self.members[0].file.header.variables.len())
-            .map(|at| VariableInfo::new(self, at))
-            .collect()
+        let mut variables = Vec::new();
+        for branch in self.branches.iter() {
+            for (member, indices) in branch.first_appearances() {
+                let data = data_variables(&member.file.header);
+                variables.extend(indices.into_iter().map(|index| {
+                    let home = Home { member: Arc::clone(member), index };
+                    VariableInfo::new(branch, &home, data.contains(&index))
+                }));
+            }
+        }
+        variables
     }
 
-    /// One variable of the first file, by `name` or `group/name`.
+    /// One variable, by `name` or `group/name`.
     pub fn variable(&self, name: &str) -> Result<VariableInfo> {
-        Ok(VariableInfo::new(self, self.members[0].file.find(name)?))
+        let Found { branch, homes } = self.find(name)?;
+        let is_data = data_variables(&homes[0].member.file.header).contains(&homes[0].index);
+        Ok(VariableInfo::new(branch, &homes[0], is_data))
     }
 
     /// The one data variable, or an error that lists them if there is not exactly one.
@@ -98,220 +106,90 @@ impl Series {
             return Ok(data.remove(0));
         }
         let names: Vec<&str> = data.iter().map(VariableInfo::name).collect();
-        let (path, count) = (self.members[0].file.path.display(), names.len());
+        let (path, count) = (self.first_path().display(), names.len());
         let fault = format!(
-            "{path} has {count} data variables, so name the one to load: {}",
+            "the series of {path} has {count} data variables, so name the one to load: {}",
             names.join(", ")
         );
         Err(Error::InvalidArgument(fault.trim_end_matches([':', ' ']).into()))
     }
 
-    /// The steps of a variable through all files, with their times.
+    /// The steps of a variable through all of its files, with their times.
     pub fn steps(&self, variable: &str) -> Result<Steps> {
-        let files = self.members.iter().map(|member| {
-            let variable = &member.file.header.variables[member.file.find(variable)?];
-            let axis = self.step_axis(member, variable);
-            let times = member.times_of(variable, axis).ok().flatten();
-            Ok((axis.map_or(1, |axis| variable.dimensions[axis].len), times.cloned()))
-        });
-        Ok(Steps::new(files.collect::<Result<Vec<_>>>()?))
+        self.find(variable)?.steps()
     }
 
-    pub(super) fn step_axis(&self, member: &Member, variable: &Variable) -> Option<usize> {
-        self.options.step_dim.axis(&member.file.header, variable).map(|(axis, _)| axis)
+    /// Checks that a variable can be loaded, as building a buffer does: that its files agree in
+    /// their grid, units and calendar, and do not overlap in time.
+    pub fn check(&self, variable: &str) -> Result<()> {
+        let found = self.find(variable)?;
+        found.steps()?;
+        checks::check(&found)
     }
 
-    pub(crate) fn file(&self, file: usize) -> Result<&Arc<NcFile>> {
-        self.members.get(file).map(|member| &member.file).ok_or_else(|| {
-            let count = self.members.len();
-            Error::InvalidArgument(format!(
-                "there is no file {file}: the series has {count}, numbered from 0"
-            ))
+    pub(super) fn find(&self, name: &str) -> Result<Found<'_>> {
+        let name = name.strip_prefix('/').unwrap_or(name);
+        let in_full = |branch| Branch::find(branch, name.strip_prefix(&branch.prefix)?);
+        if let Some(found) = self.branches.iter().find_map(in_full) {
+            return Ok(found);
+        }
+        let mut short: Vec<_> =
+            self.branches.iter().filter_map(|branch| branch.find(name)).collect();
+        if short.len() > 1 {
+            let names: Vec<_> =
+                short.iter().map(|found| [&found.branch.prefix, name].concat()).collect();
+            let fault =
+                format!("{name} is in several joined series; name one of: {}", names.join(", "));
+            return Err(Error::InvalidArgument(fault));
+        }
+        short.pop().ok_or_else(|| Error::UnknownVariable {
+            path: self.first_path().into(),
+            name: name.into(),
+            known: self.variables().iter().map(|variable| variable.name().into()).collect(),
         })
     }
 
-    /// The decoded values of a variable of one dimension, as the bytes of `dtype`.
-    pub(crate) fn read_axis(&self, file: usize, name: &str, dtype: DType) -> Result<Vec<u8>> {
-        let file = self.file(file)?;
-        let index = file.find(name)?;
-        match file.header.variables[index].dimensions.len() {
-            0 | 1 => values::converted(file, index, dtype, self.options.valid_range),
-            rank => Err(Error::mismatch(
-                &file.path,
-                format!("{name} is no axis: it has {rank} dimensions"),
-            )),
-        }
+    fn members(&self) -> impl Iterator<Item = &Arc<Member>> {
+        self.branches.iter().flat_map(|branch| branch.members.iter())
+    }
+
+    fn first_path(&self) -> &Path {
+        &self.branches[0].members[0].file.path
     }
 }
 
 impl fmt::Debug for Series {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "Series({} files from {})",
-            self.members.len(),
-            self.members[0].file.path.display()
-        )
+        write!(f, "Series({} files from {})", self.members().count(), self.first_path().display())
     }
 }
 
-impl SeriesBuilder {
-    /// Which code reads the files. [`Reader::Auto`] by default.
-    pub fn reader(self, reader: Reader) -> Self {
-        Self { reader, ..self }
-    }
-
-    /// Which dimension is stepped along. [`StepDim::Auto`] by default.
-    pub fn step_dim(self, step_dim: StepDim) -> Self {
-        Self { step_dim, ..self }
-    }
-
-    /// Whether values outside `valid_range`, `valid_min` and `valid_max` are missing. They are by
-    /// default, as in netCDF4-python; xarray keeps them.
-    pub fn valid_range(self, valid_range: bool) -> Self {
-        Self { valid_range, ..self }
-    }
-
-    /// Whether files stay in the order given, rather than in time order.
-    pub fn keep_order(self, keep_order: bool) -> Self {
-        Self { keep_order, ..self }
-    }
-
-    /// How many files are scanned at once. One for each core by default.
-    pub fn threads(self, threads: usize) -> Self {
-        Self { threads, ..self }
-    }
-
-    /// Scans files, folders and globs.
-    pub fn open(self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Series> {
-        let paths = paths
-            .into_iter()
-            .map(|path| expand(path.as_ref()))
-            .collect::<Result<Vec<_>>>()?
-            .concat();
-        if paths.is_empty() {
-            return Err(Error::InvalidArgument("a series needs at least one file".into()));
+impl Branch {
+    pub fn find(&self, name: &str) -> Option<Found<'_>> {
+        let mut homes: Vec<Home> =
+            self.members.iter().filter_map(|member| Home::find(member, name)).collect();
+        // A variable's times need not be those that its files are ordered by.
+        if !self.options.keep_order && homes.iter().all(|home| home.times().is_some()) {
+            homes.sort_by_key(|home| home.times().map(|times| times.first));
         }
-        let mut members = self.scan_all(&paths)?;
-        if !self.keep_order {
-            let key = |member: &Member| (member.first_time.is_none(), member.first_time);
-            members.sort_by(|a, b| {
-                key(a).cmp(&key(b)).then_with(|| natural_order(&a.file.path, &b.file.path))
-            });
-        }
-        Ok(Series { members: members.into(), options: self })
+        (!homes.is_empty()).then(|| Found { branch: self, homes: homes.into() })
     }
 
-    /// The error is that of the earliest bad file, whichever thread finds it.
-    fn scan_all(&self, paths: &[PathBuf]) -> Result<Vec<Member>> {
-        let next = AtomicUsize::new(0);
-        let work = || {
-            let mut scanned = Vec::new();
-            loop {
-                let at = next.fetch_add(1, Ordering::Relaxed);
-                let Some(path) = paths.get(at) else { return scanned };
-                let member =
-                    self.scan(path).inspect_err(|_| next.store(paths.len(), Ordering::Relaxed));
-                scanned.push((at, member));
-            }
-        };
-        let mut scanned = thread::scope(|scope| {
-            // A helper that cannot start leaves its share to the others.
-            let spawn = |_| {
-                thread::Builder::new().name("ncfeed-scan".into()).spawn_scoped(scope, work).ok()
-            };
-            let helpers: Vec<_> = (1..self.threads.min(paths.len())).filter_map(spawn).collect();
-            let mut scanned = work();
-            for helper in helpers {
-                scanned
-                    .extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-            }
-            scanned
-        });
-        scanned.sort_by_key(|(at, _)| *at);
-        scanned.into_iter().map(|(_, member)| member).collect()
-    }
-
-    fn scan(&self, path: &Path) -> Result<Member> {
-        let file = Arc::new(NcFile::scan(path, self.reader)?);
-        let header = &file.header;
-        if let StepDim::Named(name) = &self.step_dim
-            && !header.variables.iter().flat_map(|v| &v.dimensions).any(|d| d.name == *name)
-        {
-            return Err(Error::mismatch(
-                path,
-                format!("no variable has a dimension {name:?} to step along"),
-            ));
-        }
-        let mut member =
-            Member { file: Arc::clone(&file), times: HashMap::new(), first_time: None };
-        let mut dated_size = 0;
-        for variable in &header.variables {
-            // Files are ordered by their time dimension, whatever is stepped along.
-            let [own, automatic] =
-                [&self.step_dim, &StepDim::Auto].map(|by| by.axis(header, variable).map(|a| a.0));
-            for at in [own, automatic]
-                .into_iter()
-                .flat_map(|axis| time_candidates(header, variable, axis))
-            {
-                if let Entry::Vacant(entry) = member.times.entry(at) {
-                    entry.insert(read_times(&file, at)?);
-                }
-            }
-            // Where variables differ in their times, the largest speaks for the file.
-            let size =
-                variable.dimensions.iter().fold(1usize, |size, d| size.saturating_mul(d.len));
-            let first = member
-                .times_of(variable, automatic)
-                .ok()
-                .flatten()
-                .and_then(|times| *times.first()?);
-            if first.is_some() && size > dated_size {
-                (member.first_time, dated_size) = (first, size);
-            }
-        }
-        Ok(member)
+    /// Each file that has variables which no earlier one has, with their indices.
+    fn first_appearances(&self) -> impl Iterator<Item = (&Arc<Member>, Vec<usize>)> {
+        let mut seen = HashSet::new();
+        self.members.iter().filter_map(move |member| {
+            let variables = member.file.header.variables.iter().enumerate();
+            let new: Vec<_> =
+                variables.filter(|(_, v)| seen.insert(&v.name)).map(|(at, _)| at).collect();
+            (!new.is_empty()).then_some((member, new))
+        })
     }
 }
 
-impl Member {
-    /// Whether the steps that were scanned still have their times.
-    pub fn has_same_times(&self) -> Result<bool> {
-        for (&index, times) in &self.times {
-            if read_times(&self.file, index)? != *times {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
-
-    /// The times of a variable's steps: from its first candidate that decodes, or why none does.
-    pub fn times_of(
-        &self,
-        variable: &Variable,
-        axis: Option<usize>,
-    ) -> Result<Option<&Times>, &str> {
-        let candidates = time_candidates(&self.file.header, variable, axis);
-        let outcomes = || candidates.iter().filter_map(|at| self.times.get(at));
-        let best = outcomes().find(|times| times.is_ok()).or_else(|| outcomes().next());
-        best.map(|times| times.as_ref().map_err(String::as_str)).transpose()
-    }
-}
-
-/// The outer error is a fault of the file; the inner one leaves its data readable.
-fn read_times(file: &Arc<NcFile>, index: usize) -> Result<Result<Times, String>> {
-    let variable = &file.header.variables[index];
-    let [units, calendar] =
-        ["units", "calendar"].map(|name| variable.text(name).unwrap_or_default());
-    let Some(parsed) = TimeUnits::parse(units, calendar) else {
-        let calendar =
-            if calendar.is_empty() { String::new() } else { format!(" in calendar {calendar:?}") };
-        return Ok(Err(format!("{} has units {units:?}{calendar}", variable.name)));
-    };
-    // Archives copy a first file's valid range into every later one, so it is not applied.
-    match values::decoded(file, index, false) {
-        Ok(values) => Ok(Ok(values.into_iter().map(|value| parsed.time(value)).collect())),
-        Err(Error::Unsupported { detail, .. }) => Ok(Err(detail)),
-        Err(error) => Err(error),
+impl Found<'_> {
+    pub fn steps(&self) -> Result<Steps> {
+        sets::check_none_is_lost(&self.branch.members, &self.homes)?;
+        Ok(Steps::new(Arc::clone(&self.homes), self.branch.only.as_deref()))
     }
 }

@@ -1,122 +1,72 @@
-//! Which dimension of a variable is stepped along, and when each step is.
+//! The steps of a variable: where each lies, and when it is.
 
-use std::ops::Range;
-use std::sync::Arc;
+use std::collections::HashSet;
+use std::fmt;
+use std::ops::{Range, RangeBounds};
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use super::Time;
-use crate::format::{Header, Variable};
+use super::home::Home;
+use super::time::Calendar;
 
-/// Which dimension a series steps along.
-#[derive(Debug, Clone, PartialEq, Eq, Default)]
-#[non_exhaustive]
-pub enum StepDim {
-    /// A variable's time dimension, else its leading unlimited one, else none.
-    #[default]
-    Auto,
-    /// None: each file is one step.
-    None,
-    /// The dimension of this name. For a variable without it, each file is one step.
-    Named(String),
-}
-
-const TIME_NAMES: [&str; 5] = ["time", "times", "t", "valid_time", "time_counter"];
-
-impl StepDim {
-    /// The position of the step dimension among the variable's, and why it is that one.
-    pub(super) fn axis(
-        &self,
-        header: &Header,
-        variable: &Variable,
-    ) -> Option<(usize, &'static str)> {
-        let dimensions = &variable.dimensions;
-        let by_coordinate = |test: fn(&Variable) -> bool| {
-            let mut coordinates =
-                dimensions.iter().map(|dimension| header.coordinate(variable, dimension));
-            coordinates.position(|found| found.is_some_and(|at| test(&header.variables[at])))
-        };
-        let by_name =
-            || dimensions.iter().position(|d| TIME_NAMES.contains(&&*d.name.to_lowercase()));
-        match self {
-            Self::None => None,
-            Self::Named(name) => {
-                Some((dimensions.iter().position(|d| d.name == *name)?, "it was asked for"))
-            }
-            Self::Auto => by_coordinate(is_marked_as_time)
-                .or_else(|| by_coordinate(has_time_units))
-                .map(|axis| (axis, "its coordinate is a time"))
-                .or_else(|| Some((by_name()?, "it is named like a time")))
-                .or_else(|| dimensions.first()?.unlimited.then_some((0, "it is unlimited"))),
-        }
-    }
-}
-
-fn is_marked_as_time(variable: &Variable) -> bool {
-    let marks = [("axis", "T"), ("standard_name", "time"), ("_CoordinateAxisType", "Time")];
-    marks
-        .iter()
-        .any(|(name, mark)| variable.text(name).is_some_and(|text| text.eq_ignore_ascii_case(mark)))
-}
-
-fn has_time_units(variable: &Variable) -> bool {
-    variable.text("units").is_some_and(|units| units.to_lowercase().contains(" since "))
-}
-
-/// The variables that may hold the times of `variable`'s steps along `axis`, best first.
-pub(super) fn time_candidates(
-    header: &Header,
-    variable: &Variable,
-    axis: Option<usize>,
-) -> Vec<usize> {
-    let dimension = axis.map(|axis| &variable.dimensions[axis]);
-    let own = dimension.and_then(|dimension| header.coordinate(variable, dimension));
-    let names = variable.text("coordinates").unwrap_or_default().split_whitespace();
-    let mut named: Vec<usize> = names.filter_map(|name| header.find_near(variable, name)).collect();
-    named.retain(|&at| {
-        let candidate = &header.variables[at];
-        has_time_units(candidate)
-            && match &candidate.dimensions[..] {
-                [] => dimension.is_none_or(|dimension| dimension.len == 1),
-                [along] => Some(along) == dimension,
-                _ => false,
-            }
-    });
-    // A forecast names its reference time too, which is not when its steps are.
-    named.sort_by_key(|&at| {
-        (header.variables[at].dimensions.is_empty(), !is_marked_as_time(&header.variables[at]))
-    });
-    own.into_iter().chain(named).filter(|&at| header.variables[at].dtype.is_some()).collect()
-}
-
-/// The decoded values of one time variable.
-pub(super) type Times = Arc<[Option<Time>]>;
-
-/// The steps of one variable, numbered from 0 through all files of a series.
-#[derive(Debug, Clone)]
+/// The steps of one variable, numbered from 0 through its files.
+///
+/// Files are numbered as in [`Self::paths`]. Those are the series' own, unless the variable has a
+/// set of files to itself or the series was joined.
+#[derive(Clone)]
 pub struct Steps {
+    pub(super) homes: Arc<[Home]>,
     /// The first step of each file, and then the number of steps.
     starts: Vec<usize>,
-    times: Vec<Option<Times>>,
+    /// Each step's index in its file, where a join has left some out.
+    indices: Option<Vec<usize>>,
+    /// The steps that have a time, sorted.
+    by_time: OnceLock<Vec<(Time, usize)>>,
 }
 
 impl Steps {
-    /// From each file's number of steps, and their times.
-    pub(super) fn new(files: impl IntoIterator<Item = (usize, Option<Times>)>) -> Self {
-        let mut steps = Self { starts: vec![0], times: Vec::new() };
-        for (count, times) in files {
-            steps.starts.push(steps.len().saturating_add(count));
-            steps.times.push(times);
+    /// With `only`, a variable that has times keeps the first step at each of those.
+    pub(super) fn new(homes: Arc<[Home]>, only: Option<&HashSet<Time>>) -> Self {
+        let (mut starts, mut indices) = (vec![0usize], None);
+        match only.filter(|_| homes.iter().any(|home| home.times().is_some())) {
+            None => homes
+                .iter()
+                .for_each(|home| starts.push(starts[starts.len() - 1].saturating_add(home.len()))),
+            Some(only) => {
+                let (mut wanted, kept) = (only.clone(), indices.insert(Vec::new()));
+                for home in homes.iter() {
+                    let times =
+                        home.times().into_iter().flat_map(|times| &times.values).enumerate();
+                    let times =
+                        times.filter(|(_, time)| time.is_some_and(|time| wanted.remove(&time)));
+                    kept.extend(times.map(|(index, _)| index));
+                    starts.push(kept.len());
+                }
+            }
         }
-        steps
+        Self { homes, starts, indices, by_time: OnceLock::new() }
     }
 
     /// How many there are.
     pub fn len(&self) -> usize {
-        self.starts[self.times.len()]
+        self.starts[self.homes.len()]
     }
 
     /// Whether there are none.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
+    }
+
+    /// The files that have the variable, in order.
+    pub fn paths(&self) -> impl ExactSizeIterator<Item = &Path> {
+        self.homes.iter().map(Home::path)
+    }
+
+    /// One of [`Self::paths`].
+    pub fn path(&self, file: usize) -> Option<&Path> {
+        self.homes.get(file).map(Home::path)
     }
 
     /// The steps that a file holds, if there is such a file.
@@ -125,19 +75,136 @@ impl Steps {
     }
 
     /// The steps of each file in turn.
-    pub fn by_file(&self) -> impl Iterator<Item = Range<usize>> {
+    pub fn by_file(&self) -> impl ExactSizeIterator<Item = Range<usize>> {
         self.starts.windows(2).map(|pair| pair[0]..pair[1])
     }
 
     /// The file that holds a step, and the step's index there.
     pub fn locate(&self, step: usize) -> Option<(usize, usize)> {
         let file = self.starts.partition_point(|&start| start <= step) - 1;
-        (step < self.len()).then(|| (file, step - self.starts[file]))
+        let index =
+            || self.indices.as_ref().map_or(step - self.starts[file], |indices| indices[step]);
+        (step < self.len()).then(|| (file, index()))
+    }
+
+    /// The step that lies at an index of a file: the reverse of [`Self::locate`].
+    pub fn step(&self, file: usize, index: usize) -> Option<usize> {
+        let steps = self.of_file(file)?;
+        let position = match &self.indices {
+            Some(indices) => indices[steps.clone()].binary_search(&index).ok()?,
+            None => index,
+        };
+        (position < steps.len()).then(|| steps.start + position)
+    }
+
+    /// Whether a step's neighbour in its file may be left out.
+    pub(super) fn has_holes(&self) -> bool {
+        self.indices.is_some()
     }
 
     /// When a step is, if its file says so in a way that can be decoded.
     pub fn time(&self, step: usize) -> Option<Time> {
         let (file, index) = self.locate(step)?;
-        *self.times[file].as_ref()?.get(index)?
+        *self.homes[file].times()?.values.get(index)?
+    }
+
+    /// The calendar of the times, as CF spells it.
+    pub fn calendar(&self) -> Option<&'static str> {
+        self.own_calendar().map(Calendar::name)
+    }
+
+    /// The first step at exactly this time.
+    pub fn at(&self, time: Time) -> Option<usize> {
+        let sorted = self.by_time();
+        let found = sorted.get(sorted.partition_point(|&(own, _)| own < time))?;
+        (found.0 == time).then_some(found.1)
+    }
+
+    /// The step closest to a time; of two as close, the earlier. `None` if no step has a time.
+    pub fn nearest(&self, time: Time) -> Option<usize> {
+        let (sorted, calendar) = (self.by_time(), self.own_calendar()?);
+        let after = sorted.partition_point(|&(own, _)| own < time);
+        let around = sorted[after.saturating_sub(1)..].iter().take(2);
+        self.at(around
+            .min_by_key(|(own, _)| calendar.micros(*own).abs_diff(calendar.micros(time)))?
+            .0)
+    }
+
+    /// The steps whose times lie in a range, in the order of their numbers.
+    ///
+    /// ```
+    /// # use ncfeed::{Series, Time};
+    /// let steps = Series::open("data/storm")?.steps("T")?;
+    /// assert_eq!(steps.between(Time::period("2020-08-04")?), [24, 25, 26, 27, 28]);
+    /// # Ok::<(), ncfeed::Error>(())
+    /// ```
+    pub fn between(&self, times: impl RangeBounds<Time>) -> Vec<usize> {
+        self.dated().filter(|(time, _)| times.contains(time)).map(|(_, step)| step).collect()
+    }
+
+    /// The usual distance from one time to the next: the median.
+    pub fn interval(&self) -> Option<Duration> {
+        let micros = median(self.distances().map(|(distance, _)| distance))?;
+        Some(Duration::from_micros(micros.try_into().unwrap_or(u64::MAX)))
+    }
+
+    /// The steps before and after each gap, where times are over 1.5 intervals apart.
+    pub fn gaps(&self) -> Vec<(usize, usize)> {
+        let usual = median(self.distances().map(|(distance, _)| distance)).unwrap_or_default();
+        self.distances()
+            .filter(|(distance, _)| 2 * distance > 3 * usual)
+            .map(|(_, steps)| steps)
+            .collect()
+    }
+
+    /// The steps whose time an earlier step has too.
+    pub fn repeats(&self) -> Vec<usize> {
+        let same = self.by_time().windows(2).filter(|pair| pair[0].0 == pair[1].0);
+        let mut steps: Vec<usize> = same.map(|pair| pair[1].1).collect();
+        steps.sort_unstable();
+        steps
+    }
+
+    /// The steps that have a time, in order.
+    pub(super) fn dated(&self) -> impl Iterator<Item = (Time, usize)> {
+        let files =
+            self.by_file().zip(self.homes.iter()).filter(|(_, home)| home.times().is_some());
+        files.flat_map(|(steps, _)| steps).filter_map(|step| Some((self.time(step)?, step)))
+    }
+
+    fn by_time(&self) -> &[(Time, usize)] {
+        self.by_time.get_or_init(|| {
+            let mut sorted: Vec<_> = self.dated().collect();
+            sorted.sort_unstable();
+            sorted
+        })
+    }
+
+    /// The microseconds from each time to the next that differs, with the steps at both.
+    fn distances(&self) -> impl Iterator<Item = (u128, (usize, usize))> {
+        let calendar = self.own_calendar().unwrap_or(Calendar::Standard);
+        self.by_time().windows(2).filter(|pair| pair[0].0 != pair[1].0).map(move |pair| {
+            (
+                calendar.micros(pair[1].0).abs_diff(calendar.micros(pair[0].0)),
+                (pair[0].1, pair[1].1),
+            )
+        })
+    }
+
+    fn own_calendar(&self) -> Option<Calendar> {
+        self.homes.iter().find_map(Home::times).map(|times| times.calendar)
+    }
+}
+
+/// The lower one, where there are two.
+fn median(values: impl Iterator<Item = u128>) -> Option<u128> {
+    let mut values: Vec<_> = values.collect();
+    let middle = values.len().checked_sub(1)? / 2;
+    Some(*values.select_nth_unstable(middle).1)
+}
+
+impl fmt::Debug for Steps {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Steps({} in {} files)", self.len(), self.homes.len())
     }
 }

@@ -155,13 +155,10 @@ impl Scratch {
         let bytes = len * recipe.output.size();
         let Some(unpacking) = &recipe.unpacking else { return &cast_slice(&self.stored)[..bytes] };
         with_stored_type!(recipe.stored, unpack(unpacking, &self.stored, &mut self.unpacked, len));
+        let (output, sentinel, out) = (recipe.output, unpacking.sentinel, &mut self.narrowed);
         *overflowed |= match unpacking.wide {
-            true => {
-                narrow::<f64>(&cast_slice(&self.unpacked)[..len], recipe.output, &mut self.narrowed)
-            }
-            false => {
-                narrow::<f32>(&cast_slice(&self.unpacked)[..len], recipe.output, &mut self.narrowed)
-            }
+            true => narrow::<f64>(&cast_slice(&self.unpacked)[..len], output, sentinel, out),
+            false => narrow::<f32>(&cast_slice(&self.unpacked)[..len], output, sentinel, out),
         };
         &cast_slice(&self.narrowed)[..bytes]
     }
@@ -261,20 +258,18 @@ fn unpack_in<S: Stored, F: Float>(unpacking: &Unpacking, stored: &[S], out: &mut
     }
 }
 
-/// Processors differ in which NaN their arithmetic gives, so every NaN becomes one fixed pattern.
-fn narrow<F: Float>(values: &[F], output: DType, out: &mut [u64]) -> bool {
+/// Every NaN becomes the bits of `sentinel`.
+fn narrow<F: Float>(values: &[F], output: DType, sentinel: u64, out: &mut [u64]) -> bool {
     match output {
-        DType::F64 => {
-            narrow_to(values, out, 0x7ff8 << 48, |value| (value.to_f64().to_bits(), false))
-        }
-        DType::F32 => narrow_to(values, out, 0x7fc0 << 16, |value| {
+        DType::F64 => narrow_to(values, out, sentinel, |value| (value.to_f64().to_bits(), false)),
+        DType::F32 => narrow_to(values, out, sentinel as u32, |value| {
             (value.to_f32().to_bits(), value.to_f32().is_infinite())
         }),
-        DType::F16 => narrow_to(values, out, 0x7e00, |value| {
+        DType::F16 => narrow_to(values, out, sentinel as u16, |value| {
             let half = half::f16::from_f32(value.before_halving());
             (half.to_bits(), half.is_infinite())
         }),
-        DType::Bf16 => narrow_to(values, out, 0x7fc0, |value| {
+        DType::Bf16 => narrow_to(values, out, sentinel as u16, |value| {
             let half = half::bf16::from_f32(value.before_halving());
             (half.to_bits(), half.is_infinite())
         }),
@@ -287,13 +282,13 @@ fn narrow<F: Float>(values: &[F], output: DType, out: &mut [u64]) -> bool {
 fn narrow_to<F: Float, B: Pod>(
     values: &[F],
     out: &mut [u64],
-    nan: B,
+    sentinel: B,
     round: impl Fn(F) -> (B, bool),
 ) -> bool {
     let mut overflowed = false;
     for (out, &value) in cast_slice_mut::<u64, B>(out).iter_mut().zip(values) {
         let (bits, infinite) = round(value);
-        *out = if value.is_nan() { nan } else { bits };
+        *out = if value.is_nan() { sentinel } else { bits };
         overflowed |= infinite & value.is_finite();
     }
     overflowed

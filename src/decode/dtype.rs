@@ -49,6 +49,35 @@ impl DType {
         }
     }
 
+    /// The one NaN that frames of a floating type hold. Processors differ in the NaNs they make.
+    pub(crate) fn nan_bits(self) -> u64 {
+        match self {
+            Self::F64 => 0x7ff8 << 48,
+            Self::F16 => 0x7e00,
+            Self::Bf16 => 0x7fc0,
+            _ => 0x7fc0 << 16,
+        }
+    }
+
+    /// The bits of a sentinel in a floating type, if a comparison with it can find them again.
+    pub(crate) fn sentinel_bits(self, value: f64) -> Option<u64> {
+        let single = value as f32;
+        let (bits, held) = match self {
+            _ if value.is_nan() => return Some(self.nan_bits()),
+            Self::F64 => return Some(value.to_bits()),
+            Self::F16 => {
+                (half::f16::from_f32(single).to_bits().into(), half::f16::from_f32(single).to_f32())
+            }
+            Self::Bf16 => (
+                half::bf16::from_f32(single).to_bits().into(),
+                half::bf16::from_f32(single).to_f32(),
+            ),
+            _ => (single.to_bits().into(), single),
+        };
+        // 1e20 is no `f32`, but rounds as the literal does that it will be compared with.
+        (held == single && (single.is_normal() || f64::from(single) == value)).then_some(bits)
+    }
+
     /// The least and the greatest value of a stored type.
     pub(crate) fn limits(self) -> (Number, Number) {
         let bits = 8 * self.size();
@@ -142,6 +171,8 @@ impl PartialEq for Number {
         }
     }
 }
+
+impl Eq for Number {}
 
 /// What a frame holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]

@@ -27,6 +27,8 @@ pub(crate) struct Unpacking {
     pub offset: f64,
     /// Whether the arithmetic is in `f64` rather than `f32`.
     pub wide: bool,
+    /// What is written for a missing value, as bits of the output type.
+    pub sentinel: u64,
 }
 
 impl Recipe {

@@ -76,7 +76,7 @@ impl Parser<'_> {
             variables.push(variable);
         }
         self.require(expected)?;
-        Ok(Header { format: Format::Classic(self.version), variables })
+        Ok(Header::new(Format::Classic(self.version), variables))
     }
 
     fn variable(&mut self, known: &[Dimension]) -> Result<Entry> {
@@ -88,7 +88,7 @@ impl Parser<'_> {
         if dimensions.iter().skip(1).any(|dimension| dimension.unlimited) {
             return Err(self.damaged(format!("the record dimension of {name} is not its first")));
         }
-        let attributes = self.list(ATTRIBUTES_TAG, Self::attribute)?;
+        let attributes = self.list(ATTRIBUTES_TAG, Self::attribute)?.into();
         let dtype = self.dtype()?;
         // The stated size is capped for large variables, so it is computed instead.
         self.count()?;
@@ -102,6 +102,7 @@ impl Parser<'_> {
             name,
             dimensions,
             dtype,
+            is_chars: dtype.is_none(),
             attributes,
             extent,
             stored_fill: None,

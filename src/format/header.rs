@@ -1,6 +1,7 @@
 //! What a file says about its variables, the same from either read path.
 
 use std::fmt;
+use std::sync::Arc;
 
 use super::filters::Filter;
 use crate::DType;
@@ -9,7 +10,7 @@ use crate::decode::Number;
 /// Before the HDF5 name of a variable that is named like a dimension, but is not its coordinate.
 pub(super) const NON_COORDINATE_PREFIX: &str = "_nc4_non_coord_";
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Format {
     /// CDF-1, CDF-2 or CDF-5.
     Classic(u8),
@@ -28,17 +29,20 @@ impl fmt::Display for Format {
 #[derive(Debug)]
 pub(crate) struct Header {
     pub format: Format,
-    pub variables: Vec<Variable>,
+    /// Shared between the files of a series that describe them alike.
+    pub variables: Vec<Arc<Variable>>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Variable {
     /// `name`, or `group/name`.
     pub name: String,
     pub dimensions: Vec<Dimension>,
     /// `None` for text and user-defined types.
     pub dtype: Option<DType>,
-    pub attributes: Vec<(String, Attribute)>,
+    /// Whether it is an array of `char`, which can be read as bytes.
+    pub is_chars: bool,
+    pub attributes: Arc<Vec<(String, Attribute)>>,
     /// How far along each dimension the variable is stored. It may stop short of an unlimited one.
     pub extent: Vec<usize>,
     /// HDF5's own fill value, which need not equal `_FillValue`.
@@ -56,7 +60,7 @@ pub(crate) struct Dimension {
     pub unlimited: bool,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Attribute {
     Text(String),
     Numbers(DType, Vec<Number>),
@@ -74,14 +78,32 @@ pub(crate) enum Route {
 }
 
 impl Header {
+    pub fn new(format: Format, variables: Vec<Variable>) -> Self {
+        Self { format, variables: variables.into_iter().map(Arc::new).collect() }
+    }
+
+    /// Takes `other`'s copy of each variable that is the same in both.
+    pub(super) fn share_with(&mut self, other: &Self) {
+        for (own, other) in self.variables.iter_mut().zip(&other.variables) {
+            if own == other {
+                *own = Arc::clone(other);
+            }
+        }
+    }
+
     pub fn find(&self, name: &str) -> Option<usize> {
         self.variables.iter().position(|variable| variable.name == name)
     }
 
     /// The variable that `name` means to `user`: the nearest, from its own group outwards.
+    /// It may also be a path, from the root or from `user`'s group.
     pub fn find_near(&self, user: &Variable, name: &str) -> Option<usize> {
+        if let Some(absolute) = name.strip_prefix('/') {
+            return self.find(absolute);
+        }
+        let (levels_up, name) = (name.matches("../").count(), name.trim_start_matches("../"));
         let groups = user.name.rmatch_indices('/').map(|(at, _)| &user.name[..=at]);
-        let mut scopes = groups.chain([""]);
+        let mut scopes = groups.chain([""]).skip(levels_up);
         scopes.find_map(|scope| {
             self.variables.iter().position(|v| v.name.strip_prefix(scope) == Some(name))
         })
@@ -97,6 +119,21 @@ impl Header {
 impl Variable {
     pub fn shape(&self) -> Vec<usize> {
         self.dimensions.iter().map(|dimension| dimension.len).collect()
+    }
+
+    /// Saturates, so that an absurd header meets a budget rather than wrapping round.
+    pub fn elements(&self) -> usize {
+        self.dimensions.iter().fold(1, |size, dimension| size.saturating_mul(dimension.len))
+    }
+
+    /// The name without its groups.
+    pub fn own_name(&self) -> &str {
+        self.name.rsplit_once('/').map_or(&self.name, |(_, name)| name)
+    }
+
+    /// The type that its bytes are read as, if they can be.
+    pub fn stored_type(&self) -> Option<DType> {
+        self.dtype.or(self.is_chars.then_some(DType::U8))
     }
 
     pub fn attribute(&self, name: &str) -> Option<&Attribute> {

@@ -8,27 +8,33 @@ use super::header::Format;
 use crate::{Error, Result};
 
 const HDF5_SIGNATURE: &[u8; 8] = b"\x89HDF\r\n\x1a\n";
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+const GRIB: &str = "it is GRIB; ask for NetCDF, or convert it";
 
 /// What downloads named `.nc` turn out to be.
-const IMPOSTORS: [(&[u8], &str); 7] = [
+const IMPOSTORS: [(&[u8], &str); 10] = [
     (b"PK\x03\x04", "it is a zip archive; unpack it first"),
     (b"\x1f\x8b", "it is compressed with gzip; unpack it first"),
     (b"BZh", "it is compressed with bzip2; unpack it first"),
-    (b"GRIB", "it is GRIB; ask for NetCDF, or convert it"),
+    (b"\xfd7zXZ", "it is compressed with xz; unpack it first"),
+    (b"\x28\xb5\x2f\xfd", "it is compressed with zstd; unpack it first"),
+    (b"GRIB", GRIB),
     (b"\x0e\x03\x13\x01", "it is HDF4; convert it"),
     (b"version https://git-lfs", "it is a Git LFS pointer; run `git lfs pull`"),
+    (b"{", "it is JSON, such as a server's error message saved in place of the data"),
     (b"<", "it is an HTML or XML page, such as a login form saved in place of the data"),
 ];
 
-pub(super) fn sniff(path: &Path, file: &File, len: u64) -> Result<Format> {
+/// The format, and for HDF5 the byte at which the superblock starts.
+pub(super) fn sniff(path: &Path, file: &File, len: u64) -> Result<(Format, u64)> {
     let read = |bytes: &mut [u8], at| file.read_exact_at(bytes, at).map_err(|e| Error::io(path, e));
     let mut start = vec![0; len.min(64) as usize];
     read(&mut start, 0)?;
     if let [b'C', b'D', b'F', version @ (1 | 2 | 5), ..] = start[..] {
-        return Ok(Format::Classic(version));
+        return Ok((Format::Classic(version), 0));
     }
     if start.starts_with(HDF5_SIGNATURE) {
-        return Ok(Format::Netcdf4);
+        return Ok((Format::Netcdf4, 0));
     }
     let refuse = |found| Err(Error::NotNetcdf { path: path.into(), found });
     // HDF5 may follow a user block of any content, whose size is a power of two from 512 on.
@@ -36,12 +42,21 @@ pub(super) fn sniff(path: &Path, file: &File, len: u64) -> Result<Format> {
         let mut signature = [0; 8];
         read(&mut signature, at)?;
         if signature == *HDF5_SIGNATURE {
-            return Ok(Format::Netcdf4);
+            return Ok((Format::Netcdf4, at));
         }
     }
-    match IMPOSTORS.iter().find(|(magic, _)| start.trim_ascii_start().starts_with(magic)) {
+    let content = start.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&start).trim_ascii_start();
+    match IMPOSTORS.iter().find(|(magic, _)| content.starts_with(magic)) {
         Some((_, found)) => refuse(found),
-        None if len == 0 => refuse("it is empty"),
+        None if len == 0 => refuse("it is empty; fetch it again"),
+        None if HDF5_SIGNATURE.starts_with(&start) || b"CDF".starts_with(&start) => {
+            Err(Error::Truncated { path: path.into(), expected: 8, actual: len })
+        }
+        // A WMO bulletin puts a line of text before its GRIB message.
+        None if start.windows(5).any(|bytes| bytes == b"\nGRIB") => refuse(GRIB),
+        None if start.iter().all(|&byte| byte == 0) => {
+            refuse("it starts with zeros, as an unfinished download can; fetch it again")
+        }
         None => refuse("it starts with neither a CDF nor an HDF5 signature"),
     }
 }

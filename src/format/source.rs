@@ -6,12 +6,12 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::file::Reopened;
 use super::filters::Workspace;
 use super::header::{Route, Variable};
+use super::input::Stamp;
 use super::library::LibraryFile;
 use super::plan::{Fetch, Layout, Piece, Storage, plan};
-use super::{NcFile, Refusal, Selection, hdf5, unrecognised};
+use super::{NcFile, OpenFile, Refusal, Selection, hdf5, unrecognised};
 use crate::decode::dense_strides;
 use crate::{Error, Result};
 
@@ -19,10 +19,11 @@ pub(crate) struct Source {
     file: Arc<NcFile>,
     variable: usize,
     descriptor: Arc<File>,
+    /// As it was when the descriptor was opened.
+    stamp: Stamp,
     /// The open library file and the reason for it, on the library path.
-    library: Option<(LibraryFile, String)>,
+    library: Option<(Arc<LibraryFile>, String)>,
     big_endian: bool,
-    has_grown: bool,
 }
 
 /// What one fetch took.
@@ -37,14 +38,14 @@ pub(crate) struct Cost {
 impl Source {
     /// Opens a variable, and plans `selection` in pieces of about `max_bytes`.
     pub fn open(
-        file: &Arc<NcFile>,
+        open: &OpenFile,
         index: usize,
         selection: &Selection,
         max_bytes: usize,
     ) -> Result<(Self, Vec<Piece>)> {
+        let OpenFile { file, input } = open;
         let variable = &file.header.variables[index];
-        let dtype = file.numeric_type(variable)?;
-        let Reopened { descriptor, len, has_grown } = file.reopen(variable)?;
+        let dtype = variable.stored_type().map_or_else(|| file.numeric_type(variable), Ok)?;
         let located = match &variable.route {
             Route::Classic { offset, record_stride } => {
                 let mut strides = dense_strides(&variable.extent, dtype.size() as u64);
@@ -52,7 +53,7 @@ impl Source {
                 Ok((Storage::Strided { offset: *offset, strides }, true))
             }
             Route::Hdf5 { dataset } => {
-                hdf5::locate(&file.path, &descriptor, len, dataset, variable, selection)
+                input.parser().and_then(|parser| hdf5::locate(parser, dataset, variable, selection))
             }
             Route::Library { reason } => unrecognised(reason),
         };
@@ -63,7 +64,7 @@ impl Source {
                 file.allow_library(variable, &reason)?;
                 let chunks =
                     variable.chunks.clone().unwrap_or_else(|| vec![1; variable.extent.len()]);
-                let library = LibraryFile::open(file, variable)?;
+                let library = Arc::clone(input.library()?);
                 (Storage::Library { chunks }, cfg!(target_endian = "big"), Some((library, reason)))
             }
         };
@@ -72,10 +73,10 @@ impl Source {
         let source = Self {
             file: Arc::clone(file),
             variable: index,
-            descriptor,
+            descriptor: Arc::clone(&input.descriptor),
+            stamp: input.stamp,
             library,
             big_endian,
-            has_grown,
         };
         Ok((source, plan(&layout, selection, max_bytes)))
     }
@@ -85,9 +86,9 @@ impl Source {
         self.big_endian
     }
 
-    /// Whether the file has been written to since it was scanned.
-    pub fn has_grown(&self) -> bool {
-        self.has_grown
+    /// Whether the file has been written to since it was opened.
+    pub fn was_disturbed(&self) -> bool {
+        !self.descriptor.metadata().is_ok_and(|about| self.stamp == about.into())
     }
 
     /// Why libnetcdf does the reading, if it does.

@@ -44,6 +44,7 @@ struct Args {
     overflowed: u64,
     low: u64,
     high: u64,
+    sentinel: u64,
     scale: f64,
     offset: f64,
     tile_count: u32,
@@ -55,7 +56,7 @@ struct Args {
     big_endian: u32,
 }
 
-const _: () = assert!(size_of::<Args>() == 96 && size_of::<Tile>() == 112);
+const _: () = assert!(size_of::<Args>() == 104 && size_of::<Tile>() == 112);
 
 pub(super) struct DecodeKernel {
     args: Args,
@@ -83,6 +84,7 @@ impl DecodeKernel {
         if let Some(unpacking) = &recipe.unpacking {
             (args.low, args.high) = (unpacking.low, unpacking.high);
             (args.scale, args.offset) = (unpacking.scale, unpacking.offset);
+            args.sentinel = unpacking.sentinel;
             args.arithmetic = 1 + u32::from(unpacking.wide);
         }
         Self { args, groups: tables.groups, recipe, target_len: target.len() - share.offset }

@@ -118,10 +118,13 @@ impl Loader {
         report: impl FnOnce(Result<()>) + Send + Sync + 'static,
     ) -> Cancel {
         let (steps, offsets) = (request.steps, Arc::clone(&request.offsets));
+        let tracks = self.tracks.iter().zip(offsets.iter());
+        let tracks =
+            tracks.filter_map(|((track, warnings), offset)| Some((track, warnings, (*offset)?)));
         let elements =
-            self.tracks.iter().map(|(track, _)| (track.frame_len() * steps.count) as u64).sum();
+            tracks.clone().map(|(track, ..)| (track.frame_len() * steps.count) as u64).sum();
         let (load, cancel) = Load::new(request, elements, report);
-        for ((track, warnings), &offset) in self.tracks.iter().zip(offsets.iter()) {
+        for (track, warnings, offset) in tracks {
             for part in track.parts(steps) {
                 let share =
                     Share { load: Arc::clone(&load), warnings: Arc::clone(warnings), offset, part };

@@ -13,8 +13,8 @@ pub(crate) struct Request {
     pub steps: Slice,
     /// Nothing else may read or write it until the load has reported.
     pub target: Arc<Memory>,
-    /// The byte of the target at which each track's frames start.
-    pub offsets: Arc<[usize]>,
+    /// For each track, the byte of the target at which its frames start, if it is to be loaded.
+    pub offsets: Arc<[Option<usize>]>,
 }
 
 /// Stops a load. Reads that have begun run to their end.
@@ -96,8 +96,7 @@ pub(super) struct Share {
 impl Share {
     /// `file: variable`, to start a message with.
     pub fn describe(&self) -> String {
-        let file = &self.part.file;
-        format!("{}: {}", file.path.display(), file.header.variables[self.part.variable].name)
+        format!("{}: {}", self.part.file().path.display(), self.part.variable().name)
     }
 }
 

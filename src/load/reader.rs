@@ -40,10 +40,15 @@ pub(super) fn serve(pipeline: &Pipeline, launched: &Sender<Launched>) {
             Task::Open(share) => open(pipeline, share),
             Task::Read(opened, pieces) => {
                 let mut batcher = Batcher::new(pipeline, &opened, launched);
-                for piece in pieces.iter().take_while(|_| !load.cancel.is_cancelled()) {
-                    read(pipeline, &opened, piece, &mut batcher, &mut scratch)?;
+                let outcome =
+                    pieces.iter().take_while(|_| !load.cancel.is_cancelled()).try_for_each(
+                        |piece| read(pipeline, &opened, piece, &mut batcher, &mut scratch),
+                    );
+                // What was read while the file changed counts only if that was an append.
+                if opened.source.was_disturbed() {
+                    opened.share.part.open()?;
                 }
-                batcher.flush()
+                outcome.and_then(|()| batcher.flush())
             }
         });
         outcome.unwrap_or_else(|error| load.fail(error));
@@ -55,14 +60,12 @@ fn open(pipeline: &Pipeline, share: Share) -> Result<()> {
     let part = &share.part;
     let stored_bytes = part.selection.elements() as usize * part.recipe.stored.size();
     let batch_bytes = pipeline.sizing.batch_bytes(stored_bytes);
-    let (source, pieces) = Source::open(&part.file, part.variable, &part.selection, batch_bytes)?;
-    if source.has_grown() {
-        part.check_times()?;
-    }
+    let (file, index) = part.open()?;
+    let (source, pieces) = Source::open(&file, index, &part.selection, batch_bytes)?;
     if let Some(reason) = source.library_reason() {
         pipeline.counters.add(Counter::LibraryOpens, 1);
         let level =
-            if part.file.reader == Reader::Library { log::Level::Info } else { log::Level::Warn };
+            if part.file().reader == Reader::Library { log::Level::Info } else { log::Level::Warn };
         share.warnings.library_path.call_once(|| {
             log::log!(
                 level,

@@ -20,7 +20,7 @@ pub struct Read<'a> {
 }
 
 impl Read<'_> {
-    /// The file's number in the series.
+    /// The file's number among those of its variable.
     pub fn file(&self) -> usize {
         self.file
     }
@@ -34,7 +34,7 @@ impl Read<'_> {
 impl Seam {
     pub(super) fn before_read(&self, part: &Part, cancel: &Cancel) -> Result<()> {
         self.0(&Read { file: part.number, cancel })
-            .map_err(|cause| Error::io(&part.file.path, cause))
+            .map_err(|cause| Error::io(&part.file().path, cause))
     }
 }
 

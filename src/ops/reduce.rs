@@ -11,7 +11,8 @@ use crate::{DType, Element, Error, Field, Result, Stream};
 /// Elements for each group of threads: `REDUCE_SEGMENT` in kernels/reduce.cuh.
 const SEGMENT: usize = 32768;
 
-/// Statistics of one frame. NaN counts as missing, and is left out of the rest.
+/// Statistics of one frame. NaN and the buffer's sentinel count as missing, and are left out of
+/// the rest.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Summary {
     total: Partial,
@@ -114,6 +115,7 @@ impl Reducer {
                 values: view.ptr() as u64,
                 partials: on_device as u64,
                 frame_len: frame_len as u64,
+                sentinel: field.sentinel(),
                 segments_per_frame: segments as u32,
                 dtype: T::DTYPE as u32,
             };
@@ -208,6 +210,7 @@ struct Args {
     values: u64,
     partials: u64,
     frame_len: u64,
+    sentinel: f64,
     segments_per_frame: u32,
     dtype: u32,
 }
@@ -231,7 +234,7 @@ impl Kernel for ReduceKernel {
     }
 
     unsafe fn run_on_host(&self) {
-        let Args { values, partials, frame_len, segments_per_frame, dtype } = self.args;
+        let Args { values, partials, frame_len, sentinel, segments_per_frame, dtype } = self.args;
         let (frame_len, len) =
             (frame_len as usize, (self.groups / segments_per_frame) as usize * frame_len as usize);
         // SAFETY: the caller keeps `len` values and `groups` partials alive, and the partials ours.
@@ -242,11 +245,13 @@ impl Kernel for ReduceKernel {
                 true => reduce_f32(
                     slice::from_raw_parts(values as *const f32, len),
                     frame_len,
+                    sentinel as f32,
                     partials,
                 ),
                 false => reduce_f64(
                     slice::from_raw_parts(values as *const f64, len),
                     frame_len,
+                    sentinel,
                     partials,
                 ),
             }
@@ -259,7 +264,7 @@ impl Kernel for ReduceKernel {
 macro_rules! reduce_on_host {
     ($($name:ident: $float:ty),*) => {$(
         #[multiversion(targets("x86_64+avx2"))]
-        fn $name(values: &[$float], frame_len: usize, partials: &mut [Partial]) {
+        fn $name(values: &[$float], frame_len: usize, sentinel: $float, partials: &mut [Partial]) {
             let segments = values.chunks(frame_len).flat_map(|frame| frame.chunks(SEGMENT));
             for (segment, partial) in segments.zip(partials) {
                 let mut min = [<$float>::INFINITY; GROUP_THREADS];
@@ -268,6 +273,7 @@ macro_rules! reduce_on_host {
                 let mut missing = 0u32;
                 for row in segment.chunks(GROUP_THREADS) {
                     for (((&value, min), max), sum) in row.iter().zip(&mut min).zip(&mut max).zip(&mut sum) {
+                        let value = if value == sentinel { <$float>::NAN } else { value };
                         *min = if value < *min { value } else { *min };
                         *max = if value > *max { value } else { *max };
                         *sum += f64::from(if value.is_nan() { 0.0 } else { value });

@@ -50,7 +50,7 @@ fn truncated_file_is_refused_before_and_after_the_scan() {
                 .write(&folder.join("half.nc"), &numbered(0..40));
             let (series, whole) =
                 (open(&path, reader).unwrap(), fs::metadata(&path).unwrap().len());
-            for len in [whole - 1, whole / 2, 30] {
+            for len in [whole - 1, whole / 2, 30, 3] {
                 cut(&path, len);
                 assert_refused(load_v(&series), &["half.nc", "truncated"]);
                 assert_refused(
@@ -104,16 +104,24 @@ fn file_may_grow_after_the_scan_but_not_change() {
 #[test]
 fn something_else_named_nc_is_told_for_what_it_is() {
     let folder = Folder::new();
-    let contents: [(&[u8], _); 5] = [
+    let contents: [(&[u8], _); 10] = [
         (b"PK\x03\x04..", "zip"),
         (b"\x1f\x8b..", "gzip"),
         (b"\n<!DOCTYPE html>", "HTML"),
         (b"GRIB..", "GRIB"),
+        (b"IUSZ01 KWBC\r\r\nGRIB..", "GRIB"),
+        (b"\x0e\x03\x13\x01..", "HDF4"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        (b"\xef\xbb\xbf<html>", "HTML"),
+        (&[0; 600], "zeros"),
         (b"", "empty"),
     ];
     for (content, word) in contents {
         fs::write(folder.join("a.nc"), content).unwrap();
-        assert_refused(Series::open(folder.join("a.nc")), &["a.nc", word]);
+        for reader in BOTH_PATHS {
+            let error = assert_refused(open(folder.join("a.nc"), reader), &["a.nc", word]);
+            assert!(matches!(error, Error::NotNetcdf { .. }));
+        }
     }
     assert_refused(Series::open("/dev/null"), &["not a regular file"]);
 }
@@ -144,7 +152,11 @@ fn variables_that_cannot_be_loaded_are_named() {
         GpuBuffer::builder(&Series::open(path)?).variables([name]).device(Device::host()).build()
     };
     assert_refused(build(folder.path(), "t2m"), &["0.nc", "t2m", "time, v"]);
-    assert_refused(build(&folder.join("0.nc"), "label"), &["0.nc", "label", "text"]);
+    let text = assert_refused(build(&folder.join("0.nc"), "label"), &["0.nc", "label", "text"]);
+    assert!(matches!(text, Error::NotNumeric { .. }));
+    let filter =
+        assert_refused(build(Path::new("tests/fixtures/layouts.nc"), "lzf"), &["lzf filter"]);
+    assert!(matches!(filter, Error::MissingFilter { .. }));
 
     Spec::new(&[1, 4, 9]).first_hour(2).write(&folder.join("wider.nc"), &[0f32; 36]);
     assert_refused(build(folder.path(), "v"), &["wider.nc", "d2 9", "0.nc", "d2 8"]);
@@ -174,5 +186,39 @@ fn packing_that_is_not_one_number_is_refused_unless_raw() {
         let series = Series::open(spec.write(&folder.join("a.nc"), &[3i16])).unwrap();
         assert_refused(load_v(&series), &["a.nc", "v:add_offset", "raw"]);
         assert_eq!(load::<i16>(&series, "v", Output::Raw, &Device::host()).unwrap(), [3]);
+    }
+}
+
+#[test]
+fn file_rewritten_during_a_load_is_refused() {
+    let folder = Folder::new();
+    let spec = Spec::new(&[2, 4, 8]).format(Format::Cdf2);
+    let [path, other] = [("a.nc", 0), ("b.nc", 5)]
+        .map(|(name, first)| spec.write(&folder.join(name), &numbered(first..first + 2)));
+    File::open(&path).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    let builder = GpuBuffer::builder(&Series::open(&path).unwrap()).device(Device::host());
+    let buffer = testing::steer_reads(builder, move |_| fs::copy(&other, &path).map(drop)).build();
+    assert!(matches!(
+        buffer.unwrap().load_file(0, 0).unwrap().handle(),
+        Err(Error::Changed { .. })
+    ));
+}
+
+#[test]
+fn mark_of_a_writer_is_trusted_only_where_libraries_clear_it() {
+    let folder = Folder::new();
+    let (path, mut bytes) =
+        (folder.join("marked.nc"), fs::read("tests/fixtures/layouts.nc").unwrap());
+    let superblock = 512;
+    assert_eq!(bytes[superblock + 8], 3);
+    bytes[superblock + 11] = 1;
+    fs::write(&path, bytes).unwrap();
+    for reader in BOTH_PATHS {
+        let error =
+            assert_refused(open(&path, reader), &["marked.nc", "open for writing", "h5clear"]);
+        assert!(matches!(error, Error::BeingWritten { .. }));
+        // HDF5 1.6 left it on every file.
+        let old = open("tests/fixtures/old_style.nc", reader).unwrap();
+        assert_eq!(load::<f32>(&old, "group/v", Output::F32, &Device::host()).unwrap()[104], 104.0);
     }
 }

@@ -124,7 +124,12 @@ fn wrong_calls_say_what_is_wrong(device: Device) {
     let storm = GpuBuffer::builder(&Series::open("data/storm").unwrap()).device(device);
     assert_refused(storm.clone().build(), &["3 data variables", "T, U, V"]);
     assert_refused(storm.clone().variables(["T", "T"]).build(), &["T is named twice"]);
-    assert_refused(storm.clone().variables(["T", "lat"]).build(), &["lat has 1 steps", "T has 8"]);
+    let lat = |is_static| Channel::new("lat").treat_as_static(is_static);
+    assert_refused(
+        storm.clone().variables(["T".into(), lat(false)]).build(),
+        &["step 0", "lat", "T is at 2020"],
+    );
+    assert_refused(storm.clone().variables([lat(true)]).build(), &["must not be static"]);
     assert_refused(
         storm.clone().variables([Channel::new("T").select("z", ..)]).build(),
         &["lev, lat, lon"],

@@ -2,44 +2,24 @@
 
 use std::fs::{self, File};
 use std::io::Read;
-use std::os::fd::{FromRawFd, OwnedFd};
-use std::process::{Command, Stdio};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::process::Stdio;
 use std::ptr::null_mut;
 
 use ncfeed::Device;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::support::{Folder, Spec, numbered, on_both_back_ends};
+use crate::support::cli::{command, json_lines, run};
+use crate::support::{Folder, Format, Spec, numbered, on_both_back_ends};
 
 on_both_back_ends!(
     stats_prints_a_json_line_for_each_step,
     export_writes_selected_steps_through_a_small_ring,
     export_warns_once_of_values_too_large_for_the_output,
+    export_writes_the_sentinel_for_missing_values,
     bench_reports_a_rate_and_the_same_checksum_on_both_paths,
 );
-
-/// `NCFEED_BIN` says where the command is, for a test binary that was built elsewhere.
-fn command(line: &str) -> Command {
-    let mut command =
-        Command::new(std::env::var("NCFEED_BIN").unwrap_or(env!("CARGO_BIN_EXE_ncfeed").into()));
-    command.args(line.split_whitespace()).env_remove("RUST_LOG");
-    command
-}
-
-/// The exit status, stdout and stderr.
-fn run(line: &str) -> (i32, String, String) {
-    let output = command(line).output().unwrap();
-    let [stdout, stderr] =
-        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    (output.status.code().unwrap(), stdout, stderr)
-}
-
-/// The lines of a run that succeeds in silence.
-fn json_lines(line: &str) -> Vec<Value> {
-    let (status, stdout, stderr) = run(line);
-    assert_eq!((status, &*stderr), (0, ""));
-    stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-}
 
 fn stats_prints_a_json_line_for_each_step(device: Device) {
     let folder = Folder::new();
@@ -108,20 +88,6 @@ fn bench_reports_a_rate_and_the_same_checksum_on_both_paths(device: Device) {
 }
 
 #[test]
-fn info_describes_variables_and_their_read_path() {
-    let report = &json_lines("info data/storm --var T --json")[0];
-    let t = &report["variables"][0];
-    assert_eq!(report["files"].as_array().unwrap().len(), 4);
-    let keys = ["steps", "frame_shape", "filters", "last_time", "reader"].map(|key| t[key].clone());
-    assert_eq!(
-        json!(keys),
-        json!([29, [6, 37, 48], ["shuffle", "deflate"], "2020-08-04T13:30:00", "direct"])
-    );
-    let (_, text, _) = run("info tests/fixtures/layouts.nc --var scaleoffset");
-    assert!(text.contains("library (slow), because it uses the scaleoffset filter"), "{text}");
-}
-
-#[test]
 fn exit_status_tells_a_failure_from_a_wrong_call() {
     for (line, expected, word) in [
         ("stats nowhere.nc", 1, "nowhere.nc"),
@@ -129,6 +95,10 @@ fn exit_status_tells_a_failure_from_a_wrong_call() {
         ("stats data/storm", 2, "T, U, V"),
         ("stats data/packed --steps 1:2:0", 2, "stride"),
         ("stats data/packed --memory lots", 2, "512M"),
+        ("stats data/packed --from yesterday", 2, "2020-01-31"),
+        ("stats data/packed --from 2020-08-02 --to 2020-08-01", 2, "later"),
+        ("stats data/packed --step-dim none --from 2020", 1, "no times"),
+        ("export data/packed --out /nowhere/a.npy --dtype f16 --sentinel -9999", 2, "f16"),
         ("stats data/packed --device tpu", 2, "tpu"),
         ("stats data/packed --device cuda:99", 1, "cuda:99"),
     ] {
@@ -154,7 +124,12 @@ fn failed_export_leaves_inputs_and_earlier_output_as_they_were() {
             out.display()
         ))
     };
-    assert_eq!(export("contiguous", &input).0, 2);
+    let links = Folder::new();
+    fs::hard_link(&input, links.join("hard.npy")).unwrap();
+    std::os::unix::fs::symlink(&input, links.join("soft.npy")).unwrap();
+    for same_file in [input.clone(), links.join("hard.npy"), links.join("soft.npy")] {
+        assert_eq!(export("contiguous", &same_file).0, 2);
+    }
     let (status, _, stderr) = export("lzf", &out);
     assert!(status == 1 && !stderr.contains("HDF5-DIAG"), "{stderr}");
     assert_eq!(
@@ -207,4 +182,97 @@ fn times_that_cannot_be_decoded_are_null_with_a_warning() {
     let (status, stdout, stderr) = run(&format!("stats {} --json --device host", path.display()));
     assert!(status == 0 && stdout.contains(r#""time":null,"min":5.0"#), "{stdout}");
     assert!(stderr.contains("a.nc") && stderr.contains("months since 2000-1-1"), "{stderr}");
+}
+
+fn export_writes_the_sentinel_for_missing_values(device: Device) {
+    let folder = Folder::new();
+    let path = Spec::new(&[1, 2]).with("_FillValue", 7i16).write(&folder.join("a.nc"), &[7i16, 8]);
+    let out = folder.join("a.npy");
+    json_lines(&format!(
+        "export {} --sentinel -999 --device {device} --out {}",
+        path.display(),
+        out.display()
+    ));
+    assert!(fs::read(out).unwrap().ends_with(bytemuck::cast_slice(&[-999f32, 8.0])));
+}
+
+#[test]
+fn from_and_to_are_inclusive_and_keep_the_numbers_of_steps() {
+    let folder = Folder::new();
+    Spec::at((0..60).step_by(6)).write_in(&folder, "a.nc");
+    Spec::at([42, 48, 66]).write_in(&folder, "b.nc");
+    let stats = |options| {
+        format!("stats {} --json --device host --allow overlap {options}", folder.path().display())
+    };
+    for (options, expected) in [
+        ("--from 2020-01-01T06:00 --to 2020-01-01T18:00:00", &[1, 2, 3][..]),
+        ("--to 2020-01-01", &[0, 1, 2, 3]),
+        ("--from 2020-01-03", &[8, 9, 11, 12]),
+        ("--from 2020-01-02 --to 2020-01-02 --steps ::2", &[4, 6, 10]),
+    ] {
+        let steps: Vec<_> =
+            json_lines(&stats(options)).iter().map(|row| row["step"].clone()).collect();
+        assert_eq!(json!(steps), json!(expected), "{options}");
+    }
+    let (status, stdout, stderr) = run(&stats("--from 2021"));
+    assert!(status == 0 && stdout.is_empty() && stderr.contains("no step is selected"), "{stderr}");
+}
+
+#[test]
+fn one_repeated_time_is_a_warning_and_both_steps_are_kept() {
+    let folder = Folder::new();
+    Spec::at(0..3).write_in(&folder, "a.nc");
+    Spec::at(2..4).write_in(&folder, "b.nc");
+    let (status, stdout, stderr) =
+        run(&format!("stats {} --json --device host", folder.path().display()));
+    assert_eq!((status, stdout.lines().count(), stderr.lines().count()), (0, 5, 1));
+    assert!(
+        ["a.nc", "b.nc", "2020-01-01T02:00:00"].iter().all(|word| stderr.contains(word)),
+        "{stderr}"
+    );
+}
+
+#[test]
+fn file_that_another_program_writes_is_refused() {
+    let folder = Folder::new();
+    for format in [Format::Netcdf4, Format::Cdf2] {
+        let path = Spec::at(0..2).format(format).write_in(&folder, "busy.nc");
+        // As libhdf5 holds a file that it writes.
+        let writer = File::options().write(true).open(&path).unwrap();
+        // SAFETY: the descriptor is open.
+        assert_eq!(unsafe { libc::flock(writer.as_raw_fd(), libc::LOCK_EX) }, 0);
+        for reader in ["direct", "library"] {
+            let mut stats = command(&format!("stats {} --reader {reader}", path.display()));
+            let output = stats.env_remove("HDF5_USE_FILE_LOCKING").output().unwrap();
+            let stderr = String::from_utf8_lossy(&output.stderr);
+            assert_eq!((output.status.code(), stderr.lines().count()), (Some(1), 1));
+            assert!(stderr.contains("busy.nc: open for writing"), "{stderr}");
+        }
+        fs::remove_file(path).unwrap();
+    }
+}
+
+#[test]
+fn series_may_have_more_files_than_the_process_may_open() {
+    let folder = Folder::with_series(&[1; 100]);
+    for reader in ["direct", "library"] {
+        let mut stats = command(&format!(
+            "stats {} --json --device host --threads 2 --reader {reader}",
+            folder.path().display()
+        ));
+        let limit = libc::rlimit { rlim_cur: 32, rlim_max: 32 };
+        // SAFETY: both calls are safe between fork and exec. The first drops other tests' files.
+        unsafe {
+            stats.pre_exec(move || {
+                (3..32).for_each(|descriptor| {
+                    _ = libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC)
+                });
+                assert_eq!(libc::setrlimit(libc::RLIMIT_NOFILE, &limit), 0);
+                Ok(())
+            })
+        };
+        let output = stats.output().unwrap();
+        assert!(output.stderr.is_empty(), "{output:?}");
+        assert_eq!(str::from_utf8(&output.stdout).unwrap().lines().count(), 100);
+    }
 }

@@ -155,6 +155,16 @@ fn zstd_and_fletcher32_are_read_directly(device: Device) {
     }
 }
 
+#[test]
+fn soft_link_is_followed() {
+    for reader in BOTH_PATHS {
+        assert_eq!(
+            fixture("old_style.nc", "new/alias", reader, &Device::host()).unwrap(),
+            positions(105)
+        );
+    }
+}
+
 fn every_hdf5_chunk_index_is_read_directly(device: Device) {
     let names = "contiguous compact single_chunk implicit fixed_array fixed_array_unfiltered \
                  extensible_array extensible_array_inner btree2 shuffle_deflate_fletcher32 skipped_filter";

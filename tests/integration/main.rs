@@ -8,10 +8,16 @@ mod bad_input;
 mod buffer;
 #[cfg(feature = "cli")]
 mod command;
+mod consistency;
 #[cfg(feature = "cuda")]
 mod cust_interop;
+mod equivalence;
 mod formats;
+#[cfg(feature = "cli")]
+mod info;
 mod protocol;
 mod reduce;
 mod series;
+mod sets;
+mod time;
 mod values;

@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use ncfeed::{Series, StepDim};
+use ncfeed::{Device, Output, Reader, Series, StepDim};
 
-use crate::support::{BOTH_PATHS, Folder, Spec, assert_refused, numbered, open};
+use crate::support::{BOTH_PATHS, Folder, Spec, assert_refused, load, numbered, open};
 
 fn names(series: &Series) -> Vec<&str> {
     series.paths().map(|path| path.file_name().unwrap().to_str().unwrap()).collect()
@@ -52,6 +52,10 @@ fn steps_know_their_file_and_time() {
             [7, 8, 28, 29].map(|step| steps.locate(step)),
             [Some((0, 7)), Some((1, 0)), Some((3, 4)), None]
         );
+        assert_eq!(
+            [(1, 0), (3, 4), (3, 5), (4, 0)].map(|(file, index)| steps.step(file, index)),
+            [Some(8), Some(28), None, None]
+        );
         assert_eq!(steps.time(9).unwrap().to_string(), "2020-08-02T04:30:00");
         assert_eq!((steps.of_file(usize::MAX), steps.time(29)), (None, None));
     }
@@ -67,18 +71,42 @@ fn step_dimension_can_be_chosen() {
 }
 
 #[test]
-fn time_is_taken_from_an_auxiliary_coordinate_where_the_dimensions_own_has_none() {
+fn damaged_file_is_not_passed_over_for_lack_of_an_extension() {
     let folder = Folder::new();
-    let path = Spec::new(&[2, 1])
-        .with("coordinates", "absent centred")
-        .write(&folder.join("a.nc"), &[1, 2]);
-    let mut file = netcdf::append(&path).unwrap();
-    file.variable_mut("time").unwrap().put_attribute("units", "model ticks").unwrap();
-    let mut centred = file.add_variable::<f32>("centred", &["time"]).unwrap();
-    centred.put_attribute("units", "days since 2015-01-01").unwrap();
-    centred.put_attribute("calendar", "360_day").unwrap();
-    centred.put_values(&[15f32, 59.5], 0..2).unwrap();
-    drop(file);
-    let steps = Series::open(path).unwrap().steps("v").unwrap();
-    assert_eq!(steps.time(1).unwrap().to_string(), "2015-02-30T12:00:00");
+    write(&folder, "wrfout_d01_2020-01-01_00", 0);
+    fs::write(folder.join("rsl.out.0000"), "log").unwrap();
+    assert_eq!(Series::open(folder.path()).unwrap().paths().len(), 1);
+    fs::write(folder.join("wrfout_d01_2020-01-01_06"), "").unwrap();
+    assert_refused(Series::open(folder.path()), &["01_06", "empty"]);
+}
+
+#[test]
+fn hidden_folders_are_searched_only_when_named() {
+    let folder = Folder::new();
+    fs::create_dir(folder.join(".trash")).unwrap();
+    write(&folder, "a.nc", 0);
+    write(&folder, ".trash/b.nc", 1);
+    assert_eq!(names(&Series::open(folder.join("**/*.nc")).unwrap()), ["a.nc"]);
+    assert_eq!(names(&Series::open(folder.join(".trash/*")).unwrap()), ["b.nc"]);
+}
+
+#[test]
+fn files_that_are_nearly_alike_keep_their_own_attributes() {
+    let folder = Folder::new();
+    let scales = [1.0, 1.0, 2.0, 1.0, 3.0];
+    for (hour, scale) in scales.into_iter().enumerate() {
+        // So many that HDF5 keeps them in a heap.
+        let many = ["a", "b", "c", "d", "e", "f", "g", "h", "i"];
+        let spec =
+            many.iter().fold(Spec::new(&[1]).first_hour(hour), |spec, name| spec.with(name, 0));
+        let offset = vec![format!("{}", 10 * (hour / 4))];
+        spec.with("scale_factor", scale)
+            .with("add_offset", offset)
+            .write(&folder.join(&format!("{hour}.nc")), &[1i16]);
+    }
+    let series = Series::builder().reader(Reader::Direct).threads(1).open([folder.path()]).unwrap();
+    assert_eq!(
+        load::<f64>(&series, "v", Output::F64, &Device::host()).unwrap(),
+        [1.0, 1.0, 2.0, 1.0, 13.0]
+    );
 }

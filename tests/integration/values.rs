@@ -1,11 +1,12 @@
 //! From stored numbers to values: every type, masks, packing and narrowing.
 
 use half::{bf16, f16};
-use ncfeed::{Bf16, Device, Element, F16, Output, Series};
+use ncfeed::ops::Reducer;
+use ncfeed::{Bf16, Device, Element, F16, GpuBuffer, Output, Series};
 use netcdf::NcTypeDescriptor;
 
 use crate::support::{
-    BOTH_PATHS, Folder, Format, Spec, assert_same, load, on_both_back_ends, open,
+    BOTH_PATHS, Folder, Format, Spec, assert_refused, assert_same, load, on_both_back_ends, open,
 };
 
 const NAN: f32 = f32::NAN;
@@ -18,6 +19,7 @@ on_both_back_ends!(
     packing_computes_in_the_type_of_its_attributes,
     each_file_has_its_own_packing,
     range_test_can_be_switched_off,
+    sentinel_stands_for_every_kind_of_missing_value,
 );
 
 /// Bit patterns of all kinds: for floats, NaNs, infinities and subnormals too.
@@ -230,4 +232,61 @@ fn range_test_can_be_switched_off(device: Device) {
     let series =
         Series::builder().valid_range(false).open([spec.write(&folder.join("a.nc"), &[1, 7, 9])]);
     assert_same(&load(&series.unwrap(), "v", Output::F32, &device).unwrap(), &[1.0, 7.0, NAN]);
+}
+
+fn sentinel_stands_for_every_kind_of_missing_value(device: Device) {
+    let folder = Folder::new();
+    let spec = Spec::new(&[1, 5])
+        .with("_FillValue", 7f32)
+        .with("valid_max", 9f32)
+        .with("scale_factor", 2f32);
+    let path = spec.write(&folder.join("a.nc"), &[1f32, 7.0, NAN, 10.0, 3.0]);
+    let expected = [2f32, -512.0, -512.0, -512.0, 6.0];
+    for reader in BOTH_PATHS {
+        let builder = GpuBuffer::builder(&open(&path, reader).unwrap()).device(device.clone());
+        for (output, bytes) in [
+            (Output::F32, expected.map(f32::to_ne_bytes).concat()),
+            (Output::F64, expected.map(|value| f64::from(value).to_ne_bytes()).concat()),
+            (Output::F16, expected.map(|value| f16::from_f32(value).to_ne_bytes()).concat()),
+            (Output::Bf16, expected.map(|value| bf16::from_f32(value).to_ne_bytes()).concat()),
+        ] {
+            let buffer = builder.clone().output(output).sentinel(-512.0).build().unwrap();
+            let handle = buffer.load_file(0, 0).unwrap().handle().unwrap();
+            let field = handle.field("v").unwrap();
+            assert_eq!(field.to_bytes().unwrap(), bytes, "{output:?}");
+            if matches!(output, Output::F32 | Output::F64) {
+                let mut reducer = Reducer::new(device.stream().unwrap());
+                reducer.start(&field).unwrap();
+                let summary = reducer.finish().unwrap()[0];
+                assert_eq!(
+                    (summary.min(), summary.mean(), summary.missing()),
+                    (Some(2.0), Some(4.0), 3)
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn sentinel_that_does_not_fit_is_refused() {
+    let builder = GpuBuffer::builder(&Series::open("data/packed").unwrap()).device(Device::host());
+    let build = |output, sentinel| builder.clone().output(output).sentinel(sentinel).build();
+    for (output, sentinel) in [
+        (Output::F32, 1e39),
+        (Output::F32, 1e-60),
+        (Output::F16, 1e20),
+        (Output::F16, -9999.0),
+        (Output::Bf16, -999.0),
+        (Output::Raw, 0.0),
+    ] {
+        assert_refused(build(output, sentinel), &["sentinel"]);
+    }
+    for (output, sentinel) in [
+        (Output::F32, 1e20),
+        (Output::F16, 0.0),
+        (Output::Bf16, f64::INFINITY),
+        (Output::F16, f64::NAN),
+    ] {
+        build(output, sentinel).unwrap();
+    }
 }

@@ -5,7 +5,6 @@ use std::io::Write;
 use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
-use ncfeed::Output;
 use ncfeed::ops::Reducer;
 use serde_json::json;
 
@@ -34,12 +33,12 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
     let opened = Instant::now();
     let series = args.options.series()?;
     let variable = args.options.variable(&series)?;
-    let buffer = args.options.buffer(&series, &variable, Output::F32)?;
+    let buffer = args.options.buffer(&series, &variable)?.build()?;
     let mut reducer = Reducer::new(buffer.device().stream()?);
     let setup = opened.elapsed();
 
-    let selected = args.options.steps();
-    let steps = feed::count(&buffer, selected);
+    let selected = args.options.to_stream(&variable, &buffer)?;
+    let steps = selected.count();
     let progress = feed::progress_bar(0);
     let (start, passes) = (Instant::now(), Cell::new(0));
     let goes_on = |&pass: &usize| match args.passes {
@@ -49,7 +48,7 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
     let blocks = (0..).take_while(goes_on).flat_map(|pass| {
         passes.set(pass + 1);
         progress.set_length(steps.saturating_mul(args.passes.map_or(pass + 1, usize::from)) as u64);
-        feed::blocks(&buffer, selected)
+        selected.blocks(&buffer)
     });
     let (mut first_frame, mut seen, mut checksum) = (None, 0, 0.0);
     feed::stream(&buffer, blocks, &progress, |_, field| {

@@ -36,6 +36,10 @@ pub struct Args {
     /// Write the stored type, neither masked nor unpacked
     #[arg(long, conflicts_with = "dtype")]
     raw: bool,
+
+    /// Write this for missing values [default: NaN]
+    #[arg(long, value_name = "VALUE", conflicts_with = "raw", allow_hyphen_values = true)]
+    sentinel: Option<f64>,
 }
 
 pub fn run(args: &Args) -> Result<(), Failure> {
@@ -50,7 +54,12 @@ pub fn run(args: &Args) -> Result<(), Failure> {
         Float::Bf16 => (Output::Bf16, DType::Bf16),
     };
     let destination = destination(&args.out, &series)?;
-    let buffer = args.options.buffer(&series, &variable, output)?;
+    let mut builder = args.options.buffer(&series, &variable)?.output(output);
+    if let Some(sentinel) = args.sentinel {
+        builder = builder.sentinel(sentinel);
+    }
+    let buffer = builder.build()?;
+    let steps = args.options.to_stream(&variable, &buffer)?;
 
     let failed = |cause| Failure::Output { path: args.out.clone(), cause };
     let mut builder = tempfile::Builder::new();
@@ -58,11 +67,10 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     let mut file =
         builder.tempfile_in(destination.parent().unwrap_or(Path::new("."))).map_err(failed)?;
 
-    let steps = args.options.steps();
-    let count = feed::count(&buffer, steps);
+    let count = steps.count();
     let shape = [vec![count], args.options.frame_shape(&variable)].concat();
     file.write_all(&npy_header(dtype, &shape)).map_err(failed)?;
-    feed::stream(&buffer, feed::blocks(&buffer, steps), &feed::progress_bar(count), |_, field| {
+    feed::stream(&buffer, steps.blocks(&buffer), &feed::progress_bar(count), |_, field| {
         file.write_all(&field.to_bytes()?).map_err(failed)
     })?;
     file.as_file().sync_all().map_err(failed)?;

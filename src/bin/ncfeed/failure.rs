@@ -10,6 +10,8 @@ pub enum Failure {
     Library(#[from] ncfeed::Error),
     #[error("{0}")]
     Usage(String),
+    #[error("{}: {name} has no times, so --from and --to cannot choose its steps; use --steps", path.display())]
+    NoTimes { path: PathBuf, name: String },
     #[error("cannot write to standard output: {0}")]
     Stdout(#[from] io::Error),
     #[error("cannot write {}: {cause}", path.display())]

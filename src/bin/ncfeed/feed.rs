@@ -6,26 +6,6 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use ncfeed::{DataHandle, Field, GpuBuffer, Span};
 
 use crate::failure::Failure;
-use crate::syntax::Indices;
-
-/// The selected steps, in loads that fit a slot and start where a file or a chunk does.
-pub fn blocks(buffer: &GpuBuffer, steps: Indices) -> impl Iterator<Item = Span> {
-    let (wanted, slot_steps) = (steps.bounds(buffer.steps().len()), buffer.slot_steps());
-    let runs = buffer.steps().by_file().flat_map(move |file| {
-        file.clone().step_by(slot_steps).map(move |start| start..file.end.min(start + slot_steps))
-    });
-    runs.filter_map(move |run| {
-        let skipped =
-            run.start.saturating_sub(wanted.start).checked_next_multiple_of(steps.stride)?;
-        let block = wanted.start.checked_add(skipped)?..run.end.min(wanted.end);
-        (!block.is_empty()).then(|| Span::from(block).step_by(steps.stride))
-    })
-}
-
-/// How many steps are selected.
-pub fn count(buffer: &GpuBuffer, steps: Indices) -> usize {
-    steps.bounds(buffer.steps().len()).step_by(steps.stride).len()
-}
 
 /// Keeps every slot loading, and gives `consume` each block in turn, with its one field.
 pub fn stream(

@@ -1,6 +1,6 @@
 //! `ncfeed info`: what one wants to know of a series before writing code for it.
 
-use std::io::{self, Write};
+use std::io::Write;
 
 use ncfeed::{Series, VariableInfo};
 use serde_json::{Value, json};
@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::failure::Failure;
 use crate::options::Options;
 use crate::syntax::show_size;
+use crate::timeline::Timeline;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,8 +24,10 @@ pub struct Args {
 struct Entry {
     variable: VariableInfo,
     frame_shape: Vec<usize>,
-    /// The number of steps and the first and last times, unless some file lacks the variable.
-    steps: Result<(usize, [Option<String>; 2]), ncfeed::Error>,
+    /// `None` if a file lacks the variable.
+    timeline: Option<Timeline>,
+    /// Why it cannot be loaded as the options stand.
+    problem: Option<String>,
 }
 
 pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
@@ -33,46 +36,70 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
         Some(name) => vec![series.variable(name)?],
         None => series.variables(),
     };
-    let entries: Vec<Entry> = variables
+    let (detailed, others): (Vec<_>, Vec<_>) = variables
         .into_iter()
-        .map(|variable| Entry::new(&series, &args.options, variable))
-        .collect();
+        .partition(|variable| args.json || variable.is_data() || args.options.var.is_some());
+    let entry = |variable| Entry::new(&series, &args.options, variable);
+    let entries: Vec<Entry> = detailed.into_iter().map(entry).collect::<Result<_, _>>()?;
+    let format = series.formats().join(", ");
     if args.json {
         let files: Vec<_> = series.paths().map(|path| path.to_string_lossy()).collect();
         let variables: Vec<Value> = entries.iter().map(Entry::to_json).collect();
         return Ok(writeln!(
             out,
             "{}",
-            json!({"files": files, "format": series.format(), "variables": variables})
+            json!({"files": files, "format": format, "variables": variables})
         )?);
     }
 
     let paths: Vec<_> = series.paths().map(|path| path.display()).collect();
     match &paths[..] {
-        [first, .., last] => {
-            writeln!(out, "{} files, {}: {first} to {last}", paths.len(), series.format())?
-        }
-        _ => writeln!(out, "1 file, {}: {}", series.format(), paths[0])?,
+        [first, .., last] => writeln!(out, "{} files, {format}: {first} to {last}", paths.len())?,
+        _ => writeln!(out, "1 file, {format}: {}", paths[0])?,
     }
-    let (detailed, others): (Vec<_>, Vec<_>) =
-        entries.iter().partition(|entry| entry.variable.is_data() || args.options.var.is_some());
-    for entry in detailed {
-        writeln!(out, "\n{}", entry.signature())?;
-        entry.write_details(out)?;
+    for entry in entries {
+        writeln!(out, "\n{}", signature(&entry.variable))?;
+        for (label, text) in entry.details() {
+            writeln!(out, "  {label:<8} {}", printable(&text))?;
+        }
     }
     if !others.is_empty() {
         writeln!(out, "\ncoordinates and others")?;
     }
-    Ok(others.iter().try_for_each(|entry| writeln!(out, "  {}", entry.signature()))?)
+    Ok(others.iter().try_for_each(|variable| writeln!(out, "  {}", signature(variable)))?)
+}
+
+fn signature(variable: &VariableInfo) -> String {
+    let dimensions = variable.dimensions().into_iter().zip(variable.shape());
+    let dimensions: Vec<String> = dimensions.map(|(name, len)| format!("{name} {len}")).collect();
+    let dtype = variable.dtype().map_or("not numeric".into(), |dtype| dtype.to_string());
+    let mut words = vec![format!("{}({})", variable.name(), dimensions.join(", ")), dtype];
+    words.extend(variable.is_packed().then(|| "packed".into()));
+    words.extend(variable.text_attribute("units").map(|units| format!("[{units}]")));
+    words.extend(variable.text_attribute("long_name").map(String::from));
+    printable(&words.join("  "))
+}
+
+/// What a file says must not steer the terminal.
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
 }
 
 impl Entry {
-    fn new(series: &Series, options: &Options, variable: VariableInfo) -> Self {
-        let steps = series.steps(variable.name()).map(|steps| {
-            let ends = [0, steps.len().saturating_sub(1)];
-            (steps.len(), ends.map(|step| steps.time(step).map(|time| time.to_string())))
+    fn new(series: &Series, options: &Options, variable: VariableInfo) -> Result<Self, Failure> {
+        let timeline = series.steps(variable.name()).ok().map(|steps| {
+            let selected = match options.chosen(&variable, &steps) {
+                Err(Failure::NoTimes { .. }) => 0,
+                chosen => chosen?.count(),
+            };
+            Ok::<_, Failure>(Timeline::new(&steps, selected))
         });
-        Self { frame_shape: options.frame_shape(&variable), variable, steps }
+        Ok(Self {
+            frame_shape: options.frame_shape(&variable),
+            timeline: timeline.transpose()?,
+            problem: series.check(variable.name()).err().map(|error| error.to_string()),
+            variable,
+        })
     }
 
     fn frame_bytes(&self) -> u64 {
@@ -85,55 +112,32 @@ impl Entry {
         self.variable.step_axis().map(|axis| self.variable.dimensions()[axis])
     }
 
-    fn signature(&self) -> String {
+    /// Labels and their lines.
+    fn details(&self) -> Vec<(&'static str, String)> {
         let variable = &self.variable;
-        let dimensions = variable.dimensions().into_iter().zip(variable.shape());
-        let dimensions: Vec<String> =
-            dimensions.map(|(name, len)| format!("{name} {len}")).collect();
-        let dtype = variable.dtype().map_or("not numeric".into(), |dtype| dtype.to_string());
-        let mut words = vec![format!("{}({})", variable.name(), dimensions.join(", ")), dtype];
-        words.extend(variable.is_packed().then(|| "packed".into()));
-        words.extend(variable.text_attribute("units").map(|units| format!("[{units}]")));
-        words.extend(variable.text_attribute("long_name").map(String::from));
-        // What a file says must not steer the terminal.
-        words.join("  ").replace(char::is_control, " ")
-    }
-
-    fn write_details(&self, out: &mut impl Write) -> io::Result<()> {
-        let along = match self.step_dimension().zip(self.variable.step_reason()) {
-            Some((dimension, reason)) => format!("along {} ({reason})", dimension.escape_debug()),
-            None => "(one for each file)".into(),
+        let along = match self.step_dimension().zip(variable.step_reason()) {
+            Some((dimension, reason)) => format!("along {dimension}, because {reason}"),
+            None => "one for each file, because there is no step dimension".into(),
         };
-        match &self.steps {
-            Ok((steps, [Some(first), Some(last)])) => {
-                writeln!(out, "  steps    {steps} {along}, {first} to {last}")?
-            }
-            Ok((steps, _)) => writeln!(out, "  steps    {steps} {along}")?,
-            Err(error) => writeln!(out, "  steps    {error}")?,
-        }
-        writeln!(
-            out,
-            "  frame    {:?}, {} as f32",
-            self.frame_shape,
-            show_size(self.frame_bytes())
-        )?;
-        let layout = self
-            .variable
+        let layout = variable
             .chunks()
             .map_or("not chunked".into(), |chunks| format!("chunks of {chunks:?}"));
-        writeln!(
-            out,
-            "  storage  {}",
-            [vec![layout], self.variable.filters()].concat().join(", ")
-        )?;
-        match self.variable.library_reason() {
-            Some(reason) => writeln!(out, "  reader   library (slow), because {reason}"),
-            None => writeln!(out, "  reader   direct"),
-        }
+        let reader =
+            variable.library_reason().map(|reason| format!("library (slow), because {reason}"));
+
+        let mut lines =
+            self.timeline.as_ref().map(|timeline| timeline.details(&along)).unwrap_or_default();
+        lines.extend([
+            ("frame", format!("{:?}, {} as f32", self.frame_shape, show_size(self.frame_bytes()))),
+            ("storage", [vec![layout], variable.filters()].concat().join(", ")),
+            ("reader", reader.unwrap_or("direct".into())),
+        ]);
+        lines.extend(self.problem.clone().map(|problem| ("problem", problem)));
+        lines
     }
 
     fn to_json(&self) -> Value {
-        let (variable, steps) = (&self.variable, self.steps.as_ref().ok());
+        let (variable, timeline) = (&self.variable, self.timeline.as_ref());
         json!({
             "name": variable.name(),
             "dtype": variable.dtype().map(|dtype| dtype.to_string()),
@@ -147,13 +151,21 @@ impl Entry {
             "filters": variable.filters(),
             "step_dim": self.step_dimension(),
             "step_dim_reason": variable.step_reason(),
-            "steps": steps.map(|(steps, _)| steps),
-            "first_time": steps.map(|(_, [first, _])| first),
-            "last_time": steps.map(|(_, [_, last])| last),
+            "files": timeline.map(|timeline| timeline.files),
+            "steps": timeline.map(|timeline| timeline.steps),
+            "selected_steps": timeline.map(|timeline| timeline.selected),
+            "steps_without_time": timeline.map(|timeline| timeline.undated),
+            "first_time": timeline.and_then(|timeline| Some(&timeline.span.as_ref()?[0])),
+            "last_time": timeline.and_then(|timeline| Some(&timeline.span.as_ref()?[1])),
+            "calendar": timeline.and_then(|timeline| timeline.calendar),
+            "interval_s": timeline.and_then(|timeline| Some(timeline.interval?.as_secs_f64())),
+            "gaps": timeline.map(|timeline| &timeline.gaps),
+            "repeats": timeline.map(|timeline| &timeline.repeats),
             "frame_shape": self.frame_shape,
             "frame_bytes": self.frame_bytes(),
             "reader": if variable.library_reason().is_some() { "library" } else { "direct" },
             "reader_reason": variable.library_reason(),
+            "problem": self.problem,
         })
     }
 }

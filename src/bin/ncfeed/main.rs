@@ -1,6 +1,7 @@
 //! The `ncfeed` command. It uses the library's public API only.
 
 mod bench;
+mod chosen;
 mod export;
 mod failure;
 mod feed;
@@ -8,6 +9,7 @@ mod info;
 mod options;
 mod stats;
 mod syntax;
+mod timeline;
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;

@@ -1,11 +1,17 @@
 //! The options that every subcommand takes, and the series and buffer that they describe.
 
 use std::num::NonZeroUsize;
+use std::ops::{Bound, RangeInclusive};
 use std::path::PathBuf;
 
 use clap::ValueEnum;
-use ncfeed::{Channel, GpuBuffer, Output, Reader, Result, Series, StepDim, VariableInfo};
+use ncfeed::{
+    Allow, Channel, GpuBuffer, GpuBufferBuilder, Reader, Result, Series, StepDim, Steps, Time,
+    VariableInfo,
+};
 
+use crate::chosen::Chosen;
+use crate::failure::Failure;
 use crate::syntax::{Indices, parse_selection, parse_size};
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -13,6 +19,14 @@ enum ReaderName {
     Auto,
     Direct,
     Library,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Difference {
+    Overlap,
+    Units,
+    Calendars,
+    Coordinates,
 }
 
 #[derive(clap::Args)]
@@ -29,6 +43,14 @@ pub struct Options {
     #[arg(long, value_name = "A:B[:S]", allow_hyphen_values = true)]
     steps: Option<Indices>,
 
+    /// Only steps from this date on, such as 2020-01-31 or 2020-01-31T18:00
+    #[arg(long, value_name = "DATE", value_parser = Time::period, allow_hyphen_values = true)]
+    from: Option<RangeInclusive<Time>>,
+
+    /// Only steps up to this date, inclusive: 2020-01 includes all of January
+    #[arg(long, value_name = "DATE", value_parser = Time::period, allow_hyphen_values = true)]
+    to: Option<RangeInclusive<Time>>,
+
     /// Only these indices of a dimension; may be repeated
     #[arg(long, value_name = "DIM=A:B[:S]", value_parser = parse_selection)]
     select: Vec<(String, Indices)>,
@@ -40,6 +62,10 @@ pub struct Options {
     /// Keep values outside valid_range, valid_min and valid_max
     #[arg(long)]
     no_valid_range: bool,
+
+    /// Ways in which the files may differ, separated by commas
+    #[arg(long, value_enum, value_name = "WHAT", value_delimiter = ',')]
+    allow: Vec<Difference>,
 
     /// Where frames are delivered
     #[arg(long, value_name = "auto|host|cuda:N", default_value = "auto")]
@@ -75,6 +101,14 @@ impl Options {
         if let Some(threads) = self.threads {
             builder = builder.threads(threads.get());
         }
+        for difference in &self.allow {
+            builder = builder.allow(match difference {
+                Difference::Overlap => Allow::Overlap,
+                Difference::Units => Allow::Units,
+                Difference::Calendars => Allow::Calendars,
+                Difference::Coordinates => Allow::Coordinates,
+            });
+        }
         builder.open(&self.paths)
     }
 
@@ -82,8 +116,40 @@ impl Options {
         self.var.as_ref().map_or_else(|| series.only_variable(), |name| series.variable(name))
     }
 
-    pub fn steps(&self) -> Indices {
-        self.steps.unwrap_or(Indices::ALL)
+    /// The steps that `--steps`, `--from` and `--to` all admit.
+    pub fn chosen(&self, variable: &VariableInfo, steps: &Steps) -> Result<Chosen, Failure> {
+        let from = self.from.as_ref().map(|period| *period.start());
+        let to = self.to.as_ref().map(|period| *period.end());
+        let chosen = Chosen::new(self.steps.unwrap_or(Indices::ALL), steps.len());
+        if from.or(to).is_none() || steps.is_empty() {
+            return Ok(chosen);
+        }
+        if from.zip(to).is_some_and(|(from, to)| from > to) {
+            return Err(Failure::Usage("--from is later than --to".into()));
+        }
+        if steps.calendar().is_none() {
+            let path = steps.path(0).map(Into::into).unwrap_or_default();
+            return Err(Failure::NoTimes { path, name: variable.name().into() });
+        }
+        let [from, to] = [from, to].map(|end| end.map_or(Bound::Unbounded, Bound::Included));
+        Ok(chosen.among(&steps.between((from, to))))
+    }
+
+    /// As [`Self::chosen`], with a warning if that leaves none.
+    pub fn to_stream(
+        &self,
+        variable: &VariableInfo,
+        buffer: &GpuBuffer,
+    ) -> Result<Chosen, Failure> {
+        let (steps, name) = (buffer.steps(), variable.name());
+        let chosen = self.chosen(variable, steps)?;
+        if chosen.count() == 0 && !steps.is_empty() {
+            let span = steps.time(0).zip(steps.time(steps.len() - 1));
+            let span =
+                span.map(|(first, last)| format!(", from {first} to {last}")).unwrap_or_default();
+            log::warn!("no step is selected: {name} has {}{span}", steps.len());
+        }
+        Ok(chosen)
     }
 
     /// The shape of a frame of `variable`, after `--select`.
@@ -97,12 +163,7 @@ impl Options {
         frame.map(selected).collect()
     }
 
-    pub fn buffer(
-        &self,
-        series: &Series,
-        variable: &VariableInfo,
-        output: Output,
-    ) -> Result<GpuBuffer> {
+    pub fn buffer(&self, series: &Series, variable: &VariableInfo) -> Result<GpuBufferBuilder> {
         let mut channel = Channel::new(variable.name());
         for (dimension, indices) in &self.select {
             // The library names a dimension that is not there.
@@ -110,16 +171,14 @@ impl Options {
             channel = channel
                 .select(dimension, indices.span(axis.map_or(0, |axis| variable.shape()[axis])));
         }
-        let mut builder = GpuBuffer::builder(series)
-            .variables([channel])
-            .output(output)
-            .device(self.device.parse()?);
+        let mut builder =
+            GpuBuffer::builder(series).variables([channel]).device(self.device.parse()?);
         if let Some(threads) = self.threads {
             builder = builder.threads(threads.get());
         }
         if let Some(bytes) = self.memory {
             builder = builder.memory(bytes);
         }
-        builder.build()
+        Ok(builder)
     }
 }

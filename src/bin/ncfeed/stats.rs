@@ -25,17 +25,17 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
     let variable = args.options.variable(&series)?;
     // Types that `f32` would round keep their precision.
     let narrow = variable.dtype().is_some_and(|dtype| dtype == DType::F32 || dtype.size() <= 2);
-    let buffer =
-        args.options.buffer(&series, &variable, if narrow { Output::F32 } else { Output::F64 })?;
+    let output = if narrow { Output::F32 } else { Output::F64 };
+    let buffer = args.options.buffer(&series, &variable)?.output(output).build()?;
+    let steps = args.options.to_stream(&variable, &buffer)?;
     let mut reducer = Reducer::new(buffer.device().stream()?);
 
     if !args.json {
         write_row(out, ["step", "time", "min", "mean", "max", "missing"].map(String::from))?;
         out.flush()?;
     }
-    let steps = args.options.steps();
-    let progress = feed::progress_bar(feed::count(&buffer, steps));
-    feed::stream(&buffer, feed::blocks(&buffer, steps), &progress, |handle, field| {
+    let progress = feed::progress_bar(steps.count());
+    feed::stream(&buffer, steps.blocks(&buffer), &progress, |handle, field| {
         reducer.start(field)?;
         let rows = handle.steps().zip(handle.times()).zip(reducer.finish()?);
         Ok(progress.suspend(|| {

@@ -1,27 +1,45 @@
 //! CF time: turns a coordinate's numbers into dates of its calendar.
 
 mod calendar;
+mod leap;
+mod text;
 mod units;
 
 use std::fmt;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
 
+pub(super) use calendar::Calendar;
+use text::{Precision, Text};
 pub(super) use units::TimeUnits;
+
+use crate::{Error, Result};
 
 const MICROS_PER_SECOND: i64 = 1_000_000;
 const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
 
+/// Beyond this many years from zero, a value is a fault rather than a date.
+const MAX_YEAR: i64 = 1_000_000_000;
+
 /// A date and a time of day in a file's own calendar, to the microsecond.
 ///
-/// It prints as `YYYY-MM-DDTHH:MM:SS`, with a fraction only when there is one.
+/// It prints as `YYYY-MM-DDTHH:MM:SS`, with a fraction only when there is one. It parses from that
+/// or any shorter form, such as `2020-02` or `2020-02-30 06`, as the first instant that fits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Time {
     year: i32,
     month: u8,
     day: u8,
+    /// A leap second lies beyond the usual length of a day.
     micros_of_day: i64,
 }
 
 impl Time {
+    /// The date must be one of some calendar.
+    fn new((year, month, day): calendar::Date, micros_of_day: i64) -> Self {
+        Self { year: year as i32, month: month as u8, day: day as u8, micros_of_day }
+    }
+
     /// The year, month and day. Months and days count from 1; the year before 1 is 0.
     pub fn date(self) -> (i32, u8, u8) {
         (self.year, self.month, self.day)
@@ -31,19 +49,102 @@ impl Time {
     pub fn time_of_day(self) -> std::time::Duration {
         std::time::Duration::from_micros(self.micros_of_day.unsigned_abs())
     }
+
+    /// All times that begin with `text`, in any calendar: `2020-02` is the whole month.
+    ///
+    /// ```
+    /// let day = ncfeed::Time::period("2020-08-02")?;
+    /// assert!(day.contains(&"2020-08-02T23:30".parse()?));
+    /// # Ok::<(), ncfeed::Error>(())
+    /// ```
+    pub fn period(text: &str) -> Result<RangeInclusive<Self>> {
+        let (first, precision) = Self::parse(text).ok_or_else(|| {
+            let forms = "2020-01-31, 2020-01-31T18:00 or 2020-01";
+            Error::InvalidArgument(format!("{text:?} is not a date such as {forms}"))
+        })?;
+        let end_of_day = Self { micros_of_day: MICROS_PER_DAY + MICROS_PER_SECOND - 1, ..first };
+        let last = match precision {
+            Precision::Year => Self { month: 12, day: 31, ..end_of_day },
+            Precision::Month => Self { day: 31, ..end_of_day },
+            Precision::Day => end_of_day,
+            Precision::Micros(span) => {
+                Self { micros_of_day: first.micros_of_day + span - 1, ..first }
+            }
+        };
+        Ok(first..=last)
+    }
+
+    fn parse(text: &str) -> Option<(Self, Precision)> {
+        let text = text.to_ascii_lowercase();
+        let mut text = Text::new(&text);
+        let (date, micros, precision) = text.moment()?;
+        let calendars = [Calendar::AllLeap, Calendar::Days360];
+        let exists = calendars.iter().any(|calendar| calendar.day_number(date).is_some());
+        // `202001` is more likely a month without its dash than a year.
+        let is_plain = precision != Precision::Year || date.0.abs() < 10_000;
+        let is_leap_second = micros >= MICROS_PER_DAY && text.saw_leap_second();
+        (exists && is_plain && (micros < MICROS_PER_DAY || is_leap_second) && text.zone()? == 0)
+            .then(|| (Self::new(date, micros), precision))
+    }
+
+    /// One row of WRF's `Times`, such as `2005-08-28_12:00:00`.
+    pub(super) fn from_wrf(row: &[u8]) -> Option<Self> {
+        let text = str::from_utf8(row.split(|&byte| byte == 0).next()?).ok()?;
+        let (time, precision) = Self::parse(text)?;
+        matches!(precision, Precision::Micros(_)).then_some(time)
+    }
+}
+
+impl FromStr for Time {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Self::period(text).map(|period| *period.start())
+    }
 }
 
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (seconds, micros) =
             (self.micros_of_day / MICROS_PER_SECOND, self.micros_of_day % MICROS_PER_SECOND);
+        let minutes = (seconds / 60).min(24 * 60 - 1);
         let sign = if self.year < 0 { "-" } else { "" };
         write!(f, "{sign}{:04}-{:02}-{:02}", self.year.abs(), self.month, self.day)?;
-        write!(f, "T{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)?;
+        write!(f, "T{:02}:{:02}:{:02}", minutes / 60, minutes % 60, seconds - 60 * minutes)?;
         if micros == 0 {
             Ok(())
         } else {
             write!(f, ".{}", format!("{micros:06}").trim_end_matches('0'))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_date_stands_for_its_whole_period() {
+        for (text, first, inside, after) in [
+            ("2020", "2020-01-01T00:00:00", "2020-12-31T23:59:60.5", "2021"),
+            ("2020-2", "2020-02-01T00:00:00", "2020-02-30T23:59", "2020-03"),
+            ("20200230", "2020-02-30T00:00:00", "2020-02-30 23:59:59", "2020-03-01"),
+            ("2020-01-31 06", "2020-01-31T06:00:00", "2020-01-31T06:59", "2020-01-31T07"),
+            ("-0001-01-31T06:30Z", "-0001-01-31T06:30:00", "-1-1-31 6:30:59", "-1-1-31 6:31"),
+        ] {
+            let period = Time::period(text).unwrap();
+            assert_eq!(period.start().to_string(), first);
+            assert!(period.contains(&inside.parse().unwrap()), "{text}");
+            assert!(!period.contains(&after.parse().unwrap()), "{text}");
+        }
+    }
+
+    #[test]
+    fn what_no_calendar_has_is_no_date() {
+        let texts = "today 2020-13 2020-00 2020-02-31 2020-04-31 202001 2020-01-01T24:00 \
+                     2020-01-01T00:00+01:00 2020-01-01x 01/02/2020";
+        for text in texts.split_whitespace().chain([""]) {
+            assert!(text.parse::<Time>().is_err(), "{text}");
         }
     }
 }

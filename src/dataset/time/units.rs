@@ -1,142 +1,129 @@
 //! Parses `UNIT since DATE [TIME] [ZONE]`, and applies it.
 
-use super::calendar::{Calendar, Date};
-use super::{MICROS_PER_DAY, MICROS_PER_SECOND, Time};
+use super::text::Text;
+use super::{Calendar, MAX_YEAR, MICROS_PER_DAY, MICROS_PER_SECOND, Time, leap};
 use crate::decode::Number;
 
-/// Beyond this many years from zero, a value is a fault rather than a date.
-const MAX_YEAR: i64 = 1_000_000_000;
+const SECOND: i128 = 1_000_000_000;
+const DAY: i128 = 86_400 * SECOND;
+
+/// UDUNITS' words for it.
+const SINCE: [&str; 5] = [" since ", " after ", " from ", " ref ", "@"];
+
+/// How CDO and ICON say that 20200131.5 is noon on that day.
+const ABSOLUTE: &str = "day as %y%m%d.%f";
+
+/// The most that a time moves to reach a whole second, where its rounding explains the distance.
+const MAX_SNAP_NANOS: f64 = 1e6;
 
 pub(in crate::dataset) struct TimeUnits {
-    calendar: Calendar,
+    pub calendar: Calendar,
     nanos_per_unit: i128,
-    /// Since the start of the calendar's day 0, in UTC.
-    epoch_micros: i128,
+    /// Since the start of the calendar's day 0, in UTC. `None` where each value spells its date.
+    epoch_nanos: Option<i128>,
 }
 
 impl TimeUnits {
-    /// `calendar` is empty where the file names none.
-    pub fn parse(units: &str, calendar: &str) -> Option<Self> {
-        let calendar = Calendar::parse(calendar)?;
-        let units = units.to_ascii_lowercase();
-        let (unit, epoch) = units.split_once(" since ")?;
-        let mut text = Text(epoch.trim());
-        let (mut year, month, day) = text.date()?;
+    /// Whether these are the units of a time, even if not ones that can be decoded.
+    pub fn are_meant(units: &str) -> bool {
+        let units = tidy(units);
+        units == ABSOLUTE
+            || units.contains(SINCE[0])
+            || split(&units).is_some_and(|(unit, _)| nanos_per(unit, Calendar::Days360).is_some())
+    }
+
+    pub fn parse(units: &str, calendar: Calendar) -> Option<Self> {
+        let units = tidy(units);
+        if units == ABSOLUTE {
+            return Some(Self { calendar, nanos_per_unit: DAY, epoch_nanos: None });
+        }
+        let (unit, epoch) = split(&units)?;
+        let mut text = Text::new(epoch);
+        let ((mut year, month, day), micros, _) = text.moment()?;
         if year < 0 && matches!(calendar, Calendar::Standard | Calendar::Julian) {
             // In these calendars the year before 1 is written -1.
             year += 1;
         }
         let days = calendar.day_number((year, month, day))?;
-        let micros = text.time_of_day()? - text.zone()?;
-        Some(Self {
-            calendar,
-            nanos_per_unit: nanos_per(unit.trim(), calendar)?,
-            epoch_micros: i128::from(days) * i128::from(MICROS_PER_DAY) + i128::from(micros),
-        })
+        let leaps = if calendar == Calendar::Utc { leap::inserted_before(days) } else { 0 };
+        let micros = micros + leaps - text.zone()?;
+        let epoch_nanos = Some(i128::from(days) * DAY + i128::from(micros) * 1000);
+        Some(Self { calendar, nanos_per_unit: nanos_per(unit, calendar)?, epoch_nanos })
     }
 
-    pub fn time(&self, value: Number) -> Option<Time> {
+    /// `epsilon` is that of the floating type in which the value was stored.
+    pub fn time(&self, value: Number, epsilon: f64) -> Option<Time> {
         // The whole part is scaled exactly: in `f64` the product would lose microseconds.
         let (whole, fraction) = match value {
             Number::Int(whole) => (whole, 0.0),
             Number::Float(value) => (value.is_finite().then_some(value as i128)?, value.fract()),
         };
-        let rounded_fraction = (fraction * self.nanos_per_unit as f64) as i128 + 500;
-        let nanos = whole.checked_mul(self.nanos_per_unit)?.checked_add(rounded_fraction)?;
-        let micros = nanos.div_euclid(1000) + self.epoch_micros;
-        let days = i64::try_from(micros.div_euclid(MICROS_PER_DAY.into())).ok()?;
-        let (year, month, day) =
-            (days / 360).abs().lt(&MAX_YEAR).then(|| self.calendar.date(days))?;
-        let micros_of_day = micros.rem_euclid(MICROS_PER_DAY.into()) as i64;
-        Some(Time { year: year as i32, month: month as u8, day: day as u8, micros_of_day })
+        let start = match self.epoch_nanos {
+            Some(epoch) => whole.checked_mul(self.nanos_per_unit)?.checked_add(epoch)?,
+            None => {
+                let digits =
+                    i64::try_from(whole).ok().filter(|digits| (0..MAX_YEAR).contains(digits))?;
+                let date = (digits / 10_000, digits / 100 % 100, digits % 100);
+                i128::from(self.calendar.day_number(date)?) * DAY
+            }
+        };
+        if (start / DAY / 360).abs() >= MAX_YEAR.into() {
+            return None;
+        }
+        let mut nanos = start + (fraction * self.nanos_per_unit as f64) as i128;
+        // No float holds 1/24: an hour in days must not become 00:59:59.999997.
+        let second = (nanos + SECOND / 2).div_euclid(SECOND) * SECOND;
+        let rounding = (value.as_f64() * self.nanos_per_unit as f64).abs() * epsilon;
+        if fraction != 0.0 && (nanos - second).abs() as f64 <= rounding.min(MAX_SNAP_NANOS) {
+            nanos = second;
+        }
+        let micros = (nanos + 500).div_euclid(1000);
+        let day_len = i128::from(MICROS_PER_DAY);
+        let (mut day, mut micros) =
+            (micros.div_euclid(day_len) as i64, micros.rem_euclid(day_len) as i64);
+        if self.calendar == Calendar::Utc && self.epoch_nanos.is_some() {
+            (day, micros) = leap::correct(day, micros);
+        }
+        debug_assert!(micros < MICROS_PER_DAY + MICROS_PER_SECOND);
+        Some(Time::new(self.calendar.date(day), micros))
     }
 }
 
+/// In lower case, with single spaces.
+fn tidy(units: &str) -> String {
+    units.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
+}
+
+fn split(units: &str) -> Option<(&str, &str)> {
+    SINCE.iter().find_map(|word| units.split_once(word))
+}
+
+/// A unit may follow a count, as in `3 hours`.
 fn nanos_per(unit: &str, calendar: Calendar) -> Option<i128> {
-    const SECOND: i128 = 1_000_000_000;
-    const DAY: i128 = 86_400 * SECOND;
-    let singular = unit.strip_suffix('s').filter(|stem| stem.len() > 1).unwrap_or(unit);
-    Some(match (singular, calendar) {
-        ("nanosecond" | "nsec" | "ns", _) => 1,
-        ("microsecond" | "usec" | "us", _) => 1_000,
-        ("millisecond" | "msec" | "ms", _) => 1_000_000,
+    let (count, unit) = unit.split_at(unit.bytes().take_while(u8::is_ascii_digit).count());
+    let count = if count.is_empty() { 1 } else { count.parse::<u32>().ok().filter(|&n| n > 0)? };
+    let unit = unit.trim();
+    let singular = unit.strip_suffix('s').filter(|stem| stem.chars().count() > 1).unwrap_or(unit);
+    let nanos = match (singular, calendar) {
+        ("nanosecond" | "nanosec" | "nsec" | "ns", _) => 1,
+        ("microsecond" | "microsec" | "usec" | "us" | "µs" | "μs", _) => 1_000,
+        ("millisecond" | "millisec" | "msecond" | "msec" | "ms", _) => 1_000_000,
         ("second" | "sec" | "s", _) => SECOND,
         ("minute" | "min", _) => 60 * SECOND,
         ("hour" | "hr" | "h", _) => 3600 * SECOND,
         ("day" | "d", _) => DAY,
         ("week", _) => 7 * DAY,
+        ("common_year", _) => 365 * DAY,
+        ("leap_year", _) => 366 * DAY,
+        ("julian_year", _) => 365 * DAY + DAY / 4,
         // Months and years have a length only in calendars where they never vary.
         ("month", Calendar::Days360) => 30 * DAY,
         ("year" | "yr", Calendar::Days360) => 360 * DAY,
-        ("year" | "yr" | "common_year", Calendar::NoLeap) => 365 * DAY,
+        ("year" | "yr", Calendar::NoLeap) => 365 * DAY,
         ("year" | "yr", Calendar::AllLeap) => 366 * DAY,
         _ => return None,
-    })
-}
-
-/// What is left to parse, in lower case.
-struct Text<'a>(&'a str);
-
-impl<'a> Text<'a> {
-    fn skip(&mut self, prefix: &str) -> bool {
-        self.0.strip_prefix(prefix).map(|rest| self.0 = rest).is_some()
-    }
-
-    fn digits(&mut self) -> &'a str {
-        let digits;
-        (digits, self.0) = self.0.split_at(self.0.bytes().take_while(u8::is_ascii_digit).count());
-        digits
-    }
-
-    fn number(&mut self, below: i64) -> Option<i64> {
-        self.digits().parse().ok().filter(|&number| number < below)
-    }
-
-    /// The number after `separator`, or `default` where there is no separator.
-    fn field(&mut self, separator: &str, below: i64, default: i64) -> Option<i64> {
-        if self.skip(separator) { self.number(below) } else { Some(default) }
-    }
-
-    fn date(&mut self) -> Option<Date> {
-        let sign = if self.skip("-") { -1 } else { 1 };
-        let digits = self.digits();
-        let year = digits.parse::<i64>().ok().filter(|&year| year < MAX_YEAR)?;
-        if digits.len() == 8 && !self.0.starts_with('-') {
-            return Some((sign * year / 10_000, year / 100 % 100, year % 100));
-        }
-        Some((sign * year, self.field("-", 13, 1)?, self.field("-", 32, 1)?))
-    }
-
-    /// In microseconds; zero where there is none.
-    fn time_of_day(&mut self) -> Option<i64> {
-        self.0 = self.0.trim_start_matches([' ', 't', '_']);
-        if !self.0.starts_with(|c: char| c.is_ascii_digit()) {
-            return Some(0);
-        }
-        let seconds =
-            self.number(25)? * 3600 + self.field(":", 60, 0)? * 60 + self.field(":", 61, 0)?;
-        let fraction = if self.skip(".") { self.digits() } else { "" };
-        Some(seconds * MICROS_PER_SECOND + format!("{fraction:0<6.6}").parse::<i64>().ok()?)
-    }
-
-    /// Microseconds ahead of UTC. Nothing may follow it.
-    fn zone(&mut self) -> Option<i64> {
-        self.0 = self.0.trim_start();
-        let _named = ["utc", "gmt", "z"].iter().any(|name| self.skip(name));
-        self.0 = self.0.trim_start();
-        if self.0.is_empty() {
-            return Some(0);
-        }
-        let sign = if self.skip("-") { -1 } else { 1 };
-        self.skip("+");
-        let digits = self.digits();
-        let number = digits.parse::<i64>().ok().filter(|&number| number < 2400)?;
-        let minutes = match digits.len() {
-            1 | 2 => number * 60 + self.field(":", 60, 0)?,
-            _ => number / 100 * 60 + number % 100,
-        };
-        self.0.is_empty().then_some(sign * minutes * 60 * MICROS_PER_SECOND)
-    }
+    };
+    Some(nanos * i128::from(count))
 }
 
 #[cfg(test)]
@@ -144,16 +131,21 @@ mod tests {
     use super::*;
 
     fn time(units: &str, calendar: &str, value: f64) -> Option<String> {
-        Some(TimeUnits::parse(units, calendar)?.time(Number::Float(value))?.to_string())
+        let units = TimeUnits::parse(units, Calendar::parse(calendar)?)?;
+        Some(units.time(Number::Float(value), f64::EPSILON)?.to_string())
+    }
+
+    #[track_caller]
+    fn assert_times(cases: &[(&str, &str, f64, &str)]) {
+        for &(units, calendar, value, expected) in cases {
+            assert_eq!(time(units, calendar, value).as_deref(), Some(expected), "{units}");
+        }
     }
 
     #[test]
     fn values_become_dates_of_their_calendar() {
-        for (units, calendar, value, expected) in [
+        assert_times(&[
             ("hours since 1900-01-01 00:00:00.0", "gregorian", 1_051_896.0, "2020-01-01T00:00:00"),
-            ("seconds since 1970-01-01T00:00:00Z", "", -0.25, "1969-12-31T23:59:59.75"),
-            ("minutes since 2000-01-01 00:00 -6:30", "", 0.0, "2000-01-01T06:30:00"),
-            ("hours since 2019-01-01 00:00:00 0:00", "", 1.0, "2019-01-01T01:00:00"),
             ("days since 1582-10-04", "standard", 1.0, "1582-10-15T00:00:00"),
             ("days since 1582-10-15", "standard", -1.0, "1582-10-04T00:00:00"),
             ("days since 1582-10-04", "proleptic_gregorian", 1.0, "1582-10-05T00:00:00"),
@@ -163,16 +155,53 @@ mod tests {
             ("days since 0000-01-01", "NOLEAP", 730_059.0, "2000-03-01T00:00:00"),
             ("days since 2001-02-28", "366_day", 1.0, "2001-02-29T00:00:00"),
             ("months since 19600101", "360_day", 1.99, "1960-02-30T16:48:00"),
-        ] {
-            assert_eq!(time(units, calendar, value).as_deref(), Some(expected), "{units}");
+            ("days since 2001-02-30", "THIRTY_DAY_MONTHS", 1.0, "2001-03-01T00:00:00"),
+            ("seconds since 2016-12-31 23:59:58", "tai", 2.0, "2017-01-01T00:00:00"),
+        ]);
+    }
+
+    #[test]
+    fn utc_counts_leap_seconds() {
+        assert_times(&[
+            ("seconds since 2016-12-31 23:59:58", "utc", 1.0, "2016-12-31T23:59:59"),
+            ("seconds since 2016-12-31 23:59:58", "utc", 2.5, "2016-12-31T23:59:60.5"),
+            ("seconds since 2016-12-31 23:59:58", "utc", 4.0, "2017-01-01T00:00:01"),
+            ("seconds since 2017-01-01 23:59:58", "utc", 2.0, "2017-01-02T00:00:00"),
+            ("seconds since 1972-01-01", "utc", 1_514_764_827.0, "2020-01-01T00:00:00"),
+        ]);
+    }
+
+    #[test]
+    fn units_are_read_in_their_udunits_spellings() {
+        assert_times(&[
+            ("seconds since 1970-01-01T00:00:00Z", "", -0.25, "1969-12-31T23:59:59.75"),
+            ("minutes since 2000-01-01 00:00 -6:30", "", 0.0, "2000-01-01T06:30:00"),
+            ("hours since 2019-01-01 00:00:00 0:00", "", 1.0, "2019-01-01T01:00:00"),
+            ("Hrs  since\t2000-1-1 6 UTC", "", 1.0, "2000-01-01T07:00:00"),
+            ("s since 20000101T063000+0530", "", 0.0, "2000-01-01T01:00:00"),
+            ("msecs after 2000-01-01 00:00:00 +00:00 UTC", "", 1.0, "2000-01-01T00:00:00.001"),
+            ("d @ 2000-01", "", 1.0, "2000-01-02T00:00:00"),
+            ("3 hours since 2000- 1- 2  0: 0: 0", "", 2.0, "2000-01-02T06:00:00"),
+            ("common_years since 2000-01-01", "", 1.0, "2000-12-31T00:00:00"),
+            ("day as %Y%m%d.%f", "proleptic_gregorian", 20_200_131.75, "2020-01-31T18:00:00"),
+        ]);
+    }
+
+    #[test]
+    fn rounding_of_the_stored_value_does_not_hide_a_whole_second() {
+        for hour in 0..24 {
+            let days = 737_426.0 + f64::from(hour) / 24.0;
+            let expected = format!("2020-01-01T{hour:02}:00:00");
+            assert_times(&[("days since 1-1-1", "", days, &expected)]);
         }
+        let kept = "2020-01-01T00:00:00.000001";
+        assert_times(&[("seconds since 1970-01-01", "", 1_577_836_800.000_001, kept)]);
     }
 
     #[test]
     fn large_integers_keep_their_microseconds() {
-        let units =
-            TimeUnits::parse("microseconds since 0001-01-01", "proleptic_gregorian").unwrap();
-        let time = units.time(Number::Int(63_713_433_600_000_003)).unwrap();
+        let units = TimeUnits::parse("microseconds since 0001-01-01", Calendar::ProlepticGregorian);
+        let time = units.unwrap().time(Number::Int(63_713_433_600_000_003), f64::EPSILON).unwrap();
         assert_eq!(time.to_string(), "2020-01-01T00:00:00.000003");
     }
 
@@ -183,6 +212,8 @@ mod tests {
             "days since 2001-02-29",
             "days since 1582-10-10",
             "days since 2000-01-01 EST",
+            "days since 2000-01-01 6.5",
+            "days since 01-31-2000",
             "ticks",
         ] {
             assert_eq!(time(units, "standard", 1.0), None, "{units}");
@@ -190,6 +221,7 @@ mod tests {
         assert_eq!(time("days since 2000-01-01", "martian", 1.0), None);
         for value in [f64::NAN, f64::INFINITY, 1e300, -1e15] {
             assert_eq!(time("days since 2000-01-01", "", value), None);
+            assert_eq!(time(ABSOLUTE, "", value), None);
         }
     }
 }

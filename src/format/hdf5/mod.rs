@@ -2,17 +2,24 @@
 //!
 //! That crate parses headers and chunk tables; no data goes through it.
 
+mod attributes;
 mod header;
+mod memo;
+mod objects;
 mod storage;
 
 use std::fs::File;
+use std::io;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use hdf5_reader::error::Error as ParseError;
-use hdf5_reader::{BlockCacheStorage, ByteOrder, Datatype, Hdf5File, RangeRequestStorage};
+use hdf5_reader::{
+    BlockCacheStorage, ByteOrder, Datatype, Hdf5File, RangeRequestStorage, StringSize,
+};
 pub(super) use header::read_header;
+pub(super) use objects::AttributeMemo;
 pub(super) use storage::locate;
 
 use super::{Refusal, unrecognised};
@@ -26,7 +33,7 @@ const CACHED_BLOCKS: usize = 64;
 /// The longest superblock: a file shorter than this that fails to parse was cut short.
 const SUPERBLOCK_BYTES: u64 = 100;
 
-/// A failure inside [`with_file`]: the parser's, or ours.
+/// A failure inside [`guarded`]: the parser's, or ours.
 enum Failure {
     Parser(ParseError),
     Refused(Refusal),
@@ -46,36 +53,52 @@ fn fail<T>(error: Error) -> Result<T, Failure> {
     Err(Failure::Refused(Refusal::Fault(error)))
 }
 
-/// Runs `work` on a file whose length has been checked, and sorts what goes wrong into faults of
-/// the file and gaps of the parser.
-fn with_file<T>(
-    path: &Path,
-    file: &Arc<File>,
+/// An HDF5 file whose length has been checked, with the metadata that has been parsed so far.
+pub(super) struct Parser {
+    path: PathBuf,
     len: u64,
-    work: impl FnOnce(&Hdf5File) -> Result<T, Failure>,
+    file: Hdf5File,
+    /// The parser passes over some failed reads, so the first is kept here.
+    failed_read: Arc<OnceLock<Arc<io::Error>>>,
+}
+
+impl Parser {
+    pub fn open(path: &Path, file: &Arc<File>, len: u64) -> Result<Self, Refusal> {
+        let failed_read = Arc::new(OnceLock::new());
+        let (file, failed) = (Arc::clone(file), Arc::clone(&failed_read));
+        let storage = RangeRequestStorage::new(len, move |offset, len| {
+            let mut bytes = vec![0; len];
+            file.read_exact_at(&mut bytes, offset).map(|()| bytes).map_err(|cause| {
+                ParseError::Other(failed.get_or_init(|| Arc::new(cause)).to_string())
+            })
+        });
+        let storage = BlockCacheStorage::new(Arc::new(storage), BLOCK_BYTES, CACHED_BLOCKS);
+        let truncated = |expected| Error::Truncated { path: path.into(), expected, actual: len };
+        let file = guarded(path, &failed_read, || {
+            let file = match Hdf5File::from_storage(Arc::new(storage)) {
+                Err(_) if len < SUPERBLOCK_BYTES => return fail(truncated(SUPERBLOCK_BYTES)),
+                opened => opened?,
+            };
+            match file.superblock().eof_address {
+                end if end > len => fail(truncated(end)),
+                _ => Ok(file),
+            }
+        })?;
+        Ok(Self { path: path.into(), len, file, failed_read })
+    }
+
+    fn run<T>(&self, work: impl FnOnce(&Hdf5File) -> Result<T, Failure>) -> Result<T, Refusal> {
+        guarded(&self.path, &self.failed_read, || work(&self.file))
+    }
+}
+
+/// Runs `work`, and sorts what goes wrong into faults of the file and gaps of the parser.
+fn guarded<T>(
+    path: &Path,
+    failed_read: &OnceLock<Arc<io::Error>>,
+    work: impl FnOnce() -> Result<T, Failure>,
 ) -> Result<T, Refusal> {
-    // The parser passes over some failed reads, so they are kept here.
-    let failed_read = Arc::new(OnceLock::new());
-    let (file, failed) = (Arc::clone(file), Arc::clone(&failed_read));
-    let storage = RangeRequestStorage::new(len, move |offset, len| {
-        let mut bytes = vec![0; len];
-        file.read_exact_at(&mut bytes, offset)
-            .map(|()| bytes)
-            .map_err(|cause| ParseError::Other(failed.get_or_init(|| Arc::new(cause)).to_string()))
-    });
-    let storage = BlockCacheStorage::new(Arc::new(storage), BLOCK_BYTES, CACHED_BLOCKS);
-    let truncated = |expected| Error::Truncated { path: path.into(), expected, actual: len };
-    let parse = || {
-        let file = match Hdf5File::from_storage(Arc::new(storage)) {
-            Err(_) if len < SUPERBLOCK_BYTES => return fail(truncated(SUPERBLOCK_BYTES)),
-            opened => opened?,
-        };
-        match file.superblock().eof_address {
-            end if end > len => fail(truncated(end)),
-            _ => work(&file),
-        }
-    };
-    let outcome = catch_panic("the HDF5 parser", || Ok(parse()));
+    let outcome = catch_panic("the HDF5 parser", || Ok(work()));
     if let Some(cause) = failed_read.get() {
         return Err(Error::Io { path: path.into(), cause: Arc::clone(cause) }.into());
     }
@@ -92,19 +115,15 @@ fn with_file<T>(
     }
 }
 
-/// Refuses a truncated file, and nothing that is only this parser's opinion.
-pub(super) fn check_length(path: &Path, file: &Arc<File>, len: u64) -> Result<(), Error> {
-    match with_file(path, file, len, |_| Ok(())) {
-        Err(Refusal::Fault(error @ (Error::Truncated { .. } | Error::Io { .. }))) => Err(error),
-        _ => Ok(()),
-    }
-}
-
 fn is_damage(error: &ParseError) -> bool {
     match error {
         ParseError::Context { source, .. } => is_damage(source),
         _ => matches!(error, ParseError::ChecksumMismatch { .. }),
     }
+}
+
+fn is_char(datatype: &Datatype) -> bool {
+    matches!(datatype, Datatype::String { size: StringSize::Fixed(1), .. })
 }
 
 /// A numeric type, and whether it is big-endian.

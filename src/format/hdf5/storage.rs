@@ -1,9 +1,7 @@
 //! Finds the bytes of one dataset: its address, or the chunks that a selection touches.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::path::Path;
-use std::sync::Arc;
 
 use hdf5_reader::btree_v1::{BTreeV1Key, collect_btree_v1_leaves_storage};
 use hdf5_reader::chunk_index::{self, ChunkEntry};
@@ -15,7 +13,7 @@ use hdf5_reader::messages::fill_value::FillTime;
 use hdf5_reader::messages::layout::{ChunkIndexing, DataLayout};
 use hdf5_reader::{Dataset, Hdf5File};
 
-use super::{Failure, decline, fail, numeric_type, with_file};
+use super::{Failure, Parser, decline, fail, is_char, numeric_type};
 use crate::decode::dense_strides;
 use crate::format::filters::Filter;
 use crate::format::plan::{Storage, StoredChunk};
@@ -30,21 +28,21 @@ const FILL_NEVER: FillTime = FillTime::Always;
 
 /// The storage of the dataset `name`, and whether it is big-endian.
 pub(in crate::format) fn locate(
-    path: &Path,
-    file: &Arc<File>,
-    len: u64,
+    parser: &Parser,
     name: &str,
     variable: &Variable,
     selection: &Selection,
 ) -> Result<(Storage, bool), Refusal> {
-    with_file(path, file, len, |file| {
+    let (path, len) = (&*parser.path, parser.len);
+    parser.run(|file| {
         let dataset = file.dataset(name)?;
-        let numeric =
-            numeric_type(dataset.dtype()).filter(|(dtype, _)| Some(*dtype) == variable.dtype);
-        let Some((dtype, big_endian)) = numeric else {
+        let as_bytes = is_char(dataset.dtype()).then_some((DType::U8, false));
+        let stored = numeric_type(dataset.dtype()).or(as_bytes);
+        let Some((dtype, big_endian)) = stored.filter(|own| Some(own.0) == variable.stored_type())
+        else {
             return fail(Error::Changed { path: path.into() });
         };
-        if !is_plain(dtype, &dataset.raw_datatype()?) {
+        if !variable.is_chars && !is_plain(dtype, &dataset.raw_datatype()?) {
             return decline("its type has an unusual bit layout");
         }
         let mut layout = None;

@@ -8,35 +8,23 @@ use std::path::Path;
 use netcdf::AttributeValue;
 use netcdf::types::{FloatType, IntType, NcVariableType};
 
-use super::NcFile;
-use super::header::{Attribute, Dimension, Format, Header, Route, Variable};
+use super::header::{Attribute, Dimension, Format, Route, Variable};
 use crate::error::catch_panic;
 use crate::{DType, Element, Error, Result};
 
 /// libnetcdf's code for any failure inside HDF5.
 const NC_EHDFERR: i32 = -101;
 
-/// Every variable gets the library route, for `reason`.
-pub(super) fn read_header(
-    path: &Path,
-    absolute: &Path,
-    format: Format,
-    reason: &str,
-) -> Result<Header> {
-    let mut variables = Vec::new();
-    call(path, "its header", || {
-        let file = netcdf::open(absolute)?;
-        for variable in file.variables() {
-            variables.push(describe(&variable, "", &[], reason)?);
-        }
-        file.root().map_or(Ok(()), |root| describe_groups(&root, "", &[], reason, &mut variables))
-    })?;
-    if format == Format::Netcdf4 {
-        libhdf5::add_storage(absolute, &mut variables).ok_or_else(|| {
-            Error::unsupported(path, "libhdf5 cannot tell how its variables are stored")
-        })?;
+/// Refuses a variable that libhdf5 has no filter for.
+pub(super) fn check_filters(path: &Path, variable: &Variable) -> Result<()> {
+    match variable.filters.iter().find(|filter| !libhdf5::has_filter(filter.id())) {
+        Some(filter) => Err(Error::MissingFilter {
+            path: path.into(),
+            name: variable.name.clone(),
+            filter: filter.to_string(),
+        }),
+        None => Ok(()),
     }
-    Ok(Header { format, variables })
 }
 
 /// `outer` holds the dimensions that `parent` inherits.
@@ -89,7 +77,8 @@ fn describe(
         extent: dimensions.iter().map(|dimension| dimension.len).collect(),
         dimensions,
         dtype: numeric_type(&variable.vartype()),
-        attributes,
+        is_chars: variable.vartype() == NcVariableType::Char,
+        attributes: attributes.into(),
         stored_fill: None,
         chunks: variable.chunking()?.filter(|shape| !shape.contains(&0)),
         filters: Vec::new(),
@@ -141,18 +130,32 @@ fn convert(value: AttributeValue) -> Attribute {
 pub(super) struct LibraryFile(netcdf::File);
 
 impl LibraryFile {
-    pub fn open(file: &NcFile, variable: &Variable) -> Result<Self> {
-        if let Some(filter) =
-            variable.filters.iter().find(|filter| !libhdf5::has_filter(filter.id()))
-        {
-            let fault = format!(
-                "{} uses the {filter} filter, which this libnetcdf lacks; point HDF5_PLUGIN_PATH \
-                 at a plugin for it, or rewrite the file with deflate",
-                variable.name
-            );
-            return Err(Error::unsupported(&file.path, fault));
+    pub fn open(path: &Path, absolute: &Path) -> Result<Self> {
+        call(path, "its header", || netcdf::open(absolute).map(Self))
+    }
+
+    /// Every variable gets the library route, for `reason`.
+    pub fn variables(
+        &self,
+        path: &Path,
+        absolute: &Path,
+        format: Format,
+        reason: &str,
+    ) -> Result<Vec<Variable>> {
+        let mut variables = Vec::new();
+        call(path, "its header", || {
+            for variable in self.0.variables() {
+                variables.push(describe(&variable, "", &[], reason)?);
+            }
+            let in_groups = |root| describe_groups(&root, "", &[], reason, &mut variables);
+            self.0.root().map_or(Ok(()), in_groups)
+        })?;
+        if format == Format::Netcdf4 {
+            libhdf5::add_storage(absolute, &mut variables).ok_or_else(|| {
+                Error::unsupported(path, "libhdf5 cannot tell how its variables are stored")
+            })?;
         }
-        call(&file.path, "its header", || netcdf::open(&file.absolute).map(Self))
+        Ok(variables)
     }
 
     /// Reads a box of the stored type, in native byte order.
@@ -164,7 +167,7 @@ impl LibraryFile {
         out: &mut [u8],
     ) -> Result<()> {
         // A variable written without fill leaves its unwritten parts of `out` as they are.
-        if let Some(dtype) = variable.dtype {
+        if let Some(dtype) = variable.stored_type() {
             let fill = variable.fill_bytes(dtype, cfg!(target_endian = "big"));
             out[..fill.len()].copy_from_slice(&fill);
             let mut filled = fill.len();
@@ -189,8 +192,8 @@ fn call<T>(path: &Path, what: &str, work: impl FnOnce() -> netcdf::Result<T>) ->
         Ok(Ok(value)) => return Ok(value),
         Ok(Err(netcdf::Error::Netcdf(NC_EHDFERR))) => {
             let fault = format!(
-                "libnetcdf cannot read {what} (HDF error); if the file is sound, another program \
-                 may have it open for writing, or this file system may need HDF5_USE_FILE_LOCKING=FALSE"
+                "libnetcdf cannot read {what} (HDF error); fetch the file again, or, if it is \
+                 sound, try HDF5_USE_FILE_LOCKING=FALSE, which some file systems need"
             );
             return Err(Error::damaged(path, fault));
         }

@@ -59,7 +59,8 @@ impl Format {
     }
 }
 
-/// A file with one variable `v`. One dimension is `time`; the others are `d0`, `d1` and so on.
+/// A file with one variable, by default `v`. One dimension is `time`; the others are by default
+/// `d0`, `d1` and so on.
 #[derive(Debug, Clone)]
 pub struct Spec {
     pub shape: Vec<usize>,
@@ -70,8 +71,13 @@ pub struct Spec {
     /// With or without shuffle.
     pub deflate: Option<bool>,
     pub big_endian: bool,
-    pub first_hour: usize,
+    pub hours: Vec<f64>,
+    pub name: &'static str,
+    pub dimensions: Vec<String>,
+    /// Each with its name, and the name of its dimension.
+    pub coordinates: Vec<(&'static str, &'static str, Vec<f64>)>,
     pub attributes: Vec<(&'static str, AttributeValue)>,
+    pub time_attributes: Vec<(&'static str, &'static str)>,
 }
 
 impl Spec {
@@ -84,8 +90,12 @@ impl Spec {
             chunks: None,
             deflate: None,
             big_endian: false,
-            first_hour: 0,
+            hours: (0..*shape.iter().max().unwrap()).map(|hour| hour as f64).collect(),
+            name: "v",
+            dimensions: (0..shape.len()).map(|axis| format!("d{axis}")).collect(),
+            coordinates: Vec::new(),
             attributes: Vec::new(),
+            time_attributes: vec![("units", "hours since 2020-01-01")],
         }
     }
 
@@ -98,7 +108,38 @@ impl Spec {
     }
 
     pub fn first_hour(self, first_hour: usize) -> Self {
-        Self { first_hour, ..self }
+        Self { hours: self.hours.iter().map(|hour| hour + first_hour as f64).collect(), ..self }
+    }
+
+    /// Steps of the shape that [`numbered`] fills, at these hours.
+    pub fn at(hours: impl IntoIterator<Item = usize>) -> Self {
+        let hours: Vec<f64> = hours.into_iter().map(|hour| hour as f64).collect();
+        Self { hours: hours.clone(), ..Self::new(&[hours.len(), 4, 8]) }
+            .dimensions(["time", "lat", "lon"])
+    }
+
+    pub fn named(self, name: &'static str) -> Self {
+        Self { name, ..self }
+    }
+
+    pub fn dimensions<const N: usize>(self, names: [&str; N]) -> Self {
+        Self { dimensions: names.map(String::from).into(), ..self }
+    }
+
+    pub fn coordinate(mut self, name: &'static str, along: &'static str, values: &[f64]) -> Self {
+        self.coordinates.push((name, along, values.into()));
+        self
+    }
+
+    pub fn time_with(mut self, name: &'static str, text: &'static str) -> Self {
+        self.time_attributes.push((name, text));
+        self
+    }
+
+    /// Writes the [`numbered`] values of its hours.
+    pub fn write_in(&self, folder: &Folder, name: &str) -> PathBuf {
+        let values = numbered(self.hours.iter().map(|&hour| hour as usize));
+        self.write(&folder.join(name), &values[..self.shape.iter().product()])
     }
 
     pub fn with(mut self, name: &'static str, value: impl Into<AttributeValue>) -> Self {
@@ -108,17 +149,24 @@ impl Spec {
 
     pub fn write<T: NcTypeDescriptor + Copy>(&self, path: &Path, values: &[T]) -> PathBuf {
         let mut file = self.format.create(path);
-        let name = |axis| if axis == self.time_axis { "time".into() } else { format!("d{axis}") };
+        let name = |axis: usize| {
+            if axis == self.time_axis { "time".into() } else { self.dimensions[axis].clone() }
+        };
         let names: Vec<String> = (0..self.shape.len()).map(name).collect();
         for (name, &len) in names.iter().zip(&self.shape) {
             file.add_dimension(name, if name == "time" && self.unlimited { 0 } else { len })
                 .unwrap();
         }
         let mut time = file.add_variable::<f64>("time", &["time"]).unwrap();
-        time.put_attribute("units", "hours since 2020-01-01").unwrap();
+        for &(name, text) in &self.time_attributes {
+            time.put_attribute(name, text).unwrap();
+        }
+        for (name, along, _) in &self.coordinates {
+            file.add_variable::<f64>(name, &[along]).unwrap();
+        }
 
         let mut v = file
-            .add_variable::<T>("v", &names.iter().map(String::as_str).collect::<Vec<_>>())
+            .add_variable::<T>(self.name, &names.iter().map(String::as_str).collect::<Vec<_>>())
             .unwrap();
         if let Some(chunks) = &self.chunks {
             v.set_chunking(chunks).unwrap();
@@ -133,13 +181,15 @@ impl Spec {
             v.put_attribute(name, value.clone()).unwrap();
         }
         file.enddef().unwrap();
+        for (name, _, values) in &self.coordinates {
+            file.variable_mut(name).unwrap().put_values(values, ..).unwrap();
+        }
 
         let steps = self.shape[self.time_axis];
         if steps > 0 {
-            let hours: Vec<f64> = (self.first_hour..).take(steps).map(|hour| hour as f64).collect();
-            file.variable_mut("time").unwrap().put_values(&hours, 0..steps).unwrap();
+            file.variable_mut("time").unwrap().put_values(&self.hours[..steps], 0..steps).unwrap();
             let ranges: Vec<_> = self.shape.iter().map(|&len| 0..len).collect();
-            file.variable_mut("v").unwrap().put_values(values, ranges).unwrap();
+            file.variable_mut(self.name).unwrap().put_values(values, ranges).unwrap();
         }
         path.into()
     }

@@ -1,0 +1,46 @@
+//! Loads the variables that do not change from step to step, once.
+
+use std::sync::Arc;
+
+use super::ring::Layout;
+use crate::format::{Slice, grow};
+use crate::load::{Loader, Request};
+use crate::{Error, Result};
+
+/// Fills the layout's static frames, and waits.
+///
+/// A variable that is in many files only looks static, so its last copy is held against its first.
+pub(super) fn load(layout: &Layout, loader: &Loader) -> Result<()> {
+    for (at, (track, memory)) in layout.tracks.iter().zip(&layout.statics).enumerate() {
+        let Some(memory) = memory else { continue };
+        let fill = |step| {
+            let offsets =
+                (0..layout.tracks.len()).map(|other| (other == at).then_some(0)).collect();
+            let request =
+                Request { steps: Slice::new(step, 1, 1), target: Arc::clone(memory), offsets };
+            let (report, outcome) = oneshot::channel();
+            loader.start(request, move |ended| drop(report.send(ended)));
+            outcome.recv().map_err(|_| Error::WorkerGone)?
+        };
+        let contents = |step| {
+            let mut bytes = Vec::new();
+            fill(step)?;
+            memory.read(0, grow(&mut bytes, memory.len())?).map(|()| bytes)
+        };
+        let Some(last) = track.last_copy() else {
+            fill(0)?;
+            continue;
+        };
+        if contents(last)? != contents(0)? {
+            let paths: Vec<_> = track.steps.paths().collect();
+            let fault = format!(
+                "{} has no time, but is not the same as in {}; say with Channel::treat_as_static \
+                 whether the first file's is meant, or each file's",
+                track.name,
+                paths[0].display()
+            );
+            return Err(Error::mismatch(paths[last], fault));
+        }
+    }
+    Ok(())
+}

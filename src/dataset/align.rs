@@ -1,0 +1,103 @@
+//! Makes tracks of channels that are loaded together, and checks that they share their steps.
+
+use std::sync::Arc;
+
+use super::checks::check_calendars;
+use super::home::Home;
+use super::series::Found;
+use super::{Channel, Series, Steps, Track, grid};
+use crate::{Error, Output, Result};
+
+/// What the frames of every track hold.
+#[derive(Clone, Copy)]
+pub(crate) struct Wanted {
+    pub output: Output,
+    /// The bits for missing values, if not NaN's.
+    pub sentinel: Option<u64>,
+}
+
+/// One for each channel. At least one is stepped, and those that are have the same steps.
+pub(crate) fn tracks(
+    series: &Series,
+    channels: &[Channel],
+    wanted: Wanted,
+) -> Result<Vec<Arc<Track>>> {
+    let found: Vec<Found<'_>> =
+        channels.iter().map(|channel| series.find(channel.variable())).collect::<Result<_>>()?;
+    let stated = |(channel, found): (&Channel, &Found<'_>)| {
+        channel.is_static.unwrap_or_else(|| found.homes.iter().all(Home::looks_static))
+    };
+    let has_stepped = !channels.iter().zip(&found).all(stated);
+
+    let mut tracks: Vec<Arc<Track>> = Vec::new();
+    for (channel, own) in channels.iter().zip(&found) {
+        let is_static = channel.is_static.unwrap_or(has_stepped && stated((channel, own)));
+        let track = Track::new(own, channel, is_static, wanted)?;
+        let options = &own.branch.options;
+        for other in &tracks {
+            if other.name == track.name {
+                return Err(Error::InvalidArgument(format!("{} is named twice", track.name)));
+            }
+            grid::check_beside(&track.steps.homes[0], &other.steps.homes[0], options)?;
+        }
+        if let Some(lead) = tracks.iter().find(|other| !other.is_static && !is_static) {
+            check_calendars(lead.steps.homes.iter().chain(track.steps.homes.iter()), options)?;
+            check_same_steps((&track.name, &track.steps), (&lead.name, &lead.steps))?;
+        }
+        tracks.push(Arc::new(track));
+    }
+    match tracks.iter().find(|track| !track.is_static) {
+        None => {
+            return Err(Error::InvalidArgument("at least one variable must not be static".into()));
+        }
+        Some(lead) if lead.steps.is_empty() => {
+            log::warn!("{}: {} has no steps", lead.steps.homes[0].path().display(), lead.name);
+        }
+        Some(_) => {}
+    }
+    Ok(tracks)
+}
+
+/// Refuses two variables whose steps differ, and says where they first do.
+pub(super) fn check_same_steps(own: (&str, &Steps), other: (&str, &Steps)) -> Result<()> {
+    let [a, b] = [own.1, other.1];
+    // Steps in the same places of the same files are one, unless different times say otherwise.
+    let lie_together = |(a, b): (&Home, &Home)| {
+        let are_dated_apart =
+            a.times().and(b.times()).is_some() && a.step_dimension() != b.step_dimension();
+        Arc::ptr_eq(&a.member, &b.member) && a.len() == b.len() && !are_dated_apart
+    };
+    let are_one =
+        a.homes.len() == b.homes.len() && a.homes.iter().zip(b.homes.iter()).all(lie_together);
+    if are_one && !a.has_holes() && !b.has_holes() {
+        return Ok(());
+    }
+    let (a_dated, b_dated) = (a.dated().map(Some).chain([None]), b.dated().map(Some).chain([None]));
+    let other_time = a_dated.zip(b_dated).find(|(a, b)| a != b);
+    let other_time =
+        other_time.and_then(|(a, b)| a.into_iter().chain(b).map(|(_, step)| step).min());
+    // Without times, only the place of a step in its file can tell.
+    let mut ranges = a.by_file().zip(b.by_file()).filter(|_| a.dated().next().is_none());
+    let other_place = ranges.find(|(a, b)| a != b).map(|(a, b)| a.end.min(b.end));
+    let other_len = (a.len() != b.len()).then(|| a.len().min(b.len()));
+    let Some(step) = [other_time, other_place, other_len].into_iter().flatten().min() else {
+        return Ok(());
+    };
+
+    let home = |steps: &Steps| steps.locate(step).map_or(steps.homes.len() - 1, |(file, _)| file);
+    let describe = |(name, steps): (&str, &Steps)| match (steps.locate(step), steps.time(step)) {
+        (None, _) => format!("{name} has ended"),
+        (_, Some(time)) => format!("{name} is at {time}"),
+        (Some((_, index)), None) => format!("{name} is at index {index}, with no time"),
+    };
+    let mend = match a.len().min(b.len()) {
+        0 | 1 => "load one that does not change with Channel::treat_as_static",
+        _ => "Series::join with Align::Common keeps the times that they share",
+    };
+    Err(a.homes[home(a)].mismatch(format!(
+        "at step {step}, {}, but in {} {}; {mend}",
+        describe(own),
+        b.homes[home(b)].path().display(),
+        describe(other),
+    )))
+}

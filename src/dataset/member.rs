@@ -1,0 +1,249 @@
+//! A file of a series, with the times and coordinates that were read while it was scanned.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::step_dim::time_candidates;
+use super::time::{Calendar, TimeUnits};
+use super::{StepDim, Time, values};
+use crate::decode::Recipe;
+use crate::format::{NcFile, OpenFile, Variable};
+use crate::{DType, Error, Result};
+
+/// A longer coordinate is read only if a variable on it is asked for.
+const SCANNED_COORDINATE_LEN: usize = 1 << 14;
+
+pub(super) struct Member {
+    pub file: Arc<NcFile>,
+    /// One for each variable.
+    pub stepping: Vec<Stepping>,
+    /// For each variable that was tried as a time: its index, and its times or why it has none.
+    time_variables: Vec<(usize, Result<Times, String>)>,
+    /// The entry of `time_variables` that speaks for the file.
+    own_times: Option<usize>,
+    /// By the index of the variable. Files on one grid share them.
+    coordinates: Mutex<HashMap<usize, Arc<[f64]>>>,
+}
+
+/// How one variable is stepped through.
+#[derive(Clone, Copy)]
+pub(super) struct Stepping {
+    pub axis: Option<usize>,
+    /// What `axis` would be by default.
+    pub time_axis: Option<usize>,
+    /// An entry of `time_variables`.
+    times: Option<usize>,
+}
+
+/// The decoded values of one time variable, of which at least one is a time.
+#[derive(PartialEq)]
+pub(super) struct Times {
+    pub values: Vec<Option<Time>>,
+    pub calendar: Calendar,
+    pub first: Time,
+    pub earliest: Time,
+    pub latest: Time,
+}
+
+impl Member {
+    /// What is the same in `neighbour` is shared with it.
+    pub fn new(
+        open: &OpenFile,
+        step_dim: &StepDim,
+        with_coordinates: bool,
+        neighbour: Option<&Self>,
+    ) -> Result<Self> {
+        let header = &open.file.header;
+        let mut member = Self {
+            file: Arc::clone(&open.file),
+            stepping: Vec::with_capacity(header.variables.len()),
+            time_variables: Vec::new(),
+            own_times: None,
+            coordinates: Mutex::default(),
+        };
+        let mut dated_size = 0;
+        for variable in &header.variables {
+            let axis_by = |rule: &StepDim| rule.axis(header, variable).map(|(axis, _)| axis);
+            let time_axis = axis_by(&StepDim::Auto);
+            let axis = if *step_dim == StepDim::Auto { time_axis } else { axis_by(step_dim) };
+            // Files are ordered by their time dimension, whatever is stepped along.
+            let dates = member.find_times(open, variable, time_axis)?;
+            let times =
+                if axis == time_axis { dates } else { member.find_times(open, variable, axis)? };
+            member.stepping.push(Stepping { axis, time_axis, times });
+            // Where variables differ in their times, the largest speaks for the file.
+            if member.entry(dates).is_ok_and(|times| times.is_some())
+                && variable.elements() > dated_size
+            {
+                (member.own_times, dated_size) = (dates, variable.elements());
+            }
+        }
+        member.time_variables.shrink_to_fit();
+        if with_coordinates {
+            member.read_coordinates(open, neighbour);
+        }
+        Ok(member)
+    }
+
+    /// The entry of the first candidate that decodes, or else of the first that does not.
+    fn find_times(
+        &mut self,
+        open: &OpenFile,
+        variable: &Variable,
+        axis: Option<usize>,
+    ) -> Result<Option<usize>> {
+        let mut undecodable = None;
+        for index in time_candidates(&open.file.header, variable, axis) {
+            let known = self.time_variables.iter().position(|(own, _)| *own == index);
+            let entry = known.unwrap_or(self.time_variables.len());
+            if known.is_none() {
+                self.time_variables.push((index, read_times(open, index)?));
+            }
+            if self.time_variables[entry].1.is_ok() {
+                return Ok(Some(entry));
+            }
+            undecodable.get_or_insert(entry);
+        }
+        Ok(undecodable)
+    }
+
+    /// Saves opening every file again for the check of the grid.
+    fn read_coordinates(&mut self, open: &OpenFile, neighbour: Option<&Self>) {
+        for (index, variable) in open.file.header.variables.iter().enumerate() {
+            let is_wanted = matches!(&variable.dimensions[..], [along]
+                if along.name == variable.own_name() && along.len <= SCANNED_COORDINATE_LEN);
+            // A fault is reported if the check needs this coordinate, and reads it again.
+            if is_wanted
+                && self.stepping[index].time_axis.is_none()
+                && let Ok(values) = read_coordinate(open, index)
+            {
+                let shared = neighbour.and_then(|other| other.known_coordinate(index));
+                self.keep_coordinate(
+                    index,
+                    shared.filter(|other| *other == values).unwrap_or(values),
+                );
+            }
+        }
+    }
+
+    /// The times that the file is ordered by.
+    pub fn times(&self) -> Option<&Times> {
+        self.entry(self.own_times).ok()?
+    }
+
+    /// The times of a variable's steps, or why they cannot be decoded.
+    pub fn times_of(&self, index: usize) -> Result<Option<&Times>, &str> {
+        self.entry(self.stepping[index].times)
+    }
+
+    /// The variable that holds, or should hold, the times of a variable's steps.
+    pub fn time_variable_of(&self, index: usize) -> Option<&Variable> {
+        Some(&self.file.header.variables[self.time_variables[self.stepping[index].times?].0])
+    }
+
+    fn entry(&self, entry: Option<usize>) -> Result<Option<&Times>, &str> {
+        entry.map(|entry| self.time_variables[entry].1.as_ref().map_err(String::as_str)).transpose()
+    }
+
+    pub fn known_coordinate(&self, index: usize) -> Option<Arc<[f64]>> {
+        self.coordinates.lock().get(&index).cloned()
+    }
+
+    pub fn keep_coordinate(&self, index: usize, values: Arc<[f64]>) {
+        self.coordinates.lock().insert(index, values);
+    }
+
+    /// The values of a variable of one dimension.
+    pub fn coordinate(&self, index: usize) -> Result<Arc<[f64]>> {
+        self.known_coordinate(index).map_or_else(|| read_coordinate(&self.reopen()?, index), Ok)
+    }
+
+    /// Opens the file again, if it has at most been appended to.
+    pub fn reopen(&self) -> Result<OpenFile> {
+        let open = self.file.reopen()?;
+        // Its times tell appended steps from a longer file that was copied over it.
+        for (index, times) in self.time_variables.iter().filter(|_| open.has_grown()) {
+            if read_times(&open, *index)? != *times {
+                return Err(Error::Changed { path: self.file.path.clone() });
+            }
+        }
+        Ok(open)
+    }
+}
+
+fn read_coordinate(open: &OpenFile, index: usize) -> Result<Arc<[f64]>> {
+    let bytes = values::converted(open, index, DType::F64, false)?;
+    Ok(bytes.chunks_exact(size_of::<f64>()).map(bytemuck::pod_read_unaligned).collect())
+}
+
+/// The outer error is a fault of the file; the inner one leaves its data readable.
+fn read_times(open: &OpenFile, index: usize) -> Result<Result<Times, String>> {
+    let variable = &open.file.header.variables[index];
+    let read =
+        if variable.is_chars { read_wrf_times(open, index) } else { read_cf_times(open, index) };
+    let decoded = match read {
+        Err(Error::Unsupported { detail, .. }) => return Ok(Err(detail)),
+        Err(Error::MissingFilter { name, filter, .. }) => {
+            return Ok(Err(format!("{name} needs the {filter} filter")));
+        }
+        read => read?,
+    };
+    let times = decoded.and_then(|(values, calendar)| {
+        let known = || values.iter().flatten().copied();
+        Some(Times {
+            first: known().next()?,
+            earliest: known().min()?,
+            latest: known().max()?,
+            calendar,
+            values,
+        })
+    });
+    Ok(times
+        .ok_or_else(|| format!("{} holds no time that can be decoded", describe_time(variable))))
+}
+
+type Decoded = Option<(Vec<Option<Time>>, Calendar)>;
+
+fn read_cf_times(open: &OpenFile, index: usize) -> Result<Decoded> {
+    let variable = &open.file.header.variables[index];
+    // A calendar that the file defines itself is not the default one.
+    let calendar = Calendar::parse(calendar_name(variable))
+        .filter(|_| variable.attribute("month_lengths").is_none());
+    let units = variable.text("units").zip(calendar);
+    let Some(units) = units.and_then(|(units, calendar)| TimeUnits::parse(units, calendar)) else {
+        return Ok(None);
+    };
+    let epsilon =
+        if variable.dtype == Some(DType::F32) { f32::EPSILON.into() } else { f64::EPSILON };
+    // Archives copy a first file's valid range into every later one, so it is not applied.
+    let numbers = values::decoded(open, index, false)?;
+    Ok(Some((
+        numbers.into_iter().map(|value| units.time(value, epsilon)).collect(),
+        units.calendar,
+    )))
+}
+
+fn read_wrf_times(open: &OpenFile, index: usize) -> Result<Decoded> {
+    let width = open.file.header.variables[index].dimensions[1].len;
+    let text = values::read(open, index, &Recipe::raw(DType::U8))?;
+    Ok(Some((
+        text.chunks(width.max(1)).map(Time::from_wrf).collect(),
+        Calendar::ProlepticGregorian,
+    )))
+}
+
+fn calendar_name(variable: &Variable) -> &str {
+    variable.text("calendar").or_else(|| variable.text("calendar_type")).unwrap_or_default()
+}
+
+/// A time variable, with its units and calendar quoted.
+pub(super) fn describe_time(variable: &Variable) -> String {
+    let (name, units) = (&variable.name, variable.text("units").unwrap_or_default());
+    match calendar_name(variable) {
+        _ if variable.is_chars => name.clone(),
+        "" => format!("{name} (units {units:?})"),
+        calendar => format!("{name} (units {units:?}, calendar {calendar:?})"),
+    }
+}

@@ -1,0 +1,43 @@
+//! Does one thing to each of many files, on several threads.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+use crate::Result;
+
+/// One thread for each core that the process may use, up to where more stop helping.
+pub(crate) fn default_threads() -> usize {
+    thread::available_parallelism().map_or(1, usize::from).min(64)
+}
+
+/// `work` gets an item, and a state that its thread keeps. The error is that of the earliest bad
+/// item, whichever thread finds it.
+pub(super) fn map<T: Sync, S: Default, R: Send>(
+    items: &[T],
+    threads: usize,
+    work: impl Fn(&T, &mut S) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    let next = AtomicUsize::new(0);
+    let share = || {
+        let (mut done, mut state) = (Vec::new(), S::default());
+        loop {
+            let at = next.fetch_add(1, Ordering::Relaxed);
+            let Some(item) = items.get(at) else { return done };
+            let outcome = work(item, &mut state);
+            done.push((at, outcome.inspect_err(|_| next.store(items.len(), Ordering::Relaxed))));
+        }
+    };
+    let mut done = thread::scope(|scope| {
+        // A helper that cannot start leaves its share to the others.
+        let spawn =
+            |_| thread::Builder::new().name("ncfeed-scan".into()).spawn_scoped(scope, share).ok();
+        let helpers: Vec<_> = (1..threads.min(items.len())).filter_map(spawn).collect();
+        let mut done = share();
+        for helper in helpers {
+            done.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        done
+    });
+    done.sort_by_key(|(at, _)| *at);
+    done.into_iter().map(|(_, outcome)| outcome).collect()
+}

@@ -1,0 +1,104 @@
+//! Turns HDF5's attribute messages into NetCDF's attributes.
+
+use std::sync::Arc;
+
+use hdf5_reader::group::Group;
+use hdf5_reader::messages::attribute::AttributeMessage;
+use hdf5_reader::messages::datatype::VarLenKind;
+use hdf5_reader::reference::read_object_references;
+use hdf5_reader::{Datatype, StringSize};
+
+use super::{ParseError, numeric_type};
+use crate::format::Attribute;
+
+/// Attributes that hold the NetCDF model together, and that libnetcdf does not show.
+const BOOKKEEPING: [&str; 5] =
+    ["CLASS", "NAME", "REFERENCE_LIST", "_Netcdf4Coordinates", "_Netcdf4Dimid"];
+
+/// The attributes of one dataset.
+#[derive(Default, Clone)]
+pub(super) struct Attributes {
+    /// By name: their stored order would make alike variables differ.
+    pub shown: Arc<Vec<(String, Attribute)>>,
+    bookkeeping: Vec<(String, Attribute)>,
+    /// One of a user-defined type that bears on the values, so that it cannot be left out.
+    pub unreadable: Option<String>,
+    /// The next two hold only references to their values, which lie in the file's global heap.
+    strings: Vec<AttributeMessage>,
+    dimension_list: Option<AttributeMessage>,
+}
+
+impl Attributes {
+    /// Reads nothing but the messages.
+    pub fn new(messages: impl IntoIterator<Item = AttributeMessage>) -> Self {
+        let mut attributes = Self::default();
+        for message in messages {
+            let bytes = &message.raw_data;
+            match (&message.datatype, numeric_type(&message.datatype)) {
+                _ if message.name == "DIMENSION_LIST" => attributes.dimension_list = Some(message),
+                (Datatype::String { size: StringSize::Fixed(len), .. }, _) => {
+                    let text = Attribute::from_texts(bytes.chunks((*len).max(1) as usize));
+                    attributes.add(message.name, text);
+                }
+                (
+                    Datatype::String { .. } | Datatype::VarLen { kind: VarLenKind::String, .. },
+                    _,
+                ) => {
+                    attributes.strings.push(message);
+                }
+                (_, Some((dtype, big_endian))) => {
+                    let numbers = Attribute::from_number_bytes(dtype, bytes, big_endian);
+                    attributes.add(message.name, numbers);
+                }
+                _ if Attribute::bears_on_values(&message.name) => {
+                    attributes.unreadable = Some(message.name)
+                }
+                _ => {}
+            }
+        }
+        attributes
+    }
+
+    fn add(&mut self, name: String, value: Attribute) {
+        let is_hidden = BOOKKEEPING.contains(&name.as_str());
+        let list = if is_hidden { &mut self.bookkeeping } else { Arc::make_mut(&mut self.shown) };
+        list.insert(list.partition_point(|(own, _)| *own < name), (name, value));
+    }
+
+    /// Adds the strings of variable length, as the file of `root` has them.
+    pub fn with_strings(mut self: Arc<Self>, root: &Group) -> Result<Arc<Self>, ParseError> {
+        if !self.strings.is_empty() {
+            let own = Arc::make_mut(&mut self);
+            for message in std::mem::take(&mut own.strings) {
+                let texts = sequences(root, &message, 1)?;
+                own.add(message.name, Attribute::from_texts(texts.iter().map(Vec::as_slice)));
+            }
+        }
+        Ok(self)
+    }
+
+    /// The addresses of the scales that are attached to each dimension.
+    pub fn scales(&self, root: &Group) -> Result<Option<Vec<Vec<u64>>>, ParseError> {
+        let Some(message) = &self.dimension_list else { return Ok(None) };
+        let lists = sequences(root, message, root.offset_size().into())?;
+        lists
+            .iter()
+            .map(|list| read_object_references(list, root.offset_size()).map(Some))
+            .collect()
+    }
+
+    /// One of [`BOOKKEEPING`].
+    pub fn hidden(&self, name: &str) -> Option<&Attribute> {
+        self.bookkeeping.iter().find(|(key, _)| key == name).map(|(_, value)| value)
+    }
+}
+
+/// The bytes of each value of variable length, whose items are `width` bytes wide.
+fn sequences(
+    root: &Group,
+    message: &AttributeMessage,
+    width: usize,
+) -> Result<Vec<Vec<u8>>, ParseError> {
+    let references = message.raw_data.chunks_exact(8 + usize::from(root.offset_size()));
+    references.map(|reference| root.resolve_vlen_reference_bytes(reference, width)).collect()
+}

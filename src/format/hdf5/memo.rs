@@ -1,0 +1,90 @@
+//! Saves parsing what an earlier file held byte for byte.
+//!
+//! The files of an archive are written by one program, so most of their metadata is the same, and
+//! in the same place. A parse depends on nothing but the bytes that it reads: where those are equal,
+//! so is its result, and their checksums hold too.
+
+use std::collections::HashMap;
+
+use hdf5_reader::storage::{Storage, StorageBuffer};
+use parking_lot::Mutex;
+
+use super::ParseError;
+
+/// Bounds the memory, and is enough for several kinds of file with hundreds of variables each.
+const MAX_ENTRIES: usize = 2048;
+
+/// Results by the addresses that their parses started from.
+pub(super) struct Memo<T>(HashMap<[u64; 3], (Vec<Read>, T)>);
+
+type Read = (u64, Box<[u8]>);
+
+impl<T> Default for Memo<T> {
+    fn default() -> Self {
+        Self(HashMap::new())
+    }
+}
+
+impl<T: Clone> Memo<T> {
+    /// `parse` must depend only on `key`, and on what it reads from the storage that it is given.
+    pub fn get_or_parse<E>(
+        &mut self,
+        key: [u64; 3],
+        storage: &dyn Storage,
+        parse: impl FnOnce(&dyn Storage) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let is_same = |(offset, bytes): &Read| {
+            storage.read_range(*offset, bytes.len()).is_ok_and(|now| now.as_ref() == &**bytes)
+        };
+        if let Some((_, result)) = self.0.get(&key).filter(|(reads, _)| reads.iter().all(is_same)) {
+            return Ok(result.clone());
+        }
+        let recorder = Recorder { storage, reads: Mutex::default() };
+        let result = parse(&recorder)?;
+        if self.0.len() == MAX_ENTRIES {
+            self.0.clear();
+        }
+        self.0.insert(key, (recorder.reads.into_inner(), result.clone()));
+        Ok(result)
+    }
+}
+
+struct Recorder<'a> {
+    storage: &'a dyn Storage,
+    reads: Mutex<Vec<Read>>,
+}
+
+impl Storage for Recorder<'_> {
+    fn len(&self) -> u64 {
+        self.storage.len()
+    }
+
+    fn read_range(&self, offset: u64, len: usize) -> Result<StorageBuffer, ParseError> {
+        let bytes = self.storage.read_range(offset, len)?;
+        let mut reads = self.reads.lock();
+        if !reads.iter().any(|(at, earlier)| *at == offset && earlier.len() >= len) {
+            reads.push((offset, bytes.as_ref().into()));
+        }
+        Ok(bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hdf5_reader::storage::BytesStorage;
+
+    use super::*;
+
+    #[test]
+    fn only_a_change_in_what_was_read_causes_a_new_parse() {
+        let (mut memo, mut parses) = (Memo::default(), 0);
+        let results = [[1, 2, 3], [9, 2, 3], [9, 2, 4]].map(|bytes| {
+            let last_byte = |storage: &dyn Storage| {
+                parses += 1;
+                storage.read_range(1, 2).map(|read| read.as_ref()[1])
+            };
+            memo.get_or_parse([0; 3], &BytesStorage::new(bytes.to_vec()), last_byte).unwrap()
+        });
+        assert_eq!((results, parses), ([3, 3, 4], 2));
+    }
+}

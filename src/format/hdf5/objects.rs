@@ -1,0 +1,220 @@
+//! Lists the datasets of an HDF5 file, with their attributes.
+//!
+//! The parser's own `Dataset` would do, but it verifies a heap block again for each attribute in
+//! it and copies each attribute twice, which is most of the time that a scan takes.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use hdf5_reader::btree_v2::{BTreeV2Header, BTreeV2Record, collect_btree_v2_records_storage};
+use hdf5_reader::fractal_heap::FractalHeap;
+use hdf5_reader::group::Group;
+use hdf5_reader::io::Cursor;
+use hdf5_reader::messages::dataspace::DataspaceMessage;
+use hdf5_reader::messages::link::LinkTarget;
+use hdf5_reader::messages::{HdfMessage, attribute, link};
+use hdf5_reader::object_header::ObjectHeader;
+use hdf5_reader::storage::Storage;
+use hdf5_reader::{Datatype, Hdf5File};
+
+use super::attributes::Attributes;
+use super::memo::Memo;
+use super::{Failure, ParseError, decline, numeric_type};
+
+/// A dataset: a variable, a dimension, or both.
+pub(super) struct Object {
+    /// Its groups, each followed by a slash.
+    pub prefix: String,
+    pub name: String,
+    pub address: u64,
+    pub header: Arc<ObjectHeader>,
+    pub space: DataspaceMessage,
+    pub datatype: Datatype,
+    pub attributes: Arc<Attributes>,
+    /// The addresses of the scales that are attached to each of its dimensions.
+    pub scales: Option<Vec<Vec<u64>>>,
+}
+
+impl Object {
+    pub fn path(&self) -> String {
+        [&*self.prefix, &self.name].concat()
+    }
+}
+
+/// The attributes that earlier files held in heaps.
+#[derive(Default)]
+pub(in crate::format) struct AttributeMemo(Memo<Arc<Attributes>>);
+
+/// Every dataset, group by group, in the order in which they were made.
+pub(super) fn objects(file: &Hdf5File, memo: &mut AttributeMemo) -> Result<Vec<Object>, Failure> {
+    let mut walk = Walk { file, root: file.root_group()?, memo };
+    let mut objects = Vec::new();
+    let mut seen = HashSet::new();
+    let mut pending = vec![(String::new(), walk.root.address())];
+    while let Some((prefix, group)) = pending.pop() {
+        if !seen.insert(group) {
+            return decline("a group is linked from two places");
+        }
+        let siblings = pending.len();
+        for (name, address) in walk.children(&prefix, group)? {
+            let header = file.get_or_parse_header(address)?;
+            let has = |test: fn(&HdfMessage) -> bool| header.messages.iter().any(test);
+            if has(|message| matches!(message, HdfMessage::Shared(_))) {
+                return decline(format!("a shared part of {prefix}{name} cannot be found"));
+            } else if has(|message| matches!(message, HdfMessage::DataLayout(_))) {
+                objects.push(walk.dataset(&prefix, name, address, header)?);
+            } else if has(|m| matches!(m, HdfMessage::LinkInfo(_) | HdfMessage::SymbolTable(_))) {
+                pending.insert(siblings, (format!("{prefix}{name}/"), address));
+            } else if has(|message| matches!(message, HdfMessage::Dataspace(_))) {
+                return decline(format!("{prefix}{name} has an unknown layout"));
+            }
+        }
+    }
+    Ok(objects)
+}
+
+struct Walk<'a> {
+    file: &'a Hdf5File,
+    root: Group,
+    memo: &'a mut AttributeMemo,
+}
+
+impl Walk<'_> {
+    /// The names and addresses of a group's members.
+    fn children(&self, prefix: &str, group: u64) -> Result<Vec<(String, u64)>, Failure> {
+        let mut links = Vec::new();
+        for message in &self.file.get_or_parse_header(group)?.messages {
+            match message {
+                HdfMessage::Link(link) => links.push(link.clone()),
+                HdfMessage::LinkInfo(info) => {
+                    let (heap, index) = (info.fractal_heap_address, info.btree_name_index_address);
+                    if let Some(dense) = self.dense(heap, index) {
+                        links.extend(dense.messages(self.file.storage(), link::parse)?);
+                    }
+                }
+                HdfMessage::SymbolTable(_) => return self.children_slowly(prefix),
+                _ => {}
+            }
+        }
+        if links.iter().any(|link| matches!(link.target, LinkTarget::External { .. })) {
+            return decline("it links to another file");
+        }
+        links.sort_by_key(|link| link.creation_order);
+        let hard = links.into_iter().map(|link| match link.target {
+            LinkTarget::Hard { address } => Some((link.name, address)),
+            _ => None,
+        });
+        hard.collect::<Option<_>>().map_or_else(|| self.children_slowly(prefix), Ok)
+    }
+
+    /// For old-style groups and soft links, which libnetcdf does not write.
+    fn children_slowly(&self, prefix: &str) -> Result<Vec<(String, u64)>, Failure> {
+        let (groups, datasets) = self.file.group(prefix)?.members()?;
+        let datasets = datasets.iter().map(|dataset| (dataset.name().into(), dataset.address()));
+        Ok(datasets
+            .chain(groups.iter().map(|group| (group.name().into(), group.address())))
+            .collect())
+    }
+
+    fn dataset(
+        &mut self,
+        prefix: &str,
+        name: String,
+        address: u64,
+        header: Arc<ObjectHeader>,
+    ) -> Result<Object, Failure> {
+        let (mut space, mut datatype, mut compact, mut dense) = (None, None, Vec::new(), None);
+        for message in &header.messages {
+            match message {
+                HdfMessage::Dataspace(found) => space = Some(found.clone()),
+                HdfMessage::Datatype(found) => datatype = Some(found.datatype.clone()),
+                HdfMessage::Attribute(found) => compact.push(found.clone()),
+                HdfMessage::AttributeInfo(info) => {
+                    dense = self.dense(info.fractal_heap_address, info.btree_name_index_address);
+                }
+                _ => {}
+            }
+        }
+        let Some((space, datatype)) = space.zip(datatype) else {
+            return decline(format!("{prefix}{name} has no shape or no type"));
+        };
+        let attributes = match dense {
+            None => Arc::new(Attributes::new(compact)),
+            Some(dense) if compact.is_empty() => {
+                self.memo.0.get_or_parse(dense.key(), self.file.storage(), |storage| {
+                    dense.messages(storage, attribute::parse).map(Attributes::new).map(Arc::new)
+                })?
+            }
+            Some(_) => return decline(format!("{prefix}{name} has attributes in two places")),
+        };
+        if let Some(attribute) = numeric_type(&datatype).and(attributes.unreadable.as_ref()) {
+            return decline(format!("{prefix}{name}:{attribute} has an unusual type"));
+        }
+        let (scales, attributes) =
+            (attributes.scales(&self.root)?, attributes.with_strings(&self.root)?);
+        Ok(Object {
+            prefix: prefix.into(),
+            name,
+            address,
+            header,
+            space,
+            datatype,
+            attributes,
+            scales,
+        })
+    }
+
+    fn dense(&self, heap: u64, index: u64) -> Option<Dense> {
+        let (offsets, lengths) = (self.root.offset_size(), self.root.length_size());
+        (!Cursor::is_undefined_offset(heap, offsets)).then_some(Dense {
+            heap,
+            index,
+            offsets,
+            lengths,
+        })
+    }
+}
+
+/// The links or attributes that have outgrown an object's header, and lie in a heap.
+struct Dense {
+    heap: u64,
+    index: u64,
+    /// The file's widths of addresses and of lengths.
+    offsets: u8,
+    lengths: u8,
+}
+
+impl Dense {
+    fn key(&self) -> [u64; 3] {
+        [self.heap, self.index, u16::from_le_bytes([self.offsets, self.lengths]).into()]
+    }
+
+    fn messages<T>(
+        &self,
+        storage: &dyn Storage,
+        parse: fn(&mut Cursor<'_>, u8, u8, usize) -> Result<T, ParseError>,
+    ) -> Result<Vec<T>, Failure> {
+        const IS_SHARED: u8 = 0b10;
+        let Self { heap, index, offsets, lengths } = *self;
+        let heap = FractalHeap::parse_at_storage(storage, heap, offsets, lengths)?;
+        let index = BTreeV2Header::parse_at_storage(storage, index, offsets, lengths)?;
+        let records =
+            collect_btree_v2_records_storage(storage, &index, offsets, lengths, None, &[], None)?;
+        let mut blocks = Default::default();
+        let message = |record: &BTreeV2Record| {
+            let id = match record {
+                BTreeV2Record::LinkNameHash { heap_id, .. } => heap_id,
+                BTreeV2Record::AttributeNameHash { heap_id, flags, .. }
+                    if flags & IS_SHARED == 0 =>
+                {
+                    heap_id
+                }
+                _ => return decline("it has shared attributes"),
+            };
+            let bytes =
+                heap.get_object_storage_cached(id, storage, offsets, lengths, &mut blocks)?;
+            Ok(parse(&mut Cursor::new(&bytes), offsets, lengths, bytes.len())?)
+        };
+        records.iter().map(message).collect()
+    }
+}

@@ -1,0 +1,140 @@
+//! An open file, and the choice of the parser that reads its header.
+
+use std::cell::OnceCell;
+use std::fs::{File, Metadata};
+use std::io;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use super::header::{Dimension, Format, Header};
+use super::library::LibraryFile;
+use super::sniff::sniff;
+use super::{Reader, Refusal, classic, hdf5, writer};
+use crate::{Error, Result};
+
+const ASKED_FOR: &str = "it was asked for";
+
+/// What tells that a file is as it was.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Stamp {
+    /// A new file may get the inode of one that was deleted, but not its birth time.
+    pub identity: (u64, Option<SystemTime>),
+    pub len: u64,
+    modified: Option<SystemTime>,
+}
+
+impl From<Metadata> for Stamp {
+    fn from(about: Metadata) -> Self {
+        Self {
+            identity: (about.ino(), about.created().ok()),
+            len: about.len(),
+            modified: about.modified().ok(),
+        }
+    }
+}
+
+/// Each parser opens the file when it is first needed.
+pub(super) struct Input {
+    path: PathBuf,
+    absolute: PathBuf,
+    pub descriptor: Arc<File>,
+    pub stamp: Stamp,
+    parser: OnceCell<hdf5::Parser>,
+    library: OnceCell<Arc<LibraryFile>>,
+}
+
+impl Input {
+    pub fn open(path: &Path, absolute: &Path) -> Result<Self> {
+        let failed = |cause| Error::io(path, cause);
+        // Without the flag, opening a named pipe would wait for a writer.
+        let opened = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(absolute);
+        let file = opened.map_err(failed)?;
+        let about = file.metadata().map_err(failed)?;
+        if !about.is_file() {
+            return Err(failed(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file")));
+        }
+        Ok(Self {
+            path: path.into(),
+            absolute: absolute.into(),
+            descriptor: Arc::new(file),
+            stamp: about.into(),
+            parser: OnceCell::new(),
+            library: OnceCell::new(),
+        })
+    }
+
+    pub fn parser(&self) -> Result<&hdf5::Parser, Refusal> {
+        get_or_make(&self.parser, || {
+            hdf5::Parser::open(&self.path, &self.descriptor, self.stamp.len)
+        })
+    }
+
+    pub fn library(&self) -> Result<&Arc<LibraryFile>> {
+        get_or_make(&self.library, || LibraryFile::open(&self.path, &self.absolute).map(Arc::new))
+    }
+
+    /// There is a memo in a scan, and none where the header is only compared with a scanned one.
+    pub fn read_header(
+        &self,
+        reader: Reader,
+        memo: Option<&mut hdf5::AttributeMemo>,
+    ) -> Result<Header> {
+        let (path, file, len) = (&self.path, &*self.descriptor, self.stamp.len);
+        let sniffed = sniff(path, file, len);
+        match sniffed {
+            Ok((Format::Netcdf4, superblock)) => writer::check_hdf5(path, file, superblock)?,
+            // Appending to a classic file leaves the records that were scanned as they are.
+            _ if memo.is_some() => writer::check(path, file)?,
+            _ => {}
+        }
+        let (format, _) = sniffed?;
+        let (reason, records) = match (format, reader) {
+            (Format::Classic(version), _) => {
+                // The library path needs this too: libnetcdf reads zeros past the end of the file.
+                let header = classic::read_header(path, file, len, version)?;
+                if reader != Reader::Library {
+                    return Ok(header);
+                }
+                let mut dimensions = header.variables.iter().flat_map(|v| &v.dimensions);
+                (ASKED_FOR.into(), dimensions.find(|d| d.unlimited).map(|d| d.len))
+            }
+            // A truncated file is refused here, but nothing that is only the parser's opinion.
+            (Format::Netcdf4, Reader::Library) => match self.parser() {
+                Err(Refusal::Fault(error @ (Error::Truncated { .. } | Error::Io { .. }))) => {
+                    return Err(error);
+                }
+                _ => (ASKED_FOR.into(), None),
+            },
+            (Format::Netcdf4, _) => match self.parser().and_then(|parser| {
+                hdf5::read_header(parser, memo.unwrap_or(&mut Default::default()))
+            }) {
+                Ok(header) => return Ok(header),
+                Err(Refusal::Fault(error)) => return Err(error),
+                Err(Refusal::Unrecognised(reason)) if reader == Reader::Auto => (reason, None),
+                Err(Refusal::Unrecognised(reason)) => {
+                    let fault = format!("the direct path cannot read it: {reason}");
+                    return Err(Error::unsupported(path, fault));
+                }
+            },
+        };
+        let mut variables = self.library()?.variables(path, &self.absolute, format, &reason)?;
+        // libnetcdf takes the mark of a file written as a stream for its number of records.
+        for variable in &mut variables {
+            if let (Some(records), [first @ Dimension { unlimited: true, .. }, ..]) =
+                (records, &mut variable.dimensions[..])
+            {
+                (first.len, variable.extent[0]) = (records, records);
+            }
+        }
+        Ok(Header::new(format, variables))
+    }
+}
+
+fn get_or_make<T, E>(cell: &OnceCell<T>, make: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
+    match cell.get() {
+        Some(made) => Ok(made),
+        None => make().map(|made| cell.get_or_init(|| made)),
+    }
+}

@@ -1,0 +1,59 @@
+//! What `ncfeed info` tells of a series.
+
+use serde_json::json;
+
+use crate::support::cli::{json_lines, run};
+use crate::support::{Folder, Spec};
+
+#[test]
+fn info_describes_variables_and_their_read_path() {
+    let report = &json_lines("info data/storm --var T --json")[0];
+    let t = &report["variables"][0];
+    assert_eq!(report["files"].as_array().unwrap().len(), 4);
+    let keys = ["steps", "frame_shape", "filters", "last_time", "reader"].map(|key| t[key].clone());
+    assert_eq!(
+        json!(keys),
+        json!([29, [6, 37, 48], ["shuffle", "deflate"], "2020-08-04T13:30:00", "direct"])
+    );
+    let (_, text, _) = run("info tests/fixtures/layouts.nc --var scaleoffset");
+    assert!(text.contains("library (slow), because it uses the scaleoffset filter"), "{text}");
+}
+
+#[test]
+fn info_shows_gaps_and_repeats() {
+    let folder = Folder::new();
+    Spec::at([0, 6, 12]).write_in(&folder, "a.nc");
+    Spec::at([12, 18, 36, 42]).write_in(&folder, "b.nc");
+    let line = format!("info {} --var v --to 2020-01-01", folder.path().display());
+    let v = &json_lines(&format!("{line} --json"))[0]["variables"][0];
+    let keys =
+        ["steps", "selected_steps", "interval_s", "gaps", "repeats", "frame_bytes", "problem"];
+    let gap = ["2020-01-01T18:00:00", "2020-01-02T12:00:00"];
+    assert_eq!(
+        json!(keys.map(|key| &v[key])),
+        json!([7, 5, 21600.0, [gap], ["2020-01-01T12:00:00"], 128, null])
+    );
+    let (_, text, _) = run(&line);
+    for expected in [
+        "7 in 2 files, along time, because its coordinate is a time; 5 selected",
+        "2020-01-01T00:00:00 to 2020-01-02T18:00:00, every 6 h, standard calendar",
+        "gaps     1: 2020-01-01T18:00:00 to 2020-01-02T12:00:00",
+        "repeats  1: 2020-01-01T12:00:00",
+    ] {
+        assert!(text.contains(expected), "{text}");
+    }
+}
+
+#[test]
+fn info_lists_every_set_of_files_and_says_what_would_not_load() {
+    let folder = Folder::new();
+    Spec::at(0..3).named("ua").write_in(&folder, "ua_1.nc");
+    Spec::at(1..4).named("ua").write_in(&folder, "ua_2.nc");
+    Spec::at(0..4).named("va").write_in(&folder, "va_1.nc");
+    let report = &json_lines(&format!("info {} --json", folder.path().display()))[0];
+    let [_time, ua, va] = &report["variables"].as_array().unwrap()[..] else { panic!("{report}") };
+    assert_eq!(json!([ua["files"], va["files"], va["problem"]]), json!([2, 1, null]));
+    assert!(ua["problem"].as_str().unwrap().contains("overlap"));
+    let (_, text, _) = run("info tests/fixtures/layouts.nc --var lzf");
+    assert!(text.contains("problem") && text.contains("HDF5_PLUGIN_PATH"), "{text}");
+}
