@@ -1,10 +1,13 @@
 //! ncfeed beside the library path and the machine's limits, on six synthetic series, in one run.
 //!
 //! Rates are GB/s of decoded `f32`, from a warm page cache. Each is the median of several runs
-//! that alternate with its limit's, so that a noisy neighbour slows both.
+//! that alternate with its limit's, so that a noisy neighbour slows both. Last, archives of many
+//! files are opened.
 
 mod limits;
+mod opening;
 mod streaming;
+mod targets;
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -16,16 +19,18 @@ use ncfeed::{Device, Reader, Series};
 
 use crate::limits::Stored;
 use crate::streaming::Streamer;
+use crate::targets::Targets;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const SERIES: [&str; 6] = ["merra2", "cmip6", "era5", "cds", "raw", "packed"];
-const PINNED_TARGET: u64 = 512 << 20;
+const OPENING: &str = "open";
+const PINNED_TARGET_MIB: f64 = 512.0;
 
 #[derive(Parser)]
 struct Args {
-    /// Which series to run [default: all]
-    #[arg(value_parser = SERIES)]
+    /// Which series to stream, and `open` to time the opening of archives [default: all]
+    #[arg(value_parser = [&SERIES[..], &[OPENING]].concat())]
     series: Vec<String>,
     /// Where the series are kept; those that are missing are written
     #[arg(long, default_value = "target/bench-series")]
@@ -63,13 +68,30 @@ fn main() -> Result<()> {
     if !args.bench {
         return Ok(());
     }
+    let is_chosen =
+        |name: &&str| args.series.is_empty() || args.series.iter().any(|own| own == name);
+    let (names, mut targets) =
+        (SERIES.into_iter().filter(is_chosen).collect::<Vec<_>>(), Targets::default());
+    if !names.is_empty() {
+        stream(&args, &names, &mut targets)?;
+    }
+    if is_chosen(&OPENING) {
+        opening::measure(&args, &mut targets)?;
+    }
+    targets.report()
+}
+
+fn stream(args: &Args, names: &[&str], targets: &mut Targets) -> Result<()> {
     let (threads, duration) =
         (std::thread::available_parallelism()?.get(), Duration::try_from_secs_f64(args.seconds)?);
-    let chosen = SERIES
-        .into_iter()
-        .filter(|name| args.series.is_empty() || args.series.iter().any(|own| own == name));
-    let folders: Vec<_> =
-        chosen.map(|name| Ok((name, write_if_missing(&args, name)?))).collect::<Result<_>>()?;
+    for name in names {
+        run_generator(
+            "benches/workloads.py",
+            &args.dir.join(name),
+            &args.dir,
+            &[&args.scale, name],
+        )?;
+    }
 
     println!("{} ({}), {threads} cores, {} slots", args.device, args.device.name(), args.slots);
     if !args.device.is_host() {
@@ -79,31 +101,30 @@ fn main() -> Result<()> {
         "\n| series | ncfeed | range | library path | limit | what the limit is | set-up | pinned |"
     );
     println!("|---|--:|--:|--:|--:|---|--:|--:|");
-    let measure =
-        |(name, folder): &(&str, PathBuf)| measure(&args, name, folder, threads, duration);
-    let rows: Vec<Row> = folders.iter().map(measure).collect::<Result<_>>()?;
-    report_targets(&rows, &args.device);
+    let measure = |name: &&str| measure(args, name, &args.dir.join(name), threads, duration);
+    let rows: Vec<Row> = names.iter().map(measure).collect::<Result<_>>()?;
+    add_targets(&rows, &args.device, targets);
     Ok(())
 }
 
-fn write_if_missing(args: &Args, name: &str) -> Result<PathBuf> {
-    let folder = args.dir.join(name);
-    if !folder.exists() {
-        eprintln!("writing {}", folder.display());
-        let python = std::env::var("PYTHON").unwrap_or("python3".into());
-        let status = Command::new(python)
-            .arg("benches/workloads.py")
-            .arg(&args.dir)
-            .args([&args.scale, name])
-            .status();
-        if !status.is_ok_and(|status| status.success()) {
-            return Err(
-                "writing the series needs Python with numpy and netCDF4; `make bench` sets that up"
-                    .into(),
-            );
-        }
+/// Runs `script` on `out` and `arguments`, unless the folder that it would write exists.
+fn run_generator(script: &str, folder: &Path, out: &Path, arguments: &[&str]) -> Result<()> {
+    if folder.exists() {
+        return Ok(());
     }
-    Ok(folder)
+    eprintln!("writing {}", folder.display());
+    let python = std::env::var("PYTHON").unwrap_or("python3".into());
+    match Command::new(python).arg(script).arg(out).args(arguments).status() {
+        Ok(status) if status.success() => Ok(()),
+        _ => Err("writing it needs Python with numpy, netCDF4 and h5py; `make bench` sets that up"
+            .into()),
+    }
+}
+
+/// Sorts the runs too.
+fn median(runs: &mut [f64]) -> f64 {
+    runs.sort_by(f64::total_cmp);
+    runs[runs.len() / 2]
 }
 
 fn measure(
@@ -127,8 +148,7 @@ fn measure(
         rates[1].push(library.rate(duration)?);
         rates[2].push(stored.rate(duration)?);
     }
-    rates.iter_mut().for_each(|runs| runs.sort_by(f64::total_cmp));
-    let [ncfeed, library, limit] = rates.each_ref().map(|runs| runs[runs.len() / 2]);
+    let [ncfeed, library, limit] = rates.each_mut().map(|runs| median(runs));
     let (slowest, fastest, pinned) =
         (rates[0][0], rates[0][args.runs.get() - 1], ours.metrics().pinned_bytes());
     let what = match stored.is_compressed() {
@@ -154,30 +174,19 @@ fn measure(
     })
 }
 
-fn report_targets(rows: &[Row], device: &Device) {
-    println!("\n| target | needs | measured | |\n|---|--:|--:|---|");
-    let verdict = |met| if met { "met" } else { "MISSED" };
-    let at_least = |what: String, target: f64, ratio: f64| {
-        println!("| {what} | {target:.2} | {ratio:.2} | {} |", verdict(ratio >= target));
-    };
+fn add_targets(rows: &[Row], device: &Device, targets: &mut Targets) {
     let raw = rows.iter().find(|row| row.name == "raw");
     for Row { name, ncfeed, library, limit, compressed, .. } in rows {
         match (&**name, device.is_host(), raw) {
-            ("merra2", true, _) => at_least("merra2 / library path".into(), 4.0, ncfeed / library),
+            ("merra2", true, _) => targets.at_least("merra2 / library path", 4.0, ncfeed / library),
             (_, true, _) | ("packed", _, None) => {}
-            ("packed", _, Some(raw)) => at_least("packed / raw".into(), 1.7, ncfeed / raw.ncfeed),
-            _ => at_least(
-                format!("{name} / limit"),
-                if *compressed { 0.8 } else { 0.7 },
-                ncfeed / limit,
-            ),
+            ("packed", _, Some(raw)) => targets.at_least("packed / raw", 1.7, ncfeed / raw.ncfeed),
+            _ => {
+                let share = if *compressed { 0.8 } else { 0.7 };
+                targets.at_least(&format!("{name} / limit"), share, ncfeed / limit);
+            }
         }
     }
     let pinned = rows.iter().map(|row| row.pinned).max().unwrap_or(0);
-    println!(
-        "| pinned MiB | under {} | {} | {} |",
-        PINNED_TARGET >> 20,
-        pinned >> 20,
-        verdict(pinned < PINNED_TARGET)
-    );
+    targets.under("pinned MiB", PINNED_TARGET_MIB, (pinned >> 20) as f64);
 }
