@@ -17,3 +17,6 @@ cargo build --release --locked --features cuda,static --message-format json-rend
 mkdir -p gpu-kit
 tar -C "$staging" -czf gpu-kit/binaries.tar.gz .
 tar -tzf gpu-kit/binaries.tar.gz
+if [ -n "${NCFEED_SUITE:-}" ]; then
+    tar -C "$NCFEED_SUITE" -cf - conformance corpus | xz -3 >gpu-kit/suite.tar.xz
+fi

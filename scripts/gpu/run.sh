@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
 # Tests, sanitizes and benchmarks the binaries of scripts/gpu/pack.sh on a GPU.
 #
-#   scripts/gpu/run.sh [test] [sanitize] [bench] [-- OPTIONS OF THE BENCHMARK]
+#   scripts/gpu/run.sh [test] [sanitize] [conformance] [bench] [-- OPTIONS OF THE BENCHMARK]
 #
 # With no stage named, all run. The benchmark needs Python with numpy and netCDF4; wheels in
-# gpu-kit/wheels are installed for it. Everything is unpacked and written under $WORK.
+# gpu-kit/wheels are installed for it. Conformance needs gpu-kit/suite.tar.xz, which pack.sh makes
+# where NCFEED_SUITE is set. Everything is unpacked and written under $WORK.
 set -uo pipefail
 cd "$(dirname "$0")/../.." || exit
 
@@ -15,7 +16,7 @@ while [ $# -gt 0 ] && [ "$1" != -- ]; do
     shift
 done
 shift
-[ ${#stages[@]} -gt 0 ] || stages=(test sanitize bench)
+[ ${#stages[@]} -gt 0 ] || stages=(test sanitize conformance bench)
 
 mkdir -p "$WORK/bin" && tar -C "$WORK/bin" -xzf gpu-kit/binaries.tar.gz || exit
 if [ -d gpu-kit/wheels ] && [ ! -d "$WORK/python" ]; then
@@ -38,6 +39,11 @@ stage_sanitize() {
         compute-sanitizer --error-exitcode 1 --tool racecheck integration --quiet reduce::cuda
 }
 
+stage_conformance() {
+    mkdir -p "$WORK/suite" && tar -C "$WORK/suite" -xf gpu-kit/suite.tar.xz &&
+        JOBS=12 scripts/conformance.sh "$WORK/suite" "$NCFEED_BIN" --device cuda:0
+}
+
 stage_bench() {
     throughput --bench --device cuda:0 --dir "$WORK/series" "$@"
 }
@@ -52,6 +58,7 @@ for stage in "${stages[@]}"; do
     case $stage in
     test) stage_test ;;
     sanitize) stage_sanitize ;;
+    conformance) stage_conformance ;;
     bench) stage_bench "$@" ;;
     *) echo "there is no such stage" && false ;;
     esac || verdict=FAILED failed=1
