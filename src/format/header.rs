@@ -131,6 +131,12 @@ impl Variable {
         self.name.rsplit_once('/').map_or(&self.name, |(_, name)| name)
     }
 
+    /// What HDF5 calls it: the first of these that exists.
+    pub(super) fn dataset_names(&self) -> [String; 2] {
+        let (groups, name) = self.name.split_at(self.name.len() - self.own_name().len());
+        [NON_COORDINATE_PREFIX, ""].map(|prefix| [groups, prefix, name].concat())
+    }
+
     /// The type that its bytes are read as, if they can be.
     pub fn stored_type(&self) -> Option<DType> {
         self.dtype.or(self.is_chars.then_some(DType::U8))

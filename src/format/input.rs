@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::header::{Dimension, Format, Header};
+use super::filters::Filter;
+use super::header::{Dimension, Format, Header, Route};
 use super::library::LibraryFile;
 use super::sniff::sniff;
 use super::{Reader, Refusal, classic, hdf5, writer};
@@ -120,8 +121,17 @@ impl Input {
             },
         };
         let mut variables = self.library()?.variables(path, &self.absolute, format, &reason)?;
-        // libnetcdf takes the mark of a file written as a stream for its number of records.
         for variable in &mut variables {
+            // libnetcdf seldom has zstd, so its header is used to read such data directly.
+            if reader == Reader::Auto
+                && variable.filters.contains(&Filter::Zstd)
+                && !variable.filters.iter().any(|filter| matches!(filter, Filter::Other(_)))
+                && let Some(dataset) =
+                    self.parser().ok().and_then(|parser| parser.dataset_of(variable))
+            {
+                variable.route = Route::Hdf5 { dataset };
+            }
+            // libnetcdf takes the mark of a file written as a stream for its number of records.
             if let (Some(records), [first @ Dimension { unlimited: true, .. }, ..]) =
                 (records, &mut variable.dimensions[..])
             {

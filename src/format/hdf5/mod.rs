@@ -22,7 +22,7 @@ pub(super) use header::read_header;
 pub(super) use objects::AttributeMemo;
 pub(super) use storage::locate;
 
-use super::{Refusal, unrecognised};
+use super::{Refusal, Variable, unrecognised};
 use crate::error::catch_panic;
 use crate::{DType, Error};
 
@@ -85,6 +85,12 @@ impl Parser {
             }
         })?;
         Ok(Self { path: path.into(), len, file, failed_read })
+    }
+
+    /// The dataset that holds a variable which libnetcdf has described.
+    pub fn dataset_of(&self, variable: &Variable) -> Option<String> {
+        let exists = |name: &String| self.run(|file| Ok(file.dataset(name).map(drop)?)).is_ok();
+        variable.dataset_names().into_iter().find(exists)
     }
 
     fn run<T>(&self, work: impl FnOnce(&Hdf5File) -> Result<T, Failure>) -> Result<T, Refusal> {

@@ -13,7 +13,7 @@ use hdf5_metno_sys::{LOCK, h5d, h5e, h5f, h5p, h5s, h5t, h5z};
 use crate::DType;
 use crate::decode::Number;
 use crate::format::filters::Filter;
-use crate::format::header::{NON_COORDINATE_PREFIX, Variable};
+use crate::format::header::Variable;
 
 /// Runs `work` under the lock, and keeps libhdf5 from printing.
 ///
@@ -61,9 +61,8 @@ pub(super) fn add_storage(path: &Path, variables: &mut [Variable]) -> Option<()>
 fn add_storage_from(file: &Id, variables: &mut [Variable]) -> Option<()> {
     for variable in variables {
         let Some(dtype) = variable.dtype else { continue };
-        let (group, name) = variable.name.rsplit_once('/').unwrap_or(("", &variable.name));
-        let dataset = [NON_COORDINATE_PREFIX, ""].iter().find_map(|prefix| {
-            let name = CString::new(format!("{group}/{prefix}{name}")).ok()?;
+        let dataset = variable.dataset_names().into_iter().find_map(|name| {
+            let name = CString::new(name).ok()?;
             // SAFETY: under the lock, with an open file and a terminated name.
             Id::new(unsafe { h5d::H5Dopen2(file.0, name.as_ptr(), H5P_DEFAULT) }, h5d::H5Dclose)
         })?;
