@@ -57,12 +57,15 @@ fn without_digits(path: &Path) -> Vec<u8> {
 
 /// Compares runs of digits by value, so that `day2` comes before `day10`.
 pub(super) fn natural_order(a: &Path, b: &Path) -> Ordering {
-    fn runs(path: &Path) -> impl Iterator<Item = (u8, usize, &[u8])> {
-        let bytes = path.as_os_str().as_bytes();
+    fn runs(bytes: &[u8]) -> impl Iterator<Item = (u8, usize, &[u8])> {
         bytes.chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit()).map(|run| {
             let value = &run[run.iter().take_while(|&&digit| digit == b'0').count()..];
             (if run[0].is_ascii_digit() { b'0' } else { run[0] }, value.len(), value)
         })
     }
-    runs(a).cmp(runs(b)).then_with(|| a.cmp(b))
+    let [a, b] = [a, b].map(|path| path.as_os_str().as_bytes());
+    // The names of an archive differ only near their ends.
+    let same = a.iter().zip(b).take_while(|(a, b)| a == b).count();
+    let start = a[..same].iter().rposition(|byte| !byte.is_ascii_digit()).map_or(0, |at| at + 1);
+    runs(&a[start..]).cmp(runs(&b[start..])).then_with(|| a.cmp(b))
 }

@@ -1,6 +1,5 @@
 //! A file of a series, with the times and coordinates that were read while it was scanned.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -17,18 +16,21 @@ const SCANNED_COORDINATE_LEN: usize = 1 << 14;
 
 pub(super) struct Member {
     pub file: Arc<NcFile>,
-    /// One for each variable.
-    pub stepping: Vec<Stepping>,
+    /// One for each variable. Files of one kind share it.
+    pub stepping: Arc<[Stepping]>,
     /// For each variable that was tried as a time: its index, and its times or why it has none.
     time_variables: Vec<(usize, Result<Times, String>)>,
     /// The entry of `time_variables` that speaks for the file.
     own_times: Option<usize>,
-    /// By the index of the variable. Files on one grid share them.
-    coordinates: Mutex<HashMap<usize, Arc<[f64]>>>,
+    /// Those that have been read. Files on one grid share them.
+    coordinates: Mutex<Arc<Coordinates>>,
 }
 
+/// The index of each variable, and its values.
+type Coordinates = Vec<(usize, Arc<[f64]>)>;
+
 /// How one variable is stepped through.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Stepping {
     pub axis: Option<usize>,
     /// What `axis` would be by default.
@@ -58,13 +60,13 @@ impl Member {
         let header = &open.file.header;
         let mut member = Self {
             file: Arc::clone(&open.file),
-            stepping: Vec::with_capacity(header.variables.len()),
+            stepping: Arc::default(),
             time_variables: Vec::new(),
             own_times: None,
             coordinates: Mutex::default(),
         };
-        let mut dated_size = 0;
-        for variable in &header.variables {
+        let (mut stepping, mut dated_size) = (Vec::new(), 0);
+        for variable in header.variables.iter() {
             let axis_by = |rule: &StepDim| rule.axis(header, variable).map(|(axis, _)| axis);
             let time_axis = axis_by(&StepDim::Auto);
             let axis = if *step_dim == StepDim::Auto { time_axis } else { axis_by(step_dim) };
@@ -72,7 +74,7 @@ impl Member {
             let dates = member.find_times(open, variable, time_axis)?;
             let times =
                 if axis == time_axis { dates } else { member.find_times(open, variable, axis)? };
-            member.stepping.push(Stepping { axis, time_axis, times });
+            stepping.push(Stepping { axis, time_axis, times });
             // Where variables differ in their times, the largest speaks for the file.
             if member.entry(dates).is_ok_and(|times| times.is_some())
                 && variable.elements() > dated_size
@@ -80,6 +82,8 @@ impl Member {
                 (member.own_times, dated_size) = (dates, variable.elements());
             }
         }
+        let shared = neighbour.map(|other| &other.stepping).filter(|other| ***other == *stepping);
+        member.stepping = shared.cloned().unwrap_or_else(|| stepping.into());
         member.time_variables.shrink_to_fit();
         if with_coordinates {
             member.read_coordinates(open, neighbour);
@@ -111,6 +115,7 @@ impl Member {
 
     /// Saves opening every file again for the check of the grid.
     fn read_coordinates(&mut self, open: &OpenFile, neighbour: Option<&Self>) {
+        let mut own = Coordinates::new();
         for (index, variable) in open.file.header.variables.iter().enumerate() {
             let is_wanted = matches!(&variable.dimensions[..], [along]
                 if along.name == variable.own_name() && along.len <= SCANNED_COORDINATE_LEN);
@@ -120,12 +125,12 @@ impl Member {
                 && let Ok(values) = read_coordinate(open, index)
             {
                 let shared = neighbour.and_then(|other| other.known_coordinate(index));
-                self.keep_coordinate(
-                    index,
-                    shared.filter(|other| *other == values).unwrap_or(values),
-                );
+                own.push((index, shared.filter(|other| *other == values).unwrap_or(values)));
             }
         }
+        let shared = neighbour.map(|other| other.coordinates.lock().clone());
+        *self.coordinates.get_mut() =
+            shared.filter(|other| **other == own).unwrap_or_else(|| own.into());
     }
 
     /// The times that the file is ordered by.
@@ -148,11 +153,17 @@ impl Member {
     }
 
     pub fn known_coordinate(&self, index: usize) -> Option<Arc<[f64]>> {
-        self.coordinates.lock().get(&index).cloned()
+        self.coordinates
+            .lock()
+            .iter()
+            .find(|(own, _)| *own == index)
+            .map(|(_, values)| Arc::clone(values))
     }
 
     pub fn keep_coordinate(&self, index: usize, values: Arc<[f64]>) {
-        self.coordinates.lock().insert(index, values);
+        if self.known_coordinate(index).is_none() {
+            Arc::make_mut(&mut self.coordinates.lock()).push((index, values));
+        }
     }
 
     /// The values of a variable of one dimension.

@@ -105,7 +105,8 @@ impl SeriesBuilder {
         };
         let mut members = parallel::map(&paths, self.threads, scan)?;
         if let StepDim::Named(name) = &self.step_dim {
-            let mut variables = members.iter().flat_map(|member| &member.file.header.variables);
+            let mut variables =
+                members.iter().flat_map(|member| member.file.header.variables.iter());
             if !variables.any(|variable| variable.dimensions.iter().any(|d| d.name == *name)) {
                 let fault = format!("no variable has a dimension {name:?} to step along");
                 return Err(Error::mismatch(&paths[0], fault));

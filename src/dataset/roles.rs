@@ -10,7 +10,7 @@ const REFERRING: [&str; 5] =
 /// The indices of the numeric variables that are not coordinates, bounds or grid mappings.
 pub(super) fn data_variables(header: &Header) -> Vec<usize> {
     let mut referred_to = HashSet::new();
-    for variable in &header.variables {
+    for variable in header.variables.iter() {
         let names =
             REFERRING.iter().filter_map(|key| variable.text(key)).flat_map(str::split_whitespace);
         let names = names.filter_map(|name| name.trim_end_matches(',').rsplit('/').next());

@@ -30,7 +30,7 @@ impl fmt::Display for Format {
 pub(crate) struct Header {
     pub format: Format,
     /// Shared between the files of a series that describe them alike.
-    pub variables: Vec<Arc<Variable>>,
+    pub variables: Arc<[Arc<Variable>]>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -84,10 +84,13 @@ impl Header {
 
     /// Takes `other`'s copy of each variable that is the same in both.
     pub(super) fn share_with(&mut self, other: &Self) {
-        for (own, other) in self.variables.iter_mut().zip(&other.variables) {
+        for (own, other) in Arc::make_mut(&mut self.variables).iter_mut().zip(&*other.variables) {
             if own == other {
                 *own = Arc::clone(other);
             }
+        }
+        if self.variables == other.variables {
+            self.variables = Arc::clone(&other.variables);
         }
     }
 
