@@ -67,8 +67,9 @@ pub use error::{Error, Result};
 pub use format::{Reader, Span};
 pub use load::Metrics;
 
-/// The examples in the README and the guide are run as tests.
+/// The examples in the README and the docs are run as tests.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/guide.md")]
+#[doc = include_str!("../docs/series.md")]
 struct Manual;
