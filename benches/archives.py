@@ -1,8 +1,9 @@
-"""Write an archive of many small files: python benches/archives.py OUT COUNT [--no-hints].
+"""Write an archive of many small files: python benches/archives.py OUT COUNT [FLAG].
 
 Each has a synthetic header like MERRA-2's: 15 variables of 12 attributes on a 72 x 361 x 576 grid,
 and one step. No data is written but the coordinates. `--no-hints` removes `_Netcdf4Coordinates`,
-which older libraries do not write. Needs numpy, netCDF4 and h5py.
+which older libraries do not write. `--varied` gives each variable other attributes than it has in
+the neighbouring files. Needs numpy, netCDF4 and h5py.
 """
 
 import sys
@@ -17,7 +18,7 @@ GRID = {"lev": 72, "lat": 361, "lon": 576}
 MARK = np.float64(123456.789)
 
 
-def write_template(path: Path) -> None:
+def write_template(path: Path, variant: int) -> None:
     with netCDF4.Dataset(path, "w") as file:
         for name, size in GRID.items():
             file.createDimension(name, size)
@@ -37,7 +38,7 @@ def write_template(path: Path) -> None:
             )
             variable.units = "K"
             variable.setncatts({f"text{i}": f"attribute {i} of {number}" for i in range(5)})
-            variable.setncatts({f"number{i}": np.float32(i) for i in range(5)})
+            variable.setncatts({f"number{i}": np.float32(i + variant) for i in range(5)})
 
 
 def remove_hints(path: Path) -> None:
@@ -50,13 +51,16 @@ def main(out: str, count: str, *flags: str) -> None:
     # An archive gets its name only when it is whole.
     partial = Path(out).with_name(f".{Path(out).name}")
     partial.mkdir(parents=True, exist_ok=True)
-    template = partial / "template"
-    write_template(template)
-    if "--no-hints" in flags:
-        remove_hints(template)
-    before, after = template.read_bytes().split(MARK.tobytes())
-    template.unlink()
+    path = partial / "template"
+    templates = []
+    for variant in range(101 if "--varied" in flags else 1):
+        write_template(path, variant)
+        if "--no-hints" in flags:
+            remove_hints(path)
+        templates.append(path.read_bytes().split(MARK.tobytes()))
+        path.unlink()
     for index in range(int(count)):
+        before, after = templates[index % len(templates)]
         time = np.float64(3 * index).tobytes()
         (partial / f"synthetic.{index}.nc4").write_bytes(before + time + after)
     partial.rename(out)

@@ -13,9 +13,10 @@ const DESCRIPTORS: u64 = 256;
 const FILES: usize = 4400;
 
 /// Each with its number of files, and its flags for the generator.
-const ARCHIVES: [(&str, usize, &[&str]); 3] = [
+const ARCHIVES: [(&str, usize, &[&str]); 4] = [
     ("archive", FILES, &[]),
     ("archive-no-hints", FILES, &["--no-hints"]),
+    ("archive-varied", FILES, &["--varied"]),
     ("archive-tenfold", 10 * FILES, &[]),
 ];
 
@@ -46,9 +47,10 @@ pub fn measure(args: &Args, targets: &mut Targets) -> Result<()> {
     warm(&folder)?;
     println!("| archive, by libnetcdf | {FILES} | {:.2} | one run |", with_libnetcdf(&folder)?);
 
-    let [plain, no_hints, tenfold] = medians;
+    let [plain, no_hints, varied, tenfold] = medians;
     targets.under("seconds to open archive", 2.0, plain);
     targets.under("seconds to open archive-no-hints", 2.0, no_hints);
+    targets.under("seconds to open archive-varied", 2.0, varied);
     targets.under("archive-tenfold / archive", 12.0, tenfold / plain);
     Ok(())
 }
