@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::checks::check_calendars;
 use super::home::Home;
+use super::member::describe_time;
 use super::series::Found;
 use super::{Channel, Series, Steps, Track, grid};
 use crate::{Error, Output, Result};
@@ -63,8 +64,7 @@ pub(super) fn check_same_steps(own: (&str, &Steps), other: (&str, &Steps)) -> Re
     let [a, b] = [own.1, other.1];
     // Steps in the same places of the same files are one, unless different times say otherwise.
     let lie_together = |(a, b): (&Home, &Home)| {
-        let are_dated_apart =
-            a.times().and(b.times()).is_some() && a.step_dimension() != b.step_dimension();
+        let are_dated_apart = a.times().zip(b.times()).is_some_and(|(a, b)| !std::ptr::eq(a, b));
         Arc::ptr_eq(&a.member, &b.member) && a.len() == b.len() && !are_dated_apart
     };
     let are_one =
@@ -81,7 +81,7 @@ pub(super) fn check_same_steps(own: (&str, &Steps), other: (&str, &Steps)) -> Re
     let other_place = ranges.find(|(a, b)| a != b).map(|(a, b)| a.end.min(b.end));
     let other_len = (a.len() != b.len()).then(|| a.len().min(b.len()));
     let Some(step) = [other_time, other_place, other_len].into_iter().flatten().min() else {
-        return Ok(());
+        return a.homes.iter().zip(b.homes.iter()).try_for_each(check_undecoded_times);
     };
 
     let home = |steps: &Steps| steps.locate(step).map_or(steps.homes.len() - 1, |(file, _)| file);
@@ -99,5 +99,24 @@ pub(super) fn check_same_steps(own: (&str, &Steps), other: (&str, &Steps)) -> Re
         describe(own),
         b.homes[home(b)].path().display(),
         describe(other),
+    )))
+}
+
+/// Times that cannot be decoded can still be seen to differ.
+fn check_undecoded_times((own, other): (&Home, &Home)) -> Result<()> {
+    let undecoded = |home: &Home| {
+        let time = home.member.time_variable_of(home.index).filter(|_| home.times().is_none())?;
+        let time = Home::find(&home.member, &time.name)?;
+        Some((describe_time(time.variable()), time.member.coordinate(time.index).ok()?, time))
+    };
+    let Some((a, b)) = undecoded(own).zip(undecoded(other)) else { return Ok(()) };
+    let bits = |values: &[f64]| values.iter().map(|value| value.to_bits()).collect::<Vec<_>>();
+    if a.2.variable().text("units") == b.2.variable().text("units") && bits(&a.1) == bits(&b.1) {
+        return Ok(());
+    }
+    let (name, path) = (&own.variable().name, other.path().display());
+    Err(own.mismatch(format!(
+        "the steps of {name} cannot be aligned: {} differs from {} in {path}",
+        a.0, b.0
     )))
 }

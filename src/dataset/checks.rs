@@ -3,7 +3,7 @@
 use super::home::Home;
 use super::member::{Times, describe_time};
 use super::series::Found;
-use super::{Allow, SeriesBuilder, grid};
+use super::{Allow, SeriesBuilder, Steps, grid};
 use crate::Result;
 
 /// Everything that is an error.
@@ -20,8 +20,8 @@ pub(super) fn check(found: &Found<'_>) -> Result<()> {
 }
 
 /// Everything that is worth a warning, once each.
-pub(super) fn warn(homes: &[Home]) {
-    let name = &homes[0].variable().name;
+pub(super) fn warn(steps: &Steps) {
+    let (homes, name) = (&*steps.homes, &steps.homes[0].variable().name);
     let undated = homes.iter().filter(|home| home.len() > 0).find_map(|home| {
         let cause = match home.member.times_of(home.index) {
             Err(cause) => cause.into(),
@@ -44,7 +44,8 @@ pub(super) fn warn(homes: &[Home]) {
         log::warn!("{path}: steps of {name} have no time, because {cause}");
     }
 
-    let repeats: Vec<_> = meetings(homes).filter(|(a, b)| b.1.earliest == a.1.latest).collect();
+    let repeats: Vec<_> =
+        meetings(homes).filter(|(a, b)| b.1.earliest == a.1.latest && !steps.has_holes()).collect();
     if let [((earlier, _), (later, times)), more @ ..] = &repeats[..] {
         let (earlier, later, time) =
             (earlier.path().display(), later.path().display(), times.earliest);
@@ -130,6 +131,6 @@ type Dated<'a> = (&'a Home, &'a Times);
 fn meetings(homes: &[Home]) -> impl Iterator<Item = (Dated<'_>, Dated<'_>)> {
     let mut dated: Vec<Dated<'_>> =
         homes.iter().filter_map(|home| Some((home, home.times()?))).collect();
-    dated.sort_by_key(|(_, times)| (times.earliest, times.latest));
+    dated.sort_by_key(|(_, times)| times.earliest);
     (1..dated.len()).map(move |at| (dated[at - 1], dated[at]))
 }

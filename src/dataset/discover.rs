@@ -25,7 +25,9 @@ pub(super) fn expand(path: &Path) -> Result<Vec<PathBuf>> {
     if !others.is_empty() {
         // An empty `wrfout_d01_..._06` beside `wrfout_d01_..._00` is a step, and must be reported.
         let known: HashSet<_> = found.iter().map(|path| without_digits(path)).collect();
-        found.extend(others.into_iter().filter(|path| known.contains(&without_digits(path))));
+        let is_step =
+            |path: &PathBuf| known.contains(&without_digits(path)) || is_only_packed(path);
+        found.extend(others.into_iter().filter(is_step));
     }
     found.sort_by(|a, b| natural_order(a, b));
     if found.is_empty() { Err(Error::NoFiles { path: path.into() }) } else { Ok(found) }
@@ -44,13 +46,21 @@ fn matches(pattern: &str) -> Result<Vec<PathBuf>> {
     paths.map(|path| path.map_err(unreadable)).collect()
 }
 
+/// As `a.nc.gz` is, where there is no `a.nc`.
+fn is_only_packed(path: &Path) -> bool {
+    let is_packed =
+        ["gz", "bz2", "xz", "zst", "zip"].iter().any(|own| path.extension() == Some(own.as_ref()));
+    let unpacked = path.with_extension("");
+    is_packed && !unpacked.exists() && looks_like_netcdf(&unpacked)
+}
+
 fn hidden_names(path: &Path) -> usize {
     let is_hidden = |part: &Component<'_>| matches!(part, Component::Normal(name) if name.as_bytes().starts_with(b"."));
     path.components().filter(is_hidden).count()
 }
 
 /// A file's name, with a zero for each digit.
-fn without_digits(path: &Path) -> Vec<u8> {
+pub(super) fn without_digits(path: &Path) -> Vec<u8> {
     let name = path.file_name().unwrap_or_default().as_bytes();
     name.iter().map(|&byte| if byte.is_ascii_digit() { b'0' } else { byte }).collect()
 }

@@ -81,6 +81,32 @@ pub(super) fn check_beside(home: &Home, other: &Home, options: &SeriesBuilder) -
     Ok(())
 }
 
+/// Warns of files that seem to hold different levels or bands of one variable. Only the second and
+/// the last are held against the first, which finds both files that alternate and a lasting change.
+pub(super) fn warn_of_scalars(homes: &[Home], options: &SeriesBuilder) {
+    let [first, second, ..] = homes else { return };
+    let header = &first.member.file.header;
+    let scalars = auxiliary_coordinates(header, first.variable()).filter(|&index| {
+        let found = &header.variables[index];
+        let is_in_frame = found.dimensions.iter().any(|d| first.variable().dimensions.contains(d));
+        found.elements() == 1
+            && !is_in_frame
+            && !has_time_units(found)
+            && !options.allows(Allow::Coordinates)
+    });
+    let value = |home: &Home| Some(*home.member.coordinate(home.index).ok()?.first()?);
+    let mut pairs = scalars.flat_map(|index| [(index, second), (index, &homes[homes.len() - 1])]);
+    let fault = pairs.find_map(|(index, other)| {
+        let name = &header.variables[index].name;
+        let [own, expected] = [other, first].map(|home| value(&Home::find(&home.member, name)?));
+        let (own, expected, [path, first]) =
+            (own?, expected?, [other, first].map(|home| home.path().display()));
+        difference(&[own], &[expected])
+            .map(|_| format!("{path}: {name} is {own}, but {expected} in {first}"))
+    });
+    fault.inspect(|fault| log::warn!("{fault}; are they one series?"));
+}
+
 fn check_dimensions(home: &Home, first: &Home) -> Result<()> {
     let [own, expected] = [home, first].map(|home| home.frame().map(|(_, dimension)| dimension));
     let pairs = || own.clone().zip(expected.clone());

@@ -116,7 +116,7 @@ impl Series {
 
     /// The steps of a variable through all of its files, with their times.
     pub fn steps(&self, variable: &str) -> Result<Steps> {
-        self.find(variable)?.steps()
+        self.find(variable)?.steps().map(|(steps, _)| steps)
     }
 
     /// Checks that a variable can be loaded, as building a buffer does: that its files agree in
@@ -188,8 +188,9 @@ impl Branch {
 }
 
 impl Found<'_> {
-    pub fn steps(&self) -> Result<Steps> {
-        sets::check_none_is_lost(&self.branch.members, &self.homes)?;
-        Ok(Steps::new(Arc::clone(&self.homes), self.branch.only.as_deref()))
+    /// With a warning, if it is in doubt whether they are all.
+    pub fn steps(&self) -> Result<(Steps, Option<String>)> {
+        let doubt = sets::check_none_is_lost(&self.branch.members, &self.homes)?;
+        Ok((Steps::new(Arc::clone(&self.homes), self.branch.only.as_deref()), doubt))
     }
 }

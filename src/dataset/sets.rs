@@ -1,16 +1,18 @@
 //! Tells a variable that has its own set of files from one that a file of its set lacks.
 //!
 //! The files of `va` are no loss to `ua`, because they run beside its own. A file in which `t2m` is
-//! absent or renamed would take steps away from it.
+//! absent or renamed would take steps away from it. docs/series.md has the rules in order.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use super::Time;
+use super::discover::without_digits;
 use super::home::Home;
 use super::member::Member;
 use super::roles::main_variable;
-use crate::Result;
+use super::{Steps, Time};
+use crate::format::Variable;
+use crate::{Error, Result};
 
 /// Files by the name and rank of their main variable, each as that variable's home.
 pub(super) fn by_main_variable<'a>(
@@ -27,39 +29,124 @@ pub(super) fn by_main_variable<'a>(
 }
 
 /// Refuses a file of `members` that is not among `homes`, but seems to hold steps that they lack.
-pub(super) fn check_none_is_lost(members: &[Arc<Member>], homes: &[Home]) -> Result<()> {
-    let is_static = homes.iter().all(Home::looks_static);
-    if homes.len() == members.len() || (is_static && homes.len() == 1) {
-        return Ok(());
+/// Returns a warning where that is unlikely, but cannot be ruled out.
+pub(super) fn check_none_is_lost(
+    members: &[Arc<Member>],
+    homes: &[Home],
+) -> Result<Option<String>> {
+    if homes.len() == members.len() {
+        return Ok(None);
     }
-    let own: HashSet<_> = homes.iter().map(|home| Arc::as_ptr(&home.member)).collect();
-    let covered = Coverage::of(homes);
-    for set in by_main_variable(members.iter().filter(|member| !own.contains(&Arc::as_ptr(member))))
+    let own = Own::new(homes);
+    let is_own: HashSet<_> = homes.iter().map(|home| Arc::as_ptr(&home.member)).collect();
+    let others = || members.iter().filter(|member| !is_own.contains(&Arc::as_ptr(member)));
+    let (name, first) = (&homes[0].variable().name, homes[0].path().display());
+    let lost = |member: &Member| {
+        let fault = format!(
+            "it has no {name}, which {first} has, so its steps would be lost; \
+             leave it out if it belongs to another series"
+        );
+        Err(Error::mismatch(&member.file.path, fault))
+    };
+    if let Some(bare) = others()
+        .find(|other| own.lacks_steps_of(other) && main_variable(&other.file.header).is_none())
     {
-        let main = set[0].variable();
-        let is_same_kind = homes
-            .iter()
-            .filter_map(|home| Home::find(&home.member, &main.name))
-            .any(|found| found.variable().dimensions.len() == main.dimensions.len());
-        let runs_beside = match (Coverage::of(&set).whole(), covered.whole()) {
-            (Some(span), Some(_)) => covered.meets(span),
-            _ => set.len() == homes.len(),
-        };
-        let is_harmless = |other: &&Home| {
-            let has_no_steps = other.len() == 0 || (other.looks_static() && !is_static);
-            let is_covered =
-                span(other).is_some_and(|(a, b)| covered.meets((a, a)) && covered.meets((b, b)));
-            has_no_steps || is_covered || (!is_same_kind && (runs_beside || is_named_for_it(other)))
-        };
-        if let Some(lacking) = set.iter().find(|other| !is_harmless(other)) {
-            let (name, other) = (&homes[0].variable().name, homes[0].path().display());
-            return Err(lacking.mismatch(format!(
-                "it has no {name}, which {other} has, so its steps would be lost; \
-                 leave it out if it belongs to another series"
-            )));
+        return lost(bare);
+    }
+    let mut warning = None;
+    for set in by_main_variable(others()) {
+        let mut suspects = set.iter().filter(|other| own.lacks_steps_of(&other.member)).peekable();
+        let Some(&suspect) = suspects.peek() else { continue };
+        let is_same_kind = own.has(suspect.variable());
+        if own.is_lone_static && !(is_same_kind && suspect.member.times().is_none()) {
+            continue;
+        }
+        if is_same_kind || (suspect.looks_static() && !own.is_static) {
+            return lost(&suspect.member);
+        }
+        let spans = Spans::of(&set);
+        if spans.overlap(&own.spans) {
+            continue;
+        }
+        if let Some(namesake) =
+            suspects.clone().find(|other| own.names.contains(&without_digits(other.path())))
+        {
+            return lost(&namesake.member);
+        }
+        let are_twins = spans.0.is_empty() && own.spans.0.is_empty() && set.len() == homes.len();
+        if are_twins || suspects.all(is_named_for_it) {
+            continue;
+        }
+        if !own.alternates_with(&set, &spans) && !are_far_apart(homes, &set) {
+            return lost(&suspect.member);
+        }
+        let path = suspect.path().display();
+        warning
+            .get_or_insert(format!("{path} has no {name}, and is taken for another kind of file"));
+    }
+    Ok(warning)
+}
+
+/// What is known of the files that have the variable.
+struct Own<'a> {
+    homes: &'a [Home],
+    spans: Spans,
+    /// Of the files, without their digits.
+    names: HashSet<Vec<u8>>,
+    is_static: bool,
+    is_lone_static: bool,
+}
+
+impl<'a> Own<'a> {
+    fn new(homes: &'a [Home]) -> Self {
+        let is_static = homes.iter().all(Home::looks_static);
+        let names = homes.iter().map(|home| without_digits(home.path())).collect();
+        Self {
+            homes,
+            spans: Spans::of(homes),
+            names,
+            is_static,
+            is_lone_static: is_static && homes.len() == 1,
         }
     }
-    Ok(())
+
+    fn lacks_steps_of(&self, other: &Arc<Member>) -> bool {
+        if let Some(times) = other.times() {
+            return !self.is_lone_static
+                && !times.values.iter().flatten().all(|&time| self.spans.reach((time, time)));
+        }
+        let mut variables =
+            (0..other.stepping.len()).map(|index| Home { member: Arc::clone(other), index });
+        // Where the variable has no step dimension, each file would be a step.
+        self.is_static || variables.any(|home| !home.looks_static() && home.len() > 0)
+    }
+
+    fn has(&self, variable: &Variable) -> bool {
+        let mut found =
+            self.homes.iter().filter_map(|home| Home::find(&home.member, &variable.name));
+        found.any(|found| found.variable().dimensions.len() == variable.dimensions.len())
+    }
+
+    /// As files of instants and of means do, with names of their own.
+    fn alternates_with(&self, set: &[Home], spans: &Spans) -> bool {
+        let names: HashSet<_> = set.iter().map(|home| without_digits(home.path())).collect();
+        names.len() == 1
+            && set.len() > 1
+            && spans.whole().is_some_and(|span| self.spans.reach(span))
+    }
+}
+
+/// Whether one set is a single step that does not continue the other, as a file of constants is.
+fn are_far_apart(a: &[Home], b: &[Home]) -> bool {
+    let [a_steps, b_steps] = [a, b].map(|homes| Steps::new(homes.into(), None));
+    let (single, run) = if a_steps.len() == 1 { (a_steps, b_steps) } else { (b_steps, a_steps) };
+    let is_far = || {
+        let (time, calendar) = (single.time(0)?, run.homes.iter().find_map(Home::times)?.calendar);
+        let (first, last) = Spans::of(&run.homes).whole()?;
+        let [time, first, last] = [time, first, last].map(|time| calendar.micros(time));
+        Some((first - time).max(time - last) > 2 * run.interval()?.as_micros() as i128)
+    };
+    single.len() == 1 && is_far() == Some(true)
 }
 
 /// As CMIP's `ua_day_...` is.
@@ -69,16 +156,13 @@ fn is_named_for_it(home: &Home) -> bool {
     format!("_{file}_").contains(&format!("_{}_", home.variable().own_name()))
 }
 
-fn span(home: &Home) -> Option<(Time, Time)> {
-    home.member.times().map(|times| (times.earliest, times.latest))
-}
+/// The times that some files span, by their starts. Each end is the latest so far.
+struct Spans(Vec<(Time, Time)>);
 
-/// The spans of some files, by their starts. Each end is the latest so far.
-struct Coverage(Vec<(Time, Time)>);
-
-impl Coverage {
+impl Spans {
     fn of(homes: &[Home]) -> Self {
-        let mut spans: Vec<_> = homes.iter().filter_map(span).collect();
+        let times = homes.iter().filter_map(|home| home.member.times());
+        let mut spans: Vec<_> = times.map(|times| (times.earliest, times.latest)).collect();
         spans.sort_unstable();
         for at in 1..spans.len() {
             spans[at].1 = spans[at].1.max(spans[at - 1].1);
@@ -90,10 +174,22 @@ impl Coverage {
         Some((self.0.first()?.0, self.0.last()?.1))
     }
 
-    /// Whether any of the files reaches into a span.
-    fn meets(&self, (start, end): (Time, Time)) -> bool {
+    /// Whether any of the files reaches into a span, if only at its end.
+    fn reach(&self, (start, end): (Time, Time)) -> bool {
         self.0[..self.0.partition_point(|own| own.0 <= end)]
             .last()
             .is_some_and(|own| own.1 >= start)
+    }
+
+    /// Files that only meet in one time follow each other; they do not overlap.
+    fn overlap(&self, other: &Self) -> bool {
+        let lies_in = |spans: &Self, &(start, end): &(Time, Time)| match start == end {
+            true => spans.reach((start, end)),
+            false => spans.0[..spans.0.partition_point(|own| own.0 < end)]
+                .last()
+                .is_some_and(|own| own.1 > start),
+        };
+        self.0.iter().any(|span| lies_in(other, span))
+            || other.0.iter().any(|span| lies_in(self, span))
     }
 }

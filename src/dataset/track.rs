@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::home::Home;
 use super::series::Found;
-use super::{Channel, Steps, Wanted, cf, checks, values};
+use super::{Channel, Steps, Wanted, cf, checks, grid, values};
 use crate::decode::{Recipe, dense_strides};
 use crate::format::{NcFile, OpenFile, Selection, Slice, Variable};
 use crate::{DType, Error, Result, Span};
@@ -68,11 +68,16 @@ impl Track {
                 Steps::new([first.clone()].into(), None)
             }
             _ if is_static => Steps::new(Arc::clone(&found.homes), None),
-            _ => found.steps()?,
+            _ => {
+                let (steps, doubt) = found.steps()?;
+                doubt.inspect(|doubt| log::warn!("{doubt}"));
+                steps
+            }
         };
         checks::check(&Found { branch, homes: Arc::clone(&steps.homes) })?;
         if !is_static {
-            checks::warn(&steps.homes);
+            checks::warn(&steps);
+            grid::warn_of_scalars(&steps.homes, &branch.options);
         }
         let valid_range = branch.options.valid_range;
         let recipes = recipes(&steps.homes, wanted, valid_range)?;

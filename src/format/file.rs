@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::hdf5::AttributeMemo;
-use super::header::{Attribute, Header, Route, Variable};
+use super::header::{Attribute, Format, Header, Route, Variable};
 use super::input::{Input, Stamp};
 use super::library;
 use crate::{DType, Error, Result};
@@ -104,11 +104,13 @@ impl NcFile {
             return Ok(false);
         }
         let header = input.read_header(self.reader, None)?;
-        // A step can go into a chunk that exists, without making the file longer.
         let extents = |header: &Header| {
             header.variables.iter().flat_map(|v| &v.extent).map(|&len| len as u128).sum::<u128>()
         };
-        let longer = input.stamp.len > self.stamp.len || extents(&header) > extents(&self.header);
+        // A classic file gets its records before it counts them. The length of any other tells
+        // nothing: the same steps written again may compress less well.
+        let has_uncounted = header.format != Format::Netcdf4 && input.stamp.len > self.stamp.len;
+        let longer = has_uncounted || extents(&header) > extents(&self.header);
         Ok(longer
             && self.header.variables.iter().all(|before| {
                 header

@@ -222,3 +222,48 @@ fn mark_of_a_writer_is_trusted_only_where_libraries_clear_it() {
         assert_eq!(load::<f32>(&old, "group/v", Output::F32, &Device::host()).unwrap()[104], 104.0);
     }
 }
+
+#[test]
+fn same_steps_written_again_are_no_append_however_long_the_file() {
+    let (folder, spec) = (Folder::new(), Spec::new(&[2, 4000]).deflate(&[1, 4000]));
+    let path = spec.write(&folder.join("a.nc"), &[0f32; 8000]);
+    let both = BOTH_PATHS.map(|reader| open(&path, reader).unwrap());
+    let rough: Vec<f32> = (0..8000u16).map(|at| f32::from(at).sin()).collect();
+    let before = fs::metadata(&path).unwrap().len();
+    assert!(fs::copy(spec.write(&folder.join("b.nc"), &rough), path).unwrap() > before);
+    both.iter().for_each(|series| assert!(matches!(load_v(series), Err(Error::Changed { .. }))));
+}
+
+/// A NetCDF-4 file of three chunks, with one byte changed at `offset` from the last `signature`.
+fn bent(folder: &Folder, signature: &[u8], offset: usize, byte: u8) -> std::path::PathBuf {
+    let path = Spec::at(0..3).deflate(&[1, 4, 8]).write_in(folder, "bent.nc");
+    let mut bytes = fs::read(&path).unwrap();
+    let at = bytes.windows(signature.len()).rposition(|found| found == signature).unwrap();
+    bytes[at + offset] = byte;
+    fs::write(&path, bytes).unwrap();
+    path
+}
+
+#[test]
+fn damaged_chunk_index_does_not_make_a_step_missing() {
+    // The node's header, an entry, and the size and mask of the second key.
+    let second_chunks_time = 24 + 48 + 8;
+    let folder = Folder::new();
+    let series = Series::open(bent(&folder, b"TREE\x01\x00\x03\x00", second_chunks_time, 255));
+    assert_refused(load_v(&series.unwrap()), &["bent.nc", "chunk index"]);
+}
+
+#[test]
+fn damaged_references_to_dimensions_never_reach_libnetcdf() {
+    let folder = Folder::new();
+    let outcomes = (0..160).map(|offset| Series::open(bent(&folder, b"GCOL", offset, 0x7f)));
+    let mut refused = 0;
+    for outcome in outcomes {
+        match outcome {
+            Ok(series) => assert_eq!(series.variable("v").unwrap().library_reason(), None),
+            Err(Error::Damaged { .. }) => refused += 1,
+            Err(other) => panic!("{other}"),
+        }
+    }
+    assert!(refused > 40);
+}

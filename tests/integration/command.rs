@@ -276,3 +276,22 @@ fn series_may_have_more_files_than_the_process_may_open() {
         assert_eq!(str::from_utf8(&output.stdout).unwrap().lines().count(), 100);
     }
 }
+
+#[test]
+fn files_of_different_bands_get_a_warning() {
+    let folder = Folder::new();
+    for (hour, band) in [8, 13, 8].into_iter().enumerate() {
+        let path =
+            Spec::at([hour]).with("coordinates", "band").write_in(&folder, &format!("{hour}.nc"));
+        netcdf::append(path)
+            .unwrap()
+            .add_variable::<i32>("band", &[])
+            .unwrap()
+            .put_value(band, ())
+            .unwrap();
+    }
+    let line = format!("stats {} --json --device host", folder.path().display());
+    let (status, _, stderr) = run(&line);
+    assert!(status == 0 && stderr.contains("1.nc: band is 13, but 8 in"), "{stderr}");
+    assert_eq!(json_lines(&format!("{line} --allow coordinates")).len(), 3);
+}

@@ -147,6 +147,7 @@ fn files_may_meet_in_one_time_but_not_overlap() {
     assert_loads([Spec::at(0..3), Spec::at(2..4)], None);
     let words = ["overlap", "T01:00:00 to 2020-01-01T02:00:00"];
     assert_differ([Spec::at(0..3), Spec::at(1..4)], &words, Some(Allow::Overlap));
+    assert_differ([Spec::at(0..3), Spec::at([0])], &["overlap"], Some(Allow::Overlap));
     assert_differ([Spec::at([0, 12]), Spec::at([6])], &["overlap"], Some(Allow::Overlap));
 }
 

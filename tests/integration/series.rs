@@ -81,6 +81,16 @@ fn damaged_file_is_not_passed_over_for_lack_of_an_extension() {
 }
 
 #[test]
+fn packed_file_is_passed_over_only_beside_its_unpacked_copy() {
+    let folder = Folder::new();
+    write(&folder, "a.nc", 0);
+    fs::write(folder.join("a.nc.gz"), b"\x1f\x8b..").unwrap();
+    assert_eq!(names(&Series::open(folder.path()).unwrap()), ["a.nc"]);
+    fs::write(folder.join("b.nc.gz"), b"\x1f\x8b..").unwrap();
+    assert_refused(Series::open(folder.path()), &["b.nc.gz", "unpack it"]);
+}
+
+#[test]
 fn hidden_folders_are_searched_only_when_named() {
     let folder = Folder::new();
     fs::create_dir(folder.join(".trash")).unwrap();

@@ -115,12 +115,45 @@ fn file_that_lacks_a_variable_never_loses_steps_silently() {
         steps(&[("a", "v", &[0, 1]), ("b", "w", &[2]), ("c", "w", &[3])]),
         &["/b: ", "no v"],
     );
+    // Where files share their ends, where names alternate, and where files are named for it.
+    assert_refused(
+        steps(&[("a", "v", &[0, 1]), ("b", "w", &[1, 2, 3]), ("c", "v", &[3, 4])]),
+        &["/b: "],
+    );
+    assert_refused(
+        steps(&[("a", "v", &[0]), ("b", "w", &[1]), ("c", "v", &[2]), ("d", "w", &[3])]),
+        &["/b: "],
+    );
+    assert_refused(
+        steps(&[("f0", "v", &[0]), ("f1", "w", &[1]), ("f2", "v", &[2]), ("f3", "w", &[3])]),
+        &["/f1: "],
+    );
+    assert_refused(steps(&[("w_1", "v", &[0, 1]), ("w_2", "w", &[2, 3])]), &["/w_2: "]);
+    // Constants, dated long before.
+    assert_eq!(steps(&[("const", "w", &[0]), ("means", "v", &[90, 91])]).unwrap(), 2);
+    assert_eq!(steps(&[("const", "v", &[0]), ("means", "w", &[90, 91])]).unwrap(), 1);
     // Beside it, at other times, or named for another variable.
     assert_eq!(
-        steps(&[("a", "v", &[0]), ("b", "w", &[3]), ("c", "v", &[6]), ("d", "w", &[9])]).unwrap(),
+        steps(&[
+            ("inst0", "v", &[0]),
+            ("mean3", "w", &[3]),
+            ("inst6", "v", &[6]),
+            ("mean9", "w", &[9])
+        ])
+        .unwrap(),
         2
     );
     assert_eq!(steps(&[("v_1", "v", &[0, 1]), ("w_1", "w", &[2])]).unwrap(), 2);
+
+    // A file that has times, but no data along them.
+    let folder = Folder::with_series(&[2]);
+    let bare = Spec::at(2..4)
+        .named("time_bounds")
+        .time_with("bounds", "time_bounds")
+        .write_in(&folder, "b.nc");
+    assert_refused(Series::open(folder.path()).unwrap().steps("v"), &["b.nc: ", "no v"]);
+    add_mask(&bare, &[0.0; 4]);
+    assert_refused(Series::open(folder.path()).unwrap().steps("v"), &["b.nc: ", "no v"]);
 
     // Every other file lacks it, but all have `v`.
     let folder = Folder::with_series(&[1, 1, 1, 1]);
@@ -251,4 +284,38 @@ fn variable_without_time_that_changes_is_not_taken_for_static() {
     let buffer =
         build(&series, ["v".into(), Channel::new("mask").treat_as_static(false)], &host).unwrap();
     assert_eq!(floats(&buffer.load_file(1, 0).unwrap().handle().unwrap(), "mask"), [1.0; 4]);
+}
+
+#[test]
+fn variables_of_one_file_with_times_of_their_own_are_not_aligned() {
+    let folder = Folder::new();
+    let mut file = Format::Netcdf4.create(&folder.join("a.nc"));
+    for (name, first) in [("a", 0.0), ("b", 100.0)] {
+        let mut group = file.add_group(name).unwrap();
+        group.add_dimension("time", 2).unwrap();
+        group.add_variable::<f32>("v", &["time"]).unwrap();
+        let mut time = group.add_variable::<f64>("time", &["time"]).unwrap();
+        time.put_attribute("units", "days since 2020-01-01").unwrap();
+        time.put_values(&[first, first + 1.0], ..).unwrap();
+    }
+    drop(file);
+    let series = Series::open(folder.path()).unwrap();
+    assert_refused(build(&series, ["a/v", "b/v"], &Device::host()), &["b/v is at 2020-04-10"]);
+}
+
+#[test]
+fn times_that_cannot_be_decoded_must_still_be_equal() {
+    let folder = Folder::new();
+    for (name, months) in [("ua", [0, 1]), ("va", [0, 1]), ("ta", [12, 13])] {
+        Spec::at(months)
+            .named(name)
+            .time_with("units", "months since 1850-1-1")
+            .write_in(&folder, name);
+    }
+    let series = Series::open(folder.path()).unwrap();
+    build(&series, ["ua", "va"], &Device::host()).unwrap();
+    assert_refused(
+        build(&series, ["ua", "ta"], &Device::host()),
+        &["ta cannot be aligned", "months since"],
+    );
 }

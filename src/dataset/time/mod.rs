@@ -80,10 +80,8 @@ impl Time {
         let (date, micros, precision) = text.moment()?;
         let calendars = [Calendar::AllLeap, Calendar::Days360];
         let exists = calendars.iter().any(|calendar| calendar.day_number(date).is_some());
-        // `202001` is more likely a month without its dash than a year.
-        let is_plain = precision != Precision::Year || date.0.abs() < 10_000;
         let is_leap_second = micros >= MICROS_PER_DAY && text.saw_leap_second();
-        (exists && is_plain && (micros < MICROS_PER_DAY || is_leap_second) && text.zone()? == 0)
+        (exists && (micros < MICROS_PER_DAY || is_leap_second) && text.zone()? == 0)
             .then(|| (Self::new(date, micros), precision))
     }
 

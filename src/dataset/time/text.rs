@@ -27,9 +27,16 @@ impl<'a> Text<'a> {
     /// A date, and the microseconds since its midnight.
     pub fn moment(&mut self) -> Option<(Date, i64, Precision)> {
         let (date, precision) = self.date()?;
-        self.rest = self.rest.trim_start_matches([' ', 't', '_']);
+        // After a dash, only `HH:MM:SS` is a time rather than a zone.
+        if self.rest.starts_with('-') && self.rest.matches(':').count() == 2 {
+            self.skip("-");
+        }
+        self.rest = self.rest.trim_start_matches([' ', 't', '_', ':', ',']);
         if !self.rest.starts_with(|c: char| c.is_ascii_digit()) {
             return Some((date, 0, precision));
+        }
+        if precision != Precision::Day {
+            return None;
         }
         let (micros, unit) = self.time_of_day()?;
         Some((date, micros, Precision::Micros(unit)))
@@ -67,6 +74,8 @@ impl<'a> Text<'a> {
         }
         let (month, day) = (self.field("-")?, self.field("-")?);
         let precision = match (month, day) {
+            // `202001` is more likely a month without its dash than a year.
+            (None, _) if digits.len() > 4 => return None,
             (None, _) => Precision::Year,
             (_, None) => Precision::Month,
             _ => Precision::Day,

@@ -26,6 +26,15 @@ pub(in crate::format) fn read_header(
         let mut objects = objects(file, memo)?;
         let mut dimensions: HashMap<u64, Dimension> =
             objects.iter().filter_map(Object::dimension).collect();
+        for object in &objects {
+            if object.scales.iter().flatten().flatten().any(|scale| !dimensions.contains_key(scale))
+            {
+                return Err(Failure::Damage(format!(
+                    "a dimension of {} does not exist",
+                    object.path()
+                )));
+            }
+        }
         let variables = objects.iter().filter(|object| !object.is_bare_dimension());
         let scales: Vec<Vec<u64>> =
             variables.map(|object| object.scales(&objects)).collect::<Result<_, _>>()?;

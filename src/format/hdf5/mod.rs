@@ -8,6 +8,7 @@ mod memo;
 mod objects;
 mod storage;
 
+use std::fmt::Display;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -36,6 +37,8 @@ const SUPERBLOCK_BYTES: u64 = 100;
 /// A failure inside [`guarded`]: the parser's, or ours.
 enum Failure {
     Parser(ParseError),
+    /// The metadata contradicts itself.
+    Damage(String),
     Refused(Refusal),
 }
 
@@ -108,12 +111,14 @@ fn guarded<T>(
     if let Some(cause) = failed_read.get() {
         return Err(Error::Io { path: path.into(), cause: Arc::clone(cause) }.into());
     }
+    let damaged = |fault: &dyn Display| {
+        Err(Error::damaged(path, format!("in its HDF5 metadata: {fault}; fetch it again")).into())
+    };
     match outcome {
         Ok(Ok(value)) => Ok(value),
         Ok(Err(Failure::Refused(refusal))) => Err(refusal),
-        Ok(Err(Failure::Parser(error))) if is_damage(&error) => {
-            Err(Error::damaged(path, format!("in its HDF5 metadata: {error}")).into())
-        }
+        Ok(Err(Failure::Damage(fault))) => damaged(&fault),
+        Ok(Err(Failure::Parser(error))) if is_damage(&error) => damaged(&error),
         Ok(Err(Failure::Parser(error))) => {
             unrecognised(format!("its HDF5 metadata is unusual ({error})"))
         }
@@ -121,10 +126,23 @@ fn guarded<T>(
     }
 }
 
+/// Whether no sound file causes it. libnetcdf may crash or hang on such a file.
 fn is_damage(error: &ParseError) -> bool {
     match error {
         ParseError::Context { source, .. } => is_damage(source),
-        _ => matches!(error, ParseError::ChecksumMismatch { .. }),
+        ParseError::ChecksumMismatch { .. }
+        | ParseError::UnexpectedEof { .. }
+        | ParseError::OffsetOutOfBounds(_)
+        | ParseError::InvalidBTreeSignature
+        | ParseError::InvalidBTreeV2Signature { .. }
+        | ParseError::InvalidExtensibleArraySignature { .. }
+        | ParseError::InvalidFixedArraySignature { .. }
+        | ParseError::InvalidFractalHeapSignature
+        | ParseError::InvalidGlobalHeapSignature
+        | ParseError::InvalidLocalHeapSignature
+        | ParseError::InvalidObjectHeaderSignature
+        | ParseError::InvalidSymbolTableNodeSignature => true,
+        _ => false,
     }
 }
 

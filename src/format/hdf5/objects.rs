@@ -150,8 +150,9 @@ impl Walk<'_> {
         if let Some(attribute) = numeric_type(&datatype).and(attributes.unreadable.as_ref()) {
             return decline(format!("{prefix}{name}:{attribute} has an unusual type"));
         }
-        let (scales, attributes) =
-            (attributes.scales(&self.root)?, attributes.with_strings(&self.root)?);
+        let dangling = |error| Failure::Damage(format!("an attribute of {prefix}{name}: {error}"));
+        let scales = attributes.scales(&self.root).map_err(dangling)?;
+        let attributes = attributes.with_strings(&self.root).map_err(dangling)?;
         Ok(Object {
             prefix: prefix.into(),
             name,

@@ -155,24 +155,18 @@ impl Locator<'_> {
         // Indexes of fixed size are laid out for the largest shape that the dataset may take.
         let largest = max.unwrap_or(current);
         Ok(match index {
-            None => collect_btree_v1_leaves_storage(
-                storage,
-                address,
-                offsets,
-                lengths,
-                Some(rank as u32),
-                &chunk,
-                bounds,
-            )?
-            .into_iter()
-            .map(|(key, address)| match key {
-                BTreeV1Key::RawData { chunk_size, filter_mask, mut offsets } => {
-                    offsets.truncate(rank);
-                    Ok(ChunkEntry { address, size: chunk_size.into(), filter_mask, offsets })
+            None => {
+                let found = self.old_index_entries(address, &chunk, bounds)?;
+                // This index has no checksum, and a damaged key makes its chunk look unwritten.
+                let wanted = first
+                    .iter()
+                    .zip(&last)
+                    .fold(1u64, |n, (first, last)| n.saturating_mul(last - first + 1));
+                if (found.len() as u64) < wanted {
+                    self.check_order(&self.old_index_entries(address, &chunk, None)?)?;
                 }
-                BTreeV1Key::Group { .. } => self.damaged("its chunk index is of the wrong kind"),
-            })
-            .collect::<Result<_, _>>()?,
+                found
+            }
             Some(&ChunkIndexing::SingleChunk { filtered_size, filters }) => {
                 vec![chunk_index::single_chunk_entry(address, filtered_size, filters, rank)]
             }
@@ -202,6 +196,45 @@ impl Locator<'_> {
                 bounds,
             )?,
         })
+    }
+
+    /// From the B-tree that libnetcdf uses by default.
+    fn old_index_entries(
+        &self,
+        address: u64,
+        chunk: &[u32],
+        bounds: Option<(&[u64], &[u64])>,
+    ) -> Result<Vec<ChunkEntry>, Failure> {
+        let (storage, superblock) = (self.file.storage(), self.file.superblock());
+        let (offsets, lengths, rank) =
+            (superblock.offset_size, superblock.length_size, chunk.len());
+        let leaves = collect_btree_v1_leaves_storage(
+            storage,
+            address,
+            offsets,
+            lengths,
+            Some(rank as u32),
+            chunk,
+            bounds,
+        )?;
+        let entry = |(key, address)| match key {
+            BTreeV1Key::RawData { chunk_size, filter_mask, mut offsets } => {
+                offsets.truncate(rank);
+                Ok(ChunkEntry { address, size: chunk_size.into(), filter_mask, offsets })
+            }
+            BTreeV1Key::Group { .. } => self.damaged("its chunk index is of the wrong kind"),
+        };
+        leaves.into_iter().map(entry).collect()
+    }
+
+    fn check_order(&self, all: &[ChunkEntry]) -> Result<(), Failure> {
+        let is_inside = |entry: &ChunkEntry| {
+            entry.offsets.iter().zip(self.dataset.shape()).all(|(at, len)| at < len)
+        };
+        match all.iter().all(is_inside) && all.is_sorted_by(|a, b| a.offsets < b.offsets) {
+            true => Ok(()),
+            false => self.damaged("its chunk index has an entry out of place"),
+        }
     }
 
     fn table(
