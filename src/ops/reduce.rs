@@ -271,14 +271,27 @@ macro_rules! reduce_on_host {
                 let mut max = [<$float>::NEG_INFINITY; GROUP_THREADS];
                 let mut sum = [0.0; GROUP_THREADS];
                 let mut missing = 0u32;
-                for row in segment.chunks(GROUP_THREADS) {
-                    for (((&value, min), max), sum) in row.iter().zip(&mut min).zip(&mut max).zip(&mut sum) {
+                let mut take = |lane: usize, values: &[$float]| {
+                    let (mut low, mut high, mut total) = (min[lane], max[lane], sum[lane]);
+                    for &value in values {
                         let value = if value == sentinel { <$float>::NAN } else { value };
-                        *min = if value < *min { value } else { *min };
-                        *max = if value > *max { value } else { *max };
-                        *sum += f64::from(if value.is_nan() { 0.0 } else { value });
+                        low = if value < low { value } else { low };
+                        high = if value > high { value } else { high };
+                        total += f64::from(if value.is_nan() { 0.0 } else { value });
                         missing += u32::from(value.is_nan());
                     }
+                    (min[lane], max[lane], sum[lane]) = (low, high, total);
+                };
+                // Four rows at a time, so that a lane's state is stored a quarter as often.
+                let (blocks, rest) = segment.as_chunks::<{ 4 * GROUP_THREADS }>();
+                for block in blocks {
+                    for lane in 0..GROUP_THREADS {
+                        let at = |row: usize| block[row * GROUP_THREADS + lane];
+                        take(lane, &[at(0), at(1), at(2), at(3)]);
+                    }
+                }
+                for row in rest.chunks(GROUP_THREADS) {
+                    row.iter().enumerate().for_each(|(lane, &value)| take(lane, &[value]));
                 }
                 let mut lanes: [Partial; GROUP_THREADS] = std::array::from_fn(|lane| {
                     Partial { min: min[lane].into(), max: max[lane].into(), sum: sum[lane], missing: 0 }
