@@ -246,11 +246,16 @@ fn unpack<S: Stored>(unpacking: &Unpacking, stored: &[u64], out: &mut [u64], len
 fn unpack_in<S: Stored, F: Float>(unpacking: &Unpacking, stored: &[S], out: &mut [F]) {
     let (low, high) = (S::from_low_bits(unpacking.low), S::from_low_bits(unpacking.high));
     let (scale, offset) = (F::of(unpacking.scale), F::of(unpacking.offset));
+    // Most variables have one missing value, which is tested in the same pass.
+    let mut missing = unpacking.missing.iter();
+    let (has_fill, fill) =
+        missing.next().map_or((false, low), |&bits| (true, S::from_low_bits(bits)));
     for (out, &value) in out.iter_mut().zip(stored) {
         let unpacked = F::of(value) * scale + offset;
-        *out = if (value < low) | (value > high) { F::NAN } else { unpacked };
+        let is_missing = (value < low) | (value > high) | (has_fill & (value == fill));
+        *out = if is_missing { F::NAN } else { unpacked };
     }
-    for &bits in &unpacking.missing {
+    for &bits in missing {
         let missing = S::from_low_bits(bits);
         for (out, &value) in out.iter_mut().zip(stored) {
             *out = if value == missing { F::NAN } else { *out };
