@@ -29,11 +29,7 @@ pub(super) fn warn(steps: &Steps) {
                 let time = describe_time(home.member.time_variable_of(home.index)?);
                 format!("{time} holds values that are no times")
             }
-            Ok(None)
-                if homes.len() > 1
-                    && home.member.times().is_none()
-                    && homes[0].times().is_some() =>
-            {
+            Ok(None) if home.member.times().is_none() && homes[0].times().is_some() => {
                 "the file has none, and so comes last".into()
             }
             Ok(_) => return None,
@@ -89,7 +85,7 @@ pub(super) fn check_calendars<'a>(
     homes: impl Iterator<Item = &'a Home>,
     options: &SeriesBuilder,
 ) -> Result<()> {
-    let dated: Vec<Dated<'_>> = homes.filter_map(|home| Some((home, home.times()?))).collect();
+    let dated = dated(homes);
     let earliest = dated.iter().map(|(_, times)| times.earliest).min();
     let Some(earliest) = earliest.filter(|_| !options.allows(Allow::Calendars)) else {
         return Ok(());
@@ -127,10 +123,13 @@ fn check_overlap(homes: &[Home], options: &SeriesBuilder) -> Result<()> {
 
 type Dated<'a> = (&'a Home, &'a Times);
 
+fn dated<'a>(homes: impl Iterator<Item = &'a Home>) -> Vec<Dated<'a>> {
+    homes.filter_map(|home| Some((home, home.times()?))).collect()
+}
+
 /// The files that have times, each after the one that precedes it in time.
 fn meetings(homes: &[Home]) -> impl Iterator<Item = (Dated<'_>, Dated<'_>)> {
-    let mut dated: Vec<Dated<'_>> =
-        homes.iter().filter_map(|home| Some((home, home.times()?))).collect();
+    let mut dated = dated(homes.iter());
     dated.sort_by_key(|(_, times)| times.earliest);
     (1..dated.len()).map(move |at| (dated[at - 1], dated[at]))
 }

@@ -117,10 +117,9 @@ impl Member {
     fn read_coordinates(&mut self, open: &OpenFile, neighbour: Option<&Self>) {
         let mut own = Coordinates::new();
         for (index, variable) in open.file.header.variables.iter().enumerate() {
-            let is_wanted = matches!(&variable.dimensions[..], [along]
-                if along.name == variable.own_name() && along.len <= SCANNED_COORDINATE_LEN);
             // A fault is reported if the check needs this coordinate, and reads it again.
-            if is_wanted
+            if variable.is_coordinate()
+                && variable.elements() <= SCANNED_COORDINATE_LEN
                 && self.stepping[index].time_axis.is_none()
                 && let Ok(values) = read_coordinate(open, index)
             {

@@ -17,9 +17,10 @@ pub(super) fn data_variables(header: &Header) -> Vec<usize> {
         referred_to.extend(names.filter(|&name| name != variable.own_name()));
     }
     let is_data = |&index: &usize| {
-        let (variable, name) = (&header.variables[index], header.variables[index].own_name());
-        let is_coordinate = matches!(&variable.dimensions[..], [along] if along.name == name);
-        variable.dtype.is_some() && !is_coordinate && !referred_to.contains(name)
+        let variable = &header.variables[index];
+        variable.dtype.is_some()
+            && !variable.is_coordinate()
+            && !referred_to.contains(variable.own_name())
     };
     (0..header.variables.len()).filter(is_data).collect()
 }

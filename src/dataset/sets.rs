@@ -58,7 +58,7 @@ pub(super) fn check_none_is_lost(
         let mut suspects = set.iter().filter(|other| own.lacks_steps_of(&other.member)).peekable();
         let Some(&suspect) = suspects.peek() else { continue };
         let is_same_kind = own.has(suspect.variable());
-        if own.is_lone_static && !(is_same_kind && suspect.member.times().is_none()) {
+        if own.is_lone_static() && !is_same_kind {
             continue;
         }
         if is_same_kind || (suspect.looks_static() && !own.is_static) {
@@ -94,25 +94,22 @@ struct Own<'a> {
     /// Of the files, without their digits.
     names: HashSet<Vec<u8>>,
     is_static: bool,
-    is_lone_static: bool,
 }
 
 impl<'a> Own<'a> {
     fn new(homes: &'a [Home]) -> Self {
         let is_static = homes.iter().all(Home::looks_static);
         let names = homes.iter().map(|home| without_digits(home.path())).collect();
-        Self {
-            homes,
-            spans: Spans::of(homes),
-            names,
-            is_static,
-            is_lone_static: is_static && homes.len() == 1,
-        }
+        Self { homes, spans: Spans::of(homes), names, is_static }
+    }
+
+    fn is_lone_static(&self) -> bool {
+        self.is_static && self.homes.len() == 1
     }
 
     fn lacks_steps_of(&self, other: &Arc<Member>) -> bool {
         if let Some(times) = other.times() {
-            return !self.is_lone_static
+            return !self.is_lone_static()
                 && !times.values.iter().flatten().all(|&time| self.spans.reach((time, time)));
         }
         let mut variables =
@@ -141,7 +138,7 @@ fn are_far_apart(a: &[Home], b: &[Home]) -> bool {
     let [a_steps, b_steps] = [a, b].map(|homes| Steps::new(homes.into(), None));
     let (single, run) = if a_steps.len() == 1 { (a_steps, b_steps) } else { (b_steps, a_steps) };
     let is_far = || {
-        let (time, calendar) = (single.time(0)?, run.homes.iter().find_map(Home::times)?.calendar);
+        let (time, calendar) = (single.time(0)?, run.own_calendar()?);
         let (first, last) = Spans::of(&run.homes).whole()?;
         let [time, first, last] = [time, first, last].map(|time| calendar.micros(time));
         Some((first - time).max(time - last) > 2 * run.interval()?.as_micros() as i128)

@@ -191,7 +191,7 @@ impl Steps {
         })
     }
 
-    fn own_calendar(&self) -> Option<Calendar> {
+    pub(super) fn own_calendar(&self) -> Option<Calendar> {
         self.homes.iter().find_map(Home::times).map(|times| times.calendar)
     }
 }

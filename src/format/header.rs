@@ -134,6 +134,11 @@ impl Variable {
         self.name.rsplit_once('/').map_or(&self.name, |(_, name)| name)
     }
 
+    /// Whether it has one dimension, and is named like it.
+    pub fn is_coordinate(&self) -> bool {
+        matches!(&self.dimensions[..], [along] if along.name == self.own_name())
+    }
+
     /// What HDF5 calls it: the first of these that exists.
     pub(super) fn dataset_names(&self) -> [String; 2] {
         let (groups, name) = self.name.split_at(self.name.len() - self.own_name().len());
