@@ -32,6 +32,8 @@ pub(super) fn check(homes: &[Home], options: &SeriesBuilder) -> Result<()> {
     let (mut firsts, mut others): (Vec<Coordinate<'_>>, Vec<_>) = Default::default();
     for own in homes.iter().flat_map(coordinates) {
         match firsts.iter().position(|first| first.key == own.key) {
+            // Nearly all are, so most checks start no thread.
+            Some(first) if own.is_known_to_equal(&firsts[first]) => {}
             Some(first) => others.push((own, first)),
             None => firsts.push(own),
         }
@@ -44,8 +46,9 @@ pub(super) fn check(homes: &[Home], options: &SeriesBuilder) -> Result<()> {
     let expected: Vec<Arc<[f64]>> = expected.collect::<Result<_>>()?;
     let compare = |(own, first): &(Coordinate<'_>, usize), _: &mut ()| {
         let (values, expected) = (own.values()?, &expected[*first]);
-        if Arc::ptr_eq(&values, expected) || values == *expected {
-            own.home.member.keep_coordinate(own.index, Arc::clone(expected));
+        if values == *expected {
+            firsts[*first].keep(expected);
+            own.keep(expected);
             return Ok(());
         }
         own.describe_difference(&values, &firsts[*first], expected).map_or(Ok(()), |(_, fault)| {
@@ -84,27 +87,35 @@ pub(super) fn check_beside(home: &Home, other: &Home, options: &SeriesBuilder) -
 /// Warns of files that seem to hold different levels or bands of one variable. Only the second and
 /// the last are held against the first, which finds both files that alternate and a lasting change.
 pub(super) fn warn_of_scalars(homes: &[Home], options: &SeriesBuilder) {
-    let [first, second, ..] = homes else { return };
+    if homes.len() < 2 || options.allows(Allow::Coordinates) {
+        return;
+    }
+    let first = &homes[0];
+    let others = [Some(&homes[1]), homes[2..].last()];
     let header = &first.member.file.header;
-    let scalars = auxiliary_coordinates(header, first.variable()).filter(|&index| {
-        let found = &header.variables[index];
+    let scalars = auxiliary_coordinates(header, first.variable()).map(|at| &header.variables[at]);
+    let scalars = scalars.filter(|found| {
         let is_in_frame = found.dimensions.iter().any(|d| first.variable().dimensions.contains(d));
-        found.elements() == 1
-            && !is_in_frame
-            && !has_time_units(found)
-            && !options.allows(Allow::Coordinates)
+        found.elements() == 1 && !is_in_frame && !has_time_units(found)
     });
-    let value = |home: &Home| Some(*home.member.coordinate(home.index).ok()?.first()?);
-    let mut pairs = scalars.flat_map(|index| [(index, second), (index, &homes[homes.len() - 1])]);
-    let fault = pairs.find_map(|(index, other)| {
-        let name = &header.variables[index].name;
-        let [own, expected] = [other, first].map(|home| value(&Home::find(&home.member, name)?));
-        let (own, expected, [path, first]) =
-            (own?, expected?, [other, first].map(|home| home.path().display()));
-        difference(&[own], &[expected])
-            .map(|_| format!("{path}: {name} is {own}, but {expected} in {first}"))
-    });
-    fault.inspect(|fault| log::warn!("{fault}; are they one series?"));
+    for scalar in scalars {
+        let value = |home: &Home| {
+            let Home { member, index } = Home::find(&home.member, &scalar.name)?;
+            member.coordinate(index).ok()?.first().copied()
+        };
+        let Some(expected) = value(first) else { continue };
+        let mut values =
+            others.into_iter().flatten().filter_map(|other| Some((other, value(other)?)));
+        if let Some((other, own)) =
+            values.find(|&(_, own)| difference(&[own], &[expected]).is_some())
+        {
+            let (name, path, first) =
+                (&scalar.name, other.path().display(), first.path().display());
+            return log::warn!(
+                "{path}: {name} is {own}, but {expected} in {first}; are they one series?"
+            );
+        }
+    }
 }
 
 fn check_dimensions(home: &Home, first: &Home) -> Result<()> {
@@ -156,6 +167,17 @@ fn coordinates(home: &Home) -> impl Iterator<Item = Coordinate<'_>> {
 impl Coordinate<'_> {
     fn values(&self) -> Result<Arc<[f64]>> {
         self.home.member.coordinate(self.index)
+    }
+
+    /// Saves reading it again for the next variable on this grid.
+    fn keep(&self, values: &Arc<[f64]>) {
+        self.home.member.keep_coordinate(self.index, Arc::clone(values));
+    }
+
+    /// Without reading either.
+    fn is_known_to_equal(&self, other: &Self) -> bool {
+        let [own, other] = [self, other].map(|one| one.home.member.known_coordinate(one.index));
+        own.zip(other).is_some_and(|(own, other)| Arc::ptr_eq(&own, &other) || own == other)
     }
 
     fn describe_difference(
