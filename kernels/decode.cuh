@@ -1,4 +1,4 @@
-// Turns stored bytes into frames: unshuffle, byte swap, placing, masking, unpacking, narrowing.
+// Turns stored bytes into frames: unshuffle, swap, place, mask, unpack, normalise, narrow.
 //
 // One launch decodes a whole batch of chunks, each a tile in a table that came up with the bytes.
 // Neighbouring threads take neighbouring elements, so loads and stores coalesce in every layout but
@@ -16,7 +16,8 @@ constexpr u32 DECODE_GROUP_ELEMENTS = 2048;
 // `Tile` in src/decode/block.rs.
 struct Tile {
     u64 source, target, plane, first_group;
-    u64 source_stride[4], target_stride[4];
+    u64 source_stride[4];
+    i64 target_stride[4];
     u32 count[4];
 };
 static_assert(sizeof(Tile) == 112);
@@ -30,6 +31,8 @@ struct DecodeArgs {
     const Tile* tiles;
     const u64* missing;
     u32* overflowed;
+    const double2* levels;  // the mean and the standard deviation of each, or null
+    u64 level_count, level_len;
     u64 low, high, sentinel;
     double scale, offset;
     u32 tile_count, missing_count;
@@ -37,7 +40,7 @@ struct DecodeArgs {
     Arithmetic arithmetic;
     u32 big_endian;
 };
-static_assert(sizeof(DecodeArgs) == 104);
+static_assert(sizeof(DecodeArgs) == 128);
 
 template <typename Bits>
 __device__ Bits load_bits(const u8* at, u64 plane, bool big_endian) {
@@ -93,6 +96,13 @@ __device__ void store(const DecodeArgs& args, u64 at, Float value, bool missing)
     if (infinite && !missing && isfinite(value)) atomicOr(args.overflowed, 1);
 }
 
+template <typename Float>
+__device__ void normalise_and_store(const DecodeArgs& args, u64 at, Float value, bool missing) {
+    if (!args.levels) return store(args, at, value, missing);
+    const double2 level = args.levels[args.level_count == 1 ? 0 : at / args.level_len % args.level_count];
+    store(args, at, __ddiv_rn(__dsub_rn(double(value), level.x), level.y), missing);
+}
+
 template <typename Stored, typename Bits>
 __device__ void decode_group(const DecodeArgs& args, const Tile& tile) {
     const u32 elements = tile.count[0] * tile.count[1] * tile.count[2] * tile.count[3];
@@ -118,9 +128,10 @@ __device__ void decode_group(const DecodeArgs& args, const Tile& tile) {
         bool missing = value < from_low_bits<Stored>(args.low) || value > from_low_bits<Stored>(args.high);
         for (u32 i = 0; i < args.missing_count; i++) missing |= value == from_low_bits<Stored>(args.missing[i]);
         if (args.arithmetic == IN_F32) {
-            store(args, target, __fadd_rn(__fmul_rn(float(value), float(args.scale)), float(args.offset)), missing);
+            const float unpacked = __fadd_rn(__fmul_rn(float(value), float(args.scale)), float(args.offset));
+            normalise_and_store(args, target, unpacked, missing);
         } else {
-            store(args, target, __dadd_rn(__dmul_rn(double(value), args.scale), args.offset), missing);
+            normalise_and_store(args, target, __dadd_rn(__dmul_rn(double(value), args.scale), args.offset), missing);
         }
     }
 }

@@ -1,3 +1,5 @@
 // Every kernel of the library. build.rs compiles this file into one embedded fatbin.
+#include "colour.cuh"
 #include "decode.cuh"
+#include "gather.cuh"
 #include "reduce.cuh"

@@ -5,6 +5,7 @@ using u8 = unsigned char;
 using u16 = unsigned short;
 using u32 = unsigned int;
 using u64 = unsigned long long;
+using i64 = long long;
 
 enum DType : u32 { I8, U8, I16, U16, I32, U32, I64, U64, F32, F64, F16, BF16 };
 

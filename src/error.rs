@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::DType;
+use crate::{DType, Element};
 
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -128,6 +128,16 @@ pub enum Error {
     #[non_exhaustive]
     SlotLeased { slot: usize },
 
+    /// The caller keeps so many frames or batches that there is no room for the next.
+    #[error("the {what} that the caller still holds fill all {slots} buffers; {mend}")]
+    #[non_exhaustive]
+    AllHeld { what: &'static str, slots: usize, mend: &'static str },
+
+    /// A saved position does not belong to these frames.
+    #[error("the saved position cannot be resumed: {cause}")]
+    #[non_exhaustive]
+    WrongPosition { cause: String },
+
     /// A newer load of the slot replaced this one.
     #[error("the load of slot {slot} was superseded by a newer one")]
     #[non_exhaustive]
@@ -167,6 +177,31 @@ impl Error {
 
     pub(crate) fn mismatch(path: &Path, detail: impl Into<String>) -> Self {
         Self::Mismatch { path: path.into(), detail: detail.into() }
+    }
+
+    /// Refuses to take `name`, which holds `actual`, for another type.
+    pub(crate) fn check_type<T: Element>(name: &str, actual: DType) -> Result<()> {
+        match T::DTYPE == actual {
+            true => Ok(()),
+            false => Err(Self::WrongType { name: name.into(), actual, requested: T::DTYPE }),
+        }
+    }
+
+    /// The file, if this is a fault of one rather than of the call, the device or the process.
+    pub(crate) fn bad_file(&self) -> Option<&Path> {
+        let is_of_the_process = |cause: &io::Error| {
+            matches!(cause.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM))
+        };
+        match self {
+            Self::Io { cause, .. } if is_of_the_process(cause) => None,
+            Self::Io { path, .. }
+            | Self::NotNetcdf { path, .. }
+            | Self::Truncated { path, .. }
+            | Self::Damaged { path, .. }
+            | Self::Changed { path }
+            | Self::BeingWritten { path, .. } => Some(path),
+            _ => None,
+        }
     }
 
     pub(crate) fn out_of_host_memory(wanted: usize) -> Self {

@@ -37,6 +37,8 @@
 compile_error!("ncfeed needs a 64-bit Unix system");
 
 // Each layer imports only those below it.
+mod frames;
+
 pub mod ops;
 
 mod buffer;
@@ -59,13 +61,17 @@ pub mod testing;
 
 pub use buffer::{Axis, DataHandle, Field, GpuBuffer, GpuBufferBuilder, Size, Ticket};
 pub use dataset::{
-    Align, Allow, Channel, Series, SeriesBuilder, StepDim, Steps, Time, VariableInfo,
+    Align, Allow, Channel, Coordinate, Dimension, Direction, Series, SeriesBuilder, StepDim, Steps,
+    Time, VariableInfo,
 };
 pub use decode::{Bf16, DType, Element, F16, Output};
 pub use device::{AsStream, Device, RawStream, Stream, View};
 pub use error::{Error, Result};
 pub use format::{Reader, Span};
-pub use load::Metrics;
+pub use frames::{
+    Batch, Batches, Frame, Frames, FramesBuilder, OnBadFile, Position, Shuffle, Skipped, Window,
+};
+pub use load::{Metrics, Stage};
 
 /// The examples in the README and the docs are run as tests.
 #[cfg(doctest)]

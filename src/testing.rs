@@ -9,7 +9,7 @@ use crate::device::{HostMemory, Memory};
 use crate::format::{Slice, Source};
 pub use crate::load::Read;
 use crate::load::Seam;
-use crate::{Channel, Device, GpuBuffer, GpuBufferBuilder, Output, Result, Series};
+use crate::{Channel, Device, FramesBuilder, GpuBuffer, GpuBufferBuilder, Output, Result, Series};
 
 /// Has `hook` run on the readers before each read. It may block, fail or panic.
 pub fn steer_reads(
@@ -17,6 +17,15 @@ pub fn steer_reads(
     hook: impl Fn(&Read<'_>) -> io::Result<()> + Send + Sync + 'static,
 ) -> GpuBufferBuilder {
     builder.seam = Some(Seam(Arc::new(hook)));
+    builder
+}
+
+/// As [`steer_reads`], for frames.
+pub fn steer_frames(
+    mut builder: FramesBuilder,
+    hook: impl Fn(&Read<'_>) -> io::Result<()> + Send + Sync + 'static,
+) -> FramesBuilder {
+    builder.buffer = steer_reads(builder.buffer, hook);
     builder
 }
 
@@ -45,9 +54,9 @@ pub fn stored_ranges(
         tracks(series, &[Channel::new(variable)], Wanted { output: Output::Raw, sentinel: None })?
             .remove(0);
     let mut ranges = Vec::new();
-    for part in track.parts(Slice::all(track.steps.len())) {
+    for part in track.parts(&Slice::all(track.steps.len()).into()) {
         let (file, index) = part.open()?;
-        let (_, pieces) = Source::open(&file, index, &part.selection, max_bytes)?;
+        let (_, pieces) = Source::open(&file, index, &part.boxes, max_bytes)?;
         ranges.extend(pieces.iter().filter_map(|piece| {
             Some(StoredRange {
                 file: part.number,

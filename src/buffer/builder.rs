@@ -1,16 +1,15 @@
-//! Checks a buffer's options, fits them to the memory budget, and starts it.
+//! Checks a buffer's options, and fits them to the memory budget.
 
 use std::sync::Arc;
 
-use super::ring::{Layout, lead, static_bytes, step_bytes};
-use super::{GpuBuffer, statics, worker};
+use super::GpuBuffer;
+use super::prepared::{DEFAULT_BUDGET, Prepared, STAGING_SHARE};
+use super::ring::{Layout, Ring, lead, step_bytes};
 use crate::dataset::{Track, Wanted, default_threads, tracks};
-use crate::device::Memory;
-use crate::load::{Counter, Counters, Loader, Sizing};
+use crate::load::Sizing;
 use crate::{Channel, Device, Error, Output, Result, Series};
 
 const DEFAULT_SLOTS: usize = 3;
-const DEFAULT_BUDGET: usize = 4 << 30;
 const MAX_THREADS: usize = 1024;
 const MAX_SLOTS: usize = 1 << 16;
 
@@ -100,58 +99,45 @@ impl GpuBufferBuilder {
     pub fn build(self) -> Result<GpuBuffer> {
         let slots = self.slots.unwrap_or(DEFAULT_SLOTS);
         check_count("slots", slots, MAX_SLOTS)?;
-        check_count("threads", self.threads, MAX_THREADS)?;
         self.slot_steps
             .map_or(Ok(()), |steps| check_count("steps in a slot", steps, usize::MAX))?;
+        let prepared = self.prepare()?;
+        let slot_steps =
+            self.fit_slots(&prepared.tracks, slots, prepared.budget, prepared.beside())?;
+        let ring = Ring::new(&prepared.tracks, |_| true, slots, slot_steps);
+        prepared.start(vec![ring])
+    }
+
+    /// Does all that comes before the size of the slots is known.
+    pub(crate) fn prepare(&self) -> Result<Prepared> {
+        check_count("threads", self.threads, MAX_THREADS)?;
         let tracks = self.tracks()?;
         let device = self.device.clone().map_or_else(Device::auto, Ok)?;
-
         let budget = match self.memory {
             Some(bytes) => bytes,
             None => DEFAULT_BUDGET.min(device.free_memory()? / 4),
         };
-        let sizing = Sizing::new(&tracks, self.threads, budget / 4);
-        let slot_steps = self.fit_slots(
-            &tracks,
-            slots,
+        Ok(Prepared {
+            sizing: Sizing::new(&tracks, self.threads, budget / STAGING_SHARE),
+            tracks,
+            device,
             budget,
-            sizing.bytes().saturating_add(static_bytes(&tracks)),
-        )?;
-        let layout = Layout::new(device, tracks, slots, slot_steps)?;
-        let ring = (0..slots)
-            .map(|_| Memory::new(&layout.device, layout.slot_bytes))
-            .collect::<Result<_>>()?;
-
-        let counters = Arc::new(Counters::default());
-        counters
-            .add(Counter::DeviceBytes, slots * layout.slot_bytes + static_bytes(&layout.tracks));
-        let loader = Loader::new(
-            &layout.device,
-            &layout.tracks,
-            sizing,
-            &counters,
+            stated_budget: self.memory,
             #[cfg(feature = "testing")]
-            self.seam,
-        )?;
-        statics::load(&layout, &loader)?;
-        counters.add(Counter::BytesDelivered, static_bytes(&layout.tracks));
-        log::info!(
-            "{slots} slots of {slot_steps} steps ({} bytes each) on {}; {} readers, {} bytes of staging",
-            layout.slot_bytes,
-            layout.device,
-            sizing.threads,
-            sizing.bytes()
-        );
-        let layout = Arc::new(layout);
-        let (client, worker) = worker::start(&layout, ring, loader, counters)?;
-        Ok(GpuBuffer { client, layout, next_load: 0.into(), worker: Some(worker) })
+            seam: self.seam.clone(),
+        })
+    }
+
+    /// The channels that were named, or else the series' one data variable.
+    pub(crate) fn channels(&self) -> Result<Vec<Channel>> {
+        match self.channels.is_empty() {
+            true => Ok(vec![Channel::new(self.series.only_variable()?.name())]),
+            false => Ok(self.channels.clone()),
+        }
     }
 
     fn tracks(&self) -> Result<Vec<Arc<Track>>> {
-        let channels = match self.channels.is_empty() {
-            true => vec![Channel::new(self.series.only_variable()?.name())],
-            false => self.channels.clone(),
-        };
+        let channels = self.channels()?;
         let sentinel = self.sentinel.map(|value| {
             let fault = match self.output.decoded_type() {
                 Some(dtype) => match dtype.sentinel_bits(value) {
@@ -206,7 +192,7 @@ impl GpuBufferBuilder {
     }
 }
 
-fn check_count(what: &str, count: usize, most: usize) -> Result<()> {
+pub(crate) fn check_count(what: &str, count: usize, most: usize) -> Result<()> {
     match count {
         0 => Err(Error::InvalidArgument(format!("the number of {what} cannot be zero"))),
         _ if count > most => {

@@ -9,7 +9,7 @@ use oneshot::RecvTimeoutError;
 use super::axis::AxisData;
 use super::slot::LoadId;
 use super::{DataHandle, Size};
-use crate::format::Slice;
+use crate::format::Indices;
 use crate::load::{Counter, Counters};
 use crate::{DType, Error, Result};
 
@@ -21,7 +21,7 @@ pub(super) enum Job {
     Load {
         slot: usize,
         load: LoadId,
-        steps: Slice,
+        steps: Indices,
     },
     Cancel {
         slot: usize,
@@ -70,7 +70,7 @@ pub(super) enum Patience {
     None,
     /// Wait for the load, but not for a lease: the caller may hold it.
     ForLoad,
-    /// Wait for both. The caller has a timeout.
+    /// Wait for both. The caller has a timeout, or knows that it holds no lease.
     ForLeases,
 }
 
@@ -135,7 +135,7 @@ impl Client {
     }
 
     /// For when the worker has let go of a channel, which it does only on its way out.
-    fn fate(&self) -> Error {
+    pub fn fate(&self) -> Error {
         self.fate.wait().clone()
     }
 }

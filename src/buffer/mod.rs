@@ -2,8 +2,11 @@
 
 mod axis;
 mod builder;
+mod claim;
+mod field;
 mod handle;
 mod job;
+mod prepared;
 mod ring;
 mod size;
 mod slot;
@@ -20,13 +23,20 @@ use std::time::Duration;
 
 pub use self::axis::Axis;
 pub use self::builder::GpuBufferBuilder;
-pub use self::handle::{DataHandle, Field};
+pub(crate) use self::builder::check_count;
+pub(crate) use self::claim::Claim;
+pub use self::field::Field;
+pub use self::handle::DataHandle;
 use self::job::{Client, Job, Wanted};
+pub(crate) use self::prepared::Prepared;
 use self::ring::Layout;
+pub(crate) use self::ring::{Ring, lead, step_bytes};
 pub use self::size::Size;
 use self::slot::LoadId;
 pub use self::ticket::Ticket;
-use crate::format::Slice;
+use crate::dataset::Track;
+use crate::format::{Indices, Slice};
+use crate::load::Counters;
 use crate::{Device, Element, Error, Metrics, Result, Series, Span, Steps};
 
 /// Loads steps of a [`Series`] into numbered slots of device memory, in the background.
@@ -78,12 +88,21 @@ impl GpuBuffer {
 
     fn load(&self, steps: Slice, slot: usize, what: impl fmt::Display) -> Result<Ticket> {
         self.check(slot)?;
-        if steps.count > self.layout.slot_steps {
+        if steps.count > self.slot_steps() {
             let [needed, limit] =
-                [steps.count, self.layout.slot_steps].map(|n| self.layout.bytes_of(n) as u64);
+                [steps.count, self.slot_steps()].map(|n| self.layout.bytes_of(n) as u64);
             let mend = "load fewer steps into a slot, or build the buffer with larger slots";
             return Err(Error::OverBudget { what: what.to_string(), needed, limit, mend });
         }
+        self.start(steps.into(), slot)
+    }
+
+    /// Starts loading `steps`, which ascend, into a slot that they fit and that has no lease.
+    pub(crate) fn claim(&self, steps: Indices, slot: usize) -> Result<Claim> {
+        Claim::new(self.start(steps, slot)?)
+    }
+
+    fn start(&self, steps: Indices, slot: usize) -> Result<Ticket> {
         let load = LoadId(self.next_load.fetch_add(1, Ordering::Relaxed));
         self.client.send(Job::Load { slot, load, steps })?;
         Ok(Ticket::new(self.client.clone(), slot, load))
@@ -131,12 +150,12 @@ impl GpuBuffer {
 
     /// The number of slots.
     pub fn slots(&self) -> usize {
-        self.layout.slots
+        self.layout.rings.iter().map(|ring| ring.slots).sum()
     }
 
     /// The most steps that a slot can hold.
     pub fn slot_steps(&self) -> usize {
-        self.layout.slot_steps
+        self.layout.rings[0].slot_steps
     }
 
     /// Where the slots are.
@@ -147,6 +166,18 @@ impl GpuBuffer {
     /// The work done so far, and the time that each stage took.
     pub fn metrics(&self) -> Metrics {
         self.client.counters.snapshot()
+    }
+
+    pub(crate) fn counters(&self) -> &Counters {
+        &self.client.counters
+    }
+
+    pub(crate) fn tracks(&self) -> &[Arc<Track>] {
+        &self.layout.tracks
+    }
+
+    pub(crate) fn track(&self, name: &str) -> Result<&Track> {
+        self.layout.find(name).map(|at| &*self.layout.tracks[at])
     }
 
     fn newest(&self, slot: usize) -> Result<Wanted> {

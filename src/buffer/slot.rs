@@ -1,6 +1,6 @@
 //! The slot protocol, as a state machine with no threads and no device in it.
 
-use crate::format::Slice;
+use crate::format::Indices;
 use crate::{Error, Result};
 
 /// Names one load of a buffer.
@@ -10,9 +10,9 @@ pub(super) struct LoadId(pub u64);
 /// How the newest load stands.
 enum State {
     /// Asked for, but the memory is not free yet.
-    Waiting(Slice),
-    Loading(Slice),
-    Valid(Slice),
+    Waiting(Indices),
+    Loading(Indices),
+    Valid(Indices),
     Failed(Error),
 }
 
@@ -41,7 +41,7 @@ impl Slot {
     }
 
     /// From here on, no earlier load's data is handed out.
-    pub fn request(&mut self, load: LoadId, steps: Slice) {
+    pub fn request(&mut self, load: LoadId, steps: Indices) {
         self.newest = Some((load, State::Waiting(steps)));
     }
 
@@ -58,12 +58,12 @@ impl Slot {
     }
 
     /// The load that can start, once the release events have fired.
-    pub fn next_load(&self) -> Option<(LoadId, Slice)> {
-        match self.newest {
+    pub fn next_load(&self) -> Option<(LoadId, Indices)> {
+        match &self.newest {
             Some((load, State::Waiting(steps)))
                 if self.leases == 0 && self.activity == Activity::Idle =>
             {
-                Some((load, steps))
+                Some((*load, steps.clone()))
             }
             _ => None,
         }
@@ -77,31 +77,31 @@ impl Slot {
         self.activity = Activity::Idle;
     }
 
-    pub fn started(&mut self, load: LoadId, steps: Slice) {
+    pub fn started(&mut self, load: LoadId, steps: Indices) {
         self.newest = Some((load, State::Loading(steps)));
         self.activity = Activity::Writing;
     }
 
     /// The load that was writing has ended. Returns its steps if the slot is valid now.
-    pub fn ended(&mut self, outcome: Result<()>) -> Option<Slice> {
+    pub fn ended(&mut self, outcome: Result<()>) -> Option<Indices> {
         self.activity = Activity::Idle;
         // If it was superseded or cancelled meanwhile, its outcome counts for nothing.
         let (_, state) = self.newest.as_mut()?;
         let State::Loading(steps) = &*state else { return None };
-        let valid = outcome.is_ok().then_some(*steps);
-        *state = outcome.map_or_else(State::Failed, |()| State::Valid(*steps));
+        let valid = outcome.is_ok().then(|| steps.clone());
+        *state = outcome.map_or_else(State::Failed, |()| State::Valid(steps.clone()));
         valid
     }
 
     /// The answer for a caller who wants `load`, or else the newest; `None` if there is none yet.
-    pub fn answer(&self, load: Option<LoadId>, waits_for_leases: bool) -> Option<Result<Slice>> {
+    pub fn answer(&self, load: Option<LoadId>, waits_for_leases: bool) -> Option<Result<Indices>> {
         let slot = self.number;
         let Some((newest, state)) = &self.newest else {
             return Some(Err(Error::SlotEmpty { slot }));
         };
         match state {
             _ if load.is_some_and(|load| load != *newest) => Some(Err(Error::Superseded { slot })),
-            State::Valid(steps) => Some(Ok(*steps)),
+            State::Valid(steps) => Some(Ok(steps.clone())),
             State::Failed(error) => Some(Err(error.clone())),
             State::Waiting(_) if self.leases > 0 && !waits_for_leases => {
                 Some(Err(Error::SlotLeased { slot }))

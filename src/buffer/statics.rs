@@ -16,8 +16,11 @@ pub(super) fn load(layout: &Layout, loader: &Loader) -> Result<()> {
         let fill = |step| {
             let offsets =
                 (0..layout.tracks.len()).map(|other| (other == at).then_some(0)).collect();
-            let request =
-                Request { steps: Slice::new(step, 1, 1), target: Arc::clone(memory), offsets };
+            let request = Request {
+                steps: Slice::new(step, 1, 1).into(),
+                target: Arc::clone(memory),
+                offsets,
+            };
             let (report, outcome) = oneshot::channel();
             loader.start(request, move |ended| drop(report.send(ended)));
             outcome.recv().map_err(|_| Error::WorkerGone)?

@@ -1,4 +1,4 @@
-//! A claim on one particular load.
+//! The right to one particular load.
 
 use std::fmt;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use crate::Result;
 /// and dropping it does not cancel the load.
 #[derive(Clone)]
 pub struct Ticket {
-    client: Client,
+    pub(super) client: Client,
     slot: usize,
     load: LoadId,
 }
@@ -46,7 +46,7 @@ impl Ticket {
         drop(self.client.send(Job::Cancel { slot: self.slot, load: self.load }));
     }
 
-    fn wanted(&self) -> Wanted {
+    pub(super) fn wanted(&self) -> Wanted {
         Wanted { slot: self.slot, load: Some(self.load) }
     }
 }

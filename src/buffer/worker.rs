@@ -15,7 +15,7 @@ use super::slot::{LoadId, Slot};
 use super::{DataHandle, Size};
 use crate::device::Memory;
 use crate::error::catch_panic;
-use crate::format::Slice;
+use crate::format::Indices;
 use crate::load::{Cancel, Counter, Counters, Loader, Request};
 use crate::{Error, Result};
 
@@ -39,6 +39,9 @@ struct Worker {
     /// Small reads, which a thread beside the reader pool does.
     errands: Sender<Errand>,
     counters: Arc<Counters>,
+    /// How many loads are writing, and how many wait for the caller's kernels.
+    writing: usize,
+    releasing: usize,
 }
 
 pub(super) fn start(
@@ -58,7 +61,16 @@ pub(super) fn start(
         running: None,
     };
     let ring = ring.into_iter().enumerate().map(entry).collect();
-    let mut worker = Worker { loader, ring, layout: Arc::clone(layout), jobs, errands, counters };
+    let mut worker = Worker {
+        loader,
+        ring,
+        layout: Arc::clone(layout),
+        jobs,
+        errands,
+        counters,
+        writing: 0,
+        releasing: 0,
+    };
 
     let errand_thread =
         spawn("ncfeed-errands", move || errand_queue.iter().for_each(|errand| errand()))?;
@@ -80,11 +92,16 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<
 
 impl Worker {
     fn serve(&mut self, queue: &Receiver<Job>) -> Result<()> {
+        let mut held_up = None::<Instant>;
         for job in queue.iter().take_while(|job| !matches!(job, Job::Stop)) {
+            if let Some(since) = held_up {
+                self.counters.add_time(Counter::AwaitingKernels, since.elapsed());
+            }
             if let Some(slot) = self.apply(job) {
                 self.advance(slot);
                 self.answer_waiters(slot);
             }
+            held_up = (self.writing == 0 && self.releasing > 0).then(Instant::now);
         }
         Ok(())
     }
@@ -125,6 +142,7 @@ impl Worker {
             }
             Job::Released { slot } => {
                 self.ring[slot].slot.released();
+                self.releasing -= 1;
                 Some(slot)
             }
             Job::LoadEnded { slot, outcome } => {
@@ -151,36 +169,41 @@ impl Worker {
         };
         // Each slot gets its own thread to sleep on its events, so a slow kernel holds up no other.
         match spawn("ncfeed-release", watch) {
-            Ok(_) => entry.slot.releasing(),
+            Ok(_) => {
+                entry.slot.releasing();
+                self.releasing += 1;
+            }
             Err(error) => drop(entry.slot.abandon(load, error)),
         }
     }
 
-    fn start_load(&mut self, slot: usize, load: LoadId, steps: Slice) {
+    fn start_load(&mut self, slot: usize, load: LoadId, steps: Indices) {
         let (entry, jobs) = (&mut self.ring[slot], self.jobs.clone());
         let request = Request {
-            steps,
+            steps: steps.clone(),
             target: Arc::clone(&entry.memory),
-            offsets: Arc::clone(&self.layout.offsets),
+            offsets: Arc::clone(&self.layout.ring_of(slot).offsets),
         };
         let cancel = self
             .loader
             .start(request, move |outcome| drop(jobs.send(Job::LoadEnded { slot, outcome })));
         entry.running = Some((cancel, Instant::now()));
         entry.slot.started(load, steps);
+        self.writing += 1;
     }
 
     fn end_load(&mut self, slot: usize, outcome: Result<()>) {
+        self.writing -= 1;
         let entry = &mut self.ring[slot];
         let took = entry.running.take().map(|(_, start)| start.elapsed()).unwrap_or_default();
         if let Err(error) = &outcome {
             log::debug!("slot {slot}: {error}");
         }
         if let Some(steps) = entry.slot.ended(outcome) {
-            let bytes = self.layout.bytes_of(steps.count);
+            let bytes = self.layout.ring_of(slot).step_bytes * steps.len();
             self.counters.add(Counter::Loads, 1);
             self.counters.add(Counter::BytesDelivered, bytes);
-            log::debug!("slot {slot}: steps {:?}, {bytes} bytes, in {took:.1?}", steps.bounds());
+            log::debug!("slot {slot}: steps {steps}, {bytes} bytes, in {took:.1?}");
         }
     }
 

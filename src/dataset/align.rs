@@ -37,7 +37,10 @@ pub(crate) fn tracks(
         let options = &own.branch.options;
         for other in &tracks {
             if other.name == track.name {
-                return Err(Error::InvalidArgument(format!("{} is named twice", track.name)));
+                return Err(Error::InvalidArgument(format!(
+                    "{} is named twice; tell the two apart with Channel::named",
+                    track.name
+                )));
             }
             grid::check_beside(&track.steps.homes[0], &other.steps.homes[0], options)?;
         }

@@ -26,6 +26,7 @@ pub(super) fn recipe(
         offset: rules.offset,
         wide: rules.needs_f64(),
         sentinel: output.nan_bits(),
+        normalisation: None,
     };
     Ok(Recipe { stored: rules.stored, output, unpacking: Some(unpacking) })
 }

@@ -1,9 +1,11 @@
 //! Series, their variables and steps, and the CF conventions. Knows no device.
 
 mod align;
+mod breaks;
 mod cf;
 mod channel;
 mod checks;
+mod dimension;
 mod discover;
 mod grid;
 mod home;
@@ -12,6 +14,7 @@ mod join;
 mod member;
 mod open;
 mod parallel;
+mod region;
 mod roles;
 mod series;
 mod sets;
@@ -23,6 +26,7 @@ mod values;
 
 pub(crate) use align::{Wanted, tracks};
 pub use channel::Channel;
+pub use dimension::{Coordinate, Dimension, Direction};
 pub use info::VariableInfo;
 pub use join::Align;
 pub use open::{Allow, SeriesBuilder};

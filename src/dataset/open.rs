@@ -37,6 +37,7 @@ pub struct SeriesBuilder {
     pub(super) keep_order: bool,
     pub(super) threads: usize,
     allowed: Vec<Allow>,
+    skip_bad_files: bool,
 }
 
 impl SeriesBuilder {
@@ -48,6 +49,7 @@ impl SeriesBuilder {
             keep_order: false,
             threads: default_threads(),
             allowed: Vec::new(),
+            skip_bad_files: false,
         }
     }
 
@@ -83,6 +85,12 @@ impl SeriesBuilder {
         self
     }
 
+    /// Whether a file that is damaged, cut short or unreadable is left out, with a warning, rather
+    /// than being an error. [`Series::skipped`] tells which were.
+    pub fn skip_bad_files(self, skip_bad_files: bool) -> Self {
+        Self { skip_bad_files, ..self }
+    }
+
     pub(super) fn allows(&self, difference: Allow) -> bool {
         self.allowed.contains(&difference)
     }
@@ -95,15 +103,22 @@ impl SeriesBuilder {
             return Err(Error::InvalidArgument("a series needs at least one file".into()));
         }
         let scan = |path: &PathBuf, (scanner, last): &mut (Scanner, Option<Arc<Member>>)| {
-            let member = Member::new(
-                &scanner.scan(path, self.reader)?,
-                &self.step_dim,
-                paths.len() > 1,
-                last.as_deref(),
-            )?;
-            Ok(Arc::clone(last.insert(member.into())))
+            let member = scanner.scan(path, self.reader).and_then(|open| {
+                Member::new(&open, &self.step_dim, paths.len() > 1, last.as_deref())
+            });
+            match member {
+                Err(error) if self.skip_bad_files && error.bad_file().is_some() => Ok(Err(error)),
+                member => Ok(Ok(Arc::clone(last.insert(member?.into())))),
+            }
         };
-        let mut members = parallel::map(&paths, self.threads, scan)?;
+        let (mut members, mut skipped) = (Vec::new(), Vec::new());
+        for outcome in parallel::map(&paths, self.threads, scan)? {
+            outcome.map_or_else(|error| skipped.push(error), |member| members.push(member));
+        }
+        if members.is_empty() {
+            return Err(skipped.remove(0));
+        }
+        skipped.iter().for_each(|error| log::warn!("skipped {error}"));
         if let StepDim::Named(name) = &self.step_dim {
             let mut variables =
                 members.iter().flat_map(|member| member.file.header.variables.iter());
@@ -120,8 +135,13 @@ impl SeriesBuilder {
                 key(a).cmp(&key(b)).then_with(|| natural_order(&a.file.path, &b.file.path))
             });
         }
-        let branch =
-            Branch { prefix: String::new(), members: members.into(), options: self, only: None };
+        let branch = Branch {
+            prefix: String::new(),
+            members: members.into(),
+            skipped,
+            options: self,
+            only: None,
+        };
         Ok(Series { branches: [branch].into() })
     }
 }

@@ -36,6 +36,8 @@ pub(super) struct Branch {
     pub prefix: String,
     /// Never empty.
     pub members: Arc<[Arc<Member>]>,
+    /// Why each file that was left out was.
+    pub skipped: Vec<Error>,
     pub options: SeriesBuilder,
     /// The times that a join has left it.
     pub only: Option<Arc<HashSet<Time>>>,
@@ -67,6 +69,11 @@ impl Series {
     /// All files, in order. [`Steps::paths`] has those of one variable.
     pub fn paths(&self) -> impl ExactSizeIterator<Item = &Path> {
         self.members().map(|member| &*member.file.path).collect::<Vec<_>>().into_iter()
+    }
+
+    /// What is wrong with each file that [`SeriesBuilder::skip_bad_files`] left out.
+    pub fn skipped(&self) -> impl Iterator<Item = &Error> {
+        self.branches.iter().flat_map(|branch| &branch.skipped)
     }
 
     /// The formats among the files, of `CDF-1`, `CDF-2`, `CDF-5` and `NetCDF-4`.

@@ -10,6 +10,7 @@ use std::time::Duration;
 use super::Time;
 use super::home::Home;
 use super::time::Calendar;
+use crate::format::Slice;
 
 /// The steps of one variable, numbered from 0 through its files.
 ///
@@ -97,6 +98,29 @@ impl Steps {
         (position < steps.len()).then(|| steps.start + position)
     }
 
+    /// Where `steps` lie: runs of evenly spaced indices, each with its file.
+    pub(super) fn in_files(&self, steps: Slice) -> Vec<(usize, Slice)> {
+        let place =
+            |position| (position < steps.count).then(|| self.locate(steps.index(position)))?;
+        let (mut runs, mut before) = (Vec::new(), 0);
+        while let Some((file, start)) = place(before) {
+            let in_file = steps.within(steps.index(before)..self.starts[file + 1]).1;
+            let indices = match self.has_holes() {
+                false => Slice { start, ..in_file },
+                true => {
+                    let index = |more| place(before + more).map_or(0, |(_, index)| index);
+                    let stride = if in_file.count > 1 { index(1) - start } else { 1 };
+                    let even =
+                        (0..in_file.count).take_while(|&more| index(more) == start + more * stride);
+                    Slice::new(start, even.count(), stride)
+                }
+            };
+            runs.push((file, indices));
+            before += indices.count;
+        }
+        runs
+    }
+
     /// Whether a step's neighbour in its file may be left out.
     pub(super) fn has_holes(&self) -> bool {
         self.indices.is_some()
@@ -152,7 +176,7 @@ impl Steps {
     pub fn gaps(&self) -> Vec<(usize, usize)> {
         let usual = median(self.distances().map(|(distance, _)| distance)).unwrap_or_default();
         self.distances()
-            .filter(|(distance, _)| 2 * distance > 3 * usual)
+            .filter(|(distance, _)| is_gap(*distance, usual))
             .map(|(_, steps)| steps)
             .collect()
     }
@@ -196,8 +220,12 @@ impl Steps {
     }
 }
 
+pub(super) fn is_gap(distance: u128, usual: u128) -> bool {
+    2 * distance > 3 * usual
+}
+
 /// The lower one, where there are two.
-fn median(values: impl Iterator<Item = u128>) -> Option<u128> {
+pub(super) fn median<T: Ord + Copy>(values: impl Iterator<Item = T>) -> Option<T> {
     let mut values: Vec<_> = values.collect();
     let middle = values.len().checked_sub(1)? / 2;
     Some(*values.select_nth_unstable(middle).1)

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::home::Home;
 use super::series::Found;
-use super::{Channel, Steps, Wanted, cf, checks, grid, values};
-use crate::decode::{Recipe, dense_strides};
-use crate::format::{NcFile, OpenFile, Selection, Slice, Variable};
-use crate::{DType, Error, Result, Span};
+use super::{Channel, Dimension, Steps, Wanted, cf, checks, grid, region, values};
+use crate::decode::{Normalisation, Recipe};
+use crate::format::{Indices, NcFile, OpenFile, Selection, Slice, Variable};
+use crate::{DType, Result};
 
 /// A channel, checked against every file that has its variable.
 pub(crate) struct Track {
@@ -20,7 +20,8 @@ pub(crate) struct Track {
     prefix: String,
     valid_range: bool,
     /// What a frame holds of each dimension but the step dimension.
-    frame: Vec<Slice>,
+    frame: Vec<Indices>,
+    shape: Vec<usize>,
     /// One for each file.
     recipes: Vec<Arc<Recipe>>,
 }
@@ -28,11 +29,10 @@ pub(crate) struct Track {
 /// What one file gives to one track of a load.
 pub(crate) struct Part {
     /// The file's number among the track's.
-    #[cfg(feature = "testing")]
     pub number: usize,
     pub recipe: Arc<Recipe>,
     /// The target is counted from the track's first loaded frame.
-    pub selection: Selection,
+    pub boxes: Vec<Selection>,
     home: Home,
 }
 
@@ -43,6 +43,10 @@ impl Part {
 
     pub fn variable(&self) -> &Variable {
         self.home.variable()
+    }
+
+    pub fn elements(&self) -> u64 {
+        self.boxes.iter().map(Selection::elements).sum()
     }
 
     /// The file, if it still holds what was scanned, and the variable's index there.
@@ -80,26 +84,37 @@ impl Track {
             grid::warn_of_scalars(&steps.homes, &branch.options);
         }
         let valid_range = branch.options.valid_range;
-        let recipes = recipes(&steps.homes, wanted, valid_range)?;
+        let frame = region::indices(&steps.homes[0], channel)?;
+        let normalisation = region::normalisation(&steps.homes[0], channel, &frame, wanted.output)?;
+        let recipes = recipes(&steps.homes, wanted, valid_range, normalisation)?;
         Ok(Self {
-            name: name.into(),
+            name: channel.name().into(),
             dtype: recipes[0].output,
             is_static,
             prefix: branch.prefix.clone(),
             valid_range,
-            frame: select(&steps.homes[0], &channel.selections)?,
+            shape: frame.iter().map(Indices::len).collect(),
+            frame,
             recipes,
             steps,
         })
     }
 
-    pub fn frame_shape(&self) -> Vec<usize> {
-        self.frame.iter().map(|slice| slice.count).collect()
+    pub fn frame_shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The dimensions of the frame at a step, as that step's file has them.
+    pub fn dimensions(&self, step: usize) -> Vec<Dimension> {
+        let file = self.steps.locate(step).filter(|_| !self.is_static).map_or(0, |(file, _)| file);
+        let home = &self.steps.homes[file];
+        let axes = home.frame().zip(&self.frame);
+        axes.map(|((axis, _), indices)| Dimension::new(home, axis, indices)).collect()
     }
 
     /// Saturates, so that an absurd header meets a budget rather than wrapping round.
     pub fn frame_len(&self) -> usize {
-        self.frame.iter().fold(1, |len, slice| len.saturating_mul(slice.count))
+        self.shape.iter().fold(1, |len, &count| len.saturating_mul(count))
     }
 
     pub fn frame_bytes(&self) -> usize {
@@ -109,6 +124,10 @@ impl Track {
     /// The bits that missing values have, unless the frames are raw.
     pub fn sentinel(&self) -> Option<u64> {
         self.recipes[0].unpacking.as_ref().map(|unpacking| unpacking.sentinel)
+    }
+
+    pub fn normalisation(&self) -> Option<&Normalisation> {
+        self.recipes[0].normalisation()
     }
 
     /// For a static track that is in several files: the step of the last one's copy.
@@ -122,6 +141,20 @@ impl Track {
         let chunks =
             first.variable().chunks.as_ref().filter(|_| !self.is_static && !self.steps.has_holes());
         chunks.zip(first.stepping().axis).map_or(1, |(chunks, axis)| chunks[axis])
+    }
+
+    /// Names the chunks that a step cannot be decoded without: its file, and their place along the
+    /// step dimension. Steps that are stored unfiltered stand alone.
+    pub fn layer(&self, step: usize) -> (usize, usize) {
+        let (file, index) = self.steps.locate(step).unwrap_or_default();
+        let home = &self.steps.homes[file];
+        let variable = home.variable();
+        let chunks = variable.chunks.as_ref().filter(|_| !variable.filters.is_empty());
+        (
+            file,
+            index
+                / chunks.zip(home.stepping().axis).map_or(1, |(chunks, axis)| chunks[axis].max(1)),
+        )
     }
 
     /// For each file, the stored bytes of the variable, and of its unit of compression if any.
@@ -158,60 +191,57 @@ impl Track {
         }
     }
 
-    /// The parts that hold `steps`, in order. None is empty.
-    pub fn parts(&self, steps: Slice) -> Vec<Part> {
-        let place =
-            |position| self.steps.locate(steps.index(position)).filter(|_| position < steps.count);
-        let (mut parts, mut before) = (Vec::new(), 0);
-        while let Some((file, start)) = place(before).filter(|_| self.frame_len() > 0) {
-            let in_file = steps
-                .within(steps.index(before)..self.steps.of_file(file).unwrap_or_default().end)
-                .1;
-            let indices = match self.steps.has_holes() {
-                false => Slice { start, ..in_file },
-                // As many as are evenly spaced in the file.
-                true => {
-                    let index = |more| place(before + more).map_or(0, |(_, index)| index);
-                    let stride = if in_file.count > 1 { index(1) - start } else { 1 };
-                    let even =
-                        (0..in_file.count).take_while(|&more| index(more) == start + more * stride);
-                    Slice::new(start, even.count(), stride)
+    /// The parts that hold `steps`, which ascend: one for each file. None is empty.
+    pub fn parts(&self, steps: &Indices) -> Vec<Part> {
+        let mut parts: Vec<Part> = Vec::new();
+        let runs = steps.runs().filter(|_| self.frame_len() > 0);
+        for (earlier, run) in runs {
+            let mut before = earlier;
+            for (file, indices) in self.steps.in_files(run.slice) {
+                let boxes = self.boxes(file, indices, before);
+                match parts.last_mut() {
+                    Some(part) if part.number == file => part.boxes.extend(boxes),
+                    _ => parts.push(Part {
+                        number: file,
+                        recipe: Arc::clone(&self.recipes[file]),
+                        boxes,
+                        home: self.steps.homes[file].clone(),
+                    }),
                 }
-            };
-            parts.push(self.part(file, indices, before));
-            before += indices.count;
+                before += indices.count;
+            }
         }
         parts
     }
 
     /// The steps `indices` of one file, which follow `before` frames in the target.
-    fn part(&self, number: usize, indices: Slice, before: usize) -> Part {
-        let home = self.steps.homes[number].clone();
-        let (mut slices, mut target_strides) =
-            (self.frame.clone(), dense_strides(&self.frame_shape(), 1));
-        let frame_len = self.frame_len() as u64;
-        if let Some(axis) = home.stepping().axis {
-            slices.insert(axis, indices);
-            target_strides.insert(axis, frame_len);
+    fn boxes(&self, file: usize, indices: Slice, before: usize) -> Vec<Selection> {
+        let (mut boxes, frame_len) = (Selection::boxes(&self.frame), self.frame_len() as u64);
+        for part in &mut boxes {
+            part.target += before as u64 * frame_len;
+            if let Some(axis) = self.steps.homes[file].stepping().axis {
+                part.slices.insert(axis, indices);
+                part.target_strides.insert(axis, frame_len as i64);
+            }
         }
-        Part {
-            #[cfg(feature = "testing")]
-            number,
-            recipe: Arc::clone(&self.recipes[number]),
-            selection: Selection { slices, target_strides, target: before as u64 * frame_len },
-            home,
-        }
+        boxes
     }
 }
 
 /// Each file has its own. They must all give frames of one type.
-fn recipes(homes: &[Home], wanted: Wanted, valid_range: bool) -> Result<Vec<Arc<Recipe>>> {
+fn recipes(
+    homes: &[Home],
+    wanted: Wanted,
+    valid_range: bool,
+    normalisation: Option<Arc<Normalisation>>,
+) -> Result<Vec<Arc<Recipe>>> {
     let mut recipes: Vec<Arc<Recipe>> = Vec::with_capacity(homes.len());
     for home in homes {
         let mut recipe =
             cf::recipe(&home.member.file, home.variable(), wanted.output, valid_range)?;
-        if let Some((unpacking, sentinel)) = recipe.unpacking.as_mut().zip(wanted.sentinel) {
-            unpacking.sentinel = sentinel;
+        if let Some(unpacking) = &mut recipe.unpacking {
+            unpacking.sentinel = wanted.sentinel.unwrap_or(unpacking.sentinel);
+            unpacking.normalisation = normalisation.clone();
         }
         if let Some(first) = recipes.first().filter(|first| first.output != recipe.output) {
             let (name, other) = (&home.variable().name, homes[0].path().display());
@@ -224,20 +254,4 @@ fn recipes(homes: &[Home], wanted: Wanted, valid_range: bool) -> Result<Vec<Arc<
         recipes.push(shared.unwrap_or_else(|| recipe.into()));
     }
     Ok(recipes)
-}
-
-fn select(home: &Home, selections: &[(String, Span)]) -> Result<Vec<Slice>> {
-    let known: Vec<&str> = home.frame().map(|(_, dimension)| &*dimension.name).collect();
-    if let Some((unknown, _)) = selections.iter().find(|(name, _)| !known.contains(&&**name)) {
-        let (variable, known) = (&home.variable().name, known.join(", "));
-        let fault = format!("a frame of {variable} has no dimension {unknown:?}; it has: {known}");
-        return Err(Error::InvalidArgument(fault));
-    }
-    let slices = home.frame().map(|(_, dimension)| {
-        match selections.iter().find(|(name, _)| *name == dimension.name) {
-            Some((_, span)) => span.resolve(dimension.len, &dimension.name),
-            None => Ok(Slice::all(dimension.len)),
-        }
-    });
-    slices.collect()
 }

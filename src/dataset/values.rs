@@ -59,7 +59,7 @@ pub(super) fn read(open: &OpenFile, index: usize, recipe: &Recipe) -> Result<Vec
     let mut values = Vec::new();
     let bytes = shape.iter().fold(recipe.output.size(), |bytes, &len| bytes.saturating_mul(len));
     let mut target = Target::new(grow(&mut values, bytes)?);
-    let (source, pieces) = Source::open(open, index, &Selection::all(&shape), PIECE_BYTES)?;
+    let (source, pieces) = Source::open(open, index, &[Selection::all(&shape)], PIECE_BYTES)?;
     let (mut buffer, mut workspace) = (Vec::new(), Workspace::default());
     for piece in pieces {
         let stored = grow(&mut buffer, piece.bytes)?;
@@ -68,7 +68,7 @@ pub(super) fn read(open: &OpenFile, index: usize, recipe: &Recipe) -> Result<Vec
             recipe,
             source.big_endian(),
             stored,
-            piece.block.tiles(0, piece.plane),
+            piece.blocks.iter().flat_map(|block| block.tiles(0, piece.plane)),
             &mut target,
         );
     }

@@ -15,8 +15,8 @@ pub(crate) struct BlockAxis {
     pub count: u64,
     /// In bytes.
     pub source_stride: u64,
-    /// In elements.
-    pub target_stride: u64,
+    /// In elements. Negative along an axis that is flipped.
+    pub target_stride: i64,
 }
 
 /// A box of elements, never empty. Its axes are in the source's order, outermost first.
@@ -42,7 +42,7 @@ pub(crate) struct Tile {
     /// The first thread block of the launch that works on this tile.
     pub first_group: u64,
     pub source_stride: [u64; TILE_RANK],
-    pub target_stride: [u64; TILE_RANK],
+    pub target_stride: [i64; TILE_RANK],
     pub count: [u32; TILE_RANK],
 }
 
@@ -69,7 +69,7 @@ impl Block {
             match joined.last_mut() {
                 Some(outer)
                     if outer.source_stride == axis.count * axis.source_stride
-                        && outer.target_stride == axis.count * axis.target_stride =>
+                        && outer.target_stride == axis.count as i64 * axis.target_stride =>
                 {
                     *outer = BlockAxis { count: outer.count * axis.count, ..axis };
                 }
@@ -146,7 +146,7 @@ impl Block {
                 let start = number % along * take;
                 number /= along;
                 source += start * axis.source_stride;
-                target += start * axis.target_stride;
+                target = target.wrapping_add_signed(start as i64 * axis.target_stride);
                 axis.count = take.min(axis.count - start);
             }
             Self::new(source, target, axes)
@@ -165,21 +165,23 @@ mod tests {
         let Some((outer, inner)) = axes.split_first() else { return vec![(source, target)] };
         (0..outer.count)
             .flat_map(|i| {
-                pairs(source + i * outer.source_stride, target + i * outer.target_stride, inner)
+                let target = target.wrapping_add_signed(i as i64 * outer.target_stride);
+                pairs(source + i * outer.source_stride, target, inner)
             })
             .collect()
     }
 
-    /// Boxes of 4-byte elements, cut out of larger arrays.
+    /// Boxes of 4-byte elements, cut out of larger arrays, with some axes flipped.
     fn boxes() -> impl Strategy<Value = Vec<BlockAxis>> {
-        prop::collection::vec((1..4usize, 0..2usize, 0..2usize), 0..7).prop_map(|axes| {
+        let axis = (1..4usize, 0..2usize, 0..2usize, prop::sample::select(&[1, 1, -1][..]));
+        prop::collection::vec(axis, 0..7).prop_map(|axes| {
             let sources = dense_strides(&axes.iter().map(|a| a.0 + a.1).collect::<Vec<_>>(), 4);
             let targets = dense_strides(&axes.iter().map(|a| a.0 + a.2).collect::<Vec<_>>(), 1);
             (0..axes.len())
                 .map(|at| BlockAxis {
                     count: axes[at].0 as u64,
                     source_stride: sources[at],
-                    target_stride: targets[at],
+                    target_stride: targets[at] as i64 * axes[at].3,
                 })
                 .collect()
         })

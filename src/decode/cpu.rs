@@ -1,8 +1,8 @@
 //! The CPU twin of the decode kernel.
 //!
-//! A tile is decoded in runs that stay in the L1 cache, by three short loops that the compiler
-//! vectorises: gather the bytes, mask and unpack, narrow. One fused loop would need a copy for
-//! every combination of types.
+//! A tile is decoded in runs that stay in the L1 cache, by short loops that the compiler
+//! vectorises: gather the bytes, mask and unpack, normalise, narrow. One fused loop would need a
+//! copy for every combination of types.
 
 use std::marker::PhantomData;
 use std::ops::{Add, Mul};
@@ -10,6 +10,7 @@ use std::ops::{Add, Mul};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use multiversion::multiversion;
 
+use super::normalise::normalise;
 use super::{DType, Recipe, Tile, Unpacking, with_stored_type};
 
 const RUN: usize = 1024;
@@ -34,12 +35,12 @@ impl<'a> Target<'a> {
     }
 
     /// Writes elements of `size` bytes to every `stride`th place from element `first` on.
-    fn scatter(&mut self, first: usize, stride: usize, size: usize, elements: &[u8]) {
+    fn scatter(&mut self, first: usize, stride: isize, size: usize, elements: &[u8]) {
         if stride == 1 {
             return self.write(first * size, elements);
         }
         for (i, element) in elements.chunks_exact(size).enumerate() {
-            self.write((first + i * stride) * size, element);
+            self.write(first.wrapping_add_signed(i as isize * stride) * size, element);
         }
     }
 
@@ -66,16 +67,17 @@ pub(crate) fn decode(
     };
     let swap = big_endian != cfg!(target_endian = "big");
     let width = recipe.stored.size();
-    let mut scratch = Scratch { stored: [0; RUN], unpacked: [0; RUN], narrowed: [0; RUN] };
+    let mut scratch = Scratch::EMPTY;
     let mut overflowed = false;
     for tile in tiles {
         let (row_len, plane) = (tile.count[3] as usize, tile.plane as usize);
         let (stride, target_stride) =
-            (tile.source_stride[3] as usize, tile.target_stride[3] as usize);
+            (tile.source_stride[3] as usize, tile.target_stride[3] as isize);
         let mut stretches = rows(&tile)
             .flat_map(|(from, to)| {
                 let stretch = move |done| {
-                    (from + done * stride, to + done * target_stride, RUN.min(row_len - done))
+                    let to = to.wrapping_add_signed(done as isize * target_stride);
+                    (from + done * stride, to, RUN.min(row_len - done))
                 };
                 (0..row_len).step_by(RUN).map(stretch)
             })
@@ -91,7 +93,7 @@ pub(crate) fn decode(
                 places.push((to, more));
                 len += more;
             }
-            let mut values = scratch.convert(recipe, len, &mut overflowed);
+            let mut values = scratch.convert(recipe, &places, target_stride, &mut overflowed);
             for (to, len) in places.drain(..) {
                 let (own, size) = (values, recipe.output.size());
                 values = &own[len * size..];
@@ -107,9 +109,10 @@ fn rows(tile: &Tile) -> impl Iterator<Item = (usize, usize)> {
     let [a, b, c, _] = tile.count.map(u64::from);
     (0..a).flat_map(move |i| (0..b).map(move |j| (i, j))).flat_map(move |(i, j)| {
         (0..c).map(move |k| {
-            let offset = |stride: [u64; 4]| i * stride[0] + j * stride[1] + k * stride[2];
-            let source = tile.source + offset(tile.source_stride);
-            (source as usize, (tile.target + offset(tile.target_stride)) as usize)
+            let (from, to) = (tile.source_stride, tile.target_stride);
+            let source = tile.source + i * from[0] + j * from[1] + k * from[2];
+            let offset = i as i64 * to[0] + j as i64 * to[1] + k as i64 * to[2];
+            (source as usize, tile.target.wrapping_add_signed(offset) as usize)
         })
     })
 }
@@ -146,19 +149,40 @@ fn gather<const N: usize>(source: &[u8], stride: usize, plane: usize, swap: bool
 struct Scratch {
     stored: [u64; RUN],
     unpacked: [u64; RUN],
+    normalised: [f64; RUN],
     narrowed: [u64; RUN],
 }
 
 impl Scratch {
-    /// The output bytes of the first `len` stored elements.
-    fn convert(&mut self, recipe: &Recipe, len: usize, overflowed: &mut bool) -> &[u8] {
+    const EMPTY: Self =
+        Self { stored: [0; RUN], unpacked: [0; RUN], normalised: [0.0; RUN], narrowed: [0; RUN] };
+
+    /// The output bytes of the stored elements that go to `places`, `stride` elements apart.
+    fn convert(
+        &mut self,
+        recipe: &Recipe,
+        places: &[(usize, usize)],
+        stride: isize,
+        overflowed: &mut bool,
+    ) -> &[u8] {
+        let len: usize = places.iter().map(|(_, len)| len).sum();
         let bytes = len * recipe.output.size();
         let Some(unpacking) = &recipe.unpacking else { return &cast_slice(&self.stored)[..bytes] };
         with_stored_type!(recipe.stored, unpack(unpacking, &self.stored, &mut self.unpacked, len));
         let (output, sentinel, out) = (recipe.output, unpacking.sentinel, &mut self.narrowed);
-        *overflowed |= match unpacking.wide {
-            true => narrow::<f64>(&cast_slice(&self.unpacked)[..len], output, sentinel, out),
-            false => narrow::<f32>(&cast_slice(&self.unpacked)[..len], output, sentinel, out),
+        let (doubles, floats): (&[f64], &[f32]) =
+            (&cast_slice(&self.unpacked)[..len], &cast_slice(&self.unpacked)[..len]);
+        *overflowed |= match (recipe.normalisation(), unpacking.wide) {
+            (None, true) => narrow(doubles, output, sentinel, out),
+            (None, false) => narrow(floats, output, sentinel, out),
+            (Some(by), wide) => {
+                let normalised = &mut self.normalised[..len];
+                match wide {
+                    true => normalise(by, doubles, places, stride, normalised),
+                    false => normalise(by, floats, places, stride, normalised),
+                }
+                narrow(normalised, output, sentinel, out)
+            }
         };
         &cast_slice(&self.narrowed)[..bytes]
     }

@@ -7,9 +7,10 @@
 mod block;
 pub(crate) mod cpu;
 mod dtype;
+mod normalise;
 mod recipe;
 
 pub(crate) use block::{Block, BlockAxis, Tile, dense_strides};
 pub use dtype::{Bf16, DType, Element, F16, Output};
 pub(crate) use dtype::{Number, with_stored_type};
-pub(crate) use recipe::{Recipe, Unpacking};
+pub(crate) use recipe::{Normalisation, Recipe, Unpacking};

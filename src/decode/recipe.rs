@@ -1,5 +1,7 @@
 //! What a stored element means.
 
+use std::sync::Arc;
+
 use super::DType;
 
 /// How the elements of one variable in one file become values.
@@ -29,6 +31,15 @@ pub(crate) struct Unpacking {
     pub wide: bool,
     /// What is written for a missing value, as bits of the output type.
     pub sentinel: u64,
+    pub normalisation: Option<Arc<Normalisation>>,
+}
+
+/// `(x - mean) / std`, in `f64`. Element `i` of the target has level `i / level_len % levels`.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Normalisation {
+    /// The mean and the standard deviation of each level. Never empty.
+    pub levels: Vec<[f64; 2]>,
+    pub level_len: usize,
 }
 
 impl Recipe {
@@ -40,9 +51,13 @@ impl Recipe {
         self.unpacking.as_ref().map_or(&[], |unpacking| &unpacking.missing)
     }
 
+    pub fn normalisation(&self) -> Option<&Normalisation> {
+        self.unpacking.as_ref()?.normalisation.as_deref()
+    }
+
     /// Whether a finite value can become infinite on its way to the output type.
     pub fn narrows(&self) -> bool {
-        let computed_size = |unpacking: &Unpacking| if unpacking.wide { 8 } else { 4 };
+        let computed_size = |u: &Unpacking| if u.wide || u.normalisation.is_some() { 8 } else { 4 };
         self.unpacking.as_ref().is_some_and(|u| self.output.size() < computed_size(u))
     }
 }

@@ -1,6 +1,7 @@
 //! Device memory that knows which streams still read it, and host memory for copies.
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 use std::thread;
 
 use parking_lot::Mutex;
@@ -17,7 +18,7 @@ pub(crate) struct Memory {
     len: usize,
     device: Device,
     /// One event for each loan whose work may still be running.
-    releases: Mutex<Vec<Box<dyn Event>>>,
+    releases: Mutex<Vec<Arc<dyn Event>>>,
 }
 
 impl Memory {
@@ -65,6 +66,25 @@ impl Memory {
         stream.synchronize()
     }
 
+    /// `len` elements in place, on the host back end. `offset` is a multiple of their size.
+    ///
+    /// # Safety
+    /// They must have been written, and nothing may write them while the slice lives.
+    pub unsafe fn as_slice<T: Element>(&self, offset: usize, len: usize) -> Option<&[T]> {
+        assert!(offset + len * size_of::<T>() <= self.len, "a slice lies outside its allocation");
+        let start = (self.address() + offset) as *const T;
+        // SAFETY: in bounds and aligned, in host memory that `self` keeps allocated.
+        self.device.is_host().then(|| unsafe { std::slice::from_raw_parts(start, len) })
+    }
+
+    /// As [`Self::read`], into a new vector of `len` elements.
+    pub fn to_vec<T: Element>(&self, offset: usize, len: usize) -> Result<Vec<T>> {
+        let mut values = bytemuck::try_zeroed_vec(len)
+            .map_err(|()| Error::out_of_host_memory(len * size_of::<T>()))?;
+        self.read(offset, bytemuck::cast_slice_mut(&mut values))?;
+        Ok(values)
+    }
+
     /// Lends the array at `offset` to `work`, which queues on `stream` whatever reads it.
     /// A release event is recorded there when `work` returns or unwinds.
     pub fn lend<T: Element, R>(
@@ -75,11 +95,20 @@ impl Memory {
         work: impl FnOnce(View<'_, T>) -> R,
     ) -> Result<R> {
         with_queue(&self.device, stream, |queue| {
-            let mut loan = Loan { memory: self, queue, open: true };
-            let result =
-                work(View { address: self.address() + offset, shape, element: PhantomData });
-            loan.close().map(|()| result)
+            let view = View { address: self.address() + offset, shape, element: PhantomData };
+            Self::lend_all(&[self], queue, || work(view))
         })
+    }
+
+    /// As [`Self::lend`], with one release event for several allocations of `queue`'s device.
+    pub fn lend_all<R>(
+        memories: &[&Self],
+        queue: &dyn Queue,
+        work: impl FnOnce() -> R,
+    ) -> Result<R> {
+        let mut loan = Loan { memories, queue, open: true };
+        let result = work();
+        loan.close().map(|()| result)
     }
 
     /// Whether the work of every loan has finished.
@@ -95,7 +124,7 @@ impl Memory {
     }
 }
 
-fn wait_for_all(releases: &mut Vec<Box<dyn Event>>) {
+fn wait_for_all(releases: &mut Vec<Arc<dyn Event>>) {
     for event in releases.drain(..) {
         // Work that failed has ended too, and its owner hears of it from the stream.
         if let Err(error) = event.wait() {
@@ -118,7 +147,7 @@ impl Drop for Memory {
 
 /// Memory that only running work still needs.
 struct Retired {
-    releases: Vec<Box<dyn Event>>,
+    releases: Vec<Arc<dyn Event>>,
     _allocation: Option<Box<dyn Allocation>>,
 }
 
@@ -129,7 +158,7 @@ impl Drop for Retired {
 }
 
 struct Loan<'a> {
-    memory: &'a Memory,
+    memories: &'a [&'a Memory],
     queue: &'a dyn Queue,
     open: bool,
 }
@@ -138,12 +167,15 @@ impl Loan<'_> {
     fn close(&mut self) -> Result<()> {
         self.open = false;
         let event = self.queue.record(false).inspect_err(|_| self.queue.drain())?;
-        let mut releases = self.memory.releases.lock();
-        // Pruning only when the list would grow keeps a loan at one event record, on average.
-        if releases.len() == releases.capacity() {
-            releases.retain(|event| !event.has_fired());
+        let event = Arc::from(event);
+        for memory in self.memories {
+            let mut releases = memory.releases.lock();
+            // Pruning only when the list would grow keeps a loan at one event record, on average.
+            if releases.len() == releases.capacity() {
+                releases.retain(|event| !event.has_fired());
+            }
+            releases.push(Arc::clone(&event));
         }
-        releases.push(event);
         Ok(())
     }
 }

@@ -22,7 +22,7 @@ pub(crate) use filters::{Workspace, grow};
 pub(crate) use header::{Attribute, Dimension, Header, Route, Variable};
 pub(crate) use plan::{MAX_GAP, Piece};
 pub use selection::Span;
-pub(crate) use selection::{Selection, Slice};
+pub(crate) use selection::{Indices, Selection, Slice};
 pub(crate) use sniff::looks_like_netcdf;
 pub(crate) use source::{Cost, Source};
 

@@ -55,12 +55,16 @@ pub(crate) struct Piece {
     /// How many bytes the fetch gives.
     pub bytes: usize,
     /// The wanted elements, from the start of those bytes.
-    pub block: Block,
+    pub blocks: Vec<Block>,
     /// Bytes from one byte of an element to the next: 1 unless they are still shuffled.
     pub plane: u64,
 }
 
 impl Piece {
+    fn plain(fetch: Fetch, bytes: usize, block: Block) -> Self {
+        Self { fetch, bytes, blocks: vec![block], plane: 1 }
+    }
+
     /// Whether the direct path decompresses or verifies it.
     pub fn is_filtered(&self) -> bool {
         matches!(self.fetch, Fetch::Chunk { .. })
@@ -91,21 +95,28 @@ pub(super) enum Fetch {
     Hyperslab(Vec<Range<usize>>),
 }
 
-/// Pieces that hold each selected element once. Only a chunk or inline data exceeds `max_bytes`.
-pub(super) fn plan(layout: &Layout, selection: &Selection, max_bytes: usize) -> Vec<Piece> {
-    let mut planner =
-        Planner { width: layout.width as u64, max_bytes: max_bytes as u64, pieces: Vec::new() };
-    let mut stored = selection.clone();
-    for (axis, &extent) in layout.extent.iter().enumerate() {
-        let mut beyond = stored.clone();
-        beyond.narrow(axis, extent..usize::MAX);
-        if beyond.elements() > 0 {
-            planner.constant(&beyond, &layout.fill);
+/// Pieces that hold each element of `boxes` once. Only a chunk or inline data exceeds `max_bytes`,
+/// and a chunk that several boxes touch is one piece.
+pub(super) fn plan(layout: &Layout, boxes: &[Selection], max_bytes: usize) -> Vec<Piece> {
+    let mut planner = Planner {
+        width: layout.width as u64,
+        max_bytes: max_bytes as u64,
+        pieces: Vec::new(),
+        chunks: (boxes.len() > 1).then(HashMap::new),
+    };
+    for selection in boxes {
+        let mut stored = selection.clone();
+        for (axis, &extent) in layout.extent.iter().enumerate() {
+            let mut beyond = stored.clone();
+            beyond.narrow(axis, extent..usize::MAX);
+            if beyond.elements() > 0 {
+                planner.constant(&beyond, &layout.fill);
+            }
+            stored.narrow(axis, 0..extent);
         }
-        stored.narrow(axis, 0..extent);
-    }
-    if stored.elements() > 0 {
-        planner.stored(layout, &stored);
+        if stored.elements() > 0 {
+            planner.stored(layout, &stored);
+        }
     }
     planner.pieces
 }
@@ -114,6 +125,8 @@ struct Planner {
     width: u64,
     max_bytes: u64,
     pieces: Vec<Piece>,
+    /// The piece of each chunk so far, where a chunk can come up again.
+    chunks: Option<HashMap<Vec<usize>, usize>>,
 }
 
 impl Planner {
@@ -150,23 +163,13 @@ impl Planner {
     }
 
     fn given(&mut self, block: Block, bytes: &[u8]) {
-        self.pieces.push(Piece {
-            fetch: Fetch::Given(bytes.to_vec()),
-            bytes: bytes.len(),
-            block,
-            plane: 1,
-        });
+        self.pieces.push(Piece::plain(Fetch::Given(bytes.to_vec()), bytes.len(), block));
     }
 
     fn ranges(&mut self, offset: u64, block: &Block) {
         for mut block in block.split(self.width, self.max_bytes, MAX_GAP) {
             let fetch = Fetch::Range { offset: offset + std::mem::take(&mut block.source) };
-            self.pieces.push(Piece {
-                fetch,
-                bytes: block.span(self.width) as usize,
-                block,
-                plane: 1,
-            });
+            self.pieces.push(Piece::plain(fetch, block.span(self.width) as usize, block));
         }
     }
 
@@ -197,7 +200,14 @@ impl Planner {
             false => Fetch::Chunk { offset: chunk.offset, len: chunk.len, filters },
         };
         let block = block(part, corner, &dense_strides(shape, unit));
-        self.pieces.push(Piece { fetch, bytes: elements * self.width as usize, block, plane });
+        let next = self.pieces.len();
+        let at =
+            self.chunks.as_mut().map_or(next, |known| *known.entry(corner.into()).or_insert(next));
+        let bytes = elements * self.width as usize;
+        match self.pieces.get_mut(at) {
+            Some(piece) => piece.blocks.push(block),
+            None => self.pieces.push(Piece { fetch, bytes, blocks: vec![block], plane }),
+        }
     }
 
     /// As many whole chunks as fit a piece, without reading skipped ones between them.
@@ -224,7 +234,7 @@ impl Planner {
         let (corner, shape): (Vec<_>, Vec<_>) = ranges.iter().map(|r| (r.start, r.len())).unzip();
         let block = block(part, &corner, &dense_strides(&shape, self.width));
         let bytes = shape.iter().product::<usize>() * self.width as usize;
-        self.pieces.push(Piece { fetch: Fetch::Hyperslab(ranges), bytes, block, plane: 1 });
+        self.pieces.push(Piece::plain(Fetch::Hyperslab(ranges), bytes, block));
     }
 }
 
@@ -279,7 +289,7 @@ mod tests {
     }
 
     fn fetches(layout: &Layout, selection: &Selection, max_bytes: usize) -> Vec<(Fetch, usize)> {
-        plan(layout, selection, max_bytes)
+        plan(layout, std::slice::from_ref(selection), max_bytes)
             .into_iter()
             .map(|piece| (piece.fetch, piece.bytes))
             .collect()
@@ -297,7 +307,7 @@ mod tests {
     fn near_records_are_read_together_and_far_ones_apart() {
         let count = |stride| {
             let layout = floats(&[50], Storage::Strided { offset: 0, strides: vec![stride] });
-            plan(&layout, &Selection::all(&[50]), 1 << 20).len()
+            plan(&layout, &[Selection::all(&[50])], 1 << 20).len()
         };
         assert_eq!((count(200), count(10_000)), (1, 50));
     }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::{Range, RangeFrom, RangeFull};
+use std::sync::Arc;
 
 use crate::decode::dense_strides;
 use crate::{Error, Result};
@@ -105,13 +106,100 @@ impl Slice {
     }
 }
 
+/// Indices in any order, as runs that are evenly spaced. Clones share them.
+///
+/// A run is empty only if it is the only one.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Indices(Arc<[Run]>);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Run {
+    pub slice: Slice,
+    /// Whether it is taken from its last index to its first.
+    pub backwards: bool,
+}
+
+impl Run {
+    fn index(self, position: usize) -> usize {
+        self.slice.index(if self.backwards { self.slice.count - 1 - position } else { position })
+    }
+}
+
+impl Indices {
+    pub fn len(&self) -> usize {
+        self.0.iter().map(|run| run.slice.count).sum()
+    }
+
+    pub fn get(&self, position: usize) -> Option<usize> {
+        let (before, run) =
+            self.runs().find(|(before, run)| position < before + run.slice.count)?;
+        Some(run.index(position - before))
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = usize> + use<> {
+        let (runs, mut at, mut taken) = (Arc::clone(&self.0), 0, 0);
+        (0..self.len()).map(move |_| {
+            if taken == runs[at].slice.count {
+                (at, taken) = (at + 1, 0);
+            }
+            taken += 1;
+            runs[at].index(taken - 1)
+        })
+    }
+
+    /// Each run, with the number of indices before it.
+    pub fn runs(&self) -> impl ExactSizeIterator<Item = (usize, Run)> {
+        let mut before = 0;
+        self.0.iter().map(move |&run| {
+            before += run.slice.count;
+            (before - run.slice.count, run)
+        })
+    }
+
+    pub fn reversed(&self) -> Self {
+        Self(self.0.iter().rev().map(|&run| Run { backwards: !run.backwards, ..run }).collect())
+    }
+}
+
+/// For the log: `4:9, 12:20:2`, whichever way each run is taken.
+impl fmt::Display for Indices {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let span = |run: &Run| Span::from(run.slice.bounds()).step_by(run.slice.stride).to_string();
+        f.write_str(&self.0.iter().map(span).collect::<Vec<_>>().join(", "))
+    }
+}
+
+impl From<Slice> for Indices {
+    fn from(slice: Slice) -> Self {
+        Self([Run { slice, backwards: false }].into())
+    }
+}
+
+impl FromIterator<usize> for Indices {
+    fn from_iter<I: IntoIterator<Item = usize>>(indices: I) -> Self {
+        let (mut indices, mut runs) = (indices.into_iter().peekable(), Vec::new());
+        while let Some(first) = indices.next() {
+            let (mut last, mut count) = (first, 1);
+            let step = indices.peek().map_or(0, |next| next.wrapping_sub(first));
+            while let Some(next) =
+                indices.next_if(|next| step != 0 && next.wrapping_sub(last) == step)
+            {
+                (last, count) = (next, count + 1);
+            }
+            let slice = Slice::new(first.min(last), count, (step as isize).unsigned_abs());
+            runs.push(Run { slice, backwards: last < first });
+        }
+        Self(runs.into())
+    }
+}
+
 /// A box of a variable, and its place in a frame.
 #[derive(Debug, Clone)]
 pub(crate) struct Selection {
     /// One for each dimension, in the file's order.
     pub slices: Vec<Slice>,
     /// Elements between neighbours along each dimension, in the target.
-    pub target_strides: Vec<u64>,
+    pub target_strides: Vec<i64>,
     /// Where the first element goes.
     pub target: u64,
 }
@@ -120,7 +208,38 @@ impl Selection {
     /// A whole variable, laid out as it is stored.
     pub fn all(shape: &[usize]) -> Self {
         let slices = shape.iter().map(|&len| Slice::all(len)).collect();
-        Self { slices, target_strides: dense_strides(shape, 1), target: 0 }
+        let target_strides = dense_strides(shape, 1).into_iter().map(|n| n as i64).collect();
+        Self { slices, target_strides, target: 0 }
+    }
+
+    /// The boxes that put these indices of each dimension into a dense array.
+    pub fn boxes(dimensions: &[Indices]) -> Vec<Self> {
+        let shape: Vec<usize> = dimensions.iter().map(Indices::len).collect();
+        let mut boxes = vec![Self::all(&shape)];
+        for (axis, indices) in dimensions.iter().enumerate() {
+            let take = |mut part: Self, (before, run): (usize, Run)| {
+                let first =
+                    before + if run.backwards { run.slice.count.saturating_sub(1) } else { 0 };
+                part.slices[axis] = run.slice;
+                part.target += first as u64 * part.target_strides[axis] as u64;
+                part.target_strides[axis] *= if run.backwards { -1 } else { 1 };
+                part
+            };
+            let parts =
+                boxes.iter().flat_map(|part| indices.runs().map(|run| take(part.clone(), run)));
+            boxes = parts.collect();
+        }
+        boxes
+    }
+
+    /// The least range of each dimension that covers all of `boxes`.
+    pub fn hull(boxes: &[Self]) -> Vec<Range<usize>> {
+        let rank = boxes.first().map_or(0, |first| first.slices.len());
+        let cover = |axis: usize| {
+            let bounds = boxes.iter().map(|part| part.slices[axis].bounds());
+            bounds.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default()
+        };
+        (0..rank).map(cover).collect()
     }
 
     pub fn elements(&self) -> u64 {
@@ -131,6 +250,22 @@ impl Selection {
     pub fn narrow(&mut self, axis: usize, range: Range<usize>) {
         let (skipped, slice) = self.slices[axis].within(range);
         self.slices[axis] = slice;
-        self.target += skipped as u64 * self.target_strides[axis];
+        self.target = self.target.wrapping_add_signed(skipped as i64 * self.target_strides[axis]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn runs_hold_the_indices_in_their_order(list in prop::collection::vec(0..6usize, 0..12)) {
+            let indices: Indices = list.iter().copied().collect();
+            prop_assert_eq!(&indices.iter().collect::<Vec<_>>(), &list);
+            prop_assert!(indices.reversed().iter().eq(list.into_iter().rev()));
+        }
     }
 }

@@ -36,11 +36,11 @@ pub(crate) struct Cost {
 }
 
 impl Source {
-    /// Opens a variable, and plans `selection` in pieces of about `max_bytes`.
+    /// Opens a variable, and plans `boxes` of it in pieces of about `max_bytes`.
     pub fn open(
         open: &OpenFile,
         index: usize,
-        selection: &Selection,
+        boxes: &[Selection],
         max_bytes: usize,
     ) -> Result<(Self, Vec<Piece>)> {
         let OpenFile { file, input } = open;
@@ -53,7 +53,8 @@ impl Source {
                 Ok((Storage::Strided { offset: *offset, strides }, true))
             }
             Route::Hdf5 { dataset } => {
-                input.parser().and_then(|parser| hdf5::locate(parser, dataset, variable, selection))
+                let hull = Selection::hull(boxes);
+                input.parser().and_then(|parser| hdf5::locate(parser, dataset, variable, &hull))
             }
             Route::Library { reason } => unrecognised(reason),
         };
@@ -78,7 +79,7 @@ impl Source {
             library,
             big_endian,
         };
-        Ok((source, plan(&layout, selection, max_bytes)))
+        Ok((source, plan(&layout, boxes, max_bytes)))
     }
 
     /// The byte order of what [`Self::fetch`] gives.

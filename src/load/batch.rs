@@ -58,9 +58,9 @@ impl<'a> Batcher<'a> {
         Self { pipeline, opened, launched, staging: None, used: 0, tiles: Vec::new() }
     }
 
-    /// Whether an empty batch has room for `bytes` bytes that hold `block`.
-    pub fn can_hold(&self, bytes: usize, block: &Block) -> bool {
-        self.fits(bytes, block.tile_parts().len())
+    /// Whether an empty batch has room for `bytes` bytes that hold `blocks`.
+    pub fn can_hold(&self, bytes: usize, blocks: &[Block]) -> bool {
+        self.fits(bytes, count_tiles(blocks))
     }
 
     fn fits(&self, bytes: usize, tiles: usize) -> bool {
@@ -70,15 +70,15 @@ impl<'a> Batcher<'a> {
         bytes.next_multiple_of(ALIGNMENT) + tables <= self.pipeline.staging.capacity()
     }
 
-    /// Adds `bytes` bytes, which `fill` writes and in which `block` lies.
+    /// Adds `bytes` bytes, which `fill` writes and in which `blocks` lie.
     pub fn add(
         &mut self,
         bytes: usize,
-        block: &Block,
+        blocks: &[Block],
         plane: u64,
         fill: impl FnOnce(&mut [u8]) -> Result<()>,
     ) -> Result<()> {
-        let tiles = block.tile_parts().len();
+        let tiles = count_tiles(blocks);
         if !self.fits(self.used + bytes, self.tiles.len() + tiles) {
             self.flush()?;
         }
@@ -101,7 +101,7 @@ impl<'a> Batcher<'a> {
             staging
         });
         fill(&mut staging.host().bytes()[self.used..][..bytes])?;
-        self.tiles.extend(block.tiles(self.used as u64, plane));
+        self.tiles.extend(blocks.iter().flat_map(|block| block.tiles(self.used as u64, plane)));
         self.used += bytes.next_multiple_of(ALIGNMENT);
         Ok(())
     }
@@ -168,6 +168,10 @@ impl<'a> Batcher<'a> {
     }
 }
 
+fn count_tiles(blocks: &[Block]) -> usize {
+    blocks.iter().map(|block| block.tile_parts().len()).sum()
+}
+
 /// The completion thread. Batches end in about the order they began, so it waits for each in turn.
 pub(super) fn complete(pipeline: &Pipeline) {
     pipeline.in_flight.iter().for_each(|batch| batch.finish(&pipeline.counters));
@@ -185,7 +189,7 @@ impl Launched {
                 counters.add(Counter::BytesTimed, bytes);
             }
             if self.staging.host().bytes()[self.flag_at..][..FLAG_BYTES] != [0; FLAG_BYTES] {
-                share.warnings.overflow.call_once(|| {
+                share.loaded.overflow.call_once(|| {
                     let (what, output) = (share.describe(), share.part.recipe.output);
                     log::warn!("{what} has values too large for {output}; they became infinite");
                 });

@@ -42,6 +42,9 @@ struct Args {
     tiles: u64,
     missing: u64,
     overflowed: u64,
+    levels: u64,
+    level_count: u64,
+    level_len: u64,
     low: u64,
     high: u64,
     sentinel: u64,
@@ -56,7 +59,7 @@ struct Args {
     big_endian: u32,
 }
 
-const _: () = assert!(size_of::<Args>() == 104 && size_of::<Tile>() == 112);
+const _: () = assert!(size_of::<Args>() == 128 && size_of::<Tile>() == 112);
 
 pub(super) struct DecodeKernel {
     args: Args,
@@ -86,6 +89,10 @@ impl DecodeKernel {
             (args.scale, args.offset) = (unpacking.scale, unpacking.offset);
             args.sentinel = unpacking.sentinel;
             args.arithmetic = 1 + u32::from(unpacking.wide);
+        }
+        if let Some((by, table)) = recipe.normalisation().zip(share.loaded.levels.as_ref()) {
+            args.levels = table.address() as u64;
+            (args.level_count, args.level_len) = (by.levels.len() as u64, by.level_len as u64);
         }
         Self { args, groups: tables.groups, recipe, target_len: target.len() - share.offset }
     }

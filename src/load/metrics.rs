@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use super::{Stage, limit};
 use crate::format::Cost;
 
 /// Times are in nanoseconds.
@@ -26,21 +27,30 @@ pub(crate) enum Counter {
     Launching,
     Uploading,
     Decoding,
+    AwaitingKernels,
+    /// From the first call for a frame to the last frame given. Only `Frames` counts it.
+    Playing,
     Blocked,
 }
 
 const COUNTERS: usize = Counter::Blocked as usize + 1;
 
-#[derive(Default)]
-pub(crate) struct Counters([AtomicU64; COUNTERS]);
+pub(crate) struct Counters {
+    counts: [AtomicU64; COUNTERS],
+    is_on_host: bool,
+}
 
 impl Counters {
+    pub fn new(is_on_host: bool) -> Self {
+        Self { counts: Default::default(), is_on_host }
+    }
+
     pub fn add(&self, counter: Counter, amount: usize) {
-        self.0[counter as usize].fetch_add(amount as u64, Ordering::Relaxed);
+        self.counts[counter as usize].fetch_add(amount as u64, Ordering::Relaxed);
     }
 
     pub fn add_time(&self, counter: Counter, time: Duration) {
-        self.0[counter as usize].fetch_add(time.as_nanos() as u64, Ordering::Relaxed);
+        self.counts[counter as usize].fetch_add(time.as_nanos() as u64, Ordering::Relaxed);
     }
 
     pub fn add_cost(&self, cost: &Cost) {
@@ -51,28 +61,32 @@ impl Counters {
     }
 
     pub fn snapshot(&self) -> Metrics {
-        let mut counts = self.0.each_ref().map(|counter| counter.load(Ordering::Relaxed));
+        let mut counts = self.counts.each_ref().map(|counter| counter.load(Ordering::Relaxed));
         let [all, timed] =
             [Counter::BytesUploaded, Counter::BytesTimed].map(|bytes| counts[bytes as usize]);
         for sampled in [Counter::Uploading, Counter::Decoding] {
             let time = &mut counts[sampled as usize];
             *time = (*time as f64 * all as f64 / timed.max(1) as f64) as u64;
         }
-        Metrics(counts)
+        Metrics { counts, is_on_host: self.is_on_host }
     }
 }
 
-/// What a buffer has done since it was built. It prints as one line.
+/// What a buffer has done since it was built. It prints as one line, which for
+/// [`Frames`](crate::Frames) starts with a sentence on the stage that limits them.
 ///
 /// A stage's time is summed over threads and streams, so it can exceed the time that has passed.
 #[derive(Clone)]
-pub struct Metrics([u64; COUNTERS]);
+pub struct Metrics {
+    counts: [u64; COUNTERS],
+    pub(super) is_on_host: bool,
+}
 
 macro_rules! getters {
     ($output:ty, $convert:expr; $($(#[$doc:meta])* $name:ident = $counter:ident;)*) => {$(
         $(#[$doc])*
         pub fn $name(&self) -> $output {
-            $convert(self.0[Counter::$counter as usize])
+            $convert(self.counts[Counter::$counter as usize])
         }
     )*};
 }
@@ -114,13 +128,29 @@ impl Metrics {
         uploading = Uploading;
         /// In the decode kernel. Estimated from a sample on a GPU.
         decoding = Decoding;
-        /// Callers waiting for a slot.
+        /// No load running, because the next one waited for the caller's kernels to leave its slot.
+        awaiting_kernels = AwaitingKernels;
+        /// Callers waiting for a slot or a frame.
         blocked = Blocked;
+    }
+}
+
+impl Metrics {
+    /// The stage that sets the pace of [`Frames`](crate::Frames), once they have given a frame.
+    pub fn limit(&self) -> Option<Stage> {
+        limit::find(self).map(|(stage, _)| stage)
+    }
+
+    pub(super) fn playing(&self) -> Duration {
+        Duration::from_nanos(self.counts[Counter::Playing as usize])
     }
 }
 
 impl fmt::Display for Metrics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some((_, sentence)) = limit::find(self) {
+            write!(f, "{sentence} ")?;
+        }
         let [delivered, read] =
             [self.bytes_delivered(), self.bytes_read()].map(|bytes| bytes as f64 / 1e6);
         write!(f, "{} loads gave {delivered:.1} MB from {read:.1} MB read; ", self.loads())?;

@@ -8,6 +8,7 @@
 
 mod batch;
 mod kernel;
+mod limit;
 mod metrics;
 mod progress;
 mod queue;
@@ -17,17 +18,18 @@ mod seam;
 mod sizing;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::thread::{self, JoinHandle};
 
 use crossbeam_channel::Receiver;
 use parking_lot::Mutex;
 
 use self::batch::Launched;
+pub use self::limit::Stage;
 pub use self::metrics::Metrics;
 pub(crate) use self::metrics::{Counter, Counters};
 pub(crate) use self::progress::{Cancel, Request};
-use self::progress::{Load, Share, Warnings};
+use self::progress::{Load, LoadedTrack, Share};
 use self::queue::{Task, TaskQueue};
 #[cfg(feature = "testing")]
 pub use self::seam::{Read, Seam};
@@ -59,7 +61,8 @@ struct Pipeline {
 /// The reader pool, its staging and its streams. Dropping it waits for work that has begun.
 pub(crate) struct Loader {
     pipeline: Arc<Pipeline>,
-    tracks: Vec<(Arc<Track>, Arc<Warnings>)>,
+    tracks: Vec<Arc<LoadedTrack>>,
+    started: AtomicU64,
     /// The completion thread ends when the readers have, and their batches have run.
     threads: Vec<JoinHandle<()>>,
 }
@@ -92,8 +95,10 @@ impl Loader {
             #[cfg(feature = "testing")]
             seam,
         };
-        let tracks = tracks.iter().map(|track| (Arc::clone(track), Arc::default())).collect();
-        let mut loader = Self { pipeline: Arc::new(pipeline), tracks, threads: Vec::new() };
+        let tracks =
+            tracks.iter().map(|track| LoadedTrack::new(device, track)).collect::<Result<_>>()?;
+        let mut loader =
+            Self { pipeline: Arc::new(pipeline), tracks, started: 0.into(), threads: Vec::new() };
 
         loader.spawn("ncfeed-complete", batch::complete)?;
         for _ in 0..sizing.threads {
@@ -117,17 +122,17 @@ impl Loader {
         request: Request,
         report: impl FnOnce(Result<()>) + Send + Sync + 'static,
     ) -> Cancel {
-        let (steps, offsets) = (request.steps, Arc::clone(&request.offsets));
+        let (steps, offsets) = (request.steps.clone(), Arc::clone(&request.offsets));
         let tracks = self.tracks.iter().zip(offsets.iter());
-        let tracks =
-            tracks.filter_map(|((track, warnings), offset)| Some((track, warnings, (*offset)?)));
+        let tracks = tracks.filter_map(|(loaded, offset)| Some((loaded, (*offset)?)));
         let elements =
-            tracks.clone().map(|(track, ..)| (track.frame_len() * steps.count) as u64).sum();
-        let (load, cancel) = Load::new(request, elements, report);
-        for (track, warnings, offset) in tracks {
-            for part in track.parts(steps) {
+            tracks.clone().map(|(loaded, _)| (loaded.track.frame_len() * steps.len()) as u64).sum();
+        let number = self.started.fetch_add(1, Ordering::Relaxed);
+        let (load, cancel) = Load::new(number, request, elements, report);
+        for (loaded, offset) in tracks {
+            for part in loaded.track.parts(&steps) {
                 let share =
-                    Share { load: Arc::clone(&load), warnings: Arc::clone(warnings), offset, part };
+                    Share { load: Arc::clone(&load), loaded: Arc::clone(loaded), offset, part };
                 self.pipeline.queue.push([Task::Open(share)]);
             }
         }

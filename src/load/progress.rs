@@ -3,14 +3,15 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Once, OnceLock};
 
-use crate::dataset::Part;
+use crate::dataset::{Part, Track};
 use crate::device::Memory;
-use crate::format::Slice;
-use crate::{Error, Result};
+use crate::format::Indices;
+use crate::{Device, Error, Result};
 
 /// Which steps go where.
 pub(crate) struct Request {
-    pub steps: Slice,
+    /// In ascending order.
+    pub steps: Indices,
     /// Nothing else may read or write it until the load has reported.
     pub target: Arc<Memory>,
     /// For each track, the byte of the target at which its frames start, if it is to be loaded.
@@ -35,6 +36,8 @@ type Report = Box<dyn FnOnce(Result<()>) + Send + Sync>;
 
 /// Reports when dropped, which is when its last task or batch has let go.
 pub(super) struct Load {
+    /// Loads are numbered as they start.
+    pub number: u64,
     pub target: Arc<Memory>,
     pub cancel: Cancel,
     /// Elements that no finished kernel has written. A task that is lost leaves some.
@@ -45,12 +48,14 @@ pub(super) struct Load {
 
 impl Load {
     pub fn new(
+        number: u64,
         request: Request,
         elements: u64,
         report: impl FnOnce(Result<()>) + Send + Sync + 'static,
     ) -> (Arc<Self>, Cancel) {
         let cancel = Cancel::default();
         let load = Self {
+            number,
             target: request.target,
             cancel: cancel.clone(),
             unwritten: elements.into(),
@@ -90,7 +95,7 @@ pub(super) struct Share {
     pub part: Part,
     /// The byte of the target at which the track's frames start.
     pub offset: usize,
-    pub warnings: Arc<Warnings>,
+    pub loaded: Arc<LoadedTrack>,
 }
 
 impl Share {
@@ -100,14 +105,24 @@ impl Share {
     }
 }
 
-/// What is said once for each track.
-pub(super) struct Warnings {
+/// A track, with what its loads share.
+pub(super) struct LoadedTrack {
+    pub track: Arc<Track>,
+    /// The levels of its normalisation.
+    pub levels: Option<Memory>,
+    // Warnings that are given once.
     pub library_path: Once,
     pub overflow: Once,
 }
 
-impl Default for Warnings {
-    fn default() -> Self {
-        Self { library_path: Once::new(), overflow: Once::new() }
+impl LoadedTrack {
+    pub fn new(device: &Device, track: &Arc<Track>) -> Result<Arc<Self>> {
+        let levels = track.normalisation().map(|by| bytemuck::cast_slice(&by.levels));
+        Ok(Arc::new(Self {
+            track: Arc::clone(track),
+            levels: levels.map(|bytes| Memory::with_contents(device, bytes)).transpose()?,
+            library_path: Once::new(),
+            overflow: Once::new(),
+        }))
     }
 }

@@ -8,13 +8,22 @@ use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
 
-use super::progress::Share;
+use super::progress::{Load, Share};
 use crate::format::{Piece, Source};
 
 pub(super) enum Task {
     Open(Share),
     /// About a batch of pieces.
     Read(Arc<Opened>, Vec<Piece>),
+}
+
+impl Task {
+    pub fn load(&self) -> &Arc<Load> {
+        match self {
+            Self::Open(share) => &share.load,
+            Self::Read(opened, _) => &opened.share.load,
+        }
+    }
 }
 
 /// A share whose file is open.
@@ -48,7 +57,12 @@ impl TaskQueue {
         for task in tasks {
             match task {
                 Task::Open(_) => state.opens.push_back(task),
-                Task::Read(..) => state.reads.push_back(task),
+                // Files are opened side by side, so a later load may be planned first.
+                Task::Read(..) => {
+                    let number = task.load().number;
+                    let at = state.reads.partition_point(|read| read.load().number <= number);
+                    state.reads.insert(at, task);
+                }
             }
             self.changed.notify_one();
         }

@@ -29,10 +29,7 @@ struct Scratch {
 pub(super) fn serve(pipeline: &Pipeline, launched: &Sender<Launched>) {
     let mut scratch = Scratch::default();
     while let Some(task) = pipeline.queue.pop() {
-        let load = match &task {
-            Task::Open(share) => Arc::clone(&share.load),
-            Task::Read(opened, _) => Arc::clone(&opened.share.load),
-        };
+        let load = Arc::clone(task.load());
         if load.cancel.is_cancelled() {
             continue;
         }
@@ -58,15 +55,15 @@ pub(super) fn serve(pipeline: &Pipeline, launched: &Sender<Launched>) {
 fn open(pipeline: &Pipeline, share: Share) -> Result<()> {
     let start = Instant::now();
     let part = &share.part;
-    let stored_bytes = part.selection.elements() as usize * part.recipe.stored.size();
+    let stored_bytes = part.elements() as usize * part.recipe.stored.size();
     let batch_bytes = pipeline.sizing.batch_bytes(stored_bytes);
     let (file, index) = part.open()?;
-    let (source, pieces) = Source::open(&file, index, &part.selection, batch_bytes)?;
+    let (source, pieces) = Source::open(&file, index, &part.boxes, batch_bytes)?;
     if let Some(reason) = source.library_reason() {
         pipeline.counters.add(Counter::LibraryOpens, 1);
         let level =
             if part.file().reader == Reader::Library { log::Level::Info } else { log::Level::Warn };
-        share.warnings.library_path.call_once(|| {
+        share.loaded.library_path.call_once(|| {
             log::log!(
                 level,
                 "{} is read by libnetcdf, on one core, because {reason}",
@@ -112,9 +109,9 @@ fn read(
         pipeline.counters.add_cost(&cost);
         Ok(())
     };
-    if batcher.can_hold(piece.bytes, &piece.block) {
+    if batcher.can_hold(piece.bytes, &piece.blocks) {
         let in_cache = pipeline.has_bus && piece.is_filtered() && piece.bytes <= CACHED_CHUNK_BYTES;
-        return batcher.add(piece.bytes, &piece.block, piece.plane, |out| {
+        return batcher.add(piece.bytes, &piece.blocks, piece.plane, |out| {
             if !in_cache {
                 return fetch(out);
             }
@@ -131,12 +128,12 @@ fn read(
     let planes = if piece.plane == 1 { 1 } else { width };
     let unit = (width / planes) as u64;
     let max_span = (pipeline.sizing.batch_bytes(usize::MAX) / planes) as u64;
-    for part in piece.block.split(unit, max_span, MAX_GAP) {
+    for part in piece.blocks.iter().flat_map(|block| block.split(unit, max_span, MAX_GAP)) {
         for mut part in part.tile_parts() {
             let (start, span) =
                 (std::mem::take(&mut part.source) as usize, part.span(unit) as usize);
             let plane = if planes == 1 { 1 } else { span as u64 };
-            batcher.add(span * planes, &part, plane, |out| {
+            batcher.add(span * planes, &[part], plane, |out| {
                 for (k, range) in out.chunks_exact_mut(span).enumerate() {
                     range.copy_from_slice(&whole[start + k * piece.plane as usize..][..span]);
                 }

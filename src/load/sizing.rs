@@ -47,6 +47,11 @@ impl Sizing {
         Self { threads, buffers: (budget / capacity).clamp(2, most), capacity }
     }
 
+    /// The most that [`Self::new`] takes of `budget`, for any tracks and any number of threads.
+    pub fn most_bytes(budget: usize) -> usize {
+        budget.clamp(2 * (MIN_BATCH_BYTES + TABLE_BYTES), MAX_STAGING_BYTES)
+    }
+
     pub fn bytes(&self) -> usize {
         self.buffers * self.capacity
     }

@@ -1,5 +1,9 @@
 //! Small operations on fields. They run on the field's device, and give the same bits on each.
 
+mod colour;
+mod gather;
 mod reduce;
 
+pub use colour::{Painter, Side};
+pub(crate) use gather::gather;
 pub use reduce::{Reducer, Summary};

@@ -10,6 +10,8 @@ use crate::{DType, Element, Error, Field, Result, Stream};
 
 /// Elements for each group of threads: `REDUCE_SEGMENT` in kernels/reduce.cuh.
 const SEGMENT: usize = 32768;
+/// Room for the results of 4 GiB of `f32`, or of as many small frames, between two waits.
+const LEAST_PARTIALS: usize = 1 << 15;
 
 /// Statistics of one frame. NaN and the buffer's sentinel count as missing, and are left out of
 /// the rest.
@@ -63,16 +65,20 @@ impl Summary {
 /// ```
 pub struct Reducer {
     stream: Stream,
-    /// Where the kernel writes, and where that is copied to.
+    /// Where the kernels write, and where that is copied to.
     partials: Option<(Memory, HostMemory)>,
-    /// The steps and the frame length of the reduction that was started.
-    started: Option<(usize, usize)>,
+    /// How many partials the queued reductions write.
+    used: usize,
+    /// The number of frames and their length, for each of those reductions.
+    queued: Vec<(usize, usize)>,
+    /// Of earlier ones, which had to make room.
+    summaries: Vec<Summary>,
 }
 
 impl Reducer {
     /// A reducer that runs on `stream`.
     pub fn new(stream: Stream) -> Self {
-        Self { stream, partials: None, started: None }
+        Self { stream, partials: None, used: 0, queued: Vec::new(), summaries: Vec::new() }
     }
 
     /// The stream that it runs on.
@@ -80,40 +86,30 @@ impl Reducer {
         &self.stream
     }
 
-    /// Queues the reduction of each frame of `field`, and returns without waiting for it.
-    /// The result of an earlier one that was not finished is lost.
+    /// Queues the reduction of each frame of `field`, with one launch. It waits for earlier ones
+    /// only when their results fill its memory.
     pub fn start(&mut self, field: &Field<'_>) -> Result<()> {
-        self.started = None;
-        let (steps, frame_len) = (field.shape()[0], field.shape()[1..].iter().product::<usize>());
         match field.dtype() {
-            DType::F64 => self.launch::<f64>(field, steps, frame_len)?,
-            _ => self.launch::<f32>(field, steps, frame_len)?,
+            DType::F64 => self.launch::<f64>(field),
+            _ => self.launch::<f32>(field),
         }
-        self.started = Some((steps, frame_len));
-        Ok(())
     }
 
-    fn launch<T: Element>(
-        &mut self,
-        field: &Field<'_>,
-        steps: usize,
-        frame_len: usize,
-    ) -> Result<()> {
+    fn launch<T: Element>(&mut self, field: &Field<'_>) -> Result<()> {
+        let (frames, frame_len) = field.frames();
         let segments = frame_len.div_ceil(SEGMENT);
         let too_many = |_| {
             Error::InvalidArgument(format!("{} has too many steps to reduce at once", field.name()))
         };
-        let groups = i32::try_from(steps * segments).map_err(too_many)? as u32;
-        let bytes = groups as usize * size_of::<Partial>();
-        let (on_device, on_host) = self.reserve(bytes)?;
-        let queue = self.stream.queue();
+        let groups = i32::try_from(frames * segments).map_err(too_many)? as u32;
+        let partials = self.reserve(groups as usize)?;
         field.on::<T, _>(&self.stream, |view| {
             if groups == 0 {
                 return Ok(());
             }
             let args = Args {
                 values: view.ptr() as u64,
-                partials: on_device as u64,
+                partials: partials as u64,
                 frame_len: frame_len as u64,
                 sentinel: field.sentinel(),
                 segments_per_frame: segments as u32,
@@ -121,50 +117,59 @@ impl Reducer {
             };
             // SAFETY: the field is lent to this stream, and the partials hold `groups` entries and
             // are freed only after the stream has drained.
-            unsafe {
-                queue.launch(Box::new(ReduceKernel { args, groups }))?;
-                queue.download(on_host, on_device, bytes)
-            }
-        })?
+            unsafe { self.stream.queue().launch(Box::new(ReduceKernel { args, groups })) }
+        })??;
+        self.used += groups as usize;
+        self.queued.push((frames, frame_len));
+        Ok(())
     }
 
-    /// The addresses of at least `bytes` of partials, on the device and on the host.
-    fn reserve(&mut self, bytes: usize) -> Result<(usize, usize)> {
-        if self.partials.as_ref().is_none_or(|(on_device, _)| on_device.len() < bytes) {
-            let (device, bytes) = (self.stream.device(), bytes.next_power_of_two());
+    /// The device address of `count` partials that no queued reduction writes.
+    fn reserve(&mut self, count: usize) -> Result<usize> {
+        let capacity =
+            self.partials.as_ref().map_or(0, |(own, _)| own.len() / size_of::<Partial>());
+        if self.used + count > capacity {
+            self.collect()?;
+        }
+        if count > capacity {
+            let bytes = count.max(LEAST_PARTIALS).next_power_of_two() * size_of::<Partial>();
+            let device = self.stream.device();
             let on_host =
                 HostMemory::pinned(device, bytes).or_else(|_| HostMemory::pageable(bytes))?;
-            let larger = (Memory::new(device, bytes)?, on_host);
-            if self.partials.is_some() {
-                self.stream.queue().drain();
-            }
-            self.partials = Some(larger);
+            self.partials = Some((Memory::new(device, bytes)?, on_host));
         }
-        Ok(self
-            .partials
-            .as_ref()
-            .map_or((0, 0), |(device, host)| (device.address(), host.address())))
+        Ok(self.partials.as_ref().map_or(0, |(own, _)| own.address())
+            + self.used * size_of::<Partial>())
     }
 
-    /// Waits for the reduction that was started, and gives a summary for each step.
+    /// Waits for the reductions that were started since the last call, and gives a summary for each
+    /// of their frames, in order.
     pub fn finish(&mut self) -> Result<Vec<Summary>> {
-        let (Some((steps, frame_len)), Some((_, on_host))) =
-            (self.started.take(), &mut self.partials)
-        else {
-            return Err(Error::InvalidArgument("no reduction was started".into()));
-        };
-        self.stream.synchronize()?;
-        let segments = frame_len.div_ceil(SEGMENT);
-        let partials: &[Partial] =
-            bytemuck::cast_slice(&on_host.bytes()[..steps * segments * size_of::<Partial>()]);
-        let summary = |step: usize| {
-            let total = partials[step * segments..][..segments]
-                .iter()
-                .copied()
-                .fold(Partial::EMPTY, Partial::join);
-            Summary { total, elements: frame_len as u64 }
-        };
-        Ok((0..steps).map(summary).collect())
+        self.collect().map(|()| std::mem::take(&mut self.summaries))
+    }
+
+    /// Turns the queued reductions into summaries.
+    fn collect(&mut self) -> Result<()> {
+        let mut partials: &[Partial] = &[];
+        if let Some((on_device, on_host)) = &mut self.partials {
+            let bytes = self.used * size_of::<Partial>();
+            // SAFETY: both hold that many bytes, and are freed only after the stream has drained.
+            unsafe { self.stream.queue().download(on_host.address(), on_device.address(), bytes) }?;
+            self.stream.synchronize()?;
+            partials = bytemuck::cast_slice(&on_host.bytes()[..bytes]);
+        }
+        let mut partials = partials.iter().copied();
+        for (frames, frame_len) in self.queued.drain(..) {
+            self.summaries.extend((0..frames).map(|_| {
+                let own = partials.by_ref().take(frame_len.div_ceil(SEGMENT));
+                Summary {
+                    total: own.fold(Partial::EMPTY, Partial::join),
+                    elements: frame_len as u64,
+                }
+            }));
+        }
+        self.used = 0;
+        Ok(())
     }
 }
 

@@ -1,6 +1,7 @@
 //! Finds the bytes of one dataset: its address, or the chunks that a selection touches.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::path::Path;
 
 use hdf5_reader::btree_v1::{BTreeV1Key, collect_btree_v1_leaves_storage};
@@ -17,7 +18,7 @@ use super::{Failure, Parser, decline, fail, is_char, numeric_type};
 use crate::decode::dense_strides;
 use crate::format::filters::Filter;
 use crate::format::plan::{Storage, StoredChunk};
-use crate::format::{Refusal, Selection, Variable};
+use crate::format::{Refusal, Variable};
 use crate::{DType, Error};
 
 /// HDF5's own limit.
@@ -31,7 +32,7 @@ pub(in crate::format) fn locate(
     parser: &Parser,
     name: &str,
     variable: &Variable,
-    selection: &Selection,
+    hull: &[Range<usize>],
 ) -> Result<(Storage, bool), Refusal> {
     let (path, len) = (&*parser.path, parser.len);
     parser.run(|file| {
@@ -62,7 +63,7 @@ pub(in crate::format) fn locate(
         };
         let Some(layout) = layout else { return decline("it has no layout") };
         let locator = Locator { path, len, file, dataset, variable, width: dtype.size() as u64 };
-        Ok((locator.storage(layout, unwritten, selection)?, big_endian))
+        Ok((locator.storage(layout, unwritten, hull)?, big_endian))
     })
 }
 
@@ -95,7 +96,7 @@ impl Locator<'_> {
         &self,
         layout: DataLayout,
         unwritten: Vec<u8>,
-        selection: &Selection,
+        hull: &[Range<usize>],
     ) -> Result<Storage, Failure> {
         let extent = &self.variable.extent;
         let bytes = self.bytes_in(extent);
@@ -115,7 +116,7 @@ impl Locator<'_> {
                 if shape.len() != extent.len() || self.bytes_in(&shape) > MAX_CHUNK_BYTES {
                     return self.damaged("its chunk shape is impossible");
                 }
-                let entries = self.entries(address, chunk_indexing.as_ref(), &shape, selection)?;
+                let entries = self.entries(address, chunk_indexing.as_ref(), &shape, hull)?;
                 let table = self.table(entries, &shape, chunk_indexing.is_some())?;
                 Ok(Storage::Chunked {
                     shape,
@@ -128,19 +129,17 @@ impl Locator<'_> {
         }
     }
 
-    /// The index entries within the selection's bounding box.
+    /// The index entries within the box `hull`.
     fn entries(
         &self,
         address: u64,
         index: Option<&ChunkIndexing>,
         shape: &[usize],
-        selection: &Selection,
+        hull: &[Range<usize>],
     ) -> Result<Vec<ChunkEntry>, Failure> {
         let (mut first, mut last) = (Vec::new(), Vec::new());
-        for ((slice, &extent), chunk) in
-            selection.slices.iter().zip(&self.variable.extent).zip(shape)
-        {
-            let range = slice.within(0..extent).1.bounds();
+        for ((range, &extent), chunk) in hull.iter().zip(&self.variable.extent).zip(shape) {
+            let range = range.start..range.end.min(extent);
             if range.is_empty() {
                 return Ok(Vec::new());
             }

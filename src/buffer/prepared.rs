@@ -1,0 +1,72 @@
+//! A buffer that lacks only the size of its slots, and its start.
+
+use std::sync::Arc;
+
+use super::ring::{Layout, Ring, static_bytes};
+use super::{GpuBuffer, statics, worker};
+use crate::dataset::Track;
+use crate::device::Memory;
+use crate::load::{Counter, Counters, Loader, Sizing};
+use crate::{Device, Result};
+
+pub(super) const DEFAULT_BUDGET: usize = 4 << 30;
+/// Staging takes at most one part in so many of the budget.
+pub(super) const STAGING_SHARE: usize = 4;
+
+pub(crate) struct Prepared {
+    pub tracks: Vec<Arc<Track>>,
+    pub device: Device,
+    pub budget: usize,
+    /// The budget, if the caller gave one.
+    pub stated_budget: Option<usize>,
+    pub sizing: Sizing,
+    #[cfg(feature = "testing")]
+    pub(super) seam: Option<crate::load::Seam>,
+}
+
+impl Prepared {
+    /// What staging and static variables take of the budget.
+    pub fn beside(&self) -> usize {
+        self.sizing.bytes().saturating_add(static_bytes(&self.tracks))
+    }
+
+    /// The budget, and the most that goes [beside](Self::beside) the slots, as they are for these
+    /// options on any machine with enough free memory, whatever its number of threads.
+    pub fn portable(&self) -> (usize, usize) {
+        let budget = self.stated_budget.unwrap_or(DEFAULT_BUDGET);
+        let staging = Sizing::most_bytes(budget / STAGING_SHARE);
+        (budget, staging.saturating_add(static_bytes(&self.tracks)))
+    }
+
+    /// Allocates the rings, pins the staging, starts the threads, and loads any static variables.
+    pub fn start(self, rings: Vec<Ring>) -> Result<GpuBuffer> {
+        let (layout, sizing) = (Layout::new(self.device, self.tracks, rings)?, self.sizing);
+        let slots = layout.slots().map(|ring| Memory::new(&layout.device, ring.slot_bytes));
+        let slots: Vec<Memory> = slots.collect::<Result<_>>()?;
+
+        let counters = Arc::new(Counters::new(layout.device.is_host()));
+        let held =
+            layout.rings.iter().map(Ring::bytes).sum::<usize>() + static_bytes(&layout.tracks);
+        counters.add(Counter::DeviceBytes, held);
+        let loader = Loader::new(
+            &layout.device,
+            &layout.tracks,
+            sizing,
+            &counters,
+            #[cfg(feature = "testing")]
+            self.seam,
+        )?;
+        statics::load(&layout, &loader)?;
+        counters.add(Counter::BytesDelivered, static_bytes(&layout.tracks));
+        for Ring { slots, slot_steps, slot_bytes, .. } in &layout.rings {
+            log::info!(
+                "{slots} slots of {slot_steps} steps ({slot_bytes} bytes each) on {}",
+                layout.device
+            );
+        }
+        log::info!("{} readers, {} bytes of staging", sizing.threads, sizing.bytes());
+        let layout = Arc::new(layout);
+        let (client, worker) = worker::start(&layout, slots, loader, counters)?;
+        Ok(GpuBuffer { client, layout, next_load: 0.into(), worker: Some(worker) })
+    }
+}

@@ -1,0 +1,161 @@
+//! Assembles batches on the device.
+//!
+//! Each window is copied as soon as it is resident and then let go, so the ring need not hold a
+//! whole batch.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::stack::Stack;
+use super::{Batch, Frames, FramesBuilder, Position};
+use crate::buffer::check_count;
+use crate::device::Memory;
+use crate::load::Counter;
+use crate::ops::gather;
+use crate::{Error, Field, Result, Stream};
+
+/// One for the caller's kernels to read, and one to assemble meanwhile.
+const BUFFERS: usize = 2;
+
+/// The windows of [`Frames`], stacked into one array for each batch. No batch crosses epochs.
+///
+/// ```
+/// use ncfeed::{Frames, Series, Shuffle};
+///
+/// let series = Series::open("data/storm")?;
+/// let frames = Frames::builder(&series).variables(["U", "V"]).window(3);
+/// for batch in frames.shuffle(Shuffle::Blocks, 7).drop_last(true).batches(4)? {
+///     assert_eq!(batch?.shape(), [4, 3, 12, 37, 48]);
+/// }
+/// # Ok::<(), ncfeed::Error>(())
+/// ```
+///
+/// An error takes the place of a whole batch, as it does that of a window in [`Frames`].
+pub struct Batches {
+    frames: Frames,
+    stack: Arc<Stack>,
+    size: usize,
+    drop_last: bool,
+    /// The one that was filled last comes last.
+    buffers: Vec<Arc<Memory>>,
+    stream: Stream,
+}
+
+impl Batches {
+    pub(super) fn new(options: &FramesBuilder, size: usize) -> Result<Self> {
+        check_count("windows in a batch", size, usize::MAX)?;
+        let (prepared, windows) = options.prepare()?;
+        let stack = Stack::new(&prepared.tracks)?;
+        let most = size.min(windows.len() / options.shard.world_size);
+        if options.drop_last && most < size {
+            log::warn!("an epoch has {most} windows, which fill no batch of {size}");
+        }
+        let bytes = stack.bytes.saturating_mul(most * options.sliding.len);
+        let frames = options.start(prepared, windows, bytes.saturating_mul(BUFFERS))?;
+        let buffers = (0..BUFFERS).map(|_| Memory::new(frames.device(), bytes).map(Arc::new));
+        let (buffers, stream) = (buffers.collect::<Result<_>>()?, frames.device().urgent_stream()?);
+        frames.player.buffer.counters().add(Counter::DeviceBytes, BUFFERS * bytes);
+        Ok(Self {
+            frames,
+            stack: stack.into(),
+            size,
+            drop_last: options.drop_last,
+            buffers,
+            stream,
+        })
+    }
+
+    /// The frames that are stacked: their position, which lies between two batches, their device,
+    /// their metrics, and what they have skipped.
+    pub fn frames(&self) -> &Frames {
+        &self.frames
+    }
+
+    /// The batches in one epoch, unless skipped steps make it shorter.
+    pub fn epoch_len(&self) -> usize {
+        let windows = self.frames.epoch_len();
+        if self.drop_last { windows / self.size } else { windows.div_ceil(self.size) }
+    }
+
+    /// As [`Frames::set_epoch`].
+    pub fn set_epoch(&mut self, epoch: u64) -> Result<()> {
+        self.frames.set_epoch(epoch)
+    }
+
+    /// As [`Frames::resume`].
+    pub fn resume(&mut self, position: &Position) -> Result<()> {
+        self.frames.resume(position)
+    }
+
+    /// A batch that fails leaves the position where it was.
+    fn assemble(&mut self) -> Result<Option<Batch>> {
+        let before = self.frames.player.itinerary.cursor();
+        let filled = self.fill();
+        let outcome = self.stream.synchronize().and(filled);
+        let player = &mut self.frames.player;
+        if outcome.is_err() && player.itinerary.cursor() != before {
+            player.itinerary.go_to(before, player.itinerary.is_reversed());
+            player.reroute()?;
+        }
+        outcome
+    }
+
+    fn fill(&mut self) -> Result<Option<Batch>> {
+        let mut batch: Option<Batch> = None;
+        while batch.as_ref().is_none_or(|batch| batch.shape[0] < self.size) {
+            let epoch = batch.as_ref().map(Batch::epoch);
+            let Some(window) = self.frames.player.wait(epoch).transpose()? else { break };
+            let batch = match &mut batch {
+                Some(batch) => batch,
+                None => batch.insert(self.empty_batch(window.len(), window.epoch())?),
+            };
+            let fields: Vec<Field<'_>> = window.iter().flat_map(|frame| frame.fields()).collect();
+            gather(&fields, &batch.memory, batch.steps.len() * self.stack.bytes, &self.stream)?;
+            batch.steps.extend(window.iter().map(|frame| frame.step()));
+            batch.times.extend(window.iter().map(|frame| frame.time()));
+            batch.shape[0] += 1;
+        }
+        Ok(batch)
+    }
+
+    /// Waits for the kernels that still read its memory.
+    fn empty_batch(&mut self, window: usize, epoch: u64) -> Result<Batch> {
+        let free = self.buffers.iter().position(|buffer| Arc::strong_count(buffer) == 1);
+        let mend = "drop each batch once its work is queued, or copy what must be kept";
+        let memory = self.buffers.remove(free.ok_or(Error::AllHeld {
+            what: "batches",
+            slots: BUFFERS,
+            mend,
+        })?);
+        self.buffers.push(Arc::clone(&memory));
+        let start = Instant::now();
+        memory.wait_until_released();
+        self.frames.player.buffer.counters().add_time(Counter::AwaitingKernels, start.elapsed());
+        let (stack, shape) =
+            (Arc::clone(&self.stack), [&[0, window], &self.stack.shape[..]].concat());
+        Ok(Batch { memory, stack, shape, steps: Vec::new(), times: Vec::new(), epoch })
+    }
+}
+
+impl Iterator for Batches {
+    type Item = Result<Batch>;
+
+    /// Waits until the next batch is complete.
+    fn next(&mut self) -> Option<Result<Batch>> {
+        let (size, drop_last) = (self.size, self.drop_last);
+        let is_dropped = |outcome: &Result<Batch>| {
+            drop_last && outcome.as_ref().is_ok_and(|batch| batch.shape[0] < size)
+        };
+        // The end of one epoch may be dropped. If the start of the next is too, none fills a batch.
+        let outcome =
+            (0..2).map_while(|_| self.assemble().transpose()).find(|outcome| !is_dropped(outcome));
+        self.frames.unless_failed_twice(outcome)
+    }
+}
+
+impl fmt::Debug for Batches {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Batches(of {} from {:?})", self.size, self.frames)
+    }
+}

@@ -1,0 +1,104 @@
+//! Cuts the used steps into blocks: the runs that are loaded as one.
+
+use std::ops::Range;
+
+use super::windows::Windows;
+use crate::dataset::Track;
+
+/// A partition of the ranks into runs.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct Runs {
+    /// Where each starts, and then where the last ends.
+    bounds: Vec<usize>,
+}
+
+impl Runs {
+    pub fn len(&self) -> usize {
+        self.bounds.len() - 1
+    }
+
+    /// The run that holds a rank.
+    pub fn of(&self, rank: usize) -> usize {
+        self.bounds.partition_point(|&start| start <= rank) - 1
+    }
+
+    pub fn range(&self, run: usize) -> Range<usize> {
+        self.bounds[run]..self.bounds[run + 1]
+    }
+
+    pub fn ranges(&self) -> impl Iterator<Item = Range<usize>> {
+        self.bounds.windows(2).map(|pair| pair[0]..pair[1])
+    }
+
+    pub fn longest(&self) -> usize {
+        self.ranges().map(|range| range.len()).max().unwrap_or(0)
+    }
+
+    /// The runs that `ranks` lie in, which is not empty.
+    pub fn covering(&self, ranks: Range<usize>) -> Range<usize> {
+        self.of(ranks.start)..self.of(ranks.end - 1) + 1
+    }
+
+    /// The runs from a window's first step to its last, where the steps ascend.
+    pub fn spanned_by(&self, windows: &Windows, window: usize) -> Range<usize> {
+        let [first, last] = windows.ends(window);
+        self.covering(first..last + 1)
+    }
+}
+
+/// How a track's files and chunks divide the used steps.
+#[derive(PartialEq, Eq)]
+pub(super) struct Grain {
+    files: Runs,
+    /// The steps of a layer lie in the same chunks.
+    pub layers: Runs,
+}
+
+impl Grain {
+    pub fn new(track: &Track, used: &[usize]) -> Self {
+        let (mut files, mut layers, mut last) = (Vec::new(), Vec::new(), None);
+        for (rank, &step) in used.iter().enumerate() {
+            let own = track.layer(step);
+            files.extend(last.is_none_or(|(file, _)| file != own.0).then_some(rank));
+            layers.extend((last.replace(own) != Some(own)).then_some(rank));
+        }
+        let [files, layers] = [files, layers].map(|mut bounds| {
+            bounds.push(used.len());
+            Runs { bounds }
+        });
+        Self { files, layers }
+    }
+
+    /// Blocks of whole layers and about `target` steps, each in one file. A layer of more than
+    /// `most` steps is divided, and so decoded more than once.
+    pub fn cut(&self, target: usize, most: usize) -> Runs {
+        let even = |len: usize, limit: usize| len.div_ceil(len.div_ceil(limit));
+        let mut bounds: Vec<usize> = Vec::new();
+        for file in self.files.ranges() {
+            let (goal, mut open) = (even(file.len(), target.min(most)), None);
+            for layer in self.layers.covering(file).map(|layer| self.layers.range(layer)) {
+                if open.is_none_or(|start| layer.end - start > goal) {
+                    open = Some(layer.start);
+                    bounds.extend(layer.clone().step_by(even(layer.len(), most)));
+                }
+            }
+        }
+        bounds.extend(self.files.bounds.last());
+        Runs { bounds }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blocks_end_with_files_and_chunks_unless_a_chunk_is_too_deep() {
+        let runs = |bounds: &[usize]| Runs { bounds: bounds.into() };
+        let grain = Grain { files: runs(&[0, 12, 14]), layers: runs(&[0, 3, 6, 9, 12, 14]) };
+        assert_eq!(grain.cut(100, 100), runs(&[0, 12, 14]));
+        assert_eq!(grain.cut(10, 100), runs(&[0, 6, 12, 14]));
+        assert_eq!(grain.cut(1, 100), grain.layers);
+        assert_eq!(grain.cut(1, 2), runs(&[0, 2, 3, 5, 6, 8, 9, 11, 12, 14]));
+    }
+}

@@ -1,0 +1,220 @@
+//! The options of [`Frames`].
+
+use std::ops::{Bound, RangeBounds};
+
+use super::order::{Shard, Shuffle};
+use super::windows::{MAX_STEPS, Sliding};
+use super::{Batches, Frames, OnBadFile};
+use crate::{Channel, Device, GpuBuffer, GpuBufferBuilder, Output, Result, Series, Span, Time};
+
+#[derive(Debug, Clone)]
+pub(super) enum Chosen {
+    Span(Span),
+    List(Vec<usize>),
+}
+
+/// Options for [`Frames`] and [`Batches`].
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct FramesBuilder {
+    pub(super) series: Series,
+    pub(crate) buffer: GpuBufferBuilder,
+    /// The region of every channel. It names no variable.
+    pub(super) region: Channel,
+    pub(super) chosen: Chosen,
+    pub(super) times: Option<(Bound<Time>, Bound<Time>)>,
+    pub(super) sliding: Sliding,
+    pub(super) reverse: bool,
+    pub(super) looping: bool,
+    pub(super) keeps_blocks: bool,
+    pub(super) shuffle: Option<(Shuffle, u64)>,
+    pub(super) shard: Shard,
+    pub(super) on_bad_file: OnBadFile,
+    pub(super) drop_last: bool,
+}
+
+/// What a frame holds.
+impl FramesBuilder {
+    pub(super) fn new(series: &Series) -> Self {
+        Self {
+            series: series.clone(),
+            buffer: GpuBuffer::builder(series),
+            region: Channel::new(""),
+            chosen: Chosen::Span((..).into()),
+            times: None,
+            sliding: Sliding { len: 1, spacing: 1, hop: 1, skips_gaps: false },
+            reverse: false,
+            looping: false,
+            keeps_blocks: true,
+            shuffle: None,
+            shard: Shard { rank: 0, world_size: 1 },
+            on_bad_file: OnBadFile::Stop,
+            drop_last: false,
+        }
+    }
+
+    /// Names of variables, or [`Channel`]s. They must have the same steps, or be static. By
+    /// default, the series' one data variable.
+    pub fn variables(self, variables: impl IntoIterator<Item = impl Into<Channel>>) -> Self {
+        Self { buffer: self.buffer.variables(variables), ..self }
+    }
+
+    /// [`Channel::select`], for each channel that has the dimension and no selection of its own.
+    pub fn select(self, dimension: impl Into<String>, indices: impl Into<Span>) -> Self {
+        Self { region: self.region.select(dimension, indices), ..self }
+    }
+
+    /// [`Channel::pick`], for the same channels as [`Self::select`].
+    pub fn pick(
+        self,
+        dimension: impl Into<String>,
+        indices: impl IntoIterator<Item = usize>,
+    ) -> Self {
+        Self { region: self.region.pick(dimension, indices), ..self }
+    }
+
+    /// [`Channel::at`], for the same channels as [`Self::select`].
+    pub fn at(self, dimension: impl Into<String>, values: impl IntoIterator<Item = f64>) -> Self {
+        Self { region: self.region.at(dimension, values), ..self }
+    }
+
+    /// [`Channel::between`], for the same channels as [`Self::select`].
+    pub fn between(self, dimension: impl Into<String>, from: f64, to: f64) -> Self {
+        Self { region: self.region.between(dimension, from, to), ..self }
+    }
+
+    /// [`Channel::flip`], for each channel that has the dimension.
+    pub fn flip(self, dimension: impl Into<String>) -> Self {
+        Self { region: self.region.flip(dimension), ..self }
+    }
+
+    /// The type of the frames. [`Output::F32`] by default.
+    pub fn output(self, output: Output) -> Self {
+        Self { buffer: self.buffer.output(output), ..self }
+    }
+
+    /// What missing values become, as for [`GpuBufferBuilder::sentinel`].
+    pub fn sentinel(self, value: f64) -> Self {
+        Self { buffer: self.buffer.sentinel(value), ..self }
+    }
+}
+
+/// Which windows there are.
+impl FramesBuilder {
+    /// Chooses a range of steps, with a stride. All by default.
+    pub fn steps(self, steps: impl Into<Span>) -> Self {
+        Self { chosen: Chosen::Span(steps.into()), ..self }
+    }
+
+    /// Chooses these steps in this order, in place of a range. They may repeat.
+    pub fn step_list(self, steps: impl IntoIterator<Item = usize>) -> Self {
+        Self { chosen: Chosen::List(steps.into_iter().take(MAX_STEPS + 1).collect()), ..self }
+    }
+
+    /// Keeps only those of the chosen steps whose times lie in a range.
+    pub fn times(self, times: impl RangeBounds<Time>) -> Self {
+        Self { times: Some((times.start_bound().cloned(), times.end_bound().cloned())), ..self }
+    }
+
+    /// The frames in a window. 1 by default. Windows slide over the chosen steps and never leave
+    /// them, and a step that they share is loaded once.
+    pub fn window(self, frames: usize) -> Self {
+        Self { sliding: Sliding { len: frames, ..self.sliding }, ..self }
+    }
+
+    /// How many chosen steps one frame of a window is from the next. 1 by default; of hourly steps,
+    /// a window of 3 with a spacing of 6 is t - 6 h, t and t + 6 h.
+    pub fn spacing(self, spacing: usize) -> Self {
+        Self { sliding: Sliding { spacing, ..self.sliding }, ..self }
+    }
+
+    /// How many chosen steps one window starts after the last. 1 by default.
+    pub fn hop(self, hop: usize) -> Self {
+        Self { sliding: Sliding { hop, ..self.sliding }, ..self }
+    }
+
+    /// Whether windows are left out that cross a gap or a repeat in time, or a jump in the list of
+    /// steps.
+    pub fn skip_gaps(self, skips_gaps: bool) -> Self {
+        Self { sliding: Sliding { skips_gaps, ..self.sliding }, ..self }
+    }
+}
+
+/// The order of the windows.
+impl FramesBuilder {
+    /// Whether play starts from the last window, and goes backwards.
+    pub fn reverse(self, reverse: bool) -> Self {
+        Self { reverse, ..self }
+    }
+
+    /// Whether the next epoch follows each, without end.
+    pub fn looping(self, looping: bool) -> Self {
+        Self { looping, ..self }
+    }
+
+    /// Shuffles each epoch. The order is the same on any machine and with any number of threads.
+    /// That of [`Shuffle::Blocks`] depends on [`Self::memory`], and on the size of frames and
+    /// batches.
+    pub fn shuffle(self, shuffle: Shuffle, seed: u64) -> Self {
+        Self { shuffle: Some((shuffle, seed)), ..self }
+    }
+
+    /// Takes one of `world_size` disjoint shards of each epoch.
+    ///
+    /// All have the same length, so up to `world_size - 1` windows are in none. Only the blocks at
+    /// a shard's two ends are shared with another. A shard that skips bad steps makes up for them
+    /// with its own first windows.
+    pub fn shard(self, rank: usize, world_size: usize) -> Self {
+        Self { shard: Shard { rank, world_size }, ..self }
+    }
+
+    /// What a file that cannot be read leads to. [`OnBadFile::Stop`] by default.
+    pub fn on_bad_file(self, on_bad_file: OnBadFile) -> Self {
+        Self { on_bad_file, ..self }
+    }
+
+    /// Whether [`Self::batches`] leaves out an epoch's last batch where that is short.
+    pub fn drop_last(self, drop_last: bool) -> Self {
+        Self { drop_last, ..self }
+    }
+}
+
+/// What it may use.
+impl FramesBuilder {
+    /// Where the frames are. [`Device::auto`] by default.
+    pub fn device(self, device: Device) -> Self {
+        Self { buffer: self.buffer.device(device), ..self }
+    }
+
+    /// Bytes of device memory for everything: blocks, staging, static variables and batches. It sets
+    /// how far is read ahead.
+    ///
+    /// By default the lesser of 4 GiB and a quarter of what is free, of which a single pass in order
+    /// takes only what keeps the readers busy. So that its order is the same everywhere, a
+    /// block-wise shuffle takes up to 2 GiB even where that is more than a quarter.
+    pub fn memory(self, bytes: usize) -> Self {
+        Self { buffer: self.buffer.memory(bytes), ..self }
+    }
+
+    /// The number of reader threads. By default one for each core, up to 64.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { buffer: self.buffer.threads(threads), ..self }
+    }
+
+    /// Whether an epoch uses blocks that an earlier one left resident. It does by default; a
+    /// benchmark should not.
+    pub fn reuse_between_epochs(self, keeps_blocks: bool) -> Self {
+        Self { keeps_blocks, ..self }
+    }
+
+    /// Allocates all that is needed, and starts reading ahead.
+    pub fn build(self) -> Result<Frames> {
+        let (prepared, windows) = self.prepare()?;
+        self.start(prepared, windows, 0)
+    }
+
+    /// As [`Self::build`], for batches of `size` windows that are assembled on the device.
+    pub fn batches(self, size: usize) -> Result<Batches> {
+        Batches::new(&self, size)
+    }
+}

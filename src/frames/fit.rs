@@ -1,0 +1,148 @@
+//! Fits blocks and slots to the memory budget.
+
+use std::iter::successors;
+
+use super::order::{Order, Shard, Shuffle};
+use super::plan::{Family, LanePlan, Plan};
+use super::repeats::Repeats;
+use super::windows::Windows;
+use crate::buffer::{Prepared, step_bytes};
+use crate::{Error, Result};
+
+/// A block of this for each reader is loaded in full batches. A larger one makes a seek slower.
+const BLOCK_BYTES_PER_THREAD: usize = 4 << 20;
+const BLOCK_BYTES: [usize; 2] = [16 << 20, 64 << 20];
+/// Those of a block-wise shuffle, whose order must not depend on the machine.
+const SHUFFLED_BLOCK_BYTES: usize = 32 << 20;
+/// Blocks are made small enough for the ring to hold so many, where the chunks allow it.
+const BLOCKS_IN_RING: usize = 16;
+const MAX_BLOCK_STEPS: usize = 4096;
+/// With no budget given, a single pass in order reads this many blocks ahead, and no more.
+const BLOCKS_OF_A_PASS: usize = 16;
+
+/// What the blocks are for.
+pub(super) struct Demand<'a> {
+    pub prepared: &'a Prepared,
+    pub windows: &'a Windows,
+    pub families: &'a [Family],
+    pub shuffle: Option<(Shuffle, u64)>,
+    pub shard: Shard,
+    pub looping: bool,
+    pub keeps_blocks: bool,
+    /// Bytes of the budget that batches take.
+    pub reserved: usize,
+}
+
+impl Demand<'_> {
+    pub fn is_in_order(&self) -> bool {
+        self.shuffle.is_none() && self.windows.ascend
+    }
+
+    pub fn fit(&self) -> Result<(Plan, Order, Repeats)> {
+        let (room, threads) = (self.room(), self.prepared.sizing.threads);
+        let block_bytes = match self.is_block_wise() {
+            true => SHUFFLED_BLOCK_BYTES.min(room / (2 * BLOCKS_IN_RING)),
+            false => (threads * BLOCK_BYTES_PER_THREAD)
+                .clamp(BLOCK_BYTES[0], BLOCK_BYTES[1])
+                .min(room / BLOCKS_IN_RING),
+        };
+        let target =
+            (block_bytes / step_bytes(&self.prepared.tracks).max(1)).clamp(1, MAX_BLOCK_STEPS);
+
+        // Smaller and smaller blocks: first of whole chunks, and then of parts of them.
+        let depth =
+            self.families.iter().map(|family| family.grain.layers.longest()).fold(1, usize::max);
+        let whole = successors(Some(target), |&steps| (steps > 1).then_some(steps / 2));
+        let parts = successors(Some(2), |&parts| (parts < depth).then_some(parts + 1 + parts / 8));
+        let sizes = whole
+            .map(|steps| (steps, depth.max(steps)))
+            .chain(parts.map(|parts| (1, depth.div_ceil(parts))));
+        let mut plans = sizes.map(|(target, most)| self.plan(target, most));
+        let plan = plans.find(|plan| plan.bytes() <= room).ok_or_else(|| self.refusal())?;
+        let fitted = self.finish(plan, block_bytes);
+
+        // An order that jumps about is better off loading no step that it does not want.
+        if self.is_in_order() || self.is_block_wise() {
+            return Ok(fitted);
+        }
+        let single = self.plan(1, 1);
+        let single = (single.bytes() <= room).then(|| self.finish(single, block_bytes));
+        Ok(single.filter(|single| single.2.bytes < fitted.2.bytes).unwrap_or(fitted))
+    }
+
+    fn is_block_wise(&self) -> bool {
+        matches!(self.shuffle, Some((Shuffle::Blocks, _)))
+    }
+
+    /// The budget that the least plan is held to, and what goes beside the slots.
+    fn budget(&self) -> (usize, usize) {
+        let (budget, beside) = match self.is_block_wise() {
+            true => self.prepared.portable(),
+            false => (self.prepared.budget, self.prepared.beside()),
+        };
+        (budget, beside.saturating_add(self.reserved))
+    }
+
+    fn room(&self) -> usize {
+        let (budget, beside) = self.budget();
+        budget.saturating_sub(beside)
+    }
+
+    fn plan(&self, target: usize, most: usize) -> Plan {
+        let lane = |family: &Family| {
+            let (blocks, copies) =
+                (family.grain.cut(target, most), if self.keeps_blocks { 1 } else { 2 });
+            LanePlan::new(&self.prepared.tracks, family, self.windows, blocks, copies)
+        };
+        let mut plan = Plan { lanes: self.families.iter().map(lane).collect(), mixing: None };
+        if self.is_block_wise() {
+            plan.mix(self.windows, self.room() / 2);
+        }
+        plan
+    }
+
+    fn finish(&self, mut plan: Plan, block_bytes: usize) -> (Plan, Order, Repeats) {
+        let mut room = self
+            .prepared
+            .budget
+            .saturating_sub(self.prepared.beside())
+            .saturating_sub(self.reserved);
+        let comes_back = self.looping && self.keeps_blocks;
+        if self.prepared.stated_budget.is_none() && self.is_in_order() && !comes_back {
+            let spans = plan
+                .lanes
+                .iter()
+                .map(|lane| lane.ring.slot_bytes.saturating_mul(lane.span.unwrap_or(0)));
+            let ahead = (BLOCKS_OF_A_PASS
+                * block_bytes.max(BLOCK_BYTES_PER_THREAD * self.prepared.sizing.threads))
+            .max(2 * plan.bytes());
+            room = room.min(spans.fold(ahead, usize::saturating_add));
+        }
+        plan.deepen(room);
+        let seed = self.shuffle.map(|(_, seed)| seed);
+        let order = Order {
+            windows: self.windows.len(),
+            seed,
+            mixing: plan.mixing.clone(),
+            shard: self.shard,
+        };
+        let repeats = Repeats::estimate(self, &plan, &order);
+        (plan, order, repeats)
+    }
+
+    fn refusal(&self) -> Error {
+        let (frame, steps) = (step_bytes(&self.prepared.tracks), self.windows.sliding.len);
+        let (budget, beside) = self.budget();
+        let windows =
+            if steps == 1 { "frames".into() } else { format!("windows of {steps} frames") };
+        let batches = if self.reserved > 0 { ", two batches" } else { "" };
+        Error::OverBudget {
+            what: format!(
+                "a frame has {frame} bytes, so a ring of two {windows} with its staging{batches} and static variables"
+            ),
+            needed: self.plan(1, 1).bytes().saturating_add(beside) as u64,
+            limit: budget as u64,
+            mend: "raise the memory budget, or select less",
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! Which window comes next, and which after it: direction, looping, seeks and bad steps.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::order::Order;
+use super::windows::Windows;
+
+/// Read-ahead looks no further than this, however small the frames are.
+const MAX_AHEAD: usize = 1 << 15;
+
+/// A place in an epoch, counted in the direction of play.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Cursor {
+    pub epoch: u64,
+    /// Entries of the epoch's order that lie behind. A shard that makes up for bad windows goes
+    /// round again.
+    pub passed: usize,
+    /// Those of them that were not skipped.
+    pub given: usize,
+}
+
+impl Cursor {
+    pub fn at(epoch: u64, passed: usize) -> Self {
+        Self { epoch, passed, given: passed }
+    }
+}
+
+/// A window that is coming.
+#[derive(Clone, Copy)]
+pub(super) struct Stop {
+    pub window: usize,
+    /// The cursor once it has been given.
+    pub after: Cursor,
+}
+
+/// What the cursor was last moved by.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Move {
+    Restart,
+    Seek,
+    Play,
+}
+
+pub(super) struct Itinerary {
+    pub windows: Arc<Windows>,
+    pub order: Order,
+    looping: bool,
+    is_reversed: bool,
+    cursor: Cursor,
+    last_move: Move,
+    /// Follows on from the cursor.
+    ahead: VecDeque<Stop>,
+    /// The orders of the epochs that were asked for last.
+    epochs: VecDeque<(u64, Vec<u32>)>,
+    /// For each rank, whether its step cannot be read. Empty while none is known.
+    is_bad: Vec<bool>,
+}
+
+impl Itinerary {
+    pub fn new(windows: Arc<Windows>, order: Order, looping: bool, is_reversed: bool) -> Self {
+        Self {
+            windows,
+            order,
+            looping,
+            is_reversed,
+            cursor: Cursor::at(0, 0),
+            last_move: Move::Restart,
+            ahead: VecDeque::new(),
+            epochs: VecDeque::new(),
+            is_bad: Vec::new(),
+        }
+    }
+
+    pub fn cursor(&self) -> Cursor {
+        self.cursor
+    }
+
+    pub fn is_reversed(&self) -> bool {
+        self.is_reversed
+    }
+
+    /// The window that comes after `before` others.
+    pub fn peek(&mut self, before: usize) -> Option<Stop> {
+        while self.ahead.len() <= before && before < MAX_AHEAD.min(2 * self.order.len()) {
+            let stop = self.stop_from(self.ahead.back().map_or(self.cursor, |last| last.after))?;
+            self.ahead.push_back(stop);
+        }
+        self.ahead.get(before).copied()
+    }
+
+    /// Passes the window that is next.
+    pub fn advance(&mut self) {
+        if let Some(stop) = self.ahead.pop_front() {
+            (self.cursor, self.last_move) = (stop.after, Move::Play);
+        }
+    }
+
+    /// Whether, with no window to come, more were promised: all that are left are bad.
+    pub fn falls_short(&self) -> bool {
+        let len = self.order.len();
+        (self.looping && len > 0) || (self.is_sharded() && self.cursor.given < len)
+    }
+
+    pub fn go_to(&mut self, cursor: Cursor, is_reversed: bool) {
+        let last_move = if cursor.passed == 0 { Move::Restart } else { Move::Play };
+        (self.cursor, self.is_reversed, self.last_move) = (cursor, is_reversed, last_move);
+        self.ahead.clear();
+    }
+
+    /// Makes the window of this epoch next whose first step is nearest, and gives that step.
+    pub fn seek(&mut self, step: usize) -> Option<usize> {
+        let (epoch, windows) = (self.cursor.epoch, Arc::clone(&self.windows));
+        let is_sorted = self.order.seed.is_none() && windows.ascend;
+        let order = self.order_of(epoch);
+        let first_step = |at: usize| windows.first_step(order[at] as usize);
+        let candidates = match is_sorted {
+            true => {
+                let after =
+                    order.partition_point(|&window| windows.first_step(window as usize) < step);
+                after.saturating_sub(1)..order.len().min(after + 1)
+            }
+            false => 0..order.len(),
+        };
+        let at = candidates.min_by_key(|&at| (first_step(at).abs_diff(step), first_step(at)))?;
+        let found = first_step(at);
+        self.go_to(Cursor::at(epoch, self.counted(at)), self.is_reversed);
+        self.last_move = Move::Seek;
+        Some(found)
+    }
+
+    /// Goes the other way from the window that was given or sought last.
+    pub fn turn(&mut self) {
+        let (Cursor { epoch, passed, .. }, len, last_move) =
+            (self.cursor, self.order.len(), self.last_move);
+        let passed = match last_move {
+            Move::Restart => 0,
+            Move::Seek => len - 1 - passed,
+            Move::Play => len - (passed - 1) % len,
+        };
+        self.go_to(Cursor::at(epoch, passed), !self.is_reversed);
+        self.last_move = last_move;
+    }
+
+    /// Leaves out every window that has one of these ranks.
+    pub fn skip(&mut self, ranks: Range<usize>) {
+        self.is_bad.resize(self.windows.used.len(), false);
+        self.is_bad[ranks].fill(true);
+        self.ahead.clear();
+    }
+
+    fn stop_from(&mut self, mut cursor: Cursor) -> Option<Stop> {
+        let len = self.order.len();
+        // Two epochs without a window that can be read mean that there is none.
+        for _ in 0..2 * len {
+            if len == if self.is_sharded() { cursor.given } else { cursor.passed } {
+                cursor = self.looping.then(|| Cursor::at(cursor.epoch.wrapping_add(1), 0))?;
+            }
+            let at = self.counted(cursor.passed % len);
+            let window = self.order_of(cursor.epoch)[at] as usize;
+            cursor.passed += 1;
+            if self.is_bad.is_empty() || self.windows.ranks(window).all(|rank| !self.is_bad[rank]) {
+                return Some(Stop { window, after: Cursor { given: cursor.given + 1, ..cursor } });
+            }
+        }
+        None
+    }
+
+    fn is_sharded(&self) -> bool {
+        self.order.shard.world_size > 1
+    }
+
+    /// Turns a place in the order into one in the direction of play, and back.
+    fn counted(&self, at: usize) -> usize {
+        if self.is_reversed { self.order.len() - 1 - at } else { at }
+    }
+
+    fn order_of(&mut self, epoch: u64) -> &[u32] {
+        let epoch = self.order.seed.map_or(0, |_| epoch);
+        let at = self.epochs.iter().position(|(own, _)| *own == epoch).unwrap_or_else(|| {
+            self.epochs.truncate(1);
+            self.epochs.push_front((epoch, self.order.epoch(epoch)));
+            0
+        });
+        &self.epochs[at].1
+    }
+}

@@ -1,0 +1,148 @@
+//! For one size of block: the least ring that each group of tracks needs.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::blocks::{Grain, Runs};
+use super::order::Mixing;
+use super::windows::Windows;
+use crate::buffer::Ring;
+use crate::dataset::Track;
+
+/// In one lane, unless a window needs more. Each is an allocation, and is looked at for each frame.
+pub(super) const MAX_SLOTS: usize = 512;
+/// A run that is this many times as long as its windows' reach wastes little on the blocks that
+/// they reach into.
+const RUN_TO_REACH: usize = 4;
+
+/// Stepped tracks whose files and chunks divide the steps alike, and so share their blocks.
+pub(super) struct Family {
+    pub tracks: Vec<usize>,
+    pub grain: Grain,
+}
+
+impl Family {
+    pub fn all(tracks: &[Arc<Track>], windows: &Windows) -> Vec<Self> {
+        let mut families: Vec<Self> = Vec::new();
+        for (at, track) in tracks.iter().enumerate().filter(|(_, track)| !track.is_static) {
+            let grain = Grain::new(track, &windows.used);
+            match families.iter_mut().find(|family| family.grain == grain) {
+                Some(family) => family.tracks.push(at),
+                None => families.push(Self { tracks: vec![at], grain }),
+            }
+        }
+        families
+    }
+}
+
+/// A family's blocks and slots.
+pub(super) struct LanePlan {
+    pub blocks: Runs,
+    pub ring: Ring,
+    /// The most blocks that one window lies in.
+    pub per_window: usize,
+    /// The most from a window's first to its last, where the steps ascend.
+    pub span: Option<usize>,
+    /// With this many slots, no block ever has to leave.
+    pub enough: usize,
+}
+
+impl LanePlan {
+    /// Room for two windows, so that one which the caller holds never keeps another out.
+    /// `copies` is how many epochs may have their own copy of a block at once.
+    pub fn new(
+        tracks: &[Arc<Track>],
+        family: &Family,
+        windows: &Windows,
+        blocks: Runs,
+        copies: usize,
+    ) -> Self {
+        let len = windows.sliding.len;
+        let spans = (0..windows.len()).map(|window| blocks.spanned_by(windows, window).len());
+        let span =
+            if len == 1 { Some(1) } else { windows.ascend.then(|| spans.max().unwrap_or(1)) };
+        let (per_window, enough) = (span.unwrap_or(len).min(len), copies * blocks.len());
+        let slots = enough.min(per_window.saturating_mul(2));
+        let ring = Ring::new(tracks, |at| family.tracks.contains(&at), slots, blocks.longest());
+        Self { blocks, ring, per_window, span, enough }
+    }
+
+    /// Whether a pass in order can keep the blocks between a window's steps for later windows.
+    pub fn holds_a_span(&self) -> bool {
+        self.span.is_some_and(|span| span < self.ring.slots || span == self.per_window)
+    }
+}
+
+pub(super) struct Plan {
+    /// One for each family.
+    pub lanes: Vec<LanePlan>,
+    pub mixing: Option<Mixing>,
+}
+
+impl Plan {
+    pub fn bytes(&self) -> usize {
+        self.lanes.iter().fold(0, |bytes, lane| bytes.saturating_add(lane.ring.bytes()))
+    }
+
+    /// Makes runs for a block-wise shuffle, and slots for as many as `pool` bytes hold.
+    pub fn mix(&mut self, windows: &Windows, pool: usize) {
+        let lead = self
+            .lanes
+            .iter()
+            .max_by_key(|lane| lane.ring.slot_steps)
+            .expect("one track is stepped");
+        let mut run_blocks = (RUN_TO_REACH * lead.span.map_or(0, |span| span - 1)).max(1);
+        let (runs, touched, per_group) = loop {
+            let mut runs = vec![Vec::new(); lead.blocks.len().div_ceil(run_blocks)];
+            for window in 0..windows.len() {
+                runs[lead.blocks.of(windows.ends(window)[0]) / run_blocks].push(window as u32);
+            }
+            runs.retain(|run| !run.is_empty());
+            let touched: Vec<usize> =
+                self.lanes.iter().map(|lane| most_touched(&lane.blocks, windows, &runs)).collect();
+            let lanes = self.lanes.iter().zip(&touched);
+            let bytes = lanes.fold(1usize, |sum, (lane, &count)| {
+                sum.saturating_add(lane.ring.slot_bytes.saturating_mul(count))
+            });
+            let per_group =
+                (pool / bytes).min(MAX_SLOTS / 2 / touched.iter().fold(1, |a, &b| a.max(b)));
+            if per_group > 1 || run_blocks == 1 {
+                break (runs, touched, per_group.max(1));
+            }
+            run_blocks /= 2;
+        };
+        for (lane, touched) in self.lanes.iter_mut().zip(touched) {
+            lane.ring.slots = lane.enough.min(per_group * touched + lane.per_window);
+        }
+        self.mixing =
+            Some(Mixing { per_group: per_group.min(runs.len().max(1)), runs: runs.into() });
+    }
+
+    /// Adds slots for the same number of steps to each lane, as far as `room` bytes go.
+    pub fn deepen(&mut self, room: usize) {
+        let slots = |lane: &LanePlan, steps: usize| {
+            let most = lane.enough.min(MAX_SLOTS.max(lane.span.unwrap_or(0) + 2 * lane.per_window));
+            (lane.ring.slots + steps / lane.ring.slot_steps.max(1)).min(most).max(lane.ring.slots)
+        };
+        let fits = |steps| {
+            let bytes = self
+                .lanes
+                .iter()
+                .map(|lane| lane.ring.slot_bytes as u128 * slots(lane, steps) as u128);
+            bytes.sum::<u128>() <= room as u128
+        };
+        let steps = (0..40)
+            .rev()
+            .fold(0, |steps, bit| if fits(steps | 1 << bit) { steps | 1 << bit } else { steps });
+        self.lanes.iter_mut().for_each(|lane| lane.ring.slots = slots(lane, steps));
+    }
+}
+
+/// The most blocks that the windows of one run lie in.
+fn most_touched(blocks: &Runs, windows: &Windows, runs: &[Vec<u32>]) -> usize {
+    let touched = |run: &Vec<u32>| {
+        let ranks = run.iter().flat_map(|&window| windows.ranks(window as usize));
+        ranks.map(|rank| blocks.of(rank)).collect::<HashSet<_>>().len()
+    };
+    runs.iter().map(touched).max().unwrap_or(0)
+}

@@ -1,0 +1,216 @@
+//! Drives the buffer along the itinerary: reads ahead, cancels, and puts windows together.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Instant;
+
+use super::frame::{Frame, Window};
+use super::itinerary::{Itinerary, Stop};
+use super::lane::{Key, Lane, Need};
+use super::skipped::{OnBadFile, Skipped};
+use crate::load::Counter;
+use crate::{Error, GpuBuffer, Result};
+
+pub(super) struct Player {
+    /// Before the buffer, so that loads are cancelled before it waits for them.
+    lanes: Vec<Lane>,
+    pub buffer: GpuBuffer,
+    pub itinerary: Itinerary,
+    /// The lane of each track. A static one can be had from any.
+    lane_of: Arc<[usize]>,
+    on_bad_file: OnBadFile,
+    pub skipped: Vec<Skipped>,
+    /// How many windows have been given, and how many loads started.
+    now: u64,
+    loads: u64,
+    /// Up to when the time of play has been counted.
+    counted_until: Option<Instant>,
+    /// Since when the next window has been waited or polled for.
+    stalled_since: Option<Instant>,
+}
+
+/// Why a window is not given now.
+enum Hitch {
+    Loading,
+    /// The ranks of a block that failed to load, or else none.
+    Failed(Error, Option<Range<usize>>),
+}
+
+impl Player {
+    pub fn new(
+        buffer: GpuBuffer,
+        lanes: Vec<Lane>,
+        lane_of: Arc<[usize]>,
+        itinerary: Itinerary,
+        on_bad_file: OnBadFile,
+    ) -> Self {
+        Self {
+            lanes,
+            buffer,
+            itinerary,
+            lane_of,
+            on_bad_file,
+            skipped: Vec::new(),
+            now: 0,
+            loads: 0,
+            counted_until: None,
+            stalled_since: None,
+        }
+    }
+
+    /// Follows a change of the itinerary. Loads are served in the order they started, so one that
+    /// has not ended goes on only if none that is needed sooner would queue behind it.
+    pub fn reroute(&mut self) -> Result<()> {
+        for lane in &mut self.lanes {
+            lane.forget_needs();
+            lane.look_ahead(self.now, &mut self.itinerary);
+            lane.cancel_unneeded();
+        }
+        let mut earliest = 0;
+        for (at, need) in self.needs(|_| true) {
+            let lane = &mut self.lanes[at];
+            match need.slot.map(|slot| (slot, lane.unfinished(slot))) {
+                Some((_, None)) => {}
+                Some((_, Some(number))) if number >= earliest => earliest = number,
+                Some((slot, _)) => {
+                    lane.empty(slot);
+                    earliest = u64::MAX;
+                }
+                None => earliest = u64::MAX,
+            }
+        }
+        self.read_ahead()
+    }
+
+    /// Those of all lanes that pass `test`, each with its lane, soonest first.
+    fn needs(&self, test: impl Fn(&Need) -> bool) -> Vec<(usize, Need)> {
+        let lanes = self.lanes.iter().enumerate();
+        let needs = lanes.flat_map(|(at, lane)| lane.needs.iter().map(move |need| (at, *need)));
+        let mut needs: Vec<_> = needs.filter(|(_, need)| test(need)).collect();
+        needs.sort_by_key(|(_, need)| need.from);
+        needs
+    }
+
+    fn read_ahead(&mut self) -> Result<()> {
+        self.lanes.iter_mut().for_each(|lane| lane.look_ahead(self.now, &mut self.itinerary));
+        for (at, need) in self.needs(|need| need.slot.is_none()) {
+            if let Some(slot) = self.lanes[at].spare_slot() {
+                self.load(at, need.key, slot)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn load(&mut self, lane: usize, key: Key, slot: usize) -> Result<()> {
+        self.loads += 1;
+        self.lanes[lane].load(key, slot, self.loads, &self.buffer, &self.itinerary.windows.used)
+    }
+
+    /// As [`Self::next`], without a deadline.
+    pub fn wait(&mut self, epoch: Option<u64>) -> Option<Result<Window>> {
+        match self.next(None, epoch) {
+            Poll::Ready(outcome) => outcome,
+            Poll::Pending => unreachable!("only a deadline ends a wait early"),
+        }
+    }
+
+    /// The next window, if it belongs to `epoch` or that is `None`. After an error the same window
+    /// is next.
+    pub fn next(
+        &mut self,
+        deadline: Option<Instant>,
+        epoch: Option<u64>,
+    ) -> Poll<Option<Result<Window>>> {
+        self.counted_until.get_or_insert_with(Instant::now);
+        let outcome = loop {
+            let Some(stop) = self.itinerary.peek(0) else {
+                let cause = self.skipped.last().filter(|_| self.itinerary.falls_short());
+                break cause.map(|skipped| Err(skipped.error().clone()));
+            };
+            if epoch.is_some_and(|epoch| epoch != stop.after.epoch) {
+                break None;
+            }
+            match self.assemble(stop, deadline) {
+                Ok(window) => {
+                    self.itinerary.advance();
+                    self.now += 1;
+                    break Some(Ok(window));
+                }
+                Err(Hitch::Loading) => return Poll::Pending,
+                Err(Hitch::Failed(error, Some(ranks)))
+                    if self.on_bad_file == OnBadFile::Skip && error.bad_file().is_some() =>
+                {
+                    let steps = self.itinerary.windows.used[ranks.clone()].into();
+                    Skipped::note(&mut self.skipped, steps, error);
+                    self.itinerary.skip(ranks);
+                    self.reroute()?;
+                }
+                Err(Hitch::Failed(error, _)) => break Some(Err(error)),
+            }
+        };
+        self.count_time(outcome.is_some());
+        Poll::Ready(outcome)
+    }
+
+    fn count_time(&mut self, is_playing: bool) {
+        let (now, counters) = (Instant::now(), self.buffer.counters());
+        let since = self
+            .stalled_since
+            .take()
+            .inspect(|&since| counters.add_time(Counter::Blocked, now - since));
+        if let Some(before) =
+            self.counted_until.replace(now).filter(|_| is_playing || since.is_some())
+        {
+            counters.add_time(Counter::Playing, now - before);
+        }
+    }
+
+    fn assemble(&mut self, stop: Stop, deadline: Option<Instant>) -> Result<Window, Hitch> {
+        let windows = Arc::clone(&self.itinerary.windows);
+        self.read_ahead()
+            .and_then(|()| self.make_room(stop))
+            .map_err(|error| Hitch::Failed(error, None))?;
+        let frame = |rank: usize| {
+            let block = |lane: &mut Lane| {
+                let key = lane.key(stop, rank);
+                let (slot, ranks) =
+                    (lane.slot_of(key).expect("room was made"), lane.blocks.range(key.block));
+                if lane.unfinished(slot).is_some() {
+                    self.stalled_since.get_or_insert_with(Instant::now);
+                }
+                match lane.wait(slot, self.now, deadline) {
+                    Some(Ok(handle)) => Ok((handle, rank - ranks.start)),
+                    Some(Err(error)) => Err(Hitch::Failed(error, Some(ranks))),
+                    None => Err(Hitch::Loading),
+                }
+            };
+            let blocks = self.lanes.iter_mut().map(block).collect::<Result<_, _>>()?;
+            let step = windows.used[rank];
+            Ok(Frame::new(step, self.buffer.steps().time(step), blocks, Arc::clone(&self.lane_of)))
+        };
+        let frames = windows.ranks(stop.window).map(frame).collect::<Result<_, _>>()?;
+        Ok(Window::new(frames, stop.after.epoch))
+    }
+
+    /// Gives the window's blocks slots at the cost of read-ahead, where the caller holds the rest.
+    fn make_room(&mut self, stop: Stop) -> Result<()> {
+        for at in 0..self.lanes.len() {
+            let ranks = self.itinerary.windows.ranks(stop.window);
+            let keys: Vec<Key> = ranks.map(|rank| self.lanes[at].key(stop, rank)).collect();
+            for &key in &keys {
+                let lane = &self.lanes[at];
+                if lane.slot_of(key).is_none() {
+                    let slot = lane.spare_slot().or_else(|| lane.slot_to_take_back(&keys));
+                    let mend = "drop each frame once its work is queued, copy what must be kept, or raise the memory budget";
+                    self.load(
+                        at,
+                        key,
+                        slot.ok_or(Error::AllHeld { what: "frames", slots: lane.slots(), mend })?,
+                    )?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,55 @@
+//! What happens to steps that cannot be read.
+
+use std::path::Path;
+
+use crate::Error;
+
+/// What [`Frames`](crate::Frames) do when a file turns out damaged, changed or gone.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[non_exhaustive]
+pub enum OnBadFile {
+    /// Give the error in place of the first window that needs the file.
+    #[default]
+    Stop,
+    /// Leave out the windows that need a block which failed, warn once for each file, and list the
+    /// steps in [`Frames::skipped`](crate::Frames::skipped).
+    Skip,
+}
+
+/// The steps of one file that were left out.
+#[derive(Debug, Clone)]
+pub struct Skipped {
+    steps: Vec<usize>,
+    error: Error,
+}
+
+impl Skipped {
+    /// In ascending order. They may include sound steps that were loaded with a bad one.
+    pub fn steps(&self) -> &[usize] {
+        &self.steps
+    }
+
+    /// The file.
+    pub fn path(&self) -> &Path {
+        self.error.bad_file().expect("only the fault of a file is skipped")
+    }
+
+    /// The first thing that was found wrong with it.
+    pub fn error(&self) -> &Error {
+        &self.error
+    }
+
+    pub(super) fn note(known: &mut Vec<Self>, steps: Vec<usize>, error: Error) {
+        match known.iter_mut().find(|own| own.error.bad_file() == error.bad_file()) {
+            Some(own) => {
+                own.steps.extend(steps);
+                own.steps.sort_unstable();
+                own.steps.dedup();
+            }
+            None => {
+                log::warn!("skipping steps of {error}");
+                known.push(Self { steps, error });
+            }
+        }
+    }
+}

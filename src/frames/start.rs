@@ -1,0 +1,155 @@
+//! Turns the options into running [`Frames`].
+
+use std::ops::RangeBounds;
+use std::sync::Arc;
+
+use super::builder::Chosen;
+use super::fit::Demand;
+use super::itinerary::Itinerary;
+use super::lane::Lane;
+use super::order::{Mixing, Order, Shard};
+use super::plan::Family;
+use super::player::Player;
+use super::windows::{MAX_STEPS, Sliding, Windows};
+use super::{Frames, FramesBuilder};
+use crate::buffer::{Prepared, check_count, lead};
+use crate::{Channel, Error, Result, Steps};
+
+impl FramesBuilder {
+    /// Checks the options against the series.
+    pub(super) fn prepare(&self) -> Result<(Prepared, Windows)> {
+        let (Sliding { len, spacing, hop, .. }, Shard { rank, world_size }) =
+            (self.sliding, self.shard);
+        check_count("frames in a window", len, MAX_STEPS)?;
+        check_count("steps in a spacing", spacing, MAX_STEPS)?;
+        check_count("steps in a hop", hop, usize::MAX)?;
+        check_count("shards", world_size, usize::MAX)?;
+        if rank >= world_size {
+            let fault = format!(
+                "there is no rank {rank}: the world size is {world_size}, and ranks count from 0"
+            );
+            return Err(Error::InvalidArgument(fault));
+        }
+        let prepared = self.buffer.clone().variables(self.channels()?).prepare()?;
+        let steps = &lead(&prepared.tracks).steps;
+        let windows = Windows::new(steps, &self.chosen_steps(steps)?, self.sliding)?;
+        Ok((prepared, windows))
+    }
+
+    /// `reserved` bytes of the budget are left for batches.
+    pub(super) fn start(
+        &self,
+        prepared: Prepared,
+        windows: Windows,
+        reserved: usize,
+    ) -> Result<Frames> {
+        let families = Family::all(&prepared.tracks, &windows);
+        let demand = Demand {
+            prepared: &prepared,
+            windows: &windows,
+            families: &families,
+            shuffle: self.shuffle,
+            shard: self.shard,
+            looping: self.looping,
+            keeps_blocks: self.keeps_blocks,
+            reserved,
+        };
+        let (plan, order, repeats) = demand.fit()?;
+        repeats.tell(&demand, &plan);
+        tell_of(&order);
+
+        let mut lanes: Vec<Lane> = Vec::new();
+        for lane in &plan.lanes {
+            let first_slot = lanes.iter().map(Lane::slots).sum();
+            lanes.push(Lane::new(lane, first_slot, demand.is_in_order(), self.keeps_blocks));
+        }
+        let lane_of = |track| families.iter().position(|family| family.tracks.contains(&track));
+        let lane_of = (0..prepared.tracks.len()).map(|track| lane_of(track).unwrap_or(0)).collect();
+        let buffer = prepared.start(plan.lanes.into_iter().map(|lane| lane.ring).collect())?;
+        let itinerary = Itinerary::new(Arc::new(windows), order, self.looping, self.reverse);
+        let mut player = Player::new(buffer, lanes, lane_of, itinerary, self.on_bad_file);
+        player.reroute()?;
+        Ok(Frames {
+            player,
+            has_failed: false,
+            decodes_per_chunk: repeats.factor,
+            prints: Default::default(),
+        })
+    }
+
+    /// Each with the part of the common region that bears on it.
+    fn channels(&self) -> Result<Vec<Channel>> {
+        let channels = self.buffer.channels()?;
+        let variables = channels.iter().map(|channel| self.series.variable(channel.variable()));
+        let variables: Vec<_> = variables.collect::<Result<_>>()?;
+        let is_known =
+            |name: &str| variables.iter().any(|variable| variable.dimensions().contains(&name));
+        // A dimension that none has goes to all, so that the first refuses it.
+        let within = |(channel, variable): (Channel, &crate::VariableInfo)| {
+            channel.within(&self.region, |name| {
+                variable.dimensions().contains(&name) || !is_known(name)
+            })
+        };
+        Ok(channels.into_iter().zip(&variables).map(within).collect())
+    }
+
+    fn chosen_steps(&self, steps: &Steps) -> Result<Vec<usize>> {
+        let (count, all): (usize, Box<dyn Iterator<Item = usize>>) = match &self.chosen {
+            Chosen::List(list) => (list.len(), Box::new(list.iter().copied())),
+            Chosen::Span(span) => {
+                let slice = span.resolve(steps.len(), "steps")?;
+                (slice.count, Box::new(slice.bounds().step_by(slice.stride)))
+            }
+        };
+        if count > MAX_STEPS {
+            let fault = format!("more than {MAX_STEPS} steps are chosen; take them in parts");
+            return Err(Error::unsupported(steps.path(0).unwrap_or("".as_ref()), fault));
+        }
+        let mut chosen: Vec<usize> = all.collect();
+        if let Some(step) = chosen.iter().find(|&&step| step >= steps.len()) {
+            return Err(no_step(*step, steps));
+        }
+        if let Some(times) = self.times.filter(|_| !steps.is_empty()) {
+            steps.calendar().ok_or_else(|| no_times(steps))?;
+            chosen.retain(|&step| steps.time(step).is_some_and(|time| times.contains(&time)));
+        }
+        Ok(chosen)
+    }
+}
+
+/// Logs what the caller cannot tell from the options.
+fn tell_of(order: &Order) {
+    if let Some(Mixing { runs, per_group }) = &order.mixing {
+        let per_run = order.windows.div_ceil(runs.len().max(1));
+        let mixed = order.len().min(per_run * per_group);
+        log::info!(
+            "the block-wise shuffle mixes about {mixed} of {} steps at a time, in {per_group} runs of {per_run}",
+            order.len()
+        );
+    }
+    let (windows, world_size) = (order.windows, order.shard.world_size);
+    if windows % world_size > 0 {
+        // A shuffle leaves out other windows in each epoch.
+        let is_lost = order.seed.is_none() || order.len() == 0;
+        let level = if is_lost { log::Level::Warn } else { log::Level::Info };
+        log::log!(
+            level,
+            "{world_size} shards of equal length leave out {} of {windows} windows",
+            windows % world_size
+        );
+    }
+}
+
+pub(super) fn no_step(step: usize, steps: &Steps) -> Error {
+    Error::InvalidArgument(format!(
+        "there is no step {step}: the series has {}, numbered from 0",
+        steps.len()
+    ))
+}
+
+pub(super) fn no_times(steps: &Steps) -> Error {
+    Error::mismatch(
+        steps.path(0).unwrap_or("".as_ref()),
+        "the steps have no times; give their numbers",
+    )
+}
