@@ -8,7 +8,12 @@ use std::process::Command;
 /// `X.y`, and PTX for the oldest serves any card that is newer than the toolkit.
 const ARCHITECTURES: [u32; 6] = [70, 75, 80, 90, 100, 120];
 
-const SOURCES: [&str; 2] = ["kernels/ncfeed.cu", "examples/double_buffer.cu"];
+const SOURCES: [&str; 4] = [
+    "kernels/ncfeed.cu",
+    "kernels/examples/climatology.cu",
+    "kernels/examples/double_buffer.cu",
+    "kernels/examples/raymarch.cu",
+];
 
 const TOOLKIT_VARIABLES: [&str; 4] = ["CUDA_LIBRARY_PATH", "CUDA_PATH", "CUDA_HOME", "CUDA_ROOT"];
 
@@ -17,9 +22,7 @@ fn main() {
     if env::var_os("CARGO_FEATURE_CUDA").is_none() {
         return;
     }
-    for path in SOURCES.iter().chain(&["kernels"]) {
-        println!("cargo::rerun-if-changed={path}");
-    }
+    println!("cargo::rerun-if-changed=kernels");
     for name in TOOLKIT_VARIABLES.iter().chain(&["NVCC", "NCFEED_DENY_KERNEL_WARNINGS"]) {
         println!("cargo::rerun-if-env-changed={name}");
     }

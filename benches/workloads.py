@@ -2,7 +2,7 @@
 
 The fields are synthetic, with a power-law spectrum so that they compress as real ones do, and lie
 in the layouts of real archives. netCDF4-python writes them, independently of ncfeed. The variable
-is always `v`. At scale 1 the six series take 10 GB. Needs numpy and netCDF4.
+is always `v`. At scale 1 the series take 11 GB. Needs numpy and netCDF4.
 """
 
 import multiprocessing
@@ -27,6 +27,7 @@ SERIES = {
     "cmip6": Layout(16, 730, (192, 288), (1, 192, 288)),
     "era5": Layout(32, 24, (721, 1440), (1, 721, 1440)),
     "cds": Layout(32, 24, (721, 1440), (12, 361, 720)),
+    "cds_month": Layout(2, 124, (721, 1440), (124, 121, 240)),
     "raw": Layout(32, 24, (721, 1440)),
     "packed": Layout(32, 24, (721, 1440)),
 }
@@ -88,7 +89,7 @@ def write(folder: Path, name: str, index: int) -> None:
                     f"other{number}", "f4", dims, zlib=True, chunksizes=chunks
                 )
                 other.setncatts({f"a{i}": "x" for i in range(12)})
-        elif name in ("era5", "cds"):
+        elif name in ("era5", "cds", "cds_month"):
             # ERA5 comes from GRIB, so its values lie on a grid.
             data = (np.round(data * 512) / 512).astype("f4")
         v[:] = data

@@ -1,6 +1,7 @@
 //! The load-ahead loop, with the caller's own kernel on a cust stream.
 //!
-//! While the kernel in double_buffer.cu works on one slot, the next file loads into the other.
+//! While the kernel, kernels/examples/double_buffer.cu, works on one slot, the next file loads into
+//! the other.
 //!
 //! ```sh
 //! cargo run --release --features cuda --example double_buffer [SERIES]

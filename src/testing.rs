@@ -9,7 +9,9 @@ use crate::device::{HostMemory, Memory};
 use crate::format::{Slice, Source};
 pub use crate::load::Read;
 use crate::load::Seam;
-use crate::{Channel, Device, FramesBuilder, GpuBuffer, GpuBufferBuilder, Output, Result, Series};
+use crate::{
+    Channel, Device, Frames, FramesBuilder, GpuBuffer, GpuBufferBuilder, Output, Result, Series,
+};
 
 /// Has `hook` run on the readers before each read. It may block, fail or panic.
 pub fn steer_reads(
@@ -27,6 +29,11 @@ pub fn steer_frames(
 ) -> FramesBuilder {
     builder.buffer = steer_reads(builder.buffer, hook);
     builder
+}
+
+/// Returns when the IO worker has taken every job that `frames` have given it.
+pub fn wait_for_worker(frames: &Frames) {
+    drop(frames.buffer().size(0));
 }
 
 /// Makes the IO worker panic when it gets to this job.

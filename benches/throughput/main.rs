@@ -1,11 +1,13 @@
 //! ncfeed beside the library path and the machine's limits, on six synthetic series, in one run.
 //!
 //! Rates are GB/s of decoded `f32`, from a warm page cache. Each is the median of several runs
-//! that alternate with its limit's, so that a noisy neighbour slows both. Last, archives of many
-//! files are opened.
+//! that alternate with its limit's, so that a noisy neighbour slows both. Then `Frames` are held
+//! against whole files, and archives of many files are opened.
 
+mod counting;
 mod limits;
 mod opening;
+mod playing;
 mod streaming;
 mod targets;
 
@@ -14,28 +16,30 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use ncfeed::{Device, Reader, Series};
 
 use crate::limits::Stored;
-use crate::streaming::Streamer;
+use crate::streaming::{Launch, Streamer};
 use crate::targets::Targets;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const SERIES: [&str; 6] = ["merra2", "cmip6", "era5", "cds", "raw", "packed"];
-const OPENING: &str = "open";
 const PINNED_TARGET_MIB: f64 = 512.0;
 
 #[derive(Parser)]
 struct Args {
-    /// Which series to stream, and `open` to time the opening of archives [default: all]
-    #[arg(value_parser = [&SERIES[..], &[OPENING]].concat())]
+    /// Which series to stream [default: all]
+    #[arg(value_parser = SERIES)]
     series: Vec<String>,
+    /// What to measure, separated by commas
+    #[arg(long, value_enum, value_delimiter = ',', default_value = "files,frames,counts,open")]
+    parts: Vec<Part>,
     /// Where the series are kept; those that are missing are written
     #[arg(long, default_value = "target/bench-series")]
     dir: PathBuf,
-    /// The size of series that are written: 1 is 10 GB in all
+    /// The size of series that are written: 1 is 11 GB in all
     #[arg(long, default_value = "1")]
     scale: String,
     #[arg(long, default_value = "auto")]
@@ -50,6 +54,18 @@ struct Args {
     /// Passed by `cargo bench`, and not by `cargo test`
     #[arg(long, hide = true)]
     bench: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Part {
+    /// Whole files, beside the library path and the machine's limits
+    Files,
+    /// Frames beside whole files: in order, shuffled, with a slow consumer, and seeks
+    Frames,
+    /// Chunks decoded, bytes read and memory held
+    Counts,
+    /// The time to open archives of many files
+    Open,
 }
 
 /// Medians for one series.
@@ -72,28 +88,37 @@ fn main() -> Result<()> {
         |name: &&str| args.series.is_empty() || args.series.iter().any(|own| own == name);
     let (names, mut targets) =
         (SERIES.into_iter().filter(is_chosen).collect::<Vec<_>>(), Targets::default());
-    if !names.is_empty() {
-        stream(&args, &names, &mut targets)?;
-    }
-    if is_chosen(&OPENING) {
-        opening::measure(&args, &mut targets)?;
+    println!(
+        "{} ({}), {} cores",
+        args.device,
+        args.device.name(),
+        std::thread::available_parallelism()?
+    );
+    for part in &args.parts {
+        match part {
+            Part::Files => stream(&args, &names, &mut targets)?,
+            Part::Frames => playing::measure(&args, &names, &mut targets)?,
+            Part::Counts => counting::measure(&args, &mut targets)?,
+            Part::Open => opening::measure(&args, &mut targets)?,
+        }
     }
     targets.report()
+}
+
+impl Args {
+    /// Where a series is. It is written if it is missing.
+    fn folder(&self, name: &str) -> Result<PathBuf> {
+        let folder = self.dir.join(name);
+        run_generator("benches/workloads.py", &folder, &self.dir, &[&self.scale, name])?;
+        Ok(folder)
+    }
 }
 
 fn stream(args: &Args, names: &[&str], targets: &mut Targets) -> Result<()> {
     let (threads, duration) =
         (std::thread::available_parallelism()?.get(), Duration::try_from_secs_f64(args.seconds)?);
-    for name in names {
-        run_generator(
-            "benches/workloads.py",
-            &args.dir.join(name),
-            &args.dir,
-            &[&args.scale, name],
-        )?;
-    }
-
-    println!("{} ({}), {threads} cores, {} slots", args.device, args.device.name(), args.slots);
+    let folders: Vec<PathBuf> =
+        names.iter().map(|name| args.folder(name)).collect::<Result<_>>()?;
     if !args.device.is_host() {
         println!("the bus, pinned to device: {:.1} GB/s", limits::bus(&args.device, duration)?);
     }
@@ -101,8 +126,9 @@ fn stream(args: &Args, names: &[&str], targets: &mut Targets) -> Result<()> {
         "\n| series | ncfeed | range | library path | limit | what the limit is | set-up | pinned |"
     );
     println!("|---|--:|--:|--:|--:|---|--:|--:|");
-    let measure = |name: &&str| measure(args, name, &args.dir.join(name), threads, duration);
-    let rows: Vec<Row> = names.iter().map(measure).collect::<Result<_>>()?;
+    let measure =
+        |(name, folder): (&&str, &PathBuf)| measure(args, name, folder, threads, duration);
+    let rows: Vec<Row> = names.iter().zip(&folders).map(measure).collect::<Result<_>>()?;
     add_targets(&rows, &args.device, targets);
     Ok(())
 }
@@ -144,8 +170,8 @@ fn measure(
 
     let mut rates = [const { Vec::new() }; 3];
     for _ in 0..args.runs.get() {
-        rates[0].push(ours.rate(duration)?);
-        rates[1].push(library.rate(duration)?);
+        rates[0].push(ours.rate(duration, Launch::PerFile)?);
+        rates[1].push(library.rate(duration, Launch::PerFile)?);
         rates[2].push(stored.rate(duration)?);
     }
     let [ncfeed, library, limit] = rates.each_mut().map(|runs| median(runs));

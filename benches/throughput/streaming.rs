@@ -7,6 +7,13 @@ use std::time::{Duration, Instant};
 use ncfeed::ops::{Reducer, Summary};
 use ncfeed::{Device, GpuBuffer, Metrics, Reader, Result, Series};
 
+/// How often the consumer launches its kernel.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Launch {
+    PerFile,
+    PerFrame,
+}
+
 pub struct Streamer {
     buffer: GpuBuffer,
     reducer: Reducer,
@@ -38,7 +45,7 @@ impl Streamer {
     }
 
     /// GB/s from an empty ring until it is empty again, with new loads started for `duration`.
-    pub fn rate(&mut self, duration: Duration) -> Result<f64> {
+    pub fn rate(&mut self, duration: Duration, launch: Launch) -> Result<f64> {
         let (start, mut bytes, mut loading) = (Instant::now(), 0, VecDeque::new());
         for (slot, file) in (0..self.buffer.slots()).zip(&mut self.files) {
             loading.push_back(self.buffer.load_file(file, slot)?);
@@ -47,14 +54,20 @@ impl Streamer {
             let handle = ticket.handle()?;
             let field = handle.field("v")?;
             bytes += field.shape().iter().product::<usize>() * field.dtype().size();
-            self.reducer.start(&field)?;
-            self.reducer.finish()?;
+            if launch == Launch::PerFile {
+                self.reducer.start(&field)?;
+                self.reducer.finish()?;
+            } else {
+                (0..handle.steps().len())
+                    .try_for_each(|at| self.reducer.start(&handle.frame("v", at)?))?;
+            }
             if start.elapsed() < duration
                 && let Some(file) = self.files.next()
             {
                 loading.push_back(self.buffer.load_file(file, handle.slot())?);
             }
         }
+        self.reducer.finish()?;
         Ok(bytes as f64 / 1e9 / start.elapsed().as_secs_f64())
     }
 

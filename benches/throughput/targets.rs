@@ -17,6 +17,10 @@ impl Targets {
         self.add(what, format!("under {target}"), measured, measured < target);
     }
 
+    pub fn exactly(&mut self, what: &str, target: u64, measured: u64) {
+        self.add(what, target.to_string(), measured as f64, measured == target);
+    }
+
     fn add(&mut self, what: &str, needs: String, measured: f64, is_met: bool) {
         let verdict = if is_met { "met" } else { "MISSED" };
         self.rows.push(format!("| {what} | {needs} | {measured:.2} | {verdict} |"));

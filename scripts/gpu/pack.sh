@@ -7,7 +7,7 @@ cd "$(dirname "$0")/../.."
 staging=$(mktemp -d)
 trap 'rm -rf "$staging"' EXIT
 cargo build --release --locked --features cuda,static --message-format json-render-diagnostics \
-    --bin ncfeed --test integration --example double_buffer --bench throughput |
+    --bin ncfeed --test integration --examples --bench throughput |
     sed -n 's/.*"executable":"\([^"]*\)".*/\1/p' |
     while read -r binary; do
         name=$(basename "$binary")

@@ -26,15 +26,18 @@ export PATH="$WORK/bin:$PATH" PYTHONPATH="$WORK/python" NCFEED_BIN="$WORK/bin/nc
 export HDF5_USE_FILE_LOCKING=FALSE
 
 stage_test() {
-    integration --quiet && double_buffer
+    integration --quiet && double_buffer && scripts/examples.sh "$WORK/bin" "$WORK"
 }
 
 stage_sanitize() {
     # One test asks for more memory than there is, which memcheck counts as an error of the API.
     local memcheck=(compute-sanitizer --error-exitcode 1 --leak-check full --report-api-errors no)
     compute-sanitizer --error-exitcode 1 --report-api-errors no \
-        integration --quiet --test-threads 1 --skip command:: --skip host:: cuda:: cust_interop:: &&
+        integration --quiet --test-threads 1 --skip north_is_up --skip command:: --skip host:: cuda:: cust_interop:: &&
         "${memcheck[@]}" double_buffer &&
+        "${memcheck[@]}" climatology &&
+        "${memcheck[@]}" raymarch "$WORK/raymarch.gif" &&
+        "${memcheck[@]}" ncfeed render data/storm --var T --out "$WORK/storm.gif" &&
         "${memcheck[@]}" ncfeed export data/packed --dtype f16 --out "$WORK/packed.npy" &&
         compute-sanitizer --error-exitcode 1 --tool racecheck integration --quiet reduce::cuda
 }

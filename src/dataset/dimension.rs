@@ -35,6 +35,11 @@ impl Dimension {
         Self { home: home.clone(), axis, indices: indices.clone() }
     }
 
+    /// Those of a frame that holds these indices of each.
+    pub(super) fn all(home: &Home, frame: &[Indices]) -> Vec<Self> {
+        home.frame().zip(frame).map(|((axis, _), indices)| Self::new(home, axis, indices)).collect()
+    }
+
     /// Its name in the file.
     pub fn name(&self) -> &str {
         &self.home.variable().dimensions[self.axis].name
@@ -133,7 +138,7 @@ fn has_units(variable: &Variable, spellings: &[&str]) -> bool {
     spellings.contains(&&*units.replace(['_', ' '], ""))
 }
 
-fn by_attributes(variable: &Variable) -> Option<Direction> {
+pub(super) fn by_attributes(variable: &Variable) -> Option<Direction> {
     let text = |name| variable.text(name).unwrap_or_default().to_ascii_lowercase();
     let (axis, standard) = (text("axis"), text("standard_name"));
     let is = |letter: &str, units: &[&str], word: &str| {
@@ -152,7 +157,7 @@ fn by_attributes(variable: &Variable) -> Option<Direction> {
     }
 }
 
-fn by_name(name: &str) -> Option<Direction> {
+pub(super) fn by_name(name: &str) -> Option<Direction> {
     let name = name.to_ascii_lowercase();
     let name =
         name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_').trim_end_matches("_stag");

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::cf;
+use super::dimension::{by_attributes, by_name};
 use super::home::Home;
 use super::series::Branch;
+use super::{Direction, cf};
 use crate::DType;
 use crate::format::{Route, Variable};
 
@@ -70,6 +71,11 @@ impl VariableInfo {
     /// A text attribute, such as `units`.
     pub fn text_attribute(&self, name: &str) -> Option<&str> {
         self.variable.text(name)
+    }
+
+    /// For a coordinate, which way it measures: by its attributes, and else by its name.
+    pub fn direction(&self) -> Option<Direction> {
+        by_attributes(&self.variable).or_else(|| by_name(self.variable.own_name()))
     }
 
     /// Whether it has a `scale_factor` or an `add_offset`.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::home::Home;
 use super::member::Member;
 use super::roles::data_variables;
-use super::{SeriesBuilder, Steps, Time, VariableInfo, checks, sets};
+use super::{Channel, Dimension, SeriesBuilder, Steps, Time, VariableInfo, checks, region, sets};
 use crate::{Error, Result};
 
 /// NetCDF files that hold one run of steps. Clones share one scan.
@@ -124,6 +124,12 @@ impl Series {
     /// The steps of a variable through all of its files, with their times.
     pub fn steps(&self, variable: &str) -> Result<Steps> {
         self.find(variable)?.steps().map(|(steps, _)| steps)
+    }
+
+    /// The dimensions of a channel's frames, with their coordinates, as its first file has them.
+    pub fn dimensions(&self, channel: &Channel) -> Result<Vec<Dimension>> {
+        let home = &self.find(channel.variable())?.homes[0];
+        region::indices(home, channel).map(|frame| Dimension::all(home, &frame))
     }
 
     /// Checks that a variable can be loaded, as building a buffer does: that its files agree in

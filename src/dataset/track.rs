@@ -107,9 +107,7 @@ impl Track {
     /// The dimensions of the frame at a step, as that step's file has them.
     pub fn dimensions(&self, step: usize) -> Vec<Dimension> {
         let file = self.steps.locate(step).filter(|_| !self.is_static).map_or(0, |(file, _)| file);
-        let home = &self.steps.homes[file];
-        let axes = home.frame().zip(&self.frame);
-        axes.map(|((axis, _), indices)| Dimension::new(home, axis, indices)).collect()
+        Dimension::all(&self.steps.homes[file], &self.frame)
     }
 
     /// Saturates, so that an absurd header meets a budget rather than wrapping round.

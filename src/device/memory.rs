@@ -59,6 +59,11 @@ impl Memory {
     /// Copies from `offset` into `out`, and waits. No write to that range may be in flight.
     pub fn read(&self, offset: usize, out: &mut [u8]) -> Result<()> {
         assert!(offset + out.len() <= self.len, "a read lies outside its allocation");
+        // SAFETY: no write to that range is in flight.
+        if let Some(bytes) = unsafe { self.as_slice(offset, out.len()) } {
+            out.copy_from_slice(bytes);
+            return Ok(());
+        }
         let stream = self.device.stream()?;
         let (host, device) = (out.as_mut_ptr() as usize, self.address() + offset);
         // SAFETY: both ranges hold `out.len()` bytes, and outlive the wait below.

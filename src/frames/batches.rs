@@ -55,7 +55,7 @@ impl Batches {
         let frames = options.start(prepared, windows, bytes.saturating_mul(BUFFERS))?;
         let buffers = (0..BUFFERS).map(|_| Memory::new(frames.device(), bytes).map(Arc::new));
         let (buffers, stream) = (buffers.collect::<Result<_>>()?, frames.device().urgent_stream()?);
-        frames.player.buffer.counters().add(Counter::DeviceBytes, BUFFERS * bytes);
+        frames.buffer().counters().add(Counter::DeviceBytes, BUFFERS * bytes);
         Ok(Self {
             frames,
             stack: stack.into(),
@@ -131,7 +131,7 @@ impl Batches {
         self.buffers.push(Arc::clone(&memory));
         let start = Instant::now();
         memory.wait_until_released();
-        self.frames.player.buffer.counters().add_time(Counter::AwaitingKernels, start.elapsed());
+        self.frames.buffer().counters().add_time(Counter::AwaitingKernels, start.elapsed());
         let (stack, shape) =
             (Arc::clone(&self.stack), [&[0, window], &self.stack.shape[..]].concat());
         Ok(Batch { memory, stack, shape, steps: Vec::new(), times: Vec::new(), epoch })

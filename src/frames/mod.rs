@@ -39,7 +39,7 @@ use self::player::Player;
 use self::position::Fingerprints;
 pub use self::position::Position;
 pub use self::skipped::{OnBadFile, Skipped};
-use crate::{Device, Dimension, Error, Metrics, Result, Series, Steps, Time};
+use crate::{Device, Dimension, Error, GpuBuffer, Metrics, Result, Series, Steps, Time};
 
 /// How often a wait looks whether another thread has dropped the frames that are in its way.
 const HELD_RETRY: Duration = Duration::from_millis(1);
@@ -158,17 +158,17 @@ impl Frames {
 
     /// All steps of the channels, chosen or not.
     pub fn steps(&self) -> &Steps {
-        self.player.buffer.steps()
+        self.buffer().steps()
     }
 
     /// The dimensions of a channel's frames, as its first file has them.
     pub fn dimensions(&self, name: &str) -> Result<Vec<Dimension>> {
-        self.player.buffer.track(name).map(|track| track.dimensions(0))
+        self.buffer().track(name).map(|track| track.dimensions(0))
     }
 
     /// Where the frames are.
     pub fn device(&self) -> &Device {
-        self.player.buffer.device()
+        self.buffer().device()
     }
 
     /// What [`OnBadFile::Skip`] has left out so far, file by file.
@@ -184,13 +184,17 @@ impl Frames {
 
     /// The work done so far, the time that each stage took, and which stage limits.
     pub fn metrics(&self) -> Metrics {
-        self.player.buffer.metrics()
+        self.buffer().metrics()
+    }
+
+    pub(crate) fn buffer(&self) -> &GpuBuffer {
+        &self.player.buffer
     }
 
     fn prints(&self) -> Fingerprints {
         *self
             .prints
-            .get_or_init(|| Fingerprints::new(self.player.buffer.tracks(), &self.player.itinerary))
+            .get_or_init(|| Fingerprints::new(self.buffer().tracks(), &self.player.itinerary))
     }
 
     fn reroute(&mut self) -> Result<()> {

@@ -13,10 +13,13 @@ mod consistency;
 mod cust_interop;
 mod equivalence;
 mod formats;
+mod frames;
 #[cfg(feature = "cli")]
 mod info;
 mod protocol;
 mod reduce;
+#[cfg(feature = "cli")]
+mod render;
 mod series;
 mod sets;
 mod time;

@@ -5,13 +5,16 @@ use ncfeed::{Device, GpuBuffer, Output, Series};
 
 use crate::support::{Folder, Spec, assert_refused, on_both_back_ends};
 
-on_both_back_ends!(summaries_are_right_and_equal_the_hosts, reducer_refuses_what_it_cannot_do);
+on_both_back_ends!(
+    summaries_are_right_and_equal_the_hosts,
+    reductions_queue_up_beyond_the_reducers_memory,
+    reducer_refuses_what_it_cannot_do
+);
 
 fn summaries(series: &Series, output: Output, device: Device) -> ncfeed::Result<Vec<Summary>> {
     let mut reducer = Reducer::new(device.stream()?);
     let buffer = GpuBuffer::builder(series).output(output).device(device).build()?;
-    // Fewer steps first, so that the reducer has to grow.
-    for steps in [0..0, 0..1, 0..3] {
+    for steps in [0..0, 0..1, 1..3] {
         reducer.start(&buffer.load_steps(steps, 0)?.handle()?.field("v")?)?;
     }
     reducer.finish()
@@ -47,9 +50,25 @@ fn summaries_are_right_and_equal_the_hosts(device: Device) {
     }
 }
 
+fn reductions_queue_up_beyond_the_reducers_memory(device: Device) {
+    let folder = Folder::new();
+    let values: Vec<f32> = (0..20_000).map(|at| at as f32).collect();
+    let series = Series::open(Spec::new(&[20_000]).write(&folder.join("a.nc"), &values)).unwrap();
+    let buffer = GpuBuffer::builder(&series).device(device.clone()).build().unwrap();
+    let (handle, mut reducer) =
+        (buffer.load_file(0, 0).unwrap().handle().unwrap(), Reducer::new(device.stream().unwrap()));
+    for field in [handle.field("v"), handle.frame("v", 7), handle.field("v")] {
+        reducer.start(&field.unwrap()).unwrap();
+    }
+    let sums: Vec<f32> =
+        reducer.finish().unwrap().iter().map(|summary| summary.sum() as f32).collect();
+    assert!(sums == [&values[..], &[7.0], &values].concat());
+    assert_eq!(reducer.finish().unwrap(), []);
+    assert_refused(handle.frame("v", 20_000), &["no frame 20000"]);
+}
+
 fn reducer_refuses_what_it_cannot_do(device: Device) {
     let folder = Folder::with_series(&[3]);
-    assert_refused(Reducer::new(device.stream().unwrap()).finish(), &["no reduction"]);
     assert_refused(
         summaries(&Series::open(folder.path()).unwrap(), Output::F16, device),
         &["holds f16"],

@@ -1,6 +1,5 @@
 //! `ncfeed bench`: the rate at which a variable reaches a kernel that reads every value.
 
-use std::cell::Cell;
 use std::io::Write;
 use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
@@ -9,8 +8,8 @@ use ncfeed::ops::Reducer;
 use serde_json::json;
 
 use crate::failure::Failure;
-use crate::feed;
 use crate::options::Options;
+use crate::progress;
 use crate::syntax::show_size;
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(2);
@@ -33,39 +32,40 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
     let opened = Instant::now();
     let series = args.options.series()?;
     let variable = args.options.variable(&series)?;
-    let buffer = args.options.buffer(&series, &variable)?.build()?;
-    let mut reducer = Reducer::new(buffer.device().stream()?);
-    let setup = opened.elapsed();
+    let builder = args.options.stream(&series, &variable)?;
+    let mut frames =
+        builder.looping(args.passes != NonZeroUsize::new(1)).reuse_between_epochs(false).build()?;
+    let (start, setup, steps) = (Instant::now(), opened.elapsed(), frames.epoch_len());
+    let mut reducer = Reducer::new(frames.device().stream()?);
 
-    let selected = args.options.to_stream(&variable, &buffer)?;
-    let steps = selected.count();
-    let progress = feed::progress_bar(0);
-    let (start, passes) = (Instant::now(), Cell::new(0));
-    let goes_on = |&pass: &usize| match args.passes {
-        Some(passes) => pass < passes.get(),
-        None => pass == 0 || (steps > 0 && start.elapsed() < DEFAULT_DURATION),
+    let progress = progress::bar(0);
+    let goes_on = |passes: usize| match args.passes {
+        Some(wanted) => passes < wanted.get(),
+        None => passes == 0 || (steps > 0 && start.elapsed() < DEFAULT_DURATION),
     };
-    let blocks = (0..).take_while(goes_on).flat_map(|pass| {
-        passes.set(pass + 1);
-        progress.set_length(steps.saturating_mul(args.passes.map_or(pass + 1, usize::from)) as u64);
-        selected.blocks(&buffer)
-    });
-    let (mut first_frame, mut seen, mut checksum) = (None, 0, 0.0);
-    feed::stream(&buffer, blocks, &progress, |_, field| {
-        first_frame.get_or_insert_with(|| start.elapsed());
-        reducer.start(field)?;
-        for summary in reducer.finish()? {
-            checksum += if seen < steps { summary.sum() } else { 0.0 };
-            seen += 1;
+    let (mut first_frame, mut passes, mut checksum, mut bytes) = (None, 0, 0.0, 0);
+    while goes_on(passes) {
+        passes += 1;
+        progress.set_length(steps.saturating_mul(args.passes.map_or(passes, usize::from)) as u64);
+        for window in frames.by_ref().take(steps) {
+            let window = window?;
+            first_frame.get_or_insert_with(|| start.elapsed());
+            let field = window[0].field(variable.name())?;
+            bytes += field.shape().iter().product::<usize>() * field.dtype().size();
+            reducer.start(&field)?;
+            progress.inc(1);
         }
-        Ok(())
-    })?;
-    let (took, metrics, passes) = (start.elapsed(), buffer.metrics(), passes.get());
+        let summaries = reducer.finish()?;
+        if passes == 1 {
+            checksum = summaries.iter().fold(0.0, |sum, summary| sum + summary.sum());
+        }
+    }
+    let (took, metrics) = (start.elapsed(), frames.metrics());
     progress.finish_and_clear();
 
-    let gb_per_s = metrics.bytes_delivered() as f64 / 1e9 / took.as_secs_f64();
+    let gb_per_s = bytes as f64 / 1e9 / took.as_secs_f64();
     let (device, reader) =
-        (buffer.device(), if metrics.library_opens() > 0 { "library" } else { "direct" });
+        (frames.device(), if metrics.library_opens() > 0 { "library" } else { "direct" });
     let ms = |time: Duration| time.as_micros() as f64 / 1e3;
     if args.json {
         let report = json!({
@@ -77,9 +77,10 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
             "device_name": device.name(),
             "checksum": checksum,
             "reader": reader,
+            "limit": metrics.limit().map(|stage| stage.to_string()),
             "passes": passes,
             "steps": steps,
-            "bytes": metrics.bytes_delivered(),
+            "bytes": bytes,
             "seconds": took.as_secs_f64(),
             "pinned_bytes": metrics.pinned_bytes(),
             "device_bytes": metrics.device_bytes(),

@@ -1,16 +1,14 @@
 //! `ncfeed export`: a variable's steps, through the ring and into a `.npy` file.
 
-use std::fs::{self, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::io::Write;
+use std::path::PathBuf;
 
 use clap::ValueEnum;
-use ncfeed::{DType, Output, Series};
+use ncfeed::{DType, Output};
 
 use crate::failure::Failure;
-use crate::feed;
 use crate::options::Options;
+use crate::{output, progress};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Float {
@@ -53,50 +51,20 @@ pub fn run(args: &Args) -> Result<(), Failure> {
         Float::F16 => (Output::F16, DType::F16),
         Float::Bf16 => (Output::Bf16, DType::Bf16),
     };
-    let destination = destination(&args.out, &series)?;
-    let mut builder = args.options.buffer(&series, &variable)?.output(output);
+    let mut builder = args.options.stream(&series, &variable)?.output(output);
     if let Some(sentinel) = args.sentinel {
         builder = builder.sentinel(sentinel);
     }
-    let buffer = builder.build()?;
-    let steps = args.options.to_stream(&variable, &buffer)?;
+    let frames = builder.build()?;
+    let mut out = output::Output::create(&args.out, &series)?;
 
-    let failed = |cause| Failure::Output { path: args.out.clone(), cause };
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(".ncfeed-").permissions(Permissions::from_mode(0o666));
-    let mut file =
-        builder.tempfile_in(destination.parent().unwrap_or(Path::new("."))).map_err(failed)?;
-
-    let count = steps.count();
+    let (count, failed) = (frames.epoch_len(), Failure::writing(&args.out));
     let shape = [vec![count], args.options.frame_shape(&variable)].concat();
-    file.write_all(&npy_header(dtype, &shape)).map_err(failed)?;
-    feed::stream(&buffer, steps.blocks(&buffer), &feed::progress_bar(count), |_, field| {
-        file.write_all(&field.to_bytes()?).map_err(failed)
-    })?;
-    file.as_file().sync_all().map_err(failed)?;
-    file.persist(destination).map(drop).map_err(|refused| failed(refused.error))
-}
-
-/// Where the finished file is renamed to: through any link, and never onto an input or a device.
-fn destination(out: &Path, series: &Series) -> Result<PathBuf, Failure> {
-    let failed = |cause: io::Error| Failure::Output { path: out.into(), cause };
-    let Ok(existing) = fs::metadata(out) else { return std::path::absolute(out).map_err(failed) };
-    let is_existing = |input| {
-        fs::metadata(input).is_ok_and(|i| (i.dev(), i.ino()) == (existing.dev(), existing.ino()))
-    };
-    if series.paths().any(is_existing) {
-        return Err(Failure::Usage(format!(
-            "{} is one of the inputs; choose another --out",
-            out.display()
-        )));
+    out.file.write_all(&npy_header(dtype, &shape)).map_err(&failed)?;
+    for window in progress::bar(count).wrap_iter(frames) {
+        out.file.write_all(&window?[0].field(variable.name())?.to_bytes()?).map_err(&failed)?;
     }
-    if !existing.is_file() {
-        return Err(Failure::Usage(format!(
-            "{} is not a regular file; choose another --out",
-            out.display()
-        )));
-    }
-    out.canonicalize().map_err(failed)
+    out.finish()
 }
 
 /// Version 1.0 of the format, whose header fills a multiple of 64 bytes.

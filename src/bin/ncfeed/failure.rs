@@ -1,7 +1,7 @@
 //! Why the command stops, and with which exit status.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 #[derive(Debug, thiserror::Error)]
@@ -12,6 +12,8 @@ pub enum Failure {
     Usage(String),
     #[error("{}: {name} has no times, so --from and --to cannot choose its steps; use --steps", path.display())]
     NoTimes { path: PathBuf, name: String },
+    #[error("{}: {name} cannot be drawn: {fault}", path.display())]
+    NoMap { path: PathBuf, name: String, fault: String },
     #[error("cannot write to standard output: {0}")]
     Stdout(#[from] io::Error),
     #[error("cannot write {}: {cause}", path.display())]
@@ -19,6 +21,10 @@ pub enum Failure {
 }
 
 impl Failure {
+    pub fn writing(path: &Path) -> impl Fn(io::Error) -> Self {
+        move |cause| Self::Output { path: path.into(), cause }
+    }
+
     /// 2 for a wrong call, 1 for anything else.
     pub fn exit_code(&self) -> ExitCode {
         match self {

@@ -4,9 +4,11 @@ mod bench;
 mod chosen;
 mod export;
 mod failure;
-mod feed;
 mod info;
 mod options;
+mod output;
+mod progress;
+mod render;
 mod stats;
 mod syntax;
 mod timeline;
@@ -36,6 +38,8 @@ enum Command {
     Stats(stats::Args),
     /// Write a variable's steps to a NumPy file, shaped [steps, ...frame]
     Export(export::Args),
+    /// Draw a map of a variable as a PNG, or of its steps as an animated GIF
+    Render(render::Args),
     /// Measure how fast a variable streams to a kernel that reads every value
     Bench(bench::Args),
 }
@@ -53,6 +57,7 @@ fn main() -> ExitCode {
         Command::Info(args) => info::run(&args, &mut out),
         Command::Stats(args) => stats::run(&args, &mut out),
         Command::Export(args) => export::run(&args),
+        Command::Render(args) => render::run(&args, &mut out),
         Command::Bench(args) => bench::run(&args, &mut out),
     };
     match outcome.and(out.flush().map_err(Failure::Stdout)) {

@@ -1,4 +1,4 @@
-//! The options that every subcommand takes, and the series and buffer that they describe.
+//! The options that every subcommand takes, and the series and frames that they describe.
 
 use std::num::NonZeroUsize;
 use std::ops::{Bound, RangeInclusive};
@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use clap::ValueEnum;
 use ncfeed::{
-    Allow, Channel, GpuBuffer, GpuBufferBuilder, Reader, Result, Series, StepDim, Steps, Time,
-    VariableInfo,
+    Allow, Channel, DType, Frames, FramesBuilder, Output, Reader, Result, Series, StepDim, Steps,
+    Time, VariableInfo,
 };
 
 use crate::chosen::Chosen;
@@ -120,9 +120,10 @@ impl Options {
     pub fn chosen(&self, variable: &VariableInfo, steps: &Steps) -> Result<Chosen, Failure> {
         let from = self.from.as_ref().map(|period| *period.start());
         let to = self.to.as_ref().map(|period| *period.end());
-        let chosen = Chosen::new(self.steps.unwrap_or(Indices::ALL), steps.len());
+        let indices = self.steps.unwrap_or(Indices::ALL);
+        let range = indices.bounds(steps.len());
         if from.or(to).is_none() || steps.is_empty() {
-            return Ok(chosen);
+            return Ok(Chosen::Even(range.step_by(indices.stride)));
         }
         if from.zip(to).is_some_and(|(from, to)| from > to) {
             return Err(Failure::Usage("--from is later than --to".into()));
@@ -132,17 +133,17 @@ impl Options {
             return Err(Failure::NoTimes { path, name: variable.name().into() });
         }
         let [from, to] = [from, to].map(|end| end.map_or(Bound::Unbounded, Bound::Included));
-        Ok(chosen.among(&steps.between((from, to))))
+        let mut dated = steps.between((from, to));
+        dated.retain(|step| {
+            range.contains(step) && (step - range.start).is_multiple_of(indices.stride)
+        });
+        Ok(Chosen::Listed(dated))
     }
 
     /// As [`Self::chosen`], with a warning if that leaves none.
-    pub fn to_stream(
-        &self,
-        variable: &VariableInfo,
-        buffer: &GpuBuffer,
-    ) -> Result<Chosen, Failure> {
-        let (steps, name) = (buffer.steps(), variable.name());
-        let chosen = self.chosen(variable, steps)?;
+    pub fn steps(&self, series: &Series, variable: &VariableInfo) -> Result<Chosen, Failure> {
+        let (name, steps) = (variable.name(), series.steps(variable.name())?);
+        let chosen = self.chosen(variable, &steps)?;
         if chosen.count() == 0 && !steps.is_empty() {
             let span = steps.time(0).zip(steps.time(steps.len() - 1));
             let span =
@@ -163,7 +164,17 @@ impl Options {
         frame.map(selected).collect()
     }
 
-    pub fn buffer(&self, series: &Series, variable: &VariableInfo) -> Result<GpuBufferBuilder> {
+    /// All that is selected of `variable`.
+    pub fn stream(
+        &self,
+        series: &Series,
+        variable: &VariableInfo,
+    ) -> Result<FramesBuilder, Failure> {
+        let builder = self.frames(series, self.channel(variable))?;
+        Ok(builder.step_list(self.steps(series, variable)?.into_steps()))
+    }
+
+    pub fn channel(&self, variable: &VariableInfo) -> Channel {
         let mut channel = Channel::new(variable.name());
         for (dimension, indices) in &self.select {
             // The library names a dimension that is not there.
@@ -171,8 +182,11 @@ impl Options {
             channel = channel
                 .select(dimension, indices.span(axis.map_or(0, |axis| variable.shape()[axis])));
         }
-        let mut builder =
-            GpuBuffer::builder(series).variables([channel]).device(self.device.parse()?);
+        channel
+    }
+
+    pub fn frames(&self, series: &Series, channel: Channel) -> Result<FramesBuilder> {
+        let mut builder = Frames::builder(series).variables([channel]).device(self.device.parse()?);
         if let Some(threads) = self.threads {
             builder = builder.threads(threads.get());
         }
@@ -181,4 +195,10 @@ impl Options {
         }
         Ok(builder)
     }
+}
+
+/// `f32`, or `f64` for types that it would round.
+pub fn exact_output(variable: &VariableInfo) -> Output {
+    let is_narrow = variable.dtype().is_some_and(|dtype| dtype == DType::F32 || dtype.size() <= 2);
+    if is_narrow { Output::F32 } else { Output::F64 }
 }

@@ -1,14 +1,18 @@
 //! `ncfeed stats`: statistics of each step, reduced on the device.
 
 use std::io::{self, Write};
+use std::task::Poll;
 
+use ncfeed::Time;
 use ncfeed::ops::{Reducer, Summary};
-use ncfeed::{DType, Output, Time};
 use serde_json::json;
 
 use crate::failure::Failure;
-use crate::feed;
-use crate::options::Options;
+use crate::options::{Options, exact_output};
+use crate::progress;
+use crate::syntax::six_digits;
+
+const MOST_UNPRINTED: usize = 256;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,28 +27,36 @@ pub struct Args {
 pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
     let series = args.options.series()?;
     let variable = args.options.variable(&series)?;
-    // Types that `f32` would round keep their precision.
-    let narrow = variable.dtype().is_some_and(|dtype| dtype == DType::F32 || dtype.size() <= 2);
-    let output = if narrow { Output::F32 } else { Output::F64 };
-    let buffer = args.options.buffer(&series, &variable)?.output(output).build()?;
-    let steps = args.options.to_stream(&variable, &buffer)?;
-    let mut reducer = Reducer::new(buffer.device().stream()?);
+    let builder = args.options.stream(&series, &variable)?;
+    let mut frames = builder.output(exact_output(&variable)).build()?;
+    let mut reducer = Reducer::new(frames.device().stream()?);
 
     if !args.json {
         write_row(out, ["step", "time", "min", "mean", "max", "missing"].map(String::from))?;
         out.flush()?;
     }
-    let progress = feed::progress_bar(steps.count());
-    feed::stream(&buffer, steps.blocks(&buffer), &progress, |handle, field| {
-        reducer.start(field)?;
-        let rows = handle.steps().zip(handle.times()).zip(reducer.finish()?);
-        Ok(progress.suspend(|| {
-            for ((step, time), summary) in rows {
-                write_step(out, args.json, step, time, &summary)?;
-            }
-            out.flush()
-        })?)
-    })
+    let (progress, mut started) = (progress::bar(frames.epoch_len()), Vec::new());
+    loop {
+        // Rows are printed whenever there is nothing else to do, and before any error.
+        let polled = frames.poll();
+        if started.len() >= MOST_UNPRINTED || !matches!(polled, Poll::Ready(Some(Ok(_)))) {
+            let summaries = reducer.finish()?;
+            progress.inc(started.len() as u64);
+            progress.suspend(|| {
+                for ((step, time), summary) in started.drain(..).zip(summaries) {
+                    write_step(out, args.json, step, time, &summary)?;
+                }
+                out.flush()
+            })?;
+        }
+        let next = match polled {
+            Poll::Ready(next) => next,
+            Poll::Pending => frames.next(),
+        };
+        let Some(window) = next.transpose()? else { return Ok(()) };
+        reducer.start(&window[0].field(variable.name())?)?;
+        started.push((window[0].step(), window[0].time()));
+    }
 }
 
 fn write_step(
@@ -73,12 +85,4 @@ fn write_row(
     [step, time, min, mean, max, missing]: [String; 6],
 ) -> io::Result<()> {
     writeln!(out, "{step:>6}  {time:<19} {min:>12} {mean:>12} {max:>12} {missing:>9}")
-}
-
-fn six_digits(value: f64) -> String {
-    match value.abs() {
-        0.0 => "0".into(),
-        size @ 1e-3..1e6 => format!("{value:.*}", (5.0 - size.log10().floor()) as usize),
-        _ => format!("{value:.5e}"),
-    }
 }

@@ -1,6 +1,6 @@
-//! How ranges and sizes are written on the command line.
+//! How ranges, sizes and numbers are written on the command line.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::str::FromStr;
 
 use ncfeed::Span;
@@ -76,4 +76,22 @@ pub fn parse_size(text: &str) -> Result<usize, &'static str> {
 /// Bytes for people, in powers of 1000.
 pub fn show_size(bytes: u64) -> String {
     indicatif::DecimalBytes(bytes).to_string()
+}
+
+/// `LOW:HIGH`.
+pub fn parse_range(text: &str) -> Result<RangeInclusive<f64>, &'static str> {
+    let number = |part: &str| part.parse::<f64>().ok().filter(|number| number.is_finite());
+    match text.split_once(':').and_then(|(low, high)| number(low).zip(number(high))) {
+        Some((low, high)) if low < high => Ok(low..=high),
+        Some(_) => Err("the low end must come first"),
+        None => Err("expected LOW:HIGH, such as 250:310"),
+    }
+}
+
+pub fn six_digits(value: f64) -> String {
+    match value.abs() {
+        0.0 => "0".into(),
+        size @ 1e-3..1e6 => format!("{value:.*}", (5.0 - size.log10().floor()) as usize),
+        _ => format!("{value:.5e}"),
+    }
 }

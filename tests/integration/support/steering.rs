@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::{Arc, mpsc};
 
-use ncfeed::{GpuBufferBuilder, Stream, testing};
+use ncfeed::{FramesBuilder, GpuBufferBuilder, Stream, testing};
 use parking_lot::{Condvar, Mutex};
 
 use super::PATIENCE;
@@ -21,12 +21,20 @@ struct State {
 
 impl Reads {
     pub fn attach(&self, builder: GpuBufferBuilder) -> GpuBufferBuilder {
+        testing::steer_reads(builder, self.hook())
+    }
+
+    pub fn watch(&self, builder: FramesBuilder) -> FramesBuilder {
+        testing::steer_frames(builder, self.hook())
+    }
+
+    fn hook(&self) -> impl Fn(&testing::Read<'_>) -> std::io::Result<()> + use<> {
         let reads = self.clone();
-        testing::steer_reads(builder, move |read| {
+        move |read| {
             reads.change(|state| state.begun.push(read.file()));
             reads.wait_for(|state| !state.held.contains(&read.file()));
             Ok(())
-        })
+        }
     }
 
     pub fn hold(&self, file: usize) {
@@ -38,7 +46,11 @@ impl Reads {
     }
 
     pub fn have_begun(&self, file: usize) -> bool {
-        self.0.0.lock().begun.contains(&file)
+        self.count(file) > 0
+    }
+
+    pub fn count(&self, file: usize) -> usize {
+        self.0.0.lock().begun.iter().filter(|&&own| own == file).count()
     }
 
     pub fn wait_until_begun(&self, file: usize) {

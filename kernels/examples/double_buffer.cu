@@ -1,4 +1,4 @@
-// The caller's own kernel in double_buffer.rs: the fastest wind at each point, over all steps.
+// The caller's own kernel in examples/double_buffer.rs: the fastest wind at each point, over all steps.
 extern "C" __global__ void track_peak_wind(const float* u, const float* v, float* peak, size_t steps, size_t points) {
     const size_t point = size_t(blockIdx.x) * blockDim.x + threadIdx.x;
     if (point >= points) return;

@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# Runs the examples that work on either back end, and checks what they print.
+#
+#   scripts/examples.sh FOLDER_OF_BINARIES FOLDER_FOR_OUTPUT
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+expect() {
+    local output
+    output=$("${@:2}")
+    echo "$output"
+    grep -qF -- "$1" <<<"$output" || { echo "expected: $1" >&2 && return 1; }
+}
+
+# NumPy's masked mean of the same files has this greatest value.
+expect 'greatest 304.0302 at lev 1000, lat 12, lon -58.125' "$1/climatology"
+# The kernel and the host's tracer must agree on it.
+expect 'of mean brightness 12.7' "$1/raymarch" "$2/raymarch.gif" 'data/storm/*080[34].nc4'

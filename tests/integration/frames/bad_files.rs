@@ -1,0 +1,88 @@
+//! Files that go bad after the series was opened, or were bad before.
+
+use ncfeed::{Device, OnBadFile, Series, Shuffle};
+
+use super::{builder, sorted, steps, tight};
+use crate::support::{Folder, assert_refused, on_both_back_ends};
+
+on_both_back_ends!(
+    a_bad_file_stops_play_where_it_is_reached,
+    a_bad_file_can_be_skipped_and_is_told_of
+);
+
+fn cut_short(folder: &Folder, name: &str) {
+    std::fs::File::options().write(true).open(folder.join(name)).unwrap().set_len(3000).unwrap();
+}
+
+fn a_bad_file_stops_play_where_it_is_reached(device: Device) {
+    let folder = Folder::with_series(&[2, 2, 2]);
+    let of = builder(&folder, &device);
+    cut_short(&folder, "1.nc");
+    let mut frames = of.build().unwrap();
+    assert_eq!(steps(frames.by_ref().take(2)), [0, 1]);
+    assert_refused(frames.next().unwrap(), &["1.nc"]);
+    assert!(frames.next().is_none() && frames.next().is_none() && frames.skipped().is_empty());
+    frames.seek(4).unwrap();
+    assert_eq!(steps(frames), [4, 5]);
+}
+
+fn a_bad_file_can_be_skipped_and_is_told_of(device: Device) {
+    let folder = Folder::with_series(&[3, 3, 3]);
+    let of = tight(builder(&folder, &device).window(2).on_bad_file(OnBadFile::Skip), 0);
+    std::fs::remove_file(folder.join("1.nc")).unwrap();
+    let mut frames = of.looping(true).build().unwrap();
+    assert_eq!(steps(frames.by_ref().take(6)), [0, 1, 6, 7, 0, 1]);
+    let [skipped] = frames.skipped() else { panic!("{:?}", frames.skipped()) };
+    assert_eq!((skipped.path(), skipped.steps().first()), (&*folder.join("1.nc"), Some(&3)));
+    assert!(skipped.error().to_string().contains("No such file"));
+}
+
+#[test]
+fn shards_stay_disjoint_and_equal_when_one_skips_a_file() {
+    let folder = Folder::with_series(&[4; 6]);
+    let of =
+        builder(&folder, &Device::host()).on_bad_file(OnBadFile::Skip).shuffle(Shuffle::Blocks, 1);
+    cut_short(&folder, "2.nc");
+    let mut distinct = Vec::new();
+    for rank in 0..2 {
+        let shard = of.clone().shard(rank, 2);
+        let all = steps(shard.clone().build().unwrap());
+        assert_eq!(all.len(), 12);
+        for given in 0..=12 {
+            let (mut frames, mut resumed) =
+                (shard.clone().build().unwrap(), shard.clone().build().unwrap());
+            assert_eq!(frames.by_ref().take(given).count(), given);
+            resumed.resume(&frames.position()).unwrap();
+            assert_eq!(steps(resumed), all[given..]);
+        }
+        distinct.extend(std::collections::HashSet::<usize>::from_iter(all));
+    }
+    assert_eq!(sorted(distinct), (0..8).chain(12..24).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_loop_or_a_shard_of_nothing_but_bad_files_is_an_error() {
+    let folder = Folder::with_series(&[2, 2]);
+    let of = builder(&folder, &Device::host()).on_bad_file(OnBadFile::Skip);
+    cut_short(&folder, "0.nc");
+    assert_refused(of.clone().shard(0, 2).build().unwrap().next().unwrap(), &["0.nc"]);
+    assert_refused(
+        of.clone().steps(0..2).looping(true).build().unwrap().next().unwrap(),
+        &["0.nc"],
+    );
+    assert_eq!(of.steps(0..2).build().unwrap().count(), 0);
+}
+
+#[test]
+fn a_file_that_cannot_be_scanned_is_skipped_only_on_request() {
+    let folder = Folder::with_series(&[2, 2, 2]);
+    cut_short(&folder, "1.nc");
+    assert_refused(Series::open(folder.path()), &["1.nc", "truncated"]);
+    let lenient = Series::builder().skip_bad_files(true);
+    let series = lenient.clone().open([folder.path()]).unwrap();
+    assert_eq!((series.paths().len(), series.steps("v").unwrap().gaps()), (2, vec![(1, 2)]));
+    assert!(
+        matches!(series.skipped().collect::<Vec<_>>()[..], [error] if error.to_string().contains("1.nc: truncated"))
+    );
+    assert_refused(lenient.open([folder.join("1.nc")]), &["truncated"]);
+}
