@@ -10,6 +10,7 @@ demo:
 	@$(CARGO) build --release
 	@$(CARGO) run --release --quiet -- stats data/storm --var T
 	@$(CARGO) run --release --quiet -- bench data/storm --var T
+	@$(CARGO) run --release --quiet -- render data/storm --var U --out storm.gif
 
 test:
 	@$(CARGO) test

@@ -1,29 +1,25 @@
 //! Streams NetCDF climate data into GPU memory ahead of the code that needs it.
 //!
-//! Open a [`Series`] of files, build a [`GpuBuffer`] over it, and start loads into its slots.
-//! Each load is read, uploaded and decoded in the background; [`GpuBuffer::handle`] waits for one.
+//! Open a [`Series`] of files, and build [`Frames`] over it. Steps are read, uploaded and decoded in
+//! the background, ahead of the loop that takes them.
 //!
 //! ```
-//! use ncfeed::{GpuBuffer, Series};
+//! use ncfeed::{Frames, Series};
 //!
 //! let series = Series::open("data/storm")?;
-//! let buffer = GpuBuffer::builder(&series).variables(["T"]).slots(2).build()?;
-//! let stream = buffer.device().stream()?;
-//! let files = series.paths().len();
-//!
-//! buffer.load_file(0, 0)?;
-//! for file in 0..files {
-//!     if file + 1 < files {
-//!         buffer.load_file(file + 1, (file + 1) % 2)?; // loads while this file is in use
-//!     }
-//!     let handle = buffer.handle(file % 2)?;
-//!     handle.field("T")?.on::<f32, _>(&stream, |view| {
+//! let frames = Frames::builder(&series).variables(["T"]).build()?;
+//! let stream = frames.device().stream()?;
+//! for window in frames {
+//!     window?[0].field("T")?.on::<f32, _>(&stream, |view| {
 //!         // Queue kernels on `stream` that read `view.ptr()`.
-//!         assert_eq!(view.shape().len(), 4); // steps, lev, lat, lon
+//!         assert_eq!(view.shape(), [6, 37, 48]); // lev, lat, lon
 //!     })?;
 //! }
 //! # Ok::<(), ncfeed::Error>(())
 //! ```
+//!
+//! [`Batches`] stacks frames for training. A [`GpuBuffer`] leaves it to the caller what is loaded
+//! into which slot.
 //!
 //! # Features
 //!
@@ -76,6 +72,7 @@ pub use load::{Metrics, Stage};
 /// The examples in the README and the docs are run as tests.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/frames.md")]
 #[doc = include_str!("../docs/guide.md")]
 #[doc = include_str!("../docs/series.md")]
 struct Manual;

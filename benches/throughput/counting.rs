@@ -6,7 +6,7 @@ use crate::targets::Targets;
 use crate::{Args, Result};
 
 /// Less than merra2, so that the budget is what bounds the ring.
-const BUDGET: usize = 1 << 30;
+const BUDGET: usize = 256 << 20;
 
 pub fn measure(args: &Args, targets: &mut Targets) -> Result<()> {
     let frames =
