@@ -295,3 +295,16 @@ fn files_of_different_bands_get_a_warning() {
     assert!(status == 0 && stderr.contains("1.nc: band is 13, but 8 in"), "{stderr}");
     assert_eq!(json_lines(&format!("{line} --allow coordinates")).len(), 3);
 }
+
+#[test]
+fn a_budget_that_divides_chunks_is_warned_of_once_and_the_mend_works() {
+    let folder = Folder::new();
+    let spec = Spec::new(&[36, 128, 128]).deflate(&[12, 64, 64]);
+    let path = spec.write(&folder.join("a.nc"), &vec![1f32; 36 << 14]);
+    let stats = |memory: &str| run(&format!("stats {} --memory {memory}", path.display()));
+    let (status, rows, warning) = stats("1200K");
+    assert_eq!((status, warning.lines().count()), (0, 1), "{warning}");
+    assert!(warning.contains("v are decoded about 2.0 times") && warning.contains("12 steps deep"));
+    let advised = warning.split("budget to ").nth(1).unwrap().split(' ').next().unwrap();
+    assert_eq!(stats(&format!("{advised}MiB")), (0, rows, String::new()));
+}
