@@ -34,7 +34,12 @@ struct Args {
     #[arg(value_parser = SERIES)]
     series: Vec<String>,
     /// What to measure, separated by commas
-    #[arg(long, value_enum, value_delimiter = ',', default_value = "files,frames,counts,open")]
+    #[arg(
+        long,
+        value_enum,
+        value_delimiter = ',',
+        default_value = "files,frames,seeks,counts,open"
+    )]
     parts: Vec<Part>,
     /// Where the series are kept; those that are missing are written
     #[arg(long, default_value = "target/bench-series")]
@@ -60,8 +65,10 @@ struct Args {
 enum Part {
     /// Whole files, beside the library path and the machine's limits
     Files,
-    /// Frames beside whole files: in order, shuffled, with a slow consumer, and seeks
+    /// Frames beside whole files: in order, shuffled, and with a slow consumer
     Frames,
+    /// Seeks to cold steps of merra2
+    Seeks,
     /// Chunks decoded, bytes read and memory held
     Counts,
     /// The time to open archives of many files
@@ -98,6 +105,7 @@ fn main() -> Result<()> {
         match part {
             Part::Files => stream(&args, &names, &mut targets)?,
             Part::Frames => playing::measure(&args, &names, &mut targets)?,
+            Part::Seeks => playing::measure_seeks(&args, &mut targets)?,
             Part::Counts => counting::measure(&args, &mut targets)?,
             Part::Open => opening::measure(&args, &mut targets)?,
         }

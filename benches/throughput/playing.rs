@@ -21,17 +21,19 @@ pub fn measure(args: &Args, names: &[&str], targets: &mut Targets) -> Result<()>
     for (name, folder) in names.iter().zip(&folders) {
         compare(args, name, folder, targets)?;
     }
-    if let Some(at) = names.iter().position(|name| *name == "merra2") {
-        let mut waits = seek(builder(args, &folders[at])?)?;
-        let middle = median(&mut waits);
-        println!(
-            "\n{SEEKS} seeks to a cold step of merra2: {middle:.1} ms, from {:.1} to {:.1}",
-            waits[0],
-            waits[SEEKS - 1]
-        );
-        if !args.device.is_host() {
-            targets.under("merra2: slowest seek, ms", 25.0, waits[SEEKS - 1]);
-        }
+    Ok(())
+}
+
+pub fn measure_seeks(args: &Args, targets: &mut Targets) -> Result<()> {
+    let mut waits = seek(builder(args, &args.folder("merra2")?)?)?;
+    log::info!("seeks, in ms: {waits:.1?}");
+    let middle = median(&mut waits);
+    let (fastest, slowest) = (waits[0], waits[SEEKS - 1]);
+    println!(
+        "\n{SEEKS} seeks to a cold step of merra2: {middle:.1} ms, from {fastest:.1} to {slowest:.1}"
+    );
+    if !args.device.is_host() {
+        targets.under("merra2: slowest seek, ms", 25.0, slowest);
     }
     Ok(())
 }

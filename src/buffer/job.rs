@@ -5,12 +5,13 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
 use oneshot::RecvTimeoutError;
+use parking_lot::Mutex;
 
 use super::axis::AxisData;
 use super::slot::LoadId;
 use super::{DataHandle, Size};
 use crate::format::Indices;
-use crate::load::{Counter, Counters};
+use crate::load::{Counter, Counters, Faults};
 use crate::{DType, Error, Result};
 
 pub(super) type Reply<T> = oneshot::Sender<Result<T>>;
@@ -22,6 +23,7 @@ pub(super) enum Job {
         slot: usize,
         load: LoadId,
         steps: Indices,
+        faults: Option<Arc<Mutex<Faults>>>,
     },
     Cancel {
         slot: usize,

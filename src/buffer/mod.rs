@@ -21,6 +21,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use parking_lot::Mutex;
+
 pub use self::axis::Axis;
 pub use self::builder::GpuBufferBuilder;
 pub(crate) use self::builder::check_count;
@@ -36,7 +38,7 @@ use self::slot::LoadId;
 pub use self::ticket::Ticket;
 use crate::dataset::Track;
 use crate::format::{Indices, Slice};
-use crate::load::Counters;
+use crate::load::{Counters, Faults};
 use crate::{Device, Element, Error, Metrics, Result, Series, Span, Steps};
 
 /// Loads steps of a [`Series`] into numbered slots of device memory, in the background.
@@ -94,17 +96,23 @@ impl GpuBuffer {
             let mend = "load fewer steps into a slot, or build the buffer with larger slots";
             return Err(Error::OverBudget { what: what.to_string(), needed, limit, mend });
         }
-        self.start(steps.into(), slot)
+        self.start(steps.into(), slot, None)
     }
 
     /// Starts loading `steps`, which ascend, into a slot that they fit and that has no lease.
     pub(crate) fn claim(&self, steps: Indices, slot: usize) -> Result<Claim> {
-        Claim::new(self.start(steps, slot)?)
+        let faults = Arc::default();
+        Claim::new(self.start(steps, slot, Some(Arc::clone(&faults)))?, faults)
     }
 
-    fn start(&self, steps: Indices, slot: usize) -> Result<Ticket> {
+    fn start(
+        &self,
+        steps: Indices,
+        slot: usize,
+        faults: Option<Arc<Mutex<Faults>>>,
+    ) -> Result<Ticket> {
         let load = LoadId(self.next_load.fetch_add(1, Ordering::Relaxed));
-        self.client.send(Job::Load { slot, load, steps })?;
+        self.client.send(Job::Load { slot, load, steps, faults })?;
         Ok(Ticket::new(self.client.clone(), slot, load))
     }
 

@@ -13,6 +13,7 @@ pub(super) const DEFAULT_BUDGET: usize = 4 << 30;
 /// Staging takes at most one part in so many of the budget.
 pub(super) const STAGING_SHARE: usize = 4;
 
+#[derive(Clone)]
 pub(crate) struct Prepared {
     pub tracks: Vec<Arc<Track>>,
     pub device: Device,
@@ -25,6 +26,12 @@ pub(crate) struct Prepared {
 }
 
 impl Prepared {
+    /// The same, had the caller stated this budget.
+    pub fn with_budget(&self, budget: usize) -> Self {
+        let sizing = Sizing::new(&self.tracks, self.sizing.threads, budget / STAGING_SHARE);
+        Self { budget, stated_budget: Some(budget), sizing, ..self.clone() }
+    }
+
     /// What staging and static variables take of the budget.
     pub fn beside(&self) -> usize {
         self.sizing.bytes().saturating_add(static_bytes(&self.tracks))

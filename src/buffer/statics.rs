@@ -17,9 +17,11 @@ pub(super) fn load(layout: &Layout, loader: &Loader) -> Result<()> {
             let offsets =
                 (0..layout.tracks.len()).map(|other| (other == at).then_some(0)).collect();
             let request = Request {
+                number: 0,
                 steps: Slice::new(step, 1, 1).into(),
                 target: Arc::clone(memory),
                 offsets,
+                faults: None,
             };
             let (report, outcome) = oneshot::channel();
             loader.start(request, move |ended| drop(report.send(ended)));

@@ -7,6 +7,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
 use crossbeam_channel::{Receiver, Sender};
+use parking_lot::Mutex;
 
 use super::axis::AxisData;
 use super::job::{Client, Job, Patience, Waiter};
@@ -16,7 +17,7 @@ use super::{DataHandle, Size};
 use crate::device::Memory;
 use crate::error::catch_panic;
 use crate::format::Indices;
-use crate::load::{Cancel, Counter, Counters, Loader, Request};
+use crate::load::{Cancel, Counter, Counters, Faults, Loader, Request};
 use crate::{Error, Result};
 
 type Errand = Box<dyn FnOnce() + Send>;
@@ -26,6 +27,8 @@ struct Entry {
     slot: Slot,
     memory: Arc<Memory>,
     waiters: Vec<Waiter>,
+    /// Where the newest load notes its faults, until it starts.
+    faults: Option<Arc<Mutex<Faults>>>,
     /// The load that is writing, and when it started.
     running: Option<(Cancel, Instant)>,
 }
@@ -58,6 +61,7 @@ pub(super) fn start(
         slot: Slot::new(number),
         memory: Arc::new(memory),
         waiters: Vec::new(),
+        faults: None,
         running: None,
     };
     let ring = ring.into_iter().enumerate().map(entry).collect();
@@ -109,7 +113,8 @@ impl Worker {
     /// Returns the slot that the job bears on, if any.
     fn apply(&mut self, job: Job) -> Option<usize> {
         match job {
-            Job::Load { slot, load, steps } => {
+            Job::Load { slot, load, steps, faults } => {
+                self.ring[slot].faults = faults;
                 self.ring[slot].slot.request(load, steps);
                 self.ring[slot].cancel_running();
                 Some(slot)
@@ -180,9 +185,11 @@ impl Worker {
     fn start_load(&mut self, slot: usize, load: LoadId, steps: Indices) {
         let (entry, jobs) = (&mut self.ring[slot], self.jobs.clone());
         let request = Request {
+            number: load.0,
             steps: steps.clone(),
             target: Arc::clone(&entry.memory),
             offsets: Arc::clone(&self.layout.ring_of(slot).offsets),
+            faults: entry.faults.take(),
         };
         let cancel = self
             .loader

@@ -117,8 +117,8 @@ impl Channel {
         }
     }
 
-    /// As [`Self::normalise`], with a mean and a deviation for each level that a frame has of
-    /// `dimension`, in the frame's order.
+    /// As [`Self::normalise`], with a mean and a deviation for each level that is kept of
+    /// `dimension`, in the order of the selection. A flip moves them with their levels.
     pub fn normalise_along(
         self,
         dimension: impl Into<String>,

@@ -50,7 +50,10 @@ pub(super) fn normalisation(
         Some(name) => position(home, name).map(|at| (frame[at].len(), &frame[at + 1..]))?,
         None => (1, frame),
     };
-    let levels: Vec<[f64; 2]> = means.iter().zip(stds).map(|(&mean, &std)| [mean, std]).collect();
+    let mut levels: Vec<_> = means.iter().zip(stds).map(|(&mean, &std)| [mean, std]).collect();
+    if dimension.as_ref().is_some_and(|name| channel.flips.contains(name)) {
+        levels.reverse();
+    }
     let is_unusable =
         |[mean, std]: &&[f64; 2]| !(mean.is_finite() && std.is_finite() && *std > 0.0);
     let fault = if output == Output::Raw {

@@ -1,5 +1,6 @@
 //! A channel as the files hold it, and the parts of files that a load of it reads.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::home::Home;
@@ -33,6 +34,8 @@ pub(crate) struct Part {
     pub recipe: Arc<Recipe>,
     /// The target is counted from the track's first loaded frame.
     pub boxes: Vec<Selection>,
+    /// Which of the loaded frames the boxes fill.
+    pub frames: Range<usize>,
     home: Home,
 }
 
@@ -197,12 +200,17 @@ impl Track {
             let mut before = earlier;
             for (file, indices) in self.steps.in_files(run.slice) {
                 let boxes = self.boxes(file, indices, before);
+                let frames = before..before + indices.count;
                 match parts.last_mut() {
-                    Some(part) if part.number == file => part.boxes.extend(boxes),
+                    Some(part) if part.number == file => {
+                        part.boxes.extend(boxes);
+                        part.frames.end = frames.end;
+                    }
                     _ => parts.push(Part {
                         number: file,
                         recipe: Arc::clone(&self.recipes[file]),
                         boxes,
+                        frames,
                         home: self.steps.homes[file].clone(),
                     }),
                 }

@@ -79,6 +79,18 @@ impl Block {
         Self { source, target, axes: joined }
     }
 
+    pub fn elements(&self) -> u64 {
+        self.axes.iter().map(|axis| axis.count).product()
+    }
+
+    /// The lowest and the highest element of the target that it writes.
+    pub fn target_ends(&self) -> [u64; 2] {
+        let reaches = self.axes.iter().map(|axis| (axis.count - 1) as i64 * axis.target_stride);
+        reaches.fold([self.target; 2], |[low, high], reach| {
+            [low.wrapping_add_signed(reach.min(0)), high.wrapping_add_signed(reach.max(0))]
+        })
+    }
+
     /// Bytes from the start of the first element to the end of the last, each `width` bytes long.
     pub fn span(&self, width: u64) -> u64 {
         width + self.axes.iter().map(|axis| (axis.count - 1) * axis.source_stride).sum::<u64>()

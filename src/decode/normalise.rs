@@ -30,3 +30,22 @@ pub(super) fn normalise<F: Copy + Into<f64>>(
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_value_gets_its_own_level_whichever_way_the_target_runs() {
+        let by = Normalisation { levels: vec![[0.0, 1.0], [10.0, 1.0], [20.0, 1.0]], level_len: 5 };
+        for (first, stride) in [(0, 1), (1, 2), (3, 5), (29, -1), (28, -2), (26, -3), (27, -5)] {
+            let mut out = [0.0; 6];
+            normalise(&by, &[0f32; 6], &[(first, 6)], stride, &mut out);
+            let place = |at: usize| first.wrapping_add_signed(at as isize * stride);
+            assert_eq!(out, std::array::from_fn(|at| -by.levels[place(at) / 5 % 3][0]));
+        }
+        let mut out = [0.0; 8];
+        normalise(&by, &[0f32; 8], &[(11, 8)], -1, &mut out);
+        assert_eq!(out, [-20.0, -20.0, -10.0, -10.0, -10.0, -10.0, -10.0, 0.0]);
+    }
+}

@@ -92,7 +92,7 @@ impl Batches {
     fn assemble(&mut self) -> Result<Option<Batch>> {
         let before = self.frames.player.itinerary.cursor();
         let filled = self.fill();
-        let outcome = self.stream.synchronize().and(filled);
+        let outcome = self.timed(Counter::Stacking, || self.stream.synchronize()).and(filled);
         let player = &mut self.frames.player;
         if outcome.is_err() && player.itinerary.cursor() != before {
             player.itinerary.go_to(before, player.itinerary.is_reversed());
@@ -111,7 +111,8 @@ impl Batches {
                 None => batch.insert(self.empty_batch(window.len(), window.epoch())?),
             };
             let fields: Vec<Field<'_>> = window.iter().flat_map(|frame| frame.fields()).collect();
-            gather(&fields, &batch.memory, batch.steps.len() * self.stack.bytes, &self.stream)?;
+            let at = batch.steps.len() * self.stack.bytes;
+            self.timed(Counter::Stacking, || gather(&fields, &batch.memory, at, &self.stream))?;
             batch.steps.extend(window.iter().map(|frame| frame.step()));
             batch.times.extend(window.iter().map(|frame| frame.time()));
             batch.shape[0] += 1;
@@ -129,12 +130,16 @@ impl Batches {
             mend,
         })?);
         self.buffers.push(Arc::clone(&memory));
-        let start = Instant::now();
-        memory.wait_until_released();
-        self.frames.buffer().counters().add_time(Counter::AwaitingKernels, start.elapsed());
+        self.timed(Counter::AwaitingKernels, || memory.wait_until_released());
         let (stack, shape) =
             (Arc::clone(&self.stack), [&[0, window], &self.stack.shape[..]].concat());
         Ok(Batch { memory, stack, shape, steps: Vec::new(), times: Vec::new(), epoch })
+    }
+
+    fn timed<T>(&self, counter: Counter, work: impl FnOnce() -> T) -> T {
+        let (start, outcome) = (Instant::now(), work());
+        self.frames.buffer().counters().add_time(counter, start.elapsed());
+        outcome
     }
 }
 

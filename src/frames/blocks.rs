@@ -44,6 +44,33 @@ impl Runs {
         let [first, last] = windows.ends(window);
         self.covering(first..last + 1)
     }
+
+    /// The runs that a window's steps lie in. Where they ascend each comes once, and a long window
+    /// costs no more than its runs.
+    pub fn touched_by(&self, windows: &Windows, window: usize) -> impl Iterator<Item = usize> {
+        let mut member = 0;
+        std::iter::from_fn(move || {
+            let run =
+                self.of(windows.rank(window, Some(member).filter(|&at| at < windows.sliding.len)?));
+            member = match windows.ascend {
+                true => windows.first_member_from(window, member + 1, self.bounds[run + 1]),
+                false => member + 1,
+            };
+            Some(run)
+        })
+    }
+
+    /// Joins neighbours for as long as they have at most `most` ranks together.
+    pub fn joined(self, most: usize) -> Self {
+        let mut bounds: Vec<usize> = Vec::new();
+        for run in self.ranges() {
+            if bounds.last().is_none_or(|start| run.end - start > most) {
+                bounds.push(run.start);
+            }
+        }
+        bounds.extend(self.bounds.last());
+        Self { bounds }
+    }
 }
 
 /// How a track's files and chunks divide the used steps.
@@ -99,6 +126,7 @@ mod tests {
         assert_eq!(grain.cut(100, 100), runs(&[0, 12, 14]));
         assert_eq!(grain.cut(10, 100), runs(&[0, 6, 12, 14]));
         assert_eq!(grain.cut(1, 100), grain.layers);
+        assert_eq!(grain.cut(1, 100).joined(8), runs(&[0, 6, 14]));
         assert_eq!(grain.cut(1, 2), runs(&[0, 2, 3, 5, 6, 8, 9, 11, 12, 14]));
     }
 }

@@ -83,7 +83,7 @@ impl FramesBuilder {
         Self { region: self.region.between(dimension, from, to), ..self }
     }
 
-    /// [`Channel::flip`], for each channel that has the dimension.
+    /// [`Channel::flip`], for each channel that has the dimension, whatever it selects itself.
     pub fn flip(self, dimension: impl Into<String>) -> Self {
         Self { region: self.region.flip(dimension), ..self }
     }
@@ -162,8 +162,8 @@ impl FramesBuilder {
     /// Takes one of `world_size` disjoint shards of each epoch.
     ///
     /// All have the same length, so up to `world_size - 1` windows are in none. Only the blocks at
-    /// a shard's two ends are shared with another. A shard that skips bad steps makes up for them
-    /// with its own first windows.
+    /// a shard's two ends are shared with another. A shard that skips a bad window gives another of
+    /// its own in that place.
     pub fn shard(self, rank: usize, world_size: usize) -> Self {
         Self { shard: Shard { rank, world_size }, ..self }
     }
@@ -191,7 +191,7 @@ impl FramesBuilder {
     ///
     /// By default the lesser of 4 GiB and a quarter of what is free, of which a single pass in order
     /// takes only what keeps the readers busy. So that its order is the same everywhere, a
-    /// block-wise shuffle takes up to 2 GiB even where that is more than a quarter.
+    /// block-wise shuffle is planned for 4 GiB, and takes what that plan needs however little is free.
     pub fn memory(self, bytes: usize) -> Self {
         Self { buffer: self.buffer.memory(bytes), ..self }
     }

@@ -3,7 +3,7 @@
 use std::iter::successors;
 
 use super::order::{Order, Shard, Shuffle};
-use super::plan::{Family, LanePlan, Plan};
+use super::plan::{Family, LanePlan, MAX_SLOTS, Plan};
 use super::repeats::Repeats;
 use super::windows::Windows;
 use crate::buffer::{Prepared, step_bytes};
@@ -21,6 +21,7 @@ const MAX_BLOCK_STEPS: usize = 4096;
 const BLOCKS_OF_A_PASS: usize = 16;
 
 /// What the blocks are for.
+#[derive(Clone, Copy)]
 pub(super) struct Demand<'a> {
     pub prepared: &'a Prepared,
     pub windows: &'a Windows,
@@ -46,8 +47,9 @@ impl Demand<'_> {
                 .clamp(BLOCK_BYTES[0], BLOCK_BYTES[1])
                 .min(room / BLOCKS_IN_RING),
         };
-        let target =
-            (block_bytes / step_bytes(&self.prepared.tracks).max(1)).clamp(1, MAX_BLOCK_STEPS);
+        let target = (block_bytes / step_bytes(&self.prepared.tracks).max(1))
+            .clamp(1, MAX_BLOCK_STEPS)
+            .max(self.joined_steps());
 
         // Smaller and smaller blocks: first of whole chunks, and then of parts of them.
         let depth =
@@ -70,7 +72,7 @@ impl Demand<'_> {
         Ok(single.filter(|single| single.2.bytes < fitted.2.bytes).unwrap_or(fitted))
     }
 
-    fn is_block_wise(&self) -> bool {
+    pub fn is_block_wise(&self) -> bool {
         matches!(self.shuffle, Some((Shuffle::Blocks, _)))
     }
 
@@ -88,11 +90,36 @@ impl Demand<'_> {
         budget.saturating_sub(beside)
     }
 
+    /// How many epochs may have their own copy of a block at once.
+    fn copies(&self) -> usize {
+        if self.keeps_blocks { 1 } else { 2 }
+    }
+
+    /// Whether the ring is worth more than reading ahead, so that it takes all the budget.
+    fn takes_all(&self) -> bool {
+        self.prepared.stated_budget.is_some()
+            || !self.is_in_order()
+            || (self.looping && self.keeps_blocks)
+    }
+
+    /// Short files are joined into blocks of up to so many steps, where the slots would else run out
+    /// before the budget does. Play in order gains from that only if the whole series stays.
+    fn joined_steps(&self) -> usize {
+        let fitting = self.room() / step_bytes(&self.prepared.tracks).max(1);
+        let wanted = self.windows.used.len() * self.copies();
+        let all_stay = self.takes_all() && self.keeps_blocks && wanted <= fitting;
+        match fitting.min(wanted) {
+            steps if steps > MAX_SLOTS && (all_stay || !self.is_in_order()) => {
+                steps.div_ceil(MAX_SLOTS / 2)
+            }
+            _ => 1,
+        }
+    }
+
     fn plan(&self, target: usize, most: usize) -> Plan {
         let lane = |family: &Family| {
-            let (blocks, copies) =
-                (family.grain.cut(target, most), if self.keeps_blocks { 1 } else { 2 });
-            LanePlan::new(&self.prepared.tracks, family, self.windows, blocks, copies)
+            let blocks = family.grain.cut(target, most).joined(self.joined_steps().min(target));
+            LanePlan::new(&self.prepared.tracks, family, self.windows, blocks, self.copies())
         };
         let mut plan = Plan { lanes: self.families.iter().map(lane).collect(), mixing: None };
         if self.is_block_wise() {
@@ -107,8 +134,7 @@ impl Demand<'_> {
             .budget
             .saturating_sub(self.prepared.beside())
             .saturating_sub(self.reserved);
-        let comes_back = self.looping && self.keeps_blocks;
-        if self.prepared.stated_budget.is_none() && self.is_in_order() && !comes_back {
+        if !self.takes_all() {
             let spans = plan
                 .lanes
                 .iter()

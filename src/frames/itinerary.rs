@@ -1,7 +1,6 @@
 //! Which window comes next, and which after it: direction, looping, seeks and bad steps.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 use std::sync::Arc;
 
 use super::order::Order;
@@ -14,16 +13,13 @@ const MAX_AHEAD: usize = 1 << 15;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Cursor {
     pub epoch: u64,
-    /// Entries of the epoch's order that lie behind. A shard that makes up for bad windows goes
-    /// round again.
+    /// Entries of the epoch's order that lie behind.
     pub passed: usize,
-    /// Those of them that were not skipped.
-    pub given: usize,
 }
 
 impl Cursor {
     pub fn at(epoch: u64, passed: usize) -> Self {
-        Self { epoch, passed, given: passed }
+        Self { epoch, passed }
     }
 }
 
@@ -100,7 +96,7 @@ impl Itinerary {
     /// Whether, with no window to come, more were promised: all that are left are bad.
     pub fn falls_short(&self) -> bool {
         let len = self.order.len();
-        (self.looping && len > 0) || (self.is_sharded() && self.cursor.given < len)
+        (self.looping && len > 0) || (self.is_sharded() && self.cursor.passed < len)
     }
 
     pub fn go_to(&mut self, cursor: Cursor, is_reversed: bool) {
@@ -132,39 +128,50 @@ impl Itinerary {
 
     /// Goes the other way from the window that was given or sought last.
     pub fn turn(&mut self) {
-        let (Cursor { epoch, passed, .. }, len, last_move) =
+        let (Cursor { epoch, passed }, len, last_move) =
             (self.cursor, self.order.len(), self.last_move);
         let passed = match last_move {
             Move::Restart => 0,
             Move::Seek => len - 1 - passed,
-            Move::Play => len - (passed - 1) % len,
+            Move::Play => len + 1 - passed,
         };
         self.go_to(Cursor::at(epoch, passed), !self.is_reversed);
         self.last_move = last_move;
     }
 
-    /// Leaves out every window that has one of these ranks.
-    pub fn skip(&mut self, ranks: Range<usize>) {
+    /// Leaves out every window that has this rank.
+    pub fn skip(&mut self, rank: usize) {
         self.is_bad.resize(self.windows.used.len(), false);
-        self.is_bad[ranks].fill(true);
+        self.is_bad[rank] = true;
         self.ahead.clear();
     }
 
+    /// A shard gives another of its windows in the place of a bad one. So all shards keep in step,
+    /// and one's position is every other's.
     fn stop_from(&mut self, mut cursor: Cursor) -> Option<Stop> {
         let len = self.order.len();
         // Two epochs without a window that can be read mean that there is none.
         for _ in 0..2 * len {
-            if len == if self.is_sharded() { cursor.given } else { cursor.passed } {
+            if cursor.passed == len {
                 cursor = self.looping.then(|| Cursor::at(cursor.epoch.wrapping_add(1), 0))?;
             }
-            let at = self.counted(cursor.passed % len);
-            let window = self.order_of(cursor.epoch)[at] as usize;
+            let (epoch, at) = (cursor.epoch, self.counted(cursor.passed));
             cursor.passed += 1;
-            if self.is_bad.is_empty() || self.windows.ranks(window).all(|rank| !self.is_bad[rank]) {
-                return Some(Stop { window, after: Cursor { given: cursor.given + 1, ..cursor } });
+            if let Some(window) = self.sound_window(epoch, at) {
+                return Some(Stop { window, after: cursor });
+            } else if self.is_sharded() {
+                let window = stand_ins(at, len).find_map(|at| self.sound_window(epoch, at))?;
+                return Some(Stop { window, after: cursor });
             }
         }
         None
+    }
+
+    /// The window at a place in an epoch's order, unless it is known to be bad.
+    fn sound_window(&mut self, epoch: u64, at: usize) -> Option<usize> {
+        let window = self.order_of(epoch)[at] as usize;
+        (self.is_bad.is_empty() || self.windows.ranks(window).all(|rank| !self.is_bad[rank]))
+            .then_some(window)
     }
 
     fn is_sharded(&self) -> bool {
@@ -184,5 +191,31 @@ impl Itinerary {
             0
         });
         &self.epochs[at].1
+    }
+}
+
+/// Every place but `at` of `len`, in strides near the golden section. Neighbours thus get different
+/// stand-ins, far from the bad file and near to each other. Saved positions depend on it.
+fn stand_ins(at: usize, len: usize) -> impl Iterator<Item = usize> {
+    let is_coprime = |&stride: &usize| {
+        let (mut a, mut b) = (len, stride);
+        while b > 0 {
+            (a, b) = (b, a % b);
+        }
+        a == 1
+    };
+    let stride = (len * 618 / 1000..len).find(is_coprime).unwrap_or(1);
+    (1..len).map(move |turn| (at + turn * stride) % len)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn stand_ins_are_all_other_places() {
+        for len in 1..200 {
+            let mut places: Vec<usize> = super::stand_ins(len / 3, len).chain([len / 3]).collect();
+            places.sort_unstable();
+            assert!(places.into_iter().eq(0..len));
+        }
     }
 }

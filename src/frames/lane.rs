@@ -2,6 +2,8 @@
 //!
 //! Windows are numbered as they are given, through all seeks and epochs; `now` is the next one's.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
@@ -9,14 +11,16 @@ use std::time::Instant;
 use super::blocks::Runs;
 use super::itinerary::{Itinerary, Stop};
 use super::plan::LanePlan;
+use super::windows::Windows;
 use crate::buffer::Claim;
-use crate::{DataHandle, GpuBuffer, Result};
+use crate::load::Faults;
+use crate::{DataHandle, Error, GpuBuffer, Result};
 
 /// Of a pass in order, one slot in so many keeps what was just played, for a step back.
 const KEPT_BEHIND: usize = 4;
 
 /// A block, with its epoch where each has its own copy.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Key {
     epoch: u64,
     pub block: usize,
@@ -28,7 +32,11 @@ enum Content {
     Empty,
     /// The number orders it among the loads of all lanes.
     Loading(Key, Claim, u64),
-    Valid(Key, Arc<DataHandle>),
+    Valid(Key, Arc<DataHandle>, Faults),
+    /// The number of a load that may still be on its way out.
+    Cancelled(u64),
+    /// A block that is to be loaded anew. The caller may still have frames of it.
+    Stale(Arc<DataHandle>),
 }
 
 #[derive(Default)]
@@ -42,21 +50,33 @@ struct Slot {
 impl Slot {
     fn key(&self) -> Option<Key> {
         match self.content {
-            Content::Empty => None,
-            Content::Loading(key, ..) | Content::Valid(key, _) => Some(key),
+            Content::Loading(key, ..) | Content::Valid(key, ..) => Some(key),
+            _ => None,
         }
     }
 
     /// Whether the caller has a frame of it.
     fn is_held(&self) -> bool {
-        matches!(&self.content, Content::Valid(_, handle) if Arc::strong_count(handle) > 1)
+        let (Content::Valid(_, handle, _) | Content::Stale(handle)) = &self.content else {
+            return false;
+        };
+        Arc::strong_count(handle) > 1
+    }
+
+    /// Least for the slot that is best loaded next. Of cancelled loads, the latest has done least,
+    /// and so is the first to let go.
+    fn worth(&self) -> impl Ord + use<> {
+        match self.content {
+            Content::Empty | Content::Stale(_) => (None, None),
+            Content::Cancelled(number) => (None, Some(Reverse(number))),
+            Content::Loading(..) | Content::Valid(..) => (Some(self.used), None),
+        }
     }
 }
 
 /// A block that the windows `from..=until` include the first and the last user of, as far as seen.
 #[derive(Clone, Copy)]
 pub(super) struct Need {
-    pub key: Key,
     pub from: u64,
     until: u64,
     pub slot: Option<usize>,
@@ -67,8 +87,7 @@ pub(super) struct Lane {
     /// The buffer's number for the first slot.
     first_slot: usize,
     slots: Vec<Slot>,
-    /// In the order of their first use.
-    pub needs: Vec<Need>,
+    pub needs: BTreeMap<Key, Need>,
     /// The most needs, unless the next window alone has more.
     capacity: usize,
     /// The first window whose blocks are not all among the needs.
@@ -87,7 +106,7 @@ impl Lane {
             blocks: plan.blocks.clone(),
             first_slot,
             slots: (0..slots).map(|_| Slot::default()).collect(),
-            needs: Vec::new(),
+            needs: BTreeMap::new(),
             capacity: (slots - behind).max(least).min(slots),
             horizon: 0,
             needs_spans,
@@ -97,6 +116,12 @@ impl Lane {
 
     pub fn slots(&self) -> usize {
         self.slots.len()
+    }
+
+    /// The blocks of a window.
+    pub fn keys(&self, stop: Stop, windows: &Windows) -> Vec<Key> {
+        let blocks = self.blocks.touched_by(windows, stop.window);
+        blocks.map(|block| self.key_of(stop, block)).collect()
     }
 
     /// The block that a window has one of its steps from.
@@ -115,9 +140,10 @@ impl Lane {
     }
 
     fn expire(&mut self, now: u64) {
-        for need in self.needs.extract_if(.., |need| need.until < now) {
-            need.slot.inspect(|&slot| self.slots[slot].is_needed = false);
-        }
+        self.needs.retain(|_, need| {
+            need.slot.inspect(|&slot| self.slots[slot].is_needed = need.until >= now);
+            need.until >= now
+        });
     }
 
     /// Drops the needs that are past, and adds as many as there are slots for.
@@ -126,12 +152,12 @@ impl Lane {
         self.horizon = self.horizon.max(now);
         while let Some(stop) = itinerary.peek((self.horizon - now) as usize) {
             let windows = &itinerary.windows;
-            let mut own = windows.ranks(stop.window);
+            let own = self.keys(stop, windows);
             let between = match self.needs_spans && own.len() > 1 {
                 true => self.blocks.spanned_by(windows, stop.window),
                 false => Range::default(),
             };
-            if !(own.all(|rank| self.admit(self.key(stop, rank), now))
+            if !(own.into_iter().all(|key| self.admit(key, now))
                 && between.into_iter().all(|block| self.admit(self.key_of(stop, block), now)))
             {
                 return;
@@ -141,12 +167,12 @@ impl Lane {
     }
 
     fn admit(&mut self, key: Key, now: u64) -> bool {
-        if let Some(need) = self.needs.iter_mut().rfind(|need| need.key == key) {
+        if let Some(need) = self.needs.get_mut(&key) {
             need.until = self.horizon;
         } else if self.needs.len() < self.capacity || self.horizon == now {
             let slot = self.slots.iter().position(|slot| slot.key() == Some(key));
             slot.inspect(|&slot| self.slots[slot].is_needed = true);
-            self.needs.push(Need { key, from: self.horizon, until: self.horizon, slot });
+            self.needs.insert(key, Need { from: self.horizon, until: self.horizon, slot });
         } else {
             return false;
         }
@@ -157,17 +183,18 @@ impl Lane {
     pub fn spare_slot(&self) -> Option<usize> {
         let spare =
             self.slots.iter().enumerate().filter(|(_, slot)| !slot.is_needed && !slot.is_held());
-        spare.min_by_key(|(_, slot)| (slot.key().is_some(), slot.used)).map(|(at, _)| at)
+        spare.min_by_key(|(_, slot)| slot.worth()).map(|(at, _)| at)
     }
 
     /// The slot whose block is needed last, of those that are neither held nor among `keys`.
     pub fn slot_to_take_back(&self, keys: &[Key]) -> Option<usize> {
-        let others = self.needs.iter().filter(|need| !keys.contains(&need.key));
-        others.filter_map(|need| need.slot).rfind(|&slot| !self.slots[slot].is_held())
+        let others = self.needs.iter().filter(|(key, _)| !keys.contains(key));
+        let slots = others.filter_map(|(_, need)| Some((need.from, need.slot?)));
+        slots.filter(|&(_, slot)| !self.slots[slot].is_held()).max().map(|(_, slot)| slot)
     }
 
     pub fn slot_of(&self, key: Key) -> Option<usize> {
-        self.needs.iter().find(|need| need.key == key)?.slot
+        self.needs.get(&key)?.slot
     }
 
     /// Starts loading a needed block into a slot that is not held.
@@ -184,17 +211,22 @@ impl Lane {
         let claim = buffer.claim(steps, self.first_slot + slot)?;
         self.slots[slot] =
             Slot { content: Content::Loading(key, claim, number), is_needed: true, used: 0 };
-        self.needs
-            .iter_mut()
-            .filter(|need| need.key == key)
-            .for_each(|need| need.slot = Some(slot));
+        self.needs.entry(key).and_modify(|need| need.slot = Some(slot));
         Ok(())
     }
 
-    /// Cancels the slot's load, or ends its lease.
+    /// Cancels the slot's load, or forgets its block.
     pub fn empty(&mut self, slot: usize) {
-        self.slots[slot] = Slot::default();
-        self.needs.iter_mut().for_each(|need| need.slot = need.slot.filter(|&own| own != slot));
+        let content = match &self.slots[slot].content {
+            Content::Valid(_, handle, _) if self.slots[slot].is_held() => {
+                Content::Stale(Arc::clone(handle))
+            }
+            _ => self.unfinished(slot).map_or(Content::Empty, Content::Cancelled),
+        };
+        let before = std::mem::replace(&mut self.slots[slot], Slot { content, ..Slot::default() });
+        if let Some(need) = before.key().and_then(|key| self.needs.get_mut(&key)) {
+            need.slot = None;
+        }
     }
 
     /// The number of the slot's load, if that has not ended.
@@ -213,27 +245,36 @@ impl Lane {
         }
     }
 
-    /// The block in a slot that is not empty, or `None` if the deadline comes first. A load that
-    /// failed leaves the slot empty.
+    /// The block in a slot that has one, or `None` if the deadline comes first. A load that failed
+    /// leaves the slot empty.
     pub fn wait(
         &mut self,
         slot: usize,
         now: u64,
         deadline: Option<Instant>,
-    ) -> Option<Result<Arc<DataHandle>>> {
-        let own = &mut self.slots[slot];
-        own.used = now + 1;
-        match &mut own.content {
-            Content::Empty => unreachable!("a window's blocks have slots before it is waited for"),
-            Content::Valid(_, handle) => Some(Ok(Arc::clone(handle))),
-            Content::Loading(key, claim, _) => {
-                let outcome = claim.wait(deadline)?.map(Arc::new);
-                match &outcome {
-                    Ok(handle) => own.content = Content::Valid(*key, Arc::clone(handle)),
-                    Err(_) => self.empty(slot),
+    ) -> Option<Result<(Arc<DataHandle>, &Faults)>> {
+        self.slots[slot].used = now + 1;
+        if let Content::Loading(key, claim, _) = &mut self.slots[slot].content {
+            match claim.wait(deadline)? {
+                Ok((handle, faults)) => {
+                    self.slots[slot].content = Content::Valid(*key, handle.into(), faults);
                 }
-                Some(outcome)
+                Err(error) => {
+                    self.empty(slot);
+                    return Some(Err(error));
+                }
             }
         }
+        match &self.slots[slot].content {
+            Content::Valid(_, handle, faults) => Some(Ok((Arc::clone(handle), faults))),
+            _ => unreachable!("a window's blocks have slots before it is waited for"),
+        }
+    }
+
+    /// The ranks of the slot's block that could not be read, each with the cause.
+    pub fn faults(&self, slot: usize) -> Vec<(usize, &Error)> {
+        let Content::Valid(key, _, faults) = &self.slots[slot].content else { return Vec::new() };
+        let first = self.blocks.range(key.block).start;
+        faults.iter().map(|(index, error)| (first + index, error)).collect()
     }
 }

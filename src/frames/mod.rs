@@ -5,6 +5,7 @@
 //!                    └─▶ blocks, fitted to the budget ────────────────┘
 //! ```
 
+mod advice;
 mod batch;
 mod batches;
 mod blocks;
@@ -59,7 +60,8 @@ const HELD_RETRY: Duration = Duration::from_millis(1);
 /// ```
 ///
 /// An error takes the place of a window without passing it, so calling [`next`](Iterator::next)
-/// again tries that window again. If it fails twice running, the iterator ends until it is moved.
+/// again tries that window again. Where that fails too it gives `None`, so that no loop over a bad
+/// file is endless.
 pub struct Frames {
     player: Player,
     has_failed: bool,

@@ -15,7 +15,8 @@ pub enum Shuffle {
     /// unless the whole series fits the memory budget.
     Exact,
     /// Blocks of whole chunks are shuffled, and then the windows of as many blocks as half the
-    /// budget holds. Each chunk is decoded once.
+    /// budget holds. Each chunk is decoded once, and again where a window of another run of blocks
+    /// reaches into it.
     Blocks,
 }
 

@@ -9,7 +9,8 @@ use super::windows::Windows;
 use crate::buffer::Ring;
 use crate::dataset::Track;
 
-/// In one lane, unless a window needs more. Each is an allocation, and is looked at for each frame.
+/// In one lane, unless a window or a shuffle needs more. Each is an allocation, and is looked at for
+/// each frame.
 pub(super) const MAX_SLOTS: usize = 512;
 /// A run that is this many times as long as its windows' reach wastes little on the blocks that
 /// they reach into.
@@ -49,7 +50,6 @@ pub(super) struct LanePlan {
 
 impl LanePlan {
     /// Room for two windows, so that one which the caller holds never keeps another out.
-    /// `copies` is how many epochs may have their own copy of a block at once.
     pub fn new(
         tracks: &[Arc<Track>],
         family: &Family,
@@ -91,8 +91,7 @@ impl Plan {
             .iter()
             .max_by_key(|lane| lane.ring.slot_steps)
             .expect("one track is stepped");
-        let mut run_blocks = (RUN_TO_REACH * lead.span.map_or(0, |span| span - 1)).max(1);
-        let (runs, touched, per_group) = loop {
+        let cut = |run_blocks: usize| {
             let mut runs = vec![Vec::new(); lead.blocks.len().div_ceil(run_blocks)];
             for window in 0..windows.len() {
                 runs[lead.blocks.of(windows.ends(window)[0]) / run_blocks].push(window as u32);
@@ -101,21 +100,29 @@ impl Plan {
             let touched: Vec<usize> =
                 self.lanes.iter().map(|lane| most_touched(&lane.blocks, windows, &runs)).collect();
             let lanes = self.lanes.iter().zip(&touched);
-            let bytes = lanes.fold(1usize, |sum, (lane, &count)| {
+            let bytes = lanes.fold(0usize, |sum, (lane, &count)| {
                 sum.saturating_add(lane.ring.slot_bytes.saturating_mul(count))
             });
-            let per_group =
-                (pool / bytes).min(MAX_SLOTS / 2 / touched.iter().fold(1, |a, &b| a.max(b)));
-            if per_group > 1 || run_blocks == 1 {
-                break (runs, touched, per_group.max(1));
-            }
-            run_blocks /= 2;
+            (runs, touched, pool / bytes.max(1))
         };
+        // The longest runs of which the pool holds two; else one; else the shortest.
+        let longest = (RUN_TO_REACH * lead.span.map_or(0, |span| span - 1)).max(1);
+        let mut best = cut(longest);
+        for run_blocks in (1..=longest.ilog2()).map(|halved| longest >> halved) {
+            if best.2 > 1 {
+                break;
+            }
+            let shorter = cut(run_blocks);
+            if best.2 == 0 || shorter.2 > 1 {
+                best = shorter;
+            }
+        }
+        let (runs, touched, per_group) = best;
+        let per_group = per_group.clamp(1, runs.len().max(1));
         for (lane, touched) in self.lanes.iter_mut().zip(touched) {
             lane.ring.slots = lane.enough.min(per_group * touched + lane.per_window);
         }
-        self.mixing =
-            Some(Mixing { per_group: per_group.min(runs.len().max(1)), runs: runs.into() });
+        self.mixing = Some(Mixing { per_group, runs: runs.into() });
     }
 
     /// Adds slots for the same number of steps to each lane, as far as `room` bytes go.
@@ -141,8 +148,8 @@ impl Plan {
 /// The most blocks that the windows of one run lie in.
 fn most_touched(blocks: &Runs, windows: &Windows, runs: &[Vec<u32>]) -> usize {
     let touched = |run: &Vec<u32>| {
-        let ranks = run.iter().flat_map(|&window| windows.ranks(window as usize));
-        ranks.map(|rank| blocks.of(rank)).collect::<HashSet<_>>().len()
+        let own = run.iter().flat_map(|&window| blocks.touched_by(windows, window as usize));
+        own.collect::<HashSet<_>>().len()
     };
     runs.iter().map(touched).max().unwrap_or(0)
 }

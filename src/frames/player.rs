@@ -1,6 +1,5 @@
 //! Drives the buffer along the itinerary: reads ahead, cancels, and puts windows together.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Instant;
@@ -33,8 +32,13 @@ pub(super) struct Player {
 /// Why a window is not given now.
 enum Hitch {
     Loading,
-    /// The ranks of a block that failed to load, or else none.
-    Failed(Error, Option<Range<usize>>),
+    /// One of its frames in this slot could not be read.
+    Spoiled {
+        lane: usize,
+        slot: usize,
+        error: Error,
+    },
+    Failed(Error),
 }
 
 impl Player {
@@ -59,8 +63,8 @@ impl Player {
         }
     }
 
-    /// Follows a change of the itinerary. Loads are served in the order they started, so one that
-    /// has not ended goes on only if none that is needed sooner would queue behind it.
+    /// Follows a change of the itinerary. Loads are served in the order they were asked for, so one
+    /// that has not ended goes on only if none that is needed sooner would queue behind it.
     pub fn reroute(&mut self) -> Result<()> {
         for lane in &mut self.lanes {
             lane.forget_needs();
@@ -68,7 +72,7 @@ impl Player {
             lane.cancel_unneeded();
         }
         let mut earliest = 0;
-        for (at, need) in self.needs(|_| true) {
+        for (at, _, need) in self.needs(|_| true) {
             let lane = &mut self.lanes[at];
             match need.slot.map(|slot| (slot, lane.unfinished(slot))) {
                 Some((_, None)) => {}
@@ -84,19 +88,20 @@ impl Player {
     }
 
     /// Those of all lanes that pass `test`, each with its lane, soonest first.
-    fn needs(&self, test: impl Fn(&Need) -> bool) -> Vec<(usize, Need)> {
+    fn needs(&self, test: impl Fn(&Need) -> bool) -> Vec<(usize, Key, Need)> {
         let lanes = self.lanes.iter().enumerate();
-        let needs = lanes.flat_map(|(at, lane)| lane.needs.iter().map(move |need| (at, *need)));
-        let mut needs: Vec<_> = needs.filter(|(_, need)| test(need)).collect();
-        needs.sort_by_key(|(_, need)| need.from);
+        let needs = lanes
+            .flat_map(|(at, lane)| lane.needs.iter().map(move |(key, need)| (at, *key, *need)));
+        let mut needs: Vec<_> = needs.filter(|(.., need)| test(need)).collect();
+        needs.sort_by_key(|(.., need)| need.from);
         needs
     }
 
     fn read_ahead(&mut self) -> Result<()> {
         self.lanes.iter_mut().for_each(|lane| lane.look_ahead(self.now, &mut self.itinerary));
-        for (at, need) in self.needs(|need| need.slot.is_none()) {
+        for (at, key, _) in self.needs(|need| need.slot.is_none()) {
             if let Some(slot) = self.lanes[at].spare_slot() {
-                self.load(at, need.key, slot)?;
+                self.load(at, key, slot)?;
             }
         }
         Ok(())
@@ -126,7 +131,8 @@ impl Player {
         let outcome = loop {
             let Some(stop) = self.itinerary.peek(0) else {
                 let cause = self.skipped.last().filter(|_| self.itinerary.falls_short());
-                break cause.map(|skipped| Err(skipped.error().clone()));
+                let fault = "with its bad steps skipped, this loop or shard has no window left";
+                break cause.map(|skipped| Err(Error::mismatch(skipped.path(), fault)));
             };
             if epoch.is_some_and(|epoch| epoch != stop.after.epoch) {
                 break None;
@@ -138,15 +144,18 @@ impl Player {
                     break Some(Ok(window));
                 }
                 Err(Hitch::Loading) => return Poll::Pending,
-                Err(Hitch::Failed(error, Some(ranks)))
-                    if self.on_bad_file == OnBadFile::Skip && error.bad_file().is_some() =>
-                {
-                    let steps = self.itinerary.windows.used[ranks.clone()].into();
-                    Skipped::note(&mut self.skipped, steps, error);
-                    self.itinerary.skip(ranks);
+                Err(Hitch::Spoiled { lane, slot, .. }) if self.on_bad_file == OnBadFile::Skip => {
+                    for (rank, error) in self.lanes[lane].faults(slot) {
+                        Skipped::note(&mut self.skipped, self.itinerary.windows.used[rank], error);
+                        self.itinerary.skip(rank);
+                    }
                     self.reroute()?;
                 }
-                Err(Hitch::Failed(error, _)) => break Some(Err(error)),
+                Err(Hitch::Spoiled { lane, slot, error }) => {
+                    self.lanes[lane].empty(slot);
+                    break Some(Err(error));
+                }
+                Err(Hitch::Failed(error)) => break Some(Err(error)),
             }
         };
         self.count_time(outcome.is_some());
@@ -168,24 +177,23 @@ impl Player {
 
     fn assemble(&mut self, stop: Stop, deadline: Option<Instant>) -> Result<Window, Hitch> {
         let windows = Arc::clone(&self.itinerary.windows);
-        self.read_ahead()
-            .and_then(|()| self.make_room(stop))
-            .map_err(|error| Hitch::Failed(error, None))?;
+        self.read_ahead().and_then(|()| self.make_room(stop)).map_err(Hitch::Failed)?;
         let frame = |rank: usize| {
-            let block = |lane: &mut Lane| {
+            let block = |(at, lane): (usize, &mut Lane)| {
                 let key = lane.key(stop, rank);
-                let (slot, ranks) =
-                    (lane.slot_of(key).expect("room was made"), lane.blocks.range(key.block));
+                let slot = lane.slot_of(key).expect("room was made");
+                let index = rank - lane.blocks.range(key.block).start;
                 if lane.unfinished(slot).is_some() {
                     self.stalled_since.get_or_insert_with(Instant::now);
                 }
-                match lane.wait(slot, self.now, deadline) {
-                    Some(Ok(handle)) => Ok((handle, rank - ranks.start)),
-                    Some(Err(error)) => Err(Hitch::Failed(error, Some(ranks))),
-                    None => Err(Hitch::Loading),
+                let loaded = lane.wait(slot, self.now, deadline).ok_or(Hitch::Loading)?;
+                let (handle, faults) = loaded.map_err(Hitch::Failed)?;
+                match faults.get(&index) {
+                    Some(error) => Err(Hitch::Spoiled { lane: at, slot, error: error.clone() }),
+                    None => Ok((handle, index)),
                 }
             };
-            let blocks = self.lanes.iter_mut().map(block).collect::<Result<_, _>>()?;
+            let blocks = self.lanes.iter_mut().enumerate().map(block).collect::<Result<_, _>>()?;
             let step = windows.used[rank];
             Ok(Frame::new(step, self.buffer.steps().time(step), blocks, Arc::clone(&self.lane_of)))
         };
@@ -196,8 +204,7 @@ impl Player {
     /// Gives the window's blocks slots at the cost of read-ahead, where the caller holds the rest.
     fn make_room(&mut self, stop: Stop) -> Result<()> {
         for at in 0..self.lanes.len() {
-            let ranks = self.itinerary.windows.ranks(stop.window);
-            let keys: Vec<Key> = ranks.map(|rank| self.lanes[at].key(stop, rank)).collect();
+            let keys = self.lanes[at].keys(stop, &self.itinerary.windows);
             for &key in &keys {
                 let lane = &self.lanes[at];
                 if lane.slot_of(key).is_none() {

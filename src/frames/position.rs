@@ -6,15 +6,14 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use super::itinerary::{Cursor, Itinerary};
-use super::order::Shard;
 use super::random::Random;
 use crate::dataset::Track;
 use crate::{Error, Result};
 
 const FORMAT: &str = "ncfeed-position";
 const VERSION: &str = "1";
-const KEYS: [&str; 9] =
-    ["epoch", "given", "passed", "reversed", "rank", "world_size", "series", "windows", "shuffle"];
+const KEYS: [&str; 7] =
+    ["epoch", "passed", "reversed", "world_size", "series", "windows", "shuffle"];
 
 /// Where [`Frames`](crate::Frames) have got to. It prints as one line, and parses from it.
 ///
@@ -24,7 +23,7 @@ const KEYS: [&str; 9] =
 pub struct Position {
     cursor: Cursor,
     is_reversed: bool,
-    shard: Shard,
+    world_size: usize,
     prints: Fingerprints,
 }
 
@@ -43,18 +42,15 @@ impl Fingerprints {
             let names = names.map(|name| Random::of(name.iter().map(|&byte| byte.into())).draw());
             names.chain(track.steps.by_file().map(|steps| steps.end as u64))
         });
-        let (windows, lead) = (&itinerary.windows, crate::buffer::lead(tracks));
+        let lead = crate::buffer::lead(tracks);
         let times =
             (0..lead.steps.len()).filter_map(|step| lead.steps.time(step)).flat_map(|time| {
                 let (year, month, day) = time.date();
                 [year as u64, month.into(), day.into(), time.time_of_day().as_micros() as u64]
             });
-        let steps = (0..windows.len())
-            .flat_map(|window| windows.ranks(window))
-            .map(|rank| windows.used[rank] as u64);
         Self {
             series: Random::of(series.chain(times)).draw(),
-            windows: Random::of(steps.chain([windows.len() as u64])).draw(),
+            windows: itinerary.windows.fingerprint(),
             shuffle: itinerary.order.fingerprint(),
         }
     }
@@ -65,7 +61,7 @@ impl Position {
         Self {
             cursor: itinerary.cursor(),
             is_reversed: itinerary.is_reversed(),
-            shard: itinerary.order.shard,
+            world_size: itinerary.order.shard.world_size,
             prints,
         }
     }
@@ -75,31 +71,29 @@ impl Position {
         self.cursor.epoch
     }
 
-    /// How many windows of that epoch lie before it.
-    pub fn given(&self) -> usize {
-        self.cursor.given
+    /// How many windows of that epoch lie before it, given or skipped.
+    pub fn passed(&self) -> usize {
+        self.cursor.passed
     }
 
     /// Moves `itinerary` here, if this belongs to it.
     pub(super) fn resume(&self, itinerary: &mut Itinerary, prints: Fingerprints) -> Result<()> {
-        let (saved, own, len) = (self.shard, itinerary.order.shard, itinerary.order.len());
-        let Cursor { epoch, passed, given } = self.cursor;
-        let most_passed = if own.world_size > 1 { len * len } else { len };
-        let cause = if saved.world_size != own.world_size {
-            format!("it is for a world size of {}, not {}", saved.world_size, own.world_size)
+        let (world_size, len) = (itinerary.order.shard.world_size, itinerary.order.len());
+        let cause = if self.world_size != world_size {
+            format!("it is for a world size of {}, not {world_size}", self.world_size)
         } else if self.prints.series != prints.series {
-            "the series has changed: it has other variables, files, steps or times".into()
+            "the series has changed: the channels have other files, steps or times; a file that is \
+             gone or was skipped at opening counts too"
+                .into()
         } else if self.prints.windows != prints.windows {
             "it is for another choice of steps or windows".into()
         } else if self.prints.shuffle != prints.shuffle {
             "it is for another shuffle: the kind and the seed must be the same, and for a block-wise \
              one the memory budget and the size of frames and batches too".into()
-        } else if given > passed.min(len) || passed > most_passed {
+        } else if self.cursor.passed > len {
             format!("it lies outside the {len} windows of an epoch")
         } else {
-            // What another rank has skipped says nothing about this one's windows.
-            let cursor = if saved == own { self.cursor } else { Cursor::at(epoch, given) };
-            itinerary.go_to(cursor, self.is_reversed);
+            itinerary.go_to(self.cursor, self.is_reversed);
             return Ok(());
         };
         Err(Error::WrongPosition { cause })
@@ -108,14 +102,12 @@ impl Position {
 
 impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { cursor, is_reversed, shard, prints } = self;
+        let Self { cursor, is_reversed, world_size, prints } = self;
         let values = [
             cursor.epoch,
-            cursor.given as u64,
             cursor.passed as u64,
             u64::from(*is_reversed),
-            shard.rank as u64,
-            shard.world_size as u64,
+            *world_size as u64,
             prints.series,
             prints.windows,
             prints.shuffle,
@@ -147,14 +139,14 @@ impl FromStr for Position {
                 .and_then(|word| word.strip_prefix(key)?.strip_prefix('=')?.parse().ok());
             *value = found.ok_or_else(|| refusal(format!("its {key} is missing or no number")))?;
         }
-        let [epoch, given, passed, reversed, rank, world_size, series, windows, shuffle] = values;
+        let [epoch, passed, reversed, world_size, series, windows, shuffle] = values;
         if words.next().is_some() || reversed > 1 {
             return Err(refusal("it has been altered".into()));
         }
         Ok(Self {
-            cursor: Cursor { epoch, passed: passed as usize, given: given as usize },
+            cursor: Cursor::at(epoch, passed as usize),
             is_reversed: reversed == 1,
-            shard: Shard { rank: rank as usize, world_size: world_size as usize },
+            world_size: world_size as usize,
             prints: Fingerprints { series, windows, shuffle },
         })
     }

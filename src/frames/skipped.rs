@@ -8,11 +8,11 @@ use crate::Error;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 #[non_exhaustive]
 pub enum OnBadFile {
-    /// Give the error in place of the first window that needs the file.
+    /// Give the error in place of the first window that needs what is bad.
     #[default]
     Stop,
-    /// Leave out the windows that need a block which failed, warn once for each file, and list the
-    /// steps in [`Frames::skipped`](crate::Frames::skipped).
+    /// Leave out the windows that need what is bad, warn once for each file, and list the steps in
+    /// [`Frames::skipped`](crate::Frames::skipped).
     Skip,
 }
 
@@ -24,7 +24,7 @@ pub struct Skipped {
 }
 
 impl Skipped {
-    /// In ascending order. They may include sound steps that were loaded with a bad one.
+    /// In ascending order: those of its bad steps that play has come to so far.
     pub fn steps(&self) -> &[usize] {
         &self.steps
     }
@@ -39,16 +39,16 @@ impl Skipped {
         &self.error
     }
 
-    pub(super) fn note(known: &mut Vec<Self>, steps: Vec<usize>, error: Error) {
-        match known.iter_mut().find(|own| own.error.bad_file() == error.bad_file()) {
+    pub(super) fn note(known: &mut Vec<Self>, step: usize, error: &Error) {
+        match known.iter_mut().rfind(|own| own.error.bad_file() == error.bad_file()) {
             Some(own) => {
-                own.steps.extend(steps);
-                own.steps.sort_unstable();
-                own.steps.dedup();
+                if let Err(at) = own.steps.binary_search(&step) {
+                    own.steps.insert(at, step);
+                }
             }
             None => {
                 log::warn!("skipping steps of {error}");
-                known.push(Self { steps, error });
+                known.push(Self { steps: vec![step], error: error.clone() });
             }
         }
     }

@@ -7,11 +7,11 @@ use super::builder::Chosen;
 use super::fit::Demand;
 use super::itinerary::Itinerary;
 use super::lane::Lane;
-use super::order::{Mixing, Order, Shard};
+use super::order::Shard;
 use super::plan::Family;
 use super::player::Player;
 use super::windows::{MAX_STEPS, Sliding, Windows};
-use super::{Frames, FramesBuilder};
+use super::{Frames, FramesBuilder, advice};
 use crate::buffer::{Prepared, check_count, lead};
 use crate::{Channel, Error, Result, Steps};
 
@@ -55,8 +55,7 @@ impl FramesBuilder {
             reserved,
         };
         let (plan, order, repeats) = demand.fit()?;
-        repeats.tell(&demand, &plan);
-        tell_of(&order);
+        advice::give(&demand, &plan, &order, &repeats);
 
         let mut lanes: Vec<Lane> = Vec::new();
         for lane in &plan.lanes {
@@ -112,31 +111,11 @@ impl FramesBuilder {
         if let Some(times) = self.times.filter(|_| !steps.is_empty()) {
             steps.calendar().ok_or_else(|| no_times(steps))?;
             chosen.retain(|&step| steps.time(step).is_some_and(|time| times.contains(&time)));
+            if chosen.is_empty() && count > 0 {
+                log::warn!("none of the {count} chosen steps lies in the range of times");
+            }
         }
         Ok(chosen)
-    }
-}
-
-/// Logs what the caller cannot tell from the options.
-fn tell_of(order: &Order) {
-    if let Some(Mixing { runs, per_group }) = &order.mixing {
-        let per_run = order.windows.div_ceil(runs.len().max(1));
-        let mixed = order.len().min(per_run * per_group);
-        log::info!(
-            "the block-wise shuffle mixes about {mixed} of {} steps at a time, in {per_group} runs of {per_run}",
-            order.len()
-        );
-    }
-    let (windows, world_size) = (order.windows, order.shard.world_size);
-    if windows % world_size > 0 {
-        // A shuffle leaves out other windows in each epoch.
-        let is_lost = order.seed.is_none() || order.len() == 0;
-        let level = if is_lost { log::Level::Warn } else { log::Level::Info };
-        log::log!(
-            level,
-            "{world_size} shards of equal length leave out {} of {windows} windows",
-            windows % world_size
-        );
     }
 }
 

@@ -1,5 +1,6 @@
 //! Which steps are wanted, and how they fall into windows.
 
+use super::random::Random;
 use crate::{Error, Result, Steps};
 
 /// Each costs some tens of bytes of host memory, and its position must fit 32 bits.
@@ -91,7 +92,30 @@ impl Windows {
         self.used[self.rank(window, 0)]
     }
 
-    fn rank(&self, window: usize, member: usize) -> usize {
+    /// Stands for the steps of all windows.
+    pub fn fingerprint(&self) -> u64 {
+        let Sliding { len, spacing, .. } = self.sliding;
+        let sizes = [len, (len - 1) * spacing, self.used.len(), self.starts.len()];
+        let wide = sizes.iter().chain(&self.used).map(|&number| number as u64);
+        let narrow = self.starts.iter().chain(&self.ranks).map(|&number| u64::from(number));
+        Random::of(wide.chain(narrow)).draw()
+    }
+
+    /// The first member of a window from `member` on whose rank is at least `rank`, where the steps
+    /// ascend. It is the window's length if there is none.
+    pub fn first_member_from(&self, window: usize, mut member: usize, rank: usize) -> usize {
+        let mut end = self.sliding.len;
+        while member < end {
+            let middle = member.midpoint(end);
+            match self.rank(window, middle) < rank {
+                true => member = middle + 1,
+                false => end = middle,
+            }
+        }
+        member
+    }
+
+    pub fn rank(&self, window: usize, member: usize) -> usize {
         self.ranks[self.starts[window] as usize + member * self.sliding.spacing] as usize
     }
 }

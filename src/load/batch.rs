@@ -108,7 +108,9 @@ impl<'a> Batcher<'a> {
 
     /// Sends off what has been added.
     pub fn flush(&mut self) -> Result<()> {
-        let Some(mut staging) = self.staging.take() else { return Ok(()) };
+        let Some(mut staging) = self.staging.take().filter(|_| !self.tiles.is_empty()) else {
+            return Ok(());
+        };
         let (flag_at, mut tiles) =
             (std::mem::take(&mut self.used), std::mem::take(&mut self.tiles));
         let groups = number_groups(&mut tiles);

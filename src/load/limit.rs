@@ -24,6 +24,8 @@ pub enum Stage {
     Library,
     /// Masking and unpacking, on the host back end.
     Decode,
+    /// Copying frames into batches.
+    Stacking,
 }
 
 /// One word, in lower case.
@@ -39,6 +41,7 @@ pub(super) fn find(metrics: &Metrics) -> Option<(Stage, String)> {
     let share =
         |part: Duration, whole: Duration| (part.as_secs_f64() / whole.as_secs_f64()).min(1.0);
     let (waited, held_up) = (share(metrics.blocked(), run), share(metrics.awaiting_kernels(), run));
+    let stacked = share(metrics.stacking(), run);
     let consumer = |what, share: f64| {
         Some((
             Stage::Consumer,
@@ -47,7 +50,11 @@ pub(super) fn find(metrics: &Metrics) -> Option<(Stage, String)> {
     };
     if held_up > NOTICEABLE {
         return consumer("loading waited for its kernels", held_up);
-    } else if waited < NOTICEABLE {
+    } else if stacked > waited && stacked + waited >= NOTICEABLE {
+        let sentence =
+            format!("Stacking batches limits: it took {:.0}% of the run.", 100.0 * stacked);
+        return Some((Stage::Stacking, sentence));
+    } else if stacked + waited < NOTICEABLE {
         return consumer("it waited for frames", waited);
     }
 
@@ -96,6 +103,8 @@ mod tests {
             limit(false, &[(Blocked, 50), (AwaitingStaging, 30), (Decoding, 90)]),
             Stage::Bus
         );
+        assert_eq!(limit(false, &[(Blocked, 5), (Stacking, 80)]), Stage::Stacking);
+        assert_eq!(limit(false, &[(Blocked, 50), (Stacking, 20)]), Stage::Disk);
         assert_eq!(limit(true, &[(Blocked, 50), (Decoding, 30)]), Stage::Decode);
         assert_eq!(Counters::new(true).snapshot().limit(), None);
     }

@@ -28,6 +28,7 @@ pub(crate) enum Counter {
     Uploading,
     Decoding,
     AwaitingKernels,
+    Stacking,
     /// From the first call for a frame to the last frame given. Only `Frames` counts it.
     Playing,
     Blocked,
@@ -130,6 +131,8 @@ impl Metrics {
         decoding = Decoding;
         /// No load running, because the next one waited for the caller's kernels to leave its slot.
         awaiting_kernels = AwaitingKernels;
+        /// Callers waiting while frames that have arrived are copied into batches.
+        stacking = Stacking;
         /// Callers waiting for a slot or a frame.
         blocked = Blocked;
     }

@@ -18,7 +18,7 @@ mod seam;
 mod sizing;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::AtomicUsize;
 use std::thread::{self, JoinHandle};
 
 use crossbeam_channel::Receiver;
@@ -28,7 +28,7 @@ use self::batch::Launched;
 pub use self::limit::Stage;
 pub use self::metrics::Metrics;
 pub(crate) use self::metrics::{Counter, Counters};
-pub(crate) use self::progress::{Cancel, Request};
+pub(crate) use self::progress::{Cancel, Faults, Request};
 use self::progress::{Load, LoadedTrack, Share};
 use self::queue::{Task, TaskQueue};
 #[cfg(feature = "testing")]
@@ -62,7 +62,6 @@ struct Pipeline {
 pub(crate) struct Loader {
     pipeline: Arc<Pipeline>,
     tracks: Vec<Arc<LoadedTrack>>,
-    started: AtomicU64,
     /// The completion thread ends when the readers have, and their batches have run.
     threads: Vec<JoinHandle<()>>,
 }
@@ -97,8 +96,7 @@ impl Loader {
         };
         let tracks =
             tracks.iter().map(|track| LoadedTrack::new(device, track)).collect::<Result<_>>()?;
-        let mut loader =
-            Self { pipeline: Arc::new(pipeline), tracks, started: 0.into(), threads: Vec::new() };
+        let mut loader = Self { pipeline: Arc::new(pipeline), tracks, threads: Vec::new() };
 
         loader.spawn("ncfeed-complete", batch::complete)?;
         for _ in 0..sizing.threads {
@@ -116,7 +114,7 @@ impl Loader {
     }
 
     /// Starts a load and returns at once. `report` is called when nothing touches the target any
-    /// more, with success only if every element was written.
+    /// more, with success only if every element was written or is among the request's faults.
     pub fn start(
         &self,
         request: Request,
@@ -127,8 +125,7 @@ impl Loader {
         let tracks = tracks.filter_map(|(loaded, offset)| Some((loaded, (*offset)?)));
         let elements =
             tracks.clone().map(|(loaded, _)| (loaded.track.frame_len() * steps.len()) as u64).sum();
-        let number = self.started.fetch_add(1, Ordering::Relaxed);
-        let (load, cancel) = Load::new(number, request, elements, report);
+        let (load, cancel) = Load::new(request, elements, report);
         for (loaded, offset) in tracks {
             for part in loaded.track.parts(&steps) {
                 let share =

@@ -1,22 +1,34 @@
 //! A load while it runs: what it has written, whether it has failed, and when it has ended.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Once, OnceLock};
 
+use parking_lot::Mutex;
+
 use crate::dataset::{Part, Track};
+use crate::decode::Block;
 use crate::device::Memory;
 use crate::format::Indices;
 use crate::{Device, Error, Result};
 
 /// Which steps go where.
 pub(crate) struct Request {
+    /// Readers serve the lowest first.
+    pub number: u64,
     /// In ascending order.
     pub steps: Indices,
     /// Nothing else may read or write it until the load has reported.
     pub target: Arc<Memory>,
     /// For each track, the byte of the target at which its frames start, if it is to be loaded.
     pub offsets: Arc<[Option<usize>]>,
+    /// If given, a fault of a file is noted here, and the load goes on.
+    pub faults: Option<Arc<Mutex<Faults>>>,
 }
+
+/// The frames of a load that hold no valid data, by their position in it, each with the cause.
+pub(crate) type Faults = BTreeMap<usize, Error>;
 
 /// Stops a load. Reads that have begun run to their end.
 #[derive(Clone, Default)]
@@ -36,30 +48,31 @@ type Report = Box<dyn FnOnce(Result<()>) + Send + Sync>;
 
 /// Reports when dropped, which is when its last task or batch has let go.
 pub(super) struct Load {
-    /// Loads are numbered as they start.
     pub number: u64,
     pub target: Arc<Memory>,
     pub cancel: Cancel,
-    /// Elements that no finished kernel has written. A task that is lost leaves some.
+    /// Elements that are neither written by a finished kernel nor spoiled. A task that is lost
+    /// leaves some.
     unwritten: AtomicU64,
     failure: OnceLock<Error>,
+    faults: Option<Arc<Mutex<Faults>>>,
     report: Option<Report>,
 }
 
 impl Load {
     pub fn new(
-        number: u64,
         request: Request,
         elements: u64,
         report: impl FnOnce(Result<()>) + Send + Sync + 'static,
     ) -> (Arc<Self>, Cancel) {
         let cancel = Cancel::default();
         let load = Self {
-            number,
+            number: request.number,
             target: request.target,
             cancel: cancel.clone(),
             unwritten: elements.into(),
             failure: OnceLock::new(),
+            faults: request.faults,
             report: Some(Box::new(report)),
         };
         (Arc::new(load), cancel)
@@ -67,6 +80,17 @@ impl Load {
 
     pub fn wrote(&self, elements: u64) {
         self.unwritten.fetch_sub(elements, Ordering::Relaxed);
+    }
+
+    /// Gives up `frames`, of which `elements` will never be written. Returns the error if it has to
+    /// fail the whole load.
+    pub fn spoil(&self, frames: Range<usize>, elements: u64, error: Error) -> Result<()> {
+        let Some(faults) = self.faults.as_ref().filter(|_| error.bad_file().is_some()) else {
+            return Err(error);
+        };
+        faults.lock().extend(frames.map(|frame| (frame, error.clone())));
+        self.wrote(elements);
+        Ok(())
     }
 
     /// Keeps the first failure, and stops the rest of the load.
@@ -99,6 +123,15 @@ pub(super) struct Share {
 }
 
 impl Share {
+    /// As [`Load::spoil`], for blocks that could not be read.
+    pub fn spoil(&self, blocks: &[Block], error: Error) -> Result<()> {
+        let frame_len = self.loaded.track.frame_len() as u64;
+        blocks.iter().try_for_each(|block| {
+            let [first, last] = block.target_ends().map(|element| (element / frame_len) as usize);
+            self.load.spoil(first..last + 1, block.elements(), error.clone())
+        })
+    }
+
     /// `file: variable`, to start a message with.
     pub fn describe(&self) -> String {
         format!("{}: {}", self.part.file().path.display(), self.part.variable().name)

@@ -36,16 +36,7 @@ pub(super) fn serve(pipeline: &Pipeline, launched: &Sender<Launched>) {
         let outcome = catch_panic("a reader", || match task {
             Task::Open(share) => open(pipeline, share),
             Task::Read(opened, pieces) => {
-                let mut batcher = Batcher::new(pipeline, &opened, launched);
-                let outcome =
-                    pieces.iter().take_while(|_| !load.cancel.is_cancelled()).try_for_each(
-                        |piece| read(pipeline, &opened, piece, &mut batcher, &mut scratch),
-                    );
-                // What was read while the file changed counts only if that was an append.
-                if opened.source.was_disturbed() {
-                    opened.share.part.open()?;
-                }
-                outcome.and_then(|()| batcher.flush())
+                read_batch(pipeline, &opened, pieces, launched, &mut scratch)
             }
         });
         outcome.unwrap_or_else(|error| load.fail(error));
@@ -57,8 +48,12 @@ fn open(pipeline: &Pipeline, share: Share) -> Result<()> {
     let part = &share.part;
     let stored_bytes = part.elements() as usize * part.recipe.stored.size();
     let batch_bytes = pipeline.sizing.batch_bytes(stored_bytes);
-    let (file, index) = part.open()?;
-    let (source, pieces) = Source::open(&file, index, &part.boxes, batch_bytes)?;
+    let planned =
+        part.open().and_then(|(file, index)| Source::open(&file, index, &part.boxes, batch_bytes));
+    let (source, pieces) = match planned {
+        Ok(planned) => planned,
+        Err(error) => return share.load.spoil(part.frames.clone(), part.elements(), error),
+    };
     if let Some(reason) = source.library_reason() {
         pipeline.counters.add(Counter::LibraryOpens, 1);
         let level =
@@ -90,6 +85,37 @@ fn open(pipeline: &Pipeline, share: Share) -> Result<()> {
     pipeline.counters.add_time(Counter::Planning, start.elapsed());
     pipeline.queue.push(tasks);
     Ok(())
+}
+
+/// Between two pieces it gives way to an earlier load, so that a seek does not wait for read-ahead
+/// whose files happened to open sooner.
+fn read_batch(
+    pipeline: &Pipeline,
+    opened: &Arc<Opened>,
+    pieces: Vec<Piece>,
+    launched: &Sender<Launched>,
+    scratch: &mut Scratch,
+) -> Result<()> {
+    let (share, mut pieces) = (&opened.share, pieces.into_iter());
+    let mut batcher = Batcher::new(pipeline, opened, launched);
+    let mut outcome = Ok(());
+    while let Some(piece) = pieces.next() {
+        outcome = read(pipeline, opened, &piece, &mut batcher, scratch)
+            .or_else(|error| share.spoil(&piece.blocks, error));
+        if outcome.is_err() || share.load.cancel.is_cancelled() {
+            break;
+        } else if pieces.len() > 0 && pipeline.queue.has_earlier_than(&share.load) {
+            pipeline.queue.push([Task::Read(Arc::clone(opened), pieces.collect())]);
+            break;
+        }
+    }
+    // What was read while the file changed counts only if that was an append.
+    if opened.source.was_disturbed()
+        && let Err(error) = share.part.open()
+    {
+        share.load.spoil(share.part.frames.clone(), 0, error)?;
+    }
+    outcome.and_then(|()| batcher.flush())
 }
 
 fn read(

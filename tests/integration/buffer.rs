@@ -3,10 +3,11 @@
 use ncfeed::{Channel, Device, Error, GpuBuffer, Output, Reader, Series, Span};
 
 use crate::support::{
-    Folder, Spec, assert_refused, assert_same, numbered, on_both_back_ends, open, values,
+    Folder, Reads, Spec, assert_refused, assert_same, numbered, on_both_back_ends, open, values,
 };
 
 on_both_back_ends!(
+    a_load_that_starts_late_overtakes_those_asked_for_after_it,
     files_of_different_lengths_share_a_ring,
     steps_load_across_files_with_a_stride,
     slot_holds_several_variables_each_with_its_own_selection,
@@ -181,4 +182,21 @@ fn views_are_lent_only_to_streams_of_their_device(device: Device) {
 fn cuda_is_never_silently_replaced_by_the_host() {
     assert_refused("cuda:0".parse::<Device>(), &["cuda:0", "`cuda` feature"]);
     assert!(Device::auto().unwrap().is_host());
+}
+
+fn a_load_that_starts_late_overtakes_those_asked_for_after_it(device: Device) {
+    let (folder, reads) = (Folder::with_series(&[1, 2, 3, 2]), Reads::default());
+    let builder = GpuBuffer::builder(&Series::open(folder.path()).unwrap()).device(device);
+    let buffer = reads.attach(builder.slots(3).threads(1)).build().unwrap();
+    let lease = buffer.load_file(0, 0).unwrap().handle().unwrap();
+    reads.hold(2);
+    let tickets = [0, 1, 2].map(|slot| buffer.load_file(slot + 1, slot).unwrap());
+    reads.wait_until_begun(2);
+    drop(lease);
+    assert!(tickets[0].try_handle().unwrap().is_none());
+    reads.release(2);
+    for (ticket, steps) in tickets.iter().zip([1..3, 3..6, 6..8]) {
+        assert_eq!(values(&ticket.handle().unwrap()), numbered(steps));
+    }
+    assert_eq!(reads.order(), [0, 2, 1, 1, 2, 2, 3, 3]);
 }

@@ -1,13 +1,17 @@
 //! Files that go bad after the series was opened, or were bad before.
 
-use ncfeed::{Device, OnBadFile, Series, Shuffle};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::{builder, sorted, steps, tight};
-use crate::support::{Folder, assert_refused, on_both_back_ends};
+use ncfeed::{Device, OnBadFile, Series, Shuffle, testing};
+
+use super::{builder, checked, sorted, steps, tight};
+use crate::support::{Folder, Spec, assert_refused, on_both_back_ends};
 
 on_both_back_ends!(
     a_bad_file_stops_play_where_it_is_reached,
-    a_bad_file_can_be_skipped_and_is_told_of
+    a_bad_file_can_be_skipped_and_is_told_of,
+    a_bad_chunk_costs_its_own_steps_whatever_the_blocks,
+    a_read_that_failed_is_tried_again_beside_frames_that_are_held,
 );
 
 fn cut_short(folder: &Folder, name: &str) {
@@ -37,6 +41,42 @@ fn a_bad_file_can_be_skipped_and_is_told_of(device: Device) {
     assert!(skipped.error().to_string().contains("No such file"));
 }
 
+fn a_bad_chunk_costs_its_own_steps_whatever_the_blocks(device: Device) {
+    let folder = Folder::new();
+    let path = Spec::at(0..24).deflate(&[3, 2, 8]).write_in(&folder, "a.nc");
+    let chunks = testing::stored_ranges(&Series::open(&path).unwrap(), "v", usize::MAX).unwrap();
+    let mut bytes = std::fs::read(&path).unwrap();
+    // The second half of steps 9 to 11.
+    bytes[chunks[7].bytes.end as usize - 1] ^= 1;
+    std::fs::write(&path, bytes).unwrap();
+
+    let of = builder(&folder, &device);
+    for of in [of.clone(), of.clone().threads(9), tight(of.clone(), 0), tight(of, 7)] {
+        let mut frames = of.clone().build().unwrap();
+        assert_eq!(steps(frames.by_ref().take(9)), (0..9).collect::<Vec<_>>());
+        assert_refused(frames.next().unwrap(), &["a.nc", "damaged"]);
+
+        let mut frames = of.on_bad_file(OnBadFile::Skip).build().unwrap();
+        assert_eq!(steps(frames.by_ref()), (0..9).chain(12..24).collect::<Vec<_>>());
+        assert_eq!(frames.skipped()[0].steps(), [9, 10, 11]);
+    }
+}
+
+fn a_read_that_failed_is_tried_again_beside_frames_that_are_held(device: Device) {
+    let (folder, reads) = (Folder::with_series(&[3, 3]), AtomicUsize::new(0));
+    let second_fails = move |_: &testing::Read<'_>| match reads.fetch_add(1, Ordering::Relaxed) {
+        1 => Err(std::io::Error::other("a hiccup")),
+        _ => Ok(()),
+    };
+    let of = testing::steer_frames(builder(&folder, &device).threads(1), second_fails);
+    let mut frames = of.build().unwrap();
+    let held = frames.next().unwrap().unwrap();
+    assert_refused(frames.next().unwrap(), &["0.nc", "a hiccup"]);
+    assert_eq!(steps(frames.by_ref().take(2)), [1, 2]);
+    assert_eq!(checked(&held), [0]);
+    assert_eq!(steps(frames), [3, 4, 5]);
+}
+
 #[test]
 fn shards_stay_disjoint_and_equal_when_one_skips_a_file() {
     let folder = Folder::with_series(&[4; 6]);
@@ -48,9 +88,9 @@ fn shards_stay_disjoint_and_equal_when_one_skips_a_file() {
         let shard = of.clone().shard(rank, 2);
         let all = steps(shard.clone().build().unwrap());
         assert_eq!(all.len(), 12);
-        for given in 0..=12 {
+        for (given, saver) in (0..=12).flat_map(|given| [(given, 0), (given, 1)]) {
             let (mut frames, mut resumed) =
-                (shard.clone().build().unwrap(), shard.clone().build().unwrap());
+                (of.clone().shard(saver, 2).build().unwrap(), shard.clone().build().unwrap());
             assert_eq!(frames.by_ref().take(given).count(), given);
             resumed.resume(&frames.position()).unwrap();
             assert_eq!(steps(resumed), all[given..]);
@@ -60,12 +100,24 @@ fn shards_stay_disjoint_and_equal_when_one_skips_a_file() {
     assert_eq!(sorted(distinct), (0..8).chain(12..24).collect::<Vec<_>>());
 }
 
+/// Positions that users have saved rest on these very numbers.
+#[test]
+fn a_shard_gives_distinct_windows_in_the_places_of_bad_ones() {
+    let folder = Folder::with_series(&[4; 6]);
+    let of = builder(&folder, &Device::host()).on_bad_file(OnBadFile::Skip).shard(0, 2);
+    cut_short(&folder, "0.nc");
+    assert_eq!(steps(of.build().unwrap()), [7, 8, 9, 10, 4, 5, 6, 7, 8, 9, 10, 11]);
+}
+
 #[test]
 fn a_loop_or_a_shard_of_nothing_but_bad_files_is_an_error() {
     let folder = Folder::with_series(&[2, 2]);
     let of = builder(&folder, &Device::host()).on_bad_file(OnBadFile::Skip);
     cut_short(&folder, "0.nc");
-    assert_refused(of.clone().shard(0, 2).build().unwrap().next().unwrap(), &["0.nc"]);
+    assert_refused(
+        of.clone().shard(0, 2).build().unwrap().next().unwrap(),
+        &["0.nc", "no window left"],
+    );
     assert_refused(
         of.clone().steps(0..2).looping(true).build().unwrap().next().unwrap(),
         &["0.nc"],

@@ -107,7 +107,7 @@ fn normalising_keeps_missing_values_missing(device: Device) {
     let v = || Channel::new("v");
     assert_same(&found(v().normalise(1.0, 2.0)).unwrap(), &[0.5, f32::NAN, 1.5, 2.0]);
     assert_same(
-        &found(v().flip("d1").normalise_along("d1", [4.0, 0.0], [0.5, 4.0])).unwrap(),
+        &found(v().flip("d1").normalise_along("d1", [0.0, 4.0], [4.0, 0.5])).unwrap(),
         &[0.0, 2.0, 0.5, f32::NAN],
     );
     assert_eq!(

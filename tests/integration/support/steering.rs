@@ -53,6 +53,11 @@ impl Reads {
         self.0.0.lock().begun.iter().filter(|&&own| own == file).count()
     }
 
+    /// The file of each read so far.
+    pub fn order(&self) -> Vec<usize> {
+        self.0.0.lock().begun.clone()
+    }
+
     pub fn wait_until_begun(&self, file: usize) {
         self.wait_for(|state| state.begun.contains(&file));
     }

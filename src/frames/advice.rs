@@ -1,0 +1,105 @@
+//! Logs what the caller cannot tell from the options, with what would mend it.
+
+use log::Level;
+
+use super::fit::Demand;
+use super::order::{Mixing, Order, Shuffle};
+use super::plan::Plan;
+use super::repeats::Repeats;
+
+/// Up to this factor, decoding chunks again is only worth a line in the log, and no warning.
+const TOLERABLE: f64 = 1.5;
+/// No budget above this is advised, since no GPU has it.
+const MAX_ADVISED_MIB: usize = 256 << 10;
+
+pub(super) fn give(demand: &Demand<'_>, plan: &Plan, order: &Order, repeats: &Repeats) {
+    tell_of_repeats(demand, plan, repeats);
+    tell_of_mixing(demand, order);
+    tell_of_shards(order);
+}
+
+fn tell_of_repeats(demand: &Demand<'_>, plan: &Plan, repeats: &Repeats) {
+    let factor = repeats.factor;
+    let level = if factor > TOLERABLE { Level::Warn } else { Level::Info };
+    if factor <= 1.0 || !log::log_enabled!(level) {
+        return;
+    }
+    let (family, lane) = (&demand.families[repeats.worst_lane], &plan.lanes[repeats.worst_lane]);
+    let names: Vec<&str> =
+        family.tracks.iter().map(|&at| &*demand.prepared.tracks[at].name).collect();
+    let (depth, steps) = (family.grain.layers.longest(), lane.ring.slot_steps);
+    let span = (demand.windows.sliding.len - 1) * demand.windows.sliding.spacing + 1;
+    let (cause, mend): (String, _) = match demand.shuffle {
+        Some((Shuffle::Exact, _)) => {
+            ("an exact shuffle comes back to them".into(), "shuffle block-wise")
+        }
+        None if !demand.windows.ascend => {
+            ("the list of steps comes back to them".into(), "sort the list")
+        }
+        _ if steps < depth => (
+            format!("they are {depth} steps deep, and the budget allows blocks of {steps}"),
+            "select less",
+        ),
+        Some(_) => ("windows reach out of the blocks that are mixed".into(), "use shorter windows"),
+        None => {
+            (format!("the ring cannot hold the {span} steps that a window spans"), "select less")
+        }
+    };
+    // Windows reach out of a shuffle's blocks under any budget that does not hold the whole series.
+    let reaches_out = demand.is_block_wise() && span > 1;
+    let goal = if reaches_out && factor > TOLERABLE { TOLERABLE } else { 1.0 };
+    let raise = raise_budget(demand, |order, repeats| repeats.factor <= goal && mixes_runs(order));
+    log::log!(
+        level,
+        "the chunks of {} are decoded about {factor:.1} times in each pass, because {cause}; {raise}{mend}",
+        names.join(", ")
+    );
+}
+
+fn tell_of_mixing(demand: &Demand<'_>, order: &Order) {
+    let Some(Mixing { runs, per_group }) = &order.mixing else { return };
+    let (per_run, len) = (order.windows.div_ceil(runs.len().max(1)), order.len());
+    let mixed = len.min(per_run * per_group);
+    let mixes = format!("the block-wise shuffle mixes about {mixed} of {len} steps at a time");
+    if mixes_runs(order) {
+        log::info!("{mixes}, in {per_group} runs of {per_run}");
+    } else {
+        let raise = raise_budget(demand, |order, _| mixes_runs(order));
+        log::warn!("{mixes}, which are all neighbours; {raise}select less");
+    }
+}
+
+/// False for a block-wise shuffle that has room for one run only.
+fn mixes_runs(order: &Order) -> bool {
+    order.mixing.as_ref().is_none_or(|mixing| mixing.per_group > 1 || mixing.runs.len() <= 1)
+}
+
+fn tell_of_shards(order: &Order) {
+    let (windows, world_size) = (order.windows, order.shard.world_size);
+    if windows % world_size > 0 {
+        // A shuffle leaves out other windows in each epoch.
+        let is_lost = order.seed.is_none() || order.len() == 0;
+        log::log!(
+            if is_lost { Level::Warn } else { Level::Info },
+            "{world_size} shards of equal length leave out {} of {windows} windows",
+            windows % world_size
+        );
+    }
+}
+
+/// The start of a mend, with a budget whose own plan `is_good`; or nothing, if there is none.
+fn raise_budget(demand: &Demand<'_>, is_good: impl Fn(&Order, &Repeats) -> bool) -> String {
+    let serves = |mib: usize| {
+        let fitted = Demand { prepared: &demand.prepared.with_budget(mib << 20), ..*demand }.fit();
+        fitted.is_ok_and(|(_, order, repeats)| is_good(&order, &repeats))
+    };
+    let (mut low, mut high) = (demand.prepared.budget >> 20, MAX_ADVISED_MIB);
+    if low >= high || !serves(high) {
+        return String::new();
+    }
+    while high - low > (high / 16).max(1) {
+        let middle = (low * high).isqrt().max(low + 1);
+        *(if serves(middle) { &mut high } else { &mut low }) = middle;
+    }
+    format!("raise the memory budget to {high} MiB, or ")
+}
