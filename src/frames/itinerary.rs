@@ -77,6 +77,11 @@ impl Itinerary {
         self.is_reversed
     }
 
+    /// Whether the next window is the one that a seek asked for.
+    pub fn was_sought(&self) -> bool {
+        self.last_move == Move::Seek
+    }
+
     /// The window that comes after `before` others.
     pub fn peek(&mut self, before: usize) -> Option<Stop> {
         while self.ahead.len() <= before && before < MAX_AHEAD.min(2 * self.order.len()) {

@@ -102,8 +102,9 @@ impl Frames {
     /// Makes the window next that starts at `step`, or else nearest to it, and returns the step at
     /// which it starts. It does not wait.
     ///
-    /// Read-ahead that is no longer wanted is cancelled, and resident blocks are used again. Under a
-    /// shuffle or in a shard, it moves within this epoch's order.
+    /// Read-ahead that is no longer wanted is cancelled, and resident blocks are used again. New
+    /// read-ahead starts when the window is given. Under a shuffle or in a shard, it moves within
+    /// this epoch's order.
     pub fn seek(&mut self, step: usize) -> Result<usize> {
         if step >= self.steps().len() {
             return Err(start::no_step(step, self.steps()));

@@ -23,6 +23,9 @@ pub(super) struct Player {
     /// How many windows have been given, and how many loads started.
     now: u64,
     loads: u64,
+    /// From a seek until its window is there, nothing else starts to load. Busy readers would keep
+    /// the threads that report that window waiting for a core, for milliseconds each.
+    is_seeking: bool,
     /// Up to when the time of play has been counted.
     counted_until: Option<Instant>,
     /// Since when the next window has been waited or polled for.
@@ -58,6 +61,7 @@ impl Player {
             skipped: Vec::new(),
             now: 0,
             loads: 0,
+            is_seeking: false,
             counted_until: None,
             stalled_since: None,
         }
@@ -66,6 +70,7 @@ impl Player {
     /// Follows a change of the itinerary. Loads are served in the order they were asked for, so one
     /// that has not ended goes on only if none that is needed sooner would queue behind it.
     pub fn reroute(&mut self) -> Result<()> {
+        self.is_seeking = self.itinerary.was_sought();
         for lane in &mut self.lanes {
             lane.forget_needs();
             lane.look_ahead(self.now, &mut self.itinerary);
@@ -99,7 +104,8 @@ impl Player {
 
     fn read_ahead(&mut self) -> Result<()> {
         self.lanes.iter_mut().for_each(|lane| lane.look_ahead(self.now, &mut self.itinerary));
-        for (at, key, _) in self.needs(|need| need.slot.is_none()) {
+        let is_due = |need: &Need| !self.is_seeking || need.from <= self.now;
+        for (at, key, _) in self.needs(|need| need.slot.is_none() && is_due(need)) {
             if let Some(slot) = self.lanes[at].spare_slot() {
                 self.load(at, key, slot)?;
             }
@@ -198,6 +204,9 @@ impl Player {
             Ok(Frame::new(step, self.buffer.steps().time(step), blocks, Arc::clone(&self.lane_of)))
         };
         let frames = windows.ranks(stop.window).map(frame).collect::<Result<_, _>>()?;
+        if std::mem::take(&mut self.is_seeking) {
+            self.read_ahead().map_err(Hitch::Failed)?;
+        }
         Ok(Window::new(frames, stop.after.epoch))
     }
 

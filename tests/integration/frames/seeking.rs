@@ -11,6 +11,7 @@ on_both_back_ends!(
     a_seek_goes_to_the_nearest_window,
     a_turn_goes_on_from_the_last_window,
     a_seek_cancels_read_ahead,
+    read_ahead_starts_when_the_sought_window_is_given,
     a_seek_and_a_turn_reuse_resident_blocks,
     holding_a_window_never_blocks_a_seek,
     a_poll_does_not_wait,
@@ -47,6 +48,18 @@ fn a_seek_cancels_read_ahead(device: Device) {
     reads.release(0);
     assert_eq!(steps(frames), (30..40).collect::<Vec<_>>());
     assert!((1..30).all(|file| !reads.have_begun(file)));
+}
+
+fn read_ahead_starts_when_the_sought_window_is_given(device: Device) {
+    let (folder, reads) = (Folder::with_series(&[1; 40]), Reads::default());
+    let mut frames = reads.watch(tight(builder(&folder, &device).threads(1), 10)).build().unwrap();
+    for step in [20, 30] {
+        frames.seek(step).unwrap();
+        reads.wait_until_begun(step);
+    }
+    assert_eq!(steps(frames.by_ref().take(1)), [30]);
+    reads.wait_until_begun(35);
+    assert!(!reads.have_begun(21));
 }
 
 fn a_seek_and_a_turn_reuse_resident_blocks(device: Device) {
