@@ -29,6 +29,10 @@ impl Claim {
         Ok(Self { ticket, answer, is_answered: false, faults })
     }
 
+    pub fn has_faults(&self) -> bool {
+        !self.faults.lock().is_empty()
+    }
+
     pub fn has_ended(&self) -> bool {
         self.answer.has_message()
     }

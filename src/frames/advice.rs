@@ -59,12 +59,13 @@ fn tell_of_repeats(demand: &Demand<'_>, plan: &Plan, repeats: &Repeats) {
 fn tell_of_mixing(demand: &Demand<'_>, order: &Order) {
     let Some(Mixing { runs, per_group }) = &order.mixing else { return };
     let (per_run, len) = (order.windows.div_ceil(runs.len().max(1)), order.len());
-    let mixed = len.min(per_run * per_group);
+    let mixed = order.mixed();
     let mixes = format!("the block-wise shuffle mixes about {mixed} of {len} steps at a time");
     if mixes_runs(order) {
         log::info!("{mixes}, in {per_group} runs of {per_run}");
     } else {
-        let raise = raise_budget(demand, |order, _| mixes_runs(order));
+        let raise =
+            raise_budget(demand, |order, repeats| mixes_runs(order) && repeats.factor <= TOLERABLE);
         log::warn!("{mixes}, which are all neighbours; {raise}select less");
     }
 }

@@ -113,8 +113,9 @@ impl Itinerary {
     /// Makes the window of this epoch next whose first step is nearest, and gives that step.
     pub fn seek(&mut self, step: usize) -> Option<usize> {
         let (epoch, windows) = (self.cursor.epoch, Arc::clone(&self.windows));
-        let is_sorted = self.order.seed.is_none() && windows.ascend;
-        let order = self.order_of(epoch);
+        let is_sorted = self.order.seed.is_none() && windows.ascend && self.is_bad.is_empty();
+        let place = self.place_of(epoch);
+        let order = &self.epochs[place].1;
         let first_step = |at: usize| windows.first_step(order[at] as usize);
         let candidates = match is_sorted {
             true => {
@@ -124,6 +125,7 @@ impl Itinerary {
             }
             false => 0..order.len(),
         };
+        let candidates = candidates.filter(|&at| self.is_sound(order[at] as usize));
         let at = candidates.min_by_key(|&at| (first_step(at).abs_diff(step), first_step(at)))?;
         let found = first_step(at);
         self.go_to(Cursor::at(epoch, self.counted(at)), self.is_reversed);
@@ -165,7 +167,8 @@ impl Itinerary {
             if let Some(window) = self.sound_window(epoch, at) {
                 return Some(Stop { window, after: cursor });
             } else if self.is_sharded() {
-                let window = stand_ins(at, len).find_map(|at| self.sound_window(epoch, at))?;
+                let window = stand_ins(at, len, self.order.mixed())
+                    .find_map(|at| self.sound_window(epoch, at))?;
                 return Some(Stop { window, after: cursor });
             }
         }
@@ -174,9 +177,12 @@ impl Itinerary {
 
     /// The window at a place in an epoch's order, unless it is known to be bad.
     fn sound_window(&mut self, epoch: u64, at: usize) -> Option<usize> {
-        let window = self.order_of(epoch)[at] as usize;
-        (self.is_bad.is_empty() || self.windows.ranks(window).all(|rank| !self.is_bad[rank]))
-            .then_some(window)
+        let place = self.place_of(epoch);
+        Some(self.epochs[place].1[at] as usize).filter(|&window| self.is_sound(window))
+    }
+
+    fn is_sound(&self, window: usize) -> bool {
+        self.is_bad.is_empty() || self.windows.ranks(window).all(|rank| !self.is_bad[rank])
     }
 
     fn is_sharded(&self) -> bool {
@@ -188,20 +194,21 @@ impl Itinerary {
         if self.is_reversed { self.order.len() - 1 - at } else { at }
     }
 
-    fn order_of(&mut self, epoch: u64) -> &[u32] {
+    /// Where an epoch's order is among those that are kept, once it has been made.
+    fn place_of(&mut self, epoch: u64) -> usize {
         let epoch = self.order.seed.map_or(0, |_| epoch);
-        let at = self.epochs.iter().position(|(own, _)| *own == epoch).unwrap_or_else(|| {
+        self.epochs.iter().position(|(own, _)| *own == epoch).unwrap_or_else(|| {
             self.epochs.truncate(1);
             self.epochs.push_front((epoch, self.order.epoch(epoch)));
             0
-        });
-        &self.epochs[at].1
+        })
     }
 }
 
-/// Every place but `at` of `len`, in strides near the golden section. Neighbours thus get different
-/// stand-ins, far from the bad file and near to each other. Saved positions depend on it.
-fn stand_ins(at: usize, len: usize) -> impl Iterator<Item = usize> {
+/// Every place but `at` of `len`, in strides near the golden section of the `mixed` windows.
+/// Neighbours thus get different stand-ins, which under a block-wise shuffle lie in blocks that are
+/// resident or coming. Saved positions depend on it.
+fn stand_ins(at: usize, len: usize, mixed: usize) -> impl Iterator<Item = usize> {
     let is_coprime = |&stride: &usize| {
         let (mut a, mut b) = (len, stride);
         while b > 0 {
@@ -209,7 +216,7 @@ fn stand_ins(at: usize, len: usize) -> impl Iterator<Item = usize> {
         }
         a == 1
     };
-    let stride = (len * 618 / 1000..len).find(is_coprime).unwrap_or(1);
+    let stride = (mixed * 618 / 1000..len).find(is_coprime).unwrap_or(1);
     (1..len).map(move |turn| (at + turn * stride) % len)
 }
 
@@ -218,7 +225,8 @@ mod tests {
     #[test]
     fn stand_ins_are_all_other_places() {
         for len in 1..200 {
-            let mut places: Vec<usize> = super::stand_ins(len / 3, len).chain([len / 3]).collect();
+            let mut places: Vec<usize> =
+                super::stand_ins(len / 3, len, len / (1 + len % 4)).chain([len / 3]).collect();
             places.sort_unstable();
             assert!(places.into_iter().eq(0..len));
         }

@@ -95,6 +95,8 @@ pub(super) struct Lane {
     /// Whether the blocks between a window's steps count as needed.
     needs_spans: bool,
     keeps_blocks: bool,
+    /// Whether a block can be loaded anew beside a window that the caller holds.
+    has_second_window: bool,
 }
 
 impl Lane {
@@ -111,6 +113,7 @@ impl Lane {
             horizon: 0,
             needs_spans,
             keeps_blocks,
+            has_second_window: slots >= 2 * plan.per_window,
         }
     }
 
@@ -234,6 +237,22 @@ impl Lane {
         match &self.slots[slot].content {
             Content::Loading(_, claim, number) if !claim.has_ended() => Some(*number),
             _ => None,
+        }
+    }
+
+    /// Forgets the blocks that have faults, so that a retry reads the files as they are then. One
+    /// that is held stays if its slot cannot be spared.
+    pub fn forget_faults(&mut self) {
+        for at in 0..self.slots.len() {
+            let slot = &self.slots[at];
+            let has_faults = match &slot.content {
+                Content::Loading(_, claim, _) => claim.has_faults(),
+                Content::Valid(.., faults) => !faults.is_empty(),
+                _ => false,
+            };
+            if has_faults && (self.has_second_window || !slot.is_held()) {
+                self.empty(at);
+            }
         }
     }
 

@@ -50,6 +50,12 @@ impl Order {
         self.windows / self.shard.world_size
     }
 
+    /// About how many windows a block-wise shuffle mixes at a time; else all of the shard.
+    pub fn mixed(&self) -> usize {
+        let Some(Mixing { runs, per_group }) = &self.mixing else { return self.len() };
+        self.len().min(self.windows.div_ceil(runs.len().max(1)) * per_group)
+    }
+
     /// This shard's windows. Each shard takes its own stretch of one common list.
     pub fn epoch(&self, epoch: u64) -> Vec<u32> {
         let own = self.shard.rank * self.len()..(self.shard.rank + 1) * self.len();

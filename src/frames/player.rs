@@ -157,8 +157,8 @@ impl Player {
                     }
                     self.reroute()?;
                 }
-                Err(Hitch::Spoiled { lane, slot, error }) => {
-                    self.lanes[lane].empty(slot);
+                Err(Hitch::Spoiled { error, .. }) => {
+                    self.lanes.iter_mut().for_each(Lane::forget_faults);
                     break Some(Err(error));
                 }
                 Err(Hitch::Failed(error)) => break Some(Err(error)),

@@ -16,7 +16,8 @@ pub enum OnBadFile {
     Skip,
 }
 
-/// The steps of one file that were left out.
+/// The steps of one file that were left out. A step that is bad in the files of several channels is
+/// listed under one of them.
 #[derive(Debug, Clone)]
 pub struct Skipped {
     steps: Vec<usize>,

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use ncfeed::{Device, OnBadFile, Series, Shuffle, testing};
 
 use super::{builder, checked, sorted, steps, tight};
-use crate::support::{Folder, Spec, assert_refused, on_both_back_ends};
+use crate::support::{Folder, PATIENCE, Spec, assert_refused, on_both_back_ends};
 
 on_both_back_ends!(
     a_bad_file_stops_play_where_it_is_reached,
@@ -53,12 +53,16 @@ fn a_bad_chunk_costs_its_own_steps_whatever_the_blocks(device: Device) {
     let of = builder(&folder, &device);
     for of in [of.clone(), of.clone().threads(9), tight(of.clone(), 0), tight(of, 7)] {
         let mut frames = of.clone().build().unwrap();
-        assert_eq!(steps(frames.by_ref().take(9)), (0..9).collect::<Vec<_>>());
+        assert_eq!(steps(frames.by_ref().take(8)), (0..8).collect::<Vec<_>>());
+        let held = frames.next().unwrap().unwrap();
         assert_refused(frames.next().unwrap(), &["a.nc", "damaged"]);
+        frames.seek(12).unwrap();
+        assert_eq!((steps(frames.take(2)), checked(&held)), (vec![12, 13], vec![8]));
 
         let mut frames = of.on_bad_file(OnBadFile::Skip).build().unwrap();
         assert_eq!(steps(frames.by_ref()), (0..9).chain(12..24).collect::<Vec<_>>());
         assert_eq!(frames.skipped()[0].steps(), [9, 10, 11]);
+        assert_eq!((frames.seek(11).unwrap(), steps(frames.take(1))), (12, vec![12]));
     }
 }
 
@@ -75,6 +79,21 @@ fn a_read_that_failed_is_tried_again_beside_frames_that_are_held(device: Device)
     assert_eq!(steps(frames.by_ref().take(2)), [1, 2]);
     assert_eq!(checked(&held), [0]);
     assert_eq!(steps(frames), [3, 4, 5]);
+}
+
+#[test]
+fn a_retry_forgets_every_fault_that_read_ahead_has_met() {
+    let (folder, reads) = (Folder::with_series(&[1; 4]), AtomicUsize::new(0));
+    let (report, outage_is_over) = std::sync::mpsc::channel();
+    let outage = move |_: &testing::Read<'_>| match reads.fetch_add(1, Ordering::Relaxed) {
+        0..3 => Err(std::io::Error::other("an outage")),
+        _ => report.send(()).or(Ok(())),
+    };
+    let of = builder(&folder, &Device::host()).threads(1).window(2);
+    let mut frames = testing::steer_frames(of, outage).build().unwrap();
+    outage_is_over.recv_timeout(PATIENCE).unwrap();
+    assert_refused(frames.next().unwrap(), &["0.nc", "an outage"]);
+    assert_eq!(steps(frames), [0, 1, 2]);
 }
 
 #[test]
