@@ -38,10 +38,10 @@ impl Streamer {
 
     /// What the kernel finds in the first file. Every slot is used, which warms it.
     pub fn first_file(&mut self) -> Result<Vec<Summary>> {
-        for slot in 0..self.buffer.slots() {
+        (0..self.buffer.slots()).try_fold(Vec::new(), |_, slot| {
             self.reducer.start(&self.buffer.load_file(0, slot)?.handle()?.field("v")?)?;
-        }
-        self.reducer.finish()
+            self.reducer.finish()
+        })
     }
 
     /// GB/s from an empty ring until it is empty again, with new loads started for `duration`.

@@ -3,12 +3,11 @@
 use std::task::Poll;
 use std::time::Duration;
 
+use ncfeed::ops::Reducer;
 use ncfeed::{Device, Error, Frames, Series, Span, Stage, Time};
 
-use super::{builder, checked, least_budget, steps, tight, windows};
-use crate::support::{
-    Folder, Gate, PATIENCE, Reads, Spec, assert_refused, numbered, on_both_back_ends, read_view,
-};
+use super::{builder, least_budget, steps, tight, windows};
+use crate::support::{Folder, Gate, PATIENCE, Reads, Spec, assert_refused, on_both_back_ends};
 
 on_both_back_ends!(
     steps_cross_files_in_any_direction,
@@ -134,16 +133,20 @@ fn a_wait_with_a_timeout_outlasts_another_threads_frames(device: Device) {
 
 fn a_running_kernel_keeps_its_frame(device: Device) {
     let folder = Folder::with_series(&[6]);
-    let (mut frames, stream) =
-        (tight(builder(&folder, &device), 0).build().unwrap(), device.stream().unwrap());
-    let (first, gate) = (frames.next().unwrap().unwrap(), Gate::close(&stream));
-    let field = first[0].field("v").unwrap();
-    assert_eq!(field.on(&stream, |view| read_view::<f32>(&device, view)).unwrap(), numbered([0]));
+    let mut frames = tight(builder(&folder, &device), 0).build().unwrap();
+    let [first, second] = [0, 1].map(|_| frames.next().unwrap().unwrap());
+    // Allocating and reading back may wait for the whole device, so neither happens at the gate.
+    let mut reducer = Reducer::new(device.stream().unwrap());
+    reducer.start(&second[0].field("v").unwrap()).unwrap();
+    reducer.finish().unwrap();
+
+    let gate = Gate::close(reducer.stream());
+    reducer.start(&first[0].field("v").unwrap()).unwrap();
     drop(first);
-    assert_eq!(checked(&frames.next().unwrap().unwrap()), [1]);
     assert!(frames.poll_for(Duration::from_millis(200)).is_pending());
-    drop(gate);
+    drop((gate, second));
     assert_eq!(steps(frames.by_ref()), [2, 3, 4, 5]);
+    assert_eq!(reducer.finish().unwrap()[0].max(), Some(31.0));
     assert!(frames.metrics().awaiting_kernels().as_millis() > 0);
 }
 
