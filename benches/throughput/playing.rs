@@ -63,13 +63,8 @@ fn compare(args: &Args, name: &str, folder: &Path, targets: &mut Targets) -> Res
     }
     let [files, steps, shuffled] = rates.each_mut().map(|runs| median(runs));
 
-    let frame_bytes = 4 * in_order
-        .clone()
-        .build()?
-        .dimensions("v")?
-        .iter()
-        .map(|own| own.len())
-        .product::<usize>();
+    let frame = Series::open(folder)?.dimensions(&"v".into())?;
+    let frame_bytes = 4 * frame.iter().map(|own| own.len()).product::<usize>();
     let work = Duration::from_secs_f64(2.0 * frame_bytes as f64 / (steps * 1e9));
     let slow: Vec<Played> = (0..args.runs.get())
         .map(|_| play(in_order.clone(), duration, work))

@@ -29,6 +29,11 @@ impl Claim {
         Ok(Self { ticket, answer, is_answered: false, faults })
     }
 
+    /// Readers serve the load with the lowest number first.
+    pub fn number(&self) -> u64 {
+        self.ticket.load.0
+    }
+
     pub fn has_faults(&self) -> bool {
         !self.faults.lock().is_empty()
     }

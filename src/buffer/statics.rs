@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::ring::Layout;
-use crate::format::{Slice, grow};
+use crate::format::Slice;
 use crate::load::{Loader, Request};
 use crate::{Error, Result};
 
@@ -27,11 +27,7 @@ pub(super) fn load(layout: &Layout, loader: &Loader) -> Result<()> {
             loader.start(request, move |ended| drop(report.send(ended)));
             outcome.recv().map_err(|_| Error::WorkerGone)?
         };
-        let contents = |step| {
-            let mut bytes = Vec::new();
-            fill(step)?;
-            memory.read(0, grow(&mut bytes, memory.len())?).map(|()| bytes)
-        };
+        let contents = |step| fill(step).and_then(|()| memory.to_vec::<u8>(0, memory.len()));
         let Some(last) = track.last_copy() else {
             fill(0)?;
             continue;

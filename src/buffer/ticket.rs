@@ -16,7 +16,7 @@ use crate::Result;
 pub struct Ticket {
     pub(super) client: Client,
     slot: usize,
-    load: LoadId,
+    pub(super) load: LoadId,
 }
 
 impl Ticket {

@@ -3,7 +3,7 @@
 use log::Level;
 
 use super::fit::Demand;
-use super::order::{Mixing, Order, Shuffle};
+use super::order::{Order, Shuffle};
 use super::plan::Plan;
 use super::repeats::Repeats;
 
@@ -57,12 +57,11 @@ fn tell_of_repeats(demand: &Demand<'_>, plan: &Plan, repeats: &Repeats) {
 }
 
 fn tell_of_mixing(demand: &Demand<'_>, order: &Order) {
-    let Some(Mixing { runs, per_group }) = &order.mixing else { return };
-    let (per_run, len) = (order.windows.div_ceil(runs.len().max(1)), order.len());
-    let mixed = order.mixed();
+    let Some(mixing) = &order.mixing else { return };
+    let (mixed, len) = (order.mixed(), order.len());
     let mixes = format!("the block-wise shuffle mixes about {mixed} of {len} steps at a time");
     if mixes_runs(order) {
-        log::info!("{mixes}, in {per_group} runs of {per_run}");
+        log::info!("{mixes}, in {} runs of {}", mixing.per_group, order.per_run(mixing));
     } else {
         let raise =
             raise_budget(demand, |order, repeats| mixes_runs(order) && repeats.factor <= TOLERABLE);

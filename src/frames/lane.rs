@@ -30,8 +30,7 @@ pub(super) struct Key {
 enum Content {
     #[default]
     Empty,
-    /// The number orders it among the loads of all lanes.
-    Loading(Key, Claim, u64),
+    Loading(Key, Claim),
     Valid(Key, Arc<DataHandle>, Faults),
     /// The number of a load that may still be on its way out.
     Cancelled(u64),
@@ -205,15 +204,13 @@ impl Lane {
         &mut self,
         key: Key,
         slot: usize,
-        number: u64,
         buffer: &GpuBuffer,
         used: &[usize],
     ) -> Result<()> {
         self.empty(slot);
         let steps = used[self.blocks.range(key.block)].iter().copied().collect();
         let claim = buffer.claim(steps, self.first_slot + slot)?;
-        self.slots[slot] =
-            Slot { content: Content::Loading(key, claim, number), is_needed: true, used: 0 };
+        self.slots[slot] = Slot { content: Content::Loading(key, claim), is_needed: true, used: 0 };
         self.needs.entry(key).and_modify(|need| need.slot = Some(slot));
         Ok(())
     }
@@ -235,7 +232,7 @@ impl Lane {
     /// The number of the slot's load, if that has not ended.
     pub fn unfinished(&self, slot: usize) -> Option<u64> {
         match &self.slots[slot].content {
-            Content::Loading(_, claim, number) if !claim.has_ended() => Some(*number),
+            Content::Loading(_, claim) if !claim.has_ended() => Some(claim.number()),
             _ => None,
         }
     }
@@ -246,7 +243,7 @@ impl Lane {
         for at in 0..self.slots.len() {
             let slot = &self.slots[at];
             let has_faults = match &slot.content {
-                Content::Loading(_, claim, _) => claim.has_faults(),
+                Content::Loading(_, claim) => claim.has_faults(),
                 Content::Valid(.., faults) => !faults.is_empty(),
                 _ => false,
             };
@@ -273,7 +270,7 @@ impl Lane {
         deadline: Option<Instant>,
     ) -> Option<Result<(Arc<DataHandle>, &Faults)>> {
         self.slots[slot].used = now + 1;
-        if let Content::Loading(key, claim, _) = &mut self.slots[slot].content {
+        if let Content::Loading(key, claim) = &mut self.slots[slot].content {
             match claim.wait(deadline)? {
                 Ok((handle, faults)) => {
                     self.slots[slot].content = Content::Valid(*key, handle.into(), faults);

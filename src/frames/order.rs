@@ -52,8 +52,13 @@ impl Order {
 
     /// About how many windows a block-wise shuffle mixes at a time; else all of the shard.
     pub fn mixed(&self) -> usize {
-        let Some(Mixing { runs, per_group }) = &self.mixing else { return self.len() };
-        self.len().min(self.windows.div_ceil(runs.len().max(1)) * per_group)
+        let Some(mixing) = &self.mixing else { return self.len() };
+        self.len().min(self.per_run(mixing) * mixing.per_group)
+    }
+
+    /// About how many windows a run has.
+    pub fn per_run(&self, mixing: &Mixing) -> usize {
+        self.windows.div_ceil(mixing.runs.len().max(1))
     }
 
     /// This shard's windows. Each shard takes its own stretch of one common list.

@@ -20,9 +20,8 @@ pub(super) struct Player {
     lane_of: Arc<[usize]>,
     on_bad_file: OnBadFile,
     pub skipped: Vec<Skipped>,
-    /// How many windows have been given, and how many loads started.
+    /// How many windows have been given.
     now: u64,
-    loads: u64,
     /// From a seek until its window is there, nothing else starts to load. Busy readers would keep
     /// the threads that report that window waiting for a core, for milliseconds each.
     is_seeking: bool,
@@ -60,7 +59,6 @@ impl Player {
             on_bad_file,
             skipped: Vec::new(),
             now: 0,
-            loads: 0,
             is_seeking: false,
             counted_until: None,
             stalled_since: None,
@@ -114,8 +112,7 @@ impl Player {
     }
 
     fn load(&mut self, lane: usize, key: Key, slot: usize) -> Result<()> {
-        self.loads += 1;
-        self.lanes[lane].load(key, slot, self.loads, &self.buffer, &self.itinerary.windows.used)
+        self.lanes[lane].load(key, slot, &self.buffer, &self.itinerary.windows.used)
     }
 
     /// As [`Self::next`], without a deadline.

@@ -16,9 +16,9 @@ pub(super) struct Repeats {
 
 impl Repeats {
     pub fn estimate(demand: &Demand<'_>, plan: &Plan, order: &Order) -> Self {
-        let (mut repeats, epoch) = (Self { factor: 1.0, worst_lane: 0, bytes: 0 }, order.epoch(0));
+        let mut repeats = Self { factor: 1.0, worst_lane: 0, bytes: 0 };
         for (at, (family, lane)) in demand.families.iter().zip(&plan.lanes).enumerate() {
-            let (decoded, distinct) = decoded_steps(family, lane, &loads(demand, lane, &epoch));
+            let (decoded, distinct) = decoded_steps(family, lane, &loads(demand, lane, order));
             repeats.bytes += decoded as u128 * lane.ring.step_bytes as u128;
             let factor = decoded as f64 / distinct.max(1) as f64;
             if factor > repeats.factor {
@@ -31,7 +31,7 @@ impl Repeats {
 
 /// How often each block is loaded. A lane keeps a block if fewer others than it has slots come
 /// before its next use, which is what evicting the least recently used one comes to.
-fn loads(demand: &Demand<'_>, lane: &LanePlan, epoch: &[u32]) -> Vec<usize> {
+fn loads(demand: &Demand<'_>, lane: &LanePlan, order: &Order) -> Vec<usize> {
     let count = lane.blocks.len();
     if lane.ring.slots >= count || (demand.is_in_order() && lane.holds_a_span()) {
         return vec![1; count];
@@ -39,8 +39,8 @@ fn loads(demand: &Demand<'_>, lane: &LanePlan, epoch: &[u32]) -> Vec<usize> {
     let (mut loads, mut last_use) = (vec![0; count], vec![usize::MAX; count]);
     // When each resident block was last used.
     let mut resident = BTreeSet::new();
-    let uses =
-        epoch.iter().flat_map(|&window| lane.blocks.touched_by(demand.windows, window as usize));
+    let epoch = order.epoch(0).into_iter();
+    let uses = epoch.flat_map(|window| lane.blocks.touched_by(demand.windows, window as usize));
     for (now, block) in uses.enumerate() {
         if !resident.remove(&last_use[block]) {
             loads[block] += 1;
