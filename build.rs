@@ -8,9 +8,10 @@ use std::process::Command;
 /// `X.y`, and PTX for the oldest serves any card that is newer than the toolkit.
 const ARCHITECTURES: [u32; 6] = [70, 75, 80, 90, 100, 120];
 
-const SOURCES: [&str; 4] = [
+const SOURCES: [&str; 5] = [
     "kernels/ncfeed.cu",
     "kernels/examples/climatology.cu",
+    "kernels/examples/dot.cu",
     "kernels/examples/double_buffer.cu",
     "kernels/examples/raymarch.cu",
 ];

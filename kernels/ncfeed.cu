@@ -1,5 +1,6 @@
 // Every kernel of the library. build.rs compiles this file into one embedded fatbin.
 #include "colour.cuh"
 #include "decode.cuh"
+#include "fill.cuh"
 #include "gather.cuh"
 #include "reduce.cuh"

@@ -110,6 +110,11 @@ pub enum Error {
     #[non_exhaustive]
     NoDevice { device: String, cause: String },
 
+    /// The device cannot move data in the way that was asked for.
+    #[error("{device} lacks the {transfer} transfer: {cause}; use pinned or pageable")]
+    #[non_exhaustive]
+    NoTransfer { device: String, transfer: &'static str, cause: &'static str },
+
     /// A call to the device, or to the system on its behalf, failed.
     #[error("{operation} failed: {cause}")]
     #[non_exhaustive]
@@ -210,6 +215,17 @@ impl Error {
 
     pub(crate) fn no_thread(cause: io::Error) -> Self {
         Self::Device { operation: "starting a thread", cause: cause.to_string() }
+    }
+}
+
+/// Refuses a number of `what` that is zero, or more than `most`.
+pub(crate) fn check_count(what: &str, count: usize, most: usize) -> Result<()> {
+    match count {
+        0 => Err(Error::InvalidArgument(format!("the number of {what} cannot be zero"))),
+        _ if count > most => {
+            Err(Error::InvalidArgument(format!("{count} {what} are more than the limit of {most}")))
+        }
+        _ => Ok(()),
     }
 }
 

@@ -21,6 +21,9 @@
 //! [`Batches`] stacks frames for training. A [`GpuBuffer`] leaves it to the caller what is loaded
 //! into which slot.
 //!
+//! The machinery below them is public too: a [`Fold`] over host slices, the asynchronous operations
+//! of an [`Array`], a [`Cache`], and a [`Group`] of devices.
+//!
 //! # Features
 //!
 //! | feature | what it adds |
@@ -49,6 +52,8 @@ mod device;
 
 mod decode;
 
+mod cores;
+
 mod error;
 
 #[cfg(feature = "testing")]
@@ -61,7 +66,11 @@ pub use dataset::{
     Time, VariableInfo,
 };
 pub use decode::{Bf16, DType, Element, F16, Output};
-pub use device::{AsStream, Device, RawStream, Stream, View};
+pub use device::{
+    Array, AsStream, Cache, Cached, Device, Fold, FoldBuilder, Group, HostArray, HostBuffer,
+    Member, Pending, Phases, Placement, RawStream, Resident, Slices, Stream, Timer, Transfer, View,
+    ViewMut,
+};
 pub use error::{Error, Result};
 pub use format::{Reader, Span};
 pub use frames::{

@@ -5,13 +5,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::dataset::{Wanted, tracks};
-use crate::device::{HostMemory, Memory};
+pub use crate::device::Modest;
 use crate::format::{Slice, Source};
 pub use crate::load::Read;
 use crate::load::Seam;
-use crate::{
-    Channel, Device, Frames, FramesBuilder, GpuBuffer, GpuBufferBuilder, Output, Result, Series,
-};
+use crate::{Channel, Frames, FramesBuilder, GpuBuffer, GpuBufferBuilder, Output, Result, Series};
 
 /// Has `hook` run on the readers before each read. It may block, fail or panic.
 pub fn steer_reads(
@@ -73,29 +71,4 @@ pub fn stored_ranges(
         }));
     }
     Ok(ranges)
-}
-
-/// Pinned host memory, as staging has.
-pub struct Pinned(HostMemory);
-
-impl Pinned {
-    /// Pins `len` bytes.
-    pub fn new(device: &Device, len: usize) -> Result<Self> {
-        HostMemory::pinned(device, len).map(Self)
-    }
-
-    /// The memory.
-    pub fn bytes(&mut self) -> &mut [u8] {
-        self.0.bytes()
-    }
-
-    /// A function that copies all of it to the device, and waits.
-    pub fn uploader(&mut self, device: &Device) -> Result<impl Fn() -> Result<()>> {
-        let (target, stream) = (Memory::new(device, self.bytes().len())?, device.stream()?);
-        Ok(move || {
-            // SAFETY: both ranges hold that many bytes, and outlive the wait below.
-            unsafe { stream.queue().upload(target.address(), self.0.address(), target.len()) }?;
-            stream.synchronize()
-        })
-    }
 }

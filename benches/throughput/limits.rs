@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use libdeflater::Decompressor;
-use ncfeed::testing::{Pinned, StoredRange, stored_ranges};
-use ncfeed::{Device, Series};
+use ncfeed::testing::{StoredRange, stored_ranges};
+use ncfeed::{Array, Device, HostArray, Series};
 
 use crate::Result;
 
@@ -27,7 +27,7 @@ pub struct Stored {
     gain: f64,
     next: AtomicUsize,
     /// One for each thread.
-    pinned: Vec<Pinned>,
+    pinned: Vec<HostArray<u8>>,
     compressed: bool,
 }
 
@@ -42,7 +42,7 @@ impl Stored {
             ranges,
             next: AtomicUsize::new(0),
             pinned: (0..threads)
-                .map(|_| Pinned::new(device, PINNED_BYTES))
+                .map(|_| HostArray::zeros(device, PINNED_BYTES))
                 .collect::<ncfeed::Result<_>>()?,
             compressed: !variable.filters().is_empty(),
         })
@@ -101,7 +101,7 @@ impl Stored {
         };
         let bytes = thread::scope(|scope| {
             let threads: Vec<_> =
-                self.pinned.iter_mut().map(|pinned| scope.spawn(|| work(pinned.bytes()))).collect();
+                self.pinned.iter_mut().map(|pinned| scope.spawn(|| work(pinned))).collect();
             threads
                 .into_iter()
                 .map(|thread| thread.join().expect("no panic"))
@@ -114,12 +114,31 @@ impl Stored {
 /// GB/s from pinned memory to the device.
 pub fn bus(device: &Device, duration: Duration) -> Result<f64> {
     const BYTES: usize = 256 << 20;
-    let mut pinned = Pinned::new(device, BYTES)?;
-    let upload = pinned.uploader(device)?;
+    let (mut pinned, stream) = (HostArray::<u8>::zeros(device, BYTES)?, device.stream()?);
+    let mut array = Array::zeros(device, BYTES)?;
     let (start, mut bytes) = (Instant::now(), 0);
     while start.elapsed() < duration {
-        upload()?;
+        pinned = array.upload(pinned, &stream)?.wait()?;
         bytes += BYTES;
     }
     Ok(bytes as f64 / 1e9 / start.elapsed().as_secs_f64())
+}
+
+/// GB/s of `memcpy` on all cores, each from its own part of `source` into pinned memory.
+pub fn memcpy(source: &[u8], pinned: &mut [HostArray<u8>], duration: Duration) -> f64 {
+    let start = Instant::now();
+    let work = |part: &[u8], pinned: &mut [u8]| {
+        let pieces = part.chunks(pinned.len()).cycle().take_while(|_| start.elapsed() < duration);
+        let copy = |piece: &[u8]| {
+            std::hint::black_box(&mut pinned[..piece.len()]).copy_from_slice(piece);
+            piece.len()
+        };
+        pieces.map(copy).sum::<usize>()
+    };
+    let bytes: usize = thread::scope(|scope| {
+        let parts = source.chunks(source.len().div_ceil(pinned.len())).zip(pinned);
+        let threads: Vec<_> = parts.map(|(part, own)| scope.spawn(|| work(part, own))).collect();
+        threads.into_iter().map(|thread| thread.join().expect("no panic")).sum()
+    });
+    bytes as f64 / 1e9 / start.elapsed().as_secs_f64()
 }

@@ -2,9 +2,13 @@
 //!
 //! Rates are GB/s of decoded `f32`, from a warm page cache. Each is the median of several runs
 //! that alternate with its limit's, so that a noisy neighbour slows both. Then `Frames` are held
-//! against whole files, and archives of many files are opened.
+//! against whole files, the transfers against each other, and archives of many files are opened.
 
+mod caching;
 mod counting;
+#[path = "../../examples/support/dot.rs"]
+mod dot;
+mod folding;
 mod limits;
 mod opening;
 mod playing;
@@ -17,7 +21,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
-use ncfeed::{Device, Reader, Series};
+use ncfeed::{Device, GpuBufferBuilder, Reader, Series};
 
 use crate::limits::Stored;
 use crate::streaming::{Launch, Streamer};
@@ -38,7 +42,7 @@ struct Args {
         long,
         value_enum,
         value_delimiter = ',',
-        default_value = "files,frames,seeks,counts,open"
+        default_value = "files,frames,seeks,counts,folds,transfers,cache,open"
     )]
     parts: Vec<Part>,
     /// Where the series are kept; those that are missing are written
@@ -71,6 +75,12 @@ enum Part {
     Seeks,
     /// Chunks decoded, bytes read and memory held
     Counts,
+    /// A dot product under each transfer, beside memcpy and the bus; and its overlap with compute
+    Folds,
+    /// Whole files of raw and merra2 under each transfer
+    Transfers,
+    /// Two passes through a device cache
+    Cache,
     /// The time to open archives of many files
     Open,
 }
@@ -107,6 +117,9 @@ fn main() -> Result<()> {
             Part::Frames => playing::measure(&args, &names, &mut targets)?,
             Part::Seeks => playing::measure_seeks(&args, &mut targets)?,
             Part::Counts => counting::measure(&args, &mut targets)?,
+            Part::Folds => folding::measure(&args, &mut targets)?,
+            Part::Transfers => streaming::compare_transfers(&args)?,
+            Part::Cache => caching::measure(&args, &mut targets)?,
             Part::Open => opening::measure(&args, &mut targets)?,
         }
     }
@@ -119,6 +132,10 @@ impl Args {
         let folder = self.dir.join(name);
         run_generator("benches/workloads.py", &folder, &self.dir, &[&self.scale, name])?;
         Ok(folder)
+    }
+
+    fn ring(&self, builder: GpuBufferBuilder) -> GpuBufferBuilder {
+        builder.device(self.device.clone()).slots(self.slots)
     }
 }
 
@@ -168,8 +185,9 @@ fn measure(
     threads: usize,
     duration: Duration,
 ) -> Result<Row> {
-    let mut ours = Streamer::new(folder, Reader::Direct, &args.device, args.slots)?;
-    let mut library = Streamer::new(folder, Reader::Library, &args.device, args.slots.min(2))?;
+    let mut ours = Streamer::new(folder, Reader::Direct, |ring| args.ring(ring))?;
+    let mut library =
+        Streamer::new(folder, Reader::Library, |ring| args.ring(ring).slots(args.slots.min(2)))?;
     if ours.first_file()? != library.first_file()? {
         return Err(format!("{name}: the two read paths disagree").into());
     }

@@ -46,7 +46,7 @@ fn builder(args: &Args, folder: &Path) -> Result<FramesBuilder> {
 
 fn compare(args: &Args, name: &str, folder: &Path, targets: &mut Targets) -> Result<()> {
     let duration = Duration::try_from_secs_f64(args.seconds)?;
-    let mut files = Streamer::new(folder, Reader::Auto, &args.device, args.slots)?;
+    let mut files = Streamer::new(folder, Reader::Auto, |ring| args.ring(ring))?;
     files.first_file()?;
     let in_order = builder(args, folder)?.looping(true);
     let mut rates = [const { Vec::new() }; 3];

@@ -5,7 +5,9 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use ncfeed::ops::{Reducer, Summary};
-use ncfeed::{Device, GpuBuffer, Metrics, Reader, Result, Series};
+use ncfeed::{GpuBuffer, GpuBufferBuilder, Metrics, Reader, Result, Series, Transfer};
+
+use crate::{Args, median};
 
 /// How often the consumer launches its kernel.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,15 +26,16 @@ pub struct Streamer {
 }
 
 impl Streamer {
-    pub fn new(folder: &Path, reader: Reader, device: &Device, slots: usize) -> Result<Self> {
+    pub fn new(
+        folder: &Path,
+        reader: Reader,
+        options: impl FnOnce(GpuBufferBuilder) -> GpuBufferBuilder,
+    ) -> Result<Self> {
         let start = Instant::now();
         let series = Series::builder().reader(reader).open([folder])?;
-        let buffer = GpuBuffer::builder(&series)
-            .variables(["v"])
-            .slots(slots)
-            .device(device.clone())
-            .build()?;
-        let (reducer, files) = (Reducer::new(device.stream()?), (0..series.paths().len()).cycle());
+        let buffer = options(GpuBuffer::builder(&series).variables(["v"])).build()?;
+        let (reducer, files) =
+            (Reducer::new(buffer.device().stream()?), (0..series.paths().len()).cycle());
         Ok(Self { buffer, reducer, files, setup: start.elapsed() })
     }
 
@@ -74,4 +77,34 @@ impl Streamer {
     pub fn metrics(&self) -> Metrics {
         self.buffer.metrics()
     }
+}
+
+/// One series that the bus limits, and one that the cores do.
+pub fn compare_transfers(args: &Args) -> crate::Result<()> {
+    let duration = Duration::try_from_secs_f64(args.seconds)?;
+    let transfers = || Transfer::ALL.iter().copied().filter(|&own| args.device.supports(own));
+    let folders = [args.folder("raw")?, args.folder("merra2")?];
+    let mut columns = Vec::new();
+    for folder in &folders {
+        let start = |transfer| {
+            let mut streamer =
+                Streamer::new(folder, Reader::Auto, |ring| args.ring(ring).transfer(transfer))?;
+            Ok((streamer.first_file()?, streamer, Vec::new()))
+        };
+        let mut all: Vec<_> = transfers().map(start).collect::<Result<_>>()?;
+        if all.iter().any(|(found, ..)| *found != all[0].0) {
+            return Err(format!("{}: the transfers disagree", folder.display()).into());
+        }
+        for _ in 0..args.runs.get() {
+            for (_, streamer, rates) in &mut all {
+                rates.push(streamer.rate(duration, Launch::PerFile)?);
+            }
+        }
+        columns.push(all.iter_mut().map(|(.., rates)| median(rates)).collect::<Vec<_>>());
+    }
+    println!("\n| transfer | raw | merra2 |\n|---|--:|--:|");
+    for (at, transfer) in transfers().enumerate() {
+        println!("| {transfer} | {:.2} | {:.2} |", columns[0][at], columns[1][at]);
+    }
+    Ok(())
 }

@@ -30,12 +30,15 @@ stage_test() {
 }
 
 stage_sanitize() {
-    # One test asks for more memory than there is, which memcheck counts as an error of the API.
+    # Some tests ask for more memory than there is, which memcheck counts as an error of the API.
+    # Under it, the calls that the `_while_busy` tests make wait for the stream which they hold up.
     local memcheck=(compute-sanitizer --error-exitcode 1 --leak-check full --report-api-errors no)
     compute-sanitizer --error-exitcode 1 --report-api-errors no \
-        integration --quiet --test-threads 1 --skip north_is_up --skip command:: --skip host:: cuda:: cust_interop:: &&
+        integration --quiet --test-threads 1 --skip north_is_up --skip _while_busy --skip command:: --skip host:: cuda:: cust_interop:: &&
         "${memcheck[@]}" double_buffer &&
         "${memcheck[@]}" climatology &&
+        "${memcheck[@]}" transfer_strategies 40 &&
+        "${memcheck[@]}" multi_gpu data/storm T cuda:0 cuda:0 &&
         "${memcheck[@]}" raymarch "$WORK/raymarch.gif" &&
         "${memcheck[@]}" ncfeed render data/storm --var T --out "$WORK/storm.gif" &&
         "${memcheck[@]}" ncfeed export data/packed --dtype f16 --out "$WORK/packed.npy" &&

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use super::GpuBuffer;
 use super::prepared::{DEFAULT_BUDGET, Prepared, STAGING_SHARE};
 use super::ring::{Layout, Ring, lead, step_bytes};
-use crate::dataset::{Track, Wanted, default_threads, tracks};
+use crate::cores::{MAX_THREADS, Share};
+use crate::dataset::{Track, Wanted, tracks};
+use crate::error::check_count;
 use crate::load::Sizing;
-use crate::{Channel, Device, Error, Output, Result, Series};
+use crate::{Channel, Device, Error, Output, Placement, Result, Series, Transfer};
 
 const DEFAULT_SLOTS: usize = 3;
-const MAX_THREADS: usize = 1024;
 const MAX_SLOTS: usize = 1 << 16;
 
 /// Options for a [`GpuBuffer`].
@@ -21,11 +22,15 @@ pub struct GpuBufferBuilder {
     channels: Vec<Channel>,
     output: Output,
     sentinel: Option<f64>,
-    device: Option<Device>,
+    pub(crate) device: Option<Device>,
     slots: Option<usize>,
     slot_steps: Option<usize>,
     memory: Option<usize>,
-    threads: usize,
+    threads: Option<usize>,
+    /// Its part of those threads.
+    pub(crate) share: Share,
+    transfer: Transfer,
+    placement: Placement,
     #[cfg(feature = "testing")]
     pub(crate) seam: Option<crate::load::Seam>,
 }
@@ -41,7 +46,10 @@ impl GpuBufferBuilder {
             slots: None,
             slot_steps: None,
             memory: None,
-            threads: default_threads(),
+            threads: None,
+            share: Share::WHOLE,
+            transfer: Transfer::default(),
+            placement: Placement::default(),
             #[cfg(feature = "testing")]
             seam: None,
         }
@@ -89,9 +97,20 @@ impl GpuBufferBuilder {
         Self { memory: Some(bytes), ..self }
     }
 
-    /// The number of reader threads. By default one for each core, up to 64.
+    /// The number of reader threads. By default one for each core that the process's affinity, its
+    /// cgroup's quota and [`Self::placement`] leave them, up to 64.
     pub fn threads(self, threads: usize) -> Self {
-        Self { threads, ..self }
+        Self { threads: Some(threads), ..self }
+    }
+
+    /// How what the readers have read gets to the device. [`Transfer::Pinned`] by default.
+    pub fn transfer(self, transfer: Transfer) -> Self {
+        Self { transfer, ..self }
+    }
+
+    /// Where the readers run, and their staging lies. [`Placement::NearDevice`] by default.
+    pub fn placement(self, placement: Placement) -> Self {
+        Self { placement, ..self }
     }
 
     /// Allocates the ring, pins its staging, starts the threads, and loads any static variables.
@@ -110,19 +129,28 @@ impl GpuBufferBuilder {
 
     /// Does all that comes before the size of the slots is known.
     pub(crate) fn prepare(&self) -> Result<Prepared> {
-        check_count("threads", self.threads, MAX_THREADS)?;
+        self.threads.map_or(Ok(()), |threads| check_count("threads", threads, MAX_THREADS))?;
         let tracks = self.tracks()?;
         let device = self.device.clone().map_or_else(Device::auto, Ok)?;
+        self.transfer.check(&device)?;
+        let cpus = self.placement.resolve(&device)?;
+        let threads = match self.threads {
+            Some(all) => self.share.threads(all),
+            None => self.share.default_threads(cpus.count()),
+        };
         let budget = match self.memory {
             Some(bytes) => bytes,
             None => DEFAULT_BUDGET.min(device.free_memory()? / 4),
         };
         Ok(Prepared {
-            sizing: Sizing::new(&tracks, self.threads, budget / STAGING_SHARE),
+            sizing: Sizing::new(&tracks, threads, budget / STAGING_SHARE),
             tracks,
             device,
             budget,
             stated_budget: self.memory,
+            transfer: self.transfer,
+            cpus,
+            cache: None,
             #[cfg(feature = "testing")]
             seam: self.seam.clone(),
         })
@@ -189,15 +217,5 @@ impl GpuBufferBuilder {
             _ if fitting >= depth => fitting / depth * depth,
             _ => fitting,
         })
-    }
-}
-
-pub(crate) fn check_count(what: &str, count: usize, most: usize) -> Result<()> {
-    match count {
-        0 => Err(Error::InvalidArgument(format!("the number of {what} cannot be zero"))),
-        _ if count > most => {
-            Err(Error::InvalidArgument(format!("{count} {what} are more than the limit of {most}")))
-        }
-        _ => Ok(()),
     }
 }

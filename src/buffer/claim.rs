@@ -7,43 +7,62 @@ use oneshot::{Receiver, RecvTimeoutError};
 use parking_lot::Mutex;
 
 use super::job::{Job, Patience, Waiter};
+use super::keeper::Keeper;
 use super::{DataHandle, Ticket};
 use crate::Result;
 use crate::load::Faults;
 
-/// Leases its slot from the moment that the load is valid. Dropping it cancels a load that is not.
-///
 /// A fault of a file spoils only the frames that it bears on, and these must not be handed out.
-pub(crate) struct Claim {
+pub(crate) enum Claim {
+    /// `None` once it has been given.
+    Cached(Option<DataHandle>),
+    Loading(Loading),
+}
+
+/// Leases its slot from the moment that the load is valid. Dropping it cancels a load that is not.
+pub(crate) struct Loading {
     ticket: Ticket,
     answer: Receiver<Result<Option<DataHandle>>>,
     is_answered: bool,
     faults: Arc<Mutex<Faults>>,
+    keeper: Option<Arc<Keeper>>,
 }
 
 impl Claim {
-    pub(super) fn new(ticket: Ticket, faults: Arc<Mutex<Faults>>) -> Result<Self> {
+    pub(super) fn new(
+        ticket: Ticket,
+        faults: Arc<Mutex<Faults>>,
+        keeper: Option<Arc<Keeper>>,
+    ) -> Result<Self> {
         let (reply, answer) = oneshot::channel();
         let waiter = Waiter { wanted: ticket.wanted(), patience: Patience::ForLeases, reply };
         ticket.client.send(Job::Handle(waiter))?;
-        Ok(Self { ticket, answer, is_answered: false, faults })
+        Ok(Self::Loading(Loading { ticket, answer, is_answered: false, faults, keeper }))
     }
 
-    /// Readers serve the load with the lowest number first.
-    pub fn number(&self) -> u64 {
-        self.ticket.load.0
+    /// The number of its load, if that has not ended. Readers serve the lowest first.
+    pub fn unfinished(&self) -> Option<u64> {
+        match self {
+            Self::Loading(load) if !load.answer.has_message() => Some(load.ticket.load.0),
+            _ => None,
+        }
     }
 
     pub fn has_faults(&self) -> bool {
-        !self.faults.lock().is_empty()
-    }
-
-    pub fn has_ended(&self) -> bool {
-        self.answer.has_message()
+        matches!(self, Self::Loading(load) if !load.faults.lock().is_empty())
     }
 
     /// The outcome, which is given once; or `None` if the deadline comes first.
     pub fn wait(&mut self, deadline: Option<Instant>) -> Option<Result<(DataHandle, Faults)>> {
+        match self {
+            Self::Cached(handle) => handle.take().map(|handle| Ok((handle, Faults::new()))),
+            Self::Loading(load) => load.wait(deadline),
+        }
+    }
+}
+
+impl Loading {
+    fn wait(&mut self, deadline: Option<Instant>) -> Option<Result<(DataHandle, Faults)>> {
         let answer = match deadline {
             Some(deadline) => self.answer.recv_deadline(deadline),
             None => self.answer.recv_ref().map_err(|_| RecvTimeoutError::Disconnected),
@@ -52,6 +71,11 @@ impl Claim {
         match answer {
             Ok(outcome) => {
                 let faults = std::mem::take(&mut *self.faults.lock());
+                if let (Ok(Some(handle)), Some(keeper), true) =
+                    (&outcome, &self.keeper, faults.is_empty())
+                {
+                    keeper.keep(handle);
+                }
                 Some(outcome.transpose()?.map(|handle| (handle, faults)))
             }
             Err(RecvTimeoutError::Timeout) => None,
@@ -60,7 +84,7 @@ impl Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for Loading {
     fn drop(&mut self) {
         if !self.is_answered {
             self.ticket.cancel();

@@ -4,8 +4,10 @@ use std::fmt;
 use std::ops::Range;
 
 use crate::dataset::Track;
-use crate::device::Memory;
-use crate::{AsStream, DType, Device, Dimension, Element, Error, Result, View};
+use crate::device::{Memory, Source};
+use crate::{
+    Array, AsStream, DType, Device, Dimension, Element, Error, HostBuffer, Pending, Result, View,
+};
 
 /// One channel's values: a dense, C-ordered array. That of a [`DataHandle`](crate::DataHandle) has
 /// the shape `[steps, ...frame]`; that of a [`Frame`](crate::Frame) has no step dimension.
@@ -108,6 +110,35 @@ impl<'a> Field<'a> {
     /// Copies the elements to the host as bytes in native order, whatever their type.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         self.memory.to_vec(self.offset, self.len() * self.dtype().size())
+    }
+
+    /// Starts copying the elements into a host buffer of their number, which the result gives back.
+    /// As with [`Self::on`], the handle or frame may be dropped at once.
+    pub fn download<T: Element, H: HostBuffer<T>>(
+        &self,
+        into: H,
+        stream: &impl AsStream,
+    ) -> Result<Pending<H>> {
+        self.source()?.download(into, stream)
+    }
+
+    /// Starts reading one element, such as the value under a cursor. `index` has a number for each
+    /// dimension of [`Self::shape`].
+    pub fn get<T: Element>(&self, index: &[usize], stream: &impl AsStream) -> Result<Pending<T>> {
+        self.source()?.get(index, stream)
+    }
+
+    /// Starts copying the elements into an array of the caller's, as [`Array::copy_to`] does.
+    pub fn copy_to<T: Element>(
+        &self,
+        target: &mut Array<T>,
+        stream: &impl AsStream,
+    ) -> Result<Pending<()>> {
+        self.source()?.copy_to(target, stream)
+    }
+
+    fn source<T: Element>(&self) -> Result<Source<'_, T>> {
+        self.check::<T>().map(|()| Source::new(self.memory, self.offset, self.shape()))
     }
 
     fn len(&self) -> usize {

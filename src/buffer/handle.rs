@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crossbeam_channel::Sender;
 
 use super::job::Job;
-use super::ring::Layout;
+use super::ring::{Layout, Ring};
 use crate::device::Memory;
 use crate::format::Indices;
 use crate::{Error, Field, Result, Time};
@@ -18,11 +18,11 @@ pub struct DataHandle {
     layout: Arc<Layout>,
     memory: Arc<Memory>,
     slot: usize,
-    steps: Indices,
-    /// Those of the slot's ring.
+    pub(super) steps: Indices,
+    /// Where each track's frames start in the memory.
     offsets: Arc<[Option<usize>]>,
-    /// Told when the lease ends.
-    worker: Sender<Job>,
+    /// Told when the lease ends. `None` if the memory is a cache's, and not the slot's.
+    worker: Option<Sender<Job>>,
 }
 
 impl DataHandle {
@@ -40,7 +40,25 @@ impl DataHandle {
             slot,
             steps,
             offsets,
-            worker,
+            worker: Some(worker),
+        }
+    }
+
+    /// Stands in for a load of `slot`, with memory that is laid out as a slot of `ring`.
+    pub(super) fn cached(
+        layout: &Arc<Layout>,
+        memory: Arc<Memory>,
+        slot: usize,
+        steps: Indices,
+        ring: Ring,
+    ) -> Self {
+        Self {
+            layout: Arc::clone(layout),
+            memory,
+            slot,
+            steps,
+            offsets: ring.offsets,
+            worker: None,
         }
     }
 
@@ -102,7 +120,7 @@ impl DataHandle {
 impl Drop for DataHandle {
     fn drop(&mut self) {
         // A worker that is gone needs no telling.
-        drop(self.worker.send(Job::LeaseEnded { slot: self.slot }));
+        drop(self.worker.take().map(|worker| worker.send(Job::LeaseEnded { slot: self.slot })));
     }
 }
 

@@ -6,6 +6,7 @@ mod claim;
 mod field;
 mod handle;
 mod job;
+mod keeper;
 mod prepared;
 mod ring;
 mod size;
@@ -25,11 +26,11 @@ use parking_lot::Mutex;
 
 pub use self::axis::Axis;
 pub use self::builder::GpuBufferBuilder;
-pub(crate) use self::builder::check_count;
 pub(crate) use self::claim::Claim;
 pub use self::field::Field;
 pub use self::handle::DataHandle;
 use self::job::{Client, Job, Wanted};
+use self::keeper::Keeper;
 pub(crate) use self::prepared::Prepared;
 use self::ring::Layout;
 pub(crate) use self::ring::{Ring, lead, step_bytes};
@@ -57,6 +58,8 @@ use crate::{Device, Element, Error, Metrics, Result, Series, Span, Steps};
 pub struct GpuBuffer {
     client: Client,
     layout: Arc<Layout>,
+    threads: usize,
+    keeper: Option<Arc<Keeper>>,
     next_load: AtomicU64,
     /// `None` only while dropping.
     worker: Option<JoinHandle<()>>,
@@ -100,9 +103,13 @@ impl GpuBuffer {
     }
 
     /// Starts loading `steps`, which ascend, into a slot that they fit and that has no lease.
+    /// Those that a cache has are taken from there, and the slot stays as it is.
     pub(crate) fn claim(&self, steps: Indices, slot: usize) -> Result<Claim> {
+        if let Some(handle) = self.keeper.as_ref().and_then(|keeper| keeper.find(&steps, slot)) {
+            return Ok(Claim::Cached(Some(handle)));
+        }
         let faults = Arc::default();
-        Claim::new(self.start(steps, slot, Some(Arc::clone(&faults)))?, faults)
+        Claim::new(self.start(steps, slot, Some(Arc::clone(&faults)))?, faults, self.keeper.clone())
     }
 
     fn start(
@@ -169,6 +176,11 @@ impl GpuBuffer {
     /// Where the slots are.
     pub fn device(&self) -> &Device {
         &self.layout.device
+    }
+
+    /// The number of reader threads.
+    pub fn threads(&self) -> usize {
+        self.threads
     }
 
     /// The work done so far, and the time that each stage took.

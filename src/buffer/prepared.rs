@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use super::keeper::Keeper;
 use super::ring::{Layout, Ring, static_bytes};
 use super::{GpuBuffer, statics, worker};
 use crate::dataset::Track;
-use crate::device::Memory;
+use crate::device::{Cpus, Memory};
 use crate::load::{Counter, Counters, Loader, Sizing};
-use crate::{Device, Result};
+use crate::{Cache, Device, Result, Transfer};
 
 pub(super) const DEFAULT_BUDGET: usize = 4 << 30;
 /// Staging takes at most one part in so many of the budget.
@@ -21,6 +22,10 @@ pub(crate) struct Prepared {
     /// The budget, if the caller gave one.
     pub stated_budget: Option<usize>,
     pub sizing: Sizing,
+    pub transfer: Transfer,
+    pub cpus: Cpus,
+    /// For the loads that are claimed.
+    pub cache: Option<Cache>,
     #[cfg(feature = "testing")]
     pub(super) seam: Option<crate::load::Seam>,
 }
@@ -59,6 +64,8 @@ impl Prepared {
             &layout.device,
             &layout.tracks,
             sizing,
+            self.transfer,
+            &self.cpus,
             &counters,
             #[cfg(feature = "testing")]
             self.seam,
@@ -71,9 +78,11 @@ impl Prepared {
                 layout.device
             );
         }
-        log::info!("{} readers, {} bytes of staging", sizing.threads, sizing.bytes());
+        let Sizing { threads, .. } = sizing;
+        log::info!("{threads} readers, {} bytes of {} staging", sizing.bytes(), self.transfer);
         let layout = Arc::new(layout);
+        let keeper = self.cache.map(|cache| Keeper::new(cache, &layout, &counters)).transpose()?;
         let (client, worker) = worker::start(&layout, slots, loader, counters)?;
-        Ok(GpuBuffer { client, layout, next_load: 0.into(), worker: Some(worker) })
+        Ok(GpuBuffer { client, layout, threads, keeper, next_load: 0.into(), worker: Some(worker) })
     }
 }

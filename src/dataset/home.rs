@@ -13,6 +13,12 @@ pub(super) struct Home {
     pub index: usize,
 }
 
+impl PartialEq for Home {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.member, &other.member) && self.index == other.index
+    }
+}
+
 impl Home {
     pub fn find(member: &Arc<Member>, name: &str) -> Option<Self> {
         member.file.header.find(name).map(|index| Self { member: Arc::clone(member), index })

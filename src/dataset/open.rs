@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::discover::{expand, natural_order};
 use super::member::Member;
 use super::series::Branch;
-use super::{Series, StepDim, default_threads, parallel};
+use super::{Series, StepDim, parallel};
+use crate::cores::default_threads;
 use crate::format::Scanner;
 use crate::{Error, Reader, Result};
 

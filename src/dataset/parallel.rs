@@ -5,11 +5,6 @@ use std::thread;
 
 use crate::Result;
 
-/// One thread for each core that the process may use, up to where more stop helping.
-pub(crate) fn default_threads() -> usize {
-    thread::available_parallelism().map_or(1, usize::from).min(64)
-}
-
 /// `work` gets an item, and a state that its thread keeps. The error is that of the earliest bad
 /// item, whichever thread finds it.
 pub(super) fn map<T: Sync, S: Default, R: Send>(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::home::Home;
 use super::series::Found;
-use super::{Channel, Dimension, Steps, Wanted, cf, checks, grid, region, values};
+use super::{Channel, Dimension, Origin, Steps, Wanted, cf, checks, grid, region, values};
 use crate::decode::{Normalisation, Recipe};
 use crate::format::{Indices, NcFile, OpenFile, Selection, Slice, Variable};
 use crate::{DType, Result};
@@ -218,6 +218,15 @@ impl Track {
             }
         }
         parts
+    }
+
+    /// Where the frames of `steps` come from.
+    pub fn origin(&self, steps: &Indices) -> Origin {
+        let runs = steps.runs().flat_map(|(_, run)| self.steps.in_files(run.slice));
+        let runs = runs.map(|(file, indices)| {
+            (self.steps.homes[file].clone(), indices, Arc::clone(&self.recipes[file]))
+        });
+        Origin { frame: self.frame.clone(), runs: runs.collect() }
     }
 
     /// The steps `indices` of one file, which follow `before` frames in the target.

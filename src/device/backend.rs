@@ -1,26 +1,63 @@
 //! The small, unsafe layer that each back end implements. All checking happens above it.
 
 use std::any::Any;
+use std::sync::Arc;
 use std::time::Duration;
 
+use super::Transfer;
 use crate::Result;
 
 /// Threads in each group of a launch: `THREADS` in kernels/types.cuh.
 pub(crate) const GROUP_THREADS: usize = 256;
 
-pub(crate) trait Backend: Send + Sync {
+pub(crate) trait Backend: Any + Send + Sync {
     /// The CUDA ordinal, or `None` for the host.
     fn ordinal(&self) -> Option<u32>;
 
     fn name(&self) -> &str;
+
+    /// Where it sits on the bus, as sysfs names that.
+    fn pci_address(&self) -> Option<String> {
+        None
+    }
+
+    /// Why it cannot move bytes that way, if that is so.
+    fn lacks(&self, _transfer: Transfer) -> Option<&'static str> {
+        None
+    }
+
+    /// Runs `work` with the device current on this thread.
+    fn bound(&self, work: &mut dyn FnMut()) -> Result<()> {
+        work();
+        Ok(())
+    }
+
+    /// Lets copies to and from `peer` bypass host memory, where the hardware can.
+    fn connect(&self, _peer: &dyn Backend) {}
 
     fn free_memory(&self) -> Result<usize>;
 
     /// Device memory, or `None` if there is not enough.
     fn allocate(&self, bytes: usize) -> Result<Option<Box<dyn Allocation>>>;
 
-    /// Host memory that copies can use without the CPU.
+    /// Zeroed memory that moves between the host and the device, or `None` if the device could not
+    /// hold it.
+    fn allocate_unified(&self, bytes: usize) -> Result<Option<Box<dyn Allocation>>>;
+
+    /// Zeroed host memory that copies can use without the CPU, and that kernels can read.
     fn allocate_pinned(&self, bytes: usize) -> Result<Box<dyn Allocation>>;
+
+    /// Pins host memory until the result is dropped. Its address is the one for kernels.
+    ///
+    /// # Safety
+    /// The range must stay allocated for that long, and the device may write it only if it is
+    /// `writable`.
+    unsafe fn pin(
+        &self,
+        address: usize,
+        bytes: usize,
+        writable: bool,
+    ) -> Result<Box<dyn Allocation>>;
 
     /// Kernels on an `urgent` stream go ahead of those on ordinary ones.
     fn create_stream(&self, urgent: bool) -> Result<Box<dyn Queue>>;
@@ -43,9 +80,12 @@ pub(crate) trait Allocation: Send + Sync {
 /// The memory that a copy or a kernel names must stay allocated, and free of conflicting access,
 /// until that work has finished.
 pub(crate) trait Queue: Send + Sync {
-    unsafe fn upload(&self, device: usize, host: usize, bytes: usize) -> Result<()>;
+    /// Either end may be on the host or on any device. Where one is pageable, a GPU's driver keeps
+    /// the calling thread for most of the copy.
+    unsafe fn copy(&self, to: usize, from: usize, bytes: usize) -> Result<()>;
 
-    unsafe fn download(&self, host: usize, device: usize, bytes: usize) -> Result<()>;
+    /// Moves unified memory to where it is wanted next.
+    unsafe fn prefetch(&self, address: usize, bytes: usize, to: Side) -> Result<()>;
 
     unsafe fn launch(&self, kernel: Box<dyn Kernel>) -> Result<()>;
 
@@ -53,7 +93,11 @@ pub(crate) trait Queue: Send + Sync {
 
     /// An event that fires when all work queued so far has finished. One that is `timed` can be
     /// given to [`Event::since`], and slows the stream more.
-    fn record(&self, timed: bool) -> Result<Box<dyn Event>>;
+    fn record(&self, timed: bool) -> Result<Arc<dyn Event>>;
+
+    /// Holds later work back until `event` has fired, and takes on its failure. A GPU cannot wait
+    /// for an event of the host, so there the calling thread does.
+    fn wait_for(&self, event: &Arc<dyn Event>) -> Result<()>;
 
     /// Waits until queued work has ended, well or badly. For error paths: it needs no event.
     fn drain(&self);
@@ -63,6 +107,12 @@ pub(crate) trait Queue: Send + Sync {
 
     /// The `CUstream`, if there is one.
     fn handle(&self) -> Option<usize>;
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Side {
+    Host,
+    Device,
 }
 
 pub(crate) trait Event: Any + Send + Sync {

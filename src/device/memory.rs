@@ -1,14 +1,13 @@
-//! Device memory that knows which streams still read it, and host memory for copies.
+//! Device memory that knows which streams still use it.
 
-use std::marker::PhantomData;
 use std::sync::Arc;
-use std::thread;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::backend::{Allocation, Event, Queue};
-use super::stream::with_queue;
-use super::{AsStream, Device, host};
+use super::retired::wait_for_all;
+use super::stream::queue_of;
+use super::{AsStream, Device, View};
 use crate::{Element, Error, Result};
 
 /// Device memory. Once dropped, it is freed when the streams that it was lent to are done with it.
@@ -19,29 +18,36 @@ pub(crate) struct Memory {
     device: Device,
     /// One event for each loan whose work may still be running.
     releases: Mutex<Vec<Arc<dyn Event>>>,
+    /// That of the last loan as a target, until the host has seen it end well.
+    written: Mutex<Option<Arc<dyn Event>>>,
 }
 
 impl Memory {
     pub fn new(device: &Device, len: usize) -> Result<Self> {
-        let Some(allocation) = device.backend().allocate(len.max(1))? else {
-            let free = device.free_memory().ok();
-            return Err(Error::OutOfMemory { device: device.to_string(), wanted: len, free });
-        };
         Ok(Self {
-            allocation: Some(allocation),
+            allocation: Some(device.making_room(len, || device.backend().allocate(len.max(1)))?),
             len,
             device: device.clone(),
             releases: Mutex::default(),
+            written: Mutex::default(),
         })
     }
 
     /// A copy of `bytes`, complete when this returns.
     pub fn with_contents(device: &Device, bytes: &[u8]) -> Result<Self> {
-        let (memory, stream) = (Self::new(device, bytes.len())?, device.stream()?);
-        // SAFETY: both ranges hold `bytes.len()` bytes, and outlive the wait below.
-        unsafe { stream.queue().upload(memory.address(), bytes.as_ptr() as usize, bytes.len()) }?;
-        stream.synchronize()?;
-        Ok(memory)
+        let mut memory = Self::new(device, bytes.len())?;
+        memory.write(bytes).map(|()| memory)
+    }
+
+    /// Copies `bytes` over all of it, and waits.
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        assert_eq!(bytes.len(), self.len, "a write does not match its allocation");
+        let stream = self.device.stream()?;
+        let (to, from) = (self.address(), bytes.as_ptr() as usize);
+        // SAFETY: both ranges hold that many bytes, and outlive the wait below.
+        let copy = || unsafe { stream.queue().copy(to, from, self.len) };
+        Self::loan(&[], Some(self), stream.queue(), copy)?.0?;
+        self.wait_until_written()
     }
 
     pub fn address(&self) -> usize {
@@ -56,9 +62,10 @@ impl Memory {
         &self.device
     }
 
-    /// Copies from `offset` into `out`, and waits. No write to that range may be in flight.
+    /// Copies from `offset` into `out`, and waits. No load may be writing that range.
     pub fn read(&self, offset: usize, out: &mut [u8]) -> Result<()> {
         assert!(offset + out.len() <= self.len, "a read lies outside its allocation");
+        self.wait_until_written()?;
         // SAFETY: no write to that range is in flight.
         if let Some(bytes) = unsafe { self.as_slice(offset, out.len()) } {
             out.copy_from_slice(bytes);
@@ -67,7 +74,7 @@ impl Memory {
         let stream = self.device.stream()?;
         let (host, device) = (out.as_mut_ptr() as usize, self.address() + offset);
         // SAFETY: both ranges hold `out.len()` bytes, and outlive the wait below.
-        unsafe { stream.queue().download(host, device, out.len()) }?;
+        unsafe { stream.queue().copy(host, device, out.len()) }?;
         stream.synchronize()
     }
 
@@ -99,42 +106,60 @@ impl Memory {
         stream: &impl AsStream,
         work: impl FnOnce(View<'_, T>) -> R,
     ) -> Result<R> {
-        with_queue(&self.device, stream, |queue| {
-            let view = View { address: self.address() + offset, shape, element: PhantomData };
-            Self::lend_all(&[self], queue, || work(view))
-        })
+        let queue = queue_of(&self.device, stream)?;
+        Self::lend_all(&[self], &*queue, || work(View::new(self.address() + offset, shape)))
     }
 
-    /// As [`Self::lend`], with one release event for several allocations of `queue`'s device.
+    /// As [`Self::lend`], with one release event for several allocations.
     pub fn lend_all<R>(
         memories: &[&Self],
         queue: &dyn Queue,
         work: impl FnOnce() -> R,
     ) -> Result<R> {
-        let mut loan = Loan { memories, queue, open: true };
+        Self::loan(memories, None, queue, work).map(|(result, _)| result)
+    }
+
+    /// Has `work` queue what reads `sources` and writes `target`, and gives the release event too.
+    ///
+    /// That work is ordered after the last write of each source, and after every loan of the target.
+    /// No other loan of the target may be open.
+    pub fn loan<R>(
+        sources: &[&Self],
+        target: Option<&Self>,
+        queue: &dyn Queue,
+        work: impl FnOnce() -> R,
+    ) -> Result<(R, Arc<dyn Event>)> {
+        let mut earlier: Vec<_> =
+            sources.iter().filter_map(|own| own.written.lock().clone()).collect();
+        earlier.extend(target.iter().flat_map(|target| target.unreleased().clone()));
+        earlier.iter().try_for_each(|event| queue.wait_for(event))?;
+        let mut loan = Loan { sources, target, queue, open: true };
         let result = work();
-        loan.close().map(|()| result)
+        loan.close().map(|event| (result, event))
+    }
+
+    fn unreleased(&self) -> MutexGuard<'_, Vec<Arc<dyn Event>>> {
+        let mut releases = self.releases.lock();
+        releases.retain(|event| !event.has_fired());
+        releases
     }
 
     /// Whether the work of every loan has finished.
     pub fn is_released(&self) -> bool {
-        let mut releases = self.releases.lock();
-        releases.retain(|event| !event.has_fired());
-        releases.is_empty()
+        self.unreleased().is_empty()
     }
 
     /// Sleeps until the work of every loan has finished.
     pub fn wait_until_released(&self) {
         wait_for_all(&mut self.releases.lock());
     }
-}
 
-fn wait_for_all(releases: &mut Vec<Arc<dyn Event>>) {
-    for event in releases.drain(..) {
-        // Work that failed has ended too, and its owner hears of it from the stream.
-        if let Err(error) = event.wait() {
-            log::debug!("a stream that used a frame failed: {error}");
-        }
+    /// Sleeps until the last write has ended. An error means that the contents are not to be used.
+    pub fn wait_until_written(&self) -> Result<()> {
+        let written = self.written.lock().clone();
+        written.map_or(Ok(()), |event| event.wait())?;
+        *self.written.lock() = None;
+        Ok(())
     }
 }
 
@@ -143,37 +168,23 @@ impl Drop for Memory {
     fn drop(&mut self) {
         if !self.is_released() {
             let releases = std::mem::take(self.releases.get_mut());
-            let retired = Retired { releases, _allocation: self.allocation.take() };
-            // If no thread can be had, the closure is dropped, and waits, on this one.
-            drop(thread::Builder::new().name("ncfeed-free".into()).spawn(move || drop(retired)));
+            self.device.0.retired.drop_after(releases, self.allocation.take());
         }
     }
 }
 
-/// Memory that only running work still needs.
-struct Retired {
-    releases: Vec<Arc<dyn Event>>,
-    _allocation: Option<Box<dyn Allocation>>,
-}
-
-impl Drop for Retired {
-    fn drop(&mut self) {
-        wait_for_all(&mut self.releases);
-    }
-}
-
 struct Loan<'a> {
-    memories: &'a [&'a Memory],
+    sources: &'a [&'a Memory],
+    target: Option<&'a Memory>,
     queue: &'a dyn Queue,
     open: bool,
 }
 
 impl Loan<'_> {
-    fn close(&mut self) -> Result<()> {
+    fn close(&mut self) -> Result<Arc<dyn Event>> {
         self.open = false;
         let event = self.queue.record(false).inspect_err(|_| self.queue.drain())?;
-        let event = Arc::from(event);
-        for memory in self.memories {
+        for memory in self.sources {
             let mut releases = memory.releases.lock();
             // Pruning only when the list would grow keeps a loan at one event record, on average.
             if releases.len() == releases.capacity() {
@@ -181,7 +192,12 @@ impl Loan<'_> {
             }
             releases.push(Arc::clone(&event));
         }
-        Ok(())
+        if let Some(target) = self.target {
+            // It fires after all earlier ones, and so stands for them.
+            *target.releases.lock() = vec![Arc::clone(&event)];
+            *target.written.lock() = Some(Arc::clone(&event));
+        }
+        Ok(event)
     }
 }
 
@@ -192,64 +208,6 @@ impl Drop for Loan<'_> {
         {
             log::warn!("{error}");
         }
-    }
-}
-
-/// A dense, C-ordered, read-only array on the device, lent to one stream.
-///
-/// The pointer is good for the work queued on that stream before the lending closure returns.
-#[derive(Debug, Clone, Copy)]
-pub struct View<'a, T> {
-    address: usize,
-    shape: &'a [usize],
-    element: PhantomData<&'a T>,
-}
-
-impl<T: Element> View<'_, T> {
-    /// The first element: a device pointer on a GPU, an ordinary one on the host.
-    pub fn ptr(&self) -> *const T {
-        self.address as *const T
-    }
-
-    /// The length of each dimension.
-    pub fn shape(&self) -> &[usize] {
-        self.shape
-    }
-
-    /// The number of elements.
-    pub fn len(&self) -> usize {
-        self.shape.iter().product()
-    }
-
-    /// Whether there are no elements.
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-}
-
-/// Host memory at a fixed address.
-pub(crate) struct HostMemory {
-    allocation: Box<dyn Allocation>,
-    len: usize,
-}
-
-impl HostMemory {
-    pub fn pinned(device: &Device, len: usize) -> Result<Self> {
-        Ok(Self { allocation: device.backend().allocate_pinned(len.max(1))?, len })
-    }
-
-    pub fn pageable(len: usize) -> Result<Self> {
-        Ok(Self { allocation: host::allocate(len.max(1))?, len })
-    }
-
-    pub fn address(&self) -> usize {
-        self.allocation.address()
-    }
-
-    /// Whoever queues a copy or a kernel on this memory keeps away from it until that has ended.
-    pub fn bytes(&mut self) -> &mut [u8] {
-        // SAFETY: the allocation holds `len` initialised bytes, and `self` is borrowed mutably.
-        unsafe { std::slice::from_raw_parts_mut(self.address() as *mut u8, self.len) }
     }
 }
 

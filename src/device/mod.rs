@@ -1,30 +1,50 @@
-//! Devices, their memory and their streams. Knows no file.
+//! Devices, their memory and their streams, and the ways to move data there. Knows no file.
 
+mod array;
 mod backend;
+mod cache;
 #[cfg(feature = "cuda")]
 mod cuda;
+mod fold;
+mod group;
 mod host;
+mod host_memory;
 mod memory;
+mod placement;
+mod retired;
 mod staging;
 mod stream;
 mod timer;
+mod transfer;
+mod view;
 
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use backend::Backend;
-pub(crate) use backend::{Event, GROUP_THREADS, Kernel};
-pub use memory::View;
-pub(crate) use memory::{HostMemory, Memory};
-pub(crate) use staging::{Staging, StagingPool, copy_past_cache};
-use stream::StreamPool;
-pub use stream::{AsStream, RawStream, Stream};
-pub(crate) use timer::Timer;
-
+pub(crate) use self::array::Source;
+pub use self::array::{Array, HostArray, HostBuffer, Pending};
+use self::backend::{Allocation, Backend};
+pub(crate) use self::backend::{Event, GROUP_THREADS, Kernel};
+pub(crate) use self::cache::Patience;
+pub use self::cache::{Cache, Cached, Resident};
+pub use self::fold::{Fold, FoldBuilder, Phases, Slices};
+pub use self::group::{Group, Member};
+#[cfg(feature = "testing")]
+pub use self::host::modest::Modest;
+pub(crate) use self::host_memory::HostMemory;
+pub(crate) use self::memory::Memory;
+pub(crate) use self::placement::Cpus;
+pub use self::placement::Placement;
+pub(crate) use self::staging::{Staging, StagingPool, copy_past_cache};
+pub use self::stream::{AsStream, RawStream, Stream};
+pub use self::timer::Timer;
+pub use self::transfer::Transfer;
+pub use self::view::{View, ViewMut};
 use crate::{Error, Result};
 
-/// Where frames are delivered: a CUDA GPU, or the host. Clones share one device.
+/// Where frames are delivered: a CUDA GPU, or the host. Clones share one pool of streams, and
+/// give way to each other's [caches](Cache), so open a device once. Two are equal if they are the same hardware.
 ///
 /// The host is a full back end with the same ordering rules: its streams are threads.
 /// A device parses from `auto`, `host`, `cuda` or `cuda:N`.
@@ -32,13 +52,22 @@ use crate::{Error, Result};
 pub struct Device(Arc<Shared>);
 
 struct Shared {
-    streams: StreamPool,
+    streams: stream::StreamPool,
+    cells: array::CellPool,
+    caches: cache::Caches,
+    retired: retired::Retired,
     backend: Box<dyn Backend>,
 }
 
 impl Device {
     fn new(backend: impl Backend + 'static) -> Self {
-        Self(Arc::new(Shared { streams: StreamPool::default(), backend: Box::new(backend) }))
+        Self(Arc::new(Shared {
+            streams: Default::default(),
+            cells: Default::default(),
+            caches: Default::default(),
+            retired: Default::default(),
+            backend: Box::new(backend),
+        }))
     }
 
     /// The host's own memory and cores.
@@ -70,6 +99,16 @@ impl Device {
         Self::cuda(0).inspect(|device| log::info!("using {device} ({})", device.name()))
     }
 
+    /// Every GPU of the machine, or else the host, as for [`Self::auto`].
+    pub fn all() -> Result<Vec<Self>> {
+        let first = Self::auto()?;
+        #[cfg(feature = "cuda")]
+        if !first.is_host() {
+            return [Ok(first)].into_iter().chain((1..cuda::count()?).map(Self::cuda)).collect();
+        }
+        Ok(vec![first])
+    }
+
     /// Whether this is the host back end.
     pub fn is_host(&self) -> bool {
         self.backend().ordinal().is_none()
@@ -85,20 +124,49 @@ impl Device {
         self.backend().free_memory()
     }
 
+    /// Whether data can be moved to it that way. All can take pageable and pinned copies.
+    pub fn supports(&self, transfer: Transfer) -> bool {
+        self.backend().lacks(transfer).is_none()
+    }
+
     /// An idle stream: one from the device's pool whose work has finished, else a new one.
     pub fn stream(&self) -> Result<Stream> {
-        Stream::take(self, false)
+        Stream::take(self, stream::Kind::Ordinary)
     }
 
     /// A stream whose kernels go ahead of the consumer's.
     pub(crate) fn urgent_stream(&self) -> Result<Stream> {
-        Stream::take(self, true)
+        Stream::take(self, stream::Kind::Urgent)
+    }
+
+    /// Tries `allocate` until it succeeds, or nothing is left that could be freed for it.
+    fn making_room(
+        &self,
+        wanted: usize,
+        allocate: impl Fn() -> Result<Option<Box<dyn Allocation>>>,
+    ) -> Result<Box<dyn Allocation>> {
+        loop {
+            if let Some(allocation) = allocate()? {
+                return Ok(allocation);
+            } else if !(self.0.retired.wait_for_one() || self.0.caches.evict_one()) {
+                let free = self.free_memory().ok();
+                return Err(Error::OutOfMemory { device: self.to_string(), wanted, free });
+            }
+        }
     }
 
     fn backend(&self) -> &dyn Backend {
         &*self.0.backend
     }
 }
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        self.backend().ordinal() == other.backend().ordinal()
+    }
+}
+
+impl Eq for Device {}
 
 /// `host` or `cuda:N`.
 impl fmt::Display for Device {

@@ -1,79 +1,79 @@
 //! The staging buffers that bytes pass through on their way to the device.
 //!
-//! They are pinned once and reused, and their number is the limit on bytes in flight.
+//! They are allocated once and reused, and their number is the limit on bytes in flight. The
+//! [`Transfer`] decides what memory they are, and how their bytes get to a kernel.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::thread::{self, ThreadId};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::{Device, HostMemory, Memory};
+use super::backend::{Queue, Side};
+use super::{Cpus, Device, HostMemory, Memory, Transfer};
 use crate::Result;
 
 /// With fewer, filling a buffer and copying one could not overlap.
 const FEWEST_PINNED: usize = 2;
 
+#[derive(Clone, Copy)]
 struct Buffer {
-    host: HostMemory,
-    /// Where the bytes land on a GPU. The host back end reads them where they are.
-    landing: Option<Memory>,
+    offset: usize,
     /// The thread that filled it last, and whose cache may still hold it.
     filler: Option<ThreadId>,
 }
 
+/// All buffers lie in one allocation on each side, because the driver rounds each up to 2 MiB.
 pub(crate) struct StagingPool {
+    host: HostMemory,
+    /// Where the bytes are copied to, unless kernels read them where they are.
+    landing: Option<Memory>,
+    transfer: Transfer,
     /// In the order they came back.
     idle: Mutex<Vec<Buffer>>,
     returned: Condvar,
     capacity: usize,
-    pinned_bytes: usize,
     device_bytes: usize,
 }
 
 impl StagingPool {
-    /// `count` buffers of `capacity` bytes. If pinning fails there are fewer, or pageable ones.
-    pub fn new(device: &Device, count: usize, capacity: usize) -> Result<Arc<Self>> {
-        Self::pinning_with(device, count, capacity, || HostMemory::pinned(device, capacity))
-    }
+    /// A capacity is a multiple of this, so that no two buffers share a page.
+    pub const GRAIN: usize = 4096;
 
-    fn pinning_with(
+    /// `count` buffers of `capacity` bytes, near `cpus`. If pinning fails there are fewer, or
+    /// pageable ones.
+    pub fn new(
         device: &Device,
+        transfer: Transfer,
+        cpus: &Cpus,
         count: usize,
         capacity: usize,
-        mut pin: impl FnMut() -> Result<HostMemory>,
     ) -> Result<Arc<Self>> {
-        let mut hosts = Vec::new();
-        let mut pinned = 0;
-        while hosts.len() < count {
-            match pin() {
-                Ok(host) => {
-                    hosts.push(host);
-                    pinned += 1;
-                }
-                Err(error) if pinned >= FEWEST_PINNED => {
-                    log::warn!("{error}; staging shrinks from {count} to {pinned} buffers");
-                    break;
-                }
-                Err(error) => {
-                    log::warn!("{error}; staging is pageable, so uploads will be slower");
-                    for _ in pinned..count {
-                        hosts.push(HostMemory::pageable(capacity)?);
-                    }
-                }
-            }
-        }
-        let device_bytes = hosts.len() * capacity;
-        let buffers = hosts.into_iter().map(|host| {
-            let landing = (!device.is_host()).then(|| Memory::new(device, capacity)).transpose()?;
-            Ok(Buffer { host, landing, filler: None })
-        });
+        assert!(capacity.is_multiple_of(Self::GRAIN), "staging buffers are whole pages");
+        transfer.check(device)?;
+        let host = cpus.run(|| allocate(device, transfer, count, capacity))?;
+        let lands = match transfer {
+            Transfer::Pageable | Transfer::InPlace => true,
+            // The host's own kernels gain nothing from a copy, so its default makes none.
+            Transfer::Pinned => !device.is_host(),
+            Transfer::ZeroCopy | Transfer::Unified => false,
+        };
+        let is_on_device = transfer != Transfer::ZeroCopy || device.is_host();
+        let buffers =
+            (0..host.len()).step_by(capacity).map(|offset| Buffer { offset, filler: None });
         Ok(Arc::new(Self {
-            idle: Mutex::new(buffers.collect::<Result<_>>()?),
+            landing: lands.then(|| Memory::new(device, host.len())).transpose()?,
+            transfer,
+            idle: Mutex::new(buffers.collect()),
             returned: Condvar::new(),
             capacity,
-            pinned_bytes: pinned * capacity,
-            device_bytes,
+            device_bytes: if is_on_device { host.len() } else { 0 },
+            host,
         }))
+    }
+
+    pub fn count(&self) -> usize {
+        self.host.len() / self.capacity
     }
 
     /// Bytes in each buffer.
@@ -82,7 +82,7 @@ impl StagingPool {
     }
 
     pub fn pinned_bytes(&self) -> usize {
-        self.pinned_bytes
+        if self.host.is_pinned() { self.host.len() } else { 0 }
     }
 
     /// What the pool takes of the device's memory.
@@ -90,7 +90,7 @@ impl StagingPool {
         self.device_bytes
     }
 
-    /// Waits for a buffer. The caller must hold no other.
+    /// Waits for a buffer. The caller must know that one is idle, or hold no other.
     pub fn take(self: &Arc<Self>) -> Staging {
         let mut idle = self.idle.lock();
         self.returned.wait_while(&mut idle, |idle| idle.is_empty());
@@ -98,13 +98,44 @@ impl StagingPool {
         let own = idle.iter().rposition(|buffer| buffer.filler == filler);
         let at = own.or_else(|| idle.iter().position(|buffer| buffer.filler.is_none()));
         let buffer = Buffer { filler, ..idle.remove(at.unwrap_or(0)) };
-        Staging { buffer: Some(buffer), pool: Arc::clone(self) }
+        Staging { buffer, pool: Arc::clone(self) }
     }
 
     /// Whether [`Self::take`] would have to wait.
     pub fn is_exhausted(&self) -> bool {
         self.idle.lock().is_empty()
     }
+}
+
+fn allocate(
+    device: &Device,
+    transfer: Transfer,
+    count: usize,
+    capacity: usize,
+) -> Result<HostMemory> {
+    let bytes = |count: usize| count.saturating_mul(capacity);
+    let pin = match transfer {
+        Transfer::Pageable => return HostMemory::pageable(bytes(count)),
+        Transfer::Unified => return HostMemory::unified(device, bytes(count)),
+        Transfer::InPlace => HostMemory::pinned_in_place,
+        Transfer::Pinned | Transfer::ZeroCopy => HostMemory::pinned,
+    };
+    let error = match pin(device, bytes(count)) {
+        Ok(memory) => return Ok(memory),
+        Err(error) => error,
+    };
+    let halved = |&count: &usize| (count > FEWEST_PINNED).then(|| FEWEST_PINNED.max(count / 2));
+    for fewer in std::iter::successors(halved(&count), halved) {
+        if let Ok(memory) = pin(device, bytes(fewer)) {
+            log::warn!("{error}; staging shrinks from {count} to {fewer} buffers");
+            return Ok(memory);
+        }
+    }
+    if transfer == Transfer::ZeroCopy {
+        return Err(error);
+    }
+    log::warn!("{error}; staging is pageable, so uploads will be slower");
+    HostMemory::pageable(bytes(count))
 }
 
 /// Copies into staging that only the bus will read, without first fetching what is overwritten.
@@ -130,25 +161,74 @@ pub(crate) fn copy_past_cache(target: &mut [u8], source: &[u8]) {
 
 /// A staging buffer. It returns to its pool when dropped, so it must outlive the work queued on it.
 pub(crate) struct Staging {
-    /// `None` only while dropping.
-    buffer: Option<Buffer>,
+    buffer: Buffer,
     pool: Arc<StagingPool>,
 }
 
 impl Staging {
-    pub fn host(&mut self) -> &mut HostMemory {
-        &mut self.buffer.as_mut().expect("staging has its buffer until it is dropped").host
+    /// Whoever queues a copy or a kernel on the buffer keeps away from it until that has ended.
+    pub fn bytes(&mut self) -> &mut [u8] {
+        // SAFETY: that part of the pool is initialised, and is this buffer's alone.
+        unsafe { std::slice::from_raw_parts_mut(self.on_host() as *mut u8, self.pool.capacity) }
     }
 
-    /// The device memory that the bytes must be copied to, if kernels cannot read them in place.
-    pub fn landing(&self) -> Option<usize> {
-        self.buffer.as_ref()?.landing.as_ref().map(Memory::address)
+    pub(super) fn on_host(&self) -> usize {
+        self.pool.host.address() + self.buffer.offset
+    }
+
+    pub(super) fn landing(&self) -> Option<usize> {
+        self.pool.landing.as_ref().map(|landing| landing.address() + self.buffer.offset)
+    }
+
+    /// Where kernels find the bytes that have been sent.
+    pub fn on_device(&self) -> usize {
+        self.landing().unwrap_or(self.on_host())
+    }
+
+    /// Queues whatever brings these bytes to the kernels that follow.
+    ///
+    /// # Safety
+    /// They must lie in the buffer, which must be kept, untouched, until that work has ended.
+    pub unsafe fn send(&self, bytes: Range<usize>, queue: &dyn Queue) -> Result<()> {
+        let from = self.on_host() + bytes.start;
+        // SAFETY: the same contract.
+        unsafe {
+            match (self.landing(), self.pool.transfer) {
+                (Some(landing), _) => queue.copy(landing + bytes.start, from, bytes.len()),
+                (None, Transfer::Unified) => queue.prefetch(from, bytes.len(), Side::Device),
+                (None, _) => Ok(()),
+            }
+        }
+    }
+
+    /// Queues whatever makes the buffer the host's again, once kernels have had its first `sent`
+    /// bytes and have changed those in `written`.
+    ///
+    /// # Safety
+    /// As for [`Self::send`].
+    pub unsafe fn recall(
+        &self,
+        sent: usize,
+        written: Range<usize>,
+        queue: &dyn Queue,
+    ) -> Result<()> {
+        let to = self.on_host();
+        // SAFETY: the same contract.
+        unsafe {
+            match (self.landing(), self.pool.transfer) {
+                (Some(landing), _) if !written.is_empty() => {
+                    queue.copy(to + written.start, landing + written.start, written.len())
+                }
+                (None, Transfer::Unified) => queue.prefetch(to, sent, Side::Host),
+                _ => Ok(()),
+            }
+        }
     }
 }
 
 impl Drop for Staging {
     fn drop(&mut self) {
-        self.pool.idle.lock().extend(self.buffer.take());
+        self.pool.idle.lock().push(self.buffer);
         self.pool.returned.notify_one();
     }
 }
@@ -156,16 +236,13 @@ impl Drop for Staging {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Error;
+    use crate::device::Modest;
 
-    /// The buffers, and the pinned bytes, of a pool of six that can pin only `allowed`.
-    fn pool_that_can_pin(mut allowed: usize) -> (usize, usize) {
-        let pin = || {
-            allowed = allowed.checked_sub(1).ok_or(Error::Cancelled)?;
-            HostMemory::pageable(100)
-        };
-        let pool = StagingPool::pinning_with(&Device::host(), 6, 100, pin).unwrap();
-        (pool.idle.lock().len(), pool.pinned_bytes())
+    /// The buffers, and how many are pinned, of a pool of twelve that can pin only `allowed`.
+    fn pool_that_can_pin(allowed: usize, transfer: Transfer) -> Result<(usize, usize)> {
+        let device = Modest::default().pinning(allowed * 4096).open();
+        let pool = StagingPool::new(&device, transfer, &Cpus::ANY, 12, 4096)?;
+        Ok((pool.idle.lock().len(), pool.pinned_bytes() / 4096))
     }
 
     #[test]
@@ -183,8 +260,12 @@ mod tests {
 
     #[test]
     fn staging_shrinks_and_then_goes_pageable_when_pinning_fails() {
-        assert_eq!(pool_that_can_pin(9), (6, 600));
-        assert_eq!(pool_that_can_pin(3), (3, 300));
-        assert_eq!(pool_that_can_pin(0), (6, 0));
+        for transfer in [Transfer::Pinned, Transfer::InPlace] {
+            let pools = [20, 7, 2, 1].map(|allowed| pool_that_can_pin(allowed, transfer).unwrap());
+            assert_eq!(pools, [(12, 12), (6, 6), (2, 2), (12, 0)]);
+        }
+        // Kernels cannot read pageable memory.
+        assert_eq!(pool_that_can_pin(2, Transfer::ZeroCopy).unwrap(), (2, 2));
+        assert!(pool_that_can_pin(1, Transfer::ZeroCopy).is_err());
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 use std::fmt;
+use std::ops::Deref;
 
 use parking_lot::Mutex;
 
@@ -9,9 +10,18 @@ use super::Device;
 use super::backend::Queue;
 use crate::{Error, Result};
 
-/// Streams that nobody holds, each with whether it is urgent. Some may still be working.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Ordinary,
+    /// Its kernels go ahead of those on ordinary ones.
+    Urgent,
+    /// The caller's, which is never pooled.
+    Foreign,
+}
+
+/// Streams that nobody holds. Some may still be working.
 #[derive(Default)]
-pub(super) struct StreamPool(Mutex<Vec<(bool, Box<dyn Queue>)>>);
+pub(super) struct StreamPool(Mutex<Vec<(Kind, Box<dyn Queue>)>>);
 
 /// A queue of work on a [`Device`]. It returns to the device's pool when dropped.
 ///
@@ -19,19 +29,32 @@ pub(super) struct StreamPool(Mutex<Vec<(bool, Box<dyn Queue>)>>);
 pub struct Stream {
     /// `None` only while dropping.
     queue: Option<Box<dyn Queue>>,
-    urgent: bool,
+    kind: Kind,
     device: Device,
 }
 
 impl Stream {
-    pub(super) fn take(device: &Device, urgent: bool) -> Result<Self> {
+    pub(super) fn take(device: &Device, kind: Kind) -> Result<Self> {
         let pooled = {
             let mut pool = device.0.streams.0.lock();
-            let idle = pool.iter().position(|(kind, queue)| *kind == urgent && queue.is_idle());
+            let idle = pool.iter().position(|(own, queue)| *own == kind && queue.is_idle());
             idle.map(|at| pool.swap_remove(at).1)
         };
-        let queue = pooled.map_or_else(|| device.backend().create_stream(urgent), Ok)?;
-        Ok(Self { queue: Some(queue), urgent, device: device.clone() })
+        let queue =
+            pooled.map_or_else(|| device.backend().create_stream(kind == Kind::Urgent), Ok)?;
+        Ok(Self { queue: Some(queue), kind, device: device.clone() })
+    }
+
+    /// Wraps a `CUstream` or `cudaStream_t` of `device`, for a [`Group`](crate::Group) or whatever
+    /// else keeps a stream. It is neither pooled nor destroyed.
+    ///
+    /// # Safety
+    /// `stream` must be null, for the legacy default stream, or stay alive until the result is
+    /// dropped.
+    pub unsafe fn from_raw(device: &Device, stream: *mut c_void) -> Result<Self> {
+        // SAFETY: the same contract.
+        let queue = unsafe { device.backend().borrow_stream(stream as usize) }?;
+        Ok(Self { queue: Some(queue), kind: Kind::Foreign, device: device.clone() })
     }
 
     /// The device that the stream belongs to.
@@ -41,7 +64,7 @@ impl Stream {
 
     /// Runs `work` on the CPU, in order with the stream's other work. This is how a kernel is
     /// launched on the host back end. On a GPU, `work` must not call CUDA, which
-    /// rules out dropping a handle, an axis or a buffer in it.
+    /// rules out dropping a handle, an array or a buffer in it.
     pub fn call(&self, work: impl FnOnce() + Send + 'static) -> Result<()> {
         self.queue().call(Box::new(work))
     }
@@ -56,14 +79,15 @@ impl Stream {
         self.queue().handle().map(|handle| handle as *mut c_void)
     }
 
-    pub(crate) fn queue(&self) -> &dyn Queue {
+    pub(crate) fn queue(&self) -> &(dyn Queue + 'static) {
         self.queue.as_deref().expect("a stream has its queue until it is dropped")
     }
 }
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        self.device.0.streams.0.lock().extend(self.queue.take().map(|queue| (self.urgent, queue)));
+        let queue = self.queue.take().filter(|_| self.kind != Kind::Foreign);
+        self.device.0.streams.0.lock().extend(queue.map(|queue| (self.kind, queue)));
     }
 }
 
@@ -118,50 +142,34 @@ impl Sealed for RawStream {
     }
 }
 
-/// Calls `work` with the queue behind `stream`, which must belong to `device`.
-pub(super) fn with_queue<R>(
-    device: &Device,
-    stream: &impl AsStream,
-    work: impl FnOnce(&dyn Queue) -> Result<R>,
-) -> Result<R> {
-    match stream.named() {
-        Named::Ours(ours) if ours.device.backend().ordinal() == device.backend().ordinal() => {
-            work(ours.queue())
+/// The queue of one of our streams, or a foreign one for as long as it is borrowed.
+pub(super) enum QueueRef<'a> {
+    Ours(&'a (dyn Queue + 'static)),
+    Foreign(Box<dyn Queue>),
+}
+
+impl Deref for QueueRef<'_> {
+    type Target = dyn Queue;
+
+    fn deref(&self) -> &Self::Target {
+        match self {
+            Self::Ours(queue) => *queue,
+            Self::Foreign(queue) => &**queue,
         }
+    }
+}
+
+/// The queue behind `stream`, which must belong to `device`.
+pub(super) fn queue_of<'a>(device: &Device, stream: &'a impl AsStream) -> Result<QueueRef<'a>> {
+    match stream.named() {
+        Named::Ours(ours) if ours.device == *device => Ok(QueueRef::Ours(ours.queue())),
         Named::Ours(ours) => Err(Error::InvalidArgument(format!(
             "the data is on {device}, but the stream is on {}",
             ours.device
         ))),
-        // SAFETY: `stream` keeps the handle alive, and is borrowed until `work` has returned.
-        Named::Foreign(handle) => work(&*unsafe { device.backend().borrow_stream(handle) }?),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::sync::mpsc::channel;
-    use std::thread::{self, ThreadId};
-
-    use super::*;
-
-    fn thread_of(stream: &Stream) -> ThreadId {
-        let (send, receive) = channel();
-        stream.call(move || send.send(thread::current().id()).unwrap()).unwrap();
-        stream.synchronize().unwrap();
-        receive.recv().unwrap()
-    }
-
-    #[test]
-    fn pool_reuses_only_streams_whose_work_has_finished() {
-        let device = Device::host();
-        let first = thread_of(&device.stream().unwrap());
-        let busy = device.stream().unwrap();
-        assert_eq!(thread_of(&busy), first);
-
-        let (release, held) = channel::<()>();
-        busy.call(move || held.recv().unwrap_or(())).unwrap();
-        drop(busy);
-        assert_ne!(thread_of(&device.stream().unwrap()), first);
-        drop(release);
+        Named::Foreign(raw) => {
+            // SAFETY: `stream` keeps the handle alive, and is borrowed for as long as the result.
+            unsafe { device.backend().borrow_stream(raw) }.map(QueueRef::Foreign)
+        }
     }
 }

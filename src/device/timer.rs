@@ -1,30 +1,67 @@
-//! Times phases of a stream's work by the device's own clock.
+//! Times a stream's work by the device's own clock.
 
+use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::Stream;
-use super::backend::Event;
+use super::backend::{Event, Queue};
+use super::stream::queue_of;
+use super::{AsStream, Device};
 use crate::Result;
 
-pub(crate) struct Timer {
-    marks: Vec<Box<dyn Event>>,
+/// A stopwatch of events in a stream. It times the work as it runs, not as it is queued.
+///
+/// ```
+/// # use ncfeed::{Array, Device, Timer};
+/// let device = Device::auto()?;
+/// let (stream, mut array) = (device.stream()?, Array::<f32>::zeros(&device, 1 << 20)?);
+/// let mut timer = Timer::start(&device, &stream)?;
+/// array.fill(1.0, &stream)?;
+/// timer.lap(&stream)?;
+/// println!("filled in {:?}", timer.wait()?[0]);
+/// # Ok::<(), ncfeed::Error>(())
+/// ```
+pub struct Timer {
+    device: Device,
+    /// The start, and then the end of each lap.
+    marks: Vec<Arc<dyn Event>>,
 }
 
 impl Timer {
     /// Starts when the work queued on `stream` so far has finished.
-    pub fn start(stream: &Stream) -> Result<Self> {
-        Ok(Self { marks: vec![stream.queue().record(true)?] })
+    pub fn start(device: &Device, stream: &impl AsStream) -> Result<Self> {
+        Self::start_on(device, &*queue_of(device, stream)?)
     }
 
-    /// Ends a phase: the work queued on `stream` since the last mark.
-    pub fn lap(&mut self, stream: &Stream) -> Result<()> {
-        self.marks.push(stream.queue().record(true)?);
+    pub(super) fn start_on(device: &Device, queue: &dyn Queue) -> Result<Self> {
+        Ok(Self { device: device.clone(), marks: vec![queue.record(true)?] })
+    }
+
+    /// Ends a lap when the work queued on `stream` so far has finished.
+    pub fn lap(&mut self, stream: &impl AsStream) -> Result<()> {
+        self.lap_on(&*queue_of(&self.device, stream)?)
+    }
+
+    pub(super) fn lap_on(&mut self, queue: &dyn Queue) -> Result<()> {
+        self.marks.push(queue.record(true)?);
         Ok(())
     }
 
-    /// Sleeps until the last phase has ended, and gives the length of each.
-    pub fn wait(self) -> Result<Vec<Duration>> {
-        self.marks.last().map_or(Ok(()), |last| last.wait())?;
+    /// Fires when the last lap ends.
+    pub(super) fn end(&self) -> &Arc<dyn Event> {
+        &self.marks[self.marks.len() - 1]
+    }
+
+    /// Sleeps until every lap has ended, and gives the length of each. One that ends on another
+    /// stream before it starts has length zero.
+    pub fn wait(&self) -> Result<Vec<Duration>> {
+        self.marks.iter().rev().try_for_each(|mark| mark.wait())?;
         Ok(self.marks.windows(2).map(|pair| pair[1].since(&*pair[0])).collect())
+    }
+}
+
+impl fmt::Debug for Timer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Timer({} laps on {})", self.marks.len() - 1, self.device)
     }
 }

@@ -76,7 +76,7 @@ fn mixes_runs(order: &Order) -> bool {
 
 fn tell_of_shards(order: &Order) {
     let (windows, world_size) = (order.windows, order.shard.world_size);
-    if windows % world_size > 0 {
+    if order.shard.is_equal && windows % world_size > 0 {
         // A shuffle leaves out other windows in each epoch.
         let is_lost = order.seed.is_none() || order.len() == 0;
         log::log!(

@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::stack::Stack;
-use crate::device::Memory;
-use crate::{AsStream, DType, Element, Error, Result, Time, View};
+use crate::device::{Memory, Source};
+use crate::{Array, AsStream, DType, Element, Error, HostBuffer, Pending, Result, Time, View};
 
 /// A dense, C-ordered array of shape `[batch, window, channel, ...grid]`.
 ///
@@ -73,6 +73,33 @@ impl Batch {
     /// Copies the elements to the host.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         self.memory.to_vec(0, self.len_as::<T>()?)
+    }
+
+    /// Starts copying the elements to the host, as [`Field::download`](crate::Field::download) does.
+    pub fn download<T: Element, H: HostBuffer<T>>(
+        &self,
+        into: H,
+        stream: &impl AsStream,
+    ) -> Result<Pending<H>> {
+        self.source()?.download(into, stream)
+    }
+
+    /// Starts reading one element, as [`Field::get`](crate::Field::get) does.
+    pub fn get<T: Element>(&self, index: &[usize], stream: &impl AsStream) -> Result<Pending<T>> {
+        self.source()?.get(index, stream)
+    }
+
+    /// Starts copying the elements into an array of the caller's, as [`Array::copy_to`] does.
+    pub fn copy_to<T: Element>(
+        &self,
+        target: &mut Array<T>,
+        stream: &impl AsStream,
+    ) -> Result<Pending<()>> {
+        self.source()?.copy_to(target, stream)
+    }
+
+    fn source<T: Element>(&self) -> Result<Source<'_, T>> {
+        self.len_as::<T>().map(|_| Source::new(&self.memory, 0, &self.shape))
     }
 
     fn len_as<T: Element>(&self) -> Result<usize> {

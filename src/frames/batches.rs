@@ -9,8 +9,8 @@ use std::time::Instant;
 
 use super::stack::Stack;
 use super::{Batch, Frames, FramesBuilder, Position};
-use crate::buffer::check_count;
 use crate::device::Memory;
+use crate::error::check_count;
 use crate::load::Counter;
 use crate::ops::gather;
 use crate::{Error, Field, Result, Stream};
@@ -47,7 +47,7 @@ impl Batches {
         check_count("windows in a batch", size, usize::MAX)?;
         let (prepared, windows) = options.prepare()?;
         let stack = Stack::new(&prepared.tracks)?;
-        let most = size.min(windows.len() / options.shard.world_size);
+        let most = size.min(options.own_shard()?.stretch(windows.len()).len());
         if options.drop_last && most < size {
             log::warn!("an epoch has {most} windows, which fill no batch of {size}");
         }

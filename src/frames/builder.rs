@@ -2,10 +2,14 @@
 
 use std::ops::{Bound, RangeBounds};
 
-use super::order::{Shard, Shuffle};
+use super::order::Shuffle;
 use super::windows::{MAX_STEPS, Sliding};
 use super::{Batches, Frames, OnBadFile};
-use crate::{Channel, Device, GpuBuffer, GpuBufferBuilder, Output, Result, Series, Span, Time};
+use crate::cores::Share;
+use crate::{
+    Cache, Channel, Device, GpuBuffer, GpuBufferBuilder, Member, Output, Placement, Result, Series,
+    Span, Time, Transfer,
+};
 
 #[derive(Debug, Clone)]
 pub(super) enum Chosen {
@@ -28,7 +32,10 @@ pub struct FramesBuilder {
     pub(super) looping: bool,
     pub(super) keeps_blocks: bool,
     pub(super) shuffle: Option<(Shuffle, u64)>,
-    pub(super) shard: Shard,
+    /// The rank and the world size.
+    pub(super) shard: Option<(usize, usize)>,
+    pub(super) equal_shards: Option<bool>,
+    pub(super) cache: Option<Cache>,
     pub(super) on_bad_file: OnBadFile,
     pub(super) drop_last: bool,
 }
@@ -47,7 +54,9 @@ impl FramesBuilder {
             looping: false,
             keeps_blocks: true,
             shuffle: None,
-            shard: Shard { rank: 0, world_size: 1 },
+            shard: None,
+            equal_shards: None,
+            cache: None,
             on_bad_file: OnBadFile::Stop,
             drop_last: false,
         }
@@ -165,7 +174,23 @@ impl FramesBuilder {
     /// a shard's two ends are shared with another. A shard that skips a bad window gives another of
     /// its own in that place.
     pub fn shard(self, rank: usize, world_size: usize) -> Self {
-        Self { shard: Shard { rank, world_size }, ..self }
+        Self { shard: Some((rank, world_size)), ..self }
+    }
+
+    /// Takes the part of one member of a [`Group`](crate::Group): its device, a shard of each epoch,
+    /// and its share of the reader threads.
+    ///
+    /// Every window goes to one member, so their lengths may differ by one. With [`Self::shard`]
+    /// too, each rank's group has one size, and the shards of all members are equal.
+    pub fn member(mut self, member: &Member) -> Self {
+        self.buffer.share = Share { rank: member.rank(), of: member.group_size() };
+        self.device(member.device().clone())
+    }
+
+    /// Whether shards have one length, as steps that synchronise need; or else give every window
+    /// once, as statistics do. By default they are equal where [`Self::shard`] is given.
+    pub fn equal_shards(self, are_equal: bool) -> Self {
+        Self { equal_shards: Some(are_equal), ..self }
     }
 
     /// What a file that cannot be read leads to. [`OnBadFile::Stop`] by default.
@@ -196,12 +221,32 @@ impl FramesBuilder {
         Self { buffer: self.buffer.memory(bytes), ..self }
     }
 
-    /// The number of reader threads. By default one for each core, up to 64.
+    /// The number of reader threads. Its default is that of [`GpuBufferBuilder::threads`]. The
+    /// [members](Self::member) of a group divide either between them.
     pub fn threads(self, threads: usize) -> Self {
         Self { buffer: self.buffer.threads(threads), ..self }
     }
 
-    /// Whether an epoch uses blocks that an earlier one left resident. It does by default; a
+    /// How what the readers have read gets to the device. [`Transfer::Pinned`] by default.
+    pub fn transfer(self, transfer: Transfer) -> Self {
+        Self { buffer: self.buffer.transfer(transfer), ..self }
+    }
+
+    /// Where the readers run, and their staging lies. [`Placement::NearDevice`] by default.
+    pub fn placement(self, placement: Placement) -> Self {
+        Self { buffer: self.buffer.placement(placement), ..self }
+    }
+
+    /// Keeps a copy of each block that is played in `cache`, and reads none that is there. The frames
+    /// are on the cache's device, and the cache is not part of [`Self::memory`].
+    ///
+    /// Other frames of the same [`Series`] find those blocks too, where their channels, steps and
+    /// blocks are the same.
+    pub fn cache(self, cache: &Cache) -> Self {
+        Self { cache: Some(cache.clone()), ..self }
+    }
+
+    /// Whether an epoch uses blocks that an earlier one left in the ring. It does by default; a
     /// benchmark should not.
     pub fn reuse_between_epochs(self, keeps_blocks: bool) -> Self {
         Self { keeps_blocks, ..self }

@@ -99,7 +99,7 @@ impl Demand<'_> {
     fn takes_all(&self) -> bool {
         self.prepared.stated_budget.is_some()
             || !self.is_in_order()
-            || (self.looping && self.keeps_blocks)
+            || (self.looping && self.keeps_blocks && self.prepared.cache.is_none())
     }
 
     /// Short files are joined into blocks of up to so many steps, where the slots would else run out

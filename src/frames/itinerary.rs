@@ -101,7 +101,7 @@ impl Itinerary {
     /// Whether, with no window to come, more were promised: all that are left are bad.
     pub fn falls_short(&self) -> bool {
         let len = self.order.len();
-        (self.looping && len > 0) || (self.is_sharded() && self.cursor.passed < len)
+        (self.looping && len > 0) || (self.order.shard.keeps_step() && self.cursor.passed < len)
     }
 
     pub fn go_to(&mut self, cursor: Cursor, is_reversed: bool) {
@@ -153,7 +153,7 @@ impl Itinerary {
         self.ahead.clear();
     }
 
-    /// A shard gives another of its windows in the place of a bad one. So all shards keep in step,
+    /// An equal shard gives another of its windows in the place of a bad one. So all keep in step,
     /// and one's position is every other's.
     fn stop_from(&mut self, mut cursor: Cursor) -> Option<Stop> {
         let len = self.order.len();
@@ -166,7 +166,7 @@ impl Itinerary {
             cursor.passed += 1;
             if let Some(window) = self.sound_window(epoch, at) {
                 return Some(Stop { window, after: cursor });
-            } else if self.is_sharded() {
+            } else if self.order.shard.keeps_step() {
                 let window = stand_ins(at, len, self.order.mixed())
                     .find_map(|at| self.sound_window(epoch, at))?;
                 return Some(Stop { window, after: cursor });
@@ -183,10 +183,6 @@ impl Itinerary {
 
     fn is_sound(&self, window: usize) -> bool {
         self.is_bad.is_empty() || self.windows.ranks(window).all(|rank| !self.is_bad[rank])
-    }
-
-    fn is_sharded(&self) -> bool {
-        self.order.shard.world_size > 1
     }
 
     /// Turns a place in the order into one in the direction of play, and back.

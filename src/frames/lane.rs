@@ -232,7 +232,7 @@ impl Lane {
     /// The number of the slot's load, if that has not ended.
     pub fn unfinished(&self, slot: usize) -> Option<u64> {
         match &self.slots[slot].content {
-            Content::Loading(_, claim) if !claim.has_ended() => Some(claim.number()),
+            Content::Loading(_, claim) => claim.unfinished(),
             _ => None,
         }
     }

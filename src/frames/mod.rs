@@ -154,7 +154,7 @@ impl Frames {
         self.reroute()
     }
 
-    /// The windows in one epoch of this shard. Without shards, skipped steps make it fewer.
+    /// The windows in one epoch of this shard. Without equal shards, skipped steps make it fewer.
     pub fn epoch_len(&self) -> usize {
         self.player.itinerary.order.len()
     }
@@ -172,6 +172,11 @@ impl Frames {
     /// Where the frames are.
     pub fn device(&self) -> &Device {
         self.buffer().device()
+    }
+
+    /// The number of reader threads.
+    pub fn threads(&self) -> usize {
+        self.buffer().threads()
     }
 
     /// What [`OnBadFile::Skip`] has left out so far, file by file.

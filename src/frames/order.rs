@@ -33,6 +33,22 @@ pub(super) struct Mixing {
 pub(super) struct Shard {
     pub rank: usize,
     pub world_size: usize,
+    /// Whether all shards have one length, at the cost of some windows.
+    pub is_equal: bool,
+}
+
+impl Shard {
+    /// Its places in the common list of so many windows.
+    pub fn stretch(&self, windows: usize) -> Range<usize> {
+        let longer = if self.is_equal { 0 } else { windows % self.world_size };
+        let start = |rank: usize| rank * (windows / self.world_size) + rank.min(longer);
+        start(self.rank)..start(self.rank + 1)
+    }
+
+    /// Whether it has others to keep in step with.
+    pub fn keeps_step(&self) -> bool {
+        self.is_equal && self.world_size > 1
+    }
 }
 
 pub(super) struct Order {
@@ -47,7 +63,7 @@ pub(super) struct Order {
 impl Order {
     /// The windows in one epoch of one shard.
     pub fn len(&self) -> usize {
-        self.windows / self.shard.world_size
+        self.shard.stretch(self.windows).len()
     }
 
     /// About how many windows a block-wise shuffle mixes at a time; else all of the shard.
@@ -63,7 +79,7 @@ impl Order {
 
     /// This shard's windows. Each shard takes its own stretch of one common list.
     pub fn epoch(&self, epoch: u64) -> Vec<u32> {
-        let own = self.shard.rank * self.len()..(self.shard.rank + 1) * self.len();
+        let own = self.shard.stretch(self.windows);
         let Some(seed) = self.seed else { return (own.start as u32..own.end as u32).collect() };
         let mut common = Random::of([seed, epoch]);
         match &self.mixing {
@@ -78,12 +94,13 @@ impl Order {
         }
     }
 
-    /// Stands for the shuffle, but not for the shard.
+    /// Stands for the shuffle and the way of sharding, but not for the rank.
     pub fn fingerprint(&self) -> u64 {
         let mixing = self.mixing.iter().flat_map(|mixing| {
             mixing.runs.iter().map(Vec::len).chain([mixing.per_group]).map(|len| len as u64)
         });
-        Random::of(self.seed.into_iter().chain(mixing)).draw()
+        let print = Random::of(self.seed.into_iter().chain(mixing)).draw();
+        if self.shard.is_equal || self.shard.world_size == 1 { print } else { !print }
     }
 }
 

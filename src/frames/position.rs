@@ -88,7 +88,7 @@ impl Position {
         } else if self.prints.windows != prints.windows {
             "it is for another choice of steps or windows".into()
         } else if self.prints.shuffle != prints.shuffle {
-            "it is for another shuffle: the kind and the seed must be the same, and for a block-wise \
+            "it is for another shuffle: the kind, the seed and `equal_shards` must be the same, and for a block-wise \
              one the memory budget and the size of frames and batches too".into()
         } else if self.cursor.passed > len {
             format!("it lies outside the {len} windows of an epoch")

@@ -12,28 +12,49 @@ use super::plan::Family;
 use super::player::Player;
 use super::windows::{MAX_STEPS, Sliding, Windows};
 use super::{Frames, FramesBuilder, advice};
-use crate::buffer::{Prepared, check_count, lead};
-use crate::{Channel, Error, Result, Steps};
+use crate::buffer::{Prepared, lead};
+use crate::error::check_count;
+use crate::{Cache, Channel, Error, Result, Steps};
 
 impl FramesBuilder {
     /// Checks the options against the series.
     pub(super) fn prepare(&self) -> Result<(Prepared, Windows)> {
-        let (Sliding { len, spacing, hop, .. }, Shard { rank, world_size }) =
-            (self.sliding, self.shard);
+        let Sliding { len, spacing, hop, .. } = self.sliding;
         check_count("frames in a window", len, MAX_STEPS)?;
         check_count("steps in a spacing", spacing, MAX_STEPS)?;
         check_count("steps in a hop", hop, usize::MAX)?;
-        check_count("shards", world_size, usize::MAX)?;
+        self.own_shard()?;
+        let mut buffer = self.buffer.clone().variables(self.channels()?);
+        if let Some(cached) = self.cache.as_ref().map(Cache::device) {
+            if let Some(device) = buffer.device.as_ref().filter(|&device| device != cached) {
+                let fault =
+                    format!("the frames are to be on {device}, but the cache is on {cached}");
+                return Err(Error::InvalidArgument(fault));
+            }
+            buffer = buffer.device(cached.clone());
+        }
+        let mut prepared = buffer.prepare()?;
+        prepared.cache = self.cache.clone();
+        let steps = &lead(&prepared.tracks).steps;
+        let windows = Windows::new(steps, &self.chosen_steps(steps)?, self.sliding)?;
+        Ok((prepared, windows))
+    }
+
+    /// A group's members divide the shard of their rank.
+    pub(super) fn own_shard(&self) -> Result<Shard> {
+        let ((rank, world_size), member) = (self.shard.unwrap_or((0, 1)), self.buffer.share);
+        check_count("shards", world_size, usize::MAX / member.of)?;
         if rank >= world_size {
             let fault = format!(
                 "there is no rank {rank}: the world size is {world_size}, and ranks count from 0"
             );
             return Err(Error::InvalidArgument(fault));
         }
-        let prepared = self.buffer.clone().variables(self.channels()?).prepare()?;
-        let steps = &lead(&prepared.tracks).steps;
-        let windows = Windows::new(steps, &self.chosen_steps(steps)?, self.sliding)?;
-        Ok((prepared, windows))
+        Ok(Shard {
+            rank: rank * member.of + member.rank,
+            world_size: world_size * member.of,
+            is_equal: self.equal_shards.unwrap_or(self.shard.is_some()),
+        })
     }
 
     /// `reserved` bytes of the budget are left for batches.
@@ -49,7 +70,7 @@ impl FramesBuilder {
             windows: &windows,
             families: &families,
             shuffle: self.shuffle,
-            shard: self.shard,
+            shard: self.own_shard()?,
             looping: self.looping,
             keeps_blocks: self.keeps_blocks,
             reserved,

@@ -41,7 +41,7 @@ pub(super) struct Batcher<'a> {
 /// A batch that is on a stream. It holds everything that the stream touches.
 pub(super) struct Launched {
     staging: Staging,
-    done: Box<dyn Event>,
+    done: Arc<dyn Event>,
     /// With the bytes that it covers.
     timer: Option<(Timer, usize)>,
     flag_at: usize,
@@ -100,7 +100,7 @@ impl<'a> Batcher<'a> {
             self.pipeline.counters.add_time(Counter::AwaitingStaging, start.elapsed());
             staging
         });
-        fill(&mut staging.host().bytes()[self.used..][..bytes])?;
+        fill(&mut staging.bytes()[self.used..][..bytes])?;
         self.tiles.extend(blocks.iter().flat_map(|block| block.tiles(self.used as u64, plane)));
         self.used += bytes.next_multiple_of(ALIGNMENT);
         Ok(())
@@ -119,15 +119,14 @@ impl<'a> Batcher<'a> {
         let [_, missing_at, tiles_at] =
             [&[0; FLAG_BYTES], cast_slice(share.part.recipe.missing()), cast_slice(&tiles)].map(
                 |table: &[u8]| {
-                    staging.host().bytes()[end..][..table.len()].copy_from_slice(table);
+                    staging.bytes()[end..][..table.len()].copy_from_slice(table);
                     end += table.len();
                     end - table.len()
                 },
             );
 
-        let (host, landing) = (staging.host().address(), staging.landing());
         let tables = Tables {
-            base: landing.unwrap_or(host),
+            base: staging.on_device(),
             flag_at,
             missing_at,
             tiles_at,
@@ -137,20 +136,19 @@ impl<'a> Batcher<'a> {
         let kernel = DecodeKernel::new(share, self.opened.source.big_endian(), &tables);
         let number = self.pipeline.batches.fetch_add(1, Ordering::Relaxed);
         let timed = !self.pipeline.has_bus || number.is_multiple_of(TIMED_ONE_IN);
+        let flag = flag_at..flag_at + if share.part.recipe.narrows() { FLAG_BYTES } else { 0 };
         let enqueue = |stream: &Stream| {
-            let mut timer = timed.then(|| Timer::start(stream)).transpose()?;
+            let mut timer = timed.then(|| Timer::start(stream.device(), stream)).transpose()?;
             let mut lap = || timer.as_mut().map_or(Ok(()), |timer| timer.lap(stream));
             // SAFETY: `Launched` keeps the staging buffer and the load's target until the event
             // below has fired, and no other batch has these elements of the target.
             unsafe {
-                landing.map_or(Ok(()), |landing| stream.queue().upload(landing, host, end))?;
+                staging.send(0..end, stream.queue())?;
                 lap()?;
                 stream.queue().launch(Box::new(kernel))?;
-                if let Some(landing) = landing.filter(|_| share.part.recipe.narrows()) {
-                    stream.queue().download(host + flag_at, landing + flag_at, FLAG_BYTES)?;
-                }
+                lap()?;
+                staging.recall(end, flag, stream.queue())?;
             }
-            lap()?;
             Ok((stream.queue().record(false)?, timer.map(|timer| (timer, end))))
         };
         let start = Instant::now();
@@ -190,7 +188,7 @@ impl Launched {
                 counters.add_time(Counter::Decoding, phases[1]);
                 counters.add(Counter::BytesTimed, bytes);
             }
-            if self.staging.host().bytes()[self.flag_at..][..FLAG_BYTES] != [0; FLAG_BYTES] {
+            if self.staging.bytes()[self.flag_at..][..FLAG_BYTES] != [0; FLAG_BYTES] {
                 share.loaded.overflow.call_once(|| {
                     let (what, output) = (share.describe(), share.part.recipe.output);
                     log::warn!("{what} has values too large for {output}; they became infinite");

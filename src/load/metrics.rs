@@ -12,6 +12,7 @@ use crate::format::Cost;
 pub(crate) enum Counter {
     Loads,
     BytesDelivered,
+    BytesCached,
     BytesRead,
     BytesUploaded,
     /// Those of the uploaded bytes that `Uploading` and `Decoding` were measured on.
@@ -99,6 +100,8 @@ impl Metrics {
         loads = Loads;
         /// Bytes of frames in those loads.
         bytes_delivered = BytesDelivered;
+        /// Bytes of frames that a [`Cache`](crate::Cache) had, and that took no load.
+        bytes_cached = BytesCached;
         /// Bytes read from files. On the library path, bytes that libnetcdf gave.
         bytes_read = BytesRead;
         /// Bytes that went through staging, tables included.
@@ -156,7 +159,11 @@ impl fmt::Display for Metrics {
         }
         let [delivered, read] =
             [self.bytes_delivered(), self.bytes_read()].map(|bytes| bytes as f64 / 1e6);
-        write!(f, "{} loads gave {delivered:.1} MB from {read:.1} MB read; ", self.loads())?;
+        write!(f, "{} loads gave {delivered:.1} MB from {read:.1} MB read", self.loads())?;
+        match self.bytes_cached() {
+            0 => f.write_str("; ")?,
+            bytes => write!(f, ", and the cache {:.1} MB; ", bytes as f64 / 1e6)?,
+        }
         write!(
             f,
             "plan {:.1?}, read {:.1?}, inflate {:.1?}, ",

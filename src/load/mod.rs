@@ -35,8 +35,8 @@ use self::queue::{Task, TaskQueue};
 pub use self::seam::{Read, Seam};
 pub(crate) use self::sizing::Sizing;
 use crate::dataset::Track;
-use crate::device::StagingPool;
-use crate::{Device, Error, Result, Stream};
+use crate::device::{Cpus, StagingPool};
+use crate::{Device, Error, Result, Stream, Transfer};
 
 /// Enough to overlap copies and kernels, and few enough not to share a hardware queue with the
 /// caller's streams.
@@ -71,10 +71,12 @@ impl Loader {
         device: &Device,
         tracks: &[Arc<Track>],
         sizing: Sizing,
+        transfer: Transfer,
+        cpus: &Cpus,
         counters: &Arc<Counters>,
         #[cfg(feature = "testing")] seam: Option<Seam>,
     ) -> Result<Self> {
-        let staging = StagingPool::new(device, sizing.buffers, sizing.capacity)?;
+        let staging = StagingPool::new(device, transfer, cpus, sizing.buffers, sizing.capacity)?;
         counters.add(Counter::PinnedBytes, staging.pinned_bytes());
         counters.add(Counter::DeviceBytes, staging.device_bytes());
         // On the host, streams do the decoding, so there are as many as readers.
@@ -98,17 +100,26 @@ impl Loader {
             tracks.iter().map(|track| LoadedTrack::new(device, track)).collect::<Result<_>>()?;
         let mut loader = Self { pipeline: Arc::new(pipeline), tracks, threads: Vec::new() };
 
-        loader.spawn("ncfeed-complete", batch::complete)?;
+        loader.spawn("ncfeed-complete", cpus, batch::complete)?;
         for _ in 0..sizing.threads {
             let launched = launched.clone();
-            loader.spawn("ncfeed-reader", move |pipeline| reader::serve(pipeline, &launched))?;
+            loader
+                .spawn("ncfeed-reader", cpus, move |pipeline| reader::serve(pipeline, &launched))?;
         }
         Ok(loader)
     }
 
-    fn spawn(&mut self, name: &str, work: impl FnOnce(&Pipeline) + Send + 'static) -> Result<()> {
-        let pipeline = Arc::clone(&self.pipeline);
-        let thread = thread::Builder::new().name(name.into()).spawn(move || work(&pipeline));
+    fn spawn(
+        &mut self,
+        name: &str,
+        cpus: &Cpus,
+        work: impl FnOnce(&Pipeline) + Send + 'static,
+    ) -> Result<()> {
+        let (pipeline, cpus) = (Arc::clone(&self.pipeline), cpus.clone());
+        let thread = thread::Builder::new().name(name.into()).spawn(move || {
+            cpus.enter();
+            work(&pipeline)
+        });
         self.threads.push(thread.map_err(Error::no_thread)?);
         Ok(())
     }

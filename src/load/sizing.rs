@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::dataset::Track;
+use crate::device::StagingPool;
 
 /// Large enough that a copy runs at the bus's rate and launches cost little; small enough that one
 /// file keeps every reader busy.
@@ -35,13 +36,14 @@ impl Sizing {
         let budget = budget.min(MAX_STAGING_BYTES);
         // Each reader fills one buffer while others are on the bus.
         let (fewest, most) = (threads + 2, threads + threads.max(2));
-        let room = (budget / fewest).saturating_sub(TABLE_BYTES);
+        let pages = budget / fewest / StagingPool::GRAIN;
+        let room = (pages * StagingPool::GRAIN).saturating_sub(TABLE_BYTES);
         // A chunk that fits is inflated straight into staging; a larger one costs a copy.
         let wanted = sizes.map(|(whole, chunk)| {
             whole.min(BATCH_BYTES).max(chunk.filter(|&n| n <= room).unwrap_or(0))
         });
         let payload = wanted.max().unwrap_or(0).min(room).max(MIN_BATCH_BYTES);
-        let capacity = payload + TABLE_BYTES;
+        let capacity = (payload + TABLE_BYTES).next_multiple_of(StagingPool::GRAIN);
         // Buffers of one large chunk are filled far more slowly than they are emptied.
         let most = if payload > 2 * BATCH_BYTES { fewest + threads / 8 } else { most };
         Self { threads, buffers: (budget / capacity).clamp(2, most), capacity }

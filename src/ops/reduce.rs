@@ -154,7 +154,7 @@ impl Reducer {
         if let Some((on_device, on_host)) = &mut self.partials {
             let bytes = self.used * size_of::<Partial>();
             // SAFETY: both hold that many bytes, and are freed only after the stream has drained.
-            unsafe { self.stream.queue().download(on_host.address(), on_device.address(), bytes) }?;
+            unsafe { self.stream.queue().copy(on_host.address(), on_device.address(), bytes) }?;
             self.stream.synchronize()?;
             partials = bytemuck::cast_slice(&on_host.bytes()[..bytes]);
         }

@@ -4,7 +4,7 @@ use std::ptr;
 
 use cust::prelude::{Context, StreamFlags};
 use cust::sys;
-use ncfeed::{Device, Element, GpuBuffer, Series, View};
+use ncfeed::{Array, Device, Element, GpuBuffer, Group, HostArray, Series, Stream, Timer, View};
 
 use crate::support::{Folder, PATIENCE, assert_refused, numbered, values, with_gpu};
 
@@ -27,6 +27,56 @@ pub fn download<T: Element>(view: View<'_, T>) -> Vec<T> {
     };
     assert_eq!(status as u32, 0);
     host
+}
+
+/// # Safety
+/// Both ranges must be lent to `stream`.
+pub unsafe fn queue_copy(stream: &Stream, to: usize, from: usize, bytes: usize) {
+    let (_context, stream) = (primary_context(), stream.as_raw().unwrap().cast());
+    // SAFETY: the same contract.
+    assert_eq!(unsafe { sys::cuMemcpyAsync(to as _, from as _, bytes, stream) } as u32, 0);
+}
+
+#[test]
+fn arrays_and_timers_work_on_a_cust_stream() {
+    with_gpu(|device| {
+        let (_context, ours) = (primary_context(), device.stream().unwrap());
+        let stream = cust::stream::Stream::new(StreamFlags::DEFAULT, None).unwrap();
+        let [mut array, mut copy] = [(); 2].map(|()| Array::zeros(&device, 2).unwrap());
+        let mut timer = Timer::start(&device, &stream).unwrap();
+        let pinned = HostArray::from_slice(&device, &[4, 5i16]).unwrap();
+        array.upload(pinned, &ours).unwrap().wait_on(&stream).unwrap();
+        array.copy_to(&mut copy, &stream).unwrap();
+        timer.lap(&stream).unwrap();
+        assert_eq!(copy.get(1, &stream).unwrap().wait().unwrap(), 5);
+        assert!(!timer.wait().unwrap()[0].is_zero());
+    });
+}
+
+#[test]
+fn a_member_has_its_context_current_and_leaves_a_foreign_stream_to_its_owner() {
+    with_gpu(|device| {
+        let context = primary_context();
+        let theirs = cust::stream::Stream::new(StreamFlags::DEFAULT, None).unwrap();
+        // SAFETY: `theirs` outlives the group.
+        let wrapped = unsafe { Stream::from_raw(&device, theirs.as_inner().cast()) }.unwrap();
+        let mut group = Group::with_streams([wrapped]).unwrap();
+        let seen = group.execute(|member| {
+            ncfeed::Result::Ok([
+                current_context() as usize,
+                member.stream().as_raw().unwrap() as usize,
+            ])
+        });
+        assert_eq!(
+            *seen[0].as_ref().unwrap(),
+            [context.as_raw() as usize, theirs.as_inner() as usize]
+        );
+
+        drop(group);
+        let pooled = [(); 40].map(|()| device.stream().unwrap());
+        assert!(pooled.iter().all(|own| own.as_raw() != Some(theirs.as_inner().cast())));
+        theirs.synchronize().unwrap();
+    });
 }
 
 #[test]

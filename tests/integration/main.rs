@@ -20,6 +20,7 @@ mod protocol;
 mod reduce;
 #[cfg(feature = "cli")]
 mod render;
+mod runtime;
 mod series;
 mod sets;
 mod time;

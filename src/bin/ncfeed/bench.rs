@@ -77,6 +77,7 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
             "device_name": device.name(),
             "checksum": checksum,
             "reader": reader,
+            "threads": frames.threads(),
             "limit": metrics.limit().map(|stage| stage.to_string()),
             "passes": passes,
             "steps": steps,

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use clap::ValueEnum;
 use ncfeed::{
-    Allow, Channel, DType, Frames, FramesBuilder, Output, Reader, Result, Series, StepDim, Steps,
-    Time, VariableInfo,
+    Allow, Channel, DType, Frames, FramesBuilder, Output, Placement, Reader, Result, Series,
+    StepDim, Steps, Time, Transfer, VariableInfo,
 };
 
 use crate::chosen::Chosen;
@@ -78,6 +78,14 @@ pub struct Options {
     /// Reader threads [default: one per core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
+
+    /// Where they run: near the GPU, on any CPU, or on a list such as 0-7,16
+    #[arg(long, value_name = "near|any|LIST", default_value = "near")]
+    cpus: Placement,
+
+    /// How bytes get to the device: pageable, pinned, in-place, zero-copy or unified
+    #[arg(long, value_name = "STRATEGY", default_value_t)]
+    transfer: Transfer,
 
     /// Device memory to use, such as 512M [default: 4G, or a quarter of what is free]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
@@ -187,6 +195,7 @@ impl Options {
 
     pub fn frames(&self, series: &Series, channel: Channel) -> Result<FramesBuilder> {
         let mut builder = Frames::builder(series).variables([channel]).device(self.device.parse()?);
+        builder = builder.transfer(self.transfer).placement(self.cpus.clone());
         if let Some(threads) = self.threads {
             builder = builder.threads(threads.get());
         }

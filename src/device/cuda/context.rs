@@ -13,7 +13,7 @@ use crate::Result;
 const FATBIN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/ncfeed.fatbin"));
 
 /// All are looked up at once, because loading one later would wait for the caller's kernels.
-const KERNELS: [&str; 4] = ["colour", "decode", "gather", "reduce"];
+const KERNELS: [&str; 5] = ["colour", "decode", "fill", "gather", "reduce"];
 
 pub(super) struct Context {
     /// `None` only while starting and dropping.
@@ -21,6 +21,8 @@ pub(super) struct Context {
     functions: Vec<(&'static str, usize)>,
     /// `CUevent`s that nobody holds: untimed ones, and timed ones.
     pub spare_events: Mutex<[Vec<usize>; 2]>,
+    /// The `CUdevice`.
+    pub device: i32,
     primary: cust::context::Context,
 }
 
@@ -44,8 +46,13 @@ impl Context {
         // SAFETY: `before` is null, or was current a moment ago.
         check("restoring the current context", unsafe { driver::cuCtxSetCurrent(before) })?;
 
-        let mut context =
-            Self { module: None, functions: Vec::new(), spare_events: Mutex::default(), primary };
+        let mut context = Self {
+            module: None,
+            functions: Vec::new(),
+            spare_events: Mutex::default(),
+            device: device.as_raw(),
+            primary,
+        };
         let _current = context.enter()?;
         let module = Module::from_fatbin(FATBIN, &[]).map_err(failure("loading the kernels"))?;
         for name in KERNELS {

@@ -13,16 +13,31 @@ pub(super) const SUCCESS: Status = 0;
 pub(super) const STUB_LIBRARY: Status = 34;
 pub(super) const NO_DEVICE: Status = 100;
 pub(super) const NOT_READY: Status = 600;
+pub(super) const ALREADY_PINNED: Status = 712;
 
 pub(super) const MEMHOSTALLOC_PORTABLE: u32 = 1;
+pub(super) const MEMHOSTREGISTER_PORTABLE: u32 = 1;
+pub(super) const MEMHOSTREGISTER_DEVICEMAP: u32 = 2;
+pub(super) const MEMHOSTREGISTER_READ_ONLY: u32 = 8;
+pub(super) const MEM_ATTACH_GLOBAL: u32 = 1;
+pub(super) const MEM_ADVISE_SET_ACCESSED_BY: u32 = 5;
 pub(super) const STREAM_NON_BLOCKING: u32 = 1;
 pub(super) const EVENT_BLOCKING_SYNC: u32 = 1;
 pub(super) const EVENT_DISABLE_TIMING: u32 = 2;
+
+pub(super) const DEVICE_CPU: i32 = -1;
+pub(super) const ATTRIBUTE_CAN_MAP_HOST_MEMORY: u32 = 19;
+pub(super) const ATTRIBUTE_CONCURRENT_MANAGED_ACCESS: u32 = 89;
+pub(super) const ATTRIBUTE_HOST_REGISTER_SUPPORTED: u32 = 99;
 
 unsafe extern "C" {
     pub safe fn cuInit(flags: u32) -> Status;
     pub fn cuGetErrorString(status: Status, text: *mut *const c_char) -> Status;
 
+    pub fn cuDeviceGetAttribute(value: *mut i32, attribute: u32, device: i32) -> Status;
+    pub fn cuDeviceGetPCIBusId(text: *mut c_char, room: i32, device: i32) -> Status;
+
+    pub fn cuCtxEnablePeerAccess(peer: CUcontext, flags: u32) -> Status;
     pub fn cuCtxGetCurrent(context: *mut CUcontext) -> Status;
     pub fn cuCtxSetCurrent(context: CUcontext) -> Status;
     pub fn cuCtxPushCurrent_v2(context: CUcontext) -> Status;
@@ -30,21 +45,18 @@ unsafe extern "C" {
 
     pub fn cuMemHostAlloc(start: *mut *mut c_void, bytes: usize, flags: u32) -> Status;
     pub fn cuMemFreeHost(start: *mut c_void) -> Status;
-    pub fn cuMemcpyHtoDAsync_v2(
-        to: u64,
-        from: *const c_void,
-        bytes: usize,
-        stream: CUstream,
-    ) -> Status;
-    pub fn cuMemcpyDtoHAsync_v2(
-        to: *mut c_void,
-        from: u64,
-        bytes: usize,
-        stream: CUstream,
-    ) -> Status;
+    pub fn cuMemHostRegister_v2(start: *mut c_void, bytes: usize, flags: u32) -> Status;
+    pub fn cuMemHostUnregister(start: *mut c_void) -> Status;
+    pub fn cuMemHostGetDevicePointer_v2(mapped: *mut u64, start: *mut c_void, flags: u32)
+    -> Status;
+    pub fn cuMemAllocManaged(start: *mut u64, bytes: usize, flags: u32) -> Status;
+    pub fn cuMemAdvise(start: u64, bytes: usize, advice: u32, device: i32) -> Status;
+    pub fn cuMemPrefetchAsync(start: u64, bytes: usize, device: i32, stream: CUstream) -> Status;
+    pub fn cuMemcpyAsync(to: u64, from: u64, bytes: usize, stream: CUstream) -> Status;
 
     pub fn cuStreamCreateWithPriority(stream: *mut CUstream, flags: u32, priority: i32) -> Status;
     pub fn cuStreamGetCtx(stream: CUstream, context: *mut CUcontext) -> Status;
+    pub fn cuStreamWaitEvent(stream: CUstream, event: CUevent, flags: u32) -> Status;
     pub fn cuStreamQuery(stream: CUstream) -> Status;
     pub fn cuStreamSynchronize(stream: CUstream) -> Status;
     pub fn cuStreamDestroy_v2(stream: CUstream) -> Status;

@@ -2,17 +2,18 @@
 
 mod context;
 mod driver;
+mod memory;
 mod queue;
 mod status;
 
-use std::ptr;
+use std::any::Any;
+use std::ffi::CStr;
 use std::sync::Arc;
-
-use cust::memory::{self, DevicePointer};
 
 use self::context::Context;
 use self::queue::CudaQueue;
-use self::status::{check, failure};
+use self::status::failure;
+use super::Transfer;
 use super::backend::{Allocation, Backend, Queue};
 use super::stream::sealed::{Named, Sealed};
 use crate::Result;
@@ -28,6 +29,10 @@ pub(super) fn absence() -> Option<&'static str> {
     let status = driver::cuInit(0);
     let absent = matches!(status, driver::NO_DEVICE | driver::STUB_LIBRARY);
     status::advice(status).filter(|_| absent)
+}
+
+pub(super) fn count() -> Result<u32> {
+    cust::device::Device::num_devices().map_err(failure("counting GPUs"))
 }
 
 impl Cuda {
@@ -56,33 +61,76 @@ impl Backend for Cuda {
         &self.name
     }
 
+    fn pci_address(&self) -> Option<String> {
+        let mut text = [0u8; 32];
+        // SAFETY: `text` has that much room.
+        let status = unsafe {
+            driver::cuDeviceGetPCIBusId(text.as_mut_ptr().cast(), 32, self.context.device)
+        };
+        let text = CStr::from_bytes_until_nul(&text).ok().filter(|_| status == driver::SUCCESS)?;
+        Some(text.to_str().ok()?.to_ascii_lowercase())
+    }
+
+    fn lacks(&self, transfer: Transfer) -> Option<&'static str> {
+        let (attribute, cause) = match transfer {
+            Transfer::Pageable | Transfer::Pinned => return None,
+            Transfer::InPlace => {
+                (driver::ATTRIBUTE_HOST_REGISTER_SUPPORTED, "it cannot pin ordinary memory")
+            }
+            Transfer::ZeroCopy => {
+                (driver::ATTRIBUTE_CAN_MAP_HOST_MEMORY, "its kernels cannot read host memory")
+            }
+            Transfer::Unified => (
+                driver::ATTRIBUTE_CONCURRENT_MANAGED_ACCESS,
+                "the CPU cannot use its managed memory while kernels run",
+            ),
+        };
+        let mut has = 0;
+        // SAFETY: `has` is a place for the result. On failure it stays zero.
+        unsafe { driver::cuDeviceGetAttribute(&mut has, attribute, self.context.device) };
+        (has == 0).then_some(cause)
+    }
+
+    fn bound(&self, work: &mut dyn FnMut()) -> Result<()> {
+        self.context.enter().map(|_current| work())
+    }
+
+    fn connect(&self, peer: &dyn Backend) {
+        let peer = (peer as &dyn Any).downcast_ref::<Self>();
+        let peer = peer.filter(|peer| peer.ordinal != self.ordinal);
+        if let (Some(peer), Ok(_current)) = (peer, self.context.enter()) {
+            // SAFETY: the peer's context is live. It fails where they are connected already or
+            // cannot be, and copies work either way.
+            unsafe { driver::cuCtxEnablePeerAccess(peer.context.handle(), 0) };
+        }
+    }
+
     fn free_memory(&self) -> Result<usize> {
         let _current = self.context.enter()?;
-        Ok(memory::mem_get_info().map_err(failure("asking for free GPU memory"))?.0)
+        Ok(cust::memory::mem_get_info().map_err(failure("asking for free GPU memory"))?.0)
     }
 
     fn allocate(&self, bytes: usize) -> Result<Option<Box<dyn Allocation>>> {
-        let _current = self.context.enter()?;
-        // SAFETY: nothing reads device memory before a copy or a kernel has written it.
-        match unsafe { memory::cuda_malloc::<u8>(bytes) } {
-            Ok(pointer) => Ok(Some(Box::new(OnDevice { pointer, context: self.context.clone() }))),
-            Err(cust::error::CudaError::OutOfMemory) => Ok(None),
-            Err(error) => Err(failure("allocating GPU memory")(error)),
-        }
+        memory::on_device(&self.context, bytes)
+    }
+
+    fn allocate_unified(&self, bytes: usize) -> Result<Option<Box<dyn Allocation>>> {
+        // The driver would grant more than is free, and the GPU can hang on using it.
+        (bytes <= self.free_memory()?).then(|| memory::unified(&self.context, bytes)).transpose()
     }
 
     fn allocate_pinned(&self, bytes: usize) -> Result<Box<dyn Allocation>> {
-        let _current = self.context.enter()?;
-        let mut start = ptr::null_mut();
-        // SAFETY: `start` is a place for the result, which then holds `bytes` bytes.
-        unsafe {
-            check(
-                "pinning host memory",
-                driver::cuMemHostAlloc(&mut start, bytes, driver::MEMHOSTALLOC_PORTABLE),
-            )?;
-            start.cast::<u8>().write_bytes(0, bytes);
-        }
-        Ok(Box::new(Pinned { address: start as usize, context: self.context.clone() }))
+        memory::pinned(&self.context, bytes)
+    }
+
+    unsafe fn pin(
+        &self,
+        address: usize,
+        bytes: usize,
+        writable: bool,
+    ) -> Result<Box<dyn Allocation>> {
+        // SAFETY: the same contract.
+        unsafe { memory::pin(&self.context, address, bytes, writable) }
     }
 
     fn create_stream(&self, urgent: bool) -> Result<Box<dyn Queue>> {
@@ -98,48 +146,5 @@ impl Backend for Cuda {
 impl Sealed for cust::stream::Stream {
     fn named(&self) -> Named<'_> {
         Named::Foreign(self.as_inner() as usize)
-    }
-}
-
-struct OnDevice {
-    pointer: DevicePointer<u8>,
-    context: Arc<Context>,
-}
-
-// SAFETY: a device pointer is a number, valid on any thread that has the context current.
-unsafe impl Send for OnDevice {}
-// SAFETY: as above.
-unsafe impl Sync for OnDevice {}
-
-impl Allocation for OnDevice {
-    fn address(&self) -> usize {
-        self.pointer.as_raw() as usize
-    }
-}
-
-impl Drop for OnDevice {
-    fn drop(&mut self) {
-        // SAFETY: from `cuda_malloc`, and freed only here.
-        let free = || unsafe { memory::cuda_free(self.pointer) };
-        self.context.clean_up(|| free().map_err(failure("freeing GPU memory")));
-    }
-}
-
-struct Pinned {
-    address: usize,
-    context: Arc<Context>,
-}
-
-impl Allocation for Pinned {
-    fn address(&self) -> usize {
-        self.address
-    }
-}
-
-impl Drop for Pinned {
-    fn drop(&mut self) {
-        // SAFETY: from `cuMemHostAlloc`, and freed only here.
-        let free = || unsafe { driver::cuMemFreeHost(self.address as _) };
-        self.context.clean_up(|| check("freeing pinned memory", free()));
     }
 }

@@ -12,7 +12,7 @@ use std::time::Duration;
 use super::context::Context;
 use super::driver;
 use super::status::check;
-use crate::device::backend::{Event, GROUP_THREADS, Kernel, Queue};
+use crate::device::backend::{Event, GROUP_THREADS, Kernel, Queue, Side};
 use crate::error::catch_panic;
 use crate::{Error, Result};
 
@@ -74,17 +74,24 @@ unsafe extern "C" fn run_host_work(work: *mut c_void) {
 }
 
 impl Queue for CudaQueue {
-    unsafe fn upload(&self, device: usize, host: usize, bytes: usize) -> Result<()> {
+    unsafe fn copy(&self, to: usize, from: usize, bytes: usize) -> Result<()> {
+        if bytes == 0 {
+            return Ok(());
+        }
         // SAFETY: the caller keeps both ranges allocated until the copy has run.
-        self.run("copying to the GPU", |stream| unsafe {
-            driver::cuMemcpyHtoDAsync_v2(device as _, host as _, bytes, stream)
+        self.run("copying", |stream| unsafe {
+            driver::cuMemcpyAsync(to as _, from as _, bytes, stream)
         })
     }
 
-    unsafe fn download(&self, host: usize, device: usize, bytes: usize) -> Result<()> {
-        // SAFETY: the caller keeps both ranges allocated until the copy has run.
-        self.run("copying from the GPU", |stream| unsafe {
-            driver::cuMemcpyDtoHAsync_v2(host as _, device as _, bytes, stream)
+    unsafe fn prefetch(&self, address: usize, bytes: usize, to: Side) -> Result<()> {
+        let to = match to {
+            Side::Host => driver::DEVICE_CPU,
+            Side::Device => self.context.device,
+        };
+        // SAFETY: the caller keeps the range allocated until it has moved.
+        self.run("moving unified memory", |stream| unsafe {
+            driver::cuMemPrefetchAsync(address as _, bytes, to, stream)
         })
     }
 
@@ -121,13 +128,23 @@ impl Queue for CudaQueue {
         })
     }
 
-    fn record(&self, timed: bool) -> Result<Box<dyn Event>> {
+    fn wait_for(&self, event: &Arc<dyn Event>) -> Result<()> {
+        let Some(event) = (&**event as &dyn Any).downcast_ref::<CudaEvent>() else {
+            return event.wait();
+        };
+        // SAFETY: both are live. The stream waits for this recording, whatever becomes of the event.
+        self.run("making a stream wait", |stream| unsafe {
+            driver::cuStreamWaitEvent(stream, event.raw(), 0)
+        })
+    }
+
+    fn record(&self, timed: bool) -> Result<Arc<dyn Event>> {
         let event = CudaEvent::take(&self.context, timed)?;
         // SAFETY: the event and the stream are live, and of one context.
         self.run("recording an event", |stream| unsafe {
             driver::cuEventRecord(event.raw(), stream)
         })?;
-        Ok(Box::new(event))
+        Ok(Arc::new(event))
     }
 
     fn drain(&self) {

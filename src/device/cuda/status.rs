@@ -49,6 +49,7 @@ pub(super) fn advice(status: Status) -> Option<&'static str> {
             "a kernel in this process has crashed, and CUDA cannot be used until the \
                       process restarts; find it with compute-sanitizer"
         }
+        driver::ALREADY_PINNED => "part of it is pinned already",
         803 | 804 => {
             "libcuda and the kernel's driver are of different versions; reboot, or \
                       reinstall the driver"

@@ -1,5 +1,7 @@
 //! The host back end: memory is the heap, and streams are threads.
 
+#[cfg(feature = "testing")]
+pub(super) mod modest;
 mod queue;
 
 use std::alloc::{self, Layout};
@@ -32,8 +34,16 @@ impl Backend for Host {
         Ok(allocate(bytes).ok())
     }
 
+    fn allocate_unified(&self, bytes: usize) -> Result<Option<Box<dyn Allocation>>> {
+        self.allocate(bytes)
+    }
+
     fn allocate_pinned(&self, bytes: usize) -> Result<Box<dyn Allocation>> {
         allocate(bytes)
+    }
+
+    unsafe fn pin(&self, address: usize, _: usize, _: bool) -> Result<Box<dyn Allocation>> {
+        Ok(Box::new(InPlace(address)))
     }
 
     fn create_stream(&self, _urgent: bool) -> Result<Box<dyn Queue>> {
@@ -61,6 +71,15 @@ pub(super) fn allocate(bytes: usize) -> Result<Box<dyn Allocation>> {
     match unsafe { alloc::alloc_zeroed(layout) } as usize {
         0 => Err(refusal()),
         address => Ok(Box::new(Heap { address, layout })),
+    }
+}
+
+/// The CPU needs nothing pinned.
+struct InPlace(usize);
+
+impl Allocation for InPlace {
+    fn address(&self) -> usize {
+        self.0
     }
 }
 

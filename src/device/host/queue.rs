@@ -8,19 +8,20 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 
-use crate::device::backend::{Event, Kernel, Queue};
+use crate::device::backend::{Event, Kernel, Queue, Side};
 use crate::error::catch_panic;
 use crate::{Error, Result};
 
 enum Work {
     Run(Box<dyn FnOnce() + Send>),
+    Await(Arc<dyn Event>),
     Fire(HostEvent),
     Stop,
 }
 
 pub(super) struct HostQueue {
     work: Sender<Work>,
-    /// Runs that are queued or running, or that failed.
+    /// Runs and waits that are queued or running, or that failed.
     unfinished: Arc<AtomicUsize>,
     thread: Option<JoinHandle<()>>,
 }
@@ -46,32 +47,33 @@ impl HostQueue {
 fn serve(queued: &Receiver<Work>, unfinished: &AtomicUsize) {
     let mut health = Ok(());
     for work in queued {
-        match work {
-            Work::Run(run) => {
-                let outcome = catch_panic("work on a host stream", || {
-                    run();
-                    unfinished.fetch_sub(1, Ordering::Release);
-                    Ok(())
-                });
-                health = health.and(outcome);
+        let outcome = match work {
+            Work::Run(run) => catch_panic("work on a host stream", || {
+                run();
+                Ok(())
+            }),
+            Work::Await(event) => event.wait(),
+            Work::Fire(event) => {
+                drop(event.0.set((Instant::now(), health.clone())));
+                continue;
             }
-            Work::Fire(event) => drop(event.0.set((Instant::now(), health.clone()))),
             Work::Stop => break,
-        }
+        };
+        unfinished.fetch_sub(outcome.is_ok().into(), Ordering::Release);
+        health = health.and(outcome);
     }
 }
 
 impl Queue for HostQueue {
-    unsafe fn upload(&self, to: usize, from: usize, bytes: usize) -> Result<()> {
+    unsafe fn copy(&self, to: usize, from: usize, bytes: usize) -> Result<()> {
         // SAFETY: the caller keeps both ranges allocated, and apart, until the copy has run.
         let copy =
             move || unsafe { (to as *mut u8).copy_from_nonoverlapping(from as *const u8, bytes) };
         self.call(Box::new(copy))
     }
 
-    unsafe fn download(&self, to: usize, from: usize, bytes: usize) -> Result<()> {
-        // SAFETY: the same contract; on the host a copy has no direction.
-        unsafe { self.upload(to, from, bytes) }
+    unsafe fn prefetch(&self, _address: usize, _bytes: usize, _to: Side) -> Result<()> {
+        Ok(())
     }
 
     unsafe fn launch(&self, kernel: Box<dyn Kernel>) -> Result<()> {
@@ -84,10 +86,15 @@ impl Queue for HostQueue {
         self.send(Work::Run(work))
     }
 
-    fn record(&self, _timed: bool) -> Result<Box<dyn Event>> {
+    fn wait_for(&self, event: &Arc<dyn Event>) -> Result<()> {
+        self.unfinished.fetch_add(1, Ordering::Relaxed);
+        self.send(Work::Await(Arc::clone(event)))
+    }
+
+    fn record(&self, _timed: bool) -> Result<Arc<dyn Event>> {
         let event = HostEvent::default();
         self.send(Work::Fire(event.clone()))?;
-        Ok(Box::new(event))
+        Ok(Arc::new(event))
     }
 
     fn drain(&self) {

@@ -32,7 +32,7 @@ fn least_budget<T>(build: impl Fn(usize) -> Result<T>) -> usize {
 }
 
 /// With room for `more` frames of [`numbered`] values beyond the least.
-fn tight(builder: FramesBuilder, more: usize) -> FramesBuilder {
+pub fn tight(builder: FramesBuilder, more: usize) -> FramesBuilder {
     let least = least_budget(|budget| builder.clone().memory(budget).build());
     builder.memory(least + more * size_of_val(&numbered([0])[..]))
 }
@@ -50,11 +50,11 @@ fn windows(frames: impl Iterator<Item = Result<Window>>) -> Vec<Vec<usize>> {
 }
 
 /// The first step of each window.
-fn steps(frames: impl Iterator<Item = Result<Window>>) -> Vec<usize> {
+pub fn steps(frames: impl Iterator<Item = Result<Window>>) -> Vec<usize> {
     windows(frames).iter().map(|window| window[0]).collect()
 }
 
-fn sorted(mut steps: Vec<usize>) -> Vec<usize> {
+pub fn sorted(mut steps: Vec<usize>) -> Vec<usize> {
     steps.sort_unstable();
     steps
 }

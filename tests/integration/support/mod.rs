@@ -18,8 +18,9 @@ pub const BOTH_PATHS: [Reader; 2] = [Reader::Direct, Reader::Library];
 
 /// Makes a test on each back end out of each function that takes a `Device`.
 macro_rules! on_both_back_ends {
-    ($($test:ident),* $(,)?) => {
+    ($($(#[$only:meta])* $test:ident),* $(,)?) => {
         mod host {$(
+            $(#[$only])*
             #[test]
             fn $test() {
                 crate::support::set_up();
@@ -27,6 +28,7 @@ macro_rules! on_both_back_ends {
             }
         )*}
         mod cuda {$(
+            $(#[$only])*
             #[test]
             #[cfg_attr(not(feature = "cuda"), ignore = "needs the `cuda` feature and a GPU")]
             fn $test() {

@@ -1,0 +1,175 @@
+//! Typed arrays, and the asynchronous operations on them.
+
+mod cell;
+mod fill;
+mod host;
+mod pending;
+mod source;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+pub(super) use self::cell::CellPool;
+use self::fill::FillKernel;
+pub use self::host::{HostArray, HostBuffer};
+use self::pending::Operation;
+pub use self::pending::Pending;
+pub(crate) use self::source::Source;
+use super::stream::queue_of;
+use super::{AsStream, Device, Memory, View, ViewMut};
+use crate::{Element, Error, Result};
+
+/// A flat array in device memory.
+///
+/// Each operation is queued on the stream that it names, and returns a [`Pending`] result. Whichever
+/// streams they are on, a read runs after earlier writes of the array, and a write after all earlier
+/// uses. The array may be dropped at any time, and is freed when its work has run.
+///
+/// ```
+/// use ncfeed::{Array, Device, HostArray};
+///
+/// let device = Device::auto()?;
+/// let (one, other) = (device.stream()?, device.stream()?);
+/// let mut array = Array::<f32>::zeros(&device, 3)?;
+/// let uploading = array.upload(HostArray::from_slice(&device, &[1.0, 2.0, 3.0])?, &one)?;
+/// assert_eq!(array.get(2, &other)?.wait()?, 3.0);
+/// let pinned = uploading.wait()?; // ours again, for the next upload
+/// # Ok::<(), ncfeed::Error>(())
+/// ```
+pub struct Array<T> {
+    /// Shared only with a cache, and then the array is never borrowed mutably.
+    memory: Arc<Memory>,
+    shape: [usize; 1],
+    element: PhantomData<T>,
+}
+
+impl<T: Element> Array<T> {
+    /// `len` zeros. It does not wait for them to be written.
+    pub fn zeros(device: &Device, len: usize) -> Result<Self> {
+        let memory = Memory::new(device, len.saturating_mul(size_of::<T>()))?;
+        let mut array = Self::over(memory.into());
+        array.fill(T::zeroed(), &device.stream()?)?;
+        Ok(array)
+    }
+
+    /// A copy of `values`, complete when this returns.
+    pub fn from_slice(device: &Device, values: &[T]) -> Result<Self> {
+        Memory::with_contents(device, bytemuck::cast_slice(values)).map(Arc::new).map(Self::over)
+    }
+
+    pub(super) fn over(memory: Arc<Memory>) -> Self {
+        Self { shape: [memory.len() / size_of::<T>()], memory, element: PhantomData }
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.shape[0]
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Where the array is.
+    pub fn device(&self) -> &Device {
+        self.memory.device()
+    }
+
+    /// Overwrites the array from a host buffer of its length, which the result gives back.
+    pub fn upload<H: HostBuffer<T>>(
+        &mut self,
+        from: H,
+        stream: &impl AsStream,
+    ) -> Result<Pending<H>> {
+        let values = from.as_ref();
+        check_lengths(values.len(), self.len())?;
+        let (to, address, bytes) =
+            (self.memory.address(), values.as_ptr() as usize, self.memory.len());
+        let queue = queue_of(self.device(), stream)?;
+        // SAFETY: both hold that many bytes. The array is lent, and the result owns the buffer.
+        let copy = || unsafe { queue.copy(to, address, bytes) };
+        self.writing("upload").run(&*queue, copy, move || from)
+    }
+
+    /// Sets every element to `value`.
+    pub fn fill(&mut self, value: T, stream: &impl AsStream) -> Result<Pending<()>> {
+        let queue = queue_of(self.device(), stream)?;
+        let kernel = FillKernel::new(self.memory.address(), self.len(), value);
+        // SAFETY: the kernel writes the array, which is lent.
+        let launch = || unsafe { queue.launch(Box::new(kernel)) };
+        self.writing("fill").run(&*queue, launch, || ())
+    }
+
+    /// Copies the array into a host buffer of its length, which the result gives back.
+    pub fn download<H: HostBuffer<T>>(
+        &self,
+        into: H,
+        stream: &impl AsStream,
+    ) -> Result<Pending<H>> {
+        self.source().download(into, stream)
+    }
+
+    /// Reads one element.
+    pub fn get(&self, index: usize, stream: &impl AsStream) -> Result<Pending<T>> {
+        self.source().get(&[index], stream)
+    }
+
+    /// Overwrites an array of the same length, on this device or another.
+    ///
+    /// `stream` belongs to either, but to the GPU where the other is the host. Such a copy is
+    /// pageable, and the call waits for it as it does with a `Vec`.
+    pub fn copy_to(&self, target: &mut Self, stream: &impl AsStream) -> Result<Pending<()>> {
+        self.source().copy_to(target, stream)
+    }
+
+    /// Waits for the array's writes, and copies it to the host.
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        self.memory.to_vec(0, self.len())
+    }
+
+    /// Lends the device pointer to `launch`, which queues on `stream` the work that reads it.
+    pub fn on<R>(
+        &self,
+        stream: &impl AsStream,
+        launch: impl FnOnce(View<'_, T>) -> R,
+    ) -> Result<R> {
+        self.memory.lend(0, &self.shape, stream, launch)
+    }
+
+    /// As [`Self::on`], for work that writes it too.
+    pub fn on_mut<R>(
+        &mut self,
+        stream: &impl AsStream,
+        launch: impl FnOnce(ViewMut<'_, T>) -> R,
+    ) -> Result<R> {
+        let (memory, queue) = (&*self.memory, queue_of(self.device(), stream)?);
+        let view = ViewMut(View::new(memory.address(), &self.shape));
+        Memory::loan(&[memory], Some(memory), &*queue, || launch(view)).map(|(result, _)| result)
+    }
+
+    fn source(&self) -> Source<'_, T> {
+        Source::new(&self.memory, 0, &self.shape)
+    }
+
+    fn writing(&self, what: &'static str) -> Operation<'_> {
+        let (device, bytes) = (self.device(), self.memory.len());
+        Operation { what, bytes, device, source: None, target: Some(&self.memory) }
+    }
+}
+
+fn check_lengths(source: usize, target: usize) -> Result<()> {
+    match source == target {
+        true => Ok(()),
+        false => Err(Error::InvalidArgument(format!(
+            "the source of the copy has {source} elements, but its target has {target}"
+        ))),
+    }
+}
+
+impl<T: Element> fmt::Debug for Array<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Array({} {:?} on {})", T::DTYPE, self.shape, self.device())
+    }
+}

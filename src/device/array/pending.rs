@@ -1,0 +1,115 @@
+//! The result of an operation that may still be running.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::Result;
+use crate::device::backend::{Event, Queue};
+use crate::device::stream::{queue_of, sealed::Named};
+use crate::device::{AsStream, Device, Memory, Timer};
+
+/// An operation on a stream, and what it will give.
+///
+/// It owns the host memory that the operation uses, so safe code cannot touch that too early.
+/// Dropping it does not wait and cancels nothing: the memory is freed once the operation has run.
+/// Forgetting it leaks that memory.
+pub struct Pending<T: 'static> {
+    done: Arc<dyn Event>,
+    device: Device,
+    /// Owns the host memory. `None` once it has been called.
+    yields: Option<Box<dyn FnOnce() -> T + Send + Sync>>,
+    report: Option<Report>,
+}
+
+impl<T> Pending<T> {
+    /// Whether the operation has ended, so that [`Self::wait`] would return at once.
+    pub fn is_done(&self) -> bool {
+        self.done.has_fired()
+    }
+
+    /// Sleeps until the operation has ended. It fails if that, or work before it, did.
+    pub fn wait(mut self) -> Result<T> {
+        self.done.wait()?;
+        Ok(self.yields.take().expect("only this call takes the result")())
+    }
+
+    /// Holds back the work that is queued on `stream` from now on, until the operation has ended.
+    ///
+    /// A [`Stream`](crate::Stream) may be of any device, and a foreign one of the operation's. The
+    /// caller waits only where a GPU's stream is to follow the host's.
+    pub fn wait_on(&self, stream: &impl AsStream) -> Result<()> {
+        match stream.named() {
+            Named::Ours(ours) => ours.queue().wait_for(&self.done),
+            Named::Foreign(_) => queue_of(&self.device, stream)?.wait_for(&self.done),
+        }
+    }
+}
+
+impl<T> Drop for Pending<T> {
+    fn drop(&mut self) {
+        let owns_memory = self.yields.as_deref().is_some_and(|yields| size_of_val(yields) > 0);
+        if (owns_memory || self.report.is_some()) && !self.is_done() {
+            let owned = (self.yields.take(), self.report.take());
+            self.device.0.retired.drop_after(vec![Arc::clone(&self.done)], owned);
+        }
+    }
+}
+
+impl<T> fmt::Debug for Pending<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let state = if self.is_done() { "done" } else { "running" };
+        write!(f, "Pending({state} on {})", self.device)
+    }
+}
+
+/// An operation that is about to be queued.
+pub(super) struct Operation<'a> {
+    pub what: &'static str,
+    pub bytes: usize,
+    /// That of the stream.
+    pub device: &'a Device,
+    pub source: Option<&'a Memory>,
+    pub target: Option<&'a Memory>,
+}
+
+impl Operation<'_> {
+    /// Has `enqueue` put it on `queue`. `yields` is called or dropped only when it has ended.
+    pub fn run<T>(
+        self,
+        queue: &dyn Queue,
+        enqueue: impl FnOnce() -> Result<()>,
+        yields: impl FnOnce() -> T + Send + Sync + 'static,
+    ) -> Result<Pending<T>> {
+        let timed = || {
+            let is_logged = log::log_enabled!(log::Level::Debug);
+            let mut timer = is_logged.then(|| Timer::start_on(self.device, queue)).transpose()?;
+            enqueue()?;
+            timer.as_mut().map_or(Ok(()), |timer| timer.lap_on(queue))?;
+            Ok(timer)
+        };
+        let (timer, done): (Result<_>, _) =
+            Memory::loan(self.source.as_slice(), self.target, queue, timed)?;
+        let (what, bytes, device) = (self.what, self.bytes, self.device.clone());
+        let timer = timer.inspect_err(|_| queue.drain())?;
+        let report = timer.map(|timer| Report { what, bytes, device: device.clone(), timer });
+        Ok(Pending { done, device, yields: Some(Box::new(yields)), report })
+    }
+}
+
+/// Logs the size and the rate when dropped, which is after the operation has ended.
+struct Report {
+    what: &'static str,
+    bytes: usize,
+    device: Device,
+    timer: Timer,
+}
+
+impl Drop for Report {
+    fn drop(&mut self) {
+        let Self { what, bytes, device, timer } = self;
+        if let Ok(laps) = timer.wait() {
+            let (took, rate) = (laps[0], *bytes as f64 / laps[0].as_nanos().max(1) as f64);
+            log::debug!("{what} on {device}: {bytes} bytes in {took:.1?}, {rate:.2} GB/s");
+        }
+    }
+}

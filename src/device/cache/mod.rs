@@ -1,0 +1,167 @@
+//! Keeps read-only data on the device for as long as there is room.
+
+mod cached;
+mod entries;
+
+use std::any::Any;
+use std::fmt;
+use std::hash::Hash;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+pub use self::cached::{Cached, Resident};
+use self::entries::Entries;
+pub(crate) use self::entries::Patience;
+use super::{Device, Memory};
+use crate::{Element, Result};
+
+/// Device memory for data that can be had again: [arrays](Self::keep), and the blocks of
+/// [`Frames`](crate::FramesBuilder::cache). Clones share one cache.
+///
+/// It takes memory as data comes in. To stay within its capacity, and whenever an allocation on its
+/// [`Device`] would fail, it evicts what was used least recently. It never evicts what is held, or
+/// what running work reads.
+///
+/// ```
+/// use ncfeed::{Cache, Device};
+///
+/// let device = Device::auto()?;
+/// let (cache, stream) = (Cache::new(&device, 1 << 30), device.stream()?);
+/// let weights = cache.keep(vec![0.5f32; 1000]);
+/// for _ in 0..3 {
+///     weights.hold()?.on(&stream, |view| assert_eq!(view.len(), 1000))?;
+/// }
+/// assert_eq!((cache.misses(), cache.hits()), (1, 2));
+/// # Ok::<(), ncfeed::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Cache {
+    device: Device,
+    capacity: usize,
+    entries: Arc<Mutex<Entries>>,
+}
+
+impl Cache {
+    /// An empty cache of at most `capacity` bytes.
+    pub fn new(device: &Device, capacity: usize) -> Self {
+        let (entries, mut all) = (Arc::default(), device.0.caches.all.lock());
+        all.retain(|cache| cache.strong_count() > 0);
+        all.push(Arc::downgrade(&entries));
+        Self { device: device.clone(), capacity, entries }
+    }
+
+    /// Takes over host data, such as a `Vec`, to upload whenever it is wanted and not resident.
+    pub fn keep<T: Element>(&self, values: impl AsRef<[T]> + Send + Sync + 'static) -> Cached<T> {
+        Cached::new(self.clone(), self.now(), Box::new(values))
+    }
+
+    /// Evicts all that is not in use. An allocator other than ncfeed's may then have the memory.
+    pub fn clear(&self) {
+        let evicted = self.entries.lock().evict_idle();
+        drop(evicted);
+    }
+
+    /// Where the data is kept.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// The most bytes that it holds.
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    /// The bytes that it holds now.
+    pub fn resident_bytes(&self) -> usize {
+        self.entries.lock().bytes
+    }
+
+    /// How often data was wanted and resident.
+    pub fn hits(&self) -> u64 {
+        self.entries.lock().hits
+    }
+
+    /// How often it was wanted and not.
+    pub fn misses(&self) -> u64 {
+        self.entries.lock().misses
+    }
+
+    /// The entry with this key, complete. It stays while the result lives.
+    pub(crate) fn find(&self, key: &impl Key) -> Option<Arc<Memory>> {
+        let memory = self.entries.lock().touch(key, self.now())?;
+        if let Err(error) = memory.wait_until_written() {
+            log::warn!("{error}; an entry of the cache is dropped");
+            self.forget(key);
+            return None;
+        }
+        Some(memory)
+    }
+
+    /// Adds an entry that `fill` writes, or queues the writes of; unless what is in use leaves no
+    /// room for it.
+    pub(crate) fn insert(
+        &self,
+        key: impl Key,
+        bytes: usize,
+        patience: Patience,
+        fill: impl FnOnce(&mut Memory) -> Result<()>,
+    ) -> Result<Option<Arc<Memory>>> {
+        let evicted = self.entries.lock().reserve(bytes, self.capacity, patience);
+        let Some(mut evicted) = evicted else { return Ok(None) };
+        evicted.iter().for_each(Memory::wait_until_released);
+        // Freeing memory makes a GPU finish all its work, so what has the right size is used again.
+        let fitting = evicted.iter().position(|memory| memory.len() == bytes);
+        let fitting = fitting.map(|at| evicted.swap_remove(at));
+        drop(evicted);
+        let memory = fitting.map_or_else(|| Memory::new(&self.device, bytes), Ok);
+        let filled = memory.and_then(|mut memory| fill(&mut memory).map(|()| Arc::new(memory)));
+
+        let mut entries = self.entries.lock();
+        entries.bytes -= bytes;
+        let memory = filled?;
+        entries.add(key, Arc::clone(&memory), self.now());
+        Ok(Some(memory))
+    }
+
+    fn forget(&self, key: &impl Key) {
+        let removed = self.entries.lock().remove(key);
+        drop(removed);
+    }
+
+    /// A number that is higher than any before on this device.
+    fn now(&self) -> u64 {
+        self.device.0.caches.clock.fetch_add(1, Ordering::Relaxed)
+    }
+}
+
+impl fmt::Debug for Cache {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Cache({} of {} bytes on {})", self.resident_bytes(), self.capacity, self.device)
+    }
+}
+
+/// Says what an entry holds. Equal keys mean equal bytes.
+pub(crate) trait Key: Any + Hash + PartialEq + Send + Sync {}
+
+impl<T: Any + Hash + PartialEq + Send + Sync> Key for T {}
+
+/// The caches of one device.
+#[derive(Default)]
+pub(super) struct Caches {
+    all: Mutex<Vec<Weak<Mutex<Entries>>>>,
+    clock: AtomicU64,
+}
+
+impl Caches {
+    /// Frees the entry that is least missed, once its work has run. False if all are held.
+    pub fn evict_one(&self) -> bool {
+        let all: Vec<_> = self.all.lock().iter().filter_map(Weak::upgrade).collect();
+        let ranked = all.iter().filter_map(|cache| Some((cache.lock().next_to_go()?, cache)));
+        let Some((_, cache)) = ranked.min_by_key(|(rank, _)| *rank) else { return false };
+        let evicted = cache.lock().evict_next();
+        evicted.inspect(Memory::wait_until_released);
+        true
+    }
+}

@@ -1,0 +1,176 @@
+//! One chunk on its way up: the fillers' work.
+
+use std::ops::Range;
+use std::slice;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use super::slices::Listed;
+use super::{ALIGNMENT, Fold};
+use crate::device::backend::Allocation;
+use crate::device::{Staging, Timer, Transfer, copy_past_cache};
+use crate::error::catch_panic;
+use crate::{Error, Result};
+
+/// Less than this is not worth waking a thread for.
+const LEAST_PART_BYTES: usize = 512 << 10;
+
+/// How one slice's bytes go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Route {
+    Staged,
+    /// From where they lie, once that is pinned.
+    ToPin,
+    /// From where they lie. A kernel would find them at this address.
+    Direct(usize),
+}
+
+/// One slice's bytes of the chunk.
+struct Leg {
+    source: usize,
+    /// Their place in the staging buffer.
+    place: Range<usize>,
+    route: Route,
+}
+
+/// A chunk that has its buffer. Fillers take a part each, and the last to finish sends it.
+pub(super) struct Cargo {
+    staging: Staging,
+    legs: Vec<Leg>,
+    pub parts: usize,
+    started: OnceLock<Instant>,
+    reply: oneshot::Sender<Result<Sent>>,
+}
+
+/// A chunk whose copies are queued. It holds all that they and its kernels use.
+pub(super) struct Sent {
+    pub staging: Staging,
+    pub pins: Vec<Box<dyn Allocation>>,
+    /// Why some of it could not be pinned, and was staged.
+    pub refusal: Option<Error>,
+    /// Where kernels find each slice.
+    pub addresses: Vec<usize>,
+    /// How much of the buffer it takes.
+    pub extent: usize,
+    pub bytes: usize,
+    pub staged_bytes: usize,
+    pub prepare: Duration,
+    pub copy: Timer,
+}
+
+impl Cargo {
+    /// Takes a buffer of the fold's, which must have one idle.
+    ///
+    /// # Safety
+    /// The slices must stay borrowed until the chunk, and all work queued on it, is gone.
+    pub unsafe fn new(
+        fold: &Fold,
+        slices: &[Listed],
+        elements: Range<usize>,
+        reply: oneshot::Sender<Result<Sent>>,
+    ) -> Self {
+        let mut end = 0usize;
+        let leg = |slice: &Listed| {
+            let source = slice.address + elements.start * slice.width;
+            let route = match (fold.transfer, slice.is_pinned) {
+                (Transfer::Unified, _) | (Transfer::Pinned, false) => Route::Staged,
+                (Transfer::InPlace | Transfer::ZeroCopy, false) => Route::ToPin,
+                (Transfer::Pageable, _) | (_, true) => Route::Direct(source),
+            };
+            let start = end.next_multiple_of(ALIGNMENT);
+            end = start + elements.len() * slice.width;
+            Leg { source, place: start..end, route }
+        };
+        let legs: Vec<Leg> = slices.iter().map(leg).collect();
+        assert!(end <= fold.staging.capacity(), "a chunk lies outside its buffer");
+        let parts = (staged_bytes(&legs) / LEAST_PART_BYTES).clamp(1, fold.threads);
+        Self { staging: fold.staging.take(), legs, parts, started: OnceLock::new(), reply }
+    }
+
+    /// Does one of the parts. Each is to be done once.
+    pub fn work(self: Arc<Self>, part: usize, fold: &Fold) {
+        let started = *self.started.get_or_init(Instant::now);
+        for leg in self.legs.iter().filter(|leg| leg.route == Route::Staged) {
+            let len = leg.place.len();
+            let bound =
+                |part: usize| len.min((len * part / self.parts).next_multiple_of(ALIGNMENT));
+            leg.stage(bound(part)..bound(part + 1), &self.staging, fold);
+        }
+        if let Some(Self { staging, legs, reply, .. }) = Arc::into_inner(self) {
+            // The run keeps the other end until its streams have drained.
+            drop(reply.send(send(staging, legs, started, fold)));
+        }
+    }
+}
+
+impl Leg {
+    /// No other thread may stage the same bytes.
+    fn stage(&self, bytes: Range<usize>, staging: &Staging, fold: &Fold) {
+        let to = (staging.on_host() + self.place.start + bytes.start) as *mut u8;
+        let from = (self.source + bytes.start) as *const u8;
+        // SAFETY: the slice is borrowed, and this part of the buffer is this thread's.
+        let (target, source) = unsafe {
+            (slice::from_raw_parts_mut(to, bytes.len()), slice::from_raw_parts(from, bytes.len()))
+        };
+        match fold.device.is_host() || std::env::var_os("PLAIN").is_some() {
+            true => target.copy_from_slice(source),
+            false => copy_past_cache(target, source),
+        }
+    }
+}
+
+fn staged_bytes(legs: &[Leg]) -> usize {
+    legs.iter().filter(|leg| leg.route == Route::Staged).map(|leg| leg.place.len()).sum()
+}
+
+/// Pins what is to be pinned, and queues the copies.
+fn send(staging: Staging, mut legs: Vec<Leg>, started: Instant, fold: &Fold) -> Result<Sent> {
+    let (mut pins, mut refusal) = (Vec::new(), None);
+    for leg in legs.iter_mut().filter(|leg| leg.route == Route::ToPin) {
+        // SAFETY: the slice stays borrowed for longer than the chunk's pins live.
+        match unsafe { fold.device.backend().pin(leg.source, leg.place.len(), false) } {
+            Ok(pin) => {
+                leg.route = Route::Direct(pin.address());
+                pins.push(pin);
+            }
+            Err(error) => {
+                leg.stage(0..leg.place.len(), &staging, fold);
+                (leg.route, refusal) = (Route::Staged, Some(error));
+            }
+        }
+    }
+    let prepare = started.elapsed();
+
+    let (stream, mut addresses) = (fold.outward.lock(), Vec::new());
+    let enqueue = || {
+        let mut timer = Timer::start(&fold.device, &*stream)?;
+        for Leg { source, place, route } in &legs {
+            let mut address = staging.on_device() + place.start;
+            // SAFETY: `Sent` keeps the buffer and the pins until the chunk's kernels have run.
+            unsafe {
+                match (route, staging.landing()) {
+                    (Route::Direct(_), Some(_)) => {
+                        stream.queue().copy(address, *source, place.len())?
+                    }
+                    (Route::Direct(in_place), None) => address = *in_place,
+                    _ => staging.send(place.clone(), stream.queue())?,
+                }
+            }
+            addresses.push(address);
+        }
+        timer.lap(&*stream).map(|()| timer)
+    };
+    // What was queued before a failure still uses the buffer and the pins.
+    let copy = catch_panic("a fold's thread", enqueue).inspect_err(|_| stream.queue().drain())?;
+    Ok(Sent {
+        extent: legs.last().map_or(0, |leg| leg.place.end),
+        bytes: legs.iter().map(|leg| leg.place.len()).sum(),
+        staged_bytes: staged_bytes(&legs),
+        staging,
+        pins,
+        refusal,
+        addresses,
+        prepare,
+        copy,
+    })
+}

@@ -1,0 +1,108 @@
+//! What a fold can run over.
+
+use crate::device::{Device, HostArray, View};
+use crate::{Element, Error, Result};
+
+/// Host slices of one length: a `&[T]`, a `&Vec<T>` or a `&HostArray<T>`; or an array or a tuple of
+/// these. The elements of a tuple may differ in type.
+pub trait Slices: sealed::Sealed {
+    /// A [`View`] for each slice, arranged as the slices are.
+    type Views<'chunk>;
+
+    #[doc(hidden)]
+    fn list(&self, device: &Device, listed: &mut Vec<Listed>);
+
+    /// Takes an address for each slice, in the order of [`Self::list`].
+    #[doc(hidden)]
+    fn views<'chunk>(
+        addresses: &mut dyn Iterator<Item = usize>,
+        shape: &'chunk [usize],
+    ) -> Self::Views<'chunk>;
+}
+
+mod sealed {
+    pub trait Sealed {}
+}
+
+/// One slice, whatever its type.
+pub struct Listed {
+    pub(super) address: usize,
+    pub(super) len: usize,
+    /// The bytes of an element.
+    pub(super) width: usize,
+    pub(super) is_pinned: bool,
+}
+
+pub(super) fn common_len(slices: &[Listed]) -> Result<usize> {
+    let lengths: Vec<usize> = slices.iter().map(|slice| slice.len).collect();
+    let fault = match lengths[..] {
+        [first, ..] if lengths.iter().all(|&len| len == first) => return Ok(first),
+        [] => "a fold needs at least one slice".into(),
+        _ => format!("the slices of a fold must be of one length, but have {lengths:?} elements"),
+    };
+    Err(Error::InvalidArgument(fault))
+}
+
+macro_rules! single {
+    ($($owner:ty: $is_pinned:expr),*) => {$(
+        impl<T> sealed::Sealed for &$owner {}
+
+        impl<T: Element> Slices for &$owner {
+            type Views<'chunk> = View<'chunk, T>;
+
+            fn list(&self, device: &Device, listed: &mut Vec<Listed>) {
+                let (address, is_pinned) = (self.as_ptr() as usize, $is_pinned(*self, device));
+                listed.push(Listed { address, len: self.len(), width: size_of::<T>(), is_pinned });
+            }
+
+            fn views<'chunk>(
+                addresses: &mut dyn Iterator<Item = usize>,
+                shape: &'chunk [usize],
+            ) -> View<'chunk, T> {
+                View::new(addresses.next().expect("each slice has an address"), shape)
+            }
+        }
+    )*};
+}
+
+single!([T]: |_, _| false, Vec<T>: |_, _| false, HostArray<T>: HostArray::is_pinned_for);
+
+impl<S, const N: usize> sealed::Sealed for [S; N] {}
+
+impl<S: Slices, const N: usize> Slices for [S; N] {
+    type Views<'chunk> = [S::Views<'chunk>; N];
+
+    fn list(&self, device: &Device, listed: &mut Vec<Listed>) {
+        self.iter().for_each(|slices| slices.list(device, listed));
+    }
+
+    fn views<'chunk>(
+        addresses: &mut dyn Iterator<Item = usize>,
+        shape: &'chunk [usize],
+    ) -> Self::Views<'chunk> {
+        std::array::from_fn(|_| S::views(addresses, shape))
+    }
+}
+
+macro_rules! tuples {
+    ($(($($name:ident $at:tt),*)),*) => {$(
+        impl<$($name),*> sealed::Sealed for ($($name,)*) {}
+
+        impl<$($name: Slices),*> Slices for ($($name,)*) {
+            type Views<'chunk> = ($($name::Views<'chunk>,)*);
+
+            fn list(&self, device: &Device, listed: &mut Vec<Listed>) {
+                $(self.$at.list(device, listed);)*
+            }
+
+            fn views<'chunk>(
+                addresses: &mut dyn Iterator<Item = usize>,
+                shape: &'chunk [usize],
+            ) -> Self::Views<'chunk> {
+                ($($name::views(addresses, shape),)*)
+            }
+        }
+    )*};
+}
+
+tuples!((A 0, B 1), (A 0, B 1, C 2), (A 0, B 1, C 2, D 3));

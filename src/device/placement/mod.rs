@@ -1,0 +1,134 @@
+//! Which CPUs the threads that feed a device run on, and so where their staging lies.
+
+mod affinity;
+mod sysfs;
+
+use std::path::Path;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::thread;
+
+use super::Device;
+use crate::{Error, Result};
+
+/// Where the threads that fill staging run. Staging is allocated from there too, which puts it on
+/// their NUMA node.
+///
+/// It parses from `near`, `any`, or a list such as `0-7,16`.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Placement {
+    /// On the GPU's NUMA node, if the system reports one and the process may run there; else anywhere.
+    #[default]
+    NearDevice,
+    /// Wherever the thread that starts them may run.
+    Anywhere,
+    /// On these CPUs, numbered as the system does. One that the process cannot have is an error.
+    Cpus(Vec<usize>),
+}
+
+impl Placement {
+    pub(crate) fn resolve(&self, device: &Device) -> Result<Cpus> {
+        let cpus = match self {
+            Self::Anywhere => Cpus::ANY,
+            Self::NearDevice => {
+                let (address, allowed) = (device.backend().pci_address(), affinity::allowed());
+                let near = |(at, allowed): (String, Vec<usize>)| {
+                    sysfs::cpus_near(Path::new("/sys"), &at, &allowed)
+                };
+                Cpus(address.zip(allowed.ok()).and_then(near).map(Into::into))
+            }
+            Self::Cpus(list) => Cpus::checked(list)?,
+        };
+        if let Some(list) = &cpus.0 {
+            log::info!("the threads that feed {device} run on CPUs {list:?}");
+        }
+        Ok(cpus)
+    }
+}
+
+impl FromStr for Placement {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text {
+            "near" => Ok(Self::NearDevice),
+            "any" => Ok(Self::Anywhere),
+            _ => sysfs::parse_list(text).map(Self::Cpus).ok_or_else(|| {
+                Error::InvalidArgument(format!(
+                    "unknown placement {text:?}; expected near, any, or CPUs such as 0-7,16"
+                ))
+            }),
+        }
+    }
+}
+
+/// The CPUs that threads are kept on, in ascending order; or `None` if they are left alone.
+#[derive(Debug, Clone)]
+pub(crate) struct Cpus(Option<Arc<[usize]>>);
+
+impl Cpus {
+    pub const ANY: Self = Self(None);
+
+    /// The system drops CPUs that it will not grant without a word, so a thread tries them out.
+    fn checked(list: &[usize]) -> Result<Self> {
+        let mut list = list.to_vec();
+        list.sort_unstable();
+        list.dedup();
+        if list.is_empty() {
+            return Err(Error::InvalidArgument("the list of CPUs is empty".into()));
+        }
+        let granted = on_a_thread(|| affinity::confine(&list).and_then(|()| affinity::allowed()))?;
+        let granted = granted.unwrap_or_default();
+        match list.iter().find(|cpu| !granted.contains(cpu)) {
+            Some(cpu) => Err(Error::InvalidArgument(format!(
+                "CPU {cpu} does not exist, or this process may not run on it"
+            ))),
+            None => Ok(Self(Some(list.into()))),
+        }
+    }
+
+    pub fn count(&self) -> Option<usize> {
+        self.0.as_ref().map(|list| list.len())
+    }
+
+    /// Keeps the calling thread, which is one of ours, on them.
+    pub fn enter(&self) {
+        if let Some(Err(error)) = self.0.as_deref().map(affinity::confine) {
+            log::warn!("a thread could not be kept on its CPUs: {error}");
+        }
+    }
+
+    /// Runs `work` on one of them, so that the memory which it pins is near.
+    pub fn run<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        if self.0.is_none() {
+            return work();
+        }
+        on_a_thread(|| {
+            self.enter();
+            work()
+        })?
+    }
+}
+
+fn on_a_thread<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T> {
+    thread::scope(|scope| {
+        let thread = thread::Builder::new().name("ncfeed-place".into()).spawn_scoped(scope, work);
+        let outcome = thread.map_err(Error::no_thread)?.join();
+        Ok(outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn memory_is_allocated_from_the_chosen_cpus_and_the_caller_stays_where_it_was() {
+        let before = affinity::allowed().unwrap();
+        let last = vec![*before.last().unwrap()];
+        let cpus = Placement::Cpus(last.clone()).resolve(&Device::host()).unwrap();
+        assert_eq!(cpus.run(|| Ok(affinity::allowed().unwrap())).unwrap(), last);
+        assert_eq!(affinity::allowed().unwrap(), before);
+    }
+}

@@ -1,0 +1,259 @@
+use std::process::Command;
+
+use ncfeed::testing::Modest;
+use ncfeed::{Array, Device, Element, Frames, GpuBuffer, HostArray, Series};
+
+use super::{eventually, queue_read};
+use crate::support::{Folder, Gate, assert_refused, numbered, on_both_back_ends};
+
+on_both_back_ends!(
+    values_go_up_across_and_down,
+    fill_sets_every_element_of_any_width_and_length,
+    arrays_are_copied_between_devices,
+    operations_return_at_once_and_keep_their_order_while_busy,
+    a_stream_can_wait_for_a_result_while_busy,
+    memory_outlives_dropped_and_forgotten_results_while_busy,
+    fields_and_batches_are_downloaded_read_and_copied,
+    a_download_keeps_its_slot_while_busy,
+    many_elements_can_be_pending_at_once,
+    wrong_lengths_and_indices_are_refused,
+    size_and_rate_are_logged,
+);
+
+/// Whatever the first use of a device pins or loads is there afterwards.
+fn warm(device: &Device, len: usize) -> Array<i32> {
+    let array = Array::zeros(device, len).unwrap();
+    assert_eq!(array.get(0, &device.stream().unwrap()).unwrap().wait().unwrap(), 0);
+    array
+}
+
+fn values_go_up_across_and_down(device: Device) {
+    let stream = device.stream().unwrap();
+    for len in [0, 1, 100_001] {
+        let values: Vec<f64> = (0..len).map(f64::from).collect();
+        let [mut first, mut second] =
+            [(); 2].map(|()| Array::zeros(&device, values.len()).unwrap());
+        assert_eq!(first.upload(values.clone(), &stream).unwrap().wait().unwrap(), values);
+        first.copy_to(&mut second, &stream).unwrap();
+        let pinned = HostArray::zeros(&device, values.len()).unwrap();
+        let mut pinned = second.download(pinned, &stream).unwrap().wait().unwrap();
+        assert_eq!(*pinned, values);
+
+        pinned.reverse();
+        second.upload(pinned, &stream).unwrap();
+        let back = second.download(values.clone(), &stream).unwrap().wait().unwrap();
+        assert!(back.iter().rev().eq(&values));
+        assert_eq!(Array::from_slice(&device, &back).unwrap().to_vec().unwrap(), back);
+    }
+}
+
+fn fill_sets_every_element_of_any_width_and_length(device: Device) {
+    fn check<T: Element + PartialEq + std::fmt::Debug>(device: &Device, value: T) {
+        for len in [0, 1, 3, 17, 4095, 32768, 32769, 70_001] {
+            let mut array = Array::<T>::zeros(device, len).unwrap();
+            assert!(array.to_vec().unwrap() == bytemuck::zeroed_vec(len));
+            array.fill(value, &device.stream().unwrap()).unwrap();
+            assert!(array.to_vec().unwrap() == vec![value; len], "{len} of {value:?}");
+        }
+    }
+    check(&device, 0xa5u8);
+    check(&device, -0x1234i16);
+    check(&device, 0.1f32);
+    check(&device, 0x0102_0304_0506_0708u64);
+}
+
+/// With one GPU, the host and a second handle to that GPU are the other devices.
+fn arrays_are_copied_between_devices(device: Device) {
+    let (host, values) = (Device::host(), Vec::from_iter(0..5000u32));
+    let other =
+        if device.is_host() { Device::host() } else { Device::all().unwrap().pop().unwrap() };
+    let (here, there) = (device.stream().unwrap(), other.stream().unwrap());
+    let mut arrays =
+        [&host, &device, &other, &device, &host].map(|on| Array::zeros(on, 5000).unwrap());
+    arrays[0].upload(values.clone(), &host.stream().unwrap()).unwrap();
+    for at in 0..4 {
+        let [from, to] = arrays.get_disjoint_mut([at, at + 1]).unwrap();
+        from.copy_to(to, &here).unwrap();
+    }
+    assert_eq!(arrays[4].to_vec().unwrap(), values);
+
+    let [_, mut first, second, ..] = arrays;
+    first.fill(0, &here).unwrap();
+    second.copy_to(&mut first, &there).unwrap().wait().unwrap();
+    assert_eq!(first.to_vec().unwrap(), values);
+    if !device.is_host() {
+        let refused = second.copy_to(&mut first, &host.stream().unwrap());
+        assert_refused(refused, &["is on cuda", "the stream is on host"]);
+    }
+}
+
+fn operations_return_at_once_and_keep_their_order_while_busy(device: Device) {
+    let [slow, second, third, idle] = [(); 4].map(|()| device.stream().unwrap());
+    let [mut array, mut copy, mut lent] = [(); 3].map(|()| warm(&device, 3));
+    let [up, down] = [[1, 2, 3], [0; 3]].map(|own| HostArray::from_slice(&device, &own).unwrap());
+
+    let gate = Gate::close(&slow);
+    let uploaded = array.upload(up, &slow).unwrap();
+    // Reads follow the write, and the next write follows them.
+    let (downloaded, last) =
+        (array.download(down, &second).unwrap(), array.get(2, &second).unwrap());
+    let copied = array.copy_to(&mut copy, &second).unwrap();
+    let kernel =
+        lent.on_mut(&third, |to| array.on(&third, |from| queue_read(&third, from, to.mut_ptr())));
+    kernel.unwrap().unwrap();
+    let filled = array.fill(9, &idle).unwrap();
+    let done = [
+        uploaded.is_done(),
+        downloaded.is_done(),
+        last.is_done(),
+        copied.is_done(),
+        filled.is_done(),
+    ];
+    assert_eq!(done, [false; 5]);
+
+    drop(gate);
+    eventually(|| filled.is_done());
+    assert_eq!((&*downloaded.wait().unwrap(), last.wait().unwrap()), (&[1, 2, 3][..], 3));
+    assert_eq!(
+        [copy, lent, array].map(|own| own.to_vec().unwrap()),
+        [[1, 2, 3], [1, 2, 3], [9; 3]]
+    );
+}
+
+fn a_stream_can_wait_for_a_result_while_busy(device: Device) {
+    let (slow, host) = (device.stream().unwrap(), Device::host());
+    let (mut array, mut unrelated) = (warm(&device, 1), [warm(&device, 1), warm(&host, 1)]);
+    let streams = [&device, &host].map(|on| on.stream().unwrap());
+
+    let gate = Gate::close(&slow);
+    let filled = array.fill(1, &slow).unwrap();
+    let later = [0, 1].map(|at| {
+        filled.wait_on(&streams[at]).unwrap();
+        unrelated[at].fill(2, &streams[at]).unwrap()
+    });
+    // Work that did not wait would have had this long to run.
+    (0..20).for_each(|_| host.stream().unwrap().synchronize().unwrap());
+    assert!(later.iter().all(|own| !own.is_done()));
+    drop(gate);
+    later.into_iter().for_each(|own| own.wait().unwrap());
+    assert!(filled.is_done());
+}
+
+fn memory_outlives_dropped_and_forgotten_results_while_busy(device: Device) {
+    // So large that freeing it gives the pages back, and a late copy would fault.
+    const LEN: usize = 10 << 20;
+    for let_go in [drop, std::mem::forget] {
+        let stream = device.stream().unwrap();
+        let (mut array, mut copy) = (warm(&device, LEN), warm(&device, LEN));
+        let [mut up, down] = [(); 2].map(|()| HostArray::zeros(&device, LEN).unwrap());
+        up.fill(7);
+
+        let gate = Gate::close(&stream);
+        let_go(array.upload(up, &stream).unwrap());
+        let_go(array.download(down, &stream).unwrap());
+        array.copy_to(&mut copy, &stream).unwrap();
+        drop((array, gate));
+        assert!(copy.to_vec().unwrap() == vec![7; LEN]);
+    }
+}
+
+fn fields_and_batches_are_downloaded_read_and_copied(device: Device) {
+    let (folder, stream) = (Folder::with_series(&[3]), device.stream().unwrap());
+    let options = Frames::builder(&Series::open(folder.path()).unwrap()).device(device.clone());
+    let window = options.clone().build().unwrap().nth(2).unwrap().unwrap();
+    let (field, mut kept) =
+        (window[0].field("v").unwrap(), Array::<f32>::zeros(&device, 32).unwrap());
+    assert_eq!(field.get::<f32>(&[3, 5], &stream).unwrap().wait().unwrap(), 229.0);
+    assert_eq!(field.download(vec![0f32; 32], &stream).unwrap().wait().unwrap(), numbered([2]));
+    field.copy_to(&mut kept, &stream).unwrap();
+    assert_eq!(kept.to_vec().unwrap(), numbered([2]));
+    assert_refused(field.get::<f64>(&[0, 0], &stream), &["v holds f32, not f64"]);
+    assert_refused(field.get::<f32>(&[0, 8], &stream), &["[0, 8]", "[4, 8]"]);
+    assert_refused(field.get::<f32>(&[0], &stream), &["[0]", "[4, 8]"]);
+
+    let batch = options.batches(3).unwrap().next().unwrap().unwrap();
+    let mut kept = Array::<f32>::zeros(&device, 96).unwrap();
+    assert_eq!(batch.get::<f32>(&[1, 0, 0, 2, 1], &stream).unwrap().wait().unwrap(), 117.0);
+    assert_eq!(batch.download(vec![0f32; 96], &stream).unwrap().wait().unwrap(), numbered(0..3));
+    batch.copy_to(&mut kept, &stream).unwrap();
+    assert_eq!(kept.to_vec().unwrap(), numbered(0..3));
+}
+
+fn a_download_keeps_its_slot_while_busy(device: Device) {
+    let (folder, stream) = (Folder::with_series(&[2, 2]), device.stream().unwrap());
+    let series = Series::open(folder.path()).unwrap();
+    let buffer = GpuBuffer::builder(&series).device(device.clone()).build().unwrap();
+    let (pinned, _warm) = (HostArray::<f32>::zeros(&device, 64).unwrap(), warm(&device, 1));
+    let handle = buffer.load_file(0, 0).unwrap().handle().unwrap();
+
+    let (gate, field) = (Gate::close(&stream), handle.field("v").unwrap());
+    let (all, one) = (field.download(pinned, &stream), field.get::<f32>(&[1, 0, 2], &stream));
+    drop(handle);
+    buffer.load_file(1, 0).unwrap();
+    drop(buffer.load_file(1, 1).unwrap().handle().unwrap());
+    assert!(buffer.try_handle(0).unwrap().is_none());
+    drop(gate);
+    assert_eq!(*all.unwrap().wait().unwrap(), numbered(0..2));
+    assert_eq!(one.unwrap().wait().unwrap(), 102.0);
+}
+
+fn many_elements_can_be_pending_at_once(device: Device) {
+    let (values, stream) = (Vec::from_iter(0..1200u16), device.stream().unwrap());
+    let array = Array::from_slice(&device, &values).unwrap();
+    let pending: Vec<_> = (0..1200).map(|at| array.get(at, &stream).unwrap()).collect();
+    assert!(pending.into_iter().map(|own| own.wait().unwrap()).eq(values));
+}
+
+fn wrong_lengths_and_indices_are_refused(device: Device) {
+    let (stream, mut array, mut long) =
+        (device.stream().unwrap(), warm(&device, 3), warm(&device, 4));
+    assert_refused(array.upload(vec![0; 2], &stream), &["has 2 elements", "target has 3"]);
+    assert_refused(array.download(vec![0; 4], &stream), &["has 3 elements", "target has 4"]);
+    assert_refused(array.copy_to(&mut long, &stream), &["has 3 elements", "target has 4"]);
+    assert_refused(array.get(3, &stream), &["no element [3]"]);
+    assert_refused(Array::<f64>::zeros(&device, 1 << 50), &["out of memory", "bytes wanted"]);
+    assert!(Array::<f64>::zeros(&device, usize::MAX).is_err());
+    assert!(HostArray::<f64>::zeros(&device, usize::MAX).is_err());
+}
+
+/// The log is the process's, so another process runs a test with it turned on.
+fn size_and_rate_are_logged(device: Device) {
+    let side = if device.is_host() { "host" } else { "cuda" };
+    let mut test = Command::new(std::env::current_exe().unwrap());
+    test.args(["--nocapture", &format!("arrays::{side}::values_go_up_across_and_down")]);
+    let log =
+        String::from_utf8(test.env("RUST_LOG", "ncfeed=debug").output().unwrap().stderr).unwrap();
+    for what in ["upload", "download", "copy", "fill"] {
+        let start = format!("{what} on {device}: 800008 bytes in ");
+        assert!(log.lines().any(|line| line.contains(&start) && line.ends_with(" GB/s")), "{log}");
+    }
+}
+
+#[test]
+fn what_a_failed_stream_wrote_is_not_given_out_until_it_is_written_again() {
+    let device = Device::host();
+    let (failed, mut array) = (device.stream().unwrap(), warm(&device, 2));
+    array.on_mut(&failed, |_| failed.call(|| panic!("the test asked for it"))).unwrap().unwrap();
+    assert_refused(array.to_vec(), &["the test asked for it"]);
+    assert_refused(
+        array.get(0, &device.stream().unwrap()).unwrap().wait(),
+        &["the test asked for it"],
+    );
+    array.fill(5, &device.stream().unwrap()).unwrap();
+    assert_eq!(array.to_vec().unwrap(), [5, 5]);
+}
+
+#[test]
+fn an_allocation_waits_for_memory_that_is_about_to_be_freed() {
+    let device = Modest::default().holding(1000).open();
+    let (stream, mut array) = (device.stream().unwrap(), warm(&device, 200));
+    let gate = Gate::close(&stream);
+    array.fill(1, &stream).unwrap();
+    drop(array);
+    assert_eq!(device.free_memory().unwrap(), 200);
+    let allocating = std::thread::spawn(move || Array::<u8>::zeros(&device, 900));
+    (0..20).for_each(|_| Device::host().stream().unwrap().synchronize().unwrap());
+    assert!(!allocating.is_finished());
+    drop(gate);
+    assert_eq!(allocating.join().unwrap().unwrap().len(), 900);
+}

@@ -1,0 +1,136 @@
+use ncfeed::testing::Modest;
+use ncfeed::{
+    Array, Cache, Channel, Device, Frames, FramesBuilder, OnBadFile, Output, Series, Shuffle,
+};
+
+use crate::frames::{sorted, steps, tight};
+use crate::support::{Folder, Spec, assert_refused, numbered, on_both_back_ends};
+
+on_both_back_ends!(
+    a_loop_or_a_second_epoch_that_fits_reads_nothing,
+    later_frames_find_only_blocks_that_hold_the_same_values,
+    a_cache_that_is_too_small_costs_only_reads,
+    variables_and_batches_come_from_the_cache_whole,
+);
+
+/// 60 steps of 128 bytes, in a ring that holds few of them.
+fn options(device: &Device) -> (Folder, FramesBuilder) {
+    let folder = Folder::with_series(&[20, 20, 20]);
+    let options = Frames::builder(&Series::open(folder.path()).unwrap()).threads(2);
+    (folder, tight(options.device(device.clone()), 4))
+}
+
+/// The bytes of all frames, and the bytes read for them.
+fn played(options: FramesBuilder) -> (Vec<u8>, u64) {
+    let mut frames = options.build().unwrap();
+    let windows = frames.by_ref().map(|window| {
+        window.unwrap()[0].fields().flat_map(|field| field.to_bytes().unwrap()).collect::<Vec<_>>()
+    });
+    (windows.flatten().collect(), frames.metrics().bytes_read())
+}
+
+fn a_loop_or_a_second_epoch_that_fits_reads_nothing(device: Device) {
+    let (_folder, options) = options(&device);
+    let mut uncached = options.clone().looping(true).build().unwrap();
+    assert_eq!(steps(uncached.by_ref().take(120)).len(), 120);
+    assert!(uncached.metrics().chunks_decoded() >= 120);
+
+    let cache = Cache::new(&device, 60 * 128);
+    let mut looping = options.clone().cache(&cache).looping(true).build().unwrap();
+    assert!(steps(looping.by_ref().take(180)).into_iter().eq((0..60).cycle().take(180)));
+    assert_eq!((looping.metrics().chunks_decoded(), cache.resident_bytes()), (60, 60 * 128));
+
+    let shuffled = options.shuffle(Shuffle::Exact, 3).cache(&Cache::new(&device, 1 << 20));
+    let mut frames = shuffled.build().unwrap();
+    let (first, before) = (steps(frames.by_ref()), frames.metrics());
+    frames.set_epoch(1).unwrap();
+    let (second, after) = (steps(frames.by_ref()), frames.metrics());
+    assert!(first != second && sorted(second).into_iter().eq(0..60));
+    assert!(after.bytes_read() == before.bytes_read() && after.bytes_cached() > 50 * 128);
+}
+
+fn later_frames_find_only_blocks_that_hold_the_same_values(device: Device) {
+    let (folder, cache) = (Folder::with_series(&[4, 4]), Cache::new(&device, 1 << 20));
+    let open = || Frames::builder(&Series::open(folder.path()).unwrap()).device(device.clone());
+    let (of, v) = (open(), Channel::new("v"));
+    for options in [
+        of.clone(),
+        of.clone().flip("d1"),
+        of.clone().select("d1", 0..2),
+        of.clone().select("d1", 2..4),
+        of.clone().step_list([0, 1]),
+        of.clone().step_list([0, 2]),
+        of.clone().output(Output::F16),
+        of.clone().output(Output::Bf16),
+        of.clone().sentinel(-1.0),
+        of.clone().variables([v.clone().normalise(1.0, 2.0)]),
+        of.clone().variables([v.clone().normalise(1.0, 3.0)]),
+        of.clone().variables([v.clone(), v.clone().named("w").flip("d2")]),
+    ] {
+        let (expected, cached) = (played(options.clone()), options.cache(&cache));
+        assert_eq!(played(cached.clone()), expected);
+        assert_eq!(played(cached), (expected.0, 0));
+    }
+
+    // A series that is opened again is another snapshot.
+    Spec::new(&[4, 4, 8]).write(&folder.join("0.nc"), &numbered(10..14));
+    let (bytes, _) = played(open().steps(0..4).cache(&cache));
+    assert_eq!(bytes, bytemuck::cast_slice::<f32, u8>(&numbered(10..14)));
+}
+
+fn a_cache_that_is_too_small_costs_only_reads(device: Device) {
+    let (_folder, options) = options(&device);
+    for capacity in [0, 100, 128, 1000, 59 * 128] {
+        let cache = Cache::new(&device, capacity);
+        let mut frames = options.clone().cache(&cache).looping(true).build().unwrap();
+        let held = frames.next().unwrap().unwrap();
+        for sought in [1, 50, 40, 7] {
+            frames.seek(sought).unwrap();
+            assert!(
+                steps(frames.by_ref().take(70))
+                    .into_iter()
+                    .eq((sought..).map(|at| at % 60).take(70))
+            );
+            assert!(cache.resident_bytes() <= capacity);
+        }
+        assert_eq!(held[0].field("v").unwrap().to_vec::<f32>().unwrap(), numbered([0]));
+    }
+}
+
+fn variables_and_batches_come_from_the_cache_whole(device: Device) {
+    let options = Frames::builder(&Series::open("data/storm").unwrap()).variables(["T", "U", "V"]);
+    let (options, cache) = (options.window(2).device(device.clone()), Cache::new(&device, 1 << 30));
+    let bits = |options: FramesBuilder| {
+        let mut batches = options.batches(3).unwrap();
+        let values = batches.by_ref().flat_map(|batch| batch.unwrap().to_vec::<f32>().unwrap());
+        (values.map(f32::to_bits).collect::<Vec<_>>(), batches.frames().metrics().bytes_read())
+    };
+    let expected = bits(options.clone());
+    assert!(bits(options.clone().cache(&cache)) == expected);
+    assert!(bits(options.clone().cache(&cache)) == (expected.0, 0));
+    if !device.is_host() {
+        let elsewhere = options.cache(&Cache::new(&Device::host(), 0));
+        assert_refused(elsewhere.build(), &["on cuda:0", "the cache is on host"]);
+    }
+}
+
+#[test]
+fn blocks_give_way_to_an_allocation_and_are_read_again() {
+    let device = Modest::default().holding(1 << 20).open();
+    let ((_folder, options), cache) = (options(&device), Cache::new(&device, 1 << 20));
+    let expected = played(options.clone().cache(&cache));
+    drop(Array::<u8>::zeros(&device, (1 << 20) - 10 * 128).unwrap());
+    assert!((1..=10 * 128).contains(&cache.resident_bytes()));
+    let again = played(options.cache(&cache));
+    assert!(again.0 == expected.0 && (1..expected.1).contains(&again.1));
+}
+
+#[test]
+fn a_block_with_a_fault_is_not_kept() {
+    let (folder, device) = (Folder::with_series(&[3, 3]), Device::host());
+    let options = Frames::builder(&Series::open(folder.path()).unwrap());
+    let options = options.cache(&Cache::new(&device, 1 << 20)).on_bad_file(OnBadFile::Skip);
+    std::fs::rename(folder.join("1.nc"), folder.join("away")).unwrap();
+    assert_eq!(steps(options.clone().build().unwrap()), [0, 1, 2]);
+    assert_eq!(steps(options.build().unwrap()), [0, 1, 2]);
+}

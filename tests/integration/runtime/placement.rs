@@ -1,0 +1,100 @@
+use std::sync::Arc;
+
+use ncfeed::{Device, Fold, GpuBuffer, GpuBufferBuilder, Placement, Series, testing};
+use parking_lot::Mutex;
+
+use crate::support::{assert_refused, on_both_back_ends};
+
+on_both_back_ends!(
+    readers_run_on_the_cpus_that_are_given,
+    a_folds_threads_run_on_the_cpus_that_are_given,
+    the_default_number_of_readers_follows_the_affinity,
+);
+
+/// The CPUs that a thread may run on, as the system tells it.
+fn cpus_of(task: impl AsRef<std::path::Path>) -> Option<Vec<usize>> {
+    let status = std::fs::read_to_string(task.as_ref().join("status")).ok()?;
+    let list = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:"))?;
+    let Ok(Placement::Cpus(cpus)) = list.parse() else { panic!("{list}") };
+    Some(cpus)
+}
+
+fn own_cpus() -> Vec<usize> {
+    cpus_of("/proc/thread-self").unwrap()
+}
+
+fn options(device: &Device) -> GpuBufferBuilder {
+    GpuBuffer::builder(&Series::open("data/packed").unwrap()).device(device.clone())
+}
+
+/// The number of readers, and where those that read a file may run.
+fn readers(options: GpuBufferBuilder) -> (usize, Vec<Vec<usize>>) {
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let note = Arc::clone(&seen);
+    let options = testing::steer_reads(options, move |_| {
+        note.lock().push(own_cpus());
+        Ok(())
+    });
+    let buffer = options.build().unwrap();
+    buffer.load_file(0, 0).unwrap().handle().unwrap();
+    let mut seen = seen.lock().clone();
+    seen.dedup();
+    (buffer.threads(), seen)
+}
+
+fn readers_run_on_the_cpus_that_are_given(device: Device) {
+    let all = own_cpus();
+    let last = vec![*all.last().unwrap()];
+    let placed = options(&device).placement(Placement::Cpus(last.repeat(2)));
+    assert_eq!(readers(placed.clone()), (1, vec![last.clone()]));
+    assert_eq!(readers(placed.threads(3)), (3, vec![last]));
+    assert_eq!(readers(options(&device).placement(Placement::Anywhere)).1, [all.clone()]);
+    assert_eq!(own_cpus(), all);
+}
+
+fn a_folds_threads_run_on_the_cpus_that_are_given(device: Device) {
+    let last = vec![*own_cpus().last().unwrap()];
+    let mut fold = Fold::builder(&device).placement(Placement::Cpus(last.clone())).build().unwrap();
+    let run = fold.run(&[0u8][..], &device.stream().unwrap(), vec![], |_, _, _| {
+        let tasks = std::fs::read_dir("/proc/self/task").unwrap().map(|task| task.unwrap().path());
+        let name = |task: &std::path::PathBuf| std::fs::read(task.join("comm")).unwrap_or_default();
+        let fillers = tasks.filter(|task| name(task) == b"ncfeed-filler\n");
+        ncfeed::Result::<_>::Ok(fillers.filter_map(cpus_of).collect())
+    });
+    assert!(run.unwrap().0.contains(&last));
+}
+
+fn the_default_number_of_readers_follows_the_affinity(device: Device) {
+    let confined = std::thread::spawn(move || {
+        let first = own_cpus()[0];
+        // SAFETY: zeros are an empty set, and the call reads no more than the set.
+        let status = unsafe {
+            let mut set = std::mem::zeroed();
+            libc::CPU_SET(first, &mut set);
+            libc::sched_setaffinity(0, size_of_val(&set), &set)
+        };
+        assert_eq!((status, readers(options(&device))), (0, (1, vec![vec![first]])));
+    });
+    confined.join().unwrap();
+}
+
+#[test]
+fn cpus_that_cannot_be_had_are_refused() {
+    let on =
+        |cpus: &[usize]| options(&Device::host()).placement(Placement::Cpus(cpus.into())).build();
+    assert_refused(on(&[own_cpus()[0], 8000]), &["CPU 8000", "may not run"]);
+    assert_refused(on(&[usize::MAX]), &["does not exist"]);
+    assert_refused(on(&[]), &["empty"]);
+    assert_eq!("0-2,8".parse::<Placement>().unwrap(), Placement::Cpus(vec![0, 1, 2, 8]));
+    for text in ["", "3-1", "0-99999999999", "1,", "far"] {
+        assert_refused(text.parse::<Placement>(), &["near, any, or CPUs"]);
+    }
+}
+
+#[cfg(feature = "cli")]
+#[test]
+fn the_command_places_its_readers() {
+    let line =
+        format!("bench data/packed --device host --json --passes 1 --cpus {}", own_cpus()[0]);
+    assert_eq!(crate::support::cli::json_lines(&line)[0]["threads"], 1);
+}
