@@ -62,7 +62,7 @@ fn a_member_has_its_context_current_and_leaves_a_foreign_stream_to_its_owner() {
         let wrapped = unsafe { Stream::from_raw(&device, theirs.as_inner().cast()) }.unwrap();
         let mut group = Group::with_streams([wrapped]).unwrap();
         let seen = group.execute(|member| {
-            ncfeed::Result::Ok([
+            ncfeed::Result::<_>::Ok([
                 current_context() as usize,
                 member.stream().as_raw().unwrap() as usize,
             ])

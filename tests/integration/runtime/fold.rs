@@ -76,7 +76,7 @@ fn every_transfer_brings_slices_of_any_types_and_length_in_order(device: Device)
                 Result::<usize>::Ok(range.end)
             };
             let slices = (&bytes[1..], &doubles);
-            let (end, phases) = fold.run(slices, &stream, 0, |a, b, c| check(a, b, c)).unwrap();
+            let (end, phases) = fold.run(slices, &stream, 0, check).unwrap();
             assert_eq!((end, phases.chunks(), phases.bytes()), (len, len.div_ceil(994), 9 * len));
         }
     }

@@ -48,7 +48,7 @@ fn readers_run_on_the_cpus_that_are_given(device: Device) {
     let placed = options(&device).placement(Placement::Cpus(last.repeat(2)));
     assert_eq!(readers(placed.clone()), (1, vec![last.clone()]));
     assert_eq!(readers(placed.threads(3)), (3, vec![last]));
-    assert_eq!(readers(options(&device).placement(Placement::Anywhere)).1, [all.clone()]);
+    assert_eq!(readers(options(&device).placement(Placement::Anywhere)).1, [&all[..]]);
     assert_eq!(own_cpus(), all);
 }
 

@@ -1,11 +1,12 @@
-//! Any order, window, region, budget and sequence of seeks gives the values that libnetcdf gives.
+//! Any order, window, region, budget, transfer, cache and sequence of seeks gives the values that
+//! libnetcdf gives.
 
 mod model;
 mod variable;
 
 use std::task::Poll;
 
-use ncfeed::{Device, Frames, FramesBuilder, Reader, Series, Shuffle, Window};
+use ncfeed::{Cache, Device, Frames, FramesBuilder, Reader, Series, Shuffle, Transfer, Window};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
@@ -41,6 +42,8 @@ struct Case {
     /// Reversed, looping, reusing between epochs, and holding the last window.
     flags: [bool; 4],
     spare_bytes: usize,
+    cache_bytes: Option<usize>,
+    transfer: Transfer,
     reader: Reader,
     acts: Vec<Act>,
 }
@@ -81,6 +84,7 @@ fn cases() -> impl Strategy<Value = Case> {
             (any::<Index>(), select(&[1, 1, 1, 2, 3][..])),
         ),
         (any::<[bool; 4]>(), prop_oneof![Just(0), 0..4000usize, 0..40_000usize, 0..400_000usize]),
+        (prop::option::of(prop_oneof![0..4000usize, 0..40_000usize]), select(Transfer::ALL)),
         (
             select(&[Reader::Direct, Reader::Direct, Reader::Library][..]),
             prop::collection::vec(act, 1..20),
@@ -92,6 +96,7 @@ fn cases() -> impl Strategy<Value = Case> {
             window,
             (shuffle, shard),
             (flags, spare_bytes),
+            (cache_bytes, transfer),
             (reader, acts),
         )| {
             Case {
@@ -103,6 +108,8 @@ fn cases() -> impl Strategy<Value = Case> {
                 shard,
                 flags,
                 spare_bytes,
+                cache_bytes,
+                transfer,
                 reader,
                 acts,
             }
@@ -132,7 +139,9 @@ impl Case {
             .looping(self.flags[1])
             .reuse_between_epochs(self.flags[2]);
         let least = least_budget(|budget| builder.clone().memory(budget).build());
-        builder.memory(least + self.spare_bytes)
+        let cache = self.cache_bytes.map(|bytes| Cache::new(device, bytes));
+        let builder = cache.iter().fold(builder, FramesBuilder::cache);
+        builder.memory(least + self.spare_bytes).transfer(self.transfer)
     }
 
     /// The steps of each window of an epoch. A shuffle is taken from a plain pass on one thread.
