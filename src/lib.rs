@@ -83,5 +83,6 @@ pub use load::{Metrics, Stage};
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/frames.md")]
 #[doc = include_str!("../docs/guide.md")]
+#[doc = include_str!("../docs/runtime.md")]
 #[doc = include_str!("../docs/series.md")]
 struct Manual;

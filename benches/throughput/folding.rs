@@ -73,22 +73,6 @@ pub fn measure(args: &Args, targets: &mut Targets) -> Result<()> {
     let mut folds: Vec<_> = transfers
         .map(|transfer| Ok((transfer, Fold::builder(device).transfer(transfer).build()?)))
         .collect::<Result<_>>()?;
-    if std::env::var_os("SWEEP").is_some() {
-        for mib in [8, 16, 32, 64] {
-            for threads in [6, 10, 16] {
-                let mut fold =
-                    Fold::builder(device).chunk_bytes(mib << 20).threads(threads).build()?;
-                let t = bench.run(&mut fold, 1, Duration::from_millis(500))?;
-                println!(
-                    "{mib} MiB {threads} threads: {:.1} GB/s {:.1?}",
-                    2.0 * bytes as f64 / 1e6 / t.elapsed,
-                    t.phases
-                );
-            }
-        }
-        println!("bus {}", limits::bus(device, duration / 4)?);
-        return Ok(());
-    }
     compare(args, &mut bench, &mut folds, targets)?;
     if !device.is_host() {
         overlap(args, &mut bench, &mut folds, targets)?;

@@ -1,19 +1,21 @@
 //! One chunk on its way up: the fillers' work.
 
 use std::ops::Range;
-use std::slice;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::slices::Listed;
 use super::{ALIGNMENT, Fold};
 use crate::device::backend::Allocation;
-use crate::device::{Staging, Timer, Transfer, copy_past_cache};
+use crate::device::{Staging, Timer, Transfer};
 use crate::error::catch_panic;
 use crate::{Error, Result};
 
-/// Less than this is not worth waking a thread for.
-const LEAST_PART_BYTES: usize = 512 << 10;
+/// Small enough that threads which wake early do the share of those which wake late.
+const PART_BYTES: usize = 256 << 10;
+const MAX_PARTS: usize = 4096;
+/// A launch that keeps its turn for longer is waiting for something, and the copies go on.
+const LAUNCH_PATIENCE: Duration = Duration::from_micros(500);
 
 /// How one slice's bytes go.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -83,7 +85,7 @@ impl Cargo {
         };
         let legs: Vec<Leg> = slices.iter().map(leg).collect();
         assert!(end <= fold.staging.capacity(), "a chunk lies outside its buffer");
-        let parts = (staged_bytes(&legs) / LEAST_PART_BYTES).clamp(1, fold.threads);
+        let parts = (staged_bytes(&legs) / PART_BYTES).clamp(1, MAX_PARTS);
         Self { staging: fold.staging.take(), legs, parts, started: OnceLock::new(), reply }
     }
 
@@ -94,7 +96,7 @@ impl Cargo {
             let len = leg.place.len();
             let bound =
                 |part: usize| len.min((len * part / self.parts).next_multiple_of(ALIGNMENT));
-            leg.stage(bound(part)..bound(part + 1), &self.staging, fold);
+            leg.stage(bound(part)..bound(part + 1), &self.staging);
         }
         if let Some(Self { staging, legs, reply, .. }) = Arc::into_inner(self) {
             // The run keeps the other end until its streams have drained.
@@ -105,17 +107,12 @@ impl Cargo {
 
 impl Leg {
     /// No other thread may stage the same bytes.
-    fn stage(&self, bytes: Range<usize>, staging: &Staging, fold: &Fold) {
+    fn stage(&self, bytes: Range<usize>, staging: &Staging) {
         let to = (staging.on_host() + self.place.start + bytes.start) as *mut u8;
-        let from = (self.source + bytes.start) as *const u8;
+        // Staging is small enough to stay in a server's last-level cache, where the bus finds it.
+        // Stores that bypass the cache are a quarter slower.
         // SAFETY: the slice is borrowed, and this part of the buffer is this thread's.
-        let (target, source) = unsafe {
-            (slice::from_raw_parts_mut(to, bytes.len()), slice::from_raw_parts(from, bytes.len()))
-        };
-        match fold.device.is_host() || std::env::var_os("PLAIN").is_some() {
-            true => target.copy_from_slice(source),
-            false => copy_past_cache(target, source),
-        }
+        unsafe { to.copy_from_nonoverlapping((self.source + bytes.start) as _, bytes.len()) };
     }
 }
 
@@ -125,7 +122,9 @@ fn staged_bytes(legs: &[Leg]) -> usize {
 
 /// Pins what is to be pinned, and queues the copies.
 fn send(staging: Staging, mut legs: Vec<Leg>, started: Instant, fold: &Fold) -> Result<Sent> {
-    let (mut pins, mut refusal) = (Vec::new(), None);
+    let filled = started.elapsed();
+    let _turn = fold.turn.as_ref().and_then(|turn| turn.try_lock_for(LAUNCH_PATIENCE));
+    let (pinning, mut pins, mut refusal) = (Instant::now(), Vec::new(), None);
     for leg in legs.iter_mut().filter(|leg| leg.route == Route::ToPin) {
         // SAFETY: the slice stays borrowed for longer than the chunk's pins live.
         match unsafe { fold.device.backend().pin(leg.source, leg.place.len(), false) } {
@@ -134,12 +133,12 @@ fn send(staging: Staging, mut legs: Vec<Leg>, started: Instant, fold: &Fold) -> 
                 pins.push(pin);
             }
             Err(error) => {
-                leg.stage(0..leg.place.len(), &staging, fold);
+                leg.stage(0..leg.place.len(), &staging);
                 (leg.route, refusal) = (Route::Staged, Some(error));
             }
         }
     }
-    let prepare = started.elapsed();
+    let prepare = filled + pinning.elapsed();
 
     let (stream, mut addresses) = (fold.outward.lock(), Vec::new());
     let enqueue = || {

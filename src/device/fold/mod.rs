@@ -17,7 +17,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{FairMutex, Mutex};
 
 pub use self::phases::Phases;
 use self::run::Run;
@@ -64,6 +64,9 @@ pub struct Fold {
     outward: Mutex<Stream>,
     /// Unified memory comes back on this one, beside the copies of later chunks.
     homeward: Stream,
+    /// While one thread pins, prefetches or copies pageable memory, a GPU's driver holds up the
+    /// others' launches, which would be timed as compute. So fillers and launches take turns.
+    turn: Option<FairMutex<()>>,
 }
 
 impl Fold {
@@ -184,6 +187,7 @@ impl FoldBuilder {
         let capacity = chunk_bytes.next_multiple_of(StagingPool::GRAIN) + StagingPool::GRAIN;
         let staging = StagingPool::new(&device, transfer, &cpus, BUFFERS, capacity)?;
         let (outward, homeward) = (Mutex::new(device.stream()?), device.stream()?);
+        let turn = (transfer != Transfer::Pinned && !device.is_host()).then(FairMutex::default);
         Ok(Fold {
             device,
             transfer,
@@ -194,6 +198,7 @@ impl FoldBuilder {
             staging,
             outward,
             homeward,
+            turn,
         })
     }
 }

@@ -108,6 +108,7 @@ impl<'a> Run<'a> {
         {
             log::warn!("{error}; the fold stages what it cannot pin, which is slower");
         }
+        let _turn = self.fold.turn.as_ref().map(|turn| turn.lock());
         self.queue.wait_for(sent.copy.end())?;
         let mut timer = Timer::start_on(&self.fold.device, self.queue)?;
         let state = launch(&sent.addresses)?;
@@ -182,7 +183,7 @@ impl<'scope, 'env> Fillers<'scope, 'env> {
         for part in std::iter::repeat_n(Arc::new(cargo), parts).zip(0..) {
             self.parts.0.send(part).expect("this holds the receiving end");
         }
-        while self.count < parts {
+        while self.count < parts.min(fold.threads) {
             let parts = self.parts.1.clone();
             let fill = move || {
                 fold.cpus.enter();
