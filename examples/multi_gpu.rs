@@ -34,7 +34,7 @@ fn main() -> std::result::Result<(), Box<dyn std::error::Error>> {
 /// Runs on the member's own thread, where its device's context is current.
 fn summarise(member: &Member, options: &FramesBuilder, name: &str) -> Result<Vec<Summary>> {
     let mut frames = options.clone().member(member).build()?;
-    let mut reducer = Reducer::new(member.device().stream()?);
+    let mut reducer = Reducer::new(member.stream().clone());
     for window in &mut frames {
         reducer.start(&window?[0].field(name)?)?;
     }

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::dataset::{Wanted, tracks};
@@ -9,7 +10,10 @@ pub use crate::device::Modest;
 use crate::format::{Slice, Source};
 pub use crate::load::Read;
 use crate::load::Seam;
-use crate::{Channel, Frames, FramesBuilder, GpuBuffer, GpuBufferBuilder, Output, Result, Series};
+use crate::{
+    Channel, Device, Frames, FramesBuilder, GpuBuffer, GpuBufferBuilder, Output, Result, Series,
+    Stream,
+};
 
 /// Has `hook` run on the readers before each read. It may block, fail or panic.
 pub fn steer_reads(
@@ -32,6 +36,16 @@ pub fn steer_frames(
 /// Returns when the IO worker has taken every job that `frames` have given it.
 pub fn wait_for_worker(frames: &Frames) {
     drop(frames.buffer().size(0));
+}
+
+/// The stream on which `frames` copy blocks into their cache, if they have one.
+pub fn cache_stream(frames: &Frames) -> Option<Stream> {
+    frames.buffer().cache_stream()
+}
+
+/// The root of sysfs, and the device's PCI address there.
+pub fn on_the_bus(device: &Device) -> Option<(PathBuf, String)> {
+    device.on_the_bus()
 }
 
 /// Makes the IO worker panic when it gets to this job.

@@ -140,7 +140,7 @@ impl GpuBufferBuilder {
         };
         let budget = match self.memory {
             Some(bytes) => bytes,
-            None => DEFAULT_BUDGET.min(device.free_memory()? / 4),
+            None => DEFAULT_BUDGET.min(device.available_memory()? / 4),
         };
         Ok(Prepared {
             sizing: Sizing::new(&tracks, threads, budget / STAGING_SHARE),

@@ -98,6 +98,10 @@ impl DataHandle {
         self.find(name).map(|at| self.field_at(at, Some((index, step))))
     }
 
+    pub(crate) fn is_cached(&self) -> bool {
+        self.worker.is_none()
+    }
+
     pub(crate) fn find(&self, name: &str) -> Result<usize> {
         self.layout.find(name)
     }

@@ -16,7 +16,7 @@ pub(super) struct Keeper {
     cache: Cache,
     layout: Arc<Layout>,
     counters: Arc<Counters>,
-    stream: Stream,
+    pub stream: Stream,
 }
 
 impl Keeper {

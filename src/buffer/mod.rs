@@ -214,6 +214,11 @@ impl GpuBuffer {
     }
 
     #[cfg(feature = "testing")]
+    pub(crate) fn cache_stream(&self) -> Option<crate::Stream> {
+        self.keeper.as_ref().map(|keeper| keeper.stream.clone())
+    }
+
+    #[cfg(feature = "testing")]
     pub(crate) fn crash_worker(&self) {
         drop(self.client.send(Job::Crash));
     }

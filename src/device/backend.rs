@@ -1,6 +1,7 @@
 //! The small, unsafe layer that each back end implements. All checking happens above it.
 
 use std::any::Any;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,8 +17,8 @@ pub(crate) trait Backend: Any + Send + Sync {
 
     fn name(&self) -> &str;
 
-    /// Where it sits on the bus, as sysfs names that.
-    fn pci_address(&self) -> Option<String> {
+    /// The root of sysfs, and its PCI address there.
+    fn on_the_bus(&self) -> Option<(PathBuf, String)> {
         None
     }
 
@@ -95,18 +96,41 @@ pub(crate) trait Queue: Send + Sync {
     /// given to [`Event::since`], and slows the stream more.
     fn record(&self, timed: bool) -> Result<Arc<dyn Event>>;
 
-    /// Holds later work back until `event` has fired, and takes on its failure. A GPU cannot wait
-    /// for an event of the host, so there the calling thread does.
-    fn wait_for(&self, event: &Arc<dyn Event>) -> Result<()>;
+    /// Holds later work back until `event` has fired. A GPU cannot wait for an event of the host, so
+    /// there the calling thread does.
+    fn wait_for(&self, event: &Arc<dyn Event>, failure: Failure) -> Result<()>;
 
     /// Waits until queued work has ended, well or badly. For error paths: it needs no event.
     fn drain(&self);
 
-    /// Whether all queued work has finished, and without error.
-    fn is_idle(&self) -> bool;
+    fn state(&self) -> State;
 
     /// The `CUstream`, if there is one.
     fn handle(&self) -> Option<usize>;
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum State {
+    Busy,
+    Idle,
+    /// Its work has ended, and some of it badly. Every later event will say so.
+    Failed,
+}
+
+/// What becomes of the failure of work that a stream waits for.
+#[derive(Clone, Copy)]
+pub(crate) enum Failure {
+    Shared,
+    Ignored,
+}
+
+impl Failure {
+    pub fn of(self, outcome: Result<()>) -> Result<()> {
+        match self {
+            Self::Shared => outcome,
+            Self::Ignored => Ok(()),
+        }
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -101,21 +101,21 @@ impl Group {
         &mut self,
         work: impl Fn(&Member) -> Result<R, E> + Sync,
     ) -> Vec<Result<R, E>> {
-        self.execute_with(std::iter::repeat(()), |member, ()| work(member))
+        self.execute_with(std::iter::repeat_n((), self.members.len()), |member, ()| work(member))
     }
 
-    /// As [`Self::execute`], and gives each member the next of `items`, such as its part of the
-    /// data or a borrow of its own state. Where they run out, no member runs and each has an error.
+    /// As [`Self::execute`], and gives each member one of `items`, such as its part of the data or a
+    /// borrow of its own state. Unless there are as many as members, none runs and each has an error.
     pub fn execute_with<I: Send, R: Send, E: From<Error> + Send>(
         &mut self,
         items: impl IntoIterator<Item = I>,
         work: impl Fn(&Member, I) -> Result<R, E> + Sync,
     ) -> Vec<Result<R, E>> {
         let (size, work) = (self.members.len(), &work);
-        let items: Vec<I> = items.into_iter().take(size).collect();
-        if items.len() < size {
-            let fault =
-                format!("the group has {size} members, but {} items are given", items.len());
+        let items: Vec<I> = items.into_iter().take(size + 1).collect();
+        if items.len() != size {
+            let given = if items.len() < size { "fewer" } else { "more" };
+            let fault = format!("the group has {size} members, but is given {given} items");
             return (0..size).map(|_| Err(Error::InvalidArgument(fault.clone()).into())).collect();
         }
         let lost =

@@ -1,7 +1,7 @@
 //! Host memory for copies.
 
 use super::backend::Allocation;
-use super::{Device, host};
+use super::{Device, Patience, host};
 use crate::Result;
 
 /// Zeroed memory that the CPU can use, at a fixed address.
@@ -32,8 +32,9 @@ impl HostMemory {
     }
 
     pub fn unified(device: &Device, len: usize) -> Result<Self> {
-        let allocation =
-            device.making_room(len, || device.backend().allocate_unified(len.max(1)))?;
+        let allocation = device.making_room(len, Patience::ForKernels, || {
+            device.backend().allocate_unified(len.max(1))
+        })?;
         Ok(Self { _pin: None, allocation, len, is_pinned: false })
     }
 

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::backend::{Allocation, Event, Queue};
-use super::retired::wait_for_all;
+use super::backend::{Allocation, Event, Failure, Queue};
+use super::retired::{Frees, wait_for_all};
 use super::stream::queue_of;
-use super::{AsStream, Device, View};
+use super::{AsStream, Device, Patience, View};
 use crate::{Element, Error, Result};
 
 /// Device memory. Once dropped, it is freed when the streams that it was lent to are done with it.
@@ -24,8 +24,13 @@ pub(crate) struct Memory {
 
 impl Memory {
     pub fn new(device: &Device, len: usize) -> Result<Self> {
+        Self::with_patience(device, len, Patience::ForKernels)
+    }
+
+    pub fn with_patience(device: &Device, len: usize, patience: Patience) -> Result<Self> {
+        let allocate = || device.backend().allocate(len.max(1));
         Ok(Self {
-            allocation: Some(device.making_room(len, || device.backend().allocate(len.max(1)))?),
+            allocation: Some(device.making_room(len, patience, allocate)?),
             len,
             device: device.clone(),
             releases: Mutex::default(),
@@ -129,10 +134,12 @@ impl Memory {
         queue: &dyn Queue,
         work: impl FnOnce() -> R,
     ) -> Result<(R, Arc<dyn Event>)> {
-        let mut earlier: Vec<_> =
-            sources.iter().filter_map(|own| own.written.lock().clone()).collect();
-        earlier.extend(target.iter().flat_map(|target| target.unreleased().clone()));
-        earlier.iter().try_for_each(|event| queue.wait_for(event))?;
+        for written in sources.iter().filter_map(|source| source.written.lock().clone()) {
+            queue.wait_for(&written, Failure::Shared)?;
+        }
+        for release in target.iter().flat_map(|target| target.unreleased().clone()) {
+            queue.wait_for(&release, Failure::Ignored)?;
+        }
         let mut loan = Loan { sources, target, queue, open: true };
         let result = work();
         loan.close().map(|event| (result, event))
@@ -151,7 +158,18 @@ impl Memory {
 
     /// Sleeps until the work of every loan has finished.
     pub fn wait_until_released(&self) {
-        wait_for_all(&mut self.releases.lock());
+        let releases = self.unreleased().clone();
+        wait_for_all(&releases);
+    }
+
+    /// Drops it, and sleeps until it is freed. Meanwhile an allocation can see that it is coming.
+    pub fn free(self) {
+        let (releases, device) = (self.unreleased().clone(), self.device.clone());
+        drop(self);
+        if !releases.is_empty() {
+            wait_for_all(&releases);
+            device.0.retired.sweep();
+        }
     }
 
     /// Sleeps until the last write has ended. An error means that the contents are not to be used.
@@ -168,7 +186,7 @@ impl Drop for Memory {
     fn drop(&mut self) {
         if !self.is_released() {
             let releases = std::mem::take(self.releases.get_mut());
-            self.device.0.retired.drop_after(releases, self.allocation.take());
+            self.device.0.retired.drop_after(releases, Frees::DeviceMemory, self.allocation.take());
         }
     }
 }

@@ -12,6 +12,7 @@ mod host_memory;
 mod memory;
 mod placement;
 mod retired;
+mod room;
 mod staging;
 mod stream;
 mod timer;
@@ -19,14 +20,14 @@ mod transfer;
 mod view;
 
 use std::fmt;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 
 pub(crate) use self::array::Source;
 pub use self::array::{Array, HostArray, HostBuffer, Pending};
-use self::backend::{Allocation, Backend};
+use self::backend::Backend;
 pub(crate) use self::backend::{Event, GROUP_THREADS, Kernel};
-pub(crate) use self::cache::Patience;
 pub use self::cache::{Cache, Cached, Resident};
 pub use self::fold::{Fold, FoldBuilder, Phases, Slices};
 pub use self::group::{Group, Member};
@@ -36,6 +37,7 @@ pub(crate) use self::host_memory::HostMemory;
 pub(crate) use self::memory::Memory;
 pub(crate) use self::placement::Cpus;
 pub use self::placement::Placement;
+pub(crate) use self::room::Patience;
 pub(crate) use self::staging::{Staging, StagingPool, copy_past_cache};
 pub use self::stream::{AsStream, RawStream, Stream};
 pub use self::timer::Timer;
@@ -56,6 +58,7 @@ struct Shared {
     cells: array::CellPool,
     caches: cache::Caches,
     retired: retired::Retired,
+    making_room: parking_lot::Mutex<()>,
     backend: Box<dyn Backend>,
 }
 
@@ -66,6 +69,7 @@ impl Device {
             cells: Default::default(),
             caches: Default::default(),
             retired: Default::default(),
+            making_room: Default::default(),
             backend: Box::new(backend),
         }))
     }
@@ -139,20 +143,9 @@ impl Device {
         Stream::take(self, stream::Kind::Urgent)
     }
 
-    /// Tries `allocate` until it succeeds, or nothing is left that could be freed for it.
-    fn making_room(
-        &self,
-        wanted: usize,
-        allocate: impl Fn() -> Result<Option<Box<dyn Allocation>>>,
-    ) -> Result<Box<dyn Allocation>> {
-        loop {
-            if let Some(allocation) = allocate()? {
-                return Ok(allocation);
-            } else if !(self.0.retired.wait_for_one() || self.0.caches.evict_one()) {
-                let free = self.free_memory().ok();
-                return Err(Error::OutOfMemory { device: self.to_string(), wanted, free });
-            }
-        }
+    /// The root of sysfs, and the device's address on the bus there.
+    pub(crate) fn on_the_bus(&self) -> Option<(PathBuf, String)> {
+        self.backend().on_the_bus()
     }
 
     fn backend(&self) -> &dyn Backend {

@@ -3,11 +3,12 @@
 use std::ffi::c_void;
 use std::fmt;
 use std::ops::Deref;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::Device;
-use super::backend::Queue;
+use super::backend::{Queue, State};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,10 +24,31 @@ pub(super) enum Kind {
 #[derive(Default)]
 pub(super) struct StreamPool(Mutex<Vec<(Kind, Box<dyn Queue>)>>);
 
-/// A queue of work on a [`Device`]. It returns to the device's pool when dropped.
+impl StreamPool {
+    /// An idle one. Those that are found to have failed are of no more use, and end.
+    fn take(&self, kind: Kind) -> Option<Box<dyn Queue>> {
+        loop {
+            let mut pool = self.0.lock();
+            let of_kind = pool.iter().enumerate().filter(|(_, (own, _))| *own == kind);
+            let mut states = of_kind.map(|(at, (_, queue))| (at, queue.state()));
+            let (at, state) = states.find(|(_, state)| *state != State::Busy)?;
+            let (_, queue) = pool.swap_remove(at);
+            drop(pool);
+            if state == State::Idle {
+                return Some(queue);
+            }
+        }
+    }
+}
+
+/// A queue of work on a [`Device`]. Clones are the same stream, which returns to the device's pool
+/// when the last is dropped.
 ///
 /// On a GPU it is a non-blocking CUDA stream; on the host it is a thread.
-pub struct Stream {
+#[derive(Clone)]
+pub struct Stream(Arc<Taken>);
+
+struct Taken {
     /// `None` only while dropping.
     queue: Option<Box<dyn Queue>>,
     kind: Kind,
@@ -34,32 +56,30 @@ pub struct Stream {
 }
 
 impl Stream {
+    fn new(device: &Device, kind: Kind, queue: Box<dyn Queue>) -> Self {
+        Self(Arc::new(Taken { queue: Some(queue), kind, device: device.clone() }))
+    }
+
     pub(super) fn take(device: &Device, kind: Kind) -> Result<Self> {
-        let pooled = {
-            let mut pool = device.0.streams.0.lock();
-            let idle = pool.iter().position(|(own, queue)| *own == kind && queue.is_idle());
-            idle.map(|at| pool.swap_remove(at).1)
-        };
-        let queue =
-            pooled.map_or_else(|| device.backend().create_stream(kind == Kind::Urgent), Ok)?;
-        Ok(Self { queue: Some(queue), kind, device: device.clone() })
+        let create = || device.backend().create_stream(kind == Kind::Urgent);
+        Ok(Self::new(device, kind, device.0.streams.take(kind).map_or_else(create, Ok)?))
     }
 
     /// Wraps a `CUstream` or `cudaStream_t` of `device`, for a [`Group`](crate::Group) or whatever
     /// else keeps a stream. It is neither pooled nor destroyed.
     ///
     /// # Safety
-    /// `stream` must be null, for the legacy default stream, or stay alive until the result is
-    /// dropped.
+    /// `stream` must be null, for the legacy default stream, or stay alive until the result and its
+    /// clones are dropped.
     pub unsafe fn from_raw(device: &Device, stream: *mut c_void) -> Result<Self> {
         // SAFETY: the same contract.
         let queue = unsafe { device.backend().borrow_stream(stream as usize) }?;
-        Ok(Self { queue: Some(queue), kind: Kind::Foreign, device: device.clone() })
+        Ok(Self::new(device, Kind::Foreign, queue))
     }
 
     /// The device that the stream belongs to.
     pub fn device(&self) -> &Device {
-        &self.device
+        &self.0.device
     }
 
     /// Runs `work` on the CPU, in order with the stream's other work. This is how a kernel is
@@ -80,11 +100,11 @@ impl Stream {
     }
 
     pub(crate) fn queue(&self) -> &(dyn Queue + 'static) {
-        self.queue.as_deref().expect("a stream has its queue until it is dropped")
+        self.0.queue.as_deref().expect("a stream has its queue until it is dropped")
     }
 }
 
-impl Drop for Stream {
+impl Drop for Taken {
     fn drop(&mut self) {
         let queue = self.queue.take().filter(|_| self.kind != Kind::Foreign);
         self.device.0.streams.0.lock().extend(queue.map(|queue| (self.kind, queue)));
@@ -93,7 +113,7 @@ impl Drop for Stream {
 
 impl fmt::Debug for Stream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Stream({})", self.device)
+        write!(f, "Stream({})", self.device())
     }
 }
 
@@ -162,14 +182,31 @@ impl Deref for QueueRef<'_> {
 /// The queue behind `stream`, which must belong to `device`.
 pub(super) fn queue_of<'a>(device: &Device, stream: &'a impl AsStream) -> Result<QueueRef<'a>> {
     match stream.named() {
-        Named::Ours(ours) if ours.device == *device => Ok(QueueRef::Ours(ours.queue())),
+        Named::Ours(ours) if ours.device() == device => Ok(QueueRef::Ours(ours.queue())),
         Named::Ours(ours) => Err(Error::InvalidArgument(format!(
             "the data is on {device}, but the stream is on {}",
-            ours.device
+            ours.device()
         ))),
         Named::Foreign(raw) => {
             // SAFETY: `stream` keeps the handle alive, and is borrowed for as long as the result.
             unsafe { device.backend().borrow_stream(raw) }.map(QueueRef::Foreign)
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn streams_that_have_failed_leave_the_pool() {
+        let device = Device::host();
+        for _ in 0..3 {
+            let stream = device.stream().unwrap();
+            stream.synchronize().unwrap();
+            stream.call(|| panic!("the test asked for it")).unwrap();
+            stream.synchronize().unwrap_err();
+        }
+        assert_eq!(device.0.streams.0.lock().len(), 1);
     }
 }

@@ -16,6 +16,22 @@ pub(super) fn give(demand: &Demand<'_>, plan: &Plan, order: &Order, repeats: &Re
     tell_of_repeats(demand, plan, repeats);
     tell_of_mixing(demand, order);
     tell_of_shards(order);
+    tell_of_the_cache(demand, plan);
+}
+
+fn tell_of_the_cache(demand: &Demand<'_>, plan: &Plan) {
+    let stays_in_the_ring = plan.lanes.iter().all(|lane| lane.ring.slots >= lane.enough);
+    let goes_round = demand.looping && demand.is_in_order() && !stays_in_the_ring;
+    if let Some(cache) =
+        demand.prepared.cache.as_ref().filter(|_| goes_round && !demand.fits_the_cache())
+    {
+        log::warn!(
+            "the loop has {} bytes, and the cache {}, so each block is evicted before it comes round; \
+             make the cache larger, or select less",
+            demand.epoch_bytes(),
+            cache.capacity()
+        );
+    }
 }
 
 fn tell_of_repeats(demand: &Demand<'_>, plan: &Plan, repeats: &Repeats) {

@@ -99,7 +99,17 @@ impl Demand<'_> {
     fn takes_all(&self) -> bool {
         self.prepared.stated_budget.is_some()
             || !self.is_in_order()
-            || (self.looping && self.keeps_blocks && self.prepared.cache.is_none())
+            || (self.looping && self.keeps_blocks && !self.fits_the_cache())
+    }
+
+    /// About the bytes of all frames that this shard uses in an epoch.
+    pub fn epoch_bytes(&self) -> usize {
+        let steps = self.windows.used.len().div_ceil(self.shard.world_size);
+        steps.saturating_mul(step_bytes(&self.prepared.tracks))
+    }
+
+    pub fn fits_the_cache(&self) -> bool {
+        self.prepared.cache.as_ref().is_some_and(|cache| self.epoch_bytes() <= cache.capacity())
     }
 
     /// Short files are joined into blocks of up to so many steps, where the slots would else run out

@@ -54,6 +54,15 @@ impl Slot {
         }
     }
 
+    /// Whether its block lies in a cache, which cannot evict it from here.
+    fn is_cached(&self) -> bool {
+        match &self.content {
+            Content::Loading(_, claim) => matches!(claim, Claim::Cached(_)),
+            Content::Valid(_, handle, _) => handle.is_cached(),
+            _ => false,
+        }
+    }
+
     /// Whether the caller has a frame of it.
     fn is_held(&self) -> bool {
         let (Content::Valid(_, handle, _) | Content::Stale(handle)) = &self.content else {
@@ -135,7 +144,7 @@ impl Lane {
         Key { epoch: if self.keeps_blocks { 0 } else { stop.after.epoch }, block }
     }
 
-    /// For when the itinerary has changed. What the slots hold stays.
+    /// For when the itinerary has changed. What has been loaded into the slots stays.
     pub fn forget_needs(&mut self) {
         self.expire(u64::MAX);
         self.horizon = 0;
@@ -143,7 +152,12 @@ impl Lane {
 
     fn expire(&mut self, now: u64) {
         self.needs.retain(|_, need| {
-            need.slot.inspect(|&slot| self.slots[slot].is_needed = need.until >= now);
+            if let Some(slot) = need.slot.map(|at| &mut self.slots[at]) {
+                slot.is_needed = need.until >= now;
+                if !slot.is_needed && slot.is_cached() {
+                    *slot = Slot::default();
+                }
+            }
             need.until >= now
         });
     }

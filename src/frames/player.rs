@@ -133,6 +133,7 @@ impl Player {
         self.counted_until.get_or_insert_with(Instant::now);
         let outcome = loop {
             let Some(stop) = self.itinerary.peek(0) else {
+                self.lanes.iter_mut().for_each(Lane::forget_needs);
                 let cause = self.skipped.last().filter(|_| self.itinerary.falls_short());
                 let fault = "with its bad steps skipped, this loop or shard has no window left";
                 break cause.map(|skipped| Err(Error::mismatch(skipped.path(), fault)));

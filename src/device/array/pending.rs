@@ -4,7 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::Result;
-use crate::device::backend::{Event, Queue};
+use crate::device::backend::{Event, Failure, Queue};
+use crate::device::retired::Frees;
 use crate::device::stream::{queue_of, sealed::Named};
 use crate::device::{AsStream, Device, Memory, Timer};
 
@@ -27,7 +28,8 @@ impl<T> Pending<T> {
         self.done.has_fired()
     }
 
-    /// Sleeps until the operation has ended. It fails if that, or work before it, did.
+    /// Sleeps until the operation has ended. It fails if that, or work before it, did; a host buffer
+    /// is then freed, as it is when a call is refused.
     pub fn wait(mut self) -> Result<T> {
         self.done.wait()?;
         Ok(self.yields.take().expect("only this call takes the result")())
@@ -39,8 +41,10 @@ impl<T> Pending<T> {
     /// caller waits only where a GPU's stream is to follow the host's.
     pub fn wait_on(&self, stream: &impl AsStream) -> Result<()> {
         match stream.named() {
-            Named::Ours(ours) => ours.queue().wait_for(&self.done),
-            Named::Foreign(_) => queue_of(&self.device, stream)?.wait_for(&self.done),
+            Named::Ours(ours) => ours.queue().wait_for(&self.done, Failure::Shared),
+            Named::Foreign(_) => {
+                queue_of(&self.device, stream)?.wait_for(&self.done, Failure::Shared)
+            }
         }
     }
 }
@@ -50,7 +54,7 @@ impl<T> Drop for Pending<T> {
         let owns_memory = self.yields.as_deref().is_some_and(|yields| size_of_val(yields) > 0);
         if (owns_memory || self.report.is_some()) && !self.is_done() {
             let owned = (self.yields.take(), self.report.take());
-            self.device.0.retired.drop_after(vec![Arc::clone(&self.done)], owned);
+            self.device.0.retired.drop_after(vec![Arc::clone(&self.done)], Frees::Other, owned);
         }
     }
 }

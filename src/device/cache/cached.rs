@@ -5,8 +5,8 @@ use std::ops::Deref;
 
 use parking_lot::Mutex;
 
-use super::{Cache, Patience};
-use crate::device::Array;
+use super::Cache;
+use crate::device::{Array, Patience};
 use crate::{Element, Error, Result};
 
 /// Read-only data that is on the host for good, and on the device while its [`Cache`] has room.
@@ -37,7 +37,8 @@ impl<T: Element> Cached<T> {
             found => found,
         };
         let memory = memory.ok_or_else(|| {
-            let held = self.cache.entries.lock().held_bytes();
+            let entries = self.cache.entries.lock();
+            let held = entries.bytes - entries.unheld_bytes();
             Error::OverBudget {
                 what: format!("an array of {} bytes, with what is held of its cache,", bytes.len()),
                 needed: held.saturating_add(bytes.len()) as u64,

@@ -8,14 +8,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use super::Key;
-use crate::device::Memory;
-
-/// Whether to make room at the cost of entries that nobody holds, but that running work reads.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Patience {
-    None,
-    ForKernels,
-}
+use crate::device::{Memory, Patience};
 
 /// Lower goes first: whether work still reads it, and then when it was last used.
 pub(super) type Rank = (bool, u64);
@@ -88,18 +81,17 @@ impl Entries {
         Some(evicted)
     }
 
-    /// Of what cannot be evicted, however long one waits.
-    pub fn held_bytes(&self) -> usize {
-        let unheld = self.in_order_of_going(Patience::ForKernels);
-        self.bytes - unheld.map(|(_, used)| self.by_use[&used].memory.len()).sum::<usize>()
+    /// Of what can be evicted, if need be after its work has run.
+    pub fn unheld_bytes(&self) -> usize {
+        self.unheld().map(|(_, entry)| entry.memory.len()).sum()
     }
 
-    pub fn next_to_go(&self) -> Option<Rank> {
-        self.in_order_of_going(Patience::ForKernels).next()
+    pub fn next_to_go(&self, patience: Patience) -> Option<Rank> {
+        self.in_order_of_going(patience).next()
     }
 
-    pub fn evict_next(&mut self) -> Option<Memory> {
-        self.evict(self.next_to_go()?.1)
+    pub fn evict_next(&mut self, patience: Patience) -> Option<Memory> {
+        self.evict(self.next_to_go(patience)?.1)
     }
 
     pub fn evict_idle(&mut self) -> Vec<Memory> {
@@ -107,8 +99,12 @@ impl Entries {
         going.into_iter().filter_map(|(_, used)| self.evict(used)).collect()
     }
 
+    fn unheld(&self) -> impl Iterator<Item = (&u64, &Entry)> {
+        self.by_use.iter().filter(|(_, entry)| Arc::strong_count(&entry.memory) == 1)
+    }
+
     fn in_order_of_going(&self, patience: Patience) -> impl Iterator<Item = Rank> {
-        let mut unheld = self.by_use.iter().filter(|(_, own)| Arc::strong_count(&own.memory) == 1);
+        let mut unheld = self.unheld();
         // Each is asked once, since work may end meanwhile.
         let mut busy = VecDeque::new();
         std::iter::from_fn(move || {

@@ -13,8 +13,7 @@ use parking_lot::Mutex;
 
 pub use self::cached::{Cached, Resident};
 use self::entries::Entries;
-pub(crate) use self::entries::Patience;
-use super::{Device, Memory};
+use super::{Device, Memory, Patience};
 use crate::{Element, Result};
 
 /// Device memory for data that can be had again: [arrays](Self::keep), and the blocks of
@@ -100,7 +99,7 @@ impl Cache {
     }
 
     /// Adds an entry that `fill` writes, or queues the writes of; unless what is in use leaves no
-    /// room for it.
+    /// room for it. Running work may still read the memory, so `fill` writes it through a loan.
     pub(crate) fn insert(
         &self,
         key: impl Key,
@@ -110,12 +109,12 @@ impl Cache {
     ) -> Result<Option<Arc<Memory>>> {
         let evicted = self.entries.lock().reserve(bytes, self.capacity, patience);
         let Some(mut evicted) = evicted else { return Ok(None) };
-        evicted.iter().for_each(Memory::wait_until_released);
         // Freeing memory makes a GPU finish all its work, so what has the right size is used again.
         let fitting = evicted.iter().position(|memory| memory.len() == bytes);
         let fitting = fitting.map(|at| evicted.swap_remove(at));
-        drop(evicted);
-        let memory = fitting.map_or_else(|| Memory::new(&self.device, bytes), Ok);
+        evicted.into_iter().for_each(Memory::free);
+        let allocate = || Memory::with_patience(&self.device, bytes, patience);
+        let memory = fitting.map_or_else(allocate, Ok);
         let filled = memory.and_then(|mut memory| fill(&mut memory).map(|()| Arc::new(memory)));
 
         let mut entries = self.entries.lock();
@@ -155,13 +154,21 @@ pub(super) struct Caches {
 }
 
 impl Caches {
-    /// Frees the entry that is least missed, once its work has run. False if all are held.
-    pub fn evict_one(&self) -> bool {
-        let all: Vec<_> = self.all.lock().iter().filter_map(Weak::upgrade).collect();
-        let ranked = all.iter().filter_map(|cache| Some((cache.lock().next_to_go()?, cache)));
+    /// Drops the entry that is least missed. False if there is none that can go.
+    pub fn evict_one(&self, patience: Patience) -> bool {
+        let all = self.all();
+        let ranked = all.iter().filter_map(|own| Some((own.lock().next_to_go(patience)?, own)));
         let Some((_, cache)) = ranked.min_by_key(|(rank, _)| *rank) else { return false };
-        let evicted = cache.lock().evict_next();
-        evicted.inspect(Memory::wait_until_released);
+        let evicted = cache.lock().evict_next(patience);
+        drop(evicted);
         true
+    }
+
+    pub fn unheld_bytes(&self) -> usize {
+        self.all().iter().map(|cache| cache.lock().unheld_bytes()).sum()
+    }
+
+    fn all(&self) -> Vec<Arc<Mutex<Entries>>> {
+        self.all.lock().iter().filter_map(Weak::upgrade).collect()
     }
 }

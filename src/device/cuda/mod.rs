@@ -8,6 +8,7 @@ mod status;
 
 use std::any::Any;
 use std::ffi::CStr;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use self::context::Context;
@@ -61,14 +62,14 @@ impl Backend for Cuda {
         &self.name
     }
 
-    fn pci_address(&self) -> Option<String> {
+    fn on_the_bus(&self) -> Option<(PathBuf, String)> {
         let mut text = [0u8; 32];
         // SAFETY: `text` has that much room.
         let status = unsafe {
             driver::cuDeviceGetPCIBusId(text.as_mut_ptr().cast(), 32, self.context.device)
         };
         let text = CStr::from_bytes_until_nul(&text).ok().filter(|_| status == driver::SUCCESS)?;
-        Some(text.to_str().ok()?.to_ascii_lowercase())
+        Some(("/sys".into(), text.to_str().ok()?.to_ascii_lowercase()))
     }
 
     fn lacks(&self, transfer: Transfer) -> Option<&'static str> {

@@ -12,7 +12,7 @@ use std::time::Duration;
 use super::context::Context;
 use super::driver;
 use super::status::check;
-use crate::device::backend::{Event, GROUP_THREADS, Kernel, Queue, Side};
+use crate::device::backend::{Event, Failure, GROUP_THREADS, Kernel, Queue, Side, State};
 use crate::error::catch_panic;
 use crate::{Error, Result};
 
@@ -128,9 +128,9 @@ impl Queue for CudaQueue {
         })
     }
 
-    fn wait_for(&self, event: &Arc<dyn Event>) -> Result<()> {
+    fn wait_for(&self, event: &Arc<dyn Event>, failure: Failure) -> Result<()> {
         let Some(event) = (&**event as &dyn Any).downcast_ref::<CudaEvent>() else {
-            return event.wait();
+            return failure.of(event.wait());
         };
         // SAFETY: both are live. The stream waits for this recording, whatever becomes of the event.
         self.run("making a stream wait", |stream| unsafe {
@@ -154,11 +154,14 @@ impl Queue for CudaQueue {
         );
     }
 
-    fn is_idle(&self) -> bool {
+    fn state(&self) -> State {
         // SAFETY: the stream is live.
-        let query =
-            |_current| unsafe { driver::cuStreamQuery(self.handle as _) } == driver::SUCCESS;
-        self.context.enter().is_ok_and(query)
+        let query = |_current| unsafe { driver::cuStreamQuery(self.handle as _) };
+        match self.context.enter().map(query) {
+            Ok(driver::SUCCESS) => State::Idle,
+            Ok(driver::NOT_READY) => State::Busy,
+            _ => State::Failed,
+        }
     }
 
     fn handle(&self) -> Option<usize> {

@@ -104,7 +104,7 @@ impl Fold {
         let run = unsafe { Run::new(self, &listed, &*queue) };
         run.fold(chunks, init, |state, range, addresses| {
             let shape = [range.len()];
-            launch(state, range, S::views(&mut addresses.iter().copied(), &shape))
+            launch(state, range, slices.views(&mut addresses.iter().copied(), &shape))
         })
     }
 

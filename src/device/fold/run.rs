@@ -11,7 +11,7 @@ use crossbeam_channel::{Receiver, Sender};
 use super::cargo::{Cargo, Sent};
 use super::slices::Listed;
 use super::{Fold, Phases};
-use crate::device::backend::{Allocation, Queue};
+use crate::device::backend::{Allocation, Failure, Queue};
 use crate::device::{Timer, Transfer};
 use crate::{Error, Result};
 
@@ -109,7 +109,7 @@ impl<'a> Run<'a> {
             log::warn!("{error}; the fold stages what it cannot pin, which is slower");
         }
         let _turn = self.fold.turn.as_ref().map(|turn| turn.lock());
-        self.queue.wait_for(sent.copy.end())?;
+        self.queue.wait_for(sent.copy.end(), Failure::Shared)?;
         let mut timer = Timer::start_on(&self.fold.device, self.queue)?;
         let state = launch(&sent.addresses)?;
         timer.lap_on(self.queue)?;

@@ -3,8 +3,8 @@
 use crate::device::{Device, HostArray, View};
 use crate::{Element, Error, Result};
 
-/// Host slices of one length: a `&[T]`, a `&Vec<T>` or a `&HostArray<T>`; or an array or a tuple of
-/// these. The elements of a tuple may differ in type.
+/// Host slices of one length: a `&[T]`, a `&Vec<T>` or a `&HostArray<T>`; or an array, a `Vec` or a
+/// tuple of these. The elements of a tuple may differ in type.
 pub trait Slices: sealed::Sealed {
     /// A [`View`] for each slice, arranged as the slices are.
     type Views<'chunk>;
@@ -15,6 +15,7 @@ pub trait Slices: sealed::Sealed {
     /// Takes an address for each slice, in the order of [`Self::list`].
     #[doc(hidden)]
     fn views<'chunk>(
+        &self,
         addresses: &mut dyn Iterator<Item = usize>,
         shape: &'chunk [usize],
     ) -> Self::Views<'chunk>;
@@ -56,6 +57,7 @@ macro_rules! single {
             }
 
             fn views<'chunk>(
+                &self,
                 addresses: &mut dyn Iterator<Item = usize>,
                 shape: &'chunk [usize],
             ) -> View<'chunk, T> {
@@ -77,10 +79,29 @@ impl<S: Slices, const N: usize> Slices for [S; N] {
     }
 
     fn views<'chunk>(
+        &self,
         addresses: &mut dyn Iterator<Item = usize>,
         shape: &'chunk [usize],
     ) -> Self::Views<'chunk> {
-        std::array::from_fn(|_| S::views(addresses, shape))
+        self.each_ref().map(|slices| slices.views(addresses, shape))
+    }
+}
+
+impl<S> sealed::Sealed for Vec<S> {}
+
+impl<S: Slices> Slices for Vec<S> {
+    type Views<'chunk> = Vec<S::Views<'chunk>>;
+
+    fn list(&self, device: &Device, listed: &mut Vec<Listed>) {
+        self.iter().for_each(|slices| slices.list(device, listed));
+    }
+
+    fn views<'chunk>(
+        &self,
+        addresses: &mut dyn Iterator<Item = usize>,
+        shape: &'chunk [usize],
+    ) -> Self::Views<'chunk> {
+        self.iter().map(|slices| slices.views(addresses, shape)).collect()
     }
 }
 
@@ -96,10 +117,11 @@ macro_rules! tuples {
             }
 
             fn views<'chunk>(
+                &self,
                 addresses: &mut dyn Iterator<Item = usize>,
                 shape: &'chunk [usize],
             ) -> Self::Views<'chunk> {
-                ($($name::views(addresses, shape),)*)
+                ($(self.$at.views(addresses, shape),)*)
             }
         }
     )*};

@@ -1,5 +1,6 @@
 //! A host with the shortcomings of a small GPU, for tests.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -12,11 +13,19 @@ pub struct Modest {
     memory: Allowance,
     pinnable: Allowance,
     lacking: Option<Transfer>,
+    on_the_bus: Option<(PathBuf, String)>,
+    on_pinning: Box<dyn Fn() + Send + Sync>,
 }
 
 impl Default for Modest {
     fn default() -> Self {
-        Self { memory: Allowance::of(1 << 40), pinnable: Allowance::of(1 << 40), lacking: None }
+        Self {
+            memory: Allowance::of(1 << 40),
+            pinnable: Allowance::of(1 << 40),
+            lacking: None,
+            on_the_bus: None,
+            on_pinning: Box::new(|| ()),
+        }
     }
 }
 
@@ -36,6 +45,16 @@ impl Modest {
         Self { lacking: Some(transfer), ..self }
     }
 
+    /// At a PCI address in a sysfs tree.
+    pub fn at(self, sysfs: &Path, address: &str) -> Self {
+        Self { on_the_bus: Some((sysfs.into(), address.into())), ..self }
+    }
+
+    /// Has `hook` run on each thread that pins memory.
+    pub fn on_pinning(self, hook: impl Fn() + Send + Sync + 'static) -> Self {
+        Self { on_pinning: Box::new(hook), ..self }
+    }
+
     /// The device.
     pub fn open(self) -> Device {
         Device::new(self)
@@ -46,6 +65,7 @@ impl Modest {
         bytes: usize,
         pinned: Box<dyn Allocation>,
     ) -> Result<Box<dyn Allocation>> {
+        (self.on_pinning)();
         let cause = "the limit is reached".into();
         self.pinnable.grant(bytes, pinned).ok_or(Error::Device { operation: "pinning", cause })
     }
@@ -58,6 +78,10 @@ impl Backend for Modest {
 
     fn name(&self) -> &str {
         "a modest CPU"
+    }
+
+    fn on_the_bus(&self) -> Option<(PathBuf, String)> {
+        self.on_the_bus.clone()
     }
 
     fn lacks(&self, transfer: Transfer) -> Option<&'static str> {

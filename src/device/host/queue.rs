@@ -1,39 +1,45 @@
 //! A host stream: one thread that runs its work in order.
 
 use std::any::Any;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 
-use crate::device::backend::{Event, Kernel, Queue, Side};
+use crate::device::backend::{Event, Failure, Kernel, Queue, Side, State};
 use crate::error::catch_panic;
 use crate::{Error, Result};
 
 enum Work {
     Run(Box<dyn FnOnce() + Send>),
-    Await(Arc<dyn Event>),
+    Await(Arc<dyn Event>, Failure),
     Fire(HostEvent),
     Stop,
 }
 
 pub(super) struct HostQueue {
     work: Sender<Work>,
-    /// Runs and waits that are queued or running, or that failed.
-    unfinished: Arc<AtomicUsize>,
+    progress: Arc<Progress>,
     thread: Option<JoinHandle<()>>,
+}
+
+#[derive(Default)]
+struct Progress {
+    /// Runs and waits that are queued or running.
+    unfinished: AtomicUsize,
+    has_failed: AtomicBool,
 }
 
 impl HostQueue {
     pub fn new() -> Result<Self> {
         let (work, queued) = unbounded();
-        let unfinished = Arc::new(AtomicUsize::new(0));
-        let counter = Arc::clone(&unfinished);
+        let progress = Arc::new(Progress::default());
+        let shared = Arc::clone(&progress);
         let thread = thread::Builder::new().name("ncfeed-stream".into());
-        let thread = thread.spawn(move || serve(&queued, &counter)).map_err(Error::no_thread)?;
-        Ok(Self { work, unfinished, thread: Some(thread) })
+        let thread = thread.spawn(move || serve(&queued, &shared)).map_err(Error::no_thread)?;
+        Ok(Self { work, progress, thread: Some(thread) })
     }
 
     fn send(&self, work: Work) -> Result<()> {
@@ -44,7 +50,7 @@ impl HostQueue {
 }
 
 /// As on a GPU, a failure sticks to the stream: every later event reports it.
-fn serve(queued: &Receiver<Work>, unfinished: &AtomicUsize) {
+fn serve(queued: &Receiver<Work>, progress: &Progress) {
     let mut health = Ok(());
     for work in queued {
         let outcome = match work {
@@ -52,14 +58,15 @@ fn serve(queued: &Receiver<Work>, unfinished: &AtomicUsize) {
                 run();
                 Ok(())
             }),
-            Work::Await(event) => event.wait(),
+            Work::Await(event, failure) => failure.of(event.wait()),
             Work::Fire(event) => {
                 drop(event.0.set((Instant::now(), health.clone())));
                 continue;
             }
             Work::Stop => break,
         };
-        unfinished.fetch_sub(outcome.is_ok().into(), Ordering::Release);
+        progress.has_failed.fetch_or(outcome.is_err(), Ordering::Relaxed);
+        progress.unfinished.fetch_sub(1, Ordering::Release);
         health = health.and(outcome);
     }
 }
@@ -82,13 +89,13 @@ impl Queue for HostQueue {
     }
 
     fn call(&self, work: Box<dyn FnOnce() + Send>) -> Result<()> {
-        self.unfinished.fetch_add(1, Ordering::Relaxed);
+        self.progress.unfinished.fetch_add(1, Ordering::Relaxed);
         self.send(Work::Run(work))
     }
 
-    fn wait_for(&self, event: &Arc<dyn Event>) -> Result<()> {
-        self.unfinished.fetch_add(1, Ordering::Relaxed);
-        self.send(Work::Await(Arc::clone(event)))
+    fn wait_for(&self, event: &Arc<dyn Event>, failure: Failure) -> Result<()> {
+        self.progress.unfinished.fetch_add(1, Ordering::Relaxed);
+        self.send(Work::Await(Arc::clone(event), failure))
     }
 
     fn record(&self, _timed: bool) -> Result<Arc<dyn Event>> {
@@ -101,8 +108,12 @@ impl Queue for HostQueue {
         drop(self.record(false).and_then(|event| event.wait()));
     }
 
-    fn is_idle(&self) -> bool {
-        self.unfinished.load(Ordering::Acquire) == 0
+    fn state(&self) -> State {
+        match self.progress.unfinished.load(Ordering::Acquire) {
+            0 if self.progress.has_failed.load(Ordering::Relaxed) => State::Failed,
+            0 => State::Idle,
+            _ => State::Busy,
+        }
     }
 
     fn handle(&self) -> Option<usize> {

@@ -3,7 +3,7 @@
 mod affinity;
 mod sysfs;
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 use std::thread;
@@ -23,7 +23,8 @@ pub enum Placement {
     NearDevice,
     /// Wherever the thread that starts them may run.
     Anywhere,
-    /// On these CPUs, numbered as the system does. One that the process cannot have is an error.
+    /// On these CPUs, numbered as the system does. One that does not exist, or that the process's
+    /// cgroup forbids, is an error.
     Cpus(Vec<usize>),
 }
 
@@ -32,11 +33,10 @@ impl Placement {
         let cpus = match self {
             Self::Anywhere => Cpus::ANY,
             Self::NearDevice => {
-                let (address, allowed) = (device.backend().pci_address(), affinity::allowed());
-                let near = |(at, allowed): (String, Vec<usize>)| {
-                    sysfs::cpus_near(Path::new("/sys"), &at, &allowed)
+                let near = |(sysfs, address): (PathBuf, String)| {
+                    sysfs::cpus_near(&sysfs, &address, &affinity::allowed().ok()?)
                 };
-                Cpus(address.zip(allowed.ok()).and_then(near).map(Into::into))
+                Cpus(device.on_the_bus().and_then(near).map(Into::into))
             }
             Self::Cpus(list) => Cpus::checked(list)?,
         };
@@ -117,18 +117,4 @@ fn on_a_thread<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T> {
         let outcome = thread.map_err(Error::no_thread)?.join();
         Ok(outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     })
-}
-
-#[cfg(all(test, target_os = "linux"))]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn memory_is_allocated_from_the_chosen_cpus_and_the_caller_stays_where_it_was() {
-        let before = affinity::allowed().unwrap();
-        let last = vec![*before.last().unwrap()];
-        let cpus = Placement::Cpus(last.clone()).resolve(&Device::host()).unwrap();
-        assert_eq!(cpus.run(|| Ok(affinity::allowed().unwrap())).unwrap(), last);
-        assert_eq!(affinity::allowed().unwrap(), before);
-    }
 }

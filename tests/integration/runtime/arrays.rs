@@ -3,7 +3,7 @@ use std::process::Command;
 use ncfeed::testing::Modest;
 use ncfeed::{Array, Device, Element, Frames, GpuBuffer, HostArray, Series};
 
-use super::{eventually, queue_read};
+use super::{eventually, give_way, queue_read};
 use crate::support::{Folder, Gate, assert_refused, numbered, on_both_back_ends};
 
 on_both_back_ends!(
@@ -131,8 +131,7 @@ fn a_stream_can_wait_for_a_result_while_busy(device: Device) {
         filled.wait_on(&streams[at]).unwrap();
         unrelated[at].fill(2, &streams[at]).unwrap()
     });
-    // Work that did not wait would have had this long to run.
-    (0..20).for_each(|_| host.stream().unwrap().synchronize().unwrap());
+    give_way();
     assert!(later.iter().all(|own| !own.is_done()));
     drop(gate);
     later.into_iter().for_each(|own| own.wait().unwrap());
@@ -251,9 +250,35 @@ fn an_allocation_waits_for_memory_that_is_about_to_be_freed() {
     array.fill(1, &stream).unwrap();
     drop(array);
     assert_eq!(device.free_memory().unwrap(), 200);
-    let allocating = std::thread::spawn(move || Array::<u8>::zeros(&device, 900));
-    (0..20).for_each(|_| Device::host().stream().unwrap().synchronize().unwrap());
-    assert!(!allocating.is_finished());
+    std::thread::scope(|scope| {
+        let allocating = [(); 2].map(|()| scope.spawn(|| Array::<u8>::zeros(&device, 400)));
+        give_way();
+        assert!(!allocating.iter().any(|thread| thread.is_finished()));
+        drop(gate);
+        assert_eq!(allocating.map(|thread| thread.join().unwrap().unwrap().len()), [400; 2]);
+    });
+}
+
+#[test]
+fn a_write_does_not_fail_with_an_earlier_reader() {
+    let device = Device::host();
+    let ([failing, healthy], mut array) =
+        ([(); 2].map(|()| device.stream().unwrap()), warm(&device, 1));
+    let gate = Gate::close(&failing);
+    array.on(&failing, |_| failing.call(|| panic!("the test asked for it"))).unwrap().unwrap();
+    array.fill(3, &healthy).unwrap();
     drop(gate);
-    assert_eq!(allocating.join().unwrap().unwrap().len(), 900);
+    assert_eq!(array.get(0, &healthy).unwrap().wait().unwrap(), 3);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn results_that_are_dropped_early_share_one_thread_and_hold_up_no_allocation() {
+    let device = Modest::default().holding(1000).open();
+    let (stream, array) = (device.stream().unwrap(), warm(&device, 1));
+    let _gate = Gate::close(&stream);
+    (0..2000).for_each(|_| drop(array.get(0, &stream).unwrap()));
+    assert!(std::fs::read_dir("/proc/self/task").unwrap().count() < 2000);
+    assert_refused(Array::<u8>::zeros(&device, 1000), &["1000 bytes wanted, 996 free"]);
+    assert!(!array.get(0, &stream).unwrap().is_done());
 }

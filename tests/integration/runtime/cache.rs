@@ -1,7 +1,7 @@
 use ncfeed::testing::Modest;
 use ncfeed::{Array, Cache, Cached, Device, Error};
 
-use super::{eventually, queue_read};
+use super::{eventually, give_way, queue_read};
 use crate::support::{Gate, assert_refused, on_both_back_ends};
 
 on_both_back_ends!(
@@ -77,6 +77,7 @@ fn what_running_work_reads_stays_while_busy(device: Device) {
     std::thread::scope(|scope| {
         scope.spawn(|| read(&all, 3));
         eventually(|| !all[0].is_resident());
+        give_way();
         drop(gate);
     });
     assert_eq!((found.to_vec().unwrap(), third.to_vec().unwrap()), (vec![0; 100], vec![2; 100]));
@@ -109,4 +110,25 @@ fn a_full_device_evicts_before_it_reports_the_bytes_wanted_and_free(device: Devi
     drop((first, held));
     let stream = device.stream().unwrap();
     assert_eq!(all[1].hold().unwrap().get(unit - 1, &stream).unwrap().wait().unwrap(), 1);
+}
+
+#[test]
+fn room_that_running_work_takes_is_waited_for_by_the_cache_and_by_allocations() {
+    let device = Modest::default().holding(1000).open();
+    let (cache, stream) = (Cache::new(&device, 400), device.stream().unwrap());
+    let ([busy], small) = (entries(&cache), cache.keep([1u8; 300]));
+    let wanting: [&(dyn Fn() + Sync); 2] =
+        [&|| drop(small.hold().unwrap()), &|| drop(Array::<u8>::zeros(&device, 700).unwrap())];
+    for want in wanting {
+        let (held, gate) = (busy.hold().unwrap(), Gate::close(&stream));
+        held.on(&stream, |_| ()).unwrap();
+        drop(held);
+        std::thread::scope(|scope| {
+            let thread = scope.spawn(want);
+            eventually(|| !busy.is_resident());
+            give_way();
+            assert!(!thread.is_finished() && device.free_memory().unwrap() == 600);
+            drop(gate);
+        });
+    }
 }

@@ -1,10 +1,11 @@
-use ncfeed::testing::Modest;
+use ncfeed::testing::{self, Modest};
 use ncfeed::{
     Array, Cache, Channel, Device, Frames, FramesBuilder, OnBadFile, Output, Series, Shuffle,
 };
 
+use super::give_way;
 use crate::frames::{sorted, steps, tight};
-use crate::support::{Folder, Spec, assert_refused, numbered, on_both_back_ends};
+use crate::support::{Folder, Format, Gate, Spec, assert_refused, numbered, on_both_back_ends};
 
 on_both_back_ends!(
     a_loop_or_a_second_epoch_that_fits_reads_nothing,
@@ -133,4 +134,74 @@ fn a_block_with_a_fault_is_not_kept() {
     std::fs::rename(folder.join("1.nc"), folder.join("away")).unwrap();
     assert_eq!(steps(options.clone().build().unwrap()), [0, 1, 2]);
     assert_eq!(steps(options.build().unwrap()), [0, 1, 2]);
+}
+
+#[test]
+fn a_copy_into_the_cache_keeps_its_slot_and_is_complete_before_it_is_lent() {
+    let device = Device::host();
+    let ((_folder, options), cache) = (options(&device), Cache::new(&device, 1 << 20));
+    let mut filling = options.clone().cache(&cache).build().unwrap();
+    let gate = Gate::close(&testing::cache_stream(&filling).unwrap());
+    filling.next().unwrap().unwrap();
+    let first = move || {
+        let window = options.cache(&cache).build().unwrap().next().unwrap().unwrap();
+        window[0].field("v").unwrap().as_slice::<f32>().unwrap().unwrap().to_vec()
+    };
+    let (finding, playing) =
+        (std::thread::spawn(first), std::thread::spawn(move || steps(filling)));
+    (0..10).for_each(|_| give_way());
+    assert!(!finding.is_finished() && !playing.is_finished());
+    drop(gate);
+    assert_eq!((finding.join().unwrap(), playing.join().unwrap().len()), (numbered([0]), 59));
+}
+
+#[test]
+fn frames_hold_only_the_blocks_that_they_have_yet_to_play() {
+    let (folder, cache) = (Folder::with_series(&[2, 2, 2]), Cache::new(&Device::host(), 1 << 20));
+    let options = Frames::builder(&Series::open(folder.path()).unwrap()).cache(&cache);
+    played(options.clone());
+    let mut frames = options.build().unwrap();
+    assert_eq!(steps(frames.by_ref().take(3)), [0, 1, 2]);
+    cache.clear();
+    assert_eq!(cache.resident_bytes(), 4 * 128);
+    assert_eq!(steps(frames.by_ref()), [3, 4, 5]);
+    cache.clear();
+    assert_eq!(cache.resident_bytes(), 0);
+}
+
+#[test]
+fn a_full_cache_leaves_the_default_budget_as_it_was() {
+    let (folder, device) = (Folder::with_series(&[2]), Modest::default().holding(4 << 20).open());
+    let filler = Cache::new(&device, usize::MAX).keep(vec![0u8; (4 << 20) - 100]);
+    filler.hold().unwrap();
+    let options = Frames::builder(&Series::open(folder.path()).unwrap()).device(device);
+    assert_eq!((steps(options.build().unwrap()), filler.is_resident()), (vec![0, 1], false));
+}
+
+#[test]
+fn a_block_is_not_kept_at_the_cost_of_waiting_for_the_callers_work() {
+    let device = Modest::default().holding(1 << 20).open();
+    let ((_folder, options), cache) = (options(&device), Cache::new(&device, 1 << 20));
+    let (frames, stream) = (options.cache(&cache).build().unwrap(), device.stream().unwrap());
+    let weights = cache.keep(vec![0u8; device.free_memory().unwrap()]);
+    let _gate = Gate::close(&stream);
+    weights.hold().unwrap().on(&stream, |_| ()).unwrap();
+    assert!(steps(frames).len() == 60 && weights.is_resident());
+}
+
+#[test]
+fn the_ring_leaves_a_loop_to_the_cache_only_if_that_can_hold_it() {
+    // 400 MiB that were never written.
+    let (folder, device) = (Folder::new(), Device::host());
+    let mut file = Format::Netcdf4.create(&folder.join("a.nc"));
+    file.add_dimension("time", 100).unwrap();
+    file.add_dimension("x", 1 << 20).unwrap();
+    file.add_variable::<f32>("v", &["time", "x"]).unwrap().set_chunking(&[1, 1 << 20]).unwrap();
+    drop(file);
+    let options = Frames::builder(&Series::open(folder.path()).unwrap()).looping(true).threads(1);
+    let ring = |mib: usize| {
+        let frames = options.clone().cache(&Cache::new(&device, mib << 20)).build().unwrap();
+        frames.metrics().device_bytes() >> 20
+    };
+    assert!(ring(400) < 300 && ring(399) >= 400);
 }

@@ -1,3 +1,4 @@
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -68,7 +69,7 @@ fn every_transfer_brings_slices_of_any_types_and_length_in_order(device: Device)
         for len in [0, 1, 994, 995, 10_000] {
             let bytes: Vec<u8> = (0..=len).map(|at| (at % 251) as u8).collect();
             let doubles: Vec<f64> = (0..len).map(|at| at as f64).collect();
-            let check = |next, range: std::ops::Range<usize>, views: (View<u8>, View<f64>)| {
+            let check = |next, range: Range<usize>, views: (View<u8>, View<f64>)| {
                 assert_eq!(range, next..len.min(next + 994));
                 stream.synchronize()?;
                 assert_eq!(read_view(&device, views.0), bytes[1..][range.clone()]);
@@ -167,7 +168,7 @@ fn an_error_or_a_panic_ends_the_fold_after_its_work(device: Device) {
             Err(_) => assert!(panics),
         }
         assert_eq!(ended.load(Ordering::Relaxed), 3);
-        // Nothing is still pinned, which would send it through staging.
+        // A GPU would refuse to pin what is still pinned, and that would be staged.
         let again = arrived(&device, &mut fold, [&values[..30_000], &values[30_000..]]);
         assert!(again.staged_bytes() == 0 || transfer != Transfer::InPlace);
     }
@@ -213,6 +214,35 @@ fn what_cannot_be_pinned_is_staged() {
         let phases = arrived(&device, &mut fold(&device, transfer, 8000), slices);
         assert_eq!(phases.staged_bytes(), phases.bytes() - 3 * 8000);
     }
+}
+
+#[test]
+fn slices_are_unpinned_on_the_way_and_after_an_error() {
+    // Zeros that nothing reads, and that so take no memory.
+    let (device, zeros) = (Modest::default().pinning(1200 << 20).open(), vec![0u8; 3 << 30]);
+    let (stream, mut fold) =
+        (device.stream().unwrap(), fold(&device, Transfer::ZeroCopy, 16 << 20));
+    let stop_at = |end: usize| {
+        move |(), range: Range<usize>, _: View<u8>| {
+            if range.start < end { Ok(()) } else { Err(Error::Cancelled) }
+        }
+    };
+    fold.run(&zeros, &stream, (), stop_at(900 << 20)).unwrap_err();
+    assert_eq!(fold.run(&zeros, &stream, (), stop_at(usize::MAX)).unwrap().1.staged_bytes(), 0);
+}
+
+#[test]
+fn the_number_of_slices_may_be_known_only_at_run_time() {
+    let (device, values) = (Device::host(), counting(40 * 50));
+    let (stream, slices) = (device.stream().unwrap(), Vec::from_iter(values.chunks(50)));
+    let mut fold = fold(&device, Transfer::Pinned, 20_000);
+    let run = fold.run(slices.clone(), &stream, 0, |seen, range, views| {
+        stream.synchronize()?;
+        let found = views.into_iter().map(|view| read_view(&device, view));
+        assert!(found.eq(slices.iter().map(|slice| &slice[range.clone()])));
+        Result::<_>::Ok(seen + range.len())
+    });
+    assert_eq!(run.unwrap().0, 50);
 }
 
 #[test]

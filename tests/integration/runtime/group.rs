@@ -59,8 +59,11 @@ fn each_member_gives_its_own_result_error_or_panic(device: Device) {
     assert_refused(outcomes.remove(0), &["member panicked", "the test asked for it"]);
     assert_eq!(all(group.execute(|member| Ok(member.rank()))), [0, 1, 2]);
 
-    for outcome in group.execute_with([0, 1], |_, _| -> Result<()> { unreachable!() }) {
-        assert_refused(outcome, &["3 members", "2 items"]);
+    for (items, fault) in [(2, "fewer items"), (4, "more items")] {
+        let outcomes = group.execute_with(0..items, |_, _| -> Result<()> { unreachable!() });
+        outcomes
+            .into_iter()
+            .for_each(|outcome| drop(assert_refused(outcome, &["3 members", fault])));
     }
     assert_refused(Group::new([]), &["at least one device"]);
 }

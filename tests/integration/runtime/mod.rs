@@ -12,7 +12,7 @@ mod transfers;
 
 use std::time::Instant;
 
-use ncfeed::{Element, Stream, View};
+use ncfeed::{Device, Element, Stream, View};
 
 use crate::support::PATIENCE;
 
@@ -26,6 +26,11 @@ fn queue_read<T: Element>(stream: &Stream, view: View<'_, T>, to: *mut T) {
     }
     // SAFETY: likewise, and on the host they are ordinary memory.
     stream.call(move || unsafe { (to as *mut u8).copy_from(from as *const u8, bytes) }).unwrap();
+}
+
+/// Lets other threads run, so that one which should be waiting, but is not, gets on.
+fn give_way() {
+    (0..50).for_each(|_| Device::host().stream().unwrap().synchronize().unwrap());
 }
 
 /// For what must happen, but gives no sign when it has.

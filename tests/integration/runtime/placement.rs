@@ -1,9 +1,10 @@
 use std::sync::Arc;
 
-use ncfeed::{Device, Fold, GpuBuffer, GpuBufferBuilder, Placement, Series, testing};
+use ncfeed::testing::{self, Modest};
+use ncfeed::{Device, Fold, GpuBuffer, GpuBufferBuilder, Placement, Series};
 use parking_lot::Mutex;
 
-use crate::support::{assert_refused, on_both_back_ends};
+use crate::support::{Folder, assert_refused, on_both_back_ends};
 
 on_both_back_ends!(
     readers_run_on_the_cpus_that_are_given,
@@ -76,6 +77,34 @@ fn the_default_number_of_readers_follows_the_affinity(device: Device) {
         assert_eq!((status, readers(options(&device))), (0, (1, vec![vec![first]])));
     });
     confined.join().unwrap();
+}
+
+#[test]
+fn readers_and_staging_go_to_the_node_of_the_device() {
+    let (sysfs, last) = (Folder::new(), *own_cpus().last().unwrap());
+    for (file, text) in [
+        ("bus/pci/devices/0000:9d:00.0/numa_node", "1\n".into()),
+        ("devices/system/node/node1/cpulist", format!("{last},8000-8100\n")),
+    ] {
+        std::fs::create_dir_all(sysfs.join(file).parent().unwrap()).unwrap();
+        std::fs::write(sysfs.join(file), text).unwrap();
+    }
+    let (note, pinned_from) = std::sync::mpsc::channel();
+    let device = Modest::default().at(sysfs.path(), "0000:9d:00.0");
+    let options = options(&device.on_pinning(move || note.send(own_cpus()).unwrap()).open());
+    assert_eq!(readers(options.clone()), (1, vec![vec![last]]));
+    assert_eq!(readers(options.placement(Placement::Anywhere)).1, [own_cpus()]);
+    assert_eq!(Vec::from_iter(pinned_from.try_iter()), [vec![last], own_cpus()]);
+}
+
+#[test]
+#[cfg_attr(not(feature = "cuda"), ignore = "needs the `cuda` feature and a GPU")]
+fn cuda_gives_the_address_that_sysfs_knows_the_gpu_by() {
+    crate::support::with_gpu(|device| {
+        let (sysfs, address) = testing::on_the_bus(&device).unwrap();
+        let vendor = std::fs::read(sysfs.join(format!("bus/pci/devices/{address}/vendor")));
+        assert_eq!(vendor.unwrap(), b"0x10de\n");
+    });
 }
 
 #[test]
