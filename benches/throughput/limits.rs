@@ -115,7 +115,7 @@ impl Stored {
 pub fn bus(device: &Device, duration: Duration) -> Result<f64> {
     const BYTES: usize = 256 << 20;
     let (mut pinned, stream) = (HostArray::<u8>::zeros(device, BYTES)?, device.stream()?);
-    let mut array = Array::zeros(device, BYTES)?;
+    let mut array = Array::from_slice(device, &pinned)?;
     let (start, mut bytes) = (Instant::now(), 0);
     while start.elapsed() < duration {
         pinned = array.upload(pinned, &stream)?.wait()?;

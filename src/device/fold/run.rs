@@ -73,9 +73,8 @@ impl<'a> Run<'a> {
                 let Some((elements, sent)) = self.ahead.pop_front() else {
                     return Ok::<A, E>(state);
                 };
-                let lost =
-                    |_| Error::Panicked { thread: "a fold's thread", message: "see above".into() };
-                let sent = sent.recv().map_err(lost)??;
+                let sent =
+                    sent.recv().expect("fillers answer for every chunk that they are given")?;
                 state = self.launch(sent, |addresses| launch(state, elements, addresses))?;
                 // The newest stays queued, so that the stream does not run dry meanwhile.
                 self.retire_all_but(1)?;
