@@ -6,7 +6,7 @@ use ncfeed::ops::{Reducer, Summary};
 use ncfeed::{Cache, Frames, Series};
 
 use crate::targets::Targets;
-use crate::{Args, Result, median};
+use crate::{Args, Result, bytes_of, median};
 
 const RING_BYTES: usize = 512 << 20;
 
@@ -49,7 +49,7 @@ fn pass(frames: &mut Frames) -> Result<(f64, Vec<Summary>)> {
     for window in frames {
         let window = window?;
         let field = window[0].field("v")?;
-        bytes += field.shape().iter().product::<usize>() * field.dtype().size();
+        bytes += bytes_of(&field);
         reducer.start(&field)?;
     }
     let summaries = reducer.finish()?;

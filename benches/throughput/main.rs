@@ -21,7 +21,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
-use ncfeed::{Device, GpuBufferBuilder, Reader, Series};
+use ncfeed::{Device, Field, GpuBufferBuilder, Reader, Series};
 
 use crate::limits::Stored;
 use crate::streaming::{Launch, Streamer};
@@ -170,6 +170,10 @@ fn run_generator(script: &str, folder: &Path, out: &Path, arguments: &[&str]) ->
         _ => Err("writing it needs Python with numpy, netCDF4 and h5py; `make bench` sets that up"
             .into()),
     }
+}
+
+fn bytes_of(field: &Field<'_>) -> usize {
+    field.shape().iter().product::<usize>() * field.dtype().size()
 }
 
 /// Sorts the runs too.

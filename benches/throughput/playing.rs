@@ -8,7 +8,7 @@ use ncfeed::{Frames, FramesBuilder, Reader, Series, Shuffle};
 
 use crate::streaming::{Launch, Streamer};
 use crate::targets::Targets;
-use crate::{Args, Result, median};
+use crate::{Args, Result, bytes_of, median};
 
 const SEEKS: usize = 25;
 
@@ -106,7 +106,7 @@ fn play(builder: FramesBuilder, duration: Duration, work: Duration) -> Result<Pl
         in_next += if first.is_some() { given - asked } else { Duration::ZERO };
         first.get_or_insert_with(|| (given, frames.metrics().blocked()));
         let field = window[0].field("v")?;
-        bytes += field.shape().iter().product::<usize>() * field.dtype().size();
+        bytes += bytes_of(&field);
         reducer.start(&field)?;
         while given.elapsed() < work {
             std::hint::spin_loop();

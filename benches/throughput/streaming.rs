@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use ncfeed::ops::{Reducer, Summary};
 use ncfeed::{GpuBuffer, GpuBufferBuilder, Metrics, Reader, Result, Series, Transfer};
 
-use crate::{Args, median};
+use crate::{Args, bytes_of, median};
 
 /// How often the consumer launches its kernel.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,7 +56,7 @@ impl Streamer {
         while let Some(ticket) = loading.pop_front() {
             let handle = ticket.handle()?;
             let field = handle.field("v")?;
-            bytes += field.shape().iter().product::<usize>() * field.dtype().size();
+            bytes += bytes_of(&field);
             if launch == Launch::PerFile {
                 self.reducer.start(&field)?;
                 self.reducer.finish()?;

@@ -16,7 +16,7 @@ use crate::{Error, Field, Result, Time};
 /// Drop it as soon as its kernels are queued: the slot is reused only after they have run.
 pub struct DataHandle {
     layout: Arc<Layout>,
-    memory: Arc<Memory>,
+    pub(super) memory: Arc<Memory>,
     slot: usize,
     pub(super) steps: Indices,
     /// Where each track's frames start in the memory.

@@ -43,16 +43,17 @@ impl Keeper {
     pub fn keep(&self, handle: &DataHandle) {
         let (key, entry) = self.describe(&handle.steps, handle.slot());
         let queue = self.stream.queue();
+        let copy_track = |to: usize, at: usize| {
+            let (slot, bytes) = handle.field_at(at, None).place();
+            // SAFETY: the entry has room for these frames there, and both are lent to the stream.
+            unsafe { queue.copy(to, slot.address() + bytes.start, bytes.len()) }
+        };
         let copy = |target: &mut Memory| {
-            let mut places = entry.offsets.iter().enumerate();
-            places.try_for_each(|(at, offset)| {
-                let Some(offset) = offset else { return Ok(()) };
-                let (source, bytes) = handle.field_at(at, None).place();
-                let (to, from) = (target.address() + offset, source.address() + bytes.start);
-                // SAFETY: the entry has room for these frames there, and both are lent to the stream.
-                let copy = || unsafe { queue.copy(to, from, bytes.len()) };
-                Memory::loan(&[source], Some(target), queue, copy)?.0
-            })
+            let places = entry.offsets.iter().enumerate();
+            let mut places =
+                places.filter_map(|(at, offset)| Some((target.address() + (*offset)?, at)));
+            let copy_all = || places.try_for_each(|(to, at)| copy_track(to, at));
+            Memory::loan(&[&handle.memory], Some(target), queue, copy_all)?.0
         };
         match self.cache.insert(key, entry.slot_bytes, Patience::None, copy) {
             Ok(Some(_)) => {}

@@ -23,6 +23,11 @@ impl HostMemory {
         Ok(Self { _pin: None, allocation, len, is_pinned: true })
     }
 
+    /// For small copies, which work from pageable memory too.
+    pub fn pinned_if_possible(device: &Device, len: usize) -> Result<Self> {
+        Self::pinned(device, len).or_else(|_| Self::pageable(len))
+    }
+
     /// From the heap, and then pinned.
     pub fn pinned_in_place(device: &Device, len: usize) -> Result<Self> {
         let heap = Self::pageable(len)?;

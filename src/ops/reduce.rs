@@ -134,8 +134,7 @@ impl Reducer {
         if count > capacity {
             let bytes = count.max(LEAST_PARTIALS).next_power_of_two() * size_of::<Partial>();
             let device = self.stream.device();
-            let on_host =
-                HostMemory::pinned(device, bytes).or_else(|_| HostMemory::pageable(bytes))?;
+            let on_host = HostMemory::pinned_if_possible(device, bytes)?;
             self.partials = Some((Memory::new(device, bytes)?, on_host));
         }
         Ok(self.partials.as_ref().map_or(0, |(own, _)| own.address())

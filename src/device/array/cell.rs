@@ -31,8 +31,7 @@ impl Cell {
             if let Some(address) = pages.idle.pop() {
                 return Ok(Self { address, device: device.clone() });
             }
-            let page = HostMemory::pinned(device, PAGE_BYTES)
-                .or_else(|_| HostMemory::pageable(PAGE_BYTES))?;
+            let page = HostMemory::pinned_if_possible(device, PAGE_BYTES)?;
             pages.idle.extend((page.address()..).step_by(CELL_BYTES).take(PAGE_BYTES / CELL_BYTES));
             pages.pinned.push(page);
         }

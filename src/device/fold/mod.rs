@@ -6,7 +6,7 @@
 //! ```
 //!
 //! A chunk has one staging buffer from its dispatch until it retires. Whatever blocks on its way up
-//! blocks a filler, never the thread that launches.
+//! blocks a filler, so earlier chunks' kernels run meanwhile.
 
 mod cargo;
 mod phases;
