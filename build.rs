@@ -50,6 +50,7 @@ fn compile(nvcc: &Path) -> Result<(), String> {
     for source in SOURCES.map(Path::new) {
         let mut command = Command::new(nvcc);
         command.args(["--fatbin", "-std=c++17", "-O3", "-Wno-deprecated-gpu-targets"]);
+        command.args(["--threads=0", "-Xfatbin=-compress-all"]);
         if env::var_os("NCFEED_DENY_KERNEL_WARNINGS").is_some() {
             command.arg("--Werror=all-warnings");
         }

@@ -2,8 +2,8 @@
 //
 // One launch decodes a whole batch of chunks, each a tile in a table that came up with the bytes.
 // Neighbouring threads take neighbouring elements, so loads and stores coalesce in every layout but
-// one whose innermost stored axis is time. Each thread moves one element at a time: that gives up
-// the last of the memory bandwidth, which the bus could not feed, for a single code path.
+// one whose innermost stored axis is time. Where a tile's rows allow it, a thread takes four at a time,
+// with one load for each plane and one store, and works out their place once.
 //
 // src/decode/cpu.rs gives the same bits. Arithmetic is spelled with intrinsics because nvcc would
 // otherwise fuse the multiply and the add.
@@ -42,19 +42,33 @@ struct DecodeArgs {
 };
 static_assert(sizeof(DecodeArgs) == 128);
 
-template <typename Bits>
-__device__ Bits load_bits(const u8* at, u64 plane, bool big_endian) {
-    u64 bits = 0;
-    if (plane == 1 && reinterpret_cast<u64>(at) % sizeof(Bits) == 0) {
-        bits = *reinterpret_cast<const Bits*>(at);
+// So many neighbouring elements, loaded and stored as one.
+template <typename T, u32 N>
+struct alignas(N * sizeof(T) < 16 ? N * sizeof(T) : 16) Run {
+    T at[N];
+};
+
+template <typename Bits, u32 N>
+__device__ Run<Bits, N> load_bits(const u8* from, u64 plane, bool big_endian) {
+    Run<Bits, N> run = {};
+    if (plane == 1 && (N > 1 || reinterpret_cast<u64>(from) % sizeof(Bits) == 0)) {
+        run = *reinterpret_cast<const Run<Bits, N>*>(from);
     } else {
-        for (u32 k = 0; k < sizeof(Bits); k++) bits |= u64(at[k * plane]) << 8 * k;
+#pragma unroll
+        for (u32 k = 0; k < sizeof(Bits); k++) {
+            const u32 bytes = N > 1 ? *reinterpret_cast<const u32*>(from + k * plane) : from[k * plane];
+#pragma unroll
+            for (u32 i = 0; i < N; i++) run.at[i] |= Bits(u8(bytes >> 8 * i)) << 8 * k;
+        }
     }
     if (big_endian) {
-        bits = u64(__byte_perm(u32(bits), 0, 0x0123)) << 32 | __byte_perm(u32(bits >> 32), 0, 0x0123);
-        bits >>= 64 - 8 * sizeof(Bits);
+#pragma unroll
+        for (Bits& bits : run.at) {
+            const u64 swapped = u64(__byte_perm(u32(bits), 0, 0x0123)) << 32 | __byte_perm(u64(bits) >> 32, 0, 0x0123);
+            bits = swapped >> (64 - 8 * sizeof(Bits));
+        }
     }
-    return Bits(bits);
+    return run;
 }
 
 template <typename Stored>
@@ -72,68 +86,126 @@ __device__ inline float before_halving(double value) {
     return __uint_as_float(__float_as_uint(towards_zero) | (double(towards_zero) != value));
 }
 
-// Stores one value. Missing values and NaNs become the sentinel.
-template <typename Float>
-__device__ void store(const DecodeArgs& args, u64 at, Float value, bool missing) {
-    missing |= isnan(value);
-    bool infinite = false;
-    if (args.output == F32) {
-        static_cast<u32*>(args.target)[at] = missing ? u32(args.sentinel) : __float_as_uint(float(value));
-        infinite = isinf(float(value));
-    } else if (args.output == F64) {
-        static_cast<u64*>(args.target)[at] = missing ? args.sentinel : __double_as_longlong(value);
-    } else if (args.output == F16) {
-        u16 half;
-        asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(before_halving(value)));
-        static_cast<u16*>(args.target)[at] = missing ? u16(args.sentinel) : half;
-        infinite = (half & 0x7fff) == 0x7c00;
-    } else {
-        u32 bits = __float_as_uint(before_halving(value));
-        u16 half = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;  // to the nearest, ties to even
-        static_cast<u16*>(args.target)[at] = missing ? u16(args.sentinel) : half;
-        infinite = (half & 0x7fff) == 0x7f80;
+// Stores values as `narrow` makes them, whose bits are `infinity` for a positive infinity. NaNs, and
+// the values whose bit is set in `missing`, become the sentinel.
+template <typename Out, typename Float, u32 N, typename Narrow>
+__device__ void store_as(const DecodeArgs& args, u64 at, Run<Float, N> values, u32 missing, Out infinity, Narrow narrow) {
+    Run<Out, N> run;
+    bool overflowed = false;
+#pragma unroll
+    for (u32 i = 0; i < N; i++) {
+        const bool is_missing = missing >> i & 1 || isnan(values.at[i]);
+        const Out bits = narrow(values.at[i]);
+        run.at[i] = is_missing ? Out(args.sentinel) : bits;
+        overflowed |= Out(bits << 1) == Out(infinity << 1) && !is_missing && isfinite(values.at[i]);
     }
-    if (infinite && !missing && isfinite(value)) atomicOr(args.overflowed, 1);
+    *reinterpret_cast<Run<Out, N>*>(static_cast<Out*>(args.target) + at) = run;
+    if (overflowed) atomicOr(args.overflowed, 1);
 }
 
-template <typename Float>
-__device__ void normalise_and_store(const DecodeArgs& args, u64 at, Float value, bool missing) {
-    if (!args.levels) return store(args, at, value, missing);
-    const double2 level = args.levels[args.level_count == 1 ? 0 : at / args.level_len % args.level_count];
-    store(args, at, __ddiv_rn(__dsub_rn(double(value), level.x), level.y), missing);
+template <typename Float, u32 N>
+__device__ void store(const DecodeArgs& args, u64 at, Run<Float, N> values, u32 missing) {
+    if (args.output == F32) {
+        store_as<u32>(args, at, values, missing, 0x7f800000, [](Float value) { return __float_as_uint(float(value)); });
+    } else if (args.output == F64) {
+        store_as<u64>(args, at, values, missing, 0x7ffull << 52, [](Float value) { return __double_as_longlong(value); });
+    } else if (args.output == F16) {
+        store_as<u16>(args, at, values, missing, 0x7c00, [](Float value) {
+            u16 half;
+            asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(before_halving(value)));
+            return half;
+        });
+    } else {
+        store_as<u16>(args, at, values, missing, 0x7f80, [](Float value) {
+            const u32 bits = __float_as_uint(before_halving(value));
+            return (bits + 0x7fff + (bits >> 16 & 1)) >> 16;  // to the nearest, ties to even
+        });
+    }
 }
 
-template <typename Stored, typename Bits>
-__device__ void decode_group(const DecodeArgs& args, const Tile& tile) {
+// Unpacks, normalises and stores.
+template <typename Stored, u32 N>
+__device__ void finish(const DecodeArgs& args, u64 at, Run<Stored, N> stored, u32 missing) {
+    Run<double, N> wide;
+    if (args.arithmetic == IN_F32) {
+        Run<float, N> narrow;
+#pragma unroll
+        for (u32 i = 0; i < N; i++) {
+            narrow.at[i] = __fadd_rn(__fmul_rn(float(stored.at[i]), float(args.scale)), float(args.offset));
+        }
+        if (!args.levels) return store(args, at, narrow, missing);
+#pragma unroll
+        for (u32 i = 0; i < N; i++) wide.at[i] = narrow.at[i];
+    } else {
+#pragma unroll
+        for (u32 i = 0; i < N; i++) wide.at[i] = __dadd_rn(__dmul_rn(double(stored.at[i]), args.scale), args.offset);
+    }
+    if (args.levels) {
+        const double2 level = args.levels[args.level_count == 1 ? 0 : at / args.level_len % args.level_count];
+#pragma unroll
+        for (double& value : wide.at) value = __ddiv_rn(__dsub_rn(value, level.x), level.y);
+    }
+    store(args, at, wide, missing);
+}
+
+template <typename Stored, typename Bits, u32 N>
+__device__ void decode_runs(const DecodeArgs& args, const Tile& tile) {
     const u32 elements = tile.count[0] * tile.count[1] * tile.count[2] * tile.count[3];
     const u32 first = (blockIdx.x - tile.first_group) * DECODE_GROUP_ELEMENTS;
     const u32 end = min(elements, first + DECODE_GROUP_ELEMENTS);
-    for (u32 element = first + threadIdx.x; element < end; element += THREADS) {
+#pragma unroll 1
+    for (u32 element = first + N * threadIdx.x; element < end; element += N * THREADS) {
         u64 source = tile.source, target = tile.target;
         u32 rest = element;
 #pragma unroll
         for (int axis = 3; axis >= 0; axis--) {
-            u32 index = rest;
-            rest = index < tile.count[axis] ? 0 : index / tile.count[axis];
-            index -= rest * tile.count[axis];
+            const u32 count = tile.count[axis], outer = rest < count ? 0 : rest / count, index = rest - outer * count;
             source += index * tile.source_stride[axis];
             target += index * tile.target_stride[axis];
+            if ((rest = outer) == 0) break;
         }
-        const Bits bits = load_bits<Bits>(args.source + source, tile.plane, args.big_endian);
+        const Run<Bits, N> bits = load_bits<Bits, N>(args.source + source, tile.plane, args.big_endian);
         if (args.arithmetic == RAW) {
-            static_cast<Bits*>(args.target)[target] = bits;
+            *reinterpret_cast<Run<Bits, N>*>(static_cast<Bits*>(args.target) + target) = bits;
             continue;
         }
-        const Stored value = from_low_bits<Stored>(bits);
-        bool missing = value < from_low_bits<Stored>(args.low) || value > from_low_bits<Stored>(args.high);
-        for (u32 i = 0; i < args.missing_count; i++) missing |= value == from_low_bits<Stored>(args.missing[i]);
-        if (args.arithmetic == IN_F32) {
-            const float unpacked = __fadd_rn(__fmul_rn(float(value), float(args.scale)), float(args.offset));
-            normalise_and_store(args, target, unpacked, missing);
-        } else {
-            normalise_and_store(args, target, __dadd_rn(__dmul_rn(double(value), args.scale), args.offset), missing);
+        Run<Stored, N> values;
+        u32 missing = 0;
+#pragma unroll
+        for (u32 i = 0; i < N; i++) {
+            const Stored value = values.at[i] = from_low_bits<Stored>(bits.at[i]);
+            missing |= (value < from_low_bits<Stored>(args.low) || value > from_low_bits<Stored>(args.high)) << i;
         }
+#pragma unroll 1
+        for (u32 listed = 0; listed < args.missing_count; listed++) {
+#pragma unroll
+            for (u32 i = 0; i < N; i++) missing |= (values.at[i] == from_low_bits<Stored>(args.missing[listed])) << i;
+        }
+        finish(args, target, values, missing);
     }
+}
+
+// Whether the tile's rows are runs of four elements that are dense and aligned at both ends, and that
+// lie within one level.
+template <typename Bits>
+__device__ bool is_in_fours(const DecodeArgs& args, const Tile& tile) {
+    const bool is_shuffled = tile.plane != 1;
+    u64 sources = reinterpret_cast<u64>(args.source + tile.source) | (is_shuffled ? tile.plane : 0);
+    u64 targets = tile.target | tile.count[3] | (args.level_count > 1 ? args.level_len : 0);
+#pragma unroll
+    for (int axis = 0; axis < 3; axis++) {
+        sources |= tile.source_stride[axis];
+        targets |= tile.target_stride[axis];
+    }
+    return tile.source_stride[3] == (is_shuffled ? 1 : sizeof(Bits)) && tile.target_stride[3] == 1 &&
+           sources % (is_shuffled ? 4 : alignof(Run<Bits, 4>)) == 0 && targets % 4 == 0 &&
+           reinterpret_cast<u64>(args.target) % 16 == 0;
+}
+
+template <typename Stored, typename Bits>
+__device__ void decode_group(const DecodeArgs& args, const Tile& tile) {
+    if (is_in_fours<Bits>(args, tile)) decode_runs<Stored, Bits, 4>(args, tile);
+    else decode_runs<Stored, Bits, 1>(args, tile);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) decode(const DecodeArgs args) {
@@ -143,7 +215,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) decode(const DecodeArgs ar
         const u32 middle = (low + high) / 2;
         if (args.tiles[middle].first_group <= blockIdx.x) low = middle; else high = middle;
     }
-    const Tile tile = args.tiles[low];
+    const Tile& tile = args.tiles[low];
     switch (args.stored) {
         case I8: return decode_group<signed char, u8>(args, tile);
         case U8: return decode_group<u8, u8>(args, tile);

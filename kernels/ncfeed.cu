@@ -3,4 +3,5 @@
 #include "decode.cuh"
 #include "fill.cuh"
 #include "gather.cuh"
+#include "inflate.cuh"
 #include "reduce.cuh"

@@ -1,4 +1,6 @@
-//! How many threads are worth starting.
+//! How many threads are worth starting, and how they share the cores.
+
+use parking_lot::{Condvar, Mutex};
 
 /// The most that a caller may ask for.
 pub(crate) const MAX_THREADS: usize = 1024;
@@ -13,6 +15,48 @@ fn available() -> usize {
 /// One thread for each core that may be used.
 pub(crate) fn default_threads() -> usize {
     Share::WHOLE.default_threads(None)
+}
+
+/// How often the calling thread has waited for something other than a core. Only Linux tells.
+pub(crate) fn sleeps() -> i64 {
+    #[cfg(target_os = "linux")]
+    // SAFETY: all zeros are a valid `rusage`, and the call writes only that.
+    unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
+        usage.ru_nvcsw
+    }
+    #[cfg(not(target_os = "linux"))]
+    0
+}
+
+/// Lets only so many threads compute at once.
+pub(crate) struct Cores {
+    free: Mutex<usize>,
+    freed: Condvar,
+}
+
+/// Its holder waits for nothing.
+pub(crate) struct Core<'a>(&'a Cores);
+
+impl Cores {
+    pub fn new(count: usize) -> Self {
+        Self { free: count.into(), freed: Condvar::new() }
+    }
+
+    pub fn take(&self) -> Core<'_> {
+        let mut free = self.free.lock();
+        self.freed.wait_while(&mut free, |free| *free == 0);
+        *free -= 1;
+        Core(self)
+    }
+}
+
+impl Drop for Core<'_> {
+    fn drop(&mut self) {
+        *self.0.free.lock() += 1;
+        self.0.freed.notify_one();
+    }
 }
 
 /// One of several that divide the cores between them.

@@ -76,7 +76,7 @@ pub use format::{Reader, Span};
 pub use frames::{
     Batch, Batches, Frame, Frames, FramesBuilder, OnBadFile, Position, Shuffle, Skipped, Window,
 };
-pub use load::{Metrics, Stage};
+pub use load::{Inflate, Metrics, Stage};
 
 /// The examples in the README and the docs are run as tests.
 #[cfg(doctest)]

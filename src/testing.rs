@@ -4,12 +4,15 @@ use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::dataset::{Wanted, tracks};
 pub use crate::device::Modest;
+pub use crate::format::Fletcher32;
 use crate::format::{Slice, Source};
-pub use crate::load::Read;
 use crate::load::Seam;
+pub use crate::load::alone::{InflateAlone, StoredChunk};
+pub use crate::load::{Read, Status};
 use crate::{
     Channel, Device, Frames, FramesBuilder, GpuBuffer, GpuBufferBuilder, Output, Result, Series,
     Stream,
@@ -51,6 +54,18 @@ pub fn on_the_bus(device: &Device) -> Option<(PathBuf, String)> {
 /// Makes the IO worker panic when it gets to this job.
 pub fn crash_worker(buffer: &GpuBuffer) {
     buffer.crash_worker();
+}
+
+/// Times `runs` launches of the decode kernel, each on the whole first file. Also returns the bytes that
+/// one reads and writes.
+pub fn decode_alone(
+    device: &Device,
+    series: &Series,
+    variable: &str,
+    runs: usize,
+) -> Result<(usize, Vec<Duration>)> {
+    let wanted = Wanted { output: Output::F32, sentinel: None };
+    crate::load::alone::decode_alone(device, &tracks(series, &[variable.into()], wanted)?[0], runs)
 }
 
 /// Bytes of a file that the direct path reads in one go.

@@ -8,10 +8,12 @@ use super::ring::{Layout, Ring, lead, step_bytes};
 use crate::cores::{MAX_THREADS, Share};
 use crate::dataset::{Track, Wanted, tracks};
 use crate::error::check_count;
-use crate::load::Sizing;
-use crate::{Channel, Device, Error, Output, Placement, Result, Series, Transfer};
+use crate::load::{Sizing, Wish};
+use crate::{Channel, Device, Error, Inflate, Output, Placement, Result, Series, Transfer};
 
 const DEFAULT_SLOTS: usize = 3;
+/// With 2 MiB in each, these carry 13 GB/s from storage that takes 5 ms to answer.
+const DEFAULT_READS: usize = 32;
 const MAX_SLOTS: usize = 1 << 16;
 
 /// Options for a [`GpuBuffer`].
@@ -27,8 +29,10 @@ pub struct GpuBufferBuilder {
     slot_steps: Option<usize>,
     memory: Option<usize>,
     threads: Option<usize>,
-    /// Its part of those threads.
+    reads: Option<usize>,
+    /// Its part of those threads and reads.
     pub(crate) share: Share,
+    inflate: Inflate,
     transfer: Transfer,
     placement: Placement,
     #[cfg(feature = "testing")]
@@ -47,7 +51,9 @@ impl GpuBufferBuilder {
             slot_steps: None,
             memory: None,
             threads: None,
+            reads: None,
             share: Share::WHOLE,
+            inflate: Inflate::default(),
             transfer: Transfer::default(),
             placement: Placement::default(),
             #[cfg(feature = "testing")]
@@ -89,7 +95,7 @@ impl GpuBufferBuilder {
         Self { slot_steps: Some(steps), ..self }
     }
 
-    /// Bytes of device memory for the ring, its staging and static variables together.
+    /// Bytes of device memory for the ring, its staging and scratch, and static variables together.
     ///
     /// By default the lesser of 4 GiB and a quarter of what is free. That default does not bind a
     /// ring whose [`Self::slots`] or [`Self::slot_steps`] are given.
@@ -97,10 +103,23 @@ impl GpuBufferBuilder {
         Self { memory: Some(bytes), ..self }
     }
 
-    /// The number of reader threads. By default one for each core that the process's affinity, its
-    /// cgroup's quota and [`Self::placement`] leave them, up to 64.
+    /// The number of readers that copy and inflate at once. By default one for each core that the
+    /// process's affinity, its cgroup's quota and [`Self::placement`] leave them, up to 64.
     pub fn threads(self, threads: usize) -> Self {
         Self { threads: Some(threads), ..self }
+    }
+
+    /// The most reads in flight, and never fewer than [`Self::threads`]. More than those are made only
+    /// while reads have to wait for a disk or a network. Each takes a thread and a staging buffer.
+    ///
+    /// By default 32; or where `threads` are given, as many as those.
+    pub fn reads(self, reads: usize) -> Self {
+        Self { reads: Some(reads), ..self }
+    }
+
+    /// Where deflated chunks are inflated. [`Inflate::Auto`] by default.
+    pub fn inflate(self, inflate: Inflate) -> Self {
+        Self { inflate, ..self }
     }
 
     /// How what the readers have read gets to the device. [`Transfer::Pinned`] by default.
@@ -130,6 +149,7 @@ impl GpuBufferBuilder {
     /// Does all that comes before the size of the slots is known.
     pub(crate) fn prepare(&self) -> Result<Prepared> {
         self.threads.map_or(Ok(()), |threads| check_count("threads", threads, MAX_THREADS))?;
+        self.reads.map_or(Ok(()), |reads| check_count("reads", reads, MAX_THREADS))?;
         let tracks = self.tracks()?;
         let device = self.device.clone().map_or_else(Device::auto, Ok)?;
         self.transfer.check(&device)?;
@@ -138,12 +158,18 @@ impl GpuBufferBuilder {
             Some(all) => self.share.threads(all),
             None => self.share.default_threads(cpus.count()),
         };
+        let reads = self.share.threads(self.reads.or(self.threads).unwrap_or(DEFAULT_READS));
+        let inflate = match self.inflate {
+            Inflate::Auto if device.is_host() => Inflate::Cpu,
+            chosen => chosen,
+        };
+        let wish = Wish { threads, reads: reads.max(threads), inflate };
         let budget = match self.memory {
             Some(bytes) => bytes,
             None => DEFAULT_BUDGET.min(device.available_memory()? / 4),
         };
         Ok(Prepared {
-            sizing: Sizing::new(&tracks, threads, budget / STAGING_SHARE),
+            sizing: Sizing::new(&tracks, wish, budget / STAGING_SHARE),
             tracks,
             device,
             budget,

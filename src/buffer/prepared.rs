@@ -7,11 +7,11 @@ use super::ring::{Layout, Ring, static_bytes};
 use super::{GpuBuffer, statics, worker};
 use crate::dataset::Track;
 use crate::device::{Cpus, Memory};
-use crate::load::{Counter, Counters, Loader, Sizing};
-use crate::{Cache, Device, Result, Transfer};
+use crate::load::{Counter, Counters, Loader, Sizing, Wish};
+use crate::{Cache, Device, Inflate, Result, Transfer};
 
 pub(super) const DEFAULT_BUDGET: usize = 4 << 30;
-/// Staging takes at most one part in so many of the budget.
+/// Staging and scratch take at most one part in so many of the budget.
 pub(super) const STAGING_SHARE: usize = 4;
 
 #[derive(Clone)]
@@ -33,11 +33,11 @@ pub(crate) struct Prepared {
 impl Prepared {
     /// The same, had the caller stated this budget.
     pub fn with_budget(&self, budget: usize) -> Self {
-        let sizing = Sizing::new(&self.tracks, self.sizing.threads, budget / STAGING_SHARE);
+        let sizing = Sizing::new(&self.tracks, self.sizing.wish, budget / STAGING_SHARE);
         Self { budget, stated_budget: Some(budget), sizing, ..self.clone() }
     }
 
-    /// What staging and static variables take of the budget.
+    /// What staging, scratch and static variables take of the budget.
     pub fn beside(&self) -> usize {
         self.sizing.bytes().saturating_add(static_bytes(&self.tracks))
     }
@@ -78,8 +78,18 @@ impl Prepared {
                 layout.device
             );
         }
-        let Sizing { threads, .. } = sizing;
-        log::info!("{threads} readers, {} bytes of {} staging", sizing.bytes(), self.transfer);
+        let (Wish { threads, reads, inflate }, scratch) = (sizing.wish, sizing.scratch_bytes());
+        log::info!(
+            "{threads} threads, {reads} reads at most, {} bytes of {} staging; inflate is {}, with {scratch} bytes of scratch",
+            sizing.bytes() - scratch,
+            self.transfer,
+            sizing.inflate,
+        );
+        if inflate == Inflate::Gpu && sizing.leaves_out(&layout.tracks) {
+            log::warn!(
+                "some chunks are too large for staging or for the memory budget, so the CPU may inflate them"
+            );
+        }
         let layout = Arc::new(layout);
         let keeper = self.cache.map(|cache| Keeper::new(cache, &layout, &counters)).transpose()?;
         let (client, worker) = worker::start(&layout, slots, loader, counters)?;

@@ -36,4 +36,4 @@ pub use series::Series;
 pub use step_dim::StepDim;
 pub use steps::Steps;
 pub use time::Time;
-pub(crate) use track::{Part, Track};
+pub(crate) use track::{Part, StoredSize, Track};

@@ -27,6 +27,15 @@ pub(crate) struct Track {
     recipes: Vec<Arc<Recipe>>,
 }
 
+/// How much of a variable one file holds, in bytes before any compression.
+#[derive(Clone, Copy)]
+pub(crate) struct StoredSize {
+    pub whole: usize,
+    pub chunk: Option<usize>,
+    /// Whether the direct path reads its chunks, and they are zlib streams.
+    pub is_deflated: bool,
+}
+
 /// What one file gives to one track of a load.
 pub(crate) struct Part {
     /// The file's number among the track's.
@@ -158,12 +167,16 @@ impl Track {
         )
     }
 
-    /// For each file, the stored bytes of the variable, and of its unit of compression if any.
-    pub fn stored_sizes(&self) -> impl Iterator<Item = (usize, Option<usize>)> {
+    /// One for each file.
+    pub fn stored_sizes(&self) -> impl Iterator<Item = StoredSize> {
         self.steps.homes.iter().zip(&self.recipes).map(|(home, recipe)| {
             let (variable, width) = (home.variable(), recipe.stored.size());
             let bytes = |shape: &[usize]| shape.iter().fold(width, |n, &len| n.saturating_mul(len));
-            (variable.elements().saturating_mul(width), variable.chunks.as_deref().map(bytes))
+            StoredSize {
+                whole: variable.elements().saturating_mul(width),
+                chunk: variable.chunks.as_deref().map(bytes),
+                is_deflated: variable.is_direct() && variable.is_deflated(),
+            }
         })
     }
 

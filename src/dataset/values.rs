@@ -63,7 +63,7 @@ pub(super) fn read(open: &OpenFile, index: usize, recipe: &Recipe) -> Result<Vec
     let (mut buffer, mut workspace) = (Vec::new(), Workspace::default());
     for piece in pieces {
         let stored = grow(&mut buffer, piece.bytes)?;
-        source.fetch(&piece, stored, &mut workspace)?;
+        source.fetch_alone(&piece, stored, &mut workspace)?;
         cpu::decode(
             recipe,
             source.big_endian(),

@@ -50,6 +50,16 @@ impl Tile {
     pub fn elements(&self) -> u64 {
         self.count.iter().map(|&count| u64::from(count)).product()
     }
+
+    /// The same elements, once the `bytes` that they lie in are shuffled by `width`: their own, or 1.
+    pub fn shuffled(self, width: usize, bytes: usize) -> Self {
+        if width == 1 {
+            return self;
+        }
+        let (width, plane) = (width as u64, (bytes / width) as u64);
+        let source_stride = self.source_stride.map(|stride| stride / width);
+        Self { source: self.source / width, source_stride, plane, ..self }
+    }
 }
 
 /// The strides of a dense, C-ordered array whose innermost stride is `unit`.

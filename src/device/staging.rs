@@ -172,7 +172,13 @@ impl Staging {
         unsafe { std::slice::from_raw_parts_mut(self.on_host() as *mut u8, self.pool.capacity) }
     }
 
-    pub(super) fn on_host(&self) -> usize {
+    /// Writes `table` at `end`, moves that past it, and returns where it starts.
+    pub fn append(&mut self, end: &mut usize, table: &[u8]) -> usize {
+        self.bytes()[*end..][..table.len()].copy_from_slice(table);
+        std::mem::replace(end, *end + table.len())
+    }
+
+    pub fn on_host(&self) -> usize {
         self.pool.host.address() + self.buffer.offset
     }
 

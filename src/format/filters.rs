@@ -6,7 +6,7 @@ use libdeflater::{DecompressionError, Decompressor};
 
 use crate::{Error, Result};
 
-const CHECKSUM_SIZE: usize = 4;
+pub(super) const CHECKSUM_SIZE: usize = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Filter {
@@ -100,24 +100,21 @@ pub(crate) fn grow(buffer: &mut Vec<u8>, len: usize) -> Result<&mut [u8]> {
 }
 
 impl Workspace {
-    /// Where to put a chunk's stored bytes before calling [`Self::undo`].
-    pub(super) fn input(&mut self, len: usize) -> Result<&mut [u8]> {
-        grow(&mut self.current, len)
-    }
-
-    /// Undoes `filters`, last first, on the `len` bytes of input, and must fill `out` exactly.
-    /// `damaged` makes the error for a chunk that does not.
+    /// Undoes `filters`, last first, on `stored`, and must fill `out` exactly. `damaged` makes the
+    /// error for a chunk that does not.
     pub(super) fn undo(
         &mut self,
         filters: &[Filter],
-        mut len: usize,
+        stored: &[u8],
         out: &mut [u8],
         damaged: impl Fn(String) -> Error,
     ) -> Result<()> {
+        let mut len = stored.len();
         for (at, &filter) in filters.iter().enumerate().rev() {
             let bound = filters[..at].iter().fold(out.len(), |len, filter| filter.bound(len));
+            let input = if at + 1 == filters.len() { stored } else { &self.current[..len] };
             let output = if at == 0 { &mut *out } else { grow(&mut self.next, bound)? };
-            len = self.codecs.undo(filter, &self.current[..len], output).map_err(&damaged)?;
+            len = self.codecs.undo(filter, input, output).map_err(&damaged)?;
             if at > 0 {
                 std::mem::swap(&mut self.current, &mut self.next);
             }
@@ -164,7 +161,7 @@ impl Codecs {
 }
 
 /// Bytes beyond the last whole element, such as a checksum's, were not shuffled.
-fn unshuffle(width: usize, input: &[u8], out: &mut [u8]) {
+pub(crate) fn unshuffle(width: usize, input: &[u8], out: &mut [u8]) {
     let whole = input.len() - input.len() % width;
     if whole > 0 {
         for (k, plane) in input[..whole].chunks_exact(whole / width).enumerate() {
@@ -175,7 +172,7 @@ fn unshuffle(width: usize, input: &[u8], out: &mut [u8]) {
 }
 
 /// The data without its checksum, if that is right.
-fn verify_fletcher32(input: &[u8]) -> Option<&[u8]> {
+pub(crate) fn verify_fletcher32(input: &[u8]) -> Option<&[u8]> {
     let (data, stored) = input.split_last_chunk::<CHECKSUM_SIZE>()?;
     // Ones' complement: a sum that is not zero never folds to zero.
     let fold = |sum: u64| if sum == 0 { 0 } else { (sum - 1) % 0xffff + 1 };

@@ -120,6 +120,14 @@ impl Header {
 }
 
 impl Variable {
+    pub fn is_direct(&self) -> bool {
+        !matches!(self.route, Route::Library { .. })
+    }
+
+    pub fn is_deflated(&self) -> bool {
+        self.filters.contains(&Filter::Deflate)
+    }
+
     pub fn shape(&self) -> Vec<usize> {
         self.dimensions.iter().map(|dimension| dimension.len).collect()
     }

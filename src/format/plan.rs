@@ -1,14 +1,11 @@
 //! Planning: a pure function from a variable's layout and a selection to the pieces to fetch.
 
 use std::collections::HashMap;
-use std::ops::Range;
 
 use super::filters::Filter;
+use super::piece::{Fetch, MAX_GAP, Piece, coalesce};
 use super::selection::Selection;
 use crate::decode::{Block, BlockAxis, dense_strides};
-
-/// Unwanted bytes up to this many in a row cost less to read than to skip.
-pub(crate) const MAX_GAP: u64 = 4096;
 
 /// How a variable is stored.
 pub(super) struct Layout {
@@ -48,55 +45,8 @@ pub(super) struct StoredChunk {
     pub skipped: u32,
 }
 
-/// Bytes that are fetched in one go, and the elements in them.
-#[derive(Debug)]
-pub(crate) struct Piece {
-    pub(super) fetch: Fetch,
-    /// How many bytes the fetch gives.
-    pub bytes: usize,
-    /// The wanted elements, from the start of those bytes.
-    pub blocks: Vec<Block>,
-    /// Bytes from one byte of an element to the next: 1 unless they are still shuffled.
-    pub plane: u64,
-}
-
-impl Piece {
-    fn plain(fetch: Fetch, bytes: usize, block: Block) -> Self {
-        Self { fetch, bytes, blocks: vec![block], plane: 1 }
-    }
-
-    /// Whether the direct path decompresses or verifies it.
-    pub fn is_filtered(&self) -> bool {
-        matches!(self.fetch, Fetch::Chunk { .. })
-    }
-
-    #[cfg(feature = "testing")]
-    pub fn file_range(&self) -> Option<Range<u64>> {
-        match self.fetch {
-            Fetch::Range { offset } => Some(offset..offset + self.bytes as u64),
-            Fetch::Chunk { offset, len, .. } => Some(offset..offset + len as u64),
-            _ => None,
-        }
-    }
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub(super) enum Fetch {
-    Range {
-        offset: u64,
-    },
-    /// Read `len` bytes and undo `filters`.
-    Chunk {
-        offset: u64,
-        len: usize,
-        filters: Vec<Filter>,
-    },
-    Given(Vec<u8>),
-    Hyperslab(Vec<Range<usize>>),
-}
-
-/// Pieces that hold each element of `boxes` once. Only a chunk or inline data exceeds `max_bytes`,
-/// and a chunk that several boxes touch is one piece.
+/// Pieces that hold each element of `boxes` once, in the file's order. Only a chunk or inline data
+/// exceeds `max_bytes`, and a chunk that several boxes touch is one piece.
 pub(super) fn plan(layout: &Layout, boxes: &[Selection], max_bytes: usize) -> Vec<Piece> {
     let mut planner = Planner {
         width: layout.width as u64,
@@ -118,6 +68,7 @@ pub(super) fn plan(layout: &Layout, boxes: &[Selection], max_bytes: usize) -> Ve
             planner.stored(layout, &stored);
         }
     }
+    coalesce(&mut planner.pieces, max_bytes);
     planner.pieces
 }
 
@@ -327,7 +278,7 @@ mod tests {
         let (beyond, unwritten) = ((Fetch::Given(vec![9; 4]), 4), (Fetch::Given(vec![7; 4]), 4));
         assert_eq!(
             fetches(&layout, &selection, 1 << 20),
-            [beyond, inflate(0), inflate(8), unwritten]
+            [beyond, unwritten, inflate(0), inflate(8)]
         );
     }
 }

@@ -6,11 +6,12 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::filters::Workspace;
+use super::filters::{Workspace, grow};
 use super::header::{Route, Variable};
 use super::input::Stamp;
 use super::library::LibraryFile;
-use super::plan::{Fetch, Layout, Piece, Storage, plan};
+use super::piece::{Fetch, Piece};
+use super::plan::{Layout, Storage, plan};
 use super::{NcFile, OpenFile, Refusal, Selection, hdf5, unrecognised};
 use crate::decode::dense_strides;
 use crate::{Error, Result};
@@ -97,40 +98,64 @@ impl Source {
         self.library.as_ref().map(|(_, reason)| &**reason)
     }
 
-    /// Fills `out`, which is `piece.bytes` long.
-    pub fn fetch(&self, piece: &Piece, out: &mut [u8], workspace: &mut Workspace) -> Result<Cost> {
-        let start = Instant::now();
+    /// Fills `out`, which is `piece.bytes` long. The piece is no [chunk](Piece::chunk).
+    pub fn fetch(&self, piece: &Piece, out: &mut [u8]) -> Result<Cost> {
         match &piece.fetch {
             Fetch::Given(bytes) => {
                 out.copy_from_slice(bytes);
-                return Ok(Cost::default());
+                Ok(Cost::default())
             }
-            Fetch::Range { offset } => self.read_at(out, *offset)?,
+            Fetch::Range { offset } => self.read(out, *offset),
             Fetch::Hyperslab(ranges) => {
+                let (start, path) = (Instant::now(), &self.file.path);
                 let (library, _) =
                     self.library.as_ref().expect("only the library path plans these");
-                library.read(&self.file.path, self.variable(), ranges, out)?;
+                library.read(path, self.variable(), ranges, out)?;
+                Ok(Cost { reading: start.elapsed(), bytes_read: out.len(), ..Cost::default() })
             }
-            Fetch::Chunk { offset, len, filters } => {
-                self.read_at(workspace.input(*len)?, *offset)?;
-                let reading = start.elapsed();
-                workspace.undo(filters, *len, out, |fault| {
-                    let chunk = format!("the chunk of {} at byte {offset}", self.variable().name);
-                    Error::damaged(&self.file.path, format!("{chunk}: {fault}"))
-                })?;
-                let inflating = start.elapsed() - reading;
-                return Ok(Cost { reading, inflating, bytes_read: *len, chunks_decoded: 1 });
-            }
+            Fetch::Chunk { .. } => unreachable!("chunks are read with their neighbours"),
         }
-        Ok(Cost { reading: start.elapsed(), bytes_read: out.len(), ..Cost::default() })
+    }
+
+    /// As [`Self::fetch`], for any piece, with a read of its own.
+    pub fn fetch_alone(
+        &self,
+        piece: &Piece,
+        out: &mut [u8],
+        workspace: &mut Workspace,
+    ) -> Result<()> {
+        let Some(chunk) = piece.chunk() else { return self.fetch(piece, out).map(drop) };
+        let mut stored = Vec::new();
+        self.read(grow(&mut stored, (chunk.end - chunk.start) as usize)?, chunk.start)?;
+        self.undo(piece, &stored, out, workspace).map(drop)
+    }
+
+    /// As [`Self::fetch`], for a chunk whose `stored` bytes have been read.
+    pub fn undo(
+        &self,
+        piece: &Piece,
+        stored: &[u8],
+        out: &mut [u8],
+        workspace: &mut Workspace,
+    ) -> Result<Cost> {
+        let start = Instant::now();
+        let Fetch::Chunk { offset, filters, .. } = &piece.fetch else {
+            unreachable!("only chunks have filters")
+        };
+        workspace.undo(filters, stored, out, |fault| {
+            let chunk = format!("the chunk of {} at byte {offset}", self.variable().name);
+            Error::damaged(&self.file.path, format!("{chunk}: {fault}"))
+        })?;
+        Ok(Cost { inflating: start.elapsed(), chunks_decoded: 1, ..Cost::default() })
     }
 
     fn variable(&self) -> &Variable {
         &self.file.header.variables[self.variable]
     }
 
-    fn read_at(&self, out: &mut [u8], offset: u64) -> Result<()> {
-        let (path, expected) = (&self.file.path, offset + out.len() as u64);
+    /// Fills `out` with the file's bytes from `offset` on.
+    pub fn read(&self, out: &mut [u8], offset: u64) -> Result<Cost> {
+        let (start, path, expected) = (Instant::now(), &self.file.path, offset + out.len() as u64);
         self.descriptor.read_exact_at(out, offset).map_err(|cause| {
             match self.descriptor.metadata() {
                 Ok(about) if cause.kind() == ErrorKind::UnexpectedEof => {
@@ -138,6 +163,7 @@ impl Source {
                 }
                 _ => Error::io(path, cause),
             }
-        })
+        })?;
+        Ok(Cost { reading: start.elapsed(), bytes_read: out.len(), ..Cost::default() })
     }
 }

@@ -7,8 +7,8 @@ use super::windows::{MAX_STEPS, Sliding};
 use super::{Batches, Frames, OnBadFile};
 use crate::cores::Share;
 use crate::{
-    Cache, Channel, Device, GpuBuffer, GpuBufferBuilder, Member, Output, Placement, Result, Series,
-    Span, Time, Transfer,
+    Cache, Channel, Device, GpuBuffer, GpuBufferBuilder, Inflate, Member, Output, Placement,
+    Result, Series, Span, Time, Transfer,
 };
 
 #[derive(Debug, Clone)]
@@ -211,7 +211,7 @@ impl FramesBuilder {
         Self { buffer: self.buffer.device(device), ..self }
     }
 
-    /// Bytes of device memory for everything: blocks, staging, static variables and batches. It sets
+    /// Bytes of device memory for everything: blocks, staging, scratch, static variables and batches. It sets
     /// how far is read ahead.
     ///
     /// By default the lesser of 4 GiB and a quarter of what is free, of which a single pass in order
@@ -225,6 +225,16 @@ impl FramesBuilder {
     /// [members](Self::member) of a group divide either between them.
     pub fn threads(self, threads: usize) -> Self {
         Self { buffer: self.buffer.threads(threads), ..self }
+    }
+
+    /// The most reads in flight, as for [`GpuBufferBuilder::reads`]. Members divide these too.
+    pub fn reads(self, reads: usize) -> Self {
+        Self { buffer: self.buffer.reads(reads), ..self }
+    }
+
+    /// Where deflated chunks are inflated. [`Inflate::Auto`] by default.
+    pub fn inflate(self, inflate: Inflate) -> Self {
+        Self { buffer: self.buffer.inflate(inflate), ..self }
     }
 
     /// How what the readers have read gets to the device. [`Transfer::Pinned`] by default.

@@ -40,7 +40,7 @@ impl Demand<'_> {
     }
 
     pub fn fit(&self) -> Result<(Plan, Order, Repeats)> {
-        let (room, threads) = (self.room(), self.prepared.sizing.threads);
+        let (room, threads) = (self.room(), self.prepared.sizing.wish.threads);
         let block_bytes = match self.is_block_wise() {
             true => SHUFFLED_BLOCK_BYTES.min(room / (2 * BLOCKS_IN_RING)),
             false => (threads * BLOCK_BYTES_PER_THREAD)
@@ -150,8 +150,10 @@ impl Demand<'_> {
                 .iter()
                 .map(|lane| lane.ring.slot_bytes.saturating_mul(lane.span.unwrap_or(0)));
             let ahead = (BLOCKS_OF_A_PASS
-                * block_bytes.max(BLOCK_BYTES_PER_THREAD * self.prepared.sizing.threads))
-            .max(2 * plan.bytes());
+                * block_bytes.max(BLOCK_BYTES_PER_THREAD * self.prepared.sizing.wish.threads))
+            .max(2 * plan.bytes())
+            // The waves are full only with more chunks asked for than they hold.
+            .max(2 * self.prepared.sizing.scratch_bytes());
             room = room.min(spans.fold(ahead, usize::saturating_add));
         }
         plan.deepen(room);

@@ -19,10 +19,11 @@ use super::{Counter, Counters, Pipeline};
 use crate::decode::{Block, Tile};
 use crate::device::{Event, Staging, Timer};
 use crate::error::catch_panic;
+use crate::format::{MAX_GAP, Piece};
 use crate::{Error, Result, Stream};
 
 /// Pieces and tables start on multiples of this, so that elements can be loaded whole.
-const ALIGNMENT: usize = 16;
+pub(super) const ALIGNMENT: usize = 16;
 const FLAG_BYTES: usize = 8;
 /// Timing every batch on a GPU would cost a seventh of the rate, so one in so many stands for all.
 const TIMED_ONE_IN: usize = 17;
@@ -88,21 +89,32 @@ impl<'a> Batcher<'a> {
             let needed = (bytes + size_of_val(self.opened.share.part.recipe.missing())) as u64;
             return Err(Error::OverBudget { what, needed, limit, mend: "load it raw" });
         }
-        let staging = self.staging.get_or_insert_with(|| {
-            let start = Instant::now();
-            // The completion thread may be waiting for a core; this thread has one.
-            while self.pipeline.staging.is_exhausted()
-                && let Ok(batch) = self.pipeline.in_flight.try_recv()
-            {
-                batch.finish(&self.pipeline.counters);
-            }
-            let staging = self.pipeline.staging.take();
-            self.pipeline.counters.add_time(Counter::AwaitingStaging, start.elapsed());
-            staging
-        });
+        let staging = self.staging.get_or_insert_with(|| take_staging(self.pipeline));
         fill(&mut staging.bytes()[self.used..][..bytes])?;
         self.tiles.extend(blocks.iter().flat_map(|block| block.tiles(self.used as u64, plane)));
         self.used += bytes.next_multiple_of(ALIGNMENT);
+        Ok(())
+    }
+
+    /// Adds a piece that is too large for staging. A shuffled part is one range out of each plane.
+    pub fn add_in_parts(&mut self, piece: &Piece, whole: &[u8]) -> Result<()> {
+        let width = self.opened.share.part.recipe.stored.size();
+        let planes = if piece.plane == 1 { 1 } else { width };
+        let unit = (width / planes) as u64;
+        let max_span = (self.pipeline.sizing.batch_bytes(usize::MAX) / planes) as u64;
+        for part in piece.blocks.iter().flat_map(|block| block.split(unit, max_span, MAX_GAP)) {
+            for mut part in part.tile_parts() {
+                let (start, span) =
+                    (std::mem::take(&mut part.source) as usize, part.span(unit) as usize);
+                let plane = if planes == 1 { 1 } else { span as u64 };
+                self.add(span * planes, &[part], plane, |out| {
+                    for (k, range) in out.chunks_exact_mut(span).enumerate() {
+                        range.copy_from_slice(&whole[start + k * piece.plane as usize..][..span]);
+                    }
+                    Ok(())
+                })?;
+            }
+        }
         Ok(())
     }
 
@@ -116,24 +128,13 @@ impl<'a> Batcher<'a> {
         let groups = number_groups(&mut tiles);
         let share = &self.opened.share;
         let mut end = flag_at;
-        let [_, missing_at, tiles_at] =
-            [&[0; FLAG_BYTES], cast_slice(share.part.recipe.missing()), cast_slice(&tiles)].map(
-                |table: &[u8]| {
-                    staging.bytes()[end..][..table.len()].copy_from_slice(table);
-                    end += table.len();
-                    end - table.len()
-                },
-            );
+        let [_, missing, tiles_at] =
+            [&[0; FLAG_BYTES], cast_slice(share.part.recipe.missing()), cast_slice(&tiles)]
+                .map(|table: &[u8]| staging.append(&mut end, table));
 
-        let tables = Tables {
-            base: staging.on_device(),
-            flag_at,
-            missing_at,
-            tiles_at,
-            tiles: tiles.len(),
-            groups,
-        };
-        let kernel = DecodeKernel::new(share, self.opened.source.big_endian(), &tables);
+        let (base, tile_count) = (staging.on_device(), tiles.len());
+        let tables = Tables { source: 0..flag_at, missing, tiles: tiles_at, tile_count, groups };
+        let kernel = DecodeKernel::new(self.opened, &tables, base, base + flag_at);
         let number = self.pipeline.batches.fetch_add(1, Ordering::Relaxed);
         let timed = !self.pipeline.has_bus || number.is_multiple_of(TIMED_ONE_IN);
         let flag = flag_at..flag_at + if share.part.recipe.narrows() { FLAG_BYTES } else { 0 };
@@ -168,7 +169,21 @@ impl<'a> Batcher<'a> {
     }
 }
 
-fn count_tiles(blocks: &[Block]) -> usize {
+/// Waits for a buffer. The caller holds no other.
+pub(super) fn take_staging(pipeline: &Pipeline) -> Staging {
+    let start = Instant::now();
+    // The completion thread may be waiting for a core; this thread has one.
+    while pipeline.staging.is_exhausted()
+        && let Ok(batch) = pipeline.in_flight.try_recv()
+    {
+        batch.finish(&pipeline.counters);
+    }
+    let staging = pipeline.staging.take();
+    pipeline.counters.add_time(Counter::AwaitingStaging, start.elapsed());
+    staging
+}
+
+pub(super) fn count_tiles(blocks: &[Block]) -> usize {
     blocks.iter().map(|block| block.tile_parts().len()).sum()
 }
 
@@ -189,10 +204,7 @@ impl Launched {
                 counters.add(Counter::BytesTimed, bytes);
             }
             if self.staging.bytes()[self.flag_at..][..FLAG_BYTES] != [0; FLAG_BYTES] {
-                share.loaded.overflow.call_once(|| {
-                    let (what, output) = (share.describe(), share.part.recipe.output);
-                    log::warn!("{what} has values too large for {output}; they became infinite");
-                });
+                share.warn_of_overflow();
             }
             Ok(())
         });

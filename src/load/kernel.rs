@@ -1,11 +1,12 @@
 //! The launch of the decode kernel on one batch.
 
+use std::ops::Range;
 use std::slice;
 use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::progress::Share;
+use super::queue::Opened;
 use crate::decode::cpu::{self, Target};
 use crate::decode::{Recipe, Tile};
 use crate::device::Kernel;
@@ -23,13 +24,13 @@ pub(super) fn number_groups(tiles: &mut [Tile]) -> u32 {
     groups.try_into().expect("a batch fits its slot, and no device holds 2^43 elements")
 }
 
-/// Where a batch lies, as the kernel sees it. Offsets are from `base`, where the pieces start.
+/// Where the parts of a batch lie, from its start.
 pub(super) struct Tables {
-    pub base: usize,
-    pub flag_at: usize,
-    pub missing_at: usize,
-    pub tiles_at: usize,
+    /// The pieces.
+    pub source: Range<usize>,
+    pub missing: usize,
     pub tiles: usize,
+    pub tile_count: usize,
     pub groups: u32,
 }
 
@@ -65,23 +66,26 @@ pub(super) struct DecodeKernel {
     args: Args,
     groups: u32,
     recipe: Arc<Recipe>,
+    source_len: usize,
     target_len: usize,
 }
 
 impl DecodeKernel {
-    pub fn new(share: &Share, big_endian: bool, tables: &Tables) -> Self {
+    /// `base` is the address of the batch on the device, and `flag` that of a word for overflow.
+    pub fn new(opened: &Opened, tables: &Tables, base: usize, flag: usize) -> Self {
+        let share = &opened.share;
         let (recipe, target) = (Arc::clone(&share.part.recipe), &share.load.target);
         let mut args = Args {
-            source: tables.base as u64,
+            source: (base + tables.source.start) as u64,
             target: (target.address() + share.offset) as u64,
-            tiles: (tables.base + tables.tiles_at) as u64,
-            missing: (tables.base + tables.missing_at) as u64,
-            overflowed: (tables.base + tables.flag_at) as u64,
-            tile_count: tables.tiles as u32,
+            tiles: (base + tables.tiles) as u64,
+            missing: (base + tables.missing) as u64,
+            overflowed: flag as u64,
+            tile_count: tables.tile_count as u32,
             missing_count: recipe.missing().len() as u32,
             stored: recipe.stored as u32,
             output: recipe.output as u32,
-            big_endian: big_endian.into(),
+            big_endian: opened.source.big_endian().into(),
             ..Args::zeroed()
         };
         if let Some(unpacking) = &recipe.unpacking {
@@ -94,7 +98,8 @@ impl DecodeKernel {
             args.levels = table.address() as u64;
             (args.level_count, args.level_len) = (by.levels.len() as u64, by.level_len as u64);
         }
-        Self { args, groups: tables.groups, recipe, target_len: target.len() - share.offset }
+        let (source_len, target_len) = (tables.source.len(), target.len() - share.offset);
+        Self { args, groups: tables.groups, recipe, source_len, target_len }
     }
 }
 
@@ -114,12 +119,9 @@ impl Kernel for DecodeKernel {
     unsafe fn run_on_host(&self) {
         let args = &self.args;
         // SAFETY: the caller keeps the batch and the target alive, and the tiles' elements ours.
-        // The pieces end where the flag starts, and the tables are aligned.
+        // The tables are aligned.
         unsafe {
-            let source = slice::from_raw_parts(
-                args.source as *const u8,
-                (args.overflowed - args.source) as usize,
-            );
+            let source = slice::from_raw_parts(args.source as *const u8, self.source_len);
             let tiles = slice::from_raw_parts(args.tiles as *const Tile, args.tile_count as usize);
             let mut target = Target::shared(args.target as *mut u8, self.target_len);
             let overflowed = cpu::decode(

@@ -7,6 +7,8 @@ use super::Metrics;
 
 /// A share of the run above this is no noise.
 const NOTICEABLE: f64 = 0.1;
+/// A bus that is busy for less of the run than this is not what the readers wait for.
+const BUSY: f64 = 0.75;
 
 /// A stage that can set the pace of [`Frames`](crate::Frames).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -14,7 +16,7 @@ const NOTICEABLE: f64 = 0.1;
 pub enum Stage {
     /// Opening and reading files, from a disk or from the page cache.
     Disk,
-    /// Decompressing chunks.
+    /// Decompressing chunks, on the CPU or on the GPU.
     Inflate,
     /// The way to the GPU.
     Bus,
@@ -59,6 +61,9 @@ pub(super) fn find(metrics: &Metrics) -> Option<(Stage, String)> {
     }
 
     let reading = metrics.planning() + metrics.reading();
+    let behind = metrics.awaiting_staging() + metrics.launching();
+    // Several waves inflate at once, but the bus carries one thing at a time.
+    let is_inflate_bound = metrics.chunks_on_device() > 0 && share(metrics.uploading(), run) < BUSY;
     let stages = [
         match metrics.library_opens() {
             0 => (reading, Stage::Disk, "The disk or the page cache"),
@@ -67,7 +72,8 @@ pub(super) fn find(metrics: &Metrics) -> Option<(Stage, String)> {
         (metrics.inflating(), Stage::Inflate, "Inflating"),
         match metrics.is_on_host {
             true => (metrics.awaiting_staging().max(metrics.decoding()), Stage::Decode, "Decoding"),
-            false => (metrics.awaiting_staging() + metrics.launching(), Stage::Bus, "The bus"),
+            false if is_inflate_bound => (behind, Stage::Inflate, "Inflating on the GPU"),
+            false => (behind, Stage::Bus, "The bus"),
         },
     ];
     let total = stages.iter().map(|(time, ..)| *time).sum();

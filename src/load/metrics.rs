@@ -18,12 +18,17 @@ pub(crate) enum Counter {
     /// Those of the uploaded bytes that `Uploading` and `Decoding` were measured on.
     BytesTimed,
     ChunksDecoded,
+    ChunksOnDevice,
+    Waves,
+    /// Those that `InflatingOnDevice` was measured on.
+    WavesTimed,
     LibraryOpens,
     PinnedBytes,
     DeviceBytes,
     Planning,
     Reading,
     Inflating,
+    InflatingOnDevice,
     AwaitingStaging,
     Launching,
     Uploading,
@@ -64,11 +69,14 @@ impl Counters {
 
     pub fn snapshot(&self) -> Metrics {
         let mut counts = self.counts.each_ref().map(|counter| counter.load(Ordering::Relaxed));
-        let [all, timed] =
-            [Counter::BytesUploaded, Counter::BytesTimed].map(|bytes| counts[bytes as usize]);
-        for sampled in [Counter::Uploading, Counter::Decoding] {
-            let time = &mut counts[sampled as usize];
-            *time = (*time as f64 * all as f64 / timed.max(1) as f64) as u64;
+        use Counter::*;
+        for sampled in [
+            [Uploading, BytesUploaded, BytesTimed],
+            [Decoding, BytesUploaded, BytesTimed],
+            [InflatingOnDevice, Waves, WavesTimed],
+        ] {
+            let [time, all, timed] = sampled.map(|counter| counts[counter as usize] as f64);
+            counts[sampled[0] as usize] = (time * all / timed.max(1.0)) as u64;
         }
         Metrics { counts, is_on_host: self.is_on_host }
     }
@@ -108,11 +116,13 @@ impl Metrics {
         bytes_uploaded = BytesUploaded;
         /// Chunks whose filters the direct path undid.
         chunks_decoded = ChunksDecoded;
+        /// Those of them that were inflated on the device.
+        chunks_on_device = ChunksOnDevice;
         /// Files that loads opened through libnetcdf.
         library_opens = LibraryOpens;
         /// Pinned host memory that staging holds.
         pinned_bytes = PinnedBytes;
-        /// Device memory that the ring and staging hold.
+        /// Device memory that the ring, staging and the scratch for inflating hold.
         device_bytes = DeviceBytes;
     }
 
@@ -122,9 +132,11 @@ impl Metrics {
         planning = Planning;
         /// Reading files. On the library path this includes inflating, and waiting for the lock.
         reading = Reading;
-        /// Decompressing and verifying chunks.
+        /// Decompressing and verifying chunks on the CPU.
         inflating = Inflating;
-        /// Readers waiting for a staging buffer, because the bus or the decoder is behind.
+        /// The same on the device, where several launches run at once. Estimated from a sample.
+        inflating_on_device = InflatingOnDevice;
+        /// Readers waiting for a staging buffer, because the bus or the device is behind.
         awaiting_staging = AwaitingStaging;
         /// Readers queueing copies and kernels.
         launching = Launching;
@@ -173,6 +185,9 @@ impl fmt::Display for Metrics {
         )?;
         write!(f, "wait for staging {:.1?}, ", self.awaiting_staging())?;
         write!(f, "launch {:.1?}, upload {:.1?}, ", self.launching(), self.uploading())?;
+        if self.chunks_on_device() > 0 {
+            write!(f, "inflate on the device {:.1?}, ", self.inflating_on_device())?;
+        }
         write!(f, "decode {:.1?}; callers blocked {:.1?}", self.decoding(), self.blocked())
     }
 }

@@ -1,12 +1,16 @@
 //! Carries out a load: plans pieces, reads them into staging, uploads and decodes them.
 //!
 //! ```text
-//! start ─▶ queue ─▶ reader: open and plan ─▶ queue ─▶ reader: fill a batch ─▶ stream ─▶ completion
+//! start ─▶ queue ─▶ reader: open and plan ─▶ queue ─┬▶ reader: fill a batch ─▶ stream ─▶ completion
+//!                                                   └▶ reader: fill a parcel ─▶ line ─▶ wave
 //! ```
 //!
-//! Every task and every batch in flight holds its [`Load`], which reports when the last lets go.
+//! Every task, batch and parcel in flight holds its [`Load`], which reports when the last lets go.
 
+#[cfg(feature = "testing")]
+pub(crate) mod alone;
 mod batch;
+mod inflate;
 mod kernel;
 mod limit;
 mod metrics;
@@ -16,6 +20,7 @@ mod reader;
 #[cfg(feature = "testing")]
 mod seam;
 mod sizing;
+mod tasks;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -25,6 +30,10 @@ use crossbeam_channel::Receiver;
 use parking_lot::Mutex;
 
 use self::batch::Launched;
+pub use self::inflate::Inflate;
+#[cfg(feature = "testing")]
+pub use self::inflate::Status;
+use self::inflate::{Line, Wave};
 pub use self::limit::Stage;
 pub use self::metrics::Metrics;
 pub(crate) use self::metrics::{Counter, Counters};
@@ -33,7 +42,8 @@ use self::progress::{Load, LoadedTrack, Share};
 use self::queue::{Task, TaskQueue};
 #[cfg(feature = "testing")]
 pub use self::seam::{Read, Seam};
-pub(crate) use self::sizing::Sizing;
+pub(crate) use self::sizing::{Sizing, Wish};
+use crate::cores::Cores;
 use crate::dataset::Track;
 use crate::device::{Cpus, StagingPool};
 use crate::{Device, Error, Result, Stream, Transfer};
@@ -50,6 +60,11 @@ struct Pipeline {
     streams: Vec<Mutex<Stream>>,
     batches: AtomicUsize,
     in_flight: Receiver<Launched>,
+    /// One is held to inflate a chunk, so that spare readers do not take more.
+    cores: Cores,
+    line: Arc<Line>,
+    /// Held by the wave that takes parcels from the line.
+    gathering: Mutex<()>,
     /// Whether staging is read by a copy engine, rather than by the CPU.
     has_bus: bool,
     sizing: Sizing,
@@ -62,8 +77,9 @@ struct Pipeline {
 pub(crate) struct Loader {
     pipeline: Arc<Pipeline>,
     tracks: Vec<Arc<LoadedTrack>>,
-    /// The completion thread ends when the readers have, and their batches have run.
-    threads: Vec<JoinHandle<()>>,
+    readers: Vec<JoinHandle<()>>,
+    /// The waves and the completion thread. They end once the readers have, and their work has run.
+    finishers: Vec<JoinHandle<()>>,
 }
 
 impl Loader {
@@ -79,17 +95,21 @@ impl Loader {
         let staging = StagingPool::new(device, transfer, cpus, sizing.buffers, sizing.capacity)?;
         counters.add(Counter::PinnedBytes, staging.pinned_bytes());
         counters.add(Counter::DeviceBytes, staging.device_bytes());
+        let Wish { threads, reads, .. } = sizing.wish;
         // On the host, streams do the decoding, so there are as many as readers.
-        let streams = if device.is_host() { sizing.threads } else { GPU_STREAMS };
+        let streams = if device.is_host() { threads } else { GPU_STREAMS };
         let (launched, in_flight) = crossbeam_channel::unbounded();
         let pipeline = Pipeline {
-            queue: TaskQueue::new(2 * sizing.threads),
+            queue: TaskQueue::new(threads, reads),
             staging,
             streams: (0..streams)
                 .map(|_| device.urgent_stream().map(Mutex::new))
                 .collect::<Result<_>>()?,
             batches: AtomicUsize::new(0),
             in_flight,
+            cores: Cores::new(threads),
+            line: Arc::default(),
+            gathering: Mutex::default(),
             has_bus: !device.is_host(),
             sizing,
             counters: Arc::clone(counters),
@@ -98,30 +118,38 @@ impl Loader {
         };
         let tracks =
             tracks.iter().map(|track| LoadedTrack::new(device, track)).collect::<Result<_>>()?;
-        let mut loader = Self { pipeline: Arc::new(pipeline), tracks, threads: Vec::new() };
+        let (pipeline, readers, finishers) = (Arc::new(pipeline), Vec::new(), Vec::new());
+        let mut loader = Self { pipeline, tracks, readers, finishers };
+        // Declared later, so that on a failure it goes first and lets the completion thread end.
+        let launched = launched;
 
-        loader.spawn("ncfeed-complete", cpus, batch::complete)?;
-        for _ in 0..sizing.threads {
+        loader.finishers.push(loader.spawn("ncfeed-complete", cpus, batch::complete)?);
+        for _ in 0..sizing.waves.count {
+            let wave = Wave::new(device, sizing.waves, transfer)?;
+            counters.add(Counter::PinnedBytes, wave.pinned_bytes());
+            loader.finishers.push(loader.spawn("ncfeed-wave", cpus, |own| wave.serve(own))?);
+        }
+        counters.add(Counter::DeviceBytes, sizing.waves.device_bytes());
+        for rank in 0..reads {
             let launched = launched.clone();
-            loader
-                .spawn("ncfeed-reader", cpus, move |pipeline| reader::serve(pipeline, &launched))?;
+            let serve = move |pipeline: &Pipeline| reader::serve(pipeline, rank, &launched);
+            loader.readers.push(loader.spawn("ncfeed-reader", cpus, serve)?);
         }
         Ok(loader)
     }
 
     fn spawn(
-        &mut self,
+        &self,
         name: &str,
         cpus: &Cpus,
         work: impl FnOnce(&Pipeline) + Send + 'static,
-    ) -> Result<()> {
+    ) -> Result<JoinHandle<()>> {
         let (pipeline, cpus) = (Arc::clone(&self.pipeline), cpus.clone());
         let thread = thread::Builder::new().name(name.into()).spawn(move || {
             cpus.enter();
             work(&pipeline)
         });
-        self.threads.push(thread.map_err(Error::no_thread)?);
-        Ok(())
+        thread.map_err(Error::no_thread)
     }
 
     /// Starts a load and returns at once. `report` is called when nothing touches the target any
@@ -151,8 +179,8 @@ impl Loader {
 impl Drop for Loader {
     fn drop(&mut self) {
         self.pipeline.queue.close();
-        for thread in self.threads.drain(..) {
-            drop(thread.join());
-        }
+        self.readers.drain(..).for_each(|thread| drop(thread.join()));
+        self.pipeline.line.close();
+        self.finishers.drain(..).for_each(|thread| drop(thread.join()));
     }
 }

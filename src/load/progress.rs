@@ -132,6 +132,13 @@ impl Share {
         })
     }
 
+    pub fn warn_of_overflow(&self) {
+        self.loaded.overflow.call_once(|| {
+            let (what, output) = (self.describe(), self.part.recipe.output);
+            log::warn!("{what} has values too large for {output}; they became infinite");
+        });
+    }
+
     /// `file: variable`, to start a message with.
     pub fn describe(&self) -> String {
         format!("{}: {}", self.part.file().path.display(), self.part.variable().name)

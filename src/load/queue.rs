@@ -3,27 +3,34 @@
 //! Loads are served in the order they were asked for, whenever they start. A file is opened and
 //! planned only when reads are about to run out: early enough that no reader idles, late enough that
 //! few files are open.
+//!
+//! There is a reader for each core, and beyond those, spares. A spare works only while reads have to
+//! wait for storage: from the page cache, more readers than cores would only get in each other's way.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use parking_lot::{Condvar, Mutex};
 
+use super::inflate::{InFlight, Promise};
 use super::progress::{Load, Share};
+use crate::cores::sleeps;
 use crate::format::{Piece, Source};
 
 pub(super) enum Task {
     Open(Share),
     /// About a batch of pieces.
     Read(Arc<Opened>, Vec<Piece>),
+    /// The chunks of one parcel.
+    Pack(Arc<Opened>, Vec<Piece>, Promise),
 }
 
 impl Task {
     pub fn load(&self) -> &Arc<Load> {
         match self {
             Self::Open(share) => &share.load,
-            Self::Read(opened, _) => &opened.share.load,
+            Self::Read(opened, _) | Self::Pack(opened, ..) => &opened.share.load,
         }
     }
 }
@@ -31,6 +38,7 @@ impl Task {
 /// A share whose file is open.
 pub(super) struct Opened {
     pub source: Source,
+    pub _counted: InFlight,
     /// Last, so that the file is closed by the time the load reports.
     pub share: Share,
 }
@@ -38,8 +46,12 @@ pub(super) struct Opened {
 pub(super) struct TaskQueue {
     state: Mutex<State>,
     changed: Condvar,
-    /// With fewer reads than this queued, opening goes first.
-    low_water: usize,
+    /// For spares that are not at work.
+    widened: Condvar,
+    /// How many readers are at work: those of the lowest ranks.
+    working: AtomicUsize,
+    /// Without the spares, and with all.
+    readers: [usize; 2],
     /// The number of the earliest load that has a task queued.
     earliest: AtomicU64,
 }
@@ -61,9 +73,32 @@ impl State {
 }
 
 impl TaskQueue {
-    pub fn new(low_water: usize) -> Self {
-        let earliest = u64::MAX.into();
-        Self { state: Mutex::default(), changed: Condvar::new(), low_water, earliest }
+    pub fn new(threads: usize, reads: usize) -> Self {
+        let (state, changed, widened) = Default::default();
+        let (working, earliest) = (threads.into(), u64::MAX.into());
+        Self { state, changed, widened, working, readers: [threads, reads], earliest }
+    }
+
+    /// Runs a read. If that sleeps, two more spares go to work, and else one fewer.
+    pub fn watch<T>(&self, read: impl FnOnce() -> T) -> T {
+        let [fewest, most] = self.readers;
+        if fewest == most {
+            return read();
+        }
+        let before = sleeps();
+        let outcome = read();
+        let has_slept = sleeps() > before;
+        let change = |now: usize| {
+            Some(if has_slept { now + 2 } else { now - 1 }.clamp(fewest, most))
+                .filter(|&new| new != now)
+        };
+        if self.working.fetch_update(Ordering::Relaxed, Ordering::Relaxed, change).is_ok()
+            && has_slept
+        {
+            let _state = self.state.lock();
+            self.widened.notify_all();
+        }
+        outcome
     }
 
     pub fn push(&self, tasks: impl IntoIterator<Item = Task>) {
@@ -71,7 +106,7 @@ impl TaskQueue {
         for task in tasks {
             let list = match task {
                 Task::Open(_) => &mut state.opens,
-                Task::Read(..) => &mut state.reads,
+                Task::Read(..) | Task::Pack(..) => &mut state.reads,
             };
             let number = task.load().number;
             list.insert(list.partition_point(|other| other.load().number <= number), task);
@@ -81,11 +116,18 @@ impl TaskQueue {
     }
 
     /// Waits for a task. `None` once the queue is closed, whatever is left in it.
-    pub fn pop(&self) -> Option<Task> {
+    pub fn pop(&self, rank: usize) -> Option<Task> {
         let mut state = self.state.lock();
         while !state.closed {
+            let working = self.working.load(Ordering::Relaxed);
+            if rank >= working {
+                // It may have been woken for a task.
+                self.changed.notify_one();
+                self.widened.wait(&mut state);
+                continue;
+            }
             let [open, read] = state.firsts();
-            let opens_first = open < read || state.reads.len() < self.low_water;
+            let opens_first = open < read || state.reads.len() < 2 * working;
             let open = if opens_first { state.opens.pop_front() } else { None };
             if let Some(task) = open.or_else(|| state.reads.pop_front()) {
                 let [open, read] = state.firsts();
@@ -105,5 +147,6 @@ impl TaskQueue {
     pub fn close(&self) {
         self.state.lock().closed = true;
         self.changed.notify_all();
+        self.widened.notify_all();
     }
 }

@@ -1,171 +1,209 @@
-//! A reader thread: opens and plans files, and reads pieces into batches.
+//! A reader thread: reads pieces into batches, or deflated chunks into parcels.
 
+use std::ops::Range;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
 
-use super::batch::{Batcher, Launched};
-use super::progress::Share;
+use super::batch::{Batcher, Launched, take_staging};
+use super::inflate::Parcel;
 use super::queue::{Opened, Task};
-use super::{Counter, Pipeline};
+use super::{Counter, Inflate, Pipeline, tasks};
+use crate::Result;
 use crate::device::copy_past_cache;
 use crate::error::catch_panic;
-use crate::format::{MAX_GAP, Piece, Source, Workspace, grow};
-use crate::{Reader, Result};
+use crate::format::{Cost, Piece, Workspace, grow};
 
 /// A chunk that stays in the core's own cache inflates so much faster there than into staging
 /// that the copy afterwards is more than paid for.
 const CACHED_CHUNK_BYTES: usize = 512 << 10;
+/// About what a core takes to inflate a megabyte.
+const CORE_TIME_PER_MB: Duration = Duration::from_micros(1500);
 
-/// What a reader keeps from task to task.
-#[derive(Default)]
-struct Scratch {
+struct Reader<'a> {
+    pipeline: &'a Pipeline,
+    launched: &'a Sender<Launched>,
     workspace: Workspace,
     /// For a chunk that is not inflated straight into staging.
     aside: Vec<u8>,
+    /// Whether the task's first read is still to come. That one stands for all.
+    is_watched: bool,
 }
 
-pub(super) fn serve(pipeline: &Pipeline, launched: &Sender<Launched>) {
-    let mut scratch = Scratch::default();
-    while let Some(task) = pipeline.queue.pop() {
+/// `rank` is the reader's number, from 0.
+pub(super) fn serve(pipeline: &Pipeline, rank: usize, launched: &Sender<Launched>) {
+    let (workspace, aside, mut stored) = Default::default();
+    let mut reader = Reader { pipeline, launched, workspace, aside, is_watched: false };
+    while let Some(task) = pipeline.queue.pop(rank) {
         let load = Arc::clone(task.load());
         if load.cancel.is_cancelled() {
             continue;
         }
+        reader.is_watched = true;
         let outcome = catch_panic("a reader", || match task {
-            Task::Open(share) => open(pipeline, share),
-            Task::Read(opened, pieces) => {
-                read_batch(pipeline, &opened, pieces, launched, &mut scratch)
-            }
+            Task::Open(share) => tasks::open(pipeline, share),
+            Task::Read(opened, pieces) => reader.read_batch(&opened, pieces, &mut stored),
+            Task::Pack(opened, pieces, _promise) => reader.pack(&opened, pieces, &mut stored),
         });
         outcome.unwrap_or_else(|error| load.fail(error));
     }
 }
 
-fn open(pipeline: &Pipeline, share: Share) -> Result<()> {
-    let start = Instant::now();
-    let part = &share.part;
-    let stored_bytes = part.elements() as usize * part.recipe.stored.size();
-    let batch_bytes = pipeline.sizing.batch_bytes(stored_bytes);
-    let planned =
-        part.open().and_then(|(file, index)| Source::open(&file, index, &part.boxes, batch_bytes));
-    let (source, pieces) = match planned {
-        Ok(planned) => planned,
-        Err(error) => return share.load.spoil(part.frames.clone(), part.elements(), error),
-    };
-    if let Some(reason) = source.library_reason() {
-        pipeline.counters.add(Counter::LibraryOpens, 1);
-        let level =
-            if part.file().reader == Reader::Library { log::Level::Info } else { log::Level::Warn };
-        share.loaded.library_path.call_once(|| {
-            log::log!(
-                level,
-                "{} is read by libnetcdf, on one core, because {reason}",
-                share.describe()
-            );
-        });
+impl Reader<'_> {
+    /// Every read of a variable's bytes goes through this.
+    fn read(&mut self, opened: &Opened, read: impl FnOnce() -> Result<Cost>) -> Result<()> {
+        let read = || {
+            #[cfg(feature = "testing")]
+            if let Some(seam) = &self.pipeline.seam {
+                seam.before_read(&opened.share.part, &opened.share.load.cancel)?;
+            }
+            read()
+        };
+        let is_watched =
+            std::mem::take(&mut self.is_watched) && opened.source.library_reason().is_none();
+        let cost = if is_watched { self.pipeline.queue.watch(read) } else { read() };
+        cost.map(|cost| self.pipeline.counters.add_cost(&cost))
     }
 
-    let opened = Arc::new(Opened { source, share });
-    let mut tasks: Vec<Task> = Vec::new();
-    let mut room = 0;
-    for piece in pieces {
-        match tasks.last_mut() {
-            Some(Task::Read(_, pieces)) if piece.bytes <= room => {
-                room -= piece.bytes;
-                pieces.push(piece);
-            }
-            _ => {
-                room = batch_bytes.saturating_sub(piece.bytes);
-                tasks.push(Task::Read(Arc::clone(&opened), vec![piece]));
+    /// Sends the pieces to the device as they are, unless this core would be done with them sooner.
+    fn pack(
+        &mut self,
+        opened: &Arc<Opened>,
+        pieces: Vec<Piece>,
+        stored: &mut Vec<u8>,
+    ) -> Result<()> {
+        let pipeline = self.pipeline;
+        if pipeline.sizing.inflate == Inflate::Auto {
+            let (start, bytes) =
+                (Instant::now(), pieces.iter().map(|own| own.bytes).sum::<usize>());
+            // The other half of staging is for the reads in flight, and for cores that help.
+            let length = pipeline.staging.count() / 2;
+            let has_room =
+                pipeline.line.has_room(length, CORE_TIME_PER_MB.mul_f64(bytes as f64 / 1e6));
+            pipeline.counters.add_time(Counter::AwaitingStaging, start.elapsed());
+            if !has_room {
+                return self.read_batch(opened, pieces, stored);
             }
         }
-    }
-    pipeline.counters.add_time(Counter::Planning, start.elapsed());
-    pipeline.queue.push(tasks);
-    Ok(())
-}
-
-/// Between two pieces it gives way to an earlier load, so that a seek does not wait for read-ahead
-/// whose files happened to open sooner.
-fn read_batch(
-    pipeline: &Pipeline,
-    opened: &Arc<Opened>,
-    pieces: Vec<Piece>,
-    launched: &Sender<Launched>,
-    scratch: &mut Scratch,
-) -> Result<()> {
-    let (share, mut pieces) = (&opened.share, pieces.into_iter());
-    let mut batcher = Batcher::new(pipeline, opened, launched);
-    let mut outcome = Ok(());
-    while let Some(piece) = pieces.next() {
-        outcome = read(pipeline, opened, &piece, &mut batcher, scratch)
-            .or_else(|error| share.spoil(&piece.blocks, error));
-        if outcome.is_err() || share.load.cancel.is_cancelled() {
-            break;
-        } else if pieces.len() > 0 && pipeline.queue.has_earlier_than(&share.load) {
-            pipeline.queue.push([Task::Read(Arc::clone(opened), pieces.collect())]);
-            break;
+        let read = |out: &mut [u8], offset| self.read(opened, || opened.source.read(out, offset));
+        match Parcel::fill(opened, pieces, take_staging(pipeline), read) {
+            Ok(parcel) => check_undisturbed(opened).map(|()| pipeline.line.push(parcel)),
+            // The other way finds out which of them can be read, and has the error for the rest.
+            Err(pieces) => self.read_batch(opened, pieces, stored),
         }
     }
-    // What was read while the file changed counts only if that was an append.
-    if opened.source.was_disturbed()
-        && let Err(error) = share.part.open()
-    {
-        share.load.spoil(share.part.frames.clone(), 0, error)?;
-    }
-    outcome.and_then(|()| batcher.flush())
-}
 
-fn read(
-    pipeline: &Pipeline,
-    opened: &Opened,
-    piece: &Piece,
-    batcher: &mut Batcher<'_>,
-    scratch: &mut Scratch,
-) -> Result<()> {
-    let Scratch { workspace, aside } = scratch;
-    let mut fetch = |out: &mut [u8]| {
-        #[cfg(feature = "testing")]
-        if let Some(seam) = &pipeline.seam {
-            seam.before_read(&opened.share.part, &opened.share.load.cancel)?;
+    /// Between two pieces it gives way to an earlier load, so that a seek does not wait for read-ahead
+    /// whose files happened to open sooner. `stored` is where chunks wait to be inflated.
+    fn read_batch(
+        &mut self,
+        opened: &Arc<Opened>,
+        mut pieces: Vec<Piece>,
+        stored: &mut Vec<u8>,
+    ) -> Result<()> {
+        let (pipeline, share) = (self.pipeline, &opened.share);
+        let mut batcher = Batcher::new(pipeline, opened, self.launched);
+        let (mut outcome, mut held) = (Ok(()), Held { bytes: stored, range: 0..0, joins: true });
+        for at in 0..pieces.len() {
+            outcome = self
+                .hold(opened, &pieces[at..], &mut held)
+                .and_then(|chunk| self.add(opened, &pieces[at], chunk, &mut batcher))
+                .or_else(|error| share.spoil(&pieces[at].blocks, error));
+            if outcome.is_err() || share.load.cancel.is_cancelled() {
+                break;
+            } else if at + 1 < pieces.len() && pipeline.queue.has_earlier_than(&share.load) {
+                pipeline.queue.push([Task::Read(Arc::clone(opened), pieces.split_off(at + 1))]);
+                break;
+            }
         }
-        let cost = opened.source.fetch(piece, out, workspace)?;
-        pipeline.counters.add_cost(&cost);
+        check_undisturbed(opened).and(outcome).and_then(|()| batcher.flush())
+    }
+
+    /// The stored bytes of the first piece, if that is a chunk. Its neighbours are read with it.
+    fn hold<'h>(
+        &mut self,
+        opened: &Opened,
+        pieces: &[Piece],
+        held: &'h mut Held<'_>,
+    ) -> Result<Option<&'h [u8]>> {
+        let Some(chunk) = pieces[0].chunk() else { return Ok(None) };
+        while chunk.start < held.range.start || chunk.end > held.range.end {
+            let max_bytes = if held.joins { self.pipeline.sizing.capacity } else { 0 };
+            let (run, range) = Piece::first_run(pieces, max_bytes);
+            let range = range.expect("the first is a chunk");
+            held.range = 0..0;
+            let out = grow(held.bytes, (range.end - range.start) as usize)?;
+            match self.read(opened, || opened.source.read(out, range.start)) {
+                Ok(()) => held.range = range,
+                // One at a time, only the chunks that cannot be read are lost.
+                Err(_) if run.len() > 1 => held.joins = false,
+                Err(error) => return Err(error),
+            }
+        }
+        let [start, end] = [chunk.start, chunk.end].map(|at| at.saturating_sub(held.range.start));
+        Ok(Some(&held.bytes[start as usize..end as usize]))
+    }
+
+    fn fetch(
+        &mut self,
+        opened: &Opened,
+        piece: &Piece,
+        chunk: Option<&[u8]>,
+        out: &mut [u8],
+    ) -> Result<()> {
+        let Some(stored) = chunk else {
+            return self.read(opened, || opened.source.fetch(piece, out));
+        };
+        let _core = self.pipeline.cores.take();
+        let cost = opened.source.undo(piece, stored, out, &mut self.workspace)?;
+        self.pipeline.counters.add_cost(&cost);
         Ok(())
-    };
-    if batcher.can_hold(piece.bytes, &piece.blocks) {
-        let in_cache = pipeline.has_bus && piece.is_filtered() && piece.bytes <= CACHED_CHUNK_BYTES;
-        return batcher.add(piece.bytes, &piece.blocks, piece.plane, |out| {
-            if !in_cache {
-                return fetch(out);
-            }
-            let inflated = grow(aside, piece.bytes)?;
-            fetch(inflated).map(|()| copy_past_cache(out, inflated))
-        });
     }
 
-    // Too large for staging: decompress it aside, and send it up in parts. A shuffled part is one
-    // range out of each plane.
-    let whole = grow(aside, piece.bytes)?;
-    fetch(whole)?;
-    let width = opened.share.part.recipe.stored.size();
-    let planes = if piece.plane == 1 { 1 } else { width };
-    let unit = (width / planes) as u64;
-    let max_span = (pipeline.sizing.batch_bytes(usize::MAX) / planes) as u64;
-    for part in piece.blocks.iter().flat_map(|block| block.split(unit, max_span, MAX_GAP)) {
-        for mut part in part.tile_parts() {
-            let (start, span) =
-                (std::mem::take(&mut part.source) as usize, part.span(unit) as usize);
-            let plane = if planes == 1 { 1 } else { span as u64 };
-            batcher.add(span * planes, &[part], plane, |out| {
-                for (k, range) in out.chunks_exact_mut(span).enumerate() {
-                    range.copy_from_slice(&whole[start + k * piece.plane as usize..][..span]);
-                }
-                Ok(())
-            })?;
+    fn add(
+        &mut self,
+        opened: &Opened,
+        piece: &Piece,
+        chunk: Option<&[u8]>,
+        batcher: &mut Batcher<'_>,
+    ) -> Result<()> {
+        let fits = batcher.can_hold(piece.bytes, &piece.blocks);
+        let in_cache =
+            self.pipeline.has_bus && chunk.is_some() && piece.bytes <= CACHED_CHUNK_BYTES;
+        if fits && !in_cache {
+            let fill = |out: &mut [u8]| self.fetch(opened, piece, chunk, out);
+            return batcher.add(piece.bytes, &piece.blocks, piece.plane, fill);
         }
+        let mut aside = std::mem::take(&mut self.aside);
+        let outcome = grow(&mut aside, piece.bytes).and_then(|whole| {
+            self.fetch(opened, piece, chunk, whole)?;
+            if !fits {
+                return batcher.add_in_parts(piece, whole);
+            }
+            batcher.add(piece.bytes, &piece.blocks, piece.plane, |out| {
+                copy_past_cache(out, whole);
+                Ok(())
+            })
+        });
+        self.aside = aside;
+        outcome
     }
-    Ok(())
+}
+
+/// The part of a file that a reader has in hand.
+struct Held<'a> {
+    bytes: &'a mut Vec<u8>,
+    range: Range<u64>,
+    /// Whether neighbouring chunks are still read together.
+    joins: bool,
+}
+
+/// What was read while the file changed counts only if that was an append.
+fn check_undisturbed(opened: &Opened) -> Result<()> {
+    let share = &opened.share;
+    match opened.source.was_disturbed().then(|| share.part.open()) {
+        Some(Err(error)) => share.load.spoil(share.part.frames.clone(), 0, error),
+        _ => Ok(()),
+    }
 }

@@ -1,8 +1,10 @@
-//! How many staging buffers there are, and how large.
+//! How many staging buffers and waves there are, and how large.
 
 use std::sync::Arc;
 
-use crate::dataset::Track;
+use super::Inflate;
+use super::inflate::Waves;
+use crate::dataset::{StoredSize, Track};
 use crate::device::StagingPool;
 
 /// Large enough that a copy runs at the bus's rate and launches cost little; small enough that one
@@ -13,55 +15,127 @@ const MIN_BATCH_BYTES: usize = 64 << 10;
 const TABLE_BYTES: usize = 16 << 10;
 /// Pinning is slow, and pinned memory is taken from everything else on the machine.
 const MAX_STAGING_BYTES: usize = 448 << 20;
+/// Of staging and scratch together.
+const MAX_BYTES: usize = 1 << 30;
+
+/// One gathers while three run. With more, their streams would share the GPU's hardware queues.
+const WAVES: usize = 4;
+/// A wave has room for this many chunks, and for no less than so many bytes.
+const WAVE_CHUNKS: usize = 16;
+const WAVE_BYTES: usize = 64 << 20;
+/// So many readers fill the bus with deflated chunks.
+const READERS_FOR_THE_BUS: usize = 16;
+
+/// What the caller asked for, or the defaults.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Wish {
+    /// The cores to keep busy.
+    pub threads: usize,
+    /// The most reads in flight, and so the number of readers.
+    pub reads: usize,
+    /// Never `Auto` on the host.
+    pub inflate: Inflate,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Sizing {
-    pub threads: usize,
+    pub wish: Wish,
     pub buffers: usize,
     pub capacity: usize,
+    /// `Cpu` exactly if there are no waves.
+    pub inflate: Inflate,
+    pub waves: Waves,
 }
 
 impl Sizing {
     /// Takes at most `budget` bytes, or the least that works where that is more.
-    pub fn new(tracks: &[Arc<Track>], threads: usize, budget: usize) -> Self {
-        Self::for_sizes(tracks.iter().flat_map(|track| track.stored_sizes()), threads, budget)
+    pub fn new(tracks: &[Arc<Track>], wish: Wish, budget: usize) -> Self {
+        let sizes: Vec<_> = tracks.iter().flat_map(|track| track.stored_sizes()).collect();
+        Self::for_sizes(&sizes, wish, budget)
     }
 
-    /// `sizes` holds the stored bytes of each variable in each file, and of its chunks.
-    fn for_sizes(
-        sizes: impl Iterator<Item = (usize, Option<usize>)>,
-        threads: usize,
-        budget: usize,
-    ) -> Self {
-        let budget = budget.min(MAX_STAGING_BYTES);
-        // Each reader fills one buffer while others are on the bus.
-        let (fewest, most) = (threads + 2, threads + threads.max(2));
-        let pages = budget / fewest / StagingPool::GRAIN;
+    fn for_sizes(sizes: &[StoredSize], wish: Wish, budget: usize) -> Self {
+        Self::with_waves(sizes, wish, budget.min(MAX_BYTES))
+            .unwrap_or_else(|| Self::staging(sizes, wish, wish.threads, budget))
+    }
+
+    /// With buffers so small that each of so many `fillers` has one.
+    fn staging(sizes: &[StoredSize], wish: Wish, fillers: usize, budget: usize) -> Self {
+        let (budget, threads) = (budget.min(MAX_STAGING_BYTES), wish.threads);
+        let pages = budget / (fillers + 2) / StagingPool::GRAIN;
         let room = (pages * StagingPool::GRAIN).saturating_sub(TABLE_BYTES);
         // A chunk that fits is inflated straight into staging; a larger one costs a copy.
-        let wanted = sizes.map(|(whole, chunk)| {
-            whole.min(BATCH_BYTES).max(chunk.filter(|&n| n <= room).unwrap_or(0))
+        let wanted = sizes.iter().map(|size| {
+            size.whole.min(BATCH_BYTES).max(size.chunk.filter(|&n| n <= room).unwrap_or(0))
         });
         let payload = wanted.max().unwrap_or(0).min(room).max(MIN_BATCH_BYTES);
         let capacity = (payload + TABLE_BYTES).next_multiple_of(StagingPool::GRAIN);
-        // Buffers of one large chunk are filled far more slowly than they are emptied.
-        let most = if payload > 2 * BATCH_BYTES { fewest + threads / 8 } else { most };
-        Self { threads, buffers: (budget / capacity).clamp(2, most), capacity }
+        // Each reader fills one buffer while others are on the bus. Buffers of one large chunk are
+        // filled far more slowly than they are emptied.
+        let most = match payload > 2 * BATCH_BYTES {
+            true => (threads + 2 + threads / 8).max(wish.reads * 2 * BATCH_BYTES / payload),
+            false => (2 * threads).max(wish.reads.max(threads) + 2),
+        };
+        let buffers = (budget / capacity).clamp(2, most);
+        Self { wish, buffers, capacity, inflate: Inflate::Cpu, waves: Waves::default() }
     }
 
-    /// The most that [`Self::new`] takes of `budget`, for any tracks and any number of threads.
+    /// `None` where the device should not inflate, or cannot.
+    fn with_waves(sizes: &[StoredSize], wish: Wish, budget: usize) -> Option<Self> {
+        let staging = Self::staging(sizes, wish, wish.threads.min(READERS_FOR_THE_BUS), budget / 2);
+        let taken = || sizes.iter().filter_map(|size| Some((size.whole, staging.chunk_of(size)?)));
+        let chunk = taken().map(|(_, chunk)| chunk).max()?;
+        let all = taken().fold(0, |all: usize, (whole, _)| all.saturating_add(whole));
+        let (least, usual) = (2 * chunk + chunk / 8 + 2 * TABLE_BYTES, chunk + chunk / 2);
+        let wanted = (WAVE_CHUNKS * usual).max(WAVE_BYTES).min(all.saturating_mul(2));
+
+        let room = budget.saturating_sub(staging.bytes());
+        let count = WAVES.min(room / least);
+        let each = wanted.max(least).min(room.checked_div(count)?);
+        // The driver rounds large allocations up to this.
+        let each = if each > 4 * least.max(2 << 20) { each >> 21 << 21 } else { each };
+        let waves = Waves::within(count, each);
+        let is_of_use = match wish.inflate {
+            Inflate::Cpu => false,
+            Inflate::Gpu => true,
+            // Each running chunk is about as fast as a core.
+            Inflate::Auto => (count - 1) * (waves.bytes / usual) > wish.threads,
+        };
+        is_of_use.then_some(Self { inflate: wish.inflate, waves, ..staging })
+    }
+
+    /// Whether the tracks have deflated chunks that the waves were not made for.
+    pub fn leaves_out(&self, tracks: &[Arc<Track>]) -> bool {
+        let mut deflated =
+            tracks.iter().flat_map(|own| own.stored_sizes()).filter(|own| own.is_deflated);
+        deflated.any(|size| self.waves.count == 0 || self.chunk_of(&size).is_none())
+    }
+
+    /// The bytes of a deflated chunk, if a buffer holds it even where it did not shrink.
+    fn chunk_of(&self, size: &StoredSize) -> Option<usize> {
+        size.chunk.filter(|&chunk| size.is_deflated && chunk <= self.capacity - TABLE_BYTES)
+    }
+
+    /// The most that [`Self::new`] takes of `budget`, for any tracks and any wish.
     pub fn most_bytes(budget: usize) -> usize {
-        budget.clamp(2 * (MIN_BATCH_BYTES + TABLE_BYTES), MAX_STAGING_BYTES)
+        budget.clamp(2 * (MIN_BATCH_BYTES + TABLE_BYTES), MAX_BYTES)
     }
 
+    /// Of the device, for staging and scratch.
     pub fn bytes(&self) -> usize {
-        self.buffers * self.capacity
+        self.buffers * self.capacity + self.waves.device_bytes()
     }
 
-    /// The size of batch that spreads a read of `bytes` over all readers.
+    pub fn scratch_bytes(&self) -> usize {
+        self.waves.device_bytes()
+    }
+
+    /// The size of batch that spreads a read of `bytes` over all cores. It is whole cache lines, which
+    /// the decode kernel takes fastest.
     pub fn batch_bytes(&self, bytes: usize) -> usize {
         let largest = BATCH_BYTES.min(self.capacity - TABLE_BYTES);
-        (bytes / self.threads).clamp(largest.min(4 * MIN_BATCH_BYTES), largest)
+        let even = (bytes / self.wish.threads).clamp(largest.min(4 * MIN_BATCH_BYTES), largest);
+        even.next_multiple_of(64)
     }
 }
 
@@ -69,27 +143,57 @@ impl Sizing {
 mod tests {
     use super::*;
 
-    fn sizing(whole: usize, chunk: usize, threads: usize) -> Sizing {
-        Sizing::for_sizes([(whole, Some(chunk))].into_iter(), threads, usize::MAX)
+    fn sizing(
+        whole: usize,
+        chunk: usize,
+        threads: usize,
+        inflate: Inflate,
+        budget: usize,
+    ) -> Sizing {
+        let size = StoredSize { whole, chunk: Some(chunk), is_deflated: true };
+        Sizing::for_sizes(&[size], Wish { threads, reads: threads.max(32), inflate }, budget)
     }
 
     #[test]
-    fn staging_stays_under_its_limit_for_any_chunk_and_thread_count() {
+    fn staging_and_scratch_stay_under_their_limits_for_any_chunk_and_thread_count() {
         for chunk in [4, 50_000, 12 << 20, 100 << 20, 1500 << 20] {
             for threads in [1, 16, 64, 1000] {
-                let sizing = sizing(usize::MAX, chunk, threads);
+                let on_cpu = sizing(usize::MAX, chunk, threads, Inflate::Cpu, usize::MAX);
                 assert!(
-                    sizing.bytes() <= MAX_STAGING_BYTES && sizing.buffers > threads,
-                    "{sizing:?}"
+                    on_cpu.bytes() <= MAX_STAGING_BYTES && on_cpu.buffers > threads,
+                    "{on_cpu:?}"
                 );
+                for budget in [0, 200_000, 1 << 20, 50 << 20, 900 << 20, usize::MAX] {
+                    let on_gpu = sizing(usize::MAX, chunk, threads, Inflate::Gpu, budget);
+                    assert!(on_gpu.bytes() <= Sizing::most_bytes(budget), "{on_gpu:?}");
+                    assert!(on_gpu.buffers * on_gpu.capacity <= MAX_STAGING_BYTES, "{on_gpu:?}");
+                }
             }
         }
     }
 
     #[test]
-    fn buffers_fit_the_chunks_where_they_can_and_small_series_pin_little() {
-        assert!(sizing(100 << 20, 12 << 20, 16).capacity > 12 << 20);
-        assert!(sizing(3000 << 20, 1500 << 20, 16).capacity < 3 << 20);
-        assert!(sizing(1000, 100, 16).bytes() < 3 << 20);
+    fn buffers_fit_the_chunks_where_they_can_and_small_series_take_little() {
+        for &inflate in Inflate::ALL {
+            let sizing = |whole, chunk| sizing(whole, chunk, 16, inflate, usize::MAX);
+            assert!(sizing(100 << 20, 12 << 20).capacity > 12 << 20);
+            assert!(sizing(3000 << 20, 1500 << 20).capacity < 3 << 20);
+            assert!(sizing(1000, 100).bytes() < 3 << 20);
+        }
+    }
+
+    #[test]
+    fn auto_has_waves_where_they_would_run_more_chunks_than_the_cores() {
+        let has_waves = |chunk, threads, inflate, budget| {
+            sizing(usize::MAX, chunk, threads, inflate, budget).waves.count > 0
+        };
+        assert!(has_waves(50_000, 64, Inflate::Auto, 64 << 20));
+        assert!(has_waves(12 << 20, 16, Inflate::Auto, 1 << 30));
+        assert!(!has_waves(12 << 20, 64, Inflate::Auto, 1 << 30));
+        assert!(has_waves(12 << 20, 64, Inflate::Gpu, 1 << 30));
+        assert!(!has_waves(12 << 20, 4, Inflate::Auto, 160 << 20));
+        assert!(has_waves(12 << 20, 4, Inflate::Gpu, 160 << 20));
+        assert!(!has_waves(100 << 20, 4, Inflate::Gpu, 1 << 30));
+        assert!(!has_waves(50_000, 4, Inflate::Cpu, 1 << 30));
     }
 }

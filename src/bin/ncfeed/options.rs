@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use clap::ValueEnum;
 use ncfeed::{
-    Allow, Channel, DType, Frames, FramesBuilder, Output, Placement, Reader, Result, Series,
-    StepDim, Steps, Time, Transfer, VariableInfo,
+    Allow, Channel, DType, Frames, FramesBuilder, Inflate, Output, Placement, Reader, Result,
+    Series, StepDim, Steps, Time, Transfer, VariableInfo,
 };
 
 use crate::chosen::Chosen;
@@ -74,6 +74,14 @@ pub struct Options {
     /// Which code reads the files
     #[arg(long, value_enum, default_value = "auto")]
     reader: ReaderName,
+
+    /// Where deflated chunks are inflated
+    #[arg(long, value_name = "auto|cpu|gpu", default_value_t)]
+    inflate: Inflate,
+
+    /// The most reads in flight, while storage is slow to answer [default: 32, or --threads]
+    #[arg(long, value_name = "N")]
+    reads: Option<NonZeroUsize>,
 
     /// Reader threads [default: one per core]
     #[arg(long, value_name = "N")]
@@ -195,7 +203,11 @@ impl Options {
 
     pub fn frames(&self, series: &Series, channel: Channel) -> Result<FramesBuilder> {
         let mut builder = Frames::builder(series).variables([channel]).device(self.device.parse()?);
-        builder = builder.transfer(self.transfer).placement(self.cpus.clone());
+        builder =
+            builder.transfer(self.transfer).placement(self.cpus.clone()).inflate(self.inflate);
+        if let Some(reads) = self.reads {
+            builder = builder.reads(reads.get());
+        }
         if let Some(threads) = self.threads {
             builder = builder.threads(threads.get());
         }

@@ -13,7 +13,7 @@ use crate::Result;
 const FATBIN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/ncfeed.fatbin"));
 
 /// All are looked up at once, because loading one later would wait for the caller's kernels.
-const KERNELS: [&str; 5] = ["colour", "decode", "fill", "gather", "reduce"];
+const KERNELS: [&str; 6] = ["colour", "decode", "fill", "gather", "inflate", "reduce"];
 
 pub(super) struct Context {
     /// `None` only while starting and dropping.

@@ -1,0 +1,115 @@
+//! The launch of the inflate kernel on a table of jobs.
+
+use std::slice;
+
+use bytemuck::{Pod, Zeroable};
+use libdeflater::{DecompressionError, Decompressor};
+
+use crate::device::Kernel;
+use crate::format::{Deflated, Fletcher32, unshuffle, verify_fletcher32};
+
+/// What became of a chunk: `Status` in kernels/inflate/blocks.cuh. It starts as zero.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Status {
+    /// The output is whole, and its checksums hold.
+    Inflated = 1,
+    /// It is no zlib stream, is cut short, or fails its Adler-32.
+    BadStream,
+    /// It holds more or fewer bytes than the chunk has.
+    WrongSize,
+    /// It fails its Fletcher-32.
+    BadFletcher32,
+}
+
+/// One chunk: `InflateJob` in kernels/inflate.cuh.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Job {
+    input: u64,
+    output: u64,
+    input_len: u32,
+    output_len: u32,
+    fletcher32: u32,
+    width: u32,
+    pub status: u32,
+    unused: u32,
+}
+
+const _: () = assert!(size_of::<Job>() == 40);
+
+impl Job {
+    /// Both lengths are below this, so that a position in bits leaves the kernel room to spare.
+    pub const TOO_LONG: usize = 1 << 27;
+
+    /// The kernel may read the aligned words around the input. `output` is a multiple of 16.
+    pub fn new(input: usize, input_len: usize, output: usize, chunk: Deflated) -> Self {
+        assert!(input_len.max(chunk.bytes) < Self::TOO_LONG, "a chunk is too long for the kernel");
+        Self {
+            input: input as u64,
+            output: output as u64,
+            input_len: input_len as u32,
+            output_len: chunk.bytes as u32,
+            fletcher32: chunk.fletcher32 as u32,
+            width: chunk.width as u32,
+            ..Self::zeroed()
+        }
+    }
+
+    /// The same with its input and output so much further on.
+    pub fn moved(self, by: usize) -> Self {
+        Self { input: self.input + by as u64, output: self.output + by as u64, ..self }
+    }
+
+    fn run(&self, input: &[u8], output: &mut [u8], zlib: &mut Decompressor) -> Status {
+        let stream = match self.fletcher32 == Fletcher32::EndsInput as u32 {
+            true => verify_fletcher32(input),
+            false => Some(input),
+        };
+        let Some(stream) = stream else { return Status::BadFletcher32 };
+        match zlib.zlib_decompress(stream, output) {
+            Ok(len) if len == output.len() => {}
+            Ok(_) | Err(DecompressionError::InsufficientSpace) => return Status::WrongSize,
+            Err(DecompressionError::BadData) => return Status::BadStream,
+        }
+        if self.fletcher32 != Fletcher32::EndsOutput as u32 {
+            return Status::Inflated;
+        }
+        let mut plain = vec![0; output.len()];
+        unshuffle(self.width as usize, output, &mut plain);
+        verify_fletcher32(&plain).map_or(Status::BadFletcher32, |_| Status::Inflated)
+    }
+}
+
+pub(crate) struct InflateKernel {
+    /// Their address on the device.
+    pub jobs: u64,
+    pub count: u32,
+}
+
+impl Kernel for InflateKernel {
+    fn name(&self) -> &'static str {
+        "inflate"
+    }
+
+    fn groups(&self) -> u32 {
+        self.count
+    }
+
+    fn args(&self) -> &[u8] {
+        bytemuck::bytes_of(&self.jobs)
+    }
+
+    unsafe fn run_on_host(&self) {
+        let mut zlib = Decompressor::new();
+        // SAFETY: the caller keeps the table, and each job's input and output, alive and apart.
+        unsafe {
+            for job in slice::from_raw_parts_mut(self.jobs as *mut Job, self.count as usize) {
+                let input = slice::from_raw_parts(job.input as *const u8, job.input_len as usize);
+                let output =
+                    slice::from_raw_parts_mut(job.output as *mut u8, job.output_len as usize);
+                job.status = job.run(input, output, &mut zlib) as u32;
+            }
+        }
+    }
+}
