@@ -13,6 +13,7 @@ demo:
 	@$(CARGO) run --release --quiet -- render data/storm --var U --out storm.gif
 
 test:
+	@scripts/setup.sh program g++
 	@$(CARGO) test
 
 # For instance: make bench ARGS="--scale 0.1 merra2"

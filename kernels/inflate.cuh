@@ -55,10 +55,8 @@ __device__ inline Status inflate_chunk(const InflateJob& job, Workshop& shop) {
     return is_sound(job.output, job.output_len, job.width) ? INFLATED : BAD_FLETCHER32;
 }
 
-#ifndef OCC
-#define OCC 4
-#endif
-extern "C" __global__ void __launch_bounds__(THREADS, OCC) inflate(InflateJob* jobs) {
+// Four blocks share a multiprocessor. With fewer registers for more of them, each is slower.
+extern "C" __global__ void __launch_bounds__(THREADS, 4) inflate(InflateJob* jobs) {
     __shared__ Workshop shop;
     const Status status = inflate_chunk(jobs[blockIdx.x], shop);
     if (threadIdx.x == 0) jobs[blockIdx.x].status = status;

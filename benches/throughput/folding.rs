@@ -67,7 +67,7 @@ pub fn measure(args: &Args, targets: &mut Targets) -> Result<()> {
     let (device, bytes) =
         (&args.device, (VECTOR_BYTES as f64 * args.scale.parse::<f64>()?) as usize);
     let (vectors, product) = operands(bytes / size_of::<f32>());
-    let duration = Duration::try_from_secs_f64(args.seconds)?;
+    let duration = args.duration()?;
     let mut bench = Bench { dot: Dot::new(device)?, vectors, product, duration };
     let transfers = Transfer::ALL.iter().copied().filter(|&own| device.supports(own));
     let mut folds: Vec<_> = transfers

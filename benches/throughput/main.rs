@@ -1,17 +1,22 @@
-//! ncfeed beside the library path and the machine's limits, on six synthetic series, in one run.
+//! ncfeed beside its peers and the machine's limits, on six synthetic series, in one run.
 //!
 //! Rates are GB/s of decoded `f32`, from a warm page cache. Each is the median of several runs
-//! that alternate with its limit's, so that a noisy neighbour slows both. Then `Frames` are held
-//! against whole files, the transfers against each other, and archives of many files are opened.
+//! that alternate with its limit's, so that a noisy neighbour slows both. `Part` lists what is
+//! measured.
 
 mod caching;
+mod cores;
 mod counting;
 #[path = "../../examples/support/dot.rs"]
 mod dot;
+mod files;
 mod folding;
+mod inflating;
 mod limits;
 mod opening;
+mod peers;
 mod playing;
+mod storage;
 mod streaming;
 mod targets;
 
@@ -21,16 +26,14 @@ use std::process::Command;
 use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
-use ncfeed::{Device, Field, GpuBufferBuilder, Reader, Series};
+use ncfeed::{Device, Field, GpuBufferBuilder};
 
-use crate::limits::Stored;
-use crate::streaming::{Launch, Streamer};
 use crate::targets::Targets;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const SERIES: [&str; 6] = ["merra2", "cmip6", "era5", "cds", "raw", "packed"];
-const PINNED_TARGET_MIB: f64 = 512.0;
+const DEFLATED: [&str; 4] = ["merra2", "cmip6", "era5", "cds"];
 
 #[derive(Parser)]
 struct Args {
@@ -42,7 +45,7 @@ struct Args {
         long,
         value_enum,
         value_delimiter = ',',
-        default_value = "files,frames,seeks,counts,folds,transfers,cache,open"
+        default_value = "files,peers,kernels,choices,neighbour,latency,cold,frames,seeks,counts,folds,transfers,cache,open"
     )]
     parts: Vec<Part>,
     /// Where the series are kept; those that are missing are written
@@ -58,7 +61,8 @@ struct Args {
     /// The least length of a run
     #[arg(long, default_value_t = 2.0)]
     seconds: f64,
-    #[arg(long, default_value_t = 3)]
+    /// How many whole files are in flight
+    #[arg(long, default_value_t = 12)]
     slots: usize,
     /// Passed by `cargo bench`, and not by `cargo test`
     #[arg(long, hide = true)]
@@ -67,11 +71,23 @@ struct Args {
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Part {
-    /// Whole files, beside the library path and the machine's limits
+    /// Whole files on all cores and on four, beside the machine's limits
     Files,
+    /// The table of `files`, which must come before, with what a user would pick instead
+    Peers,
+    /// The inflate kernel beside nvCOMP, and the decode kernel beside a copy
+    Kernels,
+    /// Whole files under each choice of where to inflate
+    Choices,
+    /// What loading costs a kernel that runs beside it
+    Neighbour,
+    /// Whole files with 5 ms added to every read
+    Latency,
+    /// Whole files that are not in the page cache, beside the disk's own rate
+    Cold,
     /// Frames beside whole files: in order, shuffled, and with a slow consumer
     Frames,
-    /// Seeks to cold steps of merra2
+    /// Seeks to cold steps, under each choice of where to inflate
     Seeks,
     /// Chunks decoded, bytes read and memory held
     Counts,
@@ -83,16 +99,6 @@ enum Part {
     Cache,
     /// The time to open archives of many files
     Open,
-}
-
-/// Medians for one series.
-struct Row {
-    name: String,
-    ncfeed: f64,
-    library: f64,
-    limit: f64,
-    compressed: bool,
-    pinned: u64,
 }
 
 fn main() -> Result<()> {
@@ -111,11 +117,20 @@ fn main() -> Result<()> {
         args.device.name(),
         std::thread::available_parallelism()?
     );
+    let deflated: Vec<_> = names.iter().copied().filter(|own| DEFLATED.contains(own)).collect();
+    let mut rows = Vec::new();
     for part in &args.parts {
         match part {
-            Part::Files => stream(&args, &names, &mut targets)?,
+            Part::Files => rows = files::measure(&args, &names, &mut targets)?,
+            Part::Peers => peers::compare(&args, &rows)?,
+            Part::Kernels | Part::Choices | Part::Neighbour if args.device.is_host() => {}
+            Part::Kernels => inflating::measure_kernels(&args, &names, &mut targets)?,
+            Part::Choices => inflating::compare_choices(&args, &deflated, &mut targets)?,
+            Part::Neighbour => inflating::measure_neighbour(&args, &deflated)?,
+            Part::Latency => storage::measure_latency(&args, &names)?,
+            Part::Cold => storage::measure_cold(&args, &names, &mut targets)?,
             Part::Frames => playing::measure(&args, &names, &mut targets)?,
-            Part::Seeks => playing::measure_seeks(&args, &mut targets)?,
+            Part::Seeks => playing::measure_seeks(&args, &deflated, &mut targets)?,
             Part::Counts => counting::measure(&args, &mut targets)?,
             Part::Folds => folding::measure(&args, &mut targets)?,
             Part::Transfers => streaming::compare_transfers(&args)?,
@@ -134,28 +149,17 @@ impl Args {
         Ok(folder)
     }
 
+    fn duration(&self) -> Result<Duration> {
+        Ok(Duration::try_from_secs_f64(self.seconds)?)
+    }
+
     fn ring(&self, builder: GpuBufferBuilder) -> GpuBufferBuilder {
         builder.device(self.device.clone()).slots(self.slots)
     }
 }
 
-fn stream(args: &Args, names: &[&str], targets: &mut Targets) -> Result<()> {
-    let (threads, duration) =
-        (std::thread::available_parallelism()?.get(), Duration::try_from_secs_f64(args.seconds)?);
-    let folders: Vec<PathBuf> =
-        names.iter().map(|name| args.folder(name)).collect::<Result<_>>()?;
-    if !args.device.is_host() {
-        println!("the bus, pinned to device: {:.1} GB/s", limits::bus(&args.device, duration)?);
-    }
-    println!(
-        "\n| series | ncfeed | range | library path | limit | what the limit is | set-up | pinned |"
-    );
-    println!("|---|--:|--:|--:|--:|---|--:|--:|");
-    let measure =
-        |(name, folder): (&&str, &PathBuf)| measure(args, name, folder, threads, duration);
-    let rows: Vec<Row> = names.iter().zip(&folders).map(measure).collect::<Result<_>>()?;
-    add_targets(&rows, &args.device, targets);
-    Ok(())
+fn python() -> Command {
+    Command::new(std::env::var("PYTHON").unwrap_or("python3".into()))
 }
 
 /// Runs `script` on `out` and `arguments`, unless the folder that it would write exists.
@@ -164,8 +168,7 @@ fn run_generator(script: &str, folder: &Path, out: &Path, arguments: &[&str]) ->
         return Ok(());
     }
     eprintln!("writing {}", folder.display());
-    let python = std::env::var("PYTHON").unwrap_or("python3".into());
-    match Command::new(python).arg(script).arg(out).args(arguments).status() {
+    match python().arg(script).arg(out).args(arguments).status() {
         Ok(status) if status.success() => Ok(()),
         _ => Err("writing it needs Python with numpy, netCDF4 and h5py; `make bench` sets that up"
             .into()),
@@ -182,67 +185,23 @@ fn median(runs: &mut [f64]) -> f64 {
     runs[runs.len() / 2]
 }
 
-fn measure(
+/// Takes each measurement in turn, round after round. Returns the results of each, in rising order.
+fn alternate<const N: usize>(
     args: &Args,
-    name: &str,
-    folder: &Path,
-    threads: usize,
-    duration: Duration,
-) -> Result<Row> {
-    let mut ours = Streamer::new(folder, Reader::Direct, |ring| args.ring(ring))?;
-    let mut library =
-        Streamer::new(folder, Reader::Library, |ring| args.ring(ring).slots(args.slots.min(2)))?;
-    if ours.first_file()? != library.first_file()? {
-        return Err(format!("{name}: the two read paths disagree").into());
+    mut measure: impl FnMut(usize) -> Result<f64>,
+) -> Result<[Vec<f64>; N]> {
+    let mut results = [const { Vec::new() }; N];
+    for turn in 0..N * args.runs.get() {
+        results[turn % N].push(measure(turn % N)?);
     }
-    let mut stored = Stored::new(&Series::open(folder)?, &args.device, threads)?;
-    stored.warm_the_page_cache()?;
-
-    let mut rates = [const { Vec::new() }; 3];
-    for _ in 0..args.runs.get() {
-        rates[0].push(ours.rate(duration, Launch::PerFile)?);
-        rates[1].push(library.rate(duration, Launch::PerFile)?);
-        rates[2].push(stored.rate(duration)?);
-    }
-    let [ncfeed, library, limit] = rates.each_mut().map(|runs| median(runs));
-    let (slowest, fastest, pinned) =
-        (rates[0][0], rates[0][args.runs.get() - 1], ours.metrics().pinned_bytes());
-    let what = match stored.is_compressed() {
-        true => "pread + libdeflate".into(),
-        false => format!(
-            "page cache to pinned ({:.1} within the CPU's caches)",
-            stored.cached_rate(duration)?
-        ),
-    };
-    println!(
-        "| {name} | {ncfeed:.2} | {slowest:.2}-{fastest:.2} | {library:.2} | {limit:.2} | {what} | {} ms | {} MiB |",
-        ours.setup.as_millis(),
-        pinned >> 20
-    );
-    log::info!("{name}: {}", ours.metrics());
-    Ok(Row {
-        name: name.into(),
-        ncfeed,
-        library,
-        limit,
-        compressed: stored.is_compressed(),
-        pinned,
-    })
+    results.iter_mut().for_each(|runs| runs.sort_by(f64::total_cmp));
+    Ok(results)
 }
 
-fn add_targets(rows: &[Row], device: &Device, targets: &mut Targets) {
-    let raw = rows.iter().find(|row| row.name == "raw");
-    for Row { name, ncfeed, library, limit, compressed, .. } in rows {
-        match (&**name, device.is_host(), raw) {
-            ("merra2", true, _) => targets.at_least("merra2 / library path", 4.0, ncfeed / library),
-            (_, true, _) | ("packed", _, None) => {}
-            ("packed", _, Some(raw)) => targets.at_least("packed / raw", 1.7, ncfeed / raw.ncfeed),
-            _ => {
-                let share = if *compressed { 0.8 } else { 0.7 };
-                targets.at_least(&format!("{name} / limit"), share, ncfeed / limit);
-            }
-        }
-    }
-    let pinned = rows.iter().map(|row| row.pinned).max().unwrap_or(0);
-    targets.under("pinned MiB", PINNED_TARGET_MIB, (pinned >> 20) as f64);
+/// The medians of [`alternate`].
+fn medians<const N: usize>(
+    args: &Args,
+    measure: impl FnMut(usize) -> Result<f64>,
+) -> Result<[f64; N]> {
+    Ok(alternate(args, measure)?.map(|mut runs| median(&mut runs)))
 }

@@ -4,13 +4,15 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use ncfeed::ops::Reducer;
-use ncfeed::{Frames, FramesBuilder, Reader, Series, Shuffle};
+use ncfeed::{Frames, FramesBuilder, Inflate, Reader, Series, Shuffle};
 
 use crate::streaming::{Launch, Streamer};
 use crate::targets::Targets;
 use crate::{Args, Result, bytes_of, median};
 
 const SEEKS: usize = 25;
+/// Loading has ended when no chunk is decoded for so long.
+const QUIET: Duration = Duration::from_millis(40);
 
 pub fn measure(args: &Args, names: &[&str], targets: &mut Targets) -> Result<()> {
     let folders: Vec<_> = names.iter().map(|name| args.folder(name)).collect::<Result<_>>()?;
@@ -24,16 +26,29 @@ pub fn measure(args: &Args, names: &[&str], targets: &mut Targets) -> Result<()>
     Ok(())
 }
 
-pub fn measure_seeks(args: &Args, targets: &mut Targets) -> Result<()> {
-    let mut waits = seek(builder(args, &args.folder("merra2")?)?)?;
-    log::info!("seeks, in ms: {waits:.1?}");
-    let middle = median(&mut waits);
-    let (fastest, slowest) = (waits[0], waits[SEEKS - 1]);
-    println!(
-        "\n{SEEKS} seeks to a cold step of merra2: {middle:.1} ms, from {fastest:.1} to {slowest:.1}"
-    );
-    if !args.device.is_host() {
-        targets.under("merra2: slowest seek, ms", 25.0, slowest);
+pub fn measure_seeks(args: &Args, names: &[&str], targets: &mut Targets) -> Result<()> {
+    println!("\n| series | inflate | a lone seek, ms | slowest | a seek in play | slowest |");
+    println!("|---|---|--:|--:|--:|--:|");
+    for name in names {
+        let mut lone = Vec::new();
+        for &inflate in Inflate::ALL {
+            let of = builder(args, &args.folder(name)?)?.inflate(inflate);
+            let [alone, in_play] = [seek(of.clone(), true)?, seek(of, false)?]
+                .map(|mut waits| [median(&mut waits), waits[SEEKS - 1]]);
+            let cells = [alone, in_play]
+                .as_flattened()
+                .iter()
+                .map(|ms| format!("{ms:.1}"))
+                .collect::<Vec<_>>();
+            println!("| {name} | {inflate} | {} |", cells.join(" | "));
+            if (*name, inflate, args.device.is_host()) == ("merra2", Inflate::Auto, false) {
+                targets.under("merra2: slowest seek, ms", 25.0, in_play[1].max(alone[1]));
+            }
+            lone.push(alone[0]);
+        }
+        if !args.device.is_host() {
+            targets.under(&format!("{name}: a lone seek, auto / cpu"), 1.1, lone[0] / lone[1]);
+        }
     }
     Ok(())
 }
@@ -45,7 +60,7 @@ fn builder(args: &Args, folder: &Path) -> Result<FramesBuilder> {
 }
 
 fn compare(args: &Args, name: &str, folder: &Path, targets: &mut Targets) -> Result<()> {
-    let duration = Duration::try_from_secs_f64(args.seconds)?;
+    let duration = args.duration()?;
     let mut files = Streamer::new(folder, Reader::Auto, |ring| args.ring(ring))?;
     files.first_file()?;
     let in_order = builder(args, folder)?.looping(true);
@@ -127,13 +142,17 @@ fn play(builder: FramesBuilder, duration: Duration, work: Duration) -> Result<Pl
 }
 
 /// Milliseconds from each seek until its frame. A new epoch first fills the ring with loads of other
-/// steps, and leaves nothing resident that the seek could use.
-fn seek(builder: FramesBuilder) -> Result<Vec<f64>> {
+/// steps, and leaves nothing resident that the seek could use. A lone seek comes once those have ended.
+fn seek(builder: FramesBuilder, is_lone: bool) -> Result<Vec<f64>> {
     let mut frames = builder.build()?;
     let (len, mut waits) = (frames.epoch_len(), Vec::new());
     for round in 0..SEEKS {
         frames.set_epoch(round as u64 + 1)?;
         frames.next().ok_or("the series is empty")??;
+        let mut read = 0;
+        while is_lone && std::mem::replace(&mut read, frames.metrics().chunks_decoded()) != read {
+            std::thread::sleep(QUIET);
+        }
         let start = Instant::now();
         frames.seek(len / 2 + round * 7 % len.div_ceil(4))?;
         frames.next().ok_or("the seek led nowhere")??;

@@ -21,6 +21,7 @@ pub struct Streamer {
     reducer: Reducer,
     /// Goes round the series from run to run, so that no CPU cache holds what is read next.
     files: std::iter::Cycle<std::ops::Range<usize>>,
+    file_count: usize,
     /// Scanning, allocating and pinning.
     pub setup: Duration,
 }
@@ -34,9 +35,14 @@ impl Streamer {
         let start = Instant::now();
         let series = Series::builder().reader(reader).open([folder])?;
         let buffer = options(GpuBuffer::builder(&series).variables(["v"])).build()?;
-        let (reducer, files) =
-            (Reducer::new(buffer.device().stream()?), (0..series.paths().len()).cycle());
-        Ok(Self { buffer, reducer, files, setup: start.elapsed() })
+        let (reducer, file_count) = (Reducer::new(buffer.device().stream()?), series.paths().len());
+        Ok(Self {
+            buffer,
+            reducer,
+            files: (0..file_count).cycle(),
+            file_count,
+            setup: start.elapsed(),
+        })
     }
 
     /// What the kernel finds in the first file. Every slot is used, which warms it.
@@ -49,8 +55,18 @@ impl Streamer {
 
     /// GB/s from an empty ring until it is empty again, with new loads started for `duration`.
     pub fn rate(&mut self, duration: Duration, launch: Launch) -> Result<f64> {
+        self.run(usize::MAX, duration, launch)
+    }
+
+    /// The same for each file once.
+    pub fn one_pass(&mut self) -> Result<f64> {
+        self.run(self.file_count, Duration::MAX, Launch::PerFile)
+    }
+
+    fn run(&mut self, loads: usize, duration: Duration, launch: Launch) -> Result<f64> {
         let (start, mut bytes, mut loading) = (Instant::now(), 0, VecDeque::new());
-        for (slot, file) in (0..self.buffer.slots()).zip(&mut self.files) {
+        let mut files = self.files.by_ref().take(loads);
+        for (slot, file) in (0..self.buffer.slots()).zip(&mut files) {
             loading.push_back(self.buffer.load_file(file, slot)?);
         }
         while let Some(ticket) = loading.pop_front() {
@@ -65,7 +81,7 @@ impl Streamer {
                     .try_for_each(|at| self.reducer.start(&handle.frame("v", at)?))?;
             }
             if start.elapsed() < duration
-                && let Some(file) = self.files.next()
+                && let Some(file) = files.next()
             {
                 loading.push_back(self.buffer.load_file(file, handle.slot())?);
             }
@@ -79,9 +95,9 @@ impl Streamer {
     }
 }
 
-/// One series that the bus limits, and one that the cores do.
+/// One series that the bus limits, and one that is deflated.
 pub fn compare_transfers(args: &Args) -> crate::Result<()> {
-    let duration = Duration::try_from_secs_f64(args.seconds)?;
+    let duration = args.duration()?;
     let transfers = || Transfer::ALL.iter().copied().filter(|&own| args.device.supports(own));
     let folders = [args.folder("raw")?, args.folder("merra2")?];
     let mut columns = Vec::new();

@@ -13,16 +13,7 @@ enum Status : u32 { UNTOUCHED, INFLATED, BAD_STREAM, WRONG_SIZE, BAD_FLETCHER32 
 
 // Bits in a stretch. Shorter ones take more rounds to agree. With longer ones, fewer threads have
 // tokens for the part of the output that the ring holds.
-#ifndef LONGST
-#define LONGST 448
-#endif
-#ifndef SHORTEST
-#define SHORTEST 128
-#endif
-constexpr u32 SHORTEST_STRETCH = SHORTEST, LONGEST_STRETCH = LONGST;
-#ifndef TICK
-#define TICK(n)
-#endif
+constexpr u32 SHORTEST_STRETCH = 128, LONGEST_STRETCH = 384;
 
 // A thread block's shared memory.
 struct Workshop {
@@ -67,7 +58,6 @@ class Blocks {
         do {
             if (is_stale) shop.ends[thread] = end = measure(stretch, limit) | (limit == input.end ? ENDS_BLOCK : 0);
             __syncthreads();
-            TICK(5);
             const u32 before = thread ? shop.ends[thread - 1] : position;
             is_stale = before < ENDS_BLOCK && before != stretch.start;
             if (is_stale) stretch.start = before;
@@ -103,9 +93,7 @@ class Blocks {
                 stretch.start = bits.position;
             }
             if (__syncthreads_or(reaches_too_far)) return BAD_STREAM;
-            TICK(2);
             output.write_up_to(min(produced, horizon));
-            TICK(3);
             if (produced <= horizon) return INFLATED;
             // One thread's last match may have crossed the horizon.
             if (value && at > horizon) output.put(horizon, at, value);
@@ -121,7 +109,6 @@ class Blocks {
             const u32 ahead = min(done < likely ? likely - done : done / 2, input.end - position);
             const u32 sweeps = ahead / (THREADS * LONGEST_STRETCH) + 1;
             const Stretch stretch = agree(max(ahead / sweeps / THREADS + 1, SHORTEST_STRETCH), has_ended);
-            TICK(1);
             // The checksum is still to come, so no valid block gets as far as the end.
             if (position >= input.end) return BAD_STREAM;
             if (const Status status = emit(stretch); status != INFLATED) return status;
@@ -144,7 +131,6 @@ class Blocks {
             __syncthreads();
             output.write_up_to(produced);
         }
-        TICK(4);
         return INFLATED;
     }
 
@@ -163,7 +149,6 @@ public:
             if (kind == FIXED) shop.codes.set_fixed();
             if (kind > DYNAMIC || (kind == DYNAMIC && !shop.codes.read(input, position))) return BAD_STREAM;
             if (position >= input.end) return BAD_STREAM;
-            TICK(0);
             if (const Status status = kind == STORED ? stored() : coded(); status != INFLATED) return status;
         }
         return INFLATED;

@@ -11,10 +11,7 @@
 // further strip, so that one thread can fill in a strip by itself. Other cells are zero till then.
 constexpr u32 STRIP = 16;
 constexpr u32 PAGE = STRIP * THREADS;
-#ifndef PAGES
-#define PAGES 4
-#endif
-constexpr u32 RING = PAGES * PAGE;
+constexpr u32 RING = 4 * PAGE;
 
 struct alignas(16) Cells {
     u16 ring[RING];

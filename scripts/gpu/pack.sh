@@ -15,8 +15,8 @@ cargo build --release --locked --features cuda,static --message-format json-rend
     done
 
 mkdir -p gpu-kit
-tar -C "$staging" -czf gpu-kit/binaries.tar.gz .
-tar -tzf gpu-kit/binaries.tar.gz
+# Each binary has its own libnetcdf, which a dictionary this large stores only once.
+tar -C "$staging" -cvf - . | xz --threads=1 --lzma2=preset=1,dict=64MiB >gpu-kit/binaries.tar.xz
 if [ -n "${NCFEED_SUITE:-}" ]; then
     tar -C "$NCFEED_SUITE" -cf - conformance corpus | xz -3 >gpu-kit/suite.tar.xz
 fi

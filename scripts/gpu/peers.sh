@@ -2,9 +2,7 @@
 # Downloads the peers of benches/peers.py into gpu-kit/, for an x86-64 GPU machine without a network
 # that has Python 3.12, CUDA 13, PyTorch, CuPy, h5py, xarray, certifi, and what dask needs besides
 # partd: click, cloudpickle, fsspec, packaging, PyYAML and toolz.
-#
-#   gpu-kit/wheels/                    scripts/gpu/run.sh installs these
-#   gpu-kit/nvcomp/libnvcomp.so.6.xz   unpack it there, and name the result in NVCOMP_LIBRARY
+# scripts/gpu/run.sh installs them from gpu-kit/wheels and gpu-kit/nvcomp.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 

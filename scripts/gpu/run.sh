@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
 # Tests, sanitizes and benchmarks the binaries of scripts/gpu/pack.sh on a GPU.
 #
-#   scripts/gpu/run.sh [test] [sanitize] [conformance] [bench] [-- OPTIONS OF THE BENCHMARK]
+#   scripts/gpu/run.sh [test] [sanitize] [corpus] [conformance] [bench] [-- OPTIONS OF THE BENCHMARK]
 #
-# With no stage named, all run. The benchmark needs Python with numpy and netCDF4; wheels in
-# gpu-kit/wheels are installed for it. Conformance needs gpu-kit/suite.tar.xz, which pack.sh makes
-# where NCFEED_SUITE is set. Everything is unpacked and written under $WORK.
+# With no stage named, all run. The benchmark needs Python with numpy and netCDF4; what
+# scripts/gpu/peers.sh has downloaded is installed for it. Corpus and conformance need
+# gpu-kit/suite.tar.xz, which pack.sh makes where NCFEED_SUITE is set. Everything is unpacked and written under $WORK.
 set -uo pipefail
 cd "$(dirname "$0")/../.." || exit
 
@@ -16,17 +16,21 @@ while [ $# -gt 0 ] && [ "$1" != -- ]; do
     shift
 done
 shift
-[ ${#stages[@]} -gt 0 ] || stages=(test sanitize conformance bench)
+[ ${#stages[@]} -gt 0 ] || stages=(test sanitize corpus conformance bench)
 
-mkdir -p "$WORK/bin" && tar -C "$WORK/bin" -xzf gpu-kit/binaries.tar.gz || exit
+mkdir -p "$WORK/bin" && tar -C "$WORK/bin" -xf gpu-kit/binaries.tar.xz || exit
 if [ -d gpu-kit/wheels ] && [ ! -d "$WORK/python" ]; then
     python3 -m pip install -q --no-index --no-deps --target "$WORK/python" gpu-kit/wheels/*.whl || exit
+fi
+if [ -d gpu-kit/nvcomp ]; then
+    export NVCOMP_LIBRARY=$WORK/libnvcomp.so.6
+    [ -f "$NVCOMP_LIBRARY" ] || xz -dc gpu-kit/nvcomp/libnvcomp.so.6.xz >"$NVCOMP_LIBRARY" || exit
 fi
 export PATH="$WORK/bin:$PATH" PYTHONPATH="$WORK/python" NCFEED_BIN="$WORK/bin/ncfeed"
 export HDF5_USE_FILE_LOCKING=FALSE
 
 stage_test() {
-    integration --quiet && double_buffer && scripts/examples.sh "$WORK/bin" "$WORK"
+    integration --quiet --skip shim:: && double_buffer && scripts/examples.sh "$WORK/bin" "$WORK"
 }
 
 stage_sanitize() {
@@ -42,12 +46,20 @@ stage_sanitize() {
         "${memcheck[@]}" raymarch "$WORK/raymarch.gif" &&
         "${memcheck[@]}" ncfeed render data/storm --var T --out "$WORK/storm.gif" &&
         "${memcheck[@]}" ncfeed export data/packed --dtype f16 --out "$WORK/packed.npy" &&
-        compute-sanitizer --error-exitcode 1 --tool racecheck integration --quiet reduce::cuda
+        compute-sanitizer --error-exitcode 1 --tool racecheck \
+            integration --quiet --test-threads 1 reduce::cuda inflate::kernel::cuda cuda::a_damaged_chunk
+}
+
+unpack_suite() {
+    mkdir -p "$WORK/suite" && tar -C "$WORK/suite" -xf gpu-kit/suite.tar.xz
+}
+
+stage_corpus() {
+    unpack_suite && NCFEED_SUITE=$WORK/suite integration --ignored --nocapture inflate::corpus::on_a_gpu
 }
 
 stage_conformance() {
-    mkdir -p "$WORK/suite" && tar -C "$WORK/suite" -xf gpu-kit/suite.tar.xz &&
-        JOBS=12 scripts/conformance.sh "$WORK/suite" "$NCFEED_BIN" --device cuda:0
+    unpack_suite && JOBS=12 scripts/conformance.sh "$WORK/suite" "$NCFEED_BIN" --device cuda:0
 }
 
 stage_bench() {
@@ -64,6 +76,7 @@ for stage in "${stages[@]}"; do
     case $stage in
     test) stage_test ;;
     sanitize) stage_sanitize ;;
+    corpus) stage_corpus ;;
     conformance) stage_conformance ;;
     bench) stage_bench "$@" ;;
     *) echo "there is no such stage" && false ;;

@@ -15,22 +15,27 @@ use parking_lot::{Condvar, Mutex};
 
 use super::inflate::{InFlight, Promise};
 use super::progress::{Load, Share};
+use super::reader::Held;
 use crate::cores::sleeps;
 use crate::format::{Piece, Source};
 
 pub(super) enum Task {
     Open(Share),
-    /// About a batch of pieces.
-    Read(Arc<Opened>, Vec<Piece>),
+    /// About a batch of pieces, with what a reader that gave way had already read of them.
+    Read(Arc<Opened>, Vec<Piece>, Held),
     /// The chunks of one parcel.
     Pack(Arc<Opened>, Vec<Piece>, Promise),
 }
 
 impl Task {
+    pub fn read(opened: &Arc<Opened>, pieces: Vec<Piece>) -> Self {
+        Self::Read(Arc::clone(opened), pieces, Held::default())
+    }
+
     pub fn load(&self) -> &Arc<Load> {
         match self {
             Self::Open(share) => &share.load,
-            Self::Read(opened, _) | Self::Pack(opened, ..) => &opened.share.load,
+            Self::Read(opened, ..) | Self::Pack(opened, ..) => &opened.share.load,
         }
     }
 }

@@ -33,18 +33,21 @@ struct Reader<'a> {
 
 /// `rank` is the reader's number, from 0.
 pub(super) fn serve(pipeline: &Pipeline, rank: usize, launched: &Sender<Launched>) {
-    let (workspace, aside, mut stored) = Default::default();
+    let (workspace, aside, mut held): (_, _, Held) = Default::default();
     let mut reader = Reader { pipeline, launched, workspace, aside, is_watched: false };
     while let Some(task) = pipeline.queue.pop(rank) {
         let load = Arc::clone(task.load());
         if load.cancel.is_cancelled() {
             continue;
         }
-        reader.is_watched = true;
+        (reader.is_watched, held.range) = (true, 0..0);
         let outcome = catch_panic("a reader", || match task {
             Task::Open(share) => tasks::open(pipeline, share),
-            Task::Read(opened, pieces) => reader.read_batch(&opened, pieces, &mut stored),
-            Task::Pack(opened, pieces, _promise) => reader.pack(&opened, pieces, &mut stored),
+            Task::Read(opened, pieces, mut handed) => {
+                let held = if handed.range.is_empty() { &mut held } else { &mut handed };
+                reader.read_batch(&opened, pieces, held)
+            }
+            Task::Pack(opened, pieces, _promise) => reader.pack(&opened, pieces, &mut held),
         });
         outcome.unwrap_or_else(|error| load.fail(error));
     }
@@ -67,12 +70,7 @@ impl Reader<'_> {
     }
 
     /// Sends the pieces to the device as they are, unless this core would be done with them sooner.
-    fn pack(
-        &mut self,
-        opened: &Arc<Opened>,
-        pieces: Vec<Piece>,
-        stored: &mut Vec<u8>,
-    ) -> Result<()> {
+    fn pack(&mut self, opened: &Arc<Opened>, pieces: Vec<Piece>, held: &mut Held) -> Result<()> {
         let pipeline = self.pipeline;
         if pipeline.sizing.inflate == Inflate::Auto {
             let (start, bytes) =
@@ -83,61 +81,65 @@ impl Reader<'_> {
                 pipeline.line.has_room(length, CORE_TIME_PER_MB.mul_f64(bytes as f64 / 1e6));
             pipeline.counters.add_time(Counter::AwaitingStaging, start.elapsed());
             if !has_room {
-                return self.read_batch(opened, pieces, stored);
+                return self.read_batch(opened, pieces, held);
             }
         }
         let read = |out: &mut [u8], offset| self.read(opened, || opened.source.read(out, offset));
         match Parcel::fill(opened, pieces, take_staging(pipeline), read) {
             Ok(parcel) => check_undisturbed(opened).map(|()| pipeline.line.push(parcel)),
             // The other way finds out which of them can be read, and has the error for the rest.
-            Err(pieces) => self.read_batch(opened, pieces, stored),
+            Err(pieces) => self.read_batch(opened, pieces, held),
         }
     }
 
     /// Between two pieces it gives way to an earlier load, so that a seek does not wait for read-ahead
-    /// whose files happened to open sooner. `stored` is where chunks wait to be inflated.
+    /// whose files happened to open sooner.
     fn read_batch(
         &mut self,
         opened: &Arc<Opened>,
         mut pieces: Vec<Piece>,
-        stored: &mut Vec<u8>,
+        held: &mut Held,
     ) -> Result<()> {
         let (pipeline, share) = (self.pipeline, &opened.share);
         let mut batcher = Batcher::new(pipeline, opened, self.launched);
-        let (mut outcome, mut held) = (Ok(()), Held { bytes: stored, range: 0..0, joins: true });
+        let (mut outcome, mut joins) = (Ok(()), true);
         for at in 0..pieces.len() {
             outcome = self
-                .hold(opened, &pieces[at..], &mut held)
+                .hold(opened, &pieces[at..], &mut joins, held)
                 .and_then(|chunk| self.add(opened, &pieces[at], chunk, &mut batcher))
                 .or_else(|error| share.spoil(&pieces[at].blocks, error));
             if outcome.is_err() || share.load.cancel.is_cancelled() {
                 break;
             } else if at + 1 < pieces.len() && pipeline.queue.has_earlier_than(&share.load) {
-                pipeline.queue.push([Task::Read(Arc::clone(opened), pieces.split_off(at + 1))]);
+                let rest = pieces.split_off(at + 1);
+                let handed = held.rest_from(rest[0].chunk());
+                pipeline.queue.push([Task::Read(Arc::clone(opened), rest, handed)]);
                 break;
             }
         }
         check_undisturbed(opened).and(outcome).and_then(|()| batcher.flush())
     }
 
-    /// The stored bytes of the first piece, if that is a chunk. Its neighbours are read with it.
+    /// The stored bytes of the first piece, if that is a chunk. While `joins` holds, its neighbours are
+    /// read with it.
     fn hold<'h>(
         &mut self,
         opened: &Opened,
         pieces: &[Piece],
-        held: &'h mut Held<'_>,
+        joins: &mut bool,
+        held: &'h mut Held,
     ) -> Result<Option<&'h [u8]>> {
         let Some(chunk) = pieces[0].chunk() else { return Ok(None) };
         while chunk.start < held.range.start || chunk.end > held.range.end {
-            let max_bytes = if held.joins { self.pipeline.sizing.capacity } else { 0 };
+            let max_bytes = if *joins { self.pipeline.sizing.capacity } else { 0 };
             let (run, range) = Piece::first_run(pieces, max_bytes);
             let range = range.expect("the first is a chunk");
             held.range = 0..0;
-            let out = grow(held.bytes, (range.end - range.start) as usize)?;
+            let out = grow(&mut held.bytes, (range.end - range.start) as usize)?;
             match self.read(opened, || opened.source.read(out, range.start)) {
                 Ok(()) => held.range = range,
                 // One at a time, only the chunks that cannot be read are lost.
-                Err(_) if run.len() > 1 => held.joins = false,
+                Err(_) if run.len() > 1 => *joins = false,
                 Err(error) => return Err(error),
             }
         }
@@ -192,11 +194,22 @@ impl Reader<'_> {
 }
 
 /// The part of a file that a reader has in hand.
-struct Held<'a> {
-    bytes: &'a mut Vec<u8>,
+#[derive(Default)]
+pub(super) struct Held {
+    bytes: Vec<u8>,
     range: Range<u64>,
-    /// Whether neighbouring chunks are still read together.
-    joins: bool,
+}
+
+impl Held {
+    /// A copy from the start of `chunk` on, if that is in hand.
+    fn rest_from(&self, chunk: Option<Range<u64>>) -> Self {
+        let Range { start, end } = self.range;
+        let rest = |chunk: Range<u64>| Self {
+            bytes: self.bytes[(chunk.start - start) as usize..(end - start) as usize].to_vec(),
+            range: chunk.start..end,
+        };
+        chunk.filter(|chunk| self.range.contains(&chunk.start)).map(rest).unwrap_or_default()
+    }
 }
 
 /// What was read while the file changed counts only if that was an append.

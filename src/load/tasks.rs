@@ -92,13 +92,13 @@ fn for_the_cpu(
     let mut room = 0;
     for piece in pieces {
         match tasks.last_mut() {
-            Some(Task::Read(_, pieces)) if piece.bytes <= room => {
+            Some(Task::Read(_, pieces, _)) if piece.bytes <= room => {
                 room -= piece.bytes;
                 pieces.push(piece);
             }
             _ => {
                 room = batch_bytes.saturating_sub(piece.bytes);
-                tasks.push(Task::Read(Arc::clone(opened), vec![piece]));
+                tasks.push(Task::read(opened, vec![piece]));
             }
         }
     }

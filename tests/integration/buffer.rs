@@ -1,6 +1,6 @@
 //! What a buffer loads: files, steps, variables, sizes and axes, within its budget.
 
-use ncfeed::{Channel, Device, Error, GpuBuffer, Output, Reader, Series, Span};
+use ncfeed::{Channel, Device, Error, GpuBuffer, Inflate, Output, Reader, Series, Span};
 
 use crate::support::{
     Folder, Reads, Spec, assert_refused, assert_same, numbered, on_both_back_ends, open, values,
@@ -185,9 +185,9 @@ fn cuda_is_never_silently_replaced_by_the_host() {
 }
 
 fn a_load_that_starts_late_overtakes_those_asked_for_after_it(device: Device) {
-    let (folder, reads) = (Folder::with_series(&[1, 2, 3, 2]), Reads::default());
+    let (folder, reads) = (Folder::with_scattered_series(&[1, 2, 3, 2]), Reads::default());
     let builder = GpuBuffer::builder(&Series::open(folder.path()).unwrap()).device(device);
-    let buffer = reads.attach(builder.slots(3).threads(1)).build().unwrap();
+    let buffer = reads.attach(builder.slots(3).threads(1).inflate(Inflate::Cpu)).build().unwrap();
     let lease = buffer.load_file(0, 0).unwrap().handle().unwrap();
     reads.hold(2);
     let tickets = [0, 1, 2].map(|slot| buffer.load_file(slot + 1, slot).unwrap());

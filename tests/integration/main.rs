@@ -14,6 +14,7 @@ mod cust_interop;
 mod equivalence;
 mod formats;
 mod frames;
+mod inflate;
 #[cfg(feature = "cli")]
 mod info;
 mod protocol;

@@ -6,7 +6,6 @@
 //!
 //! One wave gathers at a time, while the others run.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -240,7 +239,7 @@ fn settle(pipeline: &Pipeline, parcel: Parcel, jobs: &[Job], has_overflowed: boo
     counters.add(Counter::BytesUploaded, parcel.staged_bytes);
     if let Some(job) = jobs.iter().find(|job| job.status != Status::Inflated as u32) {
         log::debug!("{}: the device refused a chunk, with status {}", share.describe(), job.status);
-        return pipeline.queue.push([Task::Read(Arc::clone(&parcel.opened), parcel.pieces)]);
+        return pipeline.queue.push([Task::read(&parcel.opened, parcel.pieces)]);
     }
     if has_overflowed {
         share.warn_of_overflow();

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use ncfeed::{Device, OnBadFile, Series, Shuffle, testing};
+use ncfeed::{Device, Inflate, OnBadFile, Series, Shuffle, testing};
 
 use super::{builder, checked, sorted, steps, tight};
 use crate::support::{Folder, PATIENCE, Spec, assert_refused, on_both_back_ends};
@@ -67,13 +67,13 @@ fn a_bad_chunk_costs_its_own_steps_whatever_the_blocks(device: Device) {
 }
 
 fn a_read_that_failed_is_tried_again_beside_frames_that_are_held(device: Device) {
-    let (folder, reads) = (Folder::with_series(&[3, 3]), AtomicUsize::new(0));
+    let (folder, reads) = (Folder::with_scattered_series(&[3, 3]), AtomicUsize::new(0));
     let second_fails = move |_: &testing::Read<'_>| match reads.fetch_add(1, Ordering::Relaxed) {
         1 => Err(std::io::Error::other("a hiccup")),
         _ => Ok(()),
     };
-    let of = testing::steer_frames(builder(&folder, &device).threads(1), second_fails);
-    let mut frames = of.build().unwrap();
+    let of = builder(&folder, &device).threads(1).inflate(Inflate::Cpu);
+    let mut frames = testing::steer_frames(of, second_fails).build().unwrap();
     let held = frames.next().unwrap().unwrap();
     assert_refused(frames.next().unwrap(), &["0.nc", "a hiccup"]);
     assert_eq!(steps(frames.by_ref().take(2)), [1, 2]);

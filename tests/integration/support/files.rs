@@ -30,6 +30,34 @@ impl Folder {
         }
         folder
     }
+
+    /// The same, with the chunks so far apart that each takes a read of its own.
+    pub fn with_scattered_series(lengths: &[usize]) -> Self {
+        let (folder, mut first) = (Self::new(), 0);
+        for (number, &steps) in lengths.iter().enumerate() {
+            let path = folder.join(&format!("{number}.nc"));
+            Spec::new(&[0, 4, 8]).deflate(&[1, 4, 8]).write::<f32>(&path, &[]);
+            let mut file = netcdf::append(path).unwrap();
+            file.add_dimension("padding", 1024).unwrap();
+            let mut bounds = file.add_variable::<f64>("bounds", &["time", "padding"]).unwrap();
+            bounds.set_chunking(&[1, 1024]).unwrap();
+            file.variable_mut("time").unwrap().put_attribute("bounds", "bounds").unwrap();
+            for (at, step) in (first..first + steps).enumerate() {
+                let variable = |file: &mut netcdf::FileMut, name, values: &[f32]| {
+                    let rank = file.variable(name).unwrap().dimensions().len();
+                    let mut extents = vec![netcdf::Extent::from(..); rank];
+                    extents[0] = (at..at + 1).into();
+                    file.variable_mut(name).unwrap().put_values(values, extents).unwrap();
+                    file.sync().unwrap();
+                };
+                variable(&mut file, "time", &[step as f32]);
+                variable(&mut file, "v", &numbered([step]));
+                variable(&mut file, "bounds", &[0.0; 1024]);
+            }
+            first += steps;
+        }
+        folder
+    }
 }
 
 /// The values of these steps of [`Folder::with_series`]: no two in a series are alike.

@@ -1,0 +1,131 @@
+//! The inflate kernel gives what libdeflate gives: on a GPU, and from the same source on the CPU under
+//! AddressSanitizer and UndefinedBehaviorSanitizer.
+
+use std::fs::File;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use ncfeed::Device;
+use ncfeed::testing::{InflateAlone, Status, StoredChunk};
+
+use super::streams::{self, Cases};
+use crate::support::Folder;
+
+/// A chunk's bytes, or its status.
+type Outcomes = Vec<Result<Vec<u8>, u32>>;
+type Kernel<'a> = &'a dyn Fn(&[StoredChunk]) -> Outcomes;
+
+macro_rules! on_both_kernels {
+    ($($test:ident),* $(,)?) => {
+        mod shim {$(
+            #[test]
+            fn $test() {
+                super::$test(&super::through_the_shim);
+            }
+        )*}
+        mod cuda {$(
+            #[test]
+            #[cfg_attr(not(feature = "cuda"), ignore = "needs the `cuda` feature and a GPU")]
+            fn $test() {
+                crate::support::with_gpu(|gpu| super::$test(&|chunks| super::on(&gpu, chunks)));
+            }
+        )*}
+    };
+}
+
+on_both_kernels!(
+    every_level_and_strategy_inflates,
+    unusual_codes_and_matches_inflate,
+    fletcher32_is_verified_wherever_it_lies,
+    a_stream_that_breaks_a_rule_is_refused,
+    mutated_streams_get_libdeflates_verdict,
+);
+
+/// The host back end calls libdeflate.
+fn on(device: &Device, chunks: &[StoredChunk]) -> Outcomes {
+    let mut batch = InflateAlone::new(device, chunks).unwrap();
+    batch.run().unwrap();
+    batch.results().unwrap()
+}
+
+fn through_the_shim(chunks: &[StoredChunk]) -> Outcomes {
+    const PROGRAM: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/inflate");
+    const FLAGS: &str = "-std=c++17 -O2 -g -Wall -Wextra -Wno-unknown-pragmas -fno-strict-aliasing \
+        -U_FORTIFY_SOURCE -fcf-protection=none -fsanitize=address,undefined -fno-sanitize-recover=all";
+    static IS_BUILT: LazyLock<bool> = LazyLock::new(|| {
+        let mut compiler = Command::new("g++");
+        compiler.args(FLAGS.split_whitespace()).args(["kernels/host/inflate.cpp", "-o", PROGRAM]);
+        compiler.status().expect("this test needs g++").success()
+    });
+    assert!(*IS_BUILT, "the kernel does not compile for the host");
+
+    let record = |chunk: &StoredChunk| {
+        let words = [chunk.bytes.len(), chunk.inflated, chunk.fletcher32 as usize, chunk.width];
+        [bytemuck::cast_slice(&words.map(|word| word as u32)), &chunk.bytes[..]].concat()
+    };
+    let (folder, mut program) = (Folder::new(), Command::new(PROGRAM));
+    std::fs::write(folder.join("in"), chunks.iter().flat_map(record).collect::<Vec<_>>()).unwrap();
+    let run = program.stdin(File::open(folder.join("in")).unwrap()).output().unwrap();
+    assert!(run.status.success(), "{}", String::from_utf8_lossy(&run.stderr));
+
+    let mut rest = &run.stdout[..];
+    let outcome = |chunk: &StoredChunk| {
+        let status: u32 = bytemuck::pod_read_unaligned(rest.split_off(..4).unwrap());
+        let is_inflated = status == Status::Inflated as u32;
+        is_inflated.then(|| rest.split_off(..chunk.inflated).unwrap().to_vec()).ok_or(status)
+    };
+    chunks.iter().map(outcome).collect()
+}
+
+/// Returns the status of each chunk. Of two faults in one chunk, either may be found first.
+fn compare(kernel: Kernel<'_>, cases: Cases) -> Vec<u32> {
+    let (names, chunks): (Vec<_>, Vec<_>) = cases.into_iter().unzip();
+    let (actual, expected) = (kernel(&chunks), on(&Device::host(), &chunks));
+    assert_eq!(actual.len(), chunks.len());
+    for ((name, actual), expected) in names.iter().zip(&actual).zip(&expected) {
+        let [own, other] = [actual, expected].map(|outcome| outcome.as_ref().map(Vec::len));
+        assert!(actual.as_ref().ok() == expected.as_ref().ok(), "{name}: {own:?}, not {other:?}");
+        assert_ne!(actual, &Err(0), "{name} has no status");
+    }
+    actual.into_iter().map(|outcome| outcome.err().unwrap_or(Status::Inflated as u32)).collect()
+}
+
+fn count(statuses: &[u32], status: Status) -> usize {
+    statuses.iter().filter(|&&own| own == status as u32).count()
+}
+
+#[track_caller]
+fn assert_all(statuses: Vec<u32>, status: Status) {
+    assert!(!statuses.is_empty() && count(&statuses, status) == statuses.len(), "{statuses:?}");
+}
+
+fn every_level_and_strategy_inflates(kernel: Kernel<'_>) {
+    assert_all(compare(kernel, streams::compressed()), Status::Inflated);
+}
+
+fn unusual_codes_and_matches_inflate(kernel: Kernel<'_>) {
+    assert_all(compare(kernel, streams::unusual()), Status::Inflated);
+}
+
+fn fletcher32_is_verified_wherever_it_lies(kernel: Kernel<'_>) {
+    let as_old_hdf5_wrote_it = |sum: &mut [u8; 4]| *sum = [sum[1], sum[0], sum[3], sum[2]];
+    assert_all(compare(kernel, streams::summed(|_| ())), Status::Inflated);
+    assert_all(compare(kernel, streams::summed(as_old_hdf5_wrote_it)), Status::Inflated);
+    assert_all(compare(kernel, streams::summed(|sum| sum[0] ^= 1)), Status::BadFletcher32);
+    assert_all(compare(kernel, streams::summed(|sum| sum[3] ^= 0x80)), Status::BadFletcher32);
+}
+
+fn a_stream_that_breaks_a_rule_is_refused(kernel: Kernel<'_>) {
+    let mut statuses = compare(kernel, streams::invalid());
+    assert_all(statuses.split_off(statuses.len() - 3), Status::WrongSize);
+    assert_all(statuses, Status::BadStream);
+}
+
+/// `NCFEED_MUTATIONS` asks for another number of them.
+fn mutated_streams_get_libdeflates_verdict(kernel: Kernel<'_>) {
+    let mutations = std::env::var("NCFEED_MUTATIONS").map_or(4000, |own| own.parse().unwrap());
+    let statuses = compare(kernel, streams::mutated(mutations));
+    for status in [Status::Inflated, Status::BadStream, Status::WrongSize, Status::BadFletcher32] {
+        assert!(count(&statuses, status) > 0, "no mutation is {status:?}");
+    }
+}
