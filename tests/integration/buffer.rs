@@ -104,7 +104,7 @@ fn budget_sets_the_size_of_slots(device: Device) {
 fn metrics_count_the_work_and_memory_stays_as_built(device: Device) {
     for (reader, chunks, opens) in [(Reader::Auto, 29 * 12, 0), (Reader::Library, 0, 4)] {
         let builder = GpuBuffer::builder(&open("data/storm", reader).unwrap()).variables(["T"]);
-        let buffer = builder.device(device.clone()).build().unwrap();
+        let buffer = builder.device(device.clone()).inflate(Inflate::Cpu).build().unwrap();
         let before = buffer.metrics();
         (0..4).for_each(|file| drop(buffer.load_file(file, 0).unwrap().handle().unwrap()));
 
