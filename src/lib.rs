@@ -54,6 +54,8 @@ mod decode;
 
 mod cores;
 
+mod parallel;
+
 mod error;
 
 #[cfg(feature = "testing")]

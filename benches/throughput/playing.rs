@@ -154,7 +154,7 @@ fn seek(builder: FramesBuilder, is_lone: bool) -> Result<Vec<f64>> {
             std::thread::sleep(QUIET);
         }
         let start = Instant::now();
-        frames.seek(len / 2 + round * 7 % len.div_ceil(4))?;
+        frames.seek(len - 1 - round * 7 % len.div_ceil(4))?;
         frames.next().ok_or("the seek led nowhere")??;
         waits.push(start.elapsed().as_secs_f64() * 1e3);
     }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use super::checks::mend;
 use super::home::Home;
 use super::step_dim::{auxiliary_coordinates, has_time_units};
-use super::{Allow, SeriesBuilder, parallel};
+use super::{Allow, SeriesBuilder};
 use crate::Result;
 use crate::format::Dimension;
+use crate::parallel;
 
 /// One file's copy of a 1-D coordinate.
 struct Coordinate<'a> {

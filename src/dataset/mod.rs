@@ -14,7 +14,6 @@ mod join;
 mod member;
 mod open;
 mod origin;
-mod parallel;
 mod region;
 mod roles;
 mod series;

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use super::discover::{expand, natural_order};
 use super::member::Member;
 use super::series::Branch;
-use super::{Series, StepDim, parallel};
+use super::{Series, StepDim};
 use crate::cores::default_threads;
 use crate::format::Scanner;
+use crate::parallel;
 use crate::{Error, Reader, Result};
 
 /// Each scanning thread holds up to three descriptors, and a process may be limited to 256.

@@ -3,6 +3,7 @@
 //! That crate parses headers and chunk tables; no data goes through it.
 
 mod attributes;
+mod btree;
 mod header;
 mod memo;
 mod objects;
@@ -30,6 +31,8 @@ use crate::{DType, Error};
 /// Metadata comes in many small reads close together, so it is fetched in blocks.
 const BLOCK_BYTES: usize = 8 << 10;
 const CACHED_BLOCKS: usize = 64;
+/// Most of a header lies within so many bytes of the start, which are fetched in one read.
+const HEAD_BYTES: u64 = 64 << 10;
 
 /// The longest superblock: a file shorter than this that fails to parse was cut short.
 const SUPERBLOCK_BYTES: u64 = 100;
@@ -69,7 +72,12 @@ impl Parser {
     pub fn open(path: &Path, file: &Arc<File>, len: u64) -> Result<Self, Refusal> {
         let failed_read = Arc::new(OnceLock::new());
         let (file, failed) = (Arc::clone(file), Arc::clone(&failed_read));
+        let mut head = vec![0; len.min(HEAD_BYTES) as usize];
+        file.read_exact_at(&mut head, 0).map_err(|cause| Error::io(path, cause))?;
         let storage = RangeRequestStorage::new(len, move |offset, len| {
+            if let Some(known) = head.get(offset as usize..).and_then(|rest| rest.get(..len)) {
+                return Ok(known.into());
+            }
             let mut bytes = vec![0; len];
             file.read_exact_at(&mut bytes, offset).map(|()| bytes).map_err(|cause| {
                 ParseError::Other(failed.get_or_init(|| Arc::new(cause)).to_string())

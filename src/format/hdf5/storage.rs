@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
 
-use hdf5_reader::btree_v1::{BTreeV1Key, collect_btree_v1_leaves_storage};
 use hdf5_reader::chunk_index::{self, ChunkEntry};
 use hdf5_reader::extensible_array::collect_extensible_array_chunk_entries_storage;
 use hdf5_reader::fixed_array::collect_fixed_array_chunk_entries_storage;
@@ -14,7 +13,7 @@ use hdf5_reader::messages::fill_value::FillTime;
 use hdf5_reader::messages::layout::{ChunkIndexing, DataLayout};
 use hdf5_reader::{Dataset, Hdf5File};
 
-use super::{Failure, Parser, decline, fail, is_char, numeric_type};
+use super::{Failure, Parser, btree, decline, fail, is_char, numeric_type};
 use crate::decode::dense_strides;
 use crate::format::filters::Filter;
 use crate::format::plan::{Storage, StoredChunk};
@@ -154,18 +153,7 @@ impl Locator<'_> {
         // Indexes of fixed size are laid out for the largest shape that the dataset may take.
         let largest = max.unwrap_or(current);
         Ok(match index {
-            None => {
-                let found = self.old_index_entries(address, &chunk, bounds)?;
-                // This index has no checksum, and a damaged key makes its chunk look unwritten.
-                let wanted = first
-                    .iter()
-                    .zip(&last)
-                    .fold(1u64, |n, (first, last)| n.saturating_mul(last - first + 1));
-                if (found.len() as u64) < wanted {
-                    self.check_order(&self.old_index_entries(address, &chunk, None)?)?;
-                }
-                found
-            }
+            None => self.old_index_entries(address, shape, &first, &last)?,
             Some(&ChunkIndexing::SingleChunk { filtered_size, filters }) => {
                 vec![chunk_index::single_chunk_entry(address, filtered_size, filters, rank)]
             }
@@ -197,33 +185,38 @@ impl Locator<'_> {
         })
     }
 
-    /// From the B-tree that libnetcdf uses by default.
+    /// From the B-tree that libnetcdf uses by default. `first` and `last` count chunks.
     fn old_index_entries(
         &self,
         address: u64,
-        chunk: &[u32],
-        bounds: Option<(&[u64], &[u64])>,
+        shape: &[usize],
+        first: &[u64],
+        last: &[u64],
     ) -> Result<Vec<ChunkEntry>, Failure> {
-        let (storage, superblock) = (self.file.storage(), self.file.superblock());
-        let (offsets, lengths, rank) =
-            (superblock.offset_size, superblock.length_size, chunk.len());
-        let leaves = collect_btree_v1_leaves_storage(
-            storage,
-            address,
-            offsets,
-            lengths,
-            Some(rank as u32),
-            chunk,
-            bounds,
-        )?;
-        let entry = |(key, address)| match key {
-            BTreeV1Key::RawData { chunk_size, filter_mask, mut offsets } => {
-                offsets.truncate(rank);
-                Ok(ChunkEntry { address, size: chunk_size.into(), filter_mask, offsets })
-            }
-            BTreeV1Key::Group { .. } => self.damaged("its chunk index is of the wrong kind"),
+        let walk = |corners| match btree::entries(self.file, address, shape.len(), corners)? {
+            Some(entries) => Ok(entries),
+            None => self.damaged("its chunk index is no tree of chunks"),
         };
-        leaves.into_iter().map(entry).collect()
+        let corner = |chunk: &[u64]| -> Vec<u64> {
+            chunk.iter().zip(shape).map(|(at, &len)| at * len as u64).collect()
+        };
+        let is_wanted = |entry: &ChunkEntry| {
+            let chunk = entry.offsets.iter().zip(shape).map(|(at, &len)| at / len as u64);
+            chunk
+                .zip(first.iter().zip(last))
+                .all(|(at, (&first, &last))| (first..=last).contains(&at))
+        };
+        let (from, to) = (corner(first), corner(last));
+        let mut found = walk(Some([&from[..], &to[..]]))?;
+        found.retain(is_wanted);
+        // This index has no checksum, and a damaged key makes chunks look unwritten.
+        let wanted = first.iter().zip(last).fold(1u64, |n, (a, b)| n.saturating_mul(b - a + 1));
+        if (found.len() as u64) < wanted {
+            found = walk(None)?;
+            self.check_order(&found)?;
+            found.retain(is_wanted);
+        }
+        Ok(found)
     }
 
     fn check_order(&self, all: &[ChunkEntry]) -> Result<(), Failure> {

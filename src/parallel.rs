@@ -1,17 +1,15 @@
-//! Does one thing to each of many files, on several threads.
+//! Does one thing to each of many items, on several threads.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
-use crate::Result;
-
 /// `work` gets an item, and a state that its thread keeps. The error is that of the earliest bad
 /// item, whichever thread finds it.
-pub(super) fn map<T: Sync, S: Default, R: Send>(
+pub(crate) fn map<T: Sync, S: Default, R: Send, E: Send>(
     items: &[T],
     threads: usize,
-    work: impl Fn(&T, &mut S) -> Result<R> + Sync,
-) -> Result<Vec<R>> {
+    work: impl Fn(&T, &mut S) -> Result<R, E> + Sync,
+) -> Result<Vec<R>, E> {
     let next = AtomicUsize::new(0);
     let share = || {
         let (mut done, mut state) = (Vec::new(), S::default());
@@ -25,7 +23,7 @@ pub(super) fn map<T: Sync, S: Default, R: Send>(
     let mut done = thread::scope(|scope| {
         // A helper that cannot start leaves its share to the others.
         let spawn =
-            |_| thread::Builder::new().name("ncfeed-scan".into()).spawn_scoped(scope, share).ok();
+            |_| thread::Builder::new().name("ncfeed-helper".into()).spawn_scoped(scope, share).ok();
         let helpers: Vec<_> = (1..threads.min(items.len())).filter_map(spawn).collect();
         let mut done = share();
         for helper in helpers {
