@@ -11,7 +11,7 @@
 #include "types.cuh"
 
 // `GROUP_ELEMENTS` in src/load/kernel.rs.
-constexpr u32 DECODE_GROUP_ELEMENTS = 2048;
+constexpr u32 DECODE_GROUP_ELEMENTS = 8192;
 
 // `Tile` in src/decode/block.rs.
 struct Tile {
@@ -148,6 +148,27 @@ __device__ void finish(const DecodeArgs& args, u64 at, Run<Stored, N> stored, u3
     store(args, at, wide, missing);
 }
 
+// Stored bits, and the element of the target that the first of them is.
+template <typename Bits, u32 N>
+struct Fetched {
+    Run<Bits, N> bits;
+    u64 target;
+};
+
+template <typename Bits, u32 N>
+__device__ Fetched<Bits, N> fetch(const DecodeArgs& args, const Tile& tile, u32 element) {
+    u64 source = tile.source, target = tile.target;
+#pragma unroll
+    for (int axis = 3; axis >= 0; axis--) {
+        const u32 count = tile.count[axis], outer = element < count ? 0 : element / count;
+        const u32 index = element - outer * count;
+        source += index * tile.source_stride[axis];
+        target += index * tile.target_stride[axis];
+        if ((element = outer) == 0) break;
+    }
+    return {load_bits<Bits, N>(args.source + source, tile.plane, args.big_endian), target};
+}
+
 template <typename Stored, typename Bits, u32 N>
 __device__ void decode_runs(const DecodeArgs& args, const Tile& tile) {
     const u32 elements = tile.count[0] * tile.count[1] * tile.count[2] * tile.count[3];
@@ -155,16 +176,7 @@ __device__ void decode_runs(const DecodeArgs& args, const Tile& tile) {
     const u32 end = min(elements, first + DECODE_GROUP_ELEMENTS);
 #pragma unroll 1
     for (u32 element = first + N * threadIdx.x; element < end; element += N * THREADS) {
-        u64 source = tile.source, target = tile.target;
-        u32 rest = element;
-#pragma unroll
-        for (int axis = 3; axis >= 0; axis--) {
-            const u32 count = tile.count[axis], outer = rest < count ? 0 : rest / count, index = rest - outer * count;
-            source += index * tile.source_stride[axis];
-            target += index * tile.target_stride[axis];
-            if ((rest = outer) == 0) break;
-        }
-        const Run<Bits, N> bits = load_bits<Bits, N>(args.source + source, tile.plane, args.big_endian);
+        const auto [bits, target] = fetch<Bits, N>(args, tile, element);
         if (args.arithmetic == RAW) {
             *reinterpret_cast<Run<Bits, N>*>(static_cast<Bits*>(args.target) + target) = bits;
             continue;
@@ -208,14 +220,23 @@ __device__ void decode_group(const DecodeArgs& args, const Tile& tile) {
     else decode_runs<Stored, Bits, 1>(args, tile);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) decode(const DecodeArgs args) {
-    // This block's tile is the last one that starts at or before it.
+// This block's tile is the last one that starts at or before it. Tiles are mostly alike, so the search
+// begins where it would then lie.
+__device__ inline const Tile& find_tile(const DecodeArgs& args) {
+    const auto has_begun = [&](u32 tile) { return args.tiles[tile].first_group <= blockIdx.x; };
+    const u32 guess = u64(blockIdx.x) * args.tile_count / gridDim.x;
     u32 low = 0, high = args.tile_count;
+    if (has_begun(guess)) low = guess; else high = guess;
+    if (low + 1 < high && !has_begun(low + 1)) high = low + 1;
     while (high - low > 1) {
         const u32 middle = (low + high) / 2;
-        if (args.tiles[middle].first_group <= blockIdx.x) low = middle; else high = middle;
+        if (has_begun(middle)) low = middle; else high = middle;
     }
-    const Tile& tile = args.tiles[low];
+    return args.tiles[low];
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS) decode(const DecodeArgs args) {
+    const Tile& tile = find_tile(args);
     switch (args.stored) {
         case I8: return decode_group<signed char, u8>(args, tile);
         case U8: return decode_group<u8, u8>(args, tile);

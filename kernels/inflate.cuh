@@ -6,7 +6,8 @@
 // but its output and 41 kB of shared memory.
 //
 // Any bytes are safe. It reads only the aligned words that hold the input, writes only the output,
-// always ends, and accepts the streams that libdeflate accepts. host/inflate.cpp runs it on a CPU.
+// and ends in a time that the output's length bounds. It accepts the streams that libdeflate accepts,
+// unless they are cut into far more blocks than a compressor makes. host/inflate.cpp runs it on a CPU.
 #pragma once
 #include "inflate/blocks.cuh"
 

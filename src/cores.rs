@@ -44,6 +44,10 @@ impl Cores {
         Self { free: count.into(), freed: Condvar::new() }
     }
 
+    pub fn free(&self) -> usize {
+        *self.free.lock()
+    }
+
     pub fn take(&self) -> Core<'_> {
         let mut free = self.free.lock();
         self.freed.wait_while(&mut free, |free| *free == 0);

@@ -118,7 +118,8 @@ pub fn measure_neighbour(args: &Args, names: &[&str]) -> Result<()> {
     let mut neighbour = || -> Result<f64> {
         let (start, mut bytes) = (Instant::now(), 0);
         while start.elapsed() < duration {
-            for _ in 0..16 {
+            // So many at once that the GPU never waits for this thread to get a core.
+            for _ in 0..256 {
                 reducer.start(&field)?;
                 bytes += bytes_of(&field);
             }

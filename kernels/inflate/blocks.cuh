@@ -9,7 +9,7 @@
 #include "output.cuh"
 
 // `Status` in src/load/inflate/kernel.rs.
-enum Status : u32 { UNTOUCHED, INFLATED, BAD_STREAM, WRONG_SIZE, BAD_FLETCHER32 };
+enum Status : u32 { UNTOUCHED, INFLATED, BAD_STREAM, WRONG_SIZE, BAD_FLETCHER32, TOO_MANY_BLOCKS };
 
 // Bits in a stretch. Shorter ones take more rounds to agree. With longer ones, fewer threads have
 // tokens for the part of the output that the ring holds.
@@ -142,7 +142,10 @@ public:
 
     __device__ Status decode_all() {
         enum Kind : u32 { STORED, FIXED, DYNAMIC };
+        // Each block takes microseconds, so millions of empty ones would keep the GPU for minutes.
+        u32 blocks_left = 1024 + output.len / 64;
         for (bool is_last = false; !is_last;) {
+            if (blocks_left-- == 0) return TOO_MANY_BLOCKS;
             const u32 header = Bits(input, position).take(3), kind = header >> 1;
             is_last = header & 1;
             position += 3;

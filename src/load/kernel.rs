@@ -12,7 +12,7 @@ use crate::decode::{Recipe, Tile};
 use crate::device::Kernel;
 
 /// Elements for each group of threads: `DECODE_GROUP_ELEMENTS` in kernels/decode.cuh.
-const GROUP_ELEMENTS: u64 = 2048;
+const GROUP_ELEMENTS: u64 = 8192;
 
 /// Gives each tile its first group, and returns how many groups there are.
 pub(super) fn number_groups(tiles: &mut [Tile]) -> u32 {

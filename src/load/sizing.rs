@@ -21,7 +21,7 @@ const MAX_BYTES: usize = 1 << 30;
 /// One gathers while three run. With more, their streams would share the GPU's hardware queues.
 const WAVES: usize = 4;
 /// A wave has room for this many chunks, and for no less than so many bytes.
-const WAVE_CHUNKS: usize = 16;
+const WAVE_CHUNKS: usize = 32;
 const WAVE_BYTES: usize = 64 << 20;
 /// So many readers fill the bus with deflated chunks.
 const READERS_FOR_THE_BUS: usize = 16;

@@ -1,17 +1,24 @@
 //! The four kinds of memory that the driver hands out. Giving any of them back waits for all work
 //! on the GPU.
 
+use std::convert::Infallible;
+use std::hint::black_box;
 use std::ptr;
 use std::sync::Arc;
 
 use cust::error::CudaError;
 use cust::memory::{DevicePointer, cuda_free, cuda_malloc};
+use memmap2::MmapMut;
+use parking_lot::Mutex;
 
 use super::context::Context;
 use super::driver;
 use super::status::{check, failure};
-use crate::Result;
 use crate::device::backend::Allocation;
+use crate::{Result, cores, parallel};
+
+/// A thread's share of memory that is mapped to be pinned. For less, the driver's own is as quick.
+const MAPPED_PART_BYTES: usize = 4 << 20;
 
 enum Kind {
     /// Device memory, or unified.
@@ -19,6 +26,8 @@ enum Kind {
     Pinned,
     /// With the host's address for it.
     InPlace(usize),
+    /// Pages that were mapped to be pinned.
+    Mapped(MmapMut),
 }
 
 struct Held {
@@ -59,6 +68,9 @@ pub(super) fn unified(context: &Arc<Context>, bytes: usize) -> Result<Box<dyn Al
 
 pub(super) fn pinned(context: &Arc<Context>, bytes: usize) -> Result<Box<dyn Allocation>> {
     let (_current, mut start) = (context.enter()?, ptr::null_mut());
+    if let Some(held) = mapped_and_pinned(context, bytes) {
+        return Ok(held);
+    }
     // SAFETY: `start` is a place for the result, which then holds `bytes` bytes.
     unsafe {
         let status = driver::cuMemHostAlloc(&mut start, bytes, driver::MEMHOSTALLOC_PORTABLE);
@@ -66,6 +78,30 @@ pub(super) fn pinned(context: &Arc<Context>, bytes: usize) -> Result<Box<dyn All
         start.cast::<u8>().write_bytes(0, bytes);
     }
     Ok(hold(context, start as usize, Kind::Pinned))
+}
+
+/// Most of the driver's time to allocate pinned memory goes to clearing pages, on one thread. Here
+/// several share that. `None` where it would not pay, or where the result would not be just like the
+/// driver's.
+fn mapped_and_pinned(context: &Arc<Context>, bytes: usize) -> Option<Box<Held>> {
+    let mut pages = (bytes >= 2 * MAPPED_PART_BYTES).then(|| MmapMut::map_anon(bytes).ok())??;
+    #[cfg(target_os = "linux")]
+    {
+        // After a fork, a write could move a page from under the GPU.
+        pages.advise(memmap2::Advice::DontFork).ok()?;
+        drop(pages.advise(memmap2::Advice::HugePage));
+    }
+    let address = pages.as_mut_ptr() as usize;
+    let parts: Vec<_> = pages.chunks_mut(MAPPED_PART_BYTES).map(Mutex::new).collect();
+    let touch = |part: &Mutex<&mut [u8]>, _: &mut ()| {
+        part.lock().iter_mut().step_by(4096).for_each(|byte| *byte = black_box(0));
+        Ok::<_, Infallible>(())
+    };
+    let Ok(_) = parallel::map(&parts, cores::default_threads(), touch);
+    // SAFETY: the result keeps the pages until they are unpinned.
+    let mut held = unsafe { register(context, address, bytes, true) }.ok()?;
+    held.kind = Kind::Mapped(pages);
+    (held.address == address).then_some(held)
 }
 
 /// # Safety
@@ -76,6 +112,18 @@ pub(super) unsafe fn pin(
     bytes: usize,
     writable: bool,
 ) -> Result<Box<dyn Allocation>> {
+    // SAFETY: the same contract.
+    Ok(unsafe { register(context, address, bytes, writable) }?)
+}
+
+/// # Safety
+/// The same.
+unsafe fn register(
+    context: &Arc<Context>,
+    address: usize,
+    bytes: usize,
+    writable: bool,
+) -> Result<Box<Held>> {
     let _current = context.enter()?;
     let register = |flags: u32| {
         let flags = flags | driver::MEMHOSTREGISTER_PORTABLE | driver::MEMHOSTREGISTER_DEVICEMAP;
@@ -113,6 +161,9 @@ impl Drop for Held {
                 }
                 Kind::InPlace(on_host) => {
                     check("unpinning memory", driver::cuMemHostUnregister(on_host as _))
+                }
+                Kind::Mapped(ref pages) => {
+                    check("freeing pinned memory", driver::cuMemHostUnregister(pages.as_ptr() as _))
                 }
             }
         });

@@ -20,6 +20,9 @@ pub enum Status {
     WrongSize,
     /// It fails its Fletcher-32.
     BadFletcher32,
+    /// It may be sound, but would take the GPU too long.
+    #[cfg(feature = "testing")]
+    TooManyBlocks,
 }
 
 /// One chunk: `InflateJob` in kernels/inflate.cuh.

@@ -23,8 +23,8 @@ use crate::{Device, Result, Stream, Transfer};
 /// A launch lasts as long as its largest chunk takes. To gather for about a third of that keeps four
 /// waves evenly apart; else three would leave with a chunk each, and all others wait for their return.
 const LINGER_PER_MB: Duration = Duration::from_micros(500);
-/// A thread cannot sleep for less to any purpose.
-const LEAST_LINGER: Duration = Duration::from_micros(200);
+/// Small chunks are done so soon that they would else leave in waves too small to fill the GPU.
+const LEAST_LINGER: Duration = Duration::from_micros(300);
 /// The events of a timer slow a stream, so one wave in so many stands for all.
 const TIMED_ONE_IN: usize = 5;
 
@@ -132,8 +132,8 @@ impl Wave {
                     upload = self.upload(parcel, address, is_timed)?.or(upload);
                 }
                 Ok(None) => {
-                    let linger = LINGER_PER_MB.mul_f64(largest as f64 / 1e6);
-                    if linger < LEAST_LINGER || start.elapsed() >= linger {
+                    let linger = LINGER_PER_MB.mul_f64(largest as f64 / 1e6).max(LEAST_LINGER);
+                    if start.elapsed() >= linger {
                         return Ok(upload);
                     }
                     // The readers may need these to fill what is promised.

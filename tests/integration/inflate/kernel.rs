@@ -39,6 +39,7 @@ on_both_kernels!(
     fletcher32_is_verified_wherever_it_lies,
     a_stream_that_breaks_a_rule_is_refused,
     mutated_streams_get_libdeflates_verdict,
+    endless_empty_blocks_are_left_to_the_cpu,
 );
 
 /// The host back end calls libdeflate.
@@ -119,6 +120,12 @@ fn a_stream_that_breaks_a_rule_is_refused(kernel: Kernel<'_>) {
     let mut statuses = compare(kernel, streams::invalid());
     assert_all(statuses.split_off(statuses.len() - 3), Status::WrongSize);
     assert_all(statuses, Status::BadStream);
+}
+
+fn endless_empty_blocks_are_left_to_the_cpu(kernel: Kernel<'_>) {
+    let chunks = [1000, 100_000].map(streams::empty_blocks);
+    assert_eq!(kernel(&chunks), [Ok(vec![]), Err(Status::TooManyBlocks as u32)]);
+    assert_eq!(on(&Device::host(), &chunks), [Ok(vec![]), Ok(vec![])]);
 }
 
 /// `NCFEED_MUTATIONS` asks for another number of them.

@@ -154,6 +154,10 @@ pub fn unusual() -> Cases {
     cases
 }
 
+pub fn empty_blocks(count: usize) -> StoredChunk {
+    chunk((0..count).fold(&mut Writer::default(), |writer, _| writer.stored(&[])).finish())
+}
+
 fn fletcher32(data: &[u8]) -> [u8; 4] {
     let fold = |sum: u32| (sum & 0xffff) + (sum >> 16);
     let (low, high) = data.chunks(2).fold((0, 0), |(low, high), pair| {
