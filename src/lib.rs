@@ -85,6 +85,7 @@ pub use load::{Inflate, Metrics, Stage};
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/frames.md")]
 #[doc = include_str!("../docs/guide.md")]
+#[doc = include_str!("../docs/inflate.md")]
 #[doc = include_str!("../docs/runtime.md")]
 #[doc = include_str!("../docs/series.md")]
 struct Manual;
