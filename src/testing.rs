@@ -36,6 +36,12 @@ pub fn steer_frames(
     builder
 }
 
+/// Has [`Inflate::Auto`](crate::Inflate::Auto) take the host's streams for a GPU.
+pub fn choose_as_on_a_gpu(mut builder: GpuBufferBuilder) -> GpuBufferBuilder {
+    builder.chooses_as_on_a_gpu = true;
+    builder
+}
+
 /// Returns when the IO worker has taken every job that `frames` have given it.
 pub fn wait_for_worker(frames: &Frames) {
     drop(frames.buffer().size(0));

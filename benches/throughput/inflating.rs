@@ -33,10 +33,13 @@ pub fn measure_kernels(args: &Args, names: &[&str], targets: &mut Targets) -> Re
             match (*name, peer.parse::<f64>()) {
                 ("era5", _) => targets.at_least("era5: the inflate kernel, GB/s", 16.0, rate),
                 ("cds", _) => targets.at_least("cds: the inflate kernel, GB/s", 8.0, rate),
-                (_, Ok(peer)) => {
-                    targets.at_least(&format!("{name}: the kernel / nvCOMP"), 1.0, rate / peer)
+                _ if peer == "absent" => {
+                    eprintln!("{name}: without nvCOMP, the kernel has no target")
                 }
-                (_, Err(_)) => {}
+                (_, peer) => {
+                    let ratio = rate / peer.unwrap_or(f64::NAN);
+                    targets.at_least(&format!("{name}: the kernel / nvCOMP"), 1.0, ratio)
+                }
             }
         }
         let (bytes, times) = decode_alone(&args.device, &Series::open(folder)?, "v", LAUNCHES)?;
@@ -78,11 +81,7 @@ fn copy(device: &Device, bytes: usize) -> Result<f64> {
 }
 
 fn streamer(args: &Args, name: &str, inflate: Inflate) -> Result<Streamer> {
-    let mut streamer = Streamer::new(&args.folder(name)?, Reader::Direct, |ring| {
-        args.ring(ring).inflate(inflate)
-    })?;
-    streamer.first_file()?;
-    Ok(streamer)
+    Ok(Streamer::new(&args.folder(name)?, Reader::Direct, |ring| args.ring(ring).inflate(inflate))?)
 }
 
 pub fn compare_choices(args: &Args, names: &[&str], targets: &mut Targets) -> Result<()> {
@@ -94,8 +93,17 @@ pub fn compare_choices(args: &Args, names: &[&str], targets: &mut Targets) -> Re
         let (rates, metrics) = cores::within(is_held, || {
             let mut all: Vec<_> =
                 Inflate::ALL.iter().map(|&own| streamer(args, name, own)).collect::<Result<_>>()?;
+            let found =
+                all.iter_mut().map(Streamer::first_file).collect::<ncfeed::Result<Vec<_>>>()?;
+            if found.iter().any(|own| *own != found[0]) {
+                return Err(format!("{name}: the choices disagree").into());
+            }
             let rates = medians(args, |turn| Ok(all[turn].rate(duration, Launch::PerFile)?))?;
             all.iter().for_each(|own| log::info!("{name}: {}", own.metrics()));
+            let gpu = all[2].metrics();
+            if gpu.chunks_on_device() != gpu.chunks_decoded() {
+                return Err(format!("{name}: the GPU left chunks to the CPU").into());
+            }
             Ok((rates, all[0].metrics()))
         })?;
         let [auto, cpu, gpu] = rates;

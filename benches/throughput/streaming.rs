@@ -45,12 +45,17 @@ impl Streamer {
         })
     }
 
-    /// What the kernel finds in the first file. Every slot is used, which warms it.
+    /// What the kernel finds in the first file. It is loaded into every slot at once, as in a run, and
+    /// all must agree.
     pub fn first_file(&mut self) -> Result<Vec<Summary>> {
-        (0..self.buffer.slots()).try_fold(Vec::new(), |_, slot| {
-            self.reducer.start(&self.buffer.load_file(0, slot)?.handle()?.field("v")?)?;
-            self.reducer.finish()
-        })
+        let loads = (0..self.buffer.slots()).map(|slot| self.buffer.load_file(0, slot));
+        let mut found = Vec::new();
+        for ticket in loads.collect::<Result<Vec<_>>>()? {
+            self.reducer.start(&ticket.handle()?.field("v")?)?;
+            found.push(self.reducer.finish()?);
+        }
+        assert!(found.iter().all(|own| *own == found[0]), "the slots disagree");
+        Ok(found.remove(0))
     }
 
     /// GB/s from an empty ring until it is empty again, with new loads started for `duration`.

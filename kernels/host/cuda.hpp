@@ -1,7 +1,8 @@
 // As much of CUDA as inflate.cuh uses, so that the same source runs on a CPU under its sanitizers.
 //
 // A thread is a fiber, which runs from one barrier to the next while all others stand still. So a
-// missing barrier gives a wrong result every time, in one of the two orders that they can run in.
+// missing barrier is no matter of luck: it shows if threads run in the order that breaks it, and chunks
+// take turns between the two orders.
 #pragma once
 #include <ucontext.h>
 
@@ -29,11 +30,12 @@ namespace fibers {
 using Place = void* [5];
 inline Place scheduler, places[THREADS];
 inline std::function<void()> kernel;
-// The line of the barrier that each thread waits at, or 0 once it has returned.
+// The line of the barrier that each thread waits at, or 0 once it has returned. That of a shuffle is
+// negative.
 inline int lines[THREADS];
-// What each brings to the barrier, and what each brought to the last.
+// What each brings to the barrier, and what each brought to the last shuffle.
 inline u32 offered[THREADS], shown[THREADS];
-inline bool any_shown;
+inline bool any_offered;
 
 // These builtins, unlike `swapcontext`, make no system call. The two may not share a function.
 [[gnu::noinline, gnu::no_sanitize_address]] inline void jump(Place to) { __builtin_longjmp(to, 1); }
@@ -64,6 +66,24 @@ inline void serve() {
     if (!__builtin_setjmp(scheduler)) setcontext(&context);
 }
 
+inline void check_together(u32 first, u32 count) {
+    if (std::count(lines + first, lines + first + count, lines[first]) == count) return;
+    std::fprintf(stderr, "not all threads came to line %d\n", std::abs(lines[first]));
+    std::abort();
+}
+
+// Runs a warp through its shuffles, up to the next barrier.
+inline void run_warp(u32 first, bool backwards) {
+    do {
+        for (u32 turn = 0; turn < 32; turn++) {
+            threadIdx.x = first + (backwards ? 31 - turn : turn);
+            pass(scheduler, places[threadIdx.x]);
+        }
+        check_together(first, 32);
+        std::copy(offered + first, offered + first + 32, shown + first);
+    } while (lines[first] < 0);
+}
+
 // Runs one thread block to its end.
 inline void run(std::function<void()> work, bool backwards) {
     if (!kernel) {
@@ -71,16 +91,9 @@ inline void run(std::function<void()> work, bool backwards) {
     }
     kernel = work;
     do {
-        for (u32 turn = 0; turn < THREADS; turn++) {
-            threadIdx.x = backwards ? THREADS - 1 - turn : turn;
-            pass(scheduler, places[threadIdx.x]);
-        }
-        if (std::count(lines, lines + THREADS, lines[0]) != THREADS) {
-            std::fprintf(stderr, "not all threads came to the barrier in line %d\n", lines[0]);
-            std::abort();
-        }
-        std::copy(offered, offered + THREADS, shown);
-        any_shown = std::count(shown, shown + THREADS, 0) != THREADS;
+        for (u32 turn = 0; turn < THREADS; turn += 32) run_warp(backwards ? THREADS - 32 - turn : turn, backwards);
+        check_together(0, THREADS);
+        any_offered = std::count(offered, offered + THREADS, 0) != THREADS;
     } while (lines[0]);
 }
 
@@ -88,14 +101,13 @@ inline void run(std::function<void()> work, bool backwards) {
 
 inline bool __syncthreads_or(bool value, int line = __builtin_LINE()) {
     fibers::meet(line, value);
-    return fibers::any_shown;
+    return fibers::any_offered;
 }
 
 inline void __syncthreads(int line = __builtin_LINE()) { fibers::meet(line, 0); }
 
-// All warps must shuffle together.
 inline u32 __shfl_up_sync(u32, u32 value, u32 reach, int line = __builtin_LINE()) {
-    fibers::meet(line, value);
+    fibers::meet(-line, value);
     return threadIdx.x % 32 < reach ? value : fibers::shown[threadIdx.x - reach];
 }
 

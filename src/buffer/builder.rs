@@ -37,6 +37,8 @@ pub struct GpuBufferBuilder {
     placement: Placement,
     #[cfg(feature = "testing")]
     pub(crate) seam: Option<crate::load::Seam>,
+    #[cfg(feature = "testing")]
+    pub(crate) chooses_as_on_a_gpu: bool,
 }
 
 impl GpuBufferBuilder {
@@ -58,6 +60,8 @@ impl GpuBufferBuilder {
             placement: Placement::default(),
             #[cfg(feature = "testing")]
             seam: None,
+            #[cfg(feature = "testing")]
+            chooses_as_on_a_gpu: false,
         }
     }
 
@@ -103,14 +107,15 @@ impl GpuBufferBuilder {
         Self { memory: Some(bytes), ..self }
     }
 
-    /// The number of readers that copy and inflate at once. By default one for each core that the
-    /// process's affinity, its cgroup's quota and [`Self::placement`] leave them, up to 64.
+    /// The number of readers, spares aside, and the most that inflate at once. By default one for each
+    /// core that the process's affinity, its cgroup's quota and [`Self::placement`] leave them, up to 64.
     pub fn threads(self, threads: usize) -> Self {
         Self { threads: Some(threads), ..self }
     }
 
     /// The most reads in flight, and never fewer than [`Self::threads`]. More than those are made only
-    /// while reads have to wait for a disk or a network. Each takes a thread and a staging buffer.
+    /// while reads have to wait for a disk or a network. Each takes a thread and a staging buffer,
+    /// and there are fewer where so many chunks would exceed 256 MiB.
     ///
     /// By default 32; or where `threads` are given, as many as those.
     pub fn reads(self, reads: usize) -> Self {
@@ -139,9 +144,13 @@ impl GpuBufferBuilder {
         check_count("slots", slots, MAX_SLOTS)?;
         self.slot_steps
             .map_or(Ok(()), |steps| check_count("steps in a slot", steps, usize::MAX))?;
-        let prepared = self.prepare()?;
-        let slot_steps =
-            self.fit_slots(&prepared.tracks, slots, prepared.budget, prepared.beside())?;
+        let fast = self.prepare()?;
+        let (lean, wanted) = (fast.lean(), self.wanted_steps(&fast.tracks));
+        let most = self.fit_slots(&lean, slots)?;
+        let (prepared, slot_steps) = match self.fit_slots(&fast, slots) {
+            Ok(steps) if steps == wanted || most < wanted => (fast, steps),
+            _ => (lean, most),
+        };
         let ring = Ring::new(&prepared.tracks, |_| true, slots, slot_steps);
         prepared.start(vec![ring])
     }
@@ -160,6 +169,8 @@ impl GpuBufferBuilder {
         };
         let reads = self.share.threads(self.reads.or(self.threads).unwrap_or(DEFAULT_READS));
         let inflate = match self.inflate {
+            #[cfg(feature = "testing")]
+            Inflate::Auto if self.chooses_as_on_a_gpu => Inflate::Auto,
             Inflate::Auto if device.is_host() => Inflate::Cpu,
             chosen => chosen,
         };
@@ -209,16 +220,15 @@ impl GpuBufferBuilder {
         )
     }
 
-    /// The steps in a slot. `beside` is what staging and static variables take of the budget.
-    fn fit_slots(
-        &self,
-        tracks: &[Arc<Track>],
-        slots: usize,
-        budget: usize,
-        beside: usize,
-    ) -> Result<usize> {
+    fn wanted_steps(&self, tracks: &[Arc<Track>]) -> usize {
         let longest_file = lead(tracks).steps.by_file().map(|steps| steps.len()).max().unwrap_or(0);
-        let wanted = self.slot_steps.unwrap_or(longest_file).max(1);
+        self.slot_steps.unwrap_or(longest_file).max(1)
+    }
+
+    /// The steps in a slot.
+    fn fit_slots(&self, prepared: &Prepared, slots: usize) -> Result<usize> {
+        let (tracks, budget, beside) = (&prepared.tracks, prepared.budget, prepared.beside());
+        let wanted = self.wanted_steps(tracks);
         if self.memory.is_none() && (self.slots.is_some() || self.slot_steps.is_some()) {
             return Ok(wanted);
         }

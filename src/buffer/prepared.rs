@@ -37,6 +37,11 @@ impl Prepared {
         Self { budget, stated_budget: Some(budget), sizing, ..self.clone() }
     }
 
+    /// The same with the most room for slots, for a ring that does not fit otherwise.
+    pub fn lean(&self) -> Self {
+        Self { sizing: self.sizing.lean(&self.tracks, self.budget / STAGING_SHARE), ..self.clone() }
+    }
+
     /// What staging, scratch and static variables take of the budget.
     pub fn beside(&self) -> usize {
         self.sizing.bytes().saturating_add(static_bytes(&self.tracks))

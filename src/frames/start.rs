@@ -75,7 +75,12 @@ impl FramesBuilder {
             keeps_blocks: self.keeps_blocks,
             reserved,
         };
-        let (plan, order, repeats) = demand.fit()?;
+        let lean = prepared.lean();
+        let fit = |prepared| {
+            let demand = Demand { prepared, ..demand };
+            demand.fit().map(|fitted| (demand, fitted))
+        };
+        let (demand, (plan, order, repeats)) = fit(&prepared).or_else(|_| fit(&lean))?;
         advice::give(&demand, &plan, &order, &repeats);
 
         let mut lanes: Vec<Lane> = Vec::new();
@@ -85,7 +90,8 @@ impl FramesBuilder {
         }
         let lane_of = |track| families.iter().position(|family| family.tracks.contains(&track));
         let lane_of = (0..prepared.tracks.len()).map(|track| lane_of(track).unwrap_or(0)).collect();
-        let buffer = prepared.start(plan.lanes.into_iter().map(|lane| lane.ring).collect())?;
+        let rings = plan.lanes.into_iter().map(|lane| lane.ring).collect();
+        let buffer = demand.prepared.clone().start(rings)?;
         let itinerary = Itinerary::new(Arc::new(windows), order, self.looping, self.reverse);
         let mut player = Player::new(buffer, lanes, lane_of, itinerary, self.on_bad_file);
         player.reroute()?;

@@ -117,7 +117,8 @@ pub(crate) fn decode_alone(
     let request = Request { number: 0, steps, target, offsets: [].into(), faults: None };
     let (load, loaded) = (Load::new(request, 0, drop).0, LoadedTrack::new(device, track)?);
     let share = Share { load, part, offset: 0, loaded };
-    let opened = Opened { source, _counted: Arc::new(Line::default()).count_in(0).0, share };
+    let (_counted, _) = Arc::new(Line::default()).count_in(0);
+    let opened = Opened { source, _counted, _open: Default::default(), share };
     let kernel = || DecodeKernel::new(&opened, &tables, batch.address(), batch.address() + flag);
     // SAFETY: the batch and the target are this function's own.
     let times = (0..runs).map(|_| unsafe { time(device, kernel()) });

@@ -109,6 +109,13 @@ mod tests {
             limit(false, &[(Blocked, 50), (AwaitingStaging, 30), (Decoding, 90)]),
             Stage::Bus
         );
+        let waves = |upload| {
+            [(Blocked, 50), (AwaitingStaging, 30), (ChunksOnDevice, 1), (Uploading, upload)]
+        };
+        assert_eq!(
+            [10, 90].map(|upload| limit(false, &waves(upload))),
+            [Stage::Inflate, Stage::Bus]
+        );
         assert_eq!(limit(false, &[(Blocked, 5), (Stacking, 80)]), Stage::Stacking);
         assert_eq!(limit(false, &[(Blocked, 50), (Stacking, 20)]), Stage::Disk);
         assert_eq!(limit(true, &[(Blocked, 50), (Decoding, 30)]), Stage::Decode);

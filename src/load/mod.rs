@@ -54,7 +54,7 @@ const GPU_STREAMS: usize = 4;
 
 /// What the readers share.
 struct Pipeline {
-    queue: TaskQueue,
+    queue: Arc<TaskQueue>,
     staging: Arc<StagingPool>,
     /// A stream is locked while a batch is queued on it, so that the batch's timer sees only it.
     streams: Vec<Mutex<Stream>>,
@@ -100,7 +100,7 @@ impl Loader {
         let streams = if device.is_host() { threads } else { GPU_STREAMS };
         let (launched, in_flight) = crossbeam_channel::unbounded();
         let pipeline = Pipeline {
-            queue: TaskQueue::new(threads, reads),
+            queue: Arc::new(TaskQueue::new(threads, reads)),
             staging,
             streams: (0..streams)
                 .map(|_| device.urgent_stream().map(Mutex::new))

@@ -2,14 +2,14 @@
 //!
 //! Loads are served in the order they were asked for, whenever they start. A file is opened and
 //! planned only when reads are about to run out: early enough that no reader idles, late enough that
-//! few files are open.
+//! few files are open. And never are more open than a quarter of what the process may have.
 //!
 //! There is a reader for each core, and beyond those, spares. A spare works only while reads have to
 //! wait for storage: from the page cache, more readers than cores would only get in each other's way.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
 
 use parking_lot::{Condvar, Mutex};
 
@@ -44,8 +44,31 @@ impl Task {
 pub(super) struct Opened {
     pub source: Source,
     pub _counted: InFlight,
+    pub _open: OpenFile,
     /// Last, so that the file is closed by the time the load reports.
     pub share: Share,
+}
+
+/// Counts a file as open, until it is dropped. That must not happen under the queue's lock.
+#[derive(Default)]
+pub(super) struct OpenFile(Weak<TaskQueue>);
+
+impl Drop for OpenFile {
+    fn drop(&mut self) {
+        let Some(queue) = self.0.upgrade() else { return };
+        let mut state = queue.state.lock();
+        state.files_left += 1;
+        if state.files_left == 1 {
+            queue.changed.notify_all();
+        }
+    }
+}
+
+fn most_files() -> usize {
+    let mut limit = libc::rlimit { rlim_cur: 256, rlim_max: 0 };
+    // SAFETY: the call writes only `limit`.
+    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
+    (limit.rlim_cur / 4).clamp(1, 4096) as usize
 }
 
 pub(super) struct TaskQueue {
@@ -66,6 +89,8 @@ pub(super) struct TaskQueue {
 struct State {
     opens: VecDeque<Task>,
     reads: VecDeque<Task>,
+    /// How many more may be opened.
+    files_left: usize,
     closed: bool,
 }
 
@@ -79,7 +104,8 @@ impl State {
 
 impl TaskQueue {
     pub fn new(threads: usize, reads: usize) -> Self {
-        let (state, changed, widened) = Default::default();
+        let state = Mutex::new(State { files_left: most_files(), ..State::default() });
+        let (changed, widened) = Default::default();
         let (working, earliest) = (threads.into(), u64::MAX.into());
         Self { state, changed, widened, working, readers: [threads, reads], earliest }
     }
@@ -120,8 +146,9 @@ impl TaskQueue {
         }
     }
 
-    /// Waits for a task. `None` once the queue is closed, whatever is left in it.
-    pub fn pop(&self, rank: usize) -> Option<Task> {
+    /// Waits for a task, which comes with the count of the file that it opens, if any. `None` once the
+    /// queue is closed, whatever is left in it.
+    pub fn pop(self: &Arc<Self>, rank: usize) -> Option<(Task, OpenFile)> {
         let mut state = self.state.lock();
         while !state.closed {
             let working = self.working.load(Ordering::Relaxed);
@@ -133,11 +160,16 @@ impl TaskQueue {
             }
             let [open, read] = state.firsts();
             let opens_first = open < read || state.reads.len() < 2 * working;
-            let open = if opens_first { state.opens.pop_front() } else { None };
-            if let Some(task) = open.or_else(|| state.reads.pop_front()) {
+            let opens = opens_first && state.files_left > 0 && !state.opens.is_empty();
+            if let Some(task) = if opens { &mut state.opens } else { &mut state.reads }.pop_front()
+            {
+                state.files_left -= usize::from(opens);
                 let [open, read] = state.firsts();
                 self.earliest.store(open.min(read), Ordering::Relaxed);
-                return Some(task);
+                return Some((
+                    task,
+                    OpenFile(if opens { Arc::downgrade(self) } else { Weak::new() }),
+                ));
             }
             self.changed.wait(&mut state);
         }

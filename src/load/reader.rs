@@ -35,14 +35,14 @@ struct Reader<'a> {
 pub(super) fn serve(pipeline: &Pipeline, rank: usize, launched: &Sender<Launched>) {
     let (workspace, aside, mut held): (_, _, Held) = Default::default();
     let mut reader = Reader { pipeline, launched, workspace, aside, is_watched: false };
-    while let Some(task) = pipeline.queue.pop(rank) {
+    while let Some((task, open)) = pipeline.queue.pop(rank) {
         let load = Arc::clone(task.load());
         if load.cancel.is_cancelled() {
             continue;
         }
         (reader.is_watched, held.range) = (true, 0..0);
         let outcome = catch_panic("a reader", || match task {
-            Task::Open(share) => tasks::open(pipeline, share),
+            Task::Open(share) => tasks::open(pipeline, share, open),
             Task::Read(opened, pieces, mut handed) => {
                 let held = if handed.range.is_empty() { &mut held } else { &mut handed };
                 reader.read_batch(&opened, pieces, held)

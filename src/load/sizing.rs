@@ -17,6 +17,8 @@ const TABLE_BYTES: usize = 16 << 10;
 const MAX_STAGING_BYTES: usize = 448 << 20;
 /// Of staging and scratch together.
 const MAX_BYTES: usize = 1 << 30;
+/// Each reader keeps room for a chunk, so there are spares only as far as their chunks fit in this.
+const READERS_BYTES: usize = 256 << 20;
 
 /// One gathers while three run. With more, their streams would share the GPU's hardware queues.
 const WAVES: usize = 4;
@@ -54,7 +56,20 @@ impl Sizing {
         Self::for_sizes(&sizes, wish, budget)
     }
 
+    /// Without what only makes loading faster: buffers for spare readers, and waves that were not
+    /// asked for.
+    pub fn lean(self, tracks: &[Arc<Track>], budget: usize) -> Self {
+        let Wish { threads, inflate, .. } = self.wish;
+        let inflate = if inflate == Inflate::Auto { Inflate::Cpu } else { inflate };
+        Self {
+            wish: self.wish,
+            ..Self::new(tracks, Wish { threads, reads: threads, inflate }, budget)
+        }
+    }
+
     fn for_sizes(sizes: &[StoredSize], wish: Wish, budget: usize) -> Self {
+        let chunk = sizes.iter().filter_map(|size| size.chunk).fold(1, usize::max);
+        let wish = Wish { reads: wish.reads.min(READERS_BYTES / chunk).max(wish.threads), ..wish };
         Self::with_waves(sizes, wish, budget.min(MAX_BYTES))
             .unwrap_or_else(|| Self::staging(sizes, wish, wish.threads, budget))
     }
@@ -180,6 +195,12 @@ mod tests {
             assert!(sizing(3000 << 20, 1500 << 20).capacity < 3 << 20);
             assert!(sizing(1000, 100).bytes() < 3 << 20);
         }
+    }
+
+    #[test]
+    fn there_are_fewer_spare_readers_for_large_chunks() {
+        let reads = |chunk| sizing(usize::MAX, chunk, 4, Inflate::Cpu, usize::MAX).wish.reads;
+        assert_eq!([4 << 20, 16 << 20, 96 << 20].map(reads), [32, 16, 4]);
     }
 
     #[test]

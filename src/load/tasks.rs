@@ -5,12 +5,12 @@ use std::time::Instant;
 
 use super::inflate::Packer;
 use super::progress::Share;
-use super::queue::{Opened, Task};
+use super::queue::{OpenFile, Opened, Task};
 use super::{Counter, Inflate, Pipeline};
 use crate::format::{Piece, Source};
 use crate::{Reader, Result};
 
-pub(super) fn open(pipeline: &Pipeline, share: Share) -> Result<()> {
+pub(super) fn open(pipeline: &Pipeline, share: Share, open: OpenFile) -> Result<()> {
     let start = Instant::now();
     let (part, sizing) = (&share.part, &pipeline.sizing);
     let width = part.recipe.stored.size();
@@ -39,7 +39,7 @@ pub(super) fn open(pipeline: &Pipeline, share: Share) -> Result<()> {
 
     let deflated = pieces.iter().filter(|piece| piece.deflated(width).is_some()).count();
     let (counted, in_flight) = pipeline.line.count_in(deflated);
-    let opened = Arc::new(Opened { source, _counted: counted, share });
+    let opened = Arc::new(Opened { source, _counted: counted, _open: open, share });
     let is_for_device = match sizing.inflate {
         Inflate::Cpu => false,
         Inflate::Gpu => true,

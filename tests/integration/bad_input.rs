@@ -7,7 +7,6 @@ use ncfeed::{Device, Error, GpuBuffer, Output, Reader, Series, testing};
 
 use crate::support::{
     BOTH_PATHS, Folder, Format, Spec, assert_refused, load, numbered, on_both_back_ends, open,
-    values,
 };
 
 on_both_back_ends!(damaged_chunk_fails_its_load);
@@ -252,45 +251,6 @@ fn damaged_chunk_index_does_not_make_a_step_missing() {
     let folder = Folder::new();
     let series = Series::open(bent(&folder, b"TREE\x01\x00\x03\x00", second_chunks_time, 255));
     assert_refused(load_v(&series.unwrap()), &["bent.nc", "chunk index"]);
-}
-
-/// The index has three levels. Any bit of the root may be wrong.
-#[test]
-fn damaged_branches_of_a_chunk_index_give_the_right_steps_or_an_error() {
-    let (folder, all) = (Folder::new(), (0..5000u16).map(f32::from).collect::<Vec<_>>());
-    let path = Spec::new(&[5000, 1]).deflate(&[1, 1]).write(&folder.join("a.nc"), &all);
-    let sound = fs::read(&path).unwrap();
-    let root = sound.windows(8).position(|found| found == b"TREE\x01\x02\x02\x00").unwrap();
-    let mut refused = 0;
-    for (offset, bit) in (4..24 + 2 * 40).flat_map(|offset| [(offset, 1), (offset, 8)]) {
-        let mut bytes = sound.clone();
-        bytes[root + offset] ^= bit;
-        fs::write(&path, bytes).unwrap();
-        let builder = GpuBuffer::builder(&Series::open(&path).unwrap()).device(Device::host());
-        let buffer = builder.slots(1).threads(1).build().unwrap();
-        for steps in [0..3, 3600..3700, 4998..5000] {
-            match buffer.load_steps(steps.clone(), 0).unwrap().handle() {
-                Ok(handle) => assert_eq!(values(&handle), all[steps], "{offset} {bit}"),
-                Err(Error::Damaged { .. }) => refused += 1,
-                Err(other) => panic!("{other}"),
-            }
-        }
-    }
-    assert!(refused > 40);
-}
-
-#[test]
-fn a_load_reads_only_the_leaves_that_list_its_chunks() {
-    let folder = Folder::new();
-    let path = Spec::at(0..200).deflate(&[1, 4, 8]).write_in(&folder, "a.nc");
-    let mut bytes = fs::read(&path).unwrap();
-    let last_leaf = bytes.windows(6).rposition(|found| found == b"TREE\x01\x00").unwrap();
-    bytes[last_leaf] = 0;
-    fs::write(&path, bytes).unwrap();
-    let builder = GpuBuffer::builder(&Series::open(&path).unwrap()).device(Device::host());
-    let buffer = builder.build().unwrap();
-    assert_eq!(values(&buffer.load_steps(0..150, 0).unwrap().handle().unwrap()), numbered(0..150));
-    assert_refused(buffer.load_steps(199.., 0).unwrap().handle(), &["a.nc", "damaged"]);
 }
 
 #[test]

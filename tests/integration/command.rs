@@ -255,9 +255,9 @@ fn file_that_another_program_writes_is_refused() {
 #[test]
 fn series_may_have_more_files_than_the_process_may_open() {
     let folder = Folder::with_series(&[1; 100]);
-    for reader in ["direct", "library"] {
+    for options in ["--reader direct", "--reader library", "--reads 64 --inflate gpu"] {
         let mut stats = command(&format!(
-            "stats {} --json --device host --threads 2 --reader {reader}",
+            "stats {} --json --device host --threads 2 {options}",
             folder.path().display()
         ));
         let limit = libc::rlimit { rlim_cur: 32, rlim_max: 32 };

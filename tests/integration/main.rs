@@ -6,6 +6,7 @@ mod support;
 
 mod bad_input;
 mod buffer;
+mod chunk_index;
 #[cfg(feature = "cli")]
 mod command;
 mod consistency;

@@ -27,6 +27,7 @@ pub(super) fn entries(
 ) -> Result<Option<Vec<ChunkEntry>>, ParseError> {
     let read = |&address: &u64, _: &mut ()| read_node(file, address, rank);
     let (mut addresses, mut seen, mut found) = (vec![root], HashSet::new(), Vec::new());
+    let mut expected = None;
     while let Some((first, others)) = addresses.split_first() {
         if !addresses.iter().all(|&address| seen.insert(address)) {
             return Ok(None);
@@ -34,13 +35,22 @@ pub(super) fn entries(
         let before = sleeps();
         let first = read(first, &mut ())?;
         let threads = if sleeps() > before { READS } else { 1 };
-        let (level, others) = (first.level, parallel::map(others, threads, read)?);
+        let (level, others) =
+            (expected.unwrap_or(first.level), parallel::map(others, threads, read)?);
+        expected = level.checked_sub(1);
+        // A node whose count is damaged hides its last branches, which are still linked to the others.
+        let next = others.last().unwrap_or(&first).right_sibling;
+        if corners.is_none() && !Cursor::is_undefined_offset(next, file.superblock().offset_size) {
+            return Ok(None);
+        }
         addresses.clear();
         for node in [first].into_iter().chain(others) {
             let Some(own) = entries_of(node, level, rank) else { return Ok(None) };
             if level == 0 {
                 found.extend(own);
                 continue;
+            } else if own.is_empty() {
+                return Ok(None);
             }
             // A branch holds the chunks from its own key up to that of the next.
             let starts_by = |corner: &[u64]| own.partition_point(|own| *own.offsets <= *corner);
@@ -49,6 +59,12 @@ pub(super) fn entries(
         }
     }
     Ok(Some(found))
+}
+
+/// Whether what is listed as a chunk is the first node of a level, as where the root's level is damaged.
+pub(super) fn is_first_node(file: &Hdf5File, address: u64) -> bool {
+    let start = file.storage().read_range(address, 12);
+    start.is_ok_and(|own| own.starts_with(b"TREE\x01") && own.ends_with(&[0xff; 4]))
 }
 
 fn read_node(file: &Hdf5File, address: u64, rank: usize) -> Result<BTreeV1Node, ParseError> {

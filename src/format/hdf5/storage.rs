@@ -193,9 +193,17 @@ impl Locator<'_> {
         first: &[u64],
         last: &[u64],
     ) -> Result<Vec<ChunkEntry>, Failure> {
-        let walk = |corners| match btree::entries(self.file, address, shape.len(), corners)? {
-            Some(entries) => Ok(entries),
-            None => self.damaged("its chunk index is no tree of chunks"),
+        // A node that is read as a chunk fails any filter but shuffle, so the check can be spared.
+        let is_verified =
+            self.variable.filters.iter().any(|own| !matches!(own, Filter::Shuffle(_)));
+        let walk = |corners: Option<_>| {
+            let is_checked = !is_verified || corners.is_none();
+            let is_node =
+                |own: &ChunkEntry| is_checked && btree::is_first_node(self.file, own.address);
+            match btree::entries(self.file, address, shape.len(), corners)? {
+                Some(entries) if !entries.first().is_some_and(is_node) => Ok(entries),
+                _ => self.damaged("its chunk index is no tree of chunks"),
+            }
         };
         let corner = |chunk: &[u64]| -> Vec<u64> {
             chunk.iter().zip(shape).map(|(at, &len)| at * len as u64).collect()

@@ -23,6 +23,7 @@ on_both_back_ends!(
     a_chunk_too_large_for_the_budget_is_inflated_by_the_cpu,
     a_superseded_load_leaves_nothing_in_its_slot,
     auto_leaves_a_few_chunks_to_the_cores,
+    scratch_and_spare_buffers_give_way_to_a_ring_that_needs_the_room,
     no_load_waits_for_a_stream_of_the_callers_while_busy,
 );
 
@@ -198,14 +199,33 @@ fn a_superseded_load_leaves_nothing_in_its_slot(device: Device) {
 
 fn auto_leaves_a_few_chunks_to_the_cores(device: Device) {
     let folder = Folder::with_series(&[40]);
-    let buffer = builder(folder.path(), &device, Inflate::Auto).build().unwrap();
+    let auto = builder(folder.path(), &device, Inflate::Auto);
+    let (_, plain) = first_file(auto.clone()).unwrap();
+    assert_eq!(plain.chunks_on_device(), if device.is_host() { 0 } else { 40 });
+
+    let buffer = testing::choose_as_on_a_gpu(auto).build().unwrap();
     let on_device = |steps: std::ops::Range<usize>| {
         let handle = buffer.load_steps(steps.clone(), 0).unwrap().handle().unwrap();
         assert_eq!(values(&handle), numbered(steps));
         buffer.metrics().chunks_on_device()
     };
     assert_eq!(on_device(3..5), 0);
-    assert_eq!(on_device(0..40), if device.is_host() { 0 } else { 40 });
+    assert_eq!(on_device(0..40), 40);
+}
+
+fn scratch_and_spare_buffers_give_way_to_a_ring_that_needs_the_room(device: Device) {
+    let (folder, field) = (Folder::new(), vec![1f32; 24 << 18]);
+    let path =
+        Spec::new(&[2, 12 << 10, 256]).deflate(&[1, 64, 256]).write(&folder.join("a.nc"), &field);
+    let auto =
+        testing::choose_as_on_a_gpu(builder(&path, &device, Inflate::Auto).threads(1).reads(32));
+    for (budget, has_waves) in [(40 << 20, true), (31 << 20, false)] {
+        let (values, metrics) = first_file(auto.clone().memory(budget)).unwrap();
+        assert!(values == field && metrics.device_bytes() <= budget as u64);
+        assert_eq!(metrics.chunks_on_device() > 0, has_waves);
+    }
+    let frames = Frames::builder(&Series::open(path).unwrap()).device(device).threads(1).reads(32);
+    assert_eq!(frames.memory(31 << 20).build().unwrap().map(Result::unwrap).count(), 2);
 }
 
 fn no_load_waits_for_a_stream_of_the_callers_while_busy(device: Device) {
