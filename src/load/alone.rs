@@ -6,10 +6,11 @@ use std::time::Duration;
 use bytemuck::cast_slice;
 
 use super::batch::ALIGNMENT;
-use super::inflate::{InflateKernel, Job, Line, Status};
+use super::inflate::{InflateKernel, Job, Status};
 use super::kernel::{DecodeKernel, Tables, number_groups};
 use super::progress::{Load, LoadedTrack, Request, Share};
 use super::queue::Opened;
+use super::workload::Workload;
 use crate::dataset::Track;
 use crate::device::{Kernel, Memory};
 use crate::format::{Deflated, Fletcher32, Indices, Slice, Source};
@@ -116,8 +117,8 @@ pub(crate) fn decode_alone(
     let target = Arc::new(Memory::new(device, written)?);
     let request = Request { number: 0, steps, target, offsets: [].into(), faults: None };
     let (load, loaded) = (Load::new(request, 0, drop).0, LoadedTrack::new(device, track)?);
+    let _counted = Workload::default().count_in(&load.cancel, 0);
     let share = Share { load, part, offset: 0, loaded };
-    let (_counted, _) = Arc::new(Line::default()).count_in(0);
     let opened = Opened { source, _counted, _open: Default::default(), share };
     let kernel = || DecodeKernel::new(&opened, &tables, batch.address(), batch.address() + flag);
     // SAFETY: the batch and the target are this function's own.

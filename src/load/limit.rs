@@ -63,7 +63,8 @@ pub(super) fn find(metrics: &Metrics) -> Option<(Stage, String)> {
     let reading = metrics.planning() + metrics.reading();
     let behind = metrics.awaiting_staging() + metrics.launching();
     // Several waves inflate at once, but the bus carries one thing at a time.
-    let is_inflate_bound = metrics.chunks_on_device() > 0 && share(metrics.uploading(), run) < BUSY;
+    let is_inflate_bound =
+        metrics.chunks_on_device() > 0 && metrics.bus_seconds() < BUSY * run.as_secs_f64();
     let stages = [
         match metrics.library_opens() {
             0 => (reading, Stage::Disk, "The disk or the page cache"),
@@ -109,13 +110,16 @@ mod tests {
             limit(false, &[(Blocked, 50), (AwaitingStaging, 30), (Decoding, 90)]),
             Stage::Bus
         );
-        let waves = |upload| {
-            [(Blocked, 50), (AwaitingStaging, 30), (ChunksOnDevice, 1), (Uploading, upload)]
+        let waves = |bytes| {
+            [
+                (Blocked, 50),
+                (AwaitingStaging, 30),
+                (ChunksOnDevice, 1),
+                (BytesUploaded, bytes),
+                (BusRate, 1),
+            ]
         };
-        assert_eq!(
-            [10, 90].map(|upload| limit(false, &waves(upload))),
-            [Stage::Inflate, Stage::Bus]
-        );
+        assert_eq!([10, 90].map(|bytes| limit(false, &waves(bytes))), [Stage::Inflate, Stage::Bus]);
         assert_eq!(limit(false, &[(Blocked, 5), (Stacking, 80)]), Stage::Stacking);
         assert_eq!(limit(false, &[(Blocked, 50), (Stacking, 20)]), Stage::Disk);
         assert_eq!(limit(true, &[(Blocked, 50), (Decoding, 30)]), Stage::Decode);

@@ -22,6 +22,8 @@ pub(crate) enum Counter {
     Waves,
     /// Those that `InflatingOnDevice` was measured on.
     WavesTimed,
+    /// Bytes a second of the fastest upload that a wave has timed.
+    BusRate,
     LibraryOpens,
     PinnedBytes,
     DeviceBytes,
@@ -54,6 +56,10 @@ impl Counters {
 
     pub fn add(&self, counter: Counter, amount: usize) {
         self.counts[counter as usize].fetch_add(amount as u64, Ordering::Relaxed);
+    }
+
+    pub fn raise(&self, counter: Counter, to: u64) {
+        self.counts[counter as usize].fetch_max(to, Ordering::Relaxed);
     }
 
     pub fn add_time(&self, counter: Counter, time: Duration) {
@@ -157,6 +163,11 @@ impl Metrics {
     /// The stage that sets the pace of [`Frames`](crate::Frames), once they have given a frame.
     pub fn limit(&self) -> Option<Stage> {
         limit::find(self).map(|(stage, _)| stage)
+    }
+
+    /// About how long the bus was busy. Unlike [`Self::uploading`], it leaves out all queueing.
+    pub(super) fn bus_seconds(&self) -> f64 {
+        self.bytes_uploaded() as f64 / self.counts[Counter::BusRate as usize] as f64
     }
 
     pub(super) fn playing(&self) -> Duration {

@@ -21,6 +21,7 @@ mod reader;
 mod seam;
 mod sizing;
 mod tasks;
+mod workload;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -43,6 +44,7 @@ use self::queue::{Task, TaskQueue};
 #[cfg(feature = "testing")]
 pub use self::seam::{Read, Seam};
 pub(crate) use self::sizing::{Sizing, Wish};
+use self::workload::Workload;
 use crate::cores::Cores;
 use crate::dataset::Track;
 use crate::device::{Cpus, StagingPool};
@@ -62,6 +64,7 @@ struct Pipeline {
     in_flight: Receiver<Launched>,
     /// One is held to inflate a chunk, so that spare readers do not take more.
     cores: Cores,
+    workload: Workload,
     line: Arc<Line>,
     /// Held by the wave that takes parcels from the line.
     gathering: Mutex<()>,
@@ -108,6 +111,7 @@ impl Loader {
             batches: AtomicUsize::new(0),
             in_flight,
             cores: Cores::new(threads),
+            workload: Workload::default(),
             line: Arc::default(),
             gathering: Mutex::default(),
             has_bus: !device.is_host(),

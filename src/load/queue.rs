@@ -13,9 +13,10 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::inflate::{InFlight, Promise};
+use super::inflate::Promise;
 use super::progress::{Load, Share};
 use super::reader::Held;
+use super::workload::InFlight;
 use crate::cores::sleeps;
 use crate::format::{Piece, Source};
 
@@ -43,7 +44,7 @@ impl Task {
 /// A share whose file is open.
 pub(super) struct Opened {
     pub source: Source,
-    pub _counted: InFlight,
+    pub _counted: Arc<InFlight>,
     pub _open: OpenFile,
     /// Last, so that the file is closed by the time the load reports.
     pub share: Share,

@@ -80,6 +80,9 @@ impl Reader<'_> {
             let has_room =
                 pipeline.line.has_room(length, CORE_TIME_PER_MB.mul_f64(bytes as f64 / 1e6));
             pipeline.counters.add_time(Counter::AwaitingStaging, start.elapsed());
+            if opened.share.load.cancel.is_cancelled() {
+                return Ok(());
+            }
             // Some readers must stay free to fill the line, or the next wave leaves half empty.
             if !has_room && pipeline.cores.free() > pipeline.sizing.wish.threads / 4 {
                 return self.read_batch(opened, pieces, held);

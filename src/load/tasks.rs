@@ -14,7 +14,9 @@ pub(super) fn open(pipeline: &Pipeline, share: Share, open: OpenFile) -> Result<
     let start = Instant::now();
     let (part, sizing) = (&share.part, &pipeline.sizing);
     let width = part.recipe.stored.size();
-    let batch_bytes = sizing.batch_bytes(part.elements() as usize * width);
+    // Among many shares, one need not be spread over all readers, and larger batches cost less.
+    let shares = pipeline.workload.size().0 + 1;
+    let batch_bytes = sizing.batch_bytes((part.elements() as usize * width).saturating_mul(shares));
     let plan = || {
         part.open().and_then(|(file, index)| Source::open(&file, index, &part.boxes, batch_bytes))
     };
@@ -38,7 +40,8 @@ pub(super) fn open(pipeline: &Pipeline, share: Share, open: OpenFile) -> Result<
     }
 
     let deflated = pieces.iter().filter(|piece| piece.deflated(width).is_some()).count();
-    let (counted, in_flight) = pipeline.line.count_in(deflated);
+    let counted = pipeline.workload.count_in(&share.load.cancel, deflated);
+    let (shares, in_flight) = pipeline.workload.size();
     let opened = Arc::new(Opened { source, _counted: counted, _open: open, share });
     let is_for_device = match sizing.inflate {
         Inflate::Cpu => false,
@@ -48,7 +51,7 @@ pub(super) fn open(pipeline: &Pipeline, share: Share, open: OpenFile) -> Result<
     };
     let mut tasks = Vec::new();
     if is_for_device && deflated > 0 {
-        pieces = for_the_device(pipeline, &opened, pieces, &mut tasks);
+        pieces = for_the_device(pipeline, &opened, pieces, shares, &mut tasks);
     }
     for_the_cpu(&opened, pieces, batch_bytes, &mut tasks);
     pipeline.counters.add_time(Counter::Planning, start.elapsed());
@@ -56,16 +59,18 @@ pub(super) fn open(pipeline: &Pipeline, share: Share, open: OpenFile) -> Result<
     Ok(())
 }
 
-/// Returns the pieces that the device cannot take.
+/// Returns the pieces that the device cannot take. So many `shares` are in flight.
 fn for_the_device(
     pipeline: &Pipeline,
     opened: &Arc<Opened>,
     pieces: Vec<Piece>,
+    shares: usize,
     tasks: &mut Vec<Task>,
 ) -> Vec<Piece> {
     let sizing = &pipeline.sizing;
     let stored = pieces.iter().filter_map(Piece::chunk).map(|chunk| chunk.end - chunk.start);
-    let read_bytes = sizing.batch_bytes(stored.fold(0, u64::saturating_add) as usize);
+    let stored = stored.fold(0, u64::saturating_add) as usize;
+    let read_bytes = sizing.batch_bytes(stored.saturating_mul(shares));
     let empty = Packer::new(opened, sizing.capacity, sizing.waves);
     let (mut packer, mut rest) = (empty.clone(), Vec::new());
     for piece in pieces {

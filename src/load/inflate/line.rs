@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
@@ -15,8 +14,6 @@ pub(in crate::load) struct Line {
     /// For the one wave that is gathering.
     has_news: Condvar,
     has_room: Condvar,
-    /// Deflated chunks of all shares that are planned and not yet done, on either side.
-    chunks: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -40,25 +37,10 @@ impl Drop for Promise {
     }
 }
 
-/// Counts a share's deflated chunks as in flight, until it is dropped.
-pub(in crate::load) struct InFlight(Arc<Line>, usize);
-
-impl Drop for InFlight {
-    fn drop(&mut self) {
-        self.0.chunks.fetch_sub(self.1, Ordering::Relaxed);
-    }
-}
-
 impl Line {
     pub fn promise(self: &Arc<Self>) -> Promise {
         self.state.lock().promised += 1;
         Promise(Arc::clone(self))
-    }
-
-    /// Also says how many are in flight with these.
-    pub fn count_in(self: &Arc<Self>, chunks: usize) -> (InFlight, usize) {
-        let before = self.chunks.fetch_add(chunks, Ordering::Relaxed);
-        (InFlight(Arc::clone(self), chunks), before + chunks)
     }
 
     /// Waits until fewer than `length` parcels are in line. Gives up if one of them has waited for

@@ -19,7 +19,7 @@ use std::str::FromStr;
 pub use self::kernel::Status;
 #[cfg(feature = "testing")]
 pub(super) use self::kernel::{InflateKernel, Job};
-pub(super) use self::line::{InFlight, Line, Promise};
+pub(super) use self::line::{Line, Promise};
 pub(super) use self::parcel::{Packer, Parcel};
 pub(super) use self::wave::{Wave, Waves};
 use crate::{Error, Result};

@@ -205,7 +205,10 @@ impl Wave {
         self.launches += 1;
         counters.add(Counter::Waves, 1);
         if let (Some(upload), Some(inflate), Some(decode)) = (upload, inflate, decode) {
-            counters.add_time(Counter::Uploading, upload.wait()?[0]);
+            let upload = upload.wait()?[0];
+            counters.add_time(Counter::Uploading, upload);
+            counters
+                .raise(Counter::BusRate, (first.staged_bytes as f64 / upload.as_secs_f64()) as u64);
             counters.add_time(Counter::Decoding, decode.wait()?[0]);
             counters.add(Counter::BytesTimed, first.staged_bytes);
             counters.add_time(Counter::InflatingOnDevice, inflate.wait()?[0]);
