@@ -33,7 +33,7 @@ pub enum Inflate {
     /// On the GPU, unless the cores would be as fast. They help whenever the GPU falls behind.
     #[default]
     Auto,
-    /// By the readers, which leaves the GPU's time and memory to the caller.
+    /// By the readers, which takes no scratch on the device.
     Cpu,
     /// On the device, for every chunk that staging and the memory budget have room for. The host back
     /// end's streams stand in for a GPU.
