@@ -51,8 +51,9 @@ fn on(device: &Device, chunks: &[StoredChunk]) -> Outcomes {
 
 fn through_the_shim(chunks: &[StoredChunk]) -> Outcomes {
     const PROGRAM: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/inflate");
-    const FLAGS: &str = "-std=c++17 -O2 -g -Wall -Wextra -Wno-unknown-pragmas -fno-strict-aliasing \
-        -U_FORTIFY_SOURCE -fcf-protection=none -fsanitize=address,undefined -fno-sanitize-recover=all";
+    const FLAGS: &str = "-std=c++17 -O2 -g -Wall -Wextra -Wno-unknown-pragmas -no-pie \
+        -fno-strict-aliasing -U_FORTIFY_SOURCE -fcf-protection=none \
+        -fsanitize=address,undefined -fno-sanitize-recover=all";
     static IS_BUILT: LazyLock<bool> = LazyLock::new(|| {
         let mut compiler = Command::new("g++");
         compiler.args(FLAGS.split_whitespace()).args(["kernels/host/inflate.cpp", "-o", PROGRAM]);
@@ -66,6 +67,8 @@ fn through_the_shim(chunks: &[StoredChunk]) -> Outcomes {
     };
     let (folder, mut program) = (Folder::new(), Command::new(PROGRAM));
     std::fs::write(folder.join("in"), chunks.iter().flat_map(record).collect::<Vec<_>>()).unwrap();
+    // The kernel allocates nothing, and the search for leaks fails where `ptrace` is forbidden.
+    program.env("ASAN_OPTIONS", "detect_leaks=0");
     let run = program.stdin(File::open(folder.join("in")).unwrap()).output().unwrap();
     assert!(run.status.success(), "{}", String::from_utf8_lossy(&run.stderr));
 
