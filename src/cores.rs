@@ -17,8 +17,13 @@ pub(crate) fn default_threads() -> usize {
     Share::WHOLE.default_threads(None)
 }
 
-/// How often the calling thread has waited for something other than a core. Only Linux tells.
-pub(crate) fn sleeps() -> i64 {
+/// Runs `work`, and says whether it waited for something other than a core. Only Linux tells.
+pub(crate) fn noting_sleep<T>(work: impl FnOnce() -> T) -> (T, bool) {
+    let before = sleeps();
+    (work(), sleeps() > before)
+}
+
+fn sleeps() -> i64 {
     #[cfg(target_os = "linux")]
     // SAFETY: all zeros are a valid `rusage`, and the call writes only that.
     unsafe {

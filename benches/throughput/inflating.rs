@@ -12,19 +12,23 @@ use crate::cores::{self, FEW};
 use crate::limits::Stored;
 use crate::streaming::{Launch, Streamer};
 use crate::targets::Targets;
-use crate::{Args, DEFLATED, Result, bytes_of, median, medians, peers};
+use crate::{Args, Result, bytes_of, median, medians, peers};
 
 const BATCH_BYTES: usize = 1_000_000_000;
 const LAUNCHES: usize = 5;
 
-pub fn measure_kernels(args: &Args, names: &[&str], targets: &mut Targets) -> Result<()> {
-    let deflated: Vec<_> = names.iter().copied().filter(|own| DEFLATED.contains(own)).collect();
-    let nvcomp = if deflated.is_empty() { vec![] } else { peers::time(args, "nvcomp", &deflated)? };
+pub fn measure_kernels(
+    args: &Args,
+    names: &[&str],
+    deflated: &[&str],
+    targets: &mut Targets,
+) -> Result<()> {
+    let nvcomp = if deflated.is_empty() { vec![] } else { peers::time(args, "nvcomp", deflated)? };
     println!("\n| series | inflate, 1 GB | nvCOMP | one chunk, ms | decode | a copy |");
     println!("|---|--:|--:|--:|--:|--:|");
-    for (at, name) in names.iter().enumerate() {
+    for name in names {
         let (folder, mut cells) = (args.folder(name)?, String::from("| |"));
-        if let Some(peer) = nvcomp.get(at) {
+        if let Some((_, peer)) = deflated.iter().zip(&nvcomp).find(|(own, _)| *own == name) {
             let chunks = Stored::new(&folder, &args.device, 0)?.first_chunks(BATCH_BYTES)?;
             let bytes: usize = chunks.iter().map(|chunk| chunk.inflated).sum();
             let rate = bytes as f64 / 1e9 / inflate(&args.device, &chunks)?;

@@ -124,7 +124,7 @@ fn main() -> Result<()> {
             Part::Files => rows = files::measure(&args, &names, &mut targets)?,
             Part::Peers => peers::compare(&args, &rows)?,
             Part::Kernels | Part::Choices | Part::Neighbour if args.device.is_host() => {}
-            Part::Kernels => inflating::measure_kernels(&args, &names, &mut targets)?,
+            Part::Kernels => inflating::measure_kernels(&args, &names, &deflated, &mut targets)?,
             Part::Choices => inflating::compare_choices(&args, &deflated, &mut targets)?,
             Part::Neighbour => inflating::measure_neighbour(&args, &deflated)?,
             Part::Latency => storage::measure_latency(&args, &names)?,

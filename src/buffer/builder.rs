@@ -145,11 +145,17 @@ impl GpuBufferBuilder {
         self.slot_steps
             .map_or(Ok(()), |steps| check_count("steps in a slot", steps, usize::MAX))?;
         let fast = self.prepare()?;
-        let (lean, wanted) = (fast.lean(), self.wanted_steps(&fast.tracks));
-        let most = self.fit_slots(&lean, slots)?;
-        let (prepared, slot_steps) = match self.fit_slots(&fast, slots) {
-            Ok(steps) if steps == wanted || most < wanted => (fast, steps),
-            _ => (lean, most),
+        let wanted = self.wanted_steps(&fast.tracks);
+        let (prepared, slot_steps) = match self.fit_slots(&fast, slots, wanted) {
+            Ok(steps) if steps == wanted => (fast, steps),
+            fitted => {
+                let lean = fast.lean();
+                match (fitted, self.fit_slots(&lean, slots, wanted)?) {
+                    // Speed is given up only where that lets all the steps fit, or any.
+                    (Ok(steps), most) if most < wanted => (fast, steps),
+                    (_, most) => (lean, most),
+                }
+            }
         };
         let ring = Ring::new(&prepared.tracks, |_| true, slots, slot_steps);
         prepared.start(vec![ring])
@@ -174,7 +180,7 @@ impl GpuBufferBuilder {
             Inflate::Auto if device.is_host() => Inflate::Cpu,
             chosen => chosen,
         };
-        let wish = Wish { threads, reads: reads.max(threads), inflate };
+        let wish = Wish { threads, reads, inflate };
         let budget = match self.memory {
             Some(bytes) => bytes,
             None => DEFAULT_BUDGET.min(device.available_memory()? / 4),
@@ -226,9 +232,8 @@ impl GpuBufferBuilder {
     }
 
     /// The steps in a slot.
-    fn fit_slots(&self, prepared: &Prepared, slots: usize) -> Result<usize> {
+    fn fit_slots(&self, prepared: &Prepared, slots: usize, wanted: usize) -> Result<usize> {
         let (tracks, budget, beside) = (&prepared.tracks, prepared.budget, prepared.beside());
-        let wanted = self.wanted_steps(tracks);
         if self.memory.is_none() && (self.slots.is_some() || self.slot_steps.is_some()) {
             return Ok(wanted);
         }

@@ -88,7 +88,7 @@ impl Prepared {
             "{threads} threads, {reads} reads at most, {} bytes of {} staging; inflate is {}, with {scratch} bytes of scratch",
             sizing.bytes() - scratch,
             self.transfer,
-            sizing.inflate,
+            sizing.inflate(),
         );
         if inflate == Inflate::Gpu && sizing.leaves_out(&layout.tracks) {
             log::warn!(

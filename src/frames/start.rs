@@ -1,5 +1,6 @@
 //! Turns the options into running [`Frames`].
 
+use std::cell::LazyCell;
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
@@ -75,12 +76,12 @@ impl FramesBuilder {
             keeps_blocks: self.keeps_blocks,
             reserved,
         };
-        let lean = prepared.lean();
+        let lean = LazyCell::new(|| prepared.lean());
         let fit = |prepared| {
             let demand = Demand { prepared, ..demand };
             demand.fit().map(|fitted| (demand, fitted))
         };
-        let (demand, (plan, order, repeats)) = fit(&prepared).or_else(|_| fit(&lean))?;
+        let (demand, (plan, order, repeats)) = fit(&prepared).or_else(|_| fit(&*lean))?;
         advice::give(&demand, &plan, &order, &repeats);
 
         let mut lanes: Vec<Lane> = Vec::new();

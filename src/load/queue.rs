@@ -17,7 +17,7 @@ use super::inflate::Promise;
 use super::progress::{Load, Share};
 use super::reader::Held;
 use super::workload::InFlight;
-use crate::cores::sleeps;
+use crate::cores::noting_sleep;
 use crate::format::{Piece, Source};
 
 pub(super) enum Task {
@@ -45,16 +45,16 @@ impl Task {
 pub(super) struct Opened {
     pub source: Source,
     pub _counted: Arc<InFlight>,
-    pub _open: OpenFile,
+    pub _open: FilePermit,
     /// Last, so that the file is closed by the time the load reports.
     pub share: Share,
 }
 
 /// Counts a file as open, until it is dropped. That must not happen under the queue's lock.
 #[derive(Default)]
-pub(super) struct OpenFile(Weak<TaskQueue>);
+pub(super) struct FilePermit(Weak<TaskQueue>);
 
-impl Drop for OpenFile {
+impl Drop for FilePermit {
     fn drop(&mut self) {
         let Some(queue) = self.0.upgrade() else { return };
         let mut state = queue.state.lock();
@@ -117,9 +117,7 @@ impl TaskQueue {
         if fewest == most {
             return read();
         }
-        let before = sleeps();
-        let outcome = read();
-        let has_slept = sleeps() > before;
+        let (outcome, has_slept) = noting_sleep(read);
         let change = |now: usize| {
             Some(if has_slept { now + 2 } else { now - 1 }.clamp(fewest, most))
                 .filter(|&new| new != now)
@@ -149,7 +147,7 @@ impl TaskQueue {
 
     /// Waits for a task, which comes with the count of the file that it opens, if any. `None` once the
     /// queue is closed, whatever is left in it.
-    pub fn pop(self: &Arc<Self>, rank: usize) -> Option<(Task, OpenFile)> {
+    pub fn pop(self: &Arc<Self>, rank: usize) -> Option<(Task, FilePermit)> {
         let mut state = self.state.lock();
         while !state.closed {
             let working = self.working.load(Ordering::Relaxed);
@@ -169,7 +167,7 @@ impl TaskQueue {
                 self.earliest.store(open.min(read), Ordering::Relaxed);
                 return Some((
                     task,
-                    OpenFile(if opens { Arc::downgrade(self) } else { Weak::new() }),
+                    FilePermit(if opens { Arc::downgrade(self) } else { Weak::new() }),
                 ));
             }
             self.changed.wait(&mut state);

@@ -72,7 +72,7 @@ impl Reader<'_> {
     /// Sends the pieces to the device as they are, unless this core would be done with them sooner.
     fn pack(&mut self, opened: &Arc<Opened>, pieces: Vec<Piece>, held: &mut Held) -> Result<()> {
         let pipeline = self.pipeline;
-        if pipeline.sizing.inflate == Inflate::Auto {
+        if pipeline.sizing.inflate() == Inflate::Auto {
             let (start, bytes) =
                 (Instant::now(), pieces.iter().map(|own| own.bytes).sum::<usize>());
             // The other half of staging is for the reads in flight, and for cores that help.

@@ -44,8 +44,6 @@ pub(crate) struct Sizing {
     pub wish: Wish,
     pub buffers: usize,
     pub capacity: usize,
-    /// `Cpu` exactly if there are no waves.
-    pub inflate: Inflate,
     pub waves: Waves,
 }
 
@@ -89,10 +87,10 @@ impl Sizing {
         // filled far more slowly than they are emptied.
         let most = match payload > 2 * BATCH_BYTES {
             true => (threads + 2 + threads / 8).max(wish.reads * 2 * BATCH_BYTES / payload),
-            false => (2 * threads).max(wish.reads.max(threads) + 2),
+            false => (2 * threads).max(wish.reads + 2),
         };
         let buffers = (budget / capacity).clamp(2, most);
-        Self { wish, buffers, capacity, inflate: Inflate::Cpu, waves: Waves::default() }
+        Self { wish, buffers, capacity, waves: Waves::default() }
     }
 
     /// `None` where the device should not inflate, or cannot.
@@ -116,7 +114,12 @@ impl Sizing {
             // Each running chunk is about as fast as a core.
             Inflate::Auto => (count - 1) * (waves.bytes / usual) > wish.threads,
         };
-        is_of_use.then_some(Self { inflate: wish.inflate, waves, ..staging })
+        is_of_use.then_some(Self { waves, ..staging })
+    }
+
+    /// What was wished for, unless there are no waves.
+    pub fn inflate(&self) -> Inflate {
+        if self.waves.count == 0 { Inflate::Cpu } else { self.wish.inflate }
     }
 
     /// Whether the tracks have deflated chunks that the waves were not made for.

@@ -5,12 +5,12 @@ use std::time::Instant;
 
 use super::inflate::Packer;
 use super::progress::Share;
-use super::queue::{OpenFile, Opened, Task};
+use super::queue::{FilePermit, Opened, Task};
 use super::{Counter, Inflate, Pipeline};
 use crate::format::{Piece, Source};
 use crate::{Reader, Result};
 
-pub(super) fn open(pipeline: &Pipeline, share: Share, open: OpenFile) -> Result<()> {
+pub(super) fn open(pipeline: &Pipeline, share: Share, open: FilePermit) -> Result<()> {
     let start = Instant::now();
     let (part, sizing) = (&share.part, &pipeline.sizing);
     let width = part.recipe.stored.size();
@@ -43,7 +43,7 @@ pub(super) fn open(pipeline: &Pipeline, share: Share, open: OpenFile) -> Result<
     let counted = pipeline.workload.count_in(&share.load.cancel, deflated);
     let (shares, in_flight) = pipeline.workload.size();
     let opened = Arc::new(Opened { source, _counted: counted, _open: open, share });
-    let is_for_device = match sizing.inflate {
+    let is_for_device = match sizing.inflate() {
         Inflate::Cpu => false,
         Inflate::Gpu => true,
         // A chunk that has a core to itself is done no later than on the device.

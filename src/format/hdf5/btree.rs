@@ -11,7 +11,7 @@ use hdf5_reader::chunk_index::ChunkEntry;
 use hdf5_reader::error::Error as ParseError;
 use hdf5_reader::io::Cursor;
 
-use crate::cores::sleeps;
+use crate::cores::noting_sleep;
 use crate::parallel;
 
 /// How many nodes are read at once from storage that has to be waited for.
@@ -32,9 +32,8 @@ pub(super) fn entries(
         if !addresses.iter().all(|&address| seen.insert(address)) {
             return Ok(None);
         }
-        let before = sleeps();
-        let first = read(first, &mut ())?;
-        let threads = if sleeps() > before { READS } else { 1 };
+        let (first, has_slept) = noting_sleep(|| read_node(file, *first, rank));
+        let (first, threads) = (first?, if has_slept { READS } else { 1 });
         let (level, others) =
             (expected.unwrap_or(first.level), parallel::map(others, threads, read)?);
         expected = level.checked_sub(1);

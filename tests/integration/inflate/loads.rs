@@ -187,8 +187,8 @@ fn a_superseded_load_leaves_nothing_in_its_slot(device: Device) {
         let (old, new) = (round % 6, (round + 1) % 6);
         let begun = reads.count(old);
         let superseded = buffer.load_file(old, 0).unwrap();
-        while round % 2 == 0 && reads.count(old) == begun {
-            std::thread::yield_now();
+        if round % 2 == 0 {
+            reads.wait_for_more_than(begun, old);
         }
         let handle = buffer.load_file(new, 0).unwrap().handle_timeout(PATIENCE).unwrap();
         assert_eq!(values(&handle), numbered(3 * new..3 * new + 3));

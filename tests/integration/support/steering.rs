@@ -59,7 +59,11 @@ impl Reads {
     }
 
     pub fn wait_until_begun(&self, file: usize) {
-        self.wait_for(|state| state.begun.contains(&file));
+        self.wait_for_more_than(0, file);
+    }
+
+    pub fn wait_for_more_than(&self, count: usize, file: usize) {
+        self.wait_for(|state| state.begun.iter().filter(|&&own| own == file).count() > count);
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut State) -> T) {
