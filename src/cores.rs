@@ -78,6 +78,11 @@ pub(crate) struct Share {
 impl Share {
     pub const WHOLE: Self = Self { rank: 0, of: 1 };
 
+    /// The share of one who divides this one again.
+    pub fn divided(self, part: Self) -> Self {
+        Self { rank: self.rank * part.of + part.rank, of: self.of * part.of }
+    }
+
     /// Its part of so many threads, and at least one.
     pub fn threads(self, all: usize) -> usize {
         (all / self.of + usize::from(self.rank < all % self.of)).max(1)

@@ -192,6 +192,25 @@ impl Error {
         }
     }
 
+    /// The file, folder or glob that the message starts with, if there is one.
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Io { path, .. }
+            | Self::NoFiles { path }
+            | Self::NotNetcdf { path, .. }
+            | Self::Truncated { path, .. }
+            | Self::Damaged { path, .. }
+            | Self::Changed { path }
+            | Self::BeingWritten { path, .. }
+            | Self::MissingFilter { path, .. }
+            | Self::NotNumeric { path, .. }
+            | Self::Unsupported { path, .. }
+            | Self::UnknownVariable { path, .. }
+            | Self::Mismatch { path, .. } => Some(path),
+            _ => None,
+        }
+    }
+
     /// The file, if this is a fault of one rather than of the call, the device or the process.
     pub(crate) fn bad_file(&self) -> Option<&Path> {
         let is_of_the_process = |cause: &io::Error| {

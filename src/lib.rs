@@ -19,7 +19,7 @@
 //! ```
 //!
 //! [`Batches`] stacks frames for training. A [`GpuBuffer`] leaves it to the caller what is loaded
-//! into which slot.
+//! into which slot. A [`Lease`] lends what they give to other languages and libraries.
 //!
 //! The machinery below them is public too: a [`Fold`] over host slices, the asynchronous operations
 //! of an [`Array`], a [`Cache`], and a [`Group`] of devices.
@@ -36,6 +36,8 @@
 compile_error!("ncfeed needs a 64-bit Unix system");
 
 // Each layer imports only those below it.
+mod lease;
+
 mod frames;
 
 pub mod ops;
@@ -55,6 +57,10 @@ mod decode;
 mod cores;
 
 mod parallel;
+
+mod saved;
+
+mod names;
 
 mod error;
 
@@ -78,6 +84,7 @@ pub use format::{Reader, Span};
 pub use frames::{
     Batch, Batches, Frame, Frames, FramesBuilder, OnBadFile, Position, Shuffle, Skipped, Window,
 };
+pub use lease::{Lease, LeasedArray};
 pub use load::{Inflate, Metrics, Stage};
 
 /// The examples in the README and the docs are run as tests.

@@ -32,6 +32,8 @@ pub struct GpuBufferBuilder {
     reads: Option<usize>,
     /// Its part of those threads and reads.
     pub(crate) share: Share,
+    /// This process's part of the machine, which bears on the defaults alone.
+    node: Share,
     inflate: Inflate,
     transfer: Transfer,
     placement: Placement,
@@ -55,6 +57,7 @@ impl GpuBufferBuilder {
             threads: None,
             reads: None,
             share: Share::WHOLE,
+            node: Share::WHOLE,
             inflate: Inflate::default(),
             transfer: Transfer::default(),
             placement: Placement::default(),
@@ -122,6 +125,12 @@ impl GpuBufferBuilder {
         Self { reads: Some(reads), ..self }
     }
 
+    /// Takes the part of one of `ranks` processes that share this machine's cores. They divide the
+    /// default threads and reads, and so the staging, and together pin at most 2 GiB.
+    pub fn share_node(self, rank: usize, ranks: usize) -> Self {
+        Self { node: Share { rank, of: ranks }, ..self }
+    }
+
     /// Where deflated chunks are inflated. [`Inflate::Auto`] by default.
     pub fn inflate(self, inflate: Inflate) -> Self {
         Self { inflate, ..self }
@@ -165,22 +174,31 @@ impl GpuBufferBuilder {
     pub(crate) fn prepare(&self) -> Result<Prepared> {
         self.threads.map_or(Ok(()), |threads| check_count("threads", threads, MAX_THREADS))?;
         self.reads.map_or(Ok(()), |reads| check_count("reads", reads, MAX_THREADS))?;
-        let tracks = self.tracks()?;
+        check_count("ranks on a node", self.node.of, MAX_THREADS)?;
+        if self.node.rank >= self.node.of {
+            let Share { rank, of } = self.node;
+            let fault = format!("there is no rank {rank} on a node with {of}: they count from 0");
+            return Err(Error::InvalidArgument(fault));
+        }
+        let (tracks, part) = (self.tracks()?, self.node.divided(self.share));
         let device = self.device.clone().map_or_else(Device::auto, Ok)?;
         self.transfer.check(&device)?;
         let cpus = self.placement.resolve(&device)?;
         let threads = match self.threads {
             Some(all) => self.share.threads(all),
-            None => self.share.default_threads(cpus.count()),
+            None => part.default_threads(cpus.count()),
         };
-        let reads = self.share.threads(self.reads.or(self.threads).unwrap_or(DEFAULT_READS));
+        let reads = match self.reads.or(self.threads) {
+            Some(all) => self.share.threads(all),
+            None => part.threads(DEFAULT_READS),
+        };
         let inflate = match self.inflate {
             #[cfg(feature = "testing")]
             Inflate::Auto if self.chooses_as_on_a_gpu => Inflate::Auto,
             Inflate::Auto if device.is_host() => Inflate::Cpu,
             chosen => chosen,
         };
-        let wish = Wish { threads, reads, inflate };
+        let wish = Wish { threads, reads, inflate, sharers: part.of };
         let budget = match self.memory {
             Some(bytes) => bytes,
             None => DEFAULT_BUDGET.min(device.available_memory()? / 4),

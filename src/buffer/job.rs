@@ -114,17 +114,25 @@ impl Client {
     }
 
     pub fn wait_timeout(&self, wanted: Wanted, timeout: Duration) -> Result<DataHandle> {
+        let handle = self.poll_for(wanted, Patience::ForLeases, timeout)?;
+        handle.ok_or(Error::Timeout { slot: wanted.slot, waited: timeout })
+    }
+
+    pub fn poll_for(
+        &self,
+        wanted: Wanted,
+        patience: Patience,
+        timeout: Duration,
+    ) -> Result<Option<DataHandle>> {
         let (reply, answer) = oneshot::channel();
-        self.send(Job::Handle(Waiter { wanted, patience: Patience::ForLeases, reply }))?;
-        let answered = self.blocked(wanted, move || answer.recv_timeout(timeout));
-        let handle = match answered {
-            Ok(handle) => handle?,
+        self.send(Job::Handle(Waiter { wanted, patience, reply }))?;
+        match self.blocked(wanted, move || answer.recv_timeout(timeout)) {
+            Ok(handle) => handle,
             // A slot that is valid is never reported late, however short the timeout. Asking
             // again also waits out a lease granted just too late, which would else linger.
-            Err(RecvTimeoutError::Timeout) => self.poll(wanted)?,
-            Err(RecvTimeoutError::Disconnected) => return Err(self.fate()),
-        };
-        handle.ok_or(Error::Timeout { slot: wanted.slot, waited: timeout })
+            Err(RecvTimeoutError::Timeout) => self.poll(wanted),
+            Err(RecvTimeoutError::Disconnected) => Err(self.fate()),
+        }
     }
 
     fn blocked<T>(&self, wanted: Wanted, wait: impl FnOnce() -> T) -> T {

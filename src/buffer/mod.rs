@@ -29,7 +29,7 @@ pub use self::builder::GpuBufferBuilder;
 pub(crate) use self::claim::Claim;
 pub use self::field::Field;
 pub use self::handle::DataHandle;
-use self::job::{Client, Job, Wanted};
+use self::job::{Client, Job, Patience, Wanted};
 use self::keeper::Keeper;
 pub(crate) use self::prepared::Prepared;
 use self::ring::Layout;
@@ -135,6 +135,12 @@ impl GpuBuffer {
     /// not been able to start.
     pub fn try_handle(&self, slot: usize) -> Result<Option<DataHandle>> {
         self.client.poll(self.newest(slot)?)
+    }
+
+    /// Like [`Self::handle`], but gives `None` after `timeout`, so that the caller can look up from
+    /// a long wait.
+    pub fn try_handle_for(&self, slot: usize, timeout: Duration) -> Result<Option<DataHandle>> {
+        self.client.poll_for(self.newest(slot)?, Patience::ForLoad, timeout)
     }
 
     /// Like [`Self::handle`], but also waits for leases to end, and gives up with

@@ -83,7 +83,7 @@ impl Prepared {
                 layout.device
             );
         }
-        let (Wish { threads, reads, inflate }, scratch) = (sizing.wish, sizing.scratch_bytes());
+        let (Wish { threads, reads, inflate, .. }, scratch) = (sizing.wish, sizing.scratch_bytes());
         log::info!(
             "{threads} threads, {reads} reads at most, {} bytes of {} staging; inflate is {}, with {scratch} bytes of scratch",
             sizing.bytes() - scratch,

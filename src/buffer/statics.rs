@@ -35,8 +35,8 @@ pub(super) fn load(layout: &Layout, loader: &Loader) -> Result<()> {
         if contents(last)? != contents(0)? {
             let paths: Vec<_> = track.steps.paths().collect();
             let fault = format!(
-                "{} has no time, but is not the same as in {}; say with Channel::treat_as_static \
-                 whether the first file's is meant, or each file's",
+                "{} has no time, but is not the same as in {}; make it a static channel if the \
+                 first file's is meant, or say that it is not static if each file's is",
                 track.name,
                 paths[0].display()
             );

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::DataHandle;
-use super::job::{Client, Job, Wanted};
+use super::job::{Client, Job, Patience, Wanted};
 use super::slot::LoadId;
 use crate::Result;
 
@@ -32,6 +32,11 @@ impl Ticket {
     /// Polls as [`GpuBuffer::try_handle`](crate::GpuBuffer::try_handle) does.
     pub fn try_handle(&self) -> Result<Option<DataHandle>> {
         self.client.poll(self.wanted())
+    }
+
+    /// Waits as [`GpuBuffer::try_handle_for`](crate::GpuBuffer::try_handle_for) does.
+    pub fn try_handle_for(&self, timeout: Duration) -> Result<Option<DataHandle>> {
+        self.client.poll_for(self.wanted(), Patience::ForLoad, timeout)
     }
 
     /// Waits as [`GpuBuffer::handle_timeout`](crate::GpuBuffer::handle_timeout) does.

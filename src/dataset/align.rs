@@ -38,7 +38,7 @@ pub(crate) fn tracks(
         for other in &tracks {
             if other.name == track.name {
                 return Err(Error::InvalidArgument(format!(
-                    "{} is named twice; tell the two apart with Channel::named",
+                    "{} is named twice; give one of the two channels a name of its own",
                     track.name
                 )));
             }
@@ -94,8 +94,8 @@ pub(super) fn check_same_steps(own: (&str, &Steps), other: (&str, &Steps)) -> Re
         (Some((_, index)), None) => format!("{name} is at index {index}, with no time"),
     };
     let mend = match a.len().min(b.len()) {
-        0 | 1 => "load one that does not change with Channel::treat_as_static",
-        _ => "Series::join with Align::Common keeps the times that they share",
+        0 | 1 => "load one that does not change as a static channel",
+        _ => "a join that aligns on common times keeps those that they share",
     };
     Err(a.homes[home(a)].mismatch(format!(
         "at step {step}, {}, but in {} {}; {mend}",

@@ -57,8 +57,7 @@ pub(super) fn warn(steps: &Steps) {
 
 /// How to get past an error, for a program and for the command.
 pub(super) fn mend(difference: Allow) -> String {
-    let flag = format!("{difference:?}").to_lowercase();
-    format!("if that is meant, allow it (Allow::{difference:?}, or --allow {flag})")
+    format!("if that is meant, allow \"{difference}\" when opening (--allow {difference})")
 }
 
 fn check_units(homes: &[Home], options: &SeriesBuilder) -> Result<()> {

@@ -68,6 +68,16 @@ impl VariableInfo {
         self.step_axis.map(|(_, reason)| reason)
     }
 
+    /// The names of its attributes that are text or numbers.
+    pub fn attribute_names(&self) -> impl Iterator<Item = &str> {
+        self.variable.attributes.iter().map(|(name, _)| &**name)
+    }
+
+    /// A numeric attribute, such as `scale_factor`.
+    pub fn numeric_attribute(&self, name: &str) -> Option<Vec<f64>> {
+        Some(self.variable.numbers(name)?.1.iter().map(|number| number.as_f64()).collect())
+    }
+
     /// A text attribute, such as `units`.
     pub fn text_attribute(&self, name: &str) -> Option<&str> {
         self.variable.text(name)

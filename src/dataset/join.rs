@@ -7,6 +7,7 @@ use super::align::check_same_steps;
 use super::checks::check_calendars;
 use super::series::Branch;
 use super::{Series, Steps, Time, sets};
+use crate::names::named;
 use crate::{Error, Result};
 
 /// Which steps a joined [`Series`] has.
@@ -18,6 +19,8 @@ pub enum Align {
     /// One for each time that every part has. Steps without a time are left out.
     Common,
 }
+
+named!(Align, "alignment": Identical = "identical", Common = "common");
 
 impl Series {
     /// Joins series under names, so that `z` of the one named `sfc` is `sfc/z`. A variable that is

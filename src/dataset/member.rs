@@ -9,6 +9,7 @@ use super::time::{Calendar, TimeUnits};
 use super::{StepDim, Time, values};
 use crate::decode::Recipe;
 use crate::format::{NcFile, OpenFile, Variable};
+use crate::saved::saved;
 use crate::{DType, Error, Result};
 
 /// A longer coordinate is read only if a variable on it is asked for.
@@ -48,6 +49,10 @@ pub(super) struct Times {
     pub earliest: Time,
     pub latest: Time,
 }
+
+saved!(struct Member { file, stepping, time_variables, own_times, coordinates });
+saved!(struct Stepping { axis, time_axis, times });
+saved!(struct Times { values, calendar, first, earliest, latest });
 
 impl Member {
     /// What is the same in `neighbour` is shared with it.
@@ -174,7 +179,7 @@ impl Member {
     pub fn reopen(&self) -> Result<OpenFile> {
         let open = self.file.reopen()?;
         // Its times tell appended steps from a longer file that was copied over it.
-        for (index, times) in self.time_variables.iter().filter(|_| open.has_grown()) {
+        for (index, times) in self.time_variables.iter().filter(|_| open.has_another_stamp()) {
             if read_times(&open, *index)? != *times {
                 return Err(Error::Changed { path: self.file.path.clone() });
             }

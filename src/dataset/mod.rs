@@ -22,6 +22,7 @@ mod step_dim;
 mod steps;
 mod time;
 mod track;
+mod transport;
 mod values;
 
 pub(crate) use align::{Wanted, tracks};

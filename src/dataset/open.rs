@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::discover::{expand, natural_order};
 use super::member::Member;
@@ -9,7 +10,9 @@ use super::series::Branch;
 use super::{Series, StepDim};
 use crate::cores::default_threads;
 use crate::format::Scanner;
+use crate::names::named;
 use crate::parallel;
+use crate::saved::saved;
 use crate::{Error, Reader, Result};
 
 /// Each scanning thread holds up to three descriptors, and a process may be limited to 256.
@@ -29,6 +32,10 @@ pub enum Allow {
     Coordinates,
 }
 
+named!(Allow, "difference": Overlap = "overlap", Units = "units", Calendars = "calendars",
+    Coordinates = "coordinates");
+saved!(enum Allow { 0: Overlap, 1: Units, 2: Calendars, 3: Coordinates });
+
 /// Options for opening a [`Series`].
 #[derive(Debug, Clone)]
 #[must_use]
@@ -40,7 +47,11 @@ pub struct SeriesBuilder {
     pub(super) threads: usize,
     allowed: Vec<Allow>,
     skip_bad_files: bool,
+    cancelled: Option<Arc<AtomicBool>>,
 }
+
+saved!(struct SeriesBuilder { reader, step_dim, valid_range, keep_order, allowed, skip_bad_files }
+    with { threads: default_threads(), cancelled: None });
 
 impl SeriesBuilder {
     pub(super) fn new() -> Self {
@@ -52,6 +63,7 @@ impl SeriesBuilder {
             threads: default_threads(),
             allowed: Vec::new(),
             skip_bad_files: false,
+            cancelled: None,
         }
     }
 
@@ -93,6 +105,11 @@ impl SeriesBuilder {
         Self { skip_bad_files, ..self }
     }
 
+    /// Makes the scan give up with [`Error::Cancelled`] at its next file, once `flag` is set.
+    pub fn cancel_on(self, flag: Arc<AtomicBool>) -> Self {
+        Self { cancelled: Some(flag), ..self }
+    }
+
     pub(super) fn allows(&self, difference: Allow) -> bool {
         self.allowed.contains(&difference)
     }
@@ -105,6 +122,9 @@ impl SeriesBuilder {
             return Err(Error::InvalidArgument("a series needs at least one file".into()));
         }
         let scan = |path: &PathBuf, (scanner, last): &mut (Scanner, Option<Arc<Member>>)| {
+            if self.cancelled.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed)) {
+                return Err(Error::Cancelled);
+            }
             let member = scanner.scan(path, self.reader).and_then(|open| {
                 Member::new(&open, &self.step_dim, paths.len() > 1, last.as_deref())
             });

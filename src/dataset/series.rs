@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::align::check_same_steps;
 use super::home::Home;
 use super::member::Member;
 use super::roles::data_variables;
@@ -124,6 +125,34 @@ impl Series {
     /// The steps of a variable through all of its files, with their times.
     pub fn steps(&self, variable: &str) -> Result<Steps> {
         self.find(variable)?.steps().map(|(steps, _)| steps)
+    }
+
+    /// The steps that the data variables share, or an error if they differ in them. Those that do not
+    /// change with time have no say beside others.
+    pub fn common_steps(&self) -> Result<Steps> {
+        let mut all = Vec::new();
+        for variable in self.variables().iter().filter(|variable| variable.is_data()) {
+            all.push((variable.name().to_owned(), self.steps(variable.name())?));
+        }
+        let is_stepped = |steps: &Steps| !steps.homes.iter().all(Home::looks_static);
+        for has_a_say in [is_stepped, |steps: &Steps| steps.len() != 1] {
+            if all.iter().any(|(_, steps)| has_a_say(steps)) {
+                all.retain(|(_, steps)| has_a_say(steps));
+            }
+        }
+        let fault = |cause: String| {
+            Error::mismatch(
+                self.first_path(),
+                format!("{cause}, so name the variable to step through"),
+            )
+        };
+        let (first, steps) =
+            all.first().ok_or_else(|| fault("there is no data variable".into()))?;
+        match all.iter().find(|(name, own)| check_same_steps((name, own), (first, steps)).is_err())
+        {
+            Some((other, _)) => Err(fault(format!("{first} and {other} differ in their steps"))),
+            None => Ok(steps.clone()),
+        }
     }
 
     /// The dimensions of a channel's frames, with their coordinates, as its first file has them.

@@ -2,6 +2,7 @@
 
 use super::time::TimeUnits;
 use crate::format::{Header, Variable};
+use crate::saved::saved;
 
 /// Which dimension a series steps along.
 #[derive(Debug, Clone, PartialEq, Eq, Default)]
@@ -14,6 +15,19 @@ pub enum StepDim {
     None,
     /// The dimension of this name. For a variable without it, each file is one step.
     Named(String),
+}
+
+saved!(enum StepDim { 0: Auto, 1: None, 2: Named(name) });
+
+/// `auto`, `none`, or else the name of a dimension.
+impl From<&str> for StepDim {
+    fn from(name: &str) -> Self {
+        match name {
+            "auto" => Self::Auto,
+            "none" => Self::None,
+            _ => Self::Named(name.into()),
+        }
+    }
 }
 
 const TIME_NAMES: [&str; 5] = ["time", "times", "t", "valid_time", "time_counter"];

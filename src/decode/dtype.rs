@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+use crate::names::named;
+use crate::saved::saved;
+
 /// The type of an element, in a file or in a frame.
 // The numbers are shared with kernels/types.cuh.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -21,6 +24,10 @@ pub enum DType {
     F16 = 10,
     Bf16 = 11,
 }
+
+saved!(enum DType {
+    0: I8, 1: U8, 2: I16, 3: U16, 4: I32, 5: U32, 6: I64, 7: U64, 8: F32, 9: F64, 10: F16, 11: Bf16
+});
 
 impl DType {
     /// Bytes per element.
@@ -144,6 +151,8 @@ pub(crate) enum Number {
     Float(f64),
 }
 
+saved!(enum Number { 0: Int(value), 1: Float(value) });
+
 impl Number {
     pub fn as_f64(self) -> f64 {
         match self {
@@ -190,6 +199,8 @@ pub enum Output {
     /// The stored type in native byte order: not masked, not unpacked, `_Unsigned` not applied.
     Raw,
 }
+
+named!(Output, "output": F32 = "f32", F64 = "f64", F16 = "f16", Bf16 = "bf16", Raw = "raw");
 
 impl Output {
     /// The type of the decoded values, or `None` for raw ones.

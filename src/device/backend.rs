@@ -36,6 +36,11 @@ pub(crate) trait Backend: Any + Send + Sync {
     /// Lets copies to and from `peer` bypass host memory, where the hardware can.
     fn connect(&self, _peer: &dyn Backend) {}
 
+    /// Sleeps until the work of all streams has ended, where the back end can know of all.
+    fn synchronize(&self) -> Result<()> {
+        Ok(())
+    }
+
     fn free_memory(&self) -> Result<usize>;
 
     /// Device memory, or `None` if there is not enough.
@@ -104,6 +109,11 @@ pub(crate) trait Queue: Send + Sync {
     fn drain(&self);
 
     fn state(&self) -> State;
+
+    /// Whether work that is queued now would go into a CUDA graph, rather than run.
+    fn is_captured(&self) -> bool {
+        false
+    }
 
     /// The `CUstream`, if there is one.
     fn handle(&self) -> Option<usize>;

@@ -118,6 +118,11 @@ impl Device {
         self.backend().ordinal().is_none()
     }
 
+    /// The number of a GPU, or `None` for the host.
+    pub fn ordinal(&self) -> Option<u32> {
+        self.backend().ordinal()
+    }
+
     /// The hardware's own name.
     pub fn name(&self) -> &str {
         self.backend().name()
@@ -141,6 +146,15 @@ impl Device {
     /// A stream whose kernels go ahead of the consumer's.
     pub(crate) fn urgent_stream(&self) -> Result<Stream> {
         Stream::take(self, stream::Kind::Urgent)
+    }
+
+    pub(crate) fn synchronize(&self) -> Result<()> {
+        self.backend().synchronize()
+    }
+
+    /// Refuses a stream on which nothing of this device can be lent.
+    pub(crate) fn check_stream(&self, stream: &Stream) -> Result<()> {
+        stream::queue_of(self, stream).map(drop)
     }
 
     /// The root of sysfs, and the device's address on the bus there.

@@ -99,6 +99,12 @@ impl Stream {
         self.queue().handle().map(|handle| handle as *mut c_void)
     }
 
+    /// Whether both name one queue.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+            || self.as_raw().is_some_and(|raw| other.as_raw() == Some(raw))
+    }
+
     pub(crate) fn queue(&self) -> &(dyn Queue + 'static) {
         self.0.queue.as_deref().expect("a stream has its queue until it is dropped")
     }
@@ -181,7 +187,7 @@ impl Deref for QueueRef<'_> {
 
 /// The queue behind `stream`, which must belong to `device`.
 pub(super) fn queue_of<'a>(device: &Device, stream: &'a impl AsStream) -> Result<QueueRef<'a>> {
-    match stream.named() {
+    let queue = match stream.named() {
         Named::Ours(ours) if ours.device() == device => Ok(QueueRef::Ours(ours.queue())),
         Named::Ours(ours) => Err(Error::InvalidArgument(format!(
             "the data is on {device}, but the stream is on {}",
@@ -191,7 +197,13 @@ pub(super) fn queue_of<'a>(device: &Device, stream: &'a impl AsStream) -> Result
             // SAFETY: `stream` keeps the handle alive, and is borrowed for as long as the result.
             unsafe { device.backend().borrow_stream(raw) }.map(QueueRef::Foreign)
         }
+    }?;
+    if queue.is_captured() {
+        let fault = "the stream is being captured into a graph, whose replays would read memory that \
+                     has been reused; copy into memory of your own before each replay";
+        return Err(Error::InvalidArgument(fault.into()));
     }
+    Ok(queue)
 }
 
 #[cfg(test)]

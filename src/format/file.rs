@@ -7,6 +7,8 @@ use super::hdf5::AttributeMemo;
 use super::header::{Attribute, Format, Header, Route, Variable};
 use super::input::{Input, Stamp};
 use super::library;
+use crate::names::named;
+use crate::saved::saved;
 use crate::{DType, Error, Result};
 
 /// Which code reads the files. Both paths give the same bits.
@@ -22,6 +24,9 @@ pub enum Reader {
     Library,
 }
 
+named!(Reader, "reader": Auto = "auto", Direct = "direct", Library = "library");
+saved!(enum Reader { 0: Auto, 1: Direct, 2: Library });
+
 /// No descriptor is kept open: a series may have more files than a process may open.
 #[derive(Debug)]
 pub(crate) struct NcFile {
@@ -32,7 +37,11 @@ pub(crate) struct NcFile {
     pub header: Header,
     pub reader: Reader,
     stamp: Stamp,
+    /// It may then have been scanned on another machine, where it has another inode.
+    is_restored: bool,
 }
+
+saved!(struct NcFile { path, absolute, header, reader, stamp } with { is_restored: true });
 
 /// A scanned file while it is open. Whatever is read through one shares its parsed metadata.
 pub(crate) struct OpenFile {
@@ -41,8 +50,8 @@ pub(crate) struct OpenFile {
 }
 
 impl OpenFile {
-    /// Whether it has been appended to since it was scanned.
-    pub fn has_grown(&self) -> bool {
+    /// Whether it has been appended to since it was scanned, or is a copy of what was.
+    pub fn has_another_stamp(&self) -> bool {
         self.input.stamp != self.file.stamp
     }
 }
@@ -62,7 +71,8 @@ impl Scanner {
         if let Some(last) = &self.last {
             header.share_with(&last.header);
         }
-        let file = NcFile { path: path.into(), absolute, header, reader, stamp: input.stamp };
+        let (path, stamp) = (path.into(), input.stamp);
+        let file = NcFile { path, absolute, header, reader, stamp, is_restored: false };
         Ok(OpenFile { file: Arc::clone(self.last.insert(file.into())), input })
     }
 }
@@ -93,10 +103,16 @@ impl NcFile {
     /// Opens the file again. It may have been appended to, if its variables mean what they meant.
     pub fn reopen(self: &Arc<Self>) -> Result<OpenFile> {
         let input = Input::open(&self.path, &self.absolute)?;
-        if input.stamp != self.stamp && !self.was_appended_to(&input)? {
+        if input.stamp != self.stamp && !self.is_copy(&input)? && !self.was_appended_to(&input)? {
             return Err(Error::Changed { path: self.path.clone() });
         }
         Ok(OpenFile { file: Arc::clone(self), input })
+    }
+
+    fn is_copy(&self, input: &Input) -> Result<bool> {
+        Ok(self.is_restored
+            && (input.stamp.len, input.stamp.modified) == (self.stamp.len, self.stamp.modified)
+            && input.read_header(self.reader, None)?.variables == self.header.variables)
     }
 
     fn was_appended_to(&self, input: &Input) -> Result<bool> {

@@ -4,6 +4,7 @@ use std::fmt;
 
 use libdeflater::{DecompressionError, Decompressor};
 
+use crate::saved::saved;
 use crate::{Error, Result};
 
 pub(super) const CHECKSUM_SIZE: usize = 4;
@@ -18,6 +19,8 @@ pub(crate) enum Filter {
     /// One that the direct path lacks, by its HDF5 number.
     Other(u16),
 }
+
+saved!(enum Filter { 0: Deflate, 1: Shuffle(width), 2: Fletcher32, 3: Zstd, 4: Other(id) });
 
 impl Filter {
     pub fn new(id: u16, parameters: &[u32]) -> Self {

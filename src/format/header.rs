@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::filters::Filter;
 use crate::DType;
 use crate::decode::Number;
+use crate::saved::saved;
 
 /// Before the HDF5 name of a variable that is named like a dimension, but is not its coordinate.
 pub(super) const NON_COORDINATE_PREFIX: &str = "_nc4_non_coord_";
@@ -76,6 +77,17 @@ pub(crate) enum Route {
     /// By libnetcdf, for this reason.
     Library { reason: String },
 }
+
+saved!(enum Format { 0: Classic(version), 1: Netcdf4 });
+saved!(struct Header { format, variables });
+saved!(struct Variable {
+    name, dimensions, dtype, is_chars, attributes, extent, stored_fill, chunks, filters, route
+});
+saved!(struct Dimension { name, len, unlimited });
+saved!(enum Attribute { 0: Text(text), 1: Numbers(dtype, values) });
+saved!(enum Route {
+    0: Classic { offset, record_stride }, 1: Hdf5 { dataset }, 2: Library { reason }
+});
 
 impl Header {
     pub fn new(format: Format, variables: Vec<Variable>) -> Self {

@@ -6,13 +6,14 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::UNIX_EPOCH;
 
 use super::filters::Filter;
 use super::header::{Dimension, Format, Header, Route};
 use super::library::LibraryFile;
 use super::sniff::sniff;
 use super::{Reader, Refusal, classic, hdf5, writer};
+use crate::saved::saved;
 use crate::{Error, Result};
 
 const ASKED_FOR: &str = "it was asked for";
@@ -21,17 +22,21 @@ const ASKED_FOR: &str = "it was asked for";
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Stamp {
     /// A new file may get the inode of one that was deleted, but not its birth time.
-    pub identity: (u64, Option<SystemTime>),
+    pub identity: (u64, Option<i128>),
     pub len: u64,
-    modified: Option<SystemTime>,
+    /// Seconds and nanoseconds.
+    pub modified: (i64, i64),
 }
+
+saved!(struct Stamp { identity, len, modified });
 
 impl From<Metadata> for Stamp {
     fn from(about: Metadata) -> Self {
+        let born = about.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
         Self {
-            identity: (about.ino(), about.created().ok()),
+            identity: (about.ino(), born.map(|time| time.as_nanos() as i128)),
             len: about.len(),
-            modified: about.modified().ok(),
+            modified: (about.mtime(), about.mtime_nsec()),
         }
     }
 }

@@ -15,6 +15,7 @@ mod plan;
 mod selection;
 mod sniff;
 mod source;
+mod span;
 mod writer;
 
 pub use file::Reader;
@@ -23,10 +24,10 @@ pub(crate) use filters::{Workspace, grow, unshuffle, verify_fletcher32};
 pub(crate) use header::{Attribute, Dimension, Header, Route, Variable};
 pub use piece::Fletcher32;
 pub(crate) use piece::{Deflated, MAX_GAP, Piece, join};
-pub use selection::Span;
 pub(crate) use selection::{Indices, Selection, Slice};
 pub(crate) use sniff::looks_like_netcdf;
 pub(crate) use source::{Cost, Source};
+pub use span::Span;
 
 /// Why the direct path does not read something.
 enum Refusal {

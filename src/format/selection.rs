@@ -1,74 +1,11 @@
 //! Which indices of a variable are wanted, and where they go.
 
 use std::fmt;
-use std::ops::{Range, RangeFrom, RangeFull};
+use std::ops::Range;
 use std::sync::Arc;
 
+use super::Span;
 use crate::decode::dense_strides;
-use crate::{Error, Result};
-
-/// A half-open range of indices with a stride.
-///
-/// ```
-/// let every_sixth_hour = ncfeed::Span::from(0..24).step_by(6);
-/// assert_eq!(every_sixth_hour.to_string(), "0:24:6");
-/// ```
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Span {
-    start: usize,
-    /// `None` runs to the end.
-    end: Option<usize>,
-    stride: usize,
-}
-
-impl Span {
-    /// Takes every `stride`th index. A stride of zero is refused where the span is used.
-    #[must_use]
-    pub fn step_by(self, stride: usize) -> Self {
-        Self { stride, ..self }
-    }
-
-    /// The indices that this picks out of `len`; `what` names them in the error.
-    pub(crate) fn resolve(self, len: usize, what: &str) -> Result<Slice> {
-        let end = self.end.unwrap_or(len);
-        let fault = match self.stride {
-            0 => "has a stride of zero".to_owned(),
-            _ if end > len || self.start > len => format!("reaches past the {len} that there are"),
-            _ if self.start > end => "ends before it starts".to_owned(),
-            stride => {
-                let count = (end - self.start).div_ceil(stride);
-                return Ok(Slice::new(self.start, count, stride));
-            }
-        };
-        Err(Error::InvalidArgument(format!("the range {self} of {what} {fault}")))
-    }
-}
-
-impl From<Range<usize>> for Span {
-    fn from(range: Range<usize>) -> Self {
-        Self { start: range.start, end: Some(range.end), stride: 1 }
-    }
-}
-
-impl From<RangeFrom<usize>> for Span {
-    fn from(range: RangeFrom<usize>) -> Self {
-        Self { start: range.start, end: None, stride: 1 }
-    }
-}
-
-impl From<RangeFull> for Span {
-    fn from(_: RangeFull) -> Self {
-        (0..).into()
-    }
-}
-
-/// As in Python: `start:end` or `start:end:stride`.
-impl fmt::Display for Span {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.start, self.end.map(|end| end.to_string()).unwrap_or_default())?;
-        if self.stride == 1 { Ok(()) } else { write!(f, ":{}", self.stride) }
-    }
-}
 
 /// Evenly spaced indices that are known to exist.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -13,7 +13,7 @@ use crate::{Array, AsStream, DType, Element, Error, HostBuffer, Pending, Result,
 /// Drop it as soon as its kernels are queued: its memory is reused only after they have run.
 pub struct Batch {
     /// Complete, and not written while this holds it.
-    pub(super) memory: Arc<Memory>,
+    pub(crate) memory: Arc<Memory>,
     pub(super) stack: Arc<Stack>,
     pub(super) shape: Vec<usize>,
     /// Sample after sample.

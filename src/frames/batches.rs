@@ -5,10 +5,11 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Instant;
+use std::task::{Poll, ready};
+use std::time::{Duration, Instant};
 
 use super::stack::Stack;
-use super::{Batch, Frames, FramesBuilder, Position};
+use super::{Batch, Frames, FramesBuilder, Position, waited};
 use crate::device::Memory;
 use crate::error::check_count;
 use crate::load::Counter;
@@ -40,6 +41,8 @@ pub struct Batches {
     /// The one that was filled last comes last.
     buffers: Vec<Arc<Memory>>,
     stream: Stream,
+    /// Good only while the frames have a `batch_start`.
+    partial: Option<Batch>,
 }
 
 impl Batches {
@@ -63,6 +66,7 @@ impl Batches {
             drop_last: options.drop_last,
             buffers,
             stream,
+            partial: None,
         })
     }
 
@@ -88,27 +92,65 @@ impl Batches {
         self.frames.resume(position)
     }
 
+    /// The next batch if it is complete within `timeout`, as [`Frames::poll_for`] gives a window. What
+    /// has been assembled is kept for the next call. The wait for kernels that still read the batch
+    /// before last is not cut short.
+    pub fn poll_for(&mut self, timeout: Duration) -> Poll<Option<Result<Batch>>> {
+        self.next_kept(Instant::now().checked_add(timeout), None)
+    }
+
+    /// As [`Self::poll_for`], but the end comes with that of `epoch`. So a loop can stop between
+    /// epochs, while the next is read ahead.
+    pub fn poll_in(&mut self, epoch: u64, timeout: Duration) -> Poll<Option<Result<Batch>>> {
+        self.next_kept(Instant::now().checked_add(timeout), Some(epoch))
+    }
+
+    fn next_kept(
+        &mut self,
+        deadline: Option<Instant>,
+        epoch: Option<u64>,
+    ) -> Poll<Option<Result<Batch>>> {
+        let is_never_full = self.drop_last && self.frames.epoch_len() < self.size;
+        // The end of one epoch may be dropped. If the start of the next is too, none fills a batch.
+        for _ in 0..if is_never_full { 0 } else { 2 } {
+            match ready!(self.assemble(deadline, epoch)).transpose() {
+                Some(Ok(batch)) if self.drop_last && batch.shape[0] < self.size => {}
+                outcome => return Poll::Ready(outcome),
+            }
+        }
+        Poll::Ready(None)
+    }
+
     /// A batch that fails leaves the position where it was.
-    fn assemble(&mut self) -> Result<Option<Batch>> {
-        let before = self.frames.player.itinerary.cursor();
-        let filled = self.fill();
+    fn assemble(
+        &mut self,
+        deadline: Option<Instant>,
+        epoch: Option<u64>,
+    ) -> Poll<Result<Option<Batch>>> {
+        let before = *self.frames.batch_start.get_or_insert_with(|| {
+            self.partial = None;
+            self.frames.player.itinerary.cursor()
+        });
+        let filled = ready!(self.fill(deadline, epoch));
         let outcome = self.timed(Counter::Stacking, || self.stream.synchronize()).and(filled);
-        let player = &mut self.frames.player;
+        let (batch, player) = (self.partial.take(), &mut self.frames.player);
+        self.frames.batch_start = None;
         if outcome.is_err() && player.itinerary.cursor() != before {
             player.itinerary.go_to(before, player.itinerary.is_reversed());
             player.reroute()?;
         }
-        outcome
+        Poll::Ready(outcome.map(|()| batch))
     }
 
-    fn fill(&mut self) -> Result<Option<Batch>> {
-        let mut batch: Option<Batch> = None;
-        while batch.as_ref().is_none_or(|batch| batch.shape[0] < self.size) {
-            let epoch = batch.as_ref().map(Batch::epoch);
-            let Some(window) = self.frames.player.wait(epoch).transpose()? else { break };
-            let batch = match &mut batch {
+    fn fill(&mut self, deadline: Option<Instant>, epoch: Option<u64>) -> Poll<Result<()>> {
+        while self.partial.as_ref().is_none_or(|batch| batch.shape[0] < self.size) {
+            let epoch = self.partial.as_ref().map(Batch::epoch).or(epoch);
+            let Some(window) = ready!(self.frames.player.next(deadline, epoch)).transpose()? else {
+                break;
+            };
+            let mut batch = match self.partial.take() {
                 Some(batch) => batch,
-                None => batch.insert(self.empty_batch(window.len(), window.epoch())?),
+                None => self.empty_batch(window.len(), window.epoch())?,
             };
             let fields: Vec<Field<'_>> = window.iter().flat_map(|frame| frame.fields()).collect();
             let at = batch.steps.len() * self.stack.bytes;
@@ -116,8 +158,9 @@ impl Batches {
             batch.steps.extend(window.iter().map(|frame| frame.step()));
             batch.times.extend(window.iter().map(|frame| frame.time()));
             batch.shape[0] += 1;
+            self.partial = Some(batch);
         }
-        Ok(batch)
+        Poll::Ready(Ok(()))
     }
 
     /// Waits for the kernels that still read its memory.
@@ -148,13 +191,7 @@ impl Iterator for Batches {
 
     /// Waits until the next batch is complete.
     fn next(&mut self) -> Option<Result<Batch>> {
-        let (size, drop_last) = (self.size, self.drop_last);
-        let is_dropped = |outcome: &Result<Batch>| {
-            drop_last && outcome.as_ref().is_ok_and(|batch| batch.shape[0] < size)
-        };
-        // The end of one epoch may be dropped. If the start of the next is too, none fills a batch.
-        let outcome =
-            (0..2).map_while(|_| self.assemble().transpose()).find(|outcome| !is_dropped(outcome));
+        let outcome = waited(self.next_kept(None, None));
         self.frames.unless_failed_twice(outcome)
     }
 }

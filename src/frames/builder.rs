@@ -232,6 +232,11 @@ impl FramesBuilder {
         Self { buffer: self.buffer.reads(reads), ..self }
     }
 
+    /// As [`GpuBufferBuilder::share_node`]. It has no bearing on the order.
+    pub fn share_node(self, rank: usize, ranks: usize) -> Self {
+        Self { buffer: self.buffer.share_node(rank, ranks), ..self }
+    }
+
     /// Where deflated chunks are inflated. [`Inflate::Auto`] by default.
     pub fn inflate(self, inflate: Inflate) -> Self {
         Self { buffer: self.buffer.inflate(inflate), ..self }

@@ -41,7 +41,7 @@ impl Frame {
 
     /// One channel, with its shape and coordinates.
     pub fn field(&self, name: &str) -> Result<Field<'_>> {
-        self.blocks[0].0.find(name).map(|at| self.field_at(at))
+        self.find(name).map(|at| self.field_at(at))
     }
 
     /// All of them, in the order they were named.
@@ -49,7 +49,11 @@ impl Frame {
         (0..self.lane_of.len()).map(|at| self.field_at(at))
     }
 
-    fn field_at(&self, at: usize) -> Field<'_> {
+    pub(crate) fn find(&self, name: &str) -> Result<usize> {
+        self.blocks[0].0.find(name)
+    }
+
+    pub(crate) fn field_at(&self, at: usize) -> Field<'_> {
         let (block, index) = &self.blocks[self.lane_of[at]];
         block.field_at(at, Some((*index, self.step)))
     }

@@ -65,6 +65,8 @@ const HELD_RETRY: Duration = Duration::from_millis(1);
 pub struct Frames {
     player: Player,
     has_failed: bool,
+    /// Where a batch began that is not complete yet.
+    batch_start: Option<Cursor>,
     decodes_per_chunk: f64,
     prints: OnceLock<Fingerprints>,
 }
@@ -144,7 +146,8 @@ impl Frames {
 
     /// The place after the window that was given last. Read-ahead does not move it.
     pub fn position(&self) -> Position {
-        Position::new(&self.player.itinerary, self.prints())
+        let itinerary = &self.player.itinerary;
+        Position::new(self.batch_start.unwrap_or(itinerary.cursor()), itinerary, self.prints())
     }
 
     /// Goes on from a saved position, or fails with [`Error::WrongPosition`] and stays where it is.
@@ -206,7 +209,7 @@ impl Frames {
     }
 
     fn reroute(&mut self) -> Result<()> {
-        self.has_failed = false;
+        (self.has_failed, self.batch_start) = (false, None);
         self.player.reroute()
     }
 
@@ -223,8 +226,16 @@ impl Iterator for Frames {
 
     /// Waits for the next window.
     fn next(&mut self) -> Option<Result<Window>> {
-        let outcome = self.player.wait(None);
+        let outcome = waited(self.player.next(None, None));
         self.unless_failed_twice(outcome)
+    }
+}
+
+/// The outcome of a wait that had no deadline.
+fn waited<T>(outcome: Poll<T>) -> T {
+    match outcome {
+        Poll::Ready(outcome) => outcome,
+        Poll::Pending => unreachable!("only a deadline ends a wait early"),
     }
 }
 

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::random::Random;
+use crate::names::named;
 
 /// How the windows of each epoch are ordered.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -19,6 +20,8 @@ pub enum Shuffle {
     /// reaches into it.
     Blocks,
 }
+
+named!(Shuffle, "shuffle": Exact = "exact", Blocks = "blocks");
 
 /// What a block-wise shuffle moves about.
 #[derive(Clone)]

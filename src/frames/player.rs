@@ -115,14 +115,6 @@ impl Player {
         self.lanes[lane].load(key, slot, &self.buffer, &self.itinerary.windows.used)
     }
 
-    /// As [`Self::next`], without a deadline.
-    pub fn wait(&mut self, epoch: Option<u64>) -> Option<Result<Window>> {
-        match self.next(None, epoch) {
-            Poll::Ready(outcome) => outcome,
-            Poll::Pending => unreachable!("only a deadline ends a wait early"),
-        }
-    }
-
     /// The next window, if it belongs to `epoch` or that is `None`. After an error the same window
     /// is next.
     pub fn next(

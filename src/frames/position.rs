@@ -57,9 +57,9 @@ impl Fingerprints {
 }
 
 impl Position {
-    pub(super) fn new(itinerary: &Itinerary, prints: Fingerprints) -> Self {
+    pub(super) fn new(cursor: Cursor, itinerary: &Itinerary, prints: Fingerprints) -> Self {
         Self {
-            cursor: itinerary.cursor(),
+            cursor,
             is_reversed: itinerary.is_reversed(),
             world_size: itinerary.order.shard.world_size,
             prints,

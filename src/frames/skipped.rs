@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use crate::Error;
+use crate::names::named;
 
 /// What [`Frames`](crate::Frames) do when a file turns out damaged, changed or gone.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -15,6 +16,8 @@ pub enum OnBadFile {
     /// [`Frames::skipped`](crate::Frames::skipped).
     Skip,
 }
+
+named!(OnBadFile, "answer to a bad file": Stop = "stop", Skip = "skip");
 
 /// The steps of one file that were left out. A step that is bad in the files of several channels is
 /// listed under one of them.

@@ -99,6 +99,7 @@ impl FramesBuilder {
         Ok(Frames {
             player,
             has_failed: false,
+            batch_start: None,
             decodes_per_chunk: repeats.factor,
             prints: Default::default(),
         })

@@ -15,6 +15,8 @@ const MIN_BATCH_BYTES: usize = 64 << 10;
 const TABLE_BYTES: usize = 16 << 10;
 /// Pinning is slow, and pinned memory is taken from everything else on the machine.
 const MAX_STAGING_BYTES: usize = 448 << 20;
+/// Of all who share a machine.
+const MAX_NODE_STAGING_BYTES: usize = 2 << 30;
 /// Of staging and scratch together.
 const MAX_BYTES: usize = 1 << 30;
 /// Each reader keeps room for a chunk, so there are spares only as far as their chunks fit in this.
@@ -37,6 +39,8 @@ pub(crate) struct Wish {
     pub reads: usize,
     /// Never `Auto` on the host.
     pub inflate: Inflate,
+    /// How many share the machine's pinned memory.
+    pub sharers: usize,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -61,7 +65,7 @@ impl Sizing {
         let inflate = if inflate == Inflate::Auto { Inflate::Cpu } else { inflate };
         Self {
             wish: self.wish,
-            ..Self::new(tracks, Wish { threads, reads: threads, inflate }, budget)
+            ..Self::new(tracks, Wish { reads: threads, inflate, ..self.wish }, budget)
         }
     }
 
@@ -74,7 +78,8 @@ impl Sizing {
 
     /// With buffers so small that each of so many `fillers` has one.
     fn staging(sizes: &[StoredSize], wish: Wish, fillers: usize, budget: usize) -> Self {
-        let (budget, threads) = (budget.min(MAX_STAGING_BYTES), wish.threads);
+        let most = MAX_STAGING_BYTES.min(MAX_NODE_STAGING_BYTES / wish.sharers);
+        let (budget, threads) = (budget.min(most), wish.threads);
         let pages = budget / (fillers + 2) / StagingPool::GRAIN;
         let room = (pages * StagingPool::GRAIN).saturating_sub(TABLE_BYTES);
         // A chunk that fits is inflated straight into staging; a larger one costs a copy.
@@ -169,7 +174,8 @@ mod tests {
         budget: usize,
     ) -> Sizing {
         let size = StoredSize { whole, chunk: Some(chunk), is_deflated: true };
-        Sizing::for_sizes(&[size], Wish { threads, reads: threads.max(32), inflate }, budget)
+        let wish = Wish { threads, reads: threads.max(32), inflate, sharers: 1 };
+        Sizing::for_sizes(&[size], wish, budget)
     }
 
     #[test]
@@ -198,6 +204,15 @@ mod tests {
             assert!(sizing(3000 << 20, 1500 << 20).capacity < 3 << 20);
             assert!(sizing(1000, 100).bytes() < 3 << 20);
         }
+    }
+
+    #[test]
+    fn the_ranks_of_a_large_node_share_a_limit_and_still_have_waves() {
+        let size = StoredSize { whole: usize::MAX, chunk: Some(12 << 20), is_deflated: true };
+        let wish = Wish { threads: 24, reads: 24, inflate: Inflate::Auto, sharers: 8 };
+        let own = Sizing::for_sizes(&[size], wish, 1 << 30);
+        assert!(8 * own.buffers * own.capacity <= MAX_NODE_STAGING_BYTES, "{own:?}");
+        assert!(own.waves.count > 0, "{own:?}");
     }
 
     #[test]

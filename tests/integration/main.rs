@@ -18,6 +18,7 @@ mod frames;
 mod inflate;
 #[cfg(feature = "cli")]
 mod info;
+mod leases;
 mod protocol;
 mod reduce;
 #[cfg(feature = "cli")]
@@ -26,4 +27,5 @@ mod runtime;
 mod series;
 mod sets;
 mod time;
+mod transport;
 mod values;

@@ -68,7 +68,7 @@ fn variables_in_their_own_files_are_aligned_by_time(device: Device) {
 fn variables_that_disagree_in_time_say_where() {
     for (hours, words) in [
         (&[0, 1, 5][..], ["step 2", "va is at 2020-01-01T05", "ua is at 2020-01-01T02"]),
-        (&[0, 1], ["step 2", "va has ended", "Align::Common"]),
+        (&[0, 1], ["step 2", "va has ended", "common times"]),
         (&[1, 2], ["step 0", "va is at 2020-01-01T01", "ua is at 2020-01-01T00"]),
     ] {
         let folder = Folder::new();
@@ -192,10 +192,7 @@ fn joined_series_keep_variables_of_one_name_apart(device: Device) {
 
     assert_refused(series.steps("z"), &["sfc/z, pl/z, fx/z"]);
     assert_refused(series.steps("t"), &["\"t\"", "sfc/mask", "pl/level"]);
-    assert_refused(
-        build(&series, ["sfc/z", "fx/z"], &device),
-        &["invariant.nc", "treat_as_static"],
-    );
+    assert_refused(build(&series, ["sfc/z", "fx/z"], &device), &["invariant.nc", "static channel"]);
     assert_refused(Series::join([("a", &surface), ("a", &levels)], Align::Common), &["\"a\""]);
 }
 
@@ -274,10 +271,7 @@ fn variable_without_time_that_changes_is_not_taken_for_static() {
     add_mask(&folder.join("0.nc"), &[0.0; 4]);
     add_mask(&folder.join("1.nc"), &[1.0; 4]);
     let (series, host) = (Series::open(folder.path()).unwrap(), Device::host());
-    assert_refused(
-        build(&series, ["v", "mask"], &host),
-        &["1.nc: mask", "0.nc", "treat_as_static"],
-    );
+    assert_refused(build(&series, ["v", "mask"], &host), &["1.nc: mask", "0.nc", "static channel"]);
     let buffer =
         build(&series, ["v".into(), Channel::new("mask").treat_as_static(true)], &host).unwrap();
     assert_eq!(floats(&buffer.load_file(1, 0).unwrap().handle().unwrap(), "mask"), [0.0; 4]);

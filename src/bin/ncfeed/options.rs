@@ -4,30 +4,14 @@ use std::num::NonZeroUsize;
 use std::ops::{Bound, RangeInclusive};
 use std::path::PathBuf;
 
-use clap::ValueEnum;
 use ncfeed::{
     Allow, Channel, DType, Frames, FramesBuilder, Inflate, Output, Placement, Reader, Result,
-    Series, StepDim, Steps, Time, Transfer, VariableInfo,
+    Series, SeriesBuilder, Span, StepDim, Steps, Time, Transfer, VariableInfo,
 };
 
 use crate::chosen::Chosen;
 use crate::failure::Failure;
-use crate::syntax::{Indices, parse_selection, parse_size};
-
-#[derive(Clone, Copy, ValueEnum)]
-enum ReaderName {
-    Auto,
-    Direct,
-    Library,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Difference {
-    Overlap,
-    Units,
-    Calendars,
-    Coordinates,
-}
+use crate::syntax::{parse_selection, parse_size, parse_span};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -40,8 +24,8 @@ pub struct Options {
     pub var: Option<String>,
 
     /// Only these steps, as a Python slice
-    #[arg(long, value_name = "A:B[:S]", allow_hyphen_values = true)]
-    steps: Option<Indices>,
+    #[arg(long, value_name = "A:B[:S]", value_parser = parse_span, allow_hyphen_values = true)]
+    steps: Option<Span>,
 
     /// Only steps from this date on, such as 2020-01-31 or 2020-01-31T18:00
     #[arg(long, value_name = "DATE", value_parser = Time::period, allow_hyphen_values = true)]
@@ -53,7 +37,7 @@ pub struct Options {
 
     /// Only these indices of a dimension; may be repeated
     #[arg(long, value_name = "DIM=A:B[:S]", value_parser = parse_selection)]
-    select: Vec<(String, Indices)>,
+    select: Vec<(String, Span)>,
 
     /// The dimension to step along, or `none` for one step per file [default: time]
     #[arg(long, value_name = "NAME|none")]
@@ -63,17 +47,17 @@ pub struct Options {
     #[arg(long)]
     no_valid_range: bool,
 
-    /// Ways in which the files may differ, separated by commas
-    #[arg(long, value_enum, value_name = "WHAT", value_delimiter = ',')]
-    allow: Vec<Difference>,
+    /// Ways in which the files may differ, separated by commas: overlap, units, calendars, coordinates
+    #[arg(long, value_name = "WHAT", value_delimiter = ',')]
+    allow: Vec<Allow>,
 
     /// Where frames are delivered
     #[arg(long, value_name = "auto|host|cuda:N", default_value = "auto")]
     device: String,
 
     /// Which code reads the files
-    #[arg(long, value_enum, default_value = "auto")]
-    reader: ReaderName,
+    #[arg(long, value_name = "auto|direct|library", default_value_t)]
+    reader: Reader,
 
     /// Where deflated chunks are inflated
     #[arg(long, value_name = "auto|cpu|gpu", default_value_t)]
@@ -102,30 +86,13 @@ pub struct Options {
 
 impl Options {
     pub fn series(&self) -> Result<Series> {
-        let reader = match self.reader {
-            ReaderName::Auto => Reader::Auto,
-            ReaderName::Direct => Reader::Direct,
-            ReaderName::Library => Reader::Library,
-        };
-        let step_dim = match self.step_dim.as_deref() {
-            None => StepDim::Auto,
-            Some("none") => StepDim::None,
-            Some(name) => StepDim::Named(name.into()),
-        };
-        let mut builder =
-            Series::builder().reader(reader).step_dim(step_dim).valid_range(!self.no_valid_range);
+        let step_dim = self.step_dim.as_deref().map(StepDim::from).unwrap_or_default();
+        let mut builder = Series::builder().reader(self.reader).step_dim(step_dim);
+        builder = builder.valid_range(!self.no_valid_range);
         if let Some(threads) = self.threads {
             builder = builder.threads(threads.get());
         }
-        for difference in &self.allow {
-            builder = builder.allow(match difference {
-                Difference::Overlap => Allow::Overlap,
-                Difference::Units => Allow::Units,
-                Difference::Calendars => Allow::Calendars,
-                Difference::Coordinates => Allow::Coordinates,
-            });
-        }
-        builder.open(&self.paths)
+        self.allow.iter().copied().fold(builder, SeriesBuilder::allow).open(&self.paths)
     }
 
     pub fn variable(&self, series: &Series) -> Result<VariableInfo> {
@@ -136,10 +103,10 @@ impl Options {
     pub fn chosen(&self, variable: &VariableInfo, steps: &Steps) -> Result<Chosen, Failure> {
         let from = self.from.as_ref().map(|period| *period.start());
         let to = self.to.as_ref().map(|period| *period.end());
-        let indices = self.steps.unwrap_or(Indices::ALL);
-        let range = indices.bounds(steps.len());
+        let span = self.steps.unwrap_or((..).into());
+        let range = span.bounds(steps.len())?;
         if from.or(to).is_none() || steps.is_empty() {
-            return Ok(Chosen::Even(range.step_by(indices.stride)));
+            return Ok(Chosen::Even(range.step_by(span.stride())));
         }
         if from.zip(to).is_some_and(|(from, to)| from > to) {
             return Err(Failure::Usage("--from is later than --to".into()));
@@ -151,7 +118,7 @@ impl Options {
         let [from, to] = [from, to].map(|end| end.map_or(Bound::Unbounded, Bound::Included));
         let mut dated = steps.between((from, to));
         dated.retain(|step| {
-            range.contains(step) && (step - range.start).is_multiple_of(indices.stride)
+            range.contains(step) && (step - range.start).is_multiple_of(span.stride())
         });
         Ok(Chosen::Listed(dated))
     }
@@ -175,7 +142,8 @@ impl Options {
         let frame = dimensions.filter(|(axis, _)| Some(*axis) != variable.step_axis());
         let selected = |(_, (dimension, len)): (usize, (&str, usize))| {
             let found = self.select.iter().rfind(|(name, _)| name == dimension);
-            found.map_or(len, |(_, indices)| indices.bounds(len).step_by(indices.stride).len())
+            let count = |span: Span| Some(span.bounds(len).ok()?.step_by(span.stride()).len());
+            found.and_then(|(_, span)| count(*span)).unwrap_or(len)
         };
         frame.map(selected).collect()
     }
@@ -191,14 +159,8 @@ impl Options {
     }
 
     pub fn channel(&self, variable: &VariableInfo) -> Channel {
-        let mut channel = Channel::new(variable.name());
-        for (dimension, indices) in &self.select {
-            // The library names a dimension that is not there.
-            let axis = variable.dimensions().iter().position(|name| name == dimension);
-            channel = channel
-                .select(dimension, indices.span(axis.map_or(0, |axis| variable.shape()[axis])));
-        }
-        channel
+        let select = |channel: Channel, (name, span): &(String, Span)| channel.select(name, *span);
+        self.select.iter().fold(Channel::new(variable.name()), select)
     }
 
     pub fn frames(&self, series: &Series, channel: Channel) -> Result<FramesBuilder> {

@@ -1,59 +1,27 @@
 //! How ranges, sizes and numbers are written on the command line.
 
-use std::ops::{Range, RangeInclusive};
-use std::str::FromStr;
+use std::ops::RangeInclusive;
 
 use ncfeed::Span;
 
-/// `A:B[:S]`, as in Python: either end may be left out, negative ones count from the end, and
-/// what reaches too far is cut short.
-#[derive(Debug, Clone, Copy)]
-pub struct Indices {
-    start: Option<i64>,
-    end: Option<i64>,
-    pub stride: usize,
-}
-
-impl Indices {
-    pub const ALL: Self = Self { start: None, end: None, stride: 1 };
-
-    /// The ends, among `len` indices.
-    pub fn bounds(self, len: usize) -> Range<usize> {
-        let place = |index: i64| match usize::try_from(index) {
-            Ok(index) => index.min(len),
-            Err(_) => len.saturating_sub(index.unsigned_abs() as usize),
-        };
-        let start = self.start.map_or(0, place);
-        start..self.end.map_or(len, place).max(start)
-    }
-
-    pub fn span(self, len: usize) -> Span {
-        Span::from(self.bounds(len)).step_by(self.stride)
-    }
-}
-
-impl FromStr for Indices {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        const FORM: &str = "expected A:B or A:B:S, such as 0:24 or ::6";
-        let number = |part: &str| {
-            (!part.is_empty()).then(|| part.parse::<i64>()).transpose().map_err(|_| FORM)
-        };
-        let parts: Vec<Option<i64>> = text.split(':').map(number).collect::<Result<_, _>>()?;
-        match parts[..] {
-            [start, end] | [start, end, None] => Ok(Self { start, end, stride: 1 }),
-            [start, end, Some(stride @ 1..)] => Ok(Self { start, end, stride: stride as usize }),
-            [_, _, _] => Err("the stride must be positive"),
-            _ => Err(FORM),
-        }
+/// `A:B[:S]`, as in Python.
+pub fn parse_span(text: &str) -> Result<Span, &'static str> {
+    const FORM: &str = "expected A:B or A:B:S, such as 0:24 or ::6";
+    let number =
+        |part: &str| (!part.is_empty()).then(|| part.parse::<i64>()).transpose().map_err(|_| FORM);
+    let parts: Vec<Option<i64>> = text.split(':').map(number).collect::<Result<_, _>>()?;
+    match parts[..] {
+        [start, end] | [start, end, None] => Ok(Span::slice(start, end)),
+        [start, end, Some(stride @ 1..)] => Ok(Span::slice(start, end).step_by(stride as usize)),
+        [_, _, _] => Err("the stride must be positive"),
+        _ => Err(FORM),
     }
 }
 
 /// `DIM=A:B[:S]`.
-pub fn parse_selection(text: &str) -> Result<(String, Indices), &'static str> {
+pub fn parse_selection(text: &str) -> Result<(String, Span), &'static str> {
     let (dimension, indices) = text.rsplit_once('=').ok_or("expected DIM=A:B, such as lev=0:40")?;
-    Ok((dimension.into(), indices.parse()?))
+    Ok((dimension.into(), parse_span(indices)?))
 }
 
 /// Bytes, with a unit such as `M`, `MiB` (both 2^20) or `MB` (10^6).

@@ -13,6 +13,7 @@ pub(super) use calendar::Calendar;
 use text::{Precision, Text};
 pub(super) use units::TimeUnits;
 
+use crate::saved::saved;
 use crate::{Error, Result};
 
 const MICROS_PER_SECOND: i64 = 1_000_000;
@@ -33,6 +34,8 @@ pub struct Time {
     /// A leap second lies beyond the usual length of a day.
     micros_of_day: i64,
 }
+
+saved!(struct Time { year, month, day, micros_of_day });
 
 impl Time {
     /// The date must be one of some calendar.

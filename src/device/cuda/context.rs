@@ -27,12 +27,22 @@ pub(super) struct Context {
 }
 
 /// Keeps the context current on this thread, and restores the one before when dropped.
-pub(super) struct Current(PhantomData<*const ()>);
+///
+/// While any thread captures a graph, CUDA by default refuses all threads their waits and
+/// allocations, and breaks the capture off. Nothing that is captured depends on ours, so this also
+/// takes the thread out of that rule.
+pub(super) struct Current {
+    capture_mode: u32,
+    _on_this_thread: PhantomData<*const ()>,
+}
 
 impl Drop for Current {
     fn drop(&mut self) {
-        // SAFETY: pops what `enter` pushed on this thread, into a valid place.
-        unsafe { driver::cuCtxPopCurrent_v2(&mut ptr::null_mut()) };
+        // SAFETY: undoes what `enter` did on this thread, with valid places for the results.
+        unsafe {
+            driver::cuThreadExchangeStreamCaptureMode(&mut self.capture_mode);
+            driver::cuCtxPopCurrent_v2(&mut ptr::null_mut());
+        }
     }
 }
 
@@ -70,7 +80,10 @@ impl Context {
     pub fn enter(&self) -> Result<Current> {
         // SAFETY: the context is retained for as long as `self` lives.
         check("entering the GPU's context", unsafe { driver::cuCtxPushCurrent_v2(self.handle()) })?;
-        Ok(Current(PhantomData))
+        let mut capture_mode = driver::CAPTURE_MODE_RELAXED;
+        // SAFETY: `capture_mode` is a mode, and a place for the one before.
+        unsafe { driver::cuThreadExchangeStreamCaptureMode(&mut capture_mode) };
+        Ok(Current { capture_mode, _on_this_thread: PhantomData })
     }
 
     pub fn function(&self, name: &str) -> driver::CUfunction {

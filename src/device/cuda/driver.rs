@@ -14,6 +14,7 @@ pub(super) const STUB_LIBRARY: Status = 34;
 pub(super) const NO_DEVICE: Status = 100;
 pub(super) const NOT_READY: Status = 600;
 pub(super) const ALREADY_PINNED: Status = 712;
+pub(super) const CAPTURE_IMPLICIT: Status = 906;
 
 pub(super) const MEMHOSTALLOC_PORTABLE: u32 = 1;
 pub(super) const MEMHOSTREGISTER_PORTABLE: u32 = 1;
@@ -22,6 +23,7 @@ pub(super) const MEMHOSTREGISTER_READ_ONLY: u32 = 8;
 pub(super) const MEM_ATTACH_GLOBAL: u32 = 1;
 pub(super) const MEM_ADVISE_SET_ACCESSED_BY: u32 = 5;
 pub(super) const STREAM_NON_BLOCKING: u32 = 1;
+pub(super) const CAPTURE_MODE_RELAXED: u32 = 2;
 pub(super) const EVENT_BLOCKING_SYNC: u32 = 1;
 pub(super) const EVENT_DISABLE_TIMING: u32 = 2;
 
@@ -38,6 +40,7 @@ unsafe extern "C" {
     pub fn cuDeviceGetPCIBusId(text: *mut c_char, room: i32, device: i32) -> Status;
 
     pub fn cuCtxEnablePeerAccess(peer: CUcontext, flags: u32) -> Status;
+    pub safe fn cuCtxSynchronize() -> Status;
     pub fn cuCtxGetCurrent(context: *mut CUcontext) -> Status;
     pub fn cuCtxSetCurrent(context: CUcontext) -> Status;
     pub fn cuCtxPushCurrent_v2(context: CUcontext) -> Status;
@@ -57,6 +60,8 @@ unsafe extern "C" {
     pub fn cuStreamCreateWithPriority(stream: *mut CUstream, flags: u32, priority: i32) -> Status;
     pub fn cuStreamGetCtx(stream: CUstream, context: *mut CUcontext) -> Status;
     pub fn cuStreamWaitEvent(stream: CUstream, event: CUevent, flags: u32) -> Status;
+    pub fn cuStreamIsCapturing(stream: CUstream, state: *mut u32) -> Status;
+    pub fn cuThreadExchangeStreamCaptureMode(mode: *mut u32) -> Status;
     pub fn cuStreamQuery(stream: CUstream) -> Status;
     pub fn cuStreamSynchronize(stream: CUstream) -> Status;
     pub fn cuStreamDestroy_v2(stream: CUstream) -> Status;

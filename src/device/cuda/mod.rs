@@ -106,6 +106,11 @@ impl Backend for Cuda {
         }
     }
 
+    fn synchronize(&self) -> Result<()> {
+        let _current = self.context.enter()?;
+        status::check("waiting for the GPU", driver::cuCtxSynchronize())
+    }
+
     fn free_memory(&self) -> Result<usize> {
         let _current = self.context.enter()?;
         Ok(cust::memory::mem_get_info().map_err(failure("asking for free GPU memory"))?.0)

@@ -164,6 +164,15 @@ impl Queue for CudaQueue {
         }
     }
 
+    fn is_captured(&self) -> bool {
+        let mut state = 0;
+        // SAFETY: the stream is live, and `state` is a place for the result.
+        let ask = |_current| unsafe { driver::cuStreamIsCapturing(self.handle as _, &mut state) };
+        // The legacy stream cannot be used while one that it would wait for is captured.
+        self.context.enter().map(ask).is_ok_and(|status| status == driver::CAPTURE_IMPLICIT)
+            || state != 0
+    }
+
     fn handle(&self) -> Option<usize> {
         Some(self.handle)
     }

@@ -34,6 +34,10 @@ pub(super) fn describe_cust(error: CudaError) -> String {
 pub(super) fn advice(status: Status) -> Option<&'static str> {
     Some(match status {
         2 => "out of memory",
+        3 => {
+            "CUDA was started before this process was forked, and does not survive that; start \
+             the process afresh, as Python's `spawn` method does"
+        }
         driver::STUB_LIBRARY => {
             "libcuda is the toolkit's stub, not a driver; install the NVIDIA driver, and take \
                the stubs folder out of LD_LIBRARY_PATH"

@@ -12,9 +12,6 @@ mod line;
 mod parcel;
 mod wave;
 
-use std::fmt;
-use std::str::FromStr;
-
 #[cfg(feature = "testing")]
 pub use self::kernel::Status;
 #[cfg(feature = "testing")]
@@ -22,7 +19,7 @@ pub(super) use self::kernel::{InflateKernel, Job};
 pub(super) use self::line::{Line, Promise};
 pub(super) use self::parcel::{Packer, Parcel};
 pub(super) use self::wave::{Wave, Waves};
-use crate::{Error, Result};
+use crate::names::named;
 
 /// Where deflated chunks are inflated. All choices give the same values and the same errors.
 ///
@@ -40,23 +37,4 @@ pub enum Inflate {
     Gpu,
 }
 
-impl Inflate {
-    /// Every choice there is.
-    pub const ALL: &[Self] = &[Self::Auto, Self::Cpu, Self::Gpu];
-}
-
-impl fmt::Display for Inflate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
-    }
-}
-
-impl FromStr for Inflate {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        Self::ALL.iter().copied().find(|own| own.to_string() == name).ok_or_else(|| {
-            Error::InvalidArgument(format!("cannot inflate on {name:?}; expected auto, cpu or gpu"))
-        })
-    }
-}
+named!(Inflate, "place to inflate": Auto = "auto", Cpu = "cpu", Gpu = "gpu");

@@ -1,0 +1,155 @@
+//! A series as bytes.
+
+use std::fs::{self, File};
+
+use ncfeed::{Align, Device, Error, Output, Reader, Series};
+
+use crate::support::{Folder, Spec, assert_refused, assert_same, load, numbered};
+
+fn restored(series: &Series) -> Series {
+    Series::from_bytes(&series.to_bytes()).unwrap()
+}
+
+/// All that a series tells without reading a file, but for its folders.
+fn description(series: &Series) -> String {
+    let variables = series.variables().into_iter().map(|variable| {
+        let steps = series.steps(variable.name()).ok();
+        let times = steps.map(|own| (0..own.len()).map(|at| own.time(at)).collect::<Vec<_>>());
+        format!("{variable:?} {times:?}")
+    });
+    let files = series.paths().map(|path| format!("{:?}", path.file_name()));
+    variables.chain(files).chain(series.formats()).collect::<Vec<_>>().join("\n")
+}
+
+fn values(series: &Series, name: &str) -> ncfeed::Result<Vec<f32>> {
+    load(series, name, Output::F32, &Device::host())
+}
+
+fn joined() -> Series {
+    let [storm, day] = ["data/storm", "data/storm/*0802.nc4"].map(|own| Series::open(own).unwrap());
+    Series::join([("storm", &storm), ("day", &day)], Align::Common).unwrap()
+}
+
+#[test]
+fn a_restored_series_tells_and_loads_the_same() {
+    let fixture = |name: &str| Series::open(format!("tests/fixtures/{name}")).unwrap();
+    let library = Series::builder().reader(Reader::Library).open(["data/packed"]).unwrap();
+    let fixtures = ["filters.nc", "layouts.nc", "old_style.nc", "plain.h5"].map(fixture);
+    let mut loaded = 0;
+    for series in [joined(), library, Series::open("data/packed").unwrap()].iter().chain(&fixtures)
+    {
+        let copy = restored(series);
+        assert_eq!(description(&copy), description(series));
+        assert_eq!(copy.to_bytes(), series.to_bytes());
+        for variable in series.variables() {
+            match [series, &copy].map(|own| values(own, variable.name())) {
+                [Ok(own), Ok(other)] => {
+                    assert_same(&other, &own);
+                    loaded += 1;
+                }
+                [own, other] => assert_eq!(format!("{other:?}"), format!("{own:?}")),
+            }
+        }
+    }
+    assert!(loaded > 30, "{loaded}");
+}
+
+#[test]
+fn restoring_touches_no_file_and_keeps_what_was_skipped() {
+    let folder = Folder::with_series(&[2, 3]);
+    fs::write(folder.join("2.nc"), "<html>").unwrap();
+    let series = Series::builder().skip_bad_files(true).open([folder.path()]).unwrap();
+    let bytes = series.to_bytes();
+    drop(folder);
+
+    let copy = Series::from_bytes(&bytes).unwrap();
+    copy.check("v").unwrap();
+    assert_eq!(copy.steps("v").unwrap().time(4).unwrap().time_of_day().as_secs(), 4 * 3600);
+    let [before, after] = [&series, &copy].map(|own| own.skipped().next().unwrap());
+    assert_eq!((after.to_string(), after.path()), (before.to_string(), before.path()));
+}
+
+#[test]
+fn a_faithful_copy_of_a_file_serves_a_restored_series_and_nothing_else_does() {
+    let folder = Folder::new();
+    let (path, other) = (folder.join("v.nc"), folder.join(".other"));
+    Spec::at(0..2).write_in(&folder, "v.nc");
+    let (series, modified) =
+        (Series::open(&path).unwrap(), fs::metadata(&path).unwrap().modified());
+    let (copy, modified) = (restored(&series), modified.unwrap());
+    let replace = |modified| {
+        File::options().write(true).open(&other).unwrap().set_modified(modified).unwrap();
+        fs::rename(&other, &path).unwrap();
+    };
+    let is_refused = |series| matches!(values(series, "v"), Err(Error::Changed { .. }));
+
+    fs::copy(&path, &other).unwrap();
+    replace(modified);
+    assert_eq!(values(&copy, "v").unwrap(), numbered(0..2));
+    assert!(is_refused(&series));
+
+    fs::copy(&path, &other).unwrap();
+    replace(std::time::UNIX_EPOCH);
+    assert!(is_refused(&copy));
+
+    let len = fs::metadata(&path).unwrap().len();
+    for alike in [Spec::at(2..4), Spec::at(0..2).named("w")] {
+        alike.write_in(&folder, ".other");
+        replace(modified);
+        assert_eq!(fs::metadata(&path).unwrap().len(), len);
+        assert!(is_refused(&copy));
+    }
+}
+
+#[test]
+fn what_files_share_is_saved_once() {
+    let folder = Folder::new();
+    let latitudes: Vec<f64> = (0..4000).map(|at| f64::from(at).sqrt()).collect();
+    let size_with = |files: std::ops::Range<usize>| {
+        for file in files {
+            let spec = Spec::new(&[1, 4000]).dimensions(["time", "lat"]).first_hour(file);
+            let spec = spec.coordinate("lat", "lat", &latitudes);
+            spec.write(&folder.join(&format!("{file}.nc")), &[0f32; 4000]);
+        }
+        let bytes = Series::builder().threads(1).open([folder.path()]).unwrap().to_bytes();
+        zstd::decode_all(&bytes[b"ncfeed-series/1\n".len()..]).unwrap().len()
+    };
+    let (two, twelve) = (size_with(0..2), size_with(2..12));
+    assert!(two > 30_000 && twelve - two < 10 * 300, "{two} and {twelve}");
+}
+
+#[test]
+fn damaged_bytes_are_refused_and_never_give_another_series() {
+    let series = Series::open("data/packed").unwrap();
+    let bytes = series.to_bytes();
+    for at in 0..bytes.len() {
+        assert_refused(Series::from_bytes(&bytes[..at]), &["cannot be restored"]);
+        let mut damaged = bytes.clone();
+        damaged[at] ^= 0x10;
+        assert!(!Series::from_bytes(&damaged).is_ok_and(|own| own.to_bytes() != bytes));
+    }
+    assert_refused(Series::from_bytes(b"ncfeed-series/2\n"), &["version \"2\"", "reads 1"]);
+}
+
+/// The fixture is [`joined`] with a skipped file, and is never written again.
+#[test]
+fn version_1_of_the_format_is_still_read() {
+    let bytes = fs::read("tests/fixtures/series.v1").unwrap();
+    let series = Series::from_bytes(&bytes).unwrap();
+    let steps = series.steps("day/T").unwrap();
+    assert_eq!((steps.len(), steps.calendar()), (8, Some("standard")));
+    assert_eq!(steps.time(7).unwrap().to_string(), "2020-08-02T22:30:00");
+    assert_eq!(series.steps("storm/T").unwrap().locate(0), Some((1, 0)));
+    let t = series.variable("storm/T").unwrap();
+    assert_eq!((t.shape(), t.dtype()), (vec![8, 6, 37, 48], Some(ncfeed::DType::F32)));
+    assert_eq!(
+        (t.filters().join(" "), t.text_attribute("units")),
+        ("shuffle deflate".into(), Some("K"))
+    );
+    let levels = series.dimensions(&"storm/T".into()).unwrap()[0].coordinate().unwrap().unwrap();
+    assert_eq!(levels.values()[..2], [1000.0, 925.0]);
+    assert_eq!(
+        series.skipped().next().unwrap().path().unwrap().to_str(),
+        Some("/data/storm/bad.nc")
+    );
+}
