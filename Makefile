@@ -1,10 +1,14 @@
 # Each target installs what it lacks, saying first what it will run, and turns the `cuda` feature
-# on where there is a toolkit and a GPU. NCFEED_CUDA=0 or 1 overrides that.
+# on where there is a toolkit and a driver. NCFEED_CUDA=0 or 1 overrides that.
 
 CARGO := scripts/cargo.sh
-VENV := $(or $(CARGO_TARGET_DIR),target)/python
+TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+VENV := $(TARGET)/python
+# The bindings link libnetcdf in, with the CMake of that environment.
+STATIC := PATH="$(VENV)/bin:$$PATH" CMAKE_GENERATOR=Ninja
+PREFIX := /usr/local
 
-.PHONY: demo test bench data python
+.PHONY: demo test test-python test-c test-install install-c bench data python cmake
 
 demo:
 	@$(CARGO) build --release
@@ -16,6 +20,29 @@ test:
 	@scripts/setup.sh program g++
 	@$(CARGO) test
 
+# Tests an installed wheel. For instance: make test-python ARGS="-k loader"
+test-python: python cmake
+	@scripts/setup.sh python $(VENV) requirements-python.txt
+	$(STATIC) pip install --quiet --no-build-isolation --no-deps --force-reinstall \
+		--config-settings build-args="--profile dev" .
+	$(VENV)/bin/pytest $(ARGS)
+
+test-c: cmake
+	@scripts/setup.sh netcdf
+	@$(STATIC) $(CARGO) build --package ncfeed-c --features static
+	@$(STATIC) $(CARGO) test --package ncfeed-c --features static
+	bindings/c/install.sh $(TARGET)/debug $(TARGET)/c
+	@$(STATIC) bindings/c/tests/run.sh $(TARGET)/c
+
+# Installs in every way that the README names, outside the checkout. It takes a quarter of an hour.
+test-install:
+	@scripts/setup.sh netcdf
+	scripts/installs.sh
+
+install-c: cmake
+	@$(STATIC) $(CARGO) build --release --package ncfeed-c --features static
+	bindings/c/install.sh $(TARGET)/release $(PREFIX)
+
 # For instance: make bench ARGS="--scale 0.1 merra2"
 bench: python
 	@PYTHON=$(VENV)/bin/python $(CARGO) bench --bench throughput -- $(ARGS)
@@ -25,4 +52,7 @@ data: python
 	$(VENV)/bin/python tests/fixtures/generate.py
 
 python:
-	@scripts/setup.sh python $(VENV)
+	@scripts/setup.sh python $(VENV) requirements.txt
+
+cmake:
+	@scripts/setup.sh python $(VENV) requirements-static.txt

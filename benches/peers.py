@@ -147,9 +147,9 @@ def xarray(files: list[Path], clock: Clock, gpu: Gpu | None) -> Batches:
 
 
 def loader(files: list[Path], clock: Clock, gpu: Gpu | None) -> Batches:
-    from torch.utils import data  # type: ignore[import-not-found, unused-ignore]
+    from torch.utils import data
 
-    class Slabs(data.IterableDataset):  # type: ignore[misc, type-arg, unused-ignore]
+    class Slabs(data.IterableDataset[NDArray[np.float32]]):
         def __iter__(self) -> Iterator[NDArray[np.float32]]:
             worker = data.get_worker_info()
             assert worker is not None

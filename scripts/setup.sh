@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # Installs what is missing, on Debian or Ubuntu, and says first what it will run.
 #
-#   scripts/setup.sh netcdf         libnetcdf's headers, and pkg-config to find them
-#   scripts/setup.sh program NAME   a program, from the package of the same name
-#   scripts/setup.sh python DIR     a virtual environment for the generators and their linters
+#   scripts/setup.sh netcdf            libnetcdf's headers, and pkg-config to find them
+#   scripts/setup.sh program NAME      a program, from the package of the same name
+#   scripts/setup.sh python DIR LIST   a virtual environment with the packages of a list in scripts/
 set -euo pipefail
 
 announce_and_run() {
@@ -32,15 +32,15 @@ program)
     command -v "$2" >/dev/null || install_packages "$2"
     ;;
 python)
-    requirements=$(dirname "$0")/requirements.txt
-    cmp -s "$requirements" "$2/requirements.txt" && exit
+    requirements=$(dirname "$0")/$3
+    cmp -s "$requirements" "$2/$3" && exit
     python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
     announce_and_run python3 -m venv "$2"
-    announce_and_run "$2/bin/pip" install --quiet --requirement "$requirements"
-    cp "$requirements" "$2/requirements.txt"
+    announce_and_run "$2/bin/pip" install --quiet --no-compile --requirement "$requirements"
+    cp "$requirements" "$2/$3"
     ;;
 *)
-    echo "usage: $0 netcdf | program NAME | python DIR" >&2
+    echo "usage: $0 netcdf | program NAME | python DIR LIST" >&2
     exit 2
     ;;
 esac

@@ -20,5 +20,5 @@ jobs:
           path: |
             ~/.cache/ncfeed
             ~/.cargo/registry
-          key: ${{ runner.os }}-${{ hashFiles('Cargo.lock', '.ci/run') }}
+          key: ${{ runner.os }}-${{ hashFiles('Cargo.lock', '.ci/run', 'scripts/requirements*.txt') }}
       - run: bash .ci/run

@@ -13,6 +13,7 @@ mod files;
 mod folding;
 mod inflating;
 mod limits;
+mod loading;
 mod opening;
 mod peers;
 mod playing;
@@ -45,7 +46,7 @@ struct Args {
         long,
         value_enum,
         value_delimiter = ',',
-        default_value = "files,peers,kernels,choices,neighbour,latency,cold,frames,seeks,counts,folds,transfers,cache,open"
+        default_value = "files,peers,kernels,choices,neighbour,latency,cold,frames,loader,seeks,counts,folds,transfers,cache,open"
     )]
     parts: Vec<Part>,
     /// Where the series are kept; those that are missing are written
@@ -87,6 +88,8 @@ enum Part {
     Cold,
     /// Frames beside whole files: in order, shuffled, and with a slow consumer
     Frames,
+    /// Python's loader beside Rust, and beside PyTorch's own
+    Loader,
     /// Seeks to cold steps, under each choice of where to inflate
     Seeks,
     /// Chunks decoded, bytes read and memory held
@@ -130,6 +133,7 @@ fn main() -> Result<()> {
             Part::Latency => storage::measure_latency(&args, &names)?,
             Part::Cold => storage::measure_cold(&args, &names, &mut targets)?,
             Part::Frames => playing::measure(&args, &names, &mut targets)?,
+            Part::Loader => loading::measure(&args, &names, &mut targets)?,
             Part::Seeks => playing::measure_seeks(&args, &deflated, &mut targets)?,
             Part::Counts => counting::measure(&args, &mut targets)?,
             Part::Folds => folding::measure(&args, &mut targets)?,

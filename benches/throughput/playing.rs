@@ -54,9 +54,14 @@ pub fn measure_seeks(args: &Args, names: &[&str], targets: &mut Targets) -> Resu
 }
 
 /// No epoch finds anything resident.
-fn builder(args: &Args, folder: &Path) -> Result<FramesBuilder> {
+pub fn builder(args: &Args, folder: &Path) -> Result<FramesBuilder> {
     let frames = Frames::builder(&Series::open(folder)?).variables(["v"]);
     Ok(frames.device(args.device.clone()).reuse_between_epochs(false))
+}
+
+pub fn frame_bytes(folder: &Path) -> Result<usize> {
+    let frame = Series::open(folder)?.dimensions(&"v".into())?;
+    Ok(4 * frame.iter().map(|own| own.len()).product::<usize>())
 }
 
 fn compare(args: &Args, name: &str, folder: &Path, targets: &mut Targets) -> Result<()> {
@@ -78,9 +83,7 @@ fn compare(args: &Args, name: &str, folder: &Path, targets: &mut Targets) -> Res
     }
     let [files, steps, shuffled] = rates.each_mut().map(|runs| median(runs));
 
-    let frame = Series::open(folder)?.dimensions(&"v".into())?;
-    let frame_bytes = 4 * frame.iter().map(|own| own.len()).product::<usize>();
-    let work = Duration::from_secs_f64(2.0 * frame_bytes as f64 / (steps * 1e9));
+    let work = Duration::from_secs_f64(2.0 * frame_bytes(folder)? as f64 / (steps * 1e9));
     let slow: Vec<Played> = (0..args.runs.get())
         .map(|_| play(in_order.clone(), duration, work))
         .collect::<Result<_>>()?;
@@ -100,9 +103,9 @@ fn compare(args: &Args, name: &str, folder: &Path, targets: &mut Targets) -> Res
     Ok(())
 }
 
-struct Played {
+pub struct Played {
     /// GB/s, from an empty ring. What is read ahead at the end is not counted.
-    rate: f64,
+    pub rate: f64,
     /// Shares of the run after the first frame: waiting for a load, and all that `next` takes.
     stalled: f64,
     in_next: f64,
@@ -110,7 +113,7 @@ struct Played {
 }
 
 /// The consumer is busy for `work` with each frame.
-fn play(builder: FramesBuilder, duration: Duration, work: Duration) -> Result<Played> {
+pub fn play(builder: FramesBuilder, duration: Duration, work: Duration) -> Result<Played> {
     let mut frames = builder.build()?;
     let start = Instant::now();
     let mut reducer = Reducer::new(frames.device().stream()?);

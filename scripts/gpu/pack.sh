@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds what scripts/gpu/run.sh needs into gpu-kit/, for a GPU machine that has no Rust and no
-# libnetcdf. This machine needs a CUDA toolkit and CMake 3.26, but no GPU.
+# libnetcdf. This machine needs a CUDA toolkit, CMake 3.26 and Python with pip, but no GPU.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -13,10 +13,14 @@ cargo build --release --locked --features cuda,static --message-format json-rend
         name=$(basename "$binary")
         strip -o "$staging/${name%%-*}" "$binary"
     done
+cargo build --release --locked --package ncfeed-c --features cuda,static
+bindings/c/install.sh "${CARGO_TARGET_DIR:-target}/release" "$staging/c"
+strip "$staging/c/lib/libncfeed.so.0"
+NCFEED_CUDA=1 python3 -m pip install --quiet --no-deps --no-compile --target "$staging/python" .
 
 mkdir -p gpu-kit
 # Each binary has its own libnetcdf, which a dictionary this large stores only once.
-tar -C "$staging" -cvf - . | xz --threads=1 --lzma2=preset=1,dict=64MiB >gpu-kit/binaries.tar.xz
+tar -C "$staging" -cf - . | xz --threads=1 --lzma2=preset=1,dict=64MiB >gpu-kit/binaries.tar.xz
 if [ -n "${NCFEED_SUITE:-}" ]; then
     tar -C "$NCFEED_SUITE" -cf - conformance corpus | xz -3 >gpu-kit/suite.tar.xz
 fi

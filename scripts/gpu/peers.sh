@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# Downloads the peers of benches/peers.py into gpu-kit/, for an x86-64 GPU machine without a network
-# that has Python 3.12, CUDA 13, PyTorch, CuPy, h5py, xarray, certifi, and what dask needs besides
-# partd: click, cloudpickle, fsspec, packaging, PyYAML and toolz.
+# Downloads the peers of benches/peers.py and of the Python tests into gpu-kit/, for an x86-64 GPU
+# machine without a network. It must have Python 3.12, CUDA 13, PyTorch, CuPy, JAX, h5py, xarray,
+# pytest, pytest-timeout, certifi, and these of dask's needs: click, cloudpickle, fsspec, Jinja2,
+# msgpack, packaging, psutil, PyYAML, sortedcontainers, toolz and urllib3.
 # scripts/gpu/run.sh installs them from gpu-kit/wheels and gpu-kit/nvcomp.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
@@ -16,7 +17,7 @@ download() {
 }
 
 download "$staging/wheels" netCDF4==1.7.6 cftime==1.6.7 hidefix==0.12.0 \
-    dask==2026.11.0 partd==1.4.2 locket==1.0.0
+    dask==2026.11.0 distributed==2026.11.0 partd==1.4.2 locket==1.0.0 tblib tornado zict
 download "$staging" nvidia-libnvcomp-cu13==6.0.0.12
 
 python3 -m zipfile --extract "$staging"/nvidia_libnvcomp*.whl "$staging"

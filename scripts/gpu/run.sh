@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # Tests, sanitizes and benchmarks the binaries of scripts/gpu/pack.sh on a GPU.
 #
-#   scripts/gpu/run.sh [test] [sanitize] [corpus] [conformance] [bench] [-- OPTIONS OF THE BENCHMARK]
+#   scripts/gpu/run.sh [test] [python] [c] [sanitize] [corpus] [conformance] [bench] [-- OPTIONS OF THE BENCHMARK]
 #
-# With no stage named, all run. The benchmark needs Python with numpy and netCDF4; what
+# With no stage named, all run. The benchmark and the Python tests need netCDF4 and more; what
 # scripts/gpu/peers.sh has downloaded is installed for it. Corpus and conformance need
 # gpu-kit/suite.tar.xz, which pack.sh makes where NCFEED_SUITE is set. Everything is unpacked and written under $WORK.
 set -uo pipefail
@@ -16,7 +16,7 @@ while [ $# -gt 0 ] && [ "$1" != -- ]; do
     shift
 done
 shift
-[ ${#stages[@]} -gt 0 ] || stages=(test sanitize corpus conformance bench)
+[ ${#stages[@]} -gt 0 ] || stages=(test python c sanitize corpus conformance bench)
 
 mkdir -p "$WORK/bin" && tar -C "$WORK/bin" -xf gpu-kit/binaries.tar.xz || exit
 if [ -d gpu-kit/wheels ] && [ ! -d "$WORK/python" ]; then
@@ -26,11 +26,19 @@ if [ -d gpu-kit/nvcomp ]; then
     export NVCOMP_LIBRARY=$WORK/libnvcomp.so.6
     [ -f "$NVCOMP_LIBRARY" ] || xz -dc gpu-kit/nvcomp/libnvcomp.so.6.xz >"$NVCOMP_LIBRARY" || exit
 fi
-export PATH="$WORK/bin:$PATH" PYTHONPATH="$WORK/python" NCFEED_BIN="$WORK/bin/ncfeed"
+export PATH="$WORK/bin:$PATH" PYTHONPATH="$WORK/bin/python:$WORK/python" NCFEED_BIN="$WORK/bin/ncfeed"
 export HDF5_USE_FILE_LOCKING=FALSE
 
 stage_test() {
     integration --quiet --skip shim:: && double_buffer && scripts/examples.sh "$WORK/bin" "$WORK"
+}
+
+stage_python() {
+    NCFEED_TEST_GPU=1 python3 -m pytest --quiet --tb=short --durations=3
+}
+
+stage_c() {
+    bindings/c/tests/run.sh "$WORK/bin/c" gpu
 }
 
 stage_sanitize() {
@@ -75,6 +83,8 @@ for stage in "${stages[@]}"; do
     verdict=passed
     case $stage in
     test) stage_test ;;
+    python) stage_python ;;
+    c) stage_c ;;
     sanitize) stage_sanitize ;;
     corpus) stage_corpus ;;
     conformance) stage_conformance ;;

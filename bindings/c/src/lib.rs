@@ -1,0 +1,26 @@
+//! `libncfeed`. `include/ncfeed.h` documents each function, and states what it asks of its caller.
+//!
+//! The arguments have types such as [`args::Text`], which only C can make. They carry the header's
+//! promises, so the functions themselves are safe code.
+
+mod args;
+mod buffer;
+mod channel;
+mod frames;
+mod lease;
+mod load;
+mod logs;
+mod series;
+mod status;
+
+use std::ffi::{c_char, c_int};
+
+#[unsafe(no_mangle)]
+extern "C" fn ncfeed_version() -> *const c_char {
+    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ncfeed_has_cuda() -> c_int {
+    cfg!(feature = "cuda").into()
+}

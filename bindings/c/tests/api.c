@@ -1,0 +1,400 @@
+/* Every function and every field of the header, on the host, held against the program's own libnetcdf. */
+#include <math.h>
+#include <netcdf.h>
+#include <pthread.h>
+
+#include "check.h"
+
+enum { STEPS = 29, LEVELS = 6, LATS = 37, LONS = 48, FRAME = LEVELS * LATS * LONS };
+
+static const char *const T = "T";
+static ncfeed_series *storm;
+
+/* Missing values are NaN. */
+static void read_with_libnetcdf(size_t step, float *out) {
+    const char *path;
+    OK(ncfeed_series_path(storm, step / 8, &path));
+    int file, variable;
+    size_t start[] = {step % 8, 0, 0, 0}, count[] = {1, LEVELS, LATS, LONS};
+    CHECK(!nc_open(path, NC_NOWRITE, &file) && !nc_inq_varid(file, T, &variable));
+    CHECK(!nc_get_vara_float(file, variable, start, count, out) && !nc_close(file));
+    for (size_t at = 0; at < FRAME; at++) out[at] = out[at] == 1e15f ? NAN : out[at];
+}
+
+static int holds_step(const void *data, size_t step) {
+    float expected[FRAME];
+    read_with_libnetcdf(step, expected);
+    return !memcmp(data, expected, sizeof expected);
+}
+
+static ncfeed_load_options load_t(void) {
+    ncfeed_load_options load = NCFEED_INIT(ncfeed_load_options);
+    load.variables = &T, load.variable_count = 1, load.device = "host";
+    return load;
+}
+
+static ncfeed_view view_of(ncfeed_lease *lease, const char *channel) {
+    ncfeed_view view = NCFEED_INIT(ncfeed_view);
+    OK(ncfeed_lease_view(lease, channel, NULL, &view));
+    return view;
+}
+
+static ncfeed_lease_info about(ncfeed_lease *lease) {
+    ncfeed_lease_info info = NCFEED_INIT(ncfeed_lease_info);
+    OK(ncfeed_lease_describe(lease, &info));
+    return info;
+}
+
+/* The steps of at most `most` windows, as text. */
+static const char *play(ncfeed_frames *frames, size_t window, int most) {
+    static char text[1024];
+    ncfeed_lease *leases[2];
+    int len = text[0] = 0;
+    while (most-- && ncfeed_frames_next(frames, NCFEED_WAIT, leases, window) == NCFEED_OK) {
+        for (size_t at = 0; at < window; at++) {
+            len += sprintf(text + len, "%s%zu", at ? "+" : len ? " " : "", about(leases[at]).steps[0]);
+            OK(ncfeed_lease_release(leases[at]));
+        }
+    }
+    return text;
+}
+
+static const char *played(ncfeed_frames_options options) {
+    ncfeed_load_options load = load_t();
+    ncfeed_frames *frames;
+    options.struct_size = sizeof options;
+    OK(ncfeed_frames_new(storm, &load, &options, &frames));
+    const char *text = play(frames, options.window ? options.window : 1, 6);
+    ncfeed_frames_free(frames);
+    return text;
+}
+#define PLAYED(...) played((ncfeed_frames_options){__VA_ARGS__})
+
+static void a_series_describes_itself_and_travels_as_bytes(void) {
+    size_t size, count, step, index = 0;
+    OK(ncfeed_series_to_bytes(storm, NULL, 0, &size));
+    void *bytes = malloc(size);
+    FAILS(ncfeed_series_to_bytes(storm, bytes, size - 1, NULL), NCFEED_INVALID_ARGUMENT, "capacity");
+    OK(ncfeed_series_to_bytes(storm, bytes, size, NULL));
+    ncfeed_series *copy;
+    OK(ncfeed_series_from_bytes(bytes, size, &copy));
+    free(bytes);
+
+    ncfeed_variable own = NCFEED_INIT(ncfeed_variable);
+    do OK(ncfeed_series_variable(copy, index++, &own));
+    while (strcmp(own.name, T));
+    CHECK(own.is_data && own.dtype == NCFEED_F32 && own.step_axis == 0 && own.rank == 4);
+    CHECK(!strcmp(own.units, "K") && own.long_name && !strcmp(own.dimensions[3], "lon") && own.shape[3] == LONS);
+    CHECK(ncfeed_series_variable(copy, 99, &own) == NCFEED_END);
+
+    char time[NCFEED_TIME_SIZE];
+    OK(ncfeed_series_steps(copy, NULL, &count));
+    OK(ncfeed_series_nearest(copy, T, "2020-08-02T05", &step));
+    OK(ncfeed_series_time(copy, T, step, time, sizeof time, NULL));
+    CHECK(count == STEPS && step == 9 && !strcmp(time, "2020-08-02T04:30:00"));
+    FAILS(ncfeed_series_time(copy, T, STEPS, time, sizeof time, NULL), NCFEED_INVALID_ARGUMENT, "no step 29");
+    ncfeed_series_free(copy);
+}
+
+static void keep_message(void *user, int level, const char *message) {
+    snprintf(user, 512, "%d %s", level, message);
+}
+
+static void the_options_of_a_series_and_the_log_reach_the_engine(void) {
+    const char *path, *paths[] = {"data/storm/*0802.nc4", "README.md", "data/storm/*0801.nc4"};
+    ncfeed_series_options options = NCFEED_INIT(ncfeed_series_options);
+    ncfeed_series *series = storm;
+    FAILS(ncfeed_series_open(paths, 3, &options, &series), NCFEED_BAD_FILE, "README.md: not a NetCDF file");
+    CHECK(series == NULL);
+
+    char logged[512] = "";
+    size_t count;
+    OK(ncfeed_set_log(NCFEED_LOG_WARNING, keep_message, logged));
+    options.skip_bad_files = options.keep_order = options.no_valid_range = options.threads = 1;
+    options.step_dim = "none", options.allow = "units, overlap";
+    OK(ncfeed_series_open(paths, 3, &options, &series));
+    OK(ncfeed_set_log(NCFEED_LOG_WARNING, NULL, NULL));
+    OK(ncfeed_series_path(series, 0, &path));
+    OK(ncfeed_series_steps(series, T, &count));
+    CHECK(strstr(logged, "2 skipped README.md") && strstr(path, "0802") && count == 2);
+    ncfeed_series_free(series);
+
+    options.allow = "all";
+    FAILS(ncfeed_series_open(paths, 3, &options, &series), NCFEED_INVALID_ARGUMENT, "expected overlap");
+    FAILS(ncfeed_set_log(9, NULL, NULL), NCFEED_INVALID_ARGUMENT, "level 9");
+}
+
+/* ncfeed's readers are inside their libnetcdf while this thread is inside its own. */
+static void frames_hold_what_libnetcdf_reads_at_the_same_time(void) {
+    ncfeed_series_options options = NCFEED_INIT(ncfeed_series_options);
+    options.reader = "library";
+    ncfeed_series *series = open_series("data/storm", &options);
+    ncfeed_load_options load = load_t();
+    load.memory = 1 << 20;
+    ncfeed_frames *frames;
+    OK(ncfeed_frames_new(series, &load, NULL, &frames));
+    ncfeed_series_free(series);
+
+    ncfeed_lease *frame, *last = NULL;
+    for (size_t step = 0; step < STEPS; step++) {
+        OK(ncfeed_frames_next(frames, NCFEED_WAIT, &frame, 1));
+        ncfeed_view view = view_of(frame, T);
+        CHECK(view.dtype == NCFEED_F32 && view.rank == 3 && view.shape[2] == LONS && !view.is_static);
+        CHECK(view.bytes == 4 * FRAME && holds_step(view.data, step));
+        OK(ncfeed_lease_release(last));
+        last = frame;
+    }
+    CHECK(ncfeed_frames_next(frames, NCFEED_WAIT, &frame, 1) == NCFEED_END && frame == NULL);
+    ncfeed_frames_free(frames);
+
+    float values[FRAME];
+    OK(ncfeed_lease_read(last, NULL, values, sizeof values, NULL));
+    CHECK(holds_step(values, STEPS - 1));
+    OK(ncfeed_lease_release(last));
+}
+
+static void the_options_of_frames_reach_the_engine(void) {
+    size_t list[] = {0, 1, 5, 6};
+    CHECK(!strcmp(PLAYED(.step_start = 2, .step_end = 9, .step_stride = 3, .reverse = 1), "8 5 2"));
+    CHECK(!strcmp(PLAYED(.step_list = list, .step_count = 4, .window = 2, .skip_gaps = 1), "0+1 5+6"));
+    CHECK(!strcmp(PLAYED(.from = "2020-08-02T19", .to = "2020-08-02", .looping = 1), "14 15 14 15 14 15"));
+    CHECK(!strcmp(PLAYED(.window = 2, .spacing = 3, .hop = 20, .on_bad_file = "skip"), "0+3 20+23"));
+    CHECK(!strcmp(PLAYED(.step_end = 5, .rank = 1, .world_size = 2), "2 3"));
+    CHECK(!strcmp(PLAYED(.step_end = 5, .rank = 1, .world_size = 2, .unequal_shards = 1), "3 4"));
+    char first[64];
+    strcpy(first, PLAYED(.shuffle = "exact", .seed = 1));
+    CHECK(strcmp(first, PLAYED(.shuffle = "exact", .seed = 2)));
+    CHECK(!strcmp(first, PLAYED(.shuffle = "exact", .seed = 1)));
+}
+
+static void frames_seek_turn_and_resume(void) {
+    ncfeed_load_options load = load_t();
+    load.threads = 3, load.reads = 4, load.inflate = "gpu", load.transfer = "pageable", load.placement = "any";
+    ncfeed_frames_options options = NCFEED_INIT(ncfeed_frames_options);
+    options.cache = 1 << 24;
+    ncfeed_frames *frames;
+    OK(ncfeed_frames_new(storm, &load, &options, &frames));
+    size_t found;
+    char text[1024];
+    OK(ncfeed_frames_seek(frames, 20, &found));
+    CHECK(found == 20 && !strcmp(play(frames, 1, 2), "20 21"));
+    OK(ncfeed_frames_set_reverse(frames, 1));
+    OK(ncfeed_frames_position(frames, text, sizeof text, NULL));
+    OK(ncfeed_frames_set_epoch(frames, 7));
+    ncfeed_lease *frame;
+    OK(ncfeed_frames_next(frames, 30, &frame, 1));
+    CHECK(about(frame).epoch == 7 && about(frame).steps[0] == 28 && about(frame).step_count == 1);
+    OK(ncfeed_lease_release(frame));
+    OK(ncfeed_frames_resume(frames, text));
+    CHECK(!strcmp(play(frames, 1, 2), "20 19"));
+    FAILS(ncfeed_frames_resume(frames, "elsewhere"), NCFEED_MISMATCH, "cannot be resumed");
+
+    ncfeed_frames_info info = NCFEED_INIT(ncfeed_frames_info);
+    OK(ncfeed_frames_describe(frames, &info));
+    CHECK(info.windows == STEPS && info.threads == 3 && info.device == -1 && info.is_reversed);
+    OK(ncfeed_frames_metrics(frames, text, sizeof text, NULL));
+    CHECK(strstr(text, "inflate on the device"));
+    ncfeed_frames_free(frames);
+}
+
+static void channels_crop_and_scale(void) {
+    ncfeed_channel *channels[2];
+    const double level = 925, means[] = {200, 100}, stds[] = {2, 4}, sentinel = -7;
+    const size_t levels[] = {5, 0};
+    double lats[LATS];
+    OK(ncfeed_channel_new(T, "a", &channels[0]));
+    OK(ncfeed_series_coordinate(storm, channels[0], "lat", lats, LATS, NULL));
+    OK(ncfeed_channel_at(channels[0], "lev", &level, 1));
+    OK(ncfeed_channel_between(channels[0], "lat", lats[3], lats[4]));
+    OK(ncfeed_channel_flip(channels[0], "lat"));
+    OK(ncfeed_channel_select(channels[0], "lon", 1, 9, 4));
+    OK(ncfeed_channel_normalise(channels[0], NULL, means, stds, 1));
+    OK(ncfeed_channel_new(T, NULL, &channels[1]));
+    OK(ncfeed_channel_pick(channels[1], "lev", levels, 2));
+    OK(ncfeed_channel_normalise(channels[1], "lev", means, stds, 2));
+    OK(ncfeed_channel_treat_as_static(channels[1], 1));
+
+    ncfeed_load_options load = NCFEED_INIT(ncfeed_load_options);
+    load.channels = channels, load.channel_count = 2, load.device = "host", load.output = "f64";
+    load.sentinel = &sentinel, load.node_rank = 999, load.node_ranks = 1000;
+    ncfeed_frames *frames;
+    ncfeed_lease *frame;
+    OK(ncfeed_frames_new(storm, &load, NULL, &frames));
+    ncfeed_channel_free(channels[0]), ncfeed_channel_free(channels[1]);
+    OK(ncfeed_frames_next(frames, NCFEED_WAIT, &frame, 1));
+
+    float t[LEVELS][LATS * LONS];
+    read_with_libnetcdf(0, (float *)t);
+    ncfeed_view a = view_of(frame, "a"), b = view_of(frame, T);
+    CHECK(a.dtype == NCFEED_F64 && a.bytes == 8 * 4 && b.is_static);
+    CHECK(((const double *)a.data)[1] == (t[1][4 * LONS + 5] - 200.0) / 2);
+    size_t missing = 0;
+    for (size_t at = 0; at < LATS * LONS; at++) {
+        missing += isnan(t[0][at]) != 0;
+        CHECK(((const double *)b.data)[LATS * LONS + at] == (isnan(t[0][at]) ? -7 : (t[0][at] - 100.0) / 4));
+    }
+    CHECK(missing > 0);
+    OK(ncfeed_lease_release(frame));
+    ncfeed_frames_free(frames);
+}
+
+static void slots_follow_their_protocol(void) {
+    ncfeed_load_options load = load_t();
+    ncfeed_buffer_options options = NCFEED_INIT(ncfeed_buffer_options);
+    options.slots = 2, options.slot_steps = 9, load.threads = 1;
+    ncfeed_buffer *buffer;
+    OK(ncfeed_buffer_new(storm, &load, &options, &buffer));
+    ncfeed_buffer_info info = NCFEED_INIT(ncfeed_buffer_info);
+    size_t steps, bytes;
+    double levels[LEVELS];
+    OK(ncfeed_buffer_describe(buffer, &info));
+    OK(ncfeed_buffer_size(buffer, 3, &steps, &bytes));
+    OK(ncfeed_buffer_axis(buffer, 0, "lev", levels, LEVELS, NULL));
+    CHECK(info.files == 4 && info.slots == 2 && info.slot_steps == 9 && info.threads == 1 && info.device == -1);
+    CHECK(steps == 5 && bytes == 5 * 4 * FRAME && levels[1] == 925);
+
+    ncfeed_ticket *first, *second;
+    ncfeed_lease *held, *lease;
+    FAILS(ncfeed_buffer_handle(buffer, 0, NCFEED_WAIT, &lease), NCFEED_INVALID_ARGUMENT, "empty");
+    OK(ncfeed_buffer_load_file(buffer, 1, 0, &first));
+    OK(ncfeed_ticket_handle(first, NCFEED_WAIT, &held));
+    OK(ncfeed_buffer_load_steps(buffer, 7, 20, 10, 0, &second));
+    FAILS(ncfeed_buffer_handle(buffer, 0, NCFEED_WAIT, &lease), NCFEED_LEASED, "slot 0");
+    CHECK(ncfeed_ticket_handle(second, 0.01, &lease) == NCFEED_NOT_READY && lease == NULL);
+    CHECK(view_of(held, T).shape[0] == 8 && holds_step(view_of(held, T).data, 8));
+    OK(ncfeed_lease_release(held));
+    FAILS(ncfeed_ticket_handle(first, NCFEED_WAIT, &lease), NCFEED_CANCELLED, "superseded");
+    ncfeed_ticket_free(first);
+
+    OK(ncfeed_buffer_handle(buffer, 0, 30, &held));
+    OK(ncfeed_buffer_load_file(buffer, 0, 0, &first));
+    OK(ncfeed_ticket_cancel(first));
+    FAILS(ncfeed_buffer_handle(buffer, 0, 30, &lease), NCFEED_CANCELLED, "cancelled");
+    char text[1024];
+    OK(ncfeed_buffer_metrics(buffer, text, sizeof text, NULL));
+    CHECK(strstr(text, "2 loads"));
+
+    ncfeed_buffer_free(buffer);
+    FAILS(ncfeed_ticket_handle(second, NCFEED_WAIT, &lease), NCFEED_CANCELLED, "stopped");
+    CHECK(about(held).step_count == 2 && holds_step((const float *)view_of(held, T).data + FRAME, 17));
+    OK(ncfeed_lease_release(held));
+    ncfeed_ticket_free(first), ncfeed_ticket_free(second);
+}
+
+static void *add_steps_up(void *frames) {
+    size_t sum = 0;
+    CHECK(!*ncfeed_error_message());
+    for (ncfeed_lease *frame; ncfeed_frames_next(frames, NCFEED_WAIT, &frame, 1) == NCFEED_OK;) {
+        sum += (size_t)1 << about(frame).steps[0];
+        OK(ncfeed_lease_release(frame));
+    }
+    return (void *)sum;
+}
+
+static void threads_share_frames_and_not_messages(void) {
+    ncfeed_load_options load = load_t();
+    ncfeed_frames *frames;
+    OK(ncfeed_frames_new(storm, &load, NULL, &frames));
+    FAILS(ncfeed_frames_seek(frames, 99, NULL), NCFEED_INVALID_ARGUMENT, "no step 99");
+    pthread_t threads[4];
+    size_t all = 0;
+    for (int at = 0; at < 4; at++) CHECK(!pthread_create(&threads[at], NULL, add_steps_up, frames));
+    for (int at = 0; at < 4; at++) {
+        void *sum;
+        CHECK(!pthread_join(threads[at], &sum));
+        all += (size_t)sum;
+    }
+    CHECK(all == ((size_t)1 << STEPS) - 1);
+    ncfeed_frames_free(frames);
+}
+
+static void holding_every_frame_is_a_failure_and_no_hang(void) {
+    ncfeed_load_options load = load_t();
+    load.memory = 1 << 20;
+    ncfeed_frames *frames;
+    ncfeed_lease *held[STEPS];
+    OK(ncfeed_frames_new(storm, &load, NULL, &frames));
+    size_t count = 0;
+    while (ncfeed_frames_next(frames, NCFEED_WAIT, &held[count], 1) == NCFEED_OK) CHECK(++count < STEPS);
+    FAILS(ncfeed_frames_next(frames, NCFEED_WAIT, &held[count], 1), NCFEED_LEASED, "still holds");
+    for (size_t at = 0; at < count; at++) OK(ncfeed_lease_release(held[at]));
+    CHECK((size_t)atoi(play(frames, 1, 1)) == count);
+    ncfeed_frames_free(frames);
+}
+
+/* On the heap, so that the sanitizer sees any byte beyond them. */
+static void structs_of_older_and_newer_headers_work(void) {
+    ncfeed_load_options load = load_t();
+    ncfeed_buffer *buffer;
+    size_t *older = calloc(2, sizeof(size_t)), *newer = calloc(4, sizeof(size_t));
+    older[0] = 2 * sizeof(size_t), older[1] = 5, newer[0] = 4 * sizeof(size_t);
+    OK(ncfeed_buffer_new(storm, &load, (void *)newer, &buffer));
+    ncfeed_buffer_free(buffer);
+    newer[3] = 1;
+    FAILS(ncfeed_buffer_new(storm, &load, (void *)newer, &buffer), NCFEED_INVALID_ARGUMENT, "does not have");
+    OK(ncfeed_buffer_new(storm, &load, (void *)older, &buffer));
+    OK(ncfeed_buffer_load_file(buffer, 0, 4, NULL));
+    OK(ncfeed_buffer_describe(buffer, (void *)older));
+    CHECK(older[0] == 2 * sizeof(size_t) && older[1] == 4);
+    older[0] = 0;
+    FAILS(ncfeed_buffer_describe(buffer, (void *)older), NCFEED_INVALID_ARGUMENT, "NCFEED_INIT");
+    ncfeed_buffer_free(buffer), free(older), free(newer);
+}
+
+static void wrong_calls_fail_with_their_kind_and_cause(void) {
+    const char *absent = "data/absent.nc", *names[] = {"W", NULL, "\xff"};
+    ncfeed_series *series;
+    ncfeed_frames *frames;
+    ncfeed_lease *window[2];
+    ncfeed_load_options load = load_t();
+    FAILS(ncfeed_series_open(&absent, 1, NULL, &series), NCFEED_IO, absent);
+    FAILS(ncfeed_series_open(NULL, 1, NULL, &series), NCFEED_INVALID_ARGUMENT, "paths is NULL");
+    FAILS(ncfeed_series_open(&absent, 1, NULL, NULL), NCFEED_INVALID_ARGUMENT, "NULL");
+    FAILS(ncfeed_frames_new(NULL, &load, NULL, &frames), NCFEED_INVALID_ARGUMENT, "NULL");
+    FAILS(ncfeed_frames_new(storm, NULL, NULL, &frames), NCFEED_INVALID_ARGUMENT, "name the one");
+    load.variables = names;
+    FAILS(ncfeed_frames_new(storm, &load, NULL, &frames), NCFEED_UNKNOWN_VARIABLE, "\"W\"");
+    load.variables++;
+    FAILS(ncfeed_frames_new(storm, &load, NULL, &frames), NCFEED_INVALID_ARGUMENT, "NULL");
+    load.variables++;
+    FAILS(ncfeed_frames_new(storm, &load, NULL, &frames), NCFEED_INVALID_ARGUMENT, "UTF-8");
+    load = load_t(), load.memory = 1;
+    FAILS(ncfeed_frames_new(storm, &load, NULL, &frames), NCFEED_OUT_OF_MEMORY, "the limit is 1");
+    load = load_t(), load.device = "cuda:99";
+    FAILS(ncfeed_frames_new(storm, &load, NULL, &frames), NCFEED_DEVICE, "cuda:99");
+    CHECK(ncfeed_has_cuda() == !strstr(ncfeed_error_message(), "lacks the `cuda` feature"));
+
+    load = load_t();
+    OK(ncfeed_frames_new(storm, &load, NULL, &frames));
+    FAILS(ncfeed_frames_next(frames, NCFEED_WAIT, window, 2), NCFEED_INVALID_ARGUMENT, "1 frames, not 2");
+    FAILS(ncfeed_frames_next(frames, NAN, window, 1), NCFEED_INVALID_ARGUMENT, "not a number");
+    OK(ncfeed_frames_next(frames, INFINITY, window, 1));
+    ncfeed_view view = NCFEED_INIT(ncfeed_view);
+    FAILS(ncfeed_lease_view(window[0], T, (ncfeed_stream)&view, &view), NCFEED_INVALID_ARGUMENT, "on the host");
+    OK(ncfeed_lease_release(window[0]));
+    ncfeed_frames_free(frames);
+    ncfeed_series_free(NULL), ncfeed_frames_free(NULL), ncfeed_buffer_free(NULL);
+}
+
+int main(void) {
+    void (*const tests[])(void) = {
+        a_series_describes_itself_and_travels_as_bytes,
+        the_options_of_a_series_and_the_log_reach_the_engine,
+        frames_hold_what_libnetcdf_reads_at_the_same_time,
+        the_options_of_frames_reach_the_engine,
+        frames_seek_turn_and_resume,
+        channels_crop_and_scale,
+        slots_follow_their_protocol,
+        threads_share_frames_and_not_messages,
+        holding_every_frame_is_a_failure_and_no_hang,
+        structs_of_older_and_newer_headers_work,
+        wrong_calls_fail_with_their_kind_and_cause,
+    };
+    const size_t count = sizeof tests / sizeof *tests;
+    CHECK(!strcmp(ncfeed_version(), PACKAGE_VERSION));
+    storm = open_series("data/storm", NULL);
+    for (size_t at = 0; at < count; at++) tests[at]();
+    ncfeed_series_free(storm);
+    printf("%zu passed, 0 failed\n", count);
+    return 0;
+}

@@ -1,0 +1,62 @@
+"""Streams NetCDF climate data into GPU memory ahead of the code that needs it.
+
+    series = ncfeed.open("merra2/")
+    for frame in series.frames(["U", "V"]):
+        u = torch.from_dlpack(frame["U"])  # no copy; later steps are loading meanwhile
+
+`ncfeed.torch.Loader` stands where a `DataLoader` stood.
+"""
+
+try:
+    from . import _core
+except ImportError as error:
+    if "libcuda" not in str(error):
+        raise
+    raise ImportError(
+        "this ncfeed was built with CUDA, and finds no NVIDIA driver (libcuda.so.1); run it where "
+        "there is one, or install it again with NCFEED_CUDA=0 and pip's --no-cache-dir"
+    ) from error
+
+from ._arrays import Array, Batch, Field
+from ._buffer import GpuBuffer, Size, Ticket
+from ._cache import Cache
+from ._errors import BadFileError, CancelledError, DeviceError, LeasedError
+from ._frame import Frame, Handle
+from ._frames import Batches, Frames
+from ._options import Channel
+from ._records import Dimension, Metrics, Skipped, Variable
+from ._series import Series, join, open
+from ._steps import Steps
+
+__version__: str = _core.VERSION
+
+has_cuda: bool = _core.HAS_CUDA
+"""Whether this build has the CUDA back end. Without it, frames are delivered in host memory."""
+
+__all__ = [
+    "Array",
+    "BadFileError",
+    "Batch",
+    "Batches",
+    "Cache",
+    "CancelledError",
+    "Channel",
+    "DeviceError",
+    "Dimension",
+    "Field",
+    "Frame",
+    "Frames",
+    "GpuBuffer",
+    "Handle",
+    "LeasedError",
+    "Metrics",
+    "Series",
+    "Size",
+    "Skipped",
+    "Steps",
+    "Ticket",
+    "Variable",
+    "has_cuda",
+    "join",
+    "open",
+]

@@ -1,0 +1,75 @@
+//! Which exception each error becomes.
+
+use ncfeed::Error;
+use pyo3::exceptions::{
+    PyFileNotFoundError, PyKeyError, PyMemoryError, PyNotImplementedError, PyOSError,
+    PyRuntimeError, PyTimeoutError, PyTypeError, PyValueError,
+};
+use pyo3::{PyErr, import_exception};
+
+import_exception!(ncfeed._errors, BadFileError);
+import_exception!(ncfeed._errors, CancelledError);
+import_exception!(ncfeed._errors, DeviceError);
+import_exception!(ncfeed._errors, LeasedError);
+
+pub type Result<T> = std::result::Result<T, Failure>;
+
+/// An exception that `?` makes of the engine's errors too. Making one needs no GIL.
+pub struct Failure(PyErr);
+
+impl From<PyErr> for Failure {
+    fn from(error: PyErr) -> Self {
+        Self(error)
+    }
+}
+
+impl From<Failure> for PyErr {
+    fn from(failure: Failure) -> Self {
+        failure.0
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let message = error.to_string();
+        Self(match error {
+            // With a number, Python picks the subclass.
+            Error::Io { path, cause, .. } => match cause.raw_os_error() {
+                Some(number) => {
+                    let cause = cause.to_string().replace(&format!(" (os error {number})"), "");
+                    PyOSError::new_err((number, cause, path.into_os_string()))
+                }
+                None => PyOSError::new_err(message),
+            },
+            Error::NoFiles { .. } => PyFileNotFoundError::new_err(message),
+            Error::NotNetcdf { .. }
+            | Error::Truncated { .. }
+            | Error::Damaged { .. }
+            | Error::Changed { .. }
+            | Error::BeingWritten { .. } => BadFileError::new_err(message),
+            Error::MissingFilter { .. } | Error::Unsupported { .. } => {
+                PyNotImplementedError::new_err(message)
+            }
+            Error::UnknownVariable { .. } => PyKeyError::new_err(message),
+            Error::NotNumeric { .. } | Error::WrongType { .. } => PyTypeError::new_err(message),
+            Error::InvalidArgument(_)
+            | Error::Mismatch { .. }
+            | Error::OverBudget { .. }
+            | Error::WrongPosition { .. }
+            | Error::SlotEmpty { .. }
+            | Error::WorkerGone => PyValueError::new_err(message),
+            Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
+            Error::NoDevice { .. } if !cfg!(feature = "cuda") => DeviceError::new_err(format!(
+                "{message}; install it again where there is a CUDA toolkit, with NCFEED_CUDA=1 and \
+                 pip's --no-cache-dir, or ask for device=\"host\""
+            )),
+            Error::NoDevice { .. } | Error::NoTransfer { .. } | Error::Device { .. } => {
+                DeviceError::new_err(message)
+            }
+            Error::SlotLeased { .. } | Error::AllHeld { .. } => LeasedError::new_err(message),
+            Error::Superseded { .. } | Error::Cancelled => CancelledError::new_err(message),
+            Error::Timeout { .. } => PyTimeoutError::new_err(message),
+            _ => PyRuntimeError::new_err(message),
+        })
+    }
+}

@@ -1,0 +1,46 @@
+//! `ncfeed._core`: the engine, as plain objects that the Python package gives their manners.
+//!
+//! Only a thread that Python has called on ever takes the GIL. So no thread of the engine, and no
+//! tensor's deleter, can deadlock with the interpreter or outlive it badly.
+
+mod buffer;
+mod closable;
+mod device;
+mod dlpack;
+mod errors;
+mod frames;
+mod lease;
+mod logs;
+mod metrics;
+mod options;
+mod process;
+mod series;
+mod wait;
+
+#[pyo3::pymodule(name = "_core", gil_used = true)]
+mod core {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::{
+        buffer::{GpuBuffer, Ticket},
+        device::Cache,
+        frames::{Batches, Frames},
+        lease::Lease,
+        series::{Series, Steps},
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_export]
+    const HAS_CUDA: bool = cfg!(feature = "cuda");
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        crate::logs::collect();
+        crate::process::watch_forks();
+        let shut_down = wrap_pyfunction!(crate::closable::shut_down, module)?;
+        module.py().import("atexit")?.call_method1("register", (shut_down,)).map(drop)
+    }
+}

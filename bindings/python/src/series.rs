@@ -1,0 +1,210 @@
+//! A series, and what it tells of its variables, dimensions and steps.
+
+use std::path::PathBuf;
+
+use ncfeed::{Direction, Error, VariableInfo};
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+
+use crate::errors::Result;
+use crate::options::{self, ChannelSpec, Keywords};
+use crate::wait;
+
+#[pyclass(frozen, module = "ncfeed._core")]
+pub struct Series(pub ncfeed::Series);
+
+#[pymethods]
+impl Series {
+    #[staticmethod]
+    fn open(py: Python<'_>, paths: Vec<PathBuf>, keywords: Keywords<'_>) -> Result<Self> {
+        let builder = options::series(&keywords)?;
+        wait::aside(py, |is_abandoned| Ok(Self(builder.cancel_on(is_abandoned).open(paths)?)))
+    }
+
+    #[staticmethod]
+    fn join(py: Python<'_>, parts: Vec<(String, Py<Self>)>, align: &str) -> Result<Self> {
+        let parts = parts.iter().map(|(name, series)| (name, &series.get().0));
+        wait::call(py, || Ok(Self(ncfeed::Series::join(parts, align.parse()?)?)))
+    }
+
+    #[staticmethod]
+    fn from_bytes(py: Python<'_>, bytes: &[u8]) -> Result<Self> {
+        // This takes no lock, so it is safe after any fork. An error here would kill a pool's worker.
+        py.detach(|| Ok(Self(ncfeed::Series::from_bytes(bytes)?)))
+    }
+
+    fn to_bytes(&self, py: Python<'_>) -> Result<Vec<u8>> {
+        wait::call(py, || Ok(self.0.to_bytes()))
+    }
+
+    fn paths(&self) -> Vec<PathBuf> {
+        self.0.paths().map(Into::into).collect()
+    }
+
+    fn formats(&self) -> Vec<String> {
+        self.0.formats()
+    }
+
+    fn skipped(&self) -> Vec<Skipped> {
+        self.0.skipped().map(|error| skipped(error, &[])).collect()
+    }
+
+    fn variables(&self) -> Vec<Variable> {
+        self.0.variables().iter().map(Variable::new).collect()
+    }
+
+    #[pyo3(signature = (name))]
+    fn variable(&self, name: Option<&str>) -> Result<Variable> {
+        let found = name.map_or_else(|| self.0.only_variable(), |name| self.0.variable(name));
+        Ok(Variable::new(&found?))
+    }
+
+    fn steps(&self, py: Python<'_>, variable: &str) -> Result<Steps> {
+        py.detach(|| Ok(Steps(self.0.steps(variable)?)))
+    }
+
+    fn common_steps(&self, py: Python<'_>) -> Result<Steps> {
+        py.detach(|| Ok(Steps(self.0.common_steps()?)))
+    }
+
+    fn dimensions(&self, py: Python<'_>, channel: ChannelSpec<'_>) -> Result<Vec<Dimension>> {
+        let (series, channel) = (self.0.clone(), options::channel(&channel)?);
+        wait::aside(py, move |_| Ok(Dimension::all(&series.dimensions(&channel)?)?))
+    }
+
+    fn check(&self, py: Python<'_>, variable: String) -> Result<()> {
+        let series = self.0.clone();
+        wait::aside(py, move |_| Ok(series.check(&variable)?))
+    }
+}
+
+/// The path, the message and the steps.
+pub type Skipped = (PathBuf, String, Vec<usize>);
+
+pub fn skipped(error: &Error, steps: &[usize]) -> Skipped {
+    (error.path().map(Into::into).unwrap_or_default(), error.to_string(), steps.to_vec())
+}
+
+#[derive(IntoPyObject)]
+enum Attribute {
+    Text(String),
+    Numbers(Vec<f64>),
+}
+
+#[derive(IntoPyObject)]
+struct Variable {
+    name: String,
+    dtype: Option<String>,
+    dimensions: Vec<String>,
+    shape: Vec<usize>,
+    step_axis: Option<usize>,
+    attributes: Vec<(String, Attribute)>,
+    is_data: bool,
+    chunks: Option<Vec<usize>>,
+    filters: Vec<String>,
+    library_reason: Option<String>,
+}
+
+impl Variable {
+    fn new(info: &VariableInfo) -> Self {
+        let attribute = |name: &str| {
+            let value = match info.text_attribute(name) {
+                Some(text) => Attribute::Text(text.into()),
+                None => Attribute::Numbers(info.numeric_attribute(name).unwrap_or_default()),
+            };
+            (name.into(), value)
+        };
+        Self {
+            name: info.name().into(),
+            dtype: info.dtype().map(|dtype| dtype.to_string()),
+            dimensions: info.dimensions().into_iter().map(Into::into).collect(),
+            shape: info.shape(),
+            step_axis: info.step_axis(),
+            attributes: info.attribute_names().map(attribute).collect(),
+            is_data: info.is_data(),
+            chunks: info.chunks().map(Into::into),
+            filters: info.filters(),
+            library_reason: info.library_reason().map(Into::into),
+        }
+    }
+}
+
+#[derive(IntoPyObject)]
+pub struct Dimension {
+    name: String,
+    size: usize,
+    direction: Option<&'static str>,
+    coordinate: Option<String>,
+    values: Option<Vec<f64>>,
+    units: Option<String>,
+}
+
+impl Dimension {
+    pub fn all(dimensions: &[ncfeed::Dimension]) -> ncfeed::Result<Vec<Self>> {
+        dimensions.iter().map(Self::new).collect()
+    }
+
+    fn new(dimension: &ncfeed::Dimension) -> ncfeed::Result<Self> {
+        let coordinate = dimension.coordinate()?;
+        let coordinate = coordinate.as_ref();
+        Ok(Self {
+            name: dimension.name().into(),
+            size: dimension.len(),
+            direction: match dimension.direction() {
+                Some(Direction::X) => Some("x"),
+                Some(Direction::Y) => Some("y"),
+                Some(Direction::Z) => Some("z"),
+                _ => None,
+            },
+            coordinate: coordinate.map(|own| own.name().into()),
+            values: coordinate.map(|own| own.values().into()),
+            units: coordinate.and_then(|own| own.text_attribute("units")).map(Into::into),
+        })
+    }
+}
+
+#[pyclass(frozen, module = "ncfeed._core")]
+pub struct Steps(pub ncfeed::Steps);
+
+#[pymethods]
+impl Steps {
+    fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    fn calendar(&self) -> Option<&'static str> {
+        self.0.calendar()
+    }
+
+    /// The path of each file, its first step, and the one after its last.
+    fn files(&self) -> Vec<(PathBuf, usize, usize)> {
+        let files = self.0.paths().zip(self.0.by_file());
+        files.map(|(path, steps)| (path.into(), steps.start, steps.end)).collect()
+    }
+
+    /// Four `i64` for each step: year, month, day and microseconds. All are zero where it has no time.
+    fn dates<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
+        const SIZE: usize = size_of::<[i64; 4]>();
+        PyBytes::new_with(py, self.0.len().min(isize::MAX as usize / SIZE) * SIZE, |bytes| {
+            for (step, out) in bytes.chunks_exact_mut(SIZE).enumerate() {
+                let Some(time) = self.0.time(step) else { continue };
+                let ((year, month, day), since) = (time.date(), time.time_of_day());
+                let parts = [year.into(), month.into(), day.into(), since.as_micros() as i64];
+                out.copy_from_slice(parts.map(i64::to_ne_bytes).as_flattened());
+            }
+            Ok(())
+        })
+    }
+
+    fn at(&self, time: &str) -> Result<Option<usize>> {
+        Ok(self.0.at(time.parse()?))
+    }
+
+    fn nearest(&self, time: &str) -> Result<Option<usize>> {
+        Ok(self.0.nearest(time.parse()?))
+    }
+
+    fn gaps(&self) -> Vec<(usize, usize)> {
+        self.0.gaps()
+    }
+}
