@@ -43,6 +43,9 @@ pub struct Batches {
     stream: Stream,
     /// Good only while the frames have a `batch_start`.
     partial: Option<Batch>,
+    /// After a failure, reading starts again only with the next call, so that a retry finds the files
+    /// as they are then.
+    has_gone_back: bool,
 }
 
 impl Batches {
@@ -67,6 +70,7 @@ impl Batches {
             buffers,
             stream,
             partial: None,
+            has_gone_back: false,
         })
     }
 
@@ -127,6 +131,9 @@ impl Batches {
         deadline: Option<Instant>,
         epoch: Option<u64>,
     ) -> Poll<Result<Option<Batch>>> {
+        if std::mem::take(&mut self.has_gone_back) {
+            self.frames.player.reroute()?;
+        }
         let before = *self.frames.batch_start.get_or_insert_with(|| {
             self.partial = None;
             self.frames.player.itinerary.cursor()
@@ -137,7 +144,7 @@ impl Batches {
         self.frames.batch_start = None;
         if outcome.is_err() && player.itinerary.cursor() != before {
             player.itinerary.go_to(before, player.itinerary.is_reversed());
-            player.reroute()?;
+            self.has_gone_back = true;
         }
         Poll::Ready(outcome.map(|()| batch))
     }

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import sys
+import traceback
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     import xarray
 
 CPU, CUDA = 1, 2
+JAX_ALIGNMENT = 16
 
 
 class Array:
@@ -86,7 +89,7 @@ class Array:
         kind, ordinal = own if dl_device is None else dl_device
         if kind not in (CPU, CUDA) or ((kind, ordinal) != own and copy is False):
             raise BufferError(f"an array on {self.device} cannot be lent to device {dl_device}")
-        is_copy = bool(copy) or (kind, ordinal) != own
+        is_copy = bool(copy) or (kind, ordinal) != own or self._would_fail_in_jax()
         if is_copy:
             lease, index = lease.copy(index, "host" if kind == CPU else f"cuda:{ordinal}"), 0
         # The values are complete, so the stream has nothing to wait for.
@@ -107,6 +110,14 @@ class Array:
         if self._lease.ordinal() is not None or isinstance(self.dtype, str):
             raise TypeError(f"NumPy cannot view {self.dtype} on {self.device}; use to_numpy()")
         return np.array(np.from_dlpack(self), dtype, copy=copy)
+
+    def _would_fail_in_jax(self) -> bool:
+        """On a GPU it takes any address, and fails at first use. DLPack does not say who asks."""
+        if self.device == "host" or self._lease.address(self._index) % JAX_ALIGNMENT == 0:
+            return False
+        stack = traceback.walk_stack(sys._getframe())
+        callers = (frame.f_globals.get("__name__") for frame, _ in stack)
+        return "jax._src.dlpack" in callers
 
     def _summary(self) -> str:
         return f"{self.dtype} {self.shape} on {self.device}"

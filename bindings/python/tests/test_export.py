@@ -143,3 +143,11 @@ def test_every_output_type_is_exported(storm, device, dtype):
 def test_jax_takes_frames_on_the_host(storm):
     for frame in storm.frames("T", device="host"):
         assert_array_equal(jax_array(frame), expected("storm", "T")[frame.step])
+
+
+def test_frames_at_odd_addresses_are_copied_for_jax_alone(tmp_path, device):
+    series = ncfeed.open(write(tmp_path / "a.nc", range(4), shape=(3, 5)))
+    for frame in series.frames(device=device):
+        assert torch.from_dlpack(frame).data_ptr() == frame["v"].pointer(0)
+        assert_array_equal(2 * jax_array(frame), 2 * numbered(frame.step, (3, 5)))
+    assert frame["v"].pointer(0) % 16

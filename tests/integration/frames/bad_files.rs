@@ -12,10 +12,26 @@ on_both_back_ends!(
     a_bad_file_can_be_skipped_and_is_told_of,
     a_bad_chunk_costs_its_own_steps_whatever_the_blocks,
     a_read_that_failed_is_tried_again_beside_frames_that_are_held,
+    a_batch_is_tried_again_on_the_files_as_they_are_then,
 );
 
 fn cut_short(folder: &Folder, name: &str) {
     std::fs::File::options().write(true).open(folder.join(name)).unwrap().set_len(3000).unwrap();
+}
+
+fn a_batch_is_tried_again_on_the_files_as_they_are_then(device: Device) {
+    let folder = Folder::with_series(&[3, 3]);
+    let (options, path, away) = (builder(&folder, &device), folder.join("1.nc"), folder.join("x"));
+    std::fs::rename(&path, &away).unwrap();
+    let mut batches = options.batches(2).unwrap();
+    batches.next().unwrap().unwrap();
+    assert_refused(batches.next().unwrap(), &["1.nc"]);
+
+    // Time for a read that began too early to fail.
+    std::thread::sleep(std::time::Duration::from_millis(50));
+    std::fs::rename(&away, &path).unwrap();
+    let starts = batches.map(|batch| batch.unwrap().steps().next().unwrap()[0]);
+    assert_eq!(starts.collect::<Vec<_>>(), [2, 4]);
 }
 
 fn a_bad_file_stops_play_where_it_is_reached(device: Device) {

@@ -52,7 +52,7 @@ fn the_command_takes_every_transfer(device: Device) {
         );
     }
     let (status, stderr, _) = export("teleport");
-    assert!(status == 2 && stderr.contains("pageable, pinned, in-place, zero-copy, unified"));
+    assert!(status == 2 && stderr.contains("pageable, pinned, in-place, zero-copy or unified"));
 }
 
 #[test]
