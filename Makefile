@@ -20,12 +20,12 @@ test:
 	@scripts/setup.sh program g++
 	@$(CARGO) test
 
-# Tests an installed wheel. For instance: make test-python ARGS="-k loader"
+# Tests an unoptimised wheel, installed beside the environment. For instance: make test-python ARGS="-k loader"
 test-python: python cmake
 	@scripts/setup.sh python $(VENV) requirements-python.txt
-	$(STATIC) pip install --quiet --no-build-isolation --no-deps --force-reinstall \
-		--config-settings build-args="--profile dev" .
-	$(VENV)/bin/pytest $(ARGS)
+	$(STATIC) pip install --quiet --no-build-isolation --no-deps --upgrade \
+		--target $(TARGET)/site --config-settings build-args="--profile dev" .
+	PYTHONPATH=$(TARGET)/site $(VENV)/bin/pytest $(ARGS)
 
 test-c: cmake
 	@scripts/setup.sh netcdf
@@ -34,7 +34,7 @@ test-c: cmake
 	bindings/c/install.sh $(TARGET)/debug $(TARGET)/c
 	@$(STATIC) bindings/c/tests/run.sh $(TARGET)/c
 
-# Installs in every way that the README names, outside the checkout. It takes a quarter of an hour.
+# Installs in every way that the README names, outside the checkout. It takes some minutes.
 test-install:
 	@scripts/setup.sh netcdf
 	scripts/installs.sh

@@ -8,7 +8,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::Mutex;
 
 use crate::device::Memory;
-use crate::{Batch, DType, DataHandle, Device, Dimension, Error, Field, Frame, Result, Stream};
+use crate::{
+    Attributes, Batch, DType, DataHandle, Device, Dimension, Error, Field, Frame, Result, Stream,
+};
 
 /// The highest of the handles that stand for a default stream.
 const PER_THREAD_STREAM: usize = 2;
@@ -125,6 +127,18 @@ impl Lease {
             Owner::Frame(frame) => frame.find(name),
             Owner::Handle(handle) => handle.find(name),
             _ => Err(Error::InvalidArgument(format!("this is one array, with no field {name:?}"))),
+        }
+    }
+
+    /// The [attributes](Field::attributes) of an array's variable, for each of its frames in turn. A
+    /// batch and a copy have none.
+    pub fn attributes(&self, index: usize) -> Result<Vec<Attributes>> {
+        let Some(field) = self.array(index)?.field else { return Ok(Vec::new()) };
+        match self.owner() {
+            Owner::Handle(handle) if !field.is_static() => (0..handle.steps().len())
+                .map(|at| handle.frame(field.name(), at).map(|frame| frame.attributes()))
+                .collect(),
+            _ => Ok(vec![field.attributes()]),
         }
     }
 

@@ -70,8 +70,8 @@ pub mod testing;
 
 pub use buffer::{Axis, DataHandle, Field, GpuBuffer, GpuBufferBuilder, Size, Ticket};
 pub use dataset::{
-    Align, Allow, Channel, Coordinate, Dimension, Direction, Series, SeriesBuilder, StepDim, Steps,
-    Time, VariableInfo,
+    Align, Allow, Attributes, Channel, Coordinate, Dimension, Direction, Series, SeriesBuilder,
+    StepDim, Steps, Time, VariableInfo,
 };
 pub use decode::{Bf16, DType, Element, F16, Output};
 pub use device::{

@@ -6,7 +6,8 @@ use std::ops::Range;
 use crate::dataset::Track;
 use crate::device::{Memory, Source};
 use crate::{
-    Array, AsStream, DType, Device, Dimension, Element, Error, HostBuffer, Pending, Result, View,
+    Array, AsStream, Attributes, DType, Device, Dimension, Element, Error, HostBuffer, Pending,
+    Result, View,
 };
 
 /// One channel's values: a dense, C-ordered array. That of a [`DataHandle`](crate::DataHandle) has
@@ -53,6 +54,12 @@ impl<'a> Field<'a> {
     /// The frame's dimensions, with their coordinates, as the file of the first step has them.
     pub fn dimensions(&self) -> Vec<Dimension> {
         self.track.dimensions(self.step)
+    }
+
+    /// The variable's attributes, as the file of the first step has them. Raw frames need them, since
+    /// packing may differ from file to file.
+    pub fn attributes(&self) -> Attributes {
+        self.track.steps.attributes(if self.is_static() { 0 } else { self.step })
     }
 
     /// How many frames it holds, and how many elements each has.

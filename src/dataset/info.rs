@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::dimension::{by_attributes, by_name};
 use super::home::Home;
 use super::series::Branch;
-use super::{Direction, cf};
+use super::{Attributes, Direction, cf};
 use crate::DType;
 use crate::format::{Route, Variable};
 
@@ -68,14 +68,9 @@ impl VariableInfo {
         self.step_axis.map(|(_, reason)| reason)
     }
 
-    /// The names of its attributes that are text or numbers.
-    pub fn attribute_names(&self) -> impl Iterator<Item = &str> {
-        self.variable.attributes.iter().map(|(name, _)| &**name)
-    }
-
-    /// A numeric attribute, such as `scale_factor`.
-    pub fn numeric_attribute(&self, name: &str) -> Option<Vec<f64>> {
-        Some(self.variable.numbers(name)?.1.iter().map(|number| number.as_f64()).collect())
+    /// All of its attributes. Later files may have others: see [`Field::attributes`](crate::Field::attributes).
+    pub fn attributes(&self) -> Attributes {
+        Attributes(Arc::clone(&self.variable))
     }
 
     /// A text attribute, such as `units`.

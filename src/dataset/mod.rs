@@ -1,6 +1,7 @@
 //! Series, their variables and steps, and the CF conventions. Knows no device.
 
 mod align;
+mod attributes;
 mod breaks;
 mod cf;
 mod channel;
@@ -26,6 +27,7 @@ mod transport;
 mod values;
 
 pub(crate) use align::{Wanted, tracks};
+pub use attributes::Attributes;
 pub use channel::Channel;
 pub use dimension::{Coordinate, Dimension, Direction};
 pub use info::VariableInfo;

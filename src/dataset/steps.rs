@@ -7,9 +7,9 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use super::Time;
 use super::home::Home;
 use super::time::Calendar;
+use super::{Attributes, Time};
 use crate::format::Slice;
 
 /// The steps of one variable, numbered from 0 through its files.
@@ -96,6 +96,11 @@ impl Steps {
             None => index,
         };
         (position < steps.len()).then(|| steps.start + position)
+    }
+
+    /// Those of the file that holds a step; or of the first, if there is no such step.
+    pub(crate) fn attributes(&self, step: usize) -> Attributes {
+        Attributes(Arc::clone(self.homes[self.locate(step).map_or(0, |(file, _)| file)].variable()))
     }
 
     /// Where `steps` lie: runs of evenly spaced indices, each with its file.

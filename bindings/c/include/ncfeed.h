@@ -13,7 +13,7 @@
  * returns, but for streams and the log's callback.
  *
  * Threads. Any thread may call any function, and several may use one handle at once; calls on one
- * ncfeed_frames take turns. There are two exceptions: nothing else may use a handle while it is
+ * ncfeed_frames take turns, of at most 50 ms. There are two exceptions: nothing else may use a handle while it is
  * being freed, or a channel while it is being changed. Handles may be freed in any order. Do not
  * call ncfeed from a CUDA host callback, and do not use it in a child after fork(). Free all frames
  * and buffers before the program exits.
@@ -87,7 +87,7 @@ ncfeed_status ncfeed_set_log(int level, void (*callback)(void *user, int level, 
 
 /* Where a function fills `out` with text, doubles or bytes, `capacity` is the room there, and
  * `*needed`, unless that is NULL, is set to the room that all would take, with a text's final NUL.
- * Too little is a failure, unless `out` is NULL. This much is enough for any time: */
+ * Too little is a failure, unless `out` is NULL. This much is enough for a time or a calendar: */
 #define NCFEED_TIME_SIZE 40
 
 /* A timeout is in seconds. This one waits for as long as loading takes. */
@@ -142,11 +142,13 @@ ncfeed_status ncfeed_series_variable(const ncfeed_series *series, size_t index,
                                      ncfeed_variable *variable);
 ncfeed_status ncfeed_series_path(const ncfeed_series *series, size_t index, const char **path);
 
-/* In these three, a NULL variable stands for the steps that all data variables share. A time is
+/* In these four, a NULL variable stands for the steps that all data variables share. A time is
  * YYYY-MM-DDTHH:MM:SS in the file's calendar, or empty if it is unknown; a given one may be shorter. */
 ncfeed_status ncfeed_series_steps(const ncfeed_series *series, const char *variable, size_t *count);
 ncfeed_status ncfeed_series_time(const ncfeed_series *series, const char *variable, size_t step,
                                  char *out, size_t capacity, size_t *needed);
+ncfeed_status ncfeed_series_calendar(const ncfeed_series *series, const char *variable, char *out,
+                                     size_t capacity, size_t *needed);
 ncfeed_status ncfeed_series_nearest(const ncfeed_series *series, const char *variable,
                                     const char *time, size_t *step);
 
@@ -208,8 +210,8 @@ typedef struct {
     size_t step_start;       /* the chosen steps: a range, */
     size_t step_end;         /* by default to the last, */
     size_t step_stride;
-    const size_t *step_list; /* or else these, in this order */
-    size_t step_count;
+    const size_t *step_list; /* or else these, in this order. NULL is no list, and so all steps: */
+    size_t step_count;       /* mind that the data() of an empty vector may be NULL */
     const char *from;        /* keeps those from this date on, */
     const char *to;          /* and through this one: "2020-01" includes all of January */
     size_t window;           /* frames that come together; by default 1 */
@@ -333,6 +335,11 @@ ncfeed_status ncfeed_lease_view(ncfeed_lease *lease, const char *channel, ncfeed
 /* Copies a channel to the host, and waits. */
 ncfeed_status ncfeed_lease_read(ncfeed_lease *lease, const char *channel, void *out,
                                 size_t capacity, size_t *needed);
+
+/* A numeric attribute, such as the scale_factor that raw values need, from the file of one of a
+ * channel's frames; 0 is the first. There are no values if that file has no such attribute. */
+ncfeed_status ncfeed_lease_attribute(ncfeed_lease *lease, const char *channel, size_t frame,
+                                     const char *name, double *out, size_t capacity, size_t *needed);
 
 typedef struct {
     size_t struct_size;

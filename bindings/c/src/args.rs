@@ -21,6 +21,10 @@ fn null(what: &str) -> Stop {
     invalid(format!("{what} is NULL"))
 }
 
+pub fn unknown_option() -> Stop {
+    invalid("an option is set that this version of ncfeed does not have")
+}
+
 /// A handle that must be there.
 pub fn given<T>(handle: Option<T>) -> Result<T> {
     handle.ok_or_else(|| null("a handle"))
@@ -187,7 +191,7 @@ impl<T: Sizable> Struct<T> {
         // SAFETY: the caller's struct has `size` bytes, and `Sizable` vouches for the result.
         unsafe {
             if (size_of::<T>()..size).any(|at| from.add(at).read() != 0) {
-                return Err(invalid("an option is set that this version of ncfeed does not have"));
+                return Err(unknown_option());
             }
             if size > 0 {
                 from.copy_to(value.as_mut_ptr().cast(), size.min(size_of::<T>()));

@@ -3,10 +3,10 @@
 use std::ffi::c_int;
 use std::ops::Bound::{Included, Unbounded};
 use std::task::Poll;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use ncfeed::{Cache, FramesBuilder, Span, Time, Window};
-use parking_lot::Mutex;
+use ncfeed::{Cache, Error, FramesBuilder, Span, Time, Window};
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::args::{List, Out, Room, Struct, Text, free, given, sizable, stated, with_stated};
 use crate::lease::Lease;
@@ -14,8 +14,7 @@ use crate::load::{self, Load, device_number};
 use crate::series::Series;
 use crate::status::{Result, Status, Stop, guard, invalid};
 
-/// An endless wait goes on in pieces this long. So it ends if the caller's own leases are in the
-/// way, and other threads' calls get their turn.
+/// A wait goes on in pieces this long, so that other threads' calls get their turn.
 const SLICE: Duration = Duration::from_millis(50);
 
 pub struct Frames {
@@ -25,11 +24,19 @@ pub struct Frames {
 
 impl Frames {
     fn next(&self, timeout: Option<Duration>) -> Result<Window> {
+        let start = Instant::now();
         loop {
+            let left = timeout.map(|timeout| timeout.saturating_sub(start.elapsed()));
+            let last = left.filter(|left| *left <= SLICE);
             let mut frames = self.frames.lock();
-            match frames.poll_for(timeout.unwrap_or(SLICE)) {
+            let outcome = frames.poll_for(last.unwrap_or(SLICE));
+            MutexGuard::unlock_fair(frames);
+            match outcome {
+                // Another thread may yet release them.
+                Poll::Ready(Some(Err(Error::AllHeld { .. })))
+                    if timeout.is_some() && last.is_none() => {}
                 Poll::Ready(window) => return Ok(window.ok_or(Stop::End)??),
-                Poll::Pending if timeout.is_some() => return Err(Stop::NotReady),
+                Poll::Pending if last.is_some() => return Err(Stop::NotReady),
                 Poll::Pending => {}
             }
         }
@@ -70,6 +77,9 @@ impl Options {
         let start = self.step_start;
         let range = stated(self.step_end).map_or((start..).into(), |end| Span::from(start..end));
         let list = self.step_list.get(self.step_count, "step_list")?;
+        if !self.step_list.is_null() && (start, self.step_end, self.step_stride) != (0, 0, 0) {
+            return Err(invalid("steps are chosen by a range or by a list, not by both"));
+        }
         let from = self.from.optional()?.map(Time::period).transpose()?.map(|own| *own.start());
         let to = self.to.optional()?.map(Time::period).transpose()?.map(|own| *own.end());
         let [from, to] = [from, to].map(|end| end.map_or(Unbounded, Included));

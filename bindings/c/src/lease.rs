@@ -88,6 +88,26 @@ extern "C" fn ncfeed_lease_read(
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn ncfeed_lease_attribute(
+    lease: Option<&Lease>,
+    channel: Text,
+    frame: usize,
+    name: Text,
+    out: Out<f64>,
+    capacity: usize,
+    needed: Out<usize>,
+) -> Status {
+    guard(|| {
+        let own = given(lease)?;
+        let all = own.lease.attributes(own.index(&channel)?)?;
+        let absent =
+            || invalid(format!("there is no frame {frame}: the channel has {}", all.len()));
+        let numbers = all.get(frame).ok_or_else(absent)?.numbers(name.get("the name")?);
+        Room(out, capacity, needed).fill(&numbers.unwrap_or_default())
+    })
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn ncfeed_lease_describe(lease: Option<&Lease>, info: Struct<Info>) -> Status {
     let describe = |Lease { steps, epoch, .. }: &Lease| Info {
         struct_size: 0,

@@ -10,7 +10,8 @@ use ncfeed::{Channel, DType, Steps, VariableInfo};
 use parking_lot::Mutex;
 
 use crate::args::{
-    List, Out, Room, Struct, Text, c_string, free, given, sizable, stated, with_stated,
+    List, Out, Room, Struct, Text, c_string, free, given, sizable, stated, unknown_option,
+    with_stated,
 };
 use crate::status::{Result, Status, Stop, guard, invalid};
 
@@ -104,6 +105,9 @@ extern "C" fn ncfeed_series_open(
 ) -> Status {
     let open = || {
         let options = options.read()?;
+        if options.reserved != 0 {
+            return Err(unknown_option());
+        }
         let mut builder = with_stated!(ncfeed::Series::builder();
             reader: options.reader.word()?,
             step_dim: options.step_dim.optional()?.map(Into::into),
@@ -216,6 +220,20 @@ extern "C" fn ncfeed_series_time(
         }
         Room(out, capacity, needed)
             .text(steps.time(step).map(|own| own.to_string()).unwrap_or_default())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ncfeed_series_calendar(
+    series: Option<&Series>,
+    variable: Text,
+    out: Out<u8>,
+    capacity: usize,
+    needed: Out<usize>,
+) -> Status {
+    guard(|| {
+        Room(out, capacity, needed)
+            .text(given(series)?.steps(&variable)?.calendar().unwrap_or_default())
     })
 }
 

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <netcdf.h>
 #include <pthread.h>
+#include <unistd.h>
 
 #include "check.h"
 
@@ -93,6 +94,8 @@ static void a_series_describes_itself_and_travels_as_bytes(void) {
     OK(ncfeed_series_time(copy, T, step, time, sizeof time, NULL));
     CHECK(count == STEPS && step == 9 && !strcmp(time, "2020-08-02T04:30:00"));
     FAILS(ncfeed_series_time(copy, T, STEPS, time, sizeof time, NULL), NCFEED_INVALID_ARGUMENT, "no step 29");
+    OK(ncfeed_series_calendar(copy, NULL, time, sizeof time, NULL));
+    CHECK(!strcmp(time, "standard"));
     ncfeed_series_free(copy);
 }
 
@@ -121,6 +124,8 @@ static void the_options_of_a_series_and_the_log_reach_the_engine(void) {
 
     options.allow = "all";
     FAILS(ncfeed_series_open(paths, 3, &options, &series), NCFEED_INVALID_ARGUMENT, "expected overlap");
+    options.reserved = 1;
+    FAILS(ncfeed_series_open(paths, 3, &options, &series), NCFEED_INVALID_ARGUMENT, "does not have");
     FAILS(ncfeed_set_log(9, NULL, NULL), NCFEED_INVALID_ARGUMENT, "level 9");
 }
 
@@ -281,6 +286,33 @@ static void slots_follow_their_protocol(void) {
     ncfeed_ticket_free(first), ncfeed_ticket_free(second);
 }
 
+static void raw_values_come_with_the_packing_of_their_own_file(void) {
+    ncfeed_series *series = open_series("data/packed", NULL);
+    ncfeed_load_options load = NCFEED_INIT(ncfeed_load_options);
+    load.device = "host", load.output = "raw";
+    ncfeed_buffer *buffer;
+    ncfeed_lease *lease;
+    size_t steps, count;
+    OK(ncfeed_buffer_new(series, &load, NULL, &buffer));
+    OK(ncfeed_buffer_size(buffer, 0, &steps, NULL));
+    OK(ncfeed_buffer_load_steps(buffer, steps - 1, steps + 1, 1, 0, NULL));
+    OK(ncfeed_buffer_handle(buffer, 0, NCFEED_WAIT, &lease));
+    double ours[2], theirs;
+    for (size_t at = 0; at < 2; at++) {
+        const char *path;
+        int file, variable;
+        OK(ncfeed_series_path(series, at, &path));
+        CHECK(!nc_open(path, NC_NOWRITE, &file) && !nc_inq_varid(file, "msl", &variable));
+        CHECK(!nc_get_att_double(file, variable, "scale_factor", &theirs) && !nc_close(file));
+        OK(ncfeed_lease_attribute(lease, "msl", at, "scale_factor", &ours[at], 1, NULL));
+        CHECK(ours[at] == theirs);
+    }
+    OK(ncfeed_lease_attribute(lease, NULL, 0, "absent", ours, 2, &count));
+    CHECK(ours[0] != ours[1] && count == 0 && view_of(lease, NULL).dtype == NCFEED_I16);
+    OK(ncfeed_lease_release(lease));
+    ncfeed_buffer_free(buffer), ncfeed_series_free(series);
+}
+
 static void *add_steps_up(void *frames) {
     size_t sum = 0;
     CHECK(!*ncfeed_error_message());
@@ -308,6 +340,12 @@ static void threads_share_frames_and_not_messages(void) {
     ncfeed_frames_free(frames);
 }
 
+static void *wait_for_long(void *frames) {
+    ncfeed_lease *frame;
+    OK(ncfeed_frames_next(frames, 1e9, &frame, 1));
+    return frame;
+}
+
 static void holding_every_frame_is_a_failure_and_no_hang(void) {
     ncfeed_load_options load = load_t();
     load.memory = 1 << 20;
@@ -317,8 +355,15 @@ static void holding_every_frame_is_a_failure_and_no_hang(void) {
     size_t count = 0;
     while (ncfeed_frames_next(frames, NCFEED_WAIT, &held[count], 1) == NCFEED_OK) CHECK(++count < STEPS);
     FAILS(ncfeed_frames_next(frames, NCFEED_WAIT, &held[count], 1), NCFEED_LEASED, "still holds");
+
+    /* With a timeout it waits for another thread's releases, and gives that thread its turn. */
+    pthread_t thread;
+    void *frame;
+    CHECK(!pthread_create(&thread, NULL, wait_for_long, frames) && !usleep(100000));
+    OK(ncfeed_frames_position(frames, NULL, 0, NULL));
     for (size_t at = 0; at < count; at++) OK(ncfeed_lease_release(held[at]));
-    CHECK((size_t)atoi(play(frames, 1, 1)) == count);
+    CHECK(!pthread_join(thread, &frame) && about(frame).steps[0] == count);
+    OK(ncfeed_lease_release(frame));
     ncfeed_frames_free(frames);
 }
 
@@ -365,6 +410,9 @@ static void wrong_calls_fail_with_their_kind_and_cause(void) {
     CHECK(ncfeed_has_cuda() == !strstr(ncfeed_error_message(), "lacks the `cuda` feature"));
 
     load = load_t();
+    ncfeed_frames_options both = NCFEED_INIT(ncfeed_frames_options);
+    both.step_end = both.step_count = 1, both.step_list = &both.step_start;
+    FAILS(ncfeed_frames_new(storm, &load, &both, &frames), NCFEED_INVALID_ARGUMENT, "not by both");
     OK(ncfeed_frames_new(storm, &load, NULL, &frames));
     FAILS(ncfeed_frames_next(frames, NCFEED_WAIT, window, 2), NCFEED_INVALID_ARGUMENT, "1 frames, not 2");
     FAILS(ncfeed_frames_next(frames, NAN, window, 1), NCFEED_INVALID_ARGUMENT, "not a number");
@@ -385,6 +433,7 @@ int main(void) {
         frames_seek_turn_and_resume,
         channels_crop_and_scale,
         slots_follow_their_protocol,
+        raw_values_come_with_the_packing_of_their_own_file,
         threads_share_frames_and_not_messages,
         holding_every_frame_is_a_failure_and_no_hang,
         structs_of_older_and_newer_headers_work,

@@ -62,7 +62,7 @@ class GpuBuffer(Running):
         listed = channels_of(scan, channels)
         own = {**options, "slots": slots, "slot_steps": slot_steps}
         self._engine = _core.GpuBuffer(scan, for_engine(listed, own))
-        super().__init__(self._engine, scan, listed, options)
+        super().__init__(self._engine, listed, options)
         self.slots, self.slot_steps = self._engine.slots()
 
     def __len__(self) -> int:

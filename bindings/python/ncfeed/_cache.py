@@ -1,11 +1,16 @@
 """Device memory that keeps frames for their next use."""
 
+import sys
+
 from . import _core
 
 
 def device_name(device: object) -> str:
-    """Takes PyTorch's devices too."""
-    return "host" if str(device) == "cpu" else str(device)
+    """Takes PyTorch's devices too, where plain `cuda` is the current one."""
+    name, torch = str(device), sys.modules.get("torch")
+    if name == "cuda" and torch and torch.cuda.is_initialized():
+        return f"cuda:{torch.cuda.current_device()}"
+    return "host" if name.partition(":")[0] == "cpu" else name
 
 
 class Cache:

@@ -23,6 +23,9 @@ class Fields(Mapping[str, Field]):
         self._lease: _core.Lease | None = lease
         self._steps = steps
 
+    # Comparing as a mapping would compare fields, which are made anew each time.
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
     def __getitem__(self, name: str) -> Field:
         return Field(self._leased(), self._source.index(name), self._source, self._steps)
 

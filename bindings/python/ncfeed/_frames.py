@@ -69,7 +69,7 @@ class Frames(Player, Generic[Item]):
         listed = channels_of(series, channels)
         self._engine = _core.Frames(series, for_engine(listed, options))
         self._has_windows = options.get("window") is not None
-        super().__init__(self._engine, series, listed, options)
+        super().__init__(self._engine, listed, options)
 
     def __next__(self) -> Item:
         return cast(Item, self._take(None))
@@ -116,7 +116,7 @@ class Batches(Player):
     ) -> None:
         listed = channels_of(series, channels)
         self._engine = _core.Batches(series, for_engine(listed, options), size)
-        super().__init__(self._engine, series, listed, options)
+        super().__init__(self._engine, listed, options)
 
     def __next__(self) -> Batch:
         return self._next_in(None)

@@ -7,8 +7,33 @@ from typing import TYPE_CHECKING, Any
 
 import xarray
 
+from ._records import Attribute, attributes_of
+
 if TYPE_CHECKING:
     from ._arrays import Field
+
+DECODING = ["scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned"]
+
+
+def attributes(field: Field) -> dict[str, Attribute]:
+    """Those that hold for these values: of their own files, and not undone by decoding."""
+    files = [attributes_of(own) for own in field._lease.attributes(field._index)]
+    # By their text, in which NaN equals itself.
+    names = dict.fromkeys(name for file in files for name in file)
+    differing = [name for name in names if len({repr(file.get(name)) for file in files}) > 1]
+    common = {name: files[0][name] for name in names if name not in differing}
+    if field._source.is_raw:
+        if clashes := [name for name in differing if name in DECODING]:
+            raise ValueError(
+                f"the files of these steps of {field.name} differ in {', '.join(clashes)}, so "
+                "their raw values cannot be labelled as one; load them decoded, or file by file"
+            )
+        return common
+    options = field._source.channels[field._index].options
+    is_scaled = options.get("normalise") is not None or options.get("normalise_along") is not None
+    kept = ["long_name"] if is_scaled else ["long_name", "standard_name", "units"]
+    fill = {} if field._source.sentinel is None else {"_FillValue": field._source.sentinel}
+    return {name: common[name] for name in kept if name in common} | fill
 
 
 def data_array(field: Field) -> xarray.DataArray:
@@ -34,8 +59,7 @@ def data_array(field: Field) -> xarray.DataArray:
         coordinates[step] = (along, steps)
         if times is not None:
             coordinates[time] = (along, times)
-    attributes = field._source.attributes(field._index)
-    return xarray.DataArray(values, coordinates, names, field.name, attributes)
+    return xarray.DataArray(values, coordinates, names, field.name, attributes(field))
 
 
 def dataset(fields: Iterable[Field]) -> xarray.Dataset:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
 import numpy as np
@@ -17,9 +17,9 @@ class Region(TypedDict, total=False):
 
     select: Mapping[str, slice | range] | None
     """A range of indices."""
-    pick: Mapping[str, Iterable[int]] | None
-    """These indices, in this order."""
-    at: Mapping[str, Iterable[float]] | None
+    pick: Mapping[str, int | Iterable[int]] | None
+    """These indices, in this order. The dimension stays, even for one."""
+    at: Mapping[str, float | Iterable[float]] | None
     """The points with these coordinate values, in this order."""
     between: Mapping[str, tuple[float, float]] | None
     """The points between two coordinate values, both included. Longitudes may cross the seam."""
@@ -94,6 +94,15 @@ class PlayOptions(WindowOptions, total=False):
     """Whether the next epoch follows each, without end."""
 
 
+def settled(value: Any) -> Any:
+    """With lists in place of iterators, which would be empty at their second use."""
+    if isinstance(value, Mapping):
+        return {key: settled(own) for key, own in value.items()}
+    if isinstance(value, tuple):
+        return tuple(map(settled, value))
+    return list(value) if isinstance(value, Iterator) else value
+
+
 class Channel:
     """A variable with its own region and scaling. `name` lets one variable be in two channels.
 
@@ -105,7 +114,7 @@ class Channel:
     ) -> None:
         self.variable = variable
         self.name = variable if name is None else name
-        self.options = options
+        self.options: ChannelOptions = settled(options)
 
     def _spec(self) -> tuple[str, dict[str, Any]]:
         return self.variable, {"name": self.name, **self.options}
@@ -122,7 +131,7 @@ Channels: TypeAlias = str | Channel | Iterable[str | Channel] | None
 
 def channels_of(series: _core.Series, channels: Channels) -> list[Channel]:
     if channels is None:
-        channels = series.variable(None)["name"]
+        channels = series.only_variable()
     listed = [channels] if isinstance(channels, str | Channel) else list(channels)
     if not listed:
         raise ValueError("no channel is named")
@@ -148,15 +157,16 @@ def period(times: Any) -> list[str | None]:
 
 def for_engine(
     channels: list[Channel], options: Mapping[str, Any]
-) -> tuple[list[tuple[str, dict[str, Any]]], str | None, dict[str, Any]]:
+) -> tuple[list[tuple[str, dict[str, Any]]], str, dict[str, Any]]:
     """Puts Python's ways of saying a thing into the engine's."""
     own = {key: value for key, value in options.items() if value is not None}
-    device = device_name(own.pop("device")) if "device" in own else None
+    device = device_name(own.pop("device", "auto"))
     if "output" in own:
         own["output"] = output_name(own["output"])
     if "times" in own:
         own["times"] = period(own["times"])
     if isinstance(own.get("cache"), Cache):
+        device = own["cache"].device if device == "auto" else device
         own["cache"] = own["cache"]._cache
     if shuffle := own.pop("shuffle", None):
         own["shuffle"] = (shuffle if isinstance(shuffle, str) else "blocks", own.get("seed", 0))

@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+Attribute: TypeAlias = str | float | tuple[float, ...]
 DType: TypeAlias = np.dtype[Any] | Literal["bfloat16"]
 
 
@@ -29,7 +30,7 @@ class Variable:
     shape: tuple[int, ...]
     step_axis: int | None
     """The position of the step dimension, or None where each file is one step."""
-    attributes: Mapping[str, str | float | tuple[float, ...]] = field(repr=False)
+    attributes: Mapping[str, Attribute] = field(repr=False)
     is_data: bool
     """Whether it is numeric data, rather than a coordinate, bounds or a grid mapping."""
     chunks: tuple[int, ...] | None
@@ -38,17 +39,18 @@ class Variable:
     """Why it is read through libnetcdf, which is slow, or None."""
 
 
-def variable_of(fields: dict[str, Any]) -> Variable:
-    def plain(value: Any) -> Any:
-        return tuple(value) if isinstance(value, list) else value
+def plain(value: Any) -> Any:
+    return tuple(value) if isinstance(value, list) else value
 
-    attributes = {
-        name: value[0] if isinstance(value, list) and len(value) == 1 else plain(value)
-        for name, value in fields["attributes"]
-    }
-    dtype = fields["dtype"] and dtype_of(fields["dtype"])
+
+def attributes_of(pairs: list[tuple[str, str | list[float]]]) -> dict[str, Attribute]:
+    return {name: value[0] if len(value) == 1 else plain(value) for name, value in pairs}
+
+
+def variable_of(fields: dict[str, Any]) -> Variable:
     own = {name: plain(value) for name, value in fields.items()}
-    own.update(attributes=attributes, dtype=dtype)
+    own["attributes"] = attributes_of(fields["attributes"])
+    own["dtype"] = fields["dtype"] and dtype_of(fields["dtype"])
     return Variable(**own)
 
 

@@ -16,12 +16,11 @@ class Running:
     def __init__(
         self,
         engine: _core.Frames | _core.Batches | _core.GpuBuffer,
-        series: _core.Series,
         channels: list[Channel],
         options: Mapping[str, Any],
     ) -> None:
         self._running = engine
-        self._source = Source(series, channels, options, engine.steps())
+        self._source = Source(channels, options, engine.steps())
         self.device: str = engine.device()
         """`host` or `cuda:N`."""
         self.threads: int = engine.threads()

@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any, Literal, Self, TypeAlias, Unpack, overload
 
 import numpy as np
@@ -85,7 +84,7 @@ class Series:
 
     @property
     def paths(self) -> list[Path]:
-        """All files, in order."""
+        """All files in order, under the names that they were opened by."""
         return self._scan.paths()
 
     @property
@@ -101,16 +100,27 @@ class Series:
     @cached_property
     def variables(self) -> Mapping[str, Variable]:
         """Those of all files, coordinates and groups included."""
-        return MappingProxyType({own["name"]: variable_of(own) for own in self._scan.variables()})
+        return {own["name"]: variable_of(own) for own in self._scan.variables()}
 
     @property
     def coordinates(self) -> dict[str, NDArray[np.float64]]:
-        """The values along each dimension of a frame, as the first data variable on it has them."""
-        found: dict[str, NDArray[np.float64]] = {}
-        for variable in {own.dimensions: own for own in reversed(self._data())}.values():
-            dimensions = self.dimensions(variable.name)
-            found |= {own.name: own.values for own in dimensions if own.values is not None}
-        return found
+        """The values along each dimension of the data variables' frames.
+
+        Where variables differ in them, each has its own under a name such as `ua/lat`.
+        """
+        found: dict[str, dict[str, NDArray[np.float64]]] = {}
+        for variable in self._data():
+            for own in self.dimensions(variable.name):
+                if own.values is not None:
+                    found.setdefault(own.name, {})[variable.name] = own.values
+        coordinates = {}
+        for name, users in found.items():
+            first = next(iter(users.values()))
+            if all(np.array_equal(first, values, equal_nan=True) for values in users.values()):
+                coordinates[name] = first
+            else:
+                coordinates |= {f"{user}/{name}": values for user, values in users.items()}
+        return coordinates
 
     @property
     def times(self) -> NDArray[Any] | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import warnings
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
@@ -31,6 +32,8 @@ def date_text(date: Date) -> str:
         date = date.astimezone(datetime.UTC)
     if not hasattr(date, "isoformat"):
         raise TypeError(f"expected a date as text, a datetime or a numpy.datetime64, not {date!r}")
+    if not getattr(date, "has_year_zero", True) and (year := getattr(date, "year", 1)) < 0:
+        return f"{year + 1}-{date.isoformat()[1:].partition('-')[2]}"
     return date.isoformat()
 
 
@@ -69,7 +72,8 @@ def as_cftime(dates: NDArray[np.int64], calendar: str) -> NDArray[np.object_]:
         except ValueError:  # The files were allowed to differ in their calendars.
             return cftime.datetime(*parts, calendar="")
 
-    return np.array([convert(*date) if date[1] else None for date in dates.tolist()], object)
+    with warnings.catch_warnings(action="ignore", category=cftime.CFWarning):
+        return np.array([convert(*date) if date[1] else None for date in dates.tolist()], object)
 
 
 class Steps:
@@ -91,7 +95,7 @@ class Steps:
         """The time of each step, or None if none has one.
 
         They are `datetime64[us]`, or `cftime` dates where NumPy's calendar would not do, as in
-        xarray. A step without a time has NaT or None.
+        xarray. A step without a time has NaT or None. The year before 1 is 0.
         """
         if self.calendar is None:
             return None

@@ -14,7 +14,7 @@ from ._frames import Batches
 from ._options import Channels, Shuffle, WindowOptions
 from ._series import Series, engine_of
 
-__all__ = ["Batch", "Loader"]
+__all__ = ["Batch", "Loader", "Sampler"]
 
 LOCAL_RANKS = [
     ("LOCAL_RANK", "LOCAL_WORLD_SIZE"),
@@ -60,10 +60,16 @@ def own_part_of_node() -> tuple[int, int] | None:
     return torch.distributed.get_rank() % ranks, ranks
 
 
-def own_device(device: object) -> str:
-    if device in (None, "auto"):
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-    return f"cuda:{torch.cuda.current_device()}" if str(device) == "cuda" else str(device)
+class Sampler:
+    """For loops and trainers that call `loader.sampler.set_epoch`."""
+
+    def __init__(self, loader: Loader) -> None:
+        self._loader = loader
+        self.set_epoch = loader.set_epoch
+
+    def __len__(self) -> int:
+        """The samples in one epoch of this rank, with any that `drop_last` leaves out."""
+        return sum(self._loader._progress()[1:])
 
 
 class Loader:
@@ -90,7 +96,8 @@ class Loader:
             raise TypeError("a loader gives one epoch at a time, so it takes no 'looping'")
         options["shard"] = options.get("shard") or own_shard()
         options["share_node"] = options.get("share_node") or own_part_of_node()
-        options["device"] = own_device(options.get("device"))
+        if options.get("device") in (None, "auto"):
+            options["device"] = "cuda" if torch.cuda.is_available() else "cpu"
         own = {**options, "window": window, "shuffle": shuffle, "drop_last": drop_last}
         # A loop reads into the next epoch. It would make an unshuffled pass take more memory.
         own["looping"] = bool(shuffle)
@@ -115,9 +122,8 @@ class Loader:
         return self._progress()[0] + self._is_at_end()
 
     @property
-    def sampler(self) -> Self:
-        """For loops and trainers that call `loader.sampler.set_epoch`."""
-        return self
+    def sampler(self) -> Sampler:
+        return Sampler(self)
 
     def set_epoch(self, epoch: int) -> None:
         """Makes an epoch next. Right after `load_state_dict`, its own epoch keeps its place."""
@@ -127,7 +133,7 @@ class Loader:
         self._placed_by, self._token = "set_epoch", None
 
     def state_dict(self) -> dict[str, str]:
-        """The place after the last batch. All ranks have the same, so one of them may save it."""
+        """The place after the last batch. Equal shards all have the same, so one may save it."""
         return {"position": self.batches.position()}
 
     def load_state_dict(self, state: Mapping[str, str]) -> None:

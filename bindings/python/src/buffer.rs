@@ -52,9 +52,7 @@ impl GpuBuffer {
     fn new(py: Python<'_>, series: &Series, options: Options<'_>) -> Result<Self> {
         let (channels, device, keywords) = options;
         let builder = options::buffer(&series.0, &channels, &keywords)?;
-        let built = wait::aside(py, move |_| {
-            Ok(builder.device(device::open(device.as_deref().unwrap_or("auto"))?).build()?)
-        });
+        let built = wait::aside(py, move |_| Ok(builder.device(device::open(&device)?).build()?));
         Closable::new(built?).map(Self)
     }
 

@@ -1,5 +1,6 @@
 //! Objects with threads behind them, which end when they are closed or dropped, or at exit.
 
+use std::sync::mpsc::channel;
 use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -12,7 +13,8 @@ use crate::errors::Result;
 use crate::process::{self, Busy, Local};
 use crate::{logs, wait};
 
-/// A read that hangs must not keep the interpreter from exiting.
+/// A read that hangs must hold up neither a drop, which can raise no signal, nor the exit.
+const PATIENCE_IN_A_DROP: Duration = Duration::from_secs(1);
 const PATIENCE_AT_EXIT: Duration = Duration::from_secs(5);
 
 static OPEN: Mutex<Vec<Weak<dyn Close>>> = Mutex::new(Vec::new());
@@ -75,9 +77,16 @@ impl<T: Send + Sync + 'static> Closable<T> {
 impl<T: Send + Sync + 'static> Drop for Closable<T> {
     fn drop(&mut self) {
         if let Some(value) = self.0.take() {
-            Python::try_attach(|py| py.detach(|| drop(value)));
+            Python::try_attach(|py| py.detach(|| end_within(PATIENCE_IN_A_DROP, value)));
         }
     }
+}
+
+/// Drops `value` on a thread of its own, or on this one where there is none to be had.
+fn end_within(patience: Duration, value: impl Send + 'static) {
+    let (running, ended) = channel::<()>();
+    drop(thread::Builder::new().name("ncfeed-end".into()).spawn(|| drop((value, running))));
+    ended.recv_timeout(patience).unwrap_or(());
 }
 
 pub struct Opener<T>(Arc<Cell<T>>);
@@ -85,6 +94,7 @@ pub struct Opener<T>(Arc<Cell<T>>);
 impl<T> Opener<T> {
     pub fn with<R>(&self, work: impl FnOnce(&T) -> ncfeed::Result<R>) -> Result<R> {
         let value = self.0.get()?.lock().clone();
+        process::check_not_exiting()?;
         Ok(work(&value.ok_or_else(|| PyValueError::new_err("it has been closed"))?.0)?)
     }
 }
@@ -98,8 +108,7 @@ pub fn shut_down(py: Python<'_>) -> PyResult<()> {
         return Ok(());
     }
     let open: Vec<_> = OPEN.lock().iter().filter_map(|known| known.upgrade()?.take()).collect();
-    // Where there is no thread to be had, they end on this one.
-    drop(thread::Builder::new().name("ncfeed-exit".into()).spawn(|| drop(open)));
+    end_within(Duration::ZERO, open);
     let start = Instant::now();
     while process::is_busy() && start.elapsed() < PATIENCE_AT_EXIT {
         py.detach(|| thread::sleep(Duration::from_millis(1)));

@@ -21,17 +21,13 @@ fn start<T: Send + 'static>(
     build: impl FnOnce(FramesBuilder) -> ncfeed::Result<T> + Send + 'static,
 ) -> Result<Closable<Mutex<T>>> {
     let builder = options::frames(&series.0, &channels, &keywords)?;
-    let built = wait::aside(keywords.py(), move |_| {
-        Ok(build(match device {
-            Some(name) => builder.device(device::open(&name)?),
-            None => builder,
-        })?)
-    });
+    let built =
+        wait::aside(keywords.py(), move |_| Ok(build(builder.device(device::open(&device)?))?));
     Closable::new(Mutex::new(built?))
 }
 
 /// The channels, the device and all other keywords.
-pub type Options<'py> = (Vec<ChannelSpec<'py>>, Option<String>, Keywords<'py>);
+pub type Options<'py> = (Vec<ChannelSpec<'py>>, String, Keywords<'py>);
 
 /// The methods that both have, and then those of their own. `$frames` gets at the `ncfeed::Frames`.
 macro_rules! methods {

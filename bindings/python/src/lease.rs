@@ -9,7 +9,7 @@ use pyo3::types::{PyByteArray, PyCapsule};
 
 use crate::errors::Result;
 use crate::process::{self, Local};
-use crate::series::Dimension;
+use crate::series::{Attribute, Dimension, attributes};
 use crate::{device, dlpack, wait};
 
 /// Those that ended while one of their streams was being captured into a graph.
@@ -98,6 +98,13 @@ impl Lease {
     fn dimensions(&self, py: Python<'_>, index: usize) -> Result<Vec<Dimension>> {
         let dimensions = self.lease()?.array(index)?.dimensions();
         wait::call(py, || Ok(Dimension::all(&dimensions)?))
+    }
+
+    /// Those of each file that the array's steps lie in, unless they are the last one's.
+    fn attributes(&self, index: usize) -> Result<Vec<Vec<(String, Attribute)>>> {
+        let mut all = self.lease()?.attributes(index)?;
+        all.dedup();
+        Ok(all.iter().map(attributes).collect())
     }
 
     fn read<'py>(&self, py: Python<'py>, index: usize) -> Result<Bound<'py, PyByteArray>> {

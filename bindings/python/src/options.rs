@@ -9,7 +9,7 @@ use ncfeed::{
 };
 use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyRange, PySlice, PyString};
+use pyo3::types::{PyDict, PyRange, PySlice, PyString, PyTuple};
 
 use crate::device::Cache;
 use crate::errors::{Failure, Result};
@@ -60,6 +60,18 @@ fn list<'py, T: FromPyObjectOwned<'py>>(value: &Value<'py>) -> Result<Vec<T>> {
     }
 }
 
+/// A lone number is a list of one too. Python would take the truth values of a mask for 0 and 1.
+fn numbers<'py, T: FromPyObjectOwned<'py>>(value: &Value<'py>) -> Result<Vec<T>> {
+    let items = if value.try_iter().is_ok() { list(value)? } else { vec![value.clone()] };
+    // By name, which NumPy's own type shares.
+    let is_truth = |item: &Value<'_>| item.get_type().name().is_ok_and(|name| name == "bool");
+    if items.iter().any(is_truth) {
+        let fault = "expected numbers, not a mask; numpy.flatnonzero gives its indices";
+        return Err(PyTypeError::new_err(fault).into());
+    }
+    items.iter().map(get).collect()
+}
+
 fn two<'py, T: FromPyObjectOwned<'py>>(value: &Value<'py>) -> Result<[T; 2]> {
     let fault =
         |all: Vec<T>| PyValueError::new_err(format!("expected 2 values, not {}", all.len()));
@@ -104,8 +116,8 @@ macro_rules! region {
     ($builder:ident, $key:ident, $value:ident) => {
         Some(match $key {
             "select" => each($builder, $value, |own, name, it| Ok(own.select(name, span(it)?)))?,
-            "pick" => each($builder, $value, |own, name, it| Ok(own.pick(name, list(it)?)))?,
-            "at" => each($builder, $value, |own, name, it| Ok(own.at(name, list(it)?)))?,
+            "pick" => each($builder, $value, |own, name, it| Ok(own.pick(name, numbers(it)?)))?,
+            "at" => each($builder, $value, |own, name, it| Ok(own.at(name, numbers(it)?)))?,
             "between" => each($builder, $value, |own, name, it| {
                 two(it).map(|[from, to]| own.between(name, from, to))
             })?,
@@ -197,7 +209,12 @@ pub fn frames(
     apply(builder, keywords, |builder, key, value| {
         Ok(Some(match key {
             "steps" if is_span(value) => builder.steps(span(value)?),
-            "steps" => builder.step_list(list(value)?),
+            // `(2, 6)` could be meant as a range, and `5` as a count.
+            "steps" if value.is_instance_of::<PyTuple>() || value.try_iter().is_err() => {
+                let fault = format!("expected a slice, a range or a list, not {value:?}");
+                return Err(PyTypeError::new_err(fault).into());
+            }
+            "steps" => builder.step_list(numbers(value)?),
             "times" => {
                 let period = |text: Option<String>| text.as_deref().map(Time::period).transpose();
                 let [from, to] = two(value)?.map(period);

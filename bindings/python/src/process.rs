@@ -4,17 +4,19 @@
 //! touches those objects, and it may start afresh only if no lock can have been held at the fork.
 
 use std::mem::ManuallyDrop;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::thread::{self, ThreadId};
 
 use pyo3::PyResult;
-use pyo3::exceptions::PyRuntimeError;
+use pyo3::exceptions::{PyRuntimeError, PySystemExit};
 
 /// How many forks lie behind this process.
 static GENERATION: AtomicUsize = AtomicUsize::new(0);
 static BUSY: AtomicUsize = AtomicUsize::new(0);
 static WAS_BUSY_AT_FORK: AtomicBool = AtomicBool::new(false);
-static IS_EXITING: AtomicBool = AtomicBool::new(false);
+static EXITING_THREAD: OnceLock<ThreadId> = OnceLock::new();
 
 const MEND: &str = "start processes with the \"spawn\" or \"forkserver\" method and pass them the \
                     series, which pickles; ncfeed reads on threads, so a DataLoader needs no workers";
@@ -37,11 +39,21 @@ pub fn was_busy_at_fork() -> bool {
 }
 
 pub fn is_exiting() -> bool {
-    IS_EXITING.load(SeqCst)
+    EXITING_THREAD.get().is_some()
 }
 
 pub fn begin_exit() {
-    IS_EXITING.store(true, SeqCst);
+    EXITING_THREAD.get_or_init(|| thread::current().id());
+}
+
+/// A daemon thread gets the exception that ends it without a word.
+pub fn check_not_exiting() -> PyResult<()> {
+    let fault = "ncfeed has shut down: the interpreter is exiting";
+    match EXITING_THREAD.get() {
+        None => Ok(()),
+        Some(exiting) if *exiting == thread::current().id() => Err(PyRuntimeError::new_err(fault)),
+        Some(_) => Err(PySystemExit::new_err(fault)),
+    }
 }
 
 /// Lives for as long as some thread may be inside the engine.
@@ -56,12 +68,7 @@ impl Busy {
             let or = "or close all frames and buffers before forking";
             return Err(PyRuntimeError::new_err(format!("{fault}: {MEND}; {or}")));
         }
-        if is_exiting() {
-            return Err(PyRuntimeError::new_err(
-                "ncfeed has shut down: the interpreter is exiting",
-            ));
-        }
-        Ok(busy)
+        check_not_exiting().map(|()| busy)
     }
 }
 

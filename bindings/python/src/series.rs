@@ -53,10 +53,8 @@ impl Series {
         self.0.variables().iter().map(Variable::new).collect()
     }
 
-    #[pyo3(signature = (name))]
-    fn variable(&self, name: Option<&str>) -> Result<Variable> {
-        let found = name.map_or_else(|| self.0.only_variable(), |name| self.0.variable(name));
-        Ok(Variable::new(&found?))
+    fn only_variable(&self) -> Result<String> {
+        Ok(self.0.only_variable()?.name().into())
     }
 
     fn steps(&self, py: Python<'_>, variable: &str) -> Result<Steps> {
@@ -86,9 +84,17 @@ pub fn skipped(error: &Error, steps: &[usize]) -> Skipped {
 }
 
 #[derive(IntoPyObject)]
-enum Attribute {
+pub enum Attribute {
     Text(String),
     Numbers(Vec<f64>),
+}
+
+pub fn attributes(all: &ncfeed::Attributes) -> Vec<(String, Attribute)> {
+    let value = |name| match all.text(name) {
+        Some(text) => Attribute::Text(text.into()),
+        None => Attribute::Numbers(all.numbers(name).unwrap_or_default()),
+    };
+    all.names().map(|name| (name.into(), value(name))).collect()
 }
 
 #[derive(IntoPyObject)]
@@ -107,20 +113,13 @@ struct Variable {
 
 impl Variable {
     fn new(info: &VariableInfo) -> Self {
-        let attribute = |name: &str| {
-            let value = match info.text_attribute(name) {
-                Some(text) => Attribute::Text(text.into()),
-                None => Attribute::Numbers(info.numeric_attribute(name).unwrap_or_default()),
-            };
-            (name.into(), value)
-        };
         Self {
             name: info.name().into(),
             dtype: info.dtype().map(|dtype| dtype.to_string()),
             dimensions: info.dimensions().into_iter().map(Into::into).collect(),
             shape: info.shape(),
             step_axis: info.step_axis(),
-            attributes: info.attribute_names().map(attribute).collect(),
+            attributes: attributes(&info.attributes()),
             is_data: info.is_data(),
             chunks: info.chunks().map(Into::into),
             filters: info.filters(),

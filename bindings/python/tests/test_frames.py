@@ -38,7 +38,7 @@ def test_regions_and_channels(storm, device):
         "T",
         Channel("T", "top", select={"lev": slice(-2, 99)}),
         Channel("T", "scaled", pick={"lev": np.array([5, 0])}, normalise=(200, 2)),
-        Channel("T", "levels", at={"lev": [1000]}, normalise_along=("lev", [100], [4])),
+        Channel("T", "levels", at={"lev": 1000}, normalise_along=("lev", iter([100]), [4])),
         Channel("T", "first", static=True),
     ]
     region = {
@@ -46,6 +46,7 @@ def test_regions_and_channels(storm, device):
         "flip": "lat",
         "select": {"lon": range(0, 9, 4)},
     }
+    storm.dimensions(channels[3])
     frames = storm.frames(channels, device=device, **region)
     frame, t = next(frames), t[:, 5:2:-1, 0:9:4]
     wanted = [t, t[4:], (t[[5, 0]] - 200) / 2, (t[:1] - 100) / 4, t]
@@ -166,8 +167,26 @@ def test_a_labelled_copy_equals_xarrays(storm, device):
         xarray.testing.assert_equal(handle["T"].to_xarray().drop_vars("step"), theirs["T"][8:16])
 
 
+def test_labels_are_those_of_the_frames_own_file(storm):
+    series = ncfeed.open(DATA / "packed")
+    for frame in series.frames(output="raw"):
+        decoded = xarray.decode_cf(frame.to_xarray())["msl"]
+        assert_array_equal(decoded.astype("f4"), expected("packed", "msl")[frame.step])
+    with pytest.raises(ValueError, match="differ in scale_factor"):
+        ncfeed.GpuBuffer(series, output="raw").load_steps(
+            slice(0, None, 20), 0
+        ).handle().to_xarray()
+
+    frame = next(storm.frames("T", sentinel=-999))
+    assert_array_equal(xarray.decode_cf(frame.to_xarray())["T"], expected("storm", "T")[0])
+    assert frame in {frame}
+
+
 def test_channels_on_other_points_are_not_aligned_with_each_other(storm):
-    channels = [Channel("T", at={"lev": [1000]}), Channel("U", normalise=(0, 2), pick={"lev": [5]})]
+    channels = [
+        Channel("T", at={"lev": [1000]}),
+        Channel("U", normalise=np.array([0, 2]), pick={"lev": [5]}),
+    ]
     ours = next(storm.frames(channels)).to_xarray()
     assert (ours["T"].dims, ours["U"].dims) == (("lev", "lat", "lon"), ("lev_U", "lat", "lon"))
     assert_array_equal(ours["U"], expected("storm", "U")[0, 5:] / 2)

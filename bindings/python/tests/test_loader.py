@@ -56,6 +56,7 @@ def test_epochs_follow_each_other_in_the_engines_order(storm, loader_of, drop_la
     assert order(loader) == orders[0] and loader.epoch == 1
     assert order(itertools.islice(loader, len(loader))) == orders[1]
     assert order(loader) == orders[2]
+    assert len(loader.sampler) == 29
     for _ in range(2):
         loader.sampler.set_epoch(1)
         assert order(loader) == orders[1]

@@ -27,7 +27,7 @@ def stalling(tmp_path_factory):
 
 
 @pytest.mark.parametrize("wait", WAITS)
-def test_a_wait_releases_the_gil_answers_ctrl_c_and_loses_nothing(stalling, wait):
+def test_a_wait_releases_the_gil_answers_ctrl_c_and_can_go_on(stalling, wait):
     script = f"""
         import os, pathlib, signal, sys, threading, time, ncfeed
         series, flag = ncfeed.open("data/storm"), pathlib.Path(os.environ["STALL"])
@@ -52,15 +52,17 @@ def test_a_wait_releases_the_gil_answers_ctrl_c_and_loses_nothing(stalling, wait
     assert run(python(script), **stalling).stdout == "passed=0\n0 [[0], [1]] 0\n"
 
 
-def test_a_read_that_hangs_does_not_keep_the_interpreter_from_exiting(stalling, tmp_path):
+def test_a_read_that_hangs_holds_up_neither_a_drop_nor_the_exit(stalling, tmp_path):
     script = """
         import os, ncfeed
         series = ncfeed.open("data/storm")
         open(os.environ["STALL"], "w").close()
         frames = series.frames("T", device="host")
-        print(frames.poll(0.1))
+        print(frames.poll(0.1), series.frames("T", device="host").poll(0.1))
     """
-    assert run(python(script), **stalling | {"STALL": str(tmp_path / "flag")}).stdout == "None\n"
+    assert (
+        run(python(script), **stalling | {"STALL": str(tmp_path / "flag")}).stdout == "None None\n"
+    )
 
 
 IN_A_CHILD = """
@@ -123,11 +125,8 @@ def test_exit_with_live_tensors_and_running_loads_is_clean(device, reader):
         running = threading.Event()
 
         def play():
-            try:
-                for _ in series.frames("V", **options):
-                    running.set()
-            except RuntimeError as error:
-                assert "exiting" in str(error)
+            for _ in series.frames("V", **options):
+                running.set()
 
         threading.Thread(target=play, daemon=True).start()
         running.wait()

@@ -95,6 +95,25 @@ def test_times_that_numpy_would_get_wrong_are_cftime_dates(tmp_path, calendar):
     assert next(series.frames(times=series.times[2])).time == series.times[2]
 
 
+def test_years_before_1_mean_the_same_instant_both_ways(tmp_path, recwarn):
+    units = "days since 0001-01-01"
+    series = ncfeed.open(write(tmp_path / "a.nc", [-800, -400], units=units, calendar="julian"))
+    assert series.times[1].year == -1 and not recwarn
+    theirs = cftime.num2date(-400, units, "julian")
+    assert (
+        theirs.year == -2 and series.steps().at(theirs) == series.steps().at(series.times[1]) == 1
+    )
+
+
+def test_coordinates_that_differ_are_told_apart(tmp_path):
+    for name, first in [("ua", 0), ("va", 0.5)]:
+        with netCDF4.Dataset(write(tmp_path / f"{name}.nc", [0], name=name), "a") as file:
+            file.createVariable("y", "f8", "y")[:] = first + np.arange(4)
+            file.createVariable("x", "f8", "x")[:] = np.arange(8)
+    firsts = {name: values[0] for name, values in ncfeed.open(tmp_path).coordinates.items()}
+    assert firsts == {"ua/y": 0, "va/y": 0.5, "x": 0}
+
+
 def test_steps_without_times_have_none(tmp_path):
     series = ncfeed.open(write(tmp_path / "a.nc", [0, 1], units="moons"))
     assert (len(series), series.times, next(series.frames()).time) == (2, None, None)
@@ -157,6 +176,9 @@ def test_faults_are_exceptions_of_the_usual_kinds(storm, tmp_path):
         (TypeError, "expected a date", lambda: storm.frames("T", times=(1, 2))),
         (ValueError, "use reverse", lambda: storm.frames("T", steps=slice(None, None, -1))),
         (TypeError, "a slice or a range", lambda: storm.frames("T", select={"lev": 1})),
+        (TypeError, "not a mask", lambda: storm.frames("T", steps=[True, False])),
+        (TypeError, "not a mask", lambda: storm.frames("T", at={"lev": np.ones(6, bool)})),
+        (TypeError, "a range or a list", lambda: storm.frames("T", steps=(2, 6))),
         (ValueError, "needs .* bytes", lambda: storm.frames("T", memory=1)),
         (ncfeed.DeviceError, "cuda:99", lambda: storm.frames("T", device="cuda:99")),
         (TypeError, "pass the series", lambda: pickle.dumps(storm.frames("T"))),
