@@ -5,12 +5,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-expect() {
-    local output
-    output=$("${@:2}")
-    echo "$output"
-    grep -qF -- "$1" <<<"$output" || { echo "expected: $1" >&2 && return 1; }
-}
+. scripts/expect.sh
 
 # NumPy's masked mean of the same files has this greatest value.
 expect 'greatest 304.0302 at lev 1000, lat 12, lon -58.125' "$1/climatology"

@@ -9,10 +9,8 @@ cd "$work"
 git clone --quiet "$root" clone
 export CARGO_TARGET_DIR=$work/target
 
-expect() {
-    "${@:2}" | tee output
-    grep -qF -- "$1" output || { echo "expected: $1" >&2 && return 1; }
-}
+# shellcheck source=scripts/expect.sh
+. "$root/scripts/expect.sh"
 
 # netCDF4-python gives this mean too.
 streams_in() {

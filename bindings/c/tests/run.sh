@@ -11,10 +11,7 @@ export PKG_CONFIG_PATH=$prefix/lib/pkgconfig:${PKG_CONFIG_PATH:-}
 export LD_LIBRARY_PATH=$prefix/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 header=$prefix/include/ncfeed.h
 
-expect() {
-    "${@:2}" | tee "$work/output"
-    grep -qF -- "$1" "$work/output" || { echo "expected: $1" >&2 && return 1; }
-}
+. scripts/expect.sh
 
 cmake -S bindings/c/examples -B "$work" -DCMAKE_PREFIX_PATH="$prefix" --log-level=WARNING >/dev/null
 cmake --build "$work" >/dev/null
