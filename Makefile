@@ -16,9 +16,10 @@ demo:
 	@$(CARGO) run --release --quiet -- bench data/storm --var T
 	@$(CARGO) run --release --quiet -- render data/storm --var U --out storm.gif
 
+# A driver is not enough for the tests of CUDA: they need a GPU.
 test:
 	@scripts/setup.sh program g++
-	@$(CARGO) test
+	@nvidia-smi --list-gpus >/dev/null 2>&1 || export NCFEED_CUDA=$${NCFEED_CUDA:-0}; $(CARGO) test
 
 # Tests an unoptimised wheel, installed beside the environment. For instance: make test-python ARGS="-k loader"
 test-python: python cmake

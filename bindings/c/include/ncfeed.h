@@ -13,10 +13,10 @@
  * returns, but for streams and the log's callback.
  *
  * Threads. Any thread may call any function, and several may use one handle at once; calls on one
- * ncfeed_frames take turns, of at most 50 ms. There are two exceptions: nothing else may use a handle while it is
- * being freed, or a channel while it is being changed. Handles may be freed in any order. Do not
- * call ncfeed from a CUDA host callback, and do not use it in a child after fork(). Free all frames
- * and buffers before the program exits.
+ * ncfeed_frames take turns, of at most 50 ms. There are two exceptions: nothing else may use a
+ * handle while it is being freed, or a channel while it is being changed. Handles may be freed in
+ * any order. Do not call ncfeed from a CUDA host callback, and do not use it in a child after
+ * fork(). Free all frames and buffers before the program exits.
  *
  * libnetcdf. This library has its own copy of libnetcdf and HDF5, and exports none of their
  * symbols. So your program may link any version of them, and call it at any time without a lock

@@ -1,9 +1,9 @@
-"""Tests that take `device` run on both back ends. With NCFEED_TEST_GPU=1, there must be a GPU."""
+"""Tests that take `device` run on both back ends. With NCFEED_TEST_GPU=1, none may be skipped."""
 
 import os
 
 import pytest
-from support import DATA
+from support import DATA, lacking
 
 import ncfeed
 
@@ -17,9 +17,7 @@ def gpu():
     try:
         return ncfeed.Cache(0, "cuda:0").device
     except ncfeed.DeviceError as error:
-        if os.environ.get("NCFEED_TEST_GPU") == "1":
-            raise
-        pytest.skip(str(error).partition(";")[0])
+        lacking(str(error).partition(";")[0])
 
 
 @pytest.fixture(params=["host", "cuda"])

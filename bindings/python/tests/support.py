@@ -1,6 +1,7 @@
 """What the tests share: synthetic files, netCDF4's reading of them, and child processes."""
 
 import functools
+import importlib.util
 import os
 import subprocess
 import sys
@@ -9,10 +10,23 @@ from pathlib import Path
 
 import netCDF4
 import numpy as np
+import pytest
 
 ROOT = Path(__file__).resolve().parents[3]
 DATA = ROOT / "data"
 EXAMPLES = ROOT / "bindings/python/examples"
+
+
+def lacking(what):
+    (pytest.fail if os.environ.get("NCFEED_TEST_GPU") == "1" else pytest.skip)(what)
+
+
+def need_cuda_build_of(*libraries):
+    """Which package that is depends on the machine's CUDA, so `make test-python` installs none."""
+    if "cupy" in libraries and not importlib.util.find_spec("cupy"):
+        lacking("CuPy is not installed")
+    if "jax" in libraries and importlib.import_module("jax").default_backend() != "gpu":
+        lacking("JAX is not installed for CUDA")
 
 
 @functools.cache

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 import xarray
-from support import DATA, EXAMPLES, run
+from support import DATA, EXAMPLES, need_cuda_build_of, run
 
 import ncfeed
 
@@ -51,6 +51,8 @@ def test_two_ranks_see_every_sample_once_and_resume_in_the_same_order(tmp_path):
 
 
 def test_a_climatology_on_a_dask_cluster_equals_xarrays(tmp_path):
+    if ncfeed.has_cuda:
+        need_cuda_build_of("cupy")
     command = [sys.executable, EXAMPLES / "climatology.py", DATA / "storm", "--var", "T"]
     assert "on 2 workers" in run([*command, "--out", tmp_path / "cycle.nc"]).stdout
     with xarray.open_mfdataset(sorted((DATA / "storm").iterdir())) as theirs:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_array_equal
-from support import expected, numbered, write, write_series
+from support import expected, need_cuda_build_of, numbered, write, write_series
 
 import ncfeed
 
@@ -51,6 +51,7 @@ CONSUMERS = {
 def consumer(request):
     """A device, and a way to make a tensor of what is on it."""
     device = request.getfixturevalue("gpu") if request.param.startswith("cuda") else "host"
+    need_cuda_build_of(*request.param.split("-"))
     return device, CONSUMERS[request.param]
 
 
@@ -146,6 +147,8 @@ def test_jax_takes_frames_on_the_host(storm):
 
 
 def test_frames_at_odd_addresses_are_copied_for_jax_alone(tmp_path, device):
+    if device != "host":
+        need_cuda_build_of("jax")
     series = ncfeed.open(write(tmp_path / "a.nc", range(4), shape=(3, 5)))
     for frame in series.frames(device=device):
         assert torch.from_dlpack(frame).data_ptr() == frame["v"].pointer(0)

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, python, run, write
+from support import ROOT, need_cuda_build_of, python, run, write
 
 import ncfeed
 
@@ -109,6 +109,8 @@ def test_a_child_that_is_forked_while_nothing_runs_may_use_the_host(device):
 
 @pytest.mark.parametrize("reader", ["direct", "library"])
 def test_exit_with_live_tensors_and_running_loads_is_clean(device, reader):
+    if device != "host":
+        need_cuda_build_of("cupy", "jax")
     script = """
         import sys, threading, ncfeed, numpy
         series, device = ncfeed.open("data/storm", reader=sys.argv[2]), sys.argv[1]

@@ -5,7 +5,7 @@ import gc
 import pytest
 import torch
 from numpy.testing import assert_array_equal
-from support import numbered, write_series
+from support import need_cuda_build_of, numbered, write_series
 
 import ncfeed
 from ncfeed.torch import Loader
@@ -58,6 +58,7 @@ def through_the_array_interface(handle, side):
 
 
 def on_a_cupy_stream_that_is_dropped_first(handle, side):
+    need_cuda_build_of("cupy")
     import cupy
 
     out = torch.zeros(handle["v"].shape, device="cuda")
@@ -112,6 +113,7 @@ def test_dropping_a_tensor_does_not_wait_for_its_kernel(buffer):
 
 
 def test_a_slow_jax_computation_never_sees_its_dropped_array_overwritten(buffer):
+    need_cuda_build_of("jax")
     import jax
 
     @jax.jit
