@@ -1,7 +1,7 @@
 //! Assembles batches on the device.
 //!
-//! Each window is copied as soon as it is resident and then let go, so the ring need not hold a
-//! whole batch.
+//! Windows are copied and let go before the next has to be waited for, so the ring need not hold a
+//! whole batch. Small ones that are resident together share a launch.
 
 use std::fmt;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use std::task::{Poll, ready};
 use std::time::{Duration, Instant};
 
 use super::stack::Stack;
-use super::{Batch, Frames, FramesBuilder, Position, waited};
+use super::{Batch, Frame, Frames, FramesBuilder, Position, Window, waited};
 use crate::device::Memory;
 use crate::error::check_count;
 use crate::load::Counter;
@@ -18,6 +18,9 @@ use crate::{Error, Field, Result, Stream};
 
 /// One for the caller's kernels to read, and one to assemble meanwhile.
 const BUFFERS: usize = 2;
+/// Windows share a launch until they are so many, or so large that it costs little beside them.
+const LAUNCH_WINDOWS: usize = 64;
+const LAUNCH_BYTES: usize = 16 << 20;
 
 /// The windows of [`Frames`], stacked into one array for each batch. No batch crosses epochs.
 ///
@@ -150,24 +153,37 @@ impl Batches {
     }
 
     fn fill(&mut self, deadline: Option<Instant>, epoch: Option<u64>) -> Poll<Result<()>> {
-        while self.partial.as_ref().is_none_or(|batch| batch.shape[0] < self.size) {
+        // Empty whenever the player may have to wait.
+        let mut waiting: Vec<Window> = Vec::new();
+        while self.partial.as_ref().map_or(0, |batch| batch.shape[0]) + waiting.len() < self.size {
             let epoch = self.partial.as_ref().map(Batch::epoch).or(epoch);
             let Some(window) = ready!(self.frames.player.next(deadline, epoch)).transpose()? else {
                 break;
             };
-            let mut batch = match self.partial.take() {
-                Some(batch) => batch,
-                None => self.empty_batch(window.len(), window.epoch())?,
-            };
-            let fields: Vec<Field<'_>> = window.iter().flat_map(|frame| frame.fields()).collect();
-            let at = batch.steps.len() * self.stack.bytes;
-            self.timed(Counter::Stacking, || gather(&fields, &batch.memory, at, &self.stream))?;
-            batch.steps.extend(window.iter().map(|frame| frame.step()));
-            batch.times.extend(window.iter().map(|frame| frame.time()));
-            batch.shape[0] += 1;
-            self.partial = Some(batch);
+            if self.partial.is_none() {
+                self.partial = Some(self.empty_batch(window.len(), window.epoch())?);
+            }
+            let bytes = (waiting.len() + 1) * window.len() * self.stack.bytes;
+            waiting.push(window);
+            let is_enough = bytes >= LAUNCH_BYTES || waiting.len() == LAUNCH_WINDOWS;
+            if is_enough || !self.frames.player.has_next_at_hand() {
+                self.append(std::mem::take(&mut waiting))?;
+            }
         }
-        Poll::Ready(Ok(()))
+        Poll::Ready(self.append(waiting))
+    }
+
+    fn append(&mut self, windows: Vec<Window>) -> Result<()> {
+        let Some(mut batch) = self.partial.take_if(|_| !windows.is_empty()) else { return Ok(()) };
+        let frames = || windows.iter().flat_map(|window| window.iter());
+        let fields: Vec<Field<'_>> = frames().flat_map(Frame::fields).collect();
+        let at = batch.steps.len() * self.stack.bytes;
+        self.timed(Counter::Stacking, || gather(&fields, &batch.memory, at, &self.stream))?;
+        batch.steps.extend(frames().map(Frame::step));
+        batch.times.extend(frames().map(Frame::time));
+        batch.shape[0] += windows.len();
+        self.partial = Some(batch);
+        Ok(())
     }
 
     /// Waits for the kernels that still read its memory.

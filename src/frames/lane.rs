@@ -213,6 +213,12 @@ impl Lane {
         self.needs.get(&key)?.slot
     }
 
+    /// Whether the block has been played from, and is sound.
+    pub fn has_at_hand(&self, key: Key) -> bool {
+        let content = self.slot_of(key).map(|slot| &self.slots[slot].content);
+        matches!(content, Some(Content::Valid(.., faults)) if faults.is_empty())
+    }
+
     /// Starts loading a needed block into a slot that is not held.
     pub fn load(
         &mut self,

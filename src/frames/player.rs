@@ -115,6 +115,15 @@ impl Player {
         self.lanes[lane].load(key, slot, &self.buffer, &self.itinerary.windows.used)
     }
 
+    /// Whether the next window needs neither a wait nor a slot, whatever the caller holds.
+    pub fn has_next_at_hand(&mut self) -> bool {
+        let Some(stop) = self.itinerary.peek(0) else { return false };
+        let windows = &self.itinerary.windows;
+        let has_all =
+            |lane: &Lane| lane.keys(stop, windows).iter().all(|key| lane.has_at_hand(*key));
+        self.lanes.iter().all(has_all)
+    }
+
     /// The next window, if it belongs to `epoch` or that is `None`. After an error the same window
     /// is next.
     pub fn next(

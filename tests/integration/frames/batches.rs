@@ -8,6 +8,7 @@ use crate::support::{Folder, Spec, assert_refused, numbered, on_both_back_ends, 
 on_both_back_ends!(
     levels_planes_and_static_variables_are_stacked,
     a_batch_may_be_larger_than_the_ring,
+    windows_that_share_a_launch_cost_no_load_and_keep_their_order,
     frames_of_any_alignment_and_number_are_gathered,
     keeping_every_batch_is_an_error_that_loses_nothing,
 );
@@ -19,6 +20,17 @@ fn starts(batches: impl Iterator<Item = Result<Batch>>) -> Vec<Vec<usize>> {
         batch.steps().map(|steps| steps[0]).collect()
     };
     batches.map(|batch| check(batch.unwrap())).collect()
+}
+
+fn windows_that_share_a_launch_cost_no_load_and_keep_their_order(device: Device) {
+    let folder = Folder::with_series(&[90, 3, 140]);
+    for (window, more) in [(1, 0), (2, 0), (2, 40 * 128), (1, 1 << 24)] {
+        let options = builder(&folder, &device).window(window);
+        let least = least_budget(|budget| options.clone().memory(budget).batches(150));
+        let mut batches = options.memory(least + more).batches(150).unwrap();
+        assert_eq!(starts(&mut batches).concat(), Vec::from_iter(0..234 - window));
+        assert_eq!(batches.frames().metrics().chunks_decoded(), 233);
+    }
 }
 
 fn levels_planes_and_static_variables_are_stacked(device: Device) {
