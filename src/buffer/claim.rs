@@ -6,8 +6,9 @@ use std::time::Instant;
 use oneshot::{Receiver, RecvTimeoutError};
 use parking_lot::Mutex;
 
-use super::job::{Job, Patience, Waiter};
+use super::job::Job;
 use super::keeper::Keeper;
+use super::slot::Patience;
 use super::{DataHandle, Ticket};
 use crate::Result;
 use crate::load::Faults;
@@ -35,8 +36,7 @@ impl Claim {
         keeper: Option<Arc<Keeper>>,
     ) -> Result<Self> {
         let (reply, answer) = oneshot::channel();
-        let waiter = Waiter { wanted: ticket.wanted(), patience: Patience::ForLeases, reply };
-        ticket.client.send(Job::Handle(waiter))?;
+        ticket.client.send(Job::wait(ticket.wanted(), Patience::ForLeases, reply))?;
         Ok(Self::Loading(Loading { ticket, answer, is_answered: false, faults, keeper }))
     }
 

@@ -7,6 +7,7 @@ use crossbeam_channel::Sender;
 
 use super::job::Job;
 use super::ring::{Layout, Ring};
+use super::slot::Event;
 use crate::device::Memory;
 use crate::format::Indices;
 use crate::{Error, Field, Result, Time};
@@ -124,7 +125,7 @@ impl DataHandle {
 impl Drop for DataHandle {
     fn drop(&mut self) {
         // A worker that is gone needs no telling.
-        drop(self.worker.take().map(|worker| worker.send(Job::LeaseEnded { slot: self.slot })));
+        drop(self.worker.take().map(|worker| worker.send(Job::Slot(self.slot, Event::LeaseEnded))));
     }
 }
 

@@ -8,28 +8,25 @@ use oneshot::RecvTimeoutError;
 use parking_lot::Mutex;
 
 use super::axis::AxisData;
-use super::slot::LoadId;
+use super::slot::{Event, LoadId, Patience, Waiter};
 use super::{DataHandle, Size};
 use crate::format::Indices;
 use crate::load::{Counter, Counters, Faults};
 use crate::{DType, Error, Result};
 
 pub(super) type Reply<T> = oneshot::Sender<Result<T>>;
+pub(super) type HandleReply = Reply<Option<DataHandle>>;
 
 /// One queue carries everything, so a caller's jobs and dropped leases take effect in order.
 pub(super) enum Job {
-    // From callers.
     Load {
         slot: usize,
         load: LoadId,
         steps: Indices,
         faults: Option<Arc<Mutex<Faults>>>,
     },
-    Cancel {
-        slot: usize,
-        load: LoadId,
-    },
-    Handle(Waiter),
+    /// Anything else that happens to a slot: from a caller, a lease or a background thread.
+    Slot(usize, Event<HandleReply>),
     Size {
         file: usize,
         reply: Reply<Size>,
@@ -43,20 +40,12 @@ pub(super) enum Job {
     Stop,
     #[cfg(feature = "testing")]
     Crash,
+}
 
-    // From leases and background threads.
-    LeaseEnded {
-        slot: usize,
-    },
-    /// The slot's release events have fired.
-    Released {
-        slot: usize,
-    },
-    /// Nothing writes to the slot any more.
-    LoadEnded {
-        slot: usize,
-        outcome: Result<()>,
-    },
+impl Job {
+    pub fn wait(Wanted { slot, load }: Wanted, patience: Patience, reply: HandleReply) -> Self {
+        Self::Slot(slot, Event::Wait(Waiter { load, patience, reply }))
+    }
 }
 
 /// A slot, and which load of it; `None` is whichever is newest.
@@ -64,22 +53,6 @@ pub(super) enum Job {
 pub(super) struct Wanted {
     pub slot: usize,
     pub load: Option<LoadId>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Patience {
-    /// Answer now, with `None` if need be.
-    None,
-    /// Wait for the load, but not for a lease: the caller may hold it.
-    ForLoad,
-    /// Wait for both. The caller has a timeout, or knows that it holds no lease.
-    ForLeases,
-}
-
-pub(super) struct Waiter {
-    pub wanted: Wanted,
-    pub patience: Patience,
-    pub reply: Reply<Option<DataHandle>>,
 }
 
 #[derive(Clone)]
@@ -104,11 +77,11 @@ impl Client {
     }
 
     pub fn poll(&self, wanted: Wanted) -> Result<Option<DataHandle>> {
-        self.ask(|reply| Job::Handle(Waiter { wanted, patience: Patience::None, reply }))
+        self.ask(|reply| Job::wait(wanted, Patience::None, reply))
     }
 
     pub fn wait(&self, wanted: Wanted) -> Result<DataHandle> {
-        let job = |reply| Job::Handle(Waiter { wanted, patience: Patience::ForLoad, reply });
+        let job = |reply| Job::wait(wanted, Patience::ForLoad, reply);
         let handle = self.blocked(wanted, || self.ask(job))?;
         Ok(handle.expect("the worker answers a patient waiter with a handle or an error"))
     }
@@ -125,7 +98,7 @@ impl Client {
         timeout: Duration,
     ) -> Result<Option<DataHandle>> {
         let (reply, answer) = oneshot::channel();
-        self.send(Job::Handle(Waiter { wanted, patience, reply }))?;
+        self.send(Job::wait(wanted, patience, reply))?;
         match self.blocked(wanted, move || answer.recv_timeout(timeout)) {
             Ok(handle) => handle,
             // A slot that is valid is never reported late, however short the timeout. Asking

@@ -4,8 +4,8 @@ use std::fmt;
 use std::time::Duration;
 
 use super::DataHandle;
-use super::job::{Client, Job, Patience, Wanted};
-use super::slot::LoadId;
+use super::job::{Client, Job, Wanted};
+use super::slot::{Event, LoadId, Patience};
 use crate::Result;
 
 /// Gives the data of the load that returned it, or [`Superseded`](crate::Error::Superseded).
@@ -48,7 +48,7 @@ impl Ticket {
     /// [`Cancelled`](crate::Error::Cancelled) until it is loaded again.
     pub fn cancel(&self) {
         // A worker that is gone has stopped the load already.
-        drop(self.client.send(Job::Cancel { slot: self.slot, load: self.load }));
+        drop(self.client.send(Job::Slot(self.slot, Event::Cancel(self.load))));
     }
 
     pub(super) fn wanted(&self) -> Wanted {

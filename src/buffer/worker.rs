@@ -10,9 +10,9 @@ use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 
 use super::axis::AxisData;
-use super::job::{Client, Job, Patience, Waiter};
+use super::job::{Client, HandleReply, Job};
 use super::ring::Layout;
-use super::slot::{LoadId, Slot};
+use super::slot::{Effects, Event, LoadId, Slot};
 use super::{DataHandle, Size};
 use crate::device::Memory;
 use crate::error::catch_panic;
@@ -22,15 +22,13 @@ use crate::{Error, Result};
 
 type Errand = Box<dyn FnOnce() + Send>;
 
-/// A slot, with what the worker keeps beside its state.
+/// What the worker keeps of a slot beside its state.
 struct Entry {
-    slot: Slot,
     memory: Arc<Memory>,
-    waiters: Vec<Waiter>,
     /// Where the newest load notes its faults, until it starts.
     faults: Option<Arc<Mutex<Faults>>>,
-    /// The load that is writing, and when it started.
-    running: Option<(Cancel, Instant)>,
+    /// The load that started last, and when.
+    started: Option<(Cancel, Instant)>,
 }
 
 struct Worker {
@@ -57,14 +55,9 @@ pub(super) fn start(
     let (errands, errand_queue) = crossbeam_channel::unbounded::<Errand>();
     let client =
         Client { jobs: jobs.clone(), fate: Arc::default(), counters: Arc::clone(&counters) };
-    let entry = |(number, memory)| Entry {
-        slot: Slot::new(number),
-        memory: Arc::new(memory),
-        waiters: Vec::new(),
-        faults: None,
-        running: None,
-    };
-    let ring = ring.into_iter().enumerate().map(entry).collect();
+    let mut slots: Vec<_> = (0..ring.len()).map(Slot::new).collect();
+    let entry = |memory| Entry { memory: Arc::new(memory), faults: None, started: None };
+    let ring = ring.into_iter().map(entry).collect();
     let mut worker = Worker {
         loader,
         ring,
@@ -80,11 +73,12 @@ pub(super) fn start(
         spawn("ncfeed-errands", move || errand_queue.iter().for_each(|errand| errand()))?;
     let fate = Arc::clone(&client.fate);
     let thread = spawn("ncfeed-worker", move || {
-        let outcome = catch_panic("the IO worker", || worker.serve(&queue));
+        let outcome = catch_panic("the IO worker", || worker.serve(&mut slots, &queue));
         fate.get_or_init(|| outcome.err().unwrap_or(Error::WorkerGone));
-        // Wakes those whose jobs were never taken.
-        drop(queue);
-        worker.stop();
+        worker.ring.iter().for_each(Entry::cancel);
+        // Wakes every waiter, before the wait for what still writes to the ring.
+        drop((queue, slots));
+        drop(worker);
         drop(errand_thread.join());
     })?;
     Ok((client, thread))
@@ -95,160 +89,127 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<
 }
 
 impl Worker {
-    fn serve(&mut self, queue: &Receiver<Job>) -> Result<()> {
+    fn serve(&mut self, slots: &mut [Slot<HandleReply>], queue: &Receiver<Job>) -> Result<()> {
         let mut held_up = None::<Instant>;
         for job in queue.iter().take_while(|job| !matches!(job, Job::Stop)) {
             if let Some(since) = held_up {
                 self.counters.add_time(Counter::AwaitingKernels, since.elapsed());
             }
-            if let Some(slot) = self.apply(job) {
-                self.advance(slot);
-                self.answer_waiters(slot);
+            if let Some((slot, event)) = self.take(job) {
+                slots[slot].apply(event, &mut AtSlot { worker: self, slot });
             }
             held_up = (self.writing == 0 && self.releasing > 0).then(Instant::now);
         }
         Ok(())
     }
 
-    /// Returns the slot that the job bears on, if any.
-    fn apply(&mut self, job: Job) -> Option<usize> {
+    /// Does the job, but for what it means to a slot.
+    fn take(&mut self, job: Job) -> Option<(usize, Event<HandleReply>)> {
         match job {
             Job::Load { slot, load, steps, faults } => {
                 self.ring[slot].faults = faults;
-                self.ring[slot].slot.request(load, steps);
-                self.ring[slot].cancel_running();
-                Some(slot)
+                return Some((slot, Event::Load(load, steps)));
             }
-            Job::Cancel { slot, load } => {
-                if self.ring[slot].slot.abandon(load, Error::Cancelled) {
-                    self.ring[slot].cancel_running();
+            Job::Slot(slot, event) => {
+                self.releasing -= usize::from(matches!(event, Event::Released));
+                if let Event::LoadEnded(outcome) = &event {
+                    self.writing -= 1;
+                    outcome.as_ref().err().inspect(|error| log::debug!("slot {slot}: {error}"));
                 }
-                Some(slot)
+                return Some((slot, event));
             }
-            Job::Handle(waiter) => {
-                let slot = waiter.wanted.slot;
-                self.ring[slot].waiters.push(waiter);
-                Some(slot)
-            }
-            Job::Size { file, reply } => {
-                drop(reply.send(Size::of_file(&self.layout, file)));
-                None
-            }
+            Job::Size { file, reply } => drop(reply.send(Size::of_file(&self.layout, file))),
             Job::Axis { file, name, dtype, reply } => {
                 let layout = Arc::clone(&self.layout);
                 let read = move || AxisData::read(&layout, file, &name, dtype);
                 let errand = move || drop(reply.send(catch_panic("an axis reader", read)));
                 self.errands.send(Box::new(errand)).expect("the errand thread outlives the worker");
-                None
             }
-            Job::LeaseEnded { slot } => {
-                self.ring[slot].slot.end_lease();
-                Some(slot)
-            }
-            Job::Released { slot } => {
-                self.ring[slot].slot.released();
-                self.releasing -= 1;
-                Some(slot)
-            }
-            Job::LoadEnded { slot, outcome } => {
-                self.end_load(slot, outcome);
-                Some(slot)
-            }
-            Job::Stop => None,
+            Job::Stop => {}
             #[cfg(feature = "testing")]
             Job::Crash => panic!("a test asked for it"),
         }
-    }
-
-    /// Starts the slot's waiting load, or waits for the last thing in its way.
-    fn advance(&mut self, slot: usize) {
-        let entry = &mut self.ring[slot];
-        let Some((load, steps)) = entry.slot.next_load() else { return };
-        if entry.memory.is_released() {
-            return self.start_load(slot, load, steps);
-        }
-        let (memory, jobs) = (Arc::clone(&entry.memory), self.jobs.clone());
-        let watch = move || {
-            memory.wait_until_released();
-            drop(jobs.send(Job::Released { slot }));
-        };
-        // Each slot gets its own thread to sleep on its events, so a slow kernel holds up no other.
-        match spawn("ncfeed-release", watch) {
-            Ok(_) => {
-                entry.slot.releasing();
-                self.releasing += 1;
-            }
-            Err(error) => drop(entry.slot.abandon(load, error)),
-        }
-    }
-
-    fn start_load(&mut self, slot: usize, load: LoadId, steps: Indices) {
-        let (entry, jobs) = (&mut self.ring[slot], self.jobs.clone());
-        let request = Request {
-            number: load.0,
-            steps: steps.clone(),
-            target: Arc::clone(&entry.memory),
-            offsets: Arc::clone(&self.layout.ring_of(slot).offsets),
-            faults: entry.faults.take(),
-        };
-        let cancel = self
-            .loader
-            .start(request, move |outcome| drop(jobs.send(Job::LoadEnded { slot, outcome })));
-        entry.running = Some((cancel, Instant::now()));
-        entry.slot.started(load, steps);
-        self.writing += 1;
-    }
-
-    fn end_load(&mut self, slot: usize, outcome: Result<()>) {
-        self.writing -= 1;
-        let entry = &mut self.ring[slot];
-        let took = entry.running.take().map(|(_, start)| start.elapsed()).unwrap_or_default();
-        if let Err(error) = &outcome {
-            log::debug!("slot {slot}: {error}");
-        }
-        if let Some(steps) = entry.slot.ended(outcome) {
-            let bytes = self.layout.ring_of(slot).step_bytes * steps.len();
-            self.counters.add(Counter::Loads, 1);
-            self.counters.add(Counter::BytesDelivered, bytes);
-            log::debug!("slot {slot}: steps {steps}, {bytes} bytes, in {took:.1?}");
-        }
-    }
-
-    fn answer_waiters(&mut self, slot: usize) {
-        let entry = &mut self.ring[slot];
-        for waiter in std::mem::take(&mut entry.waiters) {
-            match entry.slot.answer(waiter.wanted.load, waiter.patience != Patience::ForLoad) {
-                Some(Ok(steps)) => {
-                    let handle = DataHandle::new(
-                        &self.layout,
-                        &entry.memory,
-                        slot,
-                        steps,
-                        self.jobs.clone(),
-                    );
-                    entry.slot.lease();
-                    // If the waiter has timed out, this drops the handle, which ends the lease.
-                    drop(waiter.reply.send(Ok(Some(handle))));
-                }
-                Some(Err(error)) => drop(waiter.reply.send(Err(error))),
-                None if waiter.patience == Patience::None => drop(waiter.reply.send(Ok(None))),
-                None if waiter.reply.is_closed() => {}
-                None => entry.waiters.push(waiter),
-            }
-        }
-    }
-
-    /// Wakes every waiter, and then waits for what still writes to the ring.
-    fn stop(mut self) {
-        for entry in &mut self.ring {
-            entry.cancel_running();
-            entry.waiters.clear();
-        }
+        None
     }
 }
 
 impl Entry {
-    fn cancel_running(&self) {
-        self.running.iter().for_each(|(cancel, _)| cancel.cancel());
+    fn cancel(&self) {
+        self.started.iter().for_each(|(cancel, _)| cancel.cancel());
+    }
+}
+
+/// The worker, while it serves one slot.
+struct AtSlot<'a> {
+    worker: &'a mut Worker,
+    slot: usize,
+}
+
+impl AtSlot<'_> {
+    fn entry(&self) -> &Entry {
+        &self.worker.ring[self.slot]
+    }
+
+    /// Puts an event of this slot on the queue, from any thread.
+    fn poster(&self) -> impl Fn(Event<HandleReply>) + use<> {
+        let (jobs, slot) = (self.worker.jobs.clone(), self.slot);
+        move |event| drop(jobs.send(Job::Slot(slot, event)))
+    }
+}
+
+impl Effects<HandleReply> for AtSlot<'_> {
+    fn is_released(&self) -> bool {
+        self.entry().memory.is_released()
+    }
+
+    /// Each slot gets its own thread to sleep on its events, so a slow kernel holds up no other.
+    fn watch_releases(&mut self) -> Result<()> {
+        let (memory, post) = (Arc::clone(&self.entry().memory), self.poster());
+        spawn("ncfeed-release", move || {
+            memory.wait_until_released();
+            post(Event::Released);
+        })?;
+        self.worker.releasing += 1;
+        Ok(())
+    }
+
+    fn start(&mut self, load: LoadId, steps: &Indices) {
+        let post = self.poster();
+        let Worker { ring, layout, loader, writing, .. } = self.worker;
+        let entry = &mut ring[self.slot];
+        let request = Request {
+            number: load.0,
+            steps: steps.clone(),
+            target: Arc::clone(&entry.memory),
+            offsets: Arc::clone(&layout.ring_of(self.slot).offsets),
+            faults: entry.faults.take(),
+        };
+        let cancel = loader.start(request, move |outcome| post(Event::LoadEnded(outcome)));
+        entry.started = Some((cancel, Instant::now()));
+        *writing += 1;
+    }
+
+    fn stop(&mut self) {
+        self.entry().cancel();
+    }
+
+    fn became_valid(&mut self, steps: &Indices) {
+        let (Worker { layout, counters, .. }, slot) = (&*self.worker, self.slot);
+        let bytes = layout.ring_of(slot).step_bytes * steps.len();
+        counters.add(Counter::Loads, 1);
+        counters.add(Counter::BytesDelivered, bytes);
+        let took = self.entry().started.as_ref().map(|(_, at)| at.elapsed()).unwrap_or_default();
+        log::debug!("slot {slot}: steps {steps}, {bytes} bytes, in {took:.1?}");
+    }
+
+    fn answer(&mut self, reply: HandleReply, answer: Result<Option<Indices>>) {
+        let (Worker { layout, jobs, .. }, memory) = (&*self.worker, &self.entry().memory);
+        let lease = |steps| DataHandle::new(layout, memory, self.slot, steps, jobs.clone());
+        // If the waiter has timed out, this drops the handle, which ends the lease.
+        drop(reply.send(answer.map(|steps| steps.map(lease))));
+    }
+
+    fn has_given_up(&self, reply: &HandleReply) -> bool {
+        reply.is_closed()
     }
 }
