@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::dataset::{Wanted, tracks};
-pub use crate::device::Modest;
+pub use crate::device::{DeviceFault, Modest};
 pub use crate::format::Fletcher32;
 use crate::format::{Slice, Source};
 use crate::load::Seam;

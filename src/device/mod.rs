@@ -10,6 +10,8 @@ mod group;
 mod host;
 mod host_memory;
 mod memory;
+#[cfg(feature = "testing")]
+mod modest;
 mod placement;
 mod retired;
 mod room;
@@ -31,10 +33,10 @@ pub(crate) use self::backend::{Event, GROUP_THREADS, Kernel};
 pub use self::cache::{Cache, Cached, Resident};
 pub use self::fold::{Fold, FoldBuilder, Phases, Slices};
 pub use self::group::{Group, Member};
-#[cfg(feature = "testing")]
-pub use self::host::modest::Modest;
 pub(crate) use self::host_memory::HostMemory;
 pub(crate) use self::memory::Memory;
+#[cfg(feature = "testing")]
+pub use self::modest::{DeviceFault, Modest};
 pub(crate) use self::placement::Cpus;
 pub use self::placement::Placement;
 pub(crate) use self::room::Patience;

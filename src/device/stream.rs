@@ -89,9 +89,10 @@ impl Stream {
         self.queue().call(Box::new(work))
     }
 
-    /// Sleeps until all queued work has finished.
+    /// Sleeps until all queued work has ended. An error means that some of it may have failed.
     pub fn synchronize(&self) -> Result<()> {
-        self.queue().record(false)?.wait()
+        // Callers free what the work uses, even after an error.
+        self.queue().record(false).inspect_err(|_| self.queue().drain())?.wait()
     }
 
     /// The `CUstream` to launch on, or `None` on the host.
@@ -208,7 +209,28 @@ pub(super) fn queue_of<'a>(device: &Device, stream: &'a impl AsStream) -> Result
 
 #[cfg(test)]
 mod tests {
+    use std::sync::atomic::{AtomicBool, Ordering};
+
     use super::*;
+    use crate::device::Modest;
+
+    #[test]
+    fn synchronize_waits_even_where_no_event_can_be_recorded() {
+        let (is_ailing, has_run) =
+            (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(false)));
+        let ((fail, failed), flag) = (std::sync::mpsc::channel(), Arc::clone(&is_ailing));
+        let fails = move |_| flag.load(Ordering::Relaxed) && fail.send(()).is_ok();
+        let (stream, flag) =
+            (Modest::default().failing(fails).open().stream().unwrap(), Arc::clone(&has_run));
+        let work = move || {
+            failed.recv().unwrap();
+            std::thread::sleep(std::time::Duration::from_millis(20));
+            flag.store(true, Ordering::Relaxed);
+        };
+        stream.call(work).unwrap();
+        is_ailing.store(true, Ordering::Relaxed);
+        assert!(stream.synchronize().is_err() && has_run.load(Ordering::Relaxed));
+    }
 
     #[test]
     fn streams_that_have_failed_leave_the_pool() {

@@ -12,6 +12,8 @@ mod command;
 mod consistency;
 #[cfg(feature = "cuda")]
 mod cust_interop;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod endurance;
 mod equivalence;
 mod formats;
 mod frames;

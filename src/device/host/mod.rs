@@ -1,7 +1,5 @@
 //! The host back end: memory is the heap, and streams are threads.
 
-#[cfg(feature = "testing")]
-pub(super) mod modest;
 mod queue;
 
 use std::alloc::{self, Layout};

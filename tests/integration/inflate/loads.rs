@@ -7,7 +7,7 @@ use ncfeed::{
     Reader, Result, Series, Transfer, testing,
 };
 
-use super::Random;
+use crate::support::Random;
 use crate::support::{
     Folder, Gate, PATIENCE, Reads, Spec, assert_refused, assert_same, load, numbered,
     on_both_back_ends, open, values,

@@ -6,8 +6,8 @@ use libdeflater::{CompressionLvl, Compressor};
 use libz_sys as z;
 use ncfeed::testing::{Fletcher32, StoredChunk};
 
-use super::Random;
 use super::writer::{Codes, Token, Writer};
+use crate::support::Random;
 
 pub type Cases = Vec<(String, StoredChunk)>;
 

@@ -1,6 +1,6 @@
 //! Writes deflate streams bit by bit, with codes that no compressor would choose.
 
-use super::Random;
+use crate::support::Random;
 
 /// A literal, or a length and a distance.
 #[derive(Clone, Copy)]

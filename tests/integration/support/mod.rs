@@ -3,12 +3,14 @@
 #[cfg(feature = "cli")]
 pub mod cli;
 mod files;
+mod random;
 mod steering;
 
 use std::time::Duration;
 
 pub use files::{Folder, Format, Spec, numbered};
 use ncfeed::{Channel, DataHandle, Device, Element, GpuBuffer, Output, Reader, Result, Series};
+pub use random::Random;
 pub use steering::{Gate, Reads};
 
 /// How long a test waits for something that must happen, before it fails rather than hangs.
