@@ -28,7 +28,7 @@ const PER_THREAD_STREAM: usize = 2;
 /// let lease = Lease::from(frames.next().unwrap()?[0].clone());
 /// lease.record_stream(&frames.device().stream()?)?;
 /// let array = lease.array(lease.find("T")?)?;
-/// assert_eq!(array.shape(), [6, 37, 48]); // Launch on that stream, with `array.as_raw()`.
+/// assert_eq!(array.shape(), [6, 37, 48]); // Launch on that stream, with `array.ptr()`.
 /// # Ok::<(), ncfeed::Error>(())
 /// ```
 pub struct Lease {
@@ -264,7 +264,7 @@ impl LeasedArray<'_> {
     }
 
     /// The first element. It is good on the lease's streams, for work queued while the lease lives.
-    pub fn as_raw(&self) -> *const c_void {
+    pub fn ptr(&self) -> *const c_void {
         (self.memory.address() + self.offset) as *const c_void
     }
 
@@ -279,11 +279,11 @@ impl LeasedArray<'_> {
 
     /// A copy in new memory of any device, complete when this returns. It holds no slot, and may be
     /// written.
-    pub fn copy_to(&self, device: &Device) -> Result<Lease> {
+    pub fn to_device(&self, device: &Device) -> Result<Lease> {
         let memory = Memory::new(device, self.bytes())?;
         let stream = if device.is_host() { self.memory.device() } else { device }.stream()?;
         // SAFETY: both ranges hold that many bytes, and outlive the wait.
-        unsafe { stream.queue().copy(memory.address(), self.as_raw().addr(), self.bytes()) }?;
+        unsafe { stream.queue().copy(memory.address(), self.ptr().addr(), self.bytes()) }?;
         stream.synchronize()?;
         Ok(Lease::new(Owner::Copy { memory, dtype: self.dtype, shape: self.shape.to_vec() }))
     }

@@ -71,7 +71,7 @@ pub mod testing;
 pub use buffer::{Axis, DataHandle, Field, GpuBuffer, GpuBufferBuilder, Size, Ticket};
 pub use dataset::{
     Align, Allow, Attributes, Channel, Coordinate, Dimension, Direction, Series, SeriesBuilder,
-    StepDim, Steps, Time, VariableInfo,
+    Skipped, StepDim, Steps, Time, VariableInfo,
 };
 pub use decode::{Bf16, DType, Element, F16, Output};
 pub use device::{
@@ -82,7 +82,7 @@ pub use device::{
 pub use error::{Error, Result};
 pub use format::{Reader, Span};
 pub use frames::{
-    Batch, Batches, Frame, Frames, FramesBuilder, OnBadFile, Position, Shuffle, Skipped, Window,
+    Batch, Batches, Frame, Frames, FramesBuilder, OnBadFile, Position, Shuffle, Window,
 };
 pub use lease::{Lease, LeasedArray};
 pub use load::{Inflate, Metrics, Stage};

@@ -3,13 +3,15 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::Attributes;
 use super::home::Home;
 use super::step_dim::auxiliary_coordinates;
 use crate::Result;
 use crate::format::{Indices, Variable};
+use crate::names::named;
 
 /// Which way a dimension runs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Direction {
     /// Along longitude, or a projection's x.
@@ -19,6 +21,8 @@ pub enum Direction {
     /// Through levels, heights or depths.
     Z,
 }
+
+named!(Direction, "direction": X = "x", Y = "y", Z = "z");
 
 /// One dimension of a frame, after the channel's selection.
 #[derive(Clone)]
@@ -104,6 +108,11 @@ impl Coordinate {
     /// One for each point of the frame, as the file gives it: longitudes jump at the seam.
     pub fn values(&self) -> &[f64] {
         &self.values
+    }
+
+    /// All of its attributes.
+    pub fn attributes(&self) -> Attributes {
+        Attributes(Arc::clone(&self.variable))
     }
 
     /// A text attribute, such as `units`.

@@ -11,7 +11,7 @@ use crate::names::named;
 use crate::{Error, Result};
 
 /// Which steps a joined [`Series`] has.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Align {
     /// All of them. It is an error if the parts differ in their times.

@@ -19,7 +19,7 @@ use crate::{Error, Reader, Result};
 const MAX_SCAN_THREADS: usize = 64;
 
 /// A difference between a series' files that is an error unless it is allowed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Allow {
     /// Times that overlap by more than one step. All steps are kept, file after file.
@@ -160,7 +160,7 @@ impl SeriesBuilder {
         let branch = Branch {
             prefix: String::new(),
             members: members.into(),
-            skipped,
+            skipped: skipped.into_iter().map(super::Skipped::whole_file).collect(),
             options: self,
             only: None,
         };

@@ -9,7 +9,9 @@ use super::align::check_same_steps;
 use super::home::Home;
 use super::member::Member;
 use super::roles::data_variables;
-use super::{Channel, Dimension, SeriesBuilder, Steps, Time, VariableInfo, checks, region, sets};
+use super::{
+    Channel, Dimension, SeriesBuilder, Skipped, Steps, Time, VariableInfo, checks, region, sets,
+};
 use crate::{Error, Result};
 
 /// NetCDF files that hold one run of steps. Clones share one scan.
@@ -37,8 +39,7 @@ pub(super) struct Branch {
     pub prefix: String,
     /// Never empty.
     pub members: Arc<[Arc<Member>]>,
-    /// Why each file that was left out was.
-    pub skipped: Vec<Error>,
+    pub skipped: Vec<Skipped>,
     pub options: SeriesBuilder,
     /// The times that a join has left it.
     pub only: Option<Arc<HashSet<Time>>>,
@@ -72,8 +73,8 @@ impl Series {
         self.members().map(|member| &*member.file.path).collect::<Vec<_>>().into_iter()
     }
 
-    /// What is wrong with each file that [`SeriesBuilder::skip_bad_files`] left out.
-    pub fn skipped(&self) -> impl Iterator<Item = &Error> {
+    /// The files that [`SeriesBuilder::skip_bad_files`] left out.
+    pub fn skipped(&self) -> impl Iterator<Item = &Skipped> {
         self.branches.iter().flat_map(|branch| &branch.skipped)
     }
 

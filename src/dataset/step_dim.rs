@@ -5,7 +5,7 @@ use crate::format::{Header, Variable};
 use crate::saved::saved;
 
 /// Which dimension a series steps along.
-#[derive(Debug, Clone, PartialEq, Eq, Default)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Default)]
 #[non_exhaustive]
 pub enum StepDim {
     /// A variable's time dimension, else its leading unlimited one, else none.

@@ -1,8 +1,7 @@
 //! A series as bytes, so that another process need not scan its files again.
 
 use std::collections::HashSet;
-use std::io::{self, Write};
-use std::path::PathBuf;
+use std::io::Write;
 
 use super::series::Branch;
 use super::{Series, Time};
@@ -76,19 +75,5 @@ impl Saved for HashSet<Time> {
 
     fn load(from: &mut Tape<'_>) -> Option<Self> {
         Vec::load(from).map(Self::from_iter)
-    }
-}
-
-/// Why a file was skipped. It keeps its path and its message, and becomes an [`Error::Io`].
-impl Saved for Error {
-    fn save(&self, to: &mut Sink) {
-        let (path, message) = (PathBuf::from(self.path().unwrap_or("".as_ref())), self.to_string());
-        let cause = message.strip_prefix(&format!("{}: ", path.display())).unwrap_or(&message);
-        (path, cause.to_owned()).save(to);
-    }
-
-    fn load(from: &mut Tape<'_>) -> Option<Self> {
-        let (path, cause): (PathBuf, String) = Saved::load(from)?;
-        Some(Self::io(&path, io::Error::other(cause)))
     }
 }

@@ -184,7 +184,7 @@ impl PartialEq for Number {
 impl Eq for Number {}
 
 /// What a frame holds.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
 #[non_exhaustive]
 pub enum Output {
     /// Decoded values as `f32`, with NaN for missing.
@@ -223,6 +223,16 @@ macro_rules! half_float {
         pub struct $name(u16);
 
         impl $name {
+            /// The value with this bit pattern.
+            pub fn from_bits(bits: u16) -> Self {
+                Self(bits)
+            }
+
+            /// The nearest value.
+            pub fn from_f32(value: f32) -> Self {
+                Self(<$half>::from_f32(value).to_bits())
+            }
+
             /// The bit pattern.
             pub fn to_bits(self) -> u16 {
                 self.0

@@ -12,7 +12,7 @@ use crate::saved::saved;
 use crate::{DType, Error, Result};
 
 /// Which code reads the files. Both paths give the same bits.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
 #[non_exhaustive]
 pub enum Reader {
     /// The direct path, and the library path for whatever that does not recognise.

@@ -12,7 +12,7 @@ use crate::{Error, Result};
 /// let every_sixth_hour = ncfeed::Span::from(0..24).step_by(6);
 /// assert_eq!(every_sixth_hour.to_string(), "0:24:6");
 /// ```
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Span {
     /// A negative one counts from the end.
     start: i128,

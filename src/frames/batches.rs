@@ -77,8 +77,7 @@ impl Batches {
         })
     }
 
-    /// The frames that are stacked: their position, which lies between two batches, their device,
-    /// their metrics, and what they have skipped.
+    /// The frames that are stacked: their device, their metrics, and what they have skipped.
     pub fn frames(&self) -> &Frames {
         &self.frames
     }
@@ -92,6 +91,11 @@ impl Batches {
     /// As [`Frames::set_epoch`].
     pub fn set_epoch(&mut self, epoch: u64) -> Result<()> {
         self.frames.set_epoch(epoch)
+    }
+
+    /// The place after the batch that was given last.
+    pub fn current_position(&self) -> Position {
+        self.frames.current_position()
     }
 
     /// As [`Frames::resume`].

@@ -20,7 +20,6 @@ mod player;
 mod position;
 mod random;
 mod repeats;
-mod skipped;
 mod stack;
 mod start;
 mod windows;
@@ -36,11 +35,12 @@ pub use self::builder::FramesBuilder;
 pub use self::frame::{Frame, Window};
 use self::itinerary::Cursor;
 pub use self::order::Shuffle;
+pub use self::player::OnBadFile;
 use self::player::Player;
 use self::position::Fingerprints;
 pub use self::position::Position;
-pub use self::skipped::{OnBadFile, Skipped};
-use crate::{Device, Dimension, Error, GpuBuffer, Metrics, Result, Series, Steps, Time};
+
+use crate::{Device, Dimension, Error, GpuBuffer, Metrics, Result, Series, Skipped, Steps, Time};
 
 /// How often a wait looks whether another thread has dropped the frames that are in its way.
 const HELD_RETRY: Duration = Duration::from_millis(1);
@@ -145,7 +145,8 @@ impl Frames {
     }
 
     /// The place after the window that was given last. Read-ahead does not move it.
-    pub fn position(&self) -> Position {
+    // Not `position`: on a `&mut Frames`, that would name the iterator's method.
+    pub fn current_position(&self) -> Position {
         let itinerary = &self.player.itinerary;
         Position::new(self.batch_start.unwrap_or(itinerary.cursor()), itinerary, self.prints())
     }

@@ -9,7 +9,7 @@ use super::random::Random;
 use crate::names::named;
 
 /// How the windows of each epoch are ordered.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Shuffle {
     /// Every order is as likely. A chunk that spans several steps is decoded for each of them,

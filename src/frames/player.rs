@@ -7,9 +7,23 @@ use std::time::Instant;
 use super::frame::{Frame, Window};
 use super::itinerary::{Itinerary, Stop};
 use super::lane::{Key, Lane, Need};
-use super::skipped::{OnBadFile, Skipped};
 use crate::load::Counter;
-use crate::{Error, GpuBuffer, Result};
+use crate::names::named;
+use crate::{Error, GpuBuffer, Result, Skipped};
+
+/// What [`Frames`](crate::Frames) do when a file turns out damaged, changed or gone.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
+#[non_exhaustive]
+pub enum OnBadFile {
+    /// Give the error in place of the first window that needs what is bad.
+    #[default]
+    Stop,
+    /// Leave out the windows that need what is bad, warn once for each file, and list the steps in
+    /// [`Frames::skipped`](crate::Frames::skipped).
+    Skip,
+}
+
+named!(OnBadFile, "answer to a bad file": Stop = "stop", Skip = "skip");
 
 pub(super) struct Player {
     /// Before the buffer, so that loads are cancelled before it waits for them.

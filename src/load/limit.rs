@@ -1,9 +1,9 @@
 //! Tells from the metrics which stage sets the pace.
 
-use std::fmt;
 use std::time::Duration;
 
 use super::Metrics;
+use crate::names::named;
 
 /// A share of the run above this is no noise.
 const NOTICEABLE: f64 = 0.1;
@@ -11,7 +11,7 @@ const NOTICEABLE: f64 = 0.1;
 const BUSY: f64 = 0.75;
 
 /// A stage that can set the pace of [`Frames`](crate::Frames).
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Stage {
     /// Opening and reading files, from a disk or from the page cache.
@@ -30,12 +30,8 @@ pub enum Stage {
     Stacking,
 }
 
-/// One word, in lower case.
-impl fmt::Display for Stage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
-    }
-}
+named!(Stage, "stage": Disk = "disk", Inflate = "inflate", Bus = "bus", Consumer = "consumer",
+    Library = "library", Decode = "decode", Stacking = "stacking");
 
 /// The stage, and a sentence that says so.
 pub(super) fn find(metrics: &Metrics) -> Option<(Stage, String)> {

@@ -43,13 +43,13 @@ fn a_lease_gives_the_arrays_of_a_frame_a_slot_and_a_batch(device: Device) {
     let lease = Lease::from(frame);
     let array = lease.array(lease.find("v").unwrap()).unwrap();
     assert_eq!((array.name(), array.shape(), array.dtype()), (Some("v"), &[4, 8][..], DType::F32));
-    assert_eq!((array.as_raw().cast(), read(&array)), (address, numbered([1])));
+    assert_eq!((array.ptr().cast(), read(&array)), (address, numbered([1])));
     assert_refused(array.read(&mut [0; 4]), &["128 bytes, not 4"]);
     assert_refused(lease.array(1), &["no channel 1"]);
 
     for target in [device.clone(), Device::host()] {
-        let copy = array.copy_to(&target).unwrap();
-        assert_ne!(copy.array(0).unwrap().as_raw(), array.as_raw());
+        let copy = array.to_device(&target).unwrap();
+        assert_ne!(copy.array(0).unwrap().ptr(), array.ptr());
         assert_eq!((copy.device(), read(&copy.array(0).unwrap())), (&target, numbered([1])));
     }
     let buffer = GpuBuffer::builder(&series).device(device).build().unwrap();
@@ -95,9 +95,9 @@ fn a_batch_that_is_polled_for_is_kept_and_does_not_move_the_position(device: Dev
         reads.hold(2);
         let mut batches = options.clone().batches(3).unwrap();
         batches.next().unwrap().unwrap();
-        let position = batches.frames().position();
+        let position = batches.current_position();
         assert!(batches.poll_for(MOMENT).is_pending() && batches.poll_for(MOMENT).is_pending());
-        assert_eq!(batches.frames().position(), position);
+        assert_eq!(batches.current_position(), position);
 
         if restarts {
             batches.set_epoch(1).unwrap();
@@ -125,7 +125,7 @@ fn a_loop_of_batches_can_stop_between_epochs(device: Device) {
             assert!(
                 single.by_ref().map(|own| own.unwrap().to_vec::<f32>().unwrap()).eq(given.clone())
             );
-            assert_eq!((given.len(), batches.frames().position().epoch()), (count, epoch));
+            assert_eq!((given.len(), batches.current_position().epoch()), (count, epoch));
         }
     }
 }

@@ -65,7 +65,7 @@ fn restoring_touches_no_file_and_keeps_what_was_skipped() {
     let copy = Series::from_bytes(&bytes).unwrap();
     copy.check("v").unwrap();
     assert_eq!(copy.steps("v").unwrap().time(4).unwrap().time_of_day().as_secs(), 4 * 3600);
-    let [before, after] = [&series, &copy].map(|own| own.skipped().next().unwrap());
+    let [before, after] = [&series, &copy].map(|own| own.skipped().next().unwrap().error());
     assert_eq!((after.to_string(), after.path()), (before.to_string(), before.path()));
 }
 
@@ -148,8 +148,5 @@ fn version_1_of_the_format_is_still_read() {
     );
     let levels = series.dimensions(&"storm/T".into()).unwrap()[0].coordinate().unwrap().unwrap();
     assert_eq!(levels.values()[..2], [1000.0, 925.0]);
-    assert_eq!(
-        series.skipped().next().unwrap().path().unwrap().to_str(),
-        Some("/data/storm/bad.nc")
-    );
+    assert_eq!(series.skipped().next().unwrap().path().to_str(), Some("/data/storm/bad.nc"));
 }

@@ -135,11 +135,11 @@ typedef struct {
     ptrdiff_t step_axis;   /* or -1 where each file is one step */
     ncfeed_dtype dtype;    /* as stored */
     int is_data;           /* rather than a coordinate, bounds or a grid mapping */
-} ncfeed_variable;
+} ncfeed_variable_info;
 
 /* Count `index` up from 0 until the result is NCFEED_END. */
 ncfeed_status ncfeed_series_variable(const ncfeed_series *series, size_t index,
-                                     ncfeed_variable *variable);
+                                     ncfeed_variable_info *variable);
 ncfeed_status ncfeed_series_path(const ncfeed_series *series, size_t index, const char **path);
 
 /* In these four, a NULL variable stands for the steps that all data variables share. A time is

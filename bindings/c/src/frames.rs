@@ -188,7 +188,9 @@ extern "C" fn ncfeed_frames_position(
     capacity: usize,
     needed: Out<usize>,
 ) -> Status {
-    with(frames, |frames| Room(out, capacity, needed).text(ncfeed::Frames::position(frames)))
+    with(frames, |frames| {
+        Room(out, capacity, needed).text(ncfeed::Frames::current_position(frames))
+    })
 }
 
 #[unsafe(no_mangle)]

@@ -61,7 +61,7 @@ extern "C" fn ncfeed_lease_view(
         let (array, shape) = (own.lease.array(index)?, &own.shapes.get_or_init(all)[index]);
         Ok(View {
             struct_size: 0,
-            data: array.as_raw(),
+            data: array.ptr(),
             bytes: array.bytes(),
             rank: shape.len(),
             shape: shape.as_ptr(),

@@ -81,7 +81,7 @@ static void a_series_describes_itself_and_travels_as_bytes(void) {
     OK(ncfeed_series_from_bytes(bytes, size, &copy));
     free(bytes);
 
-    ncfeed_variable own = NCFEED_INIT(ncfeed_variable);
+    ncfeed_variable_info own = NCFEED_INIT(ncfeed_variable_info);
     do OK(ncfeed_series_variable(copy, index++, &own));
     while (strcmp(own.name, T));
     CHECK(own.is_data && own.dtype == NCFEED_F32 && own.step_axis == 0 && own.rank == 4);

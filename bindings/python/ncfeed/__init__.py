@@ -21,10 +21,10 @@ from ._arrays import Array, Batch, Field
 from ._buffer import GpuBuffer, Size, Ticket
 from ._cache import Cache
 from ._errors import BadFileError, CancelledError, DeviceError, LeasedError
-from ._frame import Frame, Handle
+from ._frame import Frame, DataHandle
 from ._frames import Batches, Frames
 from ._options import Channel
-from ._records import Dimension, Metrics, Skipped, Variable
+from ._records import Dimension, Metrics, Skipped, VariableInfo
 from ._series import Series, join, open
 from ._steps import Steps
 
@@ -47,7 +47,7 @@ __all__ = [
     "Frame",
     "Frames",
     "GpuBuffer",
-    "Handle",
+    "DataHandle",
     "LeasedError",
     "Metrics",
     "Series",
@@ -55,7 +55,7 @@ __all__ = [
     "Skipped",
     "Steps",
     "Ticket",
-    "Variable",
+    "VariableInfo",
     "has_cuda",
     "join",
     "open",

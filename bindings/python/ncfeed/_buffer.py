@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._frame import Handle
+from ._frame import DataHandle
 from ._options import Channels, LoadOptions, channels_of, for_engine
 from ._running import Running
 from ._series import Series, engine_of
@@ -28,14 +28,14 @@ class Ticket:
         self._buffer = buffer
         self._ticket = ticket
 
-    def handle(self, timeout: float | None = None) -> Handle:
+    def handle(self, timeout: float | None = None) -> DataHandle:
         """Waits as `GpuBuffer.handle` does."""
-        return Handle(self._buffer._source, *self._ticket.handle(timeout))
+        return DataHandle(self._buffer._source, *self._ticket.handle(timeout))
 
-    def try_handle(self) -> Handle | None:
+    def try_handle(self) -> DataHandle | None:
         """Polls as `GpuBuffer.try_handle` does."""
         handle = self._ticket.try_handle()
-        return None if handle is None else Handle(self._buffer._source, *handle)
+        return None if handle is None else DataHandle(self._buffer._source, *handle)
 
     def cancel(self) -> None:
         """Stops the load, unless it has finished or been superseded."""
@@ -77,18 +77,18 @@ class GpuBuffer(Running):
         """Starts loading steps, which may lie in several files, and returns at once."""
         return Ticket(self, self._engine.load_steps(steps, slot))
 
-    def handle(self, slot: int, timeout: float | None = None) -> Handle:
+    def handle(self, slot: int, timeout: float | None = None) -> DataHandle:
         """Waits until the slot is valid, and leases it.
 
         If an earlier lease holds the load up, that is a LeasedError at once. With a `timeout` in
         seconds it waits for the lease too, and then raises TimeoutError.
         """
-        return Handle(self._source, *self._engine.handle(slot, timeout))
+        return DataHandle(self._source, *self._engine.handle(slot, timeout))
 
-    def try_handle(self, slot: int) -> Handle | None:
+    def try_handle(self, slot: int) -> DataHandle | None:
         """Leases the slot if it is valid now."""
         handle = self._engine.try_handle(slot)
-        return None if handle is None else Handle(self._source, *handle)
+        return None if handle is None else DataHandle(self._source, *handle)
 
     def size(self, file: int) -> Size:
         """How much loading a file gives. The answer does not queue behind loads."""

@@ -111,7 +111,7 @@ class Frame(Fields):
         return f"<ncfeed.Frame {self.step}{at}: {self._summary()}>"
 
 
-class Handle(Fields):
+class DataHandle(Fields):
     """A lease on a slot of a `GpuBuffer`. Its fields have the shape `[steps, ...frame]`."""
 
     def __init__(self, source: Source, lease: _core.Lease, slot: int, steps: list[int]) -> None:
@@ -127,4 +127,4 @@ class Handle(Fields):
         return times
 
     def __repr__(self) -> str:
-        return f"<ncfeed.Handle of slot {self.slot}: {self._summary()}>"
+        return f"<ncfeed.DataHandle of slot {self.slot}: {self._summary()}>"

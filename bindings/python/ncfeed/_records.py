@@ -20,7 +20,7 @@ def dtype_of(name: str) -> DType:
 
 
 @dataclass(frozen=True)
-class Variable:
+class VariableInfo:
     """A variable, as the first file that has it describes it."""
 
     name: str
@@ -47,11 +47,11 @@ def attributes_of(pairs: list[tuple[str, str | list[float]]]) -> dict[str, Attri
     return {name: value[0] if len(value) == 1 else plain(value) for name, value in pairs}
 
 
-def variable_of(fields: dict[str, Any]) -> Variable:
+def variable_of(fields: dict[str, Any]) -> VariableInfo:
     own = {name: plain(value) for name, value in fields.items()}
     own["attributes"] = attributes_of(fields["attributes"])
     own["dtype"] = fields["dtype"] and dtype_of(fields["dtype"])
-    return Variable(**own)
+    return VariableInfo(**own)
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from . import _core
 from ._frame import Frame
 from ._frames import Batches, Frames
 from ._options import Channel, Channels, PlayOptions, channels_of
-from ._records import Dimension, Skipped, Variable, dimensions_of, variable_of
+from ._records import Dimension, Skipped, VariableInfo, dimensions_of, variable_of
 from ._steps import Steps
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -98,7 +98,7 @@ class Series:
         return [Skipped(*own) for own in self._scan.skipped()]
 
     @cached_property
-    def variables(self) -> Mapping[str, Variable]:
+    def variables(self) -> Mapping[str, VariableInfo]:
         """Those of all files, coordinates and groups included."""
         return {own["name"]: variable_of(own) for own in self._scan.variables()}
 
@@ -215,7 +215,7 @@ class Series:
             lines.append(f"  and {len(data) - MOST_SHOWN} more")
         return "\n".join(lines)
 
-    def _data(self) -> list[Variable]:
+    def _data(self) -> list[VariableInfo]:
         return [own for own in self.variables.values() if own.is_data]
 
     @cached_property
@@ -223,7 +223,7 @@ class Series:
         return Steps(self._scan.common_steps())
 
 
-def describe(variable: Variable) -> str:
+def describe(variable: VariableInfo) -> str:
     sizes = enumerate(zip(variable.dimensions, variable.shape, strict=True))
     frame = ", ".join(f"{name} {size}" for at, (name, size) in sizes if at != variable.step_axis)
     words = [variable.attributes.get("long_name"), variable.attributes.get("units")]

@@ -113,7 +113,7 @@ impl Export {
         let shape: Vec<i64> = array.shape().iter().map(|&len| len as i64).collect();
         let strides: Vec<i64> = (1..=shape.len()).map(|at| shape[at..].iter().product()).collect();
         let tensor = Tensor {
-            data: array.as_raw(),
+            data: array.ptr(),
             device: device.ordinal().map_or([CPU, 0], |ordinal| [CUDA, ordinal as i32]),
             ndim: shape.len() as i32,
             type_code: match array.dtype() {

@@ -56,12 +56,12 @@ macro_rules! methods {
             }
 
             fn position(&self, py: Python<'_>) -> Result<String> {
-                self.ask(py, |frames| frames.position().to_string())
+                self.ask(py, |frames| frames.current_position().to_string())
             }
 
             /// The epoch, and how many of its windows are passed and left.
             fn progress(&self, py: Python<'_>) -> Result<(u64, usize, usize)> {
-                let (position, len) = self.ask(py, |own| (own.position(), own.epoch_len()))?;
+                let (position, len) = self.ask(py, |own| (own.current_position(), own.epoch_len()))?;
                 Ok((position.epoch(), position.passed(), len - position.passed()))
             }
 
@@ -91,8 +91,7 @@ macro_rules! methods {
             }
 
             fn skipped(&self, py: Python<'_>) -> Result<Vec<Skipped>> {
-                let describe = |own: &ncfeed::Skipped| skipped(own.error(), own.steps());
-                self.ask(py, |frames| frames.skipped().iter().map(describe).collect())
+                self.ask(py, |frames| frames.skipped().iter().map(skipped).collect())
             }
 
             fn metrics<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyDict>> {

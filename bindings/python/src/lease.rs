@@ -92,7 +92,7 @@ impl Lease {
     }
 
     fn address(&self, index: usize) -> Result<usize> {
-        Ok(self.lease()?.array(index)?.as_raw().addr())
+        Ok(self.lease()?.array(index)?.ptr().addr())
     }
 
     fn dimensions(&self, py: Python<'_>, index: usize) -> Result<Vec<Dimension>> {
@@ -115,7 +115,7 @@ impl Lease {
 
     fn copy(&self, py: Python<'_>, index: usize, device: &str) -> Result<Self> {
         let array = self.lease()?.array(index)?;
-        wait::call(py, || Ok(Self::new(array.copy_to(&device::open(device)?)?)))
+        wait::call(py, || Ok(Self::new(array.to_device(&device::open(device)?)?)))
     }
 
     #[pyo3(signature = (handle, owner))]

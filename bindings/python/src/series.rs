@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ncfeed::{Direction, Error, VariableInfo};
+use ncfeed::{Direction, VariableInfo};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
@@ -46,7 +46,7 @@ impl Series {
     }
 
     fn skipped(&self) -> Vec<Skipped> {
-        self.0.skipped().map(|error| skipped(error, &[])).collect()
+        self.0.skipped().map(skipped).collect()
     }
 
     fn variables(&self) -> Vec<Variable> {
@@ -79,8 +79,8 @@ impl Series {
 /// The path, the message and the steps.
 pub type Skipped = (PathBuf, String, Vec<usize>);
 
-pub fn skipped(error: &Error, steps: &[usize]) -> Skipped {
-    (error.path().map(Into::into).unwrap_or_default(), error.to_string(), steps.to_vec())
+pub fn skipped(file: &ncfeed::Skipped) -> Skipped {
+    (file.path().into(), file.error().to_string(), file.steps().into())
 }
 
 #[derive(IntoPyObject)]
@@ -149,12 +149,7 @@ impl Dimension {
         Ok(Self {
             name: dimension.name().into(),
             size: dimension.len(),
-            direction: match dimension.direction() {
-                Some(Direction::X) => Some("x"),
-                Some(Direction::Y) => Some("y"),
-                Some(Direction::Z) => Some("z"),
-                _ => None,
-            },
+            direction: dimension.direction().map(Direction::name),
             coordinate: coordinate.map(|own| own.name().into()),
             values: coordinate.map(|own| own.values().into()),
             units: coordinate.and_then(|own| own.text_attribute("units")).map(Into::into),

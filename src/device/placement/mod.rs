@@ -15,7 +15,7 @@ use crate::{Error, Result};
 /// their NUMA node.
 ///
 /// It parses from `near`, `any`, or a list such as `0-7,16`.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Placement {
     /// On the GPU's NUMA node, if the system reports one and the process may run there; else anywhere.

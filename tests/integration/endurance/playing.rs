@@ -162,7 +162,7 @@ impl Caller<'_> {
     pub fn resume(&mut self) -> Result<()> {
         let player = self.player()?;
         let Some((position, due)) = player.saved.take() else {
-            player.saved = Some((player.frames().position(), player.due));
+            player.saved = Some((player.frames().current_position(), player.due));
             return Ok(());
         };
         player.due = due;

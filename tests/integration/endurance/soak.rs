@@ -64,7 +64,7 @@ fn soak(archive: &Archive, reader: Reader, device: &Device, cycles: usize) {
 fn cycle(series: Series, device: &Device, number: usize, random: &mut Random) -> Result<()> {
     let (threads, reads, inflate, transfer) = any_options(device, random);
     let taken = 1 + random.below(STEPS / 2);
-    if number % 3 == 0 {
+    if number.is_multiple_of(3) {
         let builder = GpuBuffer::builder(&series).variables(VARIABLES).device(device.clone());
         let buffer =
             builder.threads(threads).reads(reads).inflate(inflate).transfer(transfer).build()?;

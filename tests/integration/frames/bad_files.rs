@@ -127,7 +127,7 @@ fn shards_stay_disjoint_and_equal_when_one_skips_a_file() {
             let (mut frames, mut resumed) =
                 (of.clone().shard(saver, 2).build().unwrap(), shard.clone().build().unwrap());
             assert_eq!(frames.by_ref().take(given).count(), given);
-            resumed.resume(&frames.position()).unwrap();
+            resumed.resume(&frames.current_position()).unwrap();
             assert_eq!(steps(resumed), all[given..]);
         }
         distinct.extend(std::collections::HashSet::<usize>::from_iter(all));
@@ -169,7 +169,7 @@ fn a_file_that_cannot_be_scanned_is_skipped_only_on_request() {
     let series = lenient.clone().open([folder.path()]).unwrap();
     assert_eq!((series.paths().len(), series.steps("v").unwrap().gaps()), (2, vec![(1, 2)]));
     assert!(
-        matches!(series.skipped().collect::<Vec<_>>()[..], [error] if error.to_string().contains("1.nc: truncated"))
+        matches!(series.skipped().collect::<Vec<_>>()[..], [file] if file.error().to_string().contains("1.nc: truncated"))
     );
     assert_refused(lenient.open([folder.join("1.nc")]), &["truncated"]);
 }

@@ -139,7 +139,7 @@ fn batches_resume_and_one_that_fails_is_not_passed() {
 
     std::fs::rename(folder.join("away"), folder.join("1.nc")).unwrap();
     let mut resumed = builder(&folder, &Device::host()).batches(2).unwrap();
-    resumed.resume(&batches.frames().position()).unwrap();
+    resumed.resume(&batches.current_position()).unwrap();
     assert_eq!(starts(resumed), [[2, 3], [4, 5]]);
 }
 

@@ -109,7 +109,7 @@ fn a_saved_position_resumes_the_same_order(device: Device) {
     };
     let mut frames = of(0).build().unwrap();
     assert_eq!(frames.by_ref().take(29).count(), 29);
-    let position: Position = frames.position().to_string().parse().unwrap();
+    let position: Position = frames.current_position().to_string().parse().unwrap();
     assert_eq!((position.epoch(), position.passed()), (1, 5));
     for rank in [0, 1] {
         let mut resumed = of(rank).threads(1).build().unwrap();
@@ -128,7 +128,7 @@ fn a_position_of_format_1_still_opens() {
     let mut frames =
         storm.window(2).memory(2 << 20).shuffle(Shuffle::Blocks, 7).shard(1, 2).build().unwrap();
     frames.resume(&SAVED.parse().unwrap()).unwrap();
-    assert_eq!(frames.position().to_string(), SAVED);
+    assert_eq!(frames.current_position().to_string(), SAVED);
     assert_eq!(
         frames.map(|window| window.unwrap()[0].step()).collect::<Vec<_>>(),
         [21, 13, 12, 9, 11, 8, 14, 15, 10]
@@ -140,7 +140,7 @@ fn a_position_is_refused_for_anything_that_changes_the_order() {
     let folder = chunked();
     let of =
         || builder(&folder, &Device::host()).memory(BUDGET).shuffle(Shuffle::Blocks, 2).shard(0, 2);
-    let position = of().build().unwrap().position();
+    let position = of().build().unwrap().current_position();
     let refused = |builder: FramesBuilder, words: &[&str]| {
         let error = assert_refused(builder.build().unwrap().resume(&position), words);
         assert!(matches!(error, Error::WrongPosition { .. }));
@@ -165,7 +165,7 @@ fn a_position_is_refused_for_anything_that_changes_the_order() {
 fn a_position_that_is_damaged_is_refused() {
     let folder = Folder::with_series(&[5]);
     let mut frames = tight(builder(&folder, &Device::host()), 0).build().unwrap();
-    let saved = frames.position().to_string();
+    let saved = frames.current_position().to_string();
     assert_refused("".parse::<Position>(), &["does not start with"]);
     assert_refused(saved.replace("/1", "/2").parse::<Position>(), &["version \"2\""]);
     assert_refused(

@@ -108,7 +108,7 @@ fn unequal_shards_repeat_nothing_for_a_bad_file_and_have_positions_of_their_own(
     assert_eq!(streamed(&mut group, options.clone()).0, [&[0, 1, 2][..], &[5, 6]]);
 
     let equal = options.device(Device::host()).shard(0, 2);
-    let position = equal.clone().equal_shards(false).build().unwrap().position();
+    let position = equal.clone().equal_shards(false).build().unwrap().current_position();
     assert_refused(equal.build().unwrap().resume(&position), &["equal_shards"]);
 }
 

@@ -249,7 +249,7 @@ impl Case {
                 // A position does not tell a seek from the window before it, which a turn could.
                 Act::Restart if matches!(model.place, Place::Sought(_)) => {}
                 Act::Restart => {
-                    let saved = frames.position().to_string();
+                    let saved = frames.current_position().to_string();
                     frames = builder.clone().threads(3).build().unwrap();
                     frames.resume(&saved.parse().unwrap()).unwrap();
                 }
