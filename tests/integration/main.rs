@@ -30,4 +30,5 @@ mod series;
 mod sets;
 mod time;
 mod transport;
+mod tree;
 mod values;
