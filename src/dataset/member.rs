@@ -108,7 +108,8 @@ impl Member {
             let known = self.time_variables.iter().position(|(own, _)| *own == index);
             let entry = known.unwrap_or(self.time_variables.len());
             if known.is_none() {
-                self.time_variables.push((index, read_times(open, index)?));
+                let before = self.times_read_before(open, entry);
+                self.time_variables.push((index, read_times(open, index, before)?));
             }
             if self.time_variables[entry].1.is_ok() {
                 return Ok(Some(entry));
@@ -118,16 +119,26 @@ impl Member {
         Ok(undecodable)
     }
 
+    /// How many values were read for the entries of `time_variables` before this one.
+    fn times_read_before(&self, open: &OpenFile, entry: usize) -> usize {
+        self.time_variables[..entry].iter().fold(0, |before, &(index, _)| {
+            let was_read = values::check_len(open, index, before).is_ok();
+            before + if was_read { self.file.header.variables[index].elements() } else { 0 }
+        })
+    }
+
     /// Saves opening every file again for the check of the grid.
     fn read_coordinates(&mut self, open: &OpenFile, neighbour: Option<&Self>) {
-        let mut own = Coordinates::new();
+        let (mut own, mut before) = (Coordinates::new(), 0);
         for (index, variable) in open.file.header.variables.iter().enumerate() {
             // A fault is reported if the check needs this coordinate, and reads it again.
             if variable.is_coordinate()
                 && variable.elements() <= SCANNED_COORDINATE_LEN
                 && self.stepping[index].time_axis.is_none()
+                && values::check_len(open, index, before).is_ok()
                 && let Ok(values) = read_coordinate(open, index)
             {
+                before += values.len();
                 let shared = neighbour.and_then(|other| other.known_coordinate(index));
                 own.push((index, shared.filter(|other| *other == values).unwrap_or(values)));
             }
@@ -179,8 +190,9 @@ impl Member {
     pub fn reopen(&self) -> Result<OpenFile> {
         let open = self.file.reopen()?;
         // Its times tell appended steps from a longer file that was copied over it.
-        for (index, times) in self.time_variables.iter().filter(|_| open.has_another_stamp()) {
-            if read_times(&open, *index)? != *times {
+        let entries = self.time_variables.iter().enumerate().filter(|_| open.has_another_stamp());
+        for (entry, (index, times)) in entries {
+            if read_times(&open, *index, self.times_read_before(&open, entry))? != *times {
                 return Err(Error::Changed { path: self.file.path.clone() });
             }
         }
@@ -193,12 +205,12 @@ fn read_coordinate(open: &OpenFile, index: usize) -> Result<Arc<[f64]>> {
     Ok(bytes.chunks_exact(size_of::<f64>()).map(bytemuck::pod_read_unaligned).collect())
 }
 
-/// The outer error is a fault of the file; the inner one leaves its data readable.
-fn read_times(open: &OpenFile, index: usize) -> Result<Result<Times, String>> {
+/// The outer error is a fault of the file; the inner one leaves its data readable. The file's times
+/// share one limit, of which `before` are taken.
+fn read_times(open: &OpenFile, index: usize, before: usize) -> Result<Result<Times, String>> {
     let variable = &open.file.header.variables[index];
-    let read =
-        if variable.is_chars { read_wrf_times(open, index) } else { read_cf_times(open, index) };
-    let decoded = match read {
+    let read = if variable.is_chars { read_wrf_times } else { read_cf_times };
+    let decoded = match values::check_len(open, index, before).and_then(|()| read(open, index)) {
         Err(Error::Unsupported { detail, .. }) => return Ok(Err(detail)),
         Err(Error::MissingFilter { name, filter, .. }) => {
             return Ok(Err(format!("{name} needs the {filter} filter")));
@@ -234,17 +246,14 @@ fn read_cf_times(open: &OpenFile, index: usize) -> Result<Decoded> {
         if variable.dtype == Some(DType::F32) { f32::EPSILON.into() } else { f64::EPSILON };
     // Archives copy a first file's valid range into every later one, so it is not applied.
     let numbers = values::decoded(open, index, false)?;
-    Ok(Some((
-        numbers.into_iter().map(|value| units.time(value, epsilon)).collect(),
-        units.calendar,
-    )))
+    Ok(Some((values::collect(numbers.map(|value| units.time(value, epsilon)))?, units.calendar)))
 }
 
 fn read_wrf_times(open: &OpenFile, index: usize) -> Result<Decoded> {
     let width = open.file.header.variables[index].dimensions[1].len;
     let text = values::read(open, index, &Recipe::raw(DType::U8))?;
     Ok(Some((
-        text.chunks(width.max(1)).map(Time::from_wrf).collect(),
+        values::collect(text.chunks(width.max(1)).map(Time::from_wrf))?,
         Calendar::ProlepticGregorian,
     )))
 }

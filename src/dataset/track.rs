@@ -7,7 +7,7 @@ use super::home::Home;
 use super::series::Found;
 use super::{Channel, Dimension, Origin, Steps, Wanted, cf, checks, grid, region, values};
 use crate::decode::{Normalisation, Recipe};
-use crate::format::{Indices, NcFile, OpenFile, Selection, Slice, Variable};
+use crate::format::{Indices, NcFile, OpenFile, Selection, Slice, Variable, limits};
 use crate::{DType, Result};
 
 /// A channel, checked against every file that has its variable.
@@ -129,6 +129,14 @@ impl Track {
 
     pub fn frame_bytes(&self) -> usize {
         self.frame_len().saturating_mul(self.dtype.size())
+    }
+
+    /// Refuses to stream so many steps, where they are far more than its files can hold.
+    pub fn check_stream(&self, steps: usize) -> Result<()> {
+        let homes = &self.steps.homes;
+        let room = homes.iter().map(|home| home.member.file.room_for(home.variable()));
+        let bytes = room.fold(0, u64::saturating_add);
+        limits::check_stream(homes[0].path(), bytes, &self.name, steps, self.frame_len())
     }
 
     /// The bits that missing values have, unless the frames are raw.

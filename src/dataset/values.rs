@@ -3,28 +3,46 @@
 use super::cf;
 use crate::decode::cpu::{self, Target};
 use crate::decode::{Number, Recipe};
-use crate::format::{OpenFile, Selection, Source, Workspace, grow};
+use crate::format::{OpenFile, Selection, Source, Workspace, grow, limits};
 use crate::{DType, Error, Output, Result};
 
 const PIECE_BYTES: usize = 1 << 20;
 
 /// The decoded values, with NaN for missing.
-pub(super) fn decoded(open: &OpenFile, index: usize, valid_range: bool) -> Result<Vec<Number>> {
+pub(super) fn decoded(
+    open: &OpenFile,
+    index: usize,
+    valid_range: bool,
+) -> Result<impl ExactSizeIterator<Item = Number> + use<>> {
     const EXACT_BELOW: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
     let variable = &open.file.header.variables[index];
     let recipe = cf::recipe(&open.file, variable, Output::F64, valid_range)?;
-    let floats: Vec<f64> = bytemuck::pod_collect_to_vec(&read(open, index, &recipe)?);
+    let floats = read(open, index, &recipe)?;
+    let word = |bytes: &[u8], at: usize| bytemuck::pod_read_unaligned(&bytes[8 * at..][..8]);
+    let (positions, float) = (0..floats.len() / 8, move |at| f64::from_bits(word(&floats, at)));
     let stored = recipe.stored;
     let is_plain = matches!(stored, DType::I64 | DType::U64) && !cf::is_packed(variable);
-    if !is_plain || !floats.iter().any(|value| value.abs() >= EXACT_BELOW) {
-        return Ok(floats.into_iter().map(Number::Float).collect());
-    }
     // `f64` rounds the largest integers, so those are taken from the stored bits.
-    let bits: Vec<u64> = bytemuck::pod_collect_to_vec(&read(open, index, &Recipe::raw(stored))?);
-    let exact = |(float, bits): (f64, u64)| {
-        if float.is_nan() { Number::Float(float) } else { stored.value_of(bits) }
-    };
-    Ok(floats.into_iter().zip(bits).map(exact).collect())
+    let is_rounded = is_plain && positions.clone().any(|at| float(at).abs() >= EXACT_BELOW);
+    let bits = is_rounded.then(|| read(open, index, &Recipe::raw(stored))).transpose()?;
+    Ok(positions.map(move |at| match &bits {
+        Some(bits) if !float(at).is_nan() => stored.value_of(word(bits, at)),
+        _ => Number::Float(float(at)),
+    }))
+}
+
+/// Collects as many values as a file asks for, with an error where there is no memory for them.
+pub(super) fn collect<T>(values: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
+    let (mut all, len) = (Vec::new(), values.len());
+    all.try_reserve_exact(len).map_err(|_| Error::out_of_host_memory(len * size_of::<T>()))?;
+    all.extend(values);
+    Ok(all)
+}
+
+/// Refuses a variable that is too long to be read whole, after `before` values of others.
+pub(super) fn check_len(open: &OpenFile, index: usize, before: usize) -> Result<()> {
+    let (file, variable) = (&open.file, &open.file.header.variables[index]);
+    limits::check_axis(&file.path, file.room_for(variable), variable, before)
 }
 
 /// The bytes of the decoded values as `dtype`. An integer type must hold each of them exactly.
@@ -40,7 +58,7 @@ pub(super) fn converted(
         return read(open, index, &cf::recipe(file, variable, output, valid_range)?);
     }
     let mut bytes = Vec::new();
-    for (at, value) in decoded(open, index, valid_range)?.into_iter().enumerate() {
+    for (at, value) in decoded(open, index, valid_range)?.enumerate() {
         let bits = dtype.bits_of(value).ok_or_else(|| {
             let (name, value) = (&variable.name, value.as_f64());
             Error::mismatch(
@@ -55,6 +73,7 @@ pub(super) fn converted(
 
 /// The bytes of all values.
 pub(super) fn read(open: &OpenFile, index: usize, recipe: &Recipe) -> Result<Vec<u8>> {
+    check_len(open, index, 0)?;
     let shape = open.file.header.variables[index].shape();
     let mut values = Vec::new();
     let bytes = shape.iter().fold(recipe.output.size(), |bytes, &len| bytes.saturating_mul(len));

@@ -5,6 +5,8 @@ use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use super::header::{Attribute, Dimension, Format, Header, Route, Variable};
+use super::limits::{HeaderSize, check_name};
+use crate::decode::Number;
 use crate::{DType, Error, Result};
 
 const DIMENSIONS_TAG: u64 = 10;
@@ -14,7 +16,8 @@ const ATTRIBUTES_TAG: u64 = 12;
 /// Also checks that the file is as long as the header says, which libnetcdf does not.
 pub(super) fn read_header(path: &Path, mut file: &File, len: u64, version: u8) -> Result<Header> {
     file.seek(SeekFrom::Start(4)).map_err(|cause| Error::io(path, cause))?;
-    Parser { path, input: BufReader::new(file), at: 4, len, version }.header()
+    let (input, size) = (BufReader::new(file), HeaderSize::default());
+    Parser { path, input, at: 4, len, version, size }.header()
 }
 
 struct Parser<'a> {
@@ -23,6 +26,7 @@ struct Parser<'a> {
     at: u64,
     len: u64,
     version: u8,
+    size: HeaderSize,
 }
 
 /// A variable, with what is needed to find its end.
@@ -82,8 +86,10 @@ impl Parser<'_> {
     fn variable(&mut self, known: &[Dimension]) -> Result<Entry> {
         let name = self.name()?;
         let dimensions = self.repeat(|parser| {
-            let dimension = known.get(parser.count()? as usize).cloned();
-            dimension.ok_or_else(|| parser.damaged(format!("{name} has an unknown dimension")))
+            let Some(dimension) = known.get(parser.count()? as usize) else {
+                return Err(parser.damaged(format!("{name} has an unknown dimension")));
+            };
+            parser.keep(dimension.name.len() as u64).map(|()| dimension.clone())
         })?;
         if dimensions.iter().skip(1).any(|dimension| dimension.unlimited) {
             return Err(self.damaged(format!("the record dimension of {name} is not its first")));
@@ -117,7 +123,10 @@ impl Parser<'_> {
         let (name, dtype, count) = (self.name()?, self.dtype()?, self.count()?);
         let bytes = self.padded_bytes(count.saturating_mul(size_of_type(dtype)))?;
         Ok(match dtype {
-            Some(dtype) => (name, Attribute::from_number_bytes(dtype, &bytes, true)),
+            Some(dtype) => {
+                self.keep(count * size_of::<Number>() as u64)?;
+                (name, Attribute::from_number_bytes(dtype, &bytes, true))
+            }
             None => (name, Attribute::from_texts([&bytes[..]])),
         })
     }
@@ -152,11 +161,13 @@ impl Parser<'_> {
     fn repeat<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let count = self.count()?;
         self.require(self.at.saturating_add(count.saturating_mul(4)))?;
+        self.keep(count.saturating_mul(size_of::<T>() as u64))?;
         (0..count).map(|_| item(self)).collect()
     }
 
     fn name(&mut self) -> Result<String> {
         let len = self.count()?;
+        check_name(len).map_err(|fault| self.damaged(fault))?;
         let bytes = self.padded_bytes(len)?;
         Ok(String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned())
     }
@@ -176,10 +187,15 @@ impl Parser<'_> {
     fn padded_bytes(&mut self, len: u64) -> Result<Vec<u8>> {
         self.at = self.at.saturating_add(padded(len));
         self.require(self.at)?;
+        self.keep(padded(len))?;
         let mut bytes = vec![0; padded(len) as usize];
         self.input.read_exact(&mut bytes).map_err(|cause| Error::io(self.path, cause))?;
         bytes.truncate(len as usize);
         Ok(bytes)
+    }
+
+    fn keep(&self, bytes: u64) -> Result<()> {
+        self.size.add(bytes).map_err(|fault| self.damaged(fault))
     }
 
     fn require(&self, expected: u64) -> Result<()> {

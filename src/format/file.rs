@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::hdf5::AttributeMemo;
 use super::header::{Attribute, Format, Header, Route, Variable};
 use super::input::{Input, Stamp};
-use super::library;
+use super::{library, limits};
 use crate::names::named;
 use crate::saved::saved;
 use crate::{DType, Error, Result};
@@ -84,8 +84,15 @@ impl NcFile {
         variable.dtype.ok_or_else(|| Error::NotNumeric { path: path.clone(), name: name.clone() })
     }
 
-    /// Refuses a variable that needs the library path where that is forbidden or of no use.
+    /// How many bytes there are to hold a variable's values, as it was scanned.
+    pub fn room_for(&self, variable: &Variable) -> u64 {
+        if variable.lies_elsewhere() { u64::MAX } else { self.stamp.len }
+    }
+
+    /// Refuses a variable that is over a limit, or needs the library path where that is forbidden or
+    /// of no use.
     pub fn check_route(&self, variable: &Variable) -> Result<()> {
+        limits::check_variable(&self.path, variable)?;
         match &variable.route {
             Route::Library { reason } => self.allow_library(variable, reason),
             _ => Ok(()),

@@ -43,6 +43,17 @@ impl Filter {
         }
     }
 
+    /// The most bytes that undoing the filter makes of `len`.
+    pub(super) fn most_undone(self, len: u64) -> u64 {
+        len.saturating_mul(match self {
+            Self::Shuffle(_) | Self::Fletcher32 => 1,
+            // Two bits for a match of 258 bytes, and four bytes for a run of 128 KiB.
+            Self::Deflate => 1032,
+            Self::Zstd => 32_768,
+            Self::Other(_) => u64::MAX,
+        })
+    }
+
     /// The most bytes that the filter makes of `len`.
     fn bound(self, len: usize) -> usize {
         match self {

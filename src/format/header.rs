@@ -10,6 +10,8 @@ use crate::saved::saved;
 
 /// Before the HDF5 name of a variable that is named like a dimension, but is not its coordinate.
 pub(super) const NON_COORDINATE_PREFIX: &str = "_nc4_non_coord_";
+/// The reason for the library route of a dataset that is virtual, or has external storage.
+pub(super) const LIES_ELSEWHERE: &str = "its data lies in other files";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Format {
@@ -136,6 +138,11 @@ impl Variable {
         !matches!(self.route, Route::Library { .. })
     }
 
+    /// Whether the length of its file says nothing of its own.
+    pub fn lies_elsewhere(&self) -> bool {
+        matches!(&self.route, Route::Library { reason } if reason == LIES_ELSEWHERE)
+    }
+
     pub fn is_deflated(&self) -> bool {
         self.filters.contains(&Filter::Deflate)
     }
@@ -220,6 +227,14 @@ impl Attribute {
         let others =
             ["scale_factor", "add_offset", "_Unsigned", "units", "calendar", "coordinates"];
         masks.contains(&name) || others.contains(&name)
+    }
+
+    /// The memory that its value takes.
+    pub(super) fn bytes(&self) -> usize {
+        match self {
+            Self::Text(text) => text.len(),
+            Self::Numbers(_, values) => size_of_val(&values[..]),
+        }
     }
 
     /// Strings, each up to its first NUL, joined by spaces.

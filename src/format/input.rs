@@ -106,18 +106,13 @@ impl Input {
                 let mut dimensions = header.variables.iter().flat_map(|v| &v.dimensions);
                 (ASKED_FOR.into(), dimensions.find(|d| d.unlimited).map(|d| d.len))
             }
-            // A truncated file is refused here, but nothing that is only the parser's opinion.
-            (Format::Netcdf4, Reader::Library) => match self.parser() {
-                Err(Refusal::Fault(error @ (Error::Truncated { .. } | Error::Io { .. }))) => {
-                    return Err(error);
-                }
-                _ => (ASKED_FOR.into(), None),
-            },
+            // The library path needs this too: libnetcdf can crash on what is refused here.
             (Format::Netcdf4, _) => match self.parser().and_then(|parser| {
                 hdf5::read_header(parser, memo.unwrap_or(&mut Default::default()))
             }) {
-                Ok(header) => return Ok(header),
                 Err(Refusal::Fault(error)) => return Err(error),
+                _ if reader == Reader::Library => (ASKED_FOR.into(), None),
+                Ok(header) => return Ok(header),
                 Err(Refusal::Unrecognised(reason)) if reader == Reader::Auto => (reason, None),
                 Err(Refusal::Unrecognised(reason)) => {
                     let fault = format!("the direct path cannot read it: {reason}");

@@ -10,6 +10,7 @@ mod hdf5;
 mod header;
 mod input;
 mod library;
+pub(crate) mod limits;
 mod piece;
 mod plan;
 mod selection;

@@ -7,6 +7,12 @@ use super::piece::{Fetch, MAX_GAP, Piece, coalesce};
 use super::selection::Selection;
 use crate::decode::{Block, BlockAxis, dense_strides};
 
+/// libhdf5 takes kilobytes of memory for each chunk of a read, however small.
+const CHUNKS_IN_A_HYPERSLAB: usize = 1024;
+
+/// Chunks by the index of their first element, and sorted by it.
+pub(super) type ChunkTable = Vec<(Vec<usize>, StoredChunk)>;
+
 /// How a variable is stored.
 pub(super) struct Layout {
     /// Bytes per element.
@@ -28,13 +34,12 @@ pub(super) enum Storage {
     Chunked {
         shape: Vec<usize>,
         filters: Vec<Filter>,
-        /// By the index of a chunk's first element.
-        table: HashMap<Vec<usize>, StoredChunk>,
+        table: ChunkTable,
         /// Every element of a chunk that is not in the table.
         unwritten: Vec<u8>,
     },
     /// Behind libnetcdf, which is best asked for whole chunks of this shape.
-    Library { chunks: Vec<usize> },
+    Library { chunks: Option<Vec<usize>> },
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -93,16 +98,16 @@ impl Planner {
                 self.given(block(selection, &origin, &strides), bytes);
             }
             Storage::Chunked { shape, filters, table, unwritten } => {
-                for_each_cell(selection, shape, 0, &mut |part| {
-                    let corner = part.slices.iter().zip(shape).map(|(s, len)| s.start / len * len);
-                    match table.get_key_value(&corner.collect::<Vec<_>>()) {
-                        Some((corner, chunk)) => self.chunk(part, corner, shape, filters, *chunk),
-                        None => self.constant(part, unwritten),
-                    }
+                for_each_chunk(selection, shape, table, 0, &mut |part, found| match found {
+                    Some((corner, chunk)) => self.chunk(part, corner, shape, filters, *chunk),
+                    None => self.constant(part, unwritten),
                 });
             }
             Storage::Library { chunks } => {
-                let cell = self.hyperslab_shape(selection, chunks);
+                let cell = match chunks {
+                    Some(chunks) => self.hyperslab_shape(selection, chunks, CHUNKS_IN_A_HYPERSLAB),
+                    None => self.hyperslab_shape(selection, &vec![1; origin.len()], usize::MAX),
+                };
                 for_each_cell(selection, &cell, 0, &mut |part| self.hyperslab(part));
             }
         }
@@ -161,8 +166,13 @@ impl Planner {
         }
     }
 
-    /// As many whole chunks as fit a piece, without reading skipped ones between them.
-    fn hyperslab_shape(&self, selection: &Selection, chunks: &[usize]) -> Vec<usize> {
+    /// As many whole chunks as fit a piece, up to `most`, without reading skipped ones between them.
+    fn hyperslab_shape(
+        &self,
+        selection: &Selection,
+        chunks: &[usize],
+        mut most: usize,
+    ) -> Vec<usize> {
         let mut cell = chunks.to_vec();
         for (axis, slice) in selection.slices.iter().enumerate().rev() {
             if slice.stride > chunks[axis] && axis + 1 < chunks.len() {
@@ -171,8 +181,9 @@ impl Planner {
             let bytes =
                 cell.iter().fold(self.width, |bytes, &len| bytes.saturating_mul(len as u64));
             let wanted = slice.bounds().end.div_ceil(chunks[axis]);
-            let taken = wanted.min((self.max_bytes / bytes) as usize).max(1);
+            let taken = wanted.min((self.max_bytes / bytes) as usize).min(most).max(1);
             cell[axis] *= taken;
+            most /= taken;
             if taken < wanted {
                 break;
             }
@@ -209,6 +220,33 @@ fn block(selection: &Selection, corner: &[usize], strides: &[u64]) -> Block {
         }
     });
     Block::new(source, selection.target, axes)
+}
+
+/// Visits the part of `selection` in each chunk of `table`, and the stretches between those. So what
+/// was never written takes few pieces, however many chunks it would fill. Up to `axis`, the selection
+/// and all chunks of the table lie in one cell of the grid.
+fn for_each_chunk(
+    selection: &Selection,
+    shape: &[usize],
+    mut table: &[(Vec<usize>, StoredChunk)],
+    axis: usize,
+    visit: &mut impl FnMut(&Selection, Option<&(Vec<usize>, StoredChunk)>),
+) {
+    let Some(&len) = shape.get(axis).filter(|_| !table.is_empty()) else {
+        return visit(selection, table.first());
+    };
+    let slice = selection.slices[axis];
+    let mut position = 0;
+    while position < slice.count {
+        let start = slice.index(position) / len * len;
+        table = &table[table.partition_point(|(corner, _)| corner[axis] < start)..];
+        let here = &table[..table.partition_point(|(corner, _)| corner[axis] == start)];
+        let next = table.first().map_or(usize::MAX, |(corner, _)| corner[axis]);
+        let mut part = selection.clone();
+        part.narrow(axis, start..next.max(start + len));
+        position += part.slices[axis].count;
+        for_each_chunk(&part, shape, here, axis + 1, visit);
+    }
 }
 
 /// Visits the part of `selection` in each cell that it touches, of a grid from `axis` inwards.

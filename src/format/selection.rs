@@ -183,6 +183,15 @@ impl Selection {
         self.slices.iter().map(|slice| slice.count as u64).product()
     }
 
+    /// How many chunks of this shape it touches.
+    pub fn chunks(&self, shape: &[usize]) -> u64 {
+        let along = |(slice, &len): (&Slice, &usize)| {
+            let bounds = slice.bounds();
+            slice.count.min(bounds.end.div_ceil(len) - bounds.start / len) as u64
+        };
+        self.slices.iter().zip(shape).map(along).fold(1, u64::saturating_mul)
+    }
+
     /// Keeps the part that lies in `range` along `axis`.
     pub fn narrow(&mut self, axis: usize, range: Range<usize>) {
         let (skipped, slice) = self.slices[axis].within(range);

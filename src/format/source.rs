@@ -7,12 +7,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::filters::{Workspace, grow};
-use super::header::{Route, Variable};
+use super::header::{Format, Route, Variable};
 use super::input::Stamp;
 use super::library::LibraryFile;
 use super::piece::{Fetch, Piece};
 use super::plan::{Layout, Storage, plan};
-use super::{NcFile, OpenFile, Refusal, Selection, hdf5, unrecognised};
+use super::{NcFile, OpenFile, Refusal, Selection, hdf5, limits, unrecognised};
 use crate::decode::dense_strides;
 use crate::{Error, Result};
 
@@ -47,6 +47,16 @@ impl Source {
         let OpenFile { file, input } = open;
         let variable = &file.header.variables[index];
         let dtype = variable.stored_type().map_or_else(|| file.numeric_type(variable), Ok)?;
+        limits::check_variable(&file.path, variable)?;
+        let hull = Selection::hull(boxes);
+        if let Some(shape) = &variable.chunks {
+            // Boxes may share chunks, and the box around them all may hold many that none touches.
+            let each = boxes.iter().map(|part| part.chunks(shape)).fold(0, u64::saturating_add);
+            let around =
+                hull.iter().zip(shape).map(|(at, &len)| at.end.div_ceil(len) - at.start / len);
+            let chunks = each.min(around.fold(1, usize::saturating_mul) as u64);
+            limits::check_chunk_count(&file.path, &variable.name, chunks)?;
+        }
         let located = match &variable.route {
             Route::Classic { offset, record_stride } => {
                 let mut strides = dense_strides(&variable.extent, dtype.size() as u64);
@@ -54,18 +64,23 @@ impl Source {
                 Ok((Storage::Strided { offset: *offset, strides }, true))
             }
             Route::Hdf5 { dataset } => {
-                let hull = Selection::hull(boxes);
                 input.parser().and_then(|parser| hdf5::locate(parser, dataset, variable, &hull))
             }
-            Route::Library { reason } => unrecognised(reason),
+            Route::Library { reason } => {
+                if file.header.format == Format::Netcdf4
+                    && let Ok(parser) = input.parser()
+                {
+                    hdf5::vet(parser, variable, &hull)?;
+                }
+                unrecognised(reason)
+            }
         };
         let (storage, big_endian, library) = match located {
             Ok((storage, big_endian)) => (storage, big_endian, None),
             Err(Refusal::Fault(error)) => return Err(error),
             Err(Refusal::Unrecognised(reason)) => {
                 file.allow_library(variable, &reason)?;
-                let chunks =
-                    variable.chunks.clone().unwrap_or_else(|| vec![1; variable.extent.len()]);
+                let chunks = variable.chunks.clone();
                 let library = Arc::clone(input.library()?);
                 (Storage::Library { chunks }, cfg!(target_endian = "big"), Some((library, reason)))
             }

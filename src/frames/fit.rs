@@ -6,7 +6,7 @@ use super::order::{Order, Shard, Shuffle};
 use super::plan::{Family, LanePlan, MAX_SLOTS, Plan};
 use super::repeats::Repeats;
 use super::windows::Windows;
-use crate::buffer::{Prepared, step_bytes};
+use crate::buffer::{Prepared, lead, step_bytes};
 use crate::{Error, Result};
 
 /// A block of this for each reader is loaded in full batches. A larger one makes a seek slower.
@@ -174,9 +174,11 @@ impl Demand<'_> {
         let windows =
             if steps == 1 { "frames".into() } else { format!("windows of {steps} frames") };
         let batches = if self.reserved > 0 { ", two batches" } else { "" };
+        let lead = lead(&self.prepared.tracks);
+        let (name, path) = (&lead.name, lead.steps.path(0).unwrap_or("".as_ref()).display());
         Error::OverBudget {
             what: format!(
-                "a frame has {frame} bytes, so a ring of two {windows} with its staging{batches} and static variables"
+                "for {name} in {path}, a frame has {frame} bytes, so a ring of two {windows} with its staging{batches} and static variables"
             ),
             needed: self.plan(1, 1).bytes().saturating_add(beside) as u64,
             limit: budget as u64,

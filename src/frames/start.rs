@@ -14,6 +14,7 @@ use super::player::Player;
 use super::windows::{MAX_STEPS, Sliding, Windows};
 use super::{Frames, FramesBuilder, advice};
 use crate::buffer::{Prepared, lead};
+use crate::dataset::Track;
 use crate::error::check_count;
 use crate::{Cache, Channel, Error, Result, Steps};
 
@@ -37,7 +38,7 @@ impl FramesBuilder {
         let mut prepared = buffer.prepare()?;
         prepared.cache = self.cache.clone();
         let steps = &lead(&prepared.tracks).steps;
-        let windows = Windows::new(steps, &self.chosen_steps(steps)?, self.sliding)?;
+        let windows = Windows::new(steps, &self.chosen_steps(&prepared.tracks)?, self.sliding)?;
         Ok((prepared, windows))
     }
 
@@ -121,7 +122,8 @@ impl FramesBuilder {
         Ok(channels.into_iter().zip(&variables).map(within).collect())
     }
 
-    fn chosen_steps(&self, steps: &Steps) -> Result<Vec<usize>> {
+    fn chosen_steps(&self, tracks: &[Arc<Track>]) -> Result<Vec<usize>> {
+        let steps = &lead(tracks).steps;
         let (count, all): (usize, Box<dyn Iterator<Item = usize>>) = match &self.chosen {
             Chosen::List(list) => (list.len(), Box::new(list.iter().copied())),
             Chosen::Span(span) => {
@@ -129,6 +131,9 @@ impl FramesBuilder {
                 (slice.count, Box::new(slice.bounds().step_by(slice.stride)))
             }
         };
+        // A list may repeat its steps.
+        let mut stepped = tracks.iter().filter(|track| !track.is_static);
+        stepped.try_for_each(|track| track.check_stream(count.min(steps.len())))?;
         if count > MAX_STEPS {
             let fault = format!("more than {MAX_STEPS} steps are chosen; take them in parts");
             return Err(Error::unsupported(steps.path(0).unwrap_or("".as_ref()), fault));

@@ -106,7 +106,7 @@ impl Options {
         let span = self.steps.unwrap_or((..).into());
         let range = span.bounds(steps.len())?;
         if from.or(to).is_none() || steps.is_empty() {
-            return Ok(Chosen::Even(range.step_by(span.stride())));
+            return Ok(Chosen::Even(range, span.stride()));
         }
         if from.zip(to).is_some_and(|(from, to)| from > to) {
             return Err(Failure::Usage("--from is later than --to".into()));
@@ -155,7 +155,7 @@ impl Options {
         variable: &VariableInfo,
     ) -> Result<FramesBuilder, Failure> {
         let builder = self.frames(series, self.channel(variable))?;
-        Ok(builder.step_list(self.steps(series, variable)?.into_steps()))
+        Ok(self.steps(series, variable)?.given_to(builder))
     }
 
     pub fn channel(&self, variable: &VariableInfo) -> Channel {

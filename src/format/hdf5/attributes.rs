@@ -8,8 +8,10 @@ use hdf5_reader::messages::datatype::VarLenKind;
 use hdf5_reader::reference::read_object_references;
 use hdf5_reader::{Datatype, StringSize};
 
-use super::{ParseError, numeric_type};
+use super::{Failure, Meter, numeric_type};
+use crate::decode::Number;
 use crate::format::Attribute;
+use crate::format::limits::check_name;
 
 /// Attributes that hold the NetCDF model together, and that libnetcdf does not show.
 const BOOKKEEPING: [&str; 5] =
@@ -30,10 +32,12 @@ pub(super) struct Attributes {
 
 impl Attributes {
     /// Reads nothing but the messages.
-    pub fn new(messages: impl IntoIterator<Item = AttributeMessage>) -> Self {
+    pub fn new(messages: Vec<AttributeMessage>, meter: &Meter) -> Result<Self, Failure> {
         let mut attributes = Self::default();
         for message in messages {
             let bytes = &message.raw_data;
+            check_name(message.name.len() as u64).map_err(Failure::Damage)?;
+            meter.add(message.name.len() + bytes.len())?;
             match (&message.datatype, numeric_type(&message.datatype)) {
                 _ if message.name == "DIMENSION_LIST" => attributes.dimension_list = Some(message),
                 (Datatype::String { size: StringSize::Fixed(len), .. }, _) => {
@@ -47,6 +51,7 @@ impl Attributes {
                     attributes.strings.push(message);
                 }
                 (_, Some((dtype, big_endian))) => {
+                    meter.add(bytes.len() / dtype.size() * size_of::<Number>())?;
                     let numbers = Attribute::from_number_bytes(dtype, bytes, big_endian);
                     attributes.add(message.name, numbers);
                 }
@@ -56,7 +61,7 @@ impl Attributes {
                 _ => {}
             }
         }
-        attributes
+        Ok(attributes)
     }
 
     fn add(&mut self, name: String, value: Attribute) {
@@ -66,11 +71,17 @@ impl Attributes {
     }
 
     /// Adds the strings of variable length, as the file of `root` has them.
-    pub fn with_strings(mut self: Arc<Self>, root: &Group) -> Result<Arc<Self>, ParseError> {
+    pub fn with_strings(
+        mut self: Arc<Self>,
+        root: &Group,
+        meter: &Meter,
+    ) -> Result<Arc<Self>, Failure> {
         if !self.strings.is_empty() {
+            // Attributes that the memo shares are copied here.
+            meter.add(self.shown.iter().map(|(name, value)| name.len() + value.bytes()).sum())?;
             let own = Arc::make_mut(&mut self);
             for message in std::mem::take(&mut own.strings) {
-                let texts = sequences(root, &message, 1)?;
+                let texts = sequences(root, &message, 1, meter)?;
                 own.add(message.name, Attribute::from_texts(texts.iter().map(Vec::as_slice)));
             }
         }
@@ -78,13 +89,11 @@ impl Attributes {
     }
 
     /// The addresses of the scales that are attached to each dimension.
-    pub fn scales(&self, root: &Group) -> Result<Option<Vec<Vec<u64>>>, ParseError> {
+    pub fn scales(&self, root: &Group, meter: &Meter) -> Result<Option<Vec<Vec<u64>>>, Failure> {
         let Some(message) = &self.dimension_list else { return Ok(None) };
-        let lists = sequences(root, message, root.offset_size().into())?;
-        lists
-            .iter()
-            .map(|list| read_object_references(list, root.offset_size()).map(Some))
-            .collect()
+        let lists = sequences(root, message, root.offset_size().into(), meter)?;
+        let addresses = lists.iter().map(|list| read_object_references(list, root.offset_size()));
+        Ok(Some(addresses.collect::<Result<_, _>>()?))
     }
 
     /// One of [`BOOKKEEPING`].
@@ -98,7 +107,13 @@ fn sequences(
     root: &Group,
     message: &AttributeMessage,
     width: usize,
-) -> Result<Vec<Vec<u8>>, ParseError> {
+    meter: &Meter,
+) -> Result<Vec<Vec<u8>>, Failure> {
     let references = message.raw_data.chunks_exact(8 + usize::from(root.offset_size()));
-    references.map(|reference| root.resolve_vlen_reference_bytes(reference, width)).collect()
+    // Every reference may be to the same long value, which the parser reads only once.
+    let resolve = |reference| {
+        let bytes = root.resolve_vlen_reference_bytes(reference, width)?;
+        meter.add(size_of::<Vec<u8>>() + bytes.len()).map(|()| bytes)
+    };
+    references.map(resolve).collect()
 }

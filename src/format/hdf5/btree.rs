@@ -4,6 +4,7 @@
 //! keeps to the branches that hold them, and where storage is slow it reads a level's nodes at once.
 
 use std::collections::HashSet;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use hdf5_reader::Hdf5File;
 use hdf5_reader::btree_v1::{BTreeV1Key, BTreeV1Node};
@@ -25,14 +26,15 @@ pub(super) fn entries(
     rank: usize,
     corners: Option<[&[u64]; 2]>,
 ) -> Result<Option<Vec<ChunkEntry>>, ParseError> {
-    let read = |&address: &u64, _: &mut ()| read_node(file, address, rank);
+    let bytes_read = AtomicU64::new(0);
+    let read = |&address: &u64, _: &mut ()| read_node(file, address, rank, &bytes_read);
     let (mut addresses, mut seen, mut found) = (vec![root], HashSet::new(), Vec::new());
     let mut expected = None;
     while let Some((first, others)) = addresses.split_first() {
         if !addresses.iter().all(|&address| seen.insert(address)) {
             return Ok(None);
         }
-        let (first, has_slept) = noting_sleep(|| read_node(file, *first, rank));
+        let (first, has_slept) = noting_sleep(|| read(first, &mut ()));
         let (first, threads) = (first?, if has_slept { READS } else { 1 });
         let (level, others) =
             (expected.unwrap_or(first.level), parallel::map(others, threads, read)?);
@@ -66,7 +68,12 @@ pub(super) fn is_first_node(file: &Hdf5File, address: u64) -> bool {
     start.is_ok_and(|own| own.starts_with(b"TREE\x01") && own.ends_with(&[0xff; 4]))
 }
 
-fn read_node(file: &Hdf5File, address: u64, rank: usize) -> Result<BTreeV1Node, ParseError> {
+fn read_node(
+    file: &Hdf5File,
+    address: u64,
+    rank: usize,
+    bytes_read: &AtomicU64,
+) -> Result<BTreeV1Node, ParseError> {
     let (storage, superblock) = (file.storage(), file.superblock());
     let (offsets, lengths) = (superblock.offset_size, superblock.length_size);
     // The signature, the kind and the level come before the count, and two siblings after it.
@@ -74,6 +81,10 @@ fn read_node(file: &Hdf5File, address: u64, rank: usize) -> Result<BTreeV1Node, 
     let (head, key) = (8 + 2 * usize::from(offsets), 8 + 8 * (rank + 1));
     let len = head + usize::from(count) * (key + usize::from(offsets)) + key;
     let bytes = storage.read_range(address, len)?;
+    // Nodes that overlap could list far more chunks than the file has bytes.
+    if bytes_read.fetch_add(len as u64, Ordering::Relaxed) > storage.len() {
+        return Err(ParseError::ResourceLimit("the nodes of a chunk index overlap".into()));
+    }
     BTreeV1Node::parse(&mut Cursor::new(&bytes), offsets, lengths, Some(rank as u32))
 }
 

@@ -12,7 +12,7 @@ use super::{Failure, Parser, decline, is_char, numeric_type};
 use crate::format::Refusal;
 use crate::format::filters::Filter;
 use crate::format::header::{
-    Attribute, Dimension, Format, Header, NON_COORDINATE_PREFIX, Route, Variable,
+    Attribute, Dimension, Format, Header, LIES_ELSEWHERE, NON_COORDINATE_PREFIX, Route, Variable,
 };
 
 /// How the `NAME` of a scale that is only a dimension starts.
@@ -23,7 +23,7 @@ pub(in crate::format) fn read_header(
     memo: &mut AttributeMemo,
 ) -> Result<Header, Refusal> {
     parser.run(|file| {
-        let mut objects = objects(file, memo)?;
+        let mut objects = objects(file, memo, &parser.meter)?;
         let mut dimensions: HashMap<u64, Dimension> =
             objects.iter().filter_map(Object::dimension).collect();
         for object in &objects {
@@ -128,9 +128,7 @@ impl Object {
                         chunks = Some(shape.iter().map(|&len| len as usize).collect::<Vec<_>>());
                     }
                 }
-                HdfMessage::ExternalFiles(_) => {
-                    reason = Some("its data lies in other files".to_owned())
-                }
+                HdfMessage::ExternalFiles(_) => reason = Some(LIES_ELSEWHERE.to_owned()),
                 HdfMessage::FillValue(message) => fill = message.value.as_ref().or(fill),
                 _ => {}
             }

@@ -6,6 +6,7 @@ mod attributes;
 mod btree;
 mod header;
 mod memo;
+mod meter;
 mod objects;
 mod storage;
 
@@ -22,8 +23,9 @@ use hdf5_reader::{
 };
 pub(super) use header::read_header;
 pub(super) use objects::AttributeMemo;
-pub(super) use storage::locate;
+pub(super) use storage::{locate, vet};
 
+use self::meter::{Meter, Metered};
 use super::{Refusal, Variable, unrecognised};
 use crate::error::catch_panic;
 use crate::{DType, Error};
@@ -66,6 +68,7 @@ pub(super) struct Parser {
     file: Hdf5File,
     /// The parser passes over some failed reads, so the first is kept here.
     failed_read: Arc<OnceLock<Arc<io::Error>>>,
+    meter: Arc<Meter>,
 }
 
 impl Parser {
@@ -84,8 +87,10 @@ impl Parser {
             })
         });
         let storage = BlockCacheStorage::new(Arc::new(storage), BLOCK_BYTES, CACHED_BLOCKS);
+        let meter = Arc::<Meter>::default();
+        let storage = Metered(storage, Arc::clone(&meter));
         let truncated = |expected| Error::Truncated { path: path.into(), expected, actual: len };
-        let file = guarded(path, &failed_read, || {
+        let file = guarded(path, &failed_read, &meter, || {
             let file = match Hdf5File::from_storage(Arc::new(storage)) {
                 Err(_) if len < SUPERBLOCK_BYTES => return fail(truncated(SUPERBLOCK_BYTES)),
                 opened => opened?,
@@ -95,17 +100,17 @@ impl Parser {
                 _ => Ok(file),
             }
         })?;
-        Ok(Self { path: path.into(), len, file, failed_read })
+        Ok(Self { path: path.into(), len, file, failed_read, meter })
     }
 
     /// The dataset that holds a variable which libnetcdf has described.
     pub fn dataset_of(&self, variable: &Variable) -> Option<String> {
         let exists = |name: &String| self.run(|file| Ok(file.dataset(name).map(drop)?)).is_ok();
-        variable.dataset_names().into_iter().find(exists)
+        self.meter.pause(|| variable.dataset_names().into_iter().find(exists))
     }
 
     fn run<T>(&self, work: impl FnOnce(&Hdf5File) -> Result<T, Failure>) -> Result<T, Refusal> {
-        guarded(&self.path, &self.failed_read, || work(&self.file))
+        guarded(&self.path, &self.failed_read, &self.meter, || work(&self.file))
     }
 }
 
@@ -113,6 +118,7 @@ impl Parser {
 fn guarded<T>(
     path: &Path,
     failed_read: &OnceLock<Arc<io::Error>>,
+    meter: &Meter,
     work: impl FnOnce() -> Result<T, Failure>,
 ) -> Result<T, Refusal> {
     let outcome = catch_panic("the HDF5 parser", || Ok(work()));
@@ -122,6 +128,9 @@ fn guarded<T>(
     let damaged = |fault: &dyn Display| {
         Err(Error::damaged(path, format!("in its HDF5 metadata: {fault}; fetch it again")).into())
     };
+    if let Err(fault) = meter.check() {
+        return damaged(&fault);
+    }
     match outcome {
         Ok(Ok(value)) => Ok(value),
         Ok(Err(Failure::Refused(refusal))) => Err(refusal),
@@ -141,6 +150,7 @@ fn is_damage(error: &ParseError) -> bool {
         ParseError::ChecksumMismatch { .. }
         | ParseError::UnexpectedEof { .. }
         | ParseError::OffsetOutOfBounds(_)
+        | ParseError::ResourceLimit(_)
         | ParseError::InvalidBTreeSignature
         | ParseError::InvalidBTreeV2Signature { .. }
         | ParseError::InvalidExtensibleArraySignature { .. }

@@ -19,7 +19,9 @@ use hdf5_reader::{Datatype, Hdf5File};
 
 use super::attributes::Attributes;
 use super::memo::Memo;
-use super::{Failure, ParseError, decline, numeric_type};
+use super::{Failure, Meter, ParseError, decline, numeric_type};
+use crate::format::header::NON_COORDINATE_PREFIX;
+use crate::format::limits::check_name;
 
 /// A dataset: a variable, a dimension, or both.
 pub(super) struct Object {
@@ -46,8 +48,12 @@ impl Object {
 pub(in crate::format) struct AttributeMemo(Memo<Arc<Attributes>>);
 
 /// Every dataset, group by group, in the order in which they were made.
-pub(super) fn objects(file: &Hdf5File, memo: &mut AttributeMemo) -> Result<Vec<Object>, Failure> {
-    let mut walk = Walk { file, root: file.root_group()?, memo };
+pub(super) fn objects(
+    file: &Hdf5File,
+    memo: &mut AttributeMemo,
+    meter: &Meter,
+) -> Result<Vec<Object>, Failure> {
+    let mut walk = Walk { file, root: file.root_group()?, memo, meter };
     let mut objects = Vec::new();
     let mut seen = HashSet::new();
     let mut pending = vec![(String::new(), walk.root.address())];
@@ -57,7 +63,11 @@ pub(super) fn objects(file: &Hdf5File, memo: &mut AttributeMemo) -> Result<Vec<O
         }
         let siblings = pending.len();
         for (name, address) in walk.children(&prefix, group)? {
+            let own_name = name.strip_prefix(NON_COORDINATE_PREFIX).unwrap_or(&name);
+            check_name(own_name.len() as u64).map_err(Failure::Damage)?;
             let header = file.get_or_parse_header(address)?;
+            // Many links may lead to one header, and each makes its own copy of what is in it.
+            meter.add(prefix.len() + size_of::<Object>() + size_of_val(&header.messages[..]))?;
             let has = |test: fn(&HdfMessage) -> bool| header.messages.iter().any(test);
             if has(|message| matches!(message, HdfMessage::Shared(_))) {
                 return decline(format!("a shared part of {prefix}{name} cannot be found"));
@@ -77,6 +87,7 @@ struct Walk<'a> {
     file: &'a Hdf5File,
     root: Group,
     memo: &'a mut AttributeMemo,
+    meter: &'a Meter,
 }
 
 impl Walk<'_> {
@@ -139,10 +150,11 @@ impl Walk<'_> {
             return decline(format!("{prefix}{name} has no shape or no type"));
         };
         let attributes = match dense {
-            None => Arc::new(Attributes::new(compact)),
+            None => Arc::new(Attributes::new(compact, self.meter)?),
             Some(dense) if compact.is_empty() => {
                 self.memo.0.get_or_parse(dense.key(), self.file.storage(), |storage| {
-                    dense.messages(storage, attribute::parse).map(Attributes::new).map(Arc::new)
+                    Attributes::new(dense.messages(storage, attribute::parse)?, self.meter)
+                        .map(Arc::new)
                 })?
             }
             Some(_) => return decline(format!("{prefix}{name} has attributes in two places")),
@@ -150,9 +162,14 @@ impl Walk<'_> {
         if let Some(attribute) = numeric_type(&datatype).and(attributes.unreadable.as_ref()) {
             return decline(format!("{prefix}{name}:{attribute} has an unusual type"));
         }
-        let dangling = |error| Failure::Damage(format!("an attribute of {prefix}{name}: {error}"));
-        let scales = attributes.scales(&self.root).map_err(dangling)?;
-        let attributes = attributes.with_strings(&self.root).map_err(dangling)?;
+        let dangling = |failure| match failure {
+            Failure::Parser(error) => {
+                Failure::Damage(format!("an attribute of {prefix}{name}: {error}"))
+            }
+            other => other,
+        };
+        let scales = attributes.scales(&self.root, self.meter).map_err(dangling)?;
+        let attributes = attributes.with_strings(&self.root, self.meter).map_err(dangling)?;
         Ok(Object {
             prefix: prefix.into(),
             name,

@@ -1,6 +1,5 @@
 //! Finds the bytes of one dataset: its address, or the chunks that a selection touches.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
 
@@ -16,12 +15,10 @@ use hdf5_reader::{Dataset, Hdf5File};
 use super::{Failure, Parser, btree, decline, fail, is_char, numeric_type};
 use crate::decode::dense_strides;
 use crate::format::filters::Filter;
-use crate::format::plan::{Storage, StoredChunk};
+use crate::format::limits::CHUNKS_IN_A_LOAD;
+use crate::format::plan::{ChunkTable, Storage, StoredChunk};
 use crate::format::{Refusal, Variable};
 use crate::{DType, Error};
-
-/// HDF5's own limit.
-const MAX_CHUNK_BYTES: u64 = u32::MAX as u64;
 
 /// What the parser calls `H5D_FILL_TIME_NEVER`: it has the names of the fill times mixed up.
 const FILL_NEVER: FillTime = FillTime::Always;
@@ -34,7 +31,7 @@ pub(in crate::format) fn locate(
     hull: &[Range<usize>],
 ) -> Result<(Storage, bool), Refusal> {
     let (path, len) = (&*parser.path, parser.len);
-    parser.run(|file| {
+    let find = |file: &Hdf5File| {
         let dataset = file.dataset(name)?;
         let as_bytes = is_char(dataset.dtype()).then_some((DType::U8, false));
         let stored = numeric_type(dataset.dtype()).or(as_bytes);
@@ -63,7 +60,20 @@ pub(in crate::format) fn locate(
         let Some(layout) = layout else { return decline("it has no layout") };
         let locator = Locator { path, len, file, dataset, variable, width: dtype.size() as u64 };
         Ok((locator.storage(layout, unwritten, hull)?, big_endian))
-    })
+    };
+    parser.meter.pause(|| parser.run(find))
+}
+
+/// Refuses what libnetcdf is about to read, if the direct path can tell that it is damaged.
+pub(in crate::format) fn vet(
+    parser: &Parser,
+    variable: &Variable,
+    hull: &[Range<usize>],
+) -> Result<(), Error> {
+    match parser.dataset_of(variable).map(|name| locate(parser, &name, variable, hull)) {
+        Some(Err(Refusal::Fault(error @ Error::Damaged { .. }))) => Err(error),
+        _ => Ok(()),
+    }
 }
 
 /// Whether a datatype message describes a whole-width integer or an IEEE float. The parser does
@@ -79,6 +89,11 @@ fn is_plain(dtype: DType, message: &[u8]) -> bool {
             DType::F64 => !vax_order && float.starts_with(&[52, 11, 0, 52, 255, 3, 0, 0]),
             _ => true,
         }
+}
+
+/// In the box that has these two at its corners.
+fn chunks_between(first: &[u64], last: &[u64]) -> u64 {
+    first.iter().zip(last).fold(1, |all, (first, last)| all.saturating_mul(last - first + 1))
 }
 
 struct Locator<'a> {
@@ -112,7 +127,7 @@ impl Locator<'_> {
             }
             DataLayout::Chunked { address, chunk_indexing, .. } => {
                 let shape = self.variable.chunks.clone().unwrap_or_default();
-                if shape.len() != extent.len() || self.bytes_in(&shape) > MAX_CHUNK_BYTES {
+                if shape.len() != extent.len() {
                     return self.damaged("its chunk shape is impossible");
                 }
                 let entries = self.entries(address, chunk_indexing.as_ref(), &shape, hull)?;
@@ -152,6 +167,14 @@ impl Locator<'_> {
         let (rank, current, max) = (shape.len(), self.dataset.shape(), self.dataset.max_dims());
         // Indexes of fixed size are laid out for the largest shape that the dataset may take.
         let largest = max.unwrap_or(current);
+        // These are asked for each chunk of the box in turn, however few are wanted or stored.
+        let is_array = matches!(
+            index,
+            Some(ChunkIndexing::FixedArray { .. } | ChunkIndexing::ExtensibleArray { .. })
+        );
+        if is_array && chunks_between(&first, &last) > CHUNKS_IN_A_LOAD {
+            return decline(format!("a load reaches over more than {CHUNKS_IN_A_LOAD} chunks"));
+        }
         Ok(match index {
             None => self.old_index_entries(address, shape, &first, &last)?,
             Some(&ChunkIndexing::SingleChunk { filtered_size, filters }) => {
@@ -218,8 +241,7 @@ impl Locator<'_> {
         let mut found = walk(Some([&from[..], &to[..]]))?;
         found.retain(is_wanted);
         // This index has no checksum, and a damaged key makes chunks look unwritten.
-        let wanted = first.iter().zip(last).fold(1u64, |n, (a, b)| n.saturating_mul(b - a + 1));
-        if (found.len() as u64) < wanted {
+        if (found.len() as u64) < chunks_between(first, last) {
             found = walk(None)?;
             self.check_order(&found)?;
             found.retain(is_wanted);
@@ -242,9 +264,9 @@ impl Locator<'_> {
         entries: Vec<ChunkEntry>,
         shape: &[usize],
         newer_index: bool,
-    ) -> Result<HashMap<Vec<usize>, StoredChunk>, Failure> {
+    ) -> Result<ChunkTable, Failure> {
         let (whole, filters) = (self.bytes_in(shape), &self.variable.filters);
-        let mut table = HashMap::with_capacity(entries.len());
+        let mut table = Vec::with_capacity(entries.len());
         for entry in entries {
             // The newer indexes of a dataset without filters hold no sizes.
             let size = if filters.is_empty() && newer_index { whole } else { entry.size };
@@ -255,23 +277,27 @@ impl Locator<'_> {
             if corner.len() != shape.len() || along().any(|(at, len)| at % len != 0) {
                 return self.damaged("its chunk index has an entry off the grid");
             }
-            if size != whole
-                && chunk.applied(filters).iter().all(|f| matches!(f, Filter::Shuffle(_)))
-            {
+            // Room for the chunk is made before it is inflated, so a few bytes must not claim much.
+            let applied = chunk.applied(filters);
+            let most = applied.iter().rev().fold(size, |len, filter| filter.most_undone(len));
+            let is_plain = applied.iter().all(|filter| matches!(filter, Filter::Shuffle(_)));
+            if most < whole || (is_plain && size != whole) {
                 return self.damaged("its chunk index has an entry of the wrong size");
             }
             // A flag of the newer layouts leaves edge chunks unfiltered, and the parser drops it.
             let at_edge = along()
                 .zip(self.dataset.shape())
                 .any(|((at, len), &end)| at.saturating_add(*len) as u64 > end);
-            if newer_index && at_edge && size == whole && !chunk.applied(filters).is_empty() {
+            if newer_index && at_edge && size == whole && !applied.is_empty() {
                 return decline("its edge chunks may be stored unfiltered");
             }
-            if table.insert(corner, chunk).is_some() {
-                return self.damaged("its chunk index has an entry twice");
-            }
+            table.push((corner, chunk));
         }
-        Ok(table)
+        table.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        match table.is_sorted_by(|a, b| a.0 < b.0) {
+            true => Ok(table),
+            false => self.damaged("its chunk index has an entry twice"),
+        }
     }
 
     fn bytes_in(&self, shape: &[usize]) -> u64 {

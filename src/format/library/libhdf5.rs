@@ -13,7 +13,7 @@ use hdf5_metno_sys::{LOCK, h5d, h5e, h5f, h5p, h5s, h5t, h5z};
 use crate::DType;
 use crate::decode::Number;
 use crate::format::filters::Filter;
-use crate::format::header::Variable;
+use crate::format::header::{LIES_ELSEWHERE, Route, Variable};
 
 /// Runs `work` under the lock, and keeps libhdf5 from printing.
 ///
@@ -72,6 +72,9 @@ fn add_storage_from(file: &Id, variables: &mut [Variable]) -> Option<()> {
         let creation = Id::new(unsafe { h5d::H5Dget_create_plist(dataset.0) }, h5p::H5Pclose)?;
         variable.filters = filters(&creation)?;
         variable.stored_fill = fill(&dataset, &creation, dtype);
+        if lies_elsewhere(&creation) {
+            variable.route = Route::Library { reason: LIES_ELSEWHERE.into() };
+        }
     }
     Some(())
 }
@@ -113,6 +116,14 @@ fn fill(dataset: &Id, creation: &Id, dtype: DType) -> Option<Number> {
             && h5p::H5Pget_fill_value(creation.0, native.0, bytes.as_mut_ptr().cast()) >= 0
     };
     found.then(|| dtype.read(&bytes, cfg!(target_endian = "big")))
+}
+
+fn lies_elsewhere(creation: &Id) -> bool {
+    // SAFETY: under the lock, with an open property list.
+    unsafe {
+        h5p::H5Pget_layout(creation.0) == h5d::H5D_layout_t::H5D_VIRTUAL
+            || h5p::H5Pget_external_count(creation.0) > 0
+    }
 }
 
 fn filters(creation: &Id) -> Option<Vec<Filter>> {

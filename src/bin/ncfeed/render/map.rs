@@ -10,6 +10,8 @@ use crate::failure::Failure;
 const LONGER_SIDE: [f64; 2] = [640.0, 2048.0];
 /// Cells are drawn in their true proportion in degrees, up to this.
 const MAX_STRETCH: f64 = 4.0;
+/// So many points each way, in the middle of a 2-D coordinate, tell which way it runs.
+const SAMPLED_SIDE: usize = 2048;
 
 pub struct Map {
     /// Across, and down.
@@ -164,14 +166,20 @@ fn slopes(
     let positions: Option<Vec<usize>> =
         own.iter().map(|own| dimensions.iter().position(|d| d.name() == own.name())).collect();
     let Some(&[rows, columns]) = positions.as_deref() else { return Ok(None) };
-    let builder = Frames::builder(series).variables([coordinate.name()]).step_list([0]);
+    let middle = |own: &Dimension| {
+        let start = own.len().saturating_sub(SAMPLED_SIDE) / 2;
+        start..own.len().min(start + SAMPLED_SIDE)
+    };
+    let select = |channel: Channel, own: &Dimension| channel.select(own.name(), middle(own));
+    let sample = own.iter().fold(Channel::new(coordinate.name()), select);
+    let builder = Frames::builder(series).variables([sample]).step_list([0]);
     let Some(window) =
         builder.output(Output::F64).device(Device::host()).threads(1).build()?.next()
     else {
         return Ok(None);
     };
     let values: Vec<f64> = window?[0].field(coordinate.name())?.to_vec()?;
-    let width = own[1].len().max(1);
+    let width = middle(&own[1]).len().max(1);
     let down = median(values.iter().zip(values.iter().skip(width)).map(|(a, b)| b - a));
     let across =
         median(values.chunks(width).flat_map(|row| row.windows(2)).map(|pair| pair[1] - pair[0]));

@@ -14,7 +14,6 @@ use ncfeed::{Frames, Span};
 use self::encode::{Encoder, Kind};
 use self::map::Map;
 use self::picture::{COLOURS, Picture};
-use crate::chosen::Chosen;
 use crate::failure::Failure;
 use crate::options::{Options, exact_output};
 use crate::output::Output;
@@ -49,7 +48,7 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
         return Err(refuse("no step is selected".into()));
     }
     if kind == Kind::Png {
-        steps = Chosen::Listed(steps.into_steps().take(1).collect());
+        steps = steps.first();
     }
 
     let mut channel = args.options.channel(&variable);
@@ -57,7 +56,7 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
     for level in &map.levels {
         channel = channel.select(&level.dimension, Span::from(level.index..level.index + 1));
     }
-    let builder = args.options.frames(&series, channel)?.step_list(steps.into_steps());
+    let builder = steps.given_to(args.options.frames(&series, channel)?);
     let mut frames = builder.output(exact_output(&variable)).build()?;
     let range = args.range.clone().map_or_else(|| measure(&mut frames), Ok)?;
 
