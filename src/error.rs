@@ -1,99 +1,104 @@
 //! The one error type, and the bridge from panics to it.
 
+use std::fmt::Display;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::plain::{plain, plainly};
 use crate::{DType, Element};
 
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Everything that can go wrong. It is `Clone` because one failed load answers many waiters.
+///
+/// A message is one line, in which control characters are spelled out, so it is safe on a terminal.
+/// The fields hold names and paths as they are.
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the messages show what each field holds")]
 pub enum Error {
     /// The operating system refused to open or read a file.
-    #[error("{}: {cause}", path.display())]
+    #[error("{}", at(path, cause))]
     #[non_exhaustive]
     Io { path: PathBuf, cause: Arc<io::Error> },
 
     /// A folder or a glob holds no NetCDF file.
-    #[error("{}: no NetCDF files found", path.display())]
+    #[error("{}", at(path, "no NetCDF files found"))]
     #[non_exhaustive]
     NoFiles { path: PathBuf },
 
     /// The file is something other than NetCDF.
-    #[error("{}: not a NetCDF file: {found}", path.display())]
+    #[error("{}: {found}", at(path, "not a NetCDF file"))]
     #[non_exhaustive]
     NotNetcdf { path: PathBuf, found: &'static str },
 
     /// The file is shorter than its own header says.
     #[error(
-        "{}: truncated: it has {actual} bytes, but needs at least {expected}; fetch it again",
-        path.display()
+        "{}: it has {actual} bytes, but needs at least {expected}; fetch it again",
+        at(path, "truncated")
     )]
     #[non_exhaustive]
     Truncated { path: PathBuf, expected: u64, actual: u64 },
 
     /// The file contradicts itself, or a checksum fails.
-    #[error("{}: damaged: {detail}", path.display())]
+    #[error("{}: {}", at(path, "damaged"), plain(detail))]
     #[non_exhaustive]
     Damaged { path: PathBuf, detail: String },
 
     /// The file is no longer the one that the series scanned.
-    #[error("{}: replaced or rewritten since the series was opened; open it again", path.display())]
+    #[error("{}", at(path, "replaced or rewritten since the series was opened; open it again"))]
     #[non_exhaustive]
     Changed { path: PathBuf },
 
     /// A program has the file open for writing, so what it holds may be half written.
-    #[error("{}: open for writing: {mend}", path.display())]
+    #[error("{}: {mend}", at(path, "open for writing"))]
     #[non_exhaustive]
     BeingWritten { path: PathBuf, mend: &'static str },
 
     /// Neither read path has a filter that the variable was written with.
     #[error(
-        "{}: {name} uses the {filter} filter, which this libnetcdf lacks; point HDF5_PLUGIN_PATH \
+        "{} uses the {filter} filter, which this libnetcdf lacks; point HDF5_PLUGIN_PATH \
          at a plugin for it, or rewrite the file with deflate",
-        path.display()
+        at(path, name)
     )]
     #[non_exhaustive]
     MissingFilter { path: PathBuf, name: String, filter: String },
 
     /// The variable holds text or a user-defined type.
-    #[error("{}: {name} is text or of a user-defined type, not numeric", path.display())]
+    #[error("{} is text or of a user-defined type, not numeric", at(path, name))]
     #[non_exhaustive]
     NotNumeric { path: PathBuf, name: String },
 
     /// The file is sound, but the chosen reader cannot read this part of it.
-    #[error("{}: {detail}", path.display())]
+    #[error("{}", at(path, detail))]
     #[non_exhaustive]
     Unsupported { path: PathBuf, detail: String },
 
     /// No variable has this name.
-    #[error("{}: no variable {name:?}; it has: {}", path.display(), known.join(", "))]
+    #[error("{}", at(path, format!("no variable {name:?}; it has: {}", known.join(", "))))]
     #[non_exhaustive]
     UnknownVariable { path: PathBuf, name: String, known: Vec<String> },
 
     /// Files or variables that are read together do not fit together.
-    #[error("{}: {detail}", path.display())]
+    #[error("{}", at(path, detail))]
     #[non_exhaustive]
     Mismatch { path: PathBuf, detail: String },
 
     /// The call itself is wrong, whatever the files hold.
-    #[error("{0}")]
+    #[error("{}", plain(.0))]
     InvalidArgument(String),
 
     /// A field was asked for as another type than it holds.
-    #[error("{name} holds {actual}, not {requested}")]
+    #[error("{} holds {actual}, not {requested}", plain(name))]
     #[non_exhaustive]
     WrongType { name: String, actual: DType, requested: DType },
 
     /// Something does not fit the memory that it is allowed.
-    #[error("{what} needs {needed} bytes, but the limit is {limit}; {mend}")]
+    #[error("{} needs {needed} bytes, but the limit is {limit}; {mend}", plain(what))]
     #[non_exhaustive]
     OverBudget { what: String, needed: u64, limit: u64, mend: &'static str },
 
@@ -139,7 +144,7 @@ pub enum Error {
     AllHeld { what: &'static str, slots: usize, mend: &'static str },
 
     /// A saved position does not belong to these frames.
-    #[error("the saved position cannot be resumed: {cause}")]
+    #[error("the saved position cannot be resumed: {}", plain(cause))]
     #[non_exhaustive]
     WrongPosition { cause: String },
 
@@ -162,9 +167,14 @@ pub enum Error {
     WorkerGone,
 
     /// A background thread panicked.
-    #[error("{thread} panicked: {message}")]
+    #[error("{thread} panicked: {}", plain(message))]
     #[non_exhaustive]
     Panicked { thread: &'static str, message: String },
+}
+
+/// The start of a message about a file.
+fn at(path: &Path, what: impl Display) -> String {
+    plainly!("{}: {what}", path.display())
 }
 
 impl Error {

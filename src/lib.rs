@@ -64,6 +64,8 @@ mod names;
 
 mod error;
 
+mod plain;
+
 #[cfg(feature = "testing")]
 #[doc(hidden)]
 pub mod testing;

@@ -7,6 +7,7 @@ use super::home::Home;
 use super::member::describe_time;
 use super::series::Found;
 use super::{Channel, Series, Steps, Track, grid};
+use crate::plain::plainly;
 use crate::{Error, Output, Result};
 
 /// What the frames of every track hold.
@@ -55,7 +56,8 @@ pub(crate) fn tracks(
             return Err(Error::InvalidArgument("at least one variable must not be static".into()));
         }
         Some(lead) if lead.steps.is_empty() => {
-            log::warn!("{}: {} has no steps", lead.steps.homes[0].path().display(), lead.name);
+            let path = lead.steps.homes[0].path().display();
+            log::warn!("{}", plainly!("{path}: {} has no steps", lead.name));
         }
         Some(_) => {}
     }

@@ -5,6 +5,7 @@ use super::member::{Times, describe_time};
 use super::series::Found;
 use super::{Allow, SeriesBuilder, Steps, grid};
 use crate::Result;
+use crate::plain::plainly;
 
 /// Everything that is an error.
 pub(super) fn check(found: &Found<'_>) -> Result<()> {
@@ -37,7 +38,7 @@ pub(super) fn warn(steps: &Steps) {
         Some((home.path().display(), cause))
     });
     if let Some((path, cause)) = undated {
-        log::warn!("{path}: steps of {name} have no time, because {cause}");
+        log::warn!("{}", plainly!("{path}: steps of {name} have no time, because {cause}"));
     }
 
     let repeats: Vec<_> =
@@ -49,9 +50,8 @@ pub(super) fn warn(steps: &Steps) {
             0 => String::new(),
             count => format!(", as at {count} more places where files meet"),
         };
-        log::warn!(
-            "{later}: {name} repeats {time}, which {earlier} has too; both steps are kept{others}"
-        );
+        let repeat = plainly!("{later}: {name} repeats {time}, which {earlier} has too");
+        log::warn!("{repeat}; both steps are kept{others}");
     }
 }
 

@@ -9,6 +9,7 @@ use super::{Allow, SeriesBuilder};
 use crate::Result;
 use crate::format::Dimension;
 use crate::parallel;
+use crate::plain::plainly;
 
 /// One file's copy of a 1-D coordinate.
 struct Coordinate<'a> {
@@ -78,7 +79,7 @@ pub(super) fn check_beside(home: &Home, other: &Home, options: &SeriesBuilder) -
             Some((Difference::Reversed, fault)) => {
                 return Err(home.mismatch(format!("{fault}; {}", mend(Allow::Coordinates))));
             }
-            Some((_, fault)) => log::warn!("{}: {fault}", home.path().display()),
+            Some((_, fault)) => log::warn!("{}", plainly!("{}: {fault}", home.path().display())),
             None => {}
         }
     }
@@ -112,9 +113,8 @@ pub(super) fn warn_of_scalars(homes: &[Home], options: &SeriesBuilder) {
         {
             let (name, path, first) =
                 (&scalar.name, other.path().display(), first.path().display());
-            return log::warn!(
-                "{path}: {name} is {own}, but {expected} in {first}; are they one series?"
-            );
+            let differs = plainly!("{path}: {name} is {own}, but {expected} in {first}");
+            return log::warn!("{differs}; are they one series?");
         }
     }
 }

@@ -8,6 +8,7 @@ use super::series::Found;
 use super::{Channel, Dimension, Origin, Steps, Wanted, cf, checks, grid, region, values};
 use crate::decode::{Normalisation, Recipe};
 use crate::format::{Indices, NcFile, OpenFile, Selection, Slice, Variable, limits};
+use crate::plain::plain;
 use crate::{DType, Result};
 
 /// A channel, checked against every file that has its variable.
@@ -86,7 +87,7 @@ impl Track {
             _ if is_static => Steps::new(Arc::clone(&found.homes), None),
             _ => {
                 let (steps, doubt) = found.steps()?;
-                doubt.inspect(|doubt| log::warn!("{doubt}"));
+                doubt.inspect(|doubt| log::warn!("{}", plain(doubt)));
                 steps
             }
         };

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use super::series::Branch;
 use super::{Series, Time};
+use crate::plain::plainly;
 use crate::saved::{Saved, Sink, Tape, saved};
 use crate::{Error, Result};
 
@@ -83,7 +84,7 @@ impl Saved for HashSet<Time> {
 impl Saved for Error {
     fn save(&self, to: &mut Sink) {
         let (path, message) = (PathBuf::from(self.path().unwrap_or("".as_ref())), self.to_string());
-        let cause = message.strip_prefix(&format!("{}: ", path.display())).unwrap_or(&message);
+        let cause = message.strip_prefix(&plainly!("{}: ", path.display())).unwrap_or(&message);
         (path, cause.to_owned()).save(to);
     }
 

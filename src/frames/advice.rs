@@ -6,6 +6,7 @@ use super::fit::Demand;
 use super::order::{Order, Shuffle};
 use super::plan::Plan;
 use super::repeats::Repeats;
+use crate::plain::plain;
 
 /// Up to this factor, decoding chunks again is only worth a line in the log, and no warning.
 const TOLERABLE: f64 = 1.5;
@@ -68,7 +69,7 @@ fn tell_of_repeats(demand: &Demand<'_>, plan: &Plan, repeats: &Repeats) {
     log::log!(
         level,
         "the chunks of {} are decoded about {factor:.1} times in each pass, because {cause}; {raise}{mend}",
-        names.join(", ")
+        plain(&names.join(", "))
     );
 }
 

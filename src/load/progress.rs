@@ -11,6 +11,7 @@ use crate::dataset::{Part, Track};
 use crate::decode::Block;
 use crate::device::Memory;
 use crate::format::Indices;
+use crate::plain::plainly;
 use crate::{Device, Error, Result};
 
 /// Which steps go where.
@@ -141,7 +142,7 @@ impl Share {
 
     /// `file: variable`, to start a message with.
     pub fn describe(&self) -> String {
-        format!("{}: {}", self.part.file().path.display(), self.part.variable().name)
+        plainly!("{}: {}", self.part.file().path.display(), self.part.variable().name)
     }
 }
 

@@ -8,6 +8,7 @@ use super::progress::Share;
 use super::queue::{FilePermit, Opened, Task};
 use super::{Counter, Inflate, Pipeline};
 use crate::format::{Piece, Source};
+use crate::plain::plain;
 use crate::{Reader, Result};
 
 pub(super) fn open(pipeline: &Pipeline, share: Share, open: FilePermit) -> Result<()> {
@@ -33,8 +34,9 @@ pub(super) fn open(pipeline: &Pipeline, share: Share, open: FilePermit) -> Resul
         share.loaded.library_path.call_once(|| {
             log::log!(
                 level,
-                "{} is read by libnetcdf, on one core, because {reason}",
-                share.describe()
+                "{} is read by libnetcdf, on one core, because {}",
+                share.describe(),
+                plain(reason)
             );
         });
     }

@@ -18,6 +18,8 @@ pub enum Failure {
     Stdout(#[from] io::Error),
     #[error("cannot write {}: {cause}", path.display())]
     Output { path: PathBuf, cause: io::Error },
+    #[error("this is a bug in ncfeed, which {0}")]
+    Bug(String),
 }
 
 impl Failure {

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::failure::Failure;
 use crate::options::Options;
+use crate::plain::{plain, steers};
 use crate::syntax::show_size;
 use crate::timeline::Timeline;
 
@@ -45,14 +46,11 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
     if args.json {
         let files: Vec<_> = series.paths().map(|path| path.to_string_lossy()).collect();
         let variables: Vec<Value> = entries.iter().map(Entry::to_json).collect();
-        return Ok(writeln!(
-            out,
-            "{}",
-            json!({"files": files, "format": format, "variables": variables})
-        )?);
+        let report = json!({"files": files, "format": format, "variables": variables});
+        return Ok(writeln!(out, "{}", plain_json(&report))?);
     }
 
-    let paths: Vec<_> = series.paths().map(|path| path.display()).collect();
+    let paths: Vec<_> = series.paths().map(|path| plain(&path.to_string_lossy())).collect();
     match &paths[..] {
         [first, .., last] => writeln!(out, "{} files, {format}: {first} to {last}", paths.len())?,
         _ => writeln!(out, "1 file, {format}: {}", paths[0])?,
@@ -60,7 +58,7 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
     for entry in entries {
         writeln!(out, "\n{}", signature(&entry.variable))?;
         for (label, text) in entry.details() {
-            writeln!(out, "  {label:<8} {}", printable(&text))?;
+            writeln!(out, "  {label:<8} {}", plain(&text))?;
         }
     }
     if !others.is_empty() {
@@ -77,12 +75,20 @@ fn signature(variable: &VariableInfo) -> String {
     words.extend(variable.is_packed().then(|| "packed".into()));
     words.extend(variable.text_attribute("units").map(|units| format!("[{units}]")));
     words.extend(variable.text_attribute("long_name").map(String::from));
-    printable(&words.join("  "))
+    plain(&words.join("  "))
 }
 
-/// What a file says must not steer the terminal.
-fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
+/// JSON asks only for the first 32 characters to be escaped. Others can stand only in its strings.
+fn plain_json(value: &Value) -> String {
+    let mut text = String::new();
+    for letter in value.to_string().chars() {
+        match steers(letter) {
+            true => text
+                .extend(letter.encode_utf16(&mut [0; 2]).iter().map(|own| format!("\\u{own:04x}"))),
+            false => text.push(letter),
+        }
+    }
+    text
 }
 
 impl Entry {

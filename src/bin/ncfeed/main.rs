@@ -7,8 +7,12 @@ mod failure;
 mod info;
 mod options;
 mod output;
+#[path = "../../plain.rs"]
+mod plain;
 mod progress;
 mod render;
+mod report;
+mod signals;
 mod stats;
 mod syntax;
 mod timeline;
@@ -19,6 +23,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::failure::Failure;
+use crate::plain::plainly;
 
 /// Streams NetCDF climate data into GPU memory.
 ///
@@ -45,21 +50,16 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("warn"))
-        .format(|out, record| match record.level() {
-            log::Level::Warn => writeln!(out, "warning: {}", record.args()),
-            level => writeln!(out, "{}: {}", level.as_str().to_lowercase(), record.args()),
-        })
-        .init();
-
+    report::start_log();
+    let Cli { command } = report::parse_or_exit();
     let mut out = BufWriter::new(io::stdout().lock());
-    let outcome = match Cli::parse().command {
+    let outcome = report::without_panics(|| match command {
         Command::Info(args) => info::run(&args, &mut out),
         Command::Stats(args) => stats::run(&args, &mut out),
         Command::Export(args) => export::run(&args),
         Command::Render(args) => render::run(&args, &mut out),
         Command::Bench(args) => bench::run(&args, &mut out),
-    };
+    });
     match outcome.and(out.flush().map_err(Failure::Stdout)) {
         Ok(()) => ExitCode::SUCCESS,
         // The reader has seen all that it wants, as with `| head`.
@@ -68,7 +68,7 @@ fn main() -> ExitCode {
         }
         Err(failure) => {
             // There is nowhere left to report a failure to write to stderr.
-            drop(writeln!(io::stderr(), "error: {failure}"));
+            drop(writeln!(io::stderr(), "{}", plainly!("error: {failure}")));
             failure.exit_code()
         }
     }

@@ -11,6 +11,7 @@ use ncfeed::{
 
 use crate::chosen::Chosen;
 use crate::failure::Failure;
+use crate::plain::plain;
 use crate::syntax::{parse_selection, parse_size, parse_span};
 
 #[derive(clap::Args)]
@@ -131,7 +132,7 @@ impl Options {
             let span = steps.time(0).zip(steps.time(steps.len() - 1));
             let span =
                 span.map(|(first, last)| format!(", from {first} to {last}")).unwrap_or_default();
-            log::warn!("no step is selected: {name} has {}{span}", steps.len());
+            log::warn!("no step is selected: {} has {}{span}", plain(name), steps.len());
         }
         Ok(chosen)
     }

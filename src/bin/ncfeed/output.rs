@@ -1,31 +1,37 @@
 //! An output file that appears whole or not at all.
 
-use std::fs::{self, Permissions};
+use std::fs::{self, File};
 use std::io::{self, BufWriter};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use ncfeed::Series;
 use tempfile::NamedTempFile;
 
 use crate::failure::Failure;
+use crate::signals::remove_on_signal;
 
 pub struct Output {
     /// As the caller gave it, for messages.
     path: PathBuf,
     destination: PathBuf,
-    /// Beside the destination, and removed unless it is finished.
+    /// Beside the destination, and removed unless it is finished, also if a signal ends the command.
     pub file: BufWriter<NamedTempFile>,
 }
 
 impl Output {
     pub fn create(path: &Path, inputs: &Series) -> Result<Self, Failure> {
         let destination = destination(path, inputs)?;
-        let mut builder = tempfile::Builder::new();
-        builder.prefix(".ncfeed-").permissions(Permissions::from_mode(0o666));
-        let file = builder.tempfile_in(destination.parent().unwrap_or(Path::new(".")));
-        let file = BufWriter::new(file.map_err(Failure::writing(path))?);
-        Ok(Self { path: path.into(), destination, file })
+        let create = |path: &Path| remove_on_signal(path).and_then(|()| File::create_new(path));
+        let folder = destination.parent().unwrap_or(Path::new("."));
+        let file = tempfile::Builder::new().prefix(".ncfeed-").make_in(folder, create);
+        let file = file.map_err(Failure::writing(path))?;
+        // What replaces a private file is private too. Some file systems have no permissions to set.
+        drop(
+            fs::metadata(&destination)
+                .and_then(|old| file.as_file().set_permissions(old.permissions())),
+        );
+        Ok(Self { path: path.into(), destination, file: BufWriter::new(file) })
     }
 
     pub fn finish(self) -> Result<(), Failure> {

@@ -17,6 +17,7 @@ use self::picture::{COLOURS, Picture};
 use crate::failure::Failure;
 use crate::options::{Options, exact_output};
 use crate::output::Output;
+use crate::plain::plainly;
 use crate::progress;
 use crate::syntax::{parse_range, six_digits};
 
@@ -86,7 +87,8 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
         (first, _) => format!("{count} steps from {first}"),
     };
     let [low, high] = [range.start(), range.end()].map(|&end| six_digits(end));
-    Ok(writeln!(out, "{}: {what}; {when}; colours from {low} to {high}", args.out.display())?)
+    let drawn = plainly!("{}: {what}", args.out.display());
+    Ok(writeln!(out, "{drawn}; {when}; colours from {low} to {high}")?)
 }
 
 /// The least and greatest finite extreme of all frames, which are left ready for another pass.

@@ -10,6 +10,8 @@ use embedded_graphics::primitives::Rectangle;
 use embedded_graphics::text::{Baseline, Text};
 use ncfeed::VariableInfo;
 
+use crate::plain::steers;
+
 /// The shades of the colour map come first in the palette, and then these three.
 pub const COLOURS: u8 = 253;
 const MISSING: u8 = COLOURS;
@@ -160,7 +162,7 @@ fn width_of(text: &str) -> usize {
 
 /// On one line, and at most `letters` long.
 fn cut_to(text: &str, letters: usize) -> String {
-    let line = text.chars().map(|letter| if letter.is_control() { ' ' } else { letter });
+    let line = text.chars().map(|letter| if steers(letter) { ' ' } else { letter });
     match text.chars().count() > letters {
         true => line.take(letters - 3).chain("...".chars()).collect(),
         false => line.collect(),

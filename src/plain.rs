@@ -1,0 +1,33 @@
+//! Keeps what files and their names say from steering a terminal.
+//!
+//! Errors and log records pass through here. The command includes this file too, for what it prints.
+
+/// As `format!`, with the result made [`plain`].
+macro_rules! plainly {
+    ($($message:tt)+) => {
+        $crate::plain::plain(&format!($($message)+))
+    };
+}
+pub(crate) use plainly;
+
+/// One line, with each character that [`steers`] spelled as `\n` or `\u{1b}`.
+///
+/// A backslash stays as it is, so that a message which quotes another does not change it again.
+pub(crate) fn plain(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    for letter in text.chars() {
+        match steers(letter) {
+            true => line.extend(letter.escape_default()),
+            false => line.push(letter),
+        }
+    }
+    line
+}
+
+/// Whether it moves the cursor, starts an escape sequence, reorders the line or hides in it.
+pub(crate) fn steers(letter: char) -> bool {
+    let reorders = matches!(letter, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}');
+    let hides = matches!(letter, '\u{200b}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}');
+    // Invisible operators, and then the isolates of bidirectional text.
+    letter.is_control() || reorders || hides || matches!(letter, '\u{2060}'..='\u{206f}')
+}
