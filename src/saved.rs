@@ -69,8 +69,13 @@ impl<'a> Tape<'a> {
 }
 
 /// Implements [`Saved`] for a struct by its fields, or for an enum by a number for each variant.
+///
+/// A struct is loaded only if it passes the test after `if`, which holds what other code relies on.
 macro_rules! saved {
-    (struct $type:ident { $($field:ident),+ } $(with { $($fresh:ident: $value:expr),+ })?) => {
+    (
+        struct $type:ident { $($field:ident),+ }
+        $(with { $($fresh:ident: $value:expr),+ })? $(if $is_sound:expr)?
+    ) => {
         impl crate::saved::Saved for $type {
             fn save(&self, to: &mut crate::saved::Sink) {
                 $(self.$field.save(to);)+
@@ -78,6 +83,7 @@ macro_rules! saved {
 
             fn load(from: &mut crate::saved::Tape<'_>) -> Option<Self> {
                 Some(Self { $($field: crate::saved::Saved::load(from)?,)+ $($($fresh: $value),+)? })
+                    $(.filter($is_sound))?
             }
         }
     };

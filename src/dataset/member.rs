@@ -50,7 +50,7 @@ pub(super) struct Times {
     pub latest: Time,
 }
 
-saved!(struct Member { file, stepping, time_variables, own_times, coordinates });
+saved!(struct Member { file, stepping, time_variables, own_times, coordinates } if Member::is_sound);
 saved!(struct Stepping { axis, time_axis, times });
 saved!(struct Times { values, calendar, first, earliest, latest });
 
@@ -94,6 +94,24 @@ impl Member {
             member.read_coordinates(open, neighbour);
         }
         Ok(member)
+    }
+
+    /// Whether all its indices are in range, and its values are as many as the header says.
+    fn is_sound(&self) -> bool {
+        let variables = &self.file.header.variables;
+        let is_entry = |entry: Option<usize>| entry.is_none_or(|at| at < self.time_variables.len());
+        let fits = |(own, variable): (&Stepping, &Arc<Variable>)| {
+            let mut axes = own.axis.into_iter().chain(own.time_axis);
+            is_entry(own.times) && axes.all(|axis| axis < variable.dimensions.len())
+        };
+        let is_whole = |(index, values): &(usize, Arc<[f64]>)| {
+            variables.get(*index).is_some_and(|variable| variable.elements() == values.len())
+        };
+        self.stepping.len() == variables.len()
+            && self.stepping.iter().zip(variables.iter()).all(fits)
+            && is_entry(self.own_times)
+            && self.time_variables.iter().all(|(index, _)| *index < variables.len())
+            && self.coordinates.lock().iter().all(is_whole)
     }
 
     /// The entry of the first candidate that decodes, or else of the first that does not.

@@ -38,4 +38,8 @@ pub use series::Series;
 pub use step_dim::StepDim;
 pub use steps::Steps;
 pub use time::Time;
+#[cfg(feature = "testing")]
+pub use time::decode_time;
 pub(crate) use track::{Part, StoredSize, Track};
+#[cfg(feature = "testing")]
+pub(crate) use values::read_slices;

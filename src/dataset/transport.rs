@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::series::Branch;
 use super::{Series, Time};
@@ -58,14 +59,15 @@ impl Series {
         }
         let load = |bytes: Vec<u8>| {
             let mut tape = Tape::new(&bytes);
-            Saved::load(&mut tape).filter(|_| tape.rest.is_empty())
+            Arc::<[Branch]>::load(&mut tape).filter(|all| tape.rest.is_empty() && !all.is_empty())
         };
         let branches = parts.next().and_then(|frame| zstd::decode_all(frame).ok()).and_then(load);
         Ok(Self { branches: branches.ok_or_else(|| refusal("it is damaged or cut short"))? })
     }
 }
 
-saved!(struct Branch { prefix, members, skipped, options, only });
+saved!(struct Branch { prefix, members, skipped, options, only }
+    if |branch: &Branch| !branch.members.is_empty());
 
 /// In order, so that equal series give equal bytes.
 impl Saved for HashSet<Time> {

@@ -3,7 +3,7 @@
 use super::cf;
 use crate::decode::cpu::{self, Target};
 use crate::decode::{Number, Recipe};
-use crate::format::{OpenFile, Selection, Source, Workspace, grow, limits};
+use crate::format::{OpenFile, Selection, Slice, Source, Workspace, grow, limits};
 use crate::{DType, Error, Output, Result};
 
 const PIECE_BYTES: usize = 1 << 20;
@@ -75,10 +75,22 @@ pub(super) fn converted(
 pub(super) fn read(open: &OpenFile, index: usize, recipe: &Recipe) -> Result<Vec<u8>> {
     check_len(open, index, 0)?;
     let shape = open.file.header.variables[index].shape();
+    read_slices(open, index, recipe, shape.into_iter().map(Slice::all).collect())
+}
+
+/// The bytes of the values in one slice of each dimension.
+pub(crate) fn read_slices(
+    open: &OpenFile,
+    index: usize,
+    recipe: &Recipe,
+    slices: Vec<Slice>,
+) -> Result<Vec<u8>> {
+    let shape: Vec<usize> = slices.iter().map(|slice| slice.count).collect();
+    let selection = Selection { slices, ..Selection::all(&shape) };
     let mut values = Vec::new();
     let bytes = shape.iter().fold(recipe.output.size(), |bytes, &len| bytes.saturating_mul(len));
     let mut target = Target::new(grow(&mut values, bytes)?);
-    let (source, pieces) = Source::open(open, index, &[Selection::all(&shape)], PIECE_BYTES)?;
+    let (source, pieces) = Source::open(open, index, &[selection], PIECE_BYTES)?;
     let (mut buffer, mut workspace) = (Vec::new(), Workspace::default());
     for piece in pieces {
         let stored = grow(&mut buffer, piece.bytes)?;

@@ -116,7 +116,7 @@ pub(crate) fn grow(buffer: &mut Vec<u8>, len: usize) -> Result<&mut [u8]> {
 impl Workspace {
     /// Undoes `filters`, last first, on `stored`, and must fill `out` exactly. `damaged` makes the
     /// error for a chunk that does not.
-    pub(super) fn undo(
+    pub fn undo(
         &mut self,
         filters: &[Filter],
         stored: &[u8],

@@ -84,7 +84,7 @@ saved!(enum Format { 0: Classic(version), 1: Netcdf4 });
 saved!(struct Header { format, variables });
 saved!(struct Variable {
     name, dimensions, dtype, is_chars, attributes, extent, stored_fill, chunks, filters, route
-});
+} if Variable::is_sound);
 saved!(struct Dimension { name, len, unlimited });
 saved!(enum Attribute { 0: Text(text), 1: Numbers(dtype, values) });
 saved!(enum Route {
@@ -134,6 +134,13 @@ impl Header {
 }
 
 impl Variable {
+    fn is_sound(&self) -> bool {
+        let rank = self.dimensions.len();
+        self.extent.len() == rank
+            && self.chunks.as_ref().is_none_or(|own| own.len() == rank && !own.contains(&0))
+            && !self.filters.contains(&Filter::Shuffle(0))
+    }
+
     pub fn is_direct(&self) -> bool {
         !matches!(self.route, Route::Library { .. })
     }

@@ -21,6 +21,8 @@ mod writer;
 
 pub use file::Reader;
 pub(crate) use file::{NcFile, OpenFile, Scanner};
+#[cfg(feature = "testing")]
+pub(crate) use filters::Filter;
 pub(crate) use filters::{Workspace, grow, unshuffle, verify_fletcher32};
 pub(crate) use header::{Attribute, Dimension, Header, Route, Variable};
 pub use piece::Fletcher32;

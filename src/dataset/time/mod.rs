@@ -35,7 +35,12 @@ pub struct Time {
     micros_of_day: i64,
 }
 
-saved!(struct Time { year, month, day, micros_of_day });
+saved!(struct Time { year, month, day, micros_of_day } if |time: &Time| {
+    i64::from(time.year).abs() <= 2 * MAX_YEAR
+        && (1..=12).contains(&time.month)
+        && (1..=31).contains(&time.day)
+        && (0..MICROS_PER_DAY + MICROS_PER_SECOND).contains(&time.micros_of_day)
+});
 
 impl Time {
     /// The date must be one of some calendar.
@@ -94,6 +99,13 @@ impl Time {
         let (time, precision) = Self::parse(text)?;
         matches!(precision, Precision::Micros(_)).then_some(time)
     }
+}
+
+/// What a value stands for under these attributes.
+#[cfg(feature = "testing")]
+pub fn decode_time(units: &str, calendar: &str, value: f64) -> Option<Time> {
+    let units = TimeUnits::parse(units, Calendar::parse(calendar)?)?;
+    units.time(crate::decode::Number::Float(value), f64::EPSILON)
 }
 
 impl FromStr for Time {

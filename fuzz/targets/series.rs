@@ -1,0 +1,29 @@
+//! Bytes that restore a series give one that answers every question, and that saves as it was.
+#![no_main]
+
+use ncfeed::Series;
+use ncfeed_fuzz::{accepted, heap, series};
+
+const START: &[u8] = b"ncfeed-series/1\n";
+const MOST_BYTES: usize = 32 << 10;
+
+fn unpacked(input: &[u8]) -> Option<Vec<u8>> {
+    zstd::bulk::decompress(input.strip_prefix(START)?, MOST_BYTES).ok()
+}
+
+// What is inside the zstd frame is mutated, because the frame's checksum would stop nearly all else.
+libfuzzer_sys::fuzz_mutator!(|input: &mut [u8], len: usize, room: usize, _seed: u32| {
+    let mut inner = unpacked(&input[..len]).unwrap_or_default();
+    let before = inner.len();
+    inner.resize(MOST_BYTES, 0);
+    let after = libfuzzer_sys::fuzzer_mutate(&mut inner, before, MOST_BYTES);
+    let packed = [START, &zstd::bulk::compress(&inner[..after], 1).unwrap()].concat();
+    let len = packed.len().min(room);
+    input[..len].copy_from_slice(&packed[..len]);
+    len
+});
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let restored = heap::within(200 * MOST_BYTES, || accepted(Series::from_bytes(input)));
+    restored.inspect(series::check_round_trip);
+});

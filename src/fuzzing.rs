@@ -1,0 +1,40 @@
+//! Seams for the targets in `fuzz/`, which all work on the calling thread. Not part of the public API.
+
+use std::path::Path;
+
+pub use crate::dataset::decode_time;
+use crate::dataset::read_slices;
+use crate::decode::Recipe;
+use crate::format::{Filter, OpenFile, Scanner, Workspace};
+use crate::{Error, Reader, Result, Span};
+
+/// Undoes a chunk's filters into `out`. Each is its HDF5 number and its first parameter.
+pub fn undo_filters(filters: &[(u16, u32)], stored: &[u8], out: &mut [u8]) -> Result<()> {
+    let filters: Vec<_> = filters.iter().map(|&(id, first)| Filter::new(id, &[first])).collect();
+    Workspace::default()
+        .undo(&filters, stored, out, |fault| Error::damaged("chunk".as_ref(), fault))
+}
+
+/// A file whose header has been read.
+pub struct Probe(OpenFile);
+
+impl Probe {
+    /// Reads the header.
+    pub fn open(path: &Path, reader: Reader) -> Result<Self> {
+        Scanner::default().scan(path, reader).map(Self)
+    }
+
+    /// The name and shape of each variable.
+    pub fn variables(&self) -> Vec<(&str, Vec<usize>)> {
+        self.0.file.header.variables.iter().map(|own| (&*own.name, own.shape())).collect()
+    }
+
+    /// The stored bytes of a variable, within one span for each of its dimensions.
+    pub fn read(&self, index: usize, spans: &[Span]) -> Result<Vec<u8>> {
+        let (file, variable) = (&self.0.file, &self.0.file.header.variables[index]);
+        file.check_route(variable)?;
+        let slices = spans.iter().zip(variable.shape()).map(|(span, len)| span.resolve(len, "it"));
+        let recipe = Recipe::raw(file.numeric_type(variable)?);
+        read_slices(&self.0, index, &recipe, slices.collect::<Result<_>>()?)
+    }
+}
