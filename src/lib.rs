@@ -64,9 +64,15 @@ mod names;
 
 mod error;
 
+mod plain;
+
 #[cfg(feature = "testing")]
 #[doc(hidden)]
 pub mod testing;
+
+#[cfg(feature = "testing")]
+#[doc(hidden)]
+pub mod fuzzing;
 
 pub use buffer::{Axis, DataHandle, Field, GpuBuffer, GpuBufferBuilder, Size, Ticket};
 pub use dataset::{

@@ -50,7 +50,7 @@ pub(super) struct Times {
     pub latest: Time,
 }
 
-saved!(struct Member { file, stepping, time_variables, own_times, coordinates });
+saved!(struct Member { file, stepping, time_variables, own_times, coordinates } if Member::is_sound);
 saved!(struct Stepping { axis, time_axis, times });
 saved!(struct Times { values, calendar, first, earliest, latest });
 
@@ -96,6 +96,24 @@ impl Member {
         Ok(member)
     }
 
+    /// Whether all its indices are in range, and its values are as many as the header says.
+    fn is_sound(&self) -> bool {
+        let variables = &self.file.header.variables;
+        let is_entry = |entry: Option<usize>| entry.is_none_or(|at| at < self.time_variables.len());
+        let fits = |(own, variable): (&Stepping, &Arc<Variable>)| {
+            let mut axes = own.axis.into_iter().chain(own.time_axis);
+            is_entry(own.times) && axes.all(|axis| axis < variable.dimensions.len())
+        };
+        let is_whole = |(index, values): &(usize, Arc<[f64]>)| {
+            variables.get(*index).is_some_and(|variable| variable.elements() == values.len())
+        };
+        self.stepping.len() == variables.len()
+            && self.stepping.iter().zip(variables.iter()).all(fits)
+            && is_entry(self.own_times)
+            && self.time_variables.iter().all(|(index, _)| *index < variables.len())
+            && self.coordinates.lock().iter().all(is_whole)
+    }
+
     /// The entry of the first candidate that decodes, or else of the first that does not.
     fn find_times(
         &mut self,
@@ -108,7 +126,8 @@ impl Member {
             let known = self.time_variables.iter().position(|(own, _)| *own == index);
             let entry = known.unwrap_or(self.time_variables.len());
             if known.is_none() {
-                self.time_variables.push((index, read_times(open, index)?));
+                let before = self.times_read_before(open, entry);
+                self.time_variables.push((index, read_times(open, index, before)?));
             }
             if self.time_variables[entry].1.is_ok() {
                 return Ok(Some(entry));
@@ -118,16 +137,26 @@ impl Member {
         Ok(undecodable)
     }
 
+    /// How many values were read for the entries of `time_variables` before this one.
+    fn times_read_before(&self, open: &OpenFile, entry: usize) -> usize {
+        self.time_variables[..entry].iter().fold(0, |before, &(index, _)| {
+            let was_read = values::check_len(open, index, before).is_ok();
+            before + if was_read { self.file.header.variables[index].elements() } else { 0 }
+        })
+    }
+
     /// Saves opening every file again for the check of the grid.
     fn read_coordinates(&mut self, open: &OpenFile, neighbour: Option<&Self>) {
-        let mut own = Coordinates::new();
+        let (mut own, mut before) = (Coordinates::new(), 0);
         for (index, variable) in open.file.header.variables.iter().enumerate() {
             // A fault is reported if the check needs this coordinate, and reads it again.
             if variable.is_coordinate()
                 && variable.elements() <= SCANNED_COORDINATE_LEN
                 && self.stepping[index].time_axis.is_none()
+                && values::check_len(open, index, before).is_ok()
                 && let Ok(values) = read_coordinate(open, index)
             {
+                before += values.len();
                 let shared = neighbour.and_then(|other| other.known_coordinate(index));
                 own.push((index, shared.filter(|other| *other == values).unwrap_or(values)));
             }
@@ -179,8 +208,9 @@ impl Member {
     pub fn reopen(&self) -> Result<OpenFile> {
         let open = self.file.reopen()?;
         // Its times tell appended steps from a longer file that was copied over it.
-        for (index, times) in self.time_variables.iter().filter(|_| open.has_another_stamp()) {
-            if read_times(&open, *index)? != *times {
+        let entries = self.time_variables.iter().enumerate().filter(|_| open.has_another_stamp());
+        for (entry, (index, times)) in entries {
+            if read_times(&open, *index, self.times_read_before(&open, entry))? != *times {
                 return Err(Error::Changed { path: self.file.path.clone() });
             }
         }
@@ -193,12 +223,12 @@ fn read_coordinate(open: &OpenFile, index: usize) -> Result<Arc<[f64]>> {
     Ok(bytes.chunks_exact(size_of::<f64>()).map(bytemuck::pod_read_unaligned).collect())
 }
 
-/// The outer error is a fault of the file; the inner one leaves its data readable.
-fn read_times(open: &OpenFile, index: usize) -> Result<Result<Times, String>> {
+/// The outer error is a fault of the file; the inner one leaves its data readable. The file's times
+/// share one limit, of which `before` are taken.
+fn read_times(open: &OpenFile, index: usize, before: usize) -> Result<Result<Times, String>> {
     let variable = &open.file.header.variables[index];
-    let read =
-        if variable.is_chars { read_wrf_times(open, index) } else { read_cf_times(open, index) };
-    let decoded = match read {
+    let read = if variable.is_chars { read_wrf_times } else { read_cf_times };
+    let decoded = match values::check_len(open, index, before).and_then(|()| read(open, index)) {
         Err(Error::Unsupported { detail, .. }) => return Ok(Err(detail)),
         Err(Error::MissingFilter { name, filter, .. }) => {
             return Ok(Err(format!("{name} needs the {filter} filter")));
@@ -234,17 +264,14 @@ fn read_cf_times(open: &OpenFile, index: usize) -> Result<Decoded> {
         if variable.dtype == Some(DType::F32) { f32::EPSILON.into() } else { f64::EPSILON };
     // Archives copy a first file's valid range into every later one, so it is not applied.
     let numbers = values::decoded(open, index, false)?;
-    Ok(Some((
-        numbers.into_iter().map(|value| units.time(value, epsilon)).collect(),
-        units.calendar,
-    )))
+    Ok(Some((values::collect(numbers.map(|value| units.time(value, epsilon)))?, units.calendar)))
 }
 
 fn read_wrf_times(open: &OpenFile, index: usize) -> Result<Decoded> {
     let width = open.file.header.variables[index].dimensions[1].len;
     let text = values::read(open, index, &Recipe::raw(DType::U8))?;
     Ok(Some((
-        text.chunks(width.max(1)).map(Time::from_wrf).collect(),
+        values::collect(text.chunks(width.max(1)).map(Time::from_wrf))?,
         Calendar::ProlepticGregorian,
     )))
 }

@@ -40,4 +40,8 @@ pub use skipped::Skipped;
 pub use step_dim::StepDim;
 pub use steps::Steps;
 pub use time::Time;
+#[cfg(feature = "testing")]
+pub use time::decode_time;
 pub(crate) use track::{Part, StoredSize, Track};
+#[cfg(feature = "testing")]
+pub(crate) use values::read_slices;

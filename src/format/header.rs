@@ -10,6 +10,8 @@ use crate::saved::saved;
 
 /// Before the HDF5 name of a variable that is named like a dimension, but is not its coordinate.
 pub(super) const NON_COORDINATE_PREFIX: &str = "_nc4_non_coord_";
+/// The reason for the library route of a dataset that is virtual, or has external storage.
+pub(super) const LIES_ELSEWHERE: &str = "its data lies in other files";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Format {
@@ -82,7 +84,7 @@ saved!(enum Format { 0: Classic(version), 1: Netcdf4 });
 saved!(struct Header { format, variables });
 saved!(struct Variable {
     name, dimensions, dtype, is_chars, attributes, extent, stored_fill, chunks, filters, route
-});
+} if Variable::is_sound);
 saved!(struct Dimension { name, len, unlimited });
 saved!(enum Attribute { 0: Text(text), 1: Numbers(dtype, values) });
 saved!(enum Route {
@@ -132,8 +134,20 @@ impl Header {
 }
 
 impl Variable {
+    fn is_sound(&self) -> bool {
+        let rank = self.dimensions.len();
+        self.extent.len() == rank
+            && self.chunks.as_ref().is_none_or(|own| own.len() == rank && !own.contains(&0))
+            && !self.filters.contains(&Filter::Shuffle(0))
+    }
+
     pub fn is_direct(&self) -> bool {
         !matches!(self.route, Route::Library { .. })
+    }
+
+    /// Whether the length of its file says nothing of its own.
+    pub fn lies_elsewhere(&self) -> bool {
+        matches!(&self.route, Route::Library { reason } if reason == LIES_ELSEWHERE)
     }
 
     pub fn is_deflated(&self) -> bool {
@@ -220,6 +234,14 @@ impl Attribute {
         let others =
             ["scale_factor", "add_offset", "_Unsigned", "units", "calendar", "coordinates"];
         masks.contains(&name) || others.contains(&name)
+    }
+
+    /// The memory that its value takes.
+    pub(super) fn bytes(&self) -> usize {
+        match self {
+            Self::Text(text) => text.len(),
+            Self::Numbers(_, values) => size_of_val(&values[..]),
+        }
     }
 
     /// Strings, each up to its first NUL, joined by spaces.

@@ -10,6 +10,7 @@ mod hdf5;
 mod header;
 mod input;
 mod library;
+pub(crate) mod limits;
 mod piece;
 mod plan;
 mod selection;
@@ -20,6 +21,8 @@ mod writer;
 
 pub use file::Reader;
 pub(crate) use file::{NcFile, OpenFile, Scanner};
+#[cfg(feature = "testing")]
+pub(crate) use filters::Filter;
 pub(crate) use filters::{Workspace, grow, unshuffle, verify_fletcher32};
 pub(crate) use header::{Attribute, Dimension, Header, Route, Variable};
 pub use piece::Fletcher32;

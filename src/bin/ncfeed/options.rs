@@ -11,6 +11,7 @@ use ncfeed::{
 
 use crate::chosen::Chosen;
 use crate::failure::Failure;
+use crate::plain::plain;
 use crate::syntax::{parse_selection, parse_size, parse_span};
 
 #[derive(clap::Args)]
@@ -106,7 +107,7 @@ impl Options {
         let span = self.steps.unwrap_or((..).into());
         let range = span.bounds(steps.len())?;
         if from.or(to).is_none() || steps.is_empty() {
-            return Ok(Chosen::Even(range.step_by(span.stride())));
+            return Ok(Chosen::Even(range, span.stride()));
         }
         if from.zip(to).is_some_and(|(from, to)| from > to) {
             return Err(Failure::Usage("--from is later than --to".into()));
@@ -131,7 +132,7 @@ impl Options {
             let span = steps.time(0).zip(steps.time(steps.len() - 1));
             let span =
                 span.map(|(first, last)| format!(", from {first} to {last}")).unwrap_or_default();
-            log::warn!("no step is selected: {name} has {}{span}", steps.len());
+            log::warn!("no step is selected: {} has {}{span}", plain(name), steps.len());
         }
         Ok(chosen)
     }
@@ -155,7 +156,7 @@ impl Options {
         variable: &VariableInfo,
     ) -> Result<FramesBuilder, Failure> {
         let builder = self.frames(series, self.channel(variable))?;
-        Ok(builder.step_list(self.steps(series, variable)?.into_steps()))
+        Ok(self.steps(series, variable)?.given_to(builder))
     }
 
     pub fn channel(&self, variable: &VariableInfo) -> Channel {
