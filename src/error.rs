@@ -178,8 +178,14 @@ fn at(path: &Path, what: impl Display) -> String {
 }
 
 impl Error {
-    pub(crate) fn io(path: &Path, cause: io::Error) -> Self {
-        Self::Io { path: path.into(), cause: Arc::new(cause) }
+    pub(crate) fn io(path: &Path, cause: impl Into<Arc<io::Error>>) -> Self {
+        match cause.into() {
+            // Reads stay within the length that the file had when it was opened.
+            cause if cause.kind() == io::ErrorKind::UnexpectedEof => {
+                Self::Changed { path: path.into() }
+            }
+            cause => Self::Io { path: path.into(), cause },
+        }
     }
 
     pub(crate) fn damaged(path: &Path, detail: impl Into<String>) -> Self {

@@ -64,6 +64,8 @@ mod names;
 
 mod error;
 
+mod element;
+
 mod plain;
 
 #[cfg(feature = "testing")]
@@ -79,12 +81,13 @@ pub use dataset::{
     Align, Allow, Attributes, Channel, Coordinate, Dimension, Direction, Series, SeriesBuilder,
     Skipped, StepDim, Steps, Time, VariableInfo,
 };
-pub use decode::{Bf16, DType, Element, F16, Output};
+pub use decode::Output;
 pub use device::{
     Array, AsStream, Cache, Cached, Device, Fold, FoldBuilder, Group, HostArray, HostBuffer,
     Member, Pending, Phases, Placement, RawStream, Resident, Slices, Stream, Timer, Transfer, View,
     ViewMut,
 };
+pub use element::{Bf16, DType, Element, F16};
 pub use error::{Error, Result};
 pub use format::{Reader, Span};
 pub use frames::{

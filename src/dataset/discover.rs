@@ -42,7 +42,9 @@ fn matches(pattern: &str) -> Result<Vec<PathBuf>> {
     let whole = if pattern.ends_with("**") { format!("{pattern}/*") } else { pattern.to_owned() };
     let paths = glob::glob(&whole)
         .map_err(|fault| Error::InvalidArgument(format!("{pattern}: {fault}")))?;
-    let unreadable = |fault: glob::GlobError| Error::io(fault.path(), fault.error().kind().into());
+    let unreadable = |fault: glob::GlobError| {
+        Error::io(fault.path(), std::io::Error::from(fault.error().kind()))
+    };
     paths.map(|path| path.map_err(unreadable)).collect()
 }
 

@@ -11,7 +11,8 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use multiversion::multiversion;
 
 use super::normalise::normalise;
-use super::{DType, Recipe, Tile, Unpacking, with_stored_type};
+use super::{Recipe, Tile, Unpacking, with_stored_type};
+use crate::DType;
 
 const RUN: usize = 1024;
 

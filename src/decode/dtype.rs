@@ -1,50 +1,14 @@
-//! The element types of files and frames.
+//! Stored values: their bits in each type, and what they are to become.
 
-use std::fmt;
-
+use crate::DType;
 use crate::names::named;
 use crate::saved::saved;
-
-/// The type of an element, in a file or in a frame.
-// The numbers are shared with kernels/types.cuh.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "named as in Rust")]
-pub enum DType {
-    I8 = 0,
-    U8 = 1,
-    I16 = 2,
-    U16 = 3,
-    I32 = 4,
-    U32 = 5,
-    I64 = 6,
-    U64 = 7,
-    F32 = 8,
-    F64 = 9,
-    F16 = 10,
-    Bf16 = 11,
-}
 
 saved!(enum DType {
     0: I8, 1: U8, 2: I16, 3: U16, 4: I32, 5: U32, 6: I64, 7: U64, 8: F32, 9: F64, 10: F16, 11: Bf16
 });
 
 impl DType {
-    /// Bytes per element.
-    pub fn size(self) -> usize {
-        match self {
-            Self::I8 | Self::U8 => 1,
-            Self::I16 | Self::U16 | Self::F16 | Self::Bf16 => 2,
-            Self::I32 | Self::U32 | Self::F32 => 4,
-            Self::I64 | Self::U64 | Self::F64 => 8,
-        }
-    }
-
-    /// Whether this is a floating type.
-    pub fn is_float(self) -> bool {
-        matches!(self, Self::F32 | Self::F64 | Self::F16 | Self::Bf16)
-    }
-
     /// The unsigned type of the same width. Other types are their own.
     pub(crate) fn unsigned(self) -> Self {
         match self {
@@ -138,12 +102,6 @@ impl DType {
     }
 }
 
-impl fmt::Display for DType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
-    }
-}
-
 /// Any stored value, held exactly.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Number {
@@ -192,9 +150,9 @@ pub enum Output {
     F32,
     /// Decoded values as `f64`, with NaN for missing.
     F64,
-    /// Decoded values as [`F16`], with NaN for missing.
+    /// Decoded values as [`F16`](crate::F16), with NaN for missing.
     F16,
-    /// Decoded values as [`Bf16`], with NaN for missing.
+    /// Decoded values as [`Bf16`](crate::Bf16), with NaN for missing.
     Bf16,
     /// The stored type in native byte order: not masked, not unpacked, `_Unsigned` not applied.
     Raw,
@@ -214,71 +172,6 @@ impl Output {
         }
     }
 }
-
-macro_rules! half_float {
-    ($(#[$doc:meta] $name:ident = $half:ty;)*) => {$(
-        #[$doc]
-        #[derive(Debug, Clone, Copy)]
-        #[repr(transparent)]
-        pub struct $name(u16);
-
-        impl $name {
-            /// The value with this bit pattern.
-            pub fn from_bits(bits: u16) -> Self {
-                Self(bits)
-            }
-
-            /// The nearest value.
-            pub fn from_f32(value: f32) -> Self {
-                Self(<$half>::from_f32(value).to_bits())
-            }
-
-            /// The bit pattern.
-            pub fn to_bits(self) -> u16 {
-                self.0
-            }
-
-            /// The same value as `f32`.
-            pub fn to_f32(self) -> f32 {
-                <$half>::from_bits(self.0).to_f32()
-            }
-        }
-
-        // SAFETY: a transparent wrapper of `u16`, and every bit pattern is a value.
-        unsafe impl bytemuck::Zeroable for $name {}
-        // SAFETY: as above.
-        unsafe impl bytemuck::Pod for $name {}
-    )*};
-}
-
-half_float! {
-    /// An IEEE 754 half-precision float.
-    F16 = half::f16;
-    /// A bfloat16: the upper half of an `f32`.
-    Bf16 = half::bf16;
-}
-
-mod sealed {
-    pub trait Sealed: bytemuck::Pod + Send + Sync {}
-}
-
-/// A Rust type that a frame or an axis can hold.
-pub trait Element: sealed::Sealed {
-    /// Its name at run time.
-    const DTYPE: DType;
-}
-
-macro_rules! elements {
-    ($($rust:ty = $dtype:ident),*) => {$(
-        impl sealed::Sealed for $rust {}
-        impl Element for $rust {
-            const DTYPE: DType = DType::$dtype;
-        }
-    )*};
-}
-
-elements!(i8 = I8, u8 = U8, i16 = I16, u16 = U16, i32 = I32, u32 = U32, i64 = I64, u64 = U64);
-elements!(f32 = F32, f64 = F64, F16 = F16, Bf16 = Bf16);
 
 /// Calls `$function::<T>` with the Rust type of a stored [`DType`].
 macro_rules! with_stored_type {

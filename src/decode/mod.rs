@@ -11,6 +11,6 @@ mod normalise;
 mod recipe;
 
 pub(crate) use block::{Block, BlockAxis, Tile, dense_strides};
-pub use dtype::{Bf16, DType, Element, F16, Output};
+pub use dtype::Output;
 pub(crate) use dtype::{Number, with_stored_type};
 pub(crate) use recipe::{Normalisation, Recipe, Unpacking};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::DType;
+use crate::DType;
 
 /// How the elements of one variable in one file become values.
 #[derive(Debug, Clone, PartialEq)]

@@ -78,7 +78,9 @@ impl Input {
     }
 
     pub fn library(&self) -> Result<&Arc<LibraryFile>> {
-        get_or_make(&self.library, || LibraryFile::open(&self.path, &self.absolute).map(Arc::new))
+        get_or_make(&self.library, || {
+            LibraryFile::open(&self.path, &self.absolute, self.stamp).map(Arc::new)
+        })
     }
 
     /// There is a memo in a scan, and none where the header is only compared with a scanned one.
@@ -120,7 +122,7 @@ impl Input {
                 }
             },
         };
-        let mut variables = self.library()?.variables(path, &self.absolute, format, &reason)?;
+        let mut variables = self.library()?.variables(path, format, &reason)?;
         for variable in &mut variables {
             // libnetcdf seldom has zstd, so its header is used to read such data directly.
             if reader == Reader::Auto

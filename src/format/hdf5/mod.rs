@@ -123,7 +123,7 @@ fn guarded<T>(
 ) -> Result<T, Refusal> {
     let outcome = catch_panic("the HDF5 parser", || Ok(work()));
     if let Some(cause) = failed_read.get() {
-        return Err(Error::Io { path: path.into(), cause: Arc::clone(cause) }.into());
+        return Err(Error::io(path, Arc::clone(cause)).into());
     }
     let damaged = |fault: &dyn Display| {
         Err(Error::damaged(path, format!("in its HDF5 metadata: {fault}; fetch it again")).into())

@@ -3,12 +3,13 @@
 mod libhdf5;
 
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use netcdf::AttributeValue;
 use netcdf::types::{FloatType, IntType, NcVariableType};
 
 use super::header::{Attribute, Dimension, Format, Route, Variable};
+use super::input::Stamp;
 use crate::error::catch_panic;
 use crate::{DType, Element, Error, Result};
 
@@ -127,31 +128,40 @@ fn convert(value: AttributeValue) -> Attribute {
 }
 
 /// A file that libnetcdf has open.
-pub(super) struct LibraryFile(netcdf::File);
+pub(super) struct LibraryFile {
+    file: netcdf::File,
+    name: Name,
+}
+
+/// libnetcdf takes a file by its name, which may come to mean another than the one that was checked.
+struct Name {
+    absolute: PathBuf,
+    checked: Stamp,
+}
 
 impl LibraryFile {
-    pub fn open(path: &Path, absolute: &Path) -> Result<Self> {
-        call(path, "its header", || netcdf::open(absolute).map(Self))
+    pub fn open(path: &Path, absolute: &Path, checked: Stamp) -> Result<Self> {
+        let name = Name { absolute: absolute.into(), checked };
+        let file = name.guard(path, || call(path, "its header", || netcdf::open(absolute)))?;
+        Ok(Self { file, name })
     }
 
     /// Every variable gets the library route, for `reason`.
-    pub fn variables(
-        &self,
-        path: &Path,
-        absolute: &Path,
-        format: Format,
-        reason: &str,
-    ) -> Result<Vec<Variable>> {
+    pub fn variables(&self, path: &Path, format: Format, reason: &str) -> Result<Vec<Variable>> {
+        self.name.guard(path, || self.describe_all(path, format, reason))
+    }
+
+    fn describe_all(&self, path: &Path, format: Format, reason: &str) -> Result<Vec<Variable>> {
         let mut variables = Vec::new();
         call(path, "its header", || {
-            for variable in self.0.variables() {
+            for variable in self.file.variables() {
                 variables.push(describe(&variable, "", &[], reason)?);
             }
             let in_groups = |root| describe_groups(&root, "", &[], reason, &mut variables);
-            self.0.root().map_or(Ok(()), in_groups)
+            self.file.root().map_or(Ok(()), in_groups)
         })?;
         if format == Format::Netcdf4 {
-            libhdf5::add_storage(absolute, &mut variables).ok_or_else(|| {
+            libhdf5::add_storage(&self.name.absolute, &mut variables).ok_or_else(|| {
                 Error::unsupported(path, "libhdf5 cannot tell how its variables are stored")
             })?;
         }
@@ -177,11 +187,30 @@ impl LibraryFile {
                 filled += more;
             }
         }
-        call(path, &variable.name, || {
-            let found = self.0.variable(&variable.name);
+        let read = || {
+            let found = self.file.variable(&variable.name);
             found
                 .ok_or_else(|| netcdf::Error::NotFound(variable.name.clone()))?
                 .get_raw_values_into(out, ranges)
+        };
+        self.name.guard(path, || call(path, &variable.name, read))
+    }
+}
+
+impl Name {
+    /// Runs `work` on the file that was checked, or not at all. libhdf5 reads zeros past the end of
+    /// one that has shrunk, and can loop on those for ever.
+    fn guard<T>(&self, path: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let check = || {
+            let about = self.absolute.metadata().map_err(|cause| Error::io(path, cause))?;
+            let now = Stamp::from(about);
+            let is_same = now.identity == self.checked.identity && now.len >= self.checked.len;
+            is_same.then_some(()).ok_or_else(|| Error::Changed { path: path.into() })
+        };
+        // The wait for the lock can be long, so it comes first.
+        libhdf5::quietly(|| {
+            let outcome = check().and_then(|()| work());
+            check().and(outcome)
         })
     }
 }
@@ -204,4 +233,27 @@ fn call<T>(path: &Path, what: &str, work: impl FnOnce() -> netcdf::Result<T>) ->
         Err(panic) => panic.to_string(),
     };
     Err(Error::unsupported(path, format!("libnetcdf cannot read {what}: {cause}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use crate::Error;
+    use crate::format::input::Input;
+
+    #[test]
+    fn libnetcdf_is_not_given_a_file_that_was_replaced_or_cut_after_its_check() {
+        let folder = tempfile::tempdir().unwrap();
+        let [path, other] = ["a.nc", "b.nc"].map(|name| folder.path().join(name));
+        let copy = |to| fs::copy("tests/fixtures/filters.nc", to).unwrap();
+        let replace = || drop((copy(&other), fs::rename(&other, &path).unwrap()));
+        let cut = || fs::File::options().write(true).open(&path).unwrap().set_len(3000).unwrap();
+        for change in [&replace as &dyn Fn(), &cut] {
+            copy(&path);
+            let input = Input::open(&path, &path).unwrap();
+            change();
+            assert!(matches!(input.library(), Err(Error::Changed { .. })));
+        }
+    }
 }

@@ -71,7 +71,8 @@ impl Archive {
 
     /// A file that was cut never grows again: that would fill it with zeros.
     pub fn cut_short(&self, number: usize, percent: usize) {
-        let _turn = self.changing.lock();
+        // libhdf5 can hang on a file that shrinks in the midst of one of its calls.
+        let _turn = (self.changing.lock(), hdf5_metno_sys::LOCK.lock());
         if let Ok(file) = std::fs::File::options().write(true).open(&self.victim(number).0) {
             file.set_len(file.metadata().unwrap().len() * percent as u64 / 100).unwrap();
         }

@@ -97,6 +97,12 @@ pub fn explain(error: &Error) -> Option<&'static str> {
         Error::Truncated { .. } | Error::NotNetcdf { .. } | Error::BeingWritten { .. } => {
             ("a short file", &[ShortenedFile])
         }
+        // These two do not say why they failed.
+        Error::Damaged { .. } | Error::Unsupported { .. }
+            if says("libnetcdf") || says("libhdf5") =>
+        {
+            ("a failed read", &[FailedRead])
+        }
         Error::Mismatch { .. } if says("no window left") => {
             ("nothing left", &[FailedRead, DeletedFile, ShortenedFile])
         }
