@@ -99,6 +99,12 @@ fn exit_status_tells_a_failure_from_a_wrong_call() {
         ("stats data/packed --from 2020-08-02 --to 2020-08-01", 2, "later"),
         ("stats data/packed --step-dim none --from 2020", 1, "no times"),
         ("export data/packed --out /nowhere/a.npy --dtype f16 --sentinel -9999", 2, "f16"),
+        ("stats data/packed --memory 0.1", 2, "512M"),
+        ("stats data/packed --select time=0:1", 2, "--steps"),
+        ("stats data/packed --select latitude=0:1 --select latitude=2:3", 2, "twice"),
+        ("info data/storm --select level=0:1", 2, "lat, lev, lon"),
+        ("export data/packed --out -", 2, ".npy"),
+        ("export data/packed --out /nowhere/a.nc", 2, ".npy"),
         ("stats data/packed --device tpu", 2, "tpu"),
         ("stats data/packed --device cuda:99", 1, "cuda:99"),
     ] {
@@ -113,7 +119,7 @@ fn exit_status_tells_a_failure_from_a_wrong_call() {
 #[test]
 fn failed_export_leaves_inputs_and_earlier_output_as_they_were() {
     let folder = Folder::new();
-    let (input, out) = (folder.join("in.nc"), folder.join("out.npy"));
+    let (input, out) = (folder.join("in.npy"), folder.join("out.npy"));
     let original = fs::read("tests/fixtures/layouts.nc").unwrap();
     fs::write(&input, &original).unwrap();
     fs::write(&out, "earlier").unwrap();
@@ -216,6 +222,12 @@ fn from_and_to_are_inclusive_and_keep_the_numbers_of_steps() {
     }
     let (status, stdout, stderr) = run(&stats("--from 2021"));
     assert!(status == 0 && stdout.is_empty() && stderr.contains("no step is selected"), "{stderr}");
+}
+
+#[test]
+fn a_selection_that_leaves_nothing_is_warned_of() {
+    let (status, _, stderr) = run("stats data/storm --var T --select lev=9: --device host");
+    assert_eq!((status, &*stderr), (0, "warning: --select lev=9: leaves none of its 6 indices\n"));
 }
 
 #[test]

@@ -15,6 +15,8 @@ mod cust_interop;
 mod equivalence;
 mod formats;
 mod frames;
+#[cfg(feature = "cli")]
+mod hostile;
 mod inflate;
 #[cfg(feature = "cli")]
 mod info;

@@ -105,7 +105,7 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
         "{gb_per_s:.2} GB/s of f32 to {device} ({}), on the {reader} path",
         device.name()
     )?;
-    writeln!(out, "{passes} passes of {steps} steps in {took:.2?}; checksum {checksum}")?;
+    writeln!(out, "{passes} pass(es) of {steps} step(s) in {took:.2?}; checksum {checksum}")?;
     writeln!(out, "set-up {setup:.1?}, first frame {:.1?}", first_frame.unwrap_or_default())?;
     let [pinned, on_device] = [metrics.pinned_bytes(), metrics.device_bytes()].map(show_size);
     writeln!(out, "{pinned} of staging, {on_device} on the device\n{metrics}")?;

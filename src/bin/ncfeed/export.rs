@@ -41,6 +41,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<(), Failure> {
+    // Or a slip would put an array in place of some other file.
+    if !args.out.as_os_str().as_encoded_bytes().to_ascii_lowercase().ends_with(b".npy") {
+        return Err(Failure::Usage(format!("{} must end in .npy", args.out.display())));
+    }
     let series = args.options.series()?;
     let variable = args.options.variable(&series)?;
     let (output, dtype) = match args.dtype {

@@ -37,6 +37,7 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
         Some(name) => vec![series.variable(name)?],
         None => series.variables(),
     };
+    args.options.check_select(&variables)?;
     let (detailed, others): (Vec<_>, Vec<_>) = variables
         .into_iter()
         .partition(|variable| args.json || variable.is_data() || args.options.var.is_some());

@@ -1,5 +1,6 @@
 //! The options that every subcommand takes, and the series and frames that they describe.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::ops::{Bound, RangeInclusive};
 use std::path::PathBuf;
@@ -14,6 +15,10 @@ use crate::failure::Failure;
 use crate::plain::plain;
 use crate::syntax::{parse_selection, parse_size, parse_span};
 
+/// Headings of the help, after a subcommand's own options.
+const WHAT: &str = "What is read";
+const HOW: &str = "How it is read";
+
 #[derive(clap::Args)]
 pub struct Options {
     /// Files, folders or quoted globs, taken in time order
@@ -21,67 +26,67 @@ pub struct Options {
     paths: Vec<PathBuf>,
 
     /// A numeric variable, or group/name; not needed where there is one data variable
-    #[arg(long, value_name = "V")]
+    #[arg(help_heading = WHAT, long, value_name = "V")]
     pub var: Option<String>,
 
     /// Only these steps, as a Python slice
-    #[arg(long, value_name = "A:B[:S]", value_parser = parse_span, allow_hyphen_values = true)]
+    #[arg(help_heading = WHAT, long, value_name = "A:B[:S]", value_parser = parse_span, allow_hyphen_values = true)]
     steps: Option<Span>,
 
     /// Only steps from this date on, such as 2020-01-31 or 2020-01-31T18:00
-    #[arg(long, value_name = "DATE", value_parser = Time::period, allow_hyphen_values = true)]
+    #[arg(help_heading = WHAT, long, value_name = "DATE", value_parser = Time::period, allow_hyphen_values = true)]
     from: Option<RangeInclusive<Time>>,
 
     /// Only steps up to this date, inclusive: 2020-01 includes all of January
-    #[arg(long, value_name = "DATE", value_parser = Time::period, allow_hyphen_values = true)]
+    #[arg(help_heading = WHAT, long, value_name = "DATE", value_parser = Time::period, allow_hyphen_values = true)]
     to: Option<RangeInclusive<Time>>,
 
-    /// Only these indices of a dimension; may be repeated
-    #[arg(long, value_name = "DIM=A:B[:S]", value_parser = parse_selection)]
+    /// Only these indices of a dimension; may be repeated for others
+    #[arg(help_heading = WHAT, long, value_name = "DIM=A:B[:S]", value_parser = parse_selection)]
     select: Vec<(String, Span)>,
 
-    /// The dimension to step along, or `none` for one step per file [default: time]
-    #[arg(long, value_name = "NAME|none")]
+    /// The dimension to step along, or `none` for one step per file [default: the time dimension]
+    #[arg(help_heading = WHAT, long, value_name = "NAME|none")]
     step_dim: Option<String>,
 
     /// Keep values outside valid_range, valid_min and valid_max
-    #[arg(long)]
+    #[arg(help_heading = WHAT, long)]
     no_valid_range: bool,
 
     /// Ways in which the files may differ, separated by commas: overlap, units, calendars, coordinates
-    #[arg(long, value_name = "WHAT", value_delimiter = ',')]
+    #[arg(help_heading = WHAT, long, value_name = "WHAT", value_delimiter = ',')]
     allow: Vec<Allow>,
 
     /// Where frames are delivered
-    #[arg(long, value_name = "auto|host|cuda:N", default_value = "auto")]
+    #[arg(help_heading = HOW, long, value_name = "auto|host|cuda:N", default_value = "auto")]
     device: String,
 
     /// Which code reads the files
-    #[arg(long, value_name = "auto|direct|library", default_value_t)]
+    #[arg(help_heading = HOW, long, value_name = "auto|direct|library", default_value_t)]
     reader: Reader,
 
     /// Where deflated chunks are inflated
-    #[arg(long, value_name = "auto|cpu|gpu", default_value_t)]
+    #[arg(help_heading = HOW, long, value_name = "auto|cpu|gpu", default_value_t)]
     inflate: Inflate,
 
-    /// The most reads in flight, while storage is slow to answer [default: 32, or --threads]
-    #[arg(long, value_name = "N")]
-    reads: Option<NonZeroUsize>,
-
     /// Reader threads [default: one per core]
-    #[arg(long, value_name = "N")]
+    #[arg(help_heading = HOW, long, value_name = "N")]
     threads: Option<NonZeroUsize>,
 
-    /// Where they run: near the GPU, on any CPU, or on a list such as 0-7,16
-    #[arg(long, value_name = "near|any|LIST", default_value = "near")]
+    /// The most reads in flight, while storage is slow to answer [default: 32, or --threads]
+    #[arg(help_heading = HOW, long, value_name = "N")]
+    reads: Option<NonZeroUsize>,
+
+    /// Where reader threads run: near the GPU, on any CPU, or on a list such as 0-7,16
+    #[arg(help_heading = HOW, long, value_name = "near|any|LIST", default_value = "near")]
     cpus: Placement,
 
     /// How bytes get to the device: pageable, pinned, in-place, zero-copy or unified
-    #[arg(long, value_name = "STRATEGY", default_value_t)]
+    #[arg(help_heading = HOW, long, value_name = "STRATEGY", default_value_t)]
     transfer: Transfer,
 
     /// Device memory to use, such as 512M [default: 4G, or a quarter of what is free]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    #[arg(help_heading = HOW, long, value_name = "SIZE", value_parser = parse_size)]
     memory: Option<usize>,
 }
 
@@ -96,8 +101,47 @@ impl Options {
         self.allow.iter().copied().fold(builder, SeriesBuilder::allow).open(&self.paths)
     }
 
-    pub fn variable(&self, series: &Series) -> Result<VariableInfo> {
-        self.var.as_ref().map_or_else(|| series.only_variable(), |name| series.variable(name))
+    pub fn variable(&self, series: &Series) -> Result<VariableInfo, Failure> {
+        let variable = self
+            .var
+            .as_ref()
+            .map_or_else(|| series.only_variable(), |name| series.variable(name))?;
+        self.check_select(std::slice::from_ref(&variable))?;
+        Ok(variable)
+    }
+
+    /// Each `--select` must bear on a frame of one of `variables`, and should leave something of it.
+    pub fn check_select(&self, variables: &[VariableInfo]) -> Result<(), Failure> {
+        let known: BTreeSet<_> = variables.iter().flat_map(frame_dimensions).collect();
+        for (at, (name, span)) in self.select.iter().enumerate() {
+            let is_stepped = |own: &VariableInfo| {
+                own.step_axis().is_some_and(|axis| own.dimensions()[axis] == name)
+            };
+            let fault = match known.iter().rfind(|(own, _)| own == name) {
+                _ if self.select[..at].iter().any(|(own, _)| own == name) => {
+                    "it is given twice".into()
+                }
+                Some(&(_, len)) => {
+                    if span.bounds(len)?.is_empty() {
+                        log::warn!(
+                            "--select {}={span} leaves none of its {len} indices",
+                            plain(name)
+                        );
+                    }
+                    continue;
+                }
+                None if variables.iter().any(is_stepped) => {
+                    "it is the step dimension; use --steps".into()
+                }
+                None => {
+                    let mut names: Vec<_> = known.iter().map(|(name, _)| *name).collect();
+                    names.dedup();
+                    format!("there is no such dimension; frames have: {}", names.join(", "))
+                }
+            };
+            return Err(Failure::Usage(format!("cannot select {name:?}: {fault}")));
+        }
+        Ok(())
     }
 
     /// The steps that `--steps`, `--from` and `--to` all admit.
@@ -139,14 +183,12 @@ impl Options {
 
     /// The shape of a frame of `variable`, after `--select`.
     pub fn frame_shape(&self, variable: &VariableInfo) -> Vec<usize> {
-        let dimensions = variable.dimensions().into_iter().zip(variable.shape()).enumerate();
-        let frame = dimensions.filter(|(axis, _)| Some(*axis) != variable.step_axis());
-        let selected = |(_, (dimension, len)): (usize, (&str, usize))| {
-            let found = self.select.iter().rfind(|(name, _)| name == dimension);
+        let selected = |(dimension, len): (&str, usize)| {
+            let found = self.select.iter().find(|(name, _)| name == dimension);
             let count = |span: Span| Some(span.bounds(len).ok()?.step_by(span.stride()).len());
             found.and_then(|(_, span)| count(*span)).unwrap_or(len)
         };
-        frame.map(selected).collect()
+        frame_dimensions(variable).map(selected).collect()
     }
 
     /// All that is selected of `variable`.
@@ -179,6 +221,12 @@ impl Options {
         }
         Ok(builder)
     }
+}
+
+/// The name and length of each, before `--select`.
+fn frame_dimensions(variable: &VariableInfo) -> impl Iterator<Item = (&str, usize)> {
+    let dimensions = variable.dimensions().into_iter().zip(variable.shape()).enumerate();
+    dimensions.filter(|(axis, _)| Some(*axis) != variable.step_axis()).map(|(_, own)| own)
 }
 
 /// `f32`, or `f64` for types that it would round.

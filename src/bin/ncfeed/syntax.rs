@@ -6,7 +6,7 @@ use ncfeed::Span;
 
 /// `A:B[:S]`, as in Python.
 pub fn parse_span(text: &str) -> Result<Span, &'static str> {
-    const FORM: &str = "expected A:B or A:B:S, such as 0:24 or ::6";
+    const FORM: &str = "expected A:B or A:B:S, such as 0:24, ::6, or 3:4 for index 3 alone";
     let number =
         |part: &str| (!part.is_empty()).then(|| part.parse::<i64>()).transpose().map_err(|_| FORM);
     let parts: Vec<Option<i64>> = text.split(':').map(number).collect::<Result<_, _>>()?;
@@ -37,8 +37,8 @@ pub fn parse_size(text: &str) -> Result<usize, &'static str> {
         }
     });
     let scale = scale.or(matches!(unit, "" | "b").then_some(1.0)).ok_or(FORM)?;
-    let number = number.trim().parse::<f64>().ok().filter(|number| *number > 0.0).ok_or(FORM)?;
-    Ok((number * scale) as usize)
+    let number = number.trim().parse::<f64>().ok().ok_or(FORM)?;
+    Some((number * scale) as usize).filter(|&bytes| bytes > 0).ok_or(FORM)
 }
 
 /// Bytes for people, in powers of 1000.

@@ -75,6 +75,12 @@ impl Time {
             Precision::Year => Self { month: 12, day: 31, ..end_of_day },
             Precision::Month => Self { day: 31, ..end_of_day },
             Precision::Day => end_of_day,
+            // The last hour and the last minute of a day hold its leap second.
+            Precision::Micros(span)
+                if span > MICROS_PER_SECOND && first.micros_of_day + span == MICROS_PER_DAY =>
+            {
+                end_of_day
+            }
             Precision::Micros(span) => {
                 Self { micros_of_day: first.micros_of_day + span - 1, ..first }
             }
@@ -88,7 +94,7 @@ impl Time {
         let (date, micros, precision) = text.moment()?;
         let calendars = [Calendar::AllLeap, Calendar::Days360];
         let exists = calendars.iter().any(|calendar| calendar.day_number(date).is_some());
-        let is_leap_second = micros >= MICROS_PER_DAY && text.saw_leap_second();
+        let is_leap_second = micros < MICROS_PER_DAY + MICROS_PER_SECOND && text.saw_leap_second();
         (exists && (micros < MICROS_PER_DAY || is_leap_second) && text.zone()? == 0)
             .then(|| (Self::new(date, micros), precision))
     }
@@ -143,12 +149,21 @@ mod tests {
             ("2020-2", "2020-02-01T00:00:00", "2020-02-30T23:59", "2020-03"),
             ("20200230", "2020-02-30T00:00:00", "2020-02-30 23:59:59", "2020-03-01"),
             ("2020-01-31 06", "2020-01-31T06:00:00", "2020-01-31T06:59", "2020-01-31T07"),
+            ("2016-12-31T23:59", "2016-12-31T23:59:00", "2016-12-31T23:59:60.5", "2017"),
             ("-0001-01-31T06:30Z", "-0001-01-31T06:30:00", "-1-1-31 6:30:59", "-1-1-31 6:31"),
         ] {
             let period = Time::period(text).unwrap();
             assert_eq!(period.start().to_string(), first);
             assert!(period.contains(&inside.parse().unwrap()), "{text}");
             assert!(!period.contains(&after.parse().unwrap()), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_leap_second_is_no_way_past_the_end_of_a_day() {
+        for text in ["2020-12-31T24:59:60.5", "2020-12-31T24:00:60"] {
+            assert!(text.parse::<Time>().is_err(), "{text}");
+            assert_eq!(Time::from_wrf(text.as_bytes()), None);
         }
     }
 

@@ -14,10 +14,19 @@ pub fn command(line: &str) -> Command {
 
 /// The exit status, stdout and stderr.
 pub fn run(line: &str) -> (i32, String, String) {
-    let output = command(line).output().unwrap();
+    outcome(&mut command(line))
+}
+
+/// As [`run`].
+pub fn outcome(command: &mut Command) -> (i32, String, String) {
+    let output = command.output().unwrap();
     let [stdout, stderr] =
         [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    (output.status.code().unwrap(), stdout, stderr)
+    (
+        output.status.code().unwrap_or_else(|| panic!("{command:?}: {}, {stderr}", output.status)),
+        stdout,
+        stderr,
+    )
 }
 
 /// The lines of a run that succeeds in silence.
