@@ -17,6 +17,8 @@ mod endurance;
 mod equivalence;
 mod formats;
 mod frames;
+#[cfg(feature = "cli")]
+mod hostile;
 mod inflate;
 #[cfg(feature = "cli")]
 mod info;
