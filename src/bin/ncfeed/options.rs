@@ -79,7 +79,7 @@ pub struct Options {
 
     /// Where reader threads run: near the GPU, on any CPU, or on a list such as 0-7,16
     #[arg(help_heading = HOW, long, value_name = "near|any|LIST", default_value = "near")]
-    cpus: Placement,
+    placement: Placement,
 
     /// How bytes get to the device: pageable, pinned, in-place, zero-copy or unified
     #[arg(help_heading = HOW, long, value_name = "STRATEGY", default_value_t)]
@@ -209,7 +209,7 @@ impl Options {
     pub fn frames(&self, series: &Series, channel: Channel) -> Result<FramesBuilder> {
         let mut builder = Frames::builder(series).variables([channel]).device(self.device.parse()?);
         builder =
-            builder.transfer(self.transfer).placement(self.cpus.clone()).inflate(self.inflate);
+            builder.transfer(self.transfer).placement(self.placement.clone()).inflate(self.inflate);
         if let Some(reads) = self.reads {
             builder = builder.reads(reads.get());
         }

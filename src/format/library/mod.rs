@@ -247,7 +247,10 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let [path, other] = ["a.nc", "b.nc"].map(|name| folder.path().join(name));
         let copy = |to| fs::copy("tests/fixtures/filters.nc", to).unwrap();
-        let replace = || drop((copy(&other), fs::rename(&other, &path).unwrap()));
+        let replace = || {
+            copy(&other);
+            fs::rename(&other, &path).unwrap();
+        };
         let cut = || fs::File::options().write(true).open(&path).unwrap().set_len(3000).unwrap();
         for change in [&replace as &dyn Fn(), &cut] {
             copy(&path);

@@ -9,8 +9,7 @@ use std::process::Command;
 use ncfeed::{Device, Error, Frames, Output, Reader, Result, Series, Span};
 
 use super::{Cap, capped};
-use crate::inflate::Random;
-use crate::support::{Folder, open};
+use crate::support::{Folder, Random, open};
 
 const IN_CHILD: &str = "NCFEED_DAMAGE_CHILD";
 /// What HDF5's structures start with.

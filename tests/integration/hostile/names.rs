@@ -102,7 +102,7 @@ fn an_error_prints_plainly_and_keeps_its_path() {
     fs::write(&first, "<html>").unwrap();
     let series = Series::builder().skip_bad_files(true).open([folder.path()]).unwrap();
     for series in [Series::from_bytes(&series.to_bytes()).unwrap(), series] {
-        let message = series.skipped().next().unwrap().to_string();
+        let message = series.skipped().next().unwrap().error().to_string();
         assert!(message.matches(SPELLED).count() == 1 && !message.contains('\x1b'), "{message:?}");
     }
 }

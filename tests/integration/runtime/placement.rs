@@ -124,6 +124,6 @@ fn cpus_that_cannot_be_had_are_refused() {
 #[test]
 fn the_command_places_its_readers() {
     let line =
-        format!("bench data/packed --device host --json --passes 1 --cpus {}", own_cpus()[0]);
+        format!("bench data/packed --device host --json --passes 1 --placement {}", own_cpus()[0]);
     assert_eq!(crate::support::cli::json_lines(&line)[0]["threads"], 1);
 }

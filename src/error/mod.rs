@@ -1,14 +1,16 @@
-//! The one error type, and the bridge from panics to it.
+//! The one error type.
+
+mod make;
 
 use std::fmt::Display;
 use std::io;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::DType;
 use crate::plain::{plain, plainly};
-use crate::{DType, Element};
+pub(crate) use make::{catch_panic, check_count};
 
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -16,25 +18,38 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Everything that can go wrong. It is `Clone` because one failed load answers many waiters.
 ///
 /// A message is one line, in which control characters are spelled out, so it is safe on a terminal.
-/// The fields hold names and paths as they are.
+/// The fields hold names and paths as they are. Its wording may change in any release, and so may
+/// the hidden fields that hold parts of it.
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "the messages show what each field holds")]
 pub enum Error {
     /// The operating system refused to open or read a file.
     #[error("{}", at(path, cause))]
     #[non_exhaustive]
-    Io { path: PathBuf, cause: Arc<io::Error> },
+    Io {
+        /// The file.
+        path: PathBuf,
+        /// What the system said.
+        cause: Arc<io::Error>,
+    },
 
     /// A folder or a glob holds no NetCDF file.
     #[error("{}", at(path, "no NetCDF files found"))]
     #[non_exhaustive]
-    NoFiles { path: PathBuf },
+    NoFiles {
+        /// The folder or the glob.
+        path: PathBuf,
+    },
 
     /// The file is something other than NetCDF.
     #[error("{}: {found}", at(path, "not a NetCDF file"))]
     #[non_exhaustive]
-    NotNetcdf { path: PathBuf, found: &'static str },
+    NotNetcdf {
+        /// The file.
+        path: PathBuf,
+        #[doc(hidden)]
+        found: &'static str,
+    },
 
     /// The file is shorter than its own header says.
     #[error(
@@ -42,22 +57,42 @@ pub enum Error {
         at(path, "truncated")
     )]
     #[non_exhaustive]
-    Truncated { path: PathBuf, expected: u64, actual: u64 },
+    Truncated {
+        /// The file.
+        path: PathBuf,
+        /// The bytes that it needs.
+        expected: u64,
+        /// The bytes that it has.
+        actual: u64,
+    },
 
     /// The file contradicts itself, or a checksum fails.
     #[error("{}: {}", at(path, "damaged"), plain(detail))]
     #[non_exhaustive]
-    Damaged { path: PathBuf, detail: String },
+    Damaged {
+        /// The file.
+        path: PathBuf,
+        #[doc(hidden)]
+        detail: String,
+    },
 
     /// The file is no longer the one that the series scanned.
     #[error("{}", at(path, "replaced or rewritten since the series was opened; open it again"))]
     #[non_exhaustive]
-    Changed { path: PathBuf },
+    Changed {
+        /// The file.
+        path: PathBuf,
+    },
 
     /// A program has the file open for writing, so what it holds may be half written.
     #[error("{}: {mend}", at(path, "open for writing"))]
     #[non_exhaustive]
-    BeingWritten { path: PathBuf, mend: &'static str },
+    BeingWritten {
+        /// The file.
+        path: PathBuf,
+        #[doc(hidden)]
+        mend: &'static str,
+    },
 
     /// Neither read path has a filter that the variable was written with.
     #[error(
@@ -66,27 +101,56 @@ pub enum Error {
         at(path, name)
     )]
     #[non_exhaustive]
-    MissingFilter { path: PathBuf, name: String, filter: String },
+    MissingFilter {
+        /// The file.
+        path: PathBuf,
+        /// The variable.
+        name: String,
+        /// The filter's name.
+        filter: String,
+    },
 
     /// The variable holds text or a user-defined type.
     #[error("{} is text or of a user-defined type, not numeric", at(path, name))]
     #[non_exhaustive]
-    NotNumeric { path: PathBuf, name: String },
+    NotNumeric {
+        /// The file.
+        path: PathBuf,
+        /// The variable.
+        name: String,
+    },
 
     /// The file is sound, but the chosen reader cannot read this part of it.
     #[error("{}", at(path, detail))]
     #[non_exhaustive]
-    Unsupported { path: PathBuf, detail: String },
+    Unsupported {
+        /// The file.
+        path: PathBuf,
+        #[doc(hidden)]
+        detail: String,
+    },
 
     /// No variable has this name.
     #[error("{}", at(path, format!("no variable {name:?}; it has: {}", known.join(", "))))]
     #[non_exhaustive]
-    UnknownVariable { path: PathBuf, name: String, known: Vec<String> },
+    UnknownVariable {
+        /// A file of the series.
+        path: PathBuf,
+        /// The name that was asked for.
+        name: String,
+        /// The names that there are.
+        known: Vec<String>,
+    },
 
     /// Files or variables that are read together do not fit together.
     #[error("{}", at(path, detail))]
     #[non_exhaustive]
-    Mismatch { path: PathBuf, detail: String },
+    Mismatch {
+        /// The file that does not fit.
+        path: PathBuf,
+        #[doc(hidden)]
+        detail: String,
+    },
 
     /// The call itself is wrong, whatever the files hold.
     #[error("{}", plain(.0))]
@@ -95,12 +159,28 @@ pub enum Error {
     /// A field was asked for as another type than it holds.
     #[error("{} holds {actual}, not {requested}", plain(name))]
     #[non_exhaustive]
-    WrongType { name: String, actual: DType, requested: DType },
+    WrongType {
+        /// The field.
+        name: String,
+        /// The type that it holds.
+        actual: DType,
+        /// The type that was asked for.
+        requested: DType,
+    },
 
     /// Something does not fit the memory that it is allowed.
     #[error("{} needs {needed} bytes, but the limit is {limit}; {mend}", plain(what))]
     #[non_exhaustive]
-    OverBudget { what: String, needed: u64, limit: u64, mend: &'static str },
+    OverBudget {
+        #[doc(hidden)]
+        what: String,
+        /// The bytes that it takes.
+        needed: u64,
+        /// The bytes that it may take.
+        limit: u64,
+        #[doc(hidden)]
+        mend: &'static str,
+    },
 
     /// An allocation failed.
     #[error(
@@ -108,27 +188,54 @@ pub enum Error {
         free.map(|free| format!(", {free} free")).unwrap_or_default()
     )]
     #[non_exhaustive]
-    OutOfMemory { device: String, wanted: usize, free: Option<usize> },
+    OutOfMemory {
+        /// The device, such as `host` or `cuda:0`.
+        device: String,
+        /// The bytes that were asked for.
+        wanted: usize,
+        /// The bytes that were free, if the device tells.
+        free: Option<usize>,
+    },
 
     /// The device that was asked for cannot be used.
     #[error("{device} is not available: {cause}")]
     #[non_exhaustive]
-    NoDevice { device: String, cause: String },
+    NoDevice {
+        /// The device, such as `host` or `cuda:0`.
+        device: String,
+        #[doc(hidden)]
+        cause: String,
+    },
 
     /// The device cannot move data in the way that was asked for.
     #[error("{device} lacks the {transfer} transfer: {cause}; use pinned or pageable")]
     #[non_exhaustive]
-    NoTransfer { device: String, transfer: &'static str, cause: &'static str },
+    NoTransfer {
+        /// The device, such as `host` or `cuda:0`.
+        device: String,
+        #[doc(hidden)]
+        transfer: &'static str,
+        #[doc(hidden)]
+        cause: &'static str,
+    },
 
     /// A call to the device, or to the system on its behalf, failed.
     #[error("{operation} failed: {cause}")]
     #[non_exhaustive]
-    Device { operation: &'static str, cause: String },
+    Device {
+        #[doc(hidden)]
+        operation: &'static str,
+        #[doc(hidden)]
+        cause: String,
+    },
 
     /// Nothing was ever loaded into the slot.
     #[error("slot {slot} is empty: nothing was loaded into it")]
     #[non_exhaustive]
-    SlotEmpty { slot: usize },
+    SlotEmpty {
+        /// The slot's number.
+        slot: usize,
+    },
 
     /// The slot's load cannot start while a handle to its earlier data lives.
     #[error(
@@ -136,22 +243,38 @@ pub enum Error {
          drop that handle, or wait with a timeout"
     )]
     #[non_exhaustive]
-    SlotLeased { slot: usize },
+    SlotLeased {
+        /// The slot's number.
+        slot: usize,
+    },
 
     /// The caller keeps so many frames or batches that there is no room for the next.
     #[error("the {what} that the caller still holds fill all {slots} buffers; {mend}")]
     #[non_exhaustive]
-    AllHeld { what: &'static str, slots: usize, mend: &'static str },
+    AllHeld {
+        #[doc(hidden)]
+        what: &'static str,
+        /// How many buffers there are.
+        slots: usize,
+        #[doc(hidden)]
+        mend: &'static str,
+    },
 
     /// A saved position does not belong to these frames.
     #[error("the saved position cannot be resumed: {}", plain(cause))]
     #[non_exhaustive]
-    WrongPosition { cause: String },
+    WrongPosition {
+        #[doc(hidden)]
+        cause: String,
+    },
 
     /// A newer load of the slot replaced this one.
     #[error("the load of slot {slot} was superseded by a newer one")]
     #[non_exhaustive]
-    Superseded { slot: usize },
+    Superseded {
+        /// The slot's number.
+        slot: usize,
+    },
 
     /// The load was cancelled.
     #[error("the load was cancelled")]
@@ -160,7 +283,12 @@ pub enum Error {
     /// The slot was not valid in time. Its load goes on.
     #[error("slot {slot} was not ready after {waited:?}")]
     #[non_exhaustive]
-    Timeout { slot: usize, waited: Duration },
+    Timeout {
+        /// The slot's number.
+        slot: usize,
+        /// How long the call waited.
+        waited: Duration,
+    },
 
     /// The buffer was dropped.
     #[error("the IO worker has stopped: its buffer was dropped")]
@@ -169,7 +297,12 @@ pub enum Error {
     /// A background thread panicked.
     #[error("{thread} panicked: {}", plain(message))]
     #[non_exhaustive]
-    Panicked { thread: &'static str, message: String },
+    Panicked {
+        #[doc(hidden)]
+        thread: &'static str,
+        #[doc(hidden)]
+        message: String,
+    },
 }
 
 /// The start of a message about a file.
@@ -178,36 +311,6 @@ fn at(path: &Path, what: impl Display) -> String {
 }
 
 impl Error {
-    pub(crate) fn io(path: &Path, cause: impl Into<Arc<io::Error>>) -> Self {
-        match cause.into() {
-            // Reads stay within the length that the file had when it was opened.
-            cause if cause.kind() == io::ErrorKind::UnexpectedEof => {
-                Self::Changed { path: path.into() }
-            }
-            cause => Self::Io { path: path.into(), cause },
-        }
-    }
-
-    pub(crate) fn damaged(path: &Path, detail: impl Into<String>) -> Self {
-        Self::Damaged { path: path.into(), detail: detail.into() }
-    }
-
-    pub(crate) fn unsupported(path: &Path, detail: impl Into<String>) -> Self {
-        Self::Unsupported { path: path.into(), detail: detail.into() }
-    }
-
-    pub(crate) fn mismatch(path: &Path, detail: impl Into<String>) -> Self {
-        Self::Mismatch { path: path.into(), detail: detail.into() }
-    }
-
-    /// Refuses to take `name`, which holds `actual`, for another type.
-    pub(crate) fn check_type<T: Element>(name: &str, actual: DType) -> Result<()> {
-        match T::DTYPE == actual {
-            true => Ok(()),
-            false => Err(Self::WrongType { name: name.into(), actual, requested: T::DTYPE }),
-        }
-    }
-
     /// The file, folder or glob that the message starts with, if there is one.
     pub fn path(&self) -> Option<&Path> {
         match self {
@@ -243,34 +346,4 @@ impl Error {
             _ => None,
         }
     }
-
-    pub(crate) fn out_of_host_memory(wanted: usize) -> Self {
-        Self::OutOfMemory { device: "host".into(), wanted, free: None }
-    }
-
-    pub(crate) fn no_thread(cause: io::Error) -> Self {
-        Self::Device { operation: "starting a thread", cause: cause.to_string() }
-    }
-}
-
-/// Refuses a number of `what` that is zero, or more than `most`.
-pub(crate) fn check_count(what: &str, count: usize, most: usize) -> Result<()> {
-    match count {
-        0 => Err(Error::InvalidArgument(format!("the number of {what} cannot be zero"))),
-        _ if count > most => {
-            Err(Error::InvalidArgument(format!("{count} {what} are more than the limit of {most}")))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// Runs `work`, and turns a panic into an error that names `thread`.
-pub(crate) fn catch_panic<T>(thread: &'static str, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
-        let message = match payload.downcast::<String>() {
-            Ok(text) => *text,
-            Err(other) => other.downcast_ref::<&str>().unwrap_or(&"no message").to_string(),
-        };
-        Err(Error::Panicked { thread, message })
-    })
 }

@@ -1,0 +1,71 @@
+//! Makes the errors that many places raise, also from a panic.
+
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{Error, Result};
+use crate::{DType, Element};
+
+impl Error {
+    pub(crate) fn io(path: &Path, cause: impl Into<Arc<io::Error>>) -> Self {
+        match cause.into() {
+            // Reads stay within the length that the file had when it was opened.
+            cause if cause.kind() == io::ErrorKind::UnexpectedEof => {
+                Self::Changed { path: path.into() }
+            }
+            cause => Self::Io { path: path.into(), cause },
+        }
+    }
+
+    pub(crate) fn damaged(path: &Path, detail: impl Into<String>) -> Self {
+        Self::Damaged { path: path.into(), detail: detail.into() }
+    }
+
+    pub(crate) fn unsupported(path: &Path, detail: impl Into<String>) -> Self {
+        Self::Unsupported { path: path.into(), detail: detail.into() }
+    }
+
+    pub(crate) fn mismatch(path: &Path, detail: impl Into<String>) -> Self {
+        Self::Mismatch { path: path.into(), detail: detail.into() }
+    }
+
+    /// Refuses to take `name`, which holds `actual`, for another type.
+    pub(crate) fn check_type<T: Element>(name: &str, actual: DType) -> Result<()> {
+        match T::DTYPE == actual {
+            true => Ok(()),
+            false => Err(Self::WrongType { name: name.into(), actual, requested: T::DTYPE }),
+        }
+    }
+
+    pub(crate) fn out_of_host_memory(wanted: usize) -> Self {
+        Self::OutOfMemory { device: "host".into(), wanted, free: None }
+    }
+
+    pub(crate) fn no_thread(cause: io::Error) -> Self {
+        Self::Device { operation: "starting a thread", cause: cause.to_string() }
+    }
+}
+
+/// Refuses a number of `what` that is zero, or more than `most`.
+pub(crate) fn check_count(what: &str, count: usize, most: usize) -> Result<()> {
+    match count {
+        0 => Err(Error::InvalidArgument(format!("the number of {what} cannot be zero"))),
+        _ if count > most => {
+            Err(Error::InvalidArgument(format!("{count} {what} are more than the limit of {most}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Runs `work`, and turns a panic into an error that names `thread`.
+pub(crate) fn catch_panic<T>(thread: &'static str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
+        let message = match payload.downcast::<String>() {
+            Ok(text) => *text,
+            Err(other) => other.downcast_ref::<&str>().unwrap_or(&"no message").to_string(),
+        };
+        Err(Error::Panicked { thread, message })
+    })
+}
