@@ -4,6 +4,13 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+# The format of rustdoc's JSON changes between releases, and scripts/api reads this one's.
+toolchain=1.95.0
+if [[ $(rustc --version) != "rustc $toolchain "* ]]; then
+    rustup toolchain install --profile minimal $toolchain
+    export RUSTUP_TOOLCHAIN=$toolchain
+fi
+
 RUSTDOC=$PWD/scripts/api/rustdoc.sh cargo rustdoc --locked --quiet --lib -- -Zunstable-options --output-format json
 listing=$(cargo run --locked --quiet --package ncfeed-api -- "${CARGO_TARGET_DIR:-target}/doc/ncfeed.json")
 if [ "${1:-}" = --update ]; then

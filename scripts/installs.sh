@@ -50,5 +50,5 @@ cargo add --quiet --manifest-path user/Cargo.toml --path ncfeed-*/ --no-default-
 sed -n '/^```rust/,/^```$/{/^```/d;p}' clone/README.md >user/src/main.rs
 ln -s "$root/data" data
 cargo build --quiet --manifest-path user/Cargo.toml
-expect 'step 28: [6, 37, 48]' target/debug/user
+expect '[6, 37, 48] at 0x' target/debug/user
 echo "all four work"

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Tests, sanitizes and benchmarks the binaries of scripts/gpu/pack.sh on a GPU.
 #
-#   scripts/gpu/run.sh [test] [python] [c] [sanitize] [corpus] [conformance] [bench] [-- OPTIONS OF THE BENCHMARK]
+#   scripts/gpu/run.sh [test] [endure] [python] [c] [sanitize] [corpus] [conformance] [bench] [-- OPTIONS OF THE BENCHMARK]
 #
 # With no stage named, all run. The benchmark and the Python tests need netCDF4 and more; what
 # scripts/gpu/peers.sh has downloaded is installed for it. Corpus and conformance need
@@ -16,7 +16,7 @@ while [ $# -gt 0 ] && [ "$1" != -- ]; do
     shift
 done
 shift
-[ ${#stages[@]} -gt 0 ] || stages=(test python c sanitize corpus conformance bench)
+[ ${#stages[@]} -gt 0 ] || stages=(test endure python c sanitize corpus conformance bench)
 
 mkdir -p "$WORK/bin" && tar -C "$WORK/bin" -xf gpu-kit/binaries.tar.xz || exit
 if [ -d gpu-kit/wheels ] && [ ! -d "$WORK/python" ]; then
@@ -30,7 +30,13 @@ export PATH="$WORK/bin:$PATH" PYTHONPATH="$WORK/bin/python:$WORK/python" NCFEED_
 export HDF5_USE_FILE_LOCKING=FALSE
 
 stage_test() {
-    integration --quiet --skip shim:: && double_buffer && scripts/examples.sh "$WORK/bin" "$WORK"
+    integration --quiet --skip shim:: --skip soak::cuda && double_buffer && scripts/examples.sh "$WORK/bin" "$WORK"
+}
+
+# One at a time, because the soak counts the free memory of the whole GPU.
+stage_endure() {
+    NCFEED_OWNS_GPU=1 NCFEED_OPERATIONS=${NCFEED_OPERATIONS:-1000000} \
+        integration --nocapture --test-threads 1 stress::cuda soak::cuda
 }
 
 stage_python() {
@@ -46,7 +52,8 @@ stage_sanitize() {
     # Under it, the calls that the `_while_busy` tests make wait for the stream which they hold up.
     local memcheck=(compute-sanitizer --error-exitcode 1 --leak-check full --report-api-errors no)
     compute-sanitizer --error-exitcode 1 --report-api-errors no \
-        integration --quiet --test-threads 1 --skip north_is_up --skip _while_busy --skip command:: --skip host:: cuda:: cust_interop:: &&
+        integration --quiet --test-threads 1 --skip north_is_up --skip _while_busy --skip command:: --skip endurance:: \
+        --skip host:: cuda:: cust_interop:: &&
         "${memcheck[@]}" double_buffer &&
         "${memcheck[@]}" climatology &&
         "${memcheck[@]}" transfer_strategies 40 &&
@@ -83,6 +90,7 @@ for stage in "${stages[@]}"; do
     verdict=passed
     case $stage in
     test) stage_test ;;
+    endure) stage_endure ;;
     python) stage_python ;;
     c) stage_c ;;
     sanitize) stage_sanitize ;;

@@ -92,6 +92,18 @@ impl<'a> Field<'a> {
     ///
     /// When `launch` returns or unwinds, an event is recorded on `stream`, and the slot is not
     /// overwritten or freed until it fires. Work on any other stream is not covered.
+    ///
+    /// ```
+    /// let series = ncfeed::Series::open("data/storm")?;
+    /// let mut frames = ncfeed::Frames::builder(&series).variables(["U"]).build()?;
+    /// let (stream, window) = (frames.device().stream()?, frames.next().unwrap()?);
+    /// window[0].field("U")?.on::<f32, _>(&stream, |view| {
+    ///     // Launch on `stream.as_raw()` a kernel that reads `view.ptr()`.
+    ///     assert_eq!(view.shape(), [6, 37, 48]);
+    /// })?;
+    /// drop(window); // at once: its memory is kept until the kernel has run
+    /// # Ok::<(), ncfeed::Error>(())
+    /// ```
     pub fn on<T: Element, R>(
         &self,
         stream: &impl AsStream,

@@ -55,6 +55,20 @@ use crate::{Device, Element, Error, Metrics, Result, Series, Span, Steps};
 /// Dropping the buffer cancels its loads, and waits for the reads and copies that have begun.
 /// Handles stay usable, and running kernels keep their memory. On a GPU the driver may make the
 /// drop wait for running kernels, as it does whenever device memory is freed.
+///
+/// ```
+/// let series = ncfeed::Series::open("data/storm")?;
+/// let buffer = ncfeed::GpuBuffer::builder(&series).variables(["T"]).slots(2).build()?;
+/// buffer.load_file(0, 0)?;
+/// for file in 0..4 {
+///     if file < 3 {
+///         buffer.load_file(file + 1, (file + 1) % 2)?; // loads while this file is used
+///     }
+///     let handle = buffer.handle(file % 2)?;
+///     assert_eq!(handle.field("T")?.shape()[0], buffer.size(file)?.steps());
+/// }
+/// # Ok::<(), ncfeed::Error>(())
+/// ```
 pub struct GpuBuffer {
     client: Client,
     layout: Arc<Layout>,

@@ -12,6 +12,15 @@ use crate::Result;
 ///
 /// Where threads share slots, this tells one's own load from another's. A ticket holds no lease,
 /// and dropping it does not cancel the load.
+///
+/// ```
+/// let series = ncfeed::Series::open("data/packed")?;
+/// let buffer = ncfeed::GpuBuffer::builder(&series).build()?;
+/// let (older, newer) = (buffer.load_steps(0..2, 0)?, buffer.load_steps(5..8, 0)?);
+/// assert!(matches!(older.handle(), Err(ncfeed::Error::Superseded { .. })));
+/// assert_eq!(newer.handle()?.fields().next().unwrap().shape()[0], 3);
+/// # Ok::<(), ncfeed::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Ticket {
     pub(super) client: Client,

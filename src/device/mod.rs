@@ -52,6 +52,15 @@ use crate::{Error, Result};
 ///
 /// The host is a full back end with the same ordering rules: its streams are threads.
 /// A device parses from `auto`, `host`, `cuda` or `cuda:N`.
+///
+/// ```
+/// use ncfeed::{Device, Error};
+///
+/// assert!("host".parse::<Device>()?.is_host());
+/// assert!(matches!(Device::cuda(99), Err(Error::NoDevice { .. }))); // never the host instead
+/// println!("{}", Device::auto()?.name());
+/// # Ok::<(), ncfeed::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Device(Arc<Shared>);
 

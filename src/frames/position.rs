@@ -19,6 +19,21 @@ const KEYS: [&str; 7] =
 ///
 /// It belongs to the files' names and times, the choice of windows, the shuffle and the world size.
 /// The files may move to another folder, and any rank may resume it.
+///
+/// ```
+/// use ncfeed::{Frames, Series, Shuffle};
+///
+/// let series = Series::open("data/packed")?;
+/// let options = Frames::builder(&series).shuffle(Shuffle::Blocks, 7);
+/// let mut frames = options.clone().build()?;
+/// frames.nth(9).unwrap()?;
+/// let saved = frames.current_position().to_string();
+///
+/// let mut resumed = options.build()?;
+/// resumed.resume(&saved.parse()?)?;
+/// assert_eq!(resumed.next().unwrap()?[0].step(), frames.next().unwrap()?[0].step());
+/// # Ok::<(), ncfeed::Error>(())
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Position {
     cursor: Cursor,

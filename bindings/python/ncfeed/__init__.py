@@ -21,7 +21,7 @@ from ._arrays import Array, Batch, Field
 from ._buffer import GpuBuffer, Size, Ticket
 from ._cache import Cache
 from ._errors import BadFileError, CancelledError, DeviceError, LeasedError
-from ._frame import Frame, DataHandle
+from ._frame import DataHandle, Frame
 from ._frames import Batches, Frames
 from ._options import Channel
 from ._records import Dimension, Metrics, Skipped, VariableInfo
@@ -41,13 +41,13 @@ __all__ = [
     "Cache",
     "CancelledError",
     "Channel",
+    "DataHandle",
     "DeviceError",
     "Dimension",
     "Field",
     "Frame",
     "Frames",
     "GpuBuffer",
-    "DataHandle",
     "LeasedError",
     "Metrics",
     "Series",

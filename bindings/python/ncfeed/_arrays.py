@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _core, _streams
+from ._plain import plain
 from ._records import Dimension, DType, dimensions_of, dtype_of
 from ._source import Source
 
@@ -34,6 +35,7 @@ class Array:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The length of each dimension; the last varies fastest."""
         return tuple(self._lease.describe(self._index)[1])
 
     @property
@@ -43,6 +45,7 @@ class Array:
 
     @property
     def nbytes(self) -> int:
+        """The bytes of all its values."""
         dtype = self.dtype
         return math.prod(self.shape) * (2 if isinstance(dtype, str) else dtype.itemsize)
 
@@ -135,6 +138,7 @@ class Field(Array):
 
     @property
     def name(self) -> str:
+        """The name of its channel."""
         return self._source.channels[self._index].name
 
     @property
@@ -154,7 +158,7 @@ class Field(Array):
         return data_array(self)
 
     def __repr__(self) -> str:
-        return f"<ncfeed.Field {self.name}: {self._summary()}>"
+        return f"<ncfeed.Field {plain(self.name)}: {self._summary()}>"
 
 
 class Batch(Array):

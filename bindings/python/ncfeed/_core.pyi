@@ -2,16 +2,16 @@ from pathlib import Path
 from typing import Any, Self, TypeAlias, final
 
 __all__ = [
-    "GpuBuffer",
-    "Ticket",
-    "Cache",
+    "HAS_CUDA",
+    "VERSION",
     "Batches",
+    "Cache",
     "Frames",
+    "GpuBuffer",
     "Lease",
     "Series",
     "Steps",
-    "VERSION",
-    "HAS_CUDA",
+    "Ticket",
 ]
 
 VERSION: str

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from . import _core, _streams
 from ._arrays import Field
+from ._plain import plain
 from ._source import Source
 
 if TYPE_CHECKING:
@@ -86,7 +87,7 @@ class Fields(Mapping[str, Field]):
     def _summary(self) -> str:
         if self._lease is None:
             return "released"
-        return ", ".join(f"{name} {field._summary()}" for name, field in self.items())
+        return ", ".join(f"{plain(name)} {field._summary()}" for name, field in self.items())
 
 
 class Frame(Fields):

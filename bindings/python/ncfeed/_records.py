@@ -39,16 +39,16 @@ class VariableInfo:
     """Why it is read through libnetcdf, which is slow, or None."""
 
 
-def plain(value: Any) -> Any:
+def frozen(value: Any) -> Any:
     return tuple(value) if isinstance(value, list) else value
 
 
 def attributes_of(pairs: list[tuple[str, str | list[float]]]) -> dict[str, Attribute]:
-    return {name: value[0] if len(value) == 1 else plain(value) for name, value in pairs}
+    return {name: value[0] if len(value) == 1 else frozen(value) for name, value in pairs}
 
 
 def variable_of(fields: dict[str, Any]) -> VariableInfo:
-    own = {name: plain(value) for name, value in fields.items()}
+    own = {name: frozen(value) for name, value in fields.items()}
     own["attributes"] = attributes_of(fields["attributes"])
     own["dtype"] = fields["dtype"] and dtype_of(fields["dtype"])
     return VariableInfo(**own)

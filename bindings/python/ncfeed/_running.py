@@ -7,6 +7,7 @@ from typing import Any, NoReturn, Self
 
 from . import _core
 from ._options import Channel
+from ._plain import plain
 from ._records import Metrics
 from ._source import Source
 from ._steps import Steps
@@ -33,6 +34,7 @@ class Running:
 
     @property
     def closed(self) -> bool:
+        """Whether `close` has been called."""
         return self._running.is_closed()
 
     def metrics(self) -> Metrics:
@@ -55,7 +57,7 @@ class Running:
 
     def __repr__(self) -> str:
         state = "closed" if self.closed else self._summary()
-        names = ", ".join(self._source.indices)
+        names = plain(", ".join(self._source.indices))
         return f"<ncfeed.{type(self).__name__} of {names} on {self.device}: {state}>"
 
     def _summary(self) -> str:

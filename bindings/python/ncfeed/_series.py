@@ -15,6 +15,7 @@ from . import _core
 from ._frame import Frame
 from ._frames import Batches, Frames
 from ._options import Channel, Channels, PlayOptions, channels_of
+from ._plain import plain
 from ._records import Dimension, Skipped, VariableInfo, dimensions_of, variable_of
 from ._steps import Steps
 
@@ -213,7 +214,7 @@ class Series:
         lines += [f"  {own.name:{width}}  {describe(own)}" for own in data[:MOST_SHOWN]]
         if len(data) > MOST_SHOWN:
             lines.append(f"  and {len(data) - MOST_SHOWN} more")
-        return "\n".join(lines)
+        return "\n".join(map(plain, lines))
 
     def _data(self) -> list[VariableInfo]:
         return [own for own in self.variables.values() if own.is_data]

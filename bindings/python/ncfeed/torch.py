@@ -123,6 +123,7 @@ class Loader:
 
     @property
     def sampler(self) -> Sampler:
+        """For code that calls `loader.sampler.set_epoch`, as with a `DataLoader`."""
         return Sampler(self)
 
     def set_epoch(self, epoch: int) -> None:

@@ -6,10 +6,10 @@ import inspect
 import os
 import re
 
-import ncfeed.torch
 from support import ROOT
 
 import ncfeed
+import ncfeed.torch
 from ncfeed import _options
 
 LISTING = ROOT / "api/python.txt"

@@ -30,6 +30,18 @@ def test_a_series_describes_itself_as_xarray_does(storm):
     assert storm.steps("T").files[3] == (storm.paths[3], range(24, 29))
 
 
+def test_reprs_spell_out_what_would_steer_a_terminal(tmp_path):
+    path = write(tmp_path / "a\x1b[31m\n.nc", range(2), name="v\u202e")
+    with netCDF4.Dataset(path, "a") as file:
+        file["v\u202e"].long_name = "\x1b[2J"
+    series = ncfeed.open(path)
+    frames = series.frames()
+    frame = next(frames)
+    for shown in [series, frames, frame, frame["v\u202e"], series.variables["v\u202e"]]:
+        assert "v\\u202e" in repr(shown) and repr(shown).replace("\n", "").isprintable()
+    assert len(repr(series).splitlines()) == 3 and "\\x1b[2J" in repr(series)
+
+
 def test_the_repr_has_files_times_and_variables(storm):
     lines = repr(storm).splitlines()
     assert "4 files" in lines[0] and "NetCDF-4" in lines[0]

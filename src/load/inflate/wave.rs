@@ -189,18 +189,14 @@ impl Wave {
                 let launch = || queue.launch(Box::new(kernel));
                 decode = timed(&self.stream, is_timed && number == 0, launch)?.or(decode);
             }
-            // A copy to pageable memory would keep this thread, and the buffers, until all has run.
-            if !self.tables.is_pinned() {
-                uploaded.wait()?;
-                self.lent.clear();
-            }
-            queue.copy(on_host, on_device, table_bytes)?;
             inflate
         };
-        let done = queue.record(false)?;
+        // The buffers go back first: a copy to pageable memory keeps this thread until all has run.
         uploaded.wait()?;
         self.lent.clear();
-        done.wait()?;
+        // SAFETY: as above.
+        unsafe { queue.copy(on_host, on_device, table_bytes)? };
+        queue.record(false)?.wait()?;
 
         self.launches += 1;
         counters.add(Counter::Waves, 1);

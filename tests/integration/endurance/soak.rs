@@ -26,7 +26,9 @@ fn run(device: Device) {
     // libnetcdf 4.9.0 itself loses a property list whenever it opens a NetCDF-4 file.
     let open = || drop(netcdf::open(archive.first_path()).unwrap());
     let [_, lost_by_an_open] = [(); 2].map(|()| heap_growth(|| (0..10).for_each(|_| open())) / 10);
-    let free_on_the_gpu = || (!device.is_host()).then(|| device.free_memory().unwrap());
+    // The driver counts for the whole GPU, on which other tests may be running.
+    let owns_the_gpu = !device.is_host() && setting("NCFEED_OWNS_GPU", 0) == 1;
+    let free_on_the_gpu = || owns_the_gpu.then(|| device.free_memory().unwrap());
     let counts = || (entries("task"), entries("fd"), free_on_the_gpu());
 
     for (reader, cycles, opens) in
