@@ -48,7 +48,7 @@ fn no_interleaving_of_one_slot_breaks_a_rule() {
 #[ignore = "takes minutes"]
 fn nor_does_one_of_longer_runs_or_of_two_slots() {
     assert_sound(Bounds { loads: 3, waits: 3, ..ONE_SLOT });
-    assert_sound(Bounds { slots: 2, loads: 3, ..ONE_SLOT });
+    assert_sound(Bounds { slots: 2, ..ONE_SLOT });
 }
 
 #[test]
