@@ -264,16 +264,15 @@ fn read_cf_times(open: &OpenFile, index: usize) -> Result<Decoded> {
         if variable.dtype == Some(DType::F32) { f32::EPSILON.into() } else { f64::EPSILON };
     // Archives copy a first file's valid range into every later one, so it is not applied.
     let numbers = values::decoded(open, index, false)?;
-    Ok(Some((values::collect(numbers.map(|value| units.time(value, epsilon)))?, units.calendar)))
+    let times = numbers.map(|value| units.time(value, epsilon));
+    Ok(Some((values::collect(&open.file.path, times)?, units.calendar)))
 }
 
 fn read_wrf_times(open: &OpenFile, index: usize) -> Result<Decoded> {
     let width = open.file.header.variables[index].dimensions[1].len;
     let text = values::read(open, index, &Recipe::raw(DType::U8))?;
-    Ok(Some((
-        values::collect(text.chunks(width.max(1)).map(Time::from_wrf))?,
-        Calendar::ProlepticGregorian,
-    )))
+    let times = text.chunks(width.max(1)).map(Time::from_wrf);
+    Ok(Some((values::collect(&open.file.path, times)?, Calendar::ProlepticGregorian)))
 }
 
 fn calendar_name(variable: &Variable) -> &str {

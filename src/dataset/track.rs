@@ -135,9 +135,10 @@ impl Track {
     /// Refuses to stream so many steps, where they are far more than its files can hold.
     pub fn check_stream(&self, steps: usize) -> Result<()> {
         let homes = &self.steps.homes;
-        let room = homes.iter().map(|home| home.member.file.room_for(home.variable()));
-        let bytes = room.fold(0, u64::saturating_add);
-        limits::check_stream(homes[0].path(), bytes, &self.name, steps, self.frame_len())
+        let bytes = homes.iter().map(|home| home.member.file.bytes()).fold(0, u64::saturating_add);
+        let lies_elsewhere = homes.iter().any(|home| home.variable().lies_elsewhere());
+        let shape = [steps, self.frame_len()];
+        limits::check_stream(homes[0].path(), bytes, &self.name, shape, lies_elsewhere)
     }
 
     /// The bits that missing values have, unless the frames are raw.

@@ -1,5 +1,7 @@
 //! Reads a small variable, such as a coordinate, on the calling thread.
 
+use std::path::Path;
+
 use super::cf;
 use crate::decode::cpu::{self, Target};
 use crate::decode::{Number, Recipe};
@@ -32,9 +34,10 @@ pub(super) fn decoded(
 }
 
 /// Collects as many values as a file asks for, with an error where there is no memory for them.
-pub(super) fn collect<T>(values: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
+pub(super) fn collect<T>(path: &Path, values: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
     let (mut all, len) = (Vec::new(), values.len());
-    all.try_reserve_exact(len).map_err(|_| Error::out_of_host_memory(len * size_of::<T>()))?;
+    all.try_reserve_exact(len)
+        .map_err(|_| Error::out_of_host_memory(len * size_of::<T>()).for_file(path))?;
     all.extend(values);
     Ok(all)
 }
@@ -42,7 +45,7 @@ pub(super) fn collect<T>(values: impl ExactSizeIterator<Item = T>) -> Result<Vec
 /// Refuses a variable that is too long to be read whole, after `before` values of others.
 pub(super) fn check_len(open: &OpenFile, index: usize, before: usize) -> Result<()> {
     let (file, variable) = (&open.file, &open.file.header.variables[index]);
-    limits::check_axis(&file.path, file.room_for(variable), variable, before)
+    limits::check_axis(&file.path, file.bytes(), variable, before)
 }
 
 /// The bytes of the decoded values as `dtype`. An integer type must hold each of them exactly.
@@ -87,14 +90,14 @@ pub(crate) fn read_slices(
 ) -> Result<Vec<u8>> {
     let shape: Vec<usize> = slices.iter().map(|slice| slice.count).collect();
     let selection = Selection { slices, ..Selection::all(&shape) };
-    let mut values = Vec::new();
+    let (mut values, named) = (Vec::new(), |error: Error| error.for_file(&open.file.path));
     let bytes = shape.iter().fold(recipe.output.size(), |bytes, &len| bytes.saturating_mul(len));
-    let mut target = Target::new(grow(&mut values, bytes)?);
+    let mut target = Target::new(grow(&mut values, bytes).map_err(named)?);
     let (source, pieces) = Source::open(open, index, &[selection], PIECE_BYTES)?;
     let (mut buffer, mut workspace) = (Vec::new(), Workspace::default());
     for piece in pieces {
-        let stored = grow(&mut buffer, piece.bytes)?;
-        source.fetch_alone(&piece, stored, &mut workspace)?;
+        let stored = grow(&mut buffer, piece.bytes).map_err(named)?;
+        source.fetch_alone(&piece, stored, &mut workspace).map_err(named)?;
         cpu::decode(
             recipe,
             source.big_endian(),

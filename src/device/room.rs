@@ -44,7 +44,12 @@ impl Device {
                 None => break,
             }
         }
-        Err(Error::OutOfMemory { device: self.to_string(), wanted, free: self.free_memory().ok() })
+        Err(Error::OutOfMemory {
+            device: self.to_string(),
+            wanted,
+            free: self.free_memory().ok(),
+            path: None,
+        })
     }
 
     /// Bytes that are free, or that the caches would give up.

@@ -40,7 +40,15 @@ impl Error {
     }
 
     pub(crate) fn out_of_host_memory(wanted: usize) -> Self {
-        Self::OutOfMemory { device: "host".into(), wanted, free: None }
+        Self::OutOfMemory { device: "host".into(), wanted, free: None, path: None }
+    }
+
+    /// Names the file whose contents asked for the memory, if that is what is lacking.
+    pub(crate) fn for_file(mut self, file: &Path) -> Self {
+        if let Self::OutOfMemory { path, .. } = &mut self {
+            *path = Some(file.into());
+        }
+        self
     }
 
     pub(crate) fn no_thread(cause: io::Error) -> Self {

@@ -184,7 +184,8 @@ pub enum Error {
 
     /// An allocation failed.
     #[error(
-        "out of memory on {device}: {wanted} bytes wanted{}",
+        "{}out of memory on {device}: {wanted} bytes wanted{}",
+        path.as_ref().map(|path| at(path, "")).unwrap_or_default(),
         free.map(|free| format!(", {free} free")).unwrap_or_default()
     )]
     #[non_exhaustive]
@@ -195,6 +196,8 @@ pub enum Error {
         wanted: usize,
         /// The bytes that were free, if the device tells.
         free: Option<usize>,
+        /// The file, if the memory was for a chunk or an axis of one.
+        path: Option<PathBuf>,
     },
 
     /// The device that was asked for cannot be used.
@@ -326,6 +329,7 @@ impl Error {
             | Self::Unsupported { path, .. }
             | Self::UnknownVariable { path, .. }
             | Self::Mismatch { path, .. } => Some(path),
+            Self::OutOfMemory { path, .. } => path.as_deref(),
             _ => None,
         }
     }

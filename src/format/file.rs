@@ -84,9 +84,9 @@ impl NcFile {
         variable.dtype.ok_or_else(|| Error::NotNumeric { path: path.clone(), name: name.clone() })
     }
 
-    /// How many bytes there are to hold a variable's values, as it was scanned.
-    pub fn room_for(&self, variable: &Variable) -> u64 {
-        if variable.lies_elsewhere() { u64::MAX } else { self.stamp.len }
+    /// Its length when it was scanned.
+    pub fn bytes(&self) -> u64 {
+        self.stamp.len
     }
 
     /// Refuses a variable that is over a limit, or needs the library path where that is forbidden or

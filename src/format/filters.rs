@@ -102,13 +102,12 @@ struct Codecs {
     zstd: Option<zstd::bulk::Decompressor<'static>>,
 }
 
-/// The first `len` bytes of `buffer`, which grows if it must.
+/// The first `len` bytes of `buffer`, which is replaced if it is too short. Its pages cost nothing
+/// until they are written, which those of a chunk that is not what it claims never are.
 pub(crate) fn grow(buffer: &mut Vec<u8>, len: usize) -> Result<&mut [u8]> {
     if buffer.len() < len {
-        if buffer.try_reserve_exact(len - buffer.len()).is_err() {
-            return Err(Error::out_of_host_memory(len));
-        }
-        buffer.resize(len, 0);
+        *buffer = Vec::new();
+        *buffer = bytemuck::try_zeroed_vec(len).map_err(|()| Error::out_of_host_memory(len))?;
     }
     Ok(&mut buffer[..len])
 }

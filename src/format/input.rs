@@ -10,7 +10,7 @@ use std::time::UNIX_EPOCH;
 
 use super::filters::Filter;
 use super::header::{Dimension, Format, Header, Route};
-use super::library::LibraryFile;
+use super::library::{LibraryFile, survey};
 use super::sniff::sniff;
 use super::{Reader, Refusal, classic, hdf5, writer};
 use crate::saved::saved;
@@ -113,12 +113,15 @@ impl Input {
                 hdf5::read_header(parser, memo.unwrap_or(&mut Default::default()))
             }) {
                 Err(Refusal::Fault(error)) => return Err(error),
-                _ if reader == Reader::Library => (ASKED_FOR.into(), None),
+                Ok(_) if reader == Reader::Library => (ASKED_FOR.into(), None),
                 Ok(header) => return Ok(header),
-                Err(Refusal::Unrecognised(reason)) if reader == Reader::Auto => (reason, None),
-                Err(Refusal::Unrecognised(reason)) => {
+                Err(Refusal::Unrecognised(reason)) if reader == Reader::Direct => {
                     let fault = format!("the direct path cannot read it: {reason}");
                     return Err(Error::unsupported(path, fault));
+                }
+                Err(Refusal::Unrecognised(reason)) => {
+                    survey(path, &self.absolute, len)?;
+                    (if reader == Reader::Auto { reason } else { ASKED_FOR.into() }, None)
                 }
             },
         };

@@ -7,12 +7,15 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::Variable;
+use super::header::NON_COORDINATE_PREFIX;
 use crate::{Error, Result};
 
 /// What a header may take to read and to keep, together.
 const HEADER_BYTES: u64 = 128 << 20;
 /// netCDF's own limit, and the size of the buffers that libnetcdf copies names into.
 const NAME_BYTES: usize = 256;
+/// Of groups in groups. A link to a group from within it makes them endless.
+const DEPTH: usize = 64;
 /// HDF5's own limits.
 const RANK: usize = 32;
 const CHUNK_BYTES: u64 = u32::MAX as u64;
@@ -24,9 +27,13 @@ pub(super) const CHUNKS_IN_A_LOAD: u64 = 1 << 22;
 const AXIS_VALUES: u64 = 1 << 26;
 
 /// Steps, and the values of an axis. Each takes some tens of bytes of memory.
-const POINTS: Backed = Backed { free: 1 << 20, per_byte: 64 };
+const POINTS: Backed = Backed { free: 1 << 20, per_byte: 256 };
 /// The values of all frames. No filter of the direct path packs so many into a byte.
 const STREAMED_VALUES: Backed = Backed { free: 1 << 32, per_byte: 1 << 16 };
+
+/// libnetcdf makes an object of some kilobytes for each way to one. None takes less than 64 bytes of a file.
+const OBJECTS: u64 = 4096;
+const BYTES_OF_AN_OBJECT: u64 = 64;
 
 /// A limit that grows with the length of the files.
 struct Backed {
@@ -64,6 +71,26 @@ pub(super) fn check_name(bytes: u64) -> Result<(), String> {
     match bytes <= NAME_BYTES as u64 {
         true => Ok(()),
         false => Err(format!("a name has {bytes} bytes, but the limit is {NAME_BYTES}")),
+    }
+}
+
+/// As [`check_name`], for a name as HDF5 has it.
+pub(super) fn check_object_name(name: &str) -> Result<(), String> {
+    check_name(name.strip_prefix(NON_COORDINATE_PREFIX).unwrap_or(name).len() as u64)
+}
+
+pub(super) fn check_depth(depth: usize) -> Result<(), String> {
+    match depth <= DEPTH {
+        true => Ok(()),
+        false => Err(format!("its groups link in a circle, or nest past the limit of {DEPTH}")),
+    }
+}
+
+pub(super) fn check_object_count(objects: u64, file_bytes: u64) -> Result<(), String> {
+    let limit = OBJECTS + file_bytes / BYTES_OF_AN_OBJECT;
+    match objects <= limit {
+        true => Ok(()),
+        false => Err(format!("its links lead to more objects than the limit of {limit}")),
     }
 }
 
@@ -112,18 +139,19 @@ pub(crate) fn check_axis(path: &Path, bytes: u64, axis: &Variable, before: usize
     Err(Error::unsupported(path, fault))
 }
 
-/// For the frames of a variable whose files, from `path` on, have so many `bytes`.
+/// For the frames of a variable whose files, from `path` on, have so many `bytes`. Those say nothing
+/// of how many values it can have if it `lies_elsewhere`.
 pub(crate) fn check_stream(
     path: &Path,
     bytes: u64,
     name: &str,
-    steps: usize,
-    frame_len: usize,
+    [steps, frame_len]: [usize; 2],
+    lies_elsewhere: bool,
 ) -> Result<()> {
     let (steps, frame_len) = (steps as u64, frame_len as u64);
     let limit = if steps > POINTS.by(bytes) {
         format!("{} steps", POINTS.by(bytes))
-    } else if steps.saturating_mul(frame_len) > STREAMED_VALUES.by(bytes) {
+    } else if !lies_elsewhere && steps.saturating_mul(frame_len) > STREAMED_VALUES.by(bytes) {
         format!("{} values in all", STREAMED_VALUES.by(bytes))
     } else {
         return Ok(());

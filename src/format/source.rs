@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::ErrorKind;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -99,6 +100,10 @@ impl Source {
     }
 
     /// The byte order of what [`Self::fetch`] gives.
+    pub fn path(&self) -> &Path {
+        &self.file.path
+    }
+
     pub fn big_endian(&self) -> bool {
         self.big_endian
     }

@@ -132,23 +132,34 @@ impl FramesBuilder {
             }
         };
         // A list may repeat its steps.
-        let mut stepped = tracks.iter().filter(|track| !track.is_static);
-        stepped.try_for_each(|track| track.check_stream(count.min(steps.len())))?;
+        let check = |count: usize| {
+            let mut stepped = tracks.iter().filter(|track| !track.is_static);
+            stepped.try_for_each(|track| track.check_stream(count.min(steps.len())))
+        };
+        let times = self.times.filter(|_| !steps.is_empty());
+        match times {
+            Some(_) => steps.calendar().map(drop).ok_or_else(|| no_times(steps))?,
+            // Before they cost memory.
+            None => check(count)?,
+        }
         if count > MAX_STEPS {
             let fault = format!("more than {MAX_STEPS} steps are chosen; take them in parts");
             return Err(Error::unsupported(steps.path(0).unwrap_or("".as_ref()), fault));
         }
-        let mut chosen: Vec<usize> = all.collect();
-        if let Some(step) = chosen.iter().find(|&&step| step >= steps.len()) {
-            return Err(no_step(*step, steps));
-        }
-        if let Some(times) = self.times.filter(|_| !steps.is_empty()) {
-            steps.calendar().ok_or_else(|| no_times(steps))?;
-            chosen.retain(|&step| steps.time(step).is_some_and(|time| times.contains(&time)));
-            if chosen.is_empty() && count > 0 {
-                log::warn!("none of the {count} chosen steps lies in the range of times");
+        let is_in_time = |step| {
+            times.is_none_or(|times| steps.time(step).is_some_and(|own| times.contains(&own)))
+        };
+        let mut chosen = Vec::new();
+        for step in all {
+            if step >= steps.len() {
+                return Err(no_step(step, steps));
             }
+            chosen.extend(is_in_time(step).then_some(step));
         }
+        if chosen.is_empty() && count > 0 {
+            log::warn!("none of the {count} chosen steps lies in the range of times");
+        }
+        check(chosen.len())?;
         Ok(chosen)
     }
 }

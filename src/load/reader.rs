@@ -111,6 +111,7 @@ impl Reader<'_> {
             outcome = self
                 .hold(opened, &pieces[at..], &mut joins, held)
                 .and_then(|chunk| self.add(opened, &pieces[at], chunk, &mut batcher))
+                .map_err(|error| error.for_file(opened.source.path()))
                 .or_else(|error| share.spoil(&pieces[at].blocks, error));
             if outcome.is_err() || share.load.cancel.is_cancelled() {
                 break;

@@ -251,9 +251,9 @@ ncfeed_status ncfeed_frames_resume(ncfeed_frames *frames, const char *position);
 
 typedef struct {
     size_t struct_size;
-    size_t windows; /* in one epoch of this shard */
+    size_t epoch_len; /* windows in one epoch of this shard */
     size_t threads;
-    int device;     /* for cudaSetDevice, or -1 for the host */
+    int device;       /* for cudaSetDevice, or -1 for the host */
     int is_reversed;
 } ncfeed_frames_info;
 

@@ -107,7 +107,7 @@ impl Options {
 
 sizable! {
     pub struct Info {
-        windows: usize,
+        epoch_len: usize,
         threads: usize,
         device: c_int,
         is_reversed: c_int,
@@ -204,7 +204,7 @@ extern "C" fn ncfeed_frames_describe(frames: Option<&Frames>, info: Struct<Info>
         info.write(|| {
             Ok(Info {
                 struct_size: 0,
-                windows: frames.epoch_len(),
+                epoch_len: frames.epoch_len(),
                 threads: frames.threads(),
                 device: device_number(frames.device()),
                 is_reversed: frames.is_reversed().into(),

@@ -196,7 +196,7 @@ static void frames_seek_turn_and_resume(void) {
 
     ncfeed_frames_info info = NCFEED_INIT(ncfeed_frames_info);
     OK(ncfeed_frames_describe(frames, &info));
-    CHECK(info.windows == STEPS && info.threads == 3 && info.device == -1 && info.is_reversed);
+    CHECK(info.epoch_len == STEPS && info.threads == 3 && info.device == -1 && info.is_reversed);
     OK(ncfeed_frames_metrics(frames, text, sizeof text, NULL));
     CHECK(strstr(text, "inflate on the device"));
     ncfeed_frames_free(frames);

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, Unpack
+from dataclasses import dataclass
+from typing import Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,8 @@ from ._running import Running
 from ._series import Series, engine_of
 
 
-class Size(NamedTuple):
+@dataclass(frozen=True)
+class Size:
     """How much loading a file gives."""
 
     steps: int

@@ -115,6 +115,7 @@ class Channel:
         self.variable = variable
         self.name = variable if name is None else name
         self.options: ChannelOptions = settled(options)
+        """Its keywords, as a dict."""
 
     def _spec(self) -> tuple[str, dict[str, Any]]:
         return self.variable, {"name": self.name, **self.options}

@@ -206,7 +206,7 @@ def test_batches(storm, device):
 def test_slots_under_the_callers_control(tmp_path, device):
     series = ncfeed.open(write_series(tmp_path, 3, 2))
     with ncfeed.GpuBuffer(series, slots=2, device=device) as buffer:
-        assert (len(buffer), buffer.slot_steps, buffer.size(1)) == (2, 2, (2, 256))
+        assert (len(buffer), buffer.slot_steps, buffer.size(1)) == (2, 2, ncfeed.Size(2, 256))
         assert buffer.axis(2, "time").tolist() == [4, 5]
         with pytest.raises(ValueError, match="slot 0 is empty"):
             buffer.handle(0)

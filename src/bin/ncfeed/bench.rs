@@ -88,14 +88,14 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
             "pinned_bytes": metrics.pinned_bytes(),
             "device_bytes": metrics.device_bytes(),
             "stage_ms": {
-                "plan": ms(metrics.planning()),
-                "read": ms(metrics.reading()),
-                "inflate": ms(metrics.inflating()),
-                "inflate_on_device": ms(metrics.inflating_on_device()),
-                "await_staging": ms(metrics.awaiting_staging()),
-                "launch": ms(metrics.launching()),
-                "upload": ms(metrics.uploading()),
-                "decode": ms(metrics.decoding()),
+                "planning": ms(metrics.planning()),
+                "reading": ms(metrics.reading()),
+                "inflating": ms(metrics.inflating()),
+                "inflating_on_device": ms(metrics.inflating_on_device()),
+                "awaiting_staging": ms(metrics.awaiting_staging()),
+                "launching": ms(metrics.launching()),
+                "uploading": ms(metrics.uploading()),
+                "decoding": ms(metrics.decoding()),
             },
         });
         return Ok(writeln!(out, "{report}")?);

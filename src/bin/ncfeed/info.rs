@@ -157,7 +157,7 @@ impl Entry {
             "chunks": variable.chunks(),
             "filters": variable.filters(),
             "step_dim": self.step_dimension(),
-            "step_dim_reason": variable.step_reason(),
+            "step_reason": variable.step_reason(),
             "files": timeline.map(|timeline| timeline.files),
             "steps": timeline.map(|timeline| timeline.steps),
             "selected_steps": timeline.map(|timeline| timeline.selected),
@@ -171,7 +171,7 @@ impl Entry {
             "frame_shape": self.frame_shape,
             "frame_bytes": self.frame_bytes(),
             "reader": if variable.library_reason().is_some() { "library" } else { "direct" },
-            "reader_reason": variable.library_reason(),
+            "library_reason": variable.library_reason(),
             "problem": self.problem,
         })
     }

@@ -36,7 +36,7 @@ impl Attributes {
         let mut attributes = Self::default();
         for message in messages {
             let bytes = &message.raw_data;
-            check_name(message.name.len() as u64).map_err(Failure::Damage)?;
+            check_name(message.name.len() as u64).map_err(Failure::Excess)?;
             meter.add(message.name.len() + bytes.len())?;
             match (&message.datatype, numeric_type(&message.datatype)) {
                 _ if message.name == "DIMENSION_LIST" => attributes.dimension_list = Some(message),

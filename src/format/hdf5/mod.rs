@@ -44,6 +44,8 @@ enum Failure {
     Parser(ParseError),
     /// The metadata contradicts itself.
     Damage(String),
+    /// It may be sound, but is over a limit.
+    Excess(String),
     Refused(Refusal),
 }
 
@@ -135,6 +137,7 @@ fn guarded<T>(
         Ok(Ok(value)) => Ok(value),
         Ok(Err(Failure::Refused(refusal))) => Err(refusal),
         Ok(Err(Failure::Damage(fault))) => damaged(&fault),
+        Ok(Err(Failure::Excess(fault))) => Err(Error::unsupported(path, fault).into()),
         Ok(Err(Failure::Parser(error))) if is_damage(&error) => damaged(&error),
         Ok(Err(Failure::Parser(error))) => {
             unrecognised(format!("its HDF5 metadata is unusual ({error})"))

@@ -20,8 +20,7 @@ use hdf5_reader::{Datatype, Hdf5File};
 use super::attributes::Attributes;
 use super::memo::Memo;
 use super::{Failure, Meter, ParseError, decline, numeric_type};
-use crate::format::header::NON_COORDINATE_PREFIX;
-use crate::format::limits::check_name;
+use crate::format::limits::{check_depth, check_object_name};
 
 /// A dataset: a variable, a dimension, or both.
 pub(super) struct Object {
@@ -61,10 +60,10 @@ pub(super) fn objects(
         if !seen.insert(group) {
             return decline("a group is linked from two places");
         }
+        check_depth(prefix.matches('/').count()).map_err(Failure::Excess)?;
         let siblings = pending.len();
         for (name, address) in walk.children(&prefix, group)? {
-            let own_name = name.strip_prefix(NON_COORDINATE_PREFIX).unwrap_or(&name);
-            check_name(own_name.len() as u64).map_err(Failure::Damage)?;
+            check_object_name(&name).map_err(Failure::Excess)?;
             let header = file.get_or_parse_header(address)?;
             // Many links may lead to one header, and each makes its own copy of what is in it.
             meter.add(prefix.len() + size_of::<Object>() + size_of_val(&header.messages[..]))?;

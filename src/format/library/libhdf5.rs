@@ -8,7 +8,7 @@ use std::ptr;
 use hdf5_metno_sys::h5::herr_t;
 use hdf5_metno_sys::h5i::hid_t;
 use hdf5_metno_sys::h5p::H5P_DEFAULT;
-use hdf5_metno_sys::{LOCK, h5d, h5e, h5f, h5p, h5s, h5t, h5z};
+use hdf5_metno_sys::{LOCK, h5, h5d, h5e, h5f, h5p, h5s, h5t, h5z};
 
 use crate::DType;
 use crate::decode::Number;
@@ -35,10 +35,10 @@ pub(super) fn has_filter(id: u16) -> bool {
 }
 
 /// An open HDF5 object. It must be dropped under the lock.
-struct Id(hid_t, unsafe extern "C" fn(hid_t) -> herr_t);
+pub(super) struct Id(pub hid_t, unsafe extern "C" fn(hid_t) -> herr_t);
 
 impl Id {
-    fn new(id: hid_t, close: unsafe extern "C" fn(hid_t) -> herr_t) -> Option<Self> {
+    pub fn new(id: hid_t, close: unsafe extern "C" fn(hid_t) -> herr_t) -> Option<Self> {
         (id >= 0).then(|| Self(id, close))
     }
 }
@@ -81,11 +81,12 @@ fn add_storage_from(file: &Id, variables: &mut [Variable]) -> Option<()> {
 
 /// If libnetcdf has the file open too, HDF5 insists on the same close degree, which differs
 /// between libnetcdf's versions.
-fn open(path: &Path) -> Option<Id> {
+pub(super) fn open(path: &Path) -> Option<Id> {
     use h5f::H5F_close_degree_t::{H5F_CLOSE_SEMI, H5F_CLOSE_WEAK};
     let path = CString::new(path.as_os_str().as_bytes()).ok()?;
-    // SAFETY: under the lock, after libnetcdf has started libhdf5, with a terminated path.
+    // SAFETY: under the lock, with a terminated path; the property class exists once libhdf5 has started.
     [H5F_CLOSE_WEAK, H5F_CLOSE_SEMI].into_iter().find_map(|degree| unsafe {
+        h5::H5open();
         let access = Id::new(h5p::H5Pcreate(*h5p::H5P_CLS_FILE_ACCESS), h5p::H5Pclose)?;
         h5p::H5Pset_fclose_degree(access.0, degree);
         Id::new(h5f::H5Fopen(path.as_ptr(), h5f::H5F_ACC_RDONLY, access.0), h5f::H5Fclose)

@@ -1,6 +1,7 @@
 //! The library path: libnetcdf, through the `netcdf` crate. One lock covers all of its calls.
 
 mod libhdf5;
+mod survey;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -8,6 +9,7 @@ use std::path::{Path, PathBuf};
 use netcdf::AttributeValue;
 use netcdf::types::{FloatType, IntType, NcVariableType};
 
+pub(super) use self::survey::survey;
 use super::header::{Attribute, Dimension, Format, Route, Variable};
 use super::input::Stamp;
 use crate::error::catch_panic;
@@ -229,8 +231,10 @@ fn call<T>(path: &Path, what: &str, work: impl FnOnce() -> netcdf::Result<T>) ->
         Ok(Err(netcdf::Error::Netcdf(errno @ 1..))) => {
             return Err(Error::io(path, std::io::Error::from_raw_os_error(errno)));
         }
-        Ok(Err(error)) => error.to_string(),
-        Err(panic) => panic.to_string(),
+        Ok(Err(error)) => error,
+        Err(panic) => {
+            return Err(Error::damaged(path, format!("libnetcdf cannot read {what}: {panic}")));
+        }
     };
     Err(Error::unsupported(path, format!("libnetcdf cannot read {what}: {cause}")))
 }

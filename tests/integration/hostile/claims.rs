@@ -3,11 +3,11 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use ncfeed::{Channel, Device, Error, Output, Reader, Series};
+use ncfeed::{Channel, Device, Error, Frames, Output, Reader, Series, Time};
 
 use super::{Cap, capped, patch, unwritten};
 use crate::support::cli::{command, outcome};
-use crate::support::{BOTH_PATHS, Folder, Format, Spec, assert_refused, load, open};
+use crate::support::{BOTH_PATHS, Folder, Format, Random, Spec, assert_refused, load, open};
 
 const HUGE: usize = 1 << 38;
 
@@ -87,6 +87,70 @@ fn a_name_has_a_limit() {
     assert_eq!(Series::open(&path).unwrap().only_variable().unwrap().name(), longest);
     patch(&path, b"\0\0\x01\0nnnn", 3, &[1]);
     assert_refused_by_all(&path, false, "a name has 257 bytes, but the limit is 256");
+}
+
+#[test]
+fn libnetcdf_gets_no_file_that_would_make_it_loop_or_overrun_a_name() {
+    for (fixture, words) in [
+        ("circle.h5", "link in a circle"),
+        ("doubling.h5", "more objects than the limit"),
+        ("long_name.h5", "a name has 3000 bytes"),
+        ("linked.h5", "a name has 3000 bytes"),
+    ] {
+        let path = Path::new("tests/fixtures/tangled").join(fixture).canonicalize().unwrap();
+        for reader in ["auto", "library"] {
+            let (status, _, stderr) = run("stats", &path, &format!("--reader {reader}"));
+            assert!(status == 1 && stderr.contains(fixture) && stderr.contains(words), "{stderr}");
+        }
+    }
+}
+
+#[test]
+fn groups_have_a_limit_to_their_depth() {
+    let folder = Folder::new();
+    let nested = |depth| {
+        let path = Spec::at(0..1).write_in(&folder, "claim.nc");
+        netcdf::append(&path).unwrap().add_group(&vec!["g"; depth].join("/")).unwrap();
+        path
+    };
+    Series::open(nested(64)).unwrap();
+    assert_refused_by_all(&nested(65), false, "nest past the limit of 64");
+}
+
+#[test]
+fn an_axis_that_lies_in_another_file_has_the_limit_of_this_one() {
+    let series = Series::open("tests/fixtures/tangled/external.h5").unwrap();
+    let frames = Frames::builder(&series).variables(["w"]).device(Device::host()).build();
+    assert_refused(frames, &["external.h5", "67108864 step(s) of 1 values", "only 2153 bytes"]);
+    assert_eq!(series.steps("w").unwrap().calendar(), None);
+}
+
+#[test]
+fn a_chunk_that_memory_cannot_hold_is_blamed_on_its_file() {
+    let folder = Folder::new();
+    // So much does not deflate that it could inflate to what is claimed.
+    let mut random = Random(1);
+    let values: Vec<u32> = (0..1 << 20).map(|_| random.below(1 << 32) as u32).collect();
+    let spec = Spec::new(&[1, 1024, 1024]).deflate(&[1, 1024, 1024]);
+    let path = spec.write(&folder.join("claim.nc"), &values);
+    patch(&path, bytemuck::cast_slice(&[1u32, 1024, 1024, 4]), 0, &900u32.to_le_bytes());
+    let (status, _, stderr) = run("stats", &path, "");
+    assert!(status == 1 && stderr.contains("claim.nc: out of memory"), "{stderr}");
+}
+
+#[test]
+fn a_period_of_a_sparse_variable_is_within_the_limit() {
+    let folder = Folder::new();
+    let mut file = unwritten(&folder.join("claim.nc"), [20_000, 1000, 1000], [1, 1000, 1000]);
+    let mut time = file.add_variable::<i32>("time", &["time"]).unwrap();
+    time.put_attribute("units", "hours since 2000-1-1").unwrap();
+    time.put_values(&Vec::from_iter(0..20_000), ..).unwrap();
+    drop(file);
+    let options = Frames::builder(&Series::open(folder.path()).unwrap()).device(Device::host());
+    let within = |period| options.clone().times(Time::period(period).unwrap()).build();
+    assert_eq!(within("2000-01-01T05").unwrap().epoch_len(), 1);
+    assert_refused(options.clone().build(), &["20000 step(s)", "select less"]);
+    assert_refused(options.times(.."2002-03".parse::<Time>().unwrap()).build(), &["18960 step(s)"]);
 }
 
 #[test]

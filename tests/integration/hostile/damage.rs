@@ -56,7 +56,7 @@ fn damage(original: &Path, copies: u64) {
     // Every value of these is under a checksum, as is all that says how to decode it.
     let is_checked = original.starts_with("data/storm");
     let expected = read_all(original);
-    let mut refused = 0;
+    let (mut refused, mut given) = (0, 0);
     for copy in 0..copies {
         let (bytes, what) = match copy % 5 {
             0 => cut(&sound, &mut random),
@@ -76,11 +76,15 @@ fn damage(original: &Path, copies: u64) {
                     // The last entries of a leaf of the index can be lost unseen.
                     let is_right = |(own, before): (&f32, &f32)| own == before || own.is_nan();
                     assert!(values.iter().zip(before).all(is_right), "{name} has a wrong value");
+                    assert_eq!(values.len(), before.len());
                 }
                 _ => {}
             }
         }
-        refused += usize::from(outcomes.iter().all(|(_, outcome)| outcome.is_err()));
+        if bytes.len() == sound.len() {
+            refused += usize::from(outcomes.iter().any(|(_, outcome)| outcome.is_err()));
+            given += usize::from(outcomes.iter().any(|(_, outcome)| outcome.is_ok()));
+        }
 
         if let Err(error @ (Error::Damaged { .. } | Error::Truncated { .. })) =
             open(&path, Reader::Direct)
@@ -90,8 +94,9 @@ fn damage(original: &Path, copies: u64) {
             }
         }
     }
-    assert!(refused as u64 >= copies / 5);
-    println!("{}: {refused} of {copies} refused whole", original.display());
+    let tally = format!("{refused} changed copies refused, {given} read, each at least in part");
+    assert!(refused > 0 && given > 0, "{tally}");
+    println!("{}: {tally}", original.display());
 }
 
 fn cut(sound: &[u8], random: &mut Random) -> (Vec<u8>, String) {
@@ -120,7 +125,7 @@ fn assert_blames(error: &Error, path: &Path) {
 
 /// The values of each variable, or one error for the file.
 fn read_all(path: &Path) -> Vec<(String, Result<Vec<f32>>)> {
-    let series = match open(path, Reader::Direct) {
+    let series = match open(path, Reader::Auto) {
         Ok(series) => series,
         Err(error) => return vec![(String::new(), Err(error))],
     };

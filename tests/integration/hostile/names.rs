@@ -132,6 +132,20 @@ fn a_name_that_is_no_utf8_is_replaced_or_refused_without_a_panic_message() {
 }
 
 #[test]
+fn an_hdf5_name_that_is_no_utf8_makes_its_file_a_bad_one() {
+    let folder = Folder::new();
+    let paths = ["a.h5", "b.h5"].map(|name| folder.join(name));
+    for path in &paths {
+        fs::copy("tests/fixtures/plain.h5", path).unwrap();
+    }
+    patch(&paths[1], b"deflate\0", 1, b"\xee");
+    let series = Series::builder().skip_bad_files(true).open(&paths).unwrap();
+    let skipped = series.skipped().next().unwrap();
+    assert_eq!(skipped.path(), paths[1]);
+    assert!(skipped.error().to_string().contains("is not UTF-8"), "{skipped:?}");
+}
+
+#[test]
 fn a_picture_draws_them_as_spaces() {
     let draw = |text: String| {
         let folder = Folder::new();
