@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use hdf5_reader::messages::HdfMessage;
 use hdf5_reader::messages::dataspace::DataspaceType;
-use hdf5_reader::messages::layout::DataLayout;
 
 use super::objects::{AttributeMemo, Object, objects};
 use super::{Failure, Parser, decline, is_char, numeric_type};
@@ -112,21 +111,13 @@ impl Object {
     fn into_variable(self, dimensions: Vec<Dimension>) -> Result<Variable, Failure> {
         let is_null = self.space.dataspace_type == DataspaceType::Null;
         let numeric = numeric_type(&self.datatype).filter(|_| !is_null);
-        let (mut fill, mut chunks, mut filters, mut reason) = (None, None, Vec::new(), None);
+        let (mut fill, mut filters, mut reason) = (None, Vec::new(), None);
         for message in &self.header.messages {
             match message {
                 HdfMessage::FilterPipeline(pipeline) => {
                     let each = pipeline.filters.iter();
                     filters =
                         each.map(|filter| Filter::new(filter.id, &filter.client_data)).collect();
-                }
-                HdfMessage::DataLayout(message) => {
-                    if let DataLayout::Chunked { dims, .. } = &message.layout {
-                        // The size of an element may follow the shape.
-                        let is_followed = dims.len() == dimensions.len() + 1;
-                        let shape = &dims[..dims.len() - usize::from(is_followed)];
-                        chunks = Some(shape.iter().map(|&len| len as usize).collect::<Vec<_>>());
-                    }
                 }
                 HdfMessage::ExternalFiles(_) => reason = Some(LIES_ELSEWHERE.to_owned()),
                 HdfMessage::FillValue(message) => fill = message.value.as_ref().or(fill),
@@ -137,12 +128,6 @@ impl Object {
             reason = Some(format!("it uses the {filter} filter"));
         }
         let dataset = self.path();
-        if chunks
-            .as_ref()
-            .is_some_and(|shape| shape.len() != dimensions.len() || shape.contains(&0))
-        {
-            return decline(format!("the chunks of {dataset} do not match its dimensions"));
-        }
         let name = self.name.strip_prefix(NON_COORDINATE_PREFIX).unwrap_or(&self.name);
         Ok(Variable {
             name: [&self.prefix, name].concat(),
@@ -154,7 +139,7 @@ impl Object {
             }),
             attributes: Arc::clone(&self.attributes.shown),
             extent: self.space.dims.iter().map(|&len| len as usize).collect(),
-            chunks,
+            chunks: self.chunks.clone(),
             filters,
             route: reason.map_or(Route::Hdf5 { dataset }, |reason| Route::Library { reason }),
         })

@@ -150,6 +150,8 @@ fn guarded<T>(
 fn is_damage(error: &ParseError) -> bool {
     match error {
         ParseError::Context { source, .. } => is_damage(source),
+        // A number of more than 255 bytes.
+        ParseError::UnsupportedEncoding(what) => what.contains("datatype of"),
         ParseError::ChecksumMismatch { .. }
         | ParseError::UnexpectedEof { .. }
         | ParseError::OffsetOutOfBounds(_)

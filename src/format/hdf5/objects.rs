@@ -11,6 +11,7 @@ use hdf5_reader::fractal_heap::FractalHeap;
 use hdf5_reader::group::Group;
 use hdf5_reader::io::Cursor;
 use hdf5_reader::messages::dataspace::DataspaceMessage;
+use hdf5_reader::messages::layout::DataLayout;
 use hdf5_reader::messages::link::LinkTarget;
 use hdf5_reader::messages::{HdfMessage, attribute, link};
 use hdf5_reader::object_header::ObjectHeader;
@@ -31,6 +32,7 @@ pub(super) struct Object {
     pub header: Arc<ObjectHeader>,
     pub space: DataspaceMessage,
     pub datatype: Datatype,
+    pub chunks: Option<Vec<usize>>,
     pub attributes: Arc<Attributes>,
     /// The addresses of the scales that are attached to each of its dimensions.
     pub scales: Option<Vec<Vec<u64>>>,
@@ -148,6 +150,9 @@ impl Walk<'_> {
         let Some((space, datatype)) = space.zip(datatype) else {
             return decline(format!("{prefix}{name} has no shape or no type"));
         };
+        let chunks = chunk_shape(&header, space.dims.len()).map_err(|()| {
+            Failure::Damage(format!("the chunks of {prefix}{name} do not fit its rank"))
+        })?;
         let attributes = match dense {
             None => Arc::new(Attributes::new(compact, self.meter)?),
             Some(dense) if compact.is_empty() => {
@@ -176,6 +181,7 @@ impl Walk<'_> {
             header,
             space,
             datatype,
+            chunks,
             attributes,
             scales,
         })
@@ -190,6 +196,22 @@ impl Walk<'_> {
             lengths,
         })
     }
+}
+
+/// It fails for an impossible shape, on which libhdf5 allocates without end.
+fn chunk_shape(header: &ObjectHeader, rank: usize) -> Result<Option<Vec<usize>>, ()> {
+    for message in &header.messages {
+        if let HdfMessage::DataLayout(message) = message
+            && let DataLayout::Chunked { dims, .. } = &message.layout
+        {
+            // The size of an element may follow the shape.
+            let fits = rank > 0 && (rank..=rank + 1).contains(&dims.len()) && !dims.contains(&0);
+            return fits
+                .then(|| Some(dims[..rank].iter().map(|&len| len as usize).collect()))
+                .ok_or(());
+        }
+    }
+    Ok(None)
 }
 
 /// The links or attributes that have outgrown an object's header, and lie in a heap.

@@ -9,7 +9,7 @@ use std::process::Command;
 use ncfeed::{Device, Error, Frames, Output, Reader, Result, Series, Span};
 
 use super::{Cap, capped};
-use crate::support::{Folder, Random, open};
+use crate::support::{Folder, Random, assert_refused, open};
 
 const IN_CHILD: &str = "NCFEED_DAMAGE_CHILD";
 /// What HDF5's structures start with.
@@ -40,6 +40,17 @@ fn damaged_files_give_values_or_an_error_that_names_them() {
     let tallies: Vec<_> = stdout.lines().filter(|line| line.contains("refused")).collect();
     assert_eq!(tallies.len(), originals().len());
     println!("{}\n{stderr}", tallies.join("\n"));
+}
+
+#[test]
+fn damage_on_which_libhdf5_would_crash_is_found_first() {
+    let (folder, sound) = (Folder::new(), fs::read("tests/fixtures/plain.h5").unwrap());
+    for (at, byte, words) in [(825, 0, "do not fit its rank"), (893, 127, "32514 bytes")] {
+        let mut bytes = sound.clone();
+        bytes[at] = byte;
+        fs::write(folder.join("bent.nc"), bytes).unwrap();
+        assert_refused(Series::open(folder.path()), &["bent.nc: damaged", words]);
+    }
 }
 
 fn originals() -> Vec<PathBuf> {
