@@ -21,7 +21,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
 
     FRAMES.with_borrow_mut(|frames| {
         // No mutation would find the fingerprints.
-        let own = Frames::position(frames).to_string();
+        let own = frames.current_position().to_string();
         let ends = |text: &str| text.find(" world_size").unwrap();
         let mended = [&printed[..ends(&printed)], &own[ends(&own)..]].concat();
         if accepted(frames.resume(&mended.parse().unwrap())).is_some() {
