@@ -22,7 +22,8 @@ fi
 lines() {
     local count=0 line
     while read -r line; do
-        printf '%*s%s' "$2" '' "$line" >"$1/line$((count++))"
+        printf '%*s%s' "$2" '' "$line" >"$1/line$count"
+        count=$((count + 1))
     done
 }
 
@@ -30,10 +31,10 @@ seed() {
     local file
     case $1 in
     classic) for file in data/packed/*; do head -c 1536 "$file" >"$2/${file##*/}"; done ;;
-    hdf5) cp tests/fixtures/*.{nc,h5} data/storm/*0804.nc4 "$2" ;;
+    hdf5) cp tests/fixtures/{*.nc,*.h5,tangled/*} data/storm/*0804.nc4 "$2" ;;
     series) cp tests/fixtures/series.v1 "$2" ;;
     filters | inflate)
-        for file in data/packed/* tests/fixtures/*; do tail -c 4000 "$file" >"$2/${file##*/}"; done
+        for file in data/packed/* tests/fixtures/*.*; do tail -c 4000 "$file" >"$2/${file##*/}"; done
         ;;
     time) grep -ohP '"\K[^"]*( since | as %|\d-\d)[^"]*' src/dataset/time/*.rs | lines "$2" 9 ;;
     ranges) printf '%s\n' 0:24:6 -3: ::2 250:3.1e2 1.5GiB 0-7,16 | lines "$2" 17 ;;
