@@ -131,6 +131,21 @@ fn wrf_times_are_read_from_text() {
 }
 
 #[test]
+fn wrf_times_may_be_deflated_and_stop_short() {
+    let folder = Folder::new();
+    let mut file = Format::Netcdf4.create(&folder.join("a"));
+    file.add_unlimited_dimension("Time").unwrap();
+    file.add_dimension("DateStrLen", 19).unwrap();
+    let mut times = file.add_variable::<Char>("Times", &["Time", "DateStrLen"]).unwrap();
+    times.set_chunking(&[4, 19]).unwrap();
+    times.set_compression(4, true).unwrap();
+    times.put_values(&b"2005-08-29_00:00:002005-08-29_03:00:00".map(Char), [0..2, 0..19]).unwrap();
+    file.add_variable::<f32>("v", &["Time"]).unwrap().put_values(&[0f32; 3], 0..3).unwrap();
+    drop(file);
+    assert_times(&folder, &["2005-08-29T00", "2005-08-29T03", ""]);
+}
+
+#[test]
 fn steps_are_found_at_and_near_a_date_in_any_order() {
     let folder = Folder::new();
     let paths = [

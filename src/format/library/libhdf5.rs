@@ -50,7 +50,7 @@ impl Drop for Id {
     }
 }
 
-/// Fills in each variable's extent, filters and stored fill.
+/// Fills in the extent, filters and stored fill of each variable that can be read, characters too.
 ///
 /// The extent matters most: libnetcdf scrambles a variable that is read past it along an inner
 /// unlimited dimension, and does not say where it ends.
@@ -59,8 +59,7 @@ pub(super) fn add_storage(path: &Path, variables: &mut [Variable]) -> Option<()>
 }
 
 fn add_storage_from(file: &Id, variables: &mut [Variable]) -> Option<()> {
-    for variable in variables {
-        let Some(dtype) = variable.dtype else { continue };
+    for variable in variables.iter_mut().filter(|own| own.stored_type().is_some()) {
         let dataset = variable.dataset_names().into_iter().find_map(|name| {
             let name = CString::new(name).ok()?;
             // SAFETY: under the lock, with an open file and a terminated name.
@@ -71,7 +70,7 @@ fn add_storage_from(file: &Id, variables: &mut [Variable]) -> Option<()> {
         // SAFETY: under the lock, with an open dataset.
         let creation = Id::new(unsafe { h5d::H5Dget_create_plist(dataset.0) }, h5p::H5Pclose)?;
         variable.filters = filters(&creation)?;
-        variable.stored_fill = fill(&dataset, &creation, dtype);
+        variable.stored_fill = variable.dtype.and_then(|dtype| fill(&dataset, &creation, dtype));
         if lies_elsewhere(&creation) {
             variable.route = Route::Library { reason: LIES_ELSEWHERE.into() };
         }
