@@ -313,7 +313,12 @@ fn a_budget_that_divides_chunks_is_warned_of_once_and_the_mend_works() {
     let folder = Folder::new();
     let spec = Spec::new(&[36, 128, 128]).deflate(&[12, 64, 64]);
     let path = spec.write(&folder.join("a.nc"), &vec![1f32; 36 << 14]);
-    let stats = |memory: &str| run(&format!("stats {} --memory {memory}", path.display()));
+    let stats = |memory: &str| {
+        let (status, rows, stderr) = run(&format!("stats {} --memory {memory}", path.display()));
+        // A build with CUDA says so where it finds no GPU.
+        let own = stderr.split_inclusive('\n').filter(|line| !line.contains("the host back end"));
+        (status, rows, own.collect::<String>())
+    };
     let (status, rows, warning) = stats("1200K");
     assert_eq!((status, warning.lines().count()), (0, 1), "{warning}");
     assert!(warning.contains("v are decoded about 2.0 times") && warning.contains("12 steps deep"));
