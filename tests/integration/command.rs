@@ -19,6 +19,7 @@ on_both_back_ends!(
     export_warns_once_of_values_too_large_for_the_output,
     export_writes_the_sentinel_for_missing_values,
     bench_reports_a_rate_and_the_same_checksum_on_both_paths,
+    a_budget_that_divides_chunks_is_warned_of_once_and_the_mend_works,
 );
 
 fn stats_prints_a_json_line_for_each_step(device: Device) {
@@ -308,16 +309,12 @@ fn files_of_different_bands_get_a_warning() {
     assert_eq!(json_lines(&format!("{line} --allow coordinates")).len(), 3);
 }
 
-#[test]
-fn a_budget_that_divides_chunks_is_warned_of_once_and_the_mend_works() {
+fn a_budget_that_divides_chunks_is_warned_of_once_and_the_mend_works(device: Device) {
     let folder = Folder::new();
     let spec = Spec::new(&[36, 128, 128]).deflate(&[12, 64, 64]);
     let path = spec.write(&folder.join("a.nc"), &vec![1f32; 36 << 14]);
     let stats = |memory: &str| {
-        let (status, rows, stderr) = run(&format!("stats {} --memory {memory}", path.display()));
-        // A build with CUDA says so where it finds no GPU.
-        let own = stderr.split_inclusive('\n').filter(|line| !line.contains("the host back end"));
-        (status, rows, own.collect::<String>())
+        run(&format!("stats {} --memory {memory} --device {device}", path.display()))
     };
     let (status, rows, warning) = stats("1200K");
     assert_eq!((status, warning.lines().count()), (0, 1), "{warning}");
