@@ -18,11 +18,13 @@ use crate::{Error, Result};
 
 const ASKED_FOR: &str = "it was asked for";
 
+/// The inode and birth time: a new file may get the inode of one that was deleted.
+pub(super) type Identity = (u64, Option<i128>);
+
 /// What tells that a file is as it was.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Stamp {
-    /// A new file may get the inode of one that was deleted, but not its birth time.
-    pub identity: (u64, Option<i128>),
+    pub identity: Identity,
     pub len: u64,
     /// Seconds and nanoseconds.
     pub modified: (i64, i64),

@@ -92,6 +92,16 @@ pub(super) fn open(path: &Path) -> Option<Id> {
     })
 }
 
+/// Whether anything in the process has a dataset of the file open.
+pub(super) fn has_open_datasets(path: &Path) -> Option<bool> {
+    quietly(|| {
+        let file = open(path)?;
+        // SAFETY: under the lock, with an open file.
+        let count = unsafe { h5f::H5Fget_obj_count(file.0, h5f::H5F_OBJ_DATASET) };
+        (count >= 0).then_some(count > 0)
+    })
+}
+
 fn extent(dataset: &Id) -> Option<Vec<usize>> {
     let mut extent = [0; h5s::H5S_MAX_RANK as usize];
     // SAFETY: under the lock; `extent` has room for the greatest rank.

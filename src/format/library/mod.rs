@@ -1,22 +1,20 @@
 //! The library path: libnetcdf, through the `netcdf` crate. One lock covers all of its calls.
 
+mod handle;
 mod libhdf5;
 mod survey;
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use netcdf::AttributeValue;
 use netcdf::types::{FloatType, IntType, NcVariableType};
 
+use self::handle::Handle;
 pub(super) use self::survey::survey;
 use super::header::{Attribute, Dimension, Format, Route, Variable};
 use super::input::Stamp;
-use crate::error::catch_panic;
 use crate::{DType, Element, Error, Result};
-
-/// libnetcdf's code for any failure inside HDF5.
-const NC_EHDFERR: i32 = -101;
 
 /// Refuses a variable that libhdf5 has no filter for.
 pub(super) fn check_filters(path: &Path, variable: &Variable) -> Result<()> {
@@ -129,45 +127,29 @@ fn convert(value: AttributeValue) -> Attribute {
     )
 }
 
-/// A file that libnetcdf has open.
-pub(super) struct LibraryFile {
-    file: netcdf::File,
-    name: Name,
-}
-
-/// libnetcdf takes a file by its name, which may come to mean another than the one that was checked.
-struct Name {
-    absolute: PathBuf,
-    checked: Stamp,
-}
+/// A file that libnetcdf reads.
+pub(super) struct LibraryFile(Handle);
 
 impl LibraryFile {
     pub fn open(path: &Path, absolute: &Path, checked: Stamp) -> Result<Self> {
-        let name = Name { absolute: absolute.into(), checked };
-        let file = name.guard(path, || call(path, "its header", || netcdf::open(absolute)))?;
-        Ok(Self { file, name })
+        Handle::open(path, absolute, checked).map(Self)
     }
 
     /// Every variable gets the library route, for `reason`.
     pub fn variables(&self, path: &Path, format: Format, reason: &str) -> Result<Vec<Variable>> {
-        self.name.guard(path, || self.describe_all(path, format, reason))
-    }
-
-    fn describe_all(&self, path: &Path, format: Format, reason: &str) -> Result<Vec<Variable>> {
         let mut variables = Vec::new();
-        call(path, "its header", || {
-            for variable in self.file.variables() {
+        let has_storage = self.0.call(path, "its header", |file| {
+            for variable in file.variables() {
                 variables.push(describe(&variable, "", &[], reason)?);
             }
             let in_groups = |root| describe_groups(&root, "", &[], reason, &mut variables);
-            self.file.root().map_or(Ok(()), in_groups)
+            file.root().map_or(Ok(()), in_groups)?;
+            Ok(format != Format::Netcdf4
+                || libhdf5::add_storage(self.0.absolute(), &mut variables).is_some())
         })?;
-        if format == Format::Netcdf4 {
-            libhdf5::add_storage(&self.name.absolute, &mut variables).ok_or_else(|| {
-                Error::unsupported(path, "libhdf5 cannot tell how its variables are stored")
-            })?;
-        }
-        Ok(variables)
+        has_storage.then_some(variables).ok_or_else(|| {
+            Error::unsupported(path, "libhdf5 cannot tell how its variables are stored")
+        })
     }
 
     /// Reads a box of the stored type, in native byte order.
@@ -189,78 +171,11 @@ impl LibraryFile {
                 filled += more;
             }
         }
-        let read = || {
-            let found = self.file.variable(&variable.name);
+        self.0.read(path, variable, |file| {
+            let found = file.variable(&variable.name);
             found
                 .ok_or_else(|| netcdf::Error::NotFound(variable.name.clone()))?
                 .get_raw_values_into(out, ranges)
-        };
-        self.name.guard(path, || call(path, &variable.name, read))
-    }
-}
-
-impl Name {
-    /// Runs `work` on the file that was checked, or not at all. libhdf5 reads zeros past the end of
-    /// one that has shrunk, and can loop on those for ever.
-    fn guard<T>(&self, path: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let check = || {
-            let about = self.absolute.metadata().map_err(|cause| Error::io(path, cause))?;
-            let now = Stamp::from(about);
-            let is_same = now.identity == self.checked.identity && now.len >= self.checked.len;
-            is_same.then_some(()).ok_or_else(|| Error::Changed { path: path.into() })
-        };
-        // The wait for the lock can be long, so it comes first.
-        libhdf5::quietly(|| {
-            let outcome = check().and_then(|()| work());
-            check().and(outcome)
         })
-    }
-}
-
-/// Runs libnetcdf quietly. The `netcdf` crate reports some failures by panicking.
-fn call<T>(path: &Path, what: &str, work: impl FnOnce() -> netcdf::Result<T>) -> Result<T> {
-    let cause = match libhdf5::quietly(|| catch_panic("the netcdf crate", || Ok(work()))) {
-        Ok(Ok(value)) => return Ok(value),
-        Ok(Err(netcdf::Error::Netcdf(NC_EHDFERR))) => {
-            let fault = format!(
-                "libnetcdf cannot read {what} (HDF error); fetch the file again, or, if it is \
-                 sound, try HDF5_USE_FILE_LOCKING=FALSE, which some file systems need"
-            );
-            return Err(Error::damaged(path, fault));
-        }
-        Ok(Err(netcdf::Error::Netcdf(errno @ 1..))) => {
-            return Err(Error::io(path, std::io::Error::from_raw_os_error(errno)));
-        }
-        Ok(Err(error)) => error,
-        Err(panic) => {
-            return Err(Error::damaged(path, format!("libnetcdf cannot read {what}: {panic}")));
-        }
-    };
-    Err(Error::unsupported(path, format!("libnetcdf cannot read {what}: {cause}")))
-}
-
-#[cfg(test)]
-mod tests {
-    use std::fs;
-
-    use crate::Error;
-    use crate::format::input::Input;
-
-    #[test]
-    fn libnetcdf_is_not_given_a_file_that_was_replaced_or_cut_after_its_check() {
-        let folder = tempfile::tempdir().unwrap();
-        let [path, other] = ["a.nc", "b.nc"].map(|name| folder.path().join(name));
-        let copy = |to| fs::copy("tests/fixtures/filters.nc", to).unwrap();
-        let replace = || {
-            copy(&other);
-            fs::rename(&other, &path).unwrap();
-        };
-        let cut = || fs::File::options().write(true).open(&path).unwrap().set_len(3000).unwrap();
-        for change in [&replace as &dyn Fn(), &cut] {
-            copy(&path);
-            let input = Input::open(&path, &path).unwrap();
-            change();
-            assert!(matches!(input.library(), Err(Error::Changed { .. })));
-        }
     }
 }

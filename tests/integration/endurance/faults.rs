@@ -50,6 +50,9 @@ static POSSIBLE: AtomicUsize = AtomicUsize::new(0);
 static DICE: AtomicU64 = AtomicU64::new(0);
 static STRUCK: [AtomicUsize; RARITY.len()] = [const { AtomicUsize::new(0) }; RARITY.len()];
 
+/// Every read of so many bytes fails, whatever is armed.
+pub static FAILING_LEN: AtomicUsize = AtomicUsize::new(usize::MAX);
+
 /// Arms about a third, and the one whose turn it is.
 pub fn arm(round: usize, random: &mut Random) -> Vec<Fault> {
     let all = RARITY.iter().map(|(fault, _)| *fault);
@@ -135,7 +138,7 @@ unsafe extern "C" fn pread64(file: i32, out: *mut libc::c_void, len: usize, at: 
         std::thread::sleep(Duration::from_micros(500));
     }
     for (fault, number) in [(InterruptedRead, libc::EINTR), (FailedRead, libc::EIO)] {
-        if strikes(fault) {
+        if strikes(fault) || fault == FailedRead && len == FAILING_LEN.load(Relaxed) {
             // SAFETY: it is this thread's own.
             unsafe { *libc::__errno_location() = number };
             return -1;
@@ -144,4 +147,12 @@ unsafe extern "C" fn pread64(file: i32, out: *mut libc::c_void, len: usize, at: 
     let len = if strikes(ShortRead) { len.div_ceil(3) } else { len };
     // SAFETY: the caller keeps the contract of `pread`.
     unsafe { libc::syscall(libc::SYS_pread64, i64::from(file), out, len, at) as isize }
+}
+
+/// Debian's libhdf5 calls it by this name.
+#[cfg(target_pointer_width = "64")]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pread(file: i32, out: *mut libc::c_void, len: usize, at: i64) -> isize {
+    // SAFETY: the contract is the same.
+    unsafe { pread64(file, out, len, at) }
 }

@@ -1,6 +1,7 @@
-//! Long runs: random calls against injected faults, and a soak. Each takes a process of its own,
-//! because its faults and its counts are the whole process's.
+//! Random calls against injected faults, what a failed read leaves behind, and a soak. Each takes a
+//! process of its own, because its faults and its counts are the whole process's.
 
+mod aftermath;
 mod archive;
 mod buffers;
 mod caller;
