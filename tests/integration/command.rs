@@ -109,7 +109,10 @@ fn exit_status_tells_a_failure_from_a_wrong_call() {
         ("stats data/packed --device tpu", 2, "tpu"),
         ("stats data/packed --device cuda:99", 1, "cuda:99"),
     ] {
-        let (status, stdout, stderr) = run(line);
+        // The GPU belongs to one test at a time.
+        let chooses = line.starts_with("info") || line.contains("--device");
+        let device = if chooses { "" } else { "--device host" };
+        let (status, stdout, stderr) = run(&format!("{line} {device}"));
         assert!(
             status == expected && stdout.is_empty() && stderr.contains(word),
             "{line}: {status} {stderr}"

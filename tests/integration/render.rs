@@ -119,7 +119,7 @@ fn a_gif_has_every_step_in_one_range_of_colours() {
     let first_points = |options: &str| {
         let out = folder.join("a.gif");
         let (status, stdout, _) = run(&format!(
-            "render {} --out {} {options}",
+            "render {} --device host --out {} {options}",
             folder.join("a.nc").display(),
             out.display()
         ));
@@ -140,7 +140,7 @@ fn the_level_that_is_drawn_is_told() {
     let folder = Folder::new();
     let told = |options: &str| {
         run(&format!(
-            "render data/storm --var T --out {} {options}",
+            "render data/storm --var T --device host --out {} {options}",
             folder.join("a.png").display()
         ))
         .1
@@ -167,7 +167,8 @@ fn what_is_no_map_is_refused_and_nothing_is_written() {
         ("data/packed", "a.jpg", 2, ".png or .gif"),
         ("data/packed --range 2:1", "a.png", 2, "low end must come first"),
     ] {
-        let (found, _, stderr) = run(&format!("render {input} --out {}", out.join(name).display()));
+        let (found, _, stderr) =
+            run(&format!("render {input} --device host --out {}", out.join(name).display()));
         assert!(found == status && stderr.contains(words), "{input}: {found} {stderr}");
     }
     assert_eq!(std::fs::read_dir(out.path()).unwrap().count(), 0);

@@ -28,8 +28,7 @@ fn run(device: Device) {
     let [_, lost_by_an_open] = [(); 2].map(|()| heap_growth(|| (0..10).for_each(|_| open())) / 10);
     // The driver counts for the whole GPU, on which other tests may be running.
     let owns_the_gpu = !device.is_host() && setting("NCFEED_OWNS_GPU", 0) == 1;
-    let free_on_the_gpu = || owns_the_gpu.then(|| device.free_memory().unwrap());
-    let counts = || (entries("task"), entries("fd"), free_on_the_gpu());
+    let counts = || (entries("task"), entries("fd"));
 
     for (reader, cycles, opens) in
         [(Reader::Auto, cycles, 0), (Reader::Library, cycles / 10, MOST_OPENS)]
@@ -39,14 +38,22 @@ fn run(device: Device) {
         // A GPU's driver takes threads and memory of its own, when it first needs them.
         let before = if device.is_host() { cold } else { settled(counts) };
         assert_settles(counts, before);
+        let free = owns_the_gpu.then(|| device.free_memory().unwrap());
         let grown = heap_growth(|| {
             soak(&archive, reader, &device, cycles);
+            // The driver keeps a page or gives it back, by what it was last asked for.
+            soak(&archive, reader, &device, WARMING_CYCLES);
             assert_settles(counts, before);
         });
+        if let Some(free) = free {
+            assert_settles(|| free.saturating_sub(device.free_memory().unwrap()), 0);
+            println!("free on the GPU: {free} bytes, then {}", device.free_memory().unwrap());
+        }
         println!(
             "{cycles} cycles, reader {reader}: the heap grew by {grown} bytes; {before:?} stayed"
         );
-        assert!(grown <= cycles * (HEAP_SLACK_PER_CYCLE + opens * lost_by_an_open));
+        let lost = (cycles + WARMING_CYCLES) * opens * lost_by_an_open;
+        assert!(grown <= cycles * HEAP_SLACK_PER_CYCLE + lost);
     }
     println!("libnetcdf loses {lost_by_an_open} bytes with each open");
 }
