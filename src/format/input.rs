@@ -18,13 +18,11 @@ use crate::{Error, Result};
 
 const ASKED_FOR: &str = "it was asked for";
 
-/// The inode and birth time: a new file may get the inode of one that was deleted.
-pub(super) type Identity = (u64, Option<i128>);
-
 /// What tells that a file is as it was.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Stamp {
-    pub identity: Identity,
+    /// A new file may get the inode of one that was deleted, but not its birth time.
+    pub identity: (u64, Option<i128>),
     pub len: u64,
     /// Seconds and nanoseconds.
     pub modified: (i64, i64),
@@ -122,7 +120,7 @@ impl Input {
                     return Err(Error::unsupported(path, fault));
                 }
                 Err(Refusal::Unrecognised(reason)) => {
-                    survey(path, &self.absolute, len)?;
+                    survey(path, &self.absolute, self.stamp)?;
                     (if reader == Reader::Auto { reason } else { ASKED_FOR.into() }, None)
                 }
             },

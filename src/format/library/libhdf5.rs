@@ -1,5 +1,8 @@
 //! The little that the library path needs from libhdf5, because libnetcdf does not tell.
+//!
+//! What does not take libhdf5's lock itself is called under it.
 
+use std::collections::BTreeSet;
 use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -8,7 +11,7 @@ use std::ptr;
 use hdf5_metno_sys::h5::herr_t;
 use hdf5_metno_sys::h5i::hid_t;
 use hdf5_metno_sys::h5p::H5P_DEFAULT;
-use hdf5_metno_sys::{LOCK, h5, h5d, h5e, h5f, h5p, h5s, h5t, h5z};
+use hdf5_metno_sys::{LOCK, h5, h5d, h5e, h5f, h5i, h5p, h5s, h5t, h5z};
 
 use crate::DType;
 use crate::decode::Number;
@@ -55,10 +58,7 @@ impl Drop for Id {
 /// The extent matters most: libnetcdf scrambles a variable that is read past it along an inner
 /// unlimited dimension, and does not say where it ends.
 pub(super) fn add_storage(path: &Path, variables: &mut [Variable]) -> Option<()> {
-    quietly(|| add_storage_from(&open(path)?, variables))
-}
-
-fn add_storage_from(file: &Id, variables: &mut [Variable]) -> Option<()> {
+    let file = open(path)?;
     for variable in variables.iter_mut().filter(|own| own.stored_type().is_some()) {
         let dataset = variable.dataset_names().into_iter().find_map(|name| {
             let name = CString::new(name).ok()?;
@@ -92,14 +92,41 @@ pub(super) fn open(path: &Path) -> Option<Id> {
     })
 }
 
-/// Whether anything in the process has a dataset of the file open.
-pub(super) fn has_open_datasets(path: &Path) -> Option<bool> {
-    quietly(|| {
-        let file = open(path)?;
-        // SAFETY: under the lock, with an open file.
-        let count = unsafe { h5f::H5Fget_obj_count(file.0, h5f::H5F_OBJ_DATASET) };
-        (count >= 0).then_some(count > 0)
-    })
+/// Whether anything in the process has the file open, or an object in it.
+pub(super) fn is_open(path: &Path) -> bool {
+    // A file that is open already takes no read to open again.
+    open(path).is_some_and(|file| objects(file.0).len() > 1)
+}
+
+/// What libnetcdf has opened in libhdf5 for one file, in the files that it links to as well.
+pub(super) struct Objects(Vec<hid_t>);
+
+impl Objects {
+    pub fn opened_by<T>(work: impl FnOnce() -> T) -> (T, Self) {
+        let all = || objects(h5f::H5F_OBJ_ALL.into());
+        let (before, outcome) = (BTreeSet::from_iter(all()), work());
+        (outcome, Self(all().into_iter().filter(|id| !before.contains(id)).collect()))
+    }
+
+    /// For when libnetcdf will not.
+    pub fn close(self) {
+        // Files come first in the list, and may refuse to close before what is in them.
+        for id in self.0.into_iter().rev() {
+            // SAFETY: under the lock. Nothing will use it again, and libhdf5 gives no id twice.
+            while unsafe { h5i::H5Idec_ref(id) } > 0 {}
+        }
+    }
+}
+
+/// All that is open in `file`, itself too.
+fn objects(file: hid_t) -> Vec<hid_t> {
+    // SAFETY: under the lock; `ids` has as much room as is said.
+    unsafe {
+        let mut ids = vec![0; h5f::H5Fget_obj_count(file, h5f::H5F_OBJ_ALL).max(0) as usize];
+        let count = h5f::H5Fget_obj_ids(file, h5f::H5F_OBJ_ALL, ids.len(), ids.as_mut_ptr());
+        ids.truncate(count.max(0) as usize);
+        ids
+    }
 }
 
 fn extent(dataset: &Id) -> Option<Vec<usize>> {

@@ -1,5 +1,6 @@
 //! The library path: libnetcdf, through the `netcdf` crate. One lock covers all of its calls.
 
+mod failure;
 mod handle;
 mod libhdf5;
 mod survey;
@@ -132,13 +133,14 @@ pub(super) struct LibraryFile(Handle);
 
 impl LibraryFile {
     pub fn open(path: &Path, absolute: &Path, checked: Stamp) -> Result<Self> {
-        Handle::open(path, absolute, checked).map(Self)
+        let handle = Handle::new(absolute, checked);
+        handle.with(path, "its header", |_| Ok(())).map(|()| Self(handle))
     }
 
     /// Every variable gets the library route, for `reason`.
     pub fn variables(&self, path: &Path, format: Format, reason: &str) -> Result<Vec<Variable>> {
         let mut variables = Vec::new();
-        let has_storage = self.0.call(path, "its header", |file| {
+        let has_storage = self.0.with(path, "its header", |file| {
             for variable in file.variables() {
                 variables.push(describe(&variable, "", &[], reason)?);
             }
@@ -171,7 +173,7 @@ impl LibraryFile {
                 filled += more;
             }
         }
-        self.0.read(path, variable, |file| {
+        self.0.with(path, &variable.name, |file| {
             let found = file.variable(&variable.name);
             found
                 .ok_or_else(|| netcdf::Error::NotFound(variable.name.clone()))?

@@ -14,14 +14,16 @@ use hdf5_metno_sys::h5i::{H5I_type_t, H5Iget_type, hid_t};
 use hdf5_metno_sys::h5p::H5P_DEFAULT;
 use hdf5_metno_sys::{h5a, h5l, h5o};
 
+use super::handle::Handle;
 use super::libhdf5::{self, Id};
+use crate::format::input::Stamp;
 use crate::format::limits;
 use crate::{Error, Result};
 
-/// What libhdf5 cannot open is passed over: libnetcdf has the error for that.
-pub(in crate::format) fn survey(path: &Path, absolute: &Path, file_bytes: u64) -> Result<()> {
-    libhdf5::quietly(|| match libhdf5::open(absolute) {
-        Some(file) => Survey { path, file_bytes, objects: 0 }.group(&file, 0),
+/// What libhdf5 can read but not open is passed over: libnetcdf has the error for that.
+pub(in crate::format) fn survey(path: &Path, absolute: &Path, checked: Stamp) -> Result<()> {
+    Handle::new(absolute, checked).without_libnetcdf(path, || match libhdf5::open(absolute) {
+        Some(file) => Survey { path, file_bytes: checked.len, objects: 0 }.group(&file, 0),
         None => Ok(()),
     })
 }

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicIsize, AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 use ncfeed::Error;
@@ -52,6 +52,8 @@ static STRUCK: [AtomicUsize; RARITY.len()] = [const { AtomicUsize::new(0) }; RAR
 
 /// Every read of so many bytes fails, whatever is armed.
 pub static FAILING_LEN: AtomicUsize = AtomicUsize::new(usize::MAX);
+/// Each read counts this down, and the one that finds it at 0 fails.
+pub static READS_TO_A_FAILURE: AtomicIsize = AtomicIsize::new(-1);
 
 /// Arms about a third, and the one whose turn it is.
 pub fn arm(round: usize, random: &mut Random) -> Vec<Fault> {
@@ -137,8 +139,10 @@ unsafe extern "C" fn pread64(file: i32, out: *mut libc::c_void, len: usize, at: 
     if strikes(SlowRead) {
         std::thread::sleep(Duration::from_micros(500));
     }
+    let is_doomed =
+        READS_TO_A_FAILURE.fetch_sub(1, Relaxed) == 0 || len == FAILING_LEN.load(Relaxed);
     for (fault, number) in [(InterruptedRead, libc::EINTR), (FailedRead, libc::EIO)] {
-        if strikes(fault) || fault == FailedRead && len == FAILING_LEN.load(Relaxed) {
+        if strikes(fault) || fault == FailedRead && is_doomed {
             // SAFETY: it is this thread's own.
             unsafe { *libc::__errno_location() = number };
             return -1;

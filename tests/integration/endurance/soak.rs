@@ -5,7 +5,7 @@ use ncfeed::{Cache, Device, Frames, GpuBuffer, Reader, Result, Series, Shuffle};
 
 use super::archive::{Archive, STEPS, VARIABLES, check_batch, check_frame, check_handle};
 use super::buffers::any_options;
-use super::{alone, assert_settles, setting};
+use super::{alone, assert_settles, entries, setting};
 use crate::support::{Random, on_both_back_ends};
 
 on_both_back_ends!(threads_descriptors_and_memory_return_to_where_they_began);
@@ -105,10 +105,6 @@ fn heap_growth(work: impl FnOnce()) -> usize {
     let before = heap_bytes();
     work();
     heap_bytes().saturating_sub(before)
-}
-
-fn entries(of: &str) -> usize {
-    std::fs::read_dir(format!("/proc/self/{of}")).unwrap().count()
 }
 
 /// In use, by the C libraries too; but not what libhdf5 has freed and keeps for its next use.
