@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use ncfeed::{Device, GpuBuffer, GpuBufferBuilder, Output, Reader, Result, Series};
 
 use super::faults::{FAILING_LEN, READS_TO_A_FAILURE};
-use super::{alone, assert_settles, entries};
+use super::{alone, assert_settles};
 use crate::support::{
-    Folder, Reads, Spec, assert_refused, load, numbered, on_both_back_ends, open, values,
+    Folder, Reads, Spec, assert_refused, entries, load, numbered, on_both_back_ends, open, values,
 };
 
 on_both_back_ends!(
@@ -77,7 +77,10 @@ fn for_each_read<T>(path: &Path, load: impl Fn(&Path) -> Result<T>, check: impl 
         }
         match outcome {
             Ok(_) => check(outcome),
-            Err(error) => errors += usize::from(error.path() == Some(path)),
+            Err(error) => {
+                assert_eq!(error.path(), Some(path), "{error}");
+                errors += 1;
+            }
         }
         check(load(path));
         assert_settles(|| entries("fd").saturating_sub(descriptors), 0);

@@ -49,7 +49,3 @@ fn assert_settles<T: PartialEq + std::fmt::Debug>(look: impl Fn() -> T, expected
     }
     assert_eq!(look(), expected);
 }
-
-fn entries(of: &str) -> usize {
-    std::fs::read_dir(format!("/proc/self/{of}")).unwrap().count()
-}

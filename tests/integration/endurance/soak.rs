@@ -5,8 +5,8 @@ use ncfeed::{Cache, Device, Frames, GpuBuffer, Reader, Result, Series, Shuffle};
 
 use super::archive::{Archive, STEPS, VARIABLES, check_batch, check_frame, check_handle};
 use super::buffers::any_options;
-use super::{alone, assert_settles, entries, setting};
-use crate::support::{Random, on_both_back_ends};
+use super::{alone, assert_settles, setting};
+use crate::support::{Random, entries, on_both_back_ends};
 
 on_both_back_ends!(threads_descriptors_and_memory_return_to_where_they_began);
 
@@ -41,8 +41,6 @@ fn run(device: Device) {
         let free = owns_the_gpu.then(|| device.free_memory().unwrap());
         let grown = heap_growth(|| {
             soak(&archive, reader, &device, cycles);
-            // The driver keeps a page or gives it back, by what it was last asked for.
-            soak(&archive, reader, &device, WARMING_CYCLES);
             assert_settles(counts, before);
         });
         if let Some(free) = free {
@@ -52,8 +50,7 @@ fn run(device: Device) {
         println!(
             "{cycles} cycles, reader {reader}: the heap grew by {grown} bytes; {before:?} stayed"
         );
-        let lost = (cycles + WARMING_CYCLES) * opens * lost_by_an_open;
-        assert!(grown <= cycles * HEAP_SLACK_PER_CYCLE + lost);
+        assert!(grown <= cycles * (HEAP_SLACK_PER_CYCLE + opens * lost_by_an_open));
     }
     println!("libnetcdf loses {lost_by_an_open} bytes with each open");
 }

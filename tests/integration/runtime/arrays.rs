@@ -4,7 +4,7 @@ use ncfeed::testing::Modest;
 use ncfeed::{Array, Device, Element, Frames, GpuBuffer, HostArray, Series};
 
 use super::{eventually, give_way, queue_read};
-use crate::support::{Folder, Gate, assert_refused, numbered, on_both_back_ends};
+use crate::support::{Folder, Gate, assert_refused, entries, numbered, on_both_back_ends};
 
 on_both_back_ends!(
     values_go_up_across_and_down,
@@ -278,7 +278,7 @@ fn results_that_are_dropped_early_share_one_thread_and_hold_up_no_allocation() {
     let (stream, array) = (device.stream().unwrap(), warm(&device, 1));
     let _gate = Gate::close(&stream);
     (0..2000).for_each(|_| drop(array.get(0, &stream).unwrap()));
-    assert!(std::fs::read_dir("/proc/self/task").unwrap().count() < 2000);
+    assert!(entries("task") < 2000);
     assert_refused(Array::<u8>::zeros(&device, 1000), &["1000 bytes wanted, 996 free"]);
     assert!(!array.get(0, &stream).unwrap().is_done());
 }

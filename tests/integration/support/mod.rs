@@ -77,6 +77,11 @@ pub fn load<T: Element>(
     buffer.load_steps(.., 0)?.handle_timeout(PATIENCE)?.fields().next().unwrap().to_vec()
 }
 
+/// Counts the process's threads (`task`) or descriptors (`fd`).
+pub fn entries(of: &str) -> usize {
+    std::fs::read_dir(format!("/proc/self/{of}")).unwrap().count()
+}
+
 /// The `f32` values of `v`.
 pub fn values(handle: &DataHandle) -> Vec<f32> {
     handle.field("v").unwrap().to_vec().unwrap()
