@@ -50,23 +50,21 @@ mod dataset;
 
 mod format;
 
+mod layout;
+
+mod codec;
+
 mod device;
 
 mod decode;
 
-mod cores;
-
-mod parallel;
-
 mod saved;
-
-mod names;
 
 mod error;
 
 mod element;
 
-mod plain;
+mod util;
 
 #[cfg(feature = "testing")]
 #[doc(hidden)]
@@ -74,7 +72,7 @@ pub mod testing;
 
 #[cfg(feature = "testing")]
 #[doc(hidden)]
-pub mod fuzzing;
+pub use testing::fuzzing;
 
 pub use buffer::{Axis, DataHandle, Field, GpuBuffer, GpuBufferBuilder, Size, Ticket};
 pub use dataset::{
@@ -89,10 +87,11 @@ pub use device::{
 };
 pub use element::{Bf16, DType, Element, F16};
 pub use error::{Error, Result};
-pub use format::{Reader, Span};
+pub use format::Reader;
 pub use frames::{
     Batch, Batches, Frame, Frames, FramesBuilder, OnBadFile, Position, Shuffle, Window,
 };
+pub use layout::Span;
 pub use lease::{Lease, LeasedArray};
 pub use load::{Inflate, Metrics, Stage};
 

@@ -15,13 +15,13 @@ pub(super) struct AxisData {
 impl AxisData {
     pub fn read(layout: &Layout, file: usize, name: &str, dtype: DType) -> Result<Self> {
         let first_step = layout.steps_of(file)?.start;
-        let others = layout.tracks.iter().map(|track| {
-            let step = if track.is_static { 0 } else { first_step };
-            (&**track, track.steps.locate(step).map_or(0, |(file, _)| file))
+        let others = layout.channels.iter().map(|channel| {
+            let step = if channel.is_static { 0 } else { first_step };
+            (&**channel, channel.steps.locate(step).map_or(0, |(file, _)| file))
         });
         let mut known = Vec::new();
-        for (track, file) in [(lead(&layout.tracks), file)].into_iter().chain(others) {
-            match track.read_axis(file, name, dtype)? {
+        for (channel, file) in [(lead(&layout.channels), file)].into_iter().chain(others) {
+            match channel.read_axis(file, name, dtype)? {
                 Ok(bytes) => {
                     return Ok(Self {
                         memory: Memory::with_contents(&layout.device, &bytes)?,

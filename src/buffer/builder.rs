@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::GpuBuffer;
-use super::prepared::{DEFAULT_BUDGET, Prepared, STAGING_SHARE};
+use super::prepared::{BufferPlan, DEFAULT_BUDGET, STAGING_SHARE};
 use super::ring::{Layout, Ring, lead, step_bytes};
-use crate::cores::{MAX_THREADS, Share};
-use crate::dataset::{Track, Wanted, tracks};
+use crate::dataset::{OutputOptions, ResolvedChannel, resolve_channels};
 use crate::error::check_count;
-use crate::load::{Sizing, Wish};
+use crate::load::{LoaderOptions, Sizing};
+use crate::util::cores::{CoreShare, MAX_THREADS};
 use crate::{Channel, Device, Error, Inflate, Output, Placement, Result, Series, Transfer};
 
 const DEFAULT_SLOTS: usize = 3;
@@ -31,9 +31,9 @@ pub struct GpuBufferBuilder {
     threads: Option<usize>,
     reads: Option<usize>,
     /// Its part of those threads and reads.
-    pub(crate) share: Share,
+    pub(crate) share: CoreShare,
     /// This process's part of the machine, which bears on the defaults alone.
-    node: Share,
+    node: CoreShare,
     inflate: Inflate,
     transfer: Transfer,
     placement: Placement,
@@ -56,8 +56,8 @@ impl GpuBufferBuilder {
             memory: None,
             threads: None,
             reads: None,
-            share: Share::WHOLE,
-            node: Share::WHOLE,
+            share: CoreShare::WHOLE,
+            node: CoreShare::WHOLE,
             inflate: Inflate::default(),
             transfer: Transfer::default(),
             placement: Placement::default(),
@@ -128,7 +128,7 @@ impl GpuBufferBuilder {
     /// Takes the part of one of `ranks` processes that share this machine's cores. They divide the
     /// default threads and reads, and so the staging, and together pin at most 2 GiB.
     pub fn share_node(self, rank: usize, ranks: usize) -> Self {
-        Self { node: Share { rank, of: ranks }, ..self }
+        Self { node: CoreShare { rank, of: ranks }, ..self }
     }
 
     /// Where deflated chunks are inflated. [`Inflate::Auto`] by default.
@@ -154,7 +154,7 @@ impl GpuBufferBuilder {
         self.slot_steps
             .map_or(Ok(()), |steps| check_count("steps in a slot", steps, usize::MAX))?;
         let fast = self.prepare()?;
-        let wanted = self.wanted_steps(&fast.tracks);
+        let wanted = self.wanted_steps(&fast.channels);
         let (prepared, slot_steps) = match self.fit_slots(&fast, slots, wanted) {
             Ok(steps) if steps == wanted => (fast, steps),
             fitted => {
@@ -166,21 +166,21 @@ impl GpuBufferBuilder {
                 }
             }
         };
-        let ring = Ring::new(&prepared.tracks, |_| true, slots, slot_steps);
+        let ring = Ring::new(&prepared.channels, |_| true, slots, slot_steps);
         prepared.start(vec![ring])
     }
 
     /// Does all that comes before the size of the slots is known.
-    pub(crate) fn prepare(&self) -> Result<Prepared> {
+    pub(crate) fn prepare(&self) -> Result<BufferPlan> {
         self.threads.map_or(Ok(()), |threads| check_count("threads", threads, MAX_THREADS))?;
         self.reads.map_or(Ok(()), |reads| check_count("reads", reads, MAX_THREADS))?;
         check_count("ranks on a node", self.node.of, MAX_THREADS)?;
         if self.node.rank >= self.node.of {
-            let Share { rank, of } = self.node;
+            let CoreShare { rank, of } = self.node;
             let fault = format!("there is no rank {rank} on a node with {of}: they count from 0");
             return Err(Error::InvalidArgument(fault));
         }
-        let (tracks, part) = (self.tracks()?, self.node.divided(self.share));
+        let (channels, part) = (self.resolve_channels()?, self.node.divided(self.share));
         let device = self.device.clone().map_or_else(Device::auto, Ok)?;
         self.transfer.check(&device)?;
         let cpus = self.placement.resolve(&device)?;
@@ -198,14 +198,14 @@ impl GpuBufferBuilder {
             Inflate::Auto if device.is_host() => Inflate::Cpu,
             chosen => chosen,
         };
-        let wish = Wish { threads, reads, inflate, sharers: part.of };
+        let options = LoaderOptions { threads, reads, inflate, sharers: part.of };
         let budget = match self.memory {
             Some(bytes) => bytes,
             None => DEFAULT_BUDGET.min(device.available_memory()? / 4),
         };
-        Ok(Prepared {
-            sizing: Sizing::new(&tracks, wish, budget / STAGING_SHARE),
-            tracks,
+        Ok(BufferPlan {
+            sizing: Sizing::new(&channels, options, budget / STAGING_SHARE),
+            channels,
             device,
             budget,
             stated_budget: self.memory,
@@ -218,15 +218,15 @@ impl GpuBufferBuilder {
     }
 
     /// The channels that were named, or else the series' one data variable.
-    pub(crate) fn channels(&self) -> Result<Vec<Channel>> {
+    pub(crate) fn requested_channels(&self) -> Result<Vec<Channel>> {
         match self.channels.is_empty() {
             true => Ok(vec![Channel::new(self.series.only_variable()?.name())]),
             false => Ok(self.channels.clone()),
         }
     }
 
-    fn tracks(&self) -> Result<Vec<Arc<Track>>> {
-        let channels = self.channels()?;
+    fn resolve_channels(&self) -> Result<Vec<Arc<ResolvedChannel>>> {
+        let channels = self.requested_channels()?;
         let sentinel = self.sentinel.map(|value| {
             let fault = match self.output.decoded_type() {
                 Some(dtype) => match dtype.sentinel_bits(value) {
@@ -237,25 +237,26 @@ impl GpuBufferBuilder {
             };
             Err(Error::InvalidArgument(fault))
         });
-        tracks(
+        resolve_channels(
             &self.series,
             &channels,
-            Wanted { output: self.output, sentinel: sentinel.transpose()? },
+            OutputOptions { output: self.output, sentinel: sentinel.transpose()? },
         )
     }
 
-    fn wanted_steps(&self, tracks: &[Arc<Track>]) -> usize {
-        let longest_file = lead(tracks).steps.by_file().map(|steps| steps.len()).max().unwrap_or(0);
+    fn wanted_steps(&self, channels: &[Arc<ResolvedChannel>]) -> usize {
+        let longest_file =
+            lead(channels).steps.by_file().map(|steps| steps.len()).max().unwrap_or(0);
         self.slot_steps.unwrap_or(longest_file).max(1)
     }
 
     /// The steps in a slot.
-    fn fit_slots(&self, prepared: &Prepared, slots: usize, wanted: usize) -> Result<usize> {
-        let (tracks, budget, beside) = (&prepared.tracks, prepared.budget, prepared.beside());
+    fn fit_slots(&self, prepared: &BufferPlan, slots: usize, wanted: usize) -> Result<usize> {
+        let (channels, budget, beside) = (&prepared.channels, prepared.budget, prepared.beside());
         if self.memory.is_none() && (self.slots.is_some() || self.slot_steps.is_some()) {
             return Ok(wanted);
         }
-        let (step_bytes, padding) = (step_bytes(tracks).max(1), Layout::padding(tracks));
+        let (step_bytes, padding) = (step_bytes(channels).max(1), Layout::padding(channels));
         let fitting = (budget.saturating_sub(beside) / slots).saturating_sub(padding) / step_bytes;
         let least = self.slot_steps.unwrap_or(1);
         if fitting < least {
@@ -270,7 +271,7 @@ impl GpuBufferBuilder {
             });
         }
         // Slots that end where chunks do let a pass decode each chunk once.
-        let depth = tracks.iter().map(|track| track.chunk_depth()).max().unwrap_or(1);
+        let depth = channels.iter().map(|channel| channel.chunk_depth()).max().unwrap_or(1);
         Ok(match fitting {
             _ if fitting >= wanted => wanted,
             _ if fitting >= depth => fitting / depth * depth,

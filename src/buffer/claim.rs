@@ -7,11 +7,11 @@ use oneshot::{Receiver, RecvTimeoutError};
 use parking_lot::Mutex;
 
 use super::job::Job;
-use super::keeper::Keeper;
+use super::keeper::BlockCache;
 use super::slot::Patience;
 use super::{DataHandle, Ticket};
 use crate::Result;
-use crate::load::Faults;
+use crate::load::BadFrames;
 
 /// A fault of a file spoils only the frames that it bears on, and these must not be handed out.
 pub(crate) enum Claim {
@@ -25,15 +25,15 @@ pub(crate) struct Loading {
     ticket: Ticket,
     answer: Receiver<Result<Option<DataHandle>>>,
     is_answered: bool,
-    faults: Arc<Mutex<Faults>>,
-    keeper: Option<Arc<Keeper>>,
+    faults: Arc<Mutex<BadFrames>>,
+    keeper: Option<Arc<BlockCache>>,
 }
 
 impl Claim {
     pub(super) fn new(
         ticket: Ticket,
-        faults: Arc<Mutex<Faults>>,
-        keeper: Option<Arc<Keeper>>,
+        faults: Arc<Mutex<BadFrames>>,
+        keeper: Option<Arc<BlockCache>>,
     ) -> Result<Self> {
         let (reply, answer) = oneshot::channel();
         ticket.client.send(Job::wait(ticket.wanted(), Patience::ForLeases, reply))?;
@@ -53,16 +53,16 @@ impl Claim {
     }
 
     /// The outcome, which is given once; or `None` if the deadline comes first.
-    pub fn wait(&mut self, deadline: Option<Instant>) -> Option<Result<(DataHandle, Faults)>> {
+    pub fn wait(&mut self, deadline: Option<Instant>) -> Option<Result<(DataHandle, BadFrames)>> {
         match self {
-            Self::Cached(handle) => handle.take().map(|handle| Ok((handle, Faults::new()))),
+            Self::Cached(handle) => handle.take().map(|handle| Ok((handle, BadFrames::new()))),
             Self::Loading(load) => load.wait(deadline),
         }
     }
 }
 
 impl Loading {
-    fn wait(&mut self, deadline: Option<Instant>) -> Option<Result<(DataHandle, Faults)>> {
+    fn wait(&mut self, deadline: Option<Instant>) -> Option<Result<(DataHandle, BadFrames)>> {
         let answer = match deadline {
             Some(deadline) => self.answer.recv_deadline(deadline),
             None => self.answer.recv_ref().map_err(|_| RecvTimeoutError::Disconnected),

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::ops::Range;
 
-use crate::dataset::Track;
-use crate::device::{Memory, Source};
+use crate::dataset::ResolvedChannel;
+use crate::device::{Memory, ReadableArray};
 use crate::{
     Array, AsStream, Attributes, DType, Device, Dimension, Element, Error, HostBuffer, Pending,
     Result, View,
@@ -13,7 +13,7 @@ use crate::{
 /// One channel's values: a dense, C-ordered array. That of a [`DataHandle`](crate::DataHandle) has
 /// the shape `[steps, ...frame]`; that of a [`Frame`](crate::Frame) has no step dimension.
 pub struct Field<'a> {
-    track: &'a Track,
+    channel: &'a ResolvedChannel,
     memory: &'a Memory,
     offset: usize,
     /// The step of the first frame.
@@ -26,24 +26,24 @@ pub struct Field<'a> {
 impl<'a> Field<'a> {
     /// `frames` is the length of the step dimension, if there is to be one.
     pub(super) fn new(
-        track: &'a Track,
+        channel: &'a ResolvedChannel,
         memory: &'a Memory,
         offset: usize,
         step: usize,
         frames: Option<usize>,
     ) -> Self {
-        let shape = [&[frames.unwrap_or(1)], track.frame_shape()].concat();
-        Self { track, memory, offset, step, shape, has_steps: frames.is_some() }
+        let shape = [&[frames.unwrap_or(1)], channel.frame_shape()].concat();
+        Self { channel, memory, offset, step, shape, has_steps: frames.is_some() }
     }
 
     /// The channel's name.
     pub fn name(&self) -> &'a str {
-        &self.track.name
+        &self.channel.name
     }
 
     /// The type of the elements.
     pub fn dtype(&self) -> DType {
-        self.track.dtype
+        self.channel.dtype
     }
 
     /// The number of steps, in a slot's field; and then the frame's dimensions in the file's order.
@@ -53,18 +53,18 @@ impl<'a> Field<'a> {
 
     /// The frame's dimensions, with their coordinates, as the file of the first step has them.
     pub fn dimensions(&self) -> Vec<Dimension> {
-        self.track.dimensions(self.step)
+        self.channel.dimensions(self.step)
     }
 
     /// The variable's attributes, as the file of the first step has them. Raw frames need them, since
     /// packing may differ from file to file.
     pub fn attributes(&self) -> Attributes {
-        self.track.steps.attributes(if self.is_static() { 0 } else { self.step })
+        self.channel.steps.attributes(if self.is_static() { 0 } else { self.step })
     }
 
     /// How many frames it holds, and how many elements each has.
     pub(crate) fn frames(&self) -> (usize, usize) {
-        (self.shape[0], self.track.frame_len())
+        (self.shape[0], self.channel.frame_len())
     }
 
     /// Where its bytes lie.
@@ -75,12 +75,12 @@ impl<'a> Field<'a> {
     /// Whether it was loaded once for all steps. It then has one frame, and every slot lends the
     /// same memory.
     pub fn is_static(&self) -> bool {
-        self.track.is_static
+        self.channel.is_static
     }
 
     /// What missing values hold in an `f32` or `f64` field.
     pub(crate) fn sentinel(&self) -> f64 {
-        self.track.sentinel().map_or(f64::NAN, |bits| self.dtype().value_of(bits).as_f64())
+        self.channel.sentinel().map_or(f64::NAN, |bits| self.dtype().value_of(bits).as_f64())
     }
 
     /// Where the field is.
@@ -156,8 +156,8 @@ impl<'a> Field<'a> {
         self.source()?.copy_to(target, stream)
     }
 
-    fn source<T: Element>(&self) -> Result<Source<'_, T>> {
-        self.check::<T>().map(|()| Source::new(self.memory, self.offset, self.shape()))
+    fn source<T: Element>(&self) -> Result<ReadableArray<'_, T>> {
+        self.check::<T>().map(|()| ReadableArray::new(self.memory, self.offset, self.shape()))
     }
 
     fn len(&self) -> usize {

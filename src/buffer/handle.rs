@@ -9,7 +9,7 @@ use super::job::Job;
 use super::ring::{Layout, Ring};
 use super::slot::Event;
 use crate::device::Memory;
-use crate::format::Indices;
+use crate::layout::Indices;
 use crate::{Error, Field, Result, Time};
 
 /// A lease on a valid slot. No load writes to the slot while a handle to it lives.
@@ -20,7 +20,7 @@ pub struct DataHandle {
     pub(super) memory: Arc<Memory>,
     slot: usize,
     pub(super) steps: Indices,
-    /// Where each track's frames start in the memory.
+    /// Where each channel's frames start in the memory.
     offsets: Arc<[Option<usize>]>,
     /// Told when the lease ends. `None` if the memory is a cache's, and not the slot's.
     worker: Option<Sender<Job>>,
@@ -85,7 +85,7 @@ impl DataHandle {
 
     /// All of them, in the order they were named.
     pub fn fields(&self) -> impl ExactSizeIterator<Item = Field<'_>> {
-        (0..self.layout.tracks.len()).map(|at| self.field_at(at, None))
+        (0..self.layout.channels.len()).map(|at| self.field_at(at, None))
     }
 
     /// One frame of a variable, without the step dimension. `index` counts the slot's steps.
@@ -107,18 +107,18 @@ impl DataHandle {
         self.layout.find(name)
     }
 
-    /// A track that is static or in this slot: all of it, or the frame with this index and step.
+    /// A channel that is static or in this slot: all of it, or the frame with this index and step.
     pub(crate) fn field_at(&self, at: usize, frame: Option<(usize, usize)>) -> Field<'_> {
-        let track = &self.layout.tracks[at];
+        let channel = &self.layout.channels[at];
         let (index, step) = frame.unwrap_or_else(|| (0, self.steps.get(0).unwrap_or(0)));
         let (memory, offset, frames) = match (&self.layout.statics[at], self.offsets[at]) {
             (Some(memory), _) => (memory, 0, 1),
             (None, Some(start)) => {
-                (&self.memory, start + index * track.frame_bytes(), self.steps.len())
+                (&self.memory, start + index * channel.frame_bytes(), self.steps.len())
             }
-            (None, None) => unreachable!("a track is taken from a slot of its own ring"),
+            (None, None) => unreachable!("a channel is taken from a slot of its own ring"),
         };
-        Field::new(track, memory, offset, step, frame.is_none().then_some(frames))
+        Field::new(channel, memory, offset, step, frame.is_none().then_some(frames))
     }
 }
 

@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 use super::axis::AxisData;
 use super::slot::{Event, LoadId, Patience, Waiter};
 use super::{DataHandle, Size};
-use crate::format::Indices;
-use crate::load::{Counter, Counters, Faults};
+use crate::layout::Indices;
+use crate::load::{BadFrames, Counter, Counters};
 use crate::{DType, Error, Result};
 
 pub(super) type Reply<T> = oneshot::Sender<Result<T>>;
@@ -23,7 +23,7 @@ pub(super) enum Job {
         slot: usize,
         load: LoadId,
         steps: Indices,
-        faults: Option<Arc<Mutex<Faults>>>,
+        faults: Option<Arc<Mutex<BadFrames>>>,
     },
     /// Anything else that happens to a slot: from a caller, a lease or a background thread.
     Slot(usize, Event<HandleReply>),

@@ -6,20 +6,20 @@ use std::sync::Arc;
 
 use super::DataHandle;
 use super::ring::{Layout, Ring};
-use crate::dataset::Origin;
-use crate::device::{Memory, Patience};
-use crate::format::Indices;
+use crate::dataset::ContentKey;
+use crate::device::{Memory, Reclaim};
+use crate::layout::Indices;
 use crate::load::{Counter, Counters};
 use crate::{Cache, Result, Stream};
 
-pub(super) struct Keeper {
+pub(super) struct BlockCache {
     cache: Cache,
     layout: Arc<Layout>,
     counters: Arc<Counters>,
     pub stream: Stream,
 }
 
-impl Keeper {
+impl BlockCache {
     pub fn new(cache: Cache, layout: &Arc<Layout>, counters: &Arc<Counters>) -> Result<Arc<Self>> {
         let stream = cache.device().urgent_stream()?;
         Ok(Arc::new(Self {
@@ -55,7 +55,7 @@ impl Keeper {
             let copy_all = || places.try_for_each(|(to, at)| copy_track(to, at));
             Memory::loan(&[&handle.memory], Some(target), queue, copy_all)?.0
         };
-        match self.cache.insert(key, entry.slot_bytes, Patience::None, copy) {
+        match self.cache.insert(key, entry.slot_bytes, Reclaim::WithoutWaiting, copy) {
             Ok(Some(_)) => {}
             Ok(None) => log::debug!("steps {} find no room in the cache", handle.steps),
             Err(error) => log::debug!("steps {} are not cached: {error}", handle.steps),
@@ -63,10 +63,10 @@ impl Keeper {
     }
 
     /// The key of a load's entry, and its layout.
-    fn describe(&self, steps: &Indices, slot: usize) -> (Vec<Origin>, Ring) {
-        let (tracks, offsets) = (&self.layout.tracks, &self.layout.ring_of(slot).offsets);
-        let held = tracks.iter().zip(offsets.iter()).filter(|(_, offset)| offset.is_some());
-        let key = held.map(|(track, _)| track.origin(steps)).collect();
-        (key, Ring::new(tracks, |at| offsets[at].is_some(), 1, steps.len()))
+    fn describe(&self, steps: &Indices, slot: usize) -> (Vec<ContentKey>, Ring) {
+        let (channels, offsets) = (&self.layout.channels, &self.layout.ring_of(slot).offsets);
+        let held = channels.iter().zip(offsets.iter()).filter(|(_, offset)| offset.is_some());
+        let key = held.map(|(channel, _)| channel.content_key(steps)).collect();
+        (key, Ring::new(channels, |at| offsets[at].is_some(), 1, steps.len()))
     }
 }

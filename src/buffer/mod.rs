@@ -30,16 +30,16 @@ pub(crate) use self::claim::Claim;
 pub use self::field::Field;
 pub use self::handle::DataHandle;
 use self::job::{Client, Job, Wanted};
-use self::keeper::Keeper;
-pub(crate) use self::prepared::Prepared;
+use self::keeper::BlockCache;
+pub(crate) use self::prepared::BufferPlan;
 use self::ring::Layout;
 pub(crate) use self::ring::{Ring, lead, step_bytes};
 pub use self::size::Size;
 use self::slot::{LoadId, Patience};
 pub use self::ticket::Ticket;
-use crate::dataset::Track;
-use crate::format::{Indices, Slice};
-use crate::load::{Counters, Faults};
+use crate::dataset::ResolvedChannel;
+use crate::layout::{Indices, Slice};
+use crate::load::{BadFrames, Counters};
 use crate::{Device, Element, Error, Metrics, Result, Series, Span, Steps};
 
 /// Loads steps of a [`Series`] into numbered slots of device memory, in the background.
@@ -73,7 +73,7 @@ pub struct GpuBuffer {
     client: Client,
     layout: Arc<Layout>,
     threads: usize,
-    keeper: Option<Arc<Keeper>>,
+    keeper: Option<Arc<BlockCache>>,
     next_load: AtomicU64,
     /// `None` only while dropping.
     worker: Option<JoinHandle<()>>,
@@ -130,7 +130,7 @@ impl GpuBuffer {
         &self,
         steps: Indices,
         slot: usize,
-        faults: Option<Arc<Mutex<Faults>>>,
+        faults: Option<Arc<Mutex<BadFrames>>>,
     ) -> Result<Ticket> {
         let load = LoadId(self.next_load.fetch_add(1, Ordering::Relaxed));
         self.client.send(Job::Load { slot, load, steps, faults })?;
@@ -212,12 +212,12 @@ impl GpuBuffer {
         &self.client.counters
     }
 
-    pub(crate) fn tracks(&self) -> &[Arc<Track>] {
-        &self.layout.tracks
+    pub(crate) fn channels(&self) -> &[Arc<ResolvedChannel>] {
+        &self.layout.channels
     }
 
-    pub(crate) fn track(&self, name: &str) -> Result<&Track> {
-        self.layout.find(name).map(|at| &*self.layout.tracks[at])
+    pub(crate) fn channel(&self, name: &str) -> Result<&ResolvedChannel> {
+        self.layout.find(name).map(|at| &*self.layout.channels[at])
     }
 
     fn newest(&self, slot: usize) -> Result<Wanted> {

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::keeper::Keeper;
+use super::keeper::BlockCache;
 use super::ring::{Layout, Ring, static_bytes};
 use super::{GpuBuffer, statics, worker};
-use crate::dataset::Track;
+use crate::dataset::ResolvedChannel;
 use crate::device::{Cpus, Memory};
-use crate::load::{Counter, Counters, Loader, Sizing, Wish};
+use crate::load::{Counter, Counters, Loader, LoaderOptions, Sizing};
 use crate::{Cache, Device, Inflate, Result, Transfer};
 
 pub(super) const DEFAULT_BUDGET: usize = 4 << 30;
@@ -15,8 +15,8 @@ pub(super) const DEFAULT_BUDGET: usize = 4 << 30;
 pub(super) const STAGING_SHARE: usize = 4;
 
 #[derive(Clone)]
-pub(crate) struct Prepared {
-    pub tracks: Vec<Arc<Track>>,
+pub(crate) struct BufferPlan {
+    pub channels: Vec<Arc<ResolvedChannel>>,
     pub device: Device,
     pub budget: usize,
     /// The budget, if the caller gave one.
@@ -30,21 +30,24 @@ pub(crate) struct Prepared {
     pub(super) seam: Option<crate::load::Seam>,
 }
 
-impl Prepared {
+impl BufferPlan {
     /// The same, had the caller stated this budget.
     pub fn with_budget(&self, budget: usize) -> Self {
-        let sizing = Sizing::new(&self.tracks, self.sizing.wish, budget / STAGING_SHARE);
+        let sizing = Sizing::new(&self.channels, self.sizing.options, budget / STAGING_SHARE);
         Self { budget, stated_budget: Some(budget), sizing, ..self.clone() }
     }
 
     /// The same with the most room for slots, for a ring that does not fit otherwise.
     pub fn lean(&self) -> Self {
-        Self { sizing: self.sizing.lean(&self.tracks, self.budget / STAGING_SHARE), ..self.clone() }
+        Self {
+            sizing: self.sizing.lean(&self.channels, self.budget / STAGING_SHARE),
+            ..self.clone()
+        }
     }
 
     /// What staging, scratch and static variables take of the budget.
     pub fn beside(&self) -> usize {
-        self.sizing.bytes().saturating_add(static_bytes(&self.tracks))
+        self.sizing.bytes().saturating_add(static_bytes(&self.channels))
     }
 
     /// The budget, and the most that goes [beside](Self::beside) the slots, as they are for these
@@ -52,22 +55,22 @@ impl Prepared {
     pub fn portable(&self) -> (usize, usize) {
         let budget = self.stated_budget.unwrap_or(DEFAULT_BUDGET);
         let staging = Sizing::most_bytes(budget / STAGING_SHARE);
-        (budget, staging.saturating_add(static_bytes(&self.tracks)))
+        (budget, staging.saturating_add(static_bytes(&self.channels)))
     }
 
     /// Allocates the rings, pins the staging, starts the threads, and loads any static variables.
     pub fn start(self, rings: Vec<Ring>) -> Result<GpuBuffer> {
-        let (layout, sizing) = (Layout::new(self.device, self.tracks, rings)?, self.sizing);
+        let (layout, sizing) = (Layout::new(self.device, self.channels, rings)?, self.sizing);
         let slots = layout.slots().map(|ring| Memory::new(&layout.device, ring.slot_bytes));
         let slots: Vec<Memory> = slots.collect::<Result<_>>()?;
 
         let counters = Arc::new(Counters::new(layout.device.is_host()));
         let held =
-            layout.rings.iter().map(Ring::bytes).sum::<usize>() + static_bytes(&layout.tracks);
+            layout.rings.iter().map(Ring::bytes).sum::<usize>() + static_bytes(&layout.channels);
         counters.add(Counter::DeviceBytes, held);
         let loader = Loader::new(
             &layout.device,
-            &layout.tracks,
+            &layout.channels,
             sizing,
             self.transfer,
             &self.cpus,
@@ -76,27 +79,29 @@ impl Prepared {
             self.seam,
         )?;
         statics::load(&layout, &loader)?;
-        counters.add(Counter::BytesDelivered, static_bytes(&layout.tracks));
+        counters.add(Counter::BytesDelivered, static_bytes(&layout.channels));
         for Ring { slots, slot_steps, slot_bytes, .. } in &layout.rings {
             log::info!(
                 "{slots} slots of {slot_steps} steps ({slot_bytes} bytes each) on {}",
                 layout.device
             );
         }
-        let (Wish { threads, reads, inflate, .. }, scratch) = (sizing.wish, sizing.scratch_bytes());
+        let (LoaderOptions { threads, reads, inflate, .. }, scratch) =
+            (sizing.options, sizing.scratch_bytes());
         log::info!(
             "{threads} threads, {reads} reads at most, {} bytes of {} staging; inflate is {}, with {scratch} bytes of scratch",
             sizing.bytes() - scratch,
             self.transfer,
             sizing.inflate(),
         );
-        if inflate == Inflate::Gpu && sizing.leaves_out(&layout.tracks) {
+        if inflate == Inflate::Gpu && sizing.leaves_out(&layout.channels) {
             log::warn!(
                 "some chunks are too large for staging or for the memory budget, so the CPU may inflate them"
             );
         }
         let layout = Arc::new(layout);
-        let keeper = self.cache.map(|cache| Keeper::new(cache, &layout, &counters)).transpose()?;
+        let keeper =
+            self.cache.map(|cache| BlockCache::new(cache, &layout, &counters)).transpose()?;
         let (client, worker) = worker::start(&layout, slots, loader, counters)?;
         Ok(GpuBuffer { client, layout, threads, keeper, next_load: 0.into(), worker: Some(worker) })
     }

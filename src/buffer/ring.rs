@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::dataset::Track;
+use crate::dataset::ResolvedChannel;
 use crate::device::Memory;
 use crate::{Device, Error, Result, Steps};
 
@@ -13,18 +13,18 @@ const FIELD_ALIGNMENT: usize = 256;
 pub(super) struct Layout {
     pub device: Device,
     /// At least one is stepped, and those that are have the same steps.
-    pub tracks: Vec<Arc<Track>>,
+    pub channels: Vec<Arc<ResolvedChannel>>,
     /// Slots are numbered through them all. A caller's own buffer has one.
     pub rings: Vec<Ring>,
-    /// The one frame of each static track, which is written only while the buffer is built.
+    /// The one frame of each static channel, which is written only while the buffer is built.
     pub statics: Vec<Option<Arc<Memory>>>,
 }
 
-/// Slots of one size, which hold the same tracks.
+/// Slots of one size, which hold the same channels.
 pub(crate) struct Ring {
     pub slots: usize,
     pub slot_steps: usize,
-    /// The byte of a slot at which each track's frames start, if the ring holds it.
+    /// The byte of a slot at which each channel's frames start, if the ring holds it.
     pub offsets: Arc<[Option<usize>]>,
     pub slot_bytes: usize,
     /// Bytes of frames in one step.
@@ -32,23 +32,23 @@ pub(crate) struct Ring {
 }
 
 impl Ring {
-    /// A ring for those stepped tracks whose positions `holds` admits.
+    /// A ring for those stepped channels whose positions `holds` admits.
     pub fn new(
-        tracks: &[Arc<Track>],
+        channels: &[Arc<ResolvedChannel>],
         holds: impl Fn(usize) -> bool,
         slots: usize,
         slot_steps: usize,
     ) -> Self {
         let (mut slot_bytes, mut step_bytes) = (0usize, 0usize);
-        let mut place = |track: &Track| {
+        let mut place = |channel: &ResolvedChannel| {
             let offset = slot_bytes.checked_next_multiple_of(FIELD_ALIGNMENT).unwrap_or(usize::MAX);
-            slot_bytes = offset.saturating_add(track.frame_bytes().saturating_mul(slot_steps));
-            step_bytes = step_bytes.saturating_add(track.frame_bytes());
+            slot_bytes = offset.saturating_add(channel.frame_bytes().saturating_mul(slot_steps));
+            step_bytes = step_bytes.saturating_add(channel.frame_bytes());
             offset
         };
-        let tracks = tracks.iter().enumerate();
+        let channels = channels.iter().enumerate();
         let offsets =
-            tracks.map(|(at, track)| (!track.is_static && holds(at)).then(|| place(track)));
+            channels.map(|(at, channel)| (!channel.is_static && holds(at)).then(|| place(channel)));
         Self { slots, slot_steps, offsets: offsets.collect(), slot_bytes, step_bytes }
     }
 
@@ -58,12 +58,17 @@ impl Ring {
 }
 
 impl Layout {
-    pub fn new(device: Device, tracks: Vec<Arc<Track>>, rings: Vec<Ring>) -> Result<Self> {
-        let allocate = |track: &Track| Memory::new(&device, track.frame_bytes()).map(Arc::new);
+    pub fn new(
+        device: Device,
+        channels: Vec<Arc<ResolvedChannel>>,
+        rings: Vec<Ring>,
+    ) -> Result<Self> {
+        let allocate =
+            |channel: &ResolvedChannel| Memory::new(&device, channel.frame_bytes()).map(Arc::new);
         let statics =
-            tracks.iter().map(|track| track.is_static.then(|| allocate(track)).transpose());
+            channels.iter().map(|channel| channel.is_static.then(|| allocate(channel)).transpose());
         let statics = statics.collect::<Result<_>>()?;
-        Ok(Self { device, tracks, rings, statics })
+        Ok(Self { device, channels, rings, statics })
     }
 
     /// The ring of each slot in turn.
@@ -76,17 +81,17 @@ impl Layout {
     }
 
     /// The most that alignment adds to a slot.
-    pub fn padding(tracks: &[Arc<Track>]) -> usize {
-        (tracks.len() - 1) * FIELD_ALIGNMENT
+    pub fn padding(channels: &[Arc<ResolvedChannel>]) -> usize {
+        (channels.len() - 1) * FIELD_ALIGNMENT
     }
 
     pub fn steps(&self) -> &Steps {
-        &lead(&self.tracks).steps
+        &lead(&self.channels).steps
     }
 
     pub fn steps_of(&self, file: usize) -> Result<Range<usize>> {
         self.steps().of_file(file).ok_or_else(|| {
-            let (name, count) = (&lead(&self.tracks).name, self.steps().paths().len());
+            let (name, count) = (&lead(&self.channels).name, self.steps().paths().len());
             Error::InvalidArgument(format!(
                 "there is no file {file}: the series of {name} has {count}, numbered from 0"
             ))
@@ -95,13 +100,13 @@ impl Layout {
 
     /// Bytes of frames in so many steps.
     pub fn bytes_of(&self, steps: usize) -> usize {
-        step_bytes(&self.tracks).saturating_mul(steps)
+        step_bytes(&self.channels).saturating_mul(steps)
     }
 
-    /// The position of a variable among the tracks.
+    /// The position of a variable among the channels.
     pub fn find(&self, name: &str) -> Result<usize> {
-        self.tracks.iter().position(|track| track.name == name).ok_or_else(|| {
-            let known: Vec<&str> = self.tracks.iter().map(|track| &*track.name).collect();
+        self.channels.iter().position(|channel| channel.name == name).ok_or_else(|| {
+            let known: Vec<&str> = self.channels.iter().map(|channel| &*channel.name).collect();
             Error::InvalidArgument(format!(
                 "the buffer does not load {name:?}; it loads: {}",
                 known.join(", ")
@@ -110,20 +115,20 @@ impl Layout {
     }
 }
 
-/// The track whose files and times are the buffer's: the first that is stepped.
-pub(crate) fn lead(tracks: &[Arc<Track>]) -> &Track {
-    tracks.iter().find(|track| !track.is_static).unwrap_or(&tracks[0])
+/// The channel whose files and times are the buffer's: the first that is stepped.
+pub(crate) fn lead(channels: &[Arc<ResolvedChannel>]) -> &ResolvedChannel {
+    channels.iter().find(|channel| !channel.is_static).unwrap_or(&channels[0])
 }
 
-/// Bytes in one frame of every stepped track.
-pub(crate) fn step_bytes(tracks: &[Arc<Track>]) -> usize {
-    frame_bytes(tracks.iter().filter(|track| !track.is_static))
+/// Bytes in one frame of every stepped channel.
+pub(crate) fn step_bytes(channels: &[Arc<ResolvedChannel>]) -> usize {
+    frame_bytes(channels.iter().filter(|channel| !channel.is_static))
 }
 
-pub(super) fn static_bytes(tracks: &[Arc<Track>]) -> usize {
-    frame_bytes(tracks.iter().filter(|track| track.is_static))
+pub(super) fn static_bytes(channels: &[Arc<ResolvedChannel>]) -> usize {
+    frame_bytes(channels.iter().filter(|channel| channel.is_static))
 }
 
-fn frame_bytes<'a>(tracks: impl Iterator<Item = &'a Arc<Track>>) -> usize {
-    tracks.fold(0, |bytes, track| bytes.saturating_add(track.frame_bytes()))
+fn frame_bytes<'a>(channels: impl Iterator<Item = &'a Arc<ResolvedChannel>>) -> usize {
+    channels.fold(0, |bytes, channel| bytes.saturating_add(channel.frame_bytes()))
 }

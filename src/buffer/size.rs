@@ -25,13 +25,13 @@ impl Size {
 
     /// The elements of one variable, over all those steps. A static one has a single frame.
     pub fn elements(&self, variable: &str) -> Result<usize> {
-        let track = &self.layout.tracks[self.layout.find(variable)?];
-        Ok(track.frame_len().saturating_mul(if track.is_static { 1 } else { self.steps }))
+        let channel = &self.layout.channels[self.layout.find(variable)?];
+        Ok(channel.frame_len().saturating_mul(if channel.is_static { 1 } else { self.steps }))
     }
 
     /// The bytes of one variable on the device.
     pub fn bytes(&self, variable: &str) -> Result<usize> {
-        let dtype = self.layout.tracks[self.layout.find(variable)?].dtype;
+        let dtype = self.layout.channels[self.layout.find(variable)?].dtype;
         Ok(self.elements(variable)?.saturating_mul(dtype.size()))
     }
 

@@ -16,8 +16,8 @@ use super::slot::{Effects, Event, LoadId, Slot};
 use super::{DataHandle, Size};
 use crate::device::Memory;
 use crate::error::catch_panic;
-use crate::format::Indices;
-use crate::load::{Cancel, Counter, Counters, Faults, Loader, Request};
+use crate::layout::Indices;
+use crate::load::{BadFrames, CancelFlag, Counter, Counters, LoadRequest, Loader};
 use crate::{Error, Result};
 
 type Errand = Box<dyn FnOnce() + Send>;
@@ -26,9 +26,9 @@ type Errand = Box<dyn FnOnce() + Send>;
 struct Entry {
     memory: Arc<Memory>,
     /// Where the newest load notes its faults, until it starts.
-    faults: Option<Arc<Mutex<Faults>>>,
+    faults: Option<Arc<Mutex<BadFrames>>>,
     /// The load that started last, and when.
-    started: Option<(Cancel, Instant)>,
+    started: Option<(CancelFlag, Instant)>,
 }
 
 struct Worker {
@@ -177,7 +177,7 @@ impl Effects<HandleReply> for AtSlot<'_> {
         let post = self.poster();
         let Worker { ring, layout, loader, writing, .. } = self.worker;
         let entry = &mut ring[self.slot];
-        let request = Request {
+        let request = LoadRequest {
             number: load.0,
             steps: steps.clone(),
             target: Arc::clone(&entry.memory),

@@ -3,38 +3,38 @@
 use std::sync::Arc;
 
 use super::checks::check_calendars;
-use super::home::Home;
+use super::home::FileVariable;
 use super::member::describe_time;
 use super::series::Found;
-use super::{Channel, Series, Steps, Track, grid};
-use crate::plain::plainly;
+use super::{Channel, ResolvedChannel, Series, Steps, grid};
+use crate::util::escape::format_escaped;
 use crate::{Error, Output, Result};
 
 /// What the frames of every track hold.
 #[derive(Clone, Copy)]
-pub(crate) struct Wanted {
+pub(crate) struct OutputOptions {
     pub output: Output,
     /// The bits for missing values, if not NaN's.
     pub sentinel: Option<u64>,
 }
 
 /// One for each channel. At least one is stepped, and those that are have the same steps.
-pub(crate) fn tracks(
+pub(crate) fn resolve_channels(
     series: &Series,
     channels: &[Channel],
-    wanted: Wanted,
-) -> Result<Vec<Arc<Track>>> {
+    wanted: OutputOptions,
+) -> Result<Vec<Arc<ResolvedChannel>>> {
     let found: Vec<Found<'_>> =
         channels.iter().map(|channel| series.find(channel.variable())).collect::<Result<_>>()?;
     let stated = |(channel, found): (&Channel, &Found<'_>)| {
-        channel.is_static.unwrap_or_else(|| found.homes.iter().all(Home::looks_static))
+        channel.is_static.unwrap_or_else(|| found.homes.iter().all(FileVariable::looks_static))
     };
     let has_stepped = !channels.iter().zip(&found).all(stated);
 
-    let mut tracks: Vec<Arc<Track>> = Vec::new();
+    let mut tracks: Vec<Arc<ResolvedChannel>> = Vec::new();
     for (channel, own) in channels.iter().zip(&found) {
         let is_static = channel.is_static.unwrap_or(has_stepped && stated((channel, own)));
-        let track = Track::new(own, channel, is_static, wanted)?;
+        let track = ResolvedChannel::new(own, channel, is_static, wanted)?;
         let options = &own.branch.options;
         for other in &tracks {
             if other.name == track.name {
@@ -57,7 +57,7 @@ pub(crate) fn tracks(
         }
         Some(lead) if lead.steps.is_empty() => {
             let path = lead.steps.homes[0].path().display();
-            log::warn!("{}", plainly!("{path}: {} has no steps", lead.name));
+            log::warn!("{}", format_escaped!("{path}: {} has no steps", lead.name));
         }
         Some(_) => {}
     }
@@ -68,7 +68,7 @@ pub(crate) fn tracks(
 pub(super) fn check_same_steps(own: (&str, &Steps), other: (&str, &Steps)) -> Result<()> {
     let [a, b] = [own.1, other.1];
     // Steps in the same places of the same files are one, unless different times say otherwise.
-    let lie_together = |(a, b): (&Home, &Home)| {
+    let lie_together = |(a, b): (&FileVariable, &FileVariable)| {
         let are_dated_apart = a.times().zip(b.times()).is_some_and(|(a, b)| !std::ptr::eq(a, b));
         Arc::ptr_eq(&a.member, &b.member) && a.len() == b.len() && !are_dated_apart
     };
@@ -108,10 +108,10 @@ pub(super) fn check_same_steps(own: (&str, &Steps), other: (&str, &Steps)) -> Re
 }
 
 /// Times that cannot be decoded can still be seen to differ.
-fn check_undecoded_times((own, other): (&Home, &Home)) -> Result<()> {
-    let undecoded = |home: &Home| {
+fn check_undecoded_times((own, other): (&FileVariable, &FileVariable)) -> Result<()> {
+    let undecoded = |home: &FileVariable| {
         let time = home.member.time_variable_of(home.index).filter(|_| home.times().is_none())?;
-        let time = Home::find(&home.member, &time.name)?;
+        let time = FileVariable::find(&home.member, &time.name)?;
         Some((describe_time(time.variable()), time.member.coordinate(time.index).ok()?, time))
     };
     let Some((a, b)) = undecoded(own).zip(undecoded(other)) else { return Ok(()) };

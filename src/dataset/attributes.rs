@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::format::Variable;
+use crate::layout::Variable;
 
 /// Those attributes of a variable that are text or numbers, as one file has them.
 #[derive(Clone)]

@@ -1,18 +1,19 @@
-//! Turns a variable's CF attributes into a recipe. docs/formats.md states the rules.
+//! Turns a variable's CF attributes into a decoding. docs/formats.md states the rules.
 
-use crate::decode::{Number, Recipe, Unpacking};
-use crate::format::{Attribute, NcFile, Variable};
+use crate::decode::{Decoding, Number, Unpacking};
+use crate::format::FileMetadata;
+use crate::layout::{Attribute, Variable};
 use crate::{DType, Error, Output, Result};
 
-/// The recipe for one of `file`'s variables. `valid_range` says whether to test the range.
-pub(super) fn recipe(
-    file: &NcFile,
+/// The decoding for one of `file`'s variables. `valid_range` says whether to test the range.
+pub(super) fn decoding(
+    file: &FileMetadata,
     variable: &Variable,
     output: Output,
     valid_range: bool,
-) -> Result<Recipe> {
+) -> Result<Decoding> {
     let declared = file.numeric_type(variable)?;
-    let Some(output) = output.decoded_type() else { return Ok(Recipe::raw(declared)) };
+    let Some(output) = output.decoded_type() else { return Ok(Decoding::raw(declared)) };
     let [scale, offset] = PACKING.map(|name| packing(file, variable, name));
     let rules = Rules::new(variable, declared, scale?.unwrap_or(1.0), offset?.unwrap_or(-0.0));
     let (least, greatest) = rules.stored.limits();
@@ -28,11 +29,11 @@ pub(super) fn recipe(
         sentinel: output.nan_bits(),
         normalisation: None,
     };
-    Ok(Recipe { stored: rules.stored, output, unpacking: Some(unpacking) })
+    Ok(Decoding { stored: rules.stored, output, unpacking: Some(unpacking) })
 }
 
 /// A scale or an offset. Ignoring one that is not a single number would give wrong values.
-fn packing(file: &NcFile, variable: &Variable, name: &str) -> Result<Option<f64>> {
+fn packing(file: &FileMetadata, variable: &Variable, name: &str) -> Result<Option<f64>> {
     let number = match variable.attribute(name) {
         None => return Ok(None),
         Some(Attribute::Text(text)) => text.trim().parse().ok(),

@@ -1,11 +1,11 @@
 //! Holds a variable's files against each other, so that its steps make one series.
 
-use super::home::Home;
+use super::home::FileVariable;
 use super::member::{Times, describe_time};
 use super::series::Found;
 use super::{Allow, SeriesBuilder, Steps, grid};
 use crate::Result;
-use crate::plain::plainly;
+use crate::util::escape::format_escaped;
 
 /// Everything that is an error.
 pub(super) fn check(found: &Found<'_>) -> Result<()> {
@@ -38,7 +38,7 @@ pub(super) fn warn(steps: &Steps) {
         Some((home.path().display(), cause))
     });
     if let Some((path, cause)) = undated {
-        log::warn!("{}", plainly!("{path}: steps of {name} have no time, because {cause}"));
+        log::warn!("{}", format_escaped!("{path}: steps of {name} have no time, because {cause}"));
     }
 
     let repeats: Vec<_> =
@@ -50,7 +50,7 @@ pub(super) fn warn(steps: &Steps) {
             0 => String::new(),
             count => format!(", as at {count} more places where files meet"),
         };
-        let repeat = plainly!("{later}: {name} repeats {time}, which {earlier} has too");
+        let repeat = format_escaped!("{later}: {name} repeats {time}, which {earlier} has too");
         log::warn!("{repeat}; both steps are kept{others}");
     }
 }
@@ -60,7 +60,7 @@ pub(super) fn mend(difference: Allow) -> String {
     format!("if that is meant, allow \"{difference}\" when opening (--allow {difference})")
 }
 
-fn check_units(homes: &[Home], options: &SeriesBuilder) -> Result<()> {
+fn check_units(homes: &[FileVariable], options: &SeriesBuilder) -> Result<()> {
     // ECMWF writes `m s**-1` for what others write as `m s-1`.
     let plain = |units: &str| {
         units.replace(['*', '^'], "").split_whitespace().collect::<Vec<_>>().join(" ")
@@ -81,7 +81,7 @@ fn check_units(homes: &[Home], options: &SeriesBuilder) -> Result<()> {
 }
 
 pub(super) fn check_calendars<'a>(
-    homes: impl Iterator<Item = &'a Home>,
+    homes: impl Iterator<Item = &'a FileVariable>,
     options: &SeriesBuilder,
 ) -> Result<()> {
     let dated = dated(homes);
@@ -105,7 +105,7 @@ pub(super) fn check_calendars<'a>(
     }
 }
 
-fn check_overlap(homes: &[Home], options: &SeriesBuilder) -> Result<()> {
+fn check_overlap(homes: &[FileVariable], options: &SeriesBuilder) -> Result<()> {
     let overlap = meetings(homes).find(|(earlier, later)| later.1.earliest < earlier.1.latest);
     match overlap.filter(|_| !options.allows(Allow::Overlap)) {
         None => Ok(()),
@@ -120,14 +120,14 @@ fn check_overlap(homes: &[Home], options: &SeriesBuilder) -> Result<()> {
     }
 }
 
-type Dated<'a> = (&'a Home, &'a Times);
+type Dated<'a> = (&'a FileVariable, &'a Times);
 
-fn dated<'a>(homes: impl Iterator<Item = &'a Home>) -> Vec<Dated<'a>> {
+fn dated<'a>(homes: impl Iterator<Item = &'a FileVariable>) -> Vec<Dated<'a>> {
     homes.filter_map(|home| Some((home, home.times()?))).collect()
 }
 
 /// The files that have times, each after the one that precedes it in time.
-fn meetings(homes: &[Home]) -> impl Iterator<Item = (Dated<'_>, Dated<'_>)> {
+fn meetings(homes: &[FileVariable]) -> impl Iterator<Item = (Dated<'_>, Dated<'_>)> {
     let mut dated = dated(homes.iter());
     dated.sort_by_key(|(_, times)| times.earliest);
     (1..dated.len()).map(move |at| (dated[at - 1], dated[at]))

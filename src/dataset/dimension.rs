@@ -4,11 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::Attributes;
-use super::home::Home;
+use super::home::FileVariable;
 use super::step_dim::auxiliary_coordinates;
 use crate::Result;
-use crate::format::{Indices, Variable};
-use crate::names::named;
+use crate::layout::{Indices, Variable};
+use crate::util::names::named;
 
 /// Which way a dimension runs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -27,7 +27,7 @@ named!(Direction, "direction": X = "x", Y = "y", Z = "z");
 /// One dimension of a frame, after the channel's selection.
 #[derive(Clone)]
 pub struct Dimension {
-    home: Home,
+    home: FileVariable,
     /// Its position among the variable's dimensions.
     axis: usize,
     indices: Indices,
@@ -35,12 +35,12 @@ pub struct Dimension {
 
 #[expect(clippy::len_without_is_empty, reason = "a dimension has a length, and is no container")]
 impl Dimension {
-    pub(super) fn new(home: &Home, axis: usize, indices: &Indices) -> Self {
+    pub(super) fn new(home: &FileVariable, axis: usize, indices: &Indices) -> Self {
         Self { home: home.clone(), axis, indices: indices.clone() }
     }
 
     /// Those of a frame that holds these indices of each.
-    pub(super) fn all(home: &Home, frame: &[Indices]) -> Vec<Self> {
+    pub(super) fn all(home: &FileVariable, frame: &[Indices]) -> Vec<Self> {
         home.frame().zip(frame).map(|((axis, _), indices)| Self::new(home, axis, indices)).collect()
     }
 

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use super::checks::mend;
-use super::home::Home;
+use super::home::FileVariable;
 use super::step_dim::{auxiliary_coordinates, has_time_units};
 use super::{Allow, SeriesBuilder};
 use crate::Result;
-use crate::format::Dimension;
-use crate::parallel;
-use crate::plain::plainly;
+use crate::layout::Dimension;
+use crate::util::escape::format_escaped;
+use crate::util::parallel;
 
 /// One file's copy of a 1-D coordinate.
 struct Coordinate<'a> {
-    home: &'a Home,
+    home: &'a FileVariable,
     index: usize,
     dimension: &'a Dimension,
     /// The position of `dimension` in a frame, and the name if it is an auxiliary coordinate.
@@ -25,7 +25,7 @@ enum Difference {
     At(usize),
 }
 
-pub(super) fn check(homes: &[Home], options: &SeriesBuilder) -> Result<()> {
+pub(super) fn check(homes: &[FileVariable], options: &SeriesBuilder) -> Result<()> {
     homes.iter().try_for_each(|home| check_dimensions(home, &homes[0]))?;
     if options.allows(Allow::Coordinates) {
         return Ok(());
@@ -63,7 +63,11 @@ pub(super) fn check(homes: &[Home], options: &SeriesBuilder) -> Result<()> {
 /// Holds two variables from different files against each other, where their dimensions are alike.
 ///
 /// Staggered grids differ in their coordinates, so only a reversed axis is an error.
-pub(super) fn check_beside(home: &Home, other: &Home, options: &SeriesBuilder) -> Result<()> {
+pub(super) fn check_beside(
+    home: &FileVariable,
+    other: &FileVariable,
+    options: &SeriesBuilder,
+) -> Result<()> {
     if Arc::ptr_eq(&home.member, &other.member) || options.allows(Allow::Coordinates) {
         return Ok(());
     }
@@ -79,7 +83,9 @@ pub(super) fn check_beside(home: &Home, other: &Home, options: &SeriesBuilder) -
             Some((Difference::Reversed, fault)) => {
                 return Err(home.mismatch(format!("{fault}; {}", mend(Allow::Coordinates))));
             }
-            Some((_, fault)) => log::warn!("{}", plainly!("{}: {fault}", home.path().display())),
+            Some((_, fault)) => {
+                log::warn!("{}", format_escaped!("{}: {fault}", home.path().display()))
+            }
             None => {}
         }
     }
@@ -88,7 +94,7 @@ pub(super) fn check_beside(home: &Home, other: &Home, options: &SeriesBuilder) -
 
 /// Warns of files that seem to hold different levels or bands of one variable. Only the second and
 /// the last are held against the first, which finds both files that alternate and a lasting change.
-pub(super) fn warn_of_scalars(homes: &[Home], options: &SeriesBuilder) {
+pub(super) fn warn_of_scalars(homes: &[FileVariable], options: &SeriesBuilder) {
     if homes.len() < 2 || options.allows(Allow::Coordinates) {
         return;
     }
@@ -101,8 +107,8 @@ pub(super) fn warn_of_scalars(homes: &[Home], options: &SeriesBuilder) {
         found.elements() == 1 && !is_in_frame && !has_time_units(found)
     });
     for scalar in scalars {
-        let value = |home: &Home| {
-            let Home { member, index } = Home::find(&home.member, &scalar.name)?;
+        let value = |home: &FileVariable| {
+            let FileVariable { member, index } = FileVariable::find(&home.member, &scalar.name)?;
             member.coordinate(index).ok()?.first().copied()
         };
         let Some(expected) = value(first) else { continue };
@@ -113,13 +119,13 @@ pub(super) fn warn_of_scalars(homes: &[Home], options: &SeriesBuilder) {
         {
             let (name, path, first) =
                 (&scalar.name, other.path().display(), first.path().display());
-            let differs = plainly!("{path}: {name} is {own}, but {expected} in {first}");
+            let differs = format_escaped!("{path}: {name} is {own}, but {expected} in {first}");
             return log::warn!("{differs}; are they one series?");
         }
     }
 }
 
-fn check_dimensions(home: &Home, first: &Home) -> Result<()> {
+fn check_dimensions(home: &FileVariable, first: &FileVariable) -> Result<()> {
     let [own, expected] = [home, first].map(|home| home.frame().map(|(_, dimension)| dimension));
     let pairs = || own.clone().zip(expected.clone());
     let has_moved = |(a, b): (&Dimension, &Dimension)| {
@@ -143,7 +149,7 @@ fn check_dimensions(home: &Home, first: &Home) -> Result<()> {
 }
 
 /// The numeric 1-D coordinates of a frame. Time is none, even where it is not stepped along.
-fn coordinates(home: &Home) -> impl Iterator<Item = Coordinate<'_>> {
+fn coordinates(home: &FileVariable) -> impl Iterator<Item = Coordinate<'_>> {
     let (header, variable) = (&home.member.file.header, &**home.variable());
     let frame =
         home.frame().enumerate().filter(|(_, (axis, _))| Some(*axis) != home.stepping().time_axis);

@@ -3,24 +3,24 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::member::{Member, Stepping, Times};
+use super::member::{ScannedFile, Stepping, Times};
 use crate::Error;
-use crate::format::{Dimension, Variable};
+use crate::layout::{Dimension, Variable};
 
 #[derive(Clone)]
-pub(super) struct Home {
-    pub member: Arc<Member>,
+pub(super) struct FileVariable {
+    pub member: Arc<ScannedFile>,
     pub index: usize,
 }
 
-impl PartialEq for Home {
+impl PartialEq for FileVariable {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.member, &other.member) && self.index == other.index
     }
 }
 
-impl Home {
-    pub fn find(member: &Arc<Member>, name: &str) -> Option<Self> {
+impl FileVariable {
+    pub fn find(member: &Arc<ScannedFile>, name: &str) -> Option<Self> {
         member.file.header.find(name).map(|index| Self { member: Arc::clone(member), index })
     }
 

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::dimension::{by_attributes, by_name};
-use super::home::Home;
+use super::home::FileVariable;
 use super::series::Branch;
 use super::{Attributes, Direction, cf};
 use crate::DType;
-use crate::format::{Route, Variable};
+use crate::layout::{Route, Variable};
 
 /// A variable, as the first file that has it describes it.
 #[derive(Debug, Clone)]
@@ -20,7 +20,7 @@ pub struct VariableInfo {
 }
 
 impl VariableInfo {
-    pub(super) fn new(branch: &Branch, first: &Home, is_data: bool) -> Self {
+    pub(super) fn new(branch: &Branch, first: &FileVariable, is_data: bool) -> Self {
         let variable = Arc::clone(first.variable());
         let library_reason = branch.members.iter().find_map(|member| {
             let header = &member.file.header;

@@ -7,7 +7,7 @@ use super::align::check_same_steps;
 use super::checks::check_calendars;
 use super::series::Branch;
 use super::{Series, Steps, Time, sets};
-use crate::names::named;
+use crate::util::names::named;
 use crate::{Error, Result};
 
 /// Which steps a joined [`Series`] has.

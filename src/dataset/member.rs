@@ -7,16 +7,17 @@ use parking_lot::Mutex;
 use super::step_dim::time_candidates;
 use super::time::{Calendar, TimeUnits};
 use super::{StepDim, Time, values};
-use crate::decode::Recipe;
-use crate::format::{NcFile, OpenFile, Variable};
+use crate::decode::Decoding;
+use crate::format::{FileMetadata, OpenFile};
+use crate::layout::Variable;
 use crate::saved::saved;
 use crate::{DType, Error, Result};
 
 /// A longer coordinate is read only if a variable on it is asked for.
 const SCANNED_COORDINATE_LEN: usize = 1 << 14;
 
-pub(super) struct Member {
-    pub file: Arc<NcFile>,
+pub(super) struct ScannedFile {
+    pub file: Arc<FileMetadata>,
     /// One for each variable. Files of one kind share it.
     pub stepping: Arc<[Stepping]>,
     /// For each variable that was tried as a time: its index, and its times or why it has none.
@@ -50,11 +51,11 @@ pub(super) struct Times {
     pub latest: Time,
 }
 
-saved!(struct Member { file, stepping, time_variables, own_times, coordinates } if Member::is_sound);
+saved!(struct ScannedFile { file, stepping, time_variables, own_times, coordinates } if ScannedFile::is_sound);
 saved!(struct Stepping { axis, time_axis, times });
 saved!(struct Times { values, calendar, first, earliest, latest });
 
-impl Member {
+impl ScannedFile {
     /// What is the same in `neighbour` is shared with it.
     pub fn new(
         open: &OpenFile,
@@ -270,7 +271,7 @@ fn read_cf_times(open: &OpenFile, index: usize) -> Result<Decoded> {
 
 fn read_wrf_times(open: &OpenFile, index: usize) -> Result<Decoded> {
     let width = open.file.header.variables[index].dimensions[1].len;
-    let text = values::read(open, index, &Recipe::raw(DType::U8))?;
+    let text = values::read(open, index, &Decoding::raw(DType::U8))?;
     let times = text.chunks(width.max(1)).map(Time::from_wrf);
     Ok(Some((values::collect(&open.file.path, times)?, Calendar::ProlepticGregorian)))
 }

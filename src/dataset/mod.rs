@@ -27,14 +27,14 @@ mod track;
 mod transport;
 mod values;
 
-pub(crate) use align::{Wanted, tracks};
+pub(crate) use align::{OutputOptions, resolve_channels};
 pub use attributes::Attributes;
 pub use channel::Channel;
 pub use dimension::{Coordinate, Dimension, Direction};
 pub use info::VariableInfo;
 pub use join::Align;
 pub use open::{Allow, SeriesBuilder};
-pub(crate) use origin::Origin;
+pub(crate) use origin::ContentKey;
 pub use series::Series;
 pub use skipped::Skipped;
 pub use step_dim::StepDim;
@@ -42,6 +42,6 @@ pub use steps::Steps;
 pub use time::Time;
 #[cfg(feature = "testing")]
 pub use time::decode_time;
-pub(crate) use track::{Part, StoredSize, Track};
+pub(crate) use track::{FileSelection, ResolvedChannel, StoredSize};
 #[cfg(feature = "testing")]
 pub(crate) use values::read_slices;

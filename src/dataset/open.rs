@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::discover::{expand, natural_order};
-use super::member::Member;
+use super::member::ScannedFile;
 use super::series::Branch;
 use super::{Series, StepDim};
-use crate::cores::default_threads;
 use crate::format::Scanner;
-use crate::names::named;
-use crate::parallel;
 use crate::saved::saved;
+use crate::util::cores::default_threads;
+use crate::util::names::named;
+use crate::util::parallel;
 use crate::{Error, Reader, Result};
 
 /// Each scanning thread holds up to three descriptors, and a process may be limited to 256.
@@ -121,12 +121,12 @@ impl SeriesBuilder {
         if paths.is_empty() {
             return Err(Error::InvalidArgument("a series needs at least one file".into()));
         }
-        let scan = |path: &PathBuf, (scanner, last): &mut (Scanner, Option<Arc<Member>>)| {
+        let scan = |path: &PathBuf, (scanner, last): &mut (Scanner, Option<Arc<ScannedFile>>)| {
             if self.cancelled.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed)) {
                 return Err(Error::Cancelled);
             }
             let member = scanner.scan(path, self.reader).and_then(|open| {
-                Member::new(&open, &self.step_dim, paths.len() > 1, last.as_deref())
+                ScannedFile::new(&open, &self.step_dim, paths.len() > 1, last.as_deref())
             });
             match member {
                 Err(error) if self.skip_bad_files && error.bad_file().is_some() => Ok(Err(error)),
@@ -150,7 +150,7 @@ impl SeriesBuilder {
             }
         }
         if !self.keep_order {
-            let key = |member: &Member| {
+            let key = |member: &ScannedFile| {
                 (member.times().is_none(), member.times().map(|times| times.first))
             };
             members.sort_by(|a, b| {

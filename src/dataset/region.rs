@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::channel::{Choice, Scaling};
-use super::home::Home;
+use super::home::FileVariable;
 use super::{Channel, Coordinate, Dimension};
 use crate::decode::Normalisation;
-use crate::format::{Indices, Slice};
+use crate::layout::{Indices, Slice};
 use crate::{Error, Output, Result};
 
 /// Each box is planned on its own, for every load.
@@ -14,7 +14,7 @@ const MAX_BOXES: usize = 1 << 16;
 const CIRCLE: f64 = 360.0;
 
 /// What a frame holds of each dimension but the step dimension.
-pub(super) fn indices(home: &Home, channel: &Channel) -> Result<Vec<Indices>> {
+pub(super) fn indices(home: &FileVariable, channel: &Channel) -> Result<Vec<Indices>> {
     for name in channel.selections.iter().map(|(name, _)| name).chain(&channel.flips) {
         position(home, name)?;
     }
@@ -40,7 +40,7 @@ pub(super) fn indices(home: &Home, channel: &Channel) -> Result<Vec<Indices>> {
 }
 
 pub(super) fn normalisation(
-    home: &Home,
+    home: &FileVariable,
     channel: &Channel,
     frame: &[Indices],
     output: Output,
@@ -70,7 +70,7 @@ pub(super) fn normalisation(
 }
 
 /// Where a dimension stands in a frame.
-fn position(home: &Home, name: &str) -> Result<usize> {
+fn position(home: &FileVariable, name: &str) -> Result<usize> {
     let known: Vec<&str> = home.frame().map(|(_, dimension)| &*dimension.name).collect();
     known.iter().position(|own| *own == name).ok_or_else(|| {
         let (variable, known) = (&home.variable().name, known.join(", "));
@@ -80,7 +80,7 @@ fn position(home: &Home, name: &str) -> Result<usize> {
     })
 }
 
-fn choose(whole: &Dimension, choice: &Choice, home: &Home) -> Result<Indices> {
+fn choose(whole: &Dimension, choice: &Choice, home: &FileVariable) -> Result<Indices> {
     let (name, len) = (whole.name(), whole.len());
     let coordinate = || {
         let fault = || format!("{name} has no coordinate to select by; select its indices");

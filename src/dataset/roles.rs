@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::format::Header;
+use crate::layout::Header;
 
 const REFERRING: [&str; 5] =
     ["coordinates", "bounds", "climatology", "grid_mapping", "formula_terms"];

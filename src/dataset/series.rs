@@ -6,8 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::align::check_same_steps;
-use super::home::Home;
-use super::member::Member;
+use super::home::FileVariable;
+use super::member::ScannedFile;
 use super::roles::data_variables;
 use super::{
     Channel, Dimension, SeriesBuilder, Skipped, Steps, Time, VariableInfo, checks, region, sets,
@@ -38,7 +38,7 @@ pub(super) struct Branch {
     /// Comes before the names of its variables: nothing, or a name and a slash.
     pub prefix: String,
     /// Never empty.
-    pub members: Arc<[Arc<Member>]>,
+    pub members: Arc<[Arc<ScannedFile>]>,
     pub skipped: Vec<Skipped>,
     pub options: SeriesBuilder,
     /// The times that a join has left it.
@@ -49,7 +49,7 @@ pub(super) struct Branch {
 pub(super) struct Found<'a> {
     pub branch: &'a Branch,
     /// In order, and never empty.
-    pub homes: Arc<[Home]>,
+    pub homes: Arc<[FileVariable]>,
 }
 
 impl Series {
@@ -92,7 +92,7 @@ impl Series {
             for (member, indices) in branch.first_appearances() {
                 let data = data_variables(&member.file.header);
                 variables.extend(indices.into_iter().map(|index| {
-                    let home = Home { member: Arc::clone(member), index };
+                    let home = FileVariable { member: Arc::clone(member), index };
                     VariableInfo::new(branch, &home, data.contains(&index))
                 }));
             }
@@ -135,7 +135,7 @@ impl Series {
         for variable in self.variables().iter().filter(|variable| variable.is_data()) {
             all.push((variable.name().to_owned(), self.steps(variable.name())?));
         }
-        let is_stepped = |steps: &Steps| !steps.homes.iter().all(Home::looks_static);
+        let is_stepped = |steps: &Steps| !steps.homes.iter().all(FileVariable::looks_static);
         for has_a_say in [is_stepped, |steps: &Steps| steps.len() != 1] {
             if all.iter().any(|(_, steps)| has_a_say(steps)) {
                 all.retain(|(_, steps)| has_a_say(steps));
@@ -192,7 +192,7 @@ impl Series {
         })
     }
 
-    fn members(&self) -> impl Iterator<Item = &Arc<Member>> {
+    fn members(&self) -> impl Iterator<Item = &Arc<ScannedFile>> {
         self.branches.iter().flat_map(|branch| branch.members.iter())
     }
 
@@ -209,8 +209,8 @@ impl fmt::Debug for Series {
 
 impl Branch {
     pub fn find(&self, name: &str) -> Option<Found<'_>> {
-        let mut homes: Vec<Home> =
-            self.members.iter().filter_map(|member| Home::find(member, name)).collect();
+        let mut homes: Vec<FileVariable> =
+            self.members.iter().filter_map(|member| FileVariable::find(member, name)).collect();
         // A variable's times need not be those that its files are ordered by.
         if !self.options.keep_order && homes.iter().all(|home| home.times().is_some()) {
             homes.sort_by_key(|home| home.times().map(|times| times.first));
@@ -219,7 +219,7 @@ impl Branch {
     }
 
     /// Each file that has variables which no earlier one has, with their indices.
-    fn first_appearances(&self) -> impl Iterator<Item = (&Arc<Member>, Vec<usize>)> {
+    fn first_appearances(&self) -> impl Iterator<Item = (&Arc<ScannedFile>, Vec<usize>)> {
         let mut seen = HashSet::new();
         self.members.iter().filter_map(move |member| {
             let variables = member.file.header.variables.iter().enumerate();

@@ -7,22 +7,22 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use super::discover::without_digits;
-use super::home::Home;
-use super::member::Member;
+use super::home::FileVariable;
+use super::member::ScannedFile;
 use super::roles::main_variable;
 use super::{Steps, Time};
-use crate::format::Variable;
+use crate::layout::Variable;
 use crate::{Error, Result};
 
 /// Files by the name and rank of their main variable, each as that variable's home.
 pub(super) fn by_main_variable<'a>(
-    members: impl Iterator<Item = &'a Arc<Member>>,
-) -> Vec<Vec<Home>> {
-    let mut sets: BTreeMap<_, Vec<Home>> = BTreeMap::new();
+    members: impl Iterator<Item = &'a Arc<ScannedFile>>,
+) -> Vec<Vec<FileVariable>> {
+    let mut sets: BTreeMap<_, Vec<FileVariable>> = BTreeMap::new();
     for member in members {
         let Some(index) = main_variable(&member.file.header) else { continue };
         let main = &member.file.header.variables[index];
-        let home = Home { member: Arc::clone(member), index };
+        let home = FileVariable { member: Arc::clone(member), index };
         sets.entry((&main.name, main.dimensions.len())).or_default().push(home);
     }
     sets.into_values().collect()
@@ -31,8 +31,8 @@ pub(super) fn by_main_variable<'a>(
 /// Refuses a file of `members` that is not among `homes`, but seems to hold steps that they lack.
 /// Returns a warning where that is unlikely, but cannot be ruled out.
 pub(super) fn check_none_is_lost(
-    members: &[Arc<Member>],
-    homes: &[Home],
+    members: &[Arc<ScannedFile>],
+    homes: &[FileVariable],
 ) -> Result<Option<String>> {
     if homes.len() == members.len() {
         return Ok(None);
@@ -41,7 +41,7 @@ pub(super) fn check_none_is_lost(
     let is_own: HashSet<_> = homes.iter().map(|home| Arc::as_ptr(&home.member)).collect();
     let others = || members.iter().filter(|member| !is_own.contains(&Arc::as_ptr(member)));
     let (name, first) = (&homes[0].variable().name, homes[0].path().display());
-    let lost = |member: &Member| {
+    let lost = |member: &ScannedFile| {
         let fault = format!(
             "it has no {name}, which {first} has, so its steps would be lost; \
              leave it out if it belongs to another series"
@@ -89,7 +89,7 @@ pub(super) fn check_none_is_lost(
 
 /// What is known of the files that have the variable.
 struct Own<'a> {
-    homes: &'a [Home],
+    homes: &'a [FileVariable],
     spans: Spans,
     /// Of the files, without their digits.
     names: HashSet<Vec<u8>>,
@@ -97,8 +97,8 @@ struct Own<'a> {
 }
 
 impl<'a> Own<'a> {
-    fn new(homes: &'a [Home]) -> Self {
-        let is_static = homes.iter().all(Home::looks_static);
+    fn new(homes: &'a [FileVariable]) -> Self {
+        let is_static = homes.iter().all(FileVariable::looks_static);
         let names = homes.iter().map(|home| without_digits(home.path())).collect();
         Self { homes, spans: Spans::of(homes), names, is_static }
     }
@@ -107,25 +107,25 @@ impl<'a> Own<'a> {
         self.is_static && self.homes.len() == 1
     }
 
-    fn lacks_steps_of(&self, other: &Arc<Member>) -> bool {
+    fn lacks_steps_of(&self, other: &Arc<ScannedFile>) -> bool {
         if let Some(times) = other.times() {
             return !self.is_lone_static()
                 && !times.values.iter().flatten().all(|&time| self.spans.reach((time, time)));
         }
-        let mut variables =
-            (0..other.stepping.len()).map(|index| Home { member: Arc::clone(other), index });
+        let mut variables = (0..other.stepping.len())
+            .map(|index| FileVariable { member: Arc::clone(other), index });
         // Where the variable has no step dimension, each file would be a step.
         self.is_static || variables.any(|home| !home.looks_static() && home.len() > 0)
     }
 
     fn has(&self, variable: &Variable) -> bool {
         let mut found =
-            self.homes.iter().filter_map(|home| Home::find(&home.member, &variable.name));
+            self.homes.iter().filter_map(|home| FileVariable::find(&home.member, &variable.name));
         found.any(|found| found.variable().dimensions.len() == variable.dimensions.len())
     }
 
     /// As files of instants and of means do, with names of their own.
-    fn alternates_with(&self, set: &[Home], spans: &Spans) -> bool {
+    fn alternates_with(&self, set: &[FileVariable], spans: &Spans) -> bool {
         let names: HashSet<_> = set.iter().map(|home| without_digits(home.path())).collect();
         names.len() == 1
             && set.len() > 1
@@ -134,7 +134,7 @@ impl<'a> Own<'a> {
 }
 
 /// Whether one set is a single step that does not continue the other, as a file of constants is.
-fn are_far_apart(a: &[Home], b: &[Home]) -> bool {
+fn are_far_apart(a: &[FileVariable], b: &[FileVariable]) -> bool {
     let [a_steps, b_steps] = [a, b].map(|homes| Steps::new(homes.into(), None));
     let (single, run) = if a_steps.len() == 1 { (a_steps, b_steps) } else { (b_steps, a_steps) };
     let is_far = || {
@@ -147,7 +147,7 @@ fn are_far_apart(a: &[Home], b: &[Home]) -> bool {
 }
 
 /// As CMIP's `ua_day_...` is.
-fn is_named_for_it(home: &Home) -> bool {
+fn is_named_for_it(home: &FileVariable) -> bool {
     let file =
         home.path().file_stem().unwrap_or_default().to_string_lossy().replace(['.', '-'], "_");
     format!("_{file}_").contains(&format!("_{}_", home.variable().own_name()))
@@ -157,7 +157,7 @@ fn is_named_for_it(home: &Home) -> bool {
 struct Spans(Vec<(Time, Time)>);
 
 impl Spans {
-    fn of(homes: &[Home]) -> Self {
+    fn of(homes: &[FileVariable]) -> Self {
         let times = homes.iter().filter_map(|home| home.member.times());
         let mut spans: Vec<_> = times.map(|times| (times.earliest, times.latest)).collect();
         spans.sort_unstable();

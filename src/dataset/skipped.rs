@@ -4,8 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::Error;
-use crate::plain::plainly;
 use crate::saved::{Saved, Sink, Tape};
+use crate::util::escape::format_escaped;
 
 /// A bad file that was left out of a [`Series`](crate::Series), or whose bad steps were left out of
 /// [`Frames`](crate::Frames).
@@ -55,7 +55,8 @@ impl Skipped {
 impl Saved for Skipped {
     fn save(&self, to: &mut Sink) {
         let (path, message) = (self.path(), self.error.to_string());
-        let cause = message.strip_prefix(&plainly!("{}: ", path.display())).unwrap_or(&message);
+        let cause =
+            message.strip_prefix(&format_escaped!("{}: ", path.display())).unwrap_or(&message);
         (PathBuf::from(path), cause.to_owned()).save(to);
     }
 

@@ -1,7 +1,7 @@
 //! Which dimension of a variable is stepped along, and which variable tells when each step is.
 
 use super::time::TimeUnits;
-use crate::format::{Header, Variable};
+use crate::layout::{Header, Variable};
 use crate::saved::saved;
 
 /// Which dimension a series steps along.

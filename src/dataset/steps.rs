@@ -7,10 +7,10 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use super::home::Home;
+use super::home::FileVariable;
 use super::time::Calendar;
 use super::{Attributes, Time};
-use crate::format::Slice;
+use crate::layout::Slice;
 
 /// The steps of one variable, numbered from 0 through its files.
 ///
@@ -18,7 +18,7 @@ use crate::format::Slice;
 /// set of files to itself or the series was joined.
 #[derive(Clone)]
 pub struct Steps {
-    pub(super) homes: Arc<[Home]>,
+    pub(super) homes: Arc<[FileVariable]>,
     /// The first step of each file, and then the number of steps.
     starts: Vec<usize>,
     /// Each step's index in its file, where a join has left some out.
@@ -29,7 +29,7 @@ pub struct Steps {
 
 impl Steps {
     /// With `only`, a variable that has times keeps the first step at each of those.
-    pub(super) fn new(homes: Arc<[Home]>, only: Option<&HashSet<Time>>) -> Self {
+    pub(super) fn new(homes: Arc<[FileVariable]>, only: Option<&HashSet<Time>>) -> Self {
         let (mut starts, mut indices) = (vec![0usize], None);
         match only.filter(|_| homes.iter().any(|home| home.times().is_some())) {
             None => homes
@@ -62,12 +62,12 @@ impl Steps {
 
     /// The files that have the variable, in order.
     pub fn paths(&self) -> impl ExactSizeIterator<Item = &Path> {
-        self.homes.iter().map(Home::path)
+        self.homes.iter().map(FileVariable::path)
     }
 
     /// One of [`Self::paths`].
     pub fn path(&self, file: usize) -> Option<&Path> {
-        self.homes.get(file).map(Home::path)
+        self.homes.get(file).map(FileVariable::path)
     }
 
     /// The steps that a file holds, if there is such a file.
@@ -221,7 +221,7 @@ impl Steps {
     }
 
     pub(super) fn own_calendar(&self) -> Option<Calendar> {
-        self.homes.iter().find_map(Home::times).map(|times| times.calendar)
+        self.homes.iter().find_map(FileVariable::times).map(|times| times.calendar)
     }
 }
 

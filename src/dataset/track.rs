@@ -3,16 +3,19 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::home::Home;
+use super::home::FileVariable;
 use super::series::Found;
-use super::{Channel, Dimension, Origin, Steps, Wanted, cf, checks, grid, region, values};
-use crate::decode::{Normalisation, Recipe};
-use crate::format::{Indices, NcFile, OpenFile, Selection, Slice, Variable, limits};
-use crate::plain::plain;
+use super::{
+    Channel, ContentKey, Dimension, OutputOptions, Steps, cf, checks, grid, region, values,
+};
+use crate::decode::{Decoding, Normalisation};
+use crate::format::{FileMetadata, OpenFile, limits};
+use crate::layout::{Indices, Selection, Slice, Variable};
+use crate::util::escape::escape_controls;
 use crate::{DType, Result};
 
 /// A channel, checked against every file that has its variable.
-pub(crate) struct Track {
+pub(crate) struct ResolvedChannel {
     pub name: String,
     pub dtype: DType,
     pub steps: Steps,
@@ -25,7 +28,7 @@ pub(crate) struct Track {
     frame: Vec<Indices>,
     shape: Vec<usize>,
     /// One for each file.
-    recipes: Vec<Arc<Recipe>>,
+    decodings: Vec<Arc<Decoding>>,
 }
 
 /// How much of a variable one file holds, in bytes before any compression.
@@ -38,19 +41,19 @@ pub(crate) struct StoredSize {
 }
 
 /// What one file gives to one track of a load.
-pub(crate) struct Part {
+pub(crate) struct FileSelection {
     /// The file's number among the track's.
     pub number: usize,
-    pub recipe: Arc<Recipe>,
+    pub decoding: Arc<Decoding>,
     /// The target is counted from the track's first loaded frame.
     pub boxes: Vec<Selection>,
     /// Which of the loaded frames the boxes fill.
     pub frames: Range<usize>,
-    home: Home,
+    home: FileVariable,
 }
 
-impl Part {
-    pub fn file(&self) -> &NcFile {
+impl FileSelection {
+    pub fn file(&self) -> &FileMetadata {
         &self.home.member.file
     }
 
@@ -68,12 +71,12 @@ impl Part {
     }
 }
 
-impl Track {
+impl ResolvedChannel {
     pub(super) fn new(
         found: &Found<'_>,
         channel: &Channel,
         is_static: bool,
-        wanted: Wanted,
+        wanted: OutputOptions,
     ) -> Result<Self> {
         let (branch, name) = (found.branch, channel.variable());
         let steps = match channel.is_static {
@@ -87,7 +90,7 @@ impl Track {
             _ if is_static => Steps::new(Arc::clone(&found.homes), None),
             _ => {
                 let (steps, doubt) = found.steps()?;
-                doubt.inspect(|doubt| log::warn!("{}", plain(doubt)));
+                doubt.inspect(|doubt| log::warn!("{}", escape_controls(doubt)));
                 steps
             }
         };
@@ -99,16 +102,16 @@ impl Track {
         let valid_range = branch.options.valid_range;
         let frame = region::indices(&steps.homes[0], channel)?;
         let normalisation = region::normalisation(&steps.homes[0], channel, &frame, wanted.output)?;
-        let recipes = recipes(&steps.homes, wanted, valid_range, normalisation)?;
+        let decodings = decodings(&steps.homes, wanted, valid_range, normalisation)?;
         Ok(Self {
             name: channel.name().into(),
-            dtype: recipes[0].output,
+            dtype: decodings[0].output,
             is_static,
             prefix: branch.prefix.clone(),
             valid_range,
             shape: frame.iter().map(Indices::len).collect(),
             frame,
-            recipes,
+            decodings,
             steps,
         })
     }
@@ -143,11 +146,11 @@ impl Track {
 
     /// The bits that missing values have, unless the frames are raw.
     pub fn sentinel(&self) -> Option<u64> {
-        self.recipes[0].unpacking.as_ref().map(|unpacking| unpacking.sentinel)
+        self.decodings[0].unpacking.as_ref().map(|unpacking| unpacking.sentinel)
     }
 
     pub fn normalisation(&self) -> Option<&Normalisation> {
-        self.recipes[0].normalisation()
+        self.decodings[0].normalisation()
     }
 
     /// For a static track that is in several files: the step of the last one's copy.
@@ -179,8 +182,8 @@ impl Track {
 
     /// One for each file.
     pub fn stored_sizes(&self) -> impl Iterator<Item = StoredSize> {
-        self.steps.homes.iter().zip(&self.recipes).map(|(home, recipe)| {
-            let (variable, width) = (home.variable(), recipe.stored.size());
+        self.steps.homes.iter().zip(&self.decodings).map(|(home, decoding)| {
+            let (variable, width) = (home.variable(), decoding.stored.size());
             let bytes = |shape: &[usize]| shape.iter().fold(width, |n, &len| n.saturating_mul(len));
             StoredSize {
                 whole: variable.elements().saturating_mul(width),
@@ -200,7 +203,7 @@ impl Track {
     ) -> Result<Result<Vec<u8>, Vec<String>>> {
         let home = &self.steps.homes[file];
         let name = name.strip_prefix('/').unwrap_or(name);
-        let find = |name| Home::find(&home.member, name);
+        let find = |name| FileVariable::find(&home.member, name);
         let Some(axis) = name.strip_prefix(&self.prefix).and_then(find).or_else(|| find(name))
         else {
             let variables = home.member.file.header.variables.iter();
@@ -216,8 +219,8 @@ impl Track {
     }
 
     /// The parts that hold `steps`, which ascend: one for each file. None is empty.
-    pub fn parts(&self, steps: &Indices) -> Vec<Part> {
-        let mut parts: Vec<Part> = Vec::new();
+    pub fn file_selections(&self, steps: &Indices) -> Vec<FileSelection> {
+        let mut parts: Vec<FileSelection> = Vec::new();
         let runs = steps.runs().filter(|_| self.frame_len() > 0);
         for (earlier, run) in runs {
             let mut before = earlier;
@@ -229,9 +232,9 @@ impl Track {
                         part.boxes.extend(boxes);
                         part.frames.end = frames.end;
                     }
-                    _ => parts.push(Part {
+                    _ => parts.push(FileSelection {
                         number: file,
-                        recipe: Arc::clone(&self.recipes[file]),
+                        decoding: Arc::clone(&self.decodings[file]),
                         boxes,
                         frames,
                         home: self.steps.homes[file].clone(),
@@ -244,12 +247,12 @@ impl Track {
     }
 
     /// Where the frames of `steps` come from.
-    pub fn origin(&self, steps: &Indices) -> Origin {
+    pub fn content_key(&self, steps: &Indices) -> ContentKey {
         let runs = steps.runs().flat_map(|(_, run)| self.steps.in_files(run.slice));
         let runs = runs.map(|(file, indices)| {
-            (self.steps.homes[file].clone(), indices, Arc::clone(&self.recipes[file]))
+            (self.steps.homes[file].clone(), indices, Arc::clone(&self.decodings[file]))
         });
-        Origin { frame: self.frame.clone(), runs: runs.collect() }
+        ContentKey { frame: self.frame.clone(), runs: runs.collect() }
     }
 
     /// The steps `indices` of one file, which follow `before` frames in the target.
@@ -267,29 +270,29 @@ impl Track {
 }
 
 /// Each file has its own. They must all give frames of one type.
-fn recipes(
-    homes: &[Home],
-    wanted: Wanted,
+fn decodings(
+    homes: &[FileVariable],
+    wanted: OutputOptions,
     valid_range: bool,
     normalisation: Option<Arc<Normalisation>>,
-) -> Result<Vec<Arc<Recipe>>> {
-    let mut recipes: Vec<Arc<Recipe>> = Vec::with_capacity(homes.len());
+) -> Result<Vec<Arc<Decoding>>> {
+    let mut decodings: Vec<Arc<Decoding>> = Vec::with_capacity(homes.len());
     for home in homes {
-        let mut recipe =
-            cf::recipe(&home.member.file, home.variable(), wanted.output, valid_range)?;
-        if let Some(unpacking) = &mut recipe.unpacking {
+        let mut decoding =
+            cf::decoding(&home.member.file, home.variable(), wanted.output, valid_range)?;
+        if let Some(unpacking) = &mut decoding.unpacking {
             unpacking.sentinel = wanted.sentinel.unwrap_or(unpacking.sentinel);
             unpacking.normalisation = normalisation.clone();
         }
-        if let Some(first) = recipes.first().filter(|first| first.output != recipe.output) {
+        if let Some(first) = decodings.first().filter(|first| first.output != decoding.output) {
             let (name, other) = (&home.variable().name, homes[0].path().display());
             return Err(home.mismatch(format!(
                 "{name} is stored as {}, but as {} in {other}, so it cannot be loaded raw",
-                recipe.output, first.output
+                decoding.output, first.output
             )));
         }
-        let shared = recipes.last().filter(|last| ***last == recipe).cloned();
-        recipes.push(shared.unwrap_or_else(|| recipe.into()));
+        let shared = decodings.last().filter(|last| ***last == decoding).cloned();
+        decodings.push(shared.unwrap_or_else(|| decoding.into()));
     }
-    Ok(recipes)
+    Ok(decodings)
 }

@@ -3,9 +3,11 @@
 use std::path::Path;
 
 use super::cf;
+use crate::codec::{Workspace, grow};
 use crate::decode::cpu::{self, Target};
-use crate::decode::{Number, Recipe};
-use crate::format::{OpenFile, Selection, Slice, Source, Workspace, grow, limits};
+use crate::decode::{Decoding, Number};
+use crate::format::{OpenFile, Source, limits};
+use crate::layout::{Selection, Slice};
 use crate::{DType, Error, Output, Result};
 
 const PIECE_BYTES: usize = 1 << 20;
@@ -18,15 +20,15 @@ pub(super) fn decoded(
 ) -> Result<impl ExactSizeIterator<Item = Number> + use<>> {
     const EXACT_BELOW: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
     let variable = &open.file.header.variables[index];
-    let recipe = cf::recipe(&open.file, variable, Output::F64, valid_range)?;
-    let floats = read(open, index, &recipe)?;
+    let decoding = cf::decoding(&open.file, variable, Output::F64, valid_range)?;
+    let floats = read(open, index, &decoding)?;
     let word = |bytes: &[u8], at: usize| bytemuck::pod_read_unaligned(&bytes[8 * at..][..8]);
     let (positions, float) = (0..floats.len() / 8, move |at| f64::from_bits(word(&floats, at)));
-    let stored = recipe.stored;
+    let stored = decoding.stored;
     let is_plain = matches!(stored, DType::I64 | DType::U64) && !cf::is_packed(variable);
     // `f64` rounds the largest integers, so those are taken from the stored bits.
     let is_rounded = is_plain && positions.clone().any(|at| float(at).abs() >= EXACT_BELOW);
-    let bits = is_rounded.then(|| read(open, index, &Recipe::raw(stored))).transpose()?;
+    let bits = is_rounded.then(|| read(open, index, &Decoding::raw(stored))).transpose()?;
     Ok(positions.map(move |at| match &bits {
         Some(bits) if !float(at).is_nan() => stored.value_of(word(bits, at)),
         _ => Number::Float(float(at)),
@@ -58,7 +60,7 @@ pub(super) fn converted(
     let (file, variable) = (&open.file, &open.file.header.variables[index]);
     let floats = [Output::F32, Output::F64, Output::F16, Output::Bf16];
     if let Some(output) = floats.into_iter().find(|output| output.decoded_type() == Some(dtype)) {
-        return read(open, index, &cf::recipe(file, variable, output, valid_range)?);
+        return read(open, index, &cf::decoding(file, variable, output, valid_range)?);
     }
     let mut bytes = Vec::new();
     for (at, value) in decoded(open, index, valid_range)?.enumerate() {
@@ -75,23 +77,23 @@ pub(super) fn converted(
 }
 
 /// The bytes of all values.
-pub(super) fn read(open: &OpenFile, index: usize, recipe: &Recipe) -> Result<Vec<u8>> {
+pub(super) fn read(open: &OpenFile, index: usize, decoding: &Decoding) -> Result<Vec<u8>> {
     check_len(open, index, 0)?;
     let shape = open.file.header.variables[index].shape();
-    read_slices(open, index, recipe, shape.into_iter().map(Slice::all).collect())
+    read_slices(open, index, decoding, shape.into_iter().map(Slice::all).collect())
 }
 
 /// The bytes of the values in one slice of each dimension.
 pub(crate) fn read_slices(
     open: &OpenFile,
     index: usize,
-    recipe: &Recipe,
+    decoding: &Decoding,
     slices: Vec<Slice>,
 ) -> Result<Vec<u8>> {
     let shape: Vec<usize> = slices.iter().map(|slice| slice.count).collect();
     let selection = Selection { slices, ..Selection::all(&shape) };
     let (mut values, named) = (Vec::new(), |error: Error| error.for_file(&open.file.path));
-    let bytes = shape.iter().fold(recipe.output.size(), |bytes, &len| bytes.saturating_mul(len));
+    let bytes = shape.iter().fold(decoding.output.size(), |bytes, &len| bytes.saturating_mul(len));
     let mut target = Target::new(grow(&mut values, bytes).map_err(named)?);
     let (source, pieces) = Source::open(open, index, &[selection], PIECE_BYTES)?;
     let (mut buffer, mut workspace) = (Vec::new(), Workspace::default());
@@ -99,7 +101,7 @@ pub(crate) fn read_slices(
         let stored = grow(&mut buffer, piece.bytes).map_err(named)?;
         source.fetch_alone(&piece, stored, &mut workspace).map_err(named)?;
         cpu::decode(
-            recipe,
+            decoding,
             source.big_endian(),
             stored,
             piece.blocks.iter().flat_map(|block| block.tiles(0, piece.plane)),

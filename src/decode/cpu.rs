@@ -11,7 +11,7 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use multiversion::multiversion;
 
 use super::normalise::normalise;
-use super::{Recipe, Tile, Unpacking, with_stored_type};
+use super::{Decoding, Tile, Unpacking, with_stored_type};
 use crate::DType;
 
 const RUN: usize = 1024;
@@ -54,20 +54,20 @@ impl<'a> Target<'a> {
 
 /// Decodes `tiles` of `source`. Returns whether a finite value became infinite in narrowing.
 pub(crate) fn decode(
-    recipe: &Recipe,
+    decoding: &Decoding,
     big_endian: bool,
     source: &[u8],
     tiles: impl IntoIterator<Item = Tile>,
     target: &mut Target<'_>,
 ) -> bool {
-    let gather = match recipe.stored.size() {
+    let gather = match decoding.stored.size() {
         1 => gather::<1>,
         2 => gather::<2>,
         4 => gather::<4>,
         _ => gather::<8>,
     };
     let swap = big_endian != cfg!(target_endian = "big");
-    let width = recipe.stored.size();
+    let width = decoding.stored.size();
     let mut scratch = Scratch::EMPTY;
     let mut overflowed = false;
     for tile in tiles {
@@ -94,9 +94,9 @@ pub(crate) fn decode(
                 places.push((to, more));
                 len += more;
             }
-            let mut values = scratch.convert(recipe, &places, target_stride, &mut overflowed);
+            let mut values = scratch.convert(decoding, &places, target_stride, &mut overflowed);
             for (to, len) in places.drain(..) {
-                let (own, size) = (values, recipe.output.size());
+                let (own, size) = (values, decoding.output.size());
                 values = &own[len * size..];
                 target.scatter(to, target_stride, size, &own[..len * size]);
             }
@@ -161,19 +161,24 @@ impl Scratch {
     /// The output bytes of the stored elements that go to `places`, `stride` elements apart.
     fn convert(
         &mut self,
-        recipe: &Recipe,
+        decoding: &Decoding,
         places: &[(usize, usize)],
         stride: isize,
         overflowed: &mut bool,
     ) -> &[u8] {
         let len: usize = places.iter().map(|(_, len)| len).sum();
-        let bytes = len * recipe.output.size();
-        let Some(unpacking) = &recipe.unpacking else { return &cast_slice(&self.stored)[..bytes] };
-        with_stored_type!(recipe.stored, unpack(unpacking, &self.stored, &mut self.unpacked, len));
-        let (output, sentinel, out) = (recipe.output, unpacking.sentinel, &mut self.narrowed);
+        let bytes = len * decoding.output.size();
+        let Some(unpacking) = &decoding.unpacking else {
+            return &cast_slice(&self.stored)[..bytes];
+        };
+        with_stored_type!(
+            decoding.stored,
+            unpack(unpacking, &self.stored, &mut self.unpacked, len)
+        );
+        let (output, sentinel, out) = (decoding.output, unpacking.sentinel, &mut self.narrowed);
         let (doubles, floats): (&[f64], &[f32]) =
             (&cast_slice(&self.unpacked)[..len], &cast_slice(&self.unpacked)[..len]);
-        *overflowed |= match (recipe.normalisation(), unpacking.wide) {
+        *overflowed |= match (decoding.normalisation(), unpacking.wide) {
             (None, true) => narrow(doubles, output, sentinel, out),
             (None, false) => narrow(floats, output, sentinel, out),
             (Some(by), wide) => {

@@ -1,8 +1,8 @@
 //! Stored values: their bits in each type, and what they are to become.
 
 use crate::DType;
-use crate::names::named;
 use crate::saved::saved;
+use crate::util::names::named;
 
 saved!(enum DType {
     0: I8, 1: U8, 2: I16, 3: U16, 4: I32, 5: U32, 6: I64, 7: U64, 8: F32, 9: F64, 10: F16, 11: Bf16

@@ -1,7 +1,7 @@
 //! Host memory for copies.
 
 use super::backend::Allocation;
-use super::{Device, Patience, host};
+use super::{Device, Reclaim, host};
 use crate::Result;
 
 /// Zeroed memory that the CPU can use, at a fixed address.
@@ -37,7 +37,7 @@ impl HostMemory {
     }
 
     pub fn unified(device: &Device, len: usize) -> Result<Self> {
-        let allocation = device.making_room(len, Patience::ForKernels, || {
+        let allocation = device.making_room(len, Reclaim::WaitingForKernels, || {
             device.backend().allocate_unified(len.max(1))
         })?;
         Ok(Self { _pin: None, allocation, len, is_pinned: false })

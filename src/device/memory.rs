@@ -7,7 +7,7 @@ use parking_lot::{Mutex, MutexGuard};
 use super::backend::{Allocation, Event, Failure, Queue};
 use super::retired::{Frees, wait_for_all};
 use super::stream::queue_of;
-use super::{AsStream, Device, Patience, View};
+use super::{AsStream, Device, Reclaim, View};
 use crate::{Element, Error, Result};
 
 /// Device memory. Once dropped, it is freed when the streams that it was lent to are done with it.
@@ -24,10 +24,10 @@ pub(crate) struct Memory {
 
 impl Memory {
     pub fn new(device: &Device, len: usize) -> Result<Self> {
-        Self::with_patience(device, len, Patience::ForKernels)
+        Self::with_patience(device, len, Reclaim::WaitingForKernels)
     }
 
-    pub fn with_patience(device: &Device, len: usize, patience: Patience) -> Result<Self> {
+    pub fn with_patience(device: &Device, len: usize, patience: Reclaim) -> Result<Self> {
         let allocate = || device.backend().allocate(len.max(1));
         Ok(Self {
             allocation: Some(device.making_room(len, patience, allocate)?),

@@ -5,13 +5,13 @@ mod backend;
 mod cache;
 #[cfg(feature = "cuda")]
 mod cuda;
+#[cfg(feature = "testing")]
+mod fault_injection;
 mod fold;
 mod group;
 mod host;
 mod host_memory;
 mod memory;
-#[cfg(feature = "testing")]
-mod modest;
 mod placement;
 mod retired;
 mod room;
@@ -26,20 +26,20 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 
-pub(crate) use self::array::Source;
+pub(crate) use self::array::ReadableArray;
 pub use self::array::{Array, HostArray, HostBuffer, Pending};
 use self::backend::Backend;
 pub(crate) use self::backend::{Event, GROUP_THREADS, Kernel};
 pub use self::cache::{Cache, Cached, Resident};
+#[cfg(feature = "testing")]
+pub use self::fault_injection::{DeviceFault, FaultInjectingBackend};
 pub use self::fold::{Fold, FoldBuilder, Phases, Slices};
 pub use self::group::{Group, Member};
 pub(crate) use self::host_memory::HostMemory;
 pub(crate) use self::memory::Memory;
-#[cfg(feature = "testing")]
-pub use self::modest::{DeviceFault, Modest};
 pub(crate) use self::placement::Cpus;
 pub use self::placement::Placement;
-pub(crate) use self::room::Patience;
+pub(crate) use self::room::Reclaim;
 pub(crate) use self::staging::{Staging, StagingPool, copy_past_cache};
 pub use self::stream::{AsStream, RawStream, Stream};
 pub use self::timer::Timer;

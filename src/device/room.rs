@@ -7,9 +7,9 @@ use crate::{Error, Result};
 
 /// Whether room may be made at the cost of waiting for running work.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Patience {
-    None,
-    ForKernels,
+pub(crate) enum Reclaim {
+    WithoutWaiting,
+    WaitingForKernels,
 }
 
 impl Device {
@@ -18,10 +18,10 @@ impl Device {
     pub(super) fn making_room(
         &self,
         wanted: usize,
-        patience: Patience,
+        patience: Reclaim,
         allocate: impl Fn() -> Result<Option<Box<dyn Allocation>>>,
     ) -> Result<Box<dyn Allocation>> {
-        let (shared, waits) = (&*self.0, patience == Patience::ForKernels);
+        let (shared, waits) = (&*self.0, patience == Reclaim::WaitingForKernels);
         if let Some(allocation) = allocate()? {
             return Ok(allocation);
         }
@@ -38,7 +38,7 @@ impl Device {
                 return Ok(allocation);
             }
             match coming {
-                Some(_) if shared.caches.evict_one(Patience::None) => {}
+                Some(_) if shared.caches.evict_one(Reclaim::WithoutWaiting) => {}
                 Some(events) => wait_for_all(&events),
                 None if shared.caches.evict_one(patience) => {}
                 None => break,

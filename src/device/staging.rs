@@ -242,11 +242,11 @@ impl Drop for Staging {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::device::Modest;
+    use crate::device::FaultInjectingBackend;
 
     /// The buffers, and how many are pinned, of a pool of twelve that can pin only `allowed`.
     fn pool_that_can_pin(allowed: usize, transfer: Transfer) -> Result<(usize, usize)> {
-        let device = Modest::default().pinning(allowed * 4096).open();
+        let device = FaultInjectingBackend::default().pinning(allowed * 4096).open();
         let pool = StagingPool::new(&device, transfer, &Cpus::ANY, 12, 4096)?;
         Ok((pool.idle.lock().len(), pool.pinned_bytes() / 4096))
     }

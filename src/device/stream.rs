@@ -212,7 +212,7 @@ mod tests {
     use std::sync::atomic::{AtomicBool, Ordering};
 
     use super::*;
-    use crate::device::Modest;
+    use crate::device::FaultInjectingBackend;
 
     #[test]
     fn synchronize_waits_even_where_no_event_can_be_recorded() {
@@ -220,8 +220,10 @@ mod tests {
             (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(false)));
         let ((fail, failed), flag) = (std::sync::mpsc::channel(), Arc::clone(&is_ailing));
         let fails = move |_| flag.load(Ordering::Relaxed) && fail.send(()).is_ok();
-        let (stream, flag) =
-            (Modest::default().failing(fails).open().stream().unwrap(), Arc::clone(&has_run));
+        let (stream, flag) = (
+            FaultInjectingBackend::default().failing(fails).open().stream().unwrap(),
+            Arc::clone(&has_run),
+        );
         let work = move || {
             failed.recv().unwrap();
             std::thread::sleep(std::time::Duration::from_millis(20));

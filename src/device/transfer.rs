@@ -1,7 +1,7 @@
 //! The ways in which host memory can reach a kernel.
 
 use super::Device;
-use crate::names::named;
+use crate::util::names::named;
 use crate::{Error, Result};
 
 /// How bytes get from host memory to a kernel. All ways give the same values.

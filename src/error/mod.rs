@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::DType;
-use crate::plain::{plain, plainly};
+use crate::util::escape::{escape_controls, format_escaped};
 pub(crate) use make::{catch_panic, check_count};
 
 /// A result whose error is [`Error`].
@@ -67,7 +67,7 @@ pub enum Error {
     },
 
     /// The file contradicts itself, or a checksum fails.
-    #[error("{}: {}", at(path, "damaged"), plain(detail))]
+    #[error("{}: {}", at(path, "damaged"), escape_controls(detail))]
     #[non_exhaustive]
     Damaged {
         /// The file.
@@ -153,11 +153,11 @@ pub enum Error {
     },
 
     /// The call itself is wrong, whatever the files hold.
-    #[error("{}", plain(.0))]
+    #[error("{}", escape_controls(.0))]
     InvalidArgument(String),
 
     /// A field was asked for as another type than it holds.
-    #[error("{} holds {actual}, not {requested}", plain(name))]
+    #[error("{} holds {actual}, not {requested}", escape_controls(name))]
     #[non_exhaustive]
     WrongType {
         /// The field.
@@ -169,7 +169,7 @@ pub enum Error {
     },
 
     /// Something does not fit the memory that it is allowed.
-    #[error("{} needs {needed} bytes, but the limit is {limit}; {mend}", plain(what))]
+    #[error("{} needs {needed} bytes, but the limit is {limit}; {mend}", escape_controls(what))]
     #[non_exhaustive]
     OverBudget {
         #[doc(hidden)]
@@ -264,7 +264,7 @@ pub enum Error {
     },
 
     /// A saved position does not belong to these frames.
-    #[error("the saved position cannot be resumed: {}", plain(cause))]
+    #[error("the saved position cannot be resumed: {}", escape_controls(cause))]
     #[non_exhaustive]
     WrongPosition {
         #[doc(hidden)]
@@ -298,7 +298,7 @@ pub enum Error {
     WorkerGone,
 
     /// A background thread panicked.
-    #[error("{thread} panicked: {}", plain(message))]
+    #[error("{thread} panicked: {}", escape_controls(message))]
     #[non_exhaustive]
     Panicked {
         #[doc(hidden)]
@@ -310,7 +310,7 @@ pub enum Error {
 
 /// The start of a message about a file.
 fn at(path: &Path, what: impl Display) -> String {
-    plainly!("{}: {what}", path.display())
+    format_escaped!("{}: {what}", path.display())
 }
 
 impl Error {

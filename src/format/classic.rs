@@ -4,9 +4,9 @@ use std::fs::File;
 use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
-use super::header::{Attribute, Dimension, Format, Header, Route, Variable};
 use super::limits::{HeaderSize, check_name};
 use crate::decode::Number;
+use crate::layout::{Attribute, Dimension, Format, Header, Route, Variable};
 use crate::{DType, Error, Result};
 
 const DIMENSIONS_TAG: u64 = 10;

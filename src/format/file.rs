@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::hdf5::AttributeMemo;
-use super::header::{Attribute, Format, Header, Route, Variable};
 use super::input::{Input, Stamp};
-use super::{library, limits};
-use crate::names::named;
+use super::{libnetcdf, limits};
+use crate::layout::{Attribute, Format, Header, Route, Variable};
 use crate::saved::saved;
+use crate::util::names::named;
 use crate::{DType, Error, Result};
 
 /// Which code reads the files. Both paths give the same bits.
@@ -29,7 +29,7 @@ saved!(enum Reader { 0: Auto, 1: Direct, 2: Library });
 
 /// No descriptor is kept open: a series may have more files than a process may open.
 #[derive(Debug)]
-pub(crate) struct NcFile {
+pub(crate) struct FileMetadata {
     /// As the caller gave it, for messages.
     pub path: PathBuf,
     /// Survives a change of directory, and is never taken for a URL by libnetcdf.
@@ -41,11 +41,11 @@ pub(crate) struct NcFile {
     is_restored: bool,
 }
 
-saved!(struct NcFile { path, absolute, header, reader, stamp } with { is_restored: true });
+saved!(struct FileMetadata { path, absolute, header, reader, stamp } with { is_restored: true });
 
 /// A scanned file while it is open. Whatever is read through one shares its parsed metadata.
 pub(crate) struct OpenFile {
-    pub file: Arc<NcFile>,
+    pub file: Arc<FileMetadata>,
     pub(super) input: Input,
 }
 
@@ -60,7 +60,7 @@ impl OpenFile {
 #[derive(Default)]
 pub(crate) struct Scanner {
     memo: AttributeMemo,
-    last: Option<Arc<NcFile>>,
+    last: Option<Arc<FileMetadata>>,
 }
 
 impl Scanner {
@@ -72,12 +72,12 @@ impl Scanner {
             header.share_with(&last.header);
         }
         let (path, stamp) = (path.into(), input.stamp);
-        let file = NcFile { path, absolute, header, reader, stamp, is_restored: false };
+        let file = FileMetadata { path, absolute, header, reader, stamp, is_restored: false };
         Ok(OpenFile { file: Arc::clone(self.last.insert(file.into())), input })
     }
 }
 
-impl NcFile {
+impl FileMetadata {
     /// The stored type of a variable, which must be numeric.
     pub fn numeric_type(&self, variable: &Variable) -> Result<DType> {
         let (path, name) = (&self.path, &variable.name);
@@ -104,7 +104,7 @@ impl NcFile {
             let fault = format!("the direct path cannot read {}: {reason}", variable.name);
             return Err(Error::unsupported(&self.path, fault));
         }
-        library::check_filters(&self.path, variable)
+        libnetcdf::check_filters(&self.path, variable)
     }
 
     /// Opens the file again. It may have been appended to, if its variables mean what they meant.

@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
-use super::filters::Filter;
-use super::header::{Dimension, Format, Header, Route};
-use super::library::{LibraryFile, survey};
+use super::libnetcdf::{LibraryFile, survey};
 use super::sniff::sniff;
 use super::{Reader, Refusal, classic, hdf5, writer};
+use crate::codec::Filter;
+use crate::layout::{Dimension, Format, Header, Route};
 use crate::saved::saved;
 use crate::{Error, Result};
 

@@ -6,8 +6,8 @@
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::Variable;
-use super::header::NON_COORDINATE_PREFIX;
+use crate::layout::NON_COORDINATE_PREFIX;
+use crate::layout::Variable;
 use crate::{Error, Result};
 
 /// What a header may take to read and to keep, together.

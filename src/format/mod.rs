@@ -5,32 +5,18 @@
 
 mod classic;
 mod file;
-mod filters;
 mod hdf5;
-mod header;
 mod input;
-mod library;
+mod libnetcdf;
 pub(crate) mod limits;
-mod piece;
-mod plan;
-mod selection;
 mod sniff;
 mod source;
-mod span;
 mod writer;
 
 pub use file::Reader;
-pub(crate) use file::{NcFile, OpenFile, Scanner};
-#[cfg(feature = "testing")]
-pub(crate) use filters::Filter;
-pub(crate) use filters::{Workspace, grow, unshuffle, verify_fletcher32};
-pub(crate) use header::{Attribute, Dimension, Header, Route, Variable};
-pub use piece::Fletcher32;
-pub(crate) use piece::{Deflated, MAX_GAP, Piece, join};
-pub(crate) use selection::{Indices, Selection, Slice};
+pub(crate) use file::{FileMetadata, OpenFile, Scanner};
 pub(crate) use sniff::looks_like_netcdf;
 pub(crate) use source::{Cost, Source};
-pub use span::Span;
 
 /// Why the direct path does not read something.
 enum Refusal {

@@ -7,18 +7,19 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::filters::{Workspace, grow};
-use super::header::{Format, Route, Variable};
 use super::input::Stamp;
-use super::library::LibraryFile;
-use super::piece::{Fetch, Piece};
-use super::plan::{Layout, Storage, plan};
-use super::{NcFile, OpenFile, Refusal, Selection, hdf5, limits, unrecognised};
+use super::libnetcdf::LibraryFile;
+use super::{FileMetadata, OpenFile, Refusal, hdf5, limits, unrecognised};
+use crate::codec::{Workspace, grow};
 use crate::decode::dense_strides;
+use crate::layout::Selection;
+use crate::layout::{Fetch, Piece};
+use crate::layout::{Format, Route, Variable};
+use crate::layout::{Layout, Storage, plan};
 use crate::{Error, Result};
 
 pub(crate) struct Source {
-    file: Arc<NcFile>,
+    file: Arc<FileMetadata>,
     variable: usize,
     descriptor: Arc<File>,
     /// As it was when the descriptor was opened.

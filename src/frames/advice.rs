@@ -6,7 +6,7 @@ use super::fit::Demand;
 use super::order::{Order, Shuffle};
 use super::plan::Plan;
 use super::repeats::Repeats;
-use crate::plain::plain;
+use crate::util::escape::escape_controls;
 
 /// Up to this factor, decoding chunks again is only worth a line in the log, and no warning.
 const TOLERABLE: f64 = 1.5;
@@ -43,7 +43,7 @@ fn tell_of_repeats(demand: &Demand<'_>, plan: &Plan, repeats: &Repeats) {
     }
     let (family, lane) = (&demand.families[repeats.worst_lane], &plan.lanes[repeats.worst_lane]);
     let names: Vec<&str> =
-        family.tracks.iter().map(|&at| &*demand.prepared.tracks[at].name).collect();
+        family.channels.iter().map(|&at| &*demand.prepared.channels[at].name).collect();
     let (depth, steps) = (family.grain.layers.longest(), lane.ring.slot_steps);
     let span = (demand.windows.sliding.len - 1) * demand.windows.sliding.spacing + 1;
     let (cause, mend): (String, _) = match demand.shuffle {
@@ -69,7 +69,7 @@ fn tell_of_repeats(demand: &Demand<'_>, plan: &Plan, repeats: &Repeats) {
     log::log!(
         level,
         "the chunks of {} are decoded about {factor:.1} times in each pass, because {cause}; {raise}{mend}",
-        plain(&names.join(", "))
+        escape_controls(&names.join(", "))
     );
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::stack::Stack;
-use crate::device::{Memory, Source};
+use crate::device::{Memory, ReadableArray};
 use crate::{Array, AsStream, DType, Element, Error, HostBuffer, Pending, Result, Time, View};
 
 /// A dense, C-ordered array of shape `[batch, window, channel, ...grid]`.
@@ -98,8 +98,8 @@ impl Batch {
         self.source()?.copy_to(target, stream)
     }
 
-    fn source<T: Element>(&self) -> Result<Source<'_, T>> {
-        self.len_as::<T>().map(|_| Source::new(&self.memory, 0, &self.shape))
+    fn source<T: Element>(&self) -> Result<ReadableArray<'_, T>> {
+        self.len_as::<T>().map(|_| ReadableArray::new(&self.memory, 0, &self.shape))
     }
 
     fn len_as<T: Element>(&self) -> Result<usize> {

@@ -55,7 +55,7 @@ impl Batches {
     pub(super) fn new(options: &FramesBuilder, size: usize) -> Result<Self> {
         check_count("windows in a batch", size, usize::MAX)?;
         let (prepared, windows) = options.prepare()?;
-        let stack = Stack::new(&prepared.tracks)?;
+        let stack = Stack::new(&prepared.channels)?;
         let most = size.min(options.own_shard()?.stretch(windows.len()).len());
         if options.drop_last && most < size {
             log::warn!("an epoch has {most} windows, which fill no batch of {size}");

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::windows::Windows;
-use crate::dataset::Track;
+use crate::dataset::ResolvedChannel;
 
 /// A partition of the ranks into runs.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -73,7 +73,7 @@ impl Runs {
     }
 }
 
-/// How a track's files and chunks divide the used steps.
+/// How a channel's files and chunks divide the used steps.
 #[derive(PartialEq, Eq)]
 pub(super) struct Grain {
     files: Runs,
@@ -82,10 +82,10 @@ pub(super) struct Grain {
 }
 
 impl Grain {
-    pub fn new(track: &Track, used: &[usize]) -> Self {
+    pub fn new(channel: &ResolvedChannel, used: &[usize]) -> Self {
         let (mut files, mut layers, mut last) = (Vec::new(), Vec::new(), None);
         for (rank, &step) in used.iter().enumerate() {
-            let own = track.layer(step);
+            let own = channel.layer(step);
             files.extend(last.is_none_or(|(file, _)| file != own.0).then_some(rank));
             layers.extend((last.replace(own) != Some(own)).then_some(rank));
         }

@@ -5,7 +5,7 @@ use std::ops::{Bound, RangeBounds};
 use super::order::Shuffle;
 use super::windows::{MAX_STEPS, Sliding};
 use super::{Batches, Frames, OnBadFile};
-use crate::cores::Share;
+use crate::util::cores::CoreShare;
 use crate::{
     Cache, Channel, Device, GpuBuffer, GpuBufferBuilder, Inflate, Member, Output, Placement,
     Result, Series, Span, Time, Transfer,
@@ -183,7 +183,7 @@ impl FramesBuilder {
     /// Every window goes to one member, so their lengths may differ by one. With [`Self::shard`]
     /// too, each rank's group has one size, and the shards of all members are equal.
     pub fn member(mut self, member: &Member) -> Self {
-        self.buffer.share = Share { rank: member.rank(), of: member.group_size() };
+        self.buffer.share = CoreShare { rank: member.rank(), of: member.group_size() };
         self.device(member.device().clone())
     }
 

@@ -6,7 +6,7 @@ use super::order::{Order, Shard, Shuffle};
 use super::plan::{Family, LanePlan, MAX_SLOTS, Plan};
 use super::repeats::Repeats;
 use super::windows::Windows;
-use crate::buffer::{Prepared, lead, step_bytes};
+use crate::buffer::{BufferPlan, lead, step_bytes};
 use crate::{Error, Result};
 
 /// A block of this for each reader is loaded in full batches. A larger one makes a seek slower.
@@ -23,7 +23,7 @@ const BLOCKS_OF_A_PASS: usize = 16;
 /// What the blocks are for.
 #[derive(Clone, Copy)]
 pub(super) struct Demand<'a> {
-    pub prepared: &'a Prepared,
+    pub prepared: &'a BufferPlan,
     pub windows: &'a Windows,
     pub families: &'a [Family],
     pub shuffle: Option<(Shuffle, u64)>,
@@ -40,14 +40,14 @@ impl Demand<'_> {
     }
 
     pub fn fit(&self) -> Result<(Plan, Order, Repeats)> {
-        let (room, threads) = (self.room(), self.prepared.sizing.wish.threads);
+        let (room, threads) = (self.room(), self.prepared.sizing.options.threads);
         let block_bytes = match self.is_block_wise() {
             true => SHUFFLED_BLOCK_BYTES.min(room / (2 * BLOCKS_IN_RING)),
             false => (threads * BLOCK_BYTES_PER_THREAD)
                 .clamp(BLOCK_BYTES[0], BLOCK_BYTES[1])
                 .min(room / BLOCKS_IN_RING),
         };
-        let target = (block_bytes / step_bytes(&self.prepared.tracks).max(1))
+        let target = (block_bytes / step_bytes(&self.prepared.channels).max(1))
             .clamp(1, MAX_BLOCK_STEPS)
             .max(self.joined_steps());
 
@@ -105,7 +105,7 @@ impl Demand<'_> {
     /// About the bytes of all frames that this shard uses in an epoch.
     pub fn epoch_bytes(&self) -> usize {
         let steps = self.windows.used.len().div_ceil(self.shard.world_size);
-        steps.saturating_mul(step_bytes(&self.prepared.tracks))
+        steps.saturating_mul(step_bytes(&self.prepared.channels))
     }
 
     pub fn fits_the_cache(&self) -> bool {
@@ -115,7 +115,7 @@ impl Demand<'_> {
     /// Short files are joined into blocks of up to so many steps, where the slots would else run out
     /// before the budget does. Play in order gains from that only if the whole series stays.
     fn joined_steps(&self) -> usize {
-        let fitting = self.room() / step_bytes(&self.prepared.tracks).max(1);
+        let fitting = self.room() / step_bytes(&self.prepared.channels).max(1);
         let wanted = self.windows.used.len() * self.copies();
         let all_stay = self.takes_all() && self.keeps_blocks && wanted <= fitting;
         match fitting.min(wanted) {
@@ -129,7 +129,7 @@ impl Demand<'_> {
     fn plan(&self, target: usize, most: usize) -> Plan {
         let lane = |family: &Family| {
             let blocks = family.grain.cut(target, most).joined(self.joined_steps().min(target));
-            LanePlan::new(&self.prepared.tracks, family, self.windows, blocks, self.copies())
+            LanePlan::new(&self.prepared.channels, family, self.windows, blocks, self.copies())
         };
         let mut plan = Plan { lanes: self.families.iter().map(lane).collect(), mixing: None };
         if self.is_block_wise() {
@@ -150,7 +150,7 @@ impl Demand<'_> {
                 .iter()
                 .map(|lane| lane.ring.slot_bytes.saturating_mul(lane.span.unwrap_or(0)));
             let ahead = (BLOCKS_OF_A_PASS
-                * block_bytes.max(BLOCK_BYTES_PER_THREAD * self.prepared.sizing.wish.threads))
+                * block_bytes.max(BLOCK_BYTES_PER_THREAD * self.prepared.sizing.options.threads))
             .max(2 * plan.bytes())
             // The waves are full only with more chunks asked for than they hold.
             .max(2 * self.prepared.sizing.scratch_bytes());
@@ -169,12 +169,12 @@ impl Demand<'_> {
     }
 
     fn refusal(&self) -> Error {
-        let (frame, steps) = (step_bytes(&self.prepared.tracks), self.windows.sliding.len);
+        let (frame, steps) = (step_bytes(&self.prepared.channels), self.windows.sliding.len);
         let (budget, beside) = self.budget();
         let windows =
             if steps == 1 { "frames".into() } else { format!("windows of {steps} frames") };
         let batches = if self.reserved > 0 { ", two batches" } else { "" };
-        let lead = lead(&self.prepared.tracks);
+        let lead = lead(&self.prepared.channels);
         let (name, path) = (&lead.name, lead.steps.path(0).unwrap_or("".as_ref()).display());
         Error::OverBudget {
             what: format!(

@@ -13,7 +13,7 @@ use super::itinerary::{Itinerary, Stop};
 use super::plan::LanePlan;
 use super::windows::Windows;
 use crate::buffer::Claim;
-use crate::load::Faults;
+use crate::load::BadFrames;
 use crate::{DataHandle, Error, GpuBuffer, Result};
 
 /// Of a pass in order, one slot in so many keeps what was just played, for a step back.
@@ -31,7 +31,7 @@ enum Content {
     #[default]
     Empty,
     Loading(Key, Claim),
-    Valid(Key, Arc<DataHandle>, Faults),
+    Valid(Key, Arc<DataHandle>, BadFrames),
     /// The number of a load that may still be on its way out.
     Cancelled(u64),
     /// A block that is to be loaded anew. The caller may still have frames of it.
@@ -288,7 +288,7 @@ impl Lane {
         slot: usize,
         now: u64,
         deadline: Option<Instant>,
-    ) -> Option<Result<(Arc<DataHandle>, &Faults)>> {
+    ) -> Option<Result<(Arc<DataHandle>, &BadFrames)>> {
         self.slots[slot].used = now + 1;
         if let Content::Loading(key, claim) = &mut self.slots[slot].content {
             match claim.wait(deadline)? {

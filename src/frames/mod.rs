@@ -170,7 +170,7 @@ impl Frames {
 
     /// The dimensions of a channel's frames, as its first file has them.
     pub fn dimensions(&self, name: &str) -> Result<Vec<Dimension>> {
-        self.buffer().track(name).map(|track| track.dimensions(0))
+        self.buffer().channel(name).map(|channel| channel.dimensions(0))
     }
 
     /// Where the frames are.
@@ -206,7 +206,7 @@ impl Frames {
     fn prints(&self) -> Fingerprints {
         *self
             .prints
-            .get_or_init(|| Fingerprints::new(self.buffer().tracks(), &self.player.itinerary))
+            .get_or_init(|| Fingerprints::new(self.buffer().channels(), &self.player.itinerary))
     }
 
     fn reroute(&mut self) -> Result<()> {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::random::Random;
-use crate::names::named;
+use crate::util::names::named;
 
 /// How the windows of each epoch are ordered.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -1,4 +1,4 @@
-//! For one size of block: the least ring that each group of tracks needs.
+//! For one size of block: the least ring that each group of channels needs.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use super::blocks::{Grain, Runs};
 use super::order::Mixing;
 use super::windows::Windows;
 use crate::buffer::Ring;
-use crate::dataset::Track;
+use crate::dataset::ResolvedChannel;
 
 /// In one lane, unless a window or a shuffle needs more. Each is an allocation, and is looked at for
 /// each frame.
@@ -16,20 +16,20 @@ pub(super) const MAX_SLOTS: usize = 512;
 /// they reach into.
 const RUN_TO_REACH: usize = 4;
 
-/// Stepped tracks whose files and chunks divide the steps alike, and so share their blocks.
+/// Stepped channels whose files and chunks divide the steps alike, and so share their blocks.
 pub(super) struct Family {
-    pub tracks: Vec<usize>,
+    pub channels: Vec<usize>,
     pub grain: Grain,
 }
 
 impl Family {
-    pub fn all(tracks: &[Arc<Track>], windows: &Windows) -> Vec<Self> {
+    pub fn all(channels: &[Arc<ResolvedChannel>], windows: &Windows) -> Vec<Self> {
         let mut families: Vec<Self> = Vec::new();
-        for (at, track) in tracks.iter().enumerate().filter(|(_, track)| !track.is_static) {
-            let grain = Grain::new(track, &windows.used);
+        for (at, channel) in channels.iter().enumerate().filter(|(_, channel)| !channel.is_static) {
+            let grain = Grain::new(channel, &windows.used);
             match families.iter_mut().find(|family| family.grain == grain) {
-                Some(family) => family.tracks.push(at),
-                None => families.push(Self { tracks: vec![at], grain }),
+                Some(family) => family.channels.push(at),
+                None => families.push(Self { channels: vec![at], grain }),
             }
         }
         families
@@ -51,7 +51,7 @@ pub(super) struct LanePlan {
 impl LanePlan {
     /// Room for two windows, so that one which the caller holds never keeps another out.
     pub fn new(
-        tracks: &[Arc<Track>],
+        channels: &[Arc<ResolvedChannel>],
         family: &Family,
         windows: &Windows,
         blocks: Runs,
@@ -63,7 +63,7 @@ impl LanePlan {
             if len == 1 { Some(1) } else { windows.ascend.then(|| spans.max().unwrap_or(1)) };
         let (per_window, enough) = (span.unwrap_or(len).min(len), copies * blocks.len());
         let slots = enough.min(per_window.saturating_mul(2));
-        let ring = Ring::new(tracks, |at| family.tracks.contains(&at), slots, blocks.longest());
+        let ring = Ring::new(channels, |at| family.channels.contains(&at), slots, blocks.longest());
         Self { blocks, ring, per_window, span, enough }
     }
 
@@ -90,7 +90,7 @@ impl Plan {
             .lanes
             .iter()
             .max_by_key(|lane| lane.ring.slot_steps)
-            .expect("one track is stepped");
+            .expect("one channel is stepped");
         let cut = |run_blocks: usize| {
             let mut runs = vec![Vec::new(); lead.blocks.len().div_ceil(run_blocks)];
             for window in 0..windows.len() {

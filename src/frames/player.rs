@@ -8,7 +8,7 @@ use super::frame::{Frame, Window};
 use super::itinerary::{Itinerary, Stop};
 use super::lane::{Key, Lane, Need};
 use crate::load::Counter;
-use crate::names::named;
+use crate::util::names::named;
 use crate::{Error, GpuBuffer, Result, Skipped};
 
 /// What [`Frames`](crate::Frames) do when a file turns out damaged, changed or gone.
@@ -30,7 +30,7 @@ pub(super) struct Player {
     lanes: Vec<Lane>,
     pub buffer: GpuBuffer,
     pub itinerary: Itinerary,
-    /// The lane of each track. A static one can be had from any.
+    /// The lane of each channel. A static one can be had from any.
     lane_of: Arc<[usize]>,
     on_bad_file: OnBadFile,
     pub skipped: Vec<Skipped>,

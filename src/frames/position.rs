@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::itinerary::{Cursor, Itinerary};
 use super::random::Random;
-use crate::dataset::Track;
+use crate::dataset::ResolvedChannel;
 use crate::{Error, Result};
 
 const FORMAT: &str = "ncfeed-position";
@@ -50,14 +50,14 @@ pub(super) struct Fingerprints {
 }
 
 impl Fingerprints {
-    pub fn new(tracks: &[Arc<Track>], itinerary: &Itinerary) -> Self {
-        let series = tracks.iter().flat_map(|track| {
+    pub fn new(channels: &[Arc<ResolvedChannel>], itinerary: &Itinerary) -> Self {
+        let series = channels.iter().flat_map(|channel| {
             let names =
-                track.steps.paths().map(|path| path.file_name().unwrap_or_default().as_bytes());
+                channel.steps.paths().map(|path| path.file_name().unwrap_or_default().as_bytes());
             let names = names.map(|name| Random::of(name.iter().map(|&byte| byte.into())).draw());
-            names.chain(track.steps.by_file().map(|steps| steps.end as u64))
+            names.chain(channel.steps.by_file().map(|steps| steps.end as u64))
         });
-        let lead = crate::buffer::lead(tracks);
+        let lead = crate::buffer::lead(channels);
         let times =
             (0..lead.steps.len()).filter_map(|step| lead.steps.time(step)).flat_map(|time| {
                 let (year, month, day) = time.date();

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::dataset::Track;
+use crate::dataset::ResolvedChannel;
 use crate::{DType, Dimension, Direction, Error, Result};
 
 pub(super) struct Stack {
@@ -18,22 +18,23 @@ pub(super) struct Stack {
 impl Stack {
     /// The grid is the last two dimensions, or fewer where a channel has no more beside its levels.
     /// Whatever comes before it is counted in planes.
-    pub fn new(tracks: &[Arc<Track>]) -> Result<Self> {
-        let frames: Vec<Vec<Dimension>> = tracks.iter().map(|track| track.dimensions(0)).collect();
+    pub fn new(channels: &[Arc<ResolvedChannel>]) -> Result<Self> {
+        let frames: Vec<Vec<Dimension>> =
+            channels.iter().map(|channel| channel.dimensions(0)).collect();
         let after_levels = |frame: &Vec<Dimension>| {
             frame.iter().rev().take_while(|own| own.direction() != Some(Direction::Z)).count()
         };
         let rank = frames.iter().map(after_levels).fold(2, usize::min);
-        let (first, grid) = (&tracks[0], &frames[0][frames[0].len() - rank..]);
+        let (first, grid) = (&channels[0], &frames[0][frames[0].len() - rank..]);
 
-        let (mut channels, mut planes, mut bytes) = (Vec::new(), 0usize, 0usize);
-        for (track, frame) in tracks.iter().zip(&frames) {
+        let (mut plane_ranges, mut planes, mut bytes) = (Vec::new(), 0usize, 0usize);
+        for (channel, frame) in channels.iter().zip(&frames) {
             let (levels, own) = frame.split_at(frame.len() - rank);
             let is_horizontal =
                 |own: &&Dimension| matches!(own.direction(), Some(Direction::X | Direction::Y));
-            let fault = match (track.dtype == first.dtype, levels.iter().find(is_horizontal)) {
+            let fault = match (channel.dtype == first.dtype, levels.iter().find(is_horizontal)) {
                 (false, _) => {
-                    Some(format!("it is {}, and {} is {}", track.dtype, first.name, first.dtype))
+                    Some(format!("it is {}, and {} is {}", channel.dtype, first.name, first.dtype))
                 }
                 (_, Some(across)) => Some(format!(
                     "{} is not among the last {rank} dimensions, which are all that every channel has after its levels",
@@ -44,16 +45,16 @@ impl Stack {
             if let Some(fault) = fault {
                 return Err(Error::InvalidArgument(format!(
                     "{} cannot be stacked into a batch: {fault}",
-                    track.name
+                    channel.name
                 )));
             }
             let count = levels.iter().fold(1usize, |count, own| count.saturating_mul(own.len()));
-            channels.push((track.name.clone(), planes..planes.saturating_add(count)));
+            plane_ranges.push((channel.name.clone(), planes..planes.saturating_add(count)));
             planes = planes.saturating_add(count);
-            bytes = bytes.saturating_add(track.frame_bytes());
+            bytes = bytes.saturating_add(channel.frame_bytes());
         }
         let shape = [planes].into_iter().chain(grid.iter().map(Dimension::len)).collect();
-        Ok(Self { dtype: first.dtype, shape, channels, bytes })
+        Ok(Self { dtype: first.dtype, shape, channels: plane_ranges, bytes })
     }
 }
 

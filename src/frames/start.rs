@@ -13,14 +13,14 @@ use super::plan::Family;
 use super::player::Player;
 use super::windows::{MAX_STEPS, Sliding, Windows};
 use super::{Frames, FramesBuilder, advice};
-use crate::buffer::{Prepared, lead};
-use crate::dataset::Track;
+use crate::buffer::{BufferPlan, lead};
+use crate::dataset::ResolvedChannel;
 use crate::error::check_count;
 use crate::{Cache, Channel, Error, Result, Steps};
 
 impl FramesBuilder {
     /// Checks the options against the series.
-    pub(super) fn prepare(&self) -> Result<(Prepared, Windows)> {
+    pub(super) fn prepare(&self) -> Result<(BufferPlan, Windows)> {
         let Sliding { len, spacing, hop, .. } = self.sliding;
         check_count("frames in a window", len, MAX_STEPS)?;
         check_count("steps in a spacing", spacing, MAX_STEPS)?;
@@ -37,8 +37,8 @@ impl FramesBuilder {
         }
         let mut prepared = buffer.prepare()?;
         prepared.cache = self.cache.clone();
-        let steps = &lead(&prepared.tracks).steps;
-        let windows = Windows::new(steps, &self.chosen_steps(&prepared.tracks)?, self.sliding)?;
+        let steps = &lead(&prepared.channels).steps;
+        let windows = Windows::new(steps, &self.chosen_steps(&prepared.channels)?, self.sliding)?;
         Ok((prepared, windows))
     }
 
@@ -62,11 +62,11 @@ impl FramesBuilder {
     /// `reserved` bytes of the budget are left for batches.
     pub(super) fn start(
         &self,
-        prepared: Prepared,
+        prepared: BufferPlan,
         windows: Windows,
         reserved: usize,
     ) -> Result<Frames> {
-        let families = Family::all(&prepared.tracks, &windows);
+        let families = Family::all(&prepared.channels, &windows);
         let demand = Demand {
             prepared: &prepared,
             windows: &windows,
@@ -90,8 +90,10 @@ impl FramesBuilder {
             let first_slot = lanes.iter().map(Lane::slots).sum();
             lanes.push(Lane::new(lane, first_slot, demand.is_in_order(), self.keeps_blocks));
         }
-        let lane_of = |track| families.iter().position(|family| family.tracks.contains(&track));
-        let lane_of = (0..prepared.tracks.len()).map(|track| lane_of(track).unwrap_or(0)).collect();
+        let lane_of =
+            |channel| families.iter().position(|family| family.channels.contains(&channel));
+        let lane_of =
+            (0..prepared.channels.len()).map(|channel| lane_of(channel).unwrap_or(0)).collect();
         let rings = plan.lanes.into_iter().map(|lane| lane.ring).collect();
         let buffer = demand.prepared.clone().start(rings)?;
         let itinerary = Itinerary::new(Arc::new(windows), order, self.looping, self.reverse);
@@ -108,7 +110,7 @@ impl FramesBuilder {
 
     /// Each with the part of the common region that bears on it.
     fn channels(&self) -> Result<Vec<Channel>> {
-        let channels = self.buffer.channels()?;
+        let channels = self.buffer.requested_channels()?;
         let variables = channels.iter().map(|channel| self.series.variable(channel.variable()));
         let variables: Vec<_> = variables.collect::<Result<_>>()?;
         let is_known =
@@ -122,8 +124,8 @@ impl FramesBuilder {
         Ok(channels.into_iter().zip(&variables).map(within).collect())
     }
 
-    fn chosen_steps(&self, tracks: &[Arc<Track>]) -> Result<Vec<usize>> {
-        let steps = &lead(tracks).steps;
+    fn chosen_steps(&self, channels: &[Arc<ResolvedChannel>]) -> Result<Vec<usize>> {
+        let steps = &lead(channels).steps;
         let (count, all): (usize, Box<dyn Iterator<Item = usize>>) = match &self.chosen {
             Chosen::List(list) => (list.len(), Box::new(list.iter().copied())),
             Chosen::Span(span) => {
@@ -133,8 +135,8 @@ impl FramesBuilder {
         };
         // A list may repeat its steps.
         let check = |count: usize| {
-            let mut stepped = tracks.iter().filter(|track| !track.is_static);
-            stepped.try_for_each(|track| track.check_stream(count.min(steps.len())))
+            let mut stepped = channels.iter().filter(|channel| !channel.is_static);
+            stepped.try_for_each(|channel| channel.check_stream(count.min(steps.len())))
         };
         let times = self.times.filter(|_| !steps.is_empty());
         match times {

@@ -8,12 +8,13 @@ use bytemuck::cast_slice;
 use super::batch::ALIGNMENT;
 use super::inflate::{InflateKernel, Job, Status};
 use super::kernel::{DecodeKernel, Tables, number_groups};
-use super::progress::{Load, LoadedTrack, Request, Share};
+use super::progress::{Load, LoadRequest, LoadedChannel, Share};
 use super::queue::Opened;
 use super::workload::Workload;
-use crate::dataset::Track;
+use crate::dataset::ResolvedChannel;
 use crate::device::{Kernel, Memory};
-use crate::format::{Deflated, Fletcher32, Indices, Slice, Source};
+use crate::format::Source;
+use crate::layout::{Deflated, Fletcher32, Indices, Slice};
 use crate::{Device, Result, Timer};
 
 /// What is around each output, and must still be there afterwards.
@@ -83,15 +84,16 @@ impl InflateAlone {
     }
 }
 
-/// Decodes the first file of a track in one launch, `runs` times. Returns the bytes that a launch reads
+/// Decodes the first file of a channel in one launch, `runs` times. Returns the bytes that a launch reads
 /// and writes, and the time of each.
 pub(crate) fn decode_alone(
     device: &Device,
-    track: &Arc<Track>,
+    channel: &Arc<ResolvedChannel>,
     runs: usize,
 ) -> Result<(usize, Vec<Duration>)> {
-    let steps: Indices = Slice::all(track.steps.by_file().next().map_or(0, |own| own.len())).into();
-    let part = track.parts(&steps).remove(0);
+    let steps: Indices =
+        Slice::all(channel.steps.by_file().next().map_or(0, |own| own.len())).into();
+    let part = channel.file_selections(&steps).remove(0);
     let (file, index) = part.open()?;
     let (source, pieces) = Source::open(&file, index, &part.boxes, 2 << 20)?;
     let (mut bytes, mut tiles, mut workspace) = (Vec::new(), Vec::new(), Default::default());
@@ -101,7 +103,7 @@ pub(crate) fn decode_alone(
         source.fetch_alone(piece, &mut bytes[at..][..piece.bytes], &mut workspace)?;
         tiles.extend(piece.blocks.iter().flat_map(|block| block.tiles(at as u64, piece.plane)));
     }
-    let (groups, flag, missing) = (number_groups(&mut tiles), bytes.len(), part.recipe.missing());
+    let (groups, flag, missing) = (number_groups(&mut tiles), bytes.len(), part.decoding.missing());
     let tables = Tables {
         source: 0..flag,
         missing: flag + 8,
@@ -113,10 +115,11 @@ pub(crate) fn decode_alone(
     let batch = Memory::with_contents(device, &bytes)?;
 
     let elements = part.elements() as usize;
-    let [read, written] = [part.recipe.stored, part.recipe.output].map(|own| elements * own.size());
+    let [read, written] =
+        [part.decoding.stored, part.decoding.output].map(|own| elements * own.size());
     let target = Arc::new(Memory::new(device, written)?);
-    let request = Request { number: 0, steps, target, offsets: [].into(), faults: None };
-    let (load, loaded) = (Load::new(request, 0, drop).0, LoadedTrack::new(device, track)?);
+    let request = LoadRequest { number: 0, steps, target, offsets: [].into(), faults: None };
+    let (load, loaded) = (Load::new(request, 0, drop).0, LoadedChannel::new(device, channel)?);
     let _counted = Workload::default().count_in(&load.cancel, 0);
     let share = Share { load, part, offset: 0, loaded };
     let opened = Opened { source, _counted, _open: Default::default(), share };

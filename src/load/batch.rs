@@ -16,10 +16,10 @@ use crossbeam_channel::Sender;
 use super::kernel::{DecodeKernel, Tables, number_groups};
 use super::queue::Opened;
 use super::{Counter, Counters, Pipeline};
-use crate::decode::{Block, Tile};
+use crate::decode::{StridedCopy, Tile};
 use crate::device::{Event, Staging, Timer};
 use crate::error::catch_panic;
-use crate::format::{MAX_GAP, Piece};
+use crate::layout::{MAX_GAP, Piece};
 use crate::{Error, Result, Stream};
 
 /// Pieces and tables start on multiples of this, so that elements can be loaded whole.
@@ -60,13 +60,13 @@ impl<'a> Batcher<'a> {
     }
 
     /// Whether an empty batch has room for `bytes` bytes that hold `blocks`.
-    pub fn can_hold(&self, bytes: usize, blocks: &[Block]) -> bool {
+    pub fn can_hold(&self, bytes: usize, blocks: &[StridedCopy]) -> bool {
         self.fits(bytes, count_tiles(blocks))
     }
 
     fn fits(&self, bytes: usize, tiles: usize) -> bool {
         let tables = FLAG_BYTES
-            + size_of_val(self.opened.share.part.recipe.missing())
+            + size_of_val(self.opened.share.part.decoding.missing())
             + tiles * size_of::<Tile>();
         bytes.next_multiple_of(ALIGNMENT) + tables <= self.pipeline.staging.capacity()
     }
@@ -75,7 +75,7 @@ impl<'a> Batcher<'a> {
     pub fn add(
         &mut self,
         bytes: usize,
-        blocks: &[Block],
+        blocks: &[StridedCopy],
         plane: u64,
         fill: impl FnOnce(&mut [u8]) -> Result<()>,
     ) -> Result<()> {
@@ -86,7 +86,7 @@ impl<'a> Batcher<'a> {
         if !self.fits(bytes, tiles) {
             let what = format!("{}: a batch with its missing values", self.opened.share.describe());
             let limit = self.pipeline.staging.capacity() as u64;
-            let needed = (bytes + size_of_val(self.opened.share.part.recipe.missing())) as u64;
+            let needed = (bytes + size_of_val(self.opened.share.part.decoding.missing())) as u64;
             return Err(Error::OverBudget { what, needed, limit, mend: "load it raw" });
         }
         let staging = self.staging.get_or_insert_with(|| take_staging(self.pipeline));
@@ -98,7 +98,7 @@ impl<'a> Batcher<'a> {
 
     /// Adds a piece that is too large for staging. A shuffled part is one range out of each plane.
     pub fn add_in_parts(&mut self, piece: &Piece, whole: &[u8]) -> Result<()> {
-        let width = self.opened.share.part.recipe.stored.size();
+        let width = self.opened.share.part.decoding.stored.size();
         let planes = if piece.plane == 1 { 1 } else { width };
         let unit = (width / planes) as u64;
         let max_span = (self.pipeline.sizing.batch_bytes(usize::MAX) / planes) as u64;
@@ -129,7 +129,7 @@ impl<'a> Batcher<'a> {
         let share = &self.opened.share;
         let mut end = flag_at;
         let [_, missing, tiles_at] =
-            [&[0; FLAG_BYTES], cast_slice(share.part.recipe.missing()), cast_slice(&tiles)]
+            [&[0; FLAG_BYTES], cast_slice(share.part.decoding.missing()), cast_slice(&tiles)]
                 .map(|table: &[u8]| staging.append(&mut end, table));
 
         let (base, tile_count) = (staging.on_device(), tiles.len());
@@ -137,7 +137,7 @@ impl<'a> Batcher<'a> {
         let kernel = DecodeKernel::new(self.opened, &tables, base, base + flag_at);
         let number = self.pipeline.batches.fetch_add(1, Ordering::Relaxed);
         let timed = !self.pipeline.has_bus || number.is_multiple_of(TIMED_ONE_IN);
-        let flag = flag_at..flag_at + if share.part.recipe.narrows() { FLAG_BYTES } else { 0 };
+        let flag = flag_at..flag_at + if share.part.decoding.narrows() { FLAG_BYTES } else { 0 };
         let enqueue = |stream: &Stream| {
             let mut timer = timed.then(|| Timer::start(stream.device(), stream)).transpose()?;
             let mut lap = || timer.as_mut().map_or(Ok(()), |timer| timer.lap(stream));
@@ -183,7 +183,7 @@ pub(super) fn take_staging(pipeline: &Pipeline) -> Staging {
     staging
 }
 
-pub(super) fn count_tiles(blocks: &[Block]) -> usize {
+pub(super) fn count_tiles(blocks: &[StridedCopy]) -> usize {
     blocks.iter().map(|block| block.tile_parts().len()).sum()
 }
 

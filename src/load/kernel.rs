@@ -8,7 +8,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::queue::Opened;
 use crate::decode::cpu::{self, Target};
-use crate::decode::{Recipe, Tile};
+use crate::decode::{Decoding, Tile};
 use crate::device::Kernel;
 
 /// Elements for each group of threads: `DECODE_GROUP_ELEMENTS` in kernels/decode.cuh.
@@ -65,7 +65,7 @@ const _: () = assert!(size_of::<Args>() == 128 && size_of::<Tile>() == 112);
 pub(super) struct DecodeKernel {
     args: Args,
     groups: u32,
-    recipe: Arc<Recipe>,
+    decoding: Arc<Decoding>,
     source_len: usize,
     target_len: usize,
 }
@@ -74,7 +74,7 @@ impl DecodeKernel {
     /// `base` is the address of the batch on the device, and `flag` that of a word for overflow.
     pub fn new(opened: &Opened, tables: &Tables, base: usize, flag: usize) -> Self {
         let share = &opened.share;
-        let (recipe, target) = (Arc::clone(&share.part.recipe), &share.load.target);
+        let (decoding, target) = (Arc::clone(&share.part.decoding), &share.load.target);
         let mut args = Args {
             source: (base + tables.source.start) as u64,
             target: (target.address() + share.offset) as u64,
@@ -82,24 +82,24 @@ impl DecodeKernel {
             missing: (base + tables.missing) as u64,
             overflowed: flag as u64,
             tile_count: tables.tile_count as u32,
-            missing_count: recipe.missing().len() as u32,
-            stored: recipe.stored as u32,
-            output: recipe.output as u32,
+            missing_count: decoding.missing().len() as u32,
+            stored: decoding.stored as u32,
+            output: decoding.output as u32,
             big_endian: opened.source.big_endian().into(),
             ..Args::zeroed()
         };
-        if let Some(unpacking) = &recipe.unpacking {
+        if let Some(unpacking) = &decoding.unpacking {
             (args.low, args.high) = (unpacking.low, unpacking.high);
             (args.scale, args.offset) = (unpacking.scale, unpacking.offset);
             args.sentinel = unpacking.sentinel;
             args.arithmetic = 1 + u32::from(unpacking.wide);
         }
-        if let Some((by, table)) = recipe.normalisation().zip(share.loaded.levels.as_ref()) {
+        if let Some((by, table)) = decoding.normalisation().zip(share.loaded.levels.as_ref()) {
             args.levels = table.address() as u64;
             (args.level_count, args.level_len) = (by.levels.len() as u64, by.level_len as u64);
         }
         let (source_len, target_len) = (tables.source.len(), target.len() - share.offset);
-        Self { args, groups: tables.groups, recipe, source_len, target_len }
+        Self { args, groups: tables.groups, decoding, source_len, target_len }
     }
 }
 
@@ -125,7 +125,7 @@ impl Kernel for DecodeKernel {
             let tiles = slice::from_raw_parts(args.tiles as *const Tile, args.tile_count as usize);
             let mut target = Target::shared(args.target as *mut u8, self.target_len);
             let overflowed = cpu::decode(
-                &self.recipe,
+                &self.decoding,
                 args.big_endian != 0,
                 source,
                 tiles.iter().copied(),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Metrics;
-use crate::names::named;
+use crate::util::names::named;
 
 /// A share of the run above this is no noise.
 const NOTICEABLE: f64 = 0.1;

@@ -38,16 +38,16 @@ use self::inflate::{Line, Wave};
 pub use self::limit::Stage;
 pub use self::metrics::Metrics;
 pub(crate) use self::metrics::{Counter, Counters};
-pub(crate) use self::progress::{Cancel, Faults, Request};
-use self::progress::{Load, LoadedTrack, Share};
+pub(crate) use self::progress::{BadFrames, CancelFlag, LoadRequest};
+use self::progress::{Load, LoadedChannel, Share};
 use self::queue::{Task, TaskQueue};
 #[cfg(feature = "testing")]
 pub use self::seam::{Read, Seam};
-pub(crate) use self::sizing::{Sizing, Wish};
+pub(crate) use self::sizing::{LoaderOptions, Sizing};
 use self::workload::Workload;
-use crate::cores::Cores;
-use crate::dataset::Track;
+use crate::dataset::ResolvedChannel;
 use crate::device::{Cpus, StagingPool};
+use crate::util::cores::CpuPermits;
 use crate::{Device, Error, Result, Stream, Transfer};
 
 /// Enough to overlap copies and kernels, and few enough not to share a hardware queue with the
@@ -63,7 +63,7 @@ struct Pipeline {
     batches: AtomicUsize,
     in_flight: Receiver<Launched>,
     /// One is held to inflate a chunk, so that spare readers do not take more.
-    cores: Cores,
+    cores: CpuPermits,
     workload: Workload,
     line: Arc<Line>,
     /// Held by the wave that takes parcels from the line.
@@ -79,7 +79,7 @@ struct Pipeline {
 /// The reader pool, its staging and its streams. Dropping it waits for work that has begun.
 pub(crate) struct Loader {
     pipeline: Arc<Pipeline>,
-    tracks: Vec<Arc<LoadedTrack>>,
+    channels: Vec<Arc<LoadedChannel>>,
     readers: Vec<JoinHandle<()>>,
     /// The waves and the completion thread. They end once the readers have, and their work has run.
     finishers: Vec<JoinHandle<()>>,
@@ -88,7 +88,7 @@ pub(crate) struct Loader {
 impl Loader {
     pub fn new(
         device: &Device,
-        tracks: &[Arc<Track>],
+        channels: &[Arc<ResolvedChannel>],
         sizing: Sizing,
         transfer: Transfer,
         cpus: &Cpus,
@@ -98,7 +98,7 @@ impl Loader {
         let staging = StagingPool::new(device, transfer, cpus, sizing.buffers, sizing.capacity)?;
         counters.add(Counter::PinnedBytes, staging.pinned_bytes());
         counters.add(Counter::DeviceBytes, staging.device_bytes());
-        let Wish { threads, reads, .. } = sizing.wish;
+        let LoaderOptions { threads, reads, .. } = sizing.options;
         // On the host, streams do the decoding, so there are as many as readers.
         let streams = if device.is_host() { threads } else { GPU_STREAMS };
         let (launched, in_flight) = crossbeam_channel::unbounded();
@@ -110,7 +110,7 @@ impl Loader {
                 .collect::<Result<_>>()?,
             batches: AtomicUsize::new(0),
             in_flight,
-            cores: Cores::new(threads),
+            cores: CpuPermits::new(threads),
             workload: Workload::default(),
             line: Arc::default(),
             gathering: Mutex::default(),
@@ -120,10 +120,12 @@ impl Loader {
             #[cfg(feature = "testing")]
             seam,
         };
-        let tracks =
-            tracks.iter().map(|track| LoadedTrack::new(device, track)).collect::<Result<_>>()?;
+        let channels = channels
+            .iter()
+            .map(|channel| LoadedChannel::new(device, channel))
+            .collect::<Result<_>>()?;
         let (pipeline, readers, finishers) = (Arc::new(pipeline), Vec::new(), Vec::new());
-        let mut loader = Self { pipeline, tracks, readers, finishers };
+        let mut loader = Self { pipeline, channels, readers, finishers };
         // Declared later, so that on a failure it goes first and lets the completion thread end.
         let launched = launched;
 
@@ -160,17 +162,19 @@ impl Loader {
     /// more, with success only if every element was written or is among the request's faults.
     pub fn start(
         &self,
-        request: Request,
+        request: LoadRequest,
         report: impl FnOnce(Result<()>) + Send + Sync + 'static,
-    ) -> Cancel {
+    ) -> CancelFlag {
         let (steps, offsets) = (request.steps.clone(), Arc::clone(&request.offsets));
-        let tracks = self.tracks.iter().zip(offsets.iter());
-        let tracks = tracks.filter_map(|(loaded, offset)| Some((loaded, (*offset)?)));
-        let elements =
-            tracks.clone().map(|(loaded, _)| (loaded.track.frame_len() * steps.len()) as u64).sum();
+        let channels = self.channels.iter().zip(offsets.iter());
+        let channels = channels.filter_map(|(loaded, offset)| Some((loaded, (*offset)?)));
+        let elements = channels
+            .clone()
+            .map(|(loaded, _)| (loaded.channel.frame_len() * steps.len()) as u64)
+            .sum();
         let (load, cancel) = Load::new(request, elements, report);
-        for (loaded, offset) in tracks {
-            for part in loaded.track.parts(&steps) {
+        for (loaded, offset) in channels {
+            for part in loaded.channel.file_selections(&steps) {
                 let share =
                     Share { load: Arc::clone(&load), loaded: Arc::clone(loaded), offset, part };
                 self.pipeline.queue.push([Task::Open(share)]);

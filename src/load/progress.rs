@@ -7,35 +7,35 @@ use std::sync::{Arc, Once, OnceLock};
 
 use parking_lot::Mutex;
 
-use crate::dataset::{Part, Track};
-use crate::decode::Block;
+use crate::dataset::{FileSelection, ResolvedChannel};
+use crate::decode::StridedCopy;
 use crate::device::Memory;
-use crate::format::Indices;
-use crate::plain::plainly;
+use crate::layout::Indices;
+use crate::util::escape::format_escaped;
 use crate::{Device, Error, Result};
 
 /// Which steps go where.
-pub(crate) struct Request {
+pub(crate) struct LoadRequest {
     /// Readers serve the lowest first.
     pub number: u64,
     /// In ascending order.
     pub steps: Indices,
     /// Nothing else may read or write it until the load has reported.
     pub target: Arc<Memory>,
-    /// For each track, the byte of the target at which its frames start, if it is to be loaded.
+    /// For each channel, the byte of the target at which its frames start, if it is to be loaded.
     pub offsets: Arc<[Option<usize>]>,
     /// If given, a fault of a file is noted here, and the load goes on.
-    pub faults: Option<Arc<Mutex<Faults>>>,
+    pub faults: Option<Arc<Mutex<BadFrames>>>,
 }
 
 /// The frames of a load that hold no valid data, by their position in it, each with the cause.
-pub(crate) type Faults = BTreeMap<usize, Error>;
+pub(crate) type BadFrames = BTreeMap<usize, Error>;
 
 /// Stops a load. Reads that have begun run to their end.
 #[derive(Clone, Default)]
-pub(crate) struct Cancel(Arc<AtomicBool>);
+pub(crate) struct CancelFlag(Arc<AtomicBool>);
 
-impl Cancel {
+impl CancelFlag {
     pub fn cancel(&self) {
         self.0.store(true, Ordering::Relaxed);
     }
@@ -51,22 +51,22 @@ type Report = Box<dyn FnOnce(Result<()>) + Send + Sync>;
 pub(super) struct Load {
     pub number: u64,
     pub target: Arc<Memory>,
-    pub cancel: Cancel,
+    pub cancel: CancelFlag,
     /// Elements that are neither written by a finished kernel nor spoiled. A task that is lost
     /// leaves some.
     unwritten: AtomicU64,
     failure: OnceLock<Error>,
-    faults: Option<Arc<Mutex<Faults>>>,
+    faults: Option<Arc<Mutex<BadFrames>>>,
     report: Option<Report>,
 }
 
 impl Load {
     pub fn new(
-        request: Request,
+        request: LoadRequest,
         elements: u64,
         report: impl FnOnce(Result<()>) + Send + Sync + 'static,
-    ) -> (Arc<Self>, Cancel) {
-        let cancel = Cancel::default();
+    ) -> (Arc<Self>, CancelFlag) {
+        let cancel = CancelFlag::default();
         let load = Self {
             number: request.number,
             target: request.target,
@@ -114,19 +114,19 @@ impl Drop for Load {
     }
 }
 
-/// One file's share of one track of a load.
+/// One file's share of one channel of a load.
 pub(super) struct Share {
     pub load: Arc<Load>,
-    pub part: Part,
-    /// The byte of the target at which the track's frames start.
+    pub part: FileSelection,
+    /// The byte of the target at which the channel's frames start.
     pub offset: usize,
-    pub loaded: Arc<LoadedTrack>,
+    pub loaded: Arc<LoadedChannel>,
 }
 
 impl Share {
     /// As [`Load::spoil`], for blocks that could not be read.
-    pub fn spoil(&self, blocks: &[Block], error: Error) -> Result<()> {
-        let frame_len = self.loaded.track.frame_len() as u64;
+    pub fn spoil(&self, blocks: &[StridedCopy], error: Error) -> Result<()> {
+        let frame_len = self.loaded.channel.frame_len() as u64;
         blocks.iter().try_for_each(|block| {
             let [first, last] = block.target_ends().map(|element| (element / frame_len) as usize);
             self.load.spoil(first..last + 1, block.elements(), error.clone())
@@ -135,20 +135,20 @@ impl Share {
 
     pub fn warn_of_overflow(&self) {
         self.loaded.overflow.call_once(|| {
-            let (what, output) = (self.describe(), self.part.recipe.output);
+            let (what, output) = (self.describe(), self.part.decoding.output);
             log::warn!("{what} has values too large for {output}; they became infinite");
         });
     }
 
     /// `file: variable`, to start a message with.
     pub fn describe(&self) -> String {
-        plainly!("{}: {}", self.part.file().path.display(), self.part.variable().name)
+        format_escaped!("{}: {}", self.part.file().path.display(), self.part.variable().name)
     }
 }
 
-/// A track, with what its loads share.
-pub(super) struct LoadedTrack {
-    pub track: Arc<Track>,
+/// A channel, with what its loads share.
+pub(super) struct LoadedChannel {
+    pub channel: Arc<ResolvedChannel>,
     /// The levels of its normalisation.
     pub levels: Option<Memory>,
     // Warnings that are given once.
@@ -156,11 +156,11 @@ pub(super) struct LoadedTrack {
     pub overflow: Once,
 }
 
-impl LoadedTrack {
-    pub fn new(device: &Device, track: &Arc<Track>) -> Result<Arc<Self>> {
-        let levels = track.normalisation().map(|by| bytemuck::cast_slice(&by.levels));
+impl LoadedChannel {
+    pub fn new(device: &Device, channel: &Arc<ResolvedChannel>) -> Result<Arc<Self>> {
+        let levels = channel.normalisation().map(|by| bytemuck::cast_slice(&by.levels));
         Ok(Arc::new(Self {
-            track: Arc::clone(track),
+            channel: Arc::clone(channel),
             levels: levels.map(|bytes| Memory::with_contents(device, bytes)).transpose()?,
             library_path: Once::new(),
             overflow: Once::new(),

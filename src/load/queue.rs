@@ -17,8 +17,9 @@ use super::inflate::Promise;
 use super::progress::{Load, Share};
 use super::reader::Held;
 use super::workload::InFlight;
-use crate::cores::noting_sleep;
-use crate::format::{Piece, Source};
+use crate::format::Source;
+use crate::layout::Piece;
+use crate::util::cores::noting_sleep;
 
 pub(super) enum Task {
     Open(Share),

@@ -11,9 +11,11 @@ use super::inflate::Parcel;
 use super::queue::{Opened, Task};
 use super::{Counter, Inflate, Pipeline, tasks};
 use crate::Result;
+use crate::codec::{Workspace, grow};
 use crate::device::copy_past_cache;
 use crate::error::catch_panic;
-use crate::format::{Cost, Piece, Workspace, grow};
+use crate::format::Cost;
+use crate::layout::Piece;
 
 /// A chunk that stays in the core's own cache inflates so much faster there than into staging
 /// that the copy afterwards is more than paid for.
@@ -84,7 +86,7 @@ impl Reader<'_> {
                 return Ok(());
             }
             // Some readers must stay free to fill the line, or the next wave leaves half empty.
-            if !has_room && pipeline.cores.free() > pipeline.sizing.wish.threads / 4 {
+            if !has_room && pipeline.cores.free() > pipeline.sizing.options.threads / 4 {
                 return self.read_batch(opened, pieces, held);
             }
         }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::{fmt, io};
 
-use super::Cancel;
-use crate::dataset::Part;
+use super::CancelFlag;
+use crate::dataset::FileSelection;
 use crate::{Error, Result};
 
 type Hook = dyn Fn(&Read<'_>) -> io::Result<()> + Send + Sync;
@@ -16,7 +16,7 @@ pub struct Seam(pub Arc<Hook>);
 /// A read that is about to happen.
 pub struct Read<'a> {
     file: usize,
-    cancel: &'a Cancel,
+    cancel: &'a CancelFlag,
 }
 
 impl Read<'_> {
@@ -32,7 +32,7 @@ impl Read<'_> {
 }
 
 impl Seam {
-    pub(super) fn before_read(&self, part: &Part, cancel: &Cancel) -> Result<()> {
+    pub(super) fn before_read(&self, part: &FileSelection, cancel: &CancelFlag) -> Result<()> {
         self.0(&Read { file: part.number, cancel })
             .map_err(|cause| Error::io(&part.file().path, cause))
     }

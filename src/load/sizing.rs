@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Inflate;
 use super::inflate::Waves;
-use crate::dataset::{StoredSize, Track};
+use crate::dataset::{ResolvedChannel, StoredSize};
 use crate::device::StagingPool;
 
 /// Large enough that a copy runs at the bus's rate and launches cost little; small enough that one
@@ -32,7 +32,7 @@ const READERS_FOR_THE_BUS: usize = 16;
 
 /// What the caller asked for, or the defaults.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Wish {
+pub(crate) struct LoaderOptions {
     /// The cores to keep busy.
     pub threads: usize,
     /// The most reads in flight, and so the number of readers.
@@ -45,7 +45,7 @@ pub(crate) struct Wish {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Sizing {
-    pub wish: Wish,
+    pub options: LoaderOptions,
     pub buffers: usize,
     pub capacity: usize,
     pub waves: Waves,
@@ -53,33 +53,41 @@ pub(crate) struct Sizing {
 
 impl Sizing {
     /// Takes at most `budget` bytes, or the least that works where that is more.
-    pub fn new(tracks: &[Arc<Track>], wish: Wish, budget: usize) -> Self {
-        let sizes: Vec<_> = tracks.iter().flat_map(|track| track.stored_sizes()).collect();
-        Self::for_sizes(&sizes, wish, budget)
+    pub fn new(channels: &[Arc<ResolvedChannel>], options: LoaderOptions, budget: usize) -> Self {
+        let sizes: Vec<_> = channels.iter().flat_map(|channel| channel.stored_sizes()).collect();
+        Self::for_sizes(&sizes, options, budget)
     }
 
     /// Without what only makes loading faster: buffers for spare readers, and waves that were not
     /// asked for.
-    pub fn lean(self, tracks: &[Arc<Track>], budget: usize) -> Self {
-        let Wish { threads, inflate, .. } = self.wish;
+    pub fn lean(self, channels: &[Arc<ResolvedChannel>], budget: usize) -> Self {
+        let LoaderOptions { threads, inflate, .. } = self.options;
         let inflate = if inflate == Inflate::Auto { Inflate::Cpu } else { inflate };
         Self {
-            wish: self.wish,
-            ..Self::new(tracks, Wish { reads: threads, inflate, ..self.wish }, budget)
+            options: self.options,
+            ..Self::new(channels, LoaderOptions { reads: threads, inflate, ..self.options }, budget)
         }
     }
 
-    fn for_sizes(sizes: &[StoredSize], wish: Wish, budget: usize) -> Self {
+    fn for_sizes(sizes: &[StoredSize], options: LoaderOptions, budget: usize) -> Self {
         let chunk = sizes.iter().filter_map(|size| size.chunk).fold(1, usize::max);
-        let wish = Wish { reads: wish.reads.min(READERS_BYTES / chunk).max(wish.threads), ..wish };
-        Self::with_waves(sizes, wish, budget.min(MAX_BYTES))
-            .unwrap_or_else(|| Self::staging(sizes, wish, wish.threads, budget))
+        let options = LoaderOptions {
+            reads: options.reads.min(READERS_BYTES / chunk).max(options.threads),
+            ..options
+        };
+        Self::with_waves(sizes, options, budget.min(MAX_BYTES))
+            .unwrap_or_else(|| Self::staging(sizes, options, options.threads, budget))
     }
 
     /// With buffers so small that each of so many `fillers` has one.
-    fn staging(sizes: &[StoredSize], wish: Wish, fillers: usize, budget: usize) -> Self {
-        let most = MAX_STAGING_BYTES.min(MAX_NODE_STAGING_BYTES / wish.sharers);
-        let (budget, threads) = (budget.min(most), wish.threads);
+    fn staging(
+        sizes: &[StoredSize],
+        options: LoaderOptions,
+        fillers: usize,
+        budget: usize,
+    ) -> Self {
+        let most = MAX_STAGING_BYTES.min(MAX_NODE_STAGING_BYTES / options.sharers);
+        let (budget, threads) = (budget.min(most), options.threads);
         let pages = budget / (fillers + 2) / StagingPool::GRAIN;
         let room = (pages * StagingPool::GRAIN).saturating_sub(TABLE_BYTES);
         // A chunk that fits is inflated straight into staging; a larger one costs a copy.
@@ -91,16 +99,17 @@ impl Sizing {
         // Each reader fills one buffer while others are on the bus. Buffers of one large chunk are
         // filled far more slowly than they are emptied.
         let most = match payload > 2 * BATCH_BYTES {
-            true => (threads + 2 + threads / 8).max(wish.reads * 2 * BATCH_BYTES / payload),
-            false => (2 * threads).max(wish.reads + 2),
+            true => (threads + 2 + threads / 8).max(options.reads * 2 * BATCH_BYTES / payload),
+            false => (2 * threads).max(options.reads + 2),
         };
         let buffers = (budget / capacity).clamp(2, most);
-        Self { wish, buffers, capacity, waves: Waves::default() }
+        Self { options, buffers, capacity, waves: Waves::default() }
     }
 
     /// `None` where the device should not inflate, or cannot.
-    fn with_waves(sizes: &[StoredSize], wish: Wish, budget: usize) -> Option<Self> {
-        let staging = Self::staging(sizes, wish, wish.threads.min(READERS_FOR_THE_BUS), budget / 2);
+    fn with_waves(sizes: &[StoredSize], options: LoaderOptions, budget: usize) -> Option<Self> {
+        let staging =
+            Self::staging(sizes, options, options.threads.min(READERS_FOR_THE_BUS), budget / 2);
         let taken = || sizes.iter().filter_map(|size| Some((size.whole, staging.chunk_of(size)?)));
         let chunk = taken().map(|(_, chunk)| chunk).max()?;
         let all = taken().fold(0, |all: usize, (whole, _)| all.saturating_add(whole));
@@ -113,24 +122,24 @@ impl Sizing {
         // The driver rounds large allocations up to this.
         let each = if each > 4 * least.max(2 << 20) { each >> 21 << 21 } else { each };
         let waves = Waves::within(count, each);
-        let is_of_use = match wish.inflate {
+        let is_of_use = match options.inflate {
             Inflate::Cpu => false,
             Inflate::Gpu => true,
             // Each running chunk is about as fast as a core.
-            Inflate::Auto => (count - 1) * (waves.bytes / usual) > wish.threads,
+            Inflate::Auto => (count - 1) * (waves.bytes / usual) > options.threads,
         };
         is_of_use.then_some(Self { waves, ..staging })
     }
 
     /// What was wished for, unless there are no waves.
     pub fn inflate(&self) -> Inflate {
-        if self.waves.count == 0 { Inflate::Cpu } else { self.wish.inflate }
+        if self.waves.count == 0 { Inflate::Cpu } else { self.options.inflate }
     }
 
-    /// Whether the tracks have deflated chunks that the waves were not made for.
-    pub fn leaves_out(&self, tracks: &[Arc<Track>]) -> bool {
+    /// Whether the channels have deflated chunks that the waves were not made for.
+    pub fn leaves_out(&self, channels: &[Arc<ResolvedChannel>]) -> bool {
         let mut deflated =
-            tracks.iter().flat_map(|own| own.stored_sizes()).filter(|own| own.is_deflated);
+            channels.iter().flat_map(|own| own.stored_sizes()).filter(|own| own.is_deflated);
         deflated.any(|size| self.waves.count == 0 || self.chunk_of(&size).is_none())
     }
 
@@ -139,7 +148,7 @@ impl Sizing {
         size.chunk.filter(|&chunk| size.is_deflated && chunk <= self.capacity - TABLE_BYTES)
     }
 
-    /// The most that [`Self::new`] takes of `budget`, for any tracks and any wish.
+    /// The most that [`Self::new`] takes of `budget`, for any channels and any options.
     pub fn most_bytes(budget: usize) -> usize {
         budget.clamp(2 * (MIN_BATCH_BYTES + TABLE_BYTES), MAX_BYTES)
     }
@@ -157,7 +166,7 @@ impl Sizing {
     /// the decode kernel takes fastest.
     pub fn batch_bytes(&self, bytes: usize) -> usize {
         let largest = BATCH_BYTES.min(self.capacity - TABLE_BYTES);
-        let even = (bytes / self.wish.threads).clamp(largest.min(4 * MIN_BATCH_BYTES), largest);
+        let even = (bytes / self.options.threads).clamp(largest.min(4 * MIN_BATCH_BYTES), largest);
         even.next_multiple_of(64)
     }
 }
@@ -174,8 +183,8 @@ mod tests {
         budget: usize,
     ) -> Sizing {
         let size = StoredSize { whole, chunk: Some(chunk), is_deflated: true };
-        let wish = Wish { threads, reads: threads.max(32), inflate, sharers: 1 };
-        Sizing::for_sizes(&[size], wish, budget)
+        let options = LoaderOptions { threads, reads: threads.max(32), inflate, sharers: 1 };
+        Sizing::for_sizes(&[size], options, budget)
     }
 
     #[test]
@@ -209,15 +218,15 @@ mod tests {
     #[test]
     fn the_ranks_of_a_large_node_share_a_limit_and_still_have_waves() {
         let size = StoredSize { whole: usize::MAX, chunk: Some(12 << 20), is_deflated: true };
-        let wish = Wish { threads: 24, reads: 24, inflate: Inflate::Auto, sharers: 8 };
-        let own = Sizing::for_sizes(&[size], wish, 1 << 30);
+        let options = LoaderOptions { threads: 24, reads: 24, inflate: Inflate::Auto, sharers: 8 };
+        let own = Sizing::for_sizes(&[size], options, 1 << 30);
         assert!(8 * own.buffers * own.capacity <= MAX_NODE_STAGING_BYTES, "{own:?}");
         assert!(own.waves.count > 0, "{own:?}");
     }
 
     #[test]
     fn there_are_fewer_spare_readers_for_large_chunks() {
-        let reads = |chunk| sizing(usize::MAX, chunk, 4, Inflate::Cpu, usize::MAX).wish.reads;
+        let reads = |chunk| sizing(usize::MAX, chunk, 4, Inflate::Cpu, usize::MAX).options.reads;
         assert_eq!([4 << 20, 16 << 20, 96 << 20].map(reads), [32, 16, 4]);
     }
 

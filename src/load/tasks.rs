@@ -7,14 +7,15 @@ use super::inflate::Packer;
 use super::progress::Share;
 use super::queue::{FilePermit, Opened, Task};
 use super::{Counter, Inflate, Pipeline};
-use crate::format::{Piece, Source};
-use crate::plain::plain;
+use crate::format::Source;
+use crate::layout::Piece;
+use crate::util::escape::escape_controls;
 use crate::{Reader, Result};
 
 pub(super) fn open(pipeline: &Pipeline, share: Share, open: FilePermit) -> Result<()> {
     let start = Instant::now();
     let (part, sizing) = (&share.part, &pipeline.sizing);
-    let width = part.recipe.stored.size();
+    let width = part.decoding.stored.size();
     // Among many shares, one need not be spread over all readers, and larger batches cost less.
     let shares = pipeline.workload.size().0 + 1;
     let batch_bytes = sizing.batch_bytes((part.elements() as usize * width).saturating_mul(shares));
@@ -36,7 +37,7 @@ pub(super) fn open(pipeline: &Pipeline, share: Share, open: FilePermit) -> Resul
                 level,
                 "{} is read by libnetcdf, on one core, because {}",
                 share.describe(),
-                plain(reason)
+                escape_controls(reason)
             );
         });
     }
@@ -49,7 +50,7 @@ pub(super) fn open(pipeline: &Pipeline, share: Share, open: FilePermit) -> Resul
         Inflate::Cpu => false,
         Inflate::Gpu => true,
         // A chunk that has a core to itself is done no later than on the device.
-        Inflate::Auto => in_flight > sizing.wish.threads,
+        Inflate::Auto => in_flight > sizing.options.threads,
     };
     let mut tasks = Vec::new();
     if is_for_device && deflated > 0 {

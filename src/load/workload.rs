@@ -4,11 +4,11 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use super::Cancel;
+use super::CancelFlag;
 
 /// Counts a share, until it is dropped or its load is cancelled.
 pub(super) struct InFlight {
-    cancel: Cancel,
+    cancel: CancelFlag,
     deflated_chunks: usize,
 }
 
@@ -16,7 +16,7 @@ pub(super) struct InFlight {
 pub(super) struct Workload(Mutex<Vec<Weak<InFlight>>>);
 
 impl Workload {
-    pub fn count_in(&self, cancel: &Cancel, deflated_chunks: usize) -> Arc<InFlight> {
+    pub fn count_in(&self, cancel: &CancelFlag, deflated_chunks: usize) -> Arc<InFlight> {
         let share = Arc::new(InFlight { cancel: cancel.clone(), deflated_chunks });
         self.0.lock().push(Arc::downgrade(&share));
         share
@@ -39,7 +39,7 @@ mod tests {
 
     #[test]
     fn shares_count_until_they_are_dropped_or_cancelled() {
-        let (workload, loads) = (Workload::default(), [(); 2].map(|()| Cancel::default()));
+        let (workload, loads) = (Workload::default(), [(); 2].map(|()| CancelFlag::default()));
         let [first, _second, _third] = [(0, 1), (0, 10), (1, 100)]
             .map(|(load, chunks)| workload.count_in(&loads[load], chunks));
         assert_eq!(workload.size(), (3, 111));

@@ -59,8 +59,8 @@ fn imports_point_down_the_list_of_modules() {
 fn each_vendor_is_named_in_one_folder() {
     let homes = [
         ("cust", "src/device/cuda"),
-        ("netcdf", "src/format/library"),
-        ("hdf5_metno_sys", "src/format/library"),
+        ("netcdf", "src/format/libnetcdf"),
+        ("hdf5_metno_sys", "src/format/libnetcdf"),
         ("hdf5_reader", "src/format/hdf5"),
     ];
     for (path, source) in files("src/**/*.rs") {

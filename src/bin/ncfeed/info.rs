@@ -5,9 +5,9 @@ use std::io::Write;
 use ncfeed::{Series, VariableInfo};
 use serde_json::{Value, json};
 
+use crate::escape::{escape_controls, is_unsafe_to_print};
 use crate::failure::Failure;
 use crate::options::Options;
-use crate::plain::{plain, steers};
 use crate::syntax::show_size;
 use crate::timeline::Timeline;
 
@@ -51,7 +51,8 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
         return Ok(writeln!(out, "{}", plain_json(&report))?);
     }
 
-    let paths: Vec<_> = series.paths().map(|path| plain(&path.to_string_lossy())).collect();
+    let paths: Vec<_> =
+        series.paths().map(|path| escape_controls(&path.to_string_lossy())).collect();
     match &paths[..] {
         [first, .., last] => writeln!(out, "{} files, {format}: {first} to {last}", paths.len())?,
         _ => writeln!(out, "1 file, {format}: {}", paths[0])?,
@@ -59,7 +60,7 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
     for entry in entries {
         writeln!(out, "\n{}", signature(&entry.variable))?;
         for (label, text) in entry.details() {
-            writeln!(out, "  {label:<8} {}", plain(&text))?;
+            writeln!(out, "  {label:<8} {}", escape_controls(&text))?;
         }
     }
     if !others.is_empty() {
@@ -76,14 +77,14 @@ fn signature(variable: &VariableInfo) -> String {
     words.extend(variable.is_packed().then(|| "packed".into()));
     words.extend(variable.text_attribute("units").map(|units| format!("[{units}]")));
     words.extend(variable.text_attribute("long_name").map(String::from));
-    plain(&words.join("  "))
+    escape_controls(&words.join("  "))
 }
 
 /// JSON asks only for the first 32 characters to be escaped. Others can stand only in its strings.
 fn plain_json(value: &Value) -> String {
     let mut text = String::new();
     for letter in value.to_string().chars() {
-        match steers(letter) {
+        match is_unsafe_to_print(letter) {
             true => text
                 .extend(letter.encode_utf16(&mut [0; 2]).iter().map(|own| format!("\\u{own:04x}"))),
             false => text.push(letter),

@@ -2,13 +2,17 @@
 
 mod bench;
 mod chosen;
+#[path = "../../util/escape.rs"]
+mod escape;
 mod export;
 mod failure;
 mod info;
 mod options;
 mod output;
-#[path = "../../plain.rs"]
-mod plain;
+/// Where the macro of `escape` looks for its function.
+mod util {
+    pub(crate) use crate::escape;
+}
 mod progress;
 mod render;
 mod report;
@@ -22,8 +26,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use crate::escape::format_escaped;
 use crate::failure::Failure;
-use crate::plain::plainly;
 
 /// Streams NetCDF climate data into GPU memory.
 ///
@@ -68,7 +72,7 @@ fn main() -> ExitCode {
         }
         Err(failure) => {
             // There is nowhere left to report a failure to write to stderr.
-            drop(writeln!(io::stderr(), "{}", plainly!("error: {failure}")));
+            drop(writeln!(io::stderr(), "{}", format_escaped!("error: {failure}")));
             failure.exit_code()
         }
     }

@@ -11,8 +11,8 @@ use ncfeed::{
 };
 
 use crate::chosen::Chosen;
+use crate::escape::escape_controls;
 use crate::failure::Failure;
-use crate::plain::plain;
 use crate::syntax::{parse_selection, parse_size, parse_span};
 
 /// Headings of the help, after a subcommand's own options.
@@ -125,7 +125,7 @@ impl Options {
                     if span.bounds(len)?.is_empty() {
                         log::warn!(
                             "--select {}={span} leaves none of its {len} indices",
-                            plain(name)
+                            escape_controls(name)
                         );
                     }
                     continue;
@@ -176,7 +176,7 @@ impl Options {
             let span = steps.time(0).zip(steps.time(steps.len() - 1));
             let span =
                 span.map(|(first, last)| format!(", from {first} to {last}")).unwrap_or_default();
-            log::warn!("no step is selected: {} has {}{span}", plain(name), steps.len());
+            log::warn!("no step is selected: {} has {}{span}", escape_controls(name), steps.len());
         }
         Ok(chosen)
     }

@@ -6,8 +6,8 @@ use std::panic::{self, AssertUnwindSafe};
 use clap::Parser;
 use parking_lot::Mutex;
 
+use crate::escape::{escape_controls, is_unsafe_to_print};
 use crate::failure::Failure;
-use crate::plain::{plain, steers};
 
 pub fn start_log() {
     env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("warn"))
@@ -24,7 +24,8 @@ pub fn start_log() {
 /// A wrong call is quoted, and a shell's glob may have put any file's name in it.
 pub fn parse_or_exit<T: Parser>() -> T {
     T::try_parse().unwrap_or_else(|error| {
-        let is_plain = std::env::args_os().all(|word| !word.to_string_lossy().contains(steers));
+        let is_plain =
+            std::env::args_os().all(|word| !word.to_string_lossy().contains(is_unsafe_to_print));
         if is_plain || !error.use_stderr() {
             error.exit();
         }
@@ -46,5 +47,5 @@ pub fn without_panics(work: impl FnOnce() -> Result<(), Failure>) -> Result<(), 
 }
 
 fn plain_lines(text: &str) -> String {
-    text.lines().map(plain).collect::<Vec<_>>().join("\n")
+    text.lines().map(escape_controls).collect::<Vec<_>>().join("\n")
 }

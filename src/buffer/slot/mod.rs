@@ -5,7 +5,7 @@
 #[cfg(test)]
 mod walk;
 
-use crate::format::Indices;
+use crate::layout::Indices;
 use crate::{Error, Result};
 
 /// Names one load of a buffer.

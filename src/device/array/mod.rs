@@ -15,7 +15,7 @@ use self::fill::FillKernel;
 pub use self::host::{HostArray, HostBuffer};
 use self::pending::Operation;
 pub use self::pending::Pending;
-pub(crate) use self::source::Source;
+pub(crate) use self::source::ReadableArray;
 use super::stream::queue_of;
 use super::{AsStream, Device, Memory, View, ViewMut};
 use crate::{Element, Error, Result};
@@ -149,8 +149,8 @@ impl<T: Element> Array<T> {
         Memory::loan(&[memory], Some(memory), &*queue, || launch(view)).map(|(result, _)| result)
     }
 
-    fn source(&self) -> Source<'_, T> {
-        Source::new(&self.memory, 0, &self.shape)
+    fn source(&self) -> ReadableArray<'_, T> {
+        ReadableArray::new(&self.memory, 0, &self.shape)
     }
 
     fn writing(&self, what: &'static str) -> Operation<'_> {

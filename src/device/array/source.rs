@@ -10,14 +10,14 @@ use crate::device::{AsStream, Memory};
 use crate::{Element, Error, Result};
 
 /// A dense array that lies in some memory.
-pub(crate) struct Source<'a, T> {
+pub(crate) struct ReadableArray<'a, T> {
     memory: &'a Memory,
     address: usize,
     shape: &'a [usize],
     element: PhantomData<T>,
 }
 
-impl<'a, T: Element> Source<'a, T> {
+impl<'a, T: Element> ReadableArray<'a, T> {
     pub fn new(memory: &'a Memory, offset: usize, shape: &'a [usize]) -> Self {
         let source =
             Self { memory, address: memory.address() + offset, shape, element: PhantomData };

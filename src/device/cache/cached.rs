@@ -6,7 +6,7 @@ use std::ops::Deref;
 use parking_lot::Mutex;
 
 use super::Cache;
-use crate::device::{Array, Patience};
+use crate::device::{Array, Reclaim};
 use crate::{Element, Error, Result};
 
 /// Read-only data that is on the host for good, and on the device while its [`Cache`] has room.
@@ -31,7 +31,7 @@ impl<T: Element> Cached<T> {
         let bytes: &[u8] = bytemuck::cast_slice((**values).as_ref());
         let memory = match self.cache.find(&self.key) {
             None => {
-                let patience = Patience::ForKernels;
+                let patience = Reclaim::WaitingForKernels;
                 self.cache.insert(self.key, bytes.len(), patience, |memory| memory.write(bytes))?
             }
             found => found,

@@ -8,7 +8,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use super::Key;
-use crate::device::{Memory, Patience};
+use crate::device::{Memory, Reclaim};
 
 /// Lower goes first: whether work still reads it, and then when it was last used.
 pub(super) type Rank = (bool, u64);
@@ -66,7 +66,7 @@ impl Entries {
         &mut self,
         bytes: usize,
         capacity: usize,
-        patience: Patience,
+        patience: Reclaim,
     ) -> Option<Vec<Memory>> {
         let mut excess = self.bytes.saturating_sub(capacity.checked_sub(bytes)?);
         let (mut going, mut candidates) = (Vec::new(), self.in_order_of_going(patience));
@@ -86,16 +86,16 @@ impl Entries {
         self.unheld().map(|(_, entry)| entry.memory.len()).sum()
     }
 
-    pub fn next_to_go(&self, patience: Patience) -> Option<Rank> {
+    pub fn next_to_go(&self, patience: Reclaim) -> Option<Rank> {
         self.in_order_of_going(patience).next()
     }
 
-    pub fn evict_next(&mut self, patience: Patience) -> Option<Memory> {
+    pub fn evict_next(&mut self, patience: Reclaim) -> Option<Memory> {
         self.evict(self.next_to_go(patience)?.1)
     }
 
     pub fn evict_idle(&mut self) -> Vec<Memory> {
-        let going: Vec<Rank> = self.in_order_of_going(Patience::None).collect();
+        let going: Vec<Rank> = self.in_order_of_going(Reclaim::WithoutWaiting).collect();
         going.into_iter().filter_map(|(_, used)| self.evict(used)).collect()
     }
 
@@ -103,7 +103,7 @@ impl Entries {
         self.by_use.iter().filter(|(_, entry)| Arc::strong_count(&entry.memory) == 1)
     }
 
-    fn in_order_of_going(&self, patience: Patience) -> impl Iterator<Item = Rank> {
+    fn in_order_of_going(&self, patience: Reclaim) -> impl Iterator<Item = Rank> {
         let mut unheld = self.unheld();
         // Each is asked once, since work may end meanwhile.
         let mut busy = VecDeque::new();
@@ -114,7 +114,7 @@ impl Entries {
                     false => busy.push_back((true, used)),
                 }
             }
-            busy.pop_front().filter(|_| patience == Patience::ForKernels)
+            busy.pop_front().filter(|_| patience == Reclaim::WaitingForKernels)
         })
     }
 

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 pub use self::cached::{Cached, Resident};
 use self::entries::Entries;
-use super::{Device, Memory, Patience};
+use super::{Device, Memory, Reclaim};
 use crate::{Element, Result};
 
 /// Device memory for data that can be had again: [arrays](Self::keep), and the blocks of
@@ -104,7 +104,7 @@ impl Cache {
         &self,
         key: impl Key,
         bytes: usize,
-        patience: Patience,
+        patience: Reclaim,
         fill: impl FnOnce(&mut Memory) -> Result<()>,
     ) -> Result<Option<Arc<Memory>>> {
         let evicted = self.entries.lock().reserve(bytes, self.capacity, patience);
@@ -155,7 +155,7 @@ pub(super) struct Caches {
 
 impl Caches {
     /// Drops the entry that is least missed. False if there is none that can go.
-    pub fn evict_one(&self, patience: Patience) -> bool {
+    pub fn evict_one(&self, patience: Reclaim) -> bool {
         let all = self.all();
         let ranked = all.iter().filter_map(|own| Some((own.lock().next_to_go(patience)?, own)));
         let Some((_, cache)) = ranked.min_by_key(|(rank, _)| *rank) else { return false };

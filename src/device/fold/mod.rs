@@ -24,8 +24,8 @@ use self::run::Run;
 pub use self::slices::Slices;
 use super::stream::queue_of;
 use super::{AsStream, Cpus, Device, Placement, StagingPool, Stream, Transfer};
-use crate::cores::{MAX_THREADS, Share};
 use crate::error::check_count;
+use crate::util::cores::{CoreShare, MAX_THREADS};
 use crate::{Error, Result};
 
 /// Large enough that a chunk's events and launch cost little beside its copy.
@@ -179,7 +179,7 @@ impl FoldBuilder {
     pub fn build(self) -> Result<Fold> {
         let Self { device, transfer, chunk_bytes, multiple, threads, placement } = self;
         let cpus = placement.resolve(&device)?;
-        let threads = threads.unwrap_or_else(|| Share::WHOLE.default_threads(cpus.count()));
+        let threads = threads.unwrap_or_else(|| CoreShare::WHOLE.default_threads(cpus.count()));
         check_count("threads", threads, MAX_THREADS)?;
         check_count("bytes in a chunk", chunk_bytes, MAX_CHUNK_BYTES)?;
         check_count("elements in a multiple", multiple, usize::MAX)?;

@@ -10,8 +10,8 @@ use hdf5_reader::{Datatype, StringSize};
 
 use super::{Failure, Meter, numeric_type};
 use crate::decode::Number;
-use crate::format::Attribute;
 use crate::format::limits::check_name;
+use crate::layout::Attribute;
 
 /// Attributes that hold the NetCDF model together, and that libnetcdf does not show.
 const BOOKKEEPING: [&str; 5] =

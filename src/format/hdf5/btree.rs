@@ -12,8 +12,8 @@ use hdf5_reader::chunk_index::ChunkEntry;
 use hdf5_reader::error::Error as ParseError;
 use hdf5_reader::io::Cursor;
 
-use crate::cores::noting_sleep;
-use crate::parallel;
+use crate::util::cores::noting_sleep;
+use crate::util::parallel;
 
 /// How many nodes are read at once from storage that has to be waited for.
 const READS: usize = 16;

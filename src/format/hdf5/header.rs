@@ -8,9 +8,9 @@ use hdf5_reader::messages::dataspace::DataspaceType;
 
 use super::objects::{AttributeMemo, Object, objects};
 use super::{Failure, Parser, decline, is_char, numeric_type};
+use crate::codec::Filter;
 use crate::format::Refusal;
-use crate::format::filters::Filter;
-use crate::format::header::{
+use crate::layout::{
     Attribute, Dimension, Format, Header, LIES_ELSEWHERE, NON_COORDINATE_PREFIX, Route, Variable,
 };
 

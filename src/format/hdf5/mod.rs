@@ -26,8 +26,9 @@ pub(super) use objects::AttributeMemo;
 pub(super) use storage::{locate, vet};
 
 use self::meter::{Meter, Metered};
-use super::{Refusal, Variable, unrecognised};
+use super::{Refusal, unrecognised};
 use crate::error::catch_panic;
+use crate::layout::Variable;
 use crate::{DType, Error};
 
 /// Metadata comes in many small reads close together, so it is fetched in blocks.

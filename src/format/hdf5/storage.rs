@@ -13,11 +13,12 @@ use hdf5_reader::messages::layout::{ChunkIndexing, DataLayout};
 use hdf5_reader::{Dataset, Hdf5File};
 
 use super::{Failure, Parser, btree, decline, fail, is_char, numeric_type};
+use crate::codec::Filter;
 use crate::decode::dense_strides;
-use crate::format::filters::Filter;
+use crate::format::Refusal;
 use crate::format::limits::CHUNKS_IN_A_LOAD;
-use crate::format::plan::{ChunkTable, Storage, StoredChunk};
-use crate::format::{Refusal, Variable};
+use crate::layout::Variable;
+use crate::layout::{ChunkTable, Storage, StoredChunk};
 use crate::{DType, Error};
 
 /// What the parser calls `H5D_FILL_TIME_NEVER`: it has the names of the fill times mixed up.

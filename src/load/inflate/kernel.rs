@@ -5,8 +5,9 @@ use std::slice;
 use bytemuck::{Pod, Zeroable};
 use libdeflater::{DecompressionError, Decompressor};
 
+use crate::codec::{unshuffle, verify_fletcher32};
 use crate::device::Kernel;
-use crate::format::{Deflated, Fletcher32, unshuffle, verify_fletcher32};
+use crate::layout::{Deflated, Fletcher32};
 
 /// What became of a chunk: `Status` in kernels/inflate/blocks.cuh. It starts as zero.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -19,7 +19,7 @@ pub(super) use self::kernel::{InflateKernel, Job};
 pub(super) use self::line::{Line, Promise};
 pub(super) use self::parcel::{Packer, Parcel};
 pub(super) use self::wave::{Wave, Waves};
-use crate::names::named;
+use crate::util::names::named;
 
 /// Where deflated chunks are inflated. All choices give the same values and the same errors.
 ///

@@ -15,7 +15,7 @@ use super::wave::Waves;
 use crate::Result;
 use crate::decode::Tile;
 use crate::device::Staging;
-use crate::format::{Piece, join};
+use crate::layout::{Piece, join};
 use crate::load::batch::{ALIGNMENT, count_tiles};
 use crate::load::kernel::{Tables, number_groups};
 use crate::load::queue::Opened;
@@ -40,9 +40,9 @@ pub(in crate::load) struct Packer {
 
 impl Packer {
     pub fn new(opened: &Opened, capacity: usize, waves: Waves) -> Self {
-        let recipe = &opened.share.part.recipe;
-        let tables = size_of_val(recipe.missing()) + 2 * ALIGNMENT;
-        let width = recipe.stored.size();
+        let decoding = &opened.share.part.decoding;
+        let tables = size_of_val(decoding.missing()) + 2 * ALIGNMENT;
+        let width = decoding.stored.size();
         Self { width, capacity, waves, run: None, chunks: 0, read: 0, tables, inflated: 0 }
     }
 
@@ -98,7 +98,7 @@ impl Parcel {
         mut staging: Staging,
         mut read: impl FnMut(&mut [u8], u64) -> Result<()>,
     ) -> Result<Self, Vec<Piece>> {
-        let recipe = &opened.share.part.recipe;
+        let decoding = &opened.share.part.decoding;
         let (mut jobs, mut tiles) = (Vec::with_capacity(pieces.len()), Vec::new());
         let (mut rest, mut used, mut inflated) = (&pieces[..], 0, 0);
         while !rest.is_empty() {
@@ -109,7 +109,7 @@ impl Parcel {
                 return Err(pieces);
             }
             for piece in run {
-                let known = piece.chunk().zip(piece.deflated(recipe.stored.size()));
+                let known = piece.chunk().zip(piece.deflated(decoding.stored.size()));
                 let (stored, chunk) = known.expect("a packer takes only deflated chunks");
                 let input = used + (stored.start - range.start) as usize;
                 jobs.push((input, (stored.end - stored.start) as usize, inflated, chunk));
@@ -125,7 +125,7 @@ impl Parcel {
 
         let groups = number_groups(&mut tiles);
         let mut end = used.next_multiple_of(ALIGNMENT);
-        let [missing, tiles_at] = [cast_slice(recipe.missing()), cast_slice(&tiles)]
+        let [missing, tiles_at] = [cast_slice(decoding.missing()), cast_slice(&tiles)]
             .map(|table| staging.append(&mut end, table));
         let source = end.next_multiple_of(ALIGNMENT);
         Ok(Self {

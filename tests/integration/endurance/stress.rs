@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Barrier};
 use std::time::{Duration, Instant};
 
-use ncfeed::testing::Modest;
+use ncfeed::testing::FaultInjectingBackend;
 use ncfeed::{Device, Reader};
 use parking_lot::Mutex;
 
@@ -41,7 +41,7 @@ fn run(device: Device) {
     for round in 0..operations.div_ceil(THREADS * CALLS_IN_A_ROUND) {
         let mut random = Random((seed as u64) << 32 | round as u64);
         let reader = if round % 5 == 4 { Reader::Library } else { Reader::Auto };
-        let modest = Modest::of(&device).failing(faults::of_the_device);
+        let modest = FaultInjectingBackend::of(&device).failing(faults::of_the_device);
         let (gauge, shared) =
             (modest.gauge(), Shared::new(&archive, reader, modest.open(), &mut random));
         let armed = faults::arm(round, &mut random);

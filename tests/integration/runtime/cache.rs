@@ -1,4 +1,4 @@
-use ncfeed::testing::Modest;
+use ncfeed::testing::FaultInjectingBackend;
 use ncfeed::{Array, Cache, Cached, Device, Error};
 
 use super::{eventually, give_way, queue_read};
@@ -94,8 +94,11 @@ fn threads_that_want_the_same_data_upload_it_once(device: Device) {
 
 fn a_full_device_evicts_before_it_reports_the_bytes_wanted_and_free(device: Device) {
     let unit = if device.is_host() { 1000 } else { 128 << 20 };
-    let device =
-        if device.is_host() { Modest::default().holding(50 * unit).open() } else { device };
+    let device = if device.is_host() {
+        FaultInjectingBackend::default().holding(50 * unit).open()
+    } else {
+        device
+    };
     let caches = [(); 2].map(|()| Cache::new(&device, usize::MAX));
     let all = [0, 1, 2].map(|at| caches[at % 2].keep(vec![at as u8; unit]));
     let [held, ..] = [0, 1, 2].map(|at| all[at].hold().unwrap());
@@ -114,7 +117,7 @@ fn a_full_device_evicts_before_it_reports_the_bytes_wanted_and_free(device: Devi
 
 #[test]
 fn room_that_running_work_takes_is_waited_for_by_the_cache_and_by_allocations() {
-    let device = Modest::default().holding(1000).open();
+    let device = FaultInjectingBackend::default().holding(1000).open();
     let (cache, stream) = (Cache::new(&device, 400), device.stream().unwrap());
     let ([busy], small) = (entries(&cache), cache.keep([1u8; 300]));
     let wanting: [&(dyn Fn() + Sync); 2] =

@@ -14,10 +14,10 @@ use ncfeed::{Frames, Span};
 use self::encode::{Encoder, Kind};
 use self::map::Map;
 use self::picture::{COLOURS, Picture};
+use crate::escape::format_escaped;
 use crate::failure::Failure;
 use crate::options::{Options, exact_output};
 use crate::output::Output;
-use crate::plain::plainly;
 use crate::progress;
 use crate::syntax::{parse_range, six_digits};
 
@@ -87,7 +87,7 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
         (first, _) => format!("{count} steps from {first}"),
     };
     let [low, high] = [range.start(), range.end()].map(|&end| six_digits(end));
-    let drawn = plainly!("{}: {what}", args.out.display());
+    let drawn = format_escaped!("{}: {what}", args.out.display());
     Ok(writeln!(out, "{drawn}; {when}; colours from {low} to {high}")?)
 }
 

@@ -10,7 +10,7 @@ use embedded_graphics::primitives::Rectangle;
 use embedded_graphics::text::{Baseline, Text};
 use ncfeed::VariableInfo;
 
-use crate::plain::steers;
+use crate::escape::is_unsafe_to_print;
 
 /// The shades of the colour map come first in the palette, and then these three.
 pub const COLOURS: u8 = 253;
@@ -162,7 +162,7 @@ fn width_of(text: &str) -> usize {
 
 /// On one line, and at most `letters` long.
 fn cut_to(text: &str, letters: usize) -> String {
-    let line = text.chars().map(|letter| if steers(letter) { ' ' } else { letter });
+    let line = text.chars().map(|letter| if is_unsafe_to_print(letter) { ' ' } else { letter });
     match text.chars().count() > letters {
         true => line.take(letters - 3).chain("...".chars()).collect(),
         false => line.collect(),

@@ -3,7 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 
 use crate::buffer::slot::{Effects, Event, LoadId, Patience, Slot, Waiter};
-use crate::format::{Indices, Slice};
+use crate::layout::{Indices, Slice};
 use crate::{Error, Result};
 
 const CALLERS: usize = 2;

@@ -1,15 +1,18 @@
 //! Seams for this crate's own tests and benchmarks. Not part of the public API.
 
+pub mod fuzzing;
+
 use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::dataset::{Wanted, tracks};
-pub use crate::device::{DeviceFault, Modest};
-pub use crate::format::Fletcher32;
-use crate::format::{Slice, Source};
+use crate::dataset::{OutputOptions, resolve_channels};
+pub use crate::device::{DeviceFault, FaultInjectingBackend};
+use crate::format::Source;
+pub use crate::layout::Fletcher32;
+use crate::layout::Slice;
 use crate::load::Seam;
 pub use crate::load::alone::{InflateAlone, StoredChunk};
 pub use crate::load::{Read, Status};
@@ -70,8 +73,12 @@ pub fn decode_alone(
     variable: &str,
     runs: usize,
 ) -> Result<(usize, Vec<Duration>)> {
-    let wanted = Wanted { output: Output::F32, sentinel: None };
-    crate::load::alone::decode_alone(device, &tracks(series, &[variable.into()], wanted)?[0], runs)
+    let wanted = OutputOptions { output: Output::F32, sentinel: None };
+    crate::load::alone::decode_alone(
+        device,
+        &resolve_channels(series, &[variable.into()], wanted)?[0],
+        runs,
+    )
 }
 
 /// Bytes of a file that the direct path reads in one go.
@@ -90,11 +97,14 @@ pub fn stored_ranges(
     variable: &str,
     max_bytes: usize,
 ) -> Result<Vec<StoredRange>> {
-    let track =
-        tracks(series, &[Channel::new(variable)], Wanted { output: Output::Raw, sentinel: None })?
-            .remove(0);
+    let channel = resolve_channels(
+        series,
+        &[Channel::new(variable)],
+        OutputOptions { output: Output::Raw, sentinel: None },
+    )?
+    .remove(0);
     let mut ranges = Vec::new();
-    for part in track.parts(&Slice::all(track.steps.len()).into()) {
+    for part in channel.file_selections(&Slice::all(channel.steps.len()).into()) {
         let (file, index) = part.open()?;
         let (_, pieces) = Source::open(&file, index, &part.boxes, max_bytes)?;
         ranges.extend(pieces.iter().filter_map(|piece| {

@@ -26,7 +26,7 @@ macro_rules! named {
 
             fn from_str(name: &str) -> crate::Result<Self> {
                 let found = Self::ALL.iter().copied().find(|own| own.name() == name);
-                found.ok_or_else(|| crate::names::unknown($what, name, [$($name),+]))
+                found.ok_or_else(|| crate::util::names::unknown($what, name, [$($name),+]))
             }
         }
     };

@@ -7,7 +7,7 @@ use libdeflater::{DecompressionError, Decompressor};
 use crate::saved::saved;
 use crate::{Error, Result};
 
-pub(super) const CHECKSUM_SIZE: usize = 4;
+pub(crate) const CHECKSUM_SIZE: usize = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Filter {
@@ -44,7 +44,7 @@ impl Filter {
     }
 
     /// The most bytes that undoing the filter makes of `len`.
-    pub(super) fn most_undone(self, len: u64) -> u64 {
+    pub(crate) fn most_undone(self, len: u64) -> u64 {
         len.saturating_mul(match self {
             Self::Shuffle(_) | Self::Fletcher32 => 1,
             // Two bits for a match of 258 bytes, and four bytes for a run of 128 KiB.

@@ -3,15 +3,15 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::filters::Filter;
 use crate::DType;
+use crate::codec::Filter;
 use crate::decode::Number;
 use crate::saved::saved;
 
 /// Before the HDF5 name of a variable that is named like a dimension, but is not its coordinate.
-pub(super) const NON_COORDINATE_PREFIX: &str = "_nc4_non_coord_";
+pub(crate) const NON_COORDINATE_PREFIX: &str = "_nc4_non_coord_";
 /// The reason for the library route of a dataset that is virtual, or has external storage.
-pub(super) const LIES_ELSEWHERE: &str = "its data lies in other files";
+pub(crate) const LIES_ELSEWHERE: &str = "its data lies in other files";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Format {
@@ -97,7 +97,7 @@ impl Header {
     }
 
     /// Takes `other`'s copy of each variable that is the same in both.
-    pub(super) fn share_with(&mut self, other: &Self) {
+    pub(crate) fn share_with(&mut self, other: &Self) {
         for (own, other) in Arc::make_mut(&mut self.variables).iter_mut().zip(&*other.variables) {
             if own == other {
                 *own = Arc::clone(other);
@@ -174,7 +174,7 @@ impl Variable {
     }
 
     /// What HDF5 calls it: the first of these that exists.
-    pub(super) fn dataset_names(&self) -> [String; 2] {
+    pub(crate) fn dataset_names(&self) -> [String; 2] {
         let (groups, name) = self.name.split_at(self.name.len() - self.own_name().len());
         [NON_COORDINATE_PREFIX, ""].map(|prefix| [groups, prefix, name].concat())
     }
@@ -237,7 +237,7 @@ impl Attribute {
     }
 
     /// The memory that its value takes.
-    pub(super) fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         match self {
             Self::Text(text) => text.len(),
             Self::Numbers(_, values) => size_of_val(&values[..]),

@@ -13,8 +13,8 @@ use netcdf::types::{FloatType, IntType, NcVariableType};
 
 use self::handle::Handle;
 pub(super) use self::survey::survey;
-use super::header::{Attribute, Dimension, Format, Route, Variable};
 use super::input::Stamp;
+use crate::layout::{Attribute, Dimension, Format, Route, Variable};
 use crate::{DType, Element, Error, Result};
 
 /// Refuses a variable that libhdf5 has no filter for.

@@ -2,21 +2,21 @@
 //!
 //! Errors and log records pass through here. The command includes this file too, for what it prints.
 
-/// As `format!`, with the result made [`plain`].
-macro_rules! plainly {
+/// As `format!`, with the result made safe by [`escape_controls`].
+macro_rules! format_escaped {
     ($($message:tt)+) => {
-        $crate::plain::plain(&format!($($message)+))
+        $crate::util::escape::escape_controls(&format!($($message)+))
     };
 }
-pub(crate) use plainly;
+pub(crate) use format_escaped;
 
-/// One line, with each character that [`steers`] spelled as `\n` or `\u{1b}`.
+/// One line, with each character that [`is_unsafe_to_print`] spelled as `\n` or `\u{1b}`.
 ///
 /// A backslash stays as it is, so that a message which quotes another does not change it again.
-pub(crate) fn plain(text: &str) -> String {
+pub(crate) fn escape_controls(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
     for letter in text.chars() {
-        match steers(letter) {
+        match is_unsafe_to_print(letter) {
             true => line.extend(letter.escape_default()),
             false => line.push(letter),
         }
@@ -25,7 +25,7 @@ pub(crate) fn plain(text: &str) -> String {
 }
 
 /// Whether it moves the cursor, starts an escape sequence, reorders the line or hides in it.
-pub(crate) fn steers(letter: char) -> bool {
+pub(crate) fn is_unsafe_to_print(letter: char) -> bool {
     let reorders = matches!(letter, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}');
     let hides = matches!(letter, '\u{200b}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}');
     // Invisible operators, and then the isolates of bidirectional text.

@@ -14,9 +14,9 @@ use hdf5_metno_sys::h5p::H5P_DEFAULT;
 use hdf5_metno_sys::{LOCK, h5, h5d, h5e, h5f, h5i, h5p, h5s, h5t, h5z};
 
 use crate::DType;
+use crate::codec::Filter;
 use crate::decode::Number;
-use crate::format::filters::Filter;
-use crate::format::header::{LIES_ELSEWHERE, Route, Variable};
+use crate::layout::{LIES_ELSEWHERE, Route, Variable};
 
 /// Runs `work` under the lock, and keeps libhdf5 from printing.
 ///

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::filters::{CHECKSUM_SIZE, Filter};
-use crate::decode::Block;
+use crate::codec::{CHECKSUM_SIZE, Filter};
+use crate::decode::StridedCopy;
 
 /// Unwanted bytes up to this many in a row cost less to read than to skip.
 pub(crate) const MAX_GAP: u64 = 4096;
@@ -13,17 +13,17 @@ const MAX_JOINED_BLOCKS: usize = 128;
 /// Bytes that are fetched in one go, and the elements in them.
 #[derive(Debug)]
 pub(crate) struct Piece {
-    pub(super) fetch: Fetch,
+    pub(crate) fetch: Fetch,
     /// How many bytes the fetch gives.
     pub bytes: usize,
     /// The wanted elements, from the start of those bytes.
-    pub blocks: Vec<Block>,
+    pub blocks: Vec<StridedCopy>,
     /// Bytes from one byte of an element to the next: 1 unless they are still shuffled.
     pub plane: u64,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Fetch {
+pub(crate) enum Fetch {
     Range {
         offset: u64,
     },
@@ -61,7 +61,7 @@ pub(crate) struct Deflated {
 }
 
 impl Piece {
-    pub(super) fn plain(fetch: Fetch, bytes: usize, block: Block) -> Self {
+    pub(crate) fn plain(fetch: Fetch, bytes: usize, block: StridedCopy) -> Self {
         Self { fetch, bytes, blocks: vec![block], plane: 1 }
     }
 
@@ -128,7 +128,7 @@ pub(crate) fn join(run: &Range<u64>, next: &Range<u64>, max_bytes: usize) -> Opt
 }
 
 /// Puts pieces in the file's order, and makes one of neighbours that have no filters to undo.
-pub(super) fn coalesce(pieces: &mut Vec<Piece>, max_bytes: usize) {
+pub(crate) fn coalesce(pieces: &mut Vec<Piece>, max_bytes: usize) {
     pieces.sort_by_key(|piece| piece.file_range().map(|range| range.start));
     pieces.dedup_by(|next, piece| piece.absorb(next, max_bytes).is_some());
 }
@@ -138,7 +138,7 @@ mod tests {
     use super::*;
 
     fn piece(fetch: Fetch) -> Piece {
-        Piece::plain(fetch, 100, Block::new(8, 0, []))
+        Piece::plain(fetch, 100, StridedCopy::new(8, 0, []))
     }
 
     #[test]

@@ -6,7 +6,7 @@ use crate::DType;
 
 /// How the elements of one variable in one file become values.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Recipe {
+pub(crate) struct Decoding {
     /// The type in the file, after `_Unsigned`.
     pub stored: DType,
     /// The type in the frame.
@@ -42,7 +42,7 @@ pub(crate) struct Normalisation {
     pub level_len: usize,
 }
 
-impl Recipe {
+impl Decoding {
     pub fn raw(stored: DType) -> Self {
         Self { stored, output: stored, unpacking: None }
     }

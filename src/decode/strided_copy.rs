@@ -1,6 +1,6 @@
 //! Where a box of elements lies among stored bytes, and where it goes in a frame.
 //!
-//! A [`Block`] has any rank and size, and is what planning works with. A [`Tile`] is the
+//! A [`StridedCopy`] has any rank and size, and is what planning works with. A [`Tile`] is the
 //! fixed-size form that the decoders read.
 
 use bytemuck::{Pod, Zeroable};
@@ -9,9 +9,9 @@ const TILE_RANK: usize = 4;
 /// Keeps a tile's element numbers within 32 bits, where a GPU divides quickly.
 const TILE_ELEMENTS: u64 = 1 << 30;
 
-/// One axis of a [`Block`].
+/// One axis of a [`StridedCopy`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct BlockAxis {
+pub(crate) struct CopyAxis {
     pub count: u64,
     /// In bytes.
     pub source_stride: u64,
@@ -21,12 +21,12 @@ pub(crate) struct BlockAxis {
 
 /// A box of elements, never empty. Its axes are in the source's order, outermost first.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Block {
+pub(crate) struct StridedCopy {
     /// Where the first element starts, in bytes.
     pub source: u64,
     /// Where the first element goes, in elements.
     pub target: u64,
-    axes: Vec<BlockAxis>,
+    axes: Vec<CopyAxis>,
 }
 
 /// A block of rank 4. Byte `k` of the element at index `i` lies at
@@ -71,17 +71,17 @@ pub(crate) fn dense_strides(shape: &[usize], unit: u64) -> Vec<u64> {
     strides
 }
 
-impl Block {
+impl StridedCopy {
     /// Drops axes of length one, and joins neighbours that run on in both source and target.
-    pub fn new(source: u64, target: u64, axes: impl IntoIterator<Item = BlockAxis>) -> Self {
-        let mut joined: Vec<BlockAxis> = Vec::new();
+    pub fn new(source: u64, target: u64, axes: impl IntoIterator<Item = CopyAxis>) -> Self {
+        let mut joined: Vec<CopyAxis> = Vec::new();
         for axis in axes.into_iter().filter(|axis| axis.count != 1) {
             match joined.last_mut() {
                 Some(outer)
                     if outer.source_stride == axis.count * axis.source_stride
                         && outer.target_stride == axis.count as i64 * axis.target_stride =>
                 {
-                    *outer = BlockAxis { count: outer.count * axis.count, ..axis };
+                    *outer = CopyAxis { count: outer.count * axis.count, ..axis };
                 }
                 _ => joined.push(axis),
             }
@@ -148,7 +148,7 @@ impl Block {
 
     /// Asks `take` how much of each axis a part holds, from the innermost outwards, until one is
     /// not taken whole. Parts hold one index of every axis outside that one.
-    fn cut<F: FnMut(&BlockAxis) -> u64>(
+    fn cut<F: FnMut(&CopyAxis) -> u64>(
         &self,
         mut take: F,
     ) -> impl ExactSizeIterator<Item = Self> + use<'_, F> {
@@ -183,7 +183,7 @@ mod tests {
     use super::*;
 
     /// Every (source, target) pair of a box, in order.
-    fn pairs(source: u64, target: u64, axes: &[BlockAxis]) -> Vec<(u64, u64)> {
+    fn pairs(source: u64, target: u64, axes: &[CopyAxis]) -> Vec<(u64, u64)> {
         let Some((outer, inner)) = axes.split_first() else { return vec![(source, target)] };
         (0..outer.count)
             .flat_map(|i| {
@@ -194,13 +194,13 @@ mod tests {
     }
 
     /// Boxes of 4-byte elements, cut out of larger arrays, with some axes flipped.
-    fn boxes() -> impl Strategy<Value = Vec<BlockAxis>> {
+    fn boxes() -> impl Strategy<Value = Vec<CopyAxis>> {
         let axis = (1..4usize, 0..2usize, 0..2usize, prop::sample::select(&[1, 1, -1][..]));
         prop::collection::vec(axis, 0..7).prop_map(|axes| {
             let sources = dense_strides(&axes.iter().map(|a| a.0 + a.1).collect::<Vec<_>>(), 4);
             let targets = dense_strides(&axes.iter().map(|a| a.0 + a.2).collect::<Vec<_>>(), 1);
             (0..axes.len())
-                .map(|at| BlockAxis {
+                .map(|at| CopyAxis {
                     count: axes[at].0 as u64,
                     source_stride: sources[at],
                     target_stride: targets[at] as i64 * axes[at].3,
@@ -213,7 +213,7 @@ mod tests {
         #[test]
         fn parts_hold_each_element_once(axes in boxes(), max_span in 4..300u64, gap in 0..40u64) {
             let mut found = Vec::new();
-            for part in Block::new(8, 3, axes.clone()).split(4, max_span, gap) {
+            for part in StridedCopy::new(8, 3, axes.clone()).split(4, max_span, gap) {
                 let own = pairs(part.source, part.target, &part.axes);
                 prop_assert!(part.span(4) <= max_span);
                 prop_assert!(own.windows(2).all(|pair| pair[1].0 - pair[0].0 - 4 <= gap));
@@ -224,8 +224,8 @@ mod tests {
 
         #[test]
         fn tiles_hold_each_element_once(axes in boxes()) {
-            let found: Vec<_> = Block::new(8, 3, axes.clone()).tiles(100, 1).flat_map(|tile| {
-                let axes: [_; TILE_RANK] = std::array::from_fn(|at| BlockAxis {
+            let found: Vec<_> = StridedCopy::new(8, 3, axes.clone()).tiles(100, 1).flat_map(|tile| {
+                let axes: [_; TILE_RANK] = std::array::from_fn(|at| CopyAxis {
                     count: tile.count[at].into(),
                     source_stride: tile.source_stride[at],
                     target_stride: tile.target_stride[at],
@@ -238,8 +238,11 @@ mod tests {
 
     #[test]
     fn a_fill_of_billions_of_elements_becomes_several_tiles() {
-        let block =
-            Block::new(0, 0, [BlockAxis { count: 5 << 30, source_stride: 0, target_stride: 1 }]);
+        let block = StridedCopy::new(
+            0,
+            0,
+            [CopyAxis { count: 5 << 30, source_stride: 0, target_stride: 1 }],
+        );
         let targets: Vec<_> =
             block.tiles(0, 1).map(|tile| (tile.target, tile.elements())).collect();
         assert_eq!(targets, (0..5).map(|i| (i << 30, 1 << 30)).collect::<Vec<_>>());

@@ -2,19 +2,19 @@
 
 use std::collections::HashMap;
 
-use super::filters::Filter;
 use super::piece::{Fetch, MAX_GAP, Piece, coalesce};
 use super::selection::Selection;
-use crate::decode::{Block, BlockAxis, dense_strides};
+use crate::codec::Filter;
+use crate::decode::{CopyAxis, StridedCopy, dense_strides};
 
 /// libhdf5 takes kilobytes of memory for each chunk of a read, however small.
 const CHUNKS_IN_A_HYPERSLAB: usize = 1024;
 
 /// Chunks by the index of their first element, and sorted by it.
-pub(super) type ChunkTable = Vec<(Vec<usize>, StoredChunk)>;
+pub(crate) type ChunkTable = Vec<(Vec<usize>, StoredChunk)>;
 
 /// How a variable is stored.
-pub(super) struct Layout {
+pub(crate) struct Layout {
     /// Bytes per element.
     pub width: usize,
     /// Beyond this, elements read as `fill`.
@@ -24,7 +24,7 @@ pub(super) struct Layout {
     pub storage: Storage,
 }
 
-pub(super) enum Storage {
+pub(crate) enum Storage {
     /// In the file from `offset` on; strides are in bytes.
     Strided { offset: u64, strides: Vec<u64> },
     /// In the header.
@@ -43,7 +43,7 @@ pub(super) enum Storage {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct StoredChunk {
+pub(crate) struct StoredChunk {
     pub offset: u64,
     pub len: usize,
     /// Bit `i` is set if filter `i` was left out for this chunk.
@@ -52,7 +52,7 @@ pub(super) struct StoredChunk {
 
 /// Pieces that hold each element of `boxes` once, in the file's order. Only a chunk or inline data
 /// exceeds `max_bytes`, and a chunk that several boxes touch is one piece.
-pub(super) fn plan(layout: &Layout, boxes: &[Selection], max_bytes: usize) -> Vec<Piece> {
+pub(crate) fn plan(layout: &Layout, boxes: &[Selection], max_bytes: usize) -> Vec<Piece> {
     let mut planner = Planner {
         width: layout.width as u64,
         max_bytes: max_bytes as u64,
@@ -118,11 +118,11 @@ impl Planner {
         self.given(block(selection, &vec![0; rank], &vec![0; rank]), element);
     }
 
-    fn given(&mut self, block: Block, bytes: &[u8]) {
+    fn given(&mut self, block: StridedCopy, bytes: &[u8]) {
         self.pieces.push(Piece::plain(Fetch::Given(bytes.to_vec()), bytes.len(), block));
     }
 
-    fn ranges(&mut self, offset: u64, block: &Block) {
+    fn ranges(&mut self, offset: u64, block: &StridedCopy) {
         for mut block in block.split(self.width, self.max_bytes, MAX_GAP) {
             let fetch = Fetch::Range { offset: offset + std::mem::take(&mut block.source) };
             self.pieces.push(Piece::plain(fetch, block.span(self.width) as usize, block));
@@ -209,17 +209,16 @@ impl StoredChunk {
 }
 
 /// The selection within an array that starts at index `corner`.
-fn block(selection: &Selection, corner: &[usize], strides: &[u64]) -> Block {
+fn block(selection: &Selection, corner: &[usize], strides: &[u64]) -> StridedCopy {
     let slices = || selection.slices.iter().zip(strides);
     let source = slices().zip(corner).map(|((s, stride), at)| (s.start - at) as u64 * stride).sum();
-    let axes = slices().zip(&selection.target_strides).map(|((slice, stride), &target_stride)| {
-        BlockAxis {
+    let axes =
+        slices().zip(&selection.target_strides).map(|((slice, stride), &target_stride)| CopyAxis {
             count: slice.count as u64,
             source_stride: slice.stride as u64 * stride,
             target_stride,
-        }
-    });
-    Block::new(source, selection.target, axes)
+        });
+    StridedCopy::new(source, selection.target, axes)
 }
 
 /// Visits the part of `selection` in each chunk of `table`, and the stretches between those. So what
@@ -271,7 +270,7 @@ fn for_each_cell(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::format::Slice;
+    use crate::layout::Slice;
 
     fn floats(extent: &[usize], storage: Storage) -> Layout {
         Layout { width: 4, extent: extent.to_vec(), fill: vec![9; 4], storage }

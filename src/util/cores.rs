@@ -14,7 +14,7 @@ fn available() -> usize {
 
 /// One thread for each core that may be used.
 pub(crate) fn default_threads() -> usize {
-    Share::WHOLE.default_threads(None)
+    CoreShare::WHOLE.default_threads(None)
 }
 
 /// Runs `work`, and says whether it waited for something other than a core. Only Linux tells.
@@ -36,15 +36,15 @@ fn sleeps() -> i64 {
 }
 
 /// Lets only so many threads compute at once.
-pub(crate) struct Cores {
+pub(crate) struct CpuPermits {
     free: Mutex<usize>,
     freed: Condvar,
 }
 
 /// Its holder waits for nothing.
-pub(crate) struct Core<'a>(&'a Cores);
+pub(crate) struct CpuPermit<'a>(&'a CpuPermits);
 
-impl Cores {
+impl CpuPermits {
     pub fn new(count: usize) -> Self {
         Self { free: count.into(), freed: Condvar::new() }
     }
@@ -53,15 +53,15 @@ impl Cores {
         *self.free.lock()
     }
 
-    pub fn take(&self) -> Core<'_> {
+    pub fn take(&self) -> CpuPermit<'_> {
         let mut free = self.free.lock();
         self.freed.wait_while(&mut free, |free| *free == 0);
         *free -= 1;
-        Core(self)
+        CpuPermit(self)
     }
 }
 
-impl Drop for Core<'_> {
+impl Drop for CpuPermit<'_> {
     fn drop(&mut self) {
         *self.0.free.lock() += 1;
         self.0.freed.notify_one();
@@ -70,12 +70,12 @@ impl Drop for Core<'_> {
 
 /// One of several that divide the cores between them.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Share {
+pub(crate) struct CoreShare {
     pub rank: usize,
     pub of: usize,
 }
 
-impl Share {
+impl CoreShare {
     pub const WHOLE: Self = Self { rank: 0, of: 1 };
 
     /// The share of one who divides this one again.

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
+use crate::codec::{Filter, Workspace};
 pub use crate::dataset::decode_time;
 use crate::dataset::read_slices;
-use crate::decode::Recipe;
-use crate::format::{Filter, OpenFile, Scanner, Workspace};
+use crate::decode::Decoding;
+use crate::format::{OpenFile, Scanner};
 use crate::{Error, Reader, Result, Span};
 
 /// Undoes a chunk's filters into `out`. Each is its HDF5 number and its first parameter.
@@ -34,7 +35,7 @@ impl Probe {
         let (file, variable) = (&self.0.file, &self.0.file.header.variables[index]);
         file.check_route(variable)?;
         let slices = spans.iter().zip(variable.shape()).map(|(span, len)| span.resolve(len, "it"));
-        let recipe = Recipe::raw(file.numeric_type(variable)?);
-        read_slices(&self.0, index, &recipe, slices.collect::<Result<_>>()?)
+        let decoding = Decoding::raw(file.numeric_type(variable)?);
+        read_slices(&self.0, index, &decoding, slices.collect::<Result<_>>()?)
     }
 }

@@ -11,7 +11,7 @@ use super::backend::{Allocation, Backend, Queue};
 use crate::{Device, Error, Result, Transfer};
 
 /// A device with limits and faults. By default it is the host, and has none.
-pub struct Modest {
+pub struct FaultInjectingBackend {
     inner: Device,
     memory: Allowance,
     pinnable: Allowance,
@@ -23,7 +23,7 @@ pub struct Modest {
 
 type Fails = Arc<dyn Fn(DeviceFault) -> bool + Send + Sync>;
 
-/// What a [`Modest`] device may be told to get wrong.
+/// What a [`FaultInjectingBackend`] device may be told to get wrong.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum DeviceFault {
     /// Device memory is refused.
@@ -36,13 +36,13 @@ pub enum DeviceFault {
     Stream,
 }
 
-impl Default for Modest {
+impl Default for FaultInjectingBackend {
     fn default() -> Self {
         Self::of(&Device::host())
     }
 }
 
-impl Modest {
+impl FaultInjectingBackend {
     /// One that does its work on `device`.
     pub fn of(device: &Device) -> Self {
         Self {
@@ -121,7 +121,7 @@ impl Modest {
     }
 }
 
-impl Backend for Modest {
+impl Backend for FaultInjectingBackend {
     fn ordinal(&self) -> Option<u32> {
         self.inner.ordinal()
     }
