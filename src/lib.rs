@@ -52,6 +52,8 @@ mod format;
 
 mod layout;
 
+mod store;
+
 mod codec;
 
 mod device;

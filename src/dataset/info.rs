@@ -100,7 +100,7 @@ impl VariableInfo {
 
     /// The names of its filters, in the order they were applied.
     pub fn filters(&self) -> Vec<String> {
-        self.variable.filters.iter().map(ToString::to_string).collect()
+        self.variable.codecs.iter().map(ToString::to_string).collect()
     }
 
     /// Why it takes the slow library path in any of its files, or `None` on the direct path.

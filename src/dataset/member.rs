@@ -207,15 +207,22 @@ impl ScannedFile {
 
     /// Opens the file again, if it has at most been appended to.
     pub fn reopen(&self) -> Result<OpenFile> {
-        let open = self.file.reopen()?;
+        let open = self.file.open()?;
+        self.check_unchanged(&open)?;
+        Ok(open)
+    }
+
+    /// Refuses the open file unless it holds what was scanned, perhaps with more steps after that.
+    pub fn check_unchanged(&self, open: &OpenFile) -> Result<()> {
+        open.check_header()?;
         // Its times tell appended steps from a longer file that was copied over it.
-        let entries = self.time_variables.iter().enumerate().filter(|_| open.has_another_stamp());
+        let entries = self.time_variables.iter().enumerate().filter(|_| open.differs_from_scan());
         for (entry, (index, times)) in entries {
-            if read_times(&open, *index, self.times_read_before(&open, entry))? != *times {
+            if read_times(open, *index, self.times_read_before(open, entry))? != *times {
                 return Err(Error::Changed { path: self.file.path.clone() });
             }
         }
-        Ok(open)
+        Ok(())
     }
 }
 

@@ -15,6 +15,7 @@ mod join;
 mod member;
 mod open;
 mod origin;
+mod persist;
 mod region;
 mod roles;
 mod series;
@@ -43,5 +44,3 @@ pub use time::Time;
 #[cfg(feature = "testing")]
 pub use time::decode_time;
 pub(crate) use track::{FileSelection, ResolvedChannel, StoredSize};
-#[cfg(feature = "testing")]
-pub(crate) use values::read_slices;

@@ -53,7 +53,7 @@ pub(crate) struct FileSelection {
 }
 
 impl FileSelection {
-    pub fn file(&self) -> &FileMetadata {
+    pub fn file(&self) -> &Arc<FileMetadata> {
         &self.home.member.file
     }
 
@@ -61,13 +61,18 @@ impl FileSelection {
         self.home.variable()
     }
 
-    pub fn elements(&self) -> u64 {
-        self.boxes.iter().map(Selection::elements).sum()
+    /// The variable's position in the file's header.
+    pub fn variable_index(&self) -> usize {
+        self.home.index
     }
 
-    /// The file, if it still holds what was scanned, and the variable's index there.
-    pub fn open(&self) -> Result<(OpenFile, usize)> {
-        Ok((self.home.member.reopen()?, self.home.index))
+    /// Refuses the open file unless it holds what was scanned, perhaps with more steps after that.
+    pub fn check_unchanged(&self, open: &OpenFile) -> Result<()> {
+        self.home.member.check_unchanged(open)
+    }
+
+    pub fn elements(&self) -> u64 {
+        self.boxes.iter().map(Selection::elements).sum()
     }
 }
 
@@ -172,7 +177,7 @@ impl ResolvedChannel {
         let (file, index) = self.steps.locate(step).unwrap_or_default();
         let home = &self.steps.homes[file];
         let variable = home.variable();
-        let chunks = variable.chunks.as_ref().filter(|_| !variable.filters.is_empty());
+        let chunks = variable.chunks.as_ref().filter(|_| !variable.codecs.is_empty());
         (
             file,
             index

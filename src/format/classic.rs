@@ -1,28 +1,31 @@
 //! Parses the header of a classic file: CDF-1, CDF-2 or CDF-5.
 
-use std::fs::File;
-use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::io::{BufReader, Read};
 use std::path::Path;
 
 use super::limits::{HeaderSize, check_name};
+use crate::codec::CodecChain;
 use crate::decode::Number;
 use crate::layout::{Attribute, Dimension, Format, Header, Route, Variable};
+use crate::store::{FileHandle, SequentialReader};
 use crate::{DType, Error, Result};
 
+/// `CDF` and the version.
+const MAGIC_BYTES: u64 = 4;
 const DIMENSIONS_TAG: u64 = 10;
 const VARIABLES_TAG: u64 = 11;
 const ATTRIBUTES_TAG: u64 = 12;
 
 /// Also checks that the file is as long as the header says, which libnetcdf does not.
-pub(super) fn read_header(path: &Path, mut file: &File, len: u64, version: u8) -> Result<Header> {
-    file.seek(SeekFrom::Start(4)).map_err(|cause| Error::io(path, cause))?;
-    let (input, size) = (BufReader::new(file), HeaderSize::default());
-    Parser { path, input, at: 4, len, version, size }.header()
+pub(super) fn read_header(path: &Path, handle: &dyn FileHandle, version: u8) -> Result<Header> {
+    let input = BufReader::new(SequentialReader { handle, offset: MAGIC_BYTES });
+    let len = handle.version().len;
+    Parser { path, input, at: MAGIC_BYTES, len, version, size: HeaderSize::default() }.header()
 }
 
 struct Parser<'a> {
     path: &'a Path,
-    input: BufReader<&'a File>,
+    input: BufReader<SequentialReader<'a>>,
     at: u64,
     len: u64,
     version: u8,
@@ -103,17 +106,16 @@ impl Parser<'_> {
         let bytes = fixed.fold(size_of_type(dtype), |bytes, d| bytes.saturating_mul(d.len as u64));
         let has_records = dimensions.first().is_some_and(|dimension| dimension.unlimited);
         let route = Route::Classic { offset, record_stride: None };
-        let (extent, chunks, filters) = (Vec::new(), None, Vec::new());
         let variable = Variable {
             name,
             dimensions,
             dtype,
             is_chars: dtype.is_none(),
             attributes,
-            extent,
+            extent: Vec::new(),
             stored_fill: None,
-            chunks,
-            filters,
+            chunks: None,
+            codecs: CodecChain::default(),
             route,
         };
         Ok(Entry { variable, offset, bytes, has_records })

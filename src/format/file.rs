@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::hdf5::AttributeMemo;
-use super::input::{Input, Stamp};
+use super::input::Input;
 use super::{libnetcdf, limits};
 use crate::layout::{Attribute, Format, Header, Route, Variable};
-use crate::saved::saved;
+use crate::store::{FileVersion, LocalStore, Store};
 use crate::util::names::named;
 use crate::{DType, Error, Result};
 
@@ -25,7 +25,6 @@ pub enum Reader {
 }
 
 named!(Reader, "reader": Auto = "auto", Direct = "direct", Library = "library");
-saved!(enum Reader { 0: Auto, 1: Direct, 2: Library });
 
 /// No descriptor is kept open: a series may have more files than a process may open.
 #[derive(Debug)]
@@ -33,15 +32,15 @@ pub(crate) struct FileMetadata {
     /// As the caller gave it, for messages.
     pub path: PathBuf,
     /// Survives a change of directory, and is never taken for a URL by libnetcdf.
-    absolute: PathBuf,
+    pub absolute: PathBuf,
     pub header: Header,
     pub reader: Reader,
-    stamp: Stamp,
+    /// The version that was scanned.
+    pub version: FileVersion,
+    store: Arc<dyn Store>,
     /// It may then have been scanned on another machine, where it has another inode.
     is_restored: bool,
 }
-
-saved!(struct FileMetadata { path, absolute, header, reader, stamp } with { is_restored: true });
 
 /// A scanned file while it is open. Whatever is read through one shares its parsed metadata.
 pub(crate) struct OpenFile {
@@ -50,9 +49,18 @@ pub(crate) struct OpenFile {
 }
 
 impl OpenFile {
+    /// Refuses a file that is neither the scanned one, nor a copy of it, nor the same with more steps.
+    pub fn check_header(&self) -> Result<()> {
+        let Self { file, input } = self;
+        if self.differs_from_scan() && !file.is_copy(input)? && !file.was_appended_to(input)? {
+            return Err(Error::Changed { path: file.path.clone() });
+        }
+        Ok(())
+    }
+
     /// Whether it has been appended to since it was scanned, or is a copy of what was.
-    pub fn has_another_stamp(&self) -> bool {
-        self.input.stamp != self.file.stamp
+    pub fn differs_from_scan(&self) -> bool {
+        self.input.stamp != self.file.version
     }
 }
 
@@ -66,18 +74,45 @@ pub(crate) struct Scanner {
 impl Scanner {
     pub fn scan(&mut self, path: &Path, reader: Reader) -> Result<OpenFile> {
         let absolute = std::path::absolute(path).map_err(|cause| Error::io(path, cause))?;
-        let input = Input::open(path, &absolute)?;
+        let store = LocalStore::shared();
+        let input = Input::open(&*store, path, &absolute)?;
         let mut header = input.read_header(reader, Some(&mut self.memo))?;
         if let Some(last) = &self.last {
             header.share_with(&last.header);
         }
-        let (path, stamp) = (path.into(), input.stamp);
-        let file = FileMetadata { path, absolute, header, reader, stamp, is_restored: false };
+        let file = FileMetadata {
+            path: path.into(),
+            absolute,
+            header,
+            reader,
+            version: input.stamp,
+            store,
+            is_restored: false,
+        };
         Ok(OpenFile { file: Arc::clone(self.last.insert(file.into())), input })
     }
 }
 
 impl FileMetadata {
+    /// A local file as an earlier scan found it, perhaps on another machine.
+    pub fn restored(
+        path: PathBuf,
+        absolute: PathBuf,
+        header: Header,
+        reader: Reader,
+        version: FileVersion,
+    ) -> Self {
+        Self {
+            path,
+            absolute,
+            header,
+            reader,
+            version,
+            store: LocalStore::shared(),
+            is_restored: true,
+        }
+    }
+
     /// The stored type of a variable, which must be numeric.
     pub fn numeric_type(&self, variable: &Variable) -> Result<DType> {
         let (path, name) = (&self.path, &variable.name);
@@ -86,7 +121,7 @@ impl FileMetadata {
 
     /// Its length when it was scanned.
     pub fn bytes(&self) -> u64 {
-        self.stamp.len
+        self.version.len
     }
 
     /// Refuses a variable that is over a limit, or needs the library path where that is forbidden or
@@ -107,23 +142,20 @@ impl FileMetadata {
         libnetcdf::check_filters(&self.path, variable)
     }
 
-    /// Opens the file again. It may have been appended to, if its variables mean what they meant.
-    pub fn reopen(self: &Arc<Self>) -> Result<OpenFile> {
-        let input = Input::open(&self.path, &self.absolute)?;
-        if input.stamp != self.stamp && !self.is_copy(&input)? && !self.was_appended_to(&input)? {
-            return Err(Error::Changed { path: self.path.clone() });
-        }
+    /// Opens the file as it is now, which [`OpenFile::check_header`] compares with the scan.
+    pub fn open(self: &Arc<Self>) -> Result<OpenFile> {
+        let input = Input::open(&*self.store, &self.path, &self.absolute)?;
         Ok(OpenFile { file: Arc::clone(self), input })
     }
 
     fn is_copy(&self, input: &Input) -> Result<bool> {
         Ok(self.is_restored
-            && (input.stamp.len, input.stamp.modified) == (self.stamp.len, self.stamp.modified)
+            && input.stamp.looks_alike(&self.version)
             && input.read_header(self.reader, None)?.variables == self.header.variables)
     }
 
     fn was_appended_to(&self, input: &Input) -> Result<bool> {
-        if input.stamp.identity != self.stamp.identity {
+        if !input.stamp.is_same_file(&self.version) {
             return Ok(false);
         }
         let header = input.read_header(self.reader, None)?;
@@ -132,7 +164,7 @@ impl FileMetadata {
         };
         // A classic file gets its records before it counts them. The length of any other tells
         // nothing: the same steps written again may compress less well.
-        let has_uncounted = header.format != Format::Netcdf4 && input.stamp.len > self.stamp.len;
+        let has_uncounted = header.format != Format::Netcdf4 && input.stamp.len > self.version.len;
         let longer = has_uncounted || extents(&header) > extents(&self.header);
         Ok(longer
             && self.header.variables.iter().all(|before| {

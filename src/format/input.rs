@@ -1,80 +1,44 @@
 //! An open file, and the choice of the parser that reads its header.
 
 use std::cell::OnceCell;
-use std::fs::{File, Metadata};
-use std::io;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::UNIX_EPOCH;
 
 use super::libnetcdf::{LibraryFile, survey};
 use super::sniff::sniff;
 use super::{Reader, Refusal, classic, hdf5, writer};
-use crate::codec::Filter;
+use crate::codec::Codec;
 use crate::layout::{Dimension, Format, Header, Route};
-use crate::saved::saved;
+use crate::store::{FileHandle, FileVersion, Store};
 use crate::{Error, Result};
 
 const ASKED_FOR: &str = "it was asked for";
-
-/// What tells that a file is as it was.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Stamp {
-    /// A new file may get the inode of one that was deleted, but not its birth time.
-    pub identity: (u64, Option<i128>),
-    pub len: u64,
-    /// Seconds and nanoseconds.
-    pub modified: (i64, i64),
-}
-
-saved!(struct Stamp { identity, len, modified });
-
-impl From<Metadata> for Stamp {
-    fn from(about: Metadata) -> Self {
-        let born = about.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-        Self {
-            identity: (about.ino(), born.map(|time| time.as_nanos() as i128)),
-            len: about.len(),
-            modified: (about.mtime(), about.mtime_nsec()),
-        }
-    }
-}
 
 /// Each parser opens the file when it is first needed.
 pub(super) struct Input {
     path: PathBuf,
     absolute: PathBuf,
-    pub descriptor: Arc<File>,
-    pub stamp: Stamp,
+    pub handle: Arc<dyn FileHandle>,
+    pub stamp: FileVersion,
     parser: OnceCell<hdf5::Parser>,
     library: OnceCell<Arc<LibraryFile>>,
 }
 
 impl Input {
-    pub fn open(path: &Path, absolute: &Path) -> Result<Self> {
-        let failed = |cause| Error::io(path, cause);
-        // Without the flag, opening a named pipe would wait for a writer.
-        let opened = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(absolute);
-        let file = opened.map_err(failed)?;
-        let about = file.metadata().map_err(failed)?;
-        if !about.is_file() {
-            return Err(failed(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file")));
-        }
+    pub fn open(store: &dyn Store, path: &Path, absolute: &Path) -> Result<Self> {
+        let handle = store.open(absolute).map_err(|cause| Error::io(path, cause))?;
         Ok(Self {
             path: path.into(),
             absolute: absolute.into(),
-            descriptor: Arc::new(file),
-            stamp: about.into(),
+            stamp: handle.version(),
+            handle,
             parser: OnceCell::new(),
             library: OnceCell::new(),
         })
     }
 
     pub fn parser(&self) -> Result<&hdf5::Parser, Refusal> {
-        get_or_make(&self.parser, || {
-            hdf5::Parser::open(&self.path, &self.descriptor, self.stamp.len)
-        })
+        get_or_make(&self.parser, || hdf5::Parser::open(&self.path, &self.handle))
     }
 
     pub fn library(&self) -> Result<&Arc<LibraryFile>> {
@@ -89,8 +53,8 @@ impl Input {
         reader: Reader,
         memo: Option<&mut hdf5::AttributeMemo>,
     ) -> Result<Header> {
-        let (path, file, len) = (&self.path, &*self.descriptor, self.stamp.len);
-        let sniffed = sniff(path, file, len);
+        let (path, file) = (&self.path, &*self.handle);
+        let sniffed = sniff(path, file);
         match sniffed {
             Ok((Format::Netcdf4, superblock)) => writer::check_hdf5(path, file, superblock)?,
             // Appending to a classic file leaves the records that were scanned as they are.
@@ -101,7 +65,7 @@ impl Input {
         let (reason, records) = match (format, reader) {
             (Format::Classic(version), _) => {
                 // The library path needs this too: libnetcdf reads zeros past the end of the file.
-                let header = classic::read_header(path, file, len, version)?;
+                let header = classic::read_header(path, file, version)?;
                 if reader != Reader::Library {
                     return Ok(header);
                 }
@@ -129,8 +93,8 @@ impl Input {
         for variable in &mut variables {
             // libnetcdf seldom has zstd, so its header is used to read such data directly.
             if reader == Reader::Auto
-                && variable.filters.contains(&Filter::Zstd)
-                && !variable.filters.iter().any(|filter| matches!(filter, Filter::Other(_)))
+                && variable.codecs.contains(&Codec::Zstd)
+                && variable.codecs.first_unsupported().is_none()
                 && let Some(dataset) =
                     self.parser().ok().and_then(|parser| parser.dataset_of(variable))
             {

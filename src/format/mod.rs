@@ -5,18 +5,22 @@
 
 mod classic;
 mod file;
+mod filters;
 mod hdf5;
 mod input;
 mod libnetcdf;
 pub(crate) mod limits;
 mod sniff;
 mod source;
+mod values;
 mod writer;
 
 pub use file::Reader;
 pub(crate) use file::{FileMetadata, OpenFile, Scanner};
+pub(crate) use filters::codec_of_filter;
 pub(crate) use sniff::looks_like_netcdf;
 pub(crate) use source::{Cost, Source};
+pub(crate) use values::read_slices;
 
 /// Why the direct path does not read something.
 enum Refusal {

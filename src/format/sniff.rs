@@ -1,10 +1,9 @@
 //! Tells from its first bytes what a file is.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use crate::layout::Format;
+use crate::store::{FileHandle, LocalStore, Purpose, Store};
 use crate::{Error, Result};
 
 const HDF5_SIGNATURE: &[u8; 8] = b"\x89HDF\r\n\x1a\n";
@@ -26,8 +25,11 @@ const IMPOSTORS: [(&[u8], &str); 10] = [
 ];
 
 /// The format, and for HDF5 the byte at which the superblock starts.
-pub(super) fn sniff(path: &Path, file: &File, len: u64) -> Result<(Format, u64)> {
-    let read = |bytes: &mut [u8], at| file.read_exact_at(bytes, at).map_err(|e| Error::io(path, e));
+pub(super) fn sniff(path: &Path, handle: &dyn FileHandle) -> Result<(Format, u64)> {
+    let len = handle.version().len;
+    let read = |bytes: &mut [u8], offset| {
+        handle.read_at(offset, bytes, Purpose::Metadata).map_err(|cause| Error::io(path, cause))
+    };
     let mut start = vec![0; len.min(64) as usize];
     read(&mut start, 0)?;
     if let [b'C', b'D', b'F', version @ (1 | 2 | 5), ..] = start[..] {
@@ -65,8 +67,5 @@ pub(super) fn sniff(path: &Path, file: &File, len: u64) -> Result<(Format, u64)>
 pub(crate) fn looks_like_netcdf(path: &Path) -> bool {
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     ["nc", "nc2", "nc3", "nc4", "cdf", "netcdf"].iter().any(|known| extension == *known)
-        || path.is_file()
-            && File::open(path).is_ok_and(|file| {
-                file.metadata().is_ok_and(|about| sniff(path, &file, about.len()).is_ok())
-            })
+        || path.is_file() && LocalStore.open(path).is_ok_and(|handle| sniff(path, &*handle).is_ok())
 }

@@ -1,29 +1,28 @@
 //! An open variable: plans a selection, and fetches the pieces from any thread.
 
-use std::fs::File;
 use std::io::ErrorKind;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::input::Stamp;
 use super::libnetcdf::LibraryFile;
 use super::{FileMetadata, OpenFile, Refusal, hdf5, limits, unrecognised};
-use crate::codec::{Workspace, grow};
+use crate::codec::Decompressor;
 use crate::decode::dense_strides;
 use crate::layout::Selection;
 use crate::layout::{Fetch, Piece};
 use crate::layout::{Format, Route, Variable};
 use crate::layout::{Layout, Storage, plan};
+use crate::store::{FileHandle, FileVersion, Purpose};
+use crate::util::bytes::grow;
 use crate::{Error, Result};
 
 pub(crate) struct Source {
     file: Arc<FileMetadata>,
     variable: usize,
-    descriptor: Arc<File>,
+    descriptor: Arc<dyn FileHandle>,
     /// As it was when the descriptor was opened.
-    stamp: Stamp,
+    stamp: FileVersion,
     /// The open library file and the reason for it, on the library path.
     library: Option<(Arc<LibraryFile>, String)>,
     big_endian: bool,
@@ -92,7 +91,7 @@ impl Source {
         let source = Self {
             file: Arc::clone(file),
             variable: index,
-            descriptor: Arc::clone(&input.descriptor),
+            descriptor: Arc::clone(&input.handle),
             stamp: input.stamp,
             library,
             big_endian,
@@ -111,7 +110,7 @@ impl Source {
 
     /// Whether the file has been written to since it was opened.
     pub fn was_disturbed(&self) -> bool {
-        !self.descriptor.metadata().is_ok_and(|about| self.stamp == about.into())
+        !self.descriptor.stat().is_ok_and(|about| self.stamp == about)
     }
 
     /// Why libnetcdf does the reading, if it does.
@@ -143,7 +142,7 @@ impl Source {
         &self,
         piece: &Piece,
         out: &mut [u8],
-        workspace: &mut Workspace,
+        workspace: &mut Decompressor,
     ) -> Result<()> {
         let Some(chunk) = piece.chunk() else { return self.fetch(piece, out).map(drop) };
         let mut stored = Vec::new();
@@ -157,13 +156,13 @@ impl Source {
         piece: &Piece,
         stored: &[u8],
         out: &mut [u8],
-        workspace: &mut Workspace,
+        workspace: &mut Decompressor,
     ) -> Result<Cost> {
         let start = Instant::now();
         let Fetch::Chunk { offset, filters, .. } = &piece.fetch else {
             unreachable!("only chunks have filters")
         };
-        workspace.undo(filters, stored, out, |fault| {
+        workspace.decompress(filters, stored, out, |fault| {
             let chunk = format!("the chunk of {} at byte {offset}", self.variable().name);
             Error::damaged(&self.file.path, format!("{chunk}: {fault}"))
         })?;
@@ -177,10 +176,10 @@ impl Source {
     /// Fills `out` with the file's bytes from `offset` on.
     pub fn read(&self, out: &mut [u8], offset: u64) -> Result<Cost> {
         let (start, path, expected) = (Instant::now(), &self.file.path, offset + out.len() as u64);
-        self.descriptor.read_exact_at(out, offset).map_err(|cause| {
-            match self.descriptor.metadata() {
+        self.descriptor.read_at(offset, out, Purpose::Metadata).map_err(|cause| {
+            match self.descriptor.stat() {
                 Ok(about) if cause.kind() == ErrorKind::UnexpectedEof => {
-                    Error::Truncated { path: path.clone(), expected, actual: about.len() }
+                    Error::Truncated { path: path.clone(), expected, actual: about.len }
                 }
                 _ => Error::io(path, cause),
             }

@@ -4,9 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::DType;
-use crate::codec::Filter;
+use crate::codec::{Codec, CodecChain};
 use crate::decode::Number;
-use crate::saved::saved;
 
 /// Before the HDF5 name of a variable that is named like a dimension, but is not its coordinate.
 pub(crate) const NON_COORDINATE_PREFIX: &str = "_nc4_non_coord_";
@@ -51,8 +50,7 @@ pub(crate) struct Variable {
     /// HDF5's own fill value, which need not equal `_FillValue`.
     pub stored_fill: Option<Number>,
     pub chunks: Option<Vec<usize>>,
-    /// In the order they were applied when writing.
-    pub filters: Vec<Filter>,
+    pub codecs: CodecChain,
     pub route: Route,
 }
 
@@ -79,17 +77,6 @@ pub(crate) enum Route {
     /// By libnetcdf, for this reason.
     Library { reason: String },
 }
-
-saved!(enum Format { 0: Classic(version), 1: Netcdf4 });
-saved!(struct Header { format, variables });
-saved!(struct Variable {
-    name, dimensions, dtype, is_chars, attributes, extent, stored_fill, chunks, filters, route
-} if Variable::is_sound);
-saved!(struct Dimension { name, len, unlimited });
-saved!(enum Attribute { 0: Text(text), 1: Numbers(dtype, values) });
-saved!(enum Route {
-    0: Classic { offset, record_stride }, 1: Hdf5 { dataset }, 2: Library { reason }
-});
 
 impl Header {
     pub fn new(format: Format, variables: Vec<Variable>) -> Self {
@@ -134,11 +121,12 @@ impl Header {
 }
 
 impl Variable {
-    fn is_sound(&self) -> bool {
+    /// Whether it holds what every parser guarantees, for a variable that comes from elsewhere.
+    pub fn is_sound(&self) -> bool {
         let rank = self.dimensions.len();
         self.extent.len() == rank
             && self.chunks.as_ref().is_none_or(|own| own.len() == rank && !own.contains(&0))
-            && !self.filters.contains(&Filter::Shuffle(0))
+            && !self.codecs.contains(&Codec::Shuffle { width: 0 })
     }
 
     pub fn is_direct(&self) -> bool {
@@ -151,7 +139,7 @@ impl Variable {
     }
 
     pub fn is_deflated(&self) -> bool {
-        self.filters.contains(&Filter::Deflate)
+        self.codecs.contains(&Codec::Deflate)
     }
 
     pub fn shape(&self) -> Vec<usize> {

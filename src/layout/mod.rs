@@ -9,8 +9,7 @@ mod span;
 pub(crate) use header::{
     Attribute, Dimension, Format, Header, LIES_ELSEWHERE, NON_COORDINATE_PREFIX, Route, Variable,
 };
-pub use piece::Fletcher32;
-pub(crate) use piece::{Deflated, Fetch, MAX_GAP, Piece, join};
+pub(crate) use piece::{Fetch, MAX_GAP, Piece, join};
 pub(crate) use plan::{ChunkTable, Layout, Storage, StoredChunk, plan};
 pub(crate) use selection::{Indices, Selection, Slice};
 pub use span::Span;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::codec::{CHECKSUM_SIZE, Filter};
+use crate::codec::{CodecChain, ZlibChunk};
 use crate::decode::StridedCopy;
 
 /// Unwanted bytes up to this many in a row cost less to read than to skip.
@@ -31,33 +31,10 @@ pub(crate) enum Fetch {
     Chunk {
         offset: u64,
         len: usize,
-        filters: Vec<Filter>,
+        filters: CodecChain,
     },
     Given(Vec<u8>),
     Hyperslab(Vec<Range<usize>>),
-}
-
-/// Where a chunk's Fletcher-32 checksum lies, as seen from its zlib stream.
-// The numbers are shared with kernels/inflate.cuh.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[repr(u32)]
-pub enum Fletcher32 {
-    /// It has none.
-    Absent,
-    /// After the stream, as h5py writes it.
-    EndsInput,
-    /// After the data in the stream, and shuffled with them, as libnetcdf writes it.
-    EndsOutput,
-}
-
-/// A chunk that is one zlib stream, whose bytes the decoder can take as they come out.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Deflated {
-    pub fletcher32: Fletcher32,
-    /// Of the elements that the checksum was shuffled with, or 1.
-    pub width: usize,
-    /// What the stream holds.
-    pub bytes: usize,
 }
 
 impl Piece {
@@ -79,19 +56,9 @@ impl Piece {
     }
 
     /// Its elements are `width` bytes wide.
-    pub fn deflated(&self, width: usize) -> Option<Deflated> {
-        use Filter::{Deflate, Fletcher32 as Checksum, Shuffle};
+    pub fn deflated(&self, width: usize) -> Option<ZlibChunk> {
         let Fetch::Chunk { filters, .. } = &self.fetch else { return None };
-        let (fletcher32, width, more) = match filters[..] {
-            [Deflate] => (Fletcher32::Absent, 1, 0),
-            [Deflate, Checksum] => (Fletcher32::EndsInput, 1, 0),
-            [Checksum, Deflate] => (Fletcher32::EndsOutput, 1, CHECKSUM_SIZE),
-            [Checksum, Shuffle(by), Deflate] if by == width && self.plane == 1 => {
-                (Fletcher32::EndsOutput, width, CHECKSUM_SIZE)
-            }
-            _ => return None,
-        };
-        Some(Deflated { fletcher32, width, bytes: self.bytes + more })
+        filters.as_zlib_chunk(self.bytes, (self.plane == 1).then_some(width))
     }
 
     /// The first pieces, as many as are chunks that one read of at most `max_bytes` covers, but at
@@ -143,8 +110,13 @@ mod tests {
 
     #[test]
     fn a_run_ends_at_a_wide_gap_or_at_its_limit() {
-        let chunk =
-            |offset| piece(Fetch::Chunk { offset, len: 10, filters: vec![Filter::Deflate] });
+        let chunk = |offset| {
+            piece(Fetch::Chunk {
+                offset,
+                len: 10,
+                filters: [crate::codec::Codec::Deflate].into_iter().collect(),
+            })
+        };
         let chunks = [0, 10, 20 + MAX_GAP, 31 + 2 * MAX_GAP].map(chunk);
         let run = |max_bytes| {
             let (pieces, range) = Piece::first_run(&chunks, max_bytes);

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::piece::{Fetch, MAX_GAP, Piece, coalesce};
 use super::selection::Selection;
-use crate::codec::Filter;
+use crate::codec::CodecChain;
 use crate::decode::{CopyAxis, StridedCopy, dense_strides};
 
 /// libhdf5 takes kilobytes of memory for each chunk of a read, however small.
@@ -33,7 +33,7 @@ pub(crate) enum Storage {
     Constant(Vec<u8>),
     Chunked {
         shape: Vec<usize>,
-        filters: Vec<Filter>,
+        codecs: CodecChain,
         table: ChunkTable,
         /// Every element of a chunk that is not in the table.
         unwritten: Vec<u8>,
@@ -97,7 +97,7 @@ impl Planner {
                 let strides = dense_strides(&layout.extent, self.width);
                 self.given(block(selection, &origin, &strides), bytes);
             }
-            Storage::Chunked { shape, filters, table, unwritten } => {
+            Storage::Chunked { shape, codecs: filters, table, unwritten } => {
                 for_each_chunk(selection, shape, table, 0, &mut |part, found| match found {
                     Some((corner, chunk)) => self.chunk(part, corner, shape, filters, *chunk),
                     None => self.constant(part, unwritten),
@@ -134,22 +134,22 @@ impl Planner {
         part: &Selection,
         corner: &[usize],
         shape: &[usize],
-        filters: &[Filter],
+        filters: &CodecChain,
         chunk: StoredChunk,
     ) {
-        let mut filters = chunk.applied(filters);
+        let mut filters = filters.without(chunk.skipped);
         if filters.is_empty() {
             return self
                 .ranges(chunk.offset, &block(part, corner, &dense_strides(shape, self.width)));
         }
         let elements: usize = shape.iter().product();
         // A shuffle that is undone last is left to the decoder.
-        let (unit, plane) = match filters[0] == Filter::Shuffle(self.width as usize) {
-            true => {
-                filters.remove(0);
+        let (unit, plane) = match filters.after_shuffle(self.width as usize) {
+            Some(rest) => {
+                filters = rest;
                 (1, elements as u64)
             }
-            false => (self.width, 1),
+            None => (self.width, 1),
         };
         let fetch = match filters.is_empty() {
             true => Fetch::Range { offset: chunk.offset },
@@ -197,14 +197,6 @@ impl Planner {
         let block = block(part, &corner, &dense_strides(&shape, self.width));
         let bytes = shape.iter().product::<usize>() * self.width as usize;
         self.pieces.push(Piece::plain(Fetch::Hyperslab(ranges), bytes, block));
-    }
-}
-
-impl StoredChunk {
-    /// Those of the variable's `filters` that this chunk went through.
-    pub fn applied(&self, filters: &[Filter]) -> Vec<Filter> {
-        let applied = (0..u32::BITS).zip(filters).filter(|(bit, _)| self.skipped >> bit & 1 == 0);
-        applied.map(|(_, &filter)| filter).collect()
     }
 }
 
@@ -270,6 +262,7 @@ fn for_each_cell(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::codec::Codec;
     use crate::layout::Slice;
 
     fn floats(extent: &[usize], storage: Storage) -> Layout {
@@ -303,15 +296,18 @@ mod tests {
     #[test]
     fn only_chunks_that_the_selection_touches_are_fetched() {
         let chunk = |at: usize| (vec![at], StoredChunk { offset: at as u64, len: 3, skipped: 0 });
-        let (filters, table) =
-            (vec![Filter::Shuffle(4), Filter::Deflate], [0, 4, 8].map(chunk).into());
+        let (filters, table) = (
+            CodecChain::from_iter([Codec::Shuffle { width: 4 }, Codec::Deflate]),
+            [0, 4, 8].map(chunk).into(),
+        );
         let layout = floats(
             &[16],
-            Storage::Chunked { shape: vec![4], filters, table, unwritten: vec![7; 4] },
+            Storage::Chunked { shape: vec![4], codecs: filters, table, unwritten: vec![7; 4] },
         );
         let selection = Selection { slices: vec![Slice::new(3, 4, 5)], ..Selection::all(&[4]) };
-        let inflate =
-            |offset| (Fetch::Chunk { offset, len: 3, filters: vec![Filter::Deflate] }, 16);
+        let inflate = |offset| {
+            (Fetch::Chunk { offset, len: 3, filters: CodecChain::from_iter([Codec::Deflate]) }, 16)
+        };
         let (beyond, unwritten) = ((Fetch::Given(vec![9; 4]), 4), (Fetch::Given(vec![7; 4]), 4));
         assert_eq!(
             fetches(&layout, &selection, 1 << 20),

@@ -11,10 +11,11 @@ use super::kernel::{DecodeKernel, Tables, number_groups};
 use super::progress::{Load, LoadRequest, LoadedChannel, Share};
 use super::queue::Opened;
 use super::workload::Workload;
+use crate::codec::{Fletcher32, ZlibChunk};
 use crate::dataset::ResolvedChannel;
 use crate::device::{Kernel, Memory};
 use crate::format::Source;
-use crate::layout::{Deflated, Fletcher32, Indices, Slice};
+use crate::layout::{Indices, Slice};
 use crate::{Device, Result, Timer};
 
 /// What is around each output, and must still be there afterwards.
@@ -54,7 +55,7 @@ impl InflateAlone {
         let (mut jobs, mut places, mut input, mut output) = (Vec::new(), Vec::new(), 0, 0);
         for chunk @ &StoredChunk { inflated, fletcher32, width, .. } in chunks {
             let (from, to) = (inputs.address() + input, outputs.address() + output);
-            let deflated = Deflated { fletcher32, width, bytes: inflated };
+            let deflated = ZlibChunk { fletcher32, shuffle_width: width, inflated_len: inflated };
             jobs.push(Job::new(from, chunk.bytes.len(), to, deflated));
             places.push((output, inflated));
             (input, output) = (input + chunk.bytes.len(), output + room(chunk));
@@ -94,7 +95,7 @@ pub(crate) fn decode_alone(
     let steps: Indices =
         Slice::all(channel.steps.by_file().next().map_or(0, |own| own.len())).into();
     let part = channel.file_selections(&steps).remove(0);
-    let (file, index) = part.open()?;
+    let (file, index) = (part.file().open()?, part.variable_index());
     let (source, pieces) = Source::open(&file, index, &part.boxes, 2 << 20)?;
     let (mut bytes, mut tiles, mut workspace) = (Vec::new(), Vec::new(), Default::default());
     for piece in &pieces {

@@ -38,7 +38,7 @@ use self::inflate::{Line, Wave};
 pub use self::limit::Stage;
 pub use self::metrics::Metrics;
 pub(crate) use self::metrics::{Counter, Counters};
-pub(crate) use self::progress::{BadFrames, CancelFlag, LoadRequest};
+pub(crate) use self::progress::{BadFrames, LoadRequest};
 use self::progress::{Load, LoadedChannel, Share};
 use self::queue::{Task, TaskQueue};
 #[cfg(feature = "testing")]
@@ -47,6 +47,7 @@ pub(crate) use self::sizing::{LoaderOptions, Sizing};
 use self::workload::Workload;
 use crate::dataset::ResolvedChannel;
 use crate::device::{Cpus, StagingPool};
+pub(crate) use crate::store::CancelFlag;
 use crate::util::cores::CpuPermits;
 use crate::{Device, Error, Result, Stream, Transfer};
 

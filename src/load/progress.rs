@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Once, OnceLock};
 
 use parking_lot::Mutex;
@@ -10,7 +10,9 @@ use parking_lot::Mutex;
 use crate::dataset::{FileSelection, ResolvedChannel};
 use crate::decode::StridedCopy;
 use crate::device::Memory;
+use crate::format::OpenFile;
 use crate::layout::Indices;
+use crate::store::CancelFlag;
 use crate::util::escape::format_escaped;
 use crate::{Device, Error, Result};
 
@@ -30,20 +32,6 @@ pub(crate) struct LoadRequest {
 
 /// The frames of a load that hold no valid data, by their position in it, each with the cause.
 pub(crate) type BadFrames = BTreeMap<usize, Error>;
-
-/// Stops a load. Reads that have begun run to their end.
-#[derive(Clone, Default)]
-pub(crate) struct CancelFlag(Arc<AtomicBool>);
-
-impl CancelFlag {
-    pub fn cancel(&self) {
-        self.0.store(true, Ordering::Relaxed);
-    }
-
-    pub fn is_cancelled(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
-    }
-}
 
 type Report = Box<dyn FnOnce(Result<()>) + Send + Sync>;
 
@@ -124,6 +112,12 @@ pub(super) struct Share {
 }
 
 impl Share {
+    pub fn open(&self) -> Result<(OpenFile, usize)> {
+        let open = self.part.file().open()?;
+        self.part.check_unchanged(&open)?;
+        Ok((open, self.part.variable_index()))
+    }
+
     /// As [`Load::spoil`], for blocks that could not be read.
     pub fn spoil(&self, blocks: &[StridedCopy], error: Error) -> Result<()> {
         let frame_len = self.loaded.channel.frame_len() as u64;

@@ -11,11 +11,12 @@ use super::inflate::Parcel;
 use super::queue::{Opened, Task};
 use super::{Counter, Inflate, Pipeline, tasks};
 use crate::Result;
-use crate::codec::{Workspace, grow};
+use crate::codec::Decompressor;
 use crate::device::copy_past_cache;
 use crate::error::catch_panic;
 use crate::format::Cost;
 use crate::layout::Piece;
+use crate::util::bytes::grow;
 
 /// A chunk that stays in the core's own cache inflates so much faster there than into staging
 /// that the copy afterwards is more than paid for.
@@ -26,7 +27,7 @@ const CORE_TIME_PER_MB: Duration = Duration::from_micros(1500);
 struct Reader<'a> {
     pipeline: &'a Pipeline,
     launched: &'a Sender<Launched>,
-    workspace: Workspace,
+    workspace: Decompressor,
     /// For a chunk that is not inflated straight into staging.
     aside: Vec<u8>,
     /// Whether the task's first read is still to come. That one stands for all.
@@ -222,7 +223,7 @@ impl Held {
 /// What was read while the file changed counts only if that was an append.
 fn check_undisturbed(opened: &Opened) -> Result<()> {
     let share = &opened.share;
-    match opened.source.was_disturbed().then(|| share.part.open()) {
+    match opened.source.was_disturbed().then(|| share.open()) {
         Some(Err(error)) => share.load.spoil(share.part.frames.clone(), 0, error),
         _ => Ok(()),
     }

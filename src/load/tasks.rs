@@ -20,7 +20,7 @@ pub(super) fn open(pipeline: &Pipeline, share: Share, open: FilePermit) -> Resul
     let shares = pipeline.workload.size().0 + 1;
     let batch_bytes = sizing.batch_bytes((part.elements() as usize * width).saturating_mul(shares));
     let plan = || {
-        part.open().and_then(|(file, index)| Source::open(&file, index, &part.boxes, batch_bytes))
+        share.open().and_then(|(file, index)| Source::open(&file, index, &part.boxes, batch_bytes))
     };
     // Those that wait for libnetcdf wait for its lock, and more of them would not help.
     let planned = if part.variable().is_direct() { pipeline.queue.watch(plan) } else { plan() };

@@ -2,18 +2,17 @@
 
 use std::path::Path;
 
-use crate::codec::{Filter, Workspace};
+use crate::codec::Decompressor;
 pub use crate::dataset::decode_time;
-use crate::dataset::read_slices;
 use crate::decode::Decoding;
-use crate::format::{OpenFile, Scanner};
+use crate::format::{OpenFile, Scanner, codec_of_filter, read_slices};
 use crate::{Error, Reader, Result, Span};
 
 /// Undoes a chunk's filters into `out`. Each is its HDF5 number and its first parameter.
 pub fn undo_filters(filters: &[(u16, u32)], stored: &[u8], out: &mut [u8]) -> Result<()> {
-    let filters: Vec<_> = filters.iter().map(|&(id, first)| Filter::new(id, &[first])).collect();
-    Workspace::default()
-        .undo(&filters, stored, out, |fault| Error::damaged("chunk".as_ref(), fault))
+    let codecs = filters.iter().map(|&(id, first)| codec_of_filter(id, &[first])).collect();
+    Decompressor::default()
+        .decompress(&codecs, stored, out, |fault| Error::damaged("chunk".as_ref(), fault))
 }
 
 /// A file whose header has been read.

@@ -8,10 +8,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use crate::codec::Fletcher32;
 use crate::dataset::{OutputOptions, resolve_channels};
 pub use crate::device::{DeviceFault, FaultInjectingBackend};
 use crate::format::Source;
-pub use crate::layout::Fletcher32;
 use crate::layout::Slice;
 use crate::load::Seam;
 pub use crate::load::alone::{InflateAlone, StoredChunk};
@@ -105,7 +105,7 @@ pub fn stored_ranges(
     .remove(0);
     let mut ranges = Vec::new();
     for part in channel.file_selections(&Slice::all(channel.steps.len()).into()) {
-        let (file, index) = part.open()?;
+        let (file, index) = (part.file().open()?, part.variable_index());
         let (_, pieces) = Source::open(&file, index, &part.boxes, max_bytes)?;
         ranges.extend(pieces.iter().filter_map(|piece| {
             Some(StoredRange {

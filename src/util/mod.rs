@@ -1,5 +1,6 @@
 //! Small helpers that know nothing of files or devices.
 
+pub(crate) mod bytes;
 pub(crate) mod cores;
 pub(crate) mod escape;
 pub(crate) mod names;

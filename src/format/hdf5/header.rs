@@ -8,8 +8,8 @@ use hdf5_reader::messages::dataspace::DataspaceType;
 
 use super::objects::{AttributeMemo, Object, objects};
 use super::{Failure, Parser, decline, is_char, numeric_type};
-use crate::codec::Filter;
-use crate::format::Refusal;
+use crate::codec::CodecChain;
+use crate::format::{Refusal, codec_of_filter};
 use crate::layout::{
     Attribute, Dimension, Format, Header, LIES_ELSEWHERE, NON_COORDINATE_PREFIX, Route, Variable,
 };
@@ -111,20 +111,23 @@ impl Object {
     fn into_variable(self, dimensions: Vec<Dimension>) -> Result<Variable, Failure> {
         let is_null = self.space.dataspace_type == DataspaceType::Null;
         let numeric = numeric_type(&self.datatype).filter(|_| !is_null);
-        let (mut fill, mut filters, mut reason) = (None, Vec::new(), None);
+        let mut fill = None;
+        let mut codecs = CodecChain::default();
+        let mut reason = None;
         for message in &self.header.messages {
             match message {
                 HdfMessage::FilterPipeline(pipeline) => {
-                    let each = pipeline.filters.iter();
-                    filters =
-                        each.map(|filter| Filter::new(filter.id, &filter.client_data)).collect();
+                    let filters = pipeline.filters.iter();
+                    codecs = filters
+                        .map(|filter| codec_of_filter(filter.id, &filter.client_data))
+                        .collect();
                 }
                 HdfMessage::ExternalFiles(_) => reason = Some(LIES_ELSEWHERE.to_owned()),
                 HdfMessage::FillValue(message) => fill = message.value.as_ref().or(fill),
                 _ => {}
             }
         }
-        if let Some(filter) = filters.iter().find(|filter| matches!(filter, Filter::Other(_))) {
+        if let Some(filter) = codecs.first_unsupported() {
             reason = Some(format!("it uses the {filter} filter"));
         }
         let dataset = self.path();
@@ -140,7 +143,7 @@ impl Object {
             attributes: Arc::clone(&self.attributes.shown),
             extent: self.space.dims.iter().map(|&len| len as usize).collect(),
             chunks: self.chunks.clone(),
-            filters,
+            codecs,
             route: reason.map_or(Route::Hdf5 { dataset }, |reason| Route::Library { reason }),
         })
     }

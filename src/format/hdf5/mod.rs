@@ -11,9 +11,7 @@ mod objects;
 mod storage;
 
 use std::fmt::Display;
-use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -29,6 +27,7 @@ use self::meter::{Meter, Metered};
 use super::{Refusal, unrecognised};
 use crate::error::catch_panic;
 use crate::layout::Variable;
+use crate::store::{FileHandle, Purpose};
 use crate::{DType, Error};
 
 /// Metadata comes in many small reads close together, so it is fetched in blocks.
@@ -75,17 +74,18 @@ pub(super) struct Parser {
 }
 
 impl Parser {
-    pub fn open(path: &Path, file: &Arc<File>, len: u64) -> Result<Self, Refusal> {
+    pub fn open(path: &Path, file: &Arc<dyn FileHandle>) -> Result<Self, Refusal> {
+        let len = file.version().len;
         let failed_read = Arc::new(OnceLock::new());
         let (file, failed) = (Arc::clone(file), Arc::clone(&failed_read));
         let mut head = vec![0; len.min(HEAD_BYTES) as usize];
-        file.read_exact_at(&mut head, 0).map_err(|cause| Error::io(path, cause))?;
+        file.read_at(0, &mut head, Purpose::Metadata).map_err(|cause| Error::io(path, cause))?;
         let storage = RangeRequestStorage::new(len, move |offset, len| {
             if let Some(known) = head.get(offset as usize..).and_then(|rest| rest.get(..len)) {
                 return Ok(known.into());
             }
             let mut bytes = vec![0; len];
-            file.read_exact_at(&mut bytes, offset).map(|()| bytes).map_err(|cause| {
+            file.read_at(offset, &mut bytes, Purpose::Metadata).map(|()| bytes).map_err(|cause| {
                 ParseError::Other(failed.get_or_init(|| Arc::new(cause)).to_string())
             })
         });

@@ -13,7 +13,6 @@ use hdf5_reader::messages::layout::{ChunkIndexing, DataLayout};
 use hdf5_reader::{Dataset, Hdf5File};
 
 use super::{Failure, Parser, btree, decline, fail, is_char, numeric_type};
-use crate::codec::Filter;
 use crate::decode::dense_strides;
 use crate::format::Refusal;
 use crate::format::limits::CHUNKS_IN_A_LOAD;
@@ -135,7 +134,7 @@ impl Locator<'_> {
                 let table = self.table(entries, &shape, chunk_indexing.is_some())?;
                 Ok(Storage::Chunked {
                     shape,
-                    filters: self.variable.filters.clone(),
+                    codecs: self.variable.codecs.clone(),
                     table,
                     unwritten,
                 })
@@ -218,8 +217,7 @@ impl Locator<'_> {
         last: &[u64],
     ) -> Result<Vec<ChunkEntry>, Failure> {
         // A node that is read as a chunk fails any filter but shuffle, so the check can be spared.
-        let is_verified =
-            self.variable.filters.iter().any(|own| !matches!(own, Filter::Shuffle(_)));
+        let is_verified = !self.variable.codecs.only_shuffles();
         let walk = |corners: Option<_>| {
             let is_checked = !is_verified || corners.is_none();
             let is_node =
@@ -266,7 +264,7 @@ impl Locator<'_> {
         shape: &[usize],
         newer_index: bool,
     ) -> Result<ChunkTable, Failure> {
-        let (whole, filters) = (self.bytes_in(shape), &self.variable.filters);
+        let (whole, filters) = (self.bytes_in(shape), &self.variable.codecs);
         let mut table = Vec::with_capacity(entries.len());
         for entry in entries {
             // The newer indexes of a dataset without filters hold no sizes.
@@ -279,9 +277,9 @@ impl Locator<'_> {
                 return self.damaged("its chunk index has an entry off the grid");
             }
             // Room for the chunk is made before it is inflated, so a few bytes must not claim much.
-            let applied = chunk.applied(filters);
-            let most = applied.iter().rev().fold(size, |len, filter| filter.most_undone(len));
-            let is_plain = applied.iter().all(|filter| matches!(filter, Filter::Shuffle(_)));
+            let applied = filters.without(chunk.skipped);
+            let most = applied.max_decompressed_len(size);
+            let is_plain = applied.only_shuffles();
             if most < whole || (is_plain && size != whole) {
                 return self.damaged("its chunk index has an entry of the wrong size");
             }

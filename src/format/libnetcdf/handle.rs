@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use super::failure::{Failure, attempt};
 use super::libhdf5::{self, Objects};
-use crate::format::input::Stamp;
+use crate::store::FileVersion;
 use crate::{Error, Result};
 
 /// One for the process, as libhdf5's own table is. It is locked only under libhdf5's lock.
@@ -59,11 +59,11 @@ pub(super) struct Handle {
     key: u64,
     /// libnetcdf takes a file by its name, which may come to mean another than the one that was checked.
     absolute: PathBuf,
-    checked: Stamp,
+    checked: FileVersion,
 }
 
 impl Handle {
-    pub fn new(absolute: &Path, checked: Stamp) -> Self {
+    pub fn new(absolute: &Path, checked: FileVersion) -> Self {
         static KEYS: AtomicU64 = AtomicU64::new(0);
         Self { key: KEYS.fetch_add(1, Relaxed), absolute: absolute.into(), checked }
     }
@@ -121,8 +121,8 @@ impl Handle {
     /// libhdf5 reads zeros past the end of a file that has shrunk, and can loop on those for ever.
     fn check(&self, path: &Path) -> Result<Inode> {
         let about = self.absolute.metadata().map_err(|cause| Error::io(path, cause))?;
-        let (inode, now) = ((about.dev(), about.ino()), Stamp::from(about));
-        let is_same = now.identity == self.checked.identity && now.len >= self.checked.len;
+        let (inode, now) = ((about.dev(), about.ino()), FileVersion::from(about));
+        let is_same = now.is_same_file(&self.checked) && now.len >= self.checked.len;
         is_same.then_some(inode).ok_or_else(|| Error::Changed { path: path.into() })
     }
 }
@@ -152,7 +152,7 @@ mod tests {
         let cut = || fs::File::options().write(true).open(&path).unwrap().set_len(3000).unwrap();
         for change in [&replace as &dyn Fn(), &cut] {
             copy(&path);
-            let input = Input::open(&path, &path).unwrap();
+            let input = Input::open(&crate::store::LocalStore, &path, &path).unwrap();
             change();
             assert!(matches!(input.library(), Err(Error::Changed { .. })));
         }

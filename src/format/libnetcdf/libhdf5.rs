@@ -14,8 +14,9 @@ use hdf5_metno_sys::h5p::H5P_DEFAULT;
 use hdf5_metno_sys::{LOCK, h5, h5d, h5e, h5f, h5i, h5p, h5s, h5t, h5z};
 
 use crate::DType;
-use crate::codec::Filter;
+use crate::codec::CodecChain;
 use crate::decode::Number;
+use crate::format::codec_of_filter;
 use crate::layout::{LIES_ELSEWHERE, Route, Variable};
 
 /// Runs `work` under the lock, and keeps libhdf5 from printing.
@@ -69,7 +70,7 @@ pub(super) fn add_storage(path: &Path, variables: &mut [Variable]) -> Option<()>
             extent(&dataset).filter(|extent| extent.len() == variable.dimensions.len())?;
         // SAFETY: under the lock, with an open dataset.
         let creation = Id::new(unsafe { h5d::H5Dget_create_plist(dataset.0) }, h5p::H5Pclose)?;
-        variable.filters = filters(&creation)?;
+        variable.codecs = codecs(&creation)?;
         variable.stored_fill = variable.dtype.and_then(|dtype| fill(&dataset, &creation, dtype));
         if lies_elsewhere(&creation) {
             variable.route = Route::Library { reason: LIES_ELSEWHERE.into() };
@@ -163,7 +164,7 @@ fn lies_elsewhere(creation: &Id) -> bool {
     }
 }
 
-fn filters(creation: &Id) -> Option<Vec<Filter>> {
+fn codecs(creation: &Id) -> Option<CodecChain> {
     // SAFETY: under the lock, with an open property list.
     let count = unsafe { h5p::H5Pget_nfilters(creation.0) };
     let filter = |index| {
@@ -176,7 +177,7 @@ fn filters(creation: &Id) -> Option<Vec<Filter>> {
                 creation.0, index, &mut flags, &mut len, values, 0, no_name, no_config,
             )
         };
-        Some(Filter::new(id.try_into().ok()?, &parameters))
+        Some(codec_of_filter(id.try_into().ok()?, &parameters))
     };
     (0..u32::try_from(count).ok()?).map(filter).collect()
 }

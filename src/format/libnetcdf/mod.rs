@@ -13,13 +13,15 @@ use netcdf::types::{FloatType, IntType, NcVariableType};
 
 use self::handle::Handle;
 pub(super) use self::survey::survey;
-use super::input::Stamp;
+use super::filters::filter_number;
+use crate::codec::CodecChain;
 use crate::layout::{Attribute, Dimension, Format, Route, Variable};
+use crate::store::FileVersion;
 use crate::{DType, Element, Error, Result};
 
 /// Refuses a variable that libhdf5 has no filter for.
 pub(super) fn check_filters(path: &Path, variable: &Variable) -> Result<()> {
-    match variable.filters.iter().find(|filter| !libhdf5::has_filter(filter.id())) {
+    match variable.codecs.iter().find(|&&codec| !libhdf5::has_filter(filter_number(codec))) {
         Some(filter) => Err(Error::MissingFilter {
             path: path.into(),
             name: variable.name.clone(),
@@ -83,7 +85,7 @@ fn describe(
         attributes: attributes.into(),
         stored_fill: None,
         chunks: variable.chunking()?.filter(|shape| !shape.contains(&0)),
-        filters: Vec::new(),
+        codecs: CodecChain::default(),
         route: Route::Library { reason: reason.into() },
     })
 }
@@ -132,7 +134,7 @@ fn convert(value: AttributeValue) -> Attribute {
 pub(super) struct LibraryFile(Handle);
 
 impl LibraryFile {
-    pub fn open(path: &Path, absolute: &Path, checked: Stamp) -> Result<Self> {
+    pub fn open(path: &Path, absolute: &Path, checked: FileVersion) -> Result<Self> {
         let handle = Handle::new(absolute, checked);
         handle.with(path, "its header", |_| Ok(())).map(|()| Self(handle))
     }

@@ -16,12 +16,12 @@ use hdf5_metno_sys::{h5a, h5l, h5o};
 
 use super::handle::Handle;
 use super::libhdf5::{self, Id};
-use crate::format::input::Stamp;
 use crate::format::limits;
+use crate::store::FileVersion;
 use crate::{Error, Result};
 
 /// What libhdf5 can read but not open is passed over: libnetcdf has the error for that.
-pub(in crate::format) fn survey(path: &Path, absolute: &Path, checked: Stamp) -> Result<()> {
+pub(in crate::format) fn survey(path: &Path, absolute: &Path, checked: FileVersion) -> Result<()> {
     Handle::new(absolute, checked).without_libnetcdf(path, || match libhdf5::open(absolute) {
         Some(file) => Survey { path, file_bytes: checked.len, objects: 0 }.group(&file, 0),
         None => Ok(()),

@@ -5,9 +5,9 @@ use std::slice;
 use bytemuck::{Pod, Zeroable};
 use libdeflater::{DecompressionError, Decompressor};
 
+use crate::codec::{Fletcher32, ZlibChunk};
 use crate::codec::{unshuffle, verify_fletcher32};
 use crate::device::Kernel;
-use crate::layout::{Deflated, Fletcher32};
 
 /// What became of a chunk: `Status` in kernels/inflate/blocks.cuh. It starts as zero.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,15 +47,18 @@ impl Job {
     pub const TOO_LONG: usize = 1 << 27;
 
     /// The kernel may read the aligned words around the input. `output` is a multiple of 16.
-    pub fn new(input: usize, input_len: usize, output: usize, chunk: Deflated) -> Self {
-        assert!(input_len.max(chunk.bytes) < Self::TOO_LONG, "a chunk is too long for the kernel");
+    pub fn new(input: usize, input_len: usize, output: usize, chunk: ZlibChunk) -> Self {
+        assert!(
+            input_len.max(chunk.inflated_len) < Self::TOO_LONG,
+            "a chunk is too long for the kernel"
+        );
         Self {
             input: input as u64,
             output: output as u64,
             input_len: input_len as u32,
-            output_len: chunk.bytes as u32,
+            output_len: chunk.inflated_len as u32,
             fletcher32: chunk.fletcher32 as u32,
-            width: chunk.width as u32,
+            width: chunk.shuffle_width as u32,
             ..Self::zeroed()
         }
     }

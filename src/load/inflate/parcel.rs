@@ -48,7 +48,7 @@ impl Packer {
 
     /// The parcel with this piece too, if the device can inflate that and there is room.
     pub fn with(&self, piece: &Piece) -> Option<Self> {
-        let (chunk, bytes) = (piece.chunk()?, piece.deflated(self.width)?.bytes);
+        let (chunk, bytes) = (piece.chunk()?, piece.deflated(self.width)?.inflated_len);
         let longer =
             self.run.as_ref().and_then(|run| Some((join(run, &chunk, usize::MAX)?, run.end)));
         let (run, known) = longer.unwrap_or((chunk.clone(), chunk.start));
@@ -115,10 +115,10 @@ impl Parcel {
                 jobs.push((input, (stored.end - stored.start) as usize, inflated, chunk));
                 let tiled = piece.blocks.iter().flat_map(|block| block.tiles(0, piece.plane));
                 tiles.extend(tiled.map(|tile| {
-                    let tile = tile.shuffled(chunk.width, chunk.bytes);
+                    let tile = tile.shuffled(chunk.shuffle_width, chunk.inflated_len);
                     Tile { source: tile.source + inflated as u64, ..tile }
                 }));
-                inflated += chunk.bytes.next_multiple_of(ALIGNMENT);
+                inflated += chunk.inflated_len.next_multiple_of(ALIGNMENT);
             }
             (rest, used) = (&rest[run.len()..], used + len);
         }
@@ -132,7 +132,7 @@ impl Parcel {
             staging: Some(staging),
             staged_bytes: end,
             scratch_bytes: source + inflated,
-            largest_chunk: jobs.iter().map(|(.., chunk)| chunk.bytes).max().unwrap_or(0),
+            largest_chunk: jobs.iter().map(|(.., chunk)| chunk.inflated_len).max().unwrap_or(0),
             jobs: jobs
                 .into_iter()
                 .map(|(input, len, output, chunk)| Job::new(input, len, source + output, chunk))

@@ -1,0 +1,78 @@
+//! The store of the file system. It reads with `pread`, straight into the caller's memory.
+//!
+//! It maps nothing, because a file that is cut short under a mapping kills the process.
+
+mod writer;
+
+use std::fs::{File, Metadata};
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+use super::handle::{FileHandle, FileVersion, Purpose, Store};
+
+/// One page of the page cache.
+const MAX_GAP: u64 = 4096;
+
+#[derive(Debug)]
+pub(crate) struct LocalStore;
+
+impl LocalStore {
+    pub fn shared() -> Arc<dyn Store> {
+        Arc::new(Self)
+    }
+}
+
+impl Store for LocalStore {
+    fn open(&self, absolute_path: &Path) -> io::Result<Arc<dyn FileHandle>> {
+        // Without the flag, opening a named pipe would wait for a writer.
+        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(absolute_path)?;
+        let metadata = file.metadata()?;
+        if !metadata.is_file() {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file"));
+        }
+        Ok(Arc::new(LocalFile { file, version: metadata.into() }))
+    }
+}
+
+struct LocalFile {
+    file: File,
+    version: FileVersion,
+}
+
+impl FileHandle for LocalFile {
+    fn version(&self) -> FileVersion {
+        self.version
+    }
+
+    fn stat(&self) -> io::Result<FileVersion> {
+        self.file.metadata().map(Into::into)
+    }
+
+    fn read_at(&self, offset: u64, out: &mut [u8], _: Purpose<'_>) -> io::Result<()> {
+        self.file.read_exact_at(out, offset)
+    }
+
+    fn max_gap(&self) -> u64 {
+        MAX_GAP
+    }
+
+    fn has_writer(&self) -> bool {
+        writer::has_writer(&self.file)
+    }
+}
+
+impl From<Metadata> for FileVersion {
+    fn from(metadata: Metadata) -> Self {
+        let born = metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        Self {
+            inode: metadata.ino(),
+            born: born.map(|since_epoch| since_epoch.as_nanos() as i128),
+            len: metadata.len(),
+            modified_seconds: metadata.mtime(),
+            modified_nanos: metadata.mtime_nsec(),
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! Where the bytes of files come from. A store knows nothing of what the bytes mean.
+//!
+//! Every read of the direct path goes through a [`FileHandle`], so a test can delay, count or fail
+//! reads with a [`Store`] of its own.
+
+mod handle;
+mod local;
+mod reads;
+
+pub(crate) use handle::{CancelFlag, FileHandle, FileVersion, Purpose, Store};
+pub(crate) use local::LocalStore;
+pub(crate) use reads::SequentialReader;
