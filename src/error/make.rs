@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Error, Result};
+use crate::util::bytes::OutOfHostMemory;
 use crate::{DType, Element};
 
 impl Error {
@@ -76,4 +77,10 @@ pub(crate) fn catch_panic<T>(thread: &'static str, work: impl FnOnce() -> Result
         };
         Err(Error::Panicked { thread, message })
     })
+}
+
+impl From<OutOfHostMemory> for Error {
+    fn from(OutOfHostMemory(bytes): OutOfHostMemory) -> Self {
+        Self::out_of_host_memory(bytes)
+    }
 }

@@ -21,11 +21,11 @@ pub(crate) fn read_slices(
     let selection = Selection { slices, ..Selection::all(&shape) };
     let (mut values, named) = (Vec::new(), |error: Error| error.for_file(&open.file.path));
     let bytes = shape.iter().fold(decoding.output.size(), |bytes, &len| bytes.saturating_mul(len));
-    let mut target = Target::new(grow(&mut values, bytes).map_err(named)?);
+    let mut target = Target::new(grow(&mut values, bytes).map_err(|e| named(e.into()))?);
     let (source, pieces) = Source::open(open, index, &[selection], PIECE_BYTES)?;
     let (mut buffer, mut workspace) = (Vec::new(), Decompressor::default());
     for piece in pieces {
-        let stored = grow(&mut buffer, piece.bytes).map_err(named)?;
+        let stored = grow(&mut buffer, piece.bytes).map_err(|e| named(e.into()))?;
         source.fetch_alone(&piece, stored, &mut workspace).map_err(named)?;
         cpu::decode(
             decoding,

@@ -186,7 +186,7 @@ impl Reader<'_> {
             return batcher.add(piece.bytes, &piece.blocks, piece.plane, fill);
         }
         let mut aside = std::mem::take(&mut self.aside);
-        let outcome = grow(&mut aside, piece.bytes).and_then(|whole| {
+        let outcome = grow(&mut aside, piece.bytes).map_err(Into::into).and_then(|whole| {
             self.fetch(opened, piece, chunk, whole)?;
             if !fits {
                 return batcher.add_in_parts(piece, whole);

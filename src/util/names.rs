@@ -25,15 +25,16 @@ macro_rules! named {
             type Err = crate::Error;
 
             fn from_str(name: &str) -> crate::Result<Self> {
-                let found = Self::ALL.iter().copied().find(|own| own.name() == name);
-                found.ok_or_else(|| crate::util::names::unknown($what, name, [$($name),+]))
+                let found = Self::ALL.iter().copied().find(|choice| choice.name() == name);
+                let fault = || crate::util::names::describe_unknown($what, name, &[$($name),+]);
+                found.ok_or_else(|| crate::Error::InvalidArgument(fault()))
             }
         }
     };
 }
 pub(crate) use named;
 
-pub(crate) fn unknown<const N: usize>(what: &str, name: &str, known: [&str; N]) -> crate::Error {
-    let (others, last) = (known[..N - 1].join(", "), known[N - 1]);
-    crate::Error::InvalidArgument(format!("unknown {what} {name:?}; expected {others} or {last}"))
+pub(crate) fn describe_unknown(what: &str, name: &str, known: &[&str]) -> String {
+    let (last, others) = known.split_last().expect("an enum with names has a variant");
+    format!("unknown {what} {name:?}; expected {} or {last}", others.join(", "))
 }

@@ -22,6 +22,7 @@ mod hostile;
 mod inflate;
 #[cfg(feature = "cli")]
 mod info;
+mod layering;
 mod leases;
 mod protocol;
 mod reduce;
