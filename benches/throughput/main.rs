@@ -130,7 +130,7 @@ fn main() -> Result<()> {
             Part::Kernels => inflating::measure_kernels(&args, &names, &deflated, &mut targets)?,
             Part::Choices => inflating::compare_choices(&args, &deflated, &mut targets)?,
             Part::Neighbour => inflating::measure_neighbour(&args, &deflated)?,
-            Part::Latency => storage::measure_latency(&args, &names)?,
+            Part::Latency => storage::measure_latency(&args, &names, &mut targets)?,
             Part::Cold => storage::measure_cold(&args, &names, &mut targets)?,
             Part::Frames => playing::measure(&args, &names, &mut targets)?,
             Part::Loader => loading::measure(&args, &names, &mut targets)?,

@@ -33,7 +33,7 @@ fn delayed<T>(work: impl FnOnce() -> T) -> T {
 }
 
 /// On a few cores. The limit is what 32 threads read, 2 MiB at a time.
-pub fn measure_latency(args: &Args, names: &[&str]) -> Result<()> {
+pub fn measure_latency(args: &Args, names: &[&str], targets: &mut Targets) -> Result<()> {
     println!("\n| series, with {LATENCY:?} for each read | {FEW} reads | 32 | 128 | limit of 32 |");
     println!("|---|--:|--:|--:|--:|");
     for name in names {
@@ -49,6 +49,10 @@ pub fn measure_latency(args: &Args, names: &[&str]) -> Result<()> {
             })
         })?;
         println!("| {name} | {} |", rates.map(|rate| format!("{rate:.2}")).join(" | "));
+        if *name == "merra2" && !args.device.is_host() {
+            let [_, with_32_reads, _, limit] = rates;
+            targets.at_least("merra2: slow reads / their limit", 0.8, with_32_reads / limit);
+        }
     }
     Ok(())
 }

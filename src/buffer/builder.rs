@@ -8,6 +8,7 @@ use super::ring::{Layout, Ring, lead, step_bytes};
 use crate::dataset::{OutputOptions, ResolvedChannel, resolve_channels};
 use crate::error::check_count;
 use crate::load::{LoaderOptions, Sizing};
+use crate::store::Store;
 use crate::util::cores::{CoreShare, MAX_THREADS};
 use crate::{Channel, Device, Error, Inflate, Output, Placement, Result, Series, Transfer};
 
@@ -20,7 +21,7 @@ const MAX_SLOTS: usize = 1 << 16;
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct GpuBufferBuilder {
-    series: Series,
+    pub(crate) series: Series,
     channels: Vec<Channel>,
     output: Output,
     sentinel: Option<f64>,
@@ -37,10 +38,10 @@ pub struct GpuBufferBuilder {
     inflate: Inflate,
     transfer: Transfer,
     placement: Placement,
-    #[cfg(feature = "testing")]
-    pub(crate) seam: Option<crate::load::Seam>,
-    #[cfg(feature = "testing")]
-    pub(crate) chooses_as_on_a_gpu: bool,
+    /// If given, files are read through this store rather than the one that scanned them.
+    pub(crate) store: Option<Arc<dyn Store>>,
+    /// Makes [`Inflate::Auto`] choose on the host back end as it would on a GPU.
+    pub(crate) assumes_gpu: bool,
 }
 
 impl GpuBufferBuilder {
@@ -61,10 +62,8 @@ impl GpuBufferBuilder {
             inflate: Inflate::default(),
             transfer: Transfer::default(),
             placement: Placement::default(),
-            #[cfg(feature = "testing")]
-            seam: None,
-            #[cfg(feature = "testing")]
-            chooses_as_on_a_gpu: false,
+            store: None,
+            assumes_gpu: false,
         }
     }
 
@@ -192,13 +191,13 @@ impl GpuBufferBuilder {
             Some(all) => self.share.threads(all),
             None => part.threads(DEFAULT_READS),
         };
-        let inflate = match self.inflate {
-            #[cfg(feature = "testing")]
-            Inflate::Auto if self.chooses_as_on_a_gpu => Inflate::Auto,
-            Inflate::Auto if device.is_host() => Inflate::Cpu,
-            chosen => chosen,
+        let options = LoaderOptions {
+            threads,
+            reads,
+            inflate: self.inflate,
+            has_gpu: self.assumes_gpu || !device.is_host(),
+            loaders_on_node: part.of,
         };
-        let options = LoaderOptions { threads, reads, inflate, sharers: part.of };
         let budget = match self.memory {
             Some(bytes) => bytes,
             None => DEFAULT_BUDGET.min(device.available_memory()? / 4),
@@ -212,8 +211,7 @@ impl GpuBufferBuilder {
             transfer: self.transfer,
             cpus,
             cache: None,
-            #[cfg(feature = "testing")]
-            seam: self.seam.clone(),
+            store: self.store.clone(),
         })
     }
 

@@ -8,6 +8,7 @@ use super::{GpuBuffer, statics, worker};
 use crate::dataset::ResolvedChannel;
 use crate::device::{Cpus, Memory};
 use crate::load::{Counter, Counters, Loader, LoaderOptions, Sizing};
+use crate::store::Store;
 use crate::{Cache, Device, Inflate, Result, Transfer};
 
 pub(super) const DEFAULT_BUDGET: usize = 4 << 30;
@@ -26,8 +27,7 @@ pub(crate) struct BufferPlan {
     pub cpus: Cpus,
     /// For the loads that are claimed.
     pub cache: Option<Cache>,
-    #[cfg(feature = "testing")]
-    pub(super) seam: Option<crate::load::Seam>,
+    pub(super) store: Option<Arc<dyn Store>>,
 }
 
 impl BufferPlan {
@@ -75,8 +75,7 @@ impl BufferPlan {
             self.transfer,
             &self.cpus,
             &counters,
-            #[cfg(feature = "testing")]
-            self.seam,
+            self.store,
         )?;
         statics::load(&layout, &loader)?;
         counters.add(Counter::BytesDelivered, static_bytes(&layout.channels));
@@ -94,7 +93,7 @@ impl BufferPlan {
             self.transfer,
             sizing.inflate(),
         );
-        if inflate == Inflate::Gpu && sizing.leaves_out(&layout.channels) {
+        if inflate == Inflate::Gpu && sizing.has_chunks_too_large_for_gpu(&layout.channels) {
             log::warn!(
                 "some chunks are too large for staging or for the memory budget, so the CPU may inflate them"
             );

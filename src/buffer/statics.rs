@@ -21,7 +21,7 @@ pub(super) fn load(layout: &Layout, loader: &Loader) -> Result<()> {
                 steps: Slice::new(step, 1, 1).into(),
                 target: Arc::clone(memory),
                 offsets,
-                faults: None,
+                bad_frames: None,
             };
             let (report, outcome) = oneshot::channel();
             loader.start(request, move |ended| drop(report.send(ended)));

@@ -17,7 +17,8 @@ use super::{DataHandle, Size};
 use crate::device::Memory;
 use crate::error::catch_panic;
 use crate::layout::Indices;
-use crate::load::{BadFrames, CancelFlag, Counter, Counters, LoadRequest, Loader};
+use crate::load::{BadFrames, Counter, Counters, LoadRequest, Loader};
+use crate::store::CancelFlag;
 use crate::{Error, Result};
 
 type Errand = Box<dyn FnOnce() + Send>;
@@ -182,7 +183,7 @@ impl Effects<HandleReply> for AtSlot<'_> {
             steps: steps.clone(),
             target: Arc::clone(&entry.memory),
             offsets: Arc::clone(&layout.ring_of(self.slot).offsets),
-            faults: entry.faults.take(),
+            bad_frames: entry.faults.take(),
         };
         let cancel = loader.start(request, move |outcome| post(Event::LoadEnded(outcome)));
         entry.started = Some((cancel, Instant::now()));

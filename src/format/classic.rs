@@ -7,7 +7,7 @@ use super::limits::{HeaderSize, check_name};
 use crate::codec::CodecChain;
 use crate::decode::Number;
 use crate::layout::{Attribute, Dimension, Format, Header, Route, Variable};
-use crate::store::{FileHandle, SequentialReader};
+use crate::store::{FileCursor, FileHandle};
 use crate::{DType, Error, Result};
 
 /// `CDF` and the version.
@@ -18,15 +18,15 @@ const ATTRIBUTES_TAG: u64 = 12;
 
 /// Also checks that the file is as long as the header says, which libnetcdf does not.
 pub(super) fn read_header(path: &Path, handle: &dyn FileHandle, version: u8) -> Result<Header> {
-    let input = BufReader::new(SequentialReader { handle, offset: MAGIC_BYTES });
+    let input = BufReader::new(FileCursor { handle, offset: MAGIC_BYTES });
     let len = handle.version().len;
-    Parser { path, input, at: MAGIC_BYTES, len, version, size: HeaderSize::default() }.header()
+    Parser { path, input, offset: MAGIC_BYTES, len, version, size: HeaderSize::default() }.header()
 }
 
 struct Parser<'a> {
     path: &'a Path,
-    input: BufReader<SequentialReader<'a>>,
-    at: u64,
+    input: BufReader<FileCursor<'a>>,
+    offset: u64,
     len: u64,
     version: u8,
     size: HeaderSize,
@@ -36,7 +36,7 @@ struct Parser<'a> {
 struct Entry {
     variable: Variable,
     offset: u64,
-    /// Of one record, for a record variable. Without padding.
+    /// The bytes of the variable, or of one record if it has records. Padding is not counted.
     bytes: u64,
     has_records: bool,
 }
@@ -45,7 +45,8 @@ impl Parser<'_> {
     fn header(mut self) -> Result<Header> {
         let stated_records = self.count()?;
         let dimensions = self.list(DIMENSIONS_TAG, |parser| {
-            let (name, len) = (parser.name()?, parser.count()? as usize);
+            let name = parser.name()?;
+            let len = parser.count()? as usize;
             Ok(Dimension { name, len, unlimited: len == 0 })
         })?;
         self.list(ATTRIBUTES_TAG, Self::attribute)?;
@@ -67,11 +68,13 @@ impl Parser<'_> {
         let mut expected = 0;
         let mut variables = Vec::new();
         for Entry { mut variable, offset, bytes, has_records } in entries {
-            if let Some(earlier) = if has_records { records.checked_sub(1) } else { Some(0) } {
-                if offset < self.at {
+            if let Some(earlier_records) =
+                if has_records { records.checked_sub(1) } else { Some(0) }
+            {
+                if offset < self.offset {
                     return Err(self.damaged(format!("{} starts inside the header", variable.name)));
                 }
-                let last = earlier.saturating_mul(record_stride).saturating_add(offset);
+                let last = earlier_records.saturating_mul(record_stride).saturating_add(offset);
                 expected = expected.max(last.saturating_add(bytes));
             }
             if has_records {
@@ -82,7 +85,7 @@ impl Parser<'_> {
                 Route::Classic { offset, record_stride: has_records.then_some(record_stride) };
             variables.push(variable);
         }
-        self.require(expected)?;
+        self.require_len(expected)?;
         Ok(Header::new(Format::Classic(self.version), variables))
     }
 
@@ -92,7 +95,7 @@ impl Parser<'_> {
             let Some(dimension) = known.get(parser.count()? as usize) else {
                 return Err(parser.damaged(format!("{name} has an unknown dimension")));
             };
-            parser.keep(dimension.name.len() as u64).map(|()| dimension.clone())
+            parser.count_memory(dimension.name.len() as u64).map(|()| dimension.clone())
         })?;
         if dimensions.iter().skip(1).any(|dimension| dimension.unlimited) {
             return Err(self.damaged(format!("the record dimension of {name} is not its first")));
@@ -103,7 +106,9 @@ impl Parser<'_> {
         self.count()?;
         let offset = self.number(if self.version == 1 { 4 } else { 8 })?;
         let fixed = dimensions.iter().filter(|dimension| !dimension.unlimited);
-        let bytes = fixed.fold(size_of_type(dtype), |bytes, d| bytes.saturating_mul(d.len as u64));
+        let bytes = fixed.fold(size_of_type(dtype), |bytes, dimension| {
+            bytes.saturating_mul(dimension.len as u64)
+        });
         let has_records = dimensions.first().is_some_and(|dimension| dimension.unlimited);
         let route = Route::Classic { offset, record_stride: None };
         let variable = Variable {
@@ -122,18 +127,20 @@ impl Parser<'_> {
     }
 
     fn attribute(&mut self) -> Result<(String, Attribute)> {
-        let (name, dtype, count) = (self.name()?, self.dtype()?, self.count()?);
+        let name = self.name()?;
+        let dtype = self.dtype()?;
+        let count = self.count()?;
         let bytes = self.padded_bytes(count.saturating_mul(size_of_type(dtype)))?;
         Ok(match dtype {
             Some(dtype) => {
-                self.keep(count * size_of::<Number>() as u64)?;
+                self.count_memory(count * size_of::<Number>() as u64)?;
                 (name, Attribute::from_number_bytes(dtype, &bytes, true))
             }
             None => (name, Attribute::from_texts([&bytes[..]])),
         })
     }
 
-    /// `None` is text.
+    /// `None` stands for text.
     fn dtype(&mut self) -> Result<Option<DType>> {
         Ok(Some(match self.number(4)? {
             1 => DType::I8,
@@ -159,11 +166,11 @@ impl Parser<'_> {
         }
     }
 
-    /// A count, and that many items. Nothing is reserved on the count's word.
+    /// A count, and that many items. The count may be damaged, so no memory is reserved for it.
     fn repeat<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let count = self.count()?;
-        self.require(self.at.saturating_add(count.saturating_mul(4)))?;
-        self.keep(count.saturating_mul(size_of::<T>() as u64))?;
+        self.require_len(self.offset.saturating_add(count.saturating_mul(4)))?;
+        self.count_memory(count.saturating_mul(size_of::<T>() as u64))?;
         (0..count).map(|_| item(self)).collect()
     }
 
@@ -187,20 +194,22 @@ impl Parser<'_> {
     }
 
     fn padded_bytes(&mut self, len: u64) -> Result<Vec<u8>> {
-        self.at = self.at.saturating_add(padded(len));
-        self.require(self.at)?;
-        self.keep(padded(len))?;
+        self.offset = self.offset.saturating_add(padded(len));
+        self.require_len(self.offset)?;
+        self.count_memory(padded(len))?;
         let mut bytes = vec![0; padded(len) as usize];
         self.input.read_exact(&mut bytes).map_err(|cause| Error::io(self.path, cause))?;
         bytes.truncate(len as usize);
         Ok(bytes)
     }
 
-    fn keep(&self, bytes: u64) -> Result<()> {
+    /// Counts memory towards the limit on a header's size.
+    fn count_memory(&self, bytes: u64) -> Result<()> {
         self.size.add(bytes).map_err(|fault| self.damaged(fault))
     }
 
-    fn require(&self, expected: u64) -> Result<()> {
+    /// Refuses a file that is shorter than `expected`.
+    fn require_len(&self, expected: u64) -> Result<()> {
         match expected <= self.len {
             true => Ok(()),
             false => Err(Error::Truncated { path: self.path.into(), expected, actual: self.len }),
@@ -208,7 +217,7 @@ impl Parser<'_> {
     }
 
     fn damaged(&self, fault: String) -> Error {
-        Error::damaged(self.path, format!("in its header, before byte {}: {fault}", self.at))
+        Error::damaged(self.path, format!("in its header, before byte {}: {fault}", self.offset))
     }
 }
 

@@ -11,39 +11,40 @@ use crate::layout::Variable;
 use crate::{Error, Result};
 
 /// What a header may take to read and to keep, together.
-const HEADER_BYTES: u64 = 128 << 20;
+const MAX_HEADER_BYTES: u64 = 128 << 20;
 /// netCDF's own limit, and the size of the buffers that libnetcdf copies names into.
-const NAME_BYTES: usize = 256;
-/// Of groups in groups. A link to a group from within it makes them endless.
-const DEPTH: usize = 64;
+const MAX_NAME_BYTES: usize = 256;
+/// A link to a group from within that group would make the nesting endless.
+const MAX_GROUP_DEPTH: usize = 64;
 /// HDF5's own limits.
-const RANK: usize = 32;
-const CHUNK_BYTES: u64 = u32::MAX as u64;
+const MAX_DIMENSIONS: usize = 32;
+const MAX_CHUNK_BYTES: u64 = u32::MAX as u64;
 /// Keeps every index, stride and count of bytes within 63 bits.
-const VARIABLE_VALUES: u64 = 1 << 59;
-/// Each takes a few hundred bytes to plan.
-pub(super) const CHUNKS_IN_A_LOAD: u64 = 1 << 22;
-/// Of a time axis or a coordinate, which is held whole.
-const AXIS_VALUES: u64 = 1 << 26;
+const MAX_VARIABLE_VALUES: u64 = 1 << 59;
+/// Each chunk takes a few hundred bytes to plan.
+pub(super) const MAX_CHUNKS_IN_LOAD: u64 = 1 << 22;
+/// A time axis or a coordinate is held in memory whole.
+const MAX_AXIS_VALUES: u64 = 1 << 26;
 
-/// Steps, and the values of an axis. Each takes some tens of bytes of memory.
-const POINTS: Backed = Backed { free: 1 << 20, per_byte: 256 };
-/// The values of all frames. No filter of the direct path packs so many into a byte.
-const STREAMED_VALUES: Backed = Backed { free: 1 << 32, per_byte: 1 << 16 };
+/// Bounds steps, and the values of an axis. Each takes some tens of bytes of memory.
+const MAX_POINTS: GrowingLimit = GrowingLimit { base: 1 << 20, per_byte: 256 };
+/// Bounds the values of all frames. No codec of the direct path packs 65,536 values into a byte.
+const MAX_STREAMED_VALUES: GrowingLimit = GrowingLimit { base: 1 << 32, per_byte: 1 << 16 };
 
-/// libnetcdf makes an object of some kilobytes for each way to one. None takes less than 64 bytes of a file.
-const OBJECTS: u64 = 4096;
-const BYTES_OF_AN_OBJECT: u64 = 64;
+/// libnetcdf spends some kilobytes on each path of links that leads to an object.
+const BASE_OBJECTS: u64 = 4096;
+/// No object takes less of a file.
+const MIN_OBJECT_BYTES: u64 = 64;
 
 /// A limit that grows with the length of the files.
-struct Backed {
-    free: u64,
+struct GrowingLimit {
+    base: u64,
     per_byte: u64,
 }
 
-impl Backed {
-    fn by(&self, file_bytes: u64) -> u64 {
-        file_bytes.saturating_mul(self.per_byte).saturating_add(self.free)
+impl GrowingLimit {
+    fn for_file_bytes(&self, file_bytes: u64) -> u64 {
+        file_bytes.saturating_mul(self.per_byte).saturating_add(self.base)
     }
 }
 
@@ -52,25 +53,25 @@ impl Backed {
 pub(super) struct HeaderSize(AtomicU64);
 
 impl HeaderSize {
-    /// Comes before the bytes are read or allocated. The error is the fault's description.
+    /// Call this before the bytes are read or allocated. The error is the fault's description.
     pub fn add(&self, bytes: u64) -> Result<(), String> {
-        self.0.fetch_add(bytes.min(HEADER_BYTES + 1), Ordering::Relaxed);
+        self.0.fetch_add(bytes.min(MAX_HEADER_BYTES + 1), Ordering::Relaxed);
         self.check()
     }
 
     pub fn check(&self) -> Result<(), String> {
-        match self.0.load(Ordering::Relaxed) <= HEADER_BYTES {
+        match self.0.load(Ordering::Relaxed) <= MAX_HEADER_BYTES {
             true => Ok(()),
-            false => Err(format!("it takes more than the limit of {} MiB", HEADER_BYTES >> 20)),
+            false => Err(format!("it takes more than the limit of {} MiB", MAX_HEADER_BYTES >> 20)),
         }
     }
 }
 
 /// The error is the fault's description.
 pub(super) fn check_name(bytes: u64) -> Result<(), String> {
-    match bytes <= NAME_BYTES as u64 {
+    match bytes <= MAX_NAME_BYTES as u64 {
         true => Ok(()),
-        false => Err(format!("a name has {bytes} bytes, but the limit is {NAME_BYTES}")),
+        false => Err(format!("a name has {bytes} bytes, but the limit is {MAX_NAME_BYTES}")),
     }
 }
 
@@ -80,32 +81,35 @@ pub(super) fn check_object_name(name: &str) -> Result<(), String> {
 }
 
 pub(super) fn check_depth(depth: usize) -> Result<(), String> {
-    match depth <= DEPTH {
+    match depth <= MAX_GROUP_DEPTH {
         true => Ok(()),
-        false => Err(format!("its groups link in a circle, or nest past the limit of {DEPTH}")),
+        false => {
+            Err(format!("its groups link in a circle, or nest past the limit of {MAX_GROUP_DEPTH}"))
+        }
     }
 }
 
 pub(super) fn check_object_count(objects: u64, file_bytes: u64) -> Result<(), String> {
-    let limit = OBJECTS + file_bytes / BYTES_OF_AN_OBJECT;
+    let limit = BASE_OBJECTS + file_bytes / MIN_OBJECT_BYTES;
     match objects <= limit {
         true => Ok(()),
         false => Err(format!("its links lead to more objects than the limit of {limit}")),
     }
 }
 
-/// The file's other variables stay readable.
+/// Refuses one variable that is over a limit. The file's other variables stay readable.
 pub(super) fn check_variable(path: &Path, variable: &Variable) -> Result<()> {
-    let (name, shape) = (&variable.name, variable.shape());
+    let name = &variable.name;
+    let shape = variable.shape();
     let width = variable.stored_type().map_or(1, |dtype| dtype.size() as u64);
     let chunk = variable.chunks.as_ref().map_or(0, |chunk| product(chunk).saturating_mul(width));
-    let fault = if shape.len() > RANK {
-        format!("{name} has {} dimensions, but the limit is {RANK}", shape.len())
-    } else if product(&shape) > VARIABLE_VALUES {
-        let limit = VARIABLE_VALUES.ilog2();
+    let fault = if shape.len() > MAX_DIMENSIONS {
+        format!("{name} has {} dimensions, but the limit is {MAX_DIMENSIONS}", shape.len())
+    } else if product(&shape) > MAX_VARIABLE_VALUES {
+        let limit = MAX_VARIABLE_VALUES.ilog2();
         format!("{name} has the shape {shape:?}, but the limit is 2^{limit} values")
-    } else if chunk > CHUNK_BYTES {
-        format!("a chunk of {name} has {chunk} bytes, but the limit is {CHUNK_BYTES}")
+    } else if chunk > MAX_CHUNK_BYTES {
+        format!("a chunk of {name} has {chunk} bytes, but the limit is {MAX_CHUNK_BYTES}")
     } else {
         return Ok(());
     };
@@ -114,23 +118,25 @@ pub(super) fn check_variable(path: &Path, variable: &Variable) -> Result<()> {
 
 /// Passes over empty dimensions, because strides are products of the others.
 fn product(shape: &[usize]) -> u64 {
-    shape.iter().fold(1, |all, &len| all.saturating_mul(len.max(1) as u64))
+    shape.iter().fold(1, |product, &len| product.saturating_mul(len.max(1) as u64))
 }
 
 pub(super) fn check_chunk_count(path: &Path, name: &str, chunks: u64) -> Result<()> {
-    if chunks <= CHUNKS_IN_A_LOAD {
+    if chunks <= MAX_CHUNKS_IN_LOAD {
         return Ok(());
     }
     let fault = format!(
-        "one load takes {chunks} chunks of {name}, but the limit is {CHUNKS_IN_A_LOAD}; select less"
+        "one load takes {chunks} chunks of {name}, but the limit is {MAX_CHUNKS_IN_LOAD}; select less"
     );
     Err(Error::unsupported(path, fault))
 }
 
-/// For a variable that is read whole, after `before` values of others like it in its file.
+/// Refuses an axis that is too long to read whole from a file of `bytes` bytes. The axes of a file share
+/// the limit, and `before` values of other axes have been read.
 pub(crate) fn check_axis(path: &Path, bytes: u64, axis: &Variable, before: usize) -> Result<()> {
-    let limit = POINTS.by(bytes).min(AXIS_VALUES).saturating_sub(before as u64);
-    let (name, values) = (&axis.name, axis.elements());
+    let limit = MAX_POINTS.for_file_bytes(bytes).min(MAX_AXIS_VALUES).saturating_sub(before as u64);
+    let name = &axis.name;
+    let values = axis.elements();
     if values as u64 <= limit {
         return Ok(());
     }
@@ -139,8 +145,8 @@ pub(crate) fn check_axis(path: &Path, bytes: u64, axis: &Variable, before: usize
     Err(Error::unsupported(path, fault))
 }
 
-/// For the frames of a variable whose files, from `path` on, have so many `bytes`. Those say nothing
-/// of how many values it can have if it `lies_elsewhere`.
+/// Refuses far more steps or values than files of `bytes` bytes in all can hold. `path` is the first
+/// file. The length bounds no values of a variable whose data `lies_elsewhere`, in other files.
 pub(crate) fn check_stream(
     path: &Path,
     bytes: u64,
@@ -148,11 +154,14 @@ pub(crate) fn check_stream(
     [steps, frame_len]: [usize; 2],
     lies_elsewhere: bool,
 ) -> Result<()> {
-    let (steps, frame_len) = (steps as u64, frame_len as u64);
-    let limit = if steps > POINTS.by(bytes) {
-        format!("{} steps", POINTS.by(bytes))
-    } else if !lies_elsewhere && steps.saturating_mul(frame_len) > STREAMED_VALUES.by(bytes) {
-        format!("{} values in all", STREAMED_VALUES.by(bytes))
+    let steps = steps as u64;
+    let frame_len = frame_len as u64;
+    let limit = if steps > MAX_POINTS.for_file_bytes(bytes) {
+        format!("{} steps", MAX_POINTS.for_file_bytes(bytes))
+    } else if !lies_elsewhere
+        && steps.saturating_mul(frame_len) > MAX_STREAMED_VALUES.for_file_bytes(bytes)
+    {
+        format!("{} values in all", MAX_STREAMED_VALUES.for_file_bytes(bytes))
     } else {
         return Ok(());
     };

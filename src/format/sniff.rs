@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use crate::layout::Format;
 use crate::store::{FileHandle, LocalStore, Purpose, Store};
 use crate::{Error, Result};
 
@@ -10,8 +9,8 @@ const HDF5_SIGNATURE: &[u8; 8] = b"\x89HDF\r\n\x1a\n";
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 const GRIB: &str = "it is GRIB; ask for NetCDF, or convert it";
 
-/// What downloads named `.nc` turn out to be.
-const IMPOSTORS: [(&[u8], &str); 10] = [
+/// The first bytes of what a download named `.nc` can turn out to be, each with its message.
+const OTHER_FORMATS: [(&[u8], &str); 10] = [
     (b"PK\x03\x04", "it is a zip archive; unpack it first"),
     (b"\x1f\x8b", "it is compressed with gzip; unpack it first"),
     (b"BZh", "it is compressed with bzip2; unpack it first"),
@@ -24,8 +23,18 @@ const IMPOSTORS: [(&[u8], &str); 10] = [
     (b"<", "it is an HTML or XML page, such as a login form saved in place of the data"),
 ];
 
-/// The format, and for HDF5 the byte at which the superblock starts.
-pub(super) fn sniff(path: &Path, handle: &dyn FileHandle) -> Result<(Format, u64)> {
+pub(super) enum Signature {
+    /// CDF-1, CDF-2 or CDF-5.
+    Classic {
+        version: u8,
+    },
+    Hdf5 {
+        superblock_at: u64,
+    },
+}
+
+/// The error says what the file is instead, where that can be told.
+pub(super) fn sniff(path: &Path, handle: &dyn FileHandle) -> Result<Signature> {
     let len = handle.version().len;
     let read = |bytes: &mut [u8], offset| {
         handle.read_at(offset, bytes, Purpose::Metadata).map_err(|cause| Error::io(path, cause))
@@ -33,10 +42,10 @@ pub(super) fn sniff(path: &Path, handle: &dyn FileHandle) -> Result<(Format, u64
     let mut start = vec![0; len.min(64) as usize];
     read(&mut start, 0)?;
     if let [b'C', b'D', b'F', version @ (1 | 2 | 5), ..] = start[..] {
-        return Ok((Format::Classic(version), 0));
+        return Ok(Signature::Classic { version });
     }
     if start.starts_with(HDF5_SIGNATURE) {
-        return Ok((Format::Netcdf4, 0));
+        return Ok(Signature::Hdf5 { superblock_at: 0 });
     }
     let refuse = |found| Err(Error::NotNetcdf { path: path.into(), found });
     // HDF5 may follow a user block of any content, whose size is a power of two from 512 on.
@@ -44,11 +53,11 @@ pub(super) fn sniff(path: &Path, handle: &dyn FileHandle) -> Result<(Format, u64
         let mut signature = [0; 8];
         read(&mut signature, at)?;
         if signature == *HDF5_SIGNATURE {
-            return Ok((Format::Netcdf4, at));
+            return Ok(Signature::Hdf5 { superblock_at: at });
         }
     }
     let content = start.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&start).trim_ascii_start();
-    match IMPOSTORS.iter().find(|(magic, _)| content.starts_with(magic)) {
+    match OTHER_FORMATS.iter().find(|(magic, _)| content.starts_with(magic)) {
         Some((_, found)) => refuse(found),
         None if len == 0 => refuse("it is empty; fetch it again"),
         None if HDF5_SIGNATURE.starts_with(&start) || b"CDF".starts_with(&start) => {

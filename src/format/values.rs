@@ -1,39 +1,62 @@
-//! Reads a small variable on the calling thread.
+//! Reads and decodes a small variable, such as a coordinate, on the calling thread.
 
-use super::{OpenFile, Source};
+use super::open_file::OpenFile;
+use crate::Result;
 use crate::codec::Decompressor;
 use crate::decode::Decoding;
 use crate::decode::cpu::{self, Target};
-use crate::layout::{Selection, Slice};
+use crate::layout::{PieceLimits, Selection, Slice, group_reads, plan};
+use crate::store::{Purpose, SerialReader};
 use crate::util::bytes::grow;
-use crate::{Error, Result};
 
-const PIECE_BYTES: usize = 1 << 20;
+const MAX_READ_BYTES: usize = 1 << 20;
 
-/// The bytes of the values in one slice of each dimension.
+/// The bytes of the decoded values in one slice of each dimension.
 pub(crate) fn read_slices(
     open: &OpenFile,
-    index: usize,
+    variable_index: usize,
     decoding: &Decoding,
     slices: Vec<Slice>,
 ) -> Result<Vec<u8>> {
     let shape: Vec<usize> = slices.iter().map(|slice| slice.count).collect();
+    let len = shape.iter().fold(decoding.output.size(), |bytes, &len| bytes.saturating_mul(len));
     let selection = Selection { slices, ..Selection::all(&shape) };
-    let (mut values, named) = (Vec::new(), |error: Error| error.for_file(&open.file.path));
-    let bytes = shape.iter().fold(decoding.output.size(), |bytes, &len| bytes.saturating_mul(len));
-    let mut target = Target::new(grow(&mut values, bytes).map_err(|e| named(e.into()))?);
-    let (source, pieces) = Source::open(open, index, &[selection], PIECE_BYTES)?;
-    let (mut buffer, mut workspace) = (Vec::new(), Decompressor::default());
-    for piece in pieces {
-        let stored = grow(&mut buffer, piece.bytes).map_err(|e| named(e.into()))?;
-        source.fetch_alone(&piece, stored, &mut workspace).map_err(named)?;
-        cpu::decode(
-            decoding,
-            source.big_endian(),
-            stored,
-            piece.blocks.iter().flat_map(|block| block.tiles(0, piece.plane)),
-            &mut target,
-        );
-    }
+    let mut values = Vec::new();
+    let read = || read_into(open, variable_index, decoding, selection, grow(&mut values, len)?);
+    read().map_err(|error| error.for_file(&open.file.path))?;
     Ok(values)
+}
+
+fn read_into(
+    open: &OpenFile,
+    variable_index: usize,
+    decoding: &Decoding,
+    selection: Selection,
+    values: &mut [u8],
+) -> Result<()> {
+    let boxes = [selection];
+    let (variable, layout) = open.locate(variable_index, &boxes, &SerialReader)?;
+    let limits = PieceLimits { max_bytes: MAX_READ_BYTES, max_gap: variable.max_gap() };
+    let pieces = plan(&layout, &boxes, limits);
+    let groups = group_reads(pieces, limits.max_gap, |size| size.read_bytes <= MAX_READ_BYTES);
+
+    let mut target = Target::new(values);
+    let mut decompressor = Decompressor::default();
+    let mut read_buffer = Vec::new();
+    let mut piece_buffer = Vec::new();
+    for read in groups.iter().flat_map(|group| &group.reads) {
+        let stored = grow(&mut read_buffer, read.len())?;
+        variable.read(read, stored, Purpose::Metadata)?;
+        for piece in &read.pieces {
+            let bytes = grow(&mut piece_buffer, piece.len)?;
+            variable.decompress(
+                piece,
+                &stored[read.position_of(piece)],
+                bytes,
+                &mut decompressor,
+            )?;
+            cpu::decode(decoding, variable.is_big_endian, bytes, piece.tiles(0), &mut target);
+        }
+    }
+    Ok(())
 }

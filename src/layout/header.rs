@@ -7,7 +7,7 @@ use crate::DType;
 use crate::codec::{Codec, CodecChain};
 use crate::decode::Number;
 
-/// Before the HDF5 name of a variable that is named like a dimension, but is not its coordinate.
+/// Starts the HDF5 name of a variable that is named like a dimension, but is not its coordinate.
 pub(crate) const NON_COORDINATE_PREFIX: &str = "_nc4_non_coord_";
 /// The reason for the library route of a dataset that is virtual, or has external storage.
 pub(crate) const LIES_ELSEWHERE: &str = "its data lies in other files";
@@ -49,6 +49,7 @@ pub(crate) struct Variable {
     pub extent: Vec<usize>,
     /// HDF5's own fill value, which need not equal `_FillValue`.
     pub stored_fill: Option<Number>,
+    /// The shape of a chunk, if the variable is stored in chunks.
     pub chunks: Option<Vec<usize>>,
     pub codecs: CodecChain,
     pub route: Route,
@@ -85,9 +86,11 @@ impl Header {
 
     /// Takes `other`'s copy of each variable that is the same in both.
     pub(crate) fn share_with(&mut self, other: &Self) {
-        for (own, other) in Arc::make_mut(&mut self.variables).iter_mut().zip(&*other.variables) {
-            if own == other {
-                *own = Arc::clone(other);
+        for (variable, other) in
+            Arc::make_mut(&mut self.variables).iter_mut().zip(&*other.variables)
+        {
+            if variable == other {
+                *variable = Arc::clone(other);
             }
         }
         if self.variables == other.variables {
@@ -105,11 +108,14 @@ impl Header {
         if let Some(absolute) = name.strip_prefix('/') {
             return self.find(absolute);
         }
-        let (levels_up, name) = (name.matches("../").count(), name.trim_start_matches("../"));
+        let levels_up = name.matches("../").count();
+        let name = name.trim_start_matches("../");
         let groups = user.name.rmatch_indices('/').map(|(at, _)| &user.name[..=at]);
         let mut scopes = groups.chain([""]).skip(levels_up);
         scopes.find_map(|scope| {
-            self.variables.iter().position(|v| v.name.strip_prefix(scope) == Some(name))
+            self.variables
+                .iter()
+                .position(|variable| variable.name.strip_prefix(scope) == Some(name))
         })
     }
 
@@ -123,9 +129,9 @@ impl Header {
 impl Variable {
     /// Whether it holds what every parser guarantees, for a variable that comes from elsewhere.
     pub fn is_sound(&self) -> bool {
-        let rank = self.dimensions.len();
-        self.extent.len() == rank
-            && self.chunks.as_ref().is_none_or(|own| own.len() == rank && !own.contains(&0))
+        let ndim = self.dimensions.len();
+        self.extent.len() == ndim
+            && self.chunks.as_ref().is_none_or(|shape| shape.len() == ndim && !shape.contains(&0))
             && !self.codecs.contains(&Codec::Shuffle { width: 0 })
     }
 
@@ -133,7 +139,7 @@ impl Variable {
         !matches!(self.route, Route::Library { .. })
     }
 
-    /// Whether the length of its file says nothing of its own.
+    /// Whether its data lie in other files, so that its own file's length does not bound it.
     pub fn lies_elsewhere(&self) -> bool {
         matches!(&self.route, Route::Library { reason } if reason == LIES_ELSEWHERE)
     }
@@ -161,7 +167,7 @@ impl Variable {
         matches!(&self.dimensions[..], [along] if along.name == self.own_name())
     }
 
-    /// What HDF5 calls it: the first of these that exists.
+    /// The variable's HDF5 dataset is the first of these that exists.
     pub(crate) fn dataset_names(&self) -> [String; 2] {
         let (groups, name) = self.name.split_at(self.name.len() - self.own_name().len());
         [NON_COORDINATE_PREFIX, ""].map(|prefix| [groups, prefix, name].concat())
@@ -193,8 +199,8 @@ impl Variable {
     /// The element that stands for what was never written.
     pub fn fill_bytes(&self, dtype: DType, big_endian: bool) -> Vec<u8> {
         let attribute = self.numbers("_FillValue").map(|(_, values)| values[0]);
-        let own = self.stored_fill.or(attribute).and_then(|fill| dtype.bits_of(fill));
-        dtype.bytes_of(own.unwrap_or_else(|| Self::default_fill_bits(dtype)), big_endian)
+        let fill = self.stored_fill.or(attribute).and_then(|fill| dtype.bits_of(fill));
+        dtype.bytes_of(fill.unwrap_or_else(|| Self::default_fill_bits(dtype)), big_endian)
     }
 
     /// netCDF's fill for a variable that names none.

@@ -1,15 +1,19 @@
-//! How a variable is stored and which of its bytes a selection needs, in terms of no file format.
+//! How a variable is stored, and which of its bytes a selection needs. Nothing here does any I/O.
 
+mod chunk_index;
 mod header;
+mod join;
 mod piece;
 mod plan;
 mod selection;
 mod span;
 
+pub(crate) use chunk_index::{ChunkIndex, ChunkRegion, ChunkTable, StoredChunk};
 pub(crate) use header::{
     Attribute, Dimension, Format, Header, LIES_ELSEWHERE, NON_COORDINATE_PREFIX, Route, Variable,
 };
-pub(crate) use piece::{Fetch, MAX_GAP, Piece, join};
-pub(crate) use plan::{ChunkTable, Layout, Storage, StoredChunk, plan};
+pub(crate) use join::{GroupSize, JoinedRead, group_reads};
+pub(crate) use piece::{Piece, PieceSource};
+pub(crate) use plan::{PieceLimits, Storage, VariableLayout, plan};
 pub(crate) use selection::{Indices, Selection, Slice};
 pub use span::Span;

@@ -2,62 +2,65 @@
 
 use std::collections::HashMap;
 
-use super::piece::{Fetch, MAX_GAP, Piece, coalesce};
+use super::chunk_index::{ChunkTable, StoredChunk};
+use super::piece::{Piece, PieceSource};
 use super::selection::Selection;
 use crate::codec::CodecChain;
 use crate::decode::{CopyAxis, StridedCopy, dense_strides};
 
-/// libhdf5 takes kilobytes of memory for each chunk of a read, however small.
-const CHUNKS_IN_A_HYPERSLAB: usize = 1024;
-
-/// Chunks by the index of their first element, and sorted by it.
-pub(crate) type ChunkTable = Vec<(Vec<usize>, StoredChunk)>;
+/// libhdf5 takes kilobytes of memory for each chunk of a read, however small the chunk is.
+const MAX_CHUNKS_IN_HYPERSLAB: usize = 1024;
 
 /// How a variable is stored.
-pub(crate) struct Layout {
-    /// Bytes per element.
-    pub width: usize,
-    /// Beyond this, elements read as `fill`.
+pub(crate) struct VariableLayout {
+    pub element_bytes: usize,
+    /// How far the variable is stored along each dimension. Beyond this, elements read as `fill`.
     pub extent: Vec<usize>,
     /// One element, in the stored byte order.
     pub fill: Vec<u8>,
     pub storage: Storage,
 }
 
+#[derive(Clone)]
 pub(crate) enum Storage {
-    /// In the file from `offset` on; strides are in bytes.
+    /// In the file from `offset` on. The strides are in bytes.
     Strided { offset: u64, strides: Vec<u64> },
     /// In the header.
     Inline(Vec<u8>),
     /// Never written: every element is this one.
     Constant(Vec<u8>),
     Chunked {
-        shape: Vec<usize>,
+        chunk_shape: Vec<usize>,
         codecs: CodecChain,
+        /// The written chunks that the selection may touch.
         table: ChunkTable,
         /// Every element of a chunk that is not in the table.
         unwritten: Vec<u8>,
     },
-    /// Behind libnetcdf, which is best asked for whole chunks of this shape.
-    Library { chunks: Option<Vec<usize>> },
+    /// Behind libnetcdf, which is fastest when it is asked for whole chunks.
+    Library { chunk_shape: Option<Vec<usize>> },
 }
 
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct StoredChunk {
-    pub offset: u64,
-    pub len: usize,
-    /// Bit `i` is set if filter `i` was left out for this chunk.
-    pub skipped: u32,
+#[derive(Clone, Copy)]
+pub(crate) struct PieceLimits {
+    /// Only a chunk, or data that lie in the header, make a longer piece.
+    pub max_bytes: usize,
+    /// The longest run of unwanted bytes inside a plain piece.
+    pub max_gap: u64,
 }
 
-/// Pieces that hold each element of `boxes` once, in the file's order. Only a chunk or inline data
-/// exceeds `max_bytes`, and a chunk that several boxes touch is one piece.
-pub(crate) fn plan(layout: &Layout, boxes: &[Selection], max_bytes: usize) -> Vec<Piece> {
+/// Pieces that hold each element of `boxes` once, in the file's order. A compressed chunk is one piece,
+/// however many boxes touch it.
+pub(crate) fn plan(
+    layout: &VariableLayout,
+    boxes: &[Selection],
+    limits: PieceLimits,
+) -> Vec<Piece> {
     let mut planner = Planner {
-        width: layout.width as u64,
-        max_bytes: max_bytes as u64,
+        element_bytes: layout.element_bytes as u64,
+        limits,
         pieces: Vec::new(),
-        chunks: (boxes.len() > 1).then(HashMap::new),
+        piece_of_chunk: (boxes.len() > 1).then(HashMap::new),
     };
     for selection in boxes {
         let mut stored = selection.clone();
@@ -65,197 +68,209 @@ pub(crate) fn plan(layout: &Layout, boxes: &[Selection], max_bytes: usize) -> Ve
             let mut beyond = stored.clone();
             beyond.narrow(axis, extent..usize::MAX);
             if beyond.elements() > 0 {
-                planner.constant(&beyond, &layout.fill);
+                planner.add_constant(&beyond, &layout.fill);
             }
             stored.narrow(axis, 0..extent);
         }
         if stored.elements() > 0 {
-            planner.stored(layout, &stored);
+            planner.add_stored(layout, &stored);
         }
     }
-    coalesce(&mut planner.pieces, max_bytes);
+    planner.pieces.sort_by_key(|piece| piece.file_range().map(|range| range.start));
     planner.pieces
 }
 
 struct Planner {
-    width: u64,
-    max_bytes: u64,
+    element_bytes: u64,
+    limits: PieceLimits,
     pieces: Vec<Piece>,
-    /// The piece of each chunk so far, where a chunk can come up again.
-    chunks: Option<HashMap<Vec<usize>, usize>>,
+    /// Positions in `pieces`, by the chunk's corner. `None` with one box, where no chunk comes twice.
+    piece_of_chunk: Option<HashMap<Vec<usize>, usize>>,
 }
 
 impl Planner {
-    fn stored(&mut self, layout: &Layout, selection: &Selection) {
+    fn add_stored(&mut self, layout: &VariableLayout, selection: &Selection) {
         let origin = vec![0; selection.slices.len()];
         match &layout.storage {
             Storage::Strided { offset, strides } => {
-                self.ranges(*offset, &block(selection, &origin, strides))
+                self.add_plain(*offset, &copy_of(selection, &origin, strides));
             }
-            Storage::Constant(element) => self.constant(selection, element),
+            Storage::Constant(element) => self.add_constant(selection, element),
             Storage::Inline(bytes) => {
-                let strides = dense_strides(&layout.extent, self.width);
-                self.given(block(selection, &origin, &strides), bytes);
+                let strides = dense_strides(&layout.extent, self.element_bytes);
+                self.add_in_memory(copy_of(selection, &origin, &strides), bytes);
             }
-            Storage::Chunked { shape, codecs: filters, table, unwritten } => {
-                for_each_chunk(selection, shape, table, 0, &mut |part, found| match found {
-                    Some((corner, chunk)) => self.chunk(part, corner, shape, filters, *chunk),
-                    None => self.constant(part, unwritten),
+            Storage::Chunked { chunk_shape, codecs, table, unwritten } => {
+                for_each_chunk(selection, chunk_shape, table, 0, &mut |part, entry| match entry {
+                    Some((corner, chunk)) => {
+                        self.add_chunk(part, corner, chunk_shape, codecs, *chunk);
+                    }
+                    None => self.add_constant(part, unwritten),
                 });
             }
-            Storage::Library { chunks } => {
-                let cell = match chunks {
-                    Some(chunks) => self.hyperslab_shape(selection, chunks, CHUNKS_IN_A_HYPERSLAB),
+            Storage::Library { chunk_shape } => {
+                let cell_shape = match chunk_shape {
+                    Some(shape) => self.hyperslab_shape(selection, shape, MAX_CHUNKS_IN_HYPERSLAB),
                     None => self.hyperslab_shape(selection, &vec![1; origin.len()], usize::MAX),
                 };
-                for_each_cell(selection, &cell, 0, &mut |part| self.hyperslab(part));
+                for_each_cell(selection, &cell_shape, 0, &mut |part| self.add_hyperslab(part));
             }
         }
     }
 
-    fn constant(&mut self, selection: &Selection, element: &[u8]) {
-        let rank = selection.slices.len();
-        self.given(block(selection, &vec![0; rank], &vec![0; rank]), element);
+    fn add_constant(&mut self, selection: &Selection, element: &[u8]) {
+        let ndim = selection.slices.len();
+        self.add_in_memory(copy_of(selection, &vec![0; ndim], &vec![0; ndim]), element);
     }
 
-    fn given(&mut self, block: StridedCopy, bytes: &[u8]) {
-        self.pieces.push(Piece::plain(Fetch::Given(bytes.to_vec()), bytes.len(), block));
+    fn add_in_memory(&mut self, copy: StridedCopy, bytes: &[u8]) {
+        let source = PieceSource::InMemory(bytes.to_vec());
+        self.pieces.push(Piece::unshuffled(source, bytes.len(), copy));
     }
 
-    fn ranges(&mut self, offset: u64, block: &StridedCopy) {
-        for mut block in block.split(self.width, self.max_bytes, MAX_GAP) {
-            let fetch = Fetch::Range { offset: offset + std::mem::take(&mut block.source) };
-            self.pieces.push(Piece::plain(fetch, block.span(self.width) as usize, block));
+    /// `copy` counts its source from `offset` of the file.
+    fn add_plain(&mut self, offset: u64, copy: &StridedCopy) {
+        let PieceLimits { max_bytes, max_gap } = self.limits;
+        for mut part in copy.split(self.element_bytes, max_bytes as u64, max_gap) {
+            let source = PieceSource::Plain { offset: offset + std::mem::take(&mut part.source) };
+            let len = part.span(self.element_bytes) as usize;
+            self.pieces.push(Piece::unshuffled(source, len, part));
         }
     }
 
-    fn chunk(
+    fn add_chunk(
         &mut self,
         part: &Selection,
         corner: &[usize],
-        shape: &[usize],
-        filters: &CodecChain,
+        chunk_shape: &[usize],
+        codecs: &CodecChain,
         chunk: StoredChunk,
     ) {
-        let mut filters = filters.without(chunk.skipped);
-        if filters.is_empty() {
-            return self
-                .ranges(chunk.offset, &block(part, corner, &dense_strides(shape, self.width)));
+        let copy_with_stride = |stride| copy_of(part, corner, &dense_strides(chunk_shape, stride));
+        let codecs = codecs.without(chunk.skip_mask);
+        if codecs.is_empty() {
+            return self.add_plain(chunk.offset, &copy_with_stride(self.element_bytes));
         }
-        let elements: usize = shape.iter().product();
-        // A shuffle that is undone last is left to the decoder.
-        let (unit, plane) = match filters.after_shuffle(self.width as usize) {
-            Some(rest) => {
-                filters = rest;
-                (1, elements as u64)
+        let elements: usize = chunk_shape.iter().product();
+        // The decoders undo a shuffle that the writer applied first. They read it as byte planes.
+        let (codecs, element_stride, plane_stride) =
+            match codecs.after_shuffle(self.element_bytes as usize) {
+                Some(rest) => (rest, 1, elements as u64),
+                None => (codecs, self.element_bytes, 1),
+            };
+        let copy = copy_with_stride(element_stride);
+
+        if let Some(piece_of_chunk) = &mut self.piece_of_chunk {
+            let position = *piece_of_chunk.entry(corner.into()).or_insert(self.pieces.len());
+            if let Some(piece) = self.pieces.get_mut(position) {
+                return piece.copies.push(copy);
             }
-            None => (self.width, 1),
-        };
-        let fetch = match filters.is_empty() {
-            true => Fetch::Range { offset: chunk.offset },
-            false => Fetch::Chunk { offset: chunk.offset, len: chunk.len, filters },
-        };
-        let block = block(part, corner, &dense_strides(shape, unit));
-        let next = self.pieces.len();
-        let at =
-            self.chunks.as_mut().map_or(next, |known| *known.entry(corner.into()).or_insert(next));
-        let bytes = elements * self.width as usize;
-        match self.pieces.get_mut(at) {
-            Some(piece) => piece.blocks.push(block),
-            None => self.pieces.push(Piece { fetch, bytes, blocks: vec![block], plane }),
         }
+        let source = match codecs.is_empty() {
+            true => PieceSource::Plain { offset: chunk.offset },
+            false => {
+                PieceSource::Compressed { offset: chunk.offset, stored_len: chunk.len, codecs }
+            }
+        };
+        let len = elements * self.element_bytes as usize;
+        self.pieces.push(Piece { source, len, copies: vec![copy], plane_stride });
     }
 
-    /// As many whole chunks as fit a piece, up to `most`, without reading skipped ones between them.
+    /// The shape of as many whole chunks as fit a piece, up to `max_chunks`. It never reaches over
+    /// chunks that the selection skips.
     fn hyperslab_shape(
         &self,
         selection: &Selection,
-        chunks: &[usize],
-        mut most: usize,
+        chunk_shape: &[usize],
+        mut max_chunks: usize,
     ) -> Vec<usize> {
-        let mut cell = chunks.to_vec();
+        let mut shape = chunk_shape.to_vec();
         for (axis, slice) in selection.slices.iter().enumerate().rev() {
-            if slice.stride > chunks[axis] && axis + 1 < chunks.len() {
+            if slice.stride > chunk_shape[axis] && axis + 1 < chunk_shape.len() {
                 break;
             }
-            let bytes =
-                cell.iter().fold(self.width, |bytes, &len| bytes.saturating_mul(len as u64));
-            let wanted = slice.bounds().end.div_ceil(chunks[axis]);
-            let taken = wanted.min((self.max_bytes / bytes) as usize).min(most).max(1);
-            cell[axis] *= taken;
-            most /= taken;
+            let bytes = shape
+                .iter()
+                .fold(self.element_bytes as usize, |bytes, &len| bytes.saturating_mul(len));
+            let wanted = slice.bounds().end.div_ceil(chunk_shape[axis]);
+            let taken = wanted.min(self.limits.max_bytes / bytes).min(max_chunks).max(1);
+            shape[axis] *= taken;
+            max_chunks /= taken;
             if taken < wanted {
                 break;
             }
         }
-        cell
+        shape
     }
 
-    fn hyperslab(&mut self, part: &Selection) {
+    fn add_hyperslab(&mut self, part: &Selection) {
         let ranges: Vec<_> = part.slices.iter().map(|slice| slice.bounds()).collect();
-        let (corner, shape): (Vec<_>, Vec<_>) = ranges.iter().map(|r| (r.start, r.len())).unzip();
-        let block = block(part, &corner, &dense_strides(&shape, self.width));
-        let bytes = shape.iter().product::<usize>() * self.width as usize;
-        self.pieces.push(Piece::plain(Fetch::Hyperslab(ranges), bytes, block));
+        let corner: Vec<usize> = ranges.iter().map(|range| range.start).collect();
+        let shape: Vec<usize> = ranges.iter().map(|range| range.len()).collect();
+        let copy = copy_of(part, &corner, &dense_strides(&shape, self.element_bytes));
+        let len = shape.iter().product::<usize>() * self.element_bytes as usize;
+        self.pieces.push(Piece::unshuffled(PieceSource::Hyperslab(ranges), len, copy));
     }
 }
 
-/// The selection within an array that starts at index `corner`.
-fn block(selection: &Selection, corner: &[usize], strides: &[u64]) -> StridedCopy {
+/// The copy of `selection` out of an array that starts at index `corner`. `strides` are in bytes.
+fn copy_of(selection: &Selection, corner: &[usize], strides: &[u64]) -> StridedCopy {
     let slices = || selection.slices.iter().zip(strides);
-    let source = slices().zip(corner).map(|((s, stride), at)| (s.start - at) as u64 * stride).sum();
+    let offsets =
+        slices().zip(corner).map(|((slice, stride), first)| (slice.start - first) as u64 * stride);
     let axes =
         slices().zip(&selection.target_strides).map(|((slice, stride), &target_stride)| CopyAxis {
             count: slice.count as u64,
             source_stride: slice.stride as u64 * stride,
             target_stride,
         });
-    StridedCopy::new(source, selection.target, axes)
+    StridedCopy::new(offsets.sum(), selection.target, axes)
 }
 
-/// Visits the part of `selection` in each chunk of `table`, and the stretches between those. So what
-/// was never written takes few pieces, however many chunks it would fill. Up to `axis`, the selection
-/// and all chunks of the table lie in one cell of the grid.
+/// Visits the part of `selection` in each chunk of `table`, and the unwritten stretches between those.
+/// A stretch is one visit, however many chunks it would fill.
+///
+/// On the axes before `axis`, the selection and all chunks of the table lie in one cell of the grid.
 fn for_each_chunk(
     selection: &Selection,
-    shape: &[usize],
+    chunk_shape: &[usize],
     mut table: &[(Vec<usize>, StoredChunk)],
     axis: usize,
     visit: &mut impl FnMut(&Selection, Option<&(Vec<usize>, StoredChunk)>),
 ) {
-    let Some(&len) = shape.get(axis).filter(|_| !table.is_empty()) else {
+    let Some(&chunk_len) = chunk_shape.get(axis).filter(|_| !table.is_empty()) else {
         return visit(selection, table.first());
     };
     let slice = selection.slices[axis];
     let mut position = 0;
     while position < slice.count {
-        let start = slice.index(position) / len * len;
+        let start = slice.index(position) / chunk_len * chunk_len;
         table = &table[table.partition_point(|(corner, _)| corner[axis] < start)..];
-        let here = &table[..table.partition_point(|(corner, _)| corner[axis] == start)];
-        let next = table.first().map_or(usize::MAX, |(corner, _)| corner[axis]);
+        let at_start = &table[..table.partition_point(|(corner, _)| corner[axis] == start)];
+        let next_written = table.first().map_or(usize::MAX, |(corner, _)| corner[axis]);
         let mut part = selection.clone();
-        part.narrow(axis, start..next.max(start + len));
+        part.narrow(axis, start..next_written.max(start + chunk_len));
         position += part.slices[axis].count;
-        for_each_chunk(&part, shape, here, axis + 1, visit);
+        for_each_chunk(&part, chunk_shape, at_start, axis + 1, visit);
     }
 }
 
-/// Visits the part of `selection` in each cell that it touches, of a grid from `axis` inwards.
+/// Visits the part of `selection` in each cell of a grid that it touches, from `axis` inwards.
 fn for_each_cell(
     selection: &Selection,
-    cell: &[usize],
+    cell_shape: &[usize],
     axis: usize,
     visit: &mut impl FnMut(&Selection),
 ) {
-    let Some(&len) = cell.get(axis) else { return visit(selection) };
+    let Some(&cell_len) = cell_shape.get(axis) else { return visit(selection) };
     let slice = selection.slices[axis];
     let mut position = 0;
     while position < slice.count {
-        let start = slice.index(position) / len * len;
+        let start = slice.index(position) / cell_len * cell_len;
         let mut part = selection.clone();
-        part.narrow(axis, start..start + len);
+        part.narrow(axis, start..start + cell_len);
         position += part.slices[axis].count;
-        for_each_cell(&part, cell, axis + 1, visit);
+        for_each_cell(&part, cell_shape, axis + 1, visit);
     }
 }
 
@@ -265,53 +280,55 @@ mod tests {
     use crate::codec::Codec;
     use crate::layout::Slice;
 
-    fn floats(extent: &[usize], storage: Storage) -> Layout {
-        Layout { width: 4, extent: extent.to_vec(), fill: vec![9; 4], storage }
+    fn floats(extent: &[usize], storage: Storage) -> VariableLayout {
+        VariableLayout { element_bytes: 4, extent: extent.to_vec(), fill: vec![9; 4], storage }
     }
 
-    fn fetches(layout: &Layout, selection: &Selection, max_bytes: usize) -> Vec<(Fetch, usize)> {
-        plan(layout, std::slice::from_ref(selection), max_bytes)
-            .into_iter()
-            .map(|piece| (piece.fetch, piece.bytes))
-            .collect()
+    fn sources(
+        layout: &VariableLayout,
+        selection: Selection,
+        max_bytes: usize,
+    ) -> Vec<(PieceSource, usize)> {
+        let pieces = plan(layout, &[selection], PieceLimits { max_bytes, max_gap: 4096 });
+        pieces.into_iter().map(|piece| (piece.source, piece.len)).collect()
     }
 
     #[test]
     fn contiguous_data_is_read_in_pieces_of_the_size_asked_for() {
         let layout = floats(&[5, 10], Storage::Strided { offset: 100, strides: vec![40, 4] });
-        let expected =
-            [(100, 96), (196, 96), (292, 8)].map(|(offset, n)| (Fetch::Range { offset }, n));
-        assert_eq!(fetches(&layout, &Selection::all(&[5, 10]), 96), expected);
+        let expected = [(100, 96), (196, 96), (292, 8)]
+            .map(|(offset, len)| (PieceSource::Plain { offset }, len));
+        assert_eq!(sources(&layout, Selection::all(&[5, 10]), 96), expected);
     }
 
     #[test]
     fn near_records_are_read_together_and_far_ones_apart() {
         let count = |stride| {
             let layout = floats(&[50], Storage::Strided { offset: 0, strides: vec![stride] });
-            plan(&layout, &[Selection::all(&[50])], 1 << 20).len()
+            sources(&layout, Selection::all(&[50]), 1 << 20).len()
         };
         assert_eq!((count(200), count(10_000)), (1, 50));
     }
 
     #[test]
-    fn only_chunks_that_the_selection_touches_are_fetched() {
-        let chunk = |at: usize| (vec![at], StoredChunk { offset: at as u64, len: 3, skipped: 0 });
-        let (filters, table) = (
-            CodecChain::from_iter([Codec::Shuffle { width: 4 }, Codec::Deflate]),
-            [0, 4, 8].map(chunk).into(),
-        );
-        let layout = floats(
-            &[16],
-            Storage::Chunked { shape: vec![4], codecs: filters, table, unwritten: vec![7; 4] },
-        );
-        let selection = Selection { slices: vec![Slice::new(3, 4, 5)], ..Selection::all(&[4]) };
-        let inflate = |offset| {
-            (Fetch::Chunk { offset, len: 3, filters: CodecChain::from_iter([Codec::Deflate]) }, 16)
+    fn only_chunks_that_the_selection_touches_are_fetched_in_the_order_of_the_file() {
+        let chunk = |(corner, offset)| (vec![corner], StoredChunk { offset, len: 3, skip_mask: 0 });
+        let storage = Storage::Chunked {
+            chunk_shape: vec![4],
+            codecs: CodecChain::from_iter([Codec::Shuffle { width: 4 }, Codec::Deflate]),
+            table: [(0, 8), (4, 4), (8, 0)].map(chunk).into(),
+            unwritten: vec![7; 4],
         };
-        let (beyond, unwritten) = ((Fetch::Given(vec![9; 4]), 4), (Fetch::Given(vec![7; 4]), 4));
+        let selection = Selection { slices: vec![Slice::new(3, 4, 5)], ..Selection::all(&[4]) };
+        let deflated = |offset| {
+            let codecs = CodecChain::from_iter([Codec::Deflate]);
+            (PieceSource::Compressed { offset, stored_len: 3, codecs }, 16)
+        };
+        let beyond = (PieceSource::InMemory(vec![9; 4]), 4);
+        let unwritten = (PieceSource::InMemory(vec![7; 4]), 4);
         assert_eq!(
-            fetches(&layout, &selection, 1 << 20),
-            [beyond, unwritten, inflate(0), inflate(8)]
+            sources(&floats(&[16], storage), selection, 1 << 20),
+            [beyond, unwritten, deflated(0), deflated(8)]
         );
     }
 }

@@ -4,7 +4,6 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Span;
 use crate::decode::dense_strides;
 
 /// Evenly spaced indices that are known to exist.
@@ -38,7 +37,8 @@ impl Slice {
     pub fn within(self, range: Range<usize>) -> (usize, Self) {
         let before =
             |index: usize| index.saturating_sub(self.start).div_ceil(self.stride).min(self.count);
-        let (first, end) = (before(range.start), before(range.end));
+        let first = before(range.start);
+        let end = before(range.end);
         (first, Self::new(self.index(first), end - first, self.stride))
     }
 }
@@ -74,13 +74,16 @@ impl Indices {
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = usize> + use<> {
-        let (runs, mut at, mut taken) = (Arc::clone(&self.0), 0, 0);
+        let runs = Arc::clone(&self.0);
+        let mut run = 0;
+        let mut taken = 0;
         (0..self.len()).map(move |_| {
-            if taken == runs[at].slice.count {
-                (at, taken) = (at + 1, 0);
+            if taken == runs[run].slice.count {
+                run += 1;
+                taken = 0;
             }
             taken += 1;
-            runs[at].index(taken - 1)
+            runs[run].index(taken - 1)
         })
     }
 
@@ -101,8 +104,11 @@ impl Indices {
 /// For the log: `4:9, 12:20:2`, whichever way each run is taken.
 impl fmt::Display for Indices {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let span = |run: &Run| Span::from(run.slice.bounds()).step_by(run.slice.stride).to_string();
-        f.write_str(&self.0.iter().map(span).collect::<Vec<_>>().join(", "))
+        let describe = |run: &Run| match (run.slice.bounds(), run.slice.stride) {
+            (Range { start, end }, 1) => format!("{start}:{end}"),
+            (Range { start, end }, stride) => format!("{start}:{end}:{stride}"),
+        };
+        f.write_str(&self.0.iter().map(describe).collect::<Vec<_>>().join(", "))
     }
 }
 
@@ -114,16 +120,19 @@ impl From<Slice> for Indices {
 
 impl FromIterator<usize> for Indices {
     fn from_iter<I: IntoIterator<Item = usize>>(indices: I) -> Self {
-        let (mut indices, mut runs) = (indices.into_iter().peekable(), Vec::new());
+        let mut indices = indices.into_iter().peekable();
+        let mut runs = Vec::new();
         while let Some(first) = indices.next() {
-            let (mut last, mut count) = (first, 1);
-            let step = indices.peek().map_or(0, |next| next.wrapping_sub(first));
+            let mut last = first;
+            let mut count = 1;
+            let stride = indices.peek().map_or(0, |next| next.wrapping_sub(first));
             while let Some(next) =
-                indices.next_if(|next| step != 0 && next.wrapping_sub(last) == step)
+                indices.next_if(|next| stride != 0 && next.wrapping_sub(last) == stride)
             {
-                (last, count) = (next, count + 1);
+                last = next;
+                count += 1;
             }
-            let slice = Slice::new(first.min(last), count, (step as isize).unsigned_abs());
+            let slice = Slice::new(first.min(last), count, (stride as isize).unsigned_abs());
             runs.push(Run { slice, backwards: last < first });
         }
         Self(runs.into())
@@ -145,7 +154,8 @@ impl Selection {
     /// A whole variable, laid out as it is stored.
     pub fn all(shape: &[usize]) -> Self {
         let slices = shape.iter().map(|&len| Slice::all(len)).collect();
-        let target_strides = dense_strides(shape, 1).into_iter().map(|n| n as i64).collect();
+        let target_strides =
+            dense_strides(shape, 1).into_iter().map(|stride| stride as i64).collect();
         Self { slices, target_strides, target: 0 }
     }
 
@@ -170,13 +180,13 @@ impl Selection {
     }
 
     /// The least range of each dimension that covers all of `boxes`.
-    pub fn hull(boxes: &[Self]) -> Vec<Range<usize>> {
-        let rank = boxes.first().map_or(0, |first| first.slices.len());
+    pub fn bounding_box(boxes: &[Self]) -> Vec<Range<usize>> {
+        let ndim = boxes.first().map_or(0, |first| first.slices.len());
         let cover = |axis: usize| {
             let bounds = boxes.iter().map(|part| part.slices[axis].bounds());
             bounds.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default()
         };
-        (0..rank).map(cover).collect()
+        (0..ndim).map(cover).collect()
     }
 
     pub fn elements(&self) -> u64 {

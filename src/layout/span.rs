@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::{Range, RangeFrom, RangeFull, RangeTo};
 
-use super::Slice;
+use super::selection::Slice;
 use crate::{Error, Result};
 
 /// A half-open range of indices with a stride.
@@ -14,7 +14,7 @@ use crate::{Error, Result};
 /// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Span {
-    /// A negative one counts from the end.
+    /// A negative start counts from the end.
     start: i128,
     /// `None` runs to the end.
     end: Option<i128>,
@@ -46,7 +46,7 @@ impl Span {
         self.stride
     }
 
-    /// Its ends among `len` indices.
+    /// The span's start and end among `len` indices.
     pub fn bounds(self, len: usize) -> Result<Range<usize>> {
         self.checked(len, "indices")
     }
@@ -62,7 +62,8 @@ impl Span {
             let index = if index < 0 { (index + len as i128).max(0) } else { index } as usize;
             if self.clips { index.min(len) } else { index }
         };
-        let (start, end) = (place(self.start), self.end.map_or(len, place));
+        let start = place(self.start);
+        let end = self.end.map_or(len, place);
         let fault = match self.stride {
             0 => "has a stride of zero".to_owned(),
             _ if end > len || start > len => format!("reaches past the {len} that there are"),

@@ -1,174 +1,189 @@
-//! How many staging buffers and waves there are, and how large.
+//! How much staging and scratch a loader has, and how large its jobs are.
+//!
+//! These numbers may be retuned freely: the order of a shuffle does not depend on them.
 
 use std::sync::Arc;
 
-use super::Inflate;
-use super::inflate::Waves;
+use super::gpu::ScratchSize;
+use super::options::{Backlog, Chunks, Inflate, LoaderOptions, Processor};
 use crate::dataset::{ResolvedChannel, StoredSize};
 use crate::device::StagingPool;
 
-/// Large enough that a copy runs at the bus's rate and launches cost little; small enough that one
-/// file keeps every reader busy.
-const BATCH_BYTES: usize = 2 << 20;
-const MIN_BATCH_BYTES: usize = 64 << 10;
-/// Room in each buffer for a batch's tables.
+/// Large enough that a copy runs at the bus's rate and launches cost little, and small enough that one
+/// file keeps every core busy.
+const UPLOAD_BYTES: usize = 2 << 20;
+const MIN_UPLOAD_BYTES: usize = 64 << 10;
+/// Work is not spread over more cores if that would make smaller jobs than this.
+const MIN_JOB_BYTES: usize = 256 << 10;
+/// The part of each staging buffer that is kept for an upload's tables.
 const TABLE_BYTES: usize = 16 << 10;
 /// Pinning is slow, and pinned memory is taken from everything else on the machine.
 const MAX_STAGING_BYTES: usize = 448 << 20;
-/// Of all who share a machine.
+/// The cap on pinned staging across all loaders of a node.
 const MAX_NODE_STAGING_BYTES: usize = 2 << 30;
-/// Of staging and scratch together.
+/// The cap on staging and scratch together.
 const MAX_BYTES: usize = 1 << 30;
-/// Each reader keeps room for a chunk, so there are spares only as far as their chunks fit in this.
-const READERS_BYTES: usize = 256 << 20;
+/// There are more reads in flight than cores only as far as one chunk for each read fits in this.
+const MAX_SPARE_READS_BYTES: usize = 256 << 20;
 
-/// One gathers while three run. With more, their streams would share the GPU's hardware queues.
-const WAVES: usize = 4;
-/// A wave has room for this many chunks, and for no less than so many bytes.
-const WAVE_CHUNKS: usize = 32;
-const WAVE_BYTES: usize = 64 << 20;
-/// So many readers fill the bus with deflated chunks.
-const READERS_FOR_THE_BUS: usize = 16;
-
-/// What the caller asked for, or the defaults.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct LoaderOptions {
-    /// The cores to keep busy.
-    pub threads: usize,
-    /// The most reads in flight, and so the number of readers.
-    pub reads: usize,
-    /// Never `Auto` on the host.
-    pub inflate: Inflate,
-    /// How many share the machine's pinned memory.
-    pub sharers: usize,
-}
+/// One worker gathers while three run. With more, their streams would share the GPU's hardware queues.
+const INFLATE_WORKERS: usize = 4;
+/// A worker's scratch should hold 32 chunks, and at least 64 MiB.
+const SCRATCH_CHUNKS: usize = 32;
+const MIN_SCRATCH_BYTES: usize = 64 << 20;
+/// The driver rounds large allocations up to a multiple of this.
+const ALLOCATION_GRAIN: usize = 2 << 20;
+/// 16 fetch threads saturate PCIe with compressed data.
+const THREADS_TO_FILL_BUS: usize = 16;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Sizing {
+    /// As they were given, but with fewer reads where chunks are large.
     pub options: LoaderOptions,
-    pub buffers: usize,
-    pub capacity: usize,
-    pub waves: Waves,
+    pub(super) staging_buffers: usize,
+    /// The size of each staging buffer.
+    pub(super) buffer_bytes: usize,
+    pub(super) scratch: ScratchSize,
+    largest_chunk: usize,
 }
 
 impl Sizing {
-    /// Takes at most `budget` bytes, or the least that works where that is more.
+    /// Takes at most `budget` bytes of the device, or the least that works where that is more.
     pub fn new(channels: &[Arc<ResolvedChannel>], options: LoaderOptions, budget: usize) -> Self {
         let sizes: Vec<_> = channels.iter().flat_map(|channel| channel.stored_sizes()).collect();
         Self::for_sizes(&sizes, options, budget)
     }
 
-    /// Without what only makes loading faster: buffers for spare readers, and waves that were not
-    /// asked for.
+    /// The same without what only makes loading faster: staging for spare fetch threads, and scratch
+    /// that the caller did not ask for.
     pub fn lean(self, channels: &[Arc<ResolvedChannel>], budget: usize) -> Self {
-        let LoaderOptions { threads, inflate, .. } = self.options;
-        let inflate = if inflate == Inflate::Auto { Inflate::Cpu } else { inflate };
-        Self {
-            options: self.options,
-            ..Self::new(channels, LoaderOptions { reads: threads, inflate, ..self.options }, budget)
-        }
+        let options = LoaderOptions { reads: self.options.threads, has_gpu: false, ..self.options };
+        Self { options: self.options, ..Self::new(channels, options, budget) }
     }
 
     fn for_sizes(sizes: &[StoredSize], options: LoaderOptions, budget: usize) -> Self {
-        let chunk = sizes.iter().filter_map(|size| size.chunk).fold(1, usize::max);
-        let options = LoaderOptions {
-            reads: options.reads.min(READERS_BYTES / chunk).max(options.threads),
-            ..options
-        };
-        Self::with_waves(sizes, options, budget.min(MAX_BYTES))
-            .unwrap_or_else(|| Self::staging(sizes, options, options.threads, budget))
+        let max_reads = MAX_SPARE_READS_BYTES / largest_chunk(sizes);
+        let options =
+            LoaderOptions { reads: options.reads.min(max_reads).max(options.threads), ..options };
+        Self::with_scratch(sizes, options, budget.min(MAX_BYTES))
+            .unwrap_or_else(|| Self::staging_only(sizes, options, options.threads, budget))
     }
 
-    /// With buffers so small that each of so many `fillers` has one.
-    fn staging(
+    /// The buffers are small enough that `filling_threads` can each have one.
+    fn staging_only(
         sizes: &[StoredSize],
         options: LoaderOptions,
-        fillers: usize,
+        filling_threads: usize,
         budget: usize,
     ) -> Self {
-        let most = MAX_STAGING_BYTES.min(MAX_NODE_STAGING_BYTES / options.sharers);
-        let (budget, threads) = (budget.min(most), options.threads);
-        let pages = budget / (fillers + 2) / StagingPool::GRAIN;
-        let room = (pages * StagingPool::GRAIN).saturating_sub(TABLE_BYTES);
-        // A chunk that fits is inflated straight into staging; a larger one costs a copy.
-        let wanted = sizes.iter().map(|size| {
-            size.whole.min(BATCH_BYTES).max(size.chunk.filter(|&n| n <= room).unwrap_or(0))
-        });
-        let payload = wanted.max().unwrap_or(0).min(room).max(MIN_BATCH_BYTES);
-        let capacity = (payload + TABLE_BYTES).next_multiple_of(StagingPool::GRAIN);
-        // Each reader fills one buffer while others are on the bus. Buffers of one large chunk are
-        // filled far more slowly than they are emptied.
-        let most = match payload > 2 * BATCH_BYTES {
-            true => (threads + 2 + threads / 8).max(options.reads * 2 * BATCH_BYTES / payload),
-            false => (2 * threads).max(options.reads + 2),
+        let LoaderOptions { threads, reads, loaders_on_node, .. } = options;
+        let budget = budget.min(MAX_STAGING_BYTES).min(MAX_NODE_STAGING_BYTES / loaders_on_node);
+        let max_pages = budget / (filling_threads + 2) / StagingPool::GRAIN;
+        let max_payload = (max_pages * StagingPool::GRAIN).saturating_sub(TABLE_BYTES);
+        // A chunk that fits is decompressed straight into staging. A larger one costs a copy.
+        let wanted_payload = |size: &StoredSize| {
+            let fitting_chunk = size.chunk.filter(|&chunk| chunk <= max_payload);
+            size.whole.min(UPLOAD_BYTES).max(fitting_chunk.unwrap_or(0))
         };
-        let buffers = (budget / capacity).clamp(2, most);
-        Self { options, buffers, capacity, waves: Waves::default() }
+        let payload = sizes.iter().map(wanted_payload).max().unwrap_or(0);
+        let payload = payload.min(max_payload).max(MIN_UPLOAD_BYTES);
+        let buffer_bytes = (payload + TABLE_BYTES).next_multiple_of(StagingPool::GRAIN);
+
+        // Each thread fills one buffer while other buffers are on the bus.
+        let wanted_buffers = if payload > 2 * UPLOAD_BYTES {
+            // A buffer of one large chunk is filled far more slowly than it is emptied.
+            (threads + 2 + threads / 8).max(reads * 2 * UPLOAD_BYTES / payload)
+        } else {
+            (2 * threads).max(reads + 2)
+        };
+        Self {
+            options,
+            staging_buffers: (budget / buffer_bytes).clamp(2, wanted_buffers),
+            buffer_bytes,
+            scratch: ScratchSize::default(),
+            largest_chunk: largest_chunk(sizes),
+        }
     }
 
     /// `None` where the device should not inflate, or cannot.
-    fn with_waves(sizes: &[StoredSize], options: LoaderOptions, budget: usize) -> Option<Self> {
-        let staging =
-            Self::staging(sizes, options, options.threads.min(READERS_FOR_THE_BUS), budget / 2);
-        let taken = || sizes.iter().filter_map(|size| Some((size.whole, staging.chunk_of(size)?)));
-        let chunk = taken().map(|(_, chunk)| chunk).max()?;
-        let all = taken().fold(0, |all: usize, (whole, _)| all.saturating_add(whole));
-        let (least, usual) = (2 * chunk + chunk / 8 + 2 * TABLE_BYTES, chunk + chunk / 2);
-        let wanted = (WAVE_CHUNKS * usual).max(WAVE_BYTES).min(all.saturating_mul(2));
+    fn with_scratch(sizes: &[StoredSize], options: LoaderOptions, budget: usize) -> Option<Self> {
+        let filling_threads = options.threads.min(THREADS_TO_FILL_BUS);
+        let staging = Self::staging_only(sizes, options, filling_threads, budget / 2);
+        let for_gpu = || sizes.iter().filter(|size| staging.holds_deflated_chunk(size));
+        let chunk = for_gpu().filter_map(|size| size.chunk).max()?;
+        let all_bytes = for_gpu().map(|size| size.whole).fold(0, usize::saturating_add);
+        // Scratch holds a chunk twice, compressed and inflated. At worst, compression has made it longer.
+        let worst_case = 2 * chunk + chunk / 8 + 2 * TABLE_BYTES;
+        let usual_case = chunk + chunk / 2;
+        let wanted =
+            (SCRATCH_CHUNKS * usual_case).max(MIN_SCRATCH_BYTES).min(all_bytes.saturating_mul(2));
 
-        let room = budget.saturating_sub(staging.bytes());
-        let count = WAVES.min(room / least);
-        let each = wanted.max(least).min(room.checked_div(count)?);
-        // The driver rounds large allocations up to this.
-        let each = if each > 4 * least.max(2 << 20) { each >> 21 << 21 } else { each };
-        let waves = Waves::within(count, each);
-        let is_of_use = match options.inflate {
-            Inflate::Cpu => false,
-            Inflate::Gpu => true,
-            // Each running chunk is about as fast as a core.
-            Inflate::Auto => (count - 1) * (waves.bytes / usual) > options.threads,
-        };
-        is_of_use.then_some(Self { waves, ..staging })
+        let free_bytes = budget.saturating_sub(staging.bytes());
+        let workers = INFLATE_WORKERS.min(free_bytes / worst_case);
+        let mut worker_bytes = wanted.max(worst_case).min(free_bytes.checked_div(workers)?);
+        if worker_bytes > 4 * worst_case.max(ALLOCATION_GRAIN) {
+            worker_bytes -= worker_bytes % ALLOCATION_GRAIN;
+        }
+        let scratch = ScratchSize::within(workers, worker_bytes);
+        // One worker is always gathering.
+        let chunks =
+            Chunks { suit_gpu: true, concurrent: (workers - 1) * (scratch.bytes / usual_case) };
+        let is_used = options.choose_processor(chunks, Backlog::default) == Processor::Gpu;
+        is_used.then_some(Self { scratch, ..staging })
     }
 
-    /// What was wished for, unless there are no waves.
+    /// Whether the chunks are deflated, and a staging buffer holds one even if it did not shrink.
+    fn holds_deflated_chunk(&self, size: &StoredSize) -> bool {
+        size.is_deflated && size.chunk.is_some_and(|chunk| chunk <= self.buffer_bytes - TABLE_BYTES)
+    }
+
+    /// The choice that is in effect: the caller's, unless there is no scratch.
     pub fn inflate(&self) -> Inflate {
-        if self.waves.count == 0 { Inflate::Cpu } else { self.options.inflate }
+        if self.scratch.workers == 0 { Inflate::Cpu } else { self.options.inflate }
     }
 
-    /// Whether the channels have deflated chunks that the waves were not made for.
-    pub fn leaves_out(&self, channels: &[Arc<ResolvedChannel>]) -> bool {
-        let mut deflated =
-            channels.iter().flat_map(|own| own.stored_sizes()).filter(|own| own.is_deflated);
-        deflated.any(|size| self.waves.count == 0 || self.chunk_of(&size).is_none())
-    }
-
-    /// The bytes of a deflated chunk, if a buffer holds it even where it did not shrink.
-    fn chunk_of(&self, size: &StoredSize) -> Option<usize> {
-        size.chunk.filter(|&chunk| size.is_deflated && chunk <= self.capacity - TABLE_BYTES)
+    /// Whether the channels have deflated chunks that staging or scratch is too small for.
+    pub fn has_chunks_too_large_for_gpu(&self, channels: &[Arc<ResolvedChannel>]) -> bool {
+        let sizes = channels.iter().flat_map(|channel| channel.stored_sizes());
+        let mut deflated = sizes.filter(|size| size.is_deflated);
+        deflated.any(|size| self.scratch.workers == 0 || !self.holds_deflated_chunk(&size))
     }
 
     /// The most that [`Self::new`] takes of `budget`, for any channels and any options.
     pub fn most_bytes(budget: usize) -> usize {
-        budget.clamp(2 * (MIN_BATCH_BYTES + TABLE_BYTES), MAX_BYTES)
+        budget.clamp(2 * (MIN_UPLOAD_BYTES + TABLE_BYTES), MAX_BYTES)
     }
 
-    /// Of the device, for staging and scratch.
+    /// The device memory of staging and scratch.
     pub fn bytes(&self) -> usize {
-        self.buffers * self.capacity + self.waves.device_bytes()
+        self.staging_buffers * self.buffer_bytes + self.scratch_bytes()
     }
 
     pub fn scratch_bytes(&self) -> usize {
-        self.waves.device_bytes()
+        self.scratch.device_bytes()
     }
 
-    /// The size of batch that spreads a read of `bytes` over all cores. It is whole cache lines, which
-    /// the decode kernel takes fastest.
-    pub fn batch_bytes(&self, bytes: usize) -> usize {
-        let largest = BATCH_BYTES.min(self.capacity - TABLE_BYTES);
-        let even = (bytes / self.options.threads).clamp(largest.min(4 * MIN_BATCH_BYTES), largest);
-        even.next_multiple_of(64)
+    /// The fetch stage's limit: one full buffer, or one chunk, for each read.
+    pub(super) fn max_bytes_in_flight(&self) -> usize {
+        self.options.reads.saturating_mul(self.buffer_bytes.max(self.largest_chunk))
     }
+
+    pub(super) fn max_job_bytes(&self) -> usize {
+        UPLOAD_BYTES.min(self.buffer_bytes - TABLE_BYTES)
+    }
+
+    /// The size of job that keeps all cores busy with `file_reads` reads of `bytes` each. Larger jobs cost
+    /// less, so among many file reads, one is not spread over all cores.
+    pub(super) fn job_bytes(&self, bytes: usize, file_reads: usize) -> usize {
+        // The decode kernel is fastest on whole cache lines.
+        const CACHE_LINE: usize = 64;
+        let per_core = bytes.saturating_mul(file_reads) / self.options.threads;
+        per_core.max(MIN_JOB_BYTES).min(self.max_job_bytes()).next_multiple_of(CACHE_LINE)
+    }
+}
+
+fn largest_chunk(sizes: &[StoredSize]) -> usize {
+    sizes.iter().filter_map(|size| size.chunk).fold(1, usize::max)
 }
 
 #[cfg(test)]
@@ -183,7 +198,13 @@ mod tests {
         budget: usize,
     ) -> Sizing {
         let size = StoredSize { whole, chunk: Some(chunk), is_deflated: true };
-        let options = LoaderOptions { threads, reads: threads.max(32), inflate, sharers: 1 };
+        let options = LoaderOptions {
+            threads,
+            reads: threads.max(32),
+            inflate,
+            has_gpu: true,
+            loaders_on_node: 1,
+        };
         Sizing::for_sizes(&[size], options, budget)
     }
 
@@ -193,13 +214,16 @@ mod tests {
             for threads in [1, 16, 64, 1000] {
                 let on_cpu = sizing(usize::MAX, chunk, threads, Inflate::Cpu, usize::MAX);
                 assert!(
-                    on_cpu.bytes() <= MAX_STAGING_BYTES && on_cpu.buffers > threads,
+                    on_cpu.bytes() <= MAX_STAGING_BYTES && on_cpu.staging_buffers > threads,
                     "{on_cpu:?}"
                 );
                 for budget in [0, 200_000, 1 << 20, 50 << 20, 900 << 20, usize::MAX] {
                     let on_gpu = sizing(usize::MAX, chunk, threads, Inflate::Gpu, budget);
                     assert!(on_gpu.bytes() <= Sizing::most_bytes(budget), "{on_gpu:?}");
-                    assert!(on_gpu.buffers * on_gpu.capacity <= MAX_STAGING_BYTES, "{on_gpu:?}");
+                    assert!(
+                        on_gpu.staging_buffers * on_gpu.buffer_bytes <= MAX_STAGING_BYTES,
+                        "{on_gpu:?}"
+                    );
                 }
             }
         }
@@ -209,39 +233,48 @@ mod tests {
     fn buffers_fit_the_chunks_where_they_can_and_small_series_take_little() {
         for &inflate in Inflate::ALL {
             let sizing = |whole, chunk| sizing(whole, chunk, 16, inflate, usize::MAX);
-            assert!(sizing(100 << 20, 12 << 20).capacity > 12 << 20);
-            assert!(sizing(3000 << 20, 1500 << 20).capacity < 3 << 20);
+            assert!(sizing(100 << 20, 12 << 20).buffer_bytes > 12 << 20);
+            assert!(sizing(3000 << 20, 1500 << 20).buffer_bytes < 3 << 20);
             assert!(sizing(1000, 100).bytes() < 3 << 20);
         }
     }
 
     #[test]
-    fn the_ranks_of_a_large_node_share_a_limit_and_still_have_waves() {
+    fn the_ranks_of_a_large_node_share_a_limit_and_still_have_scratch() {
         let size = StoredSize { whole: usize::MAX, chunk: Some(12 << 20), is_deflated: true };
-        let options = LoaderOptions { threads: 24, reads: 24, inflate: Inflate::Auto, sharers: 8 };
-        let own = Sizing::for_sizes(&[size], options, 1 << 30);
-        assert!(8 * own.buffers * own.capacity <= MAX_NODE_STAGING_BYTES, "{own:?}");
-        assert!(own.waves.count > 0, "{own:?}");
+        let options = LoaderOptions {
+            threads: 24,
+            reads: 24,
+            inflate: Inflate::Auto,
+            has_gpu: true,
+            loaders_on_node: 8,
+        };
+        let sizing = Sizing::for_sizes(&[size], options, 1 << 30);
+        assert!(
+            8 * sizing.staging_buffers * sizing.buffer_bytes <= MAX_NODE_STAGING_BYTES,
+            "{sizing:?}"
+        );
+        assert!(sizing.scratch.workers > 0, "{sizing:?}");
     }
 
     #[test]
-    fn there_are_fewer_spare_readers_for_large_chunks() {
+    fn there_are_fewer_spare_reads_for_large_chunks() {
         let reads = |chunk| sizing(usize::MAX, chunk, 4, Inflate::Cpu, usize::MAX).options.reads;
         assert_eq!([4 << 20, 16 << 20, 96 << 20].map(reads), [32, 16, 4]);
     }
 
     #[test]
-    fn auto_has_waves_where_they_would_run_more_chunks_than_the_cores() {
-        let has_waves = |chunk, threads, inflate, budget| {
-            sizing(usize::MAX, chunk, threads, inflate, budget).waves.count > 0
+    fn auto_has_scratch_where_it_would_hold_more_chunks_than_the_cores() {
+        let has_scratch = |chunk, threads, inflate, budget| {
+            sizing(usize::MAX, chunk, threads, inflate, budget).scratch.workers > 0
         };
-        assert!(has_waves(50_000, 64, Inflate::Auto, 64 << 20));
-        assert!(has_waves(12 << 20, 16, Inflate::Auto, 1 << 30));
-        assert!(!has_waves(12 << 20, 64, Inflate::Auto, 1 << 30));
-        assert!(has_waves(12 << 20, 64, Inflate::Gpu, 1 << 30));
-        assert!(!has_waves(12 << 20, 4, Inflate::Auto, 160 << 20));
-        assert!(has_waves(12 << 20, 4, Inflate::Gpu, 160 << 20));
-        assert!(!has_waves(100 << 20, 4, Inflate::Gpu, 1 << 30));
-        assert!(!has_waves(50_000, 4, Inflate::Cpu, 1 << 30));
+        assert!(has_scratch(50_000, 64, Inflate::Auto, 64 << 20));
+        assert!(has_scratch(12 << 20, 16, Inflate::Auto, 1 << 30));
+        assert!(!has_scratch(12 << 20, 64, Inflate::Auto, 1 << 30));
+        assert!(has_scratch(12 << 20, 64, Inflate::Gpu, 1 << 30));
+        assert!(!has_scratch(12 << 20, 4, Inflate::Auto, 160 << 20));
+        assert!(has_scratch(12 << 20, 4, Inflate::Gpu, 160 << 20));
+        assert!(!has_scratch(100 << 20, 4, Inflate::Gpu, 1 << 30));
+        assert!(!has_scratch(50_000, 4, Inflate::Cpu, 1 << 30));
     }
 }

@@ -1,35 +1,45 @@
-//! The shares that are planned and not yet done. How a new one is best spread depends on them.
+//! Counts the file reads that are planned and not yet done. The size of new jobs, and the choice
+//! between the CPU and the GPU, depend on how much else is running.
 
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use super::CancelFlag;
+use crate::store::CancelFlag;
 
-/// Counts a share, until it is dropped or its load is cancelled.
-pub(super) struct InFlight {
+/// Counts one file read, until it is dropped or its load is cancelled.
+pub(super) struct WorkloadEntry {
     cancel: CancelFlag,
     deflated_chunks: usize,
 }
 
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct WorkloadSize {
+    pub file_reads: usize,
+    pub deflated_chunks: usize,
+}
+
 #[derive(Default)]
-pub(super) struct Workload(Mutex<Vec<Weak<InFlight>>>);
+pub(super) struct Workload(Mutex<Vec<Weak<WorkloadEntry>>>);
 
 impl Workload {
-    pub fn count_in(&self, cancel: &CancelFlag, deflated_chunks: usize) -> Arc<InFlight> {
-        let share = Arc::new(InFlight { cancel: cancel.clone(), deflated_chunks });
-        self.0.lock().push(Arc::downgrade(&share));
-        share
+    pub fn add(&self, cancel: &CancelFlag, deflated_chunks: usize) -> Arc<WorkloadEntry> {
+        let entry = Arc::new(WorkloadEntry { cancel: cancel.clone(), deflated_chunks });
+        self.0.lock().push(Arc::downgrade(&entry));
+        entry
     }
 
-    /// How many shares there are, and how many deflated chunks they have.
-    pub fn size(&self) -> (usize, usize) {
-        let (mut shares, mut chunks) = (self.0.lock(), 0);
-        shares.retain(|share| {
-            let wanted = share.upgrade().filter(|share| !share.cancel.is_cancelled());
-            wanted.inspect(|share| chunks += share.deflated_chunks).is_some()
+    pub fn size(&self) -> WorkloadSize {
+        let mut size = WorkloadSize::default();
+        self.0.lock().retain(|entry| match entry.upgrade() {
+            Some(entry) if !entry.cancel.is_cancelled() => {
+                size.file_reads += 1;
+                size.deflated_chunks += entry.deflated_chunks;
+                true
+            }
+            _ => false,
         });
-        (shares.len(), chunks)
+        size
     }
 }
 
@@ -38,13 +48,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn shares_count_until_they_are_dropped_or_cancelled() {
-        let (workload, loads) = (Workload::default(), [(); 2].map(|()| CancelFlag::default()));
-        let [first, _second, _third] = [(0, 1), (0, 10), (1, 100)]
-            .map(|(load, chunks)| workload.count_in(&loads[load], chunks));
-        assert_eq!(workload.size(), (3, 111));
+    fn file_reads_count_until_they_are_dropped_or_cancelled() {
+        let workload = Workload::default();
+        let loads = [CancelFlag::default(), CancelFlag::default()];
+        let [first, _second, _third] =
+            [(0, 1), (0, 10), (1, 100)].map(|(load, chunks)| workload.add(&loads[load], chunks));
+        assert_eq!(workload.size(), WorkloadSize { file_reads: 3, deflated_chunks: 111 });
         drop(first);
         loads[1].cancel();
-        assert_eq!(workload.size(), (1, 10));
+        assert_eq!(workload.size(), WorkloadSize { file_reads: 1, deflated_chunks: 10 });
     }
 }

@@ -8,6 +8,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 /// A place that holds files.
 pub(crate) trait Store: Debug + Send + Sync {
+    /// The version that the file of this name has now.
+    fn stat(&self, absolute_path: &Path) -> io::Result<FileVersion>;
+
     /// Opens the file as it is now. This reads none of its bytes.
     fn open(&self, absolute_path: &Path) -> io::Result<Arc<dyn FileHandle>>;
 }

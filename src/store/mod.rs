@@ -5,8 +5,10 @@
 
 mod handle;
 mod local;
+mod metadata_pages;
 mod reads;
 
 pub(crate) use handle::{CancelFlag, FileHandle, FileVersion, Purpose, Store};
 pub(crate) use local::LocalStore;
-pub(crate) use reads::SequentialReader;
+pub(crate) use metadata_pages::{MetadataPages, SharedBytes};
+pub(crate) use reads::{FileCursor, RangeReader, SerialReader, read_metadata};

@@ -1,19 +1,50 @@
-//! Ways to read through a [`FileHandle`].
+//! Ways to read metadata through a [`FileHandle`].
 
 use std::io;
+use std::ops::Range;
+use std::sync::Arc;
 
 use super::handle::{FileHandle, Purpose};
 
-/// Reads metadata from an offset onwards.
-pub(crate) struct SequentialReader<'a> {
+/// Reads many ranges of metadata at once, such as the nodes of one level of a B-tree.
+pub(crate) trait RangeReader {
+    /// The bytes of each range, or the first failure.
+    fn read_ranges(
+        &self,
+        handle: &Arc<dyn FileHandle>,
+        ranges: &[Range<u64>],
+    ) -> io::Result<Vec<Vec<u8>>>;
+}
+
+/// Reads one range after another, on the calling thread.
+pub(crate) struct SerialReader;
+
+impl RangeReader for SerialReader {
+    fn read_ranges(
+        &self,
+        handle: &Arc<dyn FileHandle>,
+        ranges: &[Range<u64>],
+    ) -> io::Result<Vec<Vec<u8>>> {
+        ranges.iter().map(|range| read_metadata(&**handle, range)).collect()
+    }
+}
+
+pub(crate) fn read_metadata(handle: &dyn FileHandle, range: &Range<u64>) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; (range.end - range.start) as usize];
+    handle.read_at(range.start, &mut bytes, Purpose::Metadata)?;
+    Ok(bytes)
+}
+
+/// An [`io::Read`] over a file's metadata, from `offset` onwards.
+pub(crate) struct FileCursor<'a> {
     pub handle: &'a dyn FileHandle,
     pub offset: u64,
 }
 
-impl io::Read for SequentialReader<'_> {
+impl io::Read for FileCursor<'_> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let left = self.handle.version().len.saturating_sub(self.offset);
-        let len = out.len().min(left as usize);
+        let bytes_left = self.handle.version().len.saturating_sub(self.offset);
+        let len = out.len().min(bytes_left as usize);
         self.handle.read_at(self.offset, &mut out[..len], Purpose::Metadata)?;
         self.offset += len as u64;
         Ok(len)

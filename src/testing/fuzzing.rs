@@ -1,4 +1,4 @@
-//! Seams for the targets in `fuzz/`, which all work on the calling thread. Not part of the public API.
+//! Entry points for the targets in `fuzz/`, which all work on the calling thread. Not part of the public API.
 
 use std::path::Path;
 
@@ -26,12 +26,19 @@ impl Probe {
 
     /// The name and shape of each variable.
     pub fn variables(&self) -> Vec<(&str, Vec<usize>)> {
-        self.0.file.header.variables.iter().map(|own| (&*own.name, own.shape())).collect()
+        self.0
+            .file
+            .header
+            .variables
+            .iter()
+            .map(|variable| (&*variable.name, variable.shape()))
+            .collect()
     }
 
     /// The stored bytes of a variable, within one span for each of its dimensions.
     pub fn read(&self, index: usize, spans: &[Span]) -> Result<Vec<u8>> {
-        let (file, variable) = (&self.0.file, &self.0.file.header.variables[index]);
+        let file = &self.0.file;
+        let variable = &file.header.variables[index];
         file.check_route(variable)?;
         let slices = spans.iter().zip(variable.shape()).map(|(span, len)| span.resolve(len, "it"));
         let decoding = Decoding::raw(file.numeric_type(variable)?);

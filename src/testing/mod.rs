@@ -1,6 +1,8 @@
-//! Seams for this crate's own tests and benchmarks. Not part of the public API.
+//! What this crate's own tests and benchmarks need of its internals. Not part of the public API.
 
 pub mod fuzzing;
+mod kernel_harness;
+mod store;
 
 use std::io;
 use std::ops::Range;
@@ -8,26 +10,51 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use self::kernel_harness::{InflateAlone, StoredChunk};
+use self::store::SteeredStore;
+pub use self::store::{Access, AccessKind};
 pub use crate::codec::Fletcher32;
-use crate::dataset::{OutputOptions, resolve_channels};
+use crate::dataset::{OutputOptions, ResolvedChannel, resolve_channels};
 pub use crate::device::{DeviceFault, FaultInjectingBackend};
-use crate::format::Source;
-use crate::layout::Slice;
-use crate::load::Seam;
-pub use crate::load::alone::{InflateAlone, StoredChunk};
-pub use crate::load::{Read, Status};
+use crate::layout::{PieceLimits, Slice, plan};
+pub use crate::load::gpu::Status;
+use crate::store::SerialReader;
 use crate::{
-    Channel, Device, Frames, FramesBuilder, GpuBuffer, GpuBufferBuilder, Output, Result, Series,
-    Stream,
+    Device, Frames, FramesBuilder, GpuBuffer, GpuBufferBuilder, Output, Result, Series, Stream,
 };
 
-/// Has `hook` run on the readers before each read. It may block, fail or panic.
-pub fn steer_reads(
+/// An [`Access`] that reads a load's values.
+pub type Read<'a> = Access<'a>;
+
+/// Gives the buffer a store that runs `hook` before it opens a file and before each read. The hook may
+/// block, fail or panic. libnetcdf's own reads pass no store.
+pub fn steer_store(
     mut builder: GpuBufferBuilder,
+    hook: impl Fn(&Access<'_>) -> io::Result<()> + Send + Sync + 'static,
+) -> GpuBufferBuilder {
+    let paths = builder.series.paths().map(|path| std::path::absolute(path).expect("a path"));
+    builder.store = Some(Arc::new(SteeredStore { paths: paths.collect(), hook: Arc::new(hook) }));
+    builder
+}
+
+/// As [`steer_store`], for frames.
+pub fn steer_store_of_frames(
+    mut builder: FramesBuilder,
+    hook: impl Fn(&Access<'_>) -> io::Result<()> + Send + Sync + 'static,
+) -> FramesBuilder {
+    builder.buffer = steer_store(builder.buffer, hook);
+    builder
+}
+
+/// As [`steer_store`], but `hook` runs only before reads of values.
+pub fn steer_reads(
+    builder: GpuBufferBuilder,
     hook: impl Fn(&Read<'_>) -> io::Result<()> + Send + Sync + 'static,
 ) -> GpuBufferBuilder {
-    builder.seam = Some(Seam(Arc::new(hook)));
-    builder
+    steer_store(builder, move |access| match access.kind() {
+        AccessKind::Values(..) => hook(access),
+        AccessKind::Open | AccessKind::Metadata(..) => Ok(()),
+    })
 }
 
 /// As [`steer_reads`], for frames.
@@ -41,7 +68,7 @@ pub fn steer_frames(
 
 /// Has [`Inflate::Auto`](crate::Inflate::Auto) take the host's streams for a GPU.
 pub fn choose_as_on_a_gpu(mut builder: GpuBufferBuilder) -> GpuBufferBuilder {
-    builder.chooses_as_on_a_gpu = true;
+    builder.assumes_gpu = true;
     builder
 }
 
@@ -65,29 +92,29 @@ pub fn crash_worker(buffer: &GpuBuffer) {
     buffer.crash_worker();
 }
 
+fn resolve(series: &Series, variable: &str, output: Output) -> Result<Arc<ResolvedChannel>> {
+    let options = OutputOptions { output, sentinel: None };
+    Ok(resolve_channels(series, &[variable.into()], options)?.remove(0))
+}
+
 /// Times `runs` launches of the decode kernel, each on the whole first file. Also returns the bytes that
-/// one reads and writes.
+/// one launch reads and writes.
 pub fn decode_alone(
     device: &Device,
     series: &Series,
     variable: &str,
     runs: usize,
 ) -> Result<(usize, Vec<Duration>)> {
-    let wanted = OutputOptions { output: Output::F32, sentinel: None };
-    crate::load::alone::decode_alone(
-        device,
-        &resolve_channels(series, &[variable.into()], wanted)?[0],
-        runs,
-    )
+    kernel_harness::decode_alone(device, &*resolve(series, variable, Output::F32)?, runs)
 }
 
-/// Bytes of a file that the direct path reads in one go.
+/// Where one piece lies.
 pub struct StoredRange {
     /// The file's number in the series.
     pub file: usize,
-    /// Where they lie.
+    /// The piece's bytes in the file.
     pub bytes: Range<u64>,
-    /// How many they are once inflated.
+    /// The piece's length once it is decompressed.
     pub inflated: usize,
 }
 
@@ -97,21 +124,18 @@ pub fn stored_ranges(
     variable: &str,
     max_bytes: usize,
 ) -> Result<Vec<StoredRange>> {
-    let channel = resolve_channels(
-        series,
-        &[Channel::new(variable)],
-        OutputOptions { output: Output::Raw, sentinel: None },
-    )?
-    .remove(0);
+    let channel = resolve(series, variable, Output::Raw)?;
     let mut ranges = Vec::new();
-    for part in channel.file_selections(&Slice::all(channel.steps.len()).into()) {
-        let (file, index) = (part.file().open()?, part.variable_index());
-        let (_, pieces) = Source::open(&file, index, &part.boxes, max_bytes)?;
-        ranges.extend(pieces.iter().filter_map(|piece| {
+    for selection in channel.file_selections(&Slice::all(channel.steps.len()).into()) {
+        let open = selection.file().open()?;
+        let (variable, layout) =
+            open.locate(selection.variable_index(), &selection.boxes, &SerialReader)?;
+        let limits = PieceLimits { max_bytes, max_gap: variable.max_gap() };
+        ranges.extend(plan(&layout, &selection.boxes, limits).iter().filter_map(|piece| {
             Some(StoredRange {
-                file: part.number,
+                file: selection.number,
                 bytes: piece.file_range()?,
-                inflated: piece.bytes,
+                inflated: piece.len,
             })
         }));
     }

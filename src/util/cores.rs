@@ -1,11 +1,9 @@
 //! How many threads are worth starting, and how they share the cores.
 
-use parking_lot::{Condvar, Mutex};
-
-/// The most that a caller may ask for.
+/// The most threads that a caller may ask for.
 pub(crate) const MAX_THREADS: usize = 1024;
-/// Beyond this, more stop helping.
-const MOST: usize = 64;
+/// More threads than this stop helping.
+const MAX_DEFAULT_THREADS: usize = 64;
 
 /// The cores that the calling thread's affinity and the process's cgroup quota leave it.
 fn available() -> usize {
@@ -23,6 +21,7 @@ pub(crate) fn noting_sleep<T>(work: impl FnOnce() -> T) -> (T, bool) {
     (work(), sleeps() > before)
 }
 
+/// How often this thread has given up its core to wait.
 fn sleeps() -> i64 {
     #[cfg(target_os = "linux")]
     // SAFETY: all zeros are a valid `rusage`, and the call writes only that.
@@ -35,40 +34,7 @@ fn sleeps() -> i64 {
     0
 }
 
-/// Lets only so many threads compute at once.
-pub(crate) struct CpuPermits {
-    free: Mutex<usize>,
-    freed: Condvar,
-}
-
-/// Its holder waits for nothing.
-pub(crate) struct CpuPermit<'a>(&'a CpuPermits);
-
-impl CpuPermits {
-    pub fn new(count: usize) -> Self {
-        Self { free: count.into(), freed: Condvar::new() }
-    }
-
-    pub fn free(&self) -> usize {
-        *self.free.lock()
-    }
-
-    pub fn take(&self) -> CpuPermit<'_> {
-        let mut free = self.free.lock();
-        self.freed.wait_while(&mut free, |free| *free == 0);
-        *free -= 1;
-        CpuPermit(self)
-    }
-}
-
-impl Drop for CpuPermit<'_> {
-    fn drop(&mut self) {
-        *self.0.free.lock() += 1;
-        self.0.freed.notify_one();
-    }
-}
-
-/// One of several that divide the cores between them.
+/// The part of the cores that goes to one of several processes or group members.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct CoreShare {
     pub rank: usize,
@@ -78,18 +44,18 @@ pub(crate) struct CoreShare {
 impl CoreShare {
     pub const WHOLE: Self = Self { rank: 0, of: 1 };
 
-    /// The share of one who divides this one again.
+    /// The share that `part` is of this share.
     pub fn divided(self, part: Self) -> Self {
         Self { rank: self.rank * part.of + part.rank, of: self.of * part.of }
     }
 
-    /// Its part of so many threads, and at least one.
+    /// This share of `all` threads, and at least one.
     pub fn threads(self, all: usize) -> usize {
         (all / self.of + usize::from(self.rank < all % self.of)).max(1)
     }
 
-    /// Its part of the cores, but no more than the `cpus` that its threads are kept on.
+    /// This share of the cores, but no more than the number of `cpus` that its threads are bound to.
     pub fn default_threads(self, cpus: Option<usize>) -> usize {
-        self.threads(available()).min(cpus.unwrap_or(MOST)).min(MOST)
+        self.threads(available()).min(cpus.unwrap_or(MAX_DEFAULT_THREADS)).min(MAX_DEFAULT_THREADS)
     }
 }

@@ -11,26 +11,32 @@ pub(crate) fn map<T: Sync, S: Default, R: Send, E: Send>(
     work: impl Fn(&T, &mut S) -> Result<R, E> + Sync,
 ) -> Result<Vec<R>, E> {
     let next = AtomicUsize::new(0);
-    let share = || {
-        let (mut done, mut state) = (Vec::new(), S::default());
+    let take_items = || {
+        let mut done = Vec::new();
+        let mut state = S::default();
         loop {
-            let at = next.fetch_add(1, Ordering::Relaxed);
-            let Some(item) = items.get(at) else { return done };
+            let position = next.fetch_add(1, Ordering::Relaxed);
+            let Some(item) = items.get(position) else { return done };
             let outcome = work(item, &mut state);
-            done.push((at, outcome.inspect_err(|_| next.store(items.len(), Ordering::Relaxed))));
+            if outcome.is_err() {
+                // No thread takes another item.
+                next.store(items.len(), Ordering::Relaxed);
+            }
+            done.push((position, outcome));
         }
     };
     let mut done = thread::scope(|scope| {
-        // A helper that cannot start leaves its share to the others.
-        let spawn =
-            |_| thread::Builder::new().name("ncfeed-helper".into()).spawn_scoped(scope, share).ok();
+        // A helper that cannot start leaves its items to the others.
+        let spawn = |_| {
+            thread::Builder::new().name("ncfeed-helper".into()).spawn_scoped(scope, take_items).ok()
+        };
         let helpers: Vec<_> = (1..threads.min(items.len())).filter_map(spawn).collect();
-        let mut done = share();
+        let mut done = take_items();
         for helper in helpers {
             done.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
         }
         done
     });
-    done.sort_by_key(|(at, _)| *at);
+    done.sort_by_key(|(position, _)| *position);
     done.into_iter().map(|(_, outcome)| outcome).collect()
 }

@@ -93,8 +93,12 @@ impl Tree {
             let items: Vec<Item> = syn::parse_file(&source).unwrap().items;
             let mut module = Module::default();
             items.iter().for_each(|item| module.visit_item(item));
-            pending
-                .extend(module.children.iter().map(|child| [&path[..], &[child.clone()]].concat()));
+            pending.extend(
+                module
+                    .children
+                    .iter()
+                    .map(|child| [&path[..], std::slice::from_ref(child)].concat()),
+            );
             modules.insert(path, module);
         }
         Self(modules)
@@ -109,7 +113,7 @@ impl Tree {
             ("super", _) => self.defining_module(&scope[..scope.len() - 1], rest),
             ("self", _) => self.defining_module(scope, rest),
             _ if module.children.contains(name) => {
-                self.defining_module(&[scope, &[name.clone()]].concat(), rest)
+                self.defining_module(&[scope, std::slice::from_ref(name)].concat(), rest)
             }
             (_, Some(import)) if import[0] != *name => {
                 self.defining_module(scope, &[import, rest].concat())

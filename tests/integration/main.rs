@@ -24,6 +24,7 @@ mod inflate;
 mod info;
 mod layering;
 mod leases;
+mod metadata;
 mod protocol;
 mod reduce;
 #[cfg(feature = "cli")]

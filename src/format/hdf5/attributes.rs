@@ -8,7 +8,9 @@ use hdf5_reader::messages::datatype::VarLenKind;
 use hdf5_reader::reference::read_object_references;
 use hdf5_reader::{Datatype, StringSize};
 
-use super::{Failure, Meter, numeric_type};
+use super::failure::Failure;
+use super::parser::Meter;
+use super::types::{NumericType, numeric_type};
 use crate::decode::Number;
 use crate::format::limits::check_name;
 use crate::layout::Attribute;
@@ -20,12 +22,12 @@ const BOOKKEEPING: [&str; 5] =
 /// The attributes of one dataset.
 #[derive(Default, Clone)]
 pub(super) struct Attributes {
-    /// By name: their stored order would make alike variables differ.
+    /// Sorted by name, because their stored order would make alike variables differ.
     pub shown: Arc<Vec<(String, Attribute)>>,
     bookkeeping: Vec<(String, Attribute)>,
-    /// One of a user-defined type that bears on the values, so that it cannot be left out.
+    /// The name of an attribute of a user-defined type that changes the values, and so cannot be left out.
     pub unreadable: Option<String>,
-    /// The next two hold only references to their values, which lie in the file's global heap.
+    /// These and the dimension list hold only references to their values, which lie in the file's global heap.
     strings: Vec<AttributeMessage>,
     dimension_list: Option<AttributeMessage>,
 }
@@ -36,7 +38,7 @@ impl Attributes {
         let mut attributes = Self::default();
         for message in messages {
             let bytes = &message.raw_data;
-            check_name(message.name.len() as u64).map_err(Failure::Excess)?;
+            check_name(message.name.len() as u64).map_err(Failure::OverLimit)?;
             meter.add(message.name.len() + bytes.len())?;
             match (&message.datatype, numeric_type(&message.datatype)) {
                 _ if message.name == "DIMENSION_LIST" => attributes.dimension_list = Some(message),
@@ -50,9 +52,9 @@ impl Attributes {
                 ) => {
                     attributes.strings.push(message);
                 }
-                (_, Some((dtype, big_endian))) => {
+                (_, Some(NumericType { dtype, is_big_endian })) => {
                     meter.add(bytes.len() / dtype.size() * size_of::<Number>())?;
-                    let numbers = Attribute::from_number_bytes(dtype, bytes, big_endian);
+                    let numbers = Attribute::from_number_bytes(dtype, bytes, is_big_endian);
                     attributes.add(message.name, numbers);
                 }
                 _ if Attribute::bears_on_values(&message.name) => {
@@ -67,7 +69,7 @@ impl Attributes {
     fn add(&mut self, name: String, value: Attribute) {
         let is_hidden = BOOKKEEPING.contains(&name.as_str());
         let list = if is_hidden { &mut self.bookkeeping } else { Arc::make_mut(&mut self.shown) };
-        list.insert(list.partition_point(|(own, _)| *own < name), (name, value));
+        list.insert(list.partition_point(|(other, _)| *other < name), (name, value));
     }
 
     /// Adds the strings of variable length, as the file of `root` has them.
@@ -79,10 +81,11 @@ impl Attributes {
         if !self.strings.is_empty() {
             // Attributes that the memo shares are copied here.
             meter.add(self.shown.iter().map(|(name, value)| name.len() + value.bytes()).sum())?;
-            let own = Arc::make_mut(&mut self);
-            for message in std::mem::take(&mut own.strings) {
-                let texts = sequences(root, &message, 1, meter)?;
-                own.add(message.name, Attribute::from_texts(texts.iter().map(Vec::as_slice)));
+            let attributes = Arc::make_mut(&mut self);
+            for message in std::mem::take(&mut attributes.strings) {
+                let texts = variable_length_values(root, &message, 1, meter)?;
+                attributes
+                    .add(message.name, Attribute::from_texts(texts.iter().map(Vec::as_slice)));
             }
         }
         Ok(self)
@@ -91,19 +94,19 @@ impl Attributes {
     /// The addresses of the scales that are attached to each dimension.
     pub fn scales(&self, root: &Group, meter: &Meter) -> Result<Option<Vec<Vec<u64>>>, Failure> {
         let Some(message) = &self.dimension_list else { return Ok(None) };
-        let lists = sequences(root, message, root.offset_size().into(), meter)?;
+        let lists = variable_length_values(root, message, root.offset_size().into(), meter)?;
         let addresses = lists.iter().map(|list| read_object_references(list, root.offset_size()));
         Ok(Some(addresses.collect::<Result<_, _>>()?))
     }
 
-    /// One of [`BOOKKEEPING`].
+    /// An attribute whose name is in [`BOOKKEEPING`].
     pub fn hidden(&self, name: &str) -> Option<&Attribute> {
         self.bookkeeping.iter().find(|(key, _)| key == name).map(|(_, value)| value)
     }
 }
 
 /// The bytes of each value of variable length, whose items are `width` bytes wide.
-fn sequences(
+fn variable_length_values(
     root: &Group,
     message: &AttributeMessage,
     width: usize,

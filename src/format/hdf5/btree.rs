@@ -1,101 +1,150 @@
 //! Walks the version 1 B-tree in which libnetcdf lists a variable's chunks.
 //!
-//! The parser's own walk reads every node, one after another, however few chunks are wanted. This one
-//! keeps to the branches that hold them, and where storage is slow it reads a level's nodes at once.
+//! The `hdf5-reader` crate's walk reads every node, one after another, however few chunks are wanted.
+//! This walk keeps to the branches that hold them, and asks for the nodes of a level all at once.
 
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use hdf5_reader::Hdf5File;
 use hdf5_reader::btree_v1::{BTreeV1Key, BTreeV1Node};
 use hdf5_reader::chunk_index::ChunkEntry;
 use hdf5_reader::error::Error as ParseError;
 use hdf5_reader::io::Cursor;
+use hdf5_reader::storage::Storage;
+use hdf5_reader::superblock::Superblock;
 
-use crate::util::cores::noting_sleep;
-use crate::util::parallel;
+use super::bytes::AddressSpace;
+use crate::layout::ChunkRegion;
+use crate::store::RangeReader;
 
-/// How many nodes are read at once from storage that has to be waited for.
-const READS: usize = 16;
+/// The children of a full node under HDF5's default settings. A larger node takes a second read.
+const USUAL_CHILDREN: usize = 64;
+/// Bounds the memory of the reads that are asked for at once.
+const MAX_NODES_AT_ONCE: usize = 256;
 
-/// The entries of all leaves, or of those that can hold a chunk whose corner is in `corners`. These are
-/// compared axis by axis, as the tree sorts them. `None` if the nodes make no such tree.
-pub(super) fn entries(
-    file: &Hdf5File,
-    root: u64,
-    rank: usize,
-    corners: Option<[&[u64]; 2]>,
-) -> Result<Option<Vec<ChunkEntry>>, ParseError> {
-    let bytes_read = AtomicU64::new(0);
-    let read = |&address: &u64, _: &mut ()| read_node(file, address, rank, &bytes_read);
-    let (mut addresses, mut seen, mut found) = (vec![root], HashSet::new(), Vec::new());
-    let mut expected = None;
-    while let Some((first, others)) = addresses.split_first() {
-        if !addresses.iter().all(|&address| seen.insert(address)) {
-            return Ok(None);
-        }
-        let (first, has_slept) = noting_sleep(|| read(first, &mut ()));
-        let (first, threads) = (first?, if has_slept { READS } else { 1 });
-        let (level, others) =
-            (expected.unwrap_or(first.level), parallel::map(others, threads, read)?);
-        expected = level.checked_sub(1);
-        // A node whose count is damaged hides its last branches, which are still linked to the others.
-        let next = others.last().unwrap_or(&first).right_sibling;
-        if corners.is_none() && !Cursor::is_undefined_offset(next, file.superblock().offset_size) {
-            return Ok(None);
-        }
-        addresses.clear();
-        for node in [first].into_iter().chain(others) {
-            let Some(own) = entries_of(node, level, rank) else { return Ok(None) };
-            if level == 0 {
-                found.extend(own);
-                continue;
-            } else if own.is_empty() {
+pub(super) struct ChunkTree<'a> {
+    pub space: &'a AddressSpace<'a>,
+    pub superblock: &'a Superblock,
+    pub root: u64,
+    pub ndim: usize,
+    pub range_reader: &'a dyn RangeReader,
+}
+
+impl ChunkTree<'_> {
+    /// The entries of the leaves that can hold a chunk of `region`, or else of all leaves. `None` if
+    /// the nodes do not make a tree of chunks.
+    pub fn entries(
+        &self,
+        region: Option<&ChunkRegion>,
+    ) -> Result<Option<Vec<ChunkEntry>>, ParseError> {
+        let mut addresses = vec![self.root];
+        let mut seen = HashSet::new();
+        let mut bytes_parsed = 0;
+        let mut expected_level = None;
+        let mut chunks = Vec::new();
+        while !addresses.is_empty() {
+            if !addresses.iter().all(|&address| seen.insert(address)) {
                 return Ok(None);
             }
-            // A branch holds the chunks from its own key up to that of the next.
-            let starts_by = |corner: &[u64]| own.partition_point(|own| *own.offsets <= *corner);
-            let [from, to] = corners.map_or([0, own.len()], |corners| corners.map(starts_by));
-            addresses.extend(own[..to].iter().skip(from.saturating_sub(1)).map(|own| own.address));
+            let nodes = self.read_level(&std::mem::take(&mut addresses), &mut bytes_parsed)?;
+            let level = expected_level.unwrap_or(nodes[0].level);
+            expected_level = level.checked_sub(1);
+            // A node whose count is damaged hides its last branches, but their siblings still link to them.
+            let next_sibling = nodes[nodes.len() - 1].right_sibling;
+            if region.is_none()
+                && !Cursor::is_undefined_offset(next_sibling, self.superblock.offset_size)
+            {
+                return Ok(None);
+            }
+            for node in nodes {
+                match self.children_of(node, level) {
+                    Some(children) if level == 0 => chunks.extend(children),
+                    Some(children) if !children.is_empty() => {
+                        let wanted = branches_into(&children, region);
+                        addresses.extend(wanted.iter().map(|branch| branch.address));
+                    }
+                    _ => return Ok(None),
+                }
+            }
         }
+        Ok(Some(chunks))
     }
-    Ok(Some(found))
-}
 
-/// Whether what is listed as a chunk is the first node of a level, as where the root's level is damaged.
-pub(super) fn is_first_node(file: &Hdf5File, address: u64) -> bool {
-    let start = file.storage().read_range(address, 12);
-    start.is_ok_and(|own| own.starts_with(b"TREE\x01") && own.ends_with(&[0xff; 4]))
-}
-
-fn read_node(
-    file: &Hdf5File,
-    address: u64,
-    rank: usize,
-    bytes_read: &AtomicU64,
-) -> Result<BTreeV1Node, ParseError> {
-    let (storage, superblock) = (file.storage(), file.superblock());
-    let (offsets, lengths) = (superblock.offset_size, superblock.length_size);
-    // The signature, the kind and the level come before the count, and two siblings after it.
-    let count = Cursor::new(&storage.read_range(address, 8)?[6..]).read_u16_le()?;
-    let (head, key) = (8 + 2 * usize::from(offsets), 8 + 8 * (rank + 1));
-    let len = head + usize::from(count) * (key + usize::from(offsets)) + key;
-    let bytes = storage.read_range(address, len)?;
-    // Nodes that overlap could list far more chunks than the file has bytes.
-    if bytes_read.fetch_add(len as u64, Ordering::Relaxed) > storage.len() {
-        return Err(ParseError::ResourceLimit("the nodes of a chunk index overlap".into()));
+    /// Whether the first node of a level lies at `address`. Where the root's level is damaged, such a
+    /// node is listed as a chunk.
+    pub fn is_first_node(&self, address: u64) -> bool {
+        let start = self.space.read_range(address, 12);
+        // It has the signature, and no left sibling.
+        start.is_ok_and(|start| start.starts_with(b"TREE\x01") && start.ends_with(&[0xff; 4]))
     }
-    BTreeV1Node::parse(&mut Cursor::new(&bytes), offsets, lengths, Some(rank as u32))
-}
 
-/// Its chunks or its branches, if it is of this level and of a tree of chunks.
-fn entries_of(node: BTreeV1Node, level: u8, rank: usize) -> Option<Vec<ChunkEntry>> {
-    let entry = |(key, address)| match key {
-        BTreeV1Key::RawData { chunk_size, filter_mask, mut offsets } if node.level == level => {
-            offsets.truncate(rank);
-            Some(ChunkEntry { address, size: chunk_size.into(), filter_mask, offsets })
+    fn read_level(
+        &self,
+        addresses: &[u64],
+        bytes_parsed: &mut u64,
+    ) -> Result<Vec<BTreeV1Node>, ParseError> {
+        let usual_len = self.node_len(USUAL_CHILDREN) as u64;
+        let mut nodes = Vec::new();
+        for addresses in addresses.chunks(MAX_NODES_AT_ONCE) {
+            let ranges =
+                addresses.iter().map(|&address| address..address.saturating_add(usual_len));
+            self.space.prefetch(ranges, self.range_reader)?;
+            for &address in addresses {
+                nodes.push(self.read_node(address, bytes_parsed)?);
+            }
         }
-        _ => None,
+        Ok(nodes)
+    }
+
+    fn read_node(&self, address: u64, bytes_parsed: &mut u64) -> Result<BTreeV1Node, ParseError> {
+        // The signature, the node's type and its level come before the number of children.
+        let children = Cursor::new(&self.space.read_range(address, 8)?[6..]).read_u16_le()?;
+        let len = self.node_len(children.into());
+        let bytes = self.space.read_range(address, len)?;
+        // Nodes that overlap could list far more chunks than the file has bytes.
+        *bytes_parsed += len as u64;
+        if *bytes_parsed > self.space.len() {
+            return Err(ParseError::ResourceLimit("the nodes of a chunk index overlap".into()));
+        }
+        let Superblock { offset_size, length_size, .. } = *self.superblock;
+        BTreeV1Node::parse(
+            &mut Cursor::new(&bytes),
+            offset_size,
+            length_size,
+            Some(self.ndim as u32),
+        )
+    }
+
+    /// A node has a header with its two siblings, and a key before, between and after its children.
+    fn node_len(&self, children: usize) -> usize {
+        let address_len = usize::from(self.superblock.offset_size);
+        let header_len = 8 + 2 * address_len;
+        let key_len = 8 + 8 * (self.ndim + 1);
+        header_len + children * (key_len + address_len) + key_len
+    }
+
+    /// The chunks or the branches of a node, if it is of this level and belongs to a tree of chunks.
+    fn children_of(&self, node: BTreeV1Node, level: u8) -> Option<Vec<ChunkEntry>> {
+        let child = |(key, address)| match key {
+            BTreeV1Key::RawData { chunk_size, filter_mask, mut offsets } if node.level == level => {
+                offsets.truncate(self.ndim);
+                Some(ChunkEntry { address, size: chunk_size.into(), filter_mask, offsets })
+            }
+            _ => None,
+        };
+        node.keys.into_iter().zip(node.children).map(child).collect()
+    }
+}
+
+/// The branches that can hold a chunk of `region`. A branch holds the chunks from its own key up to
+/// that of the next branch, and keys are compared axis by axis.
+fn branches_into<'a>(branches: &'a [ChunkEntry], region: Option<&ChunkRegion>) -> &'a [ChunkEntry] {
+    let Some(region) = region else { return branches };
+    let count_starting_by = |corner: &[usize]| {
+        let corner: Vec<u64> = corner.iter().map(|&index| index as u64).collect();
+        branches.partition_point(|branch| branch.offsets <= corner)
     };
-    node.keys.into_iter().zip(node.children).map(entry).collect()
+    let first = count_starting_by(&region.first).saturating_sub(1);
+    let end = count_starting_by(&region.last);
+    // Damaged keys may be out of order.
+    branches.get(first..end).unwrap_or_default()
 }

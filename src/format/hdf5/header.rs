@@ -6,10 +6,13 @@ use std::sync::Arc;
 use hdf5_reader::messages::HdfMessage;
 use hdf5_reader::messages::dataspace::DataspaceType;
 
-use super::objects::{AttributeMemo, Object, objects};
-use super::{Failure, Parser, decline, is_char, numeric_type};
+use super::failure::{Failure, unrecognised};
+use super::objects::{AttributeMemo, DatasetHeader, list_datasets};
+use super::parser::Parser;
+use super::types::{NumericType, is_char, numeric_type};
 use crate::codec::CodecChain;
-use crate::format::{Refusal, codec_of_filter};
+use crate::format::filters::codec_of_filter;
+use crate::format::refusal::Refusal;
 use crate::layout::{
     Attribute, Dimension, Format, Header, LIES_ELSEWHERE, NON_COORDINATE_PREFIX, Route, Variable,
 };
@@ -21,10 +24,10 @@ pub(in crate::format) fn read_header(
     parser: &Parser,
     memo: &mut AttributeMemo,
 ) -> Result<Header, Refusal> {
-    parser.run(|file| {
-        let mut objects = objects(file, memo, &parser.meter)?;
+    parser.parse(|file| {
+        let mut objects = list_datasets(file, memo, &parser.meter)?;
         let mut dimensions: HashMap<u64, Dimension> =
-            objects.iter().filter_map(Object::dimension).collect();
+            objects.iter().filter_map(DatasetHeader::dimension).collect();
         for object in &objects {
             if object.scales.iter().flatten().flatten().any(|scale| !dimensions.contains_key(scale))
             {
@@ -48,7 +51,10 @@ pub(in crate::format) fn read_header(
                     }
                     Some(dimension) if dimension.len == extent as usize => {}
                     _ => {
-                        return decline(format!("{} does not match its dimensions", object.path()));
+                        return unrecognised(format!(
+                            "{} does not match its dimensions",
+                            object.path()
+                        ));
                     }
                 }
             }
@@ -60,7 +66,7 @@ pub(in crate::format) fn read_header(
     })
 }
 
-impl Object {
+impl DatasetHeader {
     fn is_scale(&self) -> bool {
         matches!(self.attributes.hidden("CLASS"), Some(Attribute::Text(class)) if class == "DIMENSION_SCALE")
     }
@@ -81,18 +87,18 @@ impl Object {
 
     /// The address of the scale of each dimension. They are never matched by size.
     fn scales(&self, all: &[Self]) -> Result<Vec<u64>, Failure> {
-        let rank = self.space.dims.len();
+        let ndim = self.space.dims.len();
         let with_id = |id| {
             let has_id = |object: &&Self| {
                 object.is_scale()
-                    && matches!(object.attributes.hidden("_Netcdf4Dimid"), Some(Attribute::Numbers(_, own)) if own == &[id])
+                    && matches!(object.attributes.hidden("_Netcdf4Dimid"), Some(Attribute::Numbers(_, ids)) if ids == &[id])
             };
             all.iter().find(has_id).map(|scale| scale.address)
         };
         let found: Option<Vec<u64>> =
             match (&self.scales, self.attributes.hidden("_Netcdf4Coordinates")) {
-                _ if rank == 0 => Some(Vec::new()),
-                _ if rank == 1 && self.is_scale() => Some(vec![self.address]),
+                _ if ndim == 0 => Some(Vec::new()),
+                _ if ndim == 1 && self.is_scale() => Some(vec![self.address]),
                 (Some(lists), _) => {
                     lists.iter().map(|list| (list.len() == 1).then(|| list[0])).collect()
                 }
@@ -103,8 +109,10 @@ impl Object {
                 _ => None,
             };
         match found {
-            Some(scales) if scales.len() == rank => Ok(scales),
-            _ => decline(format!("{} has no NetCDF dimensions, as in plain HDF5", self.path())),
+            Some(scales) if scales.len() == ndim => Ok(scales),
+            _ => {
+                unrecognised(format!("{} has no NetCDF dimensions, as in plain HDF5", self.path()))
+            }
         }
     }
 
@@ -135,11 +143,13 @@ impl Object {
         Ok(Variable {
             name: [&self.prefix, name].concat(),
             dimensions,
-            dtype: numeric.map(|(dtype, _)| dtype),
+            dtype: numeric.map(|numeric| numeric.dtype),
             is_chars: is_char(&self.datatype) && !is_null,
-            stored_fill: numeric.zip(fill).and_then(|((dtype, big_endian), fill)| {
-                (fill.len() == dtype.size()).then(|| dtype.read(fill, big_endian))
-            }),
+            stored_fill: numeric.zip(fill).and_then(
+                |(NumericType { dtype, is_big_endian }, fill)| {
+                    (fill.len() == dtype.size()).then(|| dtype.read(fill, is_big_endian))
+                },
+            ),
             attributes: Arc::clone(&self.attributes.shown),
             extent: self.space.dims.iter().map(|&len| len as usize).collect(),
             chunks: self.chunks.clone(),

@@ -6,18 +6,25 @@
 
 use std::collections::HashMap;
 
+use hdf5_reader::error::Error as ParseError;
 use hdf5_reader::storage::{Storage, StorageBuffer};
 use parking_lot::Mutex;
-
-use super::ParseError;
 
 /// Bounds the memory, and is enough for several kinds of file with hundreds of variables each.
 const MAX_ENTRIES: usize = 2048;
 
 /// Results by the addresses that their parses started from.
-pub(super) struct Memo<T>(HashMap<[u64; 3], (Vec<Read>, T)>);
+pub(super) struct Memo<T>(HashMap<[u64; 3], Parse<T>>);
 
-type Read = (u64, Box<[u8]>);
+struct Parse<T> {
+    reads: Vec<Read>,
+    result: T,
+}
+
+struct Read {
+    offset: u64,
+    bytes: Box<[u8]>,
+}
 
 impl<T> Default for Memo<T> {
     fn default() -> Self {
@@ -33,22 +40,24 @@ impl<T: Clone> Memo<T> {
         storage: &dyn Storage,
         parse: impl FnOnce(&dyn Storage) -> Result<T, E>,
     ) -> Result<T, E> {
-        let is_same = |(offset, bytes): &Read| {
+        let is_same = |Read { offset, bytes }: &Read| {
             storage.read_range(*offset, bytes.len()).is_ok_and(|now| now.as_ref() == &**bytes)
         };
-        if let Some((_, result)) = self.0.get(&key).filter(|(reads, _)| reads.iter().all(is_same)) {
-            return Ok(result.clone());
+        if let Some(earlier) = self.0.get(&key).filter(|earlier| earlier.reads.iter().all(is_same))
+        {
+            return Ok(earlier.result.clone());
         }
         let recorder = Recorder { storage, reads: Mutex::default() };
         let result = parse(&recorder)?;
         if self.0.len() == MAX_ENTRIES {
             self.0.clear();
         }
-        self.0.insert(key, (recorder.reads.into_inner(), result.clone()));
+        self.0.insert(key, Parse { reads: recorder.reads.into_inner(), result: result.clone() });
         Ok(result)
     }
 }
 
+/// Notes the reads of one parse.
 struct Recorder<'a> {
     storage: &'a dyn Storage,
     reads: Mutex<Vec<Read>>,
@@ -62,8 +71,8 @@ impl Storage for Recorder<'_> {
     fn read_range(&self, offset: u64, len: usize) -> Result<StorageBuffer, ParseError> {
         let bytes = self.storage.read_range(offset, len)?;
         let mut reads = self.reads.lock();
-        if !reads.iter().any(|(at, earlier)| *at == offset && earlier.len() >= len) {
-            reads.push((offset, bytes.as_ref().into()));
+        if !reads.iter().any(|earlier| earlier.offset == offset && earlier.bytes.len() >= len) {
+            reads.push(Read { offset, bytes: bytes.as_ref().into() });
         }
         Ok(bytes)
     }

@@ -1,6 +1,6 @@
-//! Tells whether a call of the libraries has failed, and how.
+//! Tells whether a call of libnetcdf or libhdf5 has failed, and how.
 //!
-//! Its result does not: libnetcdf takes some failed reads for something that the file lacks. So libhdf5's
+//! The call's result does not tell: libnetcdf takes some failed reads for something that the file lacks. So libhdf5's
 //! own errors are watched as they arise.
 
 use std::cell::Cell;
@@ -20,24 +20,24 @@ use crate::error::catch_panic;
 const NC_EHDFERR: i32 = -101;
 
 thread_local! {
-    /// Of a read that has failed in this thread's attempt.
+    /// The `errno` of a read that has failed during this thread's call.
     static ERRNO: Cell<Option<i32>> = const { Cell::new(None) };
 }
 
 pub(super) enum Failure {
     /// The system failed a read of libhdf5's.
     Read(io::Error),
-    /// The `netcdf` crate reports some failures so.
+    /// The `netcdf` crate panics on some failures.
     Panic(Error),
     Returned(netcdf::Error),
 }
 
-/// It is called under libhdf5's lock.
+/// Runs `work` and watches for its failures. Call this under libhdf5's lock.
 pub(super) fn attempt<T>(work: impl FnOnce() -> netcdf::Result<T>) -> Result<T, Failure> {
     // SAFETY: under the lock; the handler takes no data. libnetcdf's start would remove it.
     unsafe {
         netcdf_sys::nc_initialize();
-        h5e::H5Eset_auto2(h5e::H5E_DEFAULT, Some(look_through), null_mut());
+        h5e::H5Eset_auto2(h5e::H5E_DEFAULT, Some(walk_error_stack), null_mut());
     }
     let outcome = catch_panic("the netcdf crate", || Ok(work()));
     // SAFETY: under the lock.
@@ -50,7 +50,7 @@ pub(super) fn attempt<T>(work: impl FnOnce() -> netcdf::Result<T>) -> Result<T, 
 
 impl Failure {
     /// Whether the libraries may have been left with something half made.
-    pub fn was_midway(&self) -> bool {
+    pub fn may_leave_partial_state(&self) -> bool {
         !matches!(self, Self::Returned(_))
     }
 
@@ -75,13 +75,24 @@ impl Failure {
 }
 
 /// libhdf5 calls this whenever one of its functions fails.
-unsafe extern "C" fn look_through(stack: hid_t, _: *mut c_void) -> herr_t {
-    // SAFETY: it is the stack of that failure, and `note` takes no data.
-    unsafe { h5e::H5Ewalk2(stack, h5e::H5E_direction_t::H5E_WALK_UPWARD, Some(note), null_mut()) }
+unsafe extern "C" fn walk_error_stack(stack: hid_t, _: *mut c_void) -> herr_t {
+    // SAFETY: it is the stack of that failure, and `note_failed_read` takes no data.
+    unsafe {
+        h5e::H5Ewalk2(
+            stack,
+            h5e::H5E_direction_t::H5E_WALK_UPWARD,
+            Some(note_failed_read),
+            null_mut(),
+        )
+    }
 }
 
 /// Only the text tells the system's failure from a read that a damaged file has led astray.
-unsafe extern "C" fn note(_: c_uint, entry: *const h5e::H5E_error2_t, _: *mut c_void) -> herr_t {
+unsafe extern "C" fn note_failed_read(
+    _: c_uint,
+    entry: *const h5e::H5E_error2_t,
+    _: *mut c_void,
+) -> herr_t {
     // SAFETY: libhdf5 gives an entry, whose text is terminated if it has one.
     let text =
         unsafe { Some((*entry).desc).filter(|at| !at.is_null()).map(|at| CStr::from_ptr(at)) };

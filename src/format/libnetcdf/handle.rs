@@ -18,22 +18,24 @@ use crate::store::FileVersion;
 use crate::{Error, Result};
 
 /// One for the process, as libhdf5's own table is. It is locked only under libhdf5's lock.
-static TABLE: Mutex<Table> = Mutex::new(Table { open: BTreeMap::new(), suspect: BTreeSet::new() });
+static OPEN_FILES: Mutex<OpenFiles> =
+    Mutex::new(OpenFiles { open: BTreeMap::new(), suspect: BTreeSet::new() });
 
 /// A file's device and its number there.
 type Inode = (u64, u64);
 
-struct Table {
+struct OpenFiles {
     /// By the key of their handle.
     open: BTreeMap<u64, (netcdf::File, Objects)>,
     /// Other code of the process may have kept these open through a failure.
     suspect: BTreeSet<Inode>,
 }
 
-impl Table {
+impl OpenFiles {
+    /// Closes every file after a failure in the file of the handle `key`.
     fn recover(&mut self, key: u64, inode: Inode, failure: &Failure) {
         // To close it, libnetcdf might free attributes that it has not yet allocated.
-        if failure.was_midway()
+        if failure.may_leave_partial_state()
             && let Some((file, objects)) = self.open.remove(&key)
         {
             std::mem::forget(file);
@@ -44,7 +46,8 @@ impl Table {
         self.suspect.insert(inode);
     }
 
-    fn admit(&mut self, path: &Path, absolute: &Path, inode: Inode) -> Result<()> {
+    /// Refuses a file that other code has kept open since a read of it failed.
+    fn refuse_if_suspect(&mut self, path: &Path, absolute: &Path, inode: Inode) -> Result<()> {
         if self.suspect.contains(&inode) && libhdf5::is_open(absolute) {
             let fault = "a read failed, and libhdf5 may give wrong values of the file until it is \
                          closed; close it wherever else this process has it open";
@@ -57,7 +60,7 @@ impl Table {
 
 pub(super) struct Handle {
     key: u64,
-    /// libnetcdf takes a file by its name, which may come to mean another than the one that was checked.
+    /// libnetcdf takes a file by its name, which may come to name another file than the one that was checked.
     absolute: PathBuf,
     checked: FileVersion,
 }
@@ -79,8 +82,8 @@ impl Handle {
         what: &str,
         work: impl FnOnce(&netcdf::File) -> netcdf::Result<T>,
     ) -> Result<T> {
-        self.guard(path, what, |table| {
-            let (file, _) = match table.open.entry(self.key) {
+        self.guard(path, what, |open_files| {
+            let (file, _) = match open_files.open.entry(self.key) {
                 Entry::Occupied(entry) => entry.into_mut(),
                 Entry::Vacant(entry) => match Objects::opened_by(|| netcdf::open(&self.absolute)) {
                     (Ok(file), objects) => entry.insert((file, objects)),
@@ -103,25 +106,27 @@ impl Handle {
         &self,
         path: &Path,
         what: &str,
-        work: impl FnOnce(&mut Table) -> netcdf::Result<T>,
+        work: impl FnOnce(&mut OpenFiles) -> netcdf::Result<T>,
     ) -> Result<T> {
         // The wait for the lock can be long, so it comes first.
         libhdf5::quietly(|| {
-            let (mut table, inode) = (TABLE.lock(), self.check(path)?);
-            table.admit(path, &self.absolute, inode)?;
-            let outcome = attempt(|| work(&mut table)).map_err(|failure| {
-                table.recover(self.key, inode, &failure);
+            let mut open_files = OPEN_FILES.lock();
+            let inode = self.check(path)?;
+            open_files.refuse_if_suspect(path, &self.absolute, inode)?;
+            let outcome = attempt(|| work(&mut open_files)).map_err(|failure| {
+                open_files.recover(self.key, inode, &failure);
                 failure.into_error(path, what)
             });
             // What was opened may be another file, and the name may yet come back.
-            self.check(path).inspect_err(|_| drop(table.open.remove(&self.key))).and(outcome)
+            self.check(path).inspect_err(|_| drop(open_files.open.remove(&self.key))).and(outcome)
         })
     }
 
     /// libhdf5 reads zeros past the end of a file that has shrunk, and can loop on those for ever.
     fn check(&self, path: &Path) -> Result<Inode> {
-        let about = self.absolute.metadata().map_err(|cause| Error::io(path, cause))?;
-        let (inode, now) = ((about.dev(), about.ino()), FileVersion::from(about));
+        let metadata = self.absolute.metadata().map_err(|cause| Error::io(path, cause))?;
+        let inode = (metadata.dev(), metadata.ino());
+        let now = FileVersion::from(metadata);
         let is_same = now.is_same_file(&self.checked) && now.len >= self.checked.len;
         is_same.then_some(inode).ok_or_else(|| Error::Changed { path: path.into() })
     }
@@ -129,7 +134,7 @@ impl Handle {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        libhdf5::quietly(|| drop(TABLE.lock().open.remove(&self.key)));
+        libhdf5::quietly(|| drop(OPEN_FILES.lock().open.remove(&self.key)));
     }
 }
 
@@ -138,7 +143,8 @@ mod tests {
     use std::fs;
 
     use crate::Error;
-    use crate::format::input::Input;
+    use crate::format::libnetcdf::LibraryFile;
+    use crate::store::{LocalStore, Store};
 
     #[test]
     fn libnetcdf_is_not_given_a_file_that_was_replaced_or_cut_after_its_check() {
@@ -152,9 +158,9 @@ mod tests {
         let cut = || fs::File::options().write(true).open(&path).unwrap().set_len(3000).unwrap();
         for change in [&replace as &dyn Fn(), &cut] {
             copy(&path);
-            let input = Input::open(&crate::store::LocalStore, &path, &path).unwrap();
+            let version = LocalStore.stat(&path).unwrap();
             change();
-            assert!(matches!(input.library(), Err(Error::Changed { .. })));
+            assert!(matches!(LibraryFile::open(&path, &path, version), Err(Error::Changed { .. })));
         }
     }
 }

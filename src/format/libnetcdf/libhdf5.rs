@@ -16,7 +16,7 @@ use hdf5_metno_sys::{LOCK, h5, h5d, h5e, h5f, h5i, h5p, h5s, h5t, h5z};
 use crate::DType;
 use crate::codec::CodecChain;
 use crate::decode::Number;
-use crate::format::codec_of_filter;
+use crate::format::filters::codec_of_filter;
 use crate::layout::{LIES_ELSEWHERE, Route, Variable};
 
 /// Runs `work` under the lock, and keeps libhdf5 from printing.
@@ -60,7 +60,7 @@ impl Drop for Id {
 /// unlimited dimension, and does not say where it ends.
 pub(super) fn add_storage(path: &Path, variables: &mut [Variable]) -> Option<()> {
     let file = open(path)?;
-    for variable in variables.iter_mut().filter(|own| own.stored_type().is_some()) {
+    for variable in variables.iter_mut().filter(|variable| variable.stored_type().is_some()) {
         let dataset = variable.dataset_names().into_iter().find_map(|name| {
             let name = CString::new(name).ok()?;
             // SAFETY: under the lock, with an open file and a terminated name.
@@ -105,11 +105,12 @@ pub(super) struct Objects(Vec<hid_t>);
 impl Objects {
     pub fn opened_by<T>(work: impl FnOnce() -> T) -> (T, Self) {
         let all = || objects(h5f::H5F_OBJ_ALL.into());
-        let (before, outcome) = (BTreeSet::from_iter(all()), work());
+        let before = BTreeSet::from_iter(all());
+        let outcome = work();
         (outcome, Self(all().into_iter().filter(|id| !before.contains(id)).collect()))
     }
 
-    /// For when libnetcdf will not.
+    /// Closes the objects where libnetcdf has failed to.
     pub fn close(self) {
         // Files come first in the list, and may refuse to close before what is in them.
         for id in self.0.into_iter().rev() {
@@ -119,9 +120,9 @@ impl Objects {
     }
 }
 
-/// All that is open in `file`, itself too.
+/// Every object that is open in `file`, and the file itself.
 fn objects(file: hid_t) -> Vec<hid_t> {
-    // SAFETY: under the lock; `ids` has as much room as is said.
+    // SAFETY: under the lock; `ids` is as long as the call is told.
     unsafe {
         let mut ids = vec![0; h5f::H5Fget_obj_count(file, h5f::H5F_OBJ_ALL).max(0) as usize];
         let count = h5f::H5Fget_obj_ids(file, h5f::H5F_OBJ_ALL, ids.len(), ids.as_mut_ptr());
@@ -132,17 +133,18 @@ fn objects(file: hid_t) -> Vec<hid_t> {
 
 fn extent(dataset: &Id) -> Option<Vec<usize>> {
     let mut extent = [0; h5s::H5S_MAX_RANK as usize];
-    // SAFETY: under the lock; `extent` has room for the greatest rank.
-    let rank = unsafe {
+    // SAFETY: under the lock; `extent` is long enough for any dataset.
+    let ndim = unsafe {
         let space = Id::new(h5d::H5Dget_space(dataset.0), h5s::H5Sclose)?;
         h5s::H5Sget_simple_extent_dims(space.0, extent.as_mut_ptr(), ptr::null_mut())
     };
-    Some(extent[..usize::try_from(rank).ok()?].iter().map(|&len| len as usize).collect())
+    Some(extent[..usize::try_from(ndim).ok()?].iter().map(|&len| len as usize).collect())
 }
 
 fn fill(dataset: &Id, creation: &Id, dtype: DType) -> Option<Number> {
     use h5d::H5D_fill_value_t::{H5D_FILL_VALUE_UNDEFINED, H5D_FILL_VALUE_USER_DEFINED};
-    let (mut kind, mut bytes) = (H5D_FILL_VALUE_UNDEFINED, vec![0u8; dtype.size()]);
+    let mut kind = H5D_FILL_VALUE_UNDEFINED;
+    let mut bytes = vec![0u8; dtype.size()];
     // SAFETY: under the lock, with open objects; `bytes` is checked to be the size of the type.
     let found = unsafe {
         let stored = Id::new(h5d::H5Dget_type(dataset.0), h5t::H5Tclose)?;
@@ -168,10 +170,13 @@ fn codecs(creation: &Id) -> Option<CodecChain> {
     // SAFETY: under the lock, with an open property list.
     let count = unsafe { h5p::H5Pget_nfilters(creation.0) };
     let filter = |index| {
-        let (mut flags, mut len, mut parameters) = (0, 1, [0]);
-        let (values, no_name, no_config) =
-            (parameters.as_mut_ptr(), ptr::null_mut(), ptr::null_mut());
-        // SAFETY: under the lock; `parameters` has room for `len` values.
+        let mut flags = 0;
+        let mut parameters = [0];
+        let mut len = parameters.len();
+        let values = parameters.as_mut_ptr();
+        let no_name = ptr::null_mut();
+        let no_config = ptr::null_mut();
+        // SAFETY: under the lock; `parameters` holds `len` values.
         let id = unsafe {
             h5p::H5Pget_filter2(
                 creation.0, index, &mut flags, &mut len, values, 0, no_name, no_config,

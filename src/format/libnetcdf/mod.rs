@@ -3,7 +3,7 @@
 mod failure;
 mod handle;
 mod libhdf5;
-mod survey;
+mod precheck;
 
 use std::ops::Range;
 use std::path::Path;
@@ -12,7 +12,7 @@ use netcdf::AttributeValue;
 use netcdf::types::{FloatType, IntType, NcVariableType};
 
 use self::handle::Handle;
-pub(super) use self::survey::survey;
+pub(super) use self::precheck::check_links_and_names;
 use super::filters::filter_number;
 use crate::codec::CodecChain;
 use crate::layout::{Attribute, Dimension, Format, Route, Variable};
@@ -40,11 +40,12 @@ fn describe_groups(
     variables: &mut Vec<Variable>,
 ) -> netcdf::Result<()> {
     let outer: Vec<_> =
-        outer.iter().cloned().chain(parent.dimensions().map(|d| dimension(&d))).collect();
+        outer.iter().cloned().chain(parent.dimensions().map(|found| dimension(&found))).collect();
     for group in parent.groups() {
         let prefix = format!("{prefix}{}/", group.name());
-        let own: Vec<String> = group.dimensions().map(|dimension| dimension.name()).collect();
-        let inherited: Vec<_> = outer.iter().filter(|d| !own.contains(&d.name)).cloned().collect();
+        let redefined: Vec<String> = group.dimensions().map(|dimension| dimension.name()).collect();
+        let inherited: Vec<_> =
+            outer.iter().filter(|outer| !redefined.contains(&outer.name)).cloned().collect();
         for variable in group.variables() {
             variables.push(describe(&variable, &prefix, &inherited, reason)?);
         }
@@ -66,7 +67,8 @@ fn describe(
     let mut dimensions: Vec<Dimension> = variable.dimensions().iter().map(dimension).collect();
     // The crate knows a dimension to be unlimited only from within the group that defines it.
     for dimension in &mut dimensions {
-        dimension.unlimited |= outer.iter().any(|d| d.unlimited && d.name == dimension.name);
+        dimension.unlimited |=
+            outer.iter().any(|outer| outer.unlimited && outer.name == dimension.name);
     }
     let mut attributes = Vec::new();
     for attribute in variable.attributes() {
@@ -134,12 +136,12 @@ fn convert(value: AttributeValue) -> Attribute {
 pub(super) struct LibraryFile(Handle);
 
 impl LibraryFile {
-    pub fn open(path: &Path, absolute: &Path, checked: FileVersion) -> Result<Self> {
-        let handle = Handle::new(absolute, checked);
+    pub fn open(path: &Path, absolute: &Path, version: FileVersion) -> Result<Self> {
+        let handle = Handle::new(absolute, version);
         handle.with(path, "its header", |_| Ok(())).map(|()| Self(handle))
     }
 
-    /// Every variable gets the library route, for `reason`.
+    /// Describes every variable. Each gets the library route, for `reason`.
     pub fn variables(&self, path: &Path, format: Format, reason: &str) -> Result<Vec<Variable>> {
         let mut variables = Vec::new();
         let has_storage = self.0.with(path, "its header", |file| {

@@ -26,6 +26,10 @@ impl LocalStore {
 }
 
 impl Store for LocalStore {
+    fn stat(&self, absolute_path: &Path) -> io::Result<FileVersion> {
+        absolute_path.metadata().map(Into::into)
+    }
+
     fn open(&self, absolute_path: &Path) -> io::Result<Arc<dyn FileHandle>> {
         // Without the flag, opening a named pipe would wait for a writer.
         let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(absolute_path)?;

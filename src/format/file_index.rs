@@ -1,0 +1,32 @@
+//! What has been learnt about one version of a file since it was scanned. Loads share it, so that
+//! they read and parse the file's metadata once.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use super::hdf5::Dataset;
+use super::libnetcdf::LibraryFile;
+use crate::store::MetadataPages;
+
+#[derive(Default)]
+pub(crate) struct FileIndex {
+    /// Whether this version is known to hold what was scanned. It is locked during that check.
+    pub(super) is_checked: Mutex<bool>,
+    pub(super) pages: Arc<MetadataPages>,
+    /// Each with its chunk index, by the position of its variable in the header.
+    pub(super) datasets: Mutex<HashMap<usize, Arc<Dataset>>>,
+    /// libnetcdf keeps writers out of a file that it has open, so only running loads keep it open.
+    pub(super) library: Mutex<Weak<LibraryFile>>,
+}
+
+impl FileIndex {
+    /// About the memory that the index takes.
+    pub fn bytes(&self) -> usize {
+        // For the index itself, and its entry in a cache.
+        const FIXED_BYTES: usize = 1024;
+        let datasets: usize = self.datasets.lock().values().map(|dataset| dataset.bytes()).sum();
+        FIXED_BYTES + self.pages.bytes() + datasets
+    }
+}

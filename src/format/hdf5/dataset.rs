@@ -1,0 +1,162 @@
+//! What a dataset's object header says about where its values lie.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use hdf5_reader::Hdf5File;
+use hdf5_reader::io::Cursor;
+use hdf5_reader::messages::HdfMessage;
+use hdf5_reader::messages::fill_value::FillTime;
+use hdf5_reader::messages::layout::DataLayout;
+use parking_lot::Mutex;
+
+use super::bytes::{AddressSpace, MetadataBytes};
+use super::chunks::{ChunkedDataset, bytes_in, damaged, offset_of_data};
+use super::failure::{Failure, unrecognised};
+use super::parser::Parser;
+use super::types::{NumericType, has_usual_bit_layout, is_char, numeric_type};
+use crate::decode::dense_strides;
+use crate::format::refusal::Refusal;
+use crate::layout::{ChunkIndex, ChunkRegion, ChunkTable, Storage, Variable};
+use crate::store::RangeReader;
+use crate::{DType, Error};
+
+/// What the parser calls `H5D_FILL_TIME_NEVER`: it has the names of the fill times mixed up.
+const FILL_NEVER: FillTime = FillTime::Always;
+
+/// It needs no parser once it is open, so loads can share it.
+pub(in crate::format) struct Dataset {
+    pub is_big_endian: bool,
+    values: Values,
+}
+
+enum Values {
+    /// Contiguous, in the header, or never written.
+    Whole(Storage),
+    Chunked {
+        dataset: ChunkedDataset,
+        index: Mutex<ChunkIndex>,
+        /// Every element of a chunk that was never written.
+        unwritten: Vec<u8>,
+    },
+}
+
+impl Dataset {
+    /// Parses the dataset `name`, which must still be what the scan saw as `variable`.
+    pub fn open(parser: &Parser, name: &str, variable: &Arc<Variable>) -> Result<Self, Refusal> {
+        parser.look_up(|file| Self::parse(file, &parser.meter.bytes, name, variable))
+    }
+
+    fn parse(
+        file: &Hdf5File,
+        bytes: &MetadataBytes,
+        name: &str,
+        variable: &Arc<Variable>,
+    ) -> Result<Self, Failure> {
+        let dataset = file.dataset(name)?;
+        let as_bytes = NumericType { dtype: DType::U8, is_big_endian: false };
+        let stored = numeric_type(dataset.dtype()).or(is_char(dataset.dtype()).then_some(as_bytes));
+        let Some(NumericType { dtype, is_big_endian }) =
+            stored.filter(|stored| Some(stored.dtype) == variable.stored_type())
+        else {
+            return Err(Error::Changed { path: bytes.path.clone() }.into());
+        };
+        if !variable.is_chars && !has_usual_bit_layout(dtype, &dataset.raw_datatype()?) {
+            return unrecognised("its type has an unusual bit layout");
+        }
+
+        let mut layout = None;
+        let mut is_never_filled = false;
+        for message in &file.get_or_parse_header(dataset.address())?.messages {
+            match message {
+                HdfMessage::DataLayout(message) => layout = Some(message.layout.clone()),
+                HdfMessage::FillValue(fill) => is_never_filled |= fill.fill_time == FILL_NEVER,
+                _ => {}
+            }
+        }
+        let Some(layout) = layout else { return unrecognised("it has no layout") };
+        // HDF5 fills with zeros unless told otherwise. Where it does not fill at all, the value is
+        // undefined, and ncfeed takes the one that reads as missing.
+        let unwritten = match variable.stored_fill.is_some() || is_never_filled {
+            true => variable.fill_bytes(dtype, is_big_endian),
+            false => vec![0; dtype.size()],
+        };
+
+        let superblock = file.superblock();
+        let element_bytes = dtype.size() as u64;
+        let whole_bytes = bytes_in(&variable.extent, element_bytes);
+        let values = match layout {
+            DataLayout::Contiguous { address, .. } | DataLayout::Chunked { address, .. }
+                if Cursor::is_undefined_offset(address, superblock.offset_size) =>
+            {
+                Values::Whole(Storage::Constant(unwritten))
+            }
+            DataLayout::Compact { data } if data.len() as u64 == whole_bytes => {
+                Values::Whole(Storage::Inline(data))
+            }
+            DataLayout::Contiguous { address, size } if size == whole_bytes => {
+                let space = AddressSpace { bytes, base_address: superblock.base_address };
+                let offset = offset_of_data(&space, variable, address, size)?;
+                let strides = dense_strides(&variable.extent, element_bytes);
+                Values::Whole(Storage::Strided { offset, strides })
+            }
+            DataLayout::Chunked { address, chunk_indexing, .. } => {
+                let chunk_shape = variable.chunks.clone().unwrap_or_default();
+                if chunk_shape.len() != variable.extent.len() {
+                    return Err(damaged(bytes, variable, "its chunk shape is impossible"));
+                }
+                let dataset = ChunkedDataset {
+                    variable: Arc::clone(variable),
+                    superblock: superblock.clone(),
+                    index_address: address,
+                    indexing: chunk_indexing,
+                    shape: dataset.shape().into(),
+                    max_shape: dataset.max_dims().map(Into::into),
+                    chunk_shape,
+                    element_bytes,
+                };
+                Values::Chunked { dataset, index: Mutex::default(), unwritten }
+            }
+            _ => return unrecognised("its stated size does not match its shape"),
+        };
+        Ok(Self { is_big_endian, values })
+    }
+
+    /// Where the values within `bounds` lie. Only chunks that the index lacks are looked up in `bytes`.
+    pub fn storage(
+        &self,
+        bytes: &MetadataBytes,
+        bounds: &[Range<usize>],
+        range_reader: &dyn RangeReader,
+    ) -> Result<Storage, Refusal> {
+        let (dataset, index, unwritten) = match &self.values {
+            Values::Whole(storage) => return Ok(storage.clone()),
+            Values::Chunked { dataset, index, unwritten } => (dataset, index, unwritten),
+        };
+        let chunks_in = |region: ChunkRegion| -> Result<ChunkTable, Refusal> {
+            if let Some(table) = index.lock().get(&region) {
+                return Ok(table);
+            }
+            let table = bytes.guard(|| dataset.find_chunks(bytes, &region, range_reader))?;
+            index.lock().insert(&region, &table);
+            Ok(table)
+        };
+        let region = ChunkRegion::covering(bounds, &dataset.variable.extent, &dataset.chunk_shape);
+        Ok(Storage::Chunked {
+            table: region.map(chunks_in).transpose()?.unwrap_or_default(),
+            chunk_shape: dataset.chunk_shape.clone(),
+            codecs: dataset.variable.codecs.clone(),
+            unwritten: unwritten.clone(),
+        })
+    }
+
+    /// About the memory that the dataset takes.
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>()
+            + match &self.values {
+                Values::Whole(Storage::Inline(data)) => data.len(),
+                Values::Whole(_) => 0,
+                Values::Chunked { dataset, index, .. } => index.lock().bytes(dataset.shape.len()),
+            }
+    }
+}

@@ -1,0 +1,108 @@
+//! Checks the links and names of an HDF5 file that the direct path does not recognise, before libnetcdf gets it.
+//!
+//! libnetcdf follows every link, also round in circles, and copies names into buffers of a fixed size.
+//! libhdf5 is asked here, because it follows soft and external links just as it will for libnetcdf.
+
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::path::Path;
+use std::ptr::null_mut;
+
+use hdf5_metno_sys::h5::H5_index_t::H5_INDEX_NAME;
+use hdf5_metno_sys::h5::H5_iter_order_t::H5_ITER_NATIVE;
+use hdf5_metno_sys::h5::herr_t;
+use hdf5_metno_sys::h5i::{H5I_type_t, H5Iget_type, hid_t};
+use hdf5_metno_sys::h5p::H5P_DEFAULT;
+use hdf5_metno_sys::{h5a, h5l, h5o};
+
+use super::handle::Handle;
+use super::libhdf5::{self, Id};
+use crate::format::limits;
+use crate::store::FileVersion;
+use crate::{Error, Result};
+
+/// What libhdf5 can read but not open is passed over: libnetcdf has the error for that.
+pub(in crate::format) fn check_links_and_names(
+    path: &Path,
+    absolute: &Path,
+    checked: FileVersion,
+) -> Result<()> {
+    Handle::new(absolute, checked).without_libnetcdf(path, || match libhdf5::open(absolute) {
+        Some(file) => LinkCheck { path, file_bytes: checked.len, objects: 0 }.group(&file, 0),
+        None => Ok(()),
+    })
+}
+
+struct LinkCheck<'a> {
+    path: &'a Path,
+    file_bytes: u64,
+    /// An object is counted once for every path of links that leads to it.
+    objects: u64,
+}
+
+impl LinkCheck<'_> {
+    fn group(&mut self, group: &Id, depth: usize) -> Result<()> {
+        // SAFETY: under the lock, with an open group; `collect_name` gets the list that it expects.
+        let members = self.names(|list| unsafe {
+            h5l::H5Literate(
+                group.0,
+                H5_INDEX_NAME,
+                H5_ITER_NATIVE,
+                null_mut(),
+                Some(collect_name),
+                list,
+            )
+        })?;
+        self.objects += members.len() as u64;
+        limits::check_depth(depth)
+            .and_then(|()| limits::check_object_count(self.objects, self.file_bytes))
+            .map_err(|fault| Error::unsupported(self.path, fault))?;
+        for name in members {
+            // SAFETY: under the lock, with an open group and a terminated name.
+            let opened = unsafe { h5o::H5Oopen(group.0, name.as_ptr(), H5P_DEFAULT) };
+            let Some(member) = Id::new(opened, h5o::H5Oclose) else { continue };
+            // SAFETY: under the lock, with an open object.
+            if unsafe { H5Iget_type(opened) } == H5I_type_t::H5I_GROUP {
+                self.group(&member, depth + 1)?;
+            } else {
+                // SAFETY: as for the members.
+                self.names(|list| unsafe {
+                    h5a::H5Aiterate2(
+                        opened,
+                        H5_INDEX_NAME,
+                        H5_ITER_NATIVE,
+                        null_mut(),
+                        Some(collect_name),
+                        list,
+                    )
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The names that `iterate` gives to [`collect_name`], if libnetcdf can take them all.
+    fn names(&self, iterate: impl FnOnce(*mut c_void) -> herr_t) -> Result<Vec<CString>> {
+        let mut names = Vec::<CString>::new();
+        iterate((&raw mut names).cast());
+        for name in &names {
+            let Ok(text) = name.to_str() else {
+                return Err(Error::damaged(self.path, format!("the name {name:?} is not UTF-8")));
+            };
+            limits::check_object_name(text)
+                .map_err(|fault| Error::unsupported(self.path, fault))?;
+        }
+        Ok(names)
+    }
+}
+
+/// Adds `name` to the `Vec<CString>` at `list`.
+unsafe extern "C" fn collect_name<T>(
+    _: hid_t,
+    name: *const c_char,
+    _: *const T,
+    list: *mut c_void,
+) -> herr_t {
+    // SAFETY: libhdf5 gives a terminated name, and the pointer that `names` made.
+    unsafe { (*list.cast::<Vec<CString>>()).push(CStr::from_ptr(name).into()) };
+    0
+}

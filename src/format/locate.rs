@@ -1,0 +1,130 @@
+//! Finds where a selection of a variable lies, by the route that the scan chose for the variable.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::hdf5::Dataset;
+use super::limits;
+use super::open_file::OpenFile;
+use super::refusal::Refusal;
+use super::variable::{LibraryPath, OpenVariable};
+use crate::decode::dense_strides;
+use crate::layout::{Format, Route, Selection, Storage, Variable, VariableLayout};
+use crate::store::RangeReader;
+use crate::{Error, Result};
+
+/// What the direct path found.
+struct Located {
+    storage: Storage,
+    is_big_endian: bool,
+}
+
+impl OpenFile {
+    /// Opens the variable at `variable_index` of the header, and finds the bytes of `boxes`.
+    /// `range_reader` reads the parts of a chunk index that the file's index lacks.
+    pub fn locate(
+        &self,
+        variable_index: usize,
+        boxes: &[Selection],
+        range_reader: &dyn RangeReader,
+    ) -> Result<(OpenVariable, VariableLayout)> {
+        let file = &self.file;
+        let variable = &file.header.variables[variable_index];
+        let dtype = variable.stored_type().map_or_else(|| file.numeric_type(variable), Ok)?;
+        limits::check_variable(&file.path, variable)?;
+        let bounds = Selection::bounding_box(boxes);
+        limits::check_chunk_count(
+            &file.path,
+            &variable.name,
+            chunk_count(variable, boxes, &bounds),
+        )?;
+
+        let in_dataset =
+            |name: &str| self.locate_in_dataset(variable_index, name, &bounds, range_reader);
+        let direct = match &variable.route {
+            Route::Classic { offset, record_stride } => {
+                let mut strides = dense_strides(&variable.extent, dtype.size() as u64);
+                if let Some((first, record_stride)) = strides.first_mut().zip(*record_stride) {
+                    *first = record_stride;
+                }
+                let storage = Storage::Strided { offset: *offset, strides };
+                Ok(Located { storage, is_big_endian: true })
+            }
+            Route::Hdf5 { dataset } => in_dataset(dataset),
+            Route::Library { reason } => {
+                // libnetcdf can crash on a damaged chunk index, so the direct path looks first.
+                match self.dataset_name(variable).map(|name| in_dataset(&name)) {
+                    Some(Err(Refusal::Fault(error @ Error::Damaged { .. }))) => Err(error.into()),
+                    _ => Err(Refusal::Unrecognised(reason.clone())),
+                }
+            }
+        };
+
+        let mut library = None;
+        let Located { storage, is_big_endian } = match direct {
+            Ok(located) => located,
+            Err(Refusal::Fault(error)) => return Err(error),
+            Err(Refusal::Unrecognised(reason)) => {
+                file.check_library_path(variable, &reason)?;
+                library = Some(LibraryPath { file: Arc::clone(self.parsers.library()?), reason });
+                let storage = Storage::Library { chunk_shape: variable.chunks.clone() };
+                Located { storage, is_big_endian: cfg!(target_endian = "big") }
+            }
+        };
+        let layout = VariableLayout {
+            element_bytes: dtype.size(),
+            extent: variable.extent.clone(),
+            fill: variable.fill_bytes(dtype, is_big_endian),
+            storage,
+        };
+        let opened = OpenVariable {
+            file: Arc::clone(file),
+            variable: Arc::clone(variable),
+            handle: Arc::clone(&self.parsers.handle),
+            library,
+            is_big_endian,
+        };
+        Ok((opened, layout))
+    }
+
+    /// The HDF5 dataset of a variable on the library path, if the direct path can find it.
+    fn dataset_name(&self, variable: &Variable) -> Option<String> {
+        if self.file.header.format != Format::Netcdf4 {
+            return None;
+        }
+        self.parsers.hdf5().ok()?.dataset_of(variable)
+    }
+
+    fn locate_in_dataset(
+        &self,
+        variable_index: usize,
+        name: &str,
+        bounds: &[Range<usize>],
+        range_reader: &dyn RangeReader,
+    ) -> Result<Located, Refusal> {
+        let datasets = &self.parsers.index.datasets;
+        let known = datasets.lock().get(&variable_index).cloned();
+        let dataset = match known {
+            Some(dataset) => dataset,
+            None => {
+                let variable = &self.file.header.variables[variable_index];
+                let parsed = Dataset::open(self.parsers.hdf5()?, name, variable)?;
+                Arc::clone(datasets.lock().entry(variable_index).or_insert(parsed.into()))
+            }
+        };
+        let storage = dataset.storage(&self.parsers.hdf5_bytes(), bounds, range_reader)?;
+        Ok(Located { storage, is_big_endian: dataset.is_big_endian })
+    }
+}
+
+/// An upper bound on the chunks that `boxes` touch. Boxes may share chunks, and `bounds`, the box around
+/// them all, may hold many that no box touches; so this is the lesser of the two counts.
+fn chunk_count(variable: &Variable, boxes: &[Selection], bounds: &[Range<usize>]) -> u64 {
+    let Some(chunk_shape) = &variable.chunks else { return 0 };
+    let by_boxes = boxes.iter().map(|part| part.chunks(chunk_shape)).fold(0, u64::saturating_add);
+    let along_axes = bounds
+        .iter()
+        .zip(chunk_shape)
+        .map(|(range, &len)| range.end.div_ceil(len) - range.start / len);
+    by_boxes.min(along_axes.fold(1, usize::saturating_mul) as u64)
+}

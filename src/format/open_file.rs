@@ -1,0 +1,115 @@
+//! A scanned file that is open again, and the check that it still holds what was scanned.
+
+use std::sync::Arc;
+
+use super::file::FileMetadata;
+use super::file_index::FileIndex;
+use super::parsers::{HeaderUse, Parsers};
+use crate::layout::{Attribute, Format, Header, Variable};
+use crate::store::{FileHandle, FileVersion};
+use crate::{Error, Result};
+
+pub(crate) struct OpenFile {
+    pub file: Arc<FileMetadata>,
+    pub(super) parsers: Parsers,
+}
+
+impl FileMetadata {
+    /// Opens the file as it is now, with an empty index. See [`OpenFile::check_header`].
+    pub fn open(self: &Arc<Self>) -> Result<OpenFile> {
+        let handle =
+            self.store.open(&self.absolute).map_err(|cause| Error::io(&self.path, cause))?;
+        Ok(OpenFile::new(self, handle, Arc::default()))
+    }
+}
+
+impl OpenFile {
+    /// `index` must belong to the version that `handle` has open.
+    pub fn new(
+        file: &Arc<FileMetadata>,
+        handle: Arc<dyn FileHandle>,
+        index: Arc<FileIndex>,
+    ) -> Self {
+        let parsers = Parsers::new(&file.path, &file.absolute, handle, index);
+        Self { file: Arc::clone(file), parsers }
+    }
+
+    pub fn version(&self) -> FileVersion {
+        self.parsers.handle.version()
+    }
+
+    /// Whether the file has been written to since it was scanned, or is another file.
+    pub fn differs_from_scan(&self) -> bool {
+        self.version() != self.file.version
+    }
+
+    /// Runs `check`, unless this version of the file has passed it before.
+    pub fn check_once(&self, check: impl FnOnce() -> Result<()>) -> Result<()> {
+        let mut is_checked = self.parsers.index.is_checked.lock();
+        if !*is_checked {
+            check()?;
+            *is_checked = true;
+        }
+        Ok(())
+    }
+
+    /// Refuses a file that is neither the scanned one, nor a copy of it, nor the same with more steps.
+    pub fn check_header(&self) -> Result<()> {
+        if self.differs_from_scan() && !self.is_copy()? && !self.was_appended_to()? {
+            return Err(Error::Changed { path: self.file.path.clone() });
+        }
+        Ok(())
+    }
+
+    fn current_header(&self) -> Result<Header> {
+        self.parsers.read_header(self.file.reader, HeaderUse::Comparison)
+    }
+
+    fn is_copy(&self) -> Result<bool> {
+        Ok(self.file.is_restored
+            && self.version().looks_alike(&self.file.version)
+            && self.current_header()?.variables == self.file.header.variables)
+    }
+
+    fn was_appended_to(&self) -> Result<bool> {
+        if !self.version().is_same_file(&self.file.version) {
+            return Ok(false);
+        }
+        let scanned = &self.file.header;
+        let current = self.current_header()?;
+        // A classic file gets its records before its header counts them. The length of a NetCDF-4
+        // file proves nothing: the same steps written again may compress less well.
+        let has_uncounted_records =
+            current.format != Format::Netcdf4 && self.version().len > self.file.version.len;
+        let is_longer = has_uncounted_records || total_extent(&current) > total_extent(scanned);
+        let is_kept = |before: &Arc<Variable>| {
+            let now = current.find(&before.name).map(|position| &current.variables[position]);
+            now.is_some_and(|now| has_only_grown(before, now))
+        };
+        Ok(is_longer && scanned.variables.iter().all(is_kept))
+    }
+}
+
+fn total_extent(header: &Header) -> u128 {
+    header.variables.iter().flat_map(|variable| &variable.extent).map(|&len| len as u128).sum()
+}
+
+/// Whether `now` differs from `before` only by being longer along unlimited dimensions.
+fn has_only_grown(before: &Variable, now: &Variable) -> bool {
+    let before = without_descriptive_attributes(before);
+    let mut cut_back = without_descriptive_attributes(now);
+    let ndim = before.dimensions.len().min(cut_back.dimensions.len());
+    for axis in (0..ndim).filter(|&axis| before.dimensions[axis].unlimited) {
+        let len = &mut cut_back.dimensions[axis].len;
+        *len = before.dimensions[axis].len.min(*len);
+        cut_back.extent[axis] = before.extent[axis].min(cut_back.extent[axis]);
+    }
+    cut_back == before
+}
+
+/// A program that appends may keep attributes such as `actual_range` up to date.
+fn without_descriptive_attributes(variable: &Variable) -> Variable {
+    let mut variable = variable.clone();
+    Arc::make_mut(&mut variable.attributes).retain(|(name, _)| Attribute::bears_on_values(name));
+    variable
+}

@@ -1,0 +1,157 @@
+//! The parsers of one open file, and the choice of which reads its header.
+
+use std::cell::OnceCell;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::file_index::FileIndex;
+use super::libnetcdf::{LibraryFile, check_links_and_names};
+use super::reader::Reader;
+use super::refusal::Refusal;
+use super::sniff::{Signature, sniff};
+use super::{classic, hdf5, writer};
+use crate::codec::Codec;
+use crate::layout::{Dimension, Format, Header, Route, Variable};
+use crate::store::FileHandle;
+use crate::{Error, Result};
+
+/// The reason for the library path under [`Reader::Library`].
+const ASKED_FOR: &str = "it was asked for";
+
+/// Why a header is read.
+pub(super) enum HeaderUse<'a> {
+    /// For the first time. The memo has the attributes of earlier files.
+    Scan(&'a mut hdf5::AttributeMemo),
+    /// To compare it with the scanned one.
+    Comparison,
+}
+
+/// Each parser starts when it is first needed.
+pub(super) struct Parsers {
+    path: PathBuf,
+    absolute: PathBuf,
+    pub handle: Arc<dyn FileHandle>,
+    pub index: Arc<FileIndex>,
+    hdf5: OnceCell<hdf5::Parser>,
+    library: OnceCell<Arc<LibraryFile>>,
+}
+
+impl Parsers {
+    pub fn new(
+        path: &Path,
+        absolute: &Path,
+        handle: Arc<dyn FileHandle>,
+        index: Arc<FileIndex>,
+    ) -> Self {
+        Self {
+            path: path.into(),
+            absolute: absolute.into(),
+            handle,
+            index,
+            hdf5: OnceCell::new(),
+            library: OnceCell::new(),
+        }
+    }
+
+    pub fn hdf5_bytes(&self) -> hdf5::MetadataBytes {
+        hdf5::MetadataBytes::new(&self.path, &self.handle, &self.index.pages)
+    }
+
+    pub fn hdf5(&self) -> Result<&hdf5::Parser, Refusal> {
+        get_or_try_init(&self.hdf5, || hdf5::Parser::open(self.hdf5_bytes()))
+    }
+
+    pub fn library(&self) -> Result<&Arc<LibraryFile>> {
+        get_or_try_init(&self.library, || {
+            let mut shared = self.index.library.lock();
+            if let Some(file) = shared.upgrade() {
+                return Ok(file);
+            }
+            let file =
+                Arc::new(LibraryFile::open(&self.path, &self.absolute, self.handle.version())?);
+            *shared = Arc::downgrade(&file);
+            Ok(file)
+        })
+    }
+
+    pub fn read_header(&self, reader: Reader, purpose: HeaderUse<'_>) -> Result<Header> {
+        let signature = sniff(&self.path, &*self.handle);
+        // A file that is being written may have no signature yet, so this check comes first.
+        match (&signature, &purpose) {
+            (Ok(Signature::Hdf5 { superblock_at }), _) => {
+                writer::check_hdf5(&self.path, &*self.handle, *superblock_at)?;
+            }
+            (_, HeaderUse::Scan(_)) => writer::check(&self.path, &*self.handle)?,
+            // Appending to a classic file leaves the records that were scanned as they are.
+            (_, HeaderUse::Comparison) => {}
+        }
+        match (signature?, purpose) {
+            (Signature::Classic { version }, _) => self.classic_header(version, reader),
+            (Signature::Hdf5 { .. }, HeaderUse::Scan(memo)) => self.hdf5_header(reader, memo),
+            (Signature::Hdf5 { .. }, HeaderUse::Comparison) => {
+                self.hdf5_header(reader, &mut Default::default())
+            }
+        }
+    }
+
+    fn classic_header(&self, version: u8, reader: Reader) -> Result<Header> {
+        // The library path needs this parse too, because libnetcdf reads zeros past the end of a file.
+        let header = classic::read_header(&self.path, &*self.handle, version)?;
+        if reader != Reader::Library {
+            return Ok(header);
+        }
+        let mut variables = self.library()?.variables(&self.path, header.format, ASKED_FOR)?;
+        // In a file written as a stream, libnetcdf takes the placeholder for the number of records.
+        let mut dimensions = header.variables.iter().flat_map(|variable| &variable.dimensions);
+        if let Some(records) = dimensions.find(|dimension| dimension.unlimited) {
+            for variable in &mut variables {
+                if let [first @ Dimension { unlimited: true, .. }, ..] =
+                    &mut variable.dimensions[..]
+                {
+                    first.len = records.len;
+                    variable.extent[0] = records.len;
+                }
+            }
+        }
+        Ok(Header::new(header.format, variables))
+    }
+
+    fn hdf5_header(&self, reader: Reader, memo: &mut hdf5::AttributeMemo) -> Result<Header> {
+        // The library path needs this parse too, because libnetcdf can crash on what it refuses.
+        let reason = match self.hdf5().and_then(|parser| hdf5::read_header(parser, memo)) {
+            Err(Refusal::Fault(error)) => return Err(error),
+            Ok(_) if reader == Reader::Library => ASKED_FOR.into(),
+            Ok(header) => return Ok(header),
+            Err(Refusal::Unrecognised(reason)) if reader == Reader::Direct => {
+                let fault = format!("the direct path cannot read it: {reason}");
+                return Err(Error::unsupported(&self.path, fault));
+            }
+            Err(Refusal::Unrecognised(reason)) => {
+                check_links_and_names(&self.path, &self.absolute, self.handle.version())?;
+                if reader == Reader::Auto { reason } else { ASKED_FOR.into() }
+            }
+        };
+        let mut variables = self.library()?.variables(&self.path, Format::Netcdf4, &reason)?;
+        if reader == Reader::Auto {
+            variables.iter_mut().for_each(|variable| self.route_zstd_directly(variable));
+        }
+        Ok(Header::new(Format::Netcdf4, variables))
+    }
+
+    /// libnetcdf seldom has zstd, so the direct path reads such data even under libnetcdf's header.
+    fn route_zstd_directly(&self, variable: &mut Variable) {
+        if variable.codecs.contains(&Codec::Zstd)
+            && variable.codecs.first_unsupported().is_none()
+            && let Some(dataset) = self.hdf5().ok().and_then(|parser| parser.dataset_of(variable))
+        {
+            variable.route = Route::Hdf5 { dataset };
+        }
+    }
+}
+
+fn get_or_try_init<T, E>(cell: &OnceCell<T>, make: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
+    match cell.get() {
+        Some(value) => Ok(value),
+        None => make().map(|value| cell.get_or_init(|| value)),
+    }
+}

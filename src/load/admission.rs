@@ -1,0 +1,273 @@
+//! A queue of jobs for a pool of threads, with limits on open files and on bytes in flight.
+//!
+//! Jobs start in the order of their loads, and only when their [`Cost`] is within the limits. A job that
+//! must wait stays in the queue, where an earlier load can still overtake it. A file is opened only when
+//! reads are about to run out: early enough that no thread idles, late enough that few files are open.
+//!
+//! The pool may have spare threads. They work only while reads wait for storage, because on the page
+//! cache more threads than cores would only get in each other's way.
+
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+
+use parking_lot::{Condvar, Mutex};
+
+use super::by_load::ByLoad;
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Limits {
+    /// The threads that always work.
+    pub threads: usize,
+    /// Those and the spares.
+    pub max_threads: usize,
+    pub open_files: usize,
+    /// A larger job runs when no other bytes are in flight.
+    pub bytes_in_flight: usize,
+}
+
+/// What a job takes of the limits.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Cost {
+    OpenFile,
+    Bytes(usize),
+}
+
+/// Counts a job's cost against the limits until it is dropped.
+pub(super) struct Permit {
+    queue: Weak<dyn Release>,
+    cost: Cost,
+}
+
+/// Hides the type of the queue's jobs from a permit, which those jobs may hold.
+trait Release: Send + Sync {
+    fn release(&self, cost: Cost);
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        if let Some(queue) = self.queue.upgrade() {
+            queue.release(self.cost);
+        }
+    }
+}
+
+pub(super) struct AdmissionQueue<Job> {
+    limits: Limits,
+    /// No job or permit is dropped under this lock, because dropping a permit takes it.
+    state: Mutex<State<Job>>,
+    /// Wakes a working thread when a job may be able to start.
+    changed: Condvar,
+    /// Wakes the spares when more of them should work.
+    widened: Condvar,
+    /// Threads whose numbers are below this work, and the others sleep.
+    working_threads: AtomicUsize,
+    /// The number of the earliest load that has a job in the queue.
+    earliest_load: AtomicU64,
+}
+
+struct State<Job> {
+    opens: ByLoad<Job>,
+    /// Each with its bytes.
+    reads: ByLoad<(usize, Job)>,
+    open_files: usize,
+    bytes_in_flight: usize,
+    is_closed: bool,
+}
+
+impl<Job> State<Job> {
+    fn is_empty(&self) -> bool {
+        self.opens.is_empty() && self.reads.is_empty()
+    }
+
+    /// Takes the job that should start now, if one can, and counts its cost.
+    fn admit(&mut self, limits: &Limits, working_threads: usize) -> Option<(Job, Cost)> {
+        let open_is_due = self.opens.first_load() < self.reads.first_load()
+            || self.reads.len() < 2 * working_threads;
+        if open_is_due
+            && self.open_files < limits.open_files
+            && let Some(job) = self.opens.pop()
+        {
+            self.open_files += 1;
+            return Some((job, Cost::OpenFile));
+        }
+        let &(bytes, _) = self.reads.first()?;
+        let total = self.bytes_in_flight.saturating_add(bytes);
+        if total > limits.bytes_in_flight && self.bytes_in_flight > 0 && bytes > 0 {
+            return None;
+        }
+        self.bytes_in_flight = total;
+        self.reads.pop().map(|(_, job)| (job, Cost::Bytes(bytes)))
+    }
+}
+
+impl<Job: Send + 'static> AdmissionQueue<Job> {
+    pub fn new(limits: Limits) -> Arc<Self> {
+        let state = State {
+            opens: ByLoad::default(),
+            reads: ByLoad::default(),
+            open_files: 0,
+            bytes_in_flight: 0,
+            is_closed: false,
+        };
+        Arc::new(Self {
+            limits,
+            state: Mutex::new(state),
+            changed: Condvar::new(),
+            widened: Condvar::new(),
+            working_threads: limits.threads.into(),
+            earliest_load: u64::MAX.into(),
+        })
+    }
+
+    pub fn push(&self, load_number: u64, jobs: impl IntoIterator<Item = (Job, Cost)>) {
+        let mut state = self.state.lock();
+        for (job, cost) in jobs {
+            match cost {
+                Cost::OpenFile => state.opens.push(load_number, job),
+                Cost::Bytes(bytes) => state.reads.push(load_number, (bytes, job)),
+            }
+            self.earliest_load.fetch_min(load_number, Relaxed);
+            self.changed.notify_one();
+        }
+    }
+
+    /// Waits for a job that may start. `None` once the queue is closed, whatever is left in it.
+    /// Threads are numbered from 0, and the spares have the highest numbers.
+    pub fn pop(self: &Arc<Self>, thread_number: usize) -> Option<(Job, Permit)> {
+        let mut state = self.state.lock();
+        while !state.is_closed {
+            let working_threads = self.working_threads.load(Relaxed);
+            if thread_number >= working_threads {
+                // This thread may have been woken for a job, which another must now take.
+                self.changed.notify_one();
+                self.widened.wait(&mut state);
+            } else if let Some((job, cost)) = state.admit(&self.limits, working_threads) {
+                let earliest_load = state.opens.first_load().min(state.reads.first_load());
+                self.earliest_load.store(earliest_load, Relaxed);
+                // One released permit may let several jobs start.
+                if !state.is_empty() {
+                    self.changed.notify_one();
+                }
+                let queue: Weak<Self> = Arc::downgrade(self);
+                return Some((job, Permit { queue, cost }));
+            } else {
+                self.changed.wait(&mut state);
+            }
+        }
+        None
+    }
+
+    /// Whether a job is waiting whose load was asked for before this one.
+    pub fn has_earlier_than(&self, load_number: u64) -> bool {
+        self.earliest_load.load(Relaxed) < load_number
+    }
+
+    pub fn has_spares(&self) -> bool {
+        self.limits.max_threads > self.limits.threads
+    }
+
+    /// Whether reads have lately had to wait for storage.
+    pub fn spares_are_working(&self) -> bool {
+        self.working_threads.load(Relaxed) > self.limits.threads
+    }
+
+    /// Puts two more spares to work, after a read that had to wait for storage.
+    pub fn widen(&self) {
+        let max_threads = self.limits.max_threads;
+        let more = |working: usize| (working < max_threads).then(|| max_threads.min(working + 2));
+        if self.working_threads.fetch_update(Relaxed, Relaxed, more).is_ok() {
+            // Under the lock, so that a spare which is about to sleep cannot miss this.
+            let _state = self.state.lock();
+            self.widened.notify_all();
+        }
+    }
+
+    /// Sends one spare to sleep, after a read that did not have to wait.
+    pub fn narrow(&self) {
+        let fewer = |working: usize| (working > self.limits.threads).then(|| working - 1);
+        let _ = self.working_threads.fetch_update(Relaxed, Relaxed, fewer);
+    }
+
+    pub fn close(&self) {
+        self.state.lock().is_closed = true;
+        self.changed.notify_all();
+        self.widened.notify_all();
+    }
+}
+
+impl<Job: Send> Release for AdmissionQueue<Job> {
+    fn release(&self, cost: Cost) {
+        let mut state = self.state.lock();
+        match cost {
+            Cost::OpenFile => state.open_files -= 1,
+            Cost::Bytes(bytes) => state.bytes_in_flight -= bytes,
+        }
+        if !state.is_empty() {
+            self.changed.notify_one();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LIMITS: Limits =
+        Limits { threads: 1, max_threads: 4, open_files: 1, bytes_in_flight: 10 };
+
+    /// What `pop` gives, or `None` where it would wait.
+    fn try_pop(queue: &Arc<AdmissionQueue<char>>) -> Option<(char, Permit)> {
+        let (job, cost) = queue.state.lock().admit(&LIMITS, 1)?;
+        let queue: Weak<AdmissionQueue<char>> = Arc::downgrade(queue);
+        Some((job, Permit { queue, cost }))
+    }
+
+    #[test]
+    fn a_read_waits_for_bytes_and_an_earlier_load_overtakes_it() {
+        let queue = AdmissionQueue::new(LIMITS);
+        queue.push(5, [('a', Cost::Bytes(6)), ('b', Cost::Bytes(6))]);
+        let first = try_pop(&queue).unwrap();
+        assert!(first.0 == 'a' && try_pop(&queue).is_none());
+        queue.push(4, [('c', Cost::Bytes(4))]);
+        assert!(queue.has_earlier_than(5));
+        assert_eq!(try_pop(&queue).unwrap().0, 'c');
+        drop(first);
+        assert_eq!(try_pop(&queue).unwrap().0, 'b');
+    }
+
+    #[test]
+    fn a_read_beyond_the_limit_runs_alone() {
+        let queue = AdmissionQueue::new(LIMITS);
+        queue.push(0, [('a', Cost::Bytes(1)), ('b', Cost::Bytes(99)), ('c', Cost::Bytes(1))]);
+        for expected in ['a', 'b', 'c'] {
+            let (job, _permit) = try_pop(&queue).unwrap();
+            assert!(job == expected && try_pop(&queue).is_none());
+        }
+    }
+
+    #[test]
+    fn a_file_is_opened_when_reads_run_low_and_another_is_closed() {
+        let queue = AdmissionQueue::new(LIMITS);
+        queue.push(0, [('r', Cost::Bytes(1)), ('s', Cost::Bytes(1))]);
+        queue.push(1, [('o', Cost::OpenFile), ('p', Cost::OpenFile)]);
+        let started: Vec<_> = std::iter::from_fn(|| try_pop(&queue)).collect();
+        assert_eq!(started.iter().map(|(job, _)| job).collect::<String>(), "ros");
+        drop(started);
+        assert_eq!(try_pop(&queue).unwrap().0, 'p');
+    }
+
+    #[test]
+    fn a_dropped_permit_wakes_a_waiting_thread_and_closing_ends_it() {
+        let queue = AdmissionQueue::new(LIMITS);
+        queue.push(0, [('a', Cost::Bytes(10)), ('b', Cost::Bytes(10))]);
+        let first = queue.pop(0);
+        std::thread::scope(|scope| {
+            let working = scope.spawn(|| queue.pop(0).map(|(job, _)| job));
+            let spare = scope.spawn(|| queue.pop(3).map(|(job, _)| job));
+            drop(first);
+            assert_eq!(working.join().unwrap(), Some('b'));
+            queue.close();
+            assert_eq!(spare.join().unwrap(), None);
+        });
+    }
+}

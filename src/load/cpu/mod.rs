@@ -1,0 +1,7 @@
+//! Decompresses fetched chunks on the CPU, into staging. Its threads never wait for a file.
+
+mod buffers;
+mod stage;
+mod upload_builder;
+
+pub(super) use self::stage::CpuStage;

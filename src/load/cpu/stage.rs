@@ -1,0 +1,158 @@
+//! The queue of fetched chunks, and the work of a decompress thread.
+
+use std::sync::Arc;
+use std::time::Instant;
+use std::vec;
+
+use super::buffers::{BufferPool, ReadBuffer};
+use super::upload_builder::UploadBuilder;
+use crate::Result;
+use crate::codec::Decompressor;
+use crate::device::copy_past_cache;
+use crate::layout::Piece;
+use crate::load::admission::{AdmissionQueue, Cost, Limits, Permit};
+use crate::load::file_read::{FetchedPiece, FileRead};
+use crate::load::metrics::{Counter, Counters};
+use crate::load::sizing::Sizing;
+use crate::load::upload::Uploader;
+use crate::util::bytes::grow;
+
+/// A chunk of up to this size stays in the core's own cache. It inflates so much faster there than into
+/// staging that the copy afterwards is more than paid for.
+const CACHED_CHUNK_BYTES: usize = 512 << 10;
+
+pub(in crate::load) struct CpuStage {
+    queue: Arc<AdmissionQueue<DecompressJob>>,
+    buffers: Arc<BufferPool>,
+    uploader: Arc<Uploader>,
+    sizing: Sizing,
+    counters: Arc<Counters>,
+}
+
+struct DecompressJob {
+    buffer: ReadBuffer,
+    /// The pieces in the buffer that are still to do.
+    pieces: vec::IntoIter<FetchedPiece>,
+    _in_flight: Permit,
+    file_read: Arc<FileRead>,
+}
+
+/// What one thread reuses from chunk to chunk.
+#[derive(Default)]
+struct Workspace {
+    decompressor: Decompressor,
+    /// For a chunk that is not decompressed straight into staging.
+    chunk: Vec<u8>,
+}
+
+impl CpuStage {
+    pub fn new(uploader: &Arc<Uploader>, sizing: Sizing, counters: &Arc<Counters>) -> Self {
+        // The fetch stage has admitted every job already, so this queue only orders them.
+        let threads = sizing.options.threads;
+        let limits = Limits { threads, max_threads: threads, open_files: 0, bytes_in_flight: 0 };
+        Self {
+            queue: AdmissionQueue::new(limits),
+            buffers: BufferPool::new(sizing.max_bytes_in_flight()),
+            uploader: Arc::clone(uploader),
+            sizing,
+            counters: Arc::clone(counters),
+        }
+    }
+
+    /// A buffer for the fetch stage to fill, and then to [`push`](Self::push).
+    pub fn take_buffer(&self, len: usize) -> Result<ReadBuffer> {
+        self.buffers.take(len)
+    }
+
+    /// The threads that no job occupies, counting the jobs that are still being fetched.
+    pub fn idle_threads(&self) -> usize {
+        self.sizing.options.threads.saturating_sub(self.buffers.taken())
+    }
+
+    pub fn push(
+        &self,
+        file_read: Arc<FileRead>,
+        buffer: ReadBuffer,
+        pieces: Vec<FetchedPiece>,
+        in_flight: Permit,
+    ) {
+        let pieces = pieces.into_iter();
+        self.push_job(DecompressJob { buffer, pieces, _in_flight: in_flight, file_read });
+    }
+
+    fn push_job(&self, job: DecompressJob) {
+        self.queue.push(job.file_read.load().number, [(job, Cost::Bytes(0))]);
+    }
+
+    pub fn close(&self) {
+        self.queue.close();
+    }
+
+    /// A decompress thread. It runs until the stage is closed.
+    pub fn serve(&self) {
+        let mut workspace = Workspace::default();
+        while let Some((job, _)) = self.queue.pop(0) {
+            let load = Arc::clone(job.file_read.load());
+            load.run_job("a decompress thread", || self.run(job, &mut workspace));
+        }
+    }
+
+    /// Between two pieces the job gives way to an earlier load, so that a seek does not wait for prefetching.
+    fn run(&self, mut job: DecompressJob, workspace: &mut Workspace) -> Result<()> {
+        let file_read = Arc::clone(&job.file_read);
+        let load = file_read.load();
+        let mut upload =
+            UploadBuilder::new(&self.uploader, &file_read, self.sizing.max_job_bytes());
+        while !load.cancel.is_cancelled()
+            && let Some(FetchedPiece { piece, position }) = job.pieces.next()
+        {
+            self.add_piece(
+                &file_read,
+                &piece,
+                &job.buffer.bytes()[position],
+                &mut upload,
+                workspace,
+            )
+            .or_else(|error| file_read.mark_bad(&piece, error))?;
+            if job.pieces.len() > 0 && self.queue.has_earlier_than(load.number) {
+                self.push_job(job);
+                break;
+            }
+        }
+        upload.send()
+    }
+
+    fn add_piece(
+        &self,
+        file_read: &FileRead,
+        piece: &Piece,
+        stored: &[u8],
+        upload: &mut UploadBuilder<'_>,
+        workspace: &mut Workspace,
+    ) -> Result<()> {
+        if !piece.is_compressed() {
+            return upload.add_in_parts(piece, stored);
+        }
+        let mut decompress = |out: &mut [u8]| {
+            let start = Instant::now();
+            file_read.variable.decompress(piece, stored, out, &mut workspace.decompressor)?;
+            self.counters.add_time(Counter::Inflating, start.elapsed());
+            self.counters.add(Counter::ChunksDecoded, 1);
+            Ok(())
+        };
+        let fits_staging = upload.can_hold(piece);
+        let stays_in_cache = self.uploader.has_bus && piece.len <= CACHED_CHUNK_BYTES;
+        if fits_staging && !stays_in_cache {
+            return upload.add(piece, decompress);
+        }
+        let chunk = grow(&mut workspace.chunk, piece.len)?;
+        decompress(chunk)?;
+        if !fits_staging {
+            return upload.add_in_parts(piece, chunk);
+        }
+        upload.add(piece, |out| {
+            copy_past_cache(out, chunk);
+            Ok(())
+        })
+    }
+}

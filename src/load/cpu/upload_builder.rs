@@ -1,0 +1,108 @@
+//! Fills staging buffers with decompressed pieces, and sends each buffer off when it is full.
+
+use std::sync::Arc;
+
+use crate::decode::Tile;
+use crate::device::Staging;
+use crate::layout::Piece;
+use crate::load::file_read::FileRead;
+use crate::load::upload::{ALIGNMENT, Tables, Uploader};
+use crate::{Error, Result};
+
+/// When a large piece is cut into parts, a longer run of unwanted bytes is left out.
+const MAX_COPIED_GAP: u64 = 4096;
+
+pub(super) struct UploadBuilder<'a> {
+    uploader: &'a Uploader,
+    file_read: &'a Arc<FileRead>,
+    /// The size of the parts of a piece that is too large for staging.
+    part_bytes: usize,
+    staging: Option<Staging>,
+    /// The bytes of pieces in `staging`.
+    len: usize,
+    tiles: Vec<Tile>,
+}
+
+impl<'a> UploadBuilder<'a> {
+    pub fn new(uploader: &'a Uploader, file_read: &'a Arc<FileRead>, part_bytes: usize) -> Self {
+        Self { uploader, file_read, part_bytes, staging: None, len: 0, tiles: Vec::new() }
+    }
+
+    /// Whether the piece fits an empty staging buffer.
+    pub fn can_hold(&self, piece: &Piece) -> bool {
+        self.fits(piece.len, piece.tile_count())
+    }
+
+    /// Adds a piece, whose bytes `fill` writes.
+    pub fn add(&mut self, piece: &Piece, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<()> {
+        let offset = self.append(piece.len, piece.tile_count(), fill)?;
+        self.tiles.extend(piece.tiles(offset));
+        Ok(())
+    }
+
+    /// Adds a piece of any size from its `bytes`. A shuffled part is one range out of each byte plane.
+    pub fn add_in_parts(&mut self, piece: &Piece, bytes: &[u8]) -> Result<()> {
+        let element_bytes = self.file_read.request.element_bytes();
+        let planes = if piece.plane_stride == 1 { 1 } else { element_bytes };
+        let bytes_in_plane = (element_bytes / planes) as u64;
+        let max_span = (self.part_bytes / planes) as u64;
+        let spans = piece
+            .copies
+            .iter()
+            .flat_map(|copy| copy.split(bytes_in_plane, max_span, MAX_COPIED_GAP));
+        for span in spans {
+            for mut part in span.tile_parts() {
+                let start = std::mem::take(&mut part.source) as usize;
+                let plane_len = part.span(bytes_in_plane) as usize;
+                let offset = self.append(plane_len * planes, 1, |out| {
+                    for (plane, out) in out.chunks_exact_mut(plane_len).enumerate() {
+                        let plane_start = start + plane * piece.plane_stride as usize;
+                        out.copy_from_slice(&bytes[plane_start..][..plane_len]);
+                    }
+                    Ok(())
+                })?;
+                let plane_stride = if planes == 1 { 1 } else { plane_len as u64 };
+                self.tiles.extend(part.tiles(offset as u64, plane_stride));
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends off what has been added.
+    pub fn send(&mut self) -> Result<()> {
+        let Some(staging) = self.staging.take() else { return Ok(()) };
+        let len = std::mem::take(&mut self.len);
+        self.uploader.send(self.file_read, staging, len, std::mem::take(&mut self.tiles))
+    }
+
+    /// Has `fill` write `len` bytes into staging, with space left for `tiles` more. Returns their offset.
+    fn append(
+        &mut self,
+        len: usize,
+        tiles: usize,
+        fill: impl FnOnce(&mut [u8]) -> Result<()>,
+    ) -> Result<usize> {
+        if !self.fits(self.len + len, self.tiles.len() + tiles) {
+            self.send()?;
+        }
+        if !self.fits(len, tiles) {
+            let request = &self.file_read.request;
+            return Err(Error::OverBudget {
+                what: format!("{}: an upload with its missing values", request.describe()),
+                needed: (len + size_of_val(request.selection.decoding.missing())) as u64,
+                limit: self.uploader.buffer_bytes() as u64,
+                mend: "load it raw",
+            });
+        }
+        let offset = self.len;
+        let staging = self.staging.get_or_insert_with(|| self.uploader.take_staging());
+        fill(&mut staging.bytes()[offset..][..len])?;
+        self.len += len.next_multiple_of(ALIGNMENT);
+        Ok(offset)
+    }
+
+    fn fits(&self, len: usize, tiles: usize) -> bool {
+        let tables = Tables::len_for(&self.file_read.request.selection.decoding, tiles);
+        len.next_multiple_of(ALIGNMENT) + tables <= self.uploader.buffer_bytes()
+    }
+}

@@ -1,0 +1,186 @@
+//! Carries out a read job, and hands its bytes to the next stage.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::job::{FetchQueue, NextStage, ReadJob};
+use crate::Result;
+use crate::layout::{JoinedRead, Piece, PieceSource};
+use crate::load::admission::Permit;
+use crate::load::cpu::CpuStage;
+use crate::load::file_read::{FetchedPiece, FileRead};
+use crate::load::gpu::{CompressedUpload, InflateQueue};
+use crate::load::index_cache::IndexCache;
+use crate::load::metrics::{Counter, Counters};
+use crate::load::options::{Backlog, Chunks, Processor};
+use crate::load::sizing::Sizing;
+use crate::load::upload::{ALIGNMENT, Uploader};
+use crate::store::Purpose;
+
+/// About what a core takes to inflate a megabyte.
+const CORE_TIME_PER_MB: Duration = Duration::from_micros(1500);
+
+pub(in crate::load) struct Fetcher {
+    pub queue: Arc<FetchQueue>,
+    pub indexes: Arc<IndexCache>,
+    pub uploader: Arc<Uploader>,
+    pub cpu: Arc<CpuStage>,
+    pub inflate_queue: Arc<InflateQueue>,
+    pub sizing: Sizing,
+    pub counters: Arc<Counters>,
+}
+
+/// What a job has read into its buffer.
+#[derive(Default)]
+struct Fetched {
+    pieces: Vec<FetchedPiece>,
+    /// The bytes of the buffer that are in use.
+    len: usize,
+}
+
+impl Fetcher {
+    /// `in_flight` counts the job's bytes until they, or what they decompress to, are in staging.
+    pub fn fetch(&self, job: ReadJob, in_flight: Permit) -> Result<()> {
+        let file_read = Arc::clone(&job.file_read);
+        match job.next_stage.clone() {
+            NextStage::Upload => {
+                let mut staging = self.uploader.take_staging();
+                let Fetched { pieces, len } = self.read_into(job, staging.bytes())?;
+                let tiles = pieces.iter().flat_map(|one| one.piece.tiles(one.position.start));
+                self.uploader.send(&file_read, staging, len, tiles.collect())
+            }
+            // `_expected` tells the inflate workers to wait for this upload.
+            NextStage::Gpu(_expected) if self.still_suits_gpu(&job) => {
+                let mut staging = self.uploader.take_staging();
+                let Fetched { pieces, len } = self.read_into(job, staging.bytes())?;
+                if !pieces.is_empty() {
+                    self.inflate_queue.push(CompressedUpload::new(file_read, staging, len, pieces));
+                }
+                Ok(())
+            }
+            NextStage::Gpu(_) | NextStage::Cpu => {
+                let allocated = self.cpu.take_buffer(job.buffer_len());
+                let mut buffer =
+                    allocated.map_err(|error| error.for_file(file_read.variable.path()))?;
+                let fetched = self.read_into(job, buffer.bytes_mut())?;
+                self.cpu.push(file_read, buffer, fetched.pieces, in_flight);
+                Ok(())
+            }
+        }
+    }
+
+    /// Waits for space in the GPU's queue, unless a core would finish the job's chunks sooner.
+    fn still_suits_gpu(&self, job: &ReadJob) -> bool {
+        let backlog = || {
+            let start = Instant::now();
+            let pieces = job.reads.iter().flat_map(|read| &read.pieces);
+            let megabytes = pieces.map(|piece| piece.len).sum::<usize>() as f64 / 1e6;
+            // The other half of staging is for the reads in flight, and for the cores that help.
+            let max_uploads = self.uploader.staging_buffers() / 2;
+            let max_wait = CORE_TIME_PER_MB.mul_f64(megabytes);
+            let has_space = self.inflate_queue.wait_for_space(max_uploads, max_wait);
+            self.counters.add_time(Counter::AwaitingStaging, start.elapsed());
+            Backlog { gpu_is_behind: !has_space, idle_cores: self.cpu.idle_threads() }
+        };
+        // When the job was made, its chunks suited the GPU and were many enough.
+        let chunks = Chunks { suit_gpu: true, concurrent: usize::MAX };
+        self.sizing.options.choose_processor(chunks, backlog) == Processor::Gpu
+    }
+
+    /// Makes the job's reads, one after another. Pieces that cannot be read are marked bad.
+    ///
+    /// Between two reads the job gives way to an earlier load, so that a seek does not wait for prefetching.
+    fn read_into(&self, job: ReadJob, buffer: &mut [u8]) -> Result<Fetched> {
+        let ReadJob { file_read, reads, next_stage } = job;
+        let load = file_read.load();
+        let mut fetched = Fetched::default();
+        let mut outcome = Ok(());
+        let mut reads = reads.into_iter();
+        while outcome.is_ok()
+            && !load.cancel.is_cancelled()
+            && let Some(read) = reads.next()
+        {
+            outcome = self.append_read(&file_read, read, buffer, &mut fetched);
+            if reads.len() > 0 && self.queue.has_earlier_than(load.number) {
+                let rest = ReadJob {
+                    file_read: Arc::clone(&file_read),
+                    reads: reads.collect(),
+                    next_stage,
+                };
+                self.queue.push(load.number, [rest.with_cost()]);
+                break;
+            }
+        }
+        // A change to the file explains a failed read better than the read's own error does.
+        self.check_unchanged(&file_read)?;
+        outcome.map(|()| fetched)
+    }
+
+    /// Reads into `buffer`, after what has been `fetched` so far.
+    fn append_read(
+        &self,
+        file_read: &FileRead,
+        read: JoinedRead,
+        buffer: &mut [u8],
+        fetched: &mut Fetched,
+    ) -> Result<()> {
+        let variable = &file_read.variable;
+        let purpose = Purpose::Load(&file_read.load().cancel);
+        let start = fetched.len;
+        let out = &mut buffer[start..][..read.len()];
+        // The first read of a job shows how fast storage is. More threads would not speed up libnetcdf.
+        let is_sampled = start == 0 && read.file_range.is_some();
+        let mut read_all =
+            || self.counted(&read.pieces[0], out, |out| variable.read(&read, out, purpose));
+        let outcome = if is_sampled { self.queue.adapting_to(read_all) } else { read_all() };
+        if outcome.is_err() {
+            self.indexes.forget(file_read.request.selection.file());
+        }
+        fetched.len += read.len().next_multiple_of(ALIGNMENT);
+
+        let positions: Vec<_> = read.pieces.iter().map(|piece| read.position_of(piece)).collect();
+        let is_joined = read.pieces.len() > 1;
+        for (piece, position) in read.pieces.into_iter().zip(positions) {
+            let position = start + position.start..start + position.end;
+            let outcome = match &outcome {
+                // Read one at a time, only the pieces that cannot be read are lost.
+                Err(_) if is_joined && !file_read.load().cancel.is_cancelled() => {
+                    let out = &mut buffer[position.clone()];
+                    self.counted(&piece, out, |out| variable.read_piece(&piece, out, purpose))
+                }
+                outcome => outcome.clone(),
+            };
+            match outcome {
+                Ok(()) => fetched.pieces.push(FetchedPiece { piece, position }),
+                Err(error) => file_read.mark_bad(&piece, error)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs a read that starts with `piece`, and adds it to the metrics.
+    fn counted(
+        &self,
+        piece: &Piece,
+        out: &mut [u8],
+        read: impl FnOnce(&mut [u8]) -> Result<()>,
+    ) -> Result<()> {
+        let start = Instant::now();
+        read(out)?;
+        if !matches!(piece.source, PieceSource::InMemory(_)) {
+            self.counters.add_time(Counter::Reading, start.elapsed());
+            self.counters.add(Counter::BytesRead, out.len());
+        }
+        Ok(())
+    }
+
+    /// What was read while the file changed is valid only if the change was an append.
+    fn check_unchanged(&self, file_read: &FileRead) -> Result<()> {
+        if !file_read.variable.has_changed() {
+            return Ok(());
+        }
+        let selection = &file_read.request.selection;
+        let checked = self.indexes.with_file(selection, |_| Ok(()));
+        checked.or_else(|error| file_read.load().mark_bad(selection.frames.clone(), 0, error))
+    }
+}

@@ -1,0 +1,99 @@
+//! Turns planned pieces into read jobs, each for the stage that will take its bytes.
+
+use std::sync::Arc;
+
+use super::fetcher::Fetcher;
+use super::job::{NextStage, ReadJob};
+use crate::layout::{GroupSize, Piece, group_reads};
+use crate::load::file_read::FileRead;
+use crate::load::gpu::CompressedUpload;
+use crate::load::options::{Backlog, Chunks, Processor};
+use crate::load::upload::staged_len;
+use crate::load::workload::WorkloadSize;
+
+/// What the chunks of one job for the GPU inflate to at most, so that small jobs fill a launch evenly.
+const MAX_INFLATED_BYTES: usize = 16 << 20;
+
+impl Fetcher {
+    /// Queues the reads of `pieces`, which are in the file's order. A job's pieces hold about
+    /// `job_bytes`, unless the GPU decompresses them.
+    pub fn submit(
+        &self,
+        file_read: &Arc<FileRead>,
+        pieces: Vec<Piece>,
+        job_bytes: usize,
+        workload: WorkloadSize,
+    ) {
+        let mut for_gpu = Vec::new();
+        let mut for_cpu = Vec::new();
+        let mut for_upload = Vec::new();
+        for piece in pieces {
+            if !piece.is_compressed() && self.fits_staging(file_read, &GroupSize::of(&piece)) {
+                for_upload.push(piece);
+                continue;
+            }
+            let suit_gpu = piece.as_zlib_chunk(file_read.request.element_bytes()).is_some()
+                && self.fits_gpu(file_read, &GroupSize::of(&piece));
+            let chunks = Chunks { suit_gpu, concurrent: workload.deflated_chunks };
+            match self.sizing.options.choose_processor(chunks, Backlog::default) {
+                Processor::Gpu => for_gpu.push(piece),
+                Processor::Cpu => for_cpu.push(piece),
+            }
+        }
+        self.submit_for_gpu(file_read, for_gpu, workload.file_reads);
+        self.submit_for_cpu(file_read, for_cpu, job_bytes);
+        let fits =
+            |size: &GroupSize| size.read_bytes <= job_bytes && self.fits_staging(file_read, size);
+        self.push_jobs(file_read, for_upload, fits, || NextStage::Upload);
+    }
+
+    /// Queues the reads of chunks that the GPU has refused.
+    pub fn submit_again_for_cpu(&self, file_read: &Arc<FileRead>, pieces: Vec<Piece>) {
+        self.submit_for_cpu(file_read, pieces, self.sizing.max_job_bytes());
+    }
+
+    fn submit_for_cpu(&self, file_read: &Arc<FileRead>, pieces: Vec<Piece>, job_bytes: usize) {
+        let fits = |size: &GroupSize| {
+            size.piece_bytes <= job_bytes && size.read_bytes <= self.sizing.buffer_bytes
+        };
+        self.push_jobs(file_read, pieces, fits, || NextStage::Cpu);
+    }
+
+    /// The GPU's jobs cost the cores only their reads, so they are sized by compressed bytes.
+    fn submit_for_gpu(&self, file_read: &Arc<FileRead>, pieces: Vec<Piece>, file_reads: usize) {
+        let ranges = pieces.iter().filter_map(Piece::file_range);
+        let stored_bytes = ranges.map(|range| range.end - range.start).fold(0, u64::saturating_add);
+        let job_bytes = self.sizing.job_bytes(stored_bytes as usize, file_reads);
+        let fits = |size: &GroupSize| {
+            size.read_bytes <= job_bytes
+                && size.piece_bytes <= MAX_INFLATED_BYTES
+                && self.fits_gpu(file_read, size)
+        };
+        self.push_jobs(file_read, pieces, fits, || {
+            NextStage::Gpu(self.inflate_queue.expect_upload())
+        });
+    }
+
+    fn push_jobs(
+        &self,
+        file_read: &Arc<FileRead>,
+        pieces: Vec<Piece>,
+        fits: impl Fn(&GroupSize) -> bool,
+        next_stage: impl Fn() -> NextStage,
+    ) {
+        let groups = group_reads(pieces, file_read.variable.max_gap(), fits);
+        let job =
+            |reads| ReadJob { file_read: Arc::clone(file_read), reads, next_stage: next_stage() };
+        let jobs: Vec<_> = groups.into_iter().map(|group| job(group.reads).with_cost()).collect();
+        self.queue.push(file_read.load().number, jobs);
+    }
+
+    fn fits_staging(&self, file_read: &FileRead, size: &GroupSize) -> bool {
+        staged_len(file_read, size) <= self.sizing.buffer_bytes
+    }
+
+    fn fits_gpu(&self, file_read: &FileRead, size: &GroupSize) -> bool {
+        self.fits_staging(file_read, size)
+            && CompressedUpload::fits(file_read, size, self.sizing.scratch)
+    }
+}

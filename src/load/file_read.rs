@@ -1,0 +1,101 @@
+//! The part of a load that one channel takes from one file. The stages pass it on with their jobs.
+
+use std::ops::Range;
+use std::sync::{Arc, Once};
+
+use super::admission::Permit;
+use super::progress::Load;
+use super::workload::WorkloadEntry;
+use crate::dataset::{FileSelection, ResolvedChannel};
+use crate::device::Memory;
+use crate::format::OpenVariable;
+use crate::layout::Piece;
+use crate::util::escape::format_escaped;
+use crate::{Device, Error, Result};
+
+/// A channel, with what all its loads share.
+pub(super) struct ChannelState {
+    pub channel: Arc<ResolvedChannel>,
+    /// The table of its normalisation, on the device.
+    pub normalisation: Option<Memory>,
+    pub library_path_warning: Once,
+    overflow_warning: Once,
+}
+
+impl ChannelState {
+    pub fn new(device: &Device, channel: &Arc<ResolvedChannel>) -> Result<Arc<Self>> {
+        let table = channel.normalisation().map(|table| bytemuck::cast_slice(&table.levels));
+        Ok(Arc::new(Self {
+            channel: Arc::clone(channel),
+            normalisation: table.map(|bytes| Memory::with_contents(device, bytes)).transpose()?,
+            library_path_warning: Once::new(),
+            overflow_warning: Once::new(),
+        }))
+    }
+}
+
+/// What is to be read from the file, and where it goes.
+pub(super) struct FileRequest {
+    pub load: Arc<Load>,
+    pub state: Arc<ChannelState>,
+    pub selection: FileSelection,
+    /// The byte of the load's target at which the channel's frames start.
+    pub target_offset: usize,
+}
+
+impl FileRequest {
+    /// The size of a stored element.
+    pub fn element_bytes(&self) -> usize {
+        self.selection.decoding.stored.size()
+    }
+
+    /// `file: variable`, to start a message with.
+    pub fn describe(&self) -> String {
+        let path = self.selection.file().path.display();
+        format_escaped!("{path}: {}", self.selection.variable().name)
+    }
+}
+
+/// A request whose file is open and whose pieces are planned.
+pub(super) struct FileRead {
+    pub variable: OpenVariable,
+    pub _workload_entry: Arc<WorkloadEntry>,
+    pub _open_file: Permit,
+    /// Last, so that libnetcdf has closed the file by the time the load reports.
+    pub request: FileRequest,
+}
+
+impl FileRead {
+    pub fn load(&self) -> &Arc<Load> {
+        &self.request.load
+    }
+
+    /// As [`Load::mark_bad`], for the frames that a piece would have filled.
+    pub fn mark_bad(&self, piece: &Piece, error: Error) -> Result<()> {
+        let error = error.for_file(self.variable.path());
+        let frame_len = self.request.state.channel.frame_len() as u64;
+        piece.copies.iter().try_for_each(|copy| {
+            let [first, last] = copy.target_ends().map(|element| (element / frame_len) as usize);
+            self.load().mark_bad(first..last + 1, copy.elements(), error.clone())
+        })
+    }
+
+    /// Records that a decode kernel has finished writing `elements`.
+    pub fn count_decoded(&self, elements: u64, has_overflowed: bool) {
+        if has_overflowed {
+            self.request.state.overflow_warning.call_once(|| {
+                let what = self.request.describe();
+                let output = self.request.selection.decoding.output;
+                log::warn!("{what} has values too large for {output}; they became infinite");
+            });
+        }
+        self.load().count_written(elements);
+    }
+}
+
+/// A piece whose stored bytes have been read into a buffer.
+pub(super) struct FetchedPiece {
+    pub piece: Piece,
+    /// Where the stored bytes lie in that buffer.
+    pub position: Range<usize>,
+}

@@ -1,0 +1,121 @@
+//! The queue in which compressed uploads wait for an inflate worker.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::upload::CompressedUpload;
+use crate::load::by_load::ByLoad;
+
+#[derive(Default)]
+pub(in crate::load) struct InflateQueue {
+    state: Mutex<State>,
+    /// Held by the one worker that is gathering uploads.
+    turn: Mutex<()>,
+    /// Wakes that worker when an upload arrives, or when none is expected any more.
+    changed: Condvar,
+    /// Wakes a fetch thread when an upload leaves.
+    has_space: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    uploads: ByLoad<Waiting>,
+    /// How many [`ExpectedUpload`]s there are.
+    expected: usize,
+    is_closed: bool,
+}
+
+struct Waiting {
+    upload: CompressedUpload,
+    since: Instant,
+}
+
+/// Says that an upload is on its way, until it is dropped. A worker may delay its launch for it.
+pub(in crate::load) struct ExpectedUpload(Arc<InflateQueue>);
+
+impl Clone for ExpectedUpload {
+    fn clone(&self) -> Self {
+        self.0.expect_upload()
+    }
+}
+
+impl Drop for ExpectedUpload {
+    fn drop(&mut self) {
+        let mut state = self.0.state.lock();
+        state.expected -= 1;
+        if state.expected == 0 {
+            self.0.changed.notify_one();
+        }
+    }
+}
+
+/// What a worker finds at the front of the queue.
+#[expect(clippy::large_enum_variant, reason = "it is matched at once, and never stored")]
+pub(super) enum Front {
+    Taken(CompressedUpload),
+    /// The first upload does not fit the worker's launch, and stays in the queue.
+    TooLarge,
+    Empty,
+}
+
+impl InflateQueue {
+    pub fn expect_upload(self: &Arc<Self>) -> ExpectedUpload {
+        self.state.lock().expected += 1;
+        ExpectedUpload(Arc::clone(self))
+    }
+
+    /// Waits until fewer than `max_uploads` are queued. Returns `false` instead once one of them has
+    /// been queued for longer than `max_wait`.
+    pub fn wait_for_space(&self, max_uploads: usize, max_wait: Duration) -> bool {
+        let mut state = self.state.lock();
+        while state.uploads.len() >= max_uploads
+            && let Some(oldest) = state.uploads.iter().map(|waiting| waiting.since).min()
+        {
+            if oldest.elapsed() > max_wait {
+                return false;
+            }
+            self.has_space.wait_until(&mut state, oldest + max_wait);
+        }
+        true
+    }
+
+    pub fn push(&self, upload: CompressedUpload) {
+        let load_number = upload.file_read.load().number;
+        self.state.lock().uploads.push(load_number, Waiting { upload, since: Instant::now() });
+        self.changed.notify_one();
+    }
+
+    /// Waits until no other worker is gathering and an upload is queued. The worker keeps the guard
+    /// while it gathers. `None` once the queue is closed and empty.
+    pub(super) fn wait_for_turn(&self) -> Option<MutexGuard<'_, ()>> {
+        let turn = self.turn.lock();
+        let mut state = self.state.lock();
+        self.changed.wait_while(&mut state, |state| state.uploads.is_empty() && !state.is_closed);
+        (!state.uploads.is_empty()).then_some(turn)
+    }
+
+    /// Waits for an upload that is expected, until `deadline`. Returns whether one is queued.
+    pub(super) fn wait_for_expected(&self, deadline: Instant) -> bool {
+        let mut state = self.state.lock();
+        let is_on_its_way = |state: &mut State| state.uploads.is_empty() && state.expected > 0;
+        self.changed.wait_while_until(&mut state, is_on_its_way, deadline);
+        !state.uploads.is_empty()
+    }
+
+    pub(super) fn pop_if(&self, fits: impl FnOnce(&CompressedUpload) -> bool) -> Front {
+        let mut state = self.state.lock();
+        if state.uploads.first().is_some_and(|first| !fits(&first.upload)) {
+            return Front::TooLarge;
+        }
+        self.has_space.notify_one();
+        state.uploads.pop().map_or(Front::Empty, |first| Front::Taken(first.upload))
+    }
+
+    /// No more uploads will come. Those that are queued are still served.
+    pub fn close(&self) {
+        self.state.lock().is_closed = true;
+        self.changed.notify_all();
+    }
+}

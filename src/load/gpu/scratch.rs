@@ -1,0 +1,40 @@
+//! The size of the device memory in which inflate workers gather and inflate chunks.
+//!
+//! ```text
+//! one worker's scratch   | jobs | overflow flags | upload | its chunks | upload | its chunks | ... |
+//!                        └─────── job table ─────┘
+//! ```
+
+use super::kernel::InflateJob;
+use crate::load::upload::ALIGNMENT;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct ScratchSize {
+    /// Zero where the device does not inflate.
+    pub workers: usize,
+    /// What each worker has for uploads and their inflated chunks.
+    pub bytes: usize,
+}
+
+impl ScratchSize {
+    /// For workers that each take `total_bytes` of the device, the job table included.
+    pub fn within(workers: usize, total_bytes: usize) -> Self {
+        let table_bytes = Self { workers, bytes: total_bytes }.job_table_bytes();
+        Self { workers, bytes: total_bytes.saturating_sub(table_bytes) }
+    }
+
+    /// The most chunks in one launch.
+    pub fn max_chunks(self) -> usize {
+        (self.bytes >> 10).clamp(1, 8192)
+    }
+
+    pub(super) fn job_table_bytes(self) -> usize {
+        let bytes_per_chunk = size_of::<InflateJob>() + size_of::<u32>();
+        (self.max_chunks() * bytes_per_chunk).next_multiple_of(ALIGNMENT)
+    }
+
+    /// What all workers take together.
+    pub fn device_bytes(self) -> usize {
+        self.workers * (self.job_table_bytes() + self.bytes)
+    }
+}

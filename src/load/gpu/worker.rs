@@ -1,0 +1,243 @@
+//! An inflate worker: a thread, a stream and some scratch, which take uploads through launch after launch.
+//!
+//! One worker gathers uploads while the others run their kernels.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use super::kernel::{InflateJob, InflateKernel, Status};
+use super::queue::{Front, InflateQueue};
+use super::scratch::ScratchSize;
+use super::upload::CompressedUpload;
+use crate::device::{HostMemory, Memory, Staging};
+use crate::error::catch_panic;
+use crate::layout::Piece;
+use crate::load::file_read::FileRead;
+use crate::load::metrics::{Counter, Counters};
+use crate::load::upload::{DecodeKernel, DecodeTarget, UploadTiming, timed};
+use crate::{Device, Result, Stream, Timer, Transfer};
+
+/// A launch lasts as long as its largest chunk takes, and a worker gathers for about a third of that.
+/// This keeps four workers evenly apart. Without it, three would launch with one chunk each, and all
+/// other chunks would wait for their return.
+const GATHER_TIME_PER_MB: Duration = Duration::from_micros(500);
+/// With less, launches of small chunks would be too small to fill the GPU.
+const MIN_GATHER_TIME: Duration = Duration::from_micros(300);
+/// One launch in 5 is timed, with the copy and the decode kernel of its first upload.
+const TIMED_ONE_IN: usize = 5;
+
+pub(in crate::load) struct InflateWorker {
+    /// First, so that its work has ended before the memory is freed.
+    stream: Stream,
+    scratch: Memory,
+    /// The host's copy of the job table, with which scratch starts.
+    job_table: HostMemory,
+    size: ScratchSize,
+    launches: usize,
+    /// The uploads of the next launch.
+    gathered: Vec<Gathered>,
+    /// Staging buffers whose copies may still be running.
+    copying: Vec<Staging>,
+    counters: Arc<Counters>,
+}
+
+struct Gathered {
+    upload: CompressedUpload,
+    /// Where it lies in scratch.
+    address: usize,
+}
+
+impl InflateWorker {
+    pub fn new(
+        device: &Device,
+        size: ScratchSize,
+        transfer: Transfer,
+        counters: &Arc<Counters>,
+    ) -> Result<Self> {
+        let job_table = match transfer {
+            Transfer::Pageable | Transfer::Unified => HostMemory::pageable(size.job_table_bytes()),
+            _ => HostMemory::pinned_if_possible(device, size.job_table_bytes()),
+        }?;
+        if job_table.is_pinned() {
+            counters.add(Counter::PinnedBytes, job_table.len());
+        }
+        Ok(Self {
+            stream: device.urgent_stream()?,
+            scratch: Memory::new(device, size.job_table_bytes() + size.bytes)?,
+            job_table,
+            size,
+            launches: 0,
+            gathered: Vec::new(),
+            copying: Vec::new(),
+            counters: Arc::clone(counters),
+        })
+    }
+
+    /// Runs until the queue is closed and empty.
+    ///
+    /// If the device refuses a chunk, `redo_on_cpu` gets all pieces of its upload. So a damaged file has
+    /// one verdict and one message, whichever processor met it.
+    pub fn serve(mut self, queue: &InflateQueue, redo_on_cpu: impl Fn(&Arc<FileRead>, Vec<Piece>)) {
+        while let Some(turn) = queue.wait_for_turn() {
+            let outcome = catch_panic("an inflate worker", || {
+                let copy_timer = self.gather(queue)?;
+                drop(turn);
+                if !self.gathered.is_empty() {
+                    self.launch(copy_timer)?;
+                    self.report(&redo_on_cpu);
+                }
+                Ok(())
+            });
+            if let Err(error) = outcome {
+                // What was queued before the failure still uses the buffers and the targets.
+                self.stream.queue().drain();
+                self.copying.clear();
+                for Gathered { upload, .. } in self.gathered.drain(..) {
+                    upload.file_read.load().fail(error.clone());
+                }
+            }
+        }
+    }
+
+    /// Takes uploads until scratch is full or the time is up, and queues their copies. If this launch is
+    /// timed, it returns the first copy's timer.
+    fn gather(&mut self, queue: &InflateQueue) -> Result<Option<Timer>> {
+        let start = Instant::now();
+        let mut copy_timer = None;
+        let mut chunks = 0;
+        let mut used_bytes = 0;
+        let mut largest_chunk = 0;
+        loop {
+            let fits = |upload: &CompressedUpload| {
+                chunks + upload.jobs.len() <= self.size.max_chunks()
+                    && used_bytes + upload.inflated.end <= self.size.bytes
+            };
+            match queue.pop_if(fits) {
+                Front::Taken(upload) if upload.file_read.load().cancel.is_cancelled() => {}
+                Front::Taken(upload) => {
+                    let address = self.scratch.address() + self.job_table.len() + used_bytes;
+                    chunks += upload.jobs.len();
+                    used_bytes += upload.inflated.end;
+                    largest_chunk = largest_chunk.max(upload.largest_chunk);
+                    copy_timer = self.copy_to_scratch(upload, address)?.or(copy_timer);
+                }
+                Front::Empty => {
+                    let gather_time = GATHER_TIME_PER_MB.mul_f64(largest_chunk as f64 / 1e6);
+                    let deadline = start + gather_time.max(MIN_GATHER_TIME);
+                    if Instant::now() >= deadline {
+                        return Ok(copy_timer);
+                    }
+                    // The fetch threads may need these buffers for the uploads that are expected.
+                    self.stream.synchronize()?;
+                    self.copying.clear();
+                    if !queue.wait_for_expected(deadline) {
+                        return Ok(copy_timer);
+                    }
+                }
+                Front::TooLarge => return Ok(copy_timer),
+            }
+        }
+    }
+
+    fn copy_to_scratch(
+        &mut self,
+        mut upload: CompressedUpload,
+        address: usize,
+    ) -> Result<Option<Timer>> {
+        let is_timed = self.gathered.is_empty() && self.launches.is_multiple_of(TIMED_ONE_IN);
+        let staging = upload.staging.take().expect("an upload is copied once");
+        let source = staging.on_host();
+        let len = upload.tables.end;
+        self.copying.push(staging);
+        self.gathered.push(Gathered { upload, address });
+        // SAFETY: the buffer stays in `copying` until the copy has ended, and that part of scratch is
+        // this upload's alone.
+        timed(&self.stream, is_timed, || unsafe { self.stream.queue().copy(address, source, len) })
+    }
+
+    /// Where the overflow flags start in the job table: after one job for each gathered chunk.
+    fn flags_offset(&self) -> usize {
+        let chunks: usize = self.gathered.iter().map(|gathered| gathered.upload.jobs.len()).sum();
+        chunks * size_of::<InflateJob>()
+    }
+
+    /// Inflates and decodes what was gathered, and waits until the job table has come back.
+    fn launch(&mut self, copy_timer: Option<Timer>) -> Result<()> {
+        let flags_offset = self.flags_offset();
+        let table_len = flags_offset + self.gathered.len() * size_of::<u32>();
+        let (jobs, flags) = self.job_table.bytes_mut()[..table_len].split_at_mut(flags_offset);
+        let jobs: &mut [InflateJob] = cast_slice_mut(jobs);
+        let placed_jobs = self.gathered.iter().flat_map(|Gathered { upload, address }| {
+            upload.jobs.iter().map(|job| job.moved(*address, *address))
+        });
+        jobs.iter_mut().zip(placed_jobs).for_each(|(entry, job)| *entry = job);
+        flags.fill(0);
+        let inflate =
+            InflateKernel { jobs: self.scratch.address() as u64, count: jobs.len() as u32 };
+
+        let queue = self.stream.queue();
+        let table_on_host = self.job_table.address();
+        let table_on_device = self.scratch.address();
+        let is_timed = copy_timer.is_some();
+        let copies_done = queue.record(false)?;
+        let mut decode_timer = None;
+        // SAFETY: this function waits below, or the caller drains the stream, before the job table, the
+        // scratch or an upload's target is touched again. No other work has those elements of the target.
+        let inflate_timer = unsafe {
+            queue.copy(table_on_device, table_on_host, table_len)?;
+            let inflate_timer = timed(&self.stream, is_timed, || queue.launch(Box::new(inflate)))?;
+            for (number, Gathered { upload, address }) in self.gathered.iter().enumerate() {
+                let target = DecodeTarget::of(&upload.file_read);
+                let source = address + upload.inflated.start..address + upload.inflated.end;
+                // The flags in the job table come back in one copy, unlike those in each upload's tables.
+                let flag_address = table_on_device + flags_offset + number * size_of::<u32>();
+                let decode =
+                    DecodeKernel::new(&target, source, *address, &upload.tables, flag_address);
+                let launch = || queue.launch(Box::new(decode));
+                decode_timer =
+                    timed(&self.stream, is_timed && number == 0, launch)?.or(decode_timer);
+            }
+            inflate_timer
+        };
+        // The buffers go back first, because a copy to pageable memory blocks until all has run.
+        copies_done.wait()?;
+        self.copying.clear();
+        // SAFETY: as above.
+        unsafe { queue.copy(table_on_host, table_on_device, table_len)? };
+        queue.record(false)?.wait()?;
+
+        self.launches += 1;
+        self.counters.add(Counter::InflateLaunches, 1);
+        let timing =
+            UploadTiming::new(self.gathered[0].upload.tables.end, copy_timer, decode_timer);
+        if let Some((timing, inflate_timer)) = timing.zip(inflate_timer) {
+            timing.add_to(&self.counters)?;
+            self.counters.add_time(Counter::InflatingOnDevice, inflate_timer.wait()?[0]);
+            self.counters.add(Counter::InflateLaunchesTimed, 1);
+        }
+        Ok(())
+    }
+
+    /// Tells the loads what the launch has written. The elements of a refused upload stay unwritten.
+    fn report(&mut self, redo_on_cpu: impl Fn(&Arc<FileRead>, Vec<Piece>)) {
+        let (jobs, flags) = self.job_table.bytes().split_at(self.flags_offset());
+        let mut jobs: &[InflateJob] = cast_slice(jobs);
+        let flags: &[u32] = cast_slice(flags);
+        for (Gathered { upload, .. }, &flag) in self.gathered.drain(..).zip(flags) {
+            let finished = jobs.split_off(..upload.jobs.len()).expect("the table has every job");
+            self.counters.add(Counter::BytesUploaded, upload.tables.end);
+            if let Some(refused) = finished.iter().find(|job| job.status != Status::Inflated as u32)
+            {
+                let what = upload.file_read.request.describe();
+                log::debug!("{what}: the device refused a chunk, with status {}", refused.status);
+                redo_on_cpu(&upload.file_read, upload.pieces);
+                continue;
+            }
+            self.counters.add(Counter::ChunksDecoded, finished.len());
+            self.counters.add(Counter::ChunksOnDevice, finished.len());
+            upload.file_read.count_decoded(upload.tables.elements, flag != 0);
+        }
+    }
+}

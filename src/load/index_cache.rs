@@ -1,0 +1,170 @@
+//! Opens files for loads, and keeps their indexes under a byte budget.
+//!
+//! Every load asks the store for its file's version. While that is unchanged, the load reads no metadata
+//! that an earlier load has read. A new version starts with an empty index, and is checked against the scan.
+
+use std::io;
+use std::sync::Arc;
+
+use lru::LruCache;
+use parking_lot::Mutex;
+
+use crate::dataset::FileSelection;
+use crate::format::{FileIndex, FileMetadata, OpenFile};
+use crate::store::{FileHandle, FileVersion, Store};
+use crate::{Error, Result};
+
+/// Holds the indexes of about 300 files of 1,000 chunks, or of 2,000 files of a few chunks.
+pub(super) const INDEX_BYTES: usize = 128 << 20;
+
+/// The address of a file's [`FileMetadata`], which the loader's channels keep alive.
+type FileId = usize;
+
+fn id_of(file: &Arc<FileMetadata>) -> FileId {
+    Arc::as_ptr(file).addr()
+}
+
+pub(super) struct IndexCache {
+    /// If given, files are read through this store rather than the one that scanned them.
+    store: Option<Arc<dyn Store>>,
+    indexes: Mutex<Indexes>,
+    /// The files that were used last stay open, up to `max_kept_open` of them.
+    kept_open: Mutex<LruCache<FileId, Arc<dyn FileHandle>>>,
+    max_kept_open: usize,
+}
+
+struct Indexes {
+    entries: LruCache<FileId, Entry>,
+    bytes: usize,
+    max_bytes: usize,
+}
+
+struct Entry {
+    version: FileVersion,
+    index: Arc<FileIndex>,
+    /// What the index took when a load last finished with it.
+    bytes: usize,
+}
+
+impl IndexCache {
+    pub fn new(store: Option<Arc<dyn Store>>, max_bytes: usize, max_kept_open: usize) -> Self {
+        Self {
+            store,
+            indexes: Mutex::new(Indexes { entries: LruCache::unbounded(), bytes: 0, max_bytes }),
+            kept_open: Mutex::new(LruCache::unbounded()),
+            max_kept_open,
+        }
+    }
+
+    /// Runs `work` on the selection's file, if that still holds what was scanned.
+    pub fn with_file<T>(
+        &self,
+        selection: &FileSelection,
+        work: impl FnOnce(&OpenFile) -> Result<T>,
+    ) -> Result<T> {
+        let file = selection.file();
+        let open_and_work = || {
+            let handle = self.handle(file).map_err(|cause| Error::io(&file.path, cause))?;
+            let index = self.indexes.lock().find_or_add(id_of(file), handle.version());
+            let open = OpenFile::new(file, handle, Arc::clone(&index));
+            open.check_once(|| selection.check_unchanged(&open))?;
+            let value = work(&open)?;
+            let bytes = index.bytes();
+            self.indexes.lock().set_bytes(id_of(file), &index, bytes);
+            Ok(value)
+        };
+        open_and_work().inspect_err(|_| self.forget(file))
+    }
+
+    /// After a failure, makes the next load start afresh: a descriptor may have gone stale.
+    pub fn forget(&self, file: &Arc<FileMetadata>) {
+        self.indexes.lock().remove(id_of(file));
+        let _closed_after_the_lock = self.kept_open.lock().pop(&id_of(file));
+    }
+
+    fn handle(&self, file: &Arc<FileMetadata>) -> io::Result<Arc<dyn FileHandle>> {
+        let store = self.store.as_ref().unwrap_or(&file.store);
+        let kept = self.kept_open.lock().get(&id_of(file)).cloned();
+        if let Some(handle) = kept
+            && store.stat(&file.absolute).is_ok_and(|version| version == handle.version())
+        {
+            return Ok(handle);
+        }
+        let handle = store.open(&file.absolute)?;
+        let mut kept_open = self.kept_open.lock();
+        let replaced = kept_open.put(id_of(file), Arc::clone(&handle));
+        let evicted = (kept_open.len() > self.max_kept_open).then(|| kept_open.pop_lru());
+        // Closing a file can wait for a server, so the lock goes first.
+        drop((kept_open, replaced, evicted));
+        Ok(handle)
+    }
+}
+
+impl Indexes {
+    fn find_or_add(&mut self, file: FileId, version: FileVersion) -> Arc<FileIndex> {
+        if self.entries.peek(&file).is_some_and(|entry| entry.version != version) {
+            self.remove(file);
+        }
+        let empty = || Entry { version, index: Arc::default(), bytes: 0 };
+        Arc::clone(&self.entries.get_or_insert(file, empty).index)
+    }
+
+    /// Records what `index` takes now, and evicts the least recently used until all fit the budget.
+    fn set_bytes(&mut self, file: FileId, index: &Arc<FileIndex>, bytes: usize) {
+        if let Some(entry) = self.entries.peek_mut(&file)
+            && Arc::ptr_eq(&entry.index, index)
+        {
+            self.bytes = self.bytes - entry.bytes + bytes;
+            entry.bytes = bytes;
+        }
+        while self.bytes > self.max_bytes
+            && let Some((_, evicted)) = self.entries.pop_lru()
+        {
+            self.bytes -= evicted.bytes;
+        }
+    }
+
+    fn remove(&mut self, file: FileId) {
+        self.bytes -= self.entries.pop(&file).map_or(0, |entry| entry.bytes);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const VERSION: FileVersion =
+        FileVersion { inode: 1, born: None, len: 1, modified_seconds: 0, modified_nanos: 0 };
+
+    fn indexes() -> Indexes {
+        Indexes { entries: LruCache::unbounded(), bytes: 0, max_bytes: 10 }
+    }
+
+    fn use_file(indexes: &mut Indexes, file: FileId, bytes: usize) -> Arc<FileIndex> {
+        let index = indexes.find_or_add(file, VERSION);
+        indexes.set_bytes(file, &index, bytes);
+        index
+    }
+
+    #[test]
+    fn the_least_recently_used_index_goes_when_the_budget_is_exceeded() {
+        let mut indexes = indexes();
+        let first = use_file(&mut indexes, 0, 4);
+        use_file(&mut indexes, 1, 4);
+        assert!(Arc::ptr_eq(&first, &use_file(&mut indexes, 0, 5)));
+        use_file(&mut indexes, 2, 4);
+        assert_eq!([0, 1, 2].map(|file| indexes.entries.contains(&file)), [true, false, true]);
+        assert_eq!(indexes.bytes, 9);
+        use_file(&mut indexes, 3, 11);
+        assert_eq!((indexes.entries.len(), indexes.bytes), (0, 0));
+    }
+
+    #[test]
+    fn another_version_gets_another_index() {
+        let mut indexes = indexes();
+        let old = use_file(&mut indexes, 0, 4);
+        let new = indexes.find_or_add(0, FileVersion { modified_nanos: 1, ..VERSION });
+        indexes.set_bytes(0, &old, 7);
+        assert!(!Arc::ptr_eq(&old, &new) && indexes.bytes == 0);
+    }
+}

@@ -1,0 +1,196 @@
+//! Builds the stages, runs their threads, and starts loads.
+
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use super::admission::{AdmissionQueue, Cost, Limits};
+use super::cpu::CpuStage;
+use super::fetch::{FetchJob, FetchQueue, Fetcher};
+use super::file_read::{ChannelState, FileRequest};
+use super::gpu::{InflateQueue, InflateWorker};
+use super::index_cache::{INDEX_BYTES, IndexCache};
+use super::locate::Locator;
+use super::metrics::{Counter, Counters};
+use super::progress::{Load, LoadRequest};
+use super::sizing::Sizing;
+use super::upload::Uploader;
+use super::workload::Workload;
+use crate::dataset::ResolvedChannel;
+use crate::device::{Cpus, StagingPool};
+use crate::store::{CancelFlag, Store};
+use crate::{Device, Error, Result, Transfer};
+
+/// The most files that stay open between loads.
+const MAX_KEPT_OPEN: usize = 8;
+
+/// The stages of a buffer's loads, with their threads. Dropping it waits for work that has begun.
+pub(crate) struct Loader {
+    channels: Vec<Arc<ChannelState>>,
+    fetch_queue: Arc<FetchQueue>,
+    cpu: Arc<CpuStage>,
+    inflate_queue: Arc<InflateQueue>,
+    uploader: Arc<Uploader>,
+    fetch_threads: Vec<JoinHandle<()>>,
+    decompress_threads: Vec<JoinHandle<()>>,
+    /// The inflate workers and the completion thread, which wait for the device.
+    device_threads: Vec<JoinHandle<()>>,
+}
+
+impl Loader {
+    /// If `store` is given, files are read through it rather than through the one that scanned them.
+    pub fn new(
+        device: &Device,
+        channels: &[Arc<ResolvedChannel>],
+        sizing: Sizing,
+        transfer: Transfer,
+        cpus: &Cpus,
+        counters: &Arc<Counters>,
+        store: Option<Arc<dyn Store>>,
+    ) -> Result<Self> {
+        let options = sizing.options;
+        let staging =
+            StagingPool::new(device, transfer, cpus, sizing.staging_buffers, sizing.buffer_bytes)?;
+        counters.add(Counter::PinnedBytes, staging.pinned_bytes());
+        counters.add(Counter::DeviceBytes, staging.device_bytes() + sizing.scratch_bytes());
+
+        let max_open_files = max_open_files();
+        let kept_open = MAX_KEPT_OPEN.min(max_open_files / 2);
+        let indexes = Arc::new(IndexCache::new(store, INDEX_BYTES, kept_open));
+        let uploader = Arc::new(Uploader::new(device, staging, options.threads, counters)?);
+        let mut loader = Self {
+            channels: channels
+                .iter()
+                .map(|one| ChannelState::new(device, one))
+                .collect::<Result<_>>()?,
+            fetch_queue: AdmissionQueue::new(Limits {
+                threads: options.threads,
+                max_threads: options.reads,
+                open_files: max_open_files - kept_open,
+                bytes_in_flight: sizing.max_bytes_in_flight(),
+            }),
+            cpu: Arc::new(CpuStage::new(&uploader, sizing, counters)),
+            inflate_queue: Arc::default(),
+            uploader,
+            fetch_threads: Vec::new(),
+            decompress_threads: Vec::new(),
+            device_threads: Vec::new(),
+        };
+        let fetcher = Arc::new(Fetcher {
+            queue: Arc::clone(&loader.fetch_queue),
+            indexes: Arc::clone(&indexes),
+            uploader: Arc::clone(&loader.uploader),
+            cpu: Arc::clone(&loader.cpu),
+            inflate_queue: Arc::clone(&loader.inflate_queue),
+            sizing,
+            counters: Arc::clone(counters),
+        });
+        let locator = Arc::new(Locator {
+            indexes,
+            fetcher: Arc::clone(&fetcher),
+            workload: Workload::default(),
+            sizing,
+            counters: Arc::clone(counters),
+        });
+
+        // If a thread cannot start, dropping the loader ends those that have.
+        let uploader = Arc::clone(&loader.uploader);
+        loader.device_threads.push(spawn("ncfeed-complete", cpus, move || uploader.complete())?);
+        for _ in 0..sizing.scratch.workers {
+            let worker = InflateWorker::new(device, sizing.scratch, transfer, counters)?;
+            let fetcher = Arc::clone(&fetcher);
+            let serve = move || {
+                worker.serve(&fetcher.inflate_queue, |file_read, pieces| {
+                    fetcher.submit_again_for_cpu(file_read, pieces);
+                });
+            };
+            loader.device_threads.push(spawn("ncfeed-inflate", cpus, serve)?);
+        }
+        for _ in 0..options.threads {
+            let cpu = Arc::clone(&loader.cpu);
+            loader.decompress_threads.push(spawn("ncfeed-cpu", cpus, move || cpu.serve())?);
+        }
+        for thread_number in 0..options.reads {
+            let locator = Arc::clone(&locator);
+            let serve = move || serve_fetch_queue(&locator, thread_number);
+            loader.fetch_threads.push(spawn("ncfeed-fetch", cpus, serve)?);
+        }
+        Ok(loader)
+    }
+
+    /// Starts a load and returns at once. `report` is called when nothing touches the target any more.
+    /// It reports success only if every element was written, or is in one of the request's bad frames.
+    pub fn start(
+        &self,
+        request: LoadRequest,
+        report: impl FnOnce(Result<()>) + Send + Sync + 'static,
+    ) -> CancelFlag {
+        let with_offsets = self.channels.iter().zip(request.offsets.iter());
+        let wanted = with_offsets.filter_map(|(state, offset)| Some((state, (*offset)?)));
+        let frame_elements: usize =
+            wanted.clone().map(|(state, _)| state.channel.frame_len()).sum();
+        let load = Load::new(&request, (frame_elements * request.steps.len()) as u64, report);
+        for (state, target_offset) in wanted {
+            for selection in state.channel.file_selections(&request.steps) {
+                let file_request = FileRequest {
+                    load: Arc::clone(&load),
+                    state: Arc::clone(state),
+                    selection,
+                    target_offset,
+                };
+                self.fetch_queue
+                    .push(load.number, [(FetchJob::Locate(file_request), Cost::OpenFile)]);
+            }
+        }
+        load.cancel.clone()
+    }
+}
+
+impl Drop for Loader {
+    /// Each stage ends before the stages that it feeds.
+    fn drop(&mut self) {
+        let join = |threads: &mut Vec<JoinHandle<()>>| {
+            threads.drain(..).for_each(|thread| drop(thread.join()));
+        };
+        self.fetch_queue.close();
+        join(&mut self.fetch_threads);
+        self.cpu.close();
+        join(&mut self.decompress_threads);
+        self.inflate_queue.close();
+        self.uploader.close();
+        join(&mut self.device_threads);
+    }
+}
+
+/// A fetch thread. These threads make every read of a load, those of metadata too.
+fn serve_fetch_queue(locator: &Locator, thread_number: usize) {
+    const THREAD: &str = "a fetch thread";
+    let fetcher = &locator.fetcher;
+    while let Some((job, permit)) = fetcher.queue.pop(thread_number) {
+        match job {
+            FetchJob::Locate(request) => {
+                Arc::clone(&request.load).run_job(THREAD, || locator.locate(request, permit));
+            }
+            FetchJob::Read(job) => {
+                Arc::clone(job.file_read.load()).run_job(THREAD, || fetcher.fetch(job, permit));
+            }
+            FetchJob::Metadata(reads) => fetcher.help_with(&reads),
+        }
+    }
+}
+
+fn spawn(name: &str, cpus: &Cpus, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+    let cpus = cpus.clone();
+    let thread = thread::Builder::new().name(name.into()).spawn(move || {
+        cpus.enter();
+        work();
+    });
+    thread.map_err(Error::no_thread)
+}
+
+/// A quarter of the descriptors that the process may have.
+fn max_open_files() -> usize {
+    let mut limit = libc::rlimit { rlim_cur: 256, rlim_max: 0 };
+    // SAFETY: the call writes only `limit`.
+    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
+    (limit.rlim_cur / 4).clamp(1, 4096) as usize
+}

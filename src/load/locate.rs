@@ -1,0 +1,80 @@
+//! The first stage: finds where a request's values lie in its file, and plans the pieces to fetch.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::admission::Permit;
+use super::fetch::Fetcher;
+use super::file_read::{FileRead, FileRequest};
+use super::index_cache::IndexCache;
+use super::metrics::{Counter, Counters};
+use super::sizing::Sizing;
+use super::workload::Workload;
+use crate::format::OpenVariable;
+use crate::layout::{PieceLimits, VariableLayout, plan};
+use crate::util::escape::escape_controls;
+use crate::{Reader, Result};
+
+pub(super) struct Locator {
+    pub indexes: Arc<IndexCache>,
+    pub fetcher: Arc<Fetcher>,
+    pub workload: Workload,
+    pub sizing: Sizing,
+    pub counters: Arc<Counters>,
+}
+
+impl Locator {
+    /// Plans the request, and hands its pieces to the fetch stage.
+    pub fn locate(&self, request: FileRequest, open_file: Permit) -> Result<()> {
+        let start = Instant::now();
+        let selection = &request.selection;
+        let (variable, layout) = match self.open_variable(&request) {
+            Ok(located) => located,
+            Err(error) => {
+                return request.load.mark_bad(
+                    selection.frames.clone(),
+                    selection.elements(),
+                    error,
+                );
+            }
+        };
+        if let Some(reason) = variable.library_reason() {
+            self.counters.add(Counter::LibraryOpens, 1);
+            log_library_path(&request, reason);
+        }
+
+        let element_bytes = request.element_bytes();
+        let file_reads = self.workload.size().file_reads + 1;
+        let job_bytes =
+            self.sizing.job_bytes(selection.elements() as usize * element_bytes, file_reads);
+        let limits = PieceLimits { max_bytes: job_bytes, max_gap: variable.max_gap() };
+        let pieces = plan(&layout, &selection.boxes, limits);
+
+        let deflated = pieces.iter().filter(|piece| piece.as_zlib_chunk(element_bytes).is_some());
+        let entry = self.workload.add(&request.load.cancel, deflated.count());
+        let file_read =
+            FileRead { variable, _workload_entry: entry, _open_file: open_file, request };
+        self.fetcher.submit(&Arc::new(file_read), pieces, job_bytes, self.workload.size());
+        self.counters.add_time(Counter::Planning, start.elapsed());
+        Ok(())
+    }
+
+    fn open_variable(&self, request: &FileRequest) -> Result<(OpenVariable, VariableLayout)> {
+        let selection = &request.selection;
+        let range_reader = self.fetcher.range_reader(request.load.number);
+        self.indexes.with_file(selection, |file| {
+            file.locate(selection.variable_index(), &selection.boxes, &range_reader)
+        })
+    }
+}
+
+/// Logs once for each channel, as a warning unless the caller asked for the library path.
+fn log_library_path(request: &FileRequest, reason: &str) {
+    request.state.library_path_warning.call_once(|| {
+        let was_asked_for = request.selection.file().reader == Reader::Library;
+        let level = if was_asked_for { log::Level::Info } else { log::Level::Warn };
+        let what = request.describe();
+        let reason = escape_controls(reason);
+        log::log!(level, "{what} is read by libnetcdf, on one core, because {reason}");
+    });
+}

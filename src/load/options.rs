@@ -1,0 +1,125 @@
+//! A loader's options, and the one function that chooses between the CPU and the GPU.
+
+use crate::util::names::named;
+
+/// Where deflated chunks are inflated. All choices give the same values and the same errors.
+///
+/// It prints as, and parses from, `auto`, `cpu` or `gpu`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Inflate {
+    /// On the GPU, unless the cores would be as fast. They help whenever the GPU falls behind.
+    #[default]
+    Auto,
+    /// On the CPU, which takes no scratch memory on the device.
+    Cpu,
+    /// On the device, for every chunk that fits staging and the memory budget. The host back end's
+    /// streams stand in for a GPU.
+    Gpu,
+}
+
+named!(Inflate, "place to inflate": Auto = "auto", Cpu = "cpu", Gpu = "gpu");
+
+/// What the caller asked for, or the defaults.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct LoaderOptions {
+    /// The cores to keep busy, and so the number of decompress threads.
+    pub threads: usize,
+    /// The most reads in flight, and so the number of fetch threads.
+    pub reads: usize,
+    pub inflate: Inflate,
+    /// Whether the device inflates with hardware of its own. The host back end uses the same cores.
+    pub has_gpu: bool,
+    /// How many loaders share the machine's pinned memory.
+    pub loaders_on_node: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Processor {
+    Cpu,
+    Gpu,
+}
+
+/// The chunks for which a processor is chosen.
+#[derive(Clone, Copy)]
+pub(super) struct Chunks {
+    /// Whether the GPU has a kernel for their codecs, and memory for their size.
+    pub suit_gpu: bool,
+    /// How many such chunks could be decompressed at the same time.
+    pub concurrent: usize,
+}
+
+/// How busy the two processors are.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Backlog {
+    /// Whether chunks are waiting longer for the GPU than a core would take for them.
+    pub gpu_is_behind: bool,
+    pub idle_cores: usize,
+}
+
+impl LoaderOptions {
+    /// Chooses what decompresses `chunks`. `backlog` may wait, so it is called only if it decides.
+    ///
+    /// Sizing asks whether the GPU is worth any memory, locating asks for each chunk, and fetching asks
+    /// again just before the read. The first two know of no backlog.
+    pub(super) fn choose_processor(
+        &self,
+        chunks: Chunks,
+        backlog: impl FnOnce() -> Backlog,
+    ) -> Processor {
+        match self.inflate {
+            _ if !chunks.suit_gpu => Processor::Cpu,
+            Inflate::Cpu => Processor::Cpu,
+            Inflate::Gpu => Processor::Gpu,
+            Inflate::Auto if !self.has_gpu => Processor::Cpu,
+            // A GPU inflates one chunk no faster than a core does.
+            Inflate::Auto if chunks.concurrent <= self.threads => Processor::Cpu,
+            Inflate::Auto => {
+                let Backlog { gpu_is_behind, idle_cores } = backlog();
+                // A quarter of the cores must keep fetching, or the GPU's next launch is half empty.
+                let cores_can_help = idle_cores > self.threads / 4;
+                if gpu_is_behind && cores_can_help { Processor::Cpu } else { Processor::Gpu }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Processor::{Cpu, Gpu};
+    use super::*;
+
+    const AUTO: LoaderOptions = LoaderOptions {
+        threads: 8,
+        reads: 8,
+        inflate: Inflate::Auto,
+        has_gpu: true,
+        loaders_on_node: 1,
+    };
+    const MANY: Chunks = Chunks { suit_gpu: true, concurrent: 9 };
+
+    #[test]
+    fn auto_takes_the_gpu_for_more_chunks_than_cores_and_lets_idle_cores_help() {
+        let with_backlog = |gpu_is_behind, idle_cores| {
+            AUTO.choose_processor(MANY, || Backlog { gpu_is_behind, idle_cores })
+        };
+        assert_eq!(
+            [with_backlog(false, 8), with_backlog(true, 2), with_backlog(true, 3)],
+            [Gpu, Gpu, Cpu]
+        );
+        assert_eq!(AUTO.choose_processor(Chunks { concurrent: 8, ..MANY }, || unreachable!()), Cpu);
+        let on_host = LoaderOptions { has_gpu: false, ..AUTO };
+        assert_eq!(on_host.choose_processor(MANY, || unreachable!()), Cpu);
+    }
+
+    #[test]
+    fn a_fixed_choice_holds_for_every_chunk_that_suits_it() {
+        let choose = |inflate, chunks| {
+            LoaderOptions { inflate, has_gpu: false, ..AUTO }
+                .choose_processor(chunks, || unreachable!())
+        };
+        assert_eq!(choose(Inflate::Cpu, MANY), Cpu);
+        assert_eq!(choose(Inflate::Gpu, Chunks { concurrent: 1, ..MANY }), Gpu);
+        assert_eq!(choose(Inflate::Gpu, Chunks { suit_gpu: false, ..MANY }), Cpu);
+    }
+}

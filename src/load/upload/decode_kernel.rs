@@ -1,0 +1,152 @@
+//! The launch of the decode kernel on one upload.
+
+use std::ops::Range;
+use std::slice;
+use std::sync::Arc;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::tables::Tables;
+use crate::decode::cpu::{self, Target};
+use crate::decode::{Decoding, Tile};
+use crate::device::{Kernel, Memory};
+use crate::load::file_read::FileRead;
+
+/// How stored elements are decoded, and the memory that they go to.
+pub(crate) struct DecodeTarget<'a> {
+    pub decoding: &'a Arc<Decoding>,
+    pub is_big_endian: bool,
+    /// The table of the decoding's normalisation, on the device.
+    pub normalisation: Option<&'a Memory>,
+    /// Tiles count their target from the start of this range of device addresses.
+    pub addresses: Range<usize>,
+}
+
+impl<'a> DecodeTarget<'a> {
+    pub(in crate::load) fn of(file_read: &'a FileRead) -> Self {
+        let request = &file_read.request;
+        let target = &request.load.target;
+        Self {
+            decoding: &request.selection.decoding,
+            is_big_endian: file_read.variable.is_big_endian,
+            normalisation: request.state.normalisation.as_ref(),
+            addresses: target.address() + request.target_offset..target.address() + target.len(),
+        }
+    }
+}
+
+/// `DecodeArgs` in kernels/decode.cuh.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Args {
+    source: u64,
+    target: u64,
+    tiles: u64,
+    missing: u64,
+    overflowed: u64,
+    levels: u64,
+    level_count: u64,
+    level_len: u64,
+    low: u64,
+    high: u64,
+    sentinel: u64,
+    scale: f64,
+    offset: f64,
+    tile_count: u32,
+    missing_count: u32,
+    stored: u32,
+    output: u32,
+    /// 0 copies, 1 computes in `f32`, 2 in `f64`.
+    arithmetic: u32,
+    big_endian: u32,
+}
+
+const _: () = assert!(size_of::<Args>() == 128 && size_of::<Tile>() == 112);
+
+pub(crate) struct DecodeKernel {
+    args: Args,
+    thread_blocks: u32,
+    decoding: Arc<Decoding>,
+    source_len: usize,
+    target_len: usize,
+}
+
+impl DecodeKernel {
+    /// `source` has the addresses of the bytes to decode, and the offsets of `tables` count from
+    /// `tables_base`. The word at `flag_address` is set if a value overflows.
+    pub fn new(
+        target: &DecodeTarget<'_>,
+        source: Range<usize>,
+        tables_base: usize,
+        tables: &Tables,
+        flag_address: usize,
+    ) -> Self {
+        let decoding = target.decoding;
+        let mut args = Args {
+            source: source.start as u64,
+            target: target.addresses.start as u64,
+            tiles: (tables_base + tables.tiles) as u64,
+            missing: (tables_base + tables.missing_values) as u64,
+            overflowed: flag_address as u64,
+            tile_count: tables.tile_count as u32,
+            missing_count: decoding.missing().len() as u32,
+            stored: decoding.stored as u32,
+            output: decoding.output as u32,
+            big_endian: target.is_big_endian.into(),
+            ..Args::zeroed()
+        };
+        if let Some(unpacking) = &decoding.unpacking {
+            args.low = unpacking.low;
+            args.high = unpacking.high;
+            args.scale = unpacking.scale;
+            args.offset = unpacking.offset;
+            args.sentinel = unpacking.sentinel;
+            args.arithmetic = 1 + u32::from(unpacking.wide);
+        }
+        if let Some((normalisation, table)) = decoding.normalisation().zip(target.normalisation) {
+            args.levels = table.address() as u64;
+            args.level_count = normalisation.levels.len() as u64;
+            args.level_len = normalisation.level_len as u64;
+        }
+        Self {
+            args,
+            thread_blocks: tables.thread_blocks,
+            decoding: Arc::clone(decoding),
+            source_len: source.len(),
+            target_len: target.addresses.len(),
+        }
+    }
+}
+
+impl Kernel for DecodeKernel {
+    fn name(&self) -> &'static str {
+        "decode"
+    }
+
+    fn groups(&self) -> u32 {
+        self.thread_blocks
+    }
+
+    fn args(&self) -> &[u8] {
+        bytemuck::bytes_of(&self.args)
+    }
+
+    unsafe fn run_on_host(&self) {
+        let args = &self.args;
+        // SAFETY: the caller keeps the upload and the target alive, and nothing else touches the tiles' elements.
+        // The tables are aligned.
+        unsafe {
+            let source = slice::from_raw_parts(args.source as *const u8, self.source_len);
+            let tiles = slice::from_raw_parts(args.tiles as *const Tile, args.tile_count as usize);
+            let mut target = Target::shared(args.target as *mut u8, self.target_len);
+            let overflowed = cpu::decode(
+                &self.decoding,
+                args.big_endian != 0,
+                source,
+                tiles.iter().copied(),
+                &mut target,
+            );
+            (args.overflowed as *mut u32).write(overflowed.into());
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! The tables that tell the decode kernel what to do. They follow an upload's bytes in its buffer:
+//!
+//! ```text
+//! | bytes | bytes | ... | overflow flag | missing values | tiles |
+//! ```
+
+use bytemuck::cast_slice;
+
+use crate::decode::{Decoding, Tile};
+use crate::layout::GroupSize;
+use crate::load::file_read::FileRead;
+
+/// Reads, pieces and tables start on multiples of this, so that kernels can load whole elements.
+pub(crate) const ALIGNMENT: usize = 16;
+pub(super) const FLAG_BYTES: usize = 8;
+/// What one thread block decodes. kernels/decode.cuh has the same number.
+const THREAD_BLOCK_ELEMENTS: u64 = 8192;
+
+/// Where an upload's tables lie, in bytes from the start of its buffer.
+pub(crate) struct Tables {
+    /// Zero, until the kernel finds a value too large for the output type.
+    pub overflow_flag: usize,
+    pub missing_values: usize,
+    pub tiles: usize,
+    /// The end of the tables, and so the length of the upload.
+    pub end: usize,
+    pub tile_count: usize,
+    pub thread_blocks: u32,
+    /// How many elements the tiles write.
+    pub elements: u64,
+}
+
+impl Tables {
+    /// The length of the tables for this many tiles.
+    pub fn len_for(decoding: &Decoding, tiles: usize) -> usize {
+        FLAG_BYTES + size_of_val(decoding.missing()) + tiles * size_of::<Tile>()
+    }
+
+    /// Writes the tables into `buffer` from `start` on, which is aligned.
+    pub fn write(
+        buffer: &mut [u8],
+        start: usize,
+        decoding: &Decoding,
+        mut tiles: Vec<Tile>,
+    ) -> Self {
+        let mut thread_blocks = 0;
+        for tile in &mut tiles {
+            tile.first_group = thread_blocks;
+            thread_blocks += tile.elements().div_ceil(THREAD_BLOCK_ELEMENTS);
+        }
+        let mut end = start;
+        let mut append = |table: &[u8]| {
+            buffer[end..][..table.len()].copy_from_slice(table);
+            end += table.len();
+            end - table.len()
+        };
+        Self {
+            overflow_flag: append(&[0; FLAG_BYTES]),
+            missing_values: append(cast_slice(decoding.missing())),
+            tiles: append(cast_slice(&tiles)),
+            end,
+            tile_count: tiles.len(),
+            thread_blocks: thread_blocks.try_into().expect("no slot holds 2^43 elements"),
+            elements: tiles.iter().map(Tile::elements).sum(),
+        }
+    }
+}
+
+/// An upper bound on the staging that a group of reads takes with its tables.
+pub(in crate::load) fn staged_len(file_read: &FileRead, size: &GroupSize) -> usize {
+    let tables = Tables::len_for(&file_read.request.selection.decoding, size.tiles);
+    size.read_bytes.saturating_add(size.reads * ALIGNMENT + tables)
+}

@@ -1,0 +1,164 @@
+//! Queues each upload on a stream, as one copy and one launch, and accounts for it when it has run.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
+
+use crossbeam_channel::{Receiver, Sender};
+use parking_lot::Mutex;
+
+use super::decode_kernel::{DecodeKernel, DecodeTarget};
+use super::tables::{FLAG_BYTES, Tables};
+use super::timing::{UploadTiming, timed};
+use crate::decode::Tile;
+use crate::device::{Event, Staging, StagingPool};
+use crate::error::catch_panic;
+use crate::load::file_read::FileRead;
+use crate::load::metrics::{Counter, Counters};
+use crate::{Device, Result, Stream};
+
+/// Enough to overlap copies and kernels, and few enough not to share a hardware queue with the
+/// caller's streams.
+const GPU_STREAMS: usize = 4;
+/// On a GPU, one upload in 17 is timed.
+const TIMED_ONE_IN: usize = 17;
+
+pub(in crate::load) struct Uploader {
+    staging: Arc<StagingPool>,
+    /// A stream is locked while an upload is queued on it, so that the upload's timers see nothing else.
+    streams: Vec<Mutex<Stream>>,
+    uploads_sent: AtomicUsize,
+    /// `None` tells the completion thread to end.
+    to_complete: Sender<Option<RunningUpload>>,
+    running: Receiver<Option<RunningUpload>>,
+    /// Whether a copy engine reads staging, rather than the CPU.
+    pub has_bus: bool,
+    counters: Arc<Counters>,
+}
+
+/// An upload that is queued on a stream. It holds everything that the stream touches.
+struct RunningUpload {
+    staging: Staging,
+    tables: Tables,
+    done: Arc<dyn Event>,
+    timing: Option<UploadTiming>,
+    file_read: Arc<FileRead>,
+}
+
+impl Uploader {
+    pub fn new(
+        device: &Device,
+        staging: Arc<StagingPool>,
+        threads: usize,
+        counters: &Arc<Counters>,
+    ) -> Result<Self> {
+        // The host's streams are threads that decode, so there is one for each core.
+        let stream_count = if device.is_host() { threads } else { GPU_STREAMS };
+        let streams = (0..stream_count).map(|_| device.urgent_stream().map(Mutex::new));
+        let (to_complete, running) = crossbeam_channel::unbounded();
+        Ok(Self {
+            staging,
+            streams: streams.collect::<Result<_>>()?,
+            uploads_sent: AtomicUsize::new(0),
+            to_complete,
+            running,
+            has_bus: !device.is_host(),
+            counters: Arc::clone(counters),
+        })
+    }
+
+    pub fn staging_buffers(&self) -> usize {
+        self.staging.count()
+    }
+
+    pub fn buffer_bytes(&self) -> usize {
+        self.staging.capacity()
+    }
+
+    /// Waits for a staging buffer. The caller must hold no other, or all threads could wait for each other.
+    pub fn take_staging(&self) -> Staging {
+        let start = Instant::now();
+        // The completion thread may be waiting for a core, and this thread has one.
+        while self.staging.is_exhausted()
+            && let Ok(Some(upload)) = self.running.try_recv()
+        {
+            self.finish(upload);
+        }
+        let staging = self.staging.take();
+        self.counters.add_time(Counter::AwaitingStaging, start.elapsed());
+        staging
+    }
+
+    /// Uploads the first `len` bytes of `staging`, and decodes `tiles` of them into the load's target.
+    /// `len` is aligned, and the tables fit after it.
+    pub fn send(
+        &self,
+        file_read: &Arc<FileRead>,
+        mut staging: Staging,
+        len: usize,
+        tiles: Vec<Tile>,
+    ) -> Result<()> {
+        if tiles.is_empty() {
+            return Ok(());
+        }
+        let decoding = &file_read.request.selection.decoding;
+        let tables = Tables::write(staging.bytes(), len, decoding, tiles);
+        let base = staging.on_device();
+        let flag_address = base + tables.overflow_flag;
+        let target = DecodeTarget::of(file_read);
+        let kernel = DecodeKernel::new(&target, base..base + len, base, &tables, flag_address);
+        let flag_len = if decoding.narrows() { FLAG_BYTES } else { 0 };
+        let flag = tables.overflow_flag..tables.overflow_flag + flag_len;
+
+        let number = self.uploads_sent.fetch_add(1, Ordering::Relaxed);
+        let is_timed = !self.has_bus || number.is_multiple_of(TIMED_ONE_IN);
+        let start = Instant::now();
+        let stream = self.streams[number % self.streams.len()].lock();
+        let queue = stream.queue();
+        // SAFETY: `RunningUpload` keeps the staging buffer and the load's target until `done` has fired,
+        // and no other upload has these elements of the target.
+        let enqueue = || unsafe {
+            let copy = timed(&stream, is_timed, || staging.send(0..tables.end, queue))?;
+            let decode = timed(&stream, is_timed, || queue.launch(Box::new(kernel)))?;
+            staging.recall(tables.end, flag, queue)?;
+            Ok((queue.record(false)?, UploadTiming::new(tables.end, copy, decode)))
+        };
+        // After a failure, what was queued before it still uses the staging buffer.
+        let (done, timing) = catch_panic("an upload", enqueue).inspect_err(|_| queue.drain())?;
+        drop(stream);
+        self.counters.add_time(Counter::Launching, start.elapsed());
+        self.counters.add(Counter::BytesUploaded, tables.end);
+
+        let upload =
+            RunningUpload { staging, tables, done, timing, file_read: Arc::clone(file_read) };
+        self.to_complete.send(Some(upload)).expect("the uploader holds the receiver");
+        Ok(())
+    }
+
+    /// The completion thread. Uploads end in about the order they began, so it waits for each in turn.
+    pub fn complete(&self) {
+        while let Ok(Some(upload)) = self.running.recv() {
+            self.finish(upload);
+        }
+    }
+
+    /// Ends the completion thread once the uploads have run. No thread may take staging or send after this.
+    pub fn close(&self) {
+        self.to_complete.send(None).expect("the uploader holds the receiver");
+    }
+
+    fn finish(&self, mut upload: RunningUpload) {
+        let outcome = catch_panic("the completion thread", || {
+            upload.done.wait()?;
+            if let Some(timing) = &upload.timing {
+                timing.add_to(&self.counters)?;
+            }
+            let flag = &upload.staging.bytes()[upload.tables.overflow_flag..][..FLAG_BYTES];
+            upload.file_read.count_decoded(upload.tables.elements, flag != [0; FLAG_BYTES]);
+            Ok(())
+        });
+        if let Err(error) = outcome {
+            upload.file_read.load().fail(error);
+        }
+    }
+}
