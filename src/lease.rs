@@ -1,4 +1,5 @@
-//! Lends arrays to code that cannot run in a closure: another language, or a tensor library.
+//! [`Lease`]: lends arrays to code that cannot run inside a closure, such as another language or a
+//! tensor library.
 
 use std::borrow::Cow;
 use std::ffi::c_void;
@@ -12,14 +13,15 @@ use crate::{
     Attributes, Batch, DType, DataHandle, Device, Dimension, Error, Field, Frame, Result, Stream,
 };
 
-/// The highest of the handles that stand for a default stream.
+/// The value of `CU_STREAM_PER_THREAD`. Handles up to this value all stand for a default stream.
 const PER_THREAD_STREAM: usize = 2;
 
-/// A [`Frame`], a [`DataHandle`] or a [`Batch`] whose pointers may be kept for as long as it lives.
+/// A [`Frame`], a [`DataHandle`] or a [`Batch`] whose device pointers stay valid for as long as the
+/// lease lives.
 ///
-/// Tell it each stream that reads them. When it is dropped, an event is recorded on each, and the
-/// memory is neither overwritten nor freed until all have fired. In Rust, prefer [`Field::on`],
-/// with which no stream can be forgotten.
+/// Record each stream that reads the arrays. When the lease is dropped, an event is recorded on
+/// each such stream, and the memory is neither overwritten nor freed until all the events have
+/// fired. In Rust, prefer [`Field::on`], with which no stream can be forgotten.
 ///
 /// ```
 /// use ncfeed::{Frames, Lease, Series};
@@ -39,6 +41,7 @@ pub struct Lease {
     has_unknown_stream: AtomicBool,
 }
 
+/// The value that keeps the leased memory alive.
 enum Owner {
     Frame(Frame),
     Handle(DataHandle),
@@ -47,6 +50,7 @@ enum Owner {
 }
 
 impl Owner {
+    /// The number of arrays.
     fn len(&self) -> usize {
         match self {
             Self::Frame(frame) => frame.fields().len(),
@@ -57,7 +61,7 @@ impl Owner {
 
     /// `index` is less than [`Self::len`].
     fn array(&self, index: usize) -> LeasedArray<'_> {
-        let whole = |memory, dtype, shape| LeasedArray {
+        let without_field = |memory, dtype, shape| LeasedArray {
             field: None,
             memory,
             offset: 0,
@@ -67,10 +71,13 @@ impl Owner {
         let field = match self {
             Self::Frame(frame) => frame.field_at(index),
             Self::Handle(handle) => handle.field_at(index, None),
-            Self::Batch(batch) => return whole(&*batch.memory, batch.dtype(), batch.shape()),
-            Self::Copy { memory, dtype, shape } => return whole(memory, *dtype, shape),
+            Self::Batch(batch) => {
+                return without_field(&*batch.memory, batch.dtype(), batch.shape());
+            }
+            Self::Copy { memory, dtype, shape } => return without_field(memory, *dtype, shape),
         };
-        let ((memory, bytes), shape) = (field.place(), field.shape().to_vec().into());
+        let (memory, bytes) = field.place();
+        let shape = field.shape().to_vec().into();
         LeasedArray { memory, offset: bytes.start, dtype: field.dtype(), shape, field: Some(field) }
     }
 }
@@ -96,17 +103,21 @@ impl From<Batch> for Lease {
 impl Lease {
     fn new(owner: Owner) -> Self {
         let device = owner.array(0).memory.device().clone();
-        let (streams, has_unknown_stream) = Default::default();
-        Self { owner: Some(owner), device, streams, has_unknown_stream }
+        Self {
+            owner: Some(owner),
+            device,
+            streams: Mutex::default(),
+            has_unknown_stream: AtomicBool::new(false),
+        }
     }
 
-    /// Where the arrays are.
+    /// The device that holds the arrays.
     pub fn device(&self) -> &Device {
         &self.device
     }
 
-    /// One for each channel, in the order they were named; of a batch, just one. All are complete,
-    /// so no stream has to wait for them.
+    /// One array for each channel, in the order they were named. A batch is a single array. All
+    /// values are already written, so no stream has to wait before it reads them.
     pub fn arrays(&self) -> impl ExactSizeIterator<Item = LeasedArray<'_>> {
         (0..self.owner().len()).map(|index| self.owner().array(index))
     }
@@ -130,56 +141,63 @@ impl Lease {
         }
     }
 
-    /// The [attributes](Field::attributes) of an array's variable, for each of its frames in turn. A
-    /// batch and a copy have none.
+    /// The [attributes](Field::attributes) of an array's variable, for each of the array's frames
+    /// in order. Empty for a batch or a copy.
     pub fn attributes(&self, index: usize) -> Result<Vec<Attributes>> {
         let Some(field) = self.array(index)?.field else { return Ok(Vec::new()) };
         match self.owner() {
             Owner::Handle(handle) if !field.is_static() => (0..handle.steps().len())
-                .map(|at| handle.frame(field.name(), at).map(|frame| frame.attributes()))
+                .map(|frame_index| {
+                    handle.frame(field.name(), frame_index).map(|frame| frame.attributes())
+                })
                 .collect(),
             _ => Ok(vec![field.attributes()]),
         }
     }
 
-    /// Covers all work that is queued on `stream` until the lease is dropped.
+    /// Keeps the memory from being reused until all work that is queued on `stream` before the
+    /// lease is dropped has run.
     pub fn record_stream(&self, stream: &Stream) -> Result<()> {
         self.device.check_stream(stream)?;
         let mut streams = self.streams.lock();
-        if !streams.iter().any(|known| known.is(stream)) {
+        if !streams.iter().any(|recorded| recorded.is(stream)) {
             streams.push(stream.clone());
         }
         Ok(())
     }
 
-    /// As [`Self::record_stream`], for a `CUstream` or `cudaStream_t`. Null, the legacy stream and
-    /// the per-thread one each cover all default streams, and on the host they cover nothing.
+    /// Like [`Self::record_stream`], for a `CUstream` or `cudaStream_t`. Null, the legacy stream
+    /// and the per-thread stream each stand for all default streams. On the host back end they are
+    /// ignored.
     ///
     /// # Safety
     /// Any other `stream` must stay alive until the lease is dropped.
     pub unsafe fn record_raw_stream(&self, stream: *mut c_void) -> Result<()> {
-        // The lease may end on another thread. The legacy stream waits for that of every thread.
+        // The lease may be dropped on another thread, so use the legacy stream, which waits for
+        // every thread's default stream.
         let stream = if stream.addr() <= PER_THREAD_STREAM { std::ptr::null_mut() } else { stream };
         if stream.is_null() && self.device.is_host() {
             return Ok(());
         }
-        // SAFETY: the same contract.
+        // SAFETY: the caller keeps the stream alive until the lease is dropped.
         self.record_stream(&unsafe { Stream::from_raw(&self.device, stream) }?)
     }
 
-    /// Covers work on every stream of a GPU: the drop then waits until the device is idle, which
-    /// CUDA does not allow while any graph is being captured.
+    /// Protects the memory from reuse under work on any stream of the GPU. Dropping the lease then
+    /// waits until the device is idle, which CUDA does not allow while any graph is being captured.
     pub fn record_unknown_stream(&self) {
         self.has_unknown_stream.store(true, Ordering::Relaxed);
     }
 
-    /// Whether dropping it waits for the device.
+    /// Whether [`Self::record_unknown_stream`] was called, so that dropping the lease waits for the
+    /// device.
     pub fn has_unknown_stream(&self) -> bool {
         self.has_unknown_stream.load(Ordering::Relaxed)
     }
 
-    /// Whether one of its streams is being captured into a CUDA graph, and so can take no event.
-    /// Keep the lease until that ends: dropped now, it never gives its memory back.
+    /// Whether a recorded stream is being captured into a CUDA graph, so that no event can be
+    /// recorded on it. Keep the lease until the capture ends: a lease that is dropped during a
+    /// capture leaks its memory.
     pub fn is_captured(&self) -> bool {
         self.streams.lock().iter().any(|stream| stream.queue().is_captured())
     }
@@ -188,13 +206,15 @@ impl Lease {
         self.owner.as_ref().expect("a lease has its owner until it is dropped")
     }
 
-    fn order_reuse(&self) -> Result<()> {
+    /// Orders any reuse of the memory after the work on the recorded streams.
+    fn record_release_events(&self) -> Result<()> {
         if self.has_unknown_stream() {
             return self.device.synchronize();
         }
         let mut memories: Vec<&Memory> = self.arrays().map(|array| array.memory).collect();
         memories.dedup_by(|a, b| std::ptr::eq(*a, *b));
-        // A stream that takes no event has been drained, so the others are still served.
+        // A stream on which recording fails is synchronised instead, so carry on with the other
+        // streams and return the first error.
         let record = |stream: &Stream| Memory::lend_all(&memories, stream.queue(), || ());
         self.streams.lock().iter().map(record).fold(Ok(()), Result::and)
     }
@@ -202,15 +222,17 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let (has_streams, is_unknown) =
-            (!self.streams.get_mut().is_empty(), self.has_unknown_stream());
-        if !has_streams && !is_unknown {
+        let has_streams = !self.streams.get_mut().is_empty();
+        if !has_streams && !self.has_unknown_stream() {
             return;
         }
-        let cause = match (!self.is_captured()).then(|| self.order_reuse()) {
-            Some(Ok(())) => return,
-            Some(Err(error)) => error.to_string(),
-            None => "a lease was dropped while its stream was being captured".into(),
+        let cause = if self.is_captured() {
+            "a lease was dropped while its stream was being captured".into()
+        } else {
+            match self.record_release_events() {
+                Ok(()) => return,
+                Err(error) => error.to_string(),
+            }
         };
         log::warn!("{cause}; kernels may still read the leased memory, so it is not used again");
         std::mem::forget(self.owner.take());
@@ -258,31 +280,34 @@ impl LeasedArray<'_> {
         self.field.as_ref().is_some_and(Field::is_static)
     }
 
-    /// The size of all elements.
+    /// The size of the array in bytes.
     pub fn bytes(&self) -> usize {
         self.shape.iter().product::<usize>() * self.dtype.size()
     }
 
-    /// The first element. It is good on the lease's streams, for work queued while the lease lives.
+    /// The address of the first element. It is valid for work that is queued on the lease's
+    /// recorded streams while the lease lives.
     pub fn ptr(&self) -> *const c_void {
         (self.memory.address() + self.offset) as *const c_void
     }
 
-    /// Copies the elements to `out`, which has their size, and waits.
+    /// Copies the elements to `out`, which must have exactly [`Self::bytes`] bytes, and waits for
+    /// the copy.
     pub fn read(&self, out: &mut [u8]) -> Result<()> {
         if out.len() != self.bytes() {
-            let fault = format!("the array has {} bytes, not {}", self.bytes(), out.len());
-            return Err(Error::InvalidArgument(fault));
+            let message = format!("the array has {} bytes, not {}", self.bytes(), out.len());
+            return Err(Error::InvalidArgument(message));
         }
         self.memory.read(self.offset, out)
     }
 
-    /// A copy in new memory of any device, complete when this returns. It holds no slot, and may be
-    /// written.
+    /// Copies the array into new memory on any device, and waits for the copy. The result holds no
+    /// slot, and may be written.
     pub fn to_device(&self, device: &Device) -> Result<Lease> {
         let memory = Memory::new(device, self.bytes())?;
         let stream = if device.is_host() { self.memory.device() } else { device }.stream()?;
-        // SAFETY: both ranges hold that many bytes, and outlive the wait.
+        // SAFETY: both ranges hold `self.bytes()` bytes, and stay alive until the stream is
+        // synchronised below.
         unsafe { stream.queue().copy(memory.address(), self.ptr().addr(), self.bytes()) }?;
         stream.synchronize()?;
         Ok(Lease::new(Owner::Copy { memory, dtype: self.dtype, shape: self.shape.to_vec() }))

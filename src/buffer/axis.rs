@@ -1,4 +1,4 @@
-//! The answer to an axis query.
+//! [`Axis`]: a coordinate variable, read on request by [`GpuBuffer::axis`](crate::GpuBuffer::axis).
 
 use std::fmt;
 
@@ -6,21 +6,23 @@ use super::ring::{Layout, lead};
 use crate::device::Memory;
 use crate::{AsStream, DType, Element, Error, Result, View};
 
-/// An axis of any type, as it passes through the job queue.
+/// An [`Axis`] with its element type erased, so that it can pass through the job queue.
 pub(super) struct AxisData {
     bytes: Vec<u8>,
     memory: Memory,
 }
 
 impl AxisData {
+    /// Reads the variable `name` from `file` of the lead channel. If that file lacks it, tries the
+    /// file in which each other channel has the same first step.
     pub fn read(layout: &Layout, file: usize, name: &str, dtype: DType) -> Result<Self> {
         let first_step = layout.steps_of(file)?.start;
-        let others = layout.channels.iter().map(|channel| {
+        let fallbacks = layout.channels.iter().map(|channel| {
             let step = if channel.is_static { 0 } else { first_step };
             (&**channel, channel.steps.locate(step).map_or(0, |(file, _)| file))
         });
-        let mut known = Vec::new();
-        for (channel, file) in [(lead(&layout.channels), file)].into_iter().chain(others) {
+        let mut known_names = Vec::new();
+        for (channel, file) in [(lead(&layout.channels), file)].into_iter().chain(fallbacks) {
             match channel.read_axis(file, name, dtype)? {
                 Ok(bytes) => {
                     return Ok(Self {
@@ -29,19 +31,20 @@ impl AxisData {
                     });
                 }
                 Err(mut names) => {
-                    names.retain(|name| !known.contains(name));
-                    known.extend(names);
+                    names.retain(|name| !known_names.contains(name));
+                    known_names.extend(names);
                 }
             }
         }
         let path = layout.steps().path(file).map(Into::into).unwrap_or_default();
-        Err(Error::UnknownVariable { path, name: name.into(), known })
+        Err(Error::UnknownVariable { path, name: name.into(), known: known_names })
     }
 }
 
 /// A coordinate, on the host and on the device.
 ///
-/// Keep it rather than asking again: on a GPU, freeing its memory waits for running kernels.
+/// Keep the axis rather than asking for it again: on a GPU, freeing its memory waits for running
+/// kernels.
 pub struct Axis<T> {
     values: Vec<T>,
     memory: Memory,

@@ -1,4 +1,5 @@
-//! A load whose handle is asked for in advance, so that taking it costs no trip to the worker.
+//! A load whose handle is requested up front, so that taking the handle needs no round trip to the
+//! IO worker.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -13,46 +14,59 @@ use super::{DataHandle, Ticket};
 use crate::Result;
 use crate::load::BadFrames;
 
-/// A fault of a file spoils only the frames that it bears on, and these must not be handed out.
+/// A block that has been requested: either a cache hit or a load in progress.
+///
+/// An unreadable file or chunk does not fail the load. The affected frames are reported as
+/// [`BadFrames`], and the caller must not hand them out.
 pub(crate) enum Claim {
-    /// `None` once it has been given.
+    /// `None` once [`Claim::wait`] has returned the handle.
     Cached(Option<DataHandle>),
-    Loading(Loading),
+    Loading(PendingLoad),
 }
 
-/// Leases its slot from the moment that the load is valid. Dropping it cancels a load that is not.
-pub(crate) struct Loading {
+/// A load in progress. Its slot is leased as soon as the load is valid. Dropping this before then
+/// cancels the load.
+pub(crate) struct PendingLoad {
     ticket: Ticket,
-    answer: Receiver<Result<Option<DataHandle>>>,
-    is_answered: bool,
-    faults: Arc<Mutex<BadFrames>>,
-    keeper: Option<Arc<BlockCache>>,
+    response: Receiver<Result<Option<DataHandle>>>,
+    has_response: bool,
+    bad_frames: Arc<Mutex<BadFrames>>,
+    block_cache: Option<Arc<BlockCache>>,
 }
 
 impl Claim {
     pub(super) fn new(
         ticket: Ticket,
-        faults: Arc<Mutex<BadFrames>>,
-        keeper: Option<Arc<BlockCache>>,
+        bad_frames: Arc<Mutex<BadFrames>>,
+        block_cache: Option<Arc<BlockCache>>,
     ) -> Result<Self> {
-        let (reply, answer) = oneshot::channel();
+        let (reply, response) = oneshot::channel();
         ticket.client.send(Job::wait(ticket.wanted(), Patience::ForLeases, reply))?;
-        Ok(Self::Loading(Loading { ticket, answer, is_answered: false, faults, keeper }))
+        Ok(Self::Loading(PendingLoad {
+            ticket,
+            response,
+            has_response: false,
+            bad_frames,
+            block_cache,
+        }))
     }
 
-    /// The number of its load, if that has not ended. Readers serve the lowest first.
+    /// The load's sequence number, or `None` if the load has ended. Fetch threads serve the lowest
+    /// number first.
     pub fn unfinished(&self) -> Option<u64> {
         match self {
-            Self::Loading(load) if !load.answer.has_message() => Some(load.ticket.load.0),
+            Self::Loading(load) if !load.response.has_message() => Some(load.ticket.load.0),
             _ => None,
         }
     }
 
+    /// Whether the load has found any bad frames so far.
     pub fn has_faults(&self) -> bool {
-        matches!(self, Self::Loading(load) if !load.faults.lock().is_empty())
+        matches!(self, Self::Loading(load) if !load.bad_frames.lock().is_empty())
     }
 
-    /// The outcome, which is given once; or `None` if the deadline comes first.
+    /// Waits for the load, and returns `None` if the deadline passes first. The result is returned
+    /// only once.
     pub fn wait(&mut self, deadline: Option<Instant>) -> Option<Result<(DataHandle, BadFrames)>> {
         match self {
             Self::Cached(handle) => handle.take().map(|handle| Ok((handle, BadFrames::new()))),
@@ -61,22 +75,23 @@ impl Claim {
     }
 }
 
-impl Loading {
+impl PendingLoad {
     fn wait(&mut self, deadline: Option<Instant>) -> Option<Result<(DataHandle, BadFrames)>> {
-        let answer = match deadline {
-            Some(deadline) => self.answer.recv_deadline(deadline),
-            None => self.answer.recv_ref().map_err(|_| RecvTimeoutError::Disconnected),
+        let response = match deadline {
+            Some(deadline) => self.response.recv_deadline(deadline),
+            None => self.response.recv_ref().map_err(|_| RecvTimeoutError::Disconnected),
         };
-        self.is_answered = answer.is_ok();
-        match answer {
-            Ok(outcome) => {
-                let faults = std::mem::take(&mut *self.faults.lock());
-                if let (Ok(Some(handle)), Some(keeper), true) =
-                    (&outcome, &self.keeper, faults.is_empty())
+        self.has_response = response.is_ok();
+        match response {
+            Ok(result) => {
+                let bad_frames = std::mem::take(&mut *self.bad_frames.lock());
+                if let Ok(Some(handle)) = &result
+                    && let Some(block_cache) = &self.block_cache
+                    && bad_frames.is_empty()
                 {
-                    keeper.keep(handle);
+                    block_cache.insert(handle);
                 }
-                Some(outcome.transpose()?.map(|handle| (handle, faults)))
+                Some(result.transpose()?.map(|handle| (handle, bad_frames)))
             }
             Err(RecvTimeoutError::Timeout) => None,
             Err(RecvTimeoutError::Disconnected) => Some(Err(self.ticket.client.fate())),
@@ -84,9 +99,9 @@ impl Loading {
     }
 }
 
-impl Drop for Loading {
+impl Drop for PendingLoad {
     fn drop(&mut self) {
-        if !self.is_answered {
+        if !self.has_response {
             self.ticket.cancel();
         }
     }

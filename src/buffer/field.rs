@@ -10,21 +10,24 @@ use crate::{
     Result, View,
 };
 
-/// One channel's values: a dense, C-ordered array. That of a [`DataHandle`](crate::DataHandle) has
-/// the shape `[steps, ...frame]`; that of a [`Frame`](crate::Frame) has no step dimension.
+/// One channel's values, as a dense, C-ordered array. A field of a
+/// [`DataHandle`](crate::DataHandle) has the shape `[steps, ...frame]`. A field of a
+/// [`Frame`](crate::Frame) has no step dimension.
 pub struct Field<'a> {
     channel: &'a ResolvedChannel,
     memory: &'a Memory,
+    /// The byte offset of the first frame in `memory`.
     offset: usize,
     /// The step of the first frame.
     step: usize,
-    /// How many frames, and then the frame's own shape.
+    /// The number of frames, followed by the shape of one frame.
     shape: Vec<usize>,
-    has_steps: bool,
+    /// Whether [`Self::shape`] includes the number of frames.
+    has_step_dimension: bool,
 }
 
 impl<'a> Field<'a> {
-    /// `frames` is the length of the step dimension, if there is to be one.
+    /// `frames` is the length of the step dimension, or `None` for a single frame without one.
     pub(super) fn new(
         channel: &'a ResolvedChannel,
         memory: &'a Memory,
@@ -33,7 +36,7 @@ impl<'a> Field<'a> {
         frames: Option<usize>,
     ) -> Self {
         let shape = [&[frames.unwrap_or(1)], channel.frame_shape()].concat();
-        Self { channel, memory, offset, step, shape, has_steps: frames.is_some() }
+        Self { channel, memory, offset, step, shape, has_step_dimension: frames.is_some() }
     }
 
     /// The channel's name.
@@ -46,52 +49,54 @@ impl<'a> Field<'a> {
         self.channel.dtype
     }
 
-    /// The number of steps, in a slot's field; and then the frame's dimensions in the file's order.
+    /// The frame's dimensions in the file's order. In a field of a whole slot, the number of steps
+    /// comes first.
     pub fn shape(&self) -> &[usize] {
-        &self.shape[usize::from(!self.has_steps)..]
+        &self.shape[usize::from(!self.has_step_dimension)..]
     }
 
-    /// The frame's dimensions, with their coordinates, as the file of the first step has them.
+    /// The frame's dimensions and their coordinates, from the file of the first step.
     pub fn dimensions(&self) -> Vec<Dimension> {
         self.channel.dimensions(self.step)
     }
 
-    /// The variable's attributes, as the file of the first step has them. Raw frames need them, since
-    /// packing may differ from file to file.
+    /// The variable's attributes, from the file of the first step. Raw frames need these to be
+    /// decoded, since packing may differ from file to file.
     pub fn attributes(&self) -> Attributes {
         self.channel.steps.attributes(if self.is_static() { 0 } else { self.step })
     }
 
-    /// How many frames it holds, and how many elements each has.
+    /// The number of frames, and the number of elements in each frame.
     pub(crate) fn frames(&self) -> (usize, usize) {
         (self.shape[0], self.channel.frame_len())
     }
 
-    /// Where its bytes lie.
+    /// The allocation that holds the field, and the field's byte range in it.
     pub(crate) fn place(&self) -> (&'a Memory, Range<usize>) {
         (self.memory, self.offset..self.offset + self.len() * self.dtype().size())
     }
 
-    /// Whether it was loaded once for all steps. It then has one frame, and every slot lends the
-    /// same memory.
+    /// Whether the channel was loaded once for all steps. A static field has one frame, whose
+    /// memory all slots share.
     pub fn is_static(&self) -> bool {
         self.channel.is_static
     }
 
-    /// What missing values hold in an `f32` or `f64` field.
+    /// The value that stands for a missing value in an `f32` or `f64` field.
     pub(crate) fn sentinel(&self) -> f64 {
         self.channel.sentinel().map_or(f64::NAN, |bits| self.dtype().value_of(bits).as_f64())
     }
 
-    /// Where the field is.
+    /// The device that holds the field.
     pub fn device(&self) -> &'a Device {
         self.memory.device()
     }
 
-    /// Lends the device pointer to `launch`, which queues on `stream` the work that reads it.
+    /// Lends the device pointer to `launch`, which must queue the work that reads the field on
+    /// `stream`.
     ///
     /// When `launch` returns or unwinds, an event is recorded on `stream`, and the slot is not
-    /// overwritten or freed until it fires. Work on any other stream is not covered.
+    /// overwritten or freed until the event fires. Work on any other stream is not covered.
     ///
     /// ```
     /// let series = ncfeed::Series::open("data/storm")?;
@@ -101,7 +106,7 @@ impl<'a> Field<'a> {
     ///     // Launch on `stream.as_raw()` a kernel that reads `view.ptr()`.
     ///     assert_eq!(view.shape(), [6, 37, 48]);
     /// })?;
-    /// drop(window); // at once: its memory is kept until the kernel has run
+    /// drop(window); // safe now: the memory is not reused until the kernel has run
     /// # Ok::<(), ncfeed::Error>(())
     /// ```
     pub fn on<T: Element, R>(
@@ -109,20 +114,21 @@ impl<'a> Field<'a> {
         stream: &impl AsStream,
         launch: impl FnOnce(View<'_, T>) -> R,
     ) -> Result<R> {
-        self.check::<T>()?;
+        self.check_type::<T>()?;
         self.memory.lend(self.offset, self.shape(), stream, launch)
     }
 
     /// The elements in place on the host back end, or `None` on a GPU.
     pub fn as_slice<T: Element>(&self) -> Result<Option<&'a [T]>> {
-        self.check::<T>()?;
-        // SAFETY: a finished load has filled it, and the handle that `'a` borrows keeps loads away.
+        self.check_type::<T>()?;
+        // SAFETY: a finished load has filled the memory, and no load writes to it while the handle
+        // that `'a` borrows is alive.
         Ok(unsafe { self.memory.as_slice(self.offset, self.len()) })
     }
 
     /// Copies the elements to the host.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
-        self.check::<T>()?;
+        self.check_type::<T>()?;
         self.memory.to_vec(self.offset, self.len())
     }
 
@@ -131,40 +137,40 @@ impl<'a> Field<'a> {
         self.memory.to_vec(self.offset, self.len() * self.dtype().size())
     }
 
-    /// Starts copying the elements into a host buffer of their number, which the result gives back.
-    /// As with [`Self::on`], the handle or frame may be dropped at once.
+    /// Starts copying the elements into a host buffer of the same length, which the [`Pending`]
+    /// returns. As with [`Self::on`], the handle or frame may be dropped immediately.
     pub fn download<T: Element, H: HostBuffer<T>>(
         &self,
         into: H,
         stream: &impl AsStream,
     ) -> Result<Pending<H>> {
-        self.source()?.download(into, stream)
+        self.readable()?.download(into, stream)
     }
 
     /// Starts reading one element, such as the value under a cursor. `index` has a number for each
     /// dimension of [`Self::shape`].
     pub fn get<T: Element>(&self, index: &[usize], stream: &impl AsStream) -> Result<Pending<T>> {
-        self.source()?.get(index, stream)
+        self.readable()?.get(index, stream)
     }
 
-    /// Starts copying the elements into an array of the caller's, as [`Array::copy_to`] does.
+    /// Starts copying the elements into `target`, as [`Array::copy_to`] does.
     pub fn copy_to<T: Element>(
         &self,
         target: &mut Array<T>,
         stream: &impl AsStream,
     ) -> Result<Pending<()>> {
-        self.source()?.copy_to(target, stream)
+        self.readable()?.copy_to(target, stream)
     }
 
-    fn source<T: Element>(&self) -> Result<ReadableArray<'_, T>> {
-        self.check::<T>().map(|()| ReadableArray::new(self.memory, self.offset, self.shape()))
+    fn readable<T: Element>(&self) -> Result<ReadableArray<'_, T>> {
+        self.check_type::<T>().map(|()| ReadableArray::new(self.memory, self.offset, self.shape()))
     }
 
     fn len(&self) -> usize {
         self.shape.iter().product()
     }
 
-    fn check<T: Element>(&self) -> Result<()> {
+    fn check_type<T: Element>(&self) -> Result<()> {
         Error::check_type::<T>(self.name(), self.dtype())
     }
 }

@@ -1,4 +1,4 @@
-//! A leased slot.
+//! [`DataHandle`]: a lease on a loaded slot.
 
 use std::fmt;
 use std::sync::Arc;
@@ -14,15 +14,18 @@ use crate::{Error, Field, Result, Time};
 
 /// A lease on a valid slot. No load writes to the slot while a handle to it lives.
 ///
-/// Drop it as soon as its kernels are queued: the slot is reused only after they have run.
+/// Drop the handle as soon as the kernels that read it are queued: the slot is reused only after
+/// they have run.
 pub struct DataHandle {
     layout: Arc<Layout>,
     pub(super) memory: Arc<Memory>,
     slot: usize,
     pub(super) steps: Indices,
-    /// Where each channel's frames start in the memory.
+    /// The byte offset in `memory` of each channel's frames, or `None` for a channel that is not in
+    /// this slot.
     offsets: Arc<[Option<usize>]>,
-    /// Told when the lease ends. `None` if the memory is a cache's, and not the slot's.
+    /// The IO worker's queue, which is notified when the lease ends. `None` for a cache hit, which
+    /// leases no slot.
     worker: Option<Sender<Job>>,
 }
 
@@ -45,7 +48,8 @@ impl DataHandle {
         }
     }
 
-    /// Stands in for a load of `slot`, with memory that is laid out as a slot of `ring`.
+    /// A handle to a cache hit, in place of a load of `slot`. `memory` is laid out like a slot of
+    /// `ring`.
     pub(super) fn cached(
         layout: &Arc<Layout>,
         memory: Arc<Memory>,
@@ -80,52 +84,62 @@ impl DataHandle {
 
     /// One of the variables that the buffer loads.
     pub fn field(&self, name: &str) -> Result<Field<'_>> {
-        self.find(name).map(|at| self.field_at(at, None))
+        self.find(name).map(|channel_index| self.field_at(channel_index, None))
     }
 
-    /// All of them, in the order they were named.
+    /// All variables that the buffer loads, in the order they were named.
     pub fn fields(&self) -> impl ExactSizeIterator<Item = Field<'_>> {
-        (0..self.layout.channels.len()).map(|at| self.field_at(at, None))
+        (0..self.layout.channels.len()).map(|channel_index| self.field_at(channel_index, None))
     }
 
     /// One frame of a variable, without the step dimension. `index` counts the slot's steps.
     pub fn frame(&self, name: &str, index: usize) -> Result<Field<'_>> {
         let step = self.steps.get(index).ok_or_else(|| {
-            let (slot, count) = (self.slot, self.steps.len());
+            let slot = self.slot;
+            let count = self.steps.len();
             Error::InvalidArgument(format!(
                 "slot {slot} has no frame {index}: it has {count}, numbered from 0"
             ))
         })?;
-        self.find(name).map(|at| self.field_at(at, Some((index, step))))
+        self.find(name).map(|channel_index| self.field_at(channel_index, Some((index, step))))
     }
 
     pub(crate) fn is_cached(&self) -> bool {
         self.worker.is_none()
     }
 
+    /// The index of the channel called `name`.
     pub(crate) fn find(&self, name: &str) -> Result<usize> {
         self.layout.find(name)
     }
 
-    /// A channel that is static or in this slot: all of it, or the frame with this index and step.
-    pub(crate) fn field_at(&self, at: usize, frame: Option<(usize, usize)>) -> Field<'_> {
-        let channel = &self.layout.channels[at];
+    /// The field of a channel that is static or in this slot. `frame` selects one frame by its
+    /// index in the slot and its step; `None` selects all frames.
+    pub(crate) fn field_at(
+        &self,
+        channel_index: usize,
+        frame: Option<(usize, usize)>,
+    ) -> Field<'_> {
+        let channel = &self.layout.channels[channel_index];
         let (index, step) = frame.unwrap_or_else(|| (0, self.steps.get(0).unwrap_or(0)));
-        let (memory, offset, frames) = match (&self.layout.statics[at], self.offsets[at]) {
-            (Some(memory), _) => (memory, 0, 1),
-            (None, Some(start)) => {
-                (&self.memory, start + index * channel.frame_bytes(), self.steps.len())
-            }
-            (None, None) => unreachable!("a channel is taken from a slot of its own ring"),
-        };
+        let (memory, offset, frames) =
+            match (&self.layout.statics[channel_index], self.offsets[channel_index]) {
+                (Some(memory), _) => (memory, 0, 1),
+                (None, Some(start)) => {
+                    (&self.memory, start + index * channel.frame_bytes(), self.steps.len())
+                }
+                (None, None) => unreachable!("the slot's ring holds the channel"),
+            };
         Field::new(channel, memory, offset, step, frame.is_none().then_some(frames))
     }
 }
 
 impl Drop for DataHandle {
     fn drop(&mut self) {
-        // A worker that is gone needs no telling.
-        drop(self.worker.take().map(|worker| worker.send(Job::Slot(self.slot, Event::LeaseEnded))));
+        // The send fails only if the IO worker has exited, and then the lease no longer matters.
+        if let Some(worker) = self.worker.take() {
+            drop(worker.send(Job::Slot(self.slot, Event::LeaseEnded)));
+        }
     }
 }
 

@@ -1,6 +1,7 @@
-//! Keeps copies of loads in a [`Cache`], and finds them again.
+//! Stores copies of loaded blocks in a [`Cache`], and looks them up.
 //!
-//! An entry is laid out as a slot of just its own length, and is lent where it lies.
+//! A cache entry has the layout of a slot that is exactly as long as the block. A cache hit is used
+//! in place, with no copy.
 
 use std::sync::Arc;
 
@@ -12,10 +13,12 @@ use crate::layout::Indices;
 use crate::load::{Counter, Counters};
 use crate::{Cache, Result, Stream};
 
+/// One buffer's view of a [`Cache`], which other buffers may share.
 pub(super) struct BlockCache {
     cache: Cache,
     layout: Arc<Layout>,
     counters: Arc<Counters>,
+    /// The high-priority stream on which slots are copied into the cache.
     pub stream: Stream,
 }
 
@@ -30,43 +33,50 @@ impl BlockCache {
         }))
     }
 
-    /// What a load of `steps` into `slot` would give, if the cache has it.
+    /// Looks up the block that a load of `steps` into `slot` would produce.
     pub fn find(&self, steps: &Indices, slot: usize) -> Option<DataHandle> {
-        let (key, entry) = self.describe(steps, slot);
+        let (key, entry_layout) = self.key_and_layout(steps, slot);
         let memory = self.cache.find(&key)?;
-        self.counters.add(Counter::BytesCached, entry.step_bytes * steps.len());
-        Some(DataHandle::cached(&self.layout, memory, slot, steps.clone(), entry))
+        self.counters.add(Counter::BytesCached, entry_layout.step_bytes * steps.len());
+        Some(DataHandle::cached(&self.layout, memory, slot, steps.clone(), entry_layout))
     }
 
-    /// Queues a copy of a load that has no faults. The load is as good without it, so one for which
-    /// there is no room is passed over.
-    pub fn keep(&self, handle: &DataHandle) {
-        let (key, entry) = self.describe(&handle.steps, handle.slot());
+    /// Queues a copy of a block that has no bad frames into the cache. Caching is best-effort: a
+    /// block that does not fit is skipped.
+    pub fn insert(&self, handle: &DataHandle) {
+        let (key, entry_layout) = self.key_and_layout(&handle.steps, handle.slot());
         let queue = self.stream.queue();
-        let copy_track = |to: usize, at: usize| {
-            let (slot, bytes) = handle.field_at(at, None).place();
-            // SAFETY: the entry has room for these frames there, and both are lent to the stream.
-            unsafe { queue.copy(to, slot.address() + bytes.start, bytes.len()) }
+        let copy_channel = |destination: usize, channel_index: usize| {
+            let (slot_memory, bytes) = handle.field_at(channel_index, None).place();
+            // SAFETY: the entry has space for these frames at `destination`, and both the slot and
+            // the entry are lent to the stream.
+            unsafe { queue.copy(destination, slot_memory.address() + bytes.start, bytes.len()) }
         };
-        let copy = |target: &mut Memory| {
-            let places = entry.offsets.iter().enumerate();
-            let mut places =
-                places.filter_map(|(at, offset)| Some((target.address() + (*offset)?, at)));
-            let copy_all = || places.try_for_each(|(to, at)| copy_track(to, at));
+        let fill_entry = |target: &mut Memory| {
+            let offsets = entry_layout.offsets.iter().enumerate();
+            let mut copies = offsets.filter_map(|(channel_index, offset)| {
+                Some((target.address() + (*offset)?, channel_index))
+            });
+            let copy_all = || {
+                copies.try_for_each(|(destination, channel_index)| {
+                    copy_channel(destination, channel_index)
+                })
+            };
             Memory::loan(&[&handle.memory], Some(target), queue, copy_all)?.0
         };
-        match self.cache.insert(key, entry.slot_bytes, Reclaim::WithoutWaiting, copy) {
+        match self.cache.insert(key, entry_layout.slot_bytes, Reclaim::WithoutWaiting, fill_entry) {
             Ok(Some(_)) => {}
-            Ok(None) => log::debug!("steps {} find no room in the cache", handle.steps),
+            Ok(None) => log::debug!("steps {} do not fit in the cache", handle.steps),
             Err(error) => log::debug!("steps {} are not cached: {error}", handle.steps),
         }
     }
 
-    /// The key of a load's entry, and its layout.
-    fn describe(&self, steps: &Indices, slot: usize) -> (Vec<ContentKey>, Ring) {
-        let (channels, offsets) = (&self.layout.channels, &self.layout.ring_of(slot).offsets);
-        let held = channels.iter().zip(offsets.iter()).filter(|(_, offset)| offset.is_some());
-        let key = held.map(|(channel, _)| channel.content_key(steps)).collect();
-        (key, Ring::new(channels, |at| offsets[at].is_some(), 1, steps.len()))
+    /// The cache key and the memory layout of the entry for a load of `steps` into `slot`.
+    fn key_and_layout(&self, steps: &Indices, slot: usize) -> (Vec<ContentKey>, Ring) {
+        let channels = &self.layout.channels;
+        let offsets = &self.layout.ring_of(slot).offsets;
+        let in_slot = channels.iter().zip(offsets.iter()).filter(|(_, offset)| offset.is_some());
+        let key = in_slot.map(|(channel, _)| channel.content_key(steps)).collect();
+        (key, Ring::new(channels, |index| offsets[index].is_some(), 1, steps.len()))
     }
 }

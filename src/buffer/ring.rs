@@ -1,4 +1,4 @@
-//! The fixed facts of a buffer: what a slot holds, and where.
+//! The memory layout of a buffer: which channels each slot holds, and at which offsets.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -7,51 +7,58 @@ use crate::dataset::ResolvedChannel;
 use crate::device::Memory;
 use crate::{Device, Error, Result, Steps};
 
-/// Each field starts as well aligned as the allocation itself.
+/// Each field in a slot has the same alignment as the allocation itself.
 const FIELD_ALIGNMENT: usize = 256;
 
+/// A buffer's channels and slots. Fixed once the buffer is built.
 pub(super) struct Layout {
     pub device: Device,
-    /// At least one is stepped, and those that are have the same steps.
+    /// At least one channel is not static, and all that are not have the same steps.
     pub channels: Vec<Arc<ResolvedChannel>>,
-    /// Slots are numbered through them all. A caller's own buffer has one.
+    /// Slots are numbered consecutively across the rings. Only `Frames` uses more than one ring.
     pub rings: Vec<Ring>,
-    /// The one frame of each static channel, which is written only while the buffer is built.
+    /// The single frame of each static channel, by channel index. Written only while the buffer is
+    /// built.
     pub statics: Vec<Option<Arc<Memory>>>,
 }
 
-/// Slots of one size, which hold the same channels.
+/// A set of equally sized slots that hold the same channels.
 pub(crate) struct Ring {
     pub slots: usize,
+    /// The capacity of a slot, in steps.
     pub slot_steps: usize,
-    /// The byte of a slot at which each channel's frames start, if the ring holds it.
+    /// The byte offset in a slot of each channel's frames, or `None` for a channel that the ring
+    /// does not hold.
     pub offsets: Arc<[Option<usize>]>,
     pub slot_bytes: usize,
-    /// Bytes of frames in one step.
+    /// The bytes of one step, summed over the ring's channels.
     pub step_bytes: usize,
 }
 
 impl Ring {
-    /// A ring for those stepped channels whose positions `holds` admits.
+    /// Lays out a ring for the non-static channels whose index satisfies `includes_channel`.
     pub fn new(
         channels: &[Arc<ResolvedChannel>],
-        holds: impl Fn(usize) -> bool,
+        includes_channel: impl Fn(usize) -> bool,
         slots: usize,
         slot_steps: usize,
     ) -> Self {
-        let (mut slot_bytes, mut step_bytes) = (0usize, 0usize);
-        let mut place = |channel: &ResolvedChannel| {
+        let mut slot_bytes = 0usize;
+        let mut step_bytes = 0usize;
+        let mut append = |channel: &ResolvedChannel| {
             let offset = slot_bytes.checked_next_multiple_of(FIELD_ALIGNMENT).unwrap_or(usize::MAX);
             slot_bytes = offset.saturating_add(channel.frame_bytes().saturating_mul(slot_steps));
             step_bytes = step_bytes.saturating_add(channel.frame_bytes());
             offset
         };
         let channels = channels.iter().enumerate();
-        let offsets =
-            channels.map(|(at, channel)| (!channel.is_static && holds(at)).then(|| place(channel)));
+        let offsets = channels.map(|(index, channel)| {
+            (!channel.is_static && includes_channel(index)).then(|| append(channel))
+        });
         Self { slots, slot_steps, offsets: offsets.collect(), slot_bytes, step_bytes }
     }
 
+    /// The total size of all slots.
     pub fn bytes(&self) -> usize {
         self.slot_bytes.saturating_mul(self.slots)
     }
@@ -71,7 +78,7 @@ impl Layout {
         Ok(Self { device, channels, rings, statics })
     }
 
-    /// The ring of each slot in turn.
+    /// The ring of each slot, in slot order.
     pub fn slots(&self) -> impl Iterator<Item = &Ring> {
         self.rings.iter().flat_map(|ring| std::iter::repeat_n(ring, ring.slots))
     }
@@ -80,7 +87,7 @@ impl Layout {
         self.slots().nth(slot).expect("slot numbers are checked where they come in")
     }
 
-    /// The most that alignment adds to a slot.
+    /// An upper bound on the bytes of alignment padding in a slot.
     pub fn padding(channels: &[Arc<ResolvedChannel>]) -> usize {
         (channels.len() - 1) * FIELD_ALIGNMENT
     }
@@ -89,42 +96,46 @@ impl Layout {
         &lead(&self.channels).steps
     }
 
+    /// The steps in one file of the lead channel.
     pub fn steps_of(&self, file: usize) -> Result<Range<usize>> {
         self.steps().of_file(file).ok_or_else(|| {
-            let (name, count) = (&lead(&self.channels).name, self.steps().paths().len());
+            let name = &lead(&self.channels).name;
+            let count = self.steps().paths().len();
             Error::InvalidArgument(format!(
                 "there is no file {file}: the series of {name} has {count}, numbered from 0"
             ))
         })
     }
 
-    /// Bytes of frames in so many steps.
+    /// The bytes of `steps` steps, summed over the non-static channels.
     pub fn bytes_of(&self, steps: usize) -> usize {
         step_bytes(&self.channels).saturating_mul(steps)
     }
 
-    /// The position of a variable among the channels.
+    /// The index of the channel called `name`.
     pub fn find(&self, name: &str) -> Result<usize> {
         self.channels.iter().position(|channel| channel.name == name).ok_or_else(|| {
-            let known: Vec<&str> = self.channels.iter().map(|channel| &*channel.name).collect();
+            let names: Vec<&str> = self.channels.iter().map(|channel| &*channel.name).collect();
             Error::InvalidArgument(format!(
                 "the buffer does not load {name:?}; it loads: {}",
-                known.join(", ")
+                names.join(", ")
             ))
         })
     }
 }
 
-/// The channel whose files and times are the buffer's: the first that is stepped.
+/// The lead channel, which defines the buffer's files and times: the first channel that is not
+/// static.
 pub(crate) fn lead(channels: &[Arc<ResolvedChannel>]) -> &ResolvedChannel {
     channels.iter().find(|channel| !channel.is_static).unwrap_or(&channels[0])
 }
 
-/// Bytes in one frame of every stepped channel.
+/// The bytes of one step, summed over the non-static channels.
 pub(crate) fn step_bytes(channels: &[Arc<ResolvedChannel>]) -> usize {
     frame_bytes(channels.iter().filter(|channel| !channel.is_static))
 }
 
+/// The bytes of all static channels.
 pub(super) fn static_bytes(channels: &[Arc<ResolvedChannel>]) -> usize {
     frame_bytes(channels.iter().filter(|channel| channel.is_static))
 }

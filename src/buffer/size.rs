@@ -1,4 +1,4 @@
-//! The answer to a size query.
+//! [`Size`]: the result of [`GpuBuffer::size`](crate::GpuBuffer::size).
 
 use std::fmt;
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::ring::Layout;
 use crate::Result;
 
-/// How much a load of one file gives.
+/// The amount of data that a load of one file produces.
 #[derive(Clone)]
 pub struct Size {
     layout: Arc<Layout>,
@@ -23,7 +23,8 @@ impl Size {
         self.steps
     }
 
-    /// The elements of one variable, over all those steps. A static one has a single frame.
+    /// The number of elements of one variable, over all the file's steps. A static variable has a
+    /// single frame.
     pub fn elements(&self, variable: &str) -> Result<usize> {
         let channel = &self.layout.channels[self.layout.find(variable)?];
         Ok(channel.frame_len().saturating_mul(if channel.is_static { 1 } else { self.steps }))
@@ -35,7 +36,7 @@ impl Size {
         Ok(self.elements(variable)?.saturating_mul(dtype.size()))
     }
 
-    /// The bytes that a slot receives: those of all variables that are not static.
+    /// The bytes that a slot receives: the sum over all variables that are not static.
     pub fn total_bytes(&self) -> usize {
         self.layout.bytes_of(self.steps)
     }

@@ -7,15 +7,17 @@ use crate::layout::Slice;
 use crate::load::{LoadRequest, Loader};
 use crate::{Error, Result};
 
-/// Fills the layout's static frames, and waits.
+/// Loads the frame of each static channel, and waits until all are loaded.
 ///
-/// A variable that is in many files only looks static, so its last copy is held against its first.
+/// A variable without a time may still differ between files. So if it is in several, the copy in
+/// the last file is compared with the copy in the first.
 pub(super) fn load(layout: &Layout, loader: &Loader) -> Result<()> {
-    for (at, (channel, memory)) in layout.channels.iter().zip(&layout.statics).enumerate() {
+    for (index, (channel, memory)) in layout.channels.iter().zip(&layout.statics).enumerate() {
         let Some(memory) = memory else { continue };
-        let fill = |step| {
-            let offsets =
-                (0..layout.channels.len()).map(|other| (other == at).then_some(0)).collect();
+        let load_step = |step| {
+            let offsets = (0..layout.channels.len())
+                .map(|other_index| (other_index == index).then_some(0))
+                .collect();
             let request = LoadRequest {
                 number: 0,
                 steps: Slice::new(step, 1, 1).into(),
@@ -23,24 +25,25 @@ pub(super) fn load(layout: &Layout, loader: &Loader) -> Result<()> {
                 offsets,
                 faults: None,
             };
-            let (report, outcome) = oneshot::channel();
-            loader.start(request, move |ended| drop(report.send(ended)));
-            outcome.recv().map_err(|_| Error::WorkerGone)?
+            let (sender, receiver) = oneshot::channel();
+            loader.start(request, move |result| drop(sender.send(result)));
+            receiver.recv().map_err(|_| Error::WorkerGone)?
         };
-        let contents = |step| fill(step).and_then(|()| memory.to_vec::<u8>(0, memory.len()));
+        let load_and_download =
+            |step| load_step(step).and_then(|()| memory.to_vec::<u8>(0, memory.len()));
         let Some(last) = channel.last_copy() else {
-            fill(0)?;
+            load_step(0)?;
             continue;
         };
-        if contents(last)? != contents(0)? {
+        if load_and_download(last)? != load_and_download(0)? {
             let paths: Vec<_> = channel.steps.paths().collect();
-            let fault = format!(
+            let message = format!(
                 "{} has no time, but is not the same as in {}; make it a static channel if the \
                  first file's is meant, or say that it is not static if each file's is",
                 channel.name,
                 paths[0].display()
             );
-            return Err(Error::mismatch(paths[last], fault));
+            return Err(Error::mismatch(paths[last], message));
         }
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! The right to one particular load.
+//! [`Ticket`]: identifies one load, to wait for it or cancel it.
 
 use std::fmt;
 use std::time::Duration;
@@ -8,10 +8,11 @@ use super::job::{Client, Job, Wanted};
 use super::slot::{Event, LoadId, Patience};
 use crate::Result;
 
-/// Gives the data of the load that returned it, or [`Superseded`](crate::Error::Superseded).
+/// Identifies one load. Yields that load's data, or [`Superseded`](crate::Error::Superseded) if a
+/// newer load of the slot has replaced it.
 ///
-/// Where threads share slots, this tells one's own load from another's. A ticket holds no lease,
-/// and dropping it does not cancel the load.
+/// Threads that share slots use tickets to tell their loads apart. A ticket holds no lease, and
+/// dropping it does not cancel the load.
 ///
 /// ```
 /// let series = ncfeed::Series::open("data/packed")?;
@@ -53,10 +54,10 @@ impl Ticket {
         self.client.wait_timeout(self.wanted(), timeout)
     }
 
-    /// Stops the load, unless it has finished or been superseded. Its slot then answers
-    /// [`Cancelled`](crate::Error::Cancelled) until it is loaded again.
+    /// Stops the load, unless it has finished or been superseded. Requests for the slot then fail
+    /// with [`Cancelled`](crate::Error::Cancelled) until the slot is loaded again.
     pub fn cancel(&self) {
-        // A worker that is gone has stopped the load already.
+        // The send fails only if the IO worker has exited, which stops the load too.
         drop(self.client.send(Job::Slot(self.slot, Event::Cancel(self.load))));
     }
 

@@ -1,75 +1,87 @@
 //! The slot protocol, as a state machine with no threads and no device in it.
 //!
-//! The IO worker feeds it events and does what it asks. The tests walk all its interleavings.
+//! The IO worker feeds each [`Slot`] its [`Event`]s and carries out the [`Effects`] that the slot
+//! requests. `model_check` tests every interleaving of the events.
 
 #[cfg(test)]
-mod walk;
+mod model_check;
 
 use crate::layout::Indices;
 use crate::{Error, Result};
 
-/// Names one load of a buffer.
+/// Identifies one load of a buffer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct LoadId(pub u64);
 
-/// What can happen to a slot. `R` is the way back to a caller.
+/// An input to a slot's state machine. `R` is the channel on which a caller gets its reply.
 #[derive(Debug, Clone)]
 pub(super) enum Event<R> {
-    /// From here on, no earlier load's data is handed out.
+    /// A caller requested a load. From now on, no earlier load's data is handed out.
     Load(LoadId, Indices),
     Cancel(LoadId),
+    /// A caller requested a handle.
     Wait(Waiter<R>),
+    /// A handle was dropped.
     LeaseEnded,
-    /// The release events that were watched have fired.
+    /// The release events have fired: the kernels of all earlier leases have finished.
     Released,
-    /// Nothing writes to the memory any more.
+    /// All reads, copies and kernels of a load have ended, so nothing writes to the memory any
+    /// more.
     LoadEnded(Result<()>),
 }
 
+/// A caller's request for a handle.
 #[derive(Debug, Clone)]
 pub(super) struct Waiter<R> {
-    /// `None` is whichever is newest.
+    /// The load to wait for, or `None` for the newest.
     pub load: Option<LoadId>,
     pub patience: Patience,
     pub reply: R,
 }
 
+/// What a request for a handle is willing to wait for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Patience {
-    /// Answer now, with `None` if need be.
+    /// Do not wait: reply immediately, with `None` if the slot is not valid yet.
     None,
-    /// Wait for the load, but not for a lease: the caller may hold it.
+    /// Wait for the load, but fail if a lease blocks it. The caller itself may hold that lease, and
+    /// would deadlock.
     ForLoad,
-    /// Wait for both. The caller has a timeout, or knows that it holds no lease.
+    /// Wait for the load and for any leases that block it. The caller has a timeout, or knows that
+    /// it holds no lease.
     ForLeases,
 }
 
-/// What a slot asks of the world. None of it waits.
+/// The side effects that a slot needs. None of these methods may block.
 pub(super) trait Effects<R> {
     /// Whether the kernels of all earlier leases have finished.
     fn is_released(&self) -> bool;
 
-    /// Arranges for [`Event::Released`].
+    /// Arranges for [`Event::Released`] to be sent once those kernels have finished.
     fn watch_releases(&mut self) -> Result<()>;
 
-    /// Starts writing the memory, and arranges for [`Event::LoadEnded`].
+    /// Starts a load into the memory, and arranges for [`Event::LoadEnded`] to be sent when it
+    /// ends.
     fn start(&mut self, load: LoadId, steps: &Indices);
 
-    /// Tells the load that is writing to end early.
+    /// Asks the load in progress to end early.
     fn stop(&mut self);
 
+    /// Reports that the newest load has succeeded.
     fn became_valid(&mut self, steps: &Indices);
 
-    /// Steps are a lease, which ends with [`Event::LeaseEnded`] even if nobody takes it.
+    /// Replies to a waiter. A reply with steps grants a lease, which must end with
+    /// [`Event::LeaseEnded`] even if the caller never receives the reply.
     fn answer(&mut self, reply: R, answer: Result<Option<Indices>>);
 
+    /// Whether the caller has stopped waiting for this reply, as after a timeout.
     fn has_given_up(&self, reply: &R) -> bool;
 }
 
-/// How the newest load stands.
+/// The state of a slot's newest load.
 #[derive(Debug, Clone)]
-enum State {
-    /// Asked for, but the memory is not free yet.
+enum LoadState {
+    /// Requested, but the memory is not free yet.
     Waiting(Indices),
     Loading(Indices),
     Valid(Indices),
@@ -82,7 +94,7 @@ enum Activity {
     Idle,
     /// Kernels of earlier leases may still read the memory.
     Releasing,
-    /// A load's reads, copies or kernels have not all ended. It may have been superseded.
+    /// A load's reads, copies or kernels have not all ended. That load may have been superseded.
     Writing,
 }
 
@@ -90,49 +102,54 @@ enum Activity {
 pub(super) struct Slot<R> {
     number: usize,
     /// `None` until the first load.
-    newest: Option<(LoadId, State)>,
+    newest_load: Option<(LoadId, LoadState)>,
     activity: Activity,
-    /// Granted only while the newest load is valid, so never while one is writing.
+    /// The number of live handles. A lease is granted only while the newest load is valid, so never
+    /// while a load is writing.
     leases: usize,
     waiters: Vec<Waiter<R>>,
 }
 
 impl<R> Slot<R> {
     pub fn new(number: usize) -> Self {
-        Self { number, newest: None, activity: Activity::Idle, leases: 0, waiters: Vec::new() }
+        Self { number, newest_load: None, activity: Activity::Idle, leases: 0, waiters: Vec::new() }
     }
 
     pub fn apply(&mut self, event: Event<R>, effects: &mut impl Effects<R>) {
         match event {
             Event::Load(load, steps) => {
-                self.newest = Some((load, State::Waiting(steps)));
+                self.newest_load = Some((load, LoadState::Waiting(steps)));
                 self.stop_writing(effects);
             }
             Event::Cancel(load) => {
-                if let Some((newest, state @ (State::Waiting(_) | State::Loading(_)))) =
-                    &mut self.newest
-                    && *newest == load
+                if let Some((newest_id, state @ (LoadState::Waiting(_) | LoadState::Loading(_)))) =
+                    &mut self.newest_load
+                    && *newest_id == load
                 {
-                    *state = State::Failed(Error::Cancelled);
+                    *state = LoadState::Failed(Error::Cancelled);
                     self.stop_writing(effects);
                 }
             }
             Event::Wait(waiter) => self.waiters.push(waiter),
             Event::LeaseEnded => self.leases -= 1,
             Event::Released => self.activity = Activity::Idle,
-            Event::LoadEnded(outcome) => {
+            Event::LoadEnded(result) => {
                 self.activity = Activity::Idle;
-                // If it was superseded or cancelled meanwhile, its outcome counts for nothing.
-                if let Some((_, state)) = &mut self.newest
-                    && let State::Loading(steps) = state
+                // The result is ignored if the load was superseded or cancelled meanwhile.
+                if let Some((_, state)) = &mut self.newest_load
+                    && let LoadState::Loading(steps) = state
                 {
-                    let valid = outcome.map(|()| steps.clone());
-                    let valid = valid.inspect(|steps| effects.became_valid(steps));
-                    *state = valid.map_or_else(State::Failed, State::Valid);
+                    *state = match result {
+                        Ok(()) => {
+                            effects.became_valid(steps);
+                            LoadState::Valid(steps.clone())
+                        }
+                        Err(error) => LoadState::Failed(error),
+                    };
                 }
             }
         }
-        self.advance(effects);
+        self.try_start_load(effects);
         self.answer_waiters(effects);
     }
 
@@ -142,50 +159,58 @@ impl<R> Slot<R> {
         }
     }
 
-    /// Starts the waiting load, or waits for the last thing in its way.
-    fn advance(&mut self, effects: &mut impl Effects<R>) {
-        let Some((load, state)) = &mut self.newest else { return };
-        let State::Waiting(steps) = state else { return };
+    /// Starts the waiting load if the memory is free. If only the kernels of earlier leases still
+    /// block it, watches for their end.
+    fn try_start_load(&mut self, effects: &mut impl Effects<R>) {
+        let Some((load, state)) = &mut self.newest_load else { return };
+        let LoadState::Waiting(steps) = state else { return };
         if self.leases > 0 || self.activity != Activity::Idle {
             return;
         }
         if effects.is_released() {
             effects.start(*load, steps);
-            (*state, self.activity) = (State::Loading(steps.clone()), Activity::Writing);
+            *state = LoadState::Loading(steps.clone());
+            self.activity = Activity::Writing;
             return;
         }
         match effects.watch_releases() {
             Ok(()) => self.activity = Activity::Releasing,
-            Err(error) => *state = State::Failed(error),
+            Err(error) => *state = LoadState::Failed(error),
         }
     }
 
     fn answer_waiters(&mut self, effects: &mut impl Effects<R>) {
         for waiter in std::mem::take(&mut self.waiters) {
-            match self.answer(&waiter) {
+            match self.answer_for(&waiter) {
                 Ok(None) if waiter.patience != Patience::None => {
-                    self.waiters.extend((!effects.has_given_up(&waiter.reply)).then_some(waiter));
+                    if !effects.has_given_up(&waiter.reply) {
+                        self.waiters.push(waiter);
+                    }
                 }
                 answer => {
-                    self.leases += usize::from(matches!(answer, Ok(Some(_))));
+                    if matches!(answer, Ok(Some(_))) {
+                        self.leases += 1;
+                    }
                     effects.answer(waiter.reply, answer);
                 }
             }
         }
     }
 
-    /// `None` if there is none yet.
-    fn answer(&self, waiter: &Waiter<R>) -> Result<Option<Indices>> {
+    /// The reply that `waiter` would get now, or `None` if its load is still pending.
+    fn answer_for(&self, waiter: &Waiter<R>) -> Result<Option<Indices>> {
         let slot = self.number;
-        let (newest, state) = self.newest.as_ref().ok_or(Error::SlotEmpty { slot })?;
+        let (newest_id, state) = self.newest_load.as_ref().ok_or(Error::SlotEmpty { slot })?;
         match state {
-            _ if waiter.load.is_some_and(|load| load != *newest) => Err(Error::Superseded { slot }),
-            State::Valid(steps) => Ok(Some(steps.clone())),
-            State::Failed(error) => Err(error.clone()),
-            State::Waiting(_) if self.leases > 0 && waiter.patience == Patience::ForLoad => {
+            _ if waiter.load.is_some_and(|load| load != *newest_id) => {
+                Err(Error::Superseded { slot })
+            }
+            LoadState::Valid(steps) => Ok(Some(steps.clone())),
+            LoadState::Failed(error) => Err(error.clone()),
+            LoadState::Waiting(_) if self.leases > 0 && waiter.patience == Patience::ForLoad => {
                 Err(Error::SlotLeased { slot })
             }
-            State::Waiting(_) | State::Loading(_) => Ok(None),
+            LoadState::Waiting(_) | LoadState::Loading(_) => Ok(None),
         }
     }
 }
