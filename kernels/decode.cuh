@@ -1,21 +1,23 @@
-// Turns stored bytes into frames: unshuffle, swap, place, mask, unpack, normalise, narrow.
+// Decodes stored bytes into frames: unshuffle, byte-swap, place, mask, unpack, normalise and convert.
 //
-// One launch decodes a whole batch of chunks, each a tile in a table that came up with the bytes.
-// Neighbouring threads take neighbouring elements, so loads and stores coalesce in every layout but
-// one whose innermost stored axis is time. Where a tile's rows allow it, a thread takes four at a time,
-// with one load for each plane and one store, and works out their place once.
+// One launch decodes a whole upload. Each chunk is described by a tile, in a table that was uploaded with the
+// bytes. Neighbouring threads take neighbouring elements, so loads and stores coalesce unless the innermost
+// stored axis is time. Where a tile's rows allow it, a thread takes a vector of four elements, with one load
+// for each byte plane, one store and one index calculation.
 //
-// src/decode/cpu.rs gives the same bits. Arithmetic is spelled with intrinsics because nvcc would
-// otherwise fuse the multiply and the add.
+// The host version in src/decode/cpu.rs gives the same bits. Arithmetic is written with intrinsics because
+// nvcc would otherwise fuse the multiply and the add.
 #pragma once
 #include "types.cuh"
 
-// `GROUP_ELEMENTS` in src/load/kernel.rs.
-constexpr u32 DECODE_GROUP_ELEMENTS = 8192;
+// Must match the launch in src/load/kernel.rs.
+constexpr u32 DECODE_ELEMENTS_PER_THREAD_BLOCK = 8192;
 
-// `Tile` in src/decode/block.rs.
+// Describes one strided copy. Must match `Tile` in src/decode/strided_copy.rs.
 struct Tile {
-    u64 source, target, plane, first_group;
+    u64 source, target;
+    u64 plane_stride;        // bytes between the byte planes of shuffled data, or 1
+    u64 first_thread_block;  // the first thread block of the launch that works on this tile
     u64 source_stride[4];
     i64 target_stride[4];
     u32 count[4];
@@ -24,16 +26,16 @@ static_assert(sizeof(Tile) == 112);
 
 enum Arithmetic : u32 { RAW, IN_F32, IN_F64 };
 
-// `Args` in src/load/kernel.rs.
+// Must match the layout in src/load/kernel.rs.
 struct DecodeArgs {
     const u8* source;
     void* target;
     const Tile* tiles;
     const u64* missing;
     u32* overflowed;
-    const double2* levels;  // the mean and the standard deviation of each, or null
+    const double2* levels;  // the mean and the standard deviation of each level, or null
     u64 level_count, level_len;
-    u64 low, high, sentinel;
+    u64 valid_min, valid_max, sentinel;
     double scale, offset;
     u32 tile_count, missing_count;
     DType stored, output;
@@ -42,33 +44,35 @@ struct DecodeArgs {
 };
 static_assert(sizeof(DecodeArgs) == 128);
 
-// So many neighbouring elements, loaded and stored as one.
+// N neighbouring elements, loaded and stored with one instruction where they fit.
 template <typename T, u32 N>
-struct alignas(N * sizeof(T) < 16 ? N * sizeof(T) : 16) Run {
-    T at[N];
+struct alignas(N * sizeof(T) < 16 ? N * sizeof(T) : 16) Vector {
+    T items[N];
 };
 
+// Loads N elements, unshuffled and in native byte order.
 template <typename Bits, u32 N>
-__device__ Run<Bits, N> load_bits(const u8* from, u64 plane, bool big_endian) {
-    Run<Bits, N> run = {};
-    if (plane == 1 && (N > 1 || reinterpret_cast<u64>(from) % sizeof(Bits) == 0)) {
-        run = *reinterpret_cast<const Run<Bits, N>*>(from);
+__device__ Vector<Bits, N> load_bits(const u8* source, u64 plane_stride, bool big_endian) {
+    Vector<Bits, N> vector = {};
+    if (plane_stride == 1 && (N > 1 || reinterpret_cast<u64>(source) % sizeof(Bits) == 0)) {
+        vector = *reinterpret_cast<const Vector<Bits, N>*>(source);
     } else {
 #pragma unroll
-        for (u32 k = 0; k < sizeof(Bits); k++) {
-            const u32 bytes = N > 1 ? *reinterpret_cast<const u32*>(from + k * plane) : from[k * plane];
+        for (u32 byte = 0; byte < sizeof(Bits); byte++) {
+            const u32 bytes = N > 1 ? *reinterpret_cast<const u32*>(source + byte * plane_stride)
+                                    : source[byte * plane_stride];
 #pragma unroll
-            for (u32 i = 0; i < N; i++) run.at[i] |= Bits(u8(bytes >> 8 * i)) << 8 * k;
+            for (u32 i = 0; i < N; i++) vector.items[i] |= Bits(u8(bytes >> 8 * i)) << 8 * byte;
         }
     }
     if (big_endian) {
 #pragma unroll
-        for (Bits& bits : run.at) {
+        for (Bits& bits : vector.items) {
             const u64 swapped = u64(__byte_perm(u32(bits), 0, 0x0123)) << 32 | __byte_perm(u64(bits) >> 32, 0, 0x0123);
             bits = swapped >> (64 - 8 * sizeof(Bits));
         }
     }
-    return run;
+    return vector;
 }
 
 template <typename Stored>
@@ -78,46 +82,49 @@ __device__ Stored from_low_bits(u64 bits) {
     return value;
 }
 
-// A float that rounds to the same 16-bit float as the value would. A double is rounded to odd,
-// because rounding to the nearest twice can miss the nearest.
-__device__ inline float before_halving(float value) { return value; }
-__device__ inline float before_halving(double value) {
+// Returns a float that rounds to the same 16-bit float as `value` would. A double is rounded to odd, because
+// rounding to nearest twice can give the wrong result.
+__device__ inline float round_to_odd(float value) { return value; }
+__device__ inline float round_to_odd(double value) {
     float towards_zero = __double2float_rz(value);
     return __uint_as_float(__float_as_uint(towards_zero) | (double(towards_zero) != value));
 }
 
-// Stores values as `narrow` makes them, whose bits are `infinity` for a positive infinity. NaNs, and
-// the values whose bit is set in `missing`, become the sentinel.
-template <typename Out, typename Float, u32 N, typename Narrow>
-__device__ void store_as(const DecodeArgs& args, u64 at, Run<Float, N> values, u32 missing, Out infinity, Narrow narrow) {
-    Run<Out, N> run;
+// Converts values with `convert` and stores them. NaNs, and values whose bit is set in `missing_mask`, become
+// the sentinel. `infinity` is the output type's bit pattern of positive infinity, to detect overflow.
+template <typename Out, typename Float, u32 N, typename Convert>
+__device__ void store_as(const DecodeArgs& args, u64 target_index, Vector<Float, N> values, u32 missing_mask,
+                         Out infinity, Convert convert) {
+    Vector<Out, N> vector;
     bool overflowed = false;
 #pragma unroll
     for (u32 i = 0; i < N; i++) {
-        const bool is_missing = missing >> i & 1 || isnan(values.at[i]);
-        const Out bits = narrow(values.at[i]);
-        run.at[i] = is_missing ? Out(args.sentinel) : bits;
-        overflowed |= Out(bits << 1) == Out(infinity << 1) && !is_missing && isfinite(values.at[i]);
+        const bool is_missing = missing_mask >> i & 1 || isnan(values.items[i]);
+        const Out bits = convert(values.items[i]);
+        vector.items[i] = is_missing ? Out(args.sentinel) : bits;
+        overflowed |= Out(bits << 1) == Out(infinity << 1) && !is_missing && isfinite(values.items[i]);
     }
-    *reinterpret_cast<Run<Out, N>*>(static_cast<Out*>(args.target) + at) = run;
+    *reinterpret_cast<Vector<Out, N>*>(static_cast<Out*>(args.target) + target_index) = vector;
     if (overflowed) atomicOr(args.overflowed, 1);
 }
 
 template <typename Float, u32 N>
-__device__ void store(const DecodeArgs& args, u64 at, Run<Float, N> values, u32 missing) {
+__device__ void store(const DecodeArgs& args, u64 target_index, Vector<Float, N> values, u32 missing_mask) {
     if (args.output == F32) {
-        store_as<u32>(args, at, values, missing, 0x7f800000, [](Float value) { return __float_as_uint(float(value)); });
+        store_as<u32>(args, target_index, values, missing_mask, 0x7f800000,
+                      [](Float value) { return __float_as_uint(float(value)); });
     } else if (args.output == F64) {
-        store_as<u64>(args, at, values, missing, 0x7ffull << 52, [](Float value) { return __double_as_longlong(value); });
+        store_as<u64>(args, target_index, values, missing_mask, 0x7ffull << 52,
+                      [](Float value) { return __double_as_longlong(value); });
     } else if (args.output == F16) {
-        store_as<u16>(args, at, values, missing, 0x7c00, [](Float value) {
+        store_as<u16>(args, target_index, values, missing_mask, 0x7c00, [](Float value) {
             u16 half;
-            asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(before_halving(value)));
+            asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(round_to_odd(value)));
             return half;
         });
     } else {
-        store_as<u16>(args, at, values, missing, 0x7f80, [](Float value) {
-            const u32 bits = __float_as_uint(before_halving(value));
+        store_as<u16>(args, target_index, values, missing_mask, 0x7f80, [](Float value) {
+            const u32 bits = __float_as_uint(round_to_odd(value));
             return (bits + 0x7fff + (bits >> 16 & 1)) >> 16;  // to the nearest, ties to even
         });
     }
@@ -125,38 +132,40 @@ __device__ void store(const DecodeArgs& args, u64 at, Run<Float, N> values, u32 
 
 // Unpacks, normalises and stores.
 template <typename Stored, u32 N>
-__device__ void finish(const DecodeArgs& args, u64 at, Run<Stored, N> stored, u32 missing) {
-    Run<double, N> wide;
+__device__ void unpack_and_store(const DecodeArgs& args, u64 target_index, Vector<Stored, N> stored, u32 missing_mask) {
+    Vector<double, N> doubles;
     if (args.arithmetic == IN_F32) {
-        Run<float, N> narrow;
+        Vector<float, N> floats;
 #pragma unroll
         for (u32 i = 0; i < N; i++) {
-            narrow.at[i] = __fadd_rn(__fmul_rn(float(stored.at[i]), float(args.scale)), float(args.offset));
+            floats.items[i] = __fadd_rn(__fmul_rn(float(stored.items[i]), float(args.scale)), float(args.offset));
         }
-        if (!args.levels) return store(args, at, narrow, missing);
+        if (!args.levels) return store(args, target_index, floats, missing_mask);
 #pragma unroll
-        for (u32 i = 0; i < N; i++) wide.at[i] = narrow.at[i];
+        for (u32 i = 0; i < N; i++) doubles.items[i] = floats.items[i];
     } else {
 #pragma unroll
-        for (u32 i = 0; i < N; i++) wide.at[i] = __dadd_rn(__dmul_rn(double(stored.at[i]), args.scale), args.offset);
+        for (u32 i = 0; i < N; i++) {
+            doubles.items[i] = __dadd_rn(__dmul_rn(double(stored.items[i]), args.scale), args.offset);
+        }
     }
     if (args.levels) {
-        const double2 level = args.levels[args.level_count == 1 ? 0 : at / args.level_len % args.level_count];
+        const double2 level = args.levels[args.level_count == 1 ? 0 : target_index / args.level_len % args.level_count];
 #pragma unroll
-        for (double& value : wide.at) value = __ddiv_rn(__dsub_rn(value, level.x), level.y);
+        for (double& value : doubles.items) value = __ddiv_rn(__dsub_rn(value, level.x), level.y);
     }
-    store(args, at, wide, missing);
+    store(args, target_index, doubles, missing_mask);
 }
 
-// Stored bits, and the element of the target that the first of them is.
+// The stored bits of N elements, and the index in the target of the first element.
 template <typename Bits, u32 N>
-struct Fetched {
-    Run<Bits, N> bits;
+struct LoadedVector {
+    Vector<Bits, N> bits;
     u64 target;
 };
 
 template <typename Bits, u32 N>
-__device__ Fetched<Bits, N> fetch(const DecodeArgs& args, const Tile& tile, u32 element) {
+__device__ LoadedVector<Bits, N> load_vector(const DecodeArgs& args, const Tile& tile, u32 element) {
     u64 source = tile.source, target = tile.target;
 #pragma unroll
     for (int axis = 3; axis >= 0; axis--) {
@@ -166,71 +175,75 @@ __device__ Fetched<Bits, N> fetch(const DecodeArgs& args, const Tile& tile, u32 
         target += index * tile.target_stride[axis];
         if ((element = outer) == 0) break;
     }
-    return {load_bits<Bits, N>(args.source + source, tile.plane, args.big_endian), target};
+    return {load_bits<Bits, N>(args.source + source, tile.plane_stride, args.big_endian), target};
 }
 
 template <typename Stored, typename Bits, u32 N>
-__device__ void decode_runs(const DecodeArgs& args, const Tile& tile) {
+__device__ void decode_vectors(const DecodeArgs& args, const Tile& tile) {
     const u32 elements = tile.count[0] * tile.count[1] * tile.count[2] * tile.count[3];
-    const u32 first = (blockIdx.x - tile.first_group) * DECODE_GROUP_ELEMENTS;
-    const u32 end = min(elements, first + DECODE_GROUP_ELEMENTS);
+    const u32 first = (blockIdx.x - tile.first_thread_block) * DECODE_ELEMENTS_PER_THREAD_BLOCK;
+    const u32 end = min(elements, first + DECODE_ELEMENTS_PER_THREAD_BLOCK);
 #pragma unroll 1
     for (u32 element = first + N * threadIdx.x; element < end; element += N * THREADS) {
-        const auto [bits, target] = fetch<Bits, N>(args, tile, element);
+        const auto [bits, target] = load_vector<Bits, N>(args, tile, element);
         if (args.arithmetic == RAW) {
-            *reinterpret_cast<Run<Bits, N>*>(static_cast<Bits*>(args.target) + target) = bits;
+            *reinterpret_cast<Vector<Bits, N>*>(static_cast<Bits*>(args.target) + target) = bits;
             continue;
         }
-        Run<Stored, N> values;
-        u32 missing = 0;
+        Vector<Stored, N> values;
+        u32 missing_mask = 0;
 #pragma unroll
         for (u32 i = 0; i < N; i++) {
-            const Stored value = values.at[i] = from_low_bits<Stored>(bits.at[i]);
-            missing |= (value < from_low_bits<Stored>(args.low) || value > from_low_bits<Stored>(args.high)) << i;
+            const Stored value = values.items[i] = from_low_bits<Stored>(bits.items[i]);
+            missing_mask |= (value < from_low_bits<Stored>(args.valid_min) ||
+                             value > from_low_bits<Stored>(args.valid_max)) << i;
         }
 #pragma unroll 1
-        for (u32 listed = 0; listed < args.missing_count; listed++) {
+        for (u32 missing_index = 0; missing_index < args.missing_count; missing_index++) {
 #pragma unroll
-            for (u32 i = 0; i < N; i++) missing |= (values.at[i] == from_low_bits<Stored>(args.missing[listed])) << i;
+            for (u32 i = 0; i < N; i++) {
+                missing_mask |= (values.items[i] == from_low_bits<Stored>(args.missing[missing_index])) << i;
+            }
         }
-        finish(args, target, values, missing);
+        unpack_and_store(args, target, values, missing_mask);
     }
 }
 
-// Whether the tile's rows are runs of four elements that are dense and aligned at both ends, and that
-// lie within one level.
+// Whether the tile's rows divide into vectors of four elements that are contiguous and aligned in both source
+// and target, and that each lie within one level.
 template <typename Bits>
-__device__ bool is_in_fours(const DecodeArgs& args, const Tile& tile) {
-    const bool is_shuffled = tile.plane != 1;
-    u64 sources = reinterpret_cast<u64>(args.source + tile.source) | (is_shuffled ? tile.plane : 0);
-    u64 targets = tile.target | tile.count[3] | (args.level_count > 1 ? args.level_len : 0);
+__device__ bool can_vectorise(const DecodeArgs& args, const Tile& tile) {
+    const bool is_shuffled = tile.plane_stride != 1;
+    u64 source_alignment = reinterpret_cast<u64>(args.source + tile.source) | (is_shuffled ? tile.plane_stride : 0);
+    u64 target_alignment = tile.target | tile.count[3] | (args.level_count > 1 ? args.level_len : 0);
 #pragma unroll
     for (int axis = 0; axis < 3; axis++) {
-        sources |= tile.source_stride[axis];
-        targets |= tile.target_stride[axis];
+        source_alignment |= tile.source_stride[axis];
+        target_alignment |= tile.target_stride[axis];
     }
     return tile.source_stride[3] == (is_shuffled ? 1 : sizeof(Bits)) && tile.target_stride[3] == 1 &&
-           sources % (is_shuffled ? 4 : alignof(Run<Bits, 4>)) == 0 && targets % 4 == 0 &&
+           source_alignment % (is_shuffled ? 4 : alignof(Vector<Bits, 4>)) == 0 && target_alignment % 4 == 0 &&
            reinterpret_cast<u64>(args.target) % 16 == 0;
 }
 
+// Decodes this thread block's part of a tile.
 template <typename Stored, typename Bits>
-__device__ void decode_group(const DecodeArgs& args, const Tile& tile) {
-    if (is_in_fours<Bits>(args, tile)) decode_runs<Stored, Bits, 4>(args, tile);
-    else decode_runs<Stored, Bits, 1>(args, tile);
+__device__ void decode_tile_part(const DecodeArgs& args, const Tile& tile) {
+    if (can_vectorise<Bits>(args, tile)) decode_vectors<Stored, Bits, 4>(args, tile);
+    else decode_vectors<Stored, Bits, 1>(args, tile);
 }
 
-// This block's tile is the last one that starts at or before it. Tiles are mostly alike, so the search
-// begins where it would then lie.
+// Finds this thread block's tile: the last one that starts at or before `blockIdx.x`. Tiles are mostly the
+// same size, so the binary search starts with an interpolated guess.
 __device__ inline const Tile& find_tile(const DecodeArgs& args) {
-    const auto has_begun = [&](u32 tile) { return args.tiles[tile].first_group <= blockIdx.x; };
+    const auto starts_by_here = [&](u32 tile) { return args.tiles[tile].first_thread_block <= blockIdx.x; };
     const u32 guess = u64(blockIdx.x) * args.tile_count / gridDim.x;
     u32 low = 0, high = args.tile_count;
-    if (has_begun(guess)) low = guess; else high = guess;
-    if (low + 1 < high && !has_begun(low + 1)) high = low + 1;
+    if (starts_by_here(guess)) low = guess; else high = guess;
+    if (low + 1 < high && !starts_by_here(low + 1)) high = low + 1;
     while (high - low > 1) {
         const u32 middle = (low + high) / 2;
-        if (has_begun(middle)) low = middle; else high = middle;
+        if (starts_by_here(middle)) low = middle; else high = middle;
     }
     return args.tiles[low];
 }
@@ -238,16 +251,16 @@ __device__ inline const Tile& find_tile(const DecodeArgs& args) {
 extern "C" __global__ void __launch_bounds__(THREADS) decode(const DecodeArgs args) {
     const Tile& tile = find_tile(args);
     switch (args.stored) {
-        case I8: return decode_group<signed char, u8>(args, tile);
-        case U8: return decode_group<u8, u8>(args, tile);
-        case I16: return decode_group<short, u16>(args, tile);
-        case U16: return decode_group<u16, u16>(args, tile);
-        case I32: return decode_group<int, u32>(args, tile);
-        case U32: return decode_group<u32, u32>(args, tile);
-        case I64: return decode_group<long long, u64>(args, tile);
-        case U64: return decode_group<u64, u64>(args, tile);
-        case F32: return decode_group<float, u32>(args, tile);
-        case F64: return decode_group<double, u64>(args, tile);
+        case I8: return decode_tile_part<signed char, u8>(args, tile);
+        case U8: return decode_tile_part<u8, u8>(args, tile);
+        case I16: return decode_tile_part<short, u16>(args, tile);
+        case U16: return decode_tile_part<u16, u16>(args, tile);
+        case I32: return decode_tile_part<int, u32>(args, tile);
+        case U32: return decode_tile_part<u32, u32>(args, tile);
+        case I64: return decode_tile_part<long long, u64>(args, tile);
+        case U64: return decode_tile_part<u64, u64>(args, tile);
+        case F32: return decode_tile_part<float, u32>(args, tile);
+        case F64: return decode_tile_part<double, u64>(args, tile);
         default: __trap();
     }
 }

@@ -1,13 +1,13 @@
-// Repeats a pattern of eight bytes. The driver's own fills stop at four.
+// Fills memory with an 8-byte pattern. The driver's memset takes patterns of at most 4 bytes.
 //
-// Each thread stores 16 bytes at a time, which the start of an allocation is aligned for.
+// Each thread stores 16 bytes at a time. The target is the start of an allocation, so it is aligned for that.
 #pragma once
 #include "types.cuh"
 
-// `GROUP_BYTES` in src/device/array/fill.rs.
-constexpr u64 FILL_GROUP_BYTES = 32768;
+// Must match the launch in src/device/array/fill.rs.
+constexpr u64 FILL_BYTES_PER_THREAD_BLOCK = 32768;
 
-// `FillKernel` in src/device/array/fill.rs.
+// Must match the layout in src/device/array/fill.rs.
 struct FillArgs {
     u8* target;
     u64 bytes;
@@ -16,10 +16,11 @@ struct FillArgs {
 static_assert(sizeof(FillArgs) == 24);
 
 extern "C" __global__ void __launch_bounds__(THREADS) fill(const FillArgs args) {
-    const u64 start = blockIdx.x * FILL_GROUP_BYTES, end = min(start + FILL_GROUP_BYTES, args.bytes);
-    u64 at = start + 16 * threadIdx.x;
-    for (; at + 16 <= end; at += 16 * THREADS) {
-        *reinterpret_cast<ulonglong2*>(args.target + at) = {args.pattern, args.pattern};
+    const u64 start = blockIdx.x * FILL_BYTES_PER_THREAD_BLOCK;
+    const u64 end = min(start + FILL_BYTES_PER_THREAD_BLOCK, args.bytes);
+    u64 offset = start + 16 * threadIdx.x;
+    for (; offset + 16 <= end; offset += 16 * THREADS) {
+        *reinterpret_cast<ulonglong2*>(args.target + offset) = {args.pattern, args.pattern};
     }
-    for (; at < end; ++at) args.target[at] = u8(args.pattern >> 8 * (at % 8));
+    for (; offset < end; ++offset) args.target[offset] = u8(args.pattern >> 8 * (offset % 8));
 }

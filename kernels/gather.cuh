@@ -1,22 +1,22 @@
-// Copies stretches of bytes, such as the frames of a window, to their places in a batch.
+// Copies byte ranges, such as the frames of a window, to their positions in a batch.
 //
-// The table travels in the launch's arguments, so a window costs one launch and no upload. Each
-// stretch moves in the widest words that its alignment allows.
+// The table of copies is passed in the kernel's arguments, so a window costs one launch and no upload. Each
+// range is copied in the widest words that its alignment allows.
 #pragma once
 #include "types.cuh"
 
-// `GROUP_BYTES` and `COPIES` in src/ops/gather.rs.
-constexpr u64 GATHER_GROUP_BYTES = 32768;
-constexpr u32 GATHER_COPIES = 64;
+// Both must match the launch in src/ops/gather.rs.
+constexpr u64 GATHER_BYTES_PER_THREAD_BLOCK = 32768;
+constexpr u32 GATHER_MAX_COPIES = 64;
 
-// `Stretch` in src/ops/gather.rs.
-struct Stretch {
-    u64 source, target, bytes, first_group;
+// One byte range to copy. Must match the layout in src/ops/gather.rs.
+struct GatherCopy {
+    u64 source, target, bytes, first_thread_block;
 };
 
-// `Args` in src/ops/gather.rs.
+// Must match the layout in src/ops/gather.rs.
 struct GatherArgs {
-    Stretch copies[GATHER_COPIES];
+    GatherCopy copies[GATHER_MAX_COPIES];
     u64 count;
 };
 static_assert(sizeof(GatherArgs) == 2056);
@@ -29,12 +29,12 @@ __device__ void copy_words(u64 source, u64 target, u32 bytes) {
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) gather(const GatherArgs args) {
-    u32 own = 0;
-    while (own + 1 < args.count && args.copies[own + 1].first_group <= blockIdx.x) own++;
-    const Stretch copy = args.copies[own];
-    const u64 done = (blockIdx.x - copy.first_group) * GATHER_GROUP_BYTES;
-    const u64 source = copy.source + done, target = copy.target + done;
-    const u32 bytes = min(GATHER_GROUP_BYTES, copy.bytes - done);
+    u32 index = 0;
+    while (index + 1 < args.count && args.copies[index + 1].first_thread_block <= blockIdx.x) index++;
+    const GatherCopy copy = args.copies[index];
+    const u64 offset = (blockIdx.x - copy.first_thread_block) * GATHER_BYTES_PER_THREAD_BLOCK;
+    const u64 source = copy.source + offset, target = copy.target + offset;
+    const u32 bytes = min(GATHER_BYTES_PER_THREAD_BLOCK, copy.bytes - offset);
     const u64 alignment = source | target | bytes;
     if (alignment % 16 == 0) return copy_words<uint4>(source, target, bytes);
     if (alignment % 4 == 0) return copy_words<u32>(source, target, bytes);

@@ -10,8 +10,8 @@ struct Args {
 };
 
 extern "C" __global__ void accumulate(const Args args) {
-    const size_t at = size_t(blockIdx.x) * blockDim.x + threadIdx.x;
-    if (at >= args.len || isnan(args.frame[at])) return;
-    args.cells[at].sum += args.frame[at];
-    args.cells[at].count += 1;
+    const size_t index = size_t(blockIdx.x) * blockDim.x + threadIdx.x;
+    if (index >= args.len || isnan(args.frame[index])) return;
+    args.cells[index].sum += args.frame[index];
+    args.cells[index].count += 1;
 }

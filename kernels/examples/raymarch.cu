@@ -9,24 +9,24 @@ struct Args {
     int points[3];  // longitudes, latitudes and levels
     int size[2];
     int samples;
-    float eye[3], right[3], down[3], forward[3];  // the first ray's start, and three steps from there
-    float weight;                                 // of the later frame
-    float fastest;
+    float eye[3], right[3], down[3], forward[3];  // the first ray's origin; steps per column, row and sample
+    float weight;                                 // interpolation weight of the later frame
+    float max_speed;
 };
 
-__device__ float speed_at(const Args& args, const float place[3]) {
+__device__ float speed_at(const Args& args, const float position[3]) {
     float speed = 0;
     for (int corner = 0; corner < 16; corner++) {
         const int frame = corner >> 3;
-        float share = frame ? args.weight : 1 - args.weight;
-        int at = 0;
+        float corner_weight = frame ? args.weight : 1 - args.weight;
+        int index = 0;
         for (int axis = 2; axis >= 0; axis--) {
             const int last = args.points[axis] - 1, is_upper = corner >> axis & 1;
-            const float exact = place[axis] * last, below = floorf(exact);
-            share *= is_upper ? exact - below : 1 - (exact - below);
-            at = at * args.points[axis] + min(int(below) + is_upper, last);
+            const float exact = position[axis] * last, below = floorf(exact);
+            corner_weight *= is_upper ? exact - below : 1 - (exact - below);
+            index = index * args.points[axis] + min(int(below) + is_upper, last);
         }
-        speed += share * fmaxf(hypotf(args.u[frame][at], args.v[frame][at]), 0);  // missing is calm
+        speed += corner_weight * fmaxf(hypotf(args.u[frame][index], args.v[frame][index]), 0);  // NaN becomes 0
     }
     return speed;
 }
@@ -35,19 +35,20 @@ extern "C" __global__ void raymarch(const Args args) {
     const int pixel = blockIdx.x * blockDim.x + threadIdx.x;
     if (pixel >= args.size[0] * args.size[1]) return;
     const int column = pixel % args.size[0], row = pixel / args.size[0];
-    float light = 0, clarity = 1;
+    float light = 0, transmittance = 1;
     for (int sample = 0; sample < args.samples; sample++) {
-        float place[3];
+        float position[3];
         bool is_inside = true;
         for (int axis = 0; axis < 3; axis++) {
-            place[axis] = args.eye[axis] + column * args.right[axis] + row * args.down[axis] + sample * args.forward[axis];
-            is_inside &= place[axis] >= 0 && place[axis] <= 1;
+            position[axis] =
+                args.eye[axis] + column * args.right[axis] + row * args.down[axis] + sample * args.forward[axis];
+            is_inside &= position[axis] >= 0 && position[axis] <= 1;
         }
         if (!is_inside) continue;
-        const float glow = fminf(speed_at(args, place) / args.fastest, 1);
+        const float glow = fminf(speed_at(args, position) / args.max_speed, 1);
         const float opacity = fminf((0.5f + 25 * powf(glow, 6)) / args.samples, 1);
-        light += clarity * opacity * (0.3f + 0.7f * glow * glow);
-        clarity *= 1 - opacity;
+        light += transmittance * opacity * (0.3f + 0.7f * glow * glow);
+        transmittance *= 1 - opacity;
     }
     args.pixels[pixel] = 255 * light;
 }

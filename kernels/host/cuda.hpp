@@ -1,8 +1,8 @@
-// As much of CUDA as inflate.cuh uses, so that the same source runs on a CPU under its sanitizers.
+// Emulates the parts of CUDA that inflate.cuh uses, so that the same source runs on a CPU under sanitizers.
 //
-// A thread is a fiber, which runs from one barrier to the next while all others stand still. So a
-// missing barrier is no matter of luck: it shows if threads run in the order that breaks it, and chunks
-// take turns between the two orders.
+// Each CUDA thread is a fiber, which runs from one barrier to the next while all others are suspended. So a
+// missing barrier fails deterministically when threads run in the order that exposes it. Callers alternate
+// between ascending and descending order.
 #pragma once
 #include <ucontext.h>
 
@@ -27,48 +27,48 @@ inline struct {
 
 namespace fibers {
 
-using Place = void* [5];
-inline Place scheduler, places[THREADS];
+using JumpBuffer = void* [5];
+inline JumpBuffer scheduler, thread_contexts[THREADS];
 inline std::function<void()> kernel;
-// The line of the barrier that each thread waits at, or 0 once it has returned. That of a shuffle is
-// negative.
-inline int lines[THREADS];
-// What each brings to the barrier, and what each brought to the last shuffle.
-inline u32 offered[THREADS], shown[THREADS];
-inline bool any_offered;
+// The source line of the barrier at which each thread waits, or 0 once the thread has returned. A shuffle's
+// line is negated.
+inline int barrier_lines[THREADS];
+// The value that each thread passed to its current barrier, and to its last shuffle.
+inline u32 barrier_values[THREADS], shuffle_values[THREADS];
+inline bool any_barrier_value;
 
 // These builtins, unlike `swapcontext`, make no system call. The two may not share a function.
-[[gnu::noinline, gnu::no_sanitize_address]] inline void jump(Place to) { __builtin_longjmp(to, 1); }
-[[gnu::noinline, gnu::no_sanitize_address]] inline void pass(Place from, Place to) {
+[[gnu::noinline, gnu::no_sanitize_address]] inline void jump(JumpBuffer to) { __builtin_longjmp(to, 1); }
+[[gnu::noinline, gnu::no_sanitize_address]] inline void switch_to(JumpBuffer from, JumpBuffer to) {
     if (!__builtin_setjmp(from)) jump(to);
 }
 
-inline void meet(int line, u32 value) {
-    lines[threadIdx.x] = line;
-    offered[threadIdx.x] = value;
-    pass(places[threadIdx.x], scheduler);
+inline void wait_at_barrier(int line, u32 value) {
+    barrier_lines[threadIdx.x] = line;
+    barrier_values[threadIdx.x] = value;
+    switch_to(thread_contexts[threadIdx.x], scheduler);
 }
 
-inline void serve() {
+inline void fiber_main() {
     while (true) {
-        meet(0, 0);
+        wait_at_barrier(0, 0);
         kernel();
     }
 }
 
-[[gnu::noinline, gnu::no_sanitize_address]] inline void start(u32 thread) {
+[[gnu::noinline, gnu::no_sanitize_address]] inline void start_fiber(u32 thread) {
     alignas(64) static char stacks[THREADS][64 << 10];
     static ucontext_t context;
     getcontext(&context);
     context.uc_stack = {stacks[thread], 0, sizeof stacks[thread]};
-    makecontext(&context, serve, 0);
+    makecontext(&context, fiber_main, 0);
     threadIdx.x = thread;
     if (!__builtin_setjmp(scheduler)) setcontext(&context);
 }
 
-inline void check_together(u32 first, u32 count) {
-    if (std::count(lines + first, lines + first + count, lines[first]) == count) return;
-    std::fprintf(stderr, "not all threads came to line %d\n", std::abs(lines[first]));
+inline void check_converged(u32 first, u32 count) {
+    if (std::count(barrier_lines + first, barrier_lines + first + count, barrier_lines[first]) == count) return;
+    std::fprintf(stderr, "not all threads came to line %d\n", std::abs(barrier_lines[first]));
     std::abort();
 }
 
@@ -77,46 +77,48 @@ inline void run_warp(u32 first, bool backwards) {
     do {
         for (u32 turn = 0; turn < 32; turn++) {
             threadIdx.x = first + (backwards ? 31 - turn : turn);
-            pass(scheduler, places[threadIdx.x]);
+            switch_to(scheduler, thread_contexts[threadIdx.x]);
         }
-        check_together(first, 32);
-        std::copy(offered + first, offered + first + 32, shown + first);
-    } while (lines[first] < 0);
+        check_converged(first, 32);
+        std::copy(barrier_values + first, barrier_values + first + 32, shuffle_values + first);
+    } while (barrier_lines[first] < 0);
 }
 
 // Runs one thread block to its end.
 inline void run(std::function<void()> work, bool backwards) {
     if (!kernel) {
-        for (u32 thread = 0; thread < THREADS; thread++) start(thread);
+        for (u32 thread = 0; thread < THREADS; thread++) start_fiber(thread);
     }
     kernel = work;
     do {
-        for (u32 turn = 0; turn < THREADS; turn += 32) run_warp(backwards ? THREADS - 32 - turn : turn, backwards);
-        check_together(0, THREADS);
-        any_offered = std::count(offered, offered + THREADS, 0) != THREADS;
-    } while (lines[0]);
+        for (u32 turn = 0; turn < THREADS; turn += 32) {
+            run_warp(backwards ? THREADS - 32 - turn : turn, backwards);
+        }
+        check_converged(0, THREADS);
+        any_barrier_value = std::count(barrier_values, barrier_values + THREADS, 0) != THREADS;
+    } while (barrier_lines[0]);
 }
 
 }  // namespace fibers
 
 inline bool __syncthreads_or(bool value, int line = __builtin_LINE()) {
-    fibers::meet(line, value);
-    return fibers::any_offered;
+    fibers::wait_at_barrier(line, value);
+    return fibers::any_barrier_value;
 }
 
-inline void __syncthreads(int line = __builtin_LINE()) { fibers::meet(line, 0); }
+inline void __syncthreads(int line = __builtin_LINE()) { fibers::wait_at_barrier(line, 0); }
 
-inline u32 __shfl_up_sync(u32, u32 value, u32 reach, int line = __builtin_LINE()) {
-    fibers::meet(-line, value);
-    return threadIdx.x % 32 < reach ? value : fibers::shown[threadIdx.x - reach];
+inline u32 __shfl_up_sync(u32, u32 value, u32 delta, int line = __builtin_LINE()) {
+    fibers::wait_at_barrier(-line, value);
+    return threadIdx.x % 32 < delta ? value : fibers::shuffle_values[threadIdx.x - delta];
 }
 
 template <typename T>
-T __ldg(const T* at) {
-    return *at;
+T __ldg(const T* address) {
+    return *address;
 }
 
-inline void atomicOr(u32* at, u32 bits) { *at |= bits; }
+inline void atomicOr(u32* address, u32 bits) { *address |= bits; }
 
 inline u32 __popc(u32 bits) { return __builtin_popcount(bits); }
 
@@ -128,10 +130,10 @@ inline u32 __brev(u32 bits) {
     return reversed;
 }
 
-inline u32 __byte_perm(u32 low, u32 high, u32 choice) {
-    u32 chosen = 0;
-    for (u32 i = 0; i < 4; i++) chosen |= u32(u8((u64(high) << 32 | low) >> 8 * (choice >> 4 * i & 7))) << 8 * i;
-    return chosen;
+inline u32 __byte_perm(u32 low, u32 high, u32 selector) {
+    u32 result = 0;
+    for (u32 i = 0; i < 4; i++) result |= u32(u8((u64(high) << 32 | low) >> 8 * (selector >> 4 * i & 7))) << 8 * i;
+    return result;
 }
 
 inline u32 __dp4a(u32 a, u32 b, u32 sum) {

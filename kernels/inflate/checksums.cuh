@@ -1,65 +1,65 @@
-// Adler-32 (RFC 1950) and HDF5's Fletcher-32. Each is a plain sum, and a sum weighted by the distance
-// from the end, so threads can take any bytes in any order.
+// Adler-32 (RFC 1950) and HDF5's Fletcher-32. Each consists of a plain sum and a sum weighted by the distance
+// from the end, so threads can add up any bytes in any order.
 #pragma once
-#include "group.cuh"
+#include "thread_block_scan.cuh"
 
-struct alignas(16) Sixteen {
+struct alignas(16) Bytes16 {
     u32 words[4];
 };
 
-// One thread's share.
+// One thread's partial Adler-32 sums.
 class Adler32 {
     static constexpr u32 MODULUS = 65521;
-    u64 plain = 0, weighted = 0;
+    u64 plain_sum = 0, weighted_sum = 0;
 
 public:
-    // `left` counts the bytes from this one, or the first of these, to the end.
-    __device__ void add(u8 byte, u32 left) {
-        plain += byte;
-        weighted += u64(byte) * left;
+    // `bytes_to_end` counts the bytes from the first one that is added to the end of the output.
+    __device__ void add(u8 byte, u32 bytes_to_end) {
+        plain_sum += byte;
+        weighted_sum += u64(byte) * bytes_to_end;
     }
 
-    __device__ void add(const Sixteen& bytes, u32 left) {
-        u32 sum = 0, by_place = 0;
+    __device__ void add(const Bytes16& bytes, u32 bytes_to_end) {
+        u32 sum = 0, offset_weighted = 0;
 #pragma unroll
         for (u32 i = 0; i < 4; i++) {
             sum = __dp4a(bytes.words[i], 0x01010101u, sum);
-            by_place = __dp4a(bytes.words[i], 0x03020100u + 0x04040404u * i, by_place);
+            offset_weighted = __dp4a(bytes.words[i], 0x03020100u + 0x04040404u * i, offset_weighted);
         }
-        plain += sum;
-        weighted += u64(sum) * left - by_place;
+        plain_sum += sum;
+        weighted_sum += u64(sum) * bytes_to_end - offset_weighted;
     }
 
     // Every thread calls this, once all `len` bytes are added.
-    __device__ u32 total(u32 len, Group& group) const {
-        const u32 low = (1 + group.sum(plain % MODULUS).all) % MODULUS;
-        return (len + group.sum(weighted % MODULUS).all) % MODULUS << 16 | low;
+    __device__ u32 total(u32 len, ThreadBlockScan& scan) const {
+        const u32 low = (1 + scan.sum(plain_sum % MODULUS).total) % MODULUS;
+        return (len + scan.sum(weighted_sum % MODULUS).total) % MODULUS << 16 | low;
     }
 };
 
-// Whether `len` bytes, at least 4, end in the Fletcher-32 of the others, once they are unshuffled into
-// elements of `width` bytes. Every thread calls this.
-__device__ inline bool fletcher32_holds(const u8* bytes, u32 len, u32 width, Group& group) {
+// Whether the last 4 of `len` bytes are the Fletcher-32 of the rest, after unshuffling into elements of
+// `width` bytes. `len` is at least 4. Every thread calls this.
+__device__ inline bool verify_fletcher32(const u8* bytes, u32 len, u32 width, ThreadBlockScan& scan) {
     constexpr u32 MODULUS = 65535;
-    const u32 plane = len / width, data_len = len - 4, words = (data_len + 1) / 2;
+    const u32 plane_stride = len / width, data_len = len - 4, words = (data_len + 1) / 2;
     // Bytes beyond the last whole element were not shuffled.
-    const auto byte = [=](u32 at) -> u32 {
-        return at >= plane * width ? bytes[at] : bytes[at % width * plane + at / width];
+    const auto byte = [=](u32 index) -> u32 {
+        return index >= plane_stride * width ? bytes[index] : bytes[index % width * plane_stride + index / width];
     };
-    u64 plain = 0, weighted = 0;
+    u64 plain_sum = 0, weighted_sum = 0;
 #pragma unroll 4
-    for (u32 at = threadIdx.x; at < words; at += THREADS) {
-        const u32 word = byte(2 * at) << 8 | (2 * at + 1 < data_len ? byte(2 * at + 1) : 0);
-        plain += word;
-        weighted += word * ((words - at) % MODULUS);
+    for (u32 index = threadIdx.x; index < words; index += THREADS) {
+        const u32 word = byte(2 * index) << 8 | (2 * index + 1 < data_len ? byte(2 * index + 1) : 0);
+        plain_sum += word;
+        weighted_sum += word * ((words - index) % MODULUS);
     }
     // In ones' complement, only the sum of zeros is zero.
-    const bool is_zero = !__syncthreads_or(plain != 0);
-    const auto fold = [&](u64 share) {
-        const u32 sum = group.sum(share % MODULUS).all % MODULUS;
+    const bool is_zero = !__syncthreads_or(plain_sum != 0);
+    const auto total = [&](u64 partial_sum) {
+        const u32 sum = scan.sum(partial_sum % MODULUS).total % MODULUS;
         return sum || is_zero ? sum : MODULUS;
     };
-    const u32 low = fold(plain), expected = fold(weighted) << 16 | low;
+    const u32 low = total(plain_sum), expected = total(weighted_sum) << 16 | low;
     u32 stored = 0;
     for (u32 i = 0; i < 4; i++) stored |= byte(data_len + i) << 8 * i;
     // HDF5 before 1.6.3 swapped the bytes of each half.
