@@ -1,4 +1,4 @@
-"""The PEP 517 back end: maturin, with CUDA where scripts/cuda.sh says so."""
+"""The PEP 517 back end: maturin, with the `cuda` feature if scripts/cuda.sh finds a toolkit."""
 
 import os
 import shlex
@@ -33,7 +33,7 @@ HERE = Path(__file__).resolve().parent
 
 
 def prepare(settings: Mapping[str, Any] | None) -> dict[str, Any]:
-    """Sets up the environment for cargo, and gives maturin's settings."""
+    """Sets up the environment for cargo, and returns maturin's settings."""
     choice = subprocess.run(["bash", HERE.parents[2] / "scripts/cuda.sh"], stdout=subprocess.PIPE)
     if choice.returncode:
         raise SystemExit(choice.returncode)

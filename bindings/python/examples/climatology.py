@@ -1,4 +1,4 @@
-"""The mean of a variable for each hour of the day, worked out on a dask.distributed cluster.
+"""The mean of a variable for each hour of the day, computed on a dask.distributed cluster.
 
     python climatology.py data/storm --var T --out cycle.nc [--scheduler tcp://HOST:8786]
 
@@ -20,16 +20,17 @@ import ncfeed
 Totals = dict[int, Any]
 
 
-def add_up(series: ncfeed.Series, variable: str, shard: tuple[int, int]) -> Totals:
+def sum_shard(series: ncfeed.Series, variable: str, shard: tuple[int, int]) -> Totals:
     totals: Totals = {}
     with series.frames(variable, shard=shard, equal_shards=False, output="f64") as frames:
         xp = importlib.import_module("numpy" if frames.device == "host" else "cupy")
         hours = xarray.DataArray(frames.steps.times).dt.hour.values
         for frame in frames:
-            values, hour = xp.from_dlpack(frame), int(hours[frame.step])
-            own = xp.stack([xp.where(xp.isnan(values), 0, values), ~xp.isnan(values)])
-            totals[hour] = totals.get(hour, 0) + own
-    return {hour: own if xp is np else own.get() for hour, own in totals.items()}
+            values = xp.from_dlpack(frame)
+            hour = int(hours[frame.step])
+            total = xp.stack([xp.where(xp.isnan(values), 0, values), ~xp.isnan(values)])
+            totals[hour] = totals.get(hour, 0) + total
+    return {hour: total if xp is np else total.get() for hour, total in totals.items()}
 
 
 def merge(parts: list[Totals]) -> Totals:
@@ -40,14 +41,16 @@ def merge(parts: list[Totals]) -> Totals:
 def climatology(client: Client, series: ncfeed.Series, variable: str) -> xarray.DataArray:
     workers = len(client.nthreads())
     shards = [(rank, workers) for rank in range(workers)]
-    parts = [client.submit(add_up, series, variable, shard) for shard in shards]
+    parts = [client.submit(sum_shard, series, variable, shard) for shard in shards]
     totals = client.submit(merge, parts).result()
 
     sums, counts = np.stack(list(totals.values()), axis=1)
     mean = np.divide(sums, counts, out=np.full_like(sums, np.nan), where=counts > 0)
     dimensions = series.dimensions(variable)
-    coordinates = {own.name: own.values for own in dimensions if own.values is not None}
-    names = ["hour", *(own.name for own in dimensions)]
+    coordinates = {
+        dimension.name: dimension.values for dimension in dimensions if dimension.values is not None
+    }
+    names = ["hour", *(dimension.name for dimension in dimensions)]
     return xarray.DataArray(mean, {"hour": list(totals), **coordinates}, names, variable)
 
 

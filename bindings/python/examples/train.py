@@ -1,9 +1,9 @@
 """Trains a small forecast model on every rank of torchrun, straight from NetCDF files.
 
-    torchrun --nproc-per-node 2 train.py data/storm --checkpoint model.pt
+torchrun --nproc-per-node 2 train.py data/storm --checkpoint model.pt
 
-The model predicts the next step of T, U and V. If the checkpoint exists, training goes on from the
-batch after it, in the order that an unbroken run has.
+The model predicts the next step of T, U and V. If the checkpoint exists, training resumes with the
+batch after it, in the same order as an uninterrupted run.
 """
 
 import argparse
@@ -25,7 +25,7 @@ CHANNELS = [
 ]
 
 
-def join_ranks() -> None:
+def init_distributed() -> None:
     gpus = torch.cuda.device_count()
     if gpus:
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % gpus)
@@ -33,8 +33,8 @@ def join_ranks() -> None:
     dist.init_process_group("nccl" if gpus >= int(os.environ["LOCAL_WORLD_SIZE"]) else "gloo")
 
 
-def say(line: str) -> None:
-    """In one write, so that the lines of the ranks do not mix."""
+def log(line: str) -> None:
+    """Prints a line in one write, so that the ranks' output does not interleave."""
     print(f"rank {dist.get_rank()} {line}\n", end="", flush=True)
 
 
@@ -55,14 +55,14 @@ def train(loader: Loader, epochs: int, checkpoint: Path | None, stop_after: int 
     for epoch in range(loader.epoch, epochs):
         loader.set_epoch(epoch)
         for batch in loader:
-            now, then = batch.data.unbind(1)
-            is_known = ~then.isnan()  # Levels below the ground are missing.
-            error = model(now.nan_to_num()) - then.nan_to_num()
+            inputs, targets = batch.data.unbind(1)
+            is_known = ~targets.isnan()  # Levels below the ground are missing.
+            error = model(inputs.nan_to_num()) - targets.nan_to_num()
             loss = (error * is_known).square().sum() / is_known.sum()
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()
-            say(f"epoch {epoch} steps {batch.steps[:, 0].tolist()} loss {loss.item():.5f}")
+            log(f"epoch {epoch} steps {batch.steps[:, 0].tolist()} loss {loss.item():.5f}")
 
             if checkpoint and dist.get_rank() == 0:
                 partial = checkpoint.with_suffix(".partial")
@@ -81,12 +81,12 @@ def main() -> None:
     parser.add_argument("--stop-after", type=int, metavar="BATCHES")
     args = parser.parse_args()
 
-    join_ranks()
-    # One rank scans the files, and the others are sent what it found.
-    sent = [ncfeed.open(args.paths) if dist.get_rank() == 0 else None]
-    dist.broadcast_object_list(sent)
-    assert sent[0] is not None
-    with Loader(sent[0], CHANNELS, batch_size=4, window=2, shuffle=True, seed=7) as loader:
+    init_distributed()
+    # One rank scans the files, and broadcasts the series to the others.
+    broadcast = [ncfeed.open(args.paths) if dist.get_rank() == 0 else None]
+    dist.broadcast_object_list(broadcast)
+    assert broadcast[0] is not None
+    with Loader(broadcast[0], CHANNELS, batch_size=4, window=2, shuffle=True, seed=7) as loader:
         train(loader, args.epochs, args.checkpoint, args.stop_after)
     dist.barrier()
     dist.destroy_process_group()

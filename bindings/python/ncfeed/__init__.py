@@ -4,7 +4,7 @@
     for frame in series.frames(["U", "V"]):
         u = torch.from_dlpack(frame["U"])  # no copy; later steps are loading meanwhile
 
-`ncfeed.torch.Loader` stands where a `DataLoader` stood.
+`ncfeed.torch.Loader` replaces a PyTorch `DataLoader`.
 """
 
 try:

@@ -1,4 +1,4 @@
-"""`python -m ncfeed` says which build this is."""
+"""`python -m ncfeed` prints the version, and whether the build has CUDA."""
 
 from . import __version__, has_cuda
 

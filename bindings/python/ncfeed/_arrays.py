@@ -1,4 +1,4 @@
-"""Arrays in leased memory, and their ways into other libraries."""
+"""Arrays in leased memory, and their export to other libraries."""
 
 from __future__ import annotations
 
@@ -11,22 +11,23 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _core, _streams
-from ._plain import plain
-from ._records import Dimension, DType, dimensions_of, dtype_of
-from ._source import Source
+from ._escape import escape_controls
+from ._metadata import FrameMetadata
+from ._records import Dimension, DType, to_attributes, to_dimensions, to_dtype
 
 if TYPE_CHECKING:
     import xarray
 
-CPU, CUDA = 1, 2
+DLPACK_CPU = 1
+DLPACK_CUDA = 2
 JAX_ALIGNMENT = 16
 
 
 class Array:
     """A dense, C-ordered array that PyTorch, CuPy, JAX and NumPy take without a copy.
 
-    It must not be written. Its memory is not reused while it, or any tensor made of it, is alive,
-    nor before the work on their streams has run.
+    The array is read-only. Its memory is not reused while the array or any tensor exported from it
+    is alive, nor before the work on their streams has run.
     """
 
     def __init__(self, lease: _core.Lease, index: int) -> None:
@@ -36,16 +37,16 @@ class Array:
     @property
     def shape(self) -> tuple[int, ...]:
         """The length of each dimension; the last varies fastest."""
-        return tuple(self._lease.describe(self._index)[1])
+        return tuple(self._lease.shape(self._index))
 
     @property
     def dtype(self) -> DType:
-        """NumPy's, or `"bfloat16"`."""
-        return dtype_of(self._lease.describe(self._index)[0])
+        """A NumPy dtype, or the string `"bfloat16"`."""
+        return to_dtype(self._lease.dtype(self._index))
 
     @property
     def nbytes(self) -> int:
-        """The bytes of all its values."""
+        """The size of the array in bytes."""
         dtype = self.dtype
         return math.prod(self.shape) * (2 if isinstance(dtype, str) else dtype.itemsize)
 
@@ -56,29 +57,30 @@ class Array:
         return "host" if ordinal is None else f"cuda:{ordinal}"
 
     def record_stream(self, stream: object) -> None:
-        """Says that `stream` reads this too, beside the stream on which a tensor was made of it.
+        """Declares that `stream` reads this array, in addition to any stream it was exported on.
 
-        It covers all that is queued there until the last tensor is gone. A stream object is kept
-        alive for that long; a bare handle must stay valid.
+        The memory is not reused until all work that is queued on `stream` before the last tensor is
+        dropped has run. A stream object is kept alive for that long; a bare handle must stay valid.
         """
         _streams.record(self._lease, stream)
 
     def pointer(self, stream: object) -> int:
-        """The address, for kernels that are queued on `stream` while this is alive."""
+        """The address, valid for kernels that are queued on `stream` while the array is alive."""
         self.record_stream(stream)
         return self._lease.address(self._index)
 
     def to_numpy(self) -> NDArray[Any]:
         """A copy in host memory, which holds no lease. bfloat16 is widened to float32."""
-        dtype, memory = self.dtype, self._lease.read(self._index)
+        dtype = self.dtype
+        memory = self._lease.read(self._index)
         if isinstance(dtype, str):
-            wide = np.frombuffer(memory, np.uint16).astype(np.uint32) << 16
-            return wide.view(np.float32).reshape(self.shape)
+            float32_bits = np.frombuffer(memory, np.uint16).astype(np.uint32) << 16
+            return float32_bits.view(np.float32).reshape(self.shape)
         return np.frombuffer(memory, dtype).reshape(self.shape)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         ordinal = self._lease.ordinal()
-        return (CPU, 0) if ordinal is None else (CUDA, ordinal)
+        return (DLPACK_CPU, 0) if ordinal is None else (DLPACK_CUDA, ordinal)
 
     def __dlpack__(
         self,
@@ -88,16 +90,21 @@ class Array:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        lease, index, own = self._lease, self._index, self.__dlpack_device__()
-        kind, ordinal = own if dl_device is None else dl_device
-        if kind not in (CPU, CUDA) or ((kind, ordinal) != own and copy is False):
+        source_device = self.__dlpack_device__()
+        device_type, ordinal = source_device if dl_device is None else dl_device
+        changes_device = (device_type, ordinal) != source_device
+        if device_type not in (DLPACK_CPU, DLPACK_CUDA) or (changes_device and copy is False):
             raise BufferError(f"an array on {self.device} cannot be lent to device {dl_device}")
-        is_copy = bool(copy) or (kind, ordinal) != own or self._would_fail_in_jax()
+        lease = self._lease
+        index = self._index
+        is_copy = bool(copy) or changes_device or self._would_fail_in_jax()
         if is_copy:
-            lease, index = lease.copy(index, "host" if kind == CPU else f"cuda:{ordinal}"), 0
-        # The values are complete, so the stream has nothing to wait for.
+            lease = lease.copy(index, "host" if device_type == DLPACK_CPU else f"cuda:{ordinal}")
+            index = 0
+        # The values are already written, so the consumer's stream has nothing to wait for.
         _streams.record_for_dlpack(lease, stream)
-        return lease.capsule(index, max_version is not None and max_version[0] >= 1, is_copy)
+        is_versioned = max_version is not None and max_version[0] >= 1
+        return lease.capsule(index, is_versioned, is_copy)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
@@ -115,7 +122,10 @@ class Array:
         return np.array(np.from_dlpack(self), dtype, copy=copy)
 
     def _would_fail_in_jax(self) -> bool:
-        """On a GPU it takes any address, and fails at first use. DLPack does not say who asks."""
+        """Whether JAX is importing a misaligned GPU array, which it accepts but cannot use.
+
+        DLPack does not identify the consumer, so this looks for JAX on the call stack.
+        """
         if self.device == "host" or self._lease.address(self._index) % JAX_ALIGNMENT == 0:
             return False
         stack = traceback.walk_stack(sys._getframe())
@@ -127,38 +137,47 @@ class Array:
 
 
 class Field(Array):
-    """One channel of a frame; or of a slot, where the first dimension is the steps."""
+    """One channel of a frame, or of a slot. In a slot, the first dimension is the steps."""
 
     def __init__(
-        self, lease: _core.Lease, index: int, source: Source, steps: int | list[int]
+        self, lease: _core.Lease, index: int, metadata: FrameMetadata, steps: int | list[int]
     ) -> None:
         super().__init__(lease, index)
-        self._source = source
+        self._metadata = metadata
         self._steps = steps
 
     @property
     def name(self) -> str:
-        """The name of its channel."""
-        return self._source.channels[self._index].name
+        """The channel's name."""
+        return self._metadata.channels[self._index].name
 
     @property
     def is_static(self) -> bool:
-        """Whether it was loaded once for all steps. In a slot it then has one frame."""
-        return self._lease.describe(self._index)[2]
+        """Whether the channel was loaded once for all steps. In a slot it then has one frame."""
+        return self._lease.is_static(self._index)
 
     @property
     def dimensions(self) -> tuple[Dimension, ...]:
-        """Those of a frame, with their coordinates."""
-        return dimensions_of(self._lease.dimensions(self._index))
+        """The dimensions of one frame, with their coordinates."""
+        return to_dimensions(self._lease.dimensions(self._index))
 
     def to_xarray(self) -> xarray.DataArray:
-        """A labelled copy in host memory."""
-        from ._labelled import data_array
+        """A copy in host memory, with its coordinates and attributes."""
+        from ._xarray import HostField, to_data_array
 
-        return data_array(self)
+        field = HostField(
+            values=self.to_numpy(),
+            dimensions=self.dimensions,
+            is_static=self.is_static,
+            steps=self._steps,
+            file_attributes=[to_attributes(pairs) for pairs in self._lease.attributes(self._index)],
+            channel=self._metadata.channels[self._index],
+            metadata=self._metadata,
+        )
+        return to_data_array(field)
 
     def __repr__(self) -> str:
-        return f"<ncfeed.Field {plain(self.name)}: {self._summary()}>"
+        return f"<ncfeed.Field {escape_controls(self.name)}: {self._summary()}>"
 
 
 class Batch(Array):
@@ -166,30 +185,30 @@ class Batch(Array):
 
     def __init__(
         self,
-        source: Source,
+        metadata: FrameMetadata,
         lease: _core.Lease,
         steps: list[list[int]],
         epoch: int,
         planes: list[tuple[int, int]],
     ) -> None:
         super().__init__(lease, 0)
-        self._source = source
+        self._metadata = metadata
         self._planes = planes
         self.steps: NDArray[np.int64] = np.array(steps, np.int64)
-        """Of shape `[batch, window]`."""
+        """The step of each frame, with shape `[batch, window]`."""
         self.epoch = epoch
 
     @property
     def times(self) -> NDArray[Any] | None:
-        """Those of `steps`, as `Steps.times` has them."""
-        times: NDArray[Any] | None = self._source.steps._times_of(self.steps)
+        """The time of each of `steps`, in the form of `Steps.times`."""
+        times: NDArray[Any] | None = self._metadata.steps._times_of(self.steps)
         return times
 
     @property
     def channels(self) -> dict[str, slice]:
         """Where each channel's levels lie along the third dimension."""
-        named = zip(self._source.indices, self._planes, strict=True)
-        return {name: slice(*planes) for name, planes in named}
+        names_and_planes = zip(self._metadata.channel_indices, self._planes, strict=True)
+        return {name: slice(*planes) for name, planes in names_and_planes}
 
     def __repr__(self) -> str:
         return f"<ncfeed.Batch: {self._summary()}>"

@@ -1,4 +1,4 @@
-"""Slots under the caller's control."""
+"""`GpuBuffer`: loads into slots that the caller manages."""
 
 from __future__ import annotations
 
@@ -9,22 +9,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
+from ._background import BackgroundLoader
 from ._frame import DataHandle
-from ._options import Channels, LoadOptions, channels_of, for_engine
-from ._running import Running
-from ._series import Series, engine_of
+from ._options import Channels, LoadOptions, engine_arguments, to_channel_list
+from ._series import Series, core_series
 
 
 @dataclass(frozen=True)
 class Size:
-    """How much loading a file gives."""
+    """The amount of data that loading a file produces."""
 
     steps: int
     nbytes: int
 
 
 class Ticket:
-    """Gives the data of the load that returned it, or CancelledError if that was superseded."""
+    """Identifies one load. Yields its data, or raises CancelledError if it was superseded."""
 
     def __init__(self, buffer: GpuBuffer, ticket: _core.Ticket) -> None:
         self._buffer = buffer
@@ -32,23 +32,23 @@ class Ticket:
 
     def handle(self, timeout: float | None = None) -> DataHandle:
         """Waits as `GpuBuffer.handle` does."""
-        return DataHandle(self._buffer._source, *self._ticket.handle(timeout))
+        return DataHandle(self._buffer._metadata, **self._ticket.handle(timeout))
 
     def try_handle(self) -> DataHandle | None:
         """Polls as `GpuBuffer.try_handle` does."""
         handle = self._ticket.try_handle()
-        return None if handle is None else DataHandle(self._buffer._source, *handle)
+        return None if handle is None else DataHandle(self._buffer._metadata, **handle)
 
     def cancel(self) -> None:
         """Stops the load, unless it has finished or been superseded."""
         self._ticket.cancel()
 
 
-class GpuBuffer(Running):
+class GpuBuffer(BackgroundLoader):
     """Loads steps into numbered slots of device memory, in the background.
 
     A load starts only when no handle, field or tensor of its slot is alive, and their kernels have
-    run. There are 3 `slots` by default, and `slot_steps` are those of the longest file.
+    run. By default there are 3 `slots`, and `slot_steps` is the length of the longest file.
     """
 
     def __init__(
@@ -60,11 +60,11 @@ class GpuBuffer(Running):
         slot_steps: int | None = None,
         **options: Unpack[LoadOptions],
     ) -> None:
-        scan = engine_of(series)
-        listed = channels_of(scan, channels)
-        own = {**options, "slots": slots, "slot_steps": slot_steps}
-        self._engine = _core.GpuBuffer(scan, for_engine(listed, own))
-        super().__init__(self._engine, listed, options)
+        engine_series = core_series(series)
+        channel_list = to_channel_list(engine_series, channels)
+        keywords = {**options, "slots": slots, "slot_steps": slot_steps}
+        self._engine = _core.GpuBuffer(engine_series, engine_arguments(channel_list, keywords))
+        super().__init__(self._engine, channel_list, options)
         self.slots, self.slot_steps = self._engine.slots()
 
     def __len__(self) -> int:
@@ -82,18 +82,18 @@ class GpuBuffer(Running):
     def handle(self, slot: int, timeout: float | None = None) -> DataHandle:
         """Waits until the slot is valid, and leases it.
 
-        If an earlier lease holds the load up, that is a LeasedError at once. With a `timeout` in
-        seconds it waits for the lease too, and then raises TimeoutError.
+        If an earlier lease blocks the load, raises LeasedError immediately. With a `timeout` in
+        seconds, also waits for that lease to end, and raises TimeoutError when the time is up.
         """
-        return DataHandle(self._source, *self._engine.handle(slot, timeout))
+        return DataHandle(self._metadata, **self._engine.handle(slot, timeout))
 
     def try_handle(self, slot: int) -> DataHandle | None:
         """Leases the slot if it is valid now."""
         handle = self._engine.try_handle(slot)
-        return None if handle is None else DataHandle(self._source, *handle)
+        return None if handle is None else DataHandle(self._metadata, **handle)
 
     def size(self, file: int) -> Size:
-        """How much loading a file gives. The answer does not queue behind loads."""
+        """The amount of data that loading a file produces. The query does not wait for loads."""
         return Size(*self._engine.size(file))
 
     def axis(self, file: int, name: str) -> NDArray[np.float64]:

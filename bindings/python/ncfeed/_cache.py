@@ -1,4 +1,4 @@
-"""Device memory that keeps frames for their next use."""
+"""`Cache`: keeps frames in device memory for reuse."""
 
 import sys
 
@@ -6,17 +6,19 @@ from . import _core
 
 
 def device_name(device: object) -> str:
-    """Takes PyTorch's devices too, where plain `cuda` is the current one."""
-    name, torch = str(device), sys.modules.get("torch")
+    """The engine's name for a device or a `torch.device`. `cuda` is PyTorch's current device."""
+    name = str(device)
+    torch = sys.modules.get("torch")
     if name == "cuda" and torch and torch.cuda.is_initialized():
         return f"cuda:{torch.cuda.current_device()}"
     return "host" if name.partition(":")[0] == "cpu" else name
 
 
 class Cache:
-    """Keeps up to `capacity` bytes of the frames that are given it as their `cache`.
+    """Keeps up to `capacity` bytes of frames on the device. Pass it as the `cache` option.
 
-    What was used least recently is evicted, but never what is held or what running work reads.
+    The least recently used block is evicted first. A block that is leased, or that a running kernel
+    reads, is never evicted.
     """
 
     def __init__(self, capacity: int, device: object = "auto") -> None:
@@ -29,26 +31,26 @@ class Cache:
 
     @property
     def capacity(self) -> int:
-        """The most bytes that it holds."""
-        return self._cache.counts()[0]
+        """The capacity in bytes."""
+        return self._cache.capacity()
 
     @property
     def resident_bytes(self) -> int:
-        """The bytes that it holds now."""
-        return self._cache.counts()[1]
+        """The bytes that are cached now."""
+        return self._cache.resident_bytes()
 
     @property
     def hits(self) -> int:
-        """How often a block was found."""
-        return self._cache.counts()[2]
+        """The number of block lookups that hit."""
+        return self._cache.hits()
 
     @property
     def misses(self) -> int:
-        """How often one was not."""
-        return self._cache.counts()[3]
+        """The number of block lookups that missed."""
+        return self._cache.misses()
 
     def clear(self) -> None:
-        """Evicts all that is not in use, so that another allocator may have the memory."""
+        """Evicts every block that is not in use, to free the memory for other allocators."""
         self._cache.clear()
 
     def __repr__(self) -> str:

@@ -1,8 +1,8 @@
-"""The exceptions that Python has no name for."""
+"""The exceptions that have no built-in equivalent."""
 
 
 class BadFileError(OSError):
-    """A file is not NetCDF, or is damaged, cut short, changed or still being written."""
+    """A file is not NetCDF, or is damaged, truncated, changed or still being written."""
 
 
 class DeviceError(RuntimeError):
@@ -10,7 +10,7 @@ class DeviceError(RuntimeError):
 
 
 class LeasedError(RuntimeError):
-    """There is no room to load, because frames, handles or tensors made of them are still held."""
+    """No slot is free to load into, because frames, handles or their tensors are still alive."""
 
 
 class CancelledError(RuntimeError):

@@ -9,45 +9,47 @@ from numpy.typing import DTypeLike, NDArray
 
 from . import _core, _streams
 from ._arrays import Field
-from ._plain import plain
-from ._source import Source
+from ._escape import escape_controls
+from ._metadata import FrameMetadata
 
 if TYPE_CHECKING:
     import xarray
 
 
-class Fields(Mapping[str, Field]):
-    """A field for each channel. With a single channel, it exports as that field does."""
+class FieldMapping(Mapping[str, Field]):
+    """Maps channel names to fields. With a single channel, it can be exported like that field."""
 
-    def __init__(self, source: Source, lease: _core.Lease, steps: int | list[int]) -> None:
-        self._source = source
+    def __init__(self, metadata: FrameMetadata, lease: _core.Lease, steps: int | list[int]) -> None:
+        self._metadata = metadata
         self._lease: _core.Lease | None = lease
         self._steps = steps
 
-    # Comparing as a mapping would compare fields, which are made anew each time.
-    __eq__, __hash__ = object.__eq__, object.__hash__
+    # Compare by identity. `Mapping` would compare the fields, which are created on each access.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
 
     def __getitem__(self, name: str) -> Field:
-        return Field(self._leased(), self._source.index(name), self._source, self._steps)
+        lease = self._live_lease()
+        return Field(lease, self._metadata.channel_index(name), self._metadata, self._steps)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._source.indices)
+        return iter(self._metadata.channel_indices)
 
     def __len__(self) -> int:
-        return len(self._source.indices)
+        return len(self._metadata.channel_indices)
 
     def record_stream(self, stream: object) -> None:
-        """As `Array.record_stream`, for all fields and all tensors that are made of them."""
-        _streams.record(self._leased(), stream)
+        """Like `Array.record_stream`, for all fields and all tensors exported from them."""
+        _streams.record(self._live_lease(), stream)
 
     def to_xarray(self) -> xarray.Dataset:
-        """A labelled copy in host memory."""
-        from ._labelled import dataset
+        """A copy in host memory, with its coordinates and attributes."""
+        from ._xarray import to_dataset
 
-        return dataset(self.values())
+        return to_dataset({name: field.to_xarray() for name, field in self.items()})
 
     def release(self) -> None:
-        """Lets go, as dropping it does. Fields and tensors that are alive keep the lease."""
+        """Drops this reference to the lease. Fields and tensors that are still alive keep it."""
         self._lease = None
 
     def __enter__(self) -> Self:
@@ -57,74 +59,78 @@ class Fields(Mapping[str, Field]):
         self.release()
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self._only(BufferError).__dlpack_device__()
+        return self._single_field(BufferError).__dlpack_device__()
 
     def __dlpack__(self, **options: Any) -> Any:
-        return self._only(BufferError).__dlpack__(**options)
+        return self._single_field(BufferError).__dlpack__(**options)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        field = self._only(AttributeError)
+        field = self._single_field(AttributeError)
         interface = field.__cuda_array_interface__
-        # The consumer holds this object alone, so not even `release` may let go of the field.
+        # The consumer references only this object, so keep the field alive even after `release`.
         self._exported = field
         return interface
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        return self._only(TypeError).__array__(dtype, copy)
+        return self._single_field(TypeError).__array__(dtype, copy)
 
-    def _only(self, refusal: type[Exception]) -> Field:
+    def _single_field(self, error_type: type[Exception]) -> Field:
         first, *others = self
         if others:
-            raise refusal(f"there are {len(self)} channels, so take one of them: [{first!r}]")
+            raise error_type(f"there are {len(self)} channels, so take one of them: [{first!r}]")
         return self[first]
 
-    def _leased(self) -> _core.Lease:
+    def _live_lease(self) -> _core.Lease:
         if self._lease is None:
-            raise ValueError("it has been released")
+            raise ValueError("the frame or handle has been released")
         return self._lease
 
     def _summary(self) -> str:
         if self._lease is None:
             return "released"
-        return ", ".join(f"{plain(name)} {field._summary()}" for name, field in self.items())
+        return ", ".join(
+            f"{escape_controls(name)} {field._summary()}" for name, field in self.items()
+        )
 
 
-class Frame(Fields):
+class Frame(FieldMapping):
     """One step of every channel: `frame["T"]` is a `Field`.
 
-    Drop it, and the tensors made of it, as soon as their kernels are queued.
+    Drop the frame, and the tensors exported from it, as soon as their kernels are queued.
     """
 
-    def __init__(self, source: Source, lease: _core.Lease, step: int, epoch: int) -> None:
-        super().__init__(source, lease, step)
+    def __init__(self, metadata: FrameMetadata, lease: _core.Lease, step: int, epoch: int) -> None:
+        super().__init__(metadata, lease, step)
         self.step = step
-        """Its number, counted through the whole series."""
+        """The frame's step, numbered through the whole series."""
         self.epoch = epoch
 
     @property
     def time(self) -> Any:
-        """When it is, as `Steps.times` has it, or None."""
-        return self._source.steps._times_of(self.step)
+        """The frame's time, in the form of `Steps.times`, or None."""
+        return self._metadata.steps._times_of(self.step)
 
     def __repr__(self) -> str:
-        at = "" if self.time is None else f" at {self.time}".removesuffix(".000000")
-        return f"<ncfeed.Frame {self.step}{at}: {self._summary()}>"
+        time_suffix = "" if self.time is None else f" at {self.time}".removesuffix(".000000")
+        return f"<ncfeed.Frame {self.step}{time_suffix}: {self._summary()}>"
 
 
-class DataHandle(Fields):
+class DataHandle(FieldMapping):
     """A lease on a slot of a `GpuBuffer`. Its fields have the shape `[steps, ...frame]`."""
 
-    def __init__(self, source: Source, lease: _core.Lease, slot: int, steps: list[int]) -> None:
-        super().__init__(source, lease, steps)
+    def __init__(
+        self, metadata: FrameMetadata, lease: _core.Lease, slot: int, steps: list[int]
+    ) -> None:
+        super().__init__(metadata, lease, steps)
         self.slot = slot
         self.steps = tuple(steps)
         """The steps that the slot holds, numbered through the whole series."""
 
     @property
     def times(self) -> NDArray[Any] | None:
-        """Those of `steps`, as `Steps.times` has them."""
-        times: NDArray[Any] | None = self._source.steps._times_of(self._steps)
+        """The time of each of `steps`, in the form of `Steps.times`."""
+        times: NDArray[Any] | None = self._metadata.steps._times_of(self._steps)
         return times
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-"""Frames and batches, loaded ahead of their use."""
+"""`Frames` and `Batches`: iterators that prefetch on background threads."""
 
 from __future__ import annotations
 
@@ -7,17 +7,17 @@ from typing import Any, Generic, Self, TypeVar, cast
 
 from . import _core
 from ._arrays import Batch
+from ._background import BackgroundLoader
 from ._frame import Frame
-from ._options import Channels, channels_of, for_engine
-from ._records import Dimension, Skipped, dimensions_of
-from ._running import Running
+from ._options import Channels, engine_arguments, to_channel_list
+from ._records import Dimension, Skipped, to_dimensions
 from ._steps import Date, date_text
 
 Item = TypeVar("Item", Frame, tuple[Frame, ...])
 
 
-class Player(Running):
-    """An iterator that an error does not move on: the next call tries the same place again."""
+class PrefetchIterator(BackgroundLoader):
+    """The base of `Frames` and `Batches`. After an error, the next call retries the same item."""
 
     _engine: _core.Frames | _core.Batches
 
@@ -25,40 +25,40 @@ class Player(Running):
         return self
 
     def __len__(self) -> int:
-        """How many one epoch of this shard has."""
+        """The number of items in one epoch of this shard."""
         return self._engine.epoch_len()
 
     def set_epoch(self, epoch: int) -> None:
-        """Goes to the start of an epoch. A shuffle gives each its own order; the first is 0."""
+        """Moves to the start of an epoch, counted from 0. Each epoch is shuffled differently."""
         self._engine.set_epoch(epoch)
 
     def position(self) -> str:
-        """The place after what was given last, as a line of text that any rank can resume."""
+        """The position after the last item, as a line of text that any rank can resume from."""
         return self._engine.position()
 
     def resume(self, position: str) -> None:
-        """Goes on from a saved position, or raises ValueError if that is of other frames."""
+        """Resumes from a saved position. Raises ValueError if it was saved from other frames."""
         self._engine.resume(position)
 
     def dimensions(self, channel: str) -> tuple[Dimension, ...]:
-        """Those of a channel's frames, as its first file has them."""
-        return dimensions_of(self._engine.dimensions(channel))
+        """The dimensions of a channel's frames, from its first file."""
+        return to_dimensions(self._engine.dimensions(channel))
 
     @property
     def skipped(self) -> list[Skipped]:
-        """What `on_bad_file="skip"` has left out so far."""
-        return [Skipped(*own) for own in self._engine.skipped()]
+        """The files and steps that `on_bad_file="skip"` has left out so far."""
+        return [Skipped(**fields) for fields in self._engine.skipped()]
 
     @property
     def decodes_per_chunk(self) -> float:
-        """About how often one epoch decodes each chunk. The log says why, if it is more than 1."""
+        """About how often an epoch decompresses each chunk. If more than 1, the log says why."""
         return self._engine.decodes_per_chunk()
 
     def _summary(self) -> str:
         return f"{len(self)} in an epoch"
 
 
-class Frames(Player, Generic[Item]):
+class Frames(PrefetchIterator, Generic[Item]):
     """Frames one after another, or tuples of them if there is a `window`. See `Series.frames`."""
 
     _engine: _core.Frames
@@ -66,63 +66,63 @@ class Frames(Player, Generic[Item]):
     def __init__(
         self, series: _core.Series, channels: Channels, options: Mapping[str, Any]
     ) -> None:
-        listed = channels_of(series, channels)
-        self._engine = _core.Frames(series, for_engine(listed, options))
+        channel_list = to_channel_list(series, channels)
+        self._engine = _core.Frames(series, engine_arguments(channel_list, options))
         self._has_windows = options.get("window") is not None
-        super().__init__(self._engine, listed, options)
+        super().__init__(self._engine, channel_list, options)
 
     def __next__(self) -> Item:
-        return cast(Item, self._take(None))
+        return cast(Item, self._next_window(None))
 
     def poll(self, timeout: float = 0) -> Item | None:
-        """The next if it is there within `timeout` seconds, else None. StopIteration at the end."""
-        return cast(Item | None, self._take(timeout))
+        """The next item, or None after `timeout` seconds. Raises StopIteration at the end."""
+        return cast(Item | None, self._next_window(timeout))
 
     def seek(self, step: int) -> int:
-        """Makes the window next that starts nearest to `step`, and gives its step at once."""
+        """Moves to the window that starts nearest to `step`. Returns its step without waiting."""
         return self._engine.seek(step)
 
     def seek_time(self, time: Date) -> int:
-        """As `seek`, to the step nearest to a time."""
+        """Like `seek`, to the step nearest to a time."""
         return self._engine.seek_time(date_text(time))
 
     @property
     def reverse(self) -> bool:
-        """Whether play goes backwards. After a change it goes on from what was given last."""
+        """Whether iteration runs backwards. After a change, it continues from the last item."""
         return self._engine.is_reversed()
 
     @reverse.setter
     def reverse(self, reverse: bool) -> None:
         self._engine.set_reverse(reverse)
 
-    def _take(self, timeout: float | None) -> Frame | tuple[Frame, ...] | None:
+    def _next_window(self, timeout: float | None) -> Frame | tuple[Frame, ...] | None:
         window = self._engine.next(timeout)
         if window is None:
             return None
         if not window:
             raise StopIteration
         if self._has_windows:
-            return tuple(Frame(self._source, *frame) for frame in window)
-        return Frame(self._source, *window[0])
+            return tuple(Frame(self._metadata, **frame) for frame in window)
+        return Frame(self._metadata, **window[0])
 
 
-class Batches(Player):
-    """Windows stacked on the device, in two buffers that take turns. See `Series.batches`."""
+class Batches(PrefetchIterator):
+    """Windows stacked on the device, double-buffered. See `Series.batches`."""
 
     _engine: _core.Batches
 
     def __init__(
         self, series: _core.Series, channels: Channels, size: int, options: Mapping[str, Any]
     ) -> None:
-        listed = channels_of(series, channels)
-        self._engine = _core.Batches(series, for_engine(listed, options), size)
-        super().__init__(self._engine, listed, options)
+        channel_list = to_channel_list(series, channels)
+        self._engine = _core.Batches(series, engine_arguments(channel_list, options), size)
+        super().__init__(self._engine, channel_list, options)
 
     def __next__(self) -> Batch:
-        return self._next_in(None)
+        return self._next_in_epoch(None)
 
-    def _next_in(self, epoch: int | None) -> Batch:
+    def _next_in_epoch(self, epoch: int | None) -> Batch:
         batch = self._engine.next(epoch)
         if batch is None:
             raise StopIteration
-        return Batch(self._source, *batch)
+        return Batch(self._metadata, **batch)

@@ -1,4 +1,4 @@
-"""Channels, and the keywords that say what is streamed and how. The engine checks their values."""
+"""`Channel`, and the keyword options for loading. The engine validates their values."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ._steps import Date, date_text
 
 
 class Region(TypedDict, total=False):
-    """What is kept of each dimension. Only chunks that touch it are read."""
+    """The part of each dimension to load. Only the chunks that overlap it are read."""
 
     select: Mapping[str, slice | range] | None
     """A range of indices."""
@@ -22,7 +22,7 @@ class Region(TypedDict, total=False):
     at: Mapping[str, float | Iterable[float]] | None
     """The points with these coordinate values, in this order."""
     between: Mapping[str, tuple[float, float]] | None
-    """The points between two coordinate values, both included. Longitudes may cross the seam."""
+    """The points between two coordinate values, inclusive. Longitudes may wrap around."""
     flip: str | Iterable[str] | None
     """Dimensions to reverse."""
 
@@ -31,54 +31,55 @@ class ChannelOptions(Region, total=False):
     normalise: tuple[float, float] | None
     """A mean and a standard deviation: frames hold `(x - mean) / std`."""
     normalise_along: tuple[str, Iterable[float], Iterable[float]] | None
-    """A dimension, and a mean and a deviation for each level that is kept of it."""
+    """A dimension, and a mean and a standard deviation for each of its selected levels."""
     static: bool | None
-    """Whether it is loaded once, at its first step. By default one without steps or times is."""
+    """Whether to load only the first step, once. The default for a variable without steps or times.
+    """
 
 
 class LoadOptions(TypedDict, total=False):
-    """What frames and buffers both take."""
+    """The options that frames and buffers share."""
 
     device: object
     """`"auto"` (the default), `"host"`, `"cuda:N"`, or a `torch.device`."""
     output: object
     """`"f32"` (the default), `"f64"`, `"f16"`, `"bf16"` or `"raw"`; or such a dtype."""
     sentinel: float | None
-    """What missing values become, in place of NaN."""
+    """The value that replaces missing values, instead of NaN."""
     memory: int | None
     """The budget of device memory in bytes: by default 4 GiB, or a quarter of what is free."""
     threads: int | None
-    """Reader threads: by default one for each core."""
+    """The number of threads that read and decompress: by default one for each core."""
     reads: int | None
-    """The most reads in flight, while storage is slow to answer."""
+    """The maximum number of reads in flight on high-latency storage."""
     share_node: tuple[int, int] | None
-    """This process's rank on its machine, and how many share the machine's cores."""
+    """This process's rank on its node, and the number of ranks that share the node's cores."""
     inflate: Literal["auto", "cpu", "gpu"] | None
     transfer: Literal["pageable", "pinned", "in-place", "zero-copy", "unified"] | None
     placement: str | None
-    """Where readers run: `"near"` the GPU (the default), `"any"`, or CPUs such as `"0-7,16"`."""
+    """Where threads run: `"near"` the GPU (the default), `"any"`, or CPUs such as `"0-7,16"`."""
 
 
 class WindowOptions(Region, LoadOptions, total=False):
-    """What every way of playing steps takes."""
+    """The options that `Series.frames`, `Series.batches` and `torch.Loader` share."""
 
     steps: slice | range | Iterable[int] | None
-    """The chosen steps: a range of them, or a list in any order."""
+    """The steps to load: a range, or a list in any order."""
     times: Date | tuple[Date | None, Date | None] | slice | None
-    """Keeps the steps in a period such as `"2020-02"`, or from one through another."""
+    """Keeps the steps in a period such as `"2020-02"`, or between two periods, inclusive."""
     spacing: int | None
-    """How many chosen steps one frame of a window is from the next."""
+    """The distance between the frames of a window, in selected steps."""
     hop: int | None
-    """How many chosen steps one window starts after the last."""
+    """The distance between the starts of consecutive windows, in selected steps."""
     skip_gaps: bool | None
     """Leaves out windows that cross a gap or a repeat in time."""
     reverse: bool | None
     seed: int | None
-    """Of the shuffle. 0 by default."""
+    """The seed of the shuffle. 0 by default."""
     shard: tuple[int, int] | None
     """A rank and a world size: takes one of that many disjoint parts of each epoch."""
     equal_shards: bool | None
-    """Whether shards have one length (the default), or else give every window once."""
+    """Whether all shards have the same length (the default). If not, no window is dropped."""
     on_bad_file: Literal["stop", "skip"] | None
     cache: Cache | None
     reuse_between_epochs: bool | None
@@ -89,17 +90,17 @@ Shuffle: TypeAlias = bool | Literal["blocks", "exact"] | None
 
 class PlayOptions(WindowOptions, total=False):
     shuffle: Shuffle
-    """True is `"blocks"`, which decodes each chunk once. With `"exact"`, any order is as likely."""
+    """True means `"blocks"`, which decompresses each chunk once. `"exact"` is a uniform shuffle."""
     looping: bool | None
-    """Whether the next epoch follows each, without end."""
+    """Whether to continue into the next epoch after each one, without end."""
 
 
-def settled(value: Any) -> Any:
-    """With lists in place of iterators, which would be empty at their second use."""
+def materialise_iterators(value: Any) -> Any:
+    """Replaces iterators with lists, recursively, since an iterator can be read only once."""
     if isinstance(value, Mapping):
-        return {key: settled(own) for key, own in value.items()}
+        return {key: materialise_iterators(item) for key, item in value.items()}
     if isinstance(value, tuple):
-        return tuple(map(settled, value))
+        return tuple(map(materialise_iterators, value))
     return list(value) if isinstance(value, Iterator) else value
 
 
@@ -114,10 +115,10 @@ class Channel:
     ) -> None:
         self.variable = variable
         self.name = variable if name is None else name
-        self.options: ChannelOptions = settled(options)
-        """Its keywords, as a dict."""
+        self.options: ChannelOptions = materialise_iterators(options)
+        """The channel's keyword options, as a dict."""
 
-    def _spec(self) -> tuple[str, dict[str, Any]]:
+    def _engine_arguments(self) -> tuple[str, dict[str, Any]]:
         return self.variable, {"name": self.name, **self.options}
 
     def __repr__(self) -> str:
@@ -130,16 +131,16 @@ Channels: TypeAlias = str | Channel | Iterable[str | Channel] | None
 """Variables or channels. None is the series' one data variable."""
 
 
-def channels_of(series: _core.Series, channels: Channels) -> list[Channel]:
+def to_channel_list(series: _core.Series, channels: Channels) -> list[Channel]:
     if channels is None:
         channels = series.only_variable()
-    listed = [channels] if isinstance(channels, str | Channel) else list(channels)
-    if not listed:
+    channel_list = [channels] if isinstance(channels, str | Channel) else list(channels)
+    if not channel_list:
         raise ValueError("no channel is named")
-    for own in listed:
-        if not isinstance(own, str | Channel):
-            raise TypeError(f"a channel is the name of a variable or a Channel, not {own!r}")
-    return [Channel(own) if isinstance(own, str) else own for own in listed]
+    for channel in channel_list:
+        if not isinstance(channel, str | Channel):
+            raise TypeError(f"a channel is the name of a variable or a Channel, not {channel!r}")
+    return [Channel(channel) if isinstance(channel, str) else channel for channel in channel_list]
 
 
 def output_name(output: Any) -> str:
@@ -147,29 +148,30 @@ def output_name(output: Any) -> str:
     return name.removeprefix("torch.").replace("float", "f")
 
 
-def period(times: Any) -> list[str | None]:
+def time_bounds(times: Any) -> list[str | None]:
     if isinstance(times, slice):
         if times.step is not None:
             raise ValueError("times: a slice of dates takes no step; use steps or hop")
         times = (times.start, times.stop)
-    ends = times if isinstance(times, tuple) else (times, times)
-    return [None if end is None else date_text(end) for end in ends]
+    bounds = times if isinstance(times, tuple) else (times, times)
+    return [None if bound is None else date_text(bound) for bound in bounds]
 
 
-def for_engine(
+def engine_arguments(
     channels: list[Channel], options: Mapping[str, Any]
 ) -> tuple[list[tuple[str, dict[str, Any]]], str, dict[str, Any]]:
-    """Puts Python's ways of saying a thing into the engine's."""
-    own = {key: value for key, value in options.items() if value is not None}
-    device = device_name(own.pop("device", "auto"))
-    if "output" in own:
-        own["output"] = output_name(own["output"])
-    if "times" in own:
-        own["times"] = period(own["times"])
-    if isinstance(own.get("cache"), Cache):
-        device = own["cache"].device if device == "auto" else device
-        own["cache"] = own["cache"]._cache
-    if shuffle := own.pop("shuffle", None):
-        own["shuffle"] = (shuffle if isinstance(shuffle, str) else "blocks", own.get("seed", 0))
-    own.pop("seed", None)
-    return [channel._spec() for channel in channels], device, own
+    """Converts channels and options into the engine's arguments: channels, device and keywords."""
+    keywords = {key: value for key, value in options.items() if value is not None}
+    device = device_name(keywords.pop("device", "auto"))
+    if "output" in keywords:
+        keywords["output"] = output_name(keywords["output"])
+    if "times" in keywords:
+        keywords["times"] = time_bounds(keywords["times"])
+    if isinstance(keywords.get("cache"), Cache):
+        device = keywords["cache"].device if device == "auto" else device
+        keywords["cache"] = keywords["cache"]._cache
+    if shuffle := keywords.pop("shuffle", None):
+        mode = shuffle if isinstance(shuffle, str) else "blocks"
+        keywords["shuffle"] = (mode, keywords.get("seed", 0))
+    keywords.pop("seed", None)
+    return [channel._engine_arguments() for channel in channels], device, keywords

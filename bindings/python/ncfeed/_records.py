@@ -1,4 +1,4 @@
-"""Plain descriptions: of variables, dimensions, skipped files and the work done."""
+"""Data classes that describe variables, dimensions, skipped files and metrics."""
 
 from __future__ import annotations
 
@@ -14,44 +14,44 @@ Attribute: TypeAlias = str | float | tuple[float, ...]
 DType: TypeAlias = np.dtype[Any] | Literal["bfloat16"]
 
 
-def dtype_of(name: str) -> DType:
-    """From the engine's name for it, such as `f32`. NumPy has no bfloat16."""
+def to_dtype(name: str) -> DType:
+    """Converts the engine's name for a type, such as `f32`. NumPy has no bfloat16."""
     return "bfloat16" if name == "bf16" else np.dtype(f"{name[0]}{int(name[1:]) // 8}")
 
 
 @dataclass(frozen=True)
 class VariableInfo:
-    """A variable, as the first file that has it describes it."""
+    """A variable's metadata, from the first file that has it."""
 
     name: str
     dtype: DType | None
-    """As stored, or None for text and user-defined types."""
+    """The stored type, or None for text and user-defined types."""
     dimensions: tuple[str, ...]
     shape: tuple[int, ...]
     step_axis: int | None
     """The position of the step dimension, or None where each file is one step."""
     attributes: Mapping[str, Attribute] = field(repr=False)
     is_data: bool
-    """Whether it is numeric data, rather than a coordinate, bounds or a grid mapping."""
+    """Whether the variable is numeric data, rather than a coordinate, bounds or a grid mapping."""
     chunks: tuple[int, ...] | None
     filters: tuple[str, ...]
     library_reason: str | None
-    """Why it is read through libnetcdf, which is slow, or None."""
+    """Why the variable is read through libnetcdf, which is slow, or None if it is not."""
 
 
-def frozen(value: Any) -> Any:
+def list_to_tuple(value: Any) -> Any:
     return tuple(value) if isinstance(value, list) else value
 
 
-def attributes_of(pairs: list[tuple[str, str | list[float]]]) -> dict[str, Attribute]:
-    return {name: value[0] if len(value) == 1 else frozen(value) for name, value in pairs}
+def to_attributes(pairs: list[tuple[str, str | list[float]]]) -> dict[str, Attribute]:
+    return {name: value[0] if len(value) == 1 else list_to_tuple(value) for name, value in pairs}
 
 
-def variable_of(fields: dict[str, Any]) -> VariableInfo:
-    own = {name: frozen(value) for name, value in fields.items()}
-    own["attributes"] = attributes_of(fields["attributes"])
-    own["dtype"] = fields["dtype"] and dtype_of(fields["dtype"])
-    return VariableInfo(**own)
+def to_variable_info(fields: dict[str, Any]) -> VariableInfo:
+    converted = {name: list_to_tuple(value) for name, value in fields.items()}
+    converted["attributes"] = to_attributes(fields["attributes"])
+    converted["dtype"] = fields["dtype"] and to_dtype(fields["dtype"])
+    return VariableInfo(**converted)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,11 +67,11 @@ class Dimension:
     units: str | None
 
 
-def dimensions_of(dimensions: list[dict[str, Any]]) -> tuple[Dimension, ...]:
-    for own in dimensions:
-        if own["values"] is not None:
-            own["values"] = np.array(own["values"])
-    return tuple(Dimension(**own) for own in dimensions)
+def to_dimensions(dimensions: list[dict[str, Any]]) -> tuple[Dimension, ...]:
+    for fields in dimensions:
+        if fields["values"] is not None:
+            fields["values"] = np.array(fields["values"])
+    return tuple(Dimension(**fields) for fields in dimensions)
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Skipped:
     path: Path
     message: str
     steps: list[int]
-    """Those of its bad steps that play has come to. Empty for a file skipped at opening."""
+    """The file's bad steps that iteration has reached. Empty for a file skipped by `open`."""
 
 
 @dataclass(frozen=True)
@@ -89,9 +89,9 @@ class Metrics:
     """The work done so far. Times are in seconds, summed over threads and streams."""
 
     summary: str
-    """All of it in one line, which is also what it prints as."""
+    """All metrics in one line, as `str` gives them."""
     limit: str | None
-    """The stage that sets the pace of frames."""
+    """The stage that limits throughput."""
     loads: int
     bytes_delivered: int
     bytes_cached: int

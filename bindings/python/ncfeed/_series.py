@@ -12,17 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
+from ._escape import escape_controls
 from ._frame import Frame
 from ._frames import Batches, Frames
-from ._options import Channel, Channels, PlayOptions, channels_of
-from ._plain import plain
-from ._records import Dimension, Skipped, VariableInfo, dimensions_of, variable_of
+from ._options import Channel, Channels, PlayOptions, to_channel_list
+from ._records import Dimension, Skipped, VariableInfo, to_dimensions, to_variable_info
 from ._steps import Steps
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Difference: TypeAlias = Literal["overlap", "units", "calendars", "coordinates"]
 
-MOST_SHOWN = 20
+MAX_VARIABLES_IN_REPR = 20
 
 
 def open(
@@ -40,11 +40,11 @@ def open(
 
     keep_order: keeps the files in the order given.
     step_dim: the dimension to step along, or None for one step in each file.
-    valid_range: whether values outside it are missing. xarray keeps them.
+    valid_range: whether values outside the valid range are missing. xarray keeps them.
     allow: ways in which the files may differ, which are otherwise errors.
     skip_bad_files: leaves out a damaged or unreadable file, with a warning.
     """
-    listed = [paths] if isinstance(paths, str | bytes | os.PathLike) else paths
+    path_list = [paths] if isinstance(paths, str | bytes | os.PathLike) else paths
     keywords = {
         "keep_order": keep_order,
         "step_dim": "none" if step_dim is None else step_dim,
@@ -54,7 +54,7 @@ def open(
         "reader": reader,
         "threads": threads,
     }
-    names = [os.path.expanduser(os.fsdecode(path)) for path in listed]
+    names = [os.path.expanduser(os.fsdecode(path)) for path in path_list]
     return Series(_core.Series.open(names, keywords))
 
 
@@ -63,64 +63,73 @@ def join(
 ) -> Series:
     """Joins series under names, so that `z` of the one named `sfc` is `sfc/z`.
 
-    Their times must be `identical`, or else only those that they have in `common` are kept.
+    With `align="identical"`, the series must have the same times. With `"common"`, only the times
+    that they all have are kept.
     """
-    return Series(_core.Series.join([(name, engine_of(own)) for name, own in parts.items()], align))
+    named_parts = [(name, core_series(series)) for name, series in parts.items()]
+    return Series(_core.Series.join(named_parts, align))
 
 
-def engine_of(series: Series) -> _core.Series:
+def core_series(series: Series) -> _core.Series:
     if not isinstance(series, Series):
         raise TypeError(f"expected a series from ncfeed.open, not {series!r}")
-    return series._scan
+    return series._core_series
 
 
 class Series:
-    """NetCDF files that hold one run of steps. `ncfeed.open` gives one.
+    """NetCDF files that together hold one sequence of steps. Created by `ncfeed.open`.
 
-    It is a snapshot of their headers, and keeps no file open. It pickles with its whole scan.
+    A series is a snapshot of the files' headers, and keeps no file open. Pickling includes the
+    snapshot, so another process does not scan the files again.
     """
 
-    def __init__(self, scan: _core.Series) -> None:
-        self._scan = scan
+    def __init__(self, core: _core.Series) -> None:
+        self._core_series = core
 
     @property
     def paths(self) -> list[Path]:
         """All files in order, under the names that they were opened by."""
-        return self._scan.paths()
+        return self._core_series.paths()
 
     @property
     def formats(self) -> list[str]:
-        """Those among the files, of `CDF-1`, `CDF-2`, `CDF-5` and `NetCDF-4`."""
-        return self._scan.formats()
+        """The distinct formats of the files: `CDF-1`, `CDF-2`, `CDF-5` or `NetCDF-4`."""
+        return self._core_series.formats()
 
     @property
     def skipped(self) -> list[Skipped]:
         """The files that `skip_bad_files` left out."""
-        return [Skipped(*own) for own in self._scan.skipped()]
+        return [Skipped(**fields) for fields in self._core_series.skipped()]
 
     @cached_property
     def variables(self) -> Mapping[str, VariableInfo]:
-        """Those of all files, coordinates and groups included."""
-        return {own["name"]: variable_of(own) for own in self._scan.variables()}
+        """The variables of all files, including coordinates and variables in groups."""
+        return {
+            fields["name"]: to_variable_info(fields) for fields in self._core_series.variables()
+        }
 
     @property
     def coordinates(self) -> dict[str, NDArray[np.float64]]:
         """The values along each dimension of the data variables' frames.
 
-        Where variables differ in them, each has its own under a name such as `ua/lat`.
+        If variables disagree on a coordinate, each gets an entry with a name such as `ua/lat`.
         """
-        found: dict[str, dict[str, NDArray[np.float64]]] = {}
-        for variable in self._data():
-            for own in self.dimensions(variable.name):
-                if own.values is not None:
-                    found.setdefault(own.name, {})[variable.name] = own.values
+        by_dimension: dict[str, dict[str, NDArray[np.float64]]] = {}
+        for variable in self._data_variables():
+            for dimension in self.dimensions(variable.name):
+                if dimension.values is not None:
+                    by_dimension.setdefault(dimension.name, {})[variable.name] = dimension.values
         coordinates = {}
-        for name, users in found.items():
-            first = next(iter(users.values()))
-            if all(np.array_equal(first, values, equal_nan=True) for values in users.values()):
+        for name, by_variable in by_dimension.items():
+            candidates = list(by_variable.values())
+            first = candidates[0]
+            if all(np.array_equal(first, values, equal_nan=True) for values in candidates):
                 coordinates[name] = first
             else:
-                coordinates |= {f"{user}/{name}": values for user, values in users.items()}
+                coordinates |= {
+                    f"{variable_name}/{name}": values
+                    for variable_name, values in by_variable.items()
+                }
         return coordinates
 
     @property
@@ -136,19 +145,20 @@ class Series:
         return True
 
     def steps(self, variable: str | None = None) -> Steps:
-        """The steps of a variable, with their times. By default, those of all data variables.
+        """The steps of a variable, or by default the steps that all data variables share.
 
-        Variables that do not change with time have no say. If the others differ, name one.
+        Variables that do not change with time are ignored. If the others differ, name one.
         """
-        return self._common_steps if variable is None else Steps(self._scan.steps(variable))
+        return self._common_steps if variable is None else Steps(self._core_series.steps(variable))
 
     def dimensions(self, channel: str | Channel | None = None) -> tuple[Dimension, ...]:
-        """Those of a channel's frames, with their coordinates, as its first file has them."""
-        return dimensions_of(self._scan.dimensions(channels_of(self._scan, channel)[0]._spec()))
+        """The dimensions of a channel's frames, with their coordinates, from its first file."""
+        first = to_channel_list(self._core_series, channel)[0]
+        return to_dimensions(self._core_series.dimensions(first._engine_arguments()))
 
     def check(self, variable: str) -> None:
         """Raises unless a variable's files agree in grid, units and calendar, without overlap."""
-        self._scan.check(variable)
+        self._core_series.check(variable)
 
     @overload
     def frames(
@@ -167,18 +177,18 @@ class Series:
         window: int | None = None,
         **options: Unpack[PlayOptions],
     ) -> Frames[Any]:
-        """Starts reading ahead, and gives each step as a `Frame`.
+        """Starts prefetching, and yields each step as a `Frame`.
 
         channels: variables or `Channel`s; by default the one data variable.
-        window: gives tuples of that many frames, which slide over the chosen steps.
-        Which steps: steps, times, spacing, hop, skip_gaps.
-        Which points: select, pick, at, between, flip; each for every channel with that dimension.
-        In what order: reverse, looping, shuffle, seed, shard, equal_shards, on_bad_file.
-        As what: device, output, sentinel.
-        With what: memory, threads, reads, share_node, inflate, transfer, placement, cache,
+        window: yields tuples of that many frames, which slide over the selected steps.
+        Step selection: steps, times, spacing, hop, skip_gaps.
+        Region: select, pick, at, between, flip; each applies to every channel with that dimension.
+        Order: reverse, looping, shuffle, seed, shard, equal_shards, on_bad_file.
+        Output: device, output, sentinel.
+        Resources: memory, threads, reads, share_node, inflate, transfer, placement, cache,
             reuse_between_epochs.
         """
-        return Frames(self._scan, channels, {**options, "window": window})
+        return Frames(self._core_series, channels, {**options, "window": window})
 
     def batches(
         self,
@@ -189,9 +199,9 @@ class Series:
         drop_last: bool = False,
         **options: Unpack[PlayOptions],
     ) -> Batches:
-        """As `frames`, with `size` windows stacked into each `Batch`."""
-        own = {**options, "window": window, "drop_last": drop_last}
-        return Batches(self._scan, channels, size, own)
+        """Like `frames`, with `size` windows stacked into each `Batch`."""
+        keywords = {**options, "window": window, "drop_last": drop_last}
+        return Batches(self._core_series, channels, size, keywords)
 
     def __enter__(self) -> Self:
         return self
@@ -200,35 +210,40 @@ class Series:
         """There is nothing to close."""
 
     def __reduce__(self) -> tuple[Callable[[bytes], Series], tuple[bytes]]:
-        return restore, (self._scan.to_bytes(),)
+        return restore, (self._core_series.to_bytes(),)
 
     def __repr__(self) -> str:
-        paths, data = self.paths, self._data()
+        paths = self.paths
+        variables = self._data_variables()
+        shown = variables[:MAX_VARIABLES_IN_REPR]
         files = str(paths[0]) if len(paths) == 1 else f"{len(paths)} files from {paths[0]}"
         lines = [f"<ncfeed.Series: {files} ({', '.join(self.formats)})>"]
         try:
             lines.append(self.steps()._summary())
         except ValueError as error:
             lines.append(str(error))
-        width = max((len(own.name) for own in data[:MOST_SHOWN]), default=0)
-        lines += [f"  {own.name:{width}}  {describe(own)}" for own in data[:MOST_SHOWN]]
-        if len(data) > MOST_SHOWN:
-            lines.append(f"  and {len(data) - MOST_SHOWN} more")
-        return "\n".join(map(plain, lines))
+        width = max((len(variable.name) for variable in shown), default=0)
+        lines += [f"  {variable.name:{width}}  {describe_variable(variable)}" for variable in shown]
+        if len(variables) > len(shown):
+            lines.append(f"  and {len(variables) - len(shown)} more")
+        return "\n".join(map(escape_controls, lines))
 
-    def _data(self) -> list[VariableInfo]:
-        return [own for own in self.variables.values() if own.is_data]
+    def _data_variables(self) -> list[VariableInfo]:
+        return [variable for variable in self.variables.values() if variable.is_data]
 
     @cached_property
     def _common_steps(self) -> Steps:
-        return Steps(self._scan.common_steps())
+        return Steps(self._core_series.common_steps())
 
 
-def describe(variable: VariableInfo) -> str:
-    sizes = enumerate(zip(variable.dimensions, variable.shape, strict=True))
-    frame = ", ".join(f"{name} {size}" for at, (name, size) in sizes if at != variable.step_axis)
-    words = [variable.attributes.get("long_name"), variable.attributes.get("units")]
-    return f"{variable.dtype} ({frame})  {', '.join(str(own) for own in words if own)}".rstrip()
+def describe_variable(variable: VariableInfo) -> str:
+    sizes = [
+        f"{name} {size}" for name, size in zip(variable.dimensions, variable.shape, strict=True)
+    ]
+    frame = ", ".join(size for axis, size in enumerate(sizes) if axis != variable.step_axis)
+    labels = [variable.attributes.get("long_name"), variable.attributes.get("units")]
+    description = ", ".join(str(label) for label in labels if label)
+    return f"{variable.dtype} ({frame})  {description}".rstrip()
 
 
 def restore(saved: bytes) -> Series:

@@ -1,4 +1,4 @@
-"""The steps of a variable, and dates on their way in and out."""
+"""`Steps`, and conversions between Python's dates and the engine's."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ class HasIsoformat(Protocol):
 Date: TypeAlias = str | np.datetime64 | HasIsoformat
 """Text such as "2020-01" or "2020-01-31T18:00", or a date of `datetime`, NumPy or `cftime`."""
 
-GREGORIAN = {"standard", "proleptic_gregorian", "utc", "tai"}
-REFORM = np.datetime64("1582-10-15")
+GREGORIAN_CALENDARS = {"standard", "proleptic_gregorian", "utc", "tai"}
+GREGORIAN_REFORM = np.datetime64("1582-10-15")
 
 
 def date_text(date: Date) -> str:
@@ -33,42 +33,51 @@ def date_text(date: Date) -> str:
     if not hasattr(date, "isoformat"):
         raise TypeError(f"expected a date as text, a datetime or a numpy.datetime64, not {date!r}")
     if not getattr(date, "has_year_zero", True) and (year := getattr(date, "year", 1)) < 0:
+        # The engine's years are astronomical: the year before 1 is 0.
         return f"{year + 1}-{date.isoformat()[1:].partition('-')[2]}"
     return date.isoformat()
 
 
 def as_datetime64(dates: NDArray[np.int64], calendar: str) -> NDArray[np.datetime64] | None:
-    """None unless NumPy's calendar means the same by each of them."""
-    year, month, day, micros = dates[dates[:, 1] > 0].T
-    if calendar not in GREGORIAN or (abs(year) > 200_000).any():
+    """Converts rows of year, month, day and microseconds, where month 0 means no time.
+
+    Returns None if any date would mean something else in NumPy's proleptic Gregorian calendar.
+    """
+    has_time = dates[:, 1] > 0
+    year, month, day, micros = dates[has_time].T
+    if calendar not in GREGORIAN_CALENDARS or (abs(year) > 200_000).any():
         return None
     months = ((year - 1970) * 12 + month - 1).astype("M8[M]")
     days = months.astype("M8[D]") + (day - 1).astype("m8[D]")
-    if (days.astype("M8[M]") != months).any() or (calendar == "standard" and (days < REFORM).any()):
+    has_invalid_day = (days.astype("M8[M]") != months).any()
+    has_julian_date = calendar == "standard" and (days < GREGORIAN_REFORM).any()
+    if has_invalid_day or has_julian_date:
         return None
     times = np.full(len(dates), np.datetime64("NaT", "us"))
-    times[dates[:, 1] > 0] = days + micros.astype("m8[us]")
+    times[has_time] = days + micros.astype("m8[us]")
     return times
 
 
 def as_cftime(dates: NDArray[np.int64], calendar: str) -> NDArray[np.object_]:
     import cftime
 
-    kinds = {
+    date_types = {
         "standard": cftime.DatetimeGregorian,
         "julian": cftime.DatetimeJulian,
         "noleap": cftime.DatetimeNoLeap,
         "all_leap": cftime.DatetimeAllLeap,
         "360_day": cftime.Datetime360Day,
     }
-    kind = kinds.get(calendar, cftime.DatetimeProlepticGregorian)
-    has_year_zero = True if ((dates[:, 0] < 1) & (dates[:, 1] > 0)).any() else None
+    date_type = date_types.get(calendar, cftime.DatetimeProlepticGregorian)
+    years = dates[:, 0]
+    has_time = dates[:, 1] > 0
+    has_year_zero = True if ((years < 1) & has_time).any() else None
 
     def convert(year: int, month: int, day: int, micros: int) -> object:
         seconds, micros = divmod(min(micros, 86_400 * 10**6 - 1), 10**6)
         parts = (year, month, day, seconds // 3600, seconds // 60 % 60, seconds % 60, micros)
         try:
-            return kind(*parts, has_year_zero=has_year_zero)
+            return date_type(*parts, has_year_zero=has_year_zero)
         except ValueError:  # The files were allowed to differ in their calendars.
             return cftime.datetime(*parts, calendar="")
 
@@ -87,15 +96,15 @@ class Steps:
 
     @property
     def calendar(self) -> str | None:
-        """As CF spells it, or None if no step has a time."""
+        """The CF name of the calendar, or None if no step has a time."""
         return self._steps.calendar()
 
     @cached_property
     def times(self) -> NDArray[Any] | None:
         """The time of each step, or None if none has one.
 
-        They are `datetime64[us]`, or `cftime` dates where NumPy's calendar would not do, as in
-        xarray. A step without a time has NaT or None. The year before 1 is 0.
+        As in xarray, times are `datetime64[us]`, or `cftime` dates if NumPy's calendar cannot
+        represent them. A step without a time has NaT or None. The year before 1 is 0.
         """
         if self.calendar is None:
             return None
@@ -131,7 +140,7 @@ class Steps:
         count = f"{len(self)} step{'' if len(self) == 1 else 's'}"
         if self.times is None:
             return count
-        first, last = (str(self.times[at]).removesuffix(".000000") for at in (0, -1))
+        first, last = (str(self.times[step]).removesuffix(".000000") for step in (0, -1))
         return f"{count} from {first} to {last} ({self.calendar})"
 
     def __repr__(self) -> str:

@@ -9,34 +9,45 @@ use pyo3::types::PyDict;
 
 use crate::closable::Closable;
 use crate::errors::Result;
-use crate::frames::Options;
+use crate::frames::EngineArguments;
 use crate::lease::Lease;
-use crate::process::Local;
+use crate::process::ProcessLocal;
 use crate::series::{Series, Steps};
 use crate::{device, metrics, options, wait};
 
-/// The lease, the slot, and the steps that it holds.
-type Handle = (Lease, usize, Vec<usize>);
-
-fn lend(handle: DataHandle) -> Handle {
-    let (slot, steps) = (handle.slot(), handle.steps().collect());
-    (Lease::new(handle), slot, steps)
+/// The arguments of the Python class `DataHandle`.
+#[derive(IntoPyObject)]
+struct Handle {
+    lease: Lease,
+    slot: usize,
+    steps: Vec<usize>,
 }
 
-/// Without a timeout it waits for the load alone, and with one for leases too.
+impl Handle {
+    fn new(handle: DataHandle) -> Self {
+        Self { slot: handle.slot(), steps: handle.steps().collect(), lease: Lease::new(handle) }
+    }
+}
+
+/// Without a timeout, waits only for the load, since the caller may hold the lease that blocks it.
+/// With a timeout, also waits for leases to end.
 fn wait_for_handle(
     py: Python<'_>,
     timeout: Option<f64>,
-    for_load: impl Fn(Duration) -> Result<Option<DataHandle>> + Sync,
-    for_leases: impl Fn(Duration) -> Result<Option<DataHandle>> + Sync,
+    wait_for_load: impl Fn(Duration) -> Result<Option<DataHandle>> + Sync,
+    wait_for_load_and_leases: impl Fn(Duration) -> Result<Option<DataHandle>> + Sync,
 ) -> Result<Handle> {
-    let Some(seconds) = timeout else { return wait::until(py, &for_load).map(lend) };
-    let handle = wait::poll(py, Some(wait::duration(seconds)?), |slice, _| for_leases(slice))?;
-    let late = || PyTimeoutError::new_err(format!("the slot was not ready after {seconds} s"));
-    Ok(lend(handle.ok_or_else(late)?))
+    let Some(seconds) = timeout else {
+        return wait::poll_until_ready(py, &wait_for_load).map(Handle::new);
+    };
+    let handle = wait::poll(py, Some(wait::duration(seconds)?), |interval, _| {
+        wait_for_load_and_leases(interval)
+    })?;
+    let timed_out = || PyTimeoutError::new_err(format!("the slot was not ready after {seconds} s"));
+    Ok(Handle::new(handle.ok_or_else(timed_out)?))
 }
 
-fn unless_late(outcome: ncfeed::Result<DataHandle>) -> ncfeed::Result<Option<DataHandle>> {
+fn timeout_to_none(outcome: ncfeed::Result<DataHandle>) -> ncfeed::Result<Option<DataHandle>> {
     match outcome {
         Err(Error::Timeout { .. }) => Ok(None),
         outcome => outcome.map(Some),
@@ -49,48 +60,54 @@ pub struct GpuBuffer(Closable<ncfeed::GpuBuffer>);
 #[pymethods]
 impl GpuBuffer {
     #[new]
-    fn new(py: Python<'_>, series: &Series, options: Options<'_>) -> Result<Self> {
+    fn new(py: Python<'_>, series: &Series, options: EngineArguments<'_>) -> Result<Self> {
         let (channels, device, keywords) = options;
         let builder = options::buffer(&series.0, &channels, &keywords)?;
-        let built = wait::aside(py, move |_| Ok(builder.device(device::open(&device)?).build()?));
+        let built = wait::on_helper_thread(py, move |_| {
+            Ok(builder.device(device::open(&device)?).build()?)
+        });
         Closable::new(built?).map(Self)
     }
 
     fn load_file(&self, py: Python<'_>, file: usize, slot: usize) -> Result<Ticket> {
-        self.0.call(py, |buffer| buffer.load_file(file, slot)).map(Local::new).map(Ticket)
+        self.0.call(py, |buffer| buffer.load_file(file, slot)).map(ProcessLocal::new).map(Ticket)
     }
 
     fn load_steps(&self, py: Python<'_>, steps: Bound<'_, PyAny>, slot: usize) -> Result<Ticket> {
         let steps = options::span(&steps)?;
-        self.0.call(py, |buffer| buffer.load_steps(steps, slot)).map(Local::new).map(Ticket)
+        self.0.call(py, |buffer| buffer.load_steps(steps, slot)).map(ProcessLocal::new).map(Ticket)
     }
 
     #[pyo3(signature = (slot, timeout))]
     fn handle(&self, py: Python<'_>, slot: usize, timeout: Option<f64>) -> Result<Handle> {
-        let opener = self.0.opener()?;
+        let shared_ref = self.0.shared_ref()?;
         wait_for_handle(
             py,
             timeout,
-            |slice| opener.with(|buffer| buffer.try_handle_for(slot, slice)),
-            |slice| opener.with(|buffer| unless_late(buffer.handle_timeout(slot, slice))),
+            |interval| shared_ref.with(|buffer| buffer.try_handle_for(slot, interval)),
+            |interval| {
+                shared_ref.with(|buffer| timeout_to_none(buffer.handle_timeout(slot, interval)))
+            },
         )
     }
 
     fn try_handle(&self, py: Python<'_>, slot: usize) -> Result<Option<Handle>> {
-        Ok(self.0.call(py, |buffer| buffer.try_handle(slot))?.map(lend))
+        Ok(self.0.call(py, |buffer| buffer.try_handle(slot))?.map(Handle::new))
     }
 
-    /// The steps of a file, and the bytes that they take of a slot.
+    /// The number of steps in a file, and the bytes that they take in a slot.
     fn size(&self, py: Python<'_>, file: usize) -> Result<(usize, usize)> {
         self.0.call(py, |buffer| buffer.size(file).map(|size| (size.steps(), size.total_bytes())))
     }
 
     fn axis(&self, py: Python<'_>, file: usize, name: String) -> Result<Vec<f64>> {
-        let opener = self.0.opener()?;
-        wait::aside(py, move |_| opener.with(|own| Ok(own.axis(file, &name)?.values().to_vec())))
+        let shared_ref = self.0.shared_ref()?;
+        wait::on_helper_thread(py, move |_| {
+            shared_ref.with(|buffer| Ok(buffer.axis(file, &name)?.values().to_vec()))
+        })
     }
 
-    /// Their number, and the steps in each.
+    /// The number of slots, and the capacity of each in steps.
     fn slots(&self, py: Python<'_>) -> Result<(usize, usize)> {
         self.0.call(py, |buffer| Ok((buffer.slots(), buffer.slot_steps())))
     }
@@ -121,7 +138,7 @@ impl GpuBuffer {
 }
 
 #[pyclass(frozen, module = "ncfeed._core")]
-pub struct Ticket(Local<ncfeed::Ticket>);
+pub struct Ticket(ProcessLocal<ncfeed::Ticket>);
 
 #[pymethods]
 impl Ticket {
@@ -131,14 +148,14 @@ impl Ticket {
         wait_for_handle(
             py,
             timeout,
-            |slice| Ok(ticket.try_handle_for(slice)?),
-            |slice| Ok(unless_late(ticket.handle_timeout(slice))?),
+            |interval| Ok(ticket.try_handle_for(interval)?),
+            |interval| Ok(timeout_to_none(ticket.handle_timeout(interval))?),
         )
     }
 
     fn try_handle(&self, py: Python<'_>) -> Result<Option<Handle>> {
         let ticket = self.0.get()?;
-        Ok(wait::call(py, || Ok(ticket.try_handle()?))?.map(lend))
+        Ok(wait::without_gil(py, || Ok(ticket.try_handle()?))?.map(Handle::new))
     }
 
     fn cancel(&self) -> Result<()> {

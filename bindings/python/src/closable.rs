@@ -1,4 +1,5 @@
-//! Objects with threads behind them, which end when they are closed or dropped, or at exit.
+//! Wraps engine objects that own background threads. The threads stop when the object is closed or
+//! dropped, or when the interpreter exits.
 
 use std::sync::mpsc::channel;
 use std::sync::{Arc, Weak};
@@ -10,109 +11,126 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::errors::Result;
-use crate::process::{self, Busy, Local};
+use crate::process::{self, ActivityGuard, ProcessLocal};
 use crate::{logs, wait};
 
-/// A read that hangs must hold up neither a drop, which can raise no signal, nor the exit.
-const PATIENCE_IN_A_DROP: Duration = Duration::from_secs(1);
-const PATIENCE_AT_EXIT: Duration = Duration::from_secs(5);
+/// How long a drop and the interpreter's exit wait for threads to stop. A read that hangs must not
+/// block either for ever, and a drop cannot be interrupted by Ctrl-C.
+const DROP_TIMEOUT: Duration = Duration::from_secs(1);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 
-static OPEN: Mutex<Vec<Weak<dyn Close>>> = Mutex::new(Vec::new());
+/// Every object that may still be open, for [`shut_down`] to close.
+static OPEN_OBJECTS: Mutex<Vec<Weak<dyn Close>>> = Mutex::new(Vec::new());
 
-/// Each call has a clone of the inner `Arc`, so the last to return ends what was closed meanwhile.
-type Cell<T> = Local<Mutex<Option<Arc<(T, Busy)>>>>;
+/// `None` once the object is closed. Each call in progress holds a clone of the inner `Arc`, so an
+/// object that is closed during a call is dropped when the last call returns.
+type SharedCell<T> = ProcessLocal<Mutex<Option<Arc<OpenObject<T>>>>>;
+
+struct OpenObject<T> {
+    value: T,
+    /// Last, so that the engine counts as active until `value` has stopped its threads.
+    _activity: ActivityGuard,
+}
 
 trait Close: Send + Sync {
+    /// Marks the object as closed, and returns it for the caller to drop.
     fn take(&self) -> Option<Arc<dyn Send + Sync>>;
 }
 
-impl<T: Send + Sync + 'static> Close for Cell<T> {
+impl<T: Send + Sync + 'static> Close for SharedCell<T> {
     fn take(&self) -> Option<Arc<dyn Send + Sync>> {
-        Some(self.own()?.lock().take()?)
+        Some(self.try_get()?.lock().take()?)
     }
 }
 
-pub struct Closable<T: Send + Sync + 'static>(Arc<Cell<T>>);
+/// An engine object that any thread may close at any time.
+pub struct Closable<T: Send + Sync + 'static>(Arc<SharedCell<T>>);
 
 impl<T: Send + Sync + 'static> Closable<T> {
     pub fn new(value: T) -> Result<Self> {
-        let cell = Arc::new(Local::new(Mutex::new(Some(Arc::new((value, Busy::new()?))))));
-        let mut open = OPEN.lock();
-        open.retain(|known| known.strong_count() > 0);
+        let object = OpenObject { value, _activity: ActivityGuard::new()? };
+        let cell = Arc::new(ProcessLocal::new(Mutex::new(Some(Arc::new(object)))));
+        let mut open = OPEN_OBJECTS.lock();
+        open.retain(|object| object.strong_count() > 0);
         open.push(Arc::downgrade(&cell) as _);
         Ok(Self(cell))
     }
 
-    /// What reaches the value, for use without the GIL.
-    pub fn opener(&self) -> Result<Opener<T>> {
+    /// A reference to the object, for use without the GIL.
+    pub fn shared_ref(&self) -> Result<SharedRef<T>> {
         self.0.get()?;
-        Ok(Opener(Arc::clone(&self.0)))
+        Ok(SharedRef(Arc::clone(&self.0)))
     }
 
-    /// As [`wait::call`].
+    /// Runs `work` on the object, through [`wait::without_gil`].
     pub fn call<R: Send>(
         &self,
         py: Python<'_>,
         work: impl FnOnce(&T) -> ncfeed::Result<R> + Send,
     ) -> Result<R> {
-        let opener = self.opener()?;
-        wait::call(py, || opener.with(work))
+        let shared_ref = self.shared_ref()?;
+        wait::without_gil(py, || shared_ref.with(work))
     }
 
     pub fn is_closed(&self) -> bool {
-        self.0.own().is_none_or(|cell| cell.lock().is_none())
+        self.0.try_get().is_none_or(|cell| cell.lock().is_none())
     }
 
     pub fn close(&self, py: Python<'_>) -> Result<()> {
-        let end = |value| {
-            wait::aside(py, |_| {
+        let drop_value = |value| {
+            wait::on_helper_thread(py, |_| {
                 drop(value);
                 Ok(())
             })
         };
-        self.0.take().map_or(Ok(()), end)
+        self.0.take().map_or(Ok(()), drop_value)
     }
 }
 
 impl<T: Send + Sync + 'static> Drop for Closable<T> {
     fn drop(&mut self) {
         if let Some(value) = self.0.take() {
-            Python::try_attach(|py| py.detach(|| end_within(PATIENCE_IN_A_DROP, value)));
+            Python::try_attach(|py| py.detach(|| drop_in_background(DROP_TIMEOUT, value)));
         }
     }
 }
 
-/// Drops `value` on a thread of its own, or on this one where there is none to be had.
-fn end_within(patience: Duration, value: impl Send + 'static) {
-    let (running, ended) = channel::<()>();
-    drop(thread::Builder::new().name("ncfeed-end".into()).spawn(|| drop((value, running))));
-    ended.recv_timeout(patience).unwrap_or(());
+/// Drops `value` on a new thread, and waits for that for up to `timeout`. If no thread can be
+/// started, drops it on this one.
+fn drop_in_background(timeout: Duration, value: impl Send + 'static) {
+    let (sender, receiver) = channel::<()>();
+    // Dropping the sender after the value wakes the receiver.
+    drop(thread::Builder::new().name("ncfeed-end".into()).spawn(|| drop((value, sender))));
+    receiver.recv_timeout(timeout).unwrap_or(());
 }
 
-pub struct Opener<T>(Arc<Cell<T>>);
+/// A reference to a [`Closable`] that does not keep it open.
+pub struct SharedRef<T>(Arc<SharedCell<T>>);
 
-impl<T> Opener<T> {
+impl<T> SharedRef<T> {
     pub fn with<R>(&self, work: impl FnOnce(&T) -> ncfeed::Result<R>) -> Result<R> {
-        let value = self.0.get()?.lock().clone();
+        let object = self.0.get()?.lock().clone();
         process::check_not_exiting()?;
-        Ok(work(&value.ok_or_else(|| PyValueError::new_err("it has been closed"))?.0)?)
+        let object = object.ok_or_else(|| PyValueError::new_err("the object has been closed"))?;
+        Ok(work(&object.value)?)
     }
 }
 
-/// Stops all threads before libnetcdf and CUDA tear themselves down. Tensors that are left stay
-/// valid, and their memory goes with the process.
+/// The `atexit` handler. Stops all threads before libnetcdf and CUDA shut down. Remaining tensors
+/// stay valid, and their memory is freed with the process.
 #[pyfunction]
 pub fn shut_down(py: Python<'_>) -> PyResult<()> {
     process::begin_exit();
-    if process::was_busy_at_fork() {
+    if process::was_active_at_fork() {
         return Ok(());
     }
-    let open: Vec<_> = OPEN.lock().iter().filter_map(|known| known.upgrade()?.take()).collect();
-    end_within(Duration::ZERO, open);
+    let open: Vec<_> =
+        OPEN_OBJECTS.lock().iter().filter_map(|object| object.upgrade()?.take()).collect();
+    drop_in_background(Duration::ZERO, open);
     let start = Instant::now();
-    while process::is_busy() && start.elapsed() < PATIENCE_AT_EXIT {
+    while process::is_active() && start.elapsed() < EXIT_TIMEOUT {
         py.detach(|| thread::sleep(Duration::from_millis(1)));
         py.check_signals()?;
     }
-    logs::hand_over(py)
+    logs::forward_to_python(py)
 }

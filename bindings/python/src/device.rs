@@ -1,35 +1,39 @@
-//! Devices by name, and the cache.
+//! Opens devices by name, and wraps `Cache`.
 
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 
 use crate::errors::Result;
-use crate::process::Local;
+use crate::process::ProcessLocal;
 use crate::wait;
 
-/// Each GPU is opened once, so that all frames share its streams and give way to its caches.
-static GPUS: Mutex<Vec<Local<ncfeed::Device>>> = Mutex::new(Vec::new());
+/// Each GPU is opened once, so that all frames share its streams and can evict from its caches.
+static GPUS: Mutex<Vec<ProcessLocal<ncfeed::Device>>> = Mutex::new(Vec::new());
 
 pub fn open(name: &str) -> ncfeed::Result<ncfeed::Device> {
     let mut gpus = GPUS.lock();
     let full_name = if matches!(name, "auto" | "cuda") { "cuda:0" } else { name };
-    if let Some(gpu) = gpus.iter().filter_map(Local::own).find(|gpu| gpu.to_string() == full_name) {
+    if let Some(gpu) =
+        gpus.iter().filter_map(ProcessLocal::try_get).find(|gpu| gpu.to_string() == full_name)
+    {
         return Ok(gpu.clone());
     }
     let device: ncfeed::Device = name.parse()?;
-    gpus.extend((!device.is_host()).then(|| Local::new(device.clone())));
+    if !device.is_host() {
+        gpus.push(ProcessLocal::new(device.clone()));
+    }
     Ok(device)
 }
 
 #[pyclass(frozen, module = "ncfeed._core")]
-pub struct Cache(pub Local<ncfeed::Cache>);
+pub struct Cache(pub ProcessLocal<ncfeed::Cache>);
 
 #[pymethods]
 impl Cache {
     #[new]
     fn new(py: Python<'_>, device: String, capacity: usize) -> Result<Self> {
-        wait::aside(py, move |_| {
-            Ok(Self(Local::new(ncfeed::Cache::new(&open(&device)?, capacity))))
+        wait::on_helper_thread(py, move |_| {
+            Ok(Self(ProcessLocal::new(ncfeed::Cache::new(&open(&device)?, capacity))))
         })
     }
 
@@ -37,13 +41,23 @@ impl Cache {
         Ok(self.0.get()?.device().to_string())
     }
 
-    /// The capacity, the bytes held, the hits and the misses.
-    fn counts(&self) -> Result<(usize, usize, u64, u64)> {
-        let cache = self.0.get()?;
-        Ok((cache.capacity(), cache.resident_bytes(), cache.hits(), cache.misses()))
+    fn capacity(&self) -> Result<usize> {
+        Ok(self.0.get()?.capacity())
+    }
+
+    fn resident_bytes(&self) -> Result<usize> {
+        Ok(self.0.get()?.resident_bytes())
+    }
+
+    fn hits(&self) -> Result<u64> {
+        Ok(self.0.get()?.hits())
+    }
+
+    fn misses(&self) -> Result<u64> {
+        Ok(self.0.get()?.misses())
     }
 
     fn clear(&self, py: Python<'_>) -> Result<()> {
-        wait::call(py, || Ok(self.0.get().map(ncfeed::Cache::clear)?))
+        wait::without_gil(py, || Ok(self.0.get().map(ncfeed::Cache::clear)?))
     }
 }

@@ -1,4 +1,4 @@
-//! DLPack's capsules, of version 1.0 and of the unversioned kind before it.
+//! Exports arrays as DLPack capsules, in both version 1.0 and the older unversioned format.
 
 use std::ffi::{CStr, c_void};
 use std::ptr::NonNull;
@@ -9,17 +9,18 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
-use crate::lease::Shared;
+use crate::lease::SharedLease;
 
 const CPU: i32 = 1;
 const CUDA: i32 = 2;
 const READ_ONLY: u64 = 1;
 const IS_COPIED: u64 = 2;
 
+/// DLPack's `DLTensor`.
 #[repr(C)]
 struct Tensor {
     data: *const c_void,
-    /// The kind, and the number.
+    /// DLPack's `DLDevice`: the device type and the device number.
     device: [i32; 2],
     ndim: i32,
     type_code: u8,
@@ -30,6 +31,7 @@ struct Tensor {
     byte_offset: u64,
 }
 
+/// DLPack's `DLManagedTensor`.
 #[repr(C)]
 struct Unversioned {
     tensor: Tensor,
@@ -37,6 +39,7 @@ struct Unversioned {
     deleter: unsafe extern "C" fn(*mut Self),
 }
 
+/// DLPack's `DLManagedTensorVersioned`.
 #[repr(C)]
 struct Versioned {
     version: [u32; 2],
@@ -46,20 +49,20 @@ struct Versioned {
     tensor: Tensor,
 }
 
-/// What a [`Tensor`] points into.
+/// Owns the memory that a [`Tensor`] points to.
 struct Context {
     _shape_and_strides: [Vec<i64>; 2],
-    _lease: Arc<Shared>,
+    _lease: Arc<SharedLease>,
 }
 
-trait Managed {
-    /// A consumer renames the capsule when it takes the tensor over.
+trait ManagedTensor {
+    /// The capsule's name. A consumer renames the capsule when it takes ownership of the tensor.
     const NAME: &CStr;
 
     fn context(&self) -> *mut Context;
 }
 
-impl Managed for Unversioned {
+impl ManagedTensor for Unversioned {
     const NAME: &CStr = c"dltensor";
 
     fn context(&self) -> *mut Context {
@@ -67,7 +70,7 @@ impl Managed for Unversioned {
     }
 }
 
-impl Managed for Versioned {
+impl ManagedTensor for Versioned {
     const NAME: &CStr = c"dltensor_versioned";
 
     fn context(&self) -> *mut Context {
@@ -77,13 +80,14 @@ impl Managed for Versioned {
 
 /// # Safety
 /// `managed` must come from [`capsule`], and not be used again.
-unsafe extern "C" fn delete<M: Managed>(managed: *mut M) {
-    // SAFETY: both were boxed for this one call.
+unsafe extern "C" fn delete<M: ManagedTensor>(managed: *mut M) {
+    // SAFETY: the managed tensor and its context both come from a `Box`, and are deleted only here.
     drop(unsafe { Box::from_raw(Box::from_raw(managed).context()) });
 }
 
-unsafe extern "C" fn delete_unless_taken<M: Managed>(capsule: *mut ffi::PyObject) {
-    // SAFETY: Python passes the capsule, under the GIL. With its first name it still owns the tensor.
+unsafe extern "C" fn delete_unless_consumed<M: ManagedTensor>(capsule: *mut ffi::PyObject) {
+    // SAFETY: Python passes the capsule, under the GIL. A capsule with its original name still owns
+    // the tensor.
     unsafe {
         if ffi::PyCapsule_IsValid(capsule, M::NAME.as_ptr()) == 1 {
             delete::<M>(ffi::PyCapsule_GetPointer(capsule, M::NAME.as_ptr()).cast());
@@ -91,27 +95,28 @@ unsafe extern "C" fn delete_unless_taken<M: Managed>(capsule: *mut ffi::PyObject
     }
 }
 
-fn capsule<M: Managed>(py: Python<'_>, managed: M) -> PyResult<Bound<'_, PyCapsule>> {
+fn capsule<M: ManagedTensor>(py: Python<'_>, managed: M) -> PyResult<Bound<'_, PyCapsule>> {
     let managed = NonNull::from(Box::leak(Box::new(managed)));
-    // SAFETY: the pointer is what the name promises, and is deleted once: by the capsule, by its
-    // consumer, or here where there is no capsule.
+    // SAFETY: the pointer has the type that the capsule's name promises, and is deleted once: by
+    // the capsule, by its consumer, or here if the capsule cannot be created.
     unsafe {
-        let destructor = Some(delete_unless_taken::<M> as ffi::PyCapsule_Destructor);
+        let destructor = Some(delete_unless_consumed::<M> as ffi::PyCapsule_Destructor);
         PyCapsule::new_with_pointer_and_destructor(py, managed.cast(), M::NAME, destructor)
             .inspect_err(|_| delete(managed.as_ptr()))
     }
 }
 
 /// A tensor that keeps its memory leased until its deleter runs.
-pub struct Export {
+pub struct ExportedTensor {
     tensor: Tensor,
     context: Box<Context>,
 }
 
-impl Export {
-    pub fn new(array: &LeasedArray<'_>, device: &Device, lease: &Arc<Shared>) -> Self {
+impl ExportedTensor {
+    pub fn new(array: &LeasedArray<'_>, device: &Device, lease: &Arc<SharedLease>) -> Self {
         let shape: Vec<i64> = array.shape().iter().map(|&len| len as i64).collect();
-        let strides: Vec<i64> = (1..=shape.len()).map(|at| shape[at..].iter().product()).collect();
+        let strides: Vec<i64> =
+            (1..=shape.len()).map(|axis| shape[axis..].iter().product()).collect();
         let tensor = Tensor {
             data: array.ptr(),
             device: device.ordinal().map_or([CPU, 0], |ordinal| [CUDA, ordinal as i32]),
@@ -133,12 +138,14 @@ impl Export {
     }
 
     pub fn unversioned(self, py: Python<'_>) -> PyResult<Bound<'_, PyCapsule>> {
-        let (tensor, context) = (self.tensor, Box::into_raw(self.context));
+        let tensor = self.tensor;
+        let context = Box::into_raw(self.context);
         capsule(py, Unversioned { tensor, context, deleter: delete })
     }
 
     pub fn versioned(self, py: Python<'_>, is_copy: bool) -> PyResult<Bound<'_, PyCapsule>> {
-        let (tensor, context) = (self.tensor, Box::into_raw(self.context));
+        let tensor = self.tensor;
+        let context = Box::into_raw(self.context);
         let flags = if is_copy { IS_COPIED } else { READ_ONLY };
         capsule(py, Versioned { version: [1, 0], context, deleter: delete, flags, tensor })
     }

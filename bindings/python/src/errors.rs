@@ -1,4 +1,4 @@
-//! Which exception each error becomes.
+//! Maps the engine's errors to Python exceptions.
 
 use ncfeed::Error;
 use pyo3::exceptions::{
@@ -12,32 +12,32 @@ import_exception!(ncfeed._errors, CancelledError);
 import_exception!(ncfeed._errors, DeviceError);
 import_exception!(ncfeed._errors, LeasedError);
 
-pub type Result<T> = std::result::Result<T, Failure>;
+pub type Result<T> = std::result::Result<T, BindingError>;
 
-/// An exception that `?` makes of the engine's errors too. Making one needs no GIL.
-pub struct Failure(PyErr);
+/// A Python exception that `?` can also create from an engine error. Creating one needs no GIL.
+pub struct BindingError(PyErr);
 
-impl From<PyErr> for Failure {
+impl From<PyErr> for BindingError {
     fn from(error: PyErr) -> Self {
         Self(error)
     }
 }
 
-impl From<Failure> for PyErr {
-    fn from(failure: Failure) -> Self {
-        failure.0
+impl From<BindingError> for PyErr {
+    fn from(error: BindingError) -> Self {
+        error.0
     }
 }
 
-impl From<Error> for Failure {
+impl From<Error> for BindingError {
     fn from(error: Error) -> Self {
         let message = error.to_string();
         Self(match error {
-            // With a number, Python picks the subclass.
+            // Given an errno, Python picks the subclass of `OSError`.
             Error::Io { path, cause, .. } => match cause.raw_os_error() {
-                Some(number) => {
-                    let cause = cause.to_string().replace(&format!(" (os error {number})"), "");
-                    PyOSError::new_err((number, cause, path.into_os_string()))
+                Some(errno) => {
+                    let cause = cause.to_string().replace(&format!(" (os error {errno})"), "");
+                    PyOSError::new_err((errno, cause, path.into_os_string()))
                 }
                 None => PyOSError::new_err(message),
             },

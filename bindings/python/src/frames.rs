@@ -1,5 +1,5 @@
-//! `Frames` and `Batches`. Their locks are taken only without the GIL, and never across a look for
-//! signals, so a signal handler may ask for the position.
+//! `Frames` and `Batches`. Their locks are taken only with the GIL released, and are never held
+//! during a check for signals, so a signal handler may ask for the position.
 
 use std::task::Poll;
 
@@ -11,91 +11,103 @@ use pyo3::types::PyDict;
 use crate::closable::Closable;
 use crate::errors::Result;
 use crate::lease::Lease;
-use crate::options::{self, ChannelSpec, Keywords};
-use crate::series::{Dimension, Series, Skipped, Steps, skipped};
+use crate::options::{self, ChannelArguments, Keywords};
+use crate::series::{Dimension, Series, Skipped, Steps};
 use crate::{device, metrics, wait};
 
 fn start<T: Send + 'static>(
     series: &Series,
-    (channels, device, keywords): Options<'_>,
+    (channels, device, keywords): EngineArguments<'_>,
     build: impl FnOnce(FramesBuilder) -> ncfeed::Result<T> + Send + 'static,
 ) -> Result<Closable<Mutex<T>>> {
     let builder = options::frames(&series.0, &channels, &keywords)?;
-    let built =
-        wait::aside(keywords.py(), move |_| Ok(build(builder.device(device::open(&device)?))?));
+    let built = wait::on_helper_thread(keywords.py(), move |_| {
+        Ok(build(builder.device(device::open(&device)?))?)
+    });
     Closable::new(Mutex::new(built?))
 }
 
 /// The channels, the device and all other keywords.
-pub type Options<'py> = (Vec<ChannelSpec<'py>>, String, Keywords<'py>);
+pub type EngineArguments<'py> = (Vec<ChannelArguments<'py>>, String, Keywords<'py>);
 
-/// The methods that both have, and then those of their own. `$frames` gets at the `ncfeed::Frames`.
-macro_rules! methods {
-    ($class:ident, $frames:expr, $($own:tt)+) => {
+/// How far iteration has got in the current epoch.
+#[derive(IntoPyObject)]
+struct Progress {
+    epoch: u64,
+    windows_done: usize,
+    windows_left: usize,
+}
+
+/// Defines the methods that `Frames` and `Batches` share, plus the class's `$specific` ones.
+/// `$frames` returns the `ncfeed::Frames` inside the class.
+macro_rules! iterator_methods {
+    ($class:ident, $frames:expr, $($specific:tt)+) => {
         impl $class {
-            fn ask<T: Send>(
+            fn with_frames<T: Send>(
                 &self,
                 py: Python<'_>,
-                question: impl FnOnce(&ncfeed::Frames) -> T + Send,
+                query: impl FnOnce(&ncfeed::Frames) -> T + Send,
             ) -> Result<T> {
                 let frames: fn(&ncfeed::$class) -> &ncfeed::Frames = $frames;
-                self.0.call(py, |own| Ok(question(frames(&own.lock()))))
+                self.0.call(py, |iterator| Ok(query(frames(&iterator.lock()))))
             }
         }
 
         #[pymethods]
         impl $class {
-            $($own)+
+            $($specific)+
 
             fn epoch_len(&self, py: Python<'_>) -> Result<usize> {
-                self.0.call(py, |own| Ok(own.lock().epoch_len()))
+                self.0.call(py, |iterator| Ok(iterator.lock().epoch_len()))
             }
 
             fn set_epoch(&self, py: Python<'_>, epoch: u64) -> Result<()> {
-                self.0.call(py, |own| own.lock().set_epoch(epoch))
+                self.0.call(py, |iterator| iterator.lock().set_epoch(epoch))
             }
 
             fn position(&self, py: Python<'_>) -> Result<String> {
-                self.ask(py, |frames| frames.current_position().to_string())
+                self.with_frames(py, |frames| frames.current_position().to_string())
             }
 
-            /// The epoch, and how many of its windows are passed and left.
-            fn progress(&self, py: Python<'_>) -> Result<(u64, usize, usize)> {
-                let (position, len) = self.ask(py, |own| (own.current_position(), own.epoch_len()))?;
-                Ok((position.epoch(), position.passed(), len - position.passed()))
+            fn progress(&self, py: Python<'_>) -> Result<Progress> {
+                let (position, len) =
+                    self.with_frames(py, |frames| (frames.current_position(), frames.epoch_len()))?;
+                let windows_done = position.passed();
+                let windows_left = len - windows_done;
+                Ok(Progress { epoch: position.epoch(), windows_done, windows_left })
             }
 
             fn resume(&self, py: Python<'_>, position: &str) -> Result<()> {
-                self.0.call(py, |own| own.lock().resume(&position.parse()?))
+                self.0.call(py, |iterator| iterator.lock().resume(&position.parse()?))
             }
 
             fn steps(&self, py: Python<'_>) -> Result<Steps> {
-                self.ask(py, |frames| Steps(frames.steps().clone()))
+                self.with_frames(py, |frames| Steps(frames.steps().clone()))
             }
 
             fn dimensions(&self, py: Python<'_>, name: &str) -> Result<Vec<Dimension>> {
-                let dimensions = self.ask(py, |frames| frames.dimensions(name))??;
-                wait::call(py, || Ok(Dimension::all(&dimensions)?))
+                let dimensions = self.with_frames(py, |frames| frames.dimensions(name))??;
+                wait::without_gil(py, || Ok(Dimension::all(&dimensions)?))
             }
 
             fn device(&self, py: Python<'_>) -> Result<String> {
-                self.ask(py, |frames| frames.device().to_string())
+                self.with_frames(py, |frames| frames.device().to_string())
             }
 
             fn threads(&self, py: Python<'_>) -> Result<usize> {
-                self.ask(py, ncfeed::Frames::threads)
+                self.with_frames(py, ncfeed::Frames::threads)
             }
 
             fn decodes_per_chunk(&self, py: Python<'_>) -> Result<f64> {
-                self.ask(py, ncfeed::Frames::decodes_per_chunk)
+                self.with_frames(py, ncfeed::Frames::decodes_per_chunk)
             }
 
             fn skipped(&self, py: Python<'_>) -> Result<Vec<Skipped>> {
-                self.ask(py, |frames| frames.skipped().iter().map(skipped).collect())
+                self.with_frames(py, |frames| frames.skipped().iter().map(Skipped::new).collect())
             }
 
             fn metrics<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyDict>> {
-                Ok(metrics::fields(py, &self.ask(py, ncfeed::Frames::metrics)?)?)
+                Ok(metrics::fields(py, &self.with_frames(py, ncfeed::Frames::metrics)?)?)
             }
 
             fn is_closed(&self) -> bool {
@@ -109,8 +121,10 @@ macro_rules! methods {
     };
 }
 
-/// `None` while it is pending, and `Some(None)` at the end.
-fn if_ready<T>(outcome: Poll<Option<ncfeed::Result<T>>>) -> ncfeed::Result<Option<Option<T>>> {
+/// Converts a poll result: `None` while pending, and `Some(None)` at the end.
+fn poll_to_option<T>(
+    outcome: Poll<Option<ncfeed::Result<T>>>,
+) -> ncfeed::Result<Option<Option<T>>> {
     match outcome {
         Poll::Ready(item) => item.transpose().map(Some),
         Poll::Pending => Ok(None),
@@ -120,30 +134,46 @@ fn if_ready<T>(outcome: Poll<Option<ncfeed::Result<T>>>) -> ncfeed::Result<Optio
 #[pyclass(frozen, module = "ncfeed._core")]
 pub struct Frames(Closable<Mutex<ncfeed::Frames>>);
 
-methods! {
+/// The arguments of the Python class `Frame`.
+#[derive(IntoPyObject)]
+struct Frame {
+    lease: Lease,
+    step: usize,
+    epoch: u64,
+}
+
+impl Frame {
+    fn from_window(window: ncfeed::Window) -> Vec<Self> {
+        let new = |frame: &ncfeed::Frame| Self {
+            lease: Lease::new(frame.clone()),
+            step: frame.step(),
+            epoch: window.epoch(),
+        };
+        window.iter().map(new).collect()
+    }
+}
+
+iterator_methods! {
     Frames, |frames| frames,
 
     #[new]
-    fn new(series: &Series, options: Options<'_>) -> Result<Self> {
+    fn new(series: &Series, options: EngineArguments<'_>) -> Result<Self> {
         start(series, options, FramesBuilder::build).map(Self)
     }
 
-    /// The lease, step and epoch of each frame: none at the end, and `None` after the timeout.
+    /// The frames of the next window. Empty at the end, and `None` after the timeout.
     #[pyo3(signature = (timeout))]
-    fn next(&self, py: Python<'_>, timeout: Option<f64>) -> Result<Option<Vec<(Lease, usize, u64)>>> {
-        let (opener, timeout) = (self.0.opener()?, timeout.map(wait::duration).transpose()?);
-        let window = wait::poll(py, timeout, |slice, is_last| {
-            opener.with(|frames| match if_ready(frames.lock().poll_for(slice)) {
-                // Another thread may yet drop them.
-                Err(Error::AllHeld { .. }) if timeout.is_some() && !is_last => Ok(None),
+    fn next(&self, py: Python<'_>, timeout: Option<f64>) -> Result<Option<Vec<Frame>>> {
+        let shared_ref = self.0.shared_ref()?;
+        let timeout = timeout.map(wait::duration).transpose()?;
+        let window = wait::poll(py, timeout, |interval, is_last_attempt| {
+            shared_ref.with(|frames| match poll_to_option(frames.lock().poll_for(interval)) {
+                // Another thread may still drop the frames that it holds.
+                Err(Error::AllHeld { .. }) if timeout.is_some() && !is_last_attempt => Ok(None),
                 outcome => outcome,
             })
         })?;
-        let lend = |window: ncfeed::Window| {
-            let lend = |own: &ncfeed::Frame| (Lease::new(own.clone()), own.step(), window.epoch());
-            window.iter().map(lend).collect()
-        };
-        Ok(window.map(|window| window.map(lend).unwrap_or_default()))
+        Ok(window.map(|window| window.map(Frame::from_window).unwrap_or_default()))
     }
 
     fn seek(&self, py: Python<'_>, step: usize) -> Result<usize> {
@@ -159,40 +189,56 @@ methods! {
     }
 
     fn is_reversed(&self, py: Python<'_>) -> Result<bool> {
-        self.ask(py, ncfeed::Frames::is_reversed)
+        self.with_frames(py, ncfeed::Frames::is_reversed)
     }
 }
 
 #[pyclass(frozen, module = "ncfeed._core")]
 pub struct Batches(Closable<Mutex<ncfeed::Batches>>);
 
-/// The lease, the steps of each sample, the epoch, and the planes of each channel.
-type Batch = (Lease, Vec<Vec<usize>>, u64, Vec<(usize, usize)>);
+/// The arguments of the Python class `Batch`.
+#[derive(IntoPyObject)]
+struct Batch {
+    lease: Lease,
+    /// The steps of each sample.
+    steps: Vec<Vec<usize>>,
+    epoch: u64,
+    /// The start and end of each channel along the third dimension.
+    planes: Vec<(usize, usize)>,
+}
 
-methods! {
+impl Batch {
+    fn new(batch: ncfeed::Batch) -> Self {
+        Self {
+            steps: batch.steps().map(Into::into).collect(),
+            epoch: batch.epoch(),
+            planes: batch.channels().map(|(_, planes)| (planes.start, planes.end)).collect(),
+            lease: Lease::new(batch),
+        }
+    }
+}
+
+iterator_methods! {
     Batches, ncfeed::Batches::frames,
 
     #[new]
-    fn new(series: &Series, options: Options<'_>, size: usize) -> Result<Self> {
+    fn new(series: &Series, options: EngineArguments<'_>, size: usize) -> Result<Self> {
         start(series, options, move |builder| builder.batches(size)).map(Self)
     }
 
-    /// `None` at the end, which is that of `epoch` if one is given.
+    /// The next batch, or `None` at the end. If `epoch` is given, the end of that epoch counts as
+    /// the end.
     #[pyo3(signature = (epoch))]
     fn next(&self, py: Python<'_>, epoch: Option<u64>) -> Result<Option<Batch>> {
-        let opener = self.0.opener()?;
-        let batch = wait::until(py, |slice| {
-            opener.with(|batches| {
-                if_ready(match epoch {
-                    Some(epoch) => batches.lock().poll_in(epoch, slice),
-                    None => batches.lock().poll_for(slice),
+        let shared_ref = self.0.shared_ref()?;
+        let batch = wait::poll_until_ready(py, |interval| {
+            shared_ref.with(|batches| {
+                poll_to_option(match epoch {
+                    Some(epoch) => batches.lock().poll_in(epoch, interval),
+                    None => batches.lock().poll_for(interval),
                 })
             })
         })?;
-        Ok(batch.map(|batch| {
-            let (steps, epoch) = (batch.steps().map(Into::into).collect(), batch.epoch());
-            let planes = batch.channels().map(|(_, planes)| (planes.start, planes.end)).collect();
-            (Lease::new(batch), steps, epoch, planes)
-        }))
+        Ok(batch.map(Batch::new))
     }
 }

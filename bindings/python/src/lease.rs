@@ -1,4 +1,4 @@
-//! One lease, shared by a frame, its fields and every tensor that was made of them.
+//! The lease that a frame, its fields and every tensor exported from them share.
 
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -8,70 +8,75 @@ use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyCapsule};
 
 use crate::errors::Result;
-use crate::process::{self, Local};
+use crate::process::{self, ProcessLocal};
 use crate::series::{Attribute, Dimension, attributes};
 use crate::{device, dlpack, wait};
 
-/// Those that ended while one of their streams was being captured into a graph.
-static POSTPONED: Mutex<Vec<Local<Held>>> = Mutex::new(Vec::new());
+/// Leases that were released while one of their streams was being captured into a graph. They are
+/// dropped by a later call, once the capture has ended.
+static DEFERRED_LEASES: Mutex<Vec<ProcessLocal<LeaseState>>> = Mutex::new(Vec::new());
 
-struct Held {
+struct LeaseState {
     lease: ncfeed::Lease,
-    /// The objects that would destroy its streams. Dropped after it, and under the GIL by PyO3.
+    /// The Python objects that own the recorded streams, kept so that the streams outlive the
+    /// lease. PyO3 drops them under the GIL.
     stream_owners: Mutex<Vec<Py<PyAny>>>,
 }
 
-/// May be dropped on any thread, with or without the GIL.
-pub struct Shared(Option<Local<Held>>);
+/// Shared by a [`Lease`] and its DLPack tensors. May be dropped on any thread, with or without the
+/// GIL.
+pub struct SharedLease(Option<ProcessLocal<LeaseState>>);
 
-impl Shared {
-    fn held(&self) -> PyResult<&Held> {
-        self.0.as_ref().expect("it is held until it is dropped").get()
+impl SharedLease {
+    fn state(&self) -> PyResult<&LeaseState> {
+        self.0.as_ref().expect("the state is taken only in drop").get()
     }
 }
 
-impl Drop for Shared {
+impl Drop for SharedLease {
     fn drop(&mut self) {
-        let Some(held) = self.0.take() else { return };
+        let Some(state) = self.0.take() else { return };
         if process::is_exiting() {
-            // Its streams, or all of CUDA, may be gone already.
-            std::mem::forget(held);
-        } else if is_captured(&held) {
-            POSTPONED.lock().push(held);
+            // The recorded streams, or CUDA itself, may have been destroyed already.
+            std::mem::forget(state);
+        } else if is_captured(&state) {
+            DEFERRED_LEASES.lock().push(state);
         }
     }
 }
 
-fn is_captured(held: &Local<Held>) -> bool {
-    held.own().is_some_and(|held| held.lease.is_captured())
+fn is_captured(state: &ProcessLocal<LeaseState>) -> bool {
+    state.try_get().is_some_and(|state| state.lease.is_captured())
 }
 
-pub fn end_postponed() {
-    let ended: Vec<_> = POSTPONED.lock().extract_if(.., |held| !is_captured(held)).collect();
-    drop(ended);
+pub fn drop_deferred_leases() {
+    let droppable: Vec<_> =
+        DEFERRED_LEASES.lock().extract_if(.., |state| !is_captured(state)).collect();
+    drop(droppable);
 }
 
 #[pyclass(frozen, module = "ncfeed._core")]
-pub struct Lease(Option<Arc<Shared>>);
+pub struct Lease(Option<Arc<SharedLease>>);
 
 impl Lease {
     pub fn new(lease: impl Into<ncfeed::Lease>) -> Self {
-        let held = Held { lease: lease.into(), stream_owners: Mutex::default() };
-        Self(Some(Arc::new(Shared(Some(Local::new(held))))))
+        let state = LeaseState { lease: lease.into(), stream_owners: Mutex::default() };
+        Self(Some(Arc::new(SharedLease(Some(ProcessLocal::new(state))))))
     }
 
-    fn shared(&self) -> &Arc<Shared> {
-        self.0.as_ref().expect("it is shared until it is dropped")
+    fn shared(&self) -> &Arc<SharedLease> {
+        self.0.as_ref().expect("the lease is taken only in drop")
     }
 
     fn lease(&self) -> PyResult<&ncfeed::Lease> {
-        Ok(&self.shared().held()?.lease)
+        Ok(&self.shared().state()?.lease)
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
         if self.lease().is_ok_and(ncfeed::Lease::has_unknown_stream) && !process::is_exiting() {
+            // The drop may wait until the device is idle, so release the GIL.
             let shared = self.0.take();
             Python::try_attach(|py| py.detach(|| drop(shared)));
         }
@@ -80,15 +85,21 @@ impl Drop for Lease {
 
 #[pymethods]
 impl Lease {
-    /// The number of its GPU, if it is on one.
+    /// The GPU's ordinal, or `None` on the host.
     fn ordinal(&self) -> Result<Option<u32>> {
         Ok(self.lease()?.device().ordinal())
     }
 
-    /// The type and shape of an array, and whether it is static.
-    fn describe(&self, index: usize) -> Result<(String, Vec<usize>, bool)> {
-        let array = self.lease()?.array(index)?;
-        Ok((array.dtype().to_string(), array.shape().into(), array.is_static()))
+    fn dtype(&self, index: usize) -> Result<String> {
+        Ok(self.lease()?.array(index)?.dtype().to_string())
+    }
+
+    fn shape(&self, index: usize) -> Result<Vec<usize>> {
+        Ok(self.lease()?.array(index)?.shape().into())
+    }
+
+    fn is_static(&self, index: usize) -> Result<bool> {
+        Ok(self.lease()?.array(index)?.is_static())
     }
 
     fn address(&self, index: usize) -> Result<usize> {
@@ -97,35 +108,36 @@ impl Lease {
 
     fn dimensions(&self, py: Python<'_>, index: usize) -> Result<Vec<Dimension>> {
         let dimensions = self.lease()?.array(index)?.dimensions();
-        wait::call(py, || Ok(Dimension::all(&dimensions)?))
+        wait::without_gil(py, || Ok(Dimension::all(&dimensions)?))
     }
 
-    /// Those of each file that the array's steps lie in, unless they are the last one's.
+    /// The variable's attributes in each file that holds one of the array's steps. Consecutive
+    /// equal sets are listed once.
     fn attributes(&self, index: usize) -> Result<Vec<Vec<(String, Attribute)>>> {
-        let mut all = self.lease()?.attributes(index)?;
-        all.dedup();
-        Ok(all.iter().map(attributes).collect())
+        let mut per_file = self.lease()?.attributes(index)?;
+        per_file.dedup();
+        Ok(per_file.iter().map(attributes).collect())
     }
 
     fn read<'py>(&self, py: Python<'py>, index: usize) -> Result<Bound<'py, PyByteArray>> {
         let array = self.lease()?.array(index)?;
-        let read = |out: &mut [u8]| Ok(wait::call(py, || Ok(array.read(out)?))?);
+        let read = |out: &mut [u8]| Ok(wait::without_gil(py, || Ok(array.read(out)?))?);
         Ok(PyByteArray::new_with(py, array.bytes(), read)?)
     }
 
     fn copy(&self, py: Python<'_>, index: usize, device: &str) -> Result<Self> {
         let array = self.lease()?.array(index)?;
-        wait::call(py, || Ok(Self::new(array.to_device(&device::open(device)?)?)))
+        wait::without_gil(py, || Ok(Self::new(array.to_device(&device::open(device)?)?)))
     }
 
     #[pyo3(signature = (handle, owner))]
     fn record_stream(&self, handle: usize, owner: Option<Py<PyAny>>) -> Result<()> {
-        let held = self.shared().held()?;
-        // SAFETY: the stream lives as long as its owner, which is kept. For a bare handle the
-        // caller vouches, as with every library that takes one.
-        unsafe { held.lease.record_raw_stream(handle as *mut c_void) }?;
-        let mut owners = held.stream_owners.lock();
-        let owner = owner.filter(|owner| !owners.iter().any(|known| known.is(owner)));
+        let state = self.shared().state()?;
+        // SAFETY: the stream lives as long as its owner, which is kept below. A bare handle must be
+        // kept valid by the caller, as with every library that takes one.
+        unsafe { state.lease.record_raw_stream(handle as *mut c_void) }?;
+        let mut owners = state.stream_owners.lock();
+        let owner = owner.filter(|owner| !owners.iter().any(|kept| kept.is(owner)));
         owners.extend(owner);
         Ok(())
     }
@@ -142,7 +154,8 @@ impl Lease {
         is_copy: bool,
     ) -> Result<Bound<'py, PyCapsule>> {
         let lease = self.lease()?;
-        let tensor = dlpack::Export::new(&lease.array(index)?, lease.device(), self.shared());
+        let tensor =
+            dlpack::ExportedTensor::new(&lease.array(index)?, lease.device(), self.shared());
         Ok(if is_versioned { tensor.versioned(py, is_copy) } else { tensor.unversioned(py) }?)
     }
 }

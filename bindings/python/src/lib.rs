@@ -1,7 +1,8 @@
-//! `ncfeed._core`: the engine, as plain objects that the Python package gives their manners.
+//! `ncfeed._core`: thin wrappers around the Rust library (the engine). The Python package builds
+//! its public API on them.
 //!
-//! Only a thread that Python has called on ever takes the GIL. So no thread of the engine, and no
-//! tensor's deleter, can deadlock with the interpreter or outlive it badly.
+//! Only threads that were called from Python ever take the GIL. So neither an engine thread nor a
+//! tensor's deleter can deadlock with the interpreter, or use it after it has shut down.
 
 mod buffer;
 mod closable;
@@ -38,7 +39,7 @@ mod core {
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
-        crate::logs::collect();
+        crate::logs::install();
         crate::process::watch_forks();
         let shut_down = wrap_pyfunction!(crate::closable::shut_down, module)?;
         module.py().import("atexit")?.call_method1("register", (shut_down,)).map(drop)

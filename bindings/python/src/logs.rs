@@ -1,7 +1,7 @@
-//! Hands the engine's log to `logging`.
+//! Forwards the engine's log records to Python's `logging`.
 //!
-//! Records wait here until a call returns or looks up from a wait, because the threads that write
-//! them must not take the GIL.
+//! The threads that log must not take the GIL, so records are queued until a call from Python
+//! returns or checks for signals.
 
 use std::collections::VecDeque;
 
@@ -9,35 +9,37 @@ use log::{Level, LevelFilter, Log, Metadata, Record};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 
-/// Beyond so many, the least severe of the oldest is dropped.
-const MOST_WAITING: usize = 4096;
+/// When the queue is full, the oldest record below warning level is dropped, or else the oldest of
+/// all.
+const MAX_QUEUED_RECORDS: usize = 4096;
 
-static WAITING: Mutex<VecDeque<(Level, String)>> = Mutex::new(VecDeque::new());
+static QUEUE: Mutex<VecDeque<(Level, String)>> = Mutex::new(VecDeque::new());
 
-struct Collector;
+struct QueueingLogger;
 
-impl Log for Collector {
+impl Log for QueueingLogger {
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
         metadata.target().starts_with("ncfeed")
     }
 
     fn log(&self, record: &Record<'_>) {
         if self.enabled(record.metadata()) {
-            let (message, mut waiting) = (record.args().to_string(), WAITING.lock());
-            if waiting.len() == MOST_WAITING {
-                let chatter = waiting.iter().position(|(level, _)| *level > Level::Warn);
-                waiting.remove(chatter.unwrap_or(0));
+            let message = record.args().to_string();
+            let mut queue = QUEUE.lock();
+            if queue.len() == MAX_QUEUED_RECORDS {
+                let oldest_minor = queue.iter().position(|(level, _)| *level > Level::Warn);
+                queue.remove(oldest_minor.unwrap_or(0));
             }
-            waiting.push_back((record.level(), message));
+            queue.push_back((record.level(), message));
         }
     }
 
     fn flush(&self) {}
 }
 
-pub fn collect() {
-    // It is set already only where this module is initialised twice.
-    if log::set_logger(&Collector).is_ok() {
+pub fn install() {
+    // A logger is already set only if this module is initialised twice.
+    if log::set_logger(&QueueingLogger).is_ok() {
         log::set_max_level(LevelFilter::Info);
     }
 }
@@ -46,7 +48,7 @@ fn logger(py: Python<'_>) -> PyResult<Bound<'_, PyAny>> {
     py.import("logging")?.call_method1("getLogger", ("ncfeed",))
 }
 
-fn number(level: Level) -> u8 {
+fn python_level(level: Level) -> u8 {
     match level {
         Level::Error => 40,
         Level::Warn => 30,
@@ -55,17 +57,20 @@ fn number(level: Level) -> u8 {
     }
 }
 
-/// Debugging records come for every load, so they are made only if they are wanted.
-pub fn follow_level(py: Python<'_>) -> PyResult<()> {
-    let wanted = logger(py)?.call_method1("isEnabledFor", (number(Level::Debug),))?.is_truthy()?;
-    log::set_max_level(if wanted { LevelFilter::Debug } else { LevelFilter::Info });
+/// Copies the Python logger's level. Every load logs debug records, so they are formatted only if
+/// that level is enabled.
+pub fn sync_level(py: Python<'_>) -> PyResult<()> {
+    let wants_debug =
+        logger(py)?.call_method1("isEnabledFor", (python_level(Level::Debug),))?.is_truthy()?;
+    log::set_max_level(if wants_debug { LevelFilter::Debug } else { LevelFilter::Info });
     Ok(())
 }
 
-pub fn hand_over(py: Python<'_>) -> PyResult<()> {
-    let next = || WAITING.lock().pop_front();
+/// Empties the queue into the `ncfeed` logger. The queue is unlocked while a handler runs.
+pub fn forward_to_python(py: Python<'_>) -> PyResult<()> {
+    let next = || QUEUE.lock().pop_front();
     while let Some((level, message)) = next() {
-        logger(py)?.call_method1("log", (number(level), "%s", message))?;
+        logger(py)?.call_method1("log", (python_level(level), "%s", message))?;
     }
     Ok(())
 }

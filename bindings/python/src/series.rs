@@ -1,4 +1,4 @@
-//! A series, and what it tells of its variables, dimensions and steps.
+//! `Series` and `Steps`, and the descriptions of variables and dimensions.
 
 use std::path::PathBuf;
 
@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use crate::errors::Result;
-use crate::options::{self, ChannelSpec, Keywords};
+use crate::options::{self, ChannelArguments, Keywords};
 use crate::wait;
 
 #[pyclass(frozen, module = "ncfeed._core")]
@@ -18,23 +18,26 @@ impl Series {
     #[staticmethod]
     fn open(py: Python<'_>, paths: Vec<PathBuf>, keywords: Keywords<'_>) -> Result<Self> {
         let builder = options::series(&keywords)?;
-        wait::aside(py, |is_abandoned| Ok(Self(builder.cancel_on(is_abandoned).open(paths)?)))
+        wait::on_helper_thread(py, |is_abandoned| {
+            Ok(Self(builder.cancel_on(is_abandoned).open(paths)?))
+        })
     }
 
     #[staticmethod]
     fn join(py: Python<'_>, parts: Vec<(String, Py<Self>)>, align: &str) -> Result<Self> {
         let parts = parts.iter().map(|(name, series)| (name, &series.get().0));
-        wait::call(py, || Ok(Self(ncfeed::Series::join(parts, align.parse()?)?)))
+        wait::without_gil(py, || Ok(Self(ncfeed::Series::join(parts, align.parse()?)?)))
     }
 
     #[staticmethod]
     fn from_bytes(py: Python<'_>, bytes: &[u8]) -> Result<Self> {
-        // This takes no lock, so it is safe after any fork. An error here would kill a pool's worker.
+        // This takes no lock, so it is safe after any fork and skips the fork check. An error while
+        // unpickling would kill a process pool's worker.
         py.detach(|| Ok(Self(ncfeed::Series::from_bytes(bytes)?)))
     }
 
     fn to_bytes(&self, py: Python<'_>) -> Result<Vec<u8>> {
-        wait::call(py, || Ok(self.0.to_bytes()))
+        wait::without_gil(py, || Ok(self.0.to_bytes()))
     }
 
     fn paths(&self) -> Vec<PathBuf> {
@@ -46,7 +49,7 @@ impl Series {
     }
 
     fn skipped(&self) -> Vec<Skipped> {
-        self.0.skipped().map(skipped).collect()
+        self.0.skipped().map(Skipped::new).collect()
     }
 
     fn variables(&self) -> Vec<Variable> {
@@ -65,22 +68,34 @@ impl Series {
         py.detach(|| Ok(Steps(self.0.common_steps()?)))
     }
 
-    fn dimensions(&self, py: Python<'_>, channel: ChannelSpec<'_>) -> Result<Vec<Dimension>> {
-        let (series, channel) = (self.0.clone(), options::channel(&channel)?);
-        wait::aside(py, move |_| Ok(Dimension::all(&series.dimensions(&channel)?)?))
+    fn dimensions(&self, py: Python<'_>, channel: ChannelArguments<'_>) -> Result<Vec<Dimension>> {
+        let series = self.0.clone();
+        let channel = options::channel(&channel)?;
+        wait::on_helper_thread(py, move |_| Ok(Dimension::all(&series.dimensions(&channel)?)?))
     }
 
     fn check(&self, py: Python<'_>, variable: String) -> Result<()> {
         let series = self.0.clone();
-        wait::aside(py, move |_| Ok(series.check(&variable)?))
+        wait::on_helper_thread(py, move |_| Ok(series.check(&variable)?))
     }
 }
 
-/// The path, the message and the steps.
-pub type Skipped = (PathBuf, String, Vec<usize>);
+/// The fields of the Python class `Skipped`.
+#[derive(IntoPyObject)]
+pub struct Skipped {
+    path: PathBuf,
+    message: String,
+    steps: Vec<usize>,
+}
 
-pub fn skipped(file: &ncfeed::Skipped) -> Skipped {
-    (file.path().into(), file.error().to_string(), file.steps().into())
+impl Skipped {
+    pub fn new(file: &ncfeed::Skipped) -> Self {
+        Self {
+            path: file.path().into(),
+            message: file.error().to_string(),
+            steps: file.steps().into(),
+        }
+    }
 }
 
 #[derive(IntoPyObject)]
@@ -89,14 +104,15 @@ pub enum Attribute {
     Numbers(Vec<f64>),
 }
 
-pub fn attributes(all: &ncfeed::Attributes) -> Vec<(String, Attribute)> {
-    let value = |name| match all.text(name) {
+pub fn attributes(attributes: &ncfeed::Attributes) -> Vec<(String, Attribute)> {
+    let value = |name| match attributes.text(name) {
         Some(text) => Attribute::Text(text.into()),
-        None => Attribute::Numbers(all.numbers(name).unwrap_or_default()),
+        None => Attribute::Numbers(attributes.numbers(name).unwrap_or_default()),
     };
-    all.names().map(|name| (name.into(), value(name))).collect()
+    attributes.names().map(|name| (name.into(), value(name))).collect()
 }
 
+/// The fields of the Python class `VariableInfo`.
 #[derive(IntoPyObject)]
 struct Variable {
     name: String,
@@ -128,6 +144,7 @@ impl Variable {
     }
 }
 
+/// The fields of the Python class `Dimension`.
 #[derive(IntoPyObject)]
 pub struct Dimension {
     name: String,
@@ -150,9 +167,11 @@ impl Dimension {
             name: dimension.name().into(),
             size: dimension.len(),
             direction: dimension.direction().map(Direction::name),
-            coordinate: coordinate.map(|own| own.name().into()),
-            values: coordinate.map(|own| own.values().into()),
-            units: coordinate.and_then(|own| own.text_attribute("units")).map(Into::into),
+            coordinate: coordinate.map(|coordinate| coordinate.name().into()),
+            values: coordinate.map(|coordinate| coordinate.values().into()),
+            units: coordinate
+                .and_then(|coordinate| coordinate.text_attribute("units"))
+                .map(Into::into),
         })
     }
 }
@@ -170,20 +189,23 @@ impl Steps {
         self.0.calendar()
     }
 
-    /// The path of each file, its first step, and the one after its last.
+    /// The path of each file, and the start and exclusive end of its steps.
     fn files(&self) -> Vec<(PathBuf, usize, usize)> {
         let files = self.0.paths().zip(self.0.by_file());
         files.map(|(path, steps)| (path.into(), steps.start, steps.end)).collect()
     }
 
-    /// Four `i64` for each step: year, month, day and microseconds. All are zero where it has no time.
+    /// Four `i64` for each step: year, month, day and microseconds of the day. All four are zero
+    /// for a step without a time.
     fn dates<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
-        const SIZE: usize = size_of::<[i64; 4]>();
-        PyBytes::new_with(py, self.0.len().min(isize::MAX as usize / SIZE) * SIZE, |bytes| {
-            for (step, out) in bytes.chunks_exact_mut(SIZE).enumerate() {
+        const BYTES_PER_STEP: usize = size_of::<[i64; 4]>();
+        let len = self.0.len().min(isize::MAX as usize / BYTES_PER_STEP) * BYTES_PER_STEP;
+        PyBytes::new_with(py, len, |bytes| {
+            for (step, out) in bytes.chunks_exact_mut(BYTES_PER_STEP).enumerate() {
                 let Some(time) = self.0.time(step) else { continue };
-                let ((year, month, day), since) = (time.date(), time.time_of_day());
-                let parts = [year.into(), month.into(), day.into(), since.as_micros() as i64];
+                let (year, month, day) = time.date();
+                let time_of_day = time.time_of_day();
+                let parts = [year.into(), month.into(), day.into(), time_of_day.as_micros() as i64];
                 out.copy_from_slice(parts.map(i64::to_ne_bytes).as_flattened());
             }
             Ok(())

@@ -1,4 +1,4 @@
-//! The three ways into the engine. Each releases the GIL, and the long ones answer Ctrl-C.
+//! Calls into the engine with the GIL released. A call that may wait long responds to Ctrl-C.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,26 +10,28 @@ use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
 use crate::errors::Result;
-use crate::process::Busy;
+use crate::process::ActivityGuard;
 use crate::{lease, logs};
 
-/// How long a wait goes on before it looks for signals.
-const SLICE: Duration = Duration::from_millis(50);
+/// The longest that a wait blocks before it checks for signals.
+const SIGNAL_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
-/// For work that is short.
-pub fn call<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    let busy = Busy::new()?;
-    let outcome = py.detach(|| {
-        let _busy = busy;
-        lease::end_postponed();
+/// Runs short `work` with the GIL released, and then forwards the log.
+pub fn without_gil<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    let activity = ActivityGuard::new()?;
+    let result = py.detach(|| {
+        let _activity = activity;
+        lease::drop_deferred_leases();
         work()
     });
-    logs::hand_over(py)?;
-    outcome
+    logs::forward_to_python(py)?;
+    result
 }
 
-/// For work that can wait for a given time, and is told whether that is the last. `None` if
-/// `timeout` passes first.
+/// Repeats `attempt` until it returns a value, and checks for signals between attempts. Returns
+/// `None` if `timeout` passes first.
+///
+/// `attempt` gets the time for which it may block, and whether this is the last attempt.
 pub fn poll<T: Send>(
     py: Python<'_>,
     timeout: Option<Duration>,
@@ -37,50 +39,55 @@ pub fn poll<T: Send>(
 ) -> Result<Option<T>> {
     let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
     loop {
-        let left = deadline.map(|end| end.saturating_duration_since(Instant::now()));
-        let last = left.filter(|left| *left <= SLICE);
-        let outcome = call(py, || attempt(last.unwrap_or(SLICE), last.is_some()))?;
-        if outcome.is_some() || last.is_some() {
-            return Ok(outcome);
+        let remaining = deadline.map(|end| end.saturating_duration_since(Instant::now()));
+        let last_interval = remaining.filter(|remaining| *remaining <= SIGNAL_CHECK_INTERVAL);
+        let result = without_gil(py, || {
+            attempt(last_interval.unwrap_or(SIGNAL_CHECK_INTERVAL), last_interval.is_some())
+        })?;
+        if result.is_some() || last_interval.is_some() {
+            return Ok(result);
         }
         py.check_signals()?;
     }
 }
 
-/// As [`poll`], for as long as it takes.
-pub fn until<T: Send>(
+/// Like [`poll`], without a timeout.
+pub fn poll_until_ready<T: Send>(
     py: Python<'_>,
     mut attempt: impl FnMut(Duration) -> Result<Option<T>> + Send,
 ) -> Result<T> {
-    let outcome = poll(py, None, |slice, _| attempt(slice))?;
-    Ok(outcome.expect("only a timeout ends a wait early"))
+    let result = poll(py, None, |interval, _| attempt(interval))?;
+    Ok(result.expect("only a timeout ends a wait early"))
 }
 
-/// For work that cannot look up. It gets a thread, and a flag that is set if the caller gives up.
-pub fn aside<T: Send + 'static>(
+/// Runs `work` that cannot be interrupted on a new thread, while this thread checks for signals.
+/// `work` gets a flag that is set if the caller stops waiting.
+pub fn on_helper_thread<T: Send + 'static>(
     py: Python<'_>,
     work: impl FnOnce(Arc<AtomicBool>) -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let (busy, is_abandoned) = (Busy::new()?, Arc::new(AtomicBool::new(false)));
-    logs::follow_level(py)?;
-    let ((reply, answer), flag) = (channel(), Arc::clone(&is_abandoned));
+    let activity = ActivityGuard::new()?;
+    let is_abandoned = Arc::new(AtomicBool::new(false));
+    logs::sync_level(py)?;
+    let (sender, receiver) = channel();
+    let flag = Arc::clone(&is_abandoned);
     let helper = thread::Builder::new().name("ncfeed-call".into()).spawn(move || {
-        let _busy = busy;
-        drop(reply.send(work(flag)));
+        let _activity = activity;
+        drop(sender.send(work(flag)));
     });
     let mut helper = Some(helper.map_err(PyErr::from)?);
-    let outcome = until(py, move |slice| match answer.recv_timeout(slice) {
+    let result = poll_until_ready(py, move |interval| match receiver.recv_timeout(interval) {
         Err(RecvTimeoutError::Timeout) => Ok(None),
-        answer => {
-            // So that a fork right after this finds nothing busy.
+        received => {
+            // Join, so that a fork right after this call finds the engine inactive.
             drop(helper.take().map(thread::JoinHandle::join));
-            answer.map_err(|_| PyRuntimeError::new_err("ncfeed panicked; see stderr"))?.map(Some)
+            received.map_err(|_| PyRuntimeError::new_err("ncfeed panicked; see stderr"))?.map(Some)
         }
     });
-    outcome.inspect_err(|_| is_abandoned.store(true, Ordering::Relaxed))
+    result.inspect_err(|_| is_abandoned.store(true, Ordering::Relaxed))
 }
 
-/// What is too long to count is forever.
+/// Converts a timeout. One that is too long for a `Duration` never expires.
 pub fn duration(seconds: f64) -> PyResult<Duration> {
     match seconds >= 0.0 {
         true => Ok(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)),

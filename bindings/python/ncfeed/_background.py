@@ -1,4 +1,4 @@
-"""What frames, batches and buffers all have: threads to stop, a device, and metrics."""
+"""The base class of `Frames`, `Batches` and `GpuBuffer`."""
 
 from __future__ import annotations
 
@@ -6,44 +6,46 @@ from collections.abc import Mapping
 from typing import Any, NoReturn, Self
 
 from . import _core
+from ._escape import escape_controls
+from ._metadata import FrameMetadata
 from ._options import Channel
-from ._plain import plain
 from ._records import Metrics
-from ._source import Source
 from ._steps import Steps
 
 
-class Running:
+class BackgroundLoader:
+    """An object that loads on background threads, which run until it is closed or dropped."""
+
     def __init__(
         self,
         engine: _core.Frames | _core.Batches | _core.GpuBuffer,
         channels: list[Channel],
         options: Mapping[str, Any],
     ) -> None:
-        self._running = engine
-        self._source = Source(channels, options, engine.steps())
+        self._closable = engine
+        self._metadata = FrameMetadata(channels, options, engine.steps())
         self.device: str = engine.device()
         """`host` or `cuda:N`."""
         self.threads: int = engine.threads()
-        """The number of reader threads."""
+        """The number of threads that read and decompress."""
 
     @property
     def steps(self) -> Steps:
-        """All steps of the channels, chosen or not."""
-        return self._source.steps
+        """All steps of the channels, including those that are not selected."""
+        return self._metadata.steps
 
     @property
     def closed(self) -> bool:
         """Whether `close` has been called."""
-        return self._running.is_closed()
+        return self._closable.is_closed()
 
     def metrics(self) -> Metrics:
         """The work done so far, and the time that each stage took."""
-        return Metrics(**self._running.metrics())
+        return Metrics(**self._closable.metrics())
 
     def close(self) -> None:
-        """Stops loading and frees the memory, as dropping it does. What was given stays valid."""
-        self._running.close()
+        """Stops loading and frees the memory, as dropping does. Returned data stays valid."""
+        self._closable.close()
 
     def __enter__(self) -> Self:
         return self
@@ -57,7 +59,7 @@ class Running:
 
     def __repr__(self) -> str:
         state = "closed" if self.closed else self._summary()
-        names = plain(", ".join(self._source.indices))
+        names = escape_controls(", ".join(self._metadata.channel_indices))
         return f"<ncfeed.{type(self).__name__} of {names} on {self.device}: {state}>"
 
     def _summary(self) -> str:

@@ -1,4 +1,4 @@
-"""What all frames of one stream have in common."""
+"""The metadata that all frames of one `Frames`, `Batches` or `GpuBuffer` share."""
 
 from __future__ import annotations
 
@@ -10,17 +10,17 @@ from ._options import Channel, output_name
 from ._steps import Steps
 
 
-class Source:
+class FrameMetadata:
     def __init__(
         self, channels: list[Channel], options: Mapping[str, Any], steps: _core.Steps
     ) -> None:
         self.channels = channels
-        self.indices = {channel.name: index for index, channel in enumerate(channels)}
+        self.channel_indices = {channel.name: index for index, channel in enumerate(channels)}
         self.is_raw = output_name(options.get("output")) == "raw"
         self.sentinel: float | None = options.get("sentinel")
         self.steps = Steps(steps)
 
-    def index(self, name: str) -> int:
-        if name not in self.indices:
-            raise KeyError(f"no channel {name!r}; there are: {', '.join(self.indices)}")
-        return self.indices[name]
+    def channel_index(self, name: str) -> int:
+        if name not in self.channel_indices:
+            raise KeyError(f"no channel {name!r}; there are: {', '.join(self.channel_indices)}")
+        return self.channel_indices[name]

@@ -1,0 +1,102 @@
+"""Converts fields to xarray objects. The only module that imports xarray at run time."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import xarray
+from numpy.typing import NDArray
+
+from ._metadata import FrameMetadata
+from ._options import Channel
+from ._records import Attribute, Dimension
+
+DECODING_ATTRIBUTES = ["scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned"]
+
+
+@dataclass(frozen=True, eq=False)
+class HostField:
+    """A field's values in host memory, and everything that is needed to label them."""
+
+    values: NDArray[Any]
+    dimensions: tuple[Dimension, ...]
+    is_static: bool
+    steps: int | list[int]
+    """The step of a frame, or the steps of a slot."""
+    file_attributes: list[dict[str, Attribute]]
+    """The variable's attributes in each file that the values come from."""
+    channel: Channel
+    metadata: FrameMetadata
+
+
+def valid_attributes(field: HostField) -> dict[str, Attribute]:
+    """The attributes that all the field's files agree on, and that still apply after decoding."""
+    files = field.file_attributes
+    names = dict.fromkeys(name for file in files for name in file)
+    # Compare by `repr`, so that NaN equals itself.
+    differing = [name for name in names if len({repr(file.get(name)) for file in files}) > 1]
+    common = {name: files[0][name] for name in names if name not in differing}
+    if field.metadata.is_raw:
+        if conflicts := [name for name in differing if name in DECODING_ATTRIBUTES]:
+            raise ValueError(
+                f"the files of these steps of {field.channel.name} differ in "
+                f"{', '.join(conflicts)}, so their raw values cannot be labelled as one; load them "
+                "decoded, or file by file"
+            )
+        return common
+    options = field.channel.options
+    is_scaled = options.get("normalise") is not None or options.get("normalise_along") is not None
+    kept = ["long_name"] if is_scaled else ["long_name", "standard_name", "units"]
+    fill = {} if field.metadata.sentinel is None else {"_FillValue": field.metadata.sentinel}
+    return {name: common[name] for name in kept if name in common} | fill
+
+
+def to_data_array(field: HostField) -> xarray.DataArray:
+    name = field.channel.name
+    values = field.values
+    dimension_names = [dimension.name for dimension in field.dimensions]
+    coordinates: dict[str, Any] = {}
+    for dimension in field.dimensions:
+        if dimension.coordinate:
+            name_without_group = dimension.coordinate.rpartition("/")[2]
+            attributes = {"units": dimension.units} if dimension.units else {}
+            coordinates[name_without_group] = (dimension.name, dimension.values, attributes)
+    if field.is_static:
+        values = values.reshape([dimension.size for dimension in field.dimensions])
+    else:
+        # A frame still has a dimension called "time" if the series steps along another one.
+        taken = [*dimension_names, *coordinates, name]
+        time_name = unused_name("time", taken)
+        step_name = unused_name("step", taken)
+        times = field.metadata.steps._times_of(field.steps)
+        step_dimensions = []
+        if isinstance(field.steps, list):
+            step_dimensions = [step_name if times is None else time_name]
+        dimension_names = step_dimensions + dimension_names
+        coordinates[step_name] = (step_dimensions, field.steps)
+        if times is not None:
+            coordinates[time_name] = (step_dimensions, times)
+    return xarray.DataArray(values, coordinates, dimension_names, name, valid_attributes(field))
+
+
+def to_dataset(channels: Mapping[str, xarray.DataArray]) -> xarray.Dataset:
+    """A dimension that conflicts with an earlier channel's gets its channel's name as a suffix."""
+    arrays: dict[str, xarray.DataArray] = {}
+    for channel, array in channels.items():
+        conflicts = {
+            name
+            for name in [*array.dims, *array.coords]
+            for other in arrays.values()
+            if name in [*other.dims, *other.coords]
+            and not array[name].variable.equals(other[name].variable)
+        }
+        conflicts |= {dimension for name in conflicts for dimension in array[name].dims}
+        conflicts |= {name for name in array.coords if conflicts.intersection(array[name].dims)}
+        arrays[channel] = array.rename({name: f"{name}_{channel}" for name in conflicts})
+    return xarray.Dataset(arrays)
+
+
+def unused_name(name: str, taken: list[str]) -> str:
+    return unused_name(f"{name}_", taken) if name in taken else name
