@@ -2,8 +2,8 @@
 //
 //   double_buffer [PATH VARIABLE]
 //
-// The host never waits for a kernel. It releases each slot and asks for its next load at once, and
-// ncfeed holds that load back until the kernel has run.
+// The host never waits for a kernel. It releases each slot and requests its next load immediately, and ncfeed
+// delays that load until the kernel has run.
 #include <cuda_runtime.h>
 #include <ncfeed.h>
 
@@ -21,13 +21,13 @@ struct Total {
     unsigned long long count;
 };
 
-__global__ void add_up(const float *values, size_t len, Total *total) {
-    Total own = {0, 0};
-    for (size_t at = blockIdx.x * blockDim.x + threadIdx.x; at < len; at += gridDim.x * blockDim.x) {
-        if (!isnan(values[at])) own = {own.sum + values[at], own.count + 1};
+__global__ void accumulate(const float *values, size_t len, Total *total) {
+    Total partial = {0, 0};
+    for (size_t index = blockIdx.x * blockDim.x + threadIdx.x; index < len; index += gridDim.x * blockDim.x) {
+        if (!isnan(values[index])) partial = {partial.sum + values[index], partial.count + 1};
     }
-    atomicAdd(&total->sum, own.sum);
-    atomicAdd(&total->count, own.count);
+    atomicAdd(&total->sum, partial.sum);
+    atomicAdd(&total->count, partial.count);
 }
 
 void check(ncfeed_status status) {
@@ -39,14 +39,14 @@ void check(cudaError_t status) {
 }
 
 template <typename T, typename Free>
-std::unique_ptr<T, Free> owning(T *handle, Free free) {
+std::unique_ptr<T, Free> make_guard(T *handle, Free free) {
     return {handle, free};
 }
 
 void run(const char *path, const char *variable) {
     ncfeed_series *series;
     check(ncfeed_series_open(&path, 1, nullptr, &series));
-    auto own_series = owning(series, ncfeed_series_free);
+    auto series_guard = make_guard(series, ncfeed_series_free);
 
     auto load = NCFEED_INIT(ncfeed_load_options);
     load.variables = &variable;
@@ -56,18 +56,18 @@ void run(const char *path, const char *variable) {
     options.slots = SLOTS;
     ncfeed_buffer *buffer;
     check(ncfeed_buffer_new(series, &load, &options, &buffer));
-    auto own_buffer = owning(buffer, ncfeed_buffer_free);
+    auto buffer_guard = make_guard(buffer, ncfeed_buffer_free);
     auto info = NCFEED_INIT(ncfeed_buffer_info);
     check(ncfeed_buffer_describe(buffer, &info));
 
     cudaStream_t stream;
     check(cudaSetDevice(info.device));
     check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-    auto own_stream = owning(stream, cudaStreamDestroy);
+    auto stream_guard = make_guard(stream, cudaStreamDestroy);
     Total *totals;
     const size_t bytes = info.files * sizeof(Total);
     check(cudaMalloc(&totals, bytes));
-    auto own_totals = owning(totals, cudaFree);
+    auto totals_guard = make_guard(totals, cudaFree);
     check(cudaMemsetAsync(totals, 0, bytes, stream));
 
     for (size_t file = 0; file < SLOTS && file < info.files; file++) {
@@ -76,14 +76,14 @@ void run(const char *path, const char *variable) {
     for (size_t file = 0; file < info.files; file++) {
         ncfeed_lease *lease;
         check(ncfeed_buffer_handle(buffer, file % SLOTS, NCFEED_WAIT, &lease));
-        auto own_lease = owning(lease, ncfeed_lease_release);
+        auto lease_guard = make_guard(lease, ncfeed_lease_release);
         auto view = NCFEED_INIT(ncfeed_view);
         check(ncfeed_lease_view(lease, variable, stream, &view));
         const auto *values = static_cast<const float *>(view.data);
-        add_up<<<128, 256, 0, stream>>>(values, view.bytes / sizeof(float), totals + file);
+        accumulate<<<128, 256, 0, stream>>>(values, view.bytes / sizeof(float), totals + file);
         check(cudaGetLastError());
 
-        own_lease.reset();
+        lease_guard.reset();
         if (file + SLOTS < info.files) {
             check(ncfeed_buffer_load_file(buffer, file + SLOTS, file % SLOTS, nullptr));
         }
@@ -92,12 +92,12 @@ void run(const char *path, const char *variable) {
     std::vector<Total> results(info.files);
     check(cudaMemcpyAsync(results.data(), totals, bytes, cudaMemcpyDeviceToHost, stream));
     check(cudaStreamSynchronize(stream));
-    Total all = {0, 0};
+    Total overall = {0, 0};
     for (size_t file = 0; file < info.files; file++) {
         std::printf("file %zu: mean %.4f\n", file, results[file].sum / results[file].count);
-        all = {all.sum + results[file].sum, all.count + results[file].count};
+        overall = {overall.sum + results[file].sum, overall.count + results[file].count};
     }
-    std::printf("%s over %zu files: mean %.4f\n", variable, info.files, all.sum / all.count);
+    std::printf("%s over %zu files: mean %.4f\n", variable, info.files, overall.sum / overall.count);
 }
 
 }  // namespace

@@ -2,28 +2,28 @@
  *
  * Errors. A function that can fail returns a status, which is negative for a failure, and
  * ncfeed_error_message() then says why. No call aborts, throws or unwinds for a bad argument or a
- * bad file. A handle that was to be given is set to NULL. The free functions take NULL.
+ * bad file. On failure, output handles are set to NULL. The free functions accept NULL.
  *
- * Structs. Each starts with its own size, and zero in any other field means the default:
+ * Structs. Each struct starts with its size, and zero in any other field means the default:
  *
  *     ncfeed_load_options load = NCFEED_INIT(ncfeed_load_options);
  *
- * Fields are only ever added at the end, so a program and a library of different ages work
- * together. NULL stands for a struct of defaults. Nothing that you pass is used after the call
- * returns, but for streams and the log's callback.
+ * Fields are only ever added at the end, so a program works with an older or a newer
+ * library. NULL stands for a struct of defaults. Nothing that you pass is used after the call
+ * returns, except streams and the log callback.
  *
  * Threads. Any thread may call any function, and several may use one handle at once; calls on one
- * ncfeed_frames take turns, of at most 50 ms. There are two exceptions: nothing else may use a
- * handle while it is being freed, or a channel while it is being changed. Handles may be freed in
- * any order. Do not call ncfeed from a CUDA host callback, and do not use it in a child after
- * fork(). Free all frames and buffers before the program exits.
+ * ncfeed_frames are serialised, and a waiting call yields every 50 ms. There are two exceptions:
+ * nothing else may use a handle while it is being freed, or a channel while it is being changed.
+ * Handles may be freed in any order. Do not call ncfeed from a CUDA host callback, and do not use
+ * it in a child after fork(). Free all frames and buffers before the program exits.
  *
  * libnetcdf. This library has its own copy of libnetcdf and HDF5, and exports none of their
- * symbols. So your program may link any version of them, and call it at any time without a lock
- * in common with ncfeed. A file that you have open for writing is refused: close it first.
+ * symbols. So your program may link any version of them, and call it at any time without sharing
+ * a lock with ncfeed. A file that you have open for writing is refused: close it first.
  *
  * CUDA. ncfeed uses each GPU's primary context, as the CUDA runtime does, and leaves the calling
- * thread's current device alone. Loading goes on while you capture a graph.
+ * thread's current device alone. Loading continues while you capture a graph.
  */
 #ifndef NCFEED_H
 #define NCFEED_H
@@ -40,9 +40,9 @@ extern "C" {
 
 typedef struct ncfeed_series ncfeed_series;   /* scanned files, in order */
 typedef struct ncfeed_channel ncfeed_channel; /* a variable with its own region and scaling */
-typedef struct ncfeed_frames ncfeed_frames;   /* steps one after another, loaded ahead of their use */
-typedef struct ncfeed_buffer ncfeed_buffer;   /* slots under your control */
-typedef struct ncfeed_ticket ncfeed_ticket;   /* the right to one particular load */
+typedef struct ncfeed_frames ncfeed_frames;   /* an iterator over steps, with prefetch */
+typedef struct ncfeed_buffer ncfeed_buffer;   /* slots that you manage */
+typedef struct ncfeed_ticket ncfeed_ticket;   /* identifies one load */
 typedef struct ncfeed_lease ncfeed_lease;     /* a frame or a slot, kept from being overwritten */
 
 /* The same type as cudaStream_t and CUstream. NULL is the default stream, and the host's only one. */
@@ -55,24 +55,24 @@ typedef int ncfeed_status;
 enum {
     NCFEED_OK = 0,
     NCFEED_END = 1,                /* there is no further window */
-    NCFEED_NOT_READY = 2,          /* the timeout has passed, and loading goes on */
+    NCFEED_NOT_READY = 2,          /* the timeout has passed, and loading continues */
     NCFEED_INVALID_ARGUMENT = -1,  /* the call is wrong, whatever the files hold */
     NCFEED_IO = -2,                /* there is no such file, or the system refused to read it */
-    NCFEED_BAD_FILE = -3,          /* not NetCDF, damaged, cut short, changed or being written */
-    NCFEED_UNSUPPORTED = -4,       /* the file is sound, but this part of it cannot be read */
+    NCFEED_BAD_FILE = -3,          /* not NetCDF, damaged, truncated, changed or being written */
+    NCFEED_UNSUPPORTED = -4,       /* the file is valid, but this part of it cannot be read */
     NCFEED_UNKNOWN_VARIABLE = -5,
     NCFEED_MISMATCH = -6,          /* files, variables or a saved position do not fit together */
-    NCFEED_OUT_OF_MEMORY = -7,     /* of the budget, or of the device */
+    NCFEED_OUT_OF_MEMORY = -7,     /* the memory budget or the device's memory is exhausted */
     NCFEED_DEVICE = -8,            /* the device cannot be used, or a call to it failed */
-    NCFEED_LEASED = -9,            /* there is no room to load until you release a lease */
+    NCFEED_LEASED = -9,            /* no slot is free to load into until you release a lease */
     NCFEED_CANCELLED = -10,        /* the load was cancelled or superseded, or its buffer freed */
-    NCFEED_INTERNAL = -11          /* a fault of ncfeed's own */
+    NCFEED_INTERNAL = -11          /* a bug in ncfeed */
 };
 
-/* Why this thread's last failed call failed. It is good until the next one fails. */
+/* The message of this thread's last failed call. It is valid until another call on it fails. */
 const char *ncfeed_error_message(void);
 
-/* Such as "0.1.0". */
+/* The library's version, such as "0.1.0". */
 const char *ncfeed_version(void);
 
 /* Whether this build has the CUDA back end. */
@@ -85,12 +85,14 @@ enum { NCFEED_LOG_OFF, NCFEED_LOG_ERROR, NCFEED_LOG_WARNING, NCFEED_LOG_INFO, NC
 ncfeed_status ncfeed_set_log(int level, void (*callback)(void *user, int level, const char *message),
                              void *user);
 
-/* Where a function fills `out` with text, doubles or bytes, `capacity` is the room there, and
- * `*needed`, unless that is NULL, is set to the room that all would take, with a text's final NUL.
- * Too little is a failure, unless `out` is NULL. This much is enough for a time or a calendar: */
+/* Where a function fills `out` with text, doubles or bytes, `capacity` is the length of `out` in
+ * elements. Unless `needed` is NULL, `*needed` is set to the length of the whole result, including a
+ * text's final NUL. Too small a capacity is a failure, unless `out` is NULL.
+ *
+ * This capacity is enough for any time or calendar name: */
 #define NCFEED_TIME_SIZE 40
 
-/* A timeout is in seconds. This one waits for as long as loading takes. */
+/* Timeouts are in seconds. NCFEED_WAIT waits for as long as loading takes. */
 #define NCFEED_WAIT (-1.0)
 
 /* ---- Series ---- */
@@ -106,10 +108,10 @@ typedef struct {
     const char *reader;   /* "auto", "direct" or "library" */
     const char *step_dim; /* "auto", "none", or the name of a dimension */
     const char *allow;    /* any of "overlap,units,calendars,coordinates" */
-    size_t threads;       /* that scan; by default one for each core */
-    int keep_order;       /* of the paths, rather than that of time */
+    size_t threads;       /* threads that scan files; by default one for each core */
+    int keep_order;       /* keeps the order of the paths, instead of sorting by time */
     int no_valid_range;   /* keeps values outside valid_range, valid_min and valid_max */
-    int skip_bad_files;   /* leaves them out, with a warning */
+    int skip_bad_files;   /* leaves out bad files, with a warning */
     int reserved;
 } ncfeed_series_options;
 
@@ -118,23 +120,23 @@ ncfeed_status ncfeed_series_open(const char *const *paths, size_t count,
                                  const ncfeed_series_options *options, ncfeed_series **series);
 void ncfeed_series_free(ncfeed_series *series);
 
-/* The whole scan, so that another process need not repeat it. */
+/* Serialises the series, so that another process need not scan the files again. */
 ncfeed_status ncfeed_series_to_bytes(const ncfeed_series *series, void *out, size_t capacity,
                                      size_t *needed);
 ncfeed_status ncfeed_series_from_bytes(const void *bytes, size_t count, ncfeed_series **series);
 
-/* Its pointers are good for as long as the series. */
+/* A variable's metadata. The pointers are valid until the series is freed. */
 typedef struct {
     size_t struct_size;
     const char *name;      /* "name" or "group/name" */
     const char *long_name; /* or NULL */
     const char *units;     /* or NULL */
-    size_t rank;
+    size_t rank;           /* the number of dimensions */
     const char *const *dimensions;
     const size_t *shape;   /* in the first file that has it */
     ptrdiff_t step_axis;   /* or -1 where each file is one step */
     ncfeed_dtype dtype;    /* as stored */
-    int is_data;           /* rather than a coordinate, bounds or a grid mapping */
+    int is_data;           /* nonzero unless it is a coordinate, bounds or a grid mapping */
 } ncfeed_variable_info;
 
 /* Count `index` up from 0 until the result is NCFEED_END. */
@@ -142,8 +144,9 @@ ncfeed_status ncfeed_series_variable(const ncfeed_series *series, size_t index,
                                      ncfeed_variable_info *variable);
 ncfeed_status ncfeed_series_path(const ncfeed_series *series, size_t index, const char **path);
 
-/* In these four, a NULL variable stands for the steps that all data variables share. A time is
- * YYYY-MM-DDTHH:MM:SS in the file's calendar, or empty if it is unknown; a given one may be shorter. */
+/* In the next four functions, a NULL variable stands for the steps that all data variables share.
+ * A time is YYYY-MM-DDTHH:MM:SS in the file's calendar, or empty if it is unknown. A time that you
+ * pass may be a prefix of that form. */
 ncfeed_status ncfeed_series_steps(const ncfeed_series *series, const char *variable, size_t *count);
 ncfeed_status ncfeed_series_time(const ncfeed_series *series, const char *variable, size_t step,
                                  char *out, size_t capacity, size_t *needed);
@@ -152,14 +155,14 @@ ncfeed_status ncfeed_series_calendar(const ncfeed_series *series, const char *va
 ncfeed_status ncfeed_series_nearest(const ncfeed_series *series, const char *variable,
                                     const char *time, size_t *step);
 
-/* The coordinate along one dimension of a channel's frames. There are no values if it has none. */
+/* The coordinate along one dimension of a channel's frames. It is empty if there is none. */
 ncfeed_status ncfeed_series_coordinate(const ncfeed_series *series, const ncfeed_channel *channel,
                                        const char *dimension, double *out, size_t capacity,
                                        size_t *needed);
 
-/* ---- Channels. What they say is checked when frames or a buffer are made. ---- */
+/* ---- Channels. Their settings are validated when frames or a buffer are created. ---- */
 
-/* All of a variable. `name` is what its field is called; NULL is the variable's own. */
+/* A channel of a whole variable. `name` names the channel; NULL means the variable's name. */
 ncfeed_status ncfeed_channel_new(const char *variable, const char *name, ncfeed_channel **channel);
 void ncfeed_channel_free(ncfeed_channel *channel);
 
@@ -171,80 +174,80 @@ ncfeed_status ncfeed_channel_pick(ncfeed_channel *channel, const char *dimension
                                   const size_t *indices, size_t count);
 ncfeed_status ncfeed_channel_at(ncfeed_channel *channel, const char *dimension,
                                 const double *values, size_t count);
-/* Keeps the points between two coordinate values, both included. Longitudes may cross the seam. */
+/* Keeps the points between two coordinate values, inclusive. Longitudes may wrap around. */
 ncfeed_status ncfeed_channel_between(ncfeed_channel *channel, const char *dimension, double from,
                                      double to);
 ncfeed_status ncfeed_channel_flip(ncfeed_channel *channel, const char *dimension);
-/* Delivers (x - mean) / std, with one of each for each level that is kept of `dimension`; or with
- * one for all, if that is NULL. */
+/* Delivers (x - mean) / std, with a mean and a std for each selected level of `dimension`. If
+ * `dimension` is NULL, one mean and one std apply to all values. */
 ncfeed_status ncfeed_channel_normalise(ncfeed_channel *channel, const char *dimension,
                                        const double *means, const double *stds, size_t count);
-/* Whether it is loaded once, at its first step. By default one without steps or times is. */
+/* Whether to load only the first step, once. The default for a variable without steps or times. */
 ncfeed_status ncfeed_channel_treat_as_static(ncfeed_channel *channel, int is_static);
 
-/* ---- What frames and buffers both take ---- */
+/* ---- Options that frames and buffers share ---- */
 
 typedef struct {
     size_t struct_size;
-    const char *const *variables; /* whole variables; with no channels either, the only one */
+    const char *const *variables; /* whole variables; by default the only data variable */
     size_t variable_count;
     ncfeed_channel *const *channels;
     size_t channel_count;
     const char *device;     /* "auto", "host" or "cuda:N" */
     const char *output;     /* "f32", "f64", "f16", "bf16" or "raw" */
-    const double *sentinel; /* what missing values become, in place of NaN */
-    size_t memory;          /* bytes of the device: 4 GiB, or a quarter of what is free */
-    size_t threads;         /* that read; by default one for each core */
-    size_t reads;           /* the most in flight, while storage is slow to answer */
-    size_t node_rank;       /* of this process, among so many */
-    size_t node_ranks;      /* that divide this machine's cores */
+    const double *sentinel; /* replaces missing values, instead of NaN */
+    size_t memory;          /* device memory budget in bytes: 4 GiB, or a quarter of what is free */
+    size_t threads;         /* threads that read and decompress; by default one for each core */
+    size_t reads;           /* maximum reads in flight on high-latency storage */
+    size_t node_rank;       /* this process's rank on its node */
+    size_t node_ranks;      /* the number of ranks that divide the node's cores */
     const char *inflate;    /* "auto", "cpu" or "gpu" */
     const char *transfer;   /* "pinned", "pageable", "in-place", "zero-copy" or "unified" */
-    const char *placement;  /* of the readers: "near" the GPU, "any", or CPUs such as "0-7,16" */
+    const char *placement;  /* of the threads: "near" the GPU, "any", or CPUs such as "0-7,16" */
 } ncfeed_load_options;
 
 /* ---- Frames ---- */
 
 typedef struct {
     size_t struct_size;
-    size_t step_start;       /* the chosen steps: a range, */
-    size_t step_end;         /* by default to the last, */
+    size_t step_start;       /* the first selected step */
+    size_t step_end;         /* exclusive; by default the end of the series */
     size_t step_stride;
-    const size_t *step_list; /* or else these, in this order. NULL is no list, and so all steps: */
-    size_t step_count;       /* mind that the data() of an empty vector may be NULL */
-    const char *from;        /* keeps those from this date on, */
-    const char *to;          /* and through this one: "2020-01" includes all of January */
-    size_t window;           /* frames that come together; by default 1 */
-    size_t spacing;          /* chosen steps from one of them to the next */
-    size_t hop;              /* chosen steps from one window to the next */
+    const size_t *step_list; /* steps in any order, instead of the range. NULL selects all steps: */
+    size_t step_count;       /* note that the data() of an empty vector may be NULL */
+    const char *from;        /* keeps the steps from this date on */
+    const char *to;          /* keeps the steps through this date: "2020-01" includes all of January */
+    size_t window;           /* frames in a window; by default 1 */
+    size_t spacing;          /* selected steps between the frames of a window */
+    size_t hop;              /* selected steps between the starts of consecutive windows */
     const char *shuffle;     /* "blocks" or "exact" */
     uint64_t seed;
-    size_t rank;             /* takes this one */
-    size_t world_size;       /* of so many disjoint shards */
+    size_t rank;             /* the shard to take */
+    size_t world_size;       /* the number of disjoint shards */
     const char *on_bad_file; /* "stop" or "skip" */
-    size_t cache;            /* bytes of the device, beside `memory`, that keep what was played */
+    size_t cache;            /* bytes of device memory, in addition to `memory`, for a block cache */
     int skip_gaps;           /* leaves out windows that cross a gap in time */
     int reverse;
     int looping;
-    int unequal_shards;      /* which give every window once */
+    int unequal_shards;      /* lets shards differ in length, so that no window is dropped */
 } ncfeed_frames_options;
 
-/* Allocates all that is needed, and starts reading ahead. */
+/* Allocates all memory, and starts prefetching. */
 ncfeed_status ncfeed_frames_new(const ncfeed_series *series, const ncfeed_load_options *load,
                                 const ncfeed_frames_options *options, ncfeed_frames **frames);
 void ncfeed_frames_free(ncfeed_frames *frames);
 
-/* Sets a lease for each frame of the next window, whose length `count` must be; or gives NCFEED_END
- * or NCFEED_NOT_READY. After a failure, the same window is next. */
+/* Stores a lease for each frame of the next window, or returns NCFEED_END or NCFEED_NOT_READY.
+ * `count` must be the window's length. After a failure, the next call retries the same window. */
 ncfeed_status ncfeed_frames_next(ncfeed_frames *frames, double timeout, ncfeed_lease **window,
                                  size_t count);
 
-/* Makes the window next that starts nearest to a step, and does not wait. `found` may be NULL. */
+/* Moves to the window that starts nearest to a step, without waiting. `found` may be NULL. */
 ncfeed_status ncfeed_frames_seek(ncfeed_frames *frames, size_t step, size_t *found);
 ncfeed_status ncfeed_frames_set_reverse(ncfeed_frames *frames, int reverse);
 ncfeed_status ncfeed_frames_set_epoch(ncfeed_frames *frames, uint64_t epoch);
 
-/* The place after the window that was given last, as a line that can be stored and resumed. */
+/* The position after the last window, as a line of text that can be stored and resumed from. */
 ncfeed_status ncfeed_frames_position(ncfeed_frames *frames, char *out, size_t capacity,
                                      size_t *needed);
 ncfeed_status ncfeed_frames_resume(ncfeed_frames *frames, const char *position);
@@ -259,7 +262,7 @@ typedef struct {
 
 ncfeed_status ncfeed_frames_describe(ncfeed_frames *frames, ncfeed_frames_info *info);
 
-/* A line on the work done, and the stage that limits. Its length varies: give it 1024 bytes. */
+/* One line of metrics, with the stage that limits throughput. Its length varies: allow 1024 bytes. */
 ncfeed_status ncfeed_frames_metrics(ncfeed_frames *frames, char *out, size_t capacity,
                                     size_t *needed);
 
@@ -268,31 +271,32 @@ ncfeed_status ncfeed_frames_metrics(ncfeed_frames *frames, char *out, size_t cap
 typedef struct {
     size_t struct_size;
     size_t slots;      /* by default 3 */
-    size_t slot_steps; /* by default those of the longest file */
+    size_t slot_steps; /* by default the length of the longest file */
 } ncfeed_buffer_options;
 
 ncfeed_status ncfeed_buffer_new(const ncfeed_series *series, const ncfeed_load_options *load,
                                 const ncfeed_buffer_options *options, ncfeed_buffer **buffer);
 void ncfeed_buffer_free(ncfeed_buffer *buffer);
 
-/* These return at once, and supersede any earlier load of the slot. The load starts when the slot
- * has no lease, and the work on its leases' streams has run. `ticket` may be NULL. */
+/* Both functions return immediately, and supersede any earlier load of the slot. The load starts
+ * when the slot has no lease, and the work on its leases' streams has run. `ticket` may be
+ * NULL. */
 ncfeed_status ncfeed_buffer_load_file(ncfeed_buffer *buffer, size_t file, size_t slot,
                                       ncfeed_ticket **ticket);
 ncfeed_status ncfeed_buffer_load_steps(ncfeed_buffer *buffer, size_t start, size_t end,
                                        size_t stride, size_t slot, ncfeed_ticket **ticket);
 
-/* Leases the slot once its newest load is valid. Where an earlier lease holds that load up,
- * NCFEED_WAIT gives NCFEED_LEASED at once; any other timeout waits for the release too. */
+/* Leases the slot once its newest load is valid. If an earlier lease blocks that load,
+ * NCFEED_WAIT returns NCFEED_LEASED immediately; any other timeout also waits for the release. */
 ncfeed_status ncfeed_buffer_handle(ncfeed_buffer *buffer, size_t slot, double timeout,
                                    ncfeed_lease **lease);
 
-/* The same for the ticket's own load, which threads that share slots need. */
+/* Like ncfeed_buffer_handle, but only for the ticket's load. Use it when threads share slots. */
 ncfeed_status ncfeed_ticket_handle(ncfeed_ticket *ticket, double timeout, ncfeed_lease **lease);
 ncfeed_status ncfeed_ticket_cancel(ncfeed_ticket *ticket);
 void ncfeed_ticket_free(ncfeed_ticket *ticket);
 
-/* A file's steps, and the bytes that they take of a slot. Either may be NULL. */
+/* A file's number of steps, and the bytes that they take in a slot. Either pointer may be NULL. */
 ncfeed_status ncfeed_buffer_size(ncfeed_buffer *buffer, size_t file, size_t *steps, size_t *bytes);
 
 /* A coordinate of a file, or any variable of one dimension, decoded. */
@@ -315,20 +319,20 @@ ncfeed_status ncfeed_buffer_metrics(ncfeed_buffer *buffer, char *out, size_t cap
 
 /* ---- Leases ---- */
 
-/* One channel: dense, C-ordered and read-only. Its pointers are good for as long as the lease. */
+/* One channel: dense, C-ordered and read-only. The pointers are valid until the lease is released. */
 typedef struct {
     size_t struct_size;
     const void *data;    /* on the device */
     size_t bytes;
-    size_t rank;
+    size_t rank;         /* the number of dimensions */
     const size_t *shape; /* [steps, ...frame] in a slot; a frame has no step dimension */
     ncfeed_dtype dtype;
     int is_static;
 } ncfeed_view;
 
-/* Gives a channel's memory to the work that you queue on `stream` before you release the lease.
- * Ask again for each stream that reads it. The stream must live until then, and must not be under
- * capture. A NULL channel is the first. */
+/* Lends a channel's memory to the work that you queue on `stream` before you release the lease.
+ * Call it for each stream that reads the memory. The stream must live until the release, and must
+ * not be under graph capture. A NULL channel is the first channel. */
 ncfeed_status ncfeed_lease_view(ncfeed_lease *lease, const char *channel, ncfeed_stream stream,
                                 ncfeed_view *view);
 
@@ -337,21 +341,21 @@ ncfeed_status ncfeed_lease_read(ncfeed_lease *lease, const char *channel, void *
                                 size_t capacity, size_t *needed);
 
 /* A numeric attribute, such as the scale_factor that raw values need, from the file of one of a
- * channel's frames; 0 is the first. There are no values if that file has no such attribute. */
+ * channel's frames, counted from 0. The result is empty if that file has no such attribute. */
 ncfeed_status ncfeed_lease_attribute(ncfeed_lease *lease, const char *channel, size_t frame,
                                      const char *name, double *out, size_t capacity, size_t *needed);
 
 typedef struct {
     size_t struct_size;
-    const size_t *steps; /* numbered through the whole series; good for as long as the lease */
+    const size_t *steps; /* numbered through the whole series; valid until the lease is released */
     size_t step_count;   /* 1 for a frame */
-    uint64_t epoch;      /* of a frame */
+    uint64_t epoch;      /* of a frame; 0 for a slot */
 } ncfeed_lease_info;
 
 ncfeed_status ncfeed_lease_describe(ncfeed_lease *lease, ncfeed_lease_info *info);
 
-/* Frees the lease, and does not wait: its memory is reused only after the work that is now on its
- * streams has run. This fails, and keeps the lease, only while one of them is under capture. */
+/* Frees the lease, without waiting: its memory is reused only after the work now queued on its
+ * streams has run. Fails, and keeps the lease, only while one of the streams is under capture. */
 ncfeed_status ncfeed_lease_release(ncfeed_lease *lease);
 
 #ifdef __cplusplus

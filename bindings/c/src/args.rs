@@ -1,5 +1,6 @@
-//! Pointers from C. Rust code cannot make these types, so each holds what the header asks of the
-//! caller: null, or a pointer to what its type says, which is good until the call returns.
+//! Wrappers for the pointers that C passes in. Rust code cannot construct these types, so each
+//! holds what the header requires of the caller: null, or a pointer of the declared type that stays
+//! valid until the call returns.
 
 use std::ffi::{CStr, CString, OsStr, c_char};
 use std::mem::MaybeUninit;
@@ -8,30 +9,30 @@ use std::path::Path;
 use std::str::FromStr;
 use std::{ptr, slice};
 
-use crate::status::{Result, Stop, guard, invalid};
+use crate::status::{EarlyReturn, Result, guard, invalid_argument};
 
-/// Without any NULs that it had.
+/// Converts to a C string, dropping any NUL bytes.
 pub fn c_string(text: impl Into<Vec<u8>>) -> CString {
     let mut bytes = text.into();
     bytes.retain(|&byte| byte != 0);
     CString::new(bytes).unwrap_or_default()
 }
 
-fn null(what: &str) -> Stop {
-    invalid(format!("{what} is NULL"))
+fn null_error(what: &str) -> EarlyReturn {
+    invalid_argument(format!("{what} is NULL"))
 }
 
-pub fn unknown_option() -> Stop {
-    invalid("an option is set that this version of ncfeed does not have")
+pub fn unknown_option() -> EarlyReturn {
+    invalid_argument("an option is set that this version of ncfeed does not have")
 }
 
-/// A handle that must be there.
-pub fn given<T>(handle: Option<T>) -> Result<T> {
-    handle.ok_or_else(|| null("a handle"))
+/// Fails if the handle is NULL.
+pub fn require_handle<T>(handle: Option<T>) -> Result<T> {
+    handle.ok_or_else(|| null_error("a handle"))
 }
 
-/// Where zero means the default.
-pub fn stated(number: usize) -> Option<usize> {
+/// `None` for zero, which stands for an option's default.
+pub fn non_zero(number: usize) -> Option<usize> {
     Some(number).filter(|&number| number != 0)
 }
 
@@ -42,112 +43,122 @@ pub fn free<T>(handle: Option<Box<T>>) {
     });
 }
 
+/// A `const char *` argument.
 #[repr(transparent)]
-pub struct Text(*const c_char);
+pub struct StrPtr(*const c_char);
 
-impl Text {
+impl StrPtr {
     fn c_str(&self) -> Option<&CStr> {
-        // SAFETY: it is terminated, and outlives the call.
+        // SAFETY: the string is NUL-terminated, and outlives the call.
         (!self.0.is_null()).then(|| unsafe { CStr::from_ptr(self.0) })
     }
 
     pub fn optional(&self) -> Result<Option<&str>> {
-        let utf8 = |text| CStr::to_str(text).map_err(|_| invalid(format!("{text:?} is not UTF-8")));
+        let utf8 = |text| {
+            CStr::to_str(text).map_err(|_| invalid_argument(format!("{text:?} is not UTF-8")))
+        };
         self.c_str().map(utf8).transpose()
     }
 
     pub fn get(&self, what: &str) -> Result<&str> {
-        self.optional()?.ok_or_else(|| null(what))
+        self.optional()?.ok_or_else(|| null_error(what))
     }
 
     pub fn path(&self) -> Result<&Path> {
-        Ok(OsStr::from_bytes(self.c_str().ok_or_else(|| null("a path"))?.to_bytes()).as_ref())
+        Ok(OsStr::from_bytes(self.c_str().ok_or_else(|| null_error("a path"))?.to_bytes()).as_ref())
     }
 
-    pub fn word<T: FromStr<Err = ncfeed::Error>>(&self) -> Result<Option<T>> {
+    pub fn parse<T: FromStr<Err = ncfeed::Error>>(&self) -> Result<Option<T>> {
         Ok(self.optional()?.map(str::parse).transpose()?)
     }
 }
 
+/// A `const T *` argument, whose length is another argument.
 #[repr(transparent)]
-pub struct List<T>(*const T);
+pub struct ArrayPtr<T>(*const T);
 
-impl<T> List<T> {
+impl<T> ArrayPtr<T> {
     pub fn is_null(&self) -> bool {
         self.0.is_null()
     }
 
-    /// `count` is the one that C gave with it.
+    /// `count` must be the length that C passed with the pointer.
     pub fn get(&self, count: usize, what: &str) -> Result<&[T]> {
         match count {
             0 => Ok(&[]),
-            _ if self.is_null() => Err(null(what)),
+            _ if self.is_null() => Err(null_error(what)),
             _ if count > isize::MAX as usize / size_of::<T>() => {
-                Err(invalid(format!("{what} cannot have {count} elements")))
+                Err(invalid_argument(format!("{what} cannot have {count} elements")))
             }
-            // SAFETY: there are that many, and they outlive the call.
+            // SAFETY: the array has `count` elements, and outlives the call.
             _ => Ok(unsafe { slice::from_raw_parts(self.0, count) }),
         }
     }
 }
 
-/// A place for one result. It need not have been initialised.
+/// An output parameter. The memory that it points to may be uninitialised.
 #[repr(transparent)]
-pub struct Out<T>(*mut T);
+pub struct OutPtr<T>(*mut T);
 
-impl<T> Out<T> {
+impl<T> OutPtr<T> {
     pub fn is_null(&self) -> bool {
         self.0.is_null()
     }
 
-    pub fn set_if_wanted(&self, value: T) {
+    pub fn set_if_not_null(&self, value: T) {
         if !self.is_null() {
-            // SAFETY: it is a place for a `T`.
+            // SAFETY: the pointer is not null, so it is valid for writing a `T`.
             unsafe { self.0.write(value) };
         }
     }
 
     pub fn set(&self, value: T) -> Result {
-        self.set_if_wanted(value);
-        if self.is_null() { Err(null("the place for the result")) } else { Ok(()) }
+        self.set_if_not_null(value);
+        if self.is_null() { Err(null_error("the output pointer")) } else { Ok(()) }
     }
 
-    /// All `count` places, where C gave that number with it.
-    pub fn places(&mut self, count: usize) -> Result<&mut [MaybeUninit<T>]> {
+    /// The output as an array. `count` must not exceed the length that C passed with the pointer.
+    pub fn as_uninit_slice(&mut self, count: usize) -> Result<&mut [MaybeUninit<T>]> {
         match count {
-            _ if self.is_null() => Err(null("the place for the result")),
-            // SAFETY: there are that many, and only this call uses them.
+            _ if self.is_null() => Err(null_error("the output pointer")),
+            // SAFETY: the array has `count` elements, and only this call uses it.
             _ => Ok(unsafe { slice::from_raw_parts_mut(self.0.cast(), count) }),
         }
     }
 }
 
-impl<T> Out<Option<Box<T>>> {
-    /// Gives C a new handle, or null.
-    pub fn give(&self, make: impl FnOnce() -> Result<T>) -> Result {
+impl<T> OutPtr<Option<Box<T>>> {
+    /// Stores a new handle, or NULL if `create` fails.
+    pub fn set_new_handle(&self, create: impl FnOnce() -> Result<T>) -> Result {
         self.set(None)?;
-        self.set(Some(Box::new(make()?)))
+        self.set(Some(Box::new(create()?)))
     }
 }
 
-/// The header's `out`, `capacity` and `needed`.
-pub struct Room<T>(pub Out<T>, pub usize, pub Out<usize>);
+/// A caller's buffer for a result of variable length: the header's `out`, `capacity` and `needed`.
+pub struct OutBuffer<T> {
+    pub out: OutPtr<T>,
+    pub capacity: usize,
+    pub needed: OutPtr<usize>,
+}
 
-impl<T: Copy + Default> Room<T> {
-    /// Has `write` fill `len` elements, unless only their number is wanted.
+impl<T: Copy + Default> OutBuffer<T> {
+    /// Reports `len` in `needed`, and has `write` fill `len` elements unless `out` is NULL.
     pub fn fill_with(self, len: usize, write: impl FnOnce(&mut [T]) -> Result) -> Result {
-        let Self(mut out, capacity, needed) = self;
-        needed.set_if_wanted(len);
+        let Self { mut out, capacity, needed } = self;
+        needed.set_if_not_null(len);
         if out.is_null() {
             return Ok(());
         }
         if capacity < len {
-            return Err(invalid(format!("the result needs a capacity of {len}, not {capacity}")));
+            return Err(invalid_argument(format!(
+                "the result needs a capacity of {len}, not {capacity}"
+            )));
         }
-        let places = out.places(len)?;
-        places.fill(MaybeUninit::new(T::default()));
-        // SAFETY: all have just been initialised.
-        write(unsafe { &mut *(ptr::from_mut(places) as *mut [T]) })
+        let elements = out.as_uninit_slice(len)?;
+        elements.fill(MaybeUninit::new(T::default()));
+        // SAFETY: all elements have just been initialised.
+        write(unsafe { &mut *(ptr::from_mut(elements) as *mut [T]) })
     }
 
     pub fn fill(self, values: &[T]) -> Result {
@@ -158,8 +169,8 @@ impl<T: Copy + Default> Room<T> {
     }
 }
 
-impl Room<u8> {
-    pub fn text(self, text: impl ToString) -> Result {
+impl OutBuffer<u8> {
+    pub fn fill_text(self, text: impl ToString) -> Result {
         self.fill(c_string(text.to_string()).as_bytes_with_nul())
     }
 }
@@ -167,56 +178,70 @@ impl Room<u8> {
 /// A `repr(C)` struct whose first field is its size.
 ///
 /// # Safety
-/// All zeros must be a value of it, and so must whatever the header lets C put there.
-pub unsafe trait Sizable {}
+/// All-zero bytes must be a valid value of the type, as must anything that the header lets C store
+/// in it.
+pub unsafe trait VersionedStruct {}
 
-/// A struct of the header that the caller was built with, which may be older or newer than ours.
+/// A pointer to a struct as the caller's header declares it. That header may be older or newer than
+/// this library, so the struct may be shorter or longer than `T`.
 #[repr(transparent)]
-pub struct Struct<T>(*mut T);
+pub struct StructPtr<T>(*mut T);
 
-impl<T: Sizable> Struct<T> {
+impl<T: VersionedStruct> StructPtr<T> {
     fn size(&self) -> Result<usize> {
-        const MOST: usize = 4096;
-        // SAFETY: both callers have seen that it is not null, and every version starts with its size.
+        const MAX_STRUCT_SIZE: usize = 4096;
+        // SAFETY: both callers have checked that the pointer is not null, and every version of the
+        // struct starts with its size.
         match unsafe { self.0.cast::<usize>().read() } {
-            size if (1..=MOST).contains(&size) && size % size_of::<usize>() == 0 => Ok(size),
-            size => Err(invalid(format!("struct_size is {size}; start from NCFEED_INIT"))),
+            size if (1..=MAX_STRUCT_SIZE).contains(&size) && size % size_of::<usize>() == 0 => {
+                Ok(size)
+            }
+            size => Err(invalid_argument(format!("struct_size is {size}; start from NCFEED_INIT"))),
         }
     }
 
-    /// What the caller's lacks is zero.
+    /// Copies the struct in. Fields that the caller's version lacks are zero. Fails if a field that
+    /// only the caller's version has is set.
     pub fn read(&self) -> Result<T> {
         let size = if self.0.is_null() { 0 } else { self.size()? };
-        let (mut value, from) = (MaybeUninit::<T>::zeroed(), self.0.cast::<u8>());
-        // SAFETY: the caller's struct has `size` bytes, and `Sizable` vouches for the result.
+        let mut value = MaybeUninit::<T>::zeroed();
+        let source = self.0.cast::<u8>();
+        // SAFETY: the caller's struct has `size` bytes, and `VersionedStruct` guarantees that the
+        // result is valid.
         unsafe {
-            if (size_of::<T>()..size).any(|at| from.add(at).read() != 0) {
+            if (size_of::<T>()..size).any(|offset| source.add(offset).read() != 0) {
                 return Err(unknown_option());
             }
             if size > 0 {
-                from.copy_to(value.as_mut_ptr().cast(), size.min(size_of::<T>()));
+                source.copy_to(value.as_mut_ptr().cast(), size.min(size_of::<T>()));
             }
             Ok(value.assume_init())
         }
     }
 
-    /// Leaves the size, and any fields that only the caller's has, as they are.
-    pub fn write(&self, make: impl FnOnce() -> Result<T>) -> Result {
+    /// Copies a struct out. Leaves `struct_size`, and any fields that only the caller's version
+    /// has, unchanged.
+    pub fn write(&self, create: impl FnOnce() -> Result<T>) -> Result {
         if self.0.is_null() {
-            return Err(null("the place for the result"));
+            return Err(null_error("the output pointer"));
         }
-        let (skipped, size, value) = (size_of::<usize>(), self.size()?, make()?);
-        // SAFETY: both structs have that many bytes.
+        let size_field = size_of::<usize>();
+        let size = self.size()?;
+        let value = create()?;
+        // SAFETY: the copy ends at the end of the shorter struct.
         unsafe {
-            let from = ptr::from_ref(&value).cast::<u8>().add(skipped);
-            from.copy_to(self.0.cast::<u8>().add(skipped), size.min(size_of::<T>()) - skipped);
+            let source = ptr::from_ref(&value).cast::<u8>().add(size_field);
+            source.copy_to(
+                self.0.cast::<u8>().add(size_field),
+                size.min(size_of::<T>()) - size_field,
+            );
         }
         Ok(())
     }
 }
 
-/// Declares a struct of the header, after its `struct_size`.
-macro_rules! sizable {
+/// Declares one of the header's structs, and adds its leading `struct_size` field.
+macro_rules! versioned_struct {
     (pub struct $name:ident { $($field:ident: $type:ty,)+ }) => {
         #[repr(C)]
         pub struct $name {
@@ -225,13 +250,13 @@ macro_rules! sizable {
         }
 
         // SAFETY: the fields of such structs are integers and pointers, which may be null.
-        unsafe impl crate::args::Sizable for $name {}
+        unsafe impl crate::args::VersionedStruct for $name {}
     };
 }
-pub(crate) use sizable;
+pub(crate) use versioned_struct;
 
-/// Calls `method` on a builder with each value that is `Some`.
-macro_rules! with_stated {
+/// Calls each `method` on a builder, if its value is `Some`.
+macro_rules! apply_options {
     ($builder:expr; $($method:ident: $value:expr),+ $(,)?) => {{
         let builder = $builder;
         $(let builder = match $value {
@@ -241,4 +266,4 @@ macro_rules! with_stated {
         builder
     }};
 }
-pub(crate) use with_stated;
+pub(crate) use apply_options;

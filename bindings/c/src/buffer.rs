@@ -4,20 +4,23 @@ use std::ffi::c_int;
 
 use ncfeed::{DataHandle, GpuBuffer, Span, Ticket};
 
-use crate::args::{Out, Room, Struct, Text, free, given, sizable, stated, with_stated};
+use crate::args::{
+    OutBuffer, OutPtr, StrPtr, StructPtr, apply_options, free, non_zero, require_handle,
+    versioned_struct,
+};
 use crate::lease::Lease;
-use crate::load::{self, Load, device_number};
+use crate::load::{self, LoadOptions, device_ordinal};
 use crate::series::Series;
 use crate::status::{Result, Status, guard};
 
-sizable! {
+versioned_struct! {
     pub struct Options {
         slots: usize,
         slot_steps: usize,
     }
 }
 
-sizable! {
+versioned_struct! {
     pub struct Info {
         files: usize,
         slots: usize,
@@ -28,30 +31,42 @@ sizable! {
     }
 }
 
-fn start(ticket: Out<Option<Box<Ticket>>>, load: impl FnOnce() -> Result<Ticket>) -> Status {
-    guard(|| if ticket.is_null() { load().map(drop) } else { ticket.give(load) })
+/// Runs `load`, and stores its ticket unless `ticket` is NULL.
+fn start_load(
+    ticket: OutPtr<Option<Box<Ticket>>>,
+    load: impl FnOnce() -> Result<Ticket>,
+) -> Status {
+    guard(|| if ticket.is_null() { load().map(drop) } else { ticket.set_new_handle(load) })
 }
 
-fn lend(lease: Out<Option<Box<Lease>>>, wait: impl FnOnce() -> Result<DataHandle>) -> Status {
-    guard(|| lease.give(|| wait().map(|handle| Lease::new(handle.steps().collect(), 0, handle))))
+fn wait_for_lease(
+    lease: OutPtr<Option<Box<Lease>>>,
+    wait: impl FnOnce() -> Result<DataHandle>,
+) -> Status {
+    let create = || {
+        let handle = wait()?;
+        Ok(Lease::new(handle.steps().collect(), 0, handle))
+    };
+    guard(|| lease.set_new_handle(create))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ncfeed_buffer_new(
     series: Option<&Series>,
-    load: Struct<Load>,
-    options: Struct<Options>,
-    buffer: Out<Option<Box<GpuBuffer>>>,
+    load: StructPtr<LoadOptions>,
+    options: StructPtr<Options>,
+    buffer: OutPtr<Option<Box<GpuBuffer>>>,
 ) -> Status {
-    let new = || {
-        let (load, options) = (load.read()?, options.read()?);
-        let builder = with_stated!(GpuBuffer::builder(&given(series)?.scan);
-            slots: stated(options.slots),
-            slot_steps: stated(options.slot_steps),
+    let create = || {
+        let load = load.read()?;
+        let options = options.read()?;
+        let builder = apply_options!(GpuBuffer::builder(&require_handle(series)?.inner);
+            slots: non_zero(options.slots),
+            slot_steps: non_zero(options.slot_steps),
         );
-        Ok(load.for_buffer(builder, load.device()?)?.build()?)
+        Ok(load.apply_to_buffer(builder, load.device()?)?.build()?)
     };
-    guard(|| buffer.give(new))
+    guard(|| buffer.set_new_handle(create))
 }
 
 #[unsafe(no_mangle)]
@@ -64,9 +79,9 @@ extern "C" fn ncfeed_buffer_load_file(
     buffer: Option<&GpuBuffer>,
     file: usize,
     slot: usize,
-    ticket: Out<Option<Box<Ticket>>>,
+    ticket: OutPtr<Option<Box<Ticket>>>,
 ) -> Status {
-    start(ticket, || Ok(given(buffer)?.load_file(file, slot)?))
+    start_load(ticket, || Ok(require_handle(buffer)?.load_file(file, slot)?))
 }
 
 #[unsafe(no_mangle)]
@@ -76,9 +91,11 @@ extern "C" fn ncfeed_buffer_load_steps(
     end: usize,
     stride: usize,
     slot: usize,
-    ticket: Out<Option<Box<Ticket>>>,
+    ticket: OutPtr<Option<Box<Ticket>>>,
 ) -> Status {
-    start(ticket, || Ok(given(buffer)?.load_steps(Span::from(first..end).step_by(stride), slot)?))
+    start_load(ticket, || {
+        Ok(require_handle(buffer)?.load_steps(Span::from(first..end).step_by(stride), slot)?)
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -86,11 +103,11 @@ extern "C" fn ncfeed_buffer_handle(
     buffer: Option<&GpuBuffer>,
     slot: usize,
     timeout: f64,
-    lease: Out<Option<Box<Lease>>>,
+    lease: OutPtr<Option<Box<Lease>>>,
 ) -> Status {
-    lend(lease, || match load::timeout(timeout)? {
-        Some(timeout) => Ok(given(buffer)?.handle_timeout(slot, timeout)?),
-        None => Ok(given(buffer)?.handle(slot)?),
+    wait_for_lease(lease, || match load::timeout(timeout)? {
+        Some(timeout) => Ok(require_handle(buffer)?.handle_timeout(slot, timeout)?),
+        None => Ok(require_handle(buffer)?.handle(slot)?),
     })
 }
 
@@ -98,17 +115,17 @@ extern "C" fn ncfeed_buffer_handle(
 extern "C" fn ncfeed_ticket_handle(
     ticket: Option<&Ticket>,
     timeout: f64,
-    lease: Out<Option<Box<Lease>>>,
+    lease: OutPtr<Option<Box<Lease>>>,
 ) -> Status {
-    lend(lease, || match load::timeout(timeout)? {
-        Some(timeout) => Ok(given(ticket)?.handle_timeout(timeout)?),
-        None => Ok(given(ticket)?.handle()?),
+    wait_for_lease(lease, || match load::timeout(timeout)? {
+        Some(timeout) => Ok(require_handle(ticket)?.handle_timeout(timeout)?),
+        None => Ok(require_handle(ticket)?.handle()?),
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ncfeed_ticket_cancel(ticket: Option<&Ticket>) -> Status {
-    guard(|| given(ticket).map(Ticket::cancel))
+    guard(|| require_handle(ticket).map(Ticket::cancel))
 }
 
 #[unsafe(no_mangle)]
@@ -120,13 +137,13 @@ extern "C" fn ncfeed_ticket_free(ticket: Option<Box<Ticket>>) {
 extern "C" fn ncfeed_buffer_size(
     buffer: Option<&GpuBuffer>,
     file: usize,
-    steps: Out<usize>,
-    bytes: Out<usize>,
+    steps: OutPtr<usize>,
+    bytes: OutPtr<usize>,
 ) -> Status {
     guard(|| {
-        let size = given(buffer)?.size(file)?;
-        steps.set_if_wanted(size.steps());
-        bytes.set_if_wanted(size.total_bytes());
+        let size = require_handle(buffer)?.size(file)?;
+        steps.set_if_not_null(size.steps());
+        bytes.set_if_not_null(size.total_bytes());
         Ok(())
     })
 }
@@ -135,36 +152,37 @@ extern "C" fn ncfeed_buffer_size(
 extern "C" fn ncfeed_buffer_axis(
     buffer: Option<&GpuBuffer>,
     file: usize,
-    name: Text,
-    out: Out<f64>,
+    name: StrPtr,
+    out: OutPtr<f64>,
     capacity: usize,
-    needed: Out<usize>,
+    needed: OutPtr<usize>,
 ) -> Status {
     guard(|| {
-        Room(out, capacity, needed).fill(given(buffer)?.axis(file, name.get("the name")?)?.values())
+        let axis = require_handle(buffer)?.axis(file, name.get("the name")?)?;
+        OutBuffer { out, capacity, needed }.fill(axis.values())
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn ncfeed_buffer_describe(buffer: Option<&GpuBuffer>, info: Struct<Info>) -> Status {
+extern "C" fn ncfeed_buffer_describe(buffer: Option<&GpuBuffer>, info: StructPtr<Info>) -> Status {
     let describe = |buffer: &GpuBuffer| Info {
         struct_size: 0,
         files: buffer.steps().paths().len(),
         slots: buffer.slots(),
         slot_steps: buffer.slot_steps(),
         threads: buffer.threads(),
-        device: device_number(buffer.device()),
+        device: device_ordinal(buffer.device()),
         reserved: 0,
     };
-    guard(|| info.write(|| given(buffer).map(describe)))
+    guard(|| info.write(|| require_handle(buffer).map(describe)))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ncfeed_buffer_metrics(
     buffer: Option<&GpuBuffer>,
-    out: Out<u8>,
+    out: OutPtr<u8>,
     capacity: usize,
-    needed: Out<usize>,
+    needed: OutPtr<usize>,
 ) -> Status {
-    guard(|| Room(out, capacity, needed).text(given(buffer)?.metrics()))
+    guard(|| OutBuffer { out, capacity, needed }.fill_text(require_handle(buffer)?.metrics()))
 }

@@ -8,62 +8,69 @@ use std::time::{Duration, Instant};
 use ncfeed::{Cache, Error, FramesBuilder, Span, Time, Window};
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::args::{List, Out, Room, Struct, Text, free, given, sizable, stated, with_stated};
+use crate::args::{
+    ArrayPtr, OutBuffer, OutPtr, StrPtr, StructPtr, apply_options, free, non_zero, require_handle,
+    versioned_struct,
+};
 use crate::lease::Lease;
-use crate::load::{self, Load, device_number};
+use crate::load::{self, LoadOptions, device_ordinal};
 use crate::series::Series;
-use crate::status::{Result, Status, Stop, guard, invalid};
+use crate::status::{EarlyReturn, Result, Status, guard, invalid_argument};
 
-/// A wait goes on in pieces this long, so that other threads' calls get their turn.
-const SLICE: Duration = Duration::from_millis(50);
+/// A wait releases the lock this often, so that other threads' calls can run.
+const MAX_LOCK_TIME: Duration = Duration::from_millis(50);
 
 pub struct Frames {
     frames: Mutex<ncfeed::Frames>,
-    window: usize,
+    /// The number of frames in a window.
+    window_len: usize,
 }
 
 impl Frames {
     fn next(&self, timeout: Option<Duration>) -> Result<Window> {
         let start = Instant::now();
         loop {
-            let left = timeout.map(|timeout| timeout.saturating_sub(start.elapsed()));
-            let last = left.filter(|left| *left <= SLICE);
+            let remaining = timeout.map(|timeout| timeout.saturating_sub(start.elapsed()));
+            let last_interval = remaining.filter(|remaining| *remaining <= MAX_LOCK_TIME);
             let mut frames = self.frames.lock();
-            let outcome = frames.poll_for(last.unwrap_or(SLICE));
+            let outcome = frames.poll_for(last_interval.unwrap_or(MAX_LOCK_TIME));
             MutexGuard::unlock_fair(frames);
             match outcome {
-                // Another thread may yet release them.
+                // Another thread may still release its leases.
                 Poll::Ready(Some(Err(Error::AllHeld { .. })))
-                    if timeout.is_some() && last.is_none() => {}
-                Poll::Ready(window) => return Ok(window.ok_or(Stop::End)??),
-                Poll::Pending if last.is_some() => return Err(Stop::NotReady),
+                    if timeout.is_some() && last_interval.is_none() => {}
+                Poll::Ready(window) => return Ok(window.ok_or(EarlyReturn::End)??),
+                Poll::Pending if last_interval.is_some() => return Err(EarlyReturn::NotReady),
                 Poll::Pending => {}
             }
         }
     }
 }
 
-fn with(frames: Option<&Frames>, work: impl FnOnce(&mut ncfeed::Frames) -> Result) -> Status {
-    guard(|| work(&mut given(frames)?.frames.lock()))
+fn with_frames(
+    frames: Option<&Frames>,
+    work: impl FnOnce(&mut ncfeed::Frames) -> Result,
+) -> Status {
+    guard(|| work(&mut require_handle(frames)?.frames.lock()))
 }
 
-sizable! {
+versioned_struct! {
     pub struct Options {
         step_start: usize,
         step_end: usize,
         step_stride: usize,
-        step_list: List<usize>,
+        step_list: ArrayPtr<usize>,
         step_count: usize,
-        from: Text,
-        to: Text,
+        from: StrPtr,
+        to: StrPtr,
         window: usize,
         spacing: usize,
         hop: usize,
-        shuffle: Text,
+        shuffle: StrPtr,
         seed: u64,
         rank: usize,
         world_size: usize,
-        on_bad_file: Text,
+        on_bad_file: StrPtr,
         cache: usize,
         skip_gaps: c_int,
         reverse: c_int,
@@ -75,23 +82,24 @@ sizable! {
 impl Options {
     fn apply(&self, builder: FramesBuilder) -> Result<FramesBuilder> {
         let start = self.step_start;
-        let range = stated(self.step_end).map_or((start..).into(), |end| Span::from(start..end));
+        let range = non_zero(self.step_end).map_or((start..).into(), |end| Span::from(start..end));
         let list = self.step_list.get(self.step_count, "step_list")?;
         if !self.step_list.is_null() && (start, self.step_end, self.step_stride) != (0, 0, 0) {
-            return Err(invalid("steps are chosen by a range or by a list, not by both"));
+            return Err(invalid_argument("steps are chosen by a range or by a list, not by both"));
         }
-        let from = self.from.optional()?.map(Time::period).transpose()?.map(|own| *own.start());
-        let to = self.to.optional()?.map(Time::period).transpose()?.map(|own| *own.end());
+        let from =
+            self.from.optional()?.map(Time::period).transpose()?.map(|period| *period.start());
+        let to = self.to.optional()?.map(Time::period).transpose()?.map(|period| *period.end());
         let [from, to] = [from, to].map(|end| end.map_or(Unbounded, Included));
-        let mut builder = with_stated!(builder.steps(range.step_by(self.step_stride.max(1)));
+        let mut builder = apply_options!(builder.steps(range.step_by(self.step_stride.max(1)));
             step_list: (!self.step_list.is_null()).then(|| list.to_vec()),
             times: Some((from, to)).filter(|ends| *ends != (Unbounded, Unbounded)),
-            window: stated(self.window),
-            spacing: stated(self.spacing),
-            hop: stated(self.hop),
-            on_bad_file: self.on_bad_file.word()?,
+            window: non_zero(self.window),
+            spacing: non_zero(self.spacing),
+            hop: non_zero(self.hop),
+            on_bad_file: self.on_bad_file.parse()?,
         );
-        if let Some(shuffle) = self.shuffle.word()? {
+        if let Some(shuffle) = self.shuffle.parse()? {
             builder = builder.shuffle(shuffle, self.seed);
         }
         if (self.rank, self.world_size) != (0, 0) {
@@ -105,7 +113,7 @@ impl Options {
     }
 }
 
-sizable! {
+versioned_struct! {
     pub struct Info {
         epoch_len: usize,
         threads: usize,
@@ -117,19 +125,20 @@ sizable! {
 #[unsafe(no_mangle)]
 extern "C" fn ncfeed_frames_new(
     series: Option<&Series>,
-    load: Struct<Load>,
-    options: Struct<Options>,
-    frames: Out<Option<Box<Frames>>>,
+    load: StructPtr<LoadOptions>,
+    options: StructPtr<Options>,
+    frames: OutPtr<Option<Box<Frames>>>,
 ) -> Status {
     let new = || {
-        let (load, options) = (load.read()?, options.read()?);
-        let builder = options.apply(ncfeed::Frames::builder(&given(series)?.scan))?;
+        let load = load.read()?;
+        let options = options.read()?;
+        let builder = options.apply(ncfeed::Frames::builder(&require_handle(series)?.inner))?;
         let device = load.device()?;
-        let cache = stated(options.cache).map(|bytes| Cache::new(&device, bytes));
-        let builder = with_stated!(load.for_frames(builder, device)?; cache: cache.as_ref());
-        Ok(Frames { frames: builder.build()?.into(), window: options.window.max(1) })
+        let cache = non_zero(options.cache).map(|bytes| Cache::new(&device, bytes));
+        let builder = apply_options!(load.apply_to_frames(builder, device)?; cache: cache.as_ref());
+        Ok(Frames { frames: builder.build()?.into(), window_len: options.window.max(1) })
     };
-    guard(|| frames.give(new))
+    guard(|| frames.set_new_handle(new))
 }
 
 #[unsafe(no_mangle)]
@@ -141,22 +150,25 @@ extern "C" fn ncfeed_frames_free(frames: Option<Box<Frames>>) {
 extern "C" fn ncfeed_frames_next(
     frames: Option<&Frames>,
     timeout: f64,
-    mut window: Out<Option<Box<Lease>>>,
+    mut window: OutPtr<Option<Box<Lease>>>,
     count: usize,
 ) -> Status {
     guard(|| {
-        let places = window.places(count)?;
-        for place in places.iter_mut() {
-            place.write(None);
+        let outputs = window.as_uninit_slice(count)?;
+        for output in outputs.iter_mut() {
+            output.write(None);
         }
-        let frames = given(frames)?;
-        if count != frames.window {
-            return Err(invalid(format!("a window has {} frames, not {count}", frames.window)));
+        let frames = require_handle(frames)?;
+        if count != frames.window_len {
+            return Err(invalid_argument(format!(
+                "a window has {} frames, not {count}",
+                frames.window_len
+            )));
         }
         let window = frames.next(load::timeout(timeout)?)?;
-        for (place, frame) in places.iter_mut().zip(window.iter()) {
+        for (output, frame) in outputs.iter_mut().zip(window.iter()) {
             let lease = Lease::new(vec![frame.step()], window.epoch(), frame.clone());
-            place.write(Some(Box::new(lease)));
+            output.write(Some(Box::new(lease)));
         }
         Ok(())
     })
@@ -166,47 +178,47 @@ extern "C" fn ncfeed_frames_next(
 extern "C" fn ncfeed_frames_seek(
     frames: Option<&Frames>,
     step: usize,
-    found: Out<usize>,
+    found: OutPtr<usize>,
 ) -> Status {
-    with(frames, |frames| Ok(frames.seek(step).map(|step| found.set_if_wanted(step))?))
+    with_frames(frames, |frames| Ok(frames.seek(step).map(|step| found.set_if_not_null(step))?))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ncfeed_frames_set_reverse(frames: Option<&Frames>, reverse: c_int) -> Status {
-    with(frames, |frames| Ok(frames.set_reverse(reverse != 0)?))
+    with_frames(frames, |frames| Ok(frames.set_reverse(reverse != 0)?))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ncfeed_frames_set_epoch(frames: Option<&Frames>, epoch: u64) -> Status {
-    with(frames, |frames| Ok(frames.set_epoch(epoch)?))
+    with_frames(frames, |frames| Ok(frames.set_epoch(epoch)?))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ncfeed_frames_position(
     frames: Option<&Frames>,
-    out: Out<u8>,
+    out: OutPtr<u8>,
     capacity: usize,
-    needed: Out<usize>,
+    needed: OutPtr<usize>,
 ) -> Status {
-    with(frames, |frames| {
-        Room(out, capacity, needed).text(ncfeed::Frames::current_position(frames))
+    with_frames(frames, |frames| {
+        OutBuffer { out, capacity, needed }.fill_text(ncfeed::Frames::current_position(frames))
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn ncfeed_frames_resume(frames: Option<&Frames>, position: Text) -> Status {
-    with(frames, |frames| Ok(frames.resume(&position.get("the position")?.parse()?)?))
+extern "C" fn ncfeed_frames_resume(frames: Option<&Frames>, position: StrPtr) -> Status {
+    with_frames(frames, |frames| Ok(frames.resume(&position.get("the position")?.parse()?)?))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn ncfeed_frames_describe(frames: Option<&Frames>, info: Struct<Info>) -> Status {
-    with(frames, |frames| {
+extern "C" fn ncfeed_frames_describe(frames: Option<&Frames>, info: StructPtr<Info>) -> Status {
+    with_frames(frames, |frames| {
         info.write(|| {
             Ok(Info {
                 struct_size: 0,
                 epoch_len: frames.epoch_len(),
                 threads: frames.threads(),
-                device: device_number(frames.device()),
+                device: device_ordinal(frames.device()),
                 is_reversed: frames.is_reversed().into(),
             })
         })
@@ -216,9 +228,9 @@ extern "C" fn ncfeed_frames_describe(frames: Option<&Frames>, info: Struct<Info>
 #[unsafe(no_mangle)]
 extern "C" fn ncfeed_frames_metrics(
     frames: Option<&Frames>,
-    out: Out<u8>,
+    out: OutPtr<u8>,
     capacity: usize,
-    needed: Out<usize>,
+    needed: OutPtr<usize>,
 ) -> Status {
-    with(frames, |frames| Room(out, capacity, needed).text(frames.metrics()))
+    with_frames(frames, |frames| OutBuffer { out, capacity, needed }.fill_text(frames.metrics()))
 }

@@ -4,29 +4,30 @@ use std::ffi::{c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
 
-use crate::args::{Out, Room, Struct, Text, given, sizable};
-use crate::series::dtype_number;
-use crate::status::{Result, Status, guard, invalid};
+use crate::args::{OutBuffer, OutPtr, StrPtr, StructPtr, require_handle, versioned_struct};
+use crate::series::dtype_code;
+use crate::status::{Result, Status, guard, invalid_argument};
 
 pub struct Lease {
-    lease: ncfeed::Lease,
+    inner: ncfeed::Lease,
     steps: Vec<usize>,
     epoch: u64,
-    /// Of each array, for views to point at.
+    /// The shape of each array, which `ncfeed_view::shape` points to.
     shapes: OnceLock<Vec<Vec<usize>>>,
 }
 
 impl Lease {
     pub fn new(steps: Vec<usize>, epoch: u64, lease: impl Into<ncfeed::Lease>) -> Self {
-        Self { lease: lease.into(), steps, epoch, shapes: OnceLock::new() }
+        Self { inner: lease.into(), steps, epoch, shapes: OnceLock::new() }
     }
 
-    fn index(&self, channel: &Text) -> Result<usize> {
-        Ok(channel.optional()?.map_or(Ok(0), |name| self.lease.find(name))?)
+    /// The index of a named channel, or 0 for NULL.
+    fn channel_index(&self, channel: &StrPtr) -> Result<usize> {
+        Ok(channel.optional()?.map_or(Ok(0), |name| self.inner.find(name))?)
     }
 }
 
-sizable! {
+versioned_struct! {
     pub struct View {
         data: *const c_void,
         bytes: usize,
@@ -37,7 +38,7 @@ sizable! {
     }
 }
 
-sizable! {
+versioned_struct! {
     pub struct Info {
         steps: *const usize,
         step_count: usize,
@@ -48,82 +49,90 @@ sizable! {
 #[unsafe(no_mangle)]
 extern "C" fn ncfeed_lease_view(
     lease: Option<&Lease>,
-    channel: Text,
+    channel: StrPtr,
     stream: *mut c_void,
-    view: Struct<View>,
+    view: StructPtr<View>,
 ) -> Status {
-    let lend = || {
-        let own = given(lease)?;
-        let index = own.index(&channel)?;
-        // SAFETY: the header asks that the stream live until the lease is released.
-        unsafe { own.lease.record_raw_stream(stream) }?;
-        let all = || own.lease.arrays().map(|array| array.shape().to_vec()).collect();
-        let (array, shape) = (own.lease.array(index)?, &own.shapes.get_or_init(all)[index]);
+    let create_view = || {
+        let lease = require_handle(lease)?;
+        let channel_index = lease.channel_index(&channel)?;
+        // SAFETY: the header requires the stream to live until the lease is released.
+        unsafe { lease.inner.record_raw_stream(stream) }?;
+        let all_shapes = || lease.inner.arrays().map(|array| array.shape().to_vec()).collect();
+        let array = lease.inner.array(channel_index)?;
+        let shape = &lease.shapes.get_or_init(all_shapes)[channel_index];
         Ok(View {
             struct_size: 0,
             data: array.ptr(),
             bytes: array.bytes(),
             rank: shape.len(),
             shape: shape.as_ptr(),
-            dtype: dtype_number(Some(array.dtype())),
+            dtype: dtype_code(Some(array.dtype())),
             is_static: array.is_static().into(),
         })
     };
-    guard(|| view.write(lend))
+    guard(|| view.write(create_view))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ncfeed_lease_read(
     lease: Option<&Lease>,
-    channel: Text,
-    out: Out<u8>,
+    channel: StrPtr,
+    out: OutPtr<u8>,
     capacity: usize,
-    needed: Out<usize>,
+    needed: OutPtr<usize>,
 ) -> Status {
     guard(|| {
-        let own = given(lease)?;
-        let array = own.lease.array(own.index(&channel)?)?;
-        Room(out, capacity, needed).fill_with(array.bytes(), |out| Ok(array.read(out)?))
+        let lease = require_handle(lease)?;
+        let array = lease.inner.array(lease.channel_index(&channel)?)?;
+        OutBuffer { out, capacity, needed }.fill_with(array.bytes(), |out| Ok(array.read(out)?))
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ncfeed_lease_attribute(
     lease: Option<&Lease>,
-    channel: Text,
+    channel: StrPtr,
     frame: usize,
-    name: Text,
-    out: Out<f64>,
+    name: StrPtr,
+    out: OutPtr<f64>,
     capacity: usize,
-    needed: Out<usize>,
+    needed: OutPtr<usize>,
 ) -> Status {
     guard(|| {
-        let own = given(lease)?;
-        let all = own.lease.attributes(own.index(&channel)?)?;
-        let absent =
-            || invalid(format!("there is no frame {frame}: the channel has {}", all.len()));
-        let numbers = all.get(frame).ok_or_else(absent)?.numbers(name.get("the name")?);
-        Room(out, capacity, needed).fill(&numbers.unwrap_or_default())
+        let lease = require_handle(lease)?;
+        let attributes = lease.inner.attributes(lease.channel_index(&channel)?)?;
+        let no_such_frame = || {
+            invalid_argument(format!(
+                "there is no frame {frame}: the channel has {}",
+                attributes.len()
+            ))
+        };
+        let numbers =
+            attributes.get(frame).ok_or_else(no_such_frame)?.numbers(name.get("the name")?);
+        OutBuffer { out, capacity, needed }.fill(&numbers.unwrap_or_default())
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn ncfeed_lease_describe(lease: Option<&Lease>, info: Struct<Info>) -> Status {
+extern "C" fn ncfeed_lease_describe(lease: Option<&Lease>, info: StructPtr<Info>) -> Status {
     let describe = |Lease { steps, epoch, .. }: &Lease| Info {
         struct_size: 0,
         steps: steps.as_ptr(),
         step_count: steps.len(),
         epoch: *epoch,
     };
-    guard(|| info.write(|| given(lease).map(describe)))
+    guard(|| info.write(|| require_handle(lease).map(describe)))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ncfeed_lease_release(lease: Option<Box<Lease>>) -> Status {
     let lease = ManuallyDrop::new(lease);
     guard(|| {
-        if lease.as_ref().is_some_and(|own| own.lease.is_captured()) {
-            return Err(invalid("a stream of the lease is under capture; release it after that"));
+        if lease.as_ref().is_some_and(|lease| lease.inner.is_captured()) {
+            return Err(invalid_argument(
+                "a stream of the lease is under capture; release it after that",
+            ));
         }
         drop(ManuallyDrop::into_inner(lease));
         Ok(())

@@ -1,7 +1,7 @@
-//! `libncfeed`. `include/ncfeed.h` documents each function, and states what it asks of its caller.
+//! `libncfeed`. `include/ncfeed.h` documents each function, and what it requires of its caller.
 //!
-//! The arguments have types such as [`args::Text`], which only C can make. They carry the header's
-//! promises, so the functions themselves are safe code.
+//! Pointer arguments have types such as [`args::StrPtr`], which only C can construct. These types
+//! stand for the header's requirements, so the functions themselves are safe code.
 
 mod args;
 mod buffer;

@@ -5,63 +5,64 @@ use std::time::Duration;
 
 use ncfeed::{Channel, Device, FramesBuilder, GpuBufferBuilder};
 
-use crate::args::{List, Text, given, sizable, stated, with_stated};
-use crate::status::{Result, invalid};
+use crate::args::{ArrayPtr, StrPtr, apply_options, non_zero, require_handle, versioned_struct};
+use crate::status::{Result, invalid_argument};
 
-sizable! {
-    pub struct Load {
-        variables: List<Text>,
+versioned_struct! {
+    pub struct LoadOptions {
+        variables: ArrayPtr<StrPtr>,
         variable_count: usize,
-        channels: List<Option<&'static Channel>>,
+        channels: ArrayPtr<Option<&'static Channel>>,
         channel_count: usize,
-        device: Text,
-        output: Text,
+        device: StrPtr,
+        output: StrPtr,
         sentinel: Option<&'static f64>,
         memory: usize,
         threads: usize,
         reads: usize,
         node_rank: usize,
         node_ranks: usize,
-        inflate: Text,
-        transfer: Text,
-        placement: Text,
+        inflate: StrPtr,
+        transfer: StrPtr,
+        placement: StrPtr,
     }
 }
 
-macro_rules! appliers {
+macro_rules! apply_to_builders {
     ($($name:ident: $builder:ty),+) => {$(
         pub fn $name(&self, builder: $builder, device: Device) -> Result<$builder> {
             let builder = builder.variables(self.channels()?).device(device);
-            Ok(with_stated!(builder.share_node(self.node_rank, self.node_ranks.max(1));
-                output: self.output.word()?,
+            Ok(apply_options!(builder.share_node(self.node_rank, self.node_ranks.max(1));
+                output: self.output.parse()?,
                 sentinel: self.sentinel.copied(),
-                memory: stated(self.memory),
-                threads: stated(self.threads),
-                reads: stated(self.reads),
-                inflate: self.inflate.word()?,
-                transfer: self.transfer.word()?,
-                placement: self.placement.word()?,
+                memory: non_zero(self.memory),
+                threads: non_zero(self.threads),
+                reads: non_zero(self.reads),
+                inflate: self.inflate.parse()?,
+                transfer: self.transfer.parse()?,
+                placement: self.placement.parse()?,
             ))
         }
     )+};
 }
 
-impl Load {
-    appliers!(for_frames: FramesBuilder, for_buffer: GpuBufferBuilder);
+impl LoadOptions {
+    apply_to_builders!(apply_to_frames: FramesBuilder, apply_to_buffer: GpuBufferBuilder);
 
     pub fn device(&self) -> Result<Device> {
         Ok(self.device.optional()?.unwrap_or("auto").parse()?)
     }
 
     fn channels(&self) -> Result<Vec<Channel>> {
-        let whole = self.variables.get(self.variable_count, "variables")?.iter();
-        let own = self.channels.get(self.channel_count, "channels")?.iter();
-        let whole = whole.map(|name| name.get("a variable").map(Channel::new));
-        whole.chain(own.map(|channel| given(*channel).cloned())).collect()
+        let variables = self.variables.get(self.variable_count, "variables")?.iter();
+        let channels = self.channels.get(self.channel_count, "channels")?.iter();
+        let whole_variables = variables.map(|name| name.get("a variable").map(Channel::new));
+        whole_variables.chain(channels.map(|channel| require_handle(*channel).cloned())).collect()
     }
 }
 
-pub fn device_number(device: &Device) -> c_int {
+/// The GPU's ordinal, or -1 for the host.
+pub fn device_ordinal(device: &Device) -> c_int {
     device.ordinal().map_or(-1, |ordinal| ordinal as c_int)
 }
 
@@ -70,6 +71,6 @@ pub fn timeout(seconds: f64) -> Result<Option<Duration>> {
     match seconds {
         ..0.0 => Ok(None),
         0.0.. => Ok(Some(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))),
-        _ => Err(invalid("the timeout is not a number")),
+        _ => Err(invalid_argument("the timeout is not a number")),
     }
 }

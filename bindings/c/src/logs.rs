@@ -1,4 +1,4 @@
-//! The log: to the caller's callback, or to stderr.
+//! Sends the log to the caller's callback, or to stderr.
 
 use std::ffi::{c_char, c_int, c_void};
 use std::io::Write;
@@ -8,12 +8,19 @@ use log::{LevelFilter, Log, Metadata, Record};
 use parking_lot::Mutex;
 
 use crate::args::c_string;
-use crate::status::{Status, guard, invalid};
+use crate::status::{Status, guard, invalid_argument};
 
 type Callback = unsafe extern "C" fn(*mut c_void, c_int, *const c_char);
 
-/// With the caller's pointer. It stays locked during a call, so none outlasts its replacement.
-static CALLBACK: Mutex<Option<(Callback, usize)>> = Mutex::new(None);
+#[derive(Clone, Copy)]
+struct LogSink {
+    callback: Callback,
+    /// The address of the caller's `user` pointer.
+    user: usize,
+}
+
+/// Locked during each callback, so that no callback is still running once it has been replaced.
+static SINK: Mutex<Option<LogSink>> = Mutex::new(None);
 
 struct Forwarder;
 
@@ -26,10 +33,11 @@ impl Log for Forwarder {
         if !self.enabled(record.metadata()) {
             return;
         }
-        let (level, message) = (record.level(), record.args().to_string());
-        match *CALLBACK.lock() {
-            // SAFETY: the caller vouched for the callback and its pointer, on any thread.
-            Some((callback, user)) => unsafe {
+        let level = record.level();
+        let message = record.args().to_string();
+        match *SINK.lock() {
+            // SAFETY: the header requires the callback and its pointer to be usable on any thread.
+            Some(LogSink { callback, user }) => unsafe {
                 callback(user as *mut c_void, level as c_int, c_string(message).as_ptr());
             },
             None => drop(writeln!(std::io::stderr(), "ncfeed: {level}: {message}")),
@@ -39,9 +47,9 @@ impl Log for Forwarder {
     fn flush(&self) {}
 }
 
-pub fn start() {
-    static STARTED: Once = Once::new();
-    STARTED.call_once(|| {
+pub fn install() {
+    static INSTALLED: Once = Once::new();
+    INSTALLED.call_once(|| {
         if log::set_logger(&Forwarder).is_ok() {
             log::set_max_level(LevelFilter::Warn);
         }
@@ -55,12 +63,12 @@ extern "C" fn ncfeed_set_log(
     user: *mut c_void,
 ) -> Status {
     guard(|| {
-        let mut known = LevelFilter::iter().filter(|own| *own <= LevelFilter::Debug);
-        let filter = known.find(|own| *own as c_int == level);
+        let mut filters = LevelFilter::iter().filter(|filter| *filter <= LevelFilter::Debug);
+        let filter = filters.find(|filter| *filter as c_int == level);
         log::set_max_level(
-            filter.ok_or_else(|| invalid(format!("there is no log level {level}")))?,
+            filter.ok_or_else(|| invalid_argument(format!("there is no log level {level}")))?,
         );
-        *CALLBACK.lock() = callback.map(|callback| (callback, user as usize));
+        *SINK.lock() = callback.map(|callback| LogSink { callback, user: user as usize });
         Ok(())
     })
 }

@@ -10,70 +10,73 @@ use ncfeed::{Channel, DType, Steps, VariableInfo};
 use parking_lot::Mutex;
 
 use crate::args::{
-    List, Out, Room, Struct, Text, c_string, free, given, sizable, stated, unknown_option,
-    with_stated,
+    ArrayPtr, OutBuffer, OutPtr, StrPtr, StructPtr, apply_options, c_string, free, non_zero,
+    require_handle, unknown_option, versioned_struct,
 };
-use crate::status::{Result, Status, Stop, guard, invalid};
+use crate::status::{EarlyReturn, Result, Status, guard, invalid_argument};
 
-/// Beside the scan, all that C is given pointers into.
+/// A series, and the caches that own the memory behind every pointer returned to C.
 pub struct Series {
-    pub scan: ncfeed::Series,
+    pub inner: ncfeed::Series,
     paths: OnceLock<Vec<CString>>,
-    variables: OnceLock<Vec<Described>>,
+    variables: OnceLock<Vec<CVariable>>,
     steps: Mutex<HashMap<Option<String>, Arc<Steps>>>,
 }
 
 impl Series {
-    fn new(scan: ncfeed::Series) -> Self {
-        Self { scan, paths: OnceLock::new(), variables: OnceLock::new(), steps: Mutex::default() }
+    fn new(inner: ncfeed::Series) -> Self {
+        Self { inner, paths: OnceLock::new(), variables: OnceLock::new(), steps: Mutex::default() }
     }
 
-    fn steps(&self, variable: &Text) -> Result<Arc<Steps>> {
-        let (name, mut known) = (variable.optional()?.map(String::from), self.steps.lock());
-        if let Some(steps) = known.get(&name) {
+    fn steps(&self, variable: &StrPtr) -> Result<Arc<Steps>> {
+        let name = variable.optional()?.map(String::from);
+        let mut cached = self.steps.lock();
+        if let Some(steps) = cached.get(&name) {
             return Ok(Arc::clone(steps));
         }
         let steps =
-            name.as_ref().map_or_else(|| self.scan.common_steps(), |it| self.scan.steps(it));
-        Ok(Arc::clone(known.entry(name).or_insert(Arc::new(steps?))))
+            name.as_ref().map_or_else(|| self.inner.common_steps(), |name| self.inner.steps(name));
+        Ok(Arc::clone(cached.entry(name).or_insert(Arc::new(steps?))))
     }
 }
 
-struct Described {
+/// A variable's description in C's types, which `ncfeed_variable_info` points into.
+struct CVariable {
     info: VariableInfo,
     name: CString,
-    long_name_and_units: [Option<CString>; 2],
-    _dimensions: Vec<CString>,
-    /// The addresses of those names.
+    long_name: Option<CString>,
+    units: Option<CString>,
+    _dimension_names: Vec<CString>,
+    /// The addresses of the dimension names.
     dimensions: Vec<usize>,
     shape: Vec<usize>,
 }
 
-impl Described {
+impl CVariable {
     fn new(info: VariableInfo) -> Self {
         let names: Vec<CString> = info.dimensions().into_iter().map(c_string).collect();
         Self {
             name: c_string(info.name()),
-            long_name_and_units: ["long_name", "units"]
-                .map(|it| info.text_attribute(it).map(c_string)),
+            long_name: info.text_attribute("long_name").map(c_string),
+            units: info.text_attribute("units").map(c_string),
             dimensions: names.iter().map(|name| name.as_ptr() as usize).collect(),
-            _dimensions: names,
+            _dimension_names: names,
             shape: info.shape(),
             info,
         }
     }
 }
 
-/// The header numbers types as the kernels do, from 1.
-pub fn dtype_number(dtype: Option<DType>) -> c_int {
+/// The header's `ncfeed_dtype`: 0 for a type that is not numeric, and otherwise `DType` plus 1.
+pub fn dtype_code(dtype: Option<DType>) -> c_int {
     dtype.map_or(0, |dtype| dtype as c_int + 1)
 }
 
-sizable! {
+versioned_struct! {
     pub struct Options {
-        reader: Text,
-        step_dim: Text,
-        allow: Text,
+        reader: StrPtr,
+        step_dim: StrPtr,
+        allow: StrPtr,
         threads: usize,
         keep_order: c_int,
         no_valid_range: c_int,
@@ -82,7 +85,7 @@ sizable! {
     }
 }
 
-sizable! {
+versioned_struct! {
     pub struct Variable {
         name: *const c_char,
         long_name: *const c_char,
@@ -98,20 +101,20 @@ sizable! {
 
 #[unsafe(no_mangle)]
 extern "C" fn ncfeed_series_open(
-    paths: List<Text>,
+    paths: ArrayPtr<StrPtr>,
     count: usize,
-    options: Struct<Options>,
-    series: Out<Option<Box<Series>>>,
+    options: StructPtr<Options>,
+    series: OutPtr<Option<Box<Series>>>,
 ) -> Status {
     let open = || {
         let options = options.read()?;
         if options.reserved != 0 {
             return Err(unknown_option());
         }
-        let mut builder = with_stated!(ncfeed::Series::builder();
-            reader: options.reader.word()?,
+        let mut builder = apply_options!(ncfeed::Series::builder();
+            reader: options.reader.parse()?,
             step_dim: options.step_dim.optional()?.map(Into::into),
-            threads: stated(options.threads),
+            threads: non_zero(options.threads),
         )
         .keep_order(options.keep_order != 0)
         .valid_range(options.no_valid_range == 0)
@@ -119,10 +122,10 @@ extern "C" fn ncfeed_series_open(
         for difference in options.allow.optional()?.unwrap_or_default().split_terminator(',') {
             builder = builder.allow(difference.trim().parse()?);
         }
-        let paths: Result<Vec<_>> = paths.get(count, "paths")?.iter().map(Text::path).collect();
+        let paths: Result<Vec<_>> = paths.get(count, "paths")?.iter().map(StrPtr::path).collect();
         Ok(Series::new(builder.open(paths?)?))
     };
-    guard(|| series.give(open))
+    guard(|| series.set_new_handle(open))
 }
 
 #[unsafe(no_mangle)]
@@ -133,21 +136,23 @@ extern "C" fn ncfeed_series_free(series: Option<Box<Series>>) {
 #[unsafe(no_mangle)]
 extern "C" fn ncfeed_series_to_bytes(
     series: Option<&Series>,
-    out: Out<u8>,
+    out: OutPtr<u8>,
     capacity: usize,
-    needed: Out<usize>,
+    needed: OutPtr<usize>,
 ) -> Status {
-    guard(|| Room(out, capacity, needed).fill(&given(series)?.scan.to_bytes()))
+    guard(|| OutBuffer { out, capacity, needed }.fill(&require_handle(series)?.inner.to_bytes()))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ncfeed_series_from_bytes(
-    bytes: List<u8>,
+    bytes: ArrayPtr<u8>,
     count: usize,
-    series: Out<Option<Box<Series>>>,
+    series: OutPtr<Option<Box<Series>>>,
 ) -> Status {
     guard(|| {
-        series.give(|| Ok(Series::new(ncfeed::Series::from_bytes(bytes.get(count, "bytes")?)?)))
+        series.set_new_handle(|| {
+            Ok(Series::new(ncfeed::Series::from_bytes(bytes.get(count, "bytes")?)?))
+        })
     })
 }
 
@@ -155,25 +160,26 @@ extern "C" fn ncfeed_series_from_bytes(
 extern "C" fn ncfeed_series_variable(
     series: Option<&Series>,
     index: usize,
-    variable: Struct<Variable>,
+    variable: StructPtr<Variable>,
 ) -> Status {
     let describe = || {
-        let series = given(series)?;
-        let all = || series.scan.variables().into_iter().map(Described::new).collect();
-        let own = series.variables.get_or_init(all).get(index).ok_or(Stop::End)?;
-        let pointer = |text: &Option<CString>| text.as_ref().map_or(ptr::null(), |it| it.as_ptr());
-        let [long_name, units] = own.long_name_and_units.each_ref().map(pointer);
+        let series = require_handle(series)?;
+        let all_variables = || series.inner.variables().into_iter().map(CVariable::new).collect();
+        let stored =
+            series.variables.get_or_init(all_variables).get(index).ok_or(EarlyReturn::End)?;
+        let pointer =
+            |text: &Option<CString>| text.as_ref().map_or(ptr::null(), |text| text.as_ptr());
         Ok(Variable {
             struct_size: 0,
-            name: own.name.as_ptr(),
-            long_name,
-            units,
-            rank: own.shape.len(),
-            dimensions: own.dimensions.as_ptr().cast(),
-            shape: own.shape.as_ptr(),
-            step_axis: own.info.step_axis().map_or(-1, |axis| axis as isize),
-            dtype: dtype_number(own.info.dtype()),
-            is_data: own.info.is_data().into(),
+            name: stored.name.as_ptr(),
+            long_name: pointer(&stored.long_name),
+            units: pointer(&stored.units),
+            rank: stored.shape.len(),
+            dimensions: stored.dimensions.as_ptr().cast(),
+            shape: stored.shape.as_ptr(),
+            step_axis: stored.info.step_axis().map_or(-1, |axis| axis as isize),
+            dtype: dtype_code(stored.info.dtype()),
+            is_data: stored.info.is_data().into(),
         })
     };
     guard(|| variable.write(describe))
@@ -183,70 +189,72 @@ extern "C" fn ncfeed_series_variable(
 extern "C" fn ncfeed_series_path(
     series: Option<&Series>,
     index: usize,
-    path: Out<*const c_char>,
+    path: OutPtr<*const c_char>,
 ) -> Status {
     guard(|| {
-        let series = given(series)?;
-        let all = || series.scan.paths().map(|own| c_string(own.as_os_str().as_bytes())).collect();
-        path.set(series.paths.get_or_init(all).get(index).ok_or(Stop::End)?.as_ptr())
+        let series = require_handle(series)?;
+        let all_paths =
+            || series.inner.paths().map(|path| c_string(path.as_os_str().as_bytes())).collect();
+        path.set(series.paths.get_or_init(all_paths).get(index).ok_or(EarlyReturn::End)?.as_ptr())
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ncfeed_series_steps(
     series: Option<&Series>,
-    variable: Text,
-    count: Out<usize>,
+    variable: StrPtr,
+    count: OutPtr<usize>,
 ) -> Status {
-    guard(|| count.set(given(series)?.steps(&variable)?.len()))
+    guard(|| count.set(require_handle(series)?.steps(&variable)?.len()))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ncfeed_series_time(
     series: Option<&Series>,
-    variable: Text,
+    variable: StrPtr,
     step: usize,
-    out: Out<u8>,
+    out: OutPtr<u8>,
     capacity: usize,
-    needed: Out<usize>,
+    needed: OutPtr<usize>,
 ) -> Status {
     guard(|| {
-        let steps = given(series)?.steps(&variable)?;
+        let steps = require_handle(series)?.steps(&variable)?;
         if step >= steps.len() {
-            return Err(invalid(format!(
+            return Err(invalid_argument(format!(
                 "there is no step {step}: the series has {}",
                 steps.len()
             )));
         }
-        Room(out, capacity, needed)
-            .text(steps.time(step).map(|own| own.to_string()).unwrap_or_default())
+        OutBuffer { out, capacity, needed }
+            .fill_text(steps.time(step).map(|time| time.to_string()).unwrap_or_default())
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ncfeed_series_calendar(
     series: Option<&Series>,
-    variable: Text,
-    out: Out<u8>,
+    variable: StrPtr,
+    out: OutPtr<u8>,
     capacity: usize,
-    needed: Out<usize>,
+    needed: OutPtr<usize>,
 ) -> Status {
     guard(|| {
-        Room(out, capacity, needed)
-            .text(given(series)?.steps(&variable)?.calendar().unwrap_or_default())
+        OutBuffer { out, capacity, needed }
+            .fill_text(require_handle(series)?.steps(&variable)?.calendar().unwrap_or_default())
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ncfeed_series_nearest(
     series: Option<&Series>,
-    variable: Text,
-    time: Text,
-    step: Out<usize>,
+    variable: StrPtr,
+    time: StrPtr,
+    step: OutPtr<usize>,
 ) -> Status {
     guard(|| {
-        let found = given(series)?.steps(&variable)?.nearest(time.get("the time")?.parse()?);
-        step.set(found.ok_or_else(|| invalid("the steps have no times"))?)
+        let found =
+            require_handle(series)?.steps(&variable)?.nearest(time.get("the time")?.parse()?);
+        step.set(found.ok_or_else(|| invalid_argument("the steps have no times"))?)
     })
 }
 
@@ -254,18 +262,22 @@ extern "C" fn ncfeed_series_nearest(
 extern "C" fn ncfeed_series_coordinate(
     series: Option<&Series>,
     channel: Option<&Channel>,
-    dimension: Text,
-    out: Out<f64>,
+    dimension: StrPtr,
+    out: OutPtr<f64>,
     capacity: usize,
-    needed: Out<usize>,
+    needed: OutPtr<usize>,
 ) -> Status {
     guard(|| {
-        let (channel, name) = (given(channel)?, dimension.get("the dimension")?);
-        let dimensions = given(series)?.scan.dimensions(channel)?;
-        let found = dimensions.iter().find(|own| own.name() == name).ok_or_else(|| {
-            invalid(format!("the frames of {} have no dimension {name:?}", channel.name()))
-        })?;
-        Room(out, capacity, needed)
-            .fill(found.coordinate()?.as_ref().map_or(&[], |own| own.values()))
+        let channel = require_handle(channel)?;
+        let name = dimension.get("the dimension")?;
+        let dimensions = require_handle(series)?.inner.dimensions(channel)?;
+        let no_such_dimension = || {
+            let channel = channel.name();
+            invalid_argument(format!("the frames of {channel} have no dimension {name:?}"))
+        };
+        let found = dimensions.iter().find(|dimension| dimension.name() == name);
+        let coordinate = found.ok_or_else(no_such_dimension)?.coordinate()?;
+        let values = coordinate.as_ref().map_or(&[][..], |coordinate| coordinate.values());
+        OutBuffer { out, capacity, needed }.fill(values)
     })
 }

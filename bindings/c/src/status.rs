@@ -1,4 +1,4 @@
-//! Status codes, their messages, and the guard that no panic gets past.
+//! Status codes, error messages, and the guard that keeps panics from unwinding into C.
 
 use std::cell::RefCell;
 use std::ffi::{CString, c_char, c_int};
@@ -9,7 +9,7 @@ use ncfeed::Error;
 use crate::args::c_string;
 
 pub type Status = c_int;
-pub type Result<T = ()> = std::result::Result<T, Stop>;
+pub type Result<T = ()> = std::result::Result<T, EarlyReturn>;
 
 const OK: Status = 0;
 const END: Status = 1;
@@ -27,21 +27,21 @@ const CANCELLED: Status = -10;
 const INTERNAL: Status = -11;
 
 thread_local! {
-    static MESSAGE: RefCell<CString> = RefCell::default();
+    static LAST_ERROR_MESSAGE: RefCell<CString> = RefCell::default();
 }
 
-/// Why a call gives no result.
-pub enum Stop {
+/// Any outcome of a call other than `NCFEED_OK`.
+pub enum EarlyReturn {
     End,
     NotReady,
     Failed(Status, String),
 }
 
-pub fn invalid(message: impl Into<String>) -> Stop {
-    Stop::Failed(INVALID_ARGUMENT, message.into())
+pub fn invalid_argument(message: impl Into<String>) -> EarlyReturn {
+    EarlyReturn::Failed(INVALID_ARGUMENT, message.into())
 }
 
-impl From<Error> for Stop {
+impl From<Error> for EarlyReturn {
     fn from(error: Error) -> Self {
         let status = match error {
             Error::Timeout { .. } => return Self::NotReady,
@@ -69,31 +69,35 @@ impl From<Error> for Stop {
     }
 }
 
-/// The body of every function that does anything.
+/// Runs the body of an exported function, and turns its result or panic into a status.
 pub fn guard(work: impl FnOnce() -> Result) -> Status {
     let outcome = catch_unwind(AssertUnwindSafe(|| {
-        crate::logs::start();
+        crate::logs::install();
         work()
     }));
     let (status, message) = match outcome {
         Ok(Ok(())) => return OK,
-        Ok(Err(Stop::End)) => return END,
-        Ok(Err(Stop::NotReady)) => return NOT_READY,
-        Ok(Err(Stop::Failed(status, message))) => (status, message),
+        Ok(Err(EarlyReturn::End)) => return END,
+        Ok(Err(EarlyReturn::NotReady)) => return NOT_READY,
+        Ok(Err(EarlyReturn::Failed(status, message))) => (status, message),
         Err(panic) => {
             let text = panic.downcast_ref::<String>().map(String::as_str);
             let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
             (INTERNAL, format!("ncfeed panicked: {text}"))
         }
     };
-    // A thread that is ending has no place for it any more.
-    MESSAGE.try_with(|own| drop(own.replace(c_string(message)))).unwrap_or(());
+    // If the thread is exiting, its thread-local is already destroyed and the message is dropped.
+    LAST_ERROR_MESSAGE
+        .try_with(|last_message| drop(last_message.replace(c_string(message))))
+        .unwrap_or(());
     status
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ncfeed_error_message() -> *const c_char {
-    MESSAGE.try_with(|own| own.borrow().as_ptr()).unwrap_or(c"".as_ptr())
+    LAST_ERROR_MESSAGE
+        .try_with(|last_message| last_message.borrow().as_ptr())
+        .unwrap_or(c"".as_ptr())
 }
 
 #[cfg(test)]
@@ -103,7 +107,8 @@ mod tests {
     #[test]
     fn a_panic_becomes_a_status_with_its_message() {
         assert_eq!(guard(|| panic!("the test asked for {}", "it\0")), INTERNAL);
-        let message = MESSAGE.with_borrow(|own| own.to_str().unwrap().to_owned());
+        let message = LAST_ERROR_MESSAGE
+            .with_borrow(|last_message| last_message.to_str().unwrap().to_owned());
         assert_eq!(message, "ncfeed panicked: the test asked for it");
     }
 }
