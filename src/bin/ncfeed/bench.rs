@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use ncfeed::ops::Reducer;
 use serde_json::json;
 
-use crate::failure::Failure;
+use crate::error::CommandError;
 use crate::options::Options;
 use crate::progress;
-use crate::syntax::show_size;
+use crate::syntax::format_size;
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(2);
 
@@ -28,23 +28,28 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
-    let opened = Instant::now();
-    let series = args.options.series()?;
+pub fn run(args: &Args, out: &mut impl Write) -> Result<(), CommandError> {
+    let setup_start = Instant::now();
+    let series = args.options.open_series()?;
     let variable = args.options.variable(&series)?;
-    let builder = args.options.stream(&series, &variable)?;
-    let mut frames =
-        builder.looping(args.passes != NonZeroUsize::new(1)).reuse_between_epochs(false).build()?;
-    let (start, setup, steps) = (Instant::now(), opened.elapsed(), frames.epoch_len());
+    let builder = args.options.selected_frames(&series, &variable)?;
+    let is_single_pass = args.passes == NonZeroUsize::new(1);
+    let mut frames = builder.looping(!is_single_pass).reuse_between_epochs(false).build()?;
+    let start = Instant::now();
+    let setup = setup_start.elapsed();
+    let steps = frames.epoch_len();
     let mut reducer = Reducer::new(frames.device().stream()?);
 
     let progress = progress::bar(0);
-    let goes_on = |passes: usize| match args.passes {
-        Some(wanted) => passes < wanted.get(),
+    let needs_another_pass = |passes: usize| match args.passes {
+        Some(requested) => passes < requested.get(),
         None => passes == 0 || (steps > 0 && start.elapsed() < DEFAULT_DURATION),
     };
-    let (mut first_frame, mut passes, mut checksum, mut bytes) = (None, 0, 0.0, 0);
-    while goes_on(passes) {
+    let mut first_frame = None;
+    let mut passes = 0;
+    let mut checksum = 0.0;
+    let mut bytes = 0;
+    while needs_another_pass(passes) {
         passes += 1;
         progress.set_length(steps.saturating_mul(args.passes.map_or(passes, usize::from)) as u64);
         for window in frames.by_ref().take(steps) {
@@ -60,12 +65,13 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
             checksum = summaries.iter().fold(0.0, |sum, summary| sum + summary.sum());
         }
     }
-    let (took, metrics) = (start.elapsed(), frames.metrics());
+    let elapsed = start.elapsed();
+    let metrics = frames.metrics();
     progress.finish_and_clear();
 
-    let gb_per_s = bytes as f64 / 1e9 / took.as_secs_f64();
-    let (device, reader) =
-        (frames.device(), if metrics.library_opens() > 0 { "library" } else { "direct" });
+    let gb_per_s = bytes as f64 / 1e9 / elapsed.as_secs_f64();
+    let device = frames.device();
+    let reader = if metrics.library_opens() > 0 { "library" } else { "direct" };
     let ms = |time: Duration| time.as_micros() as f64 / 1e3;
     if args.json {
         let report = json!({
@@ -84,7 +90,7 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
             "passes": passes,
             "steps": steps,
             "bytes": bytes,
-            "seconds": took.as_secs_f64(),
+            "seconds": elapsed.as_secs_f64(),
             "pinned_bytes": metrics.pinned_bytes(),
             "device_bytes": metrics.device_bytes(),
             "stage_ms": {
@@ -105,9 +111,9 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
         "{gb_per_s:.2} GB/s of f32 to {device} ({}), on the {reader} path",
         device.name()
     )?;
-    writeln!(out, "{passes} pass(es) of {steps} step(s) in {took:.2?}; checksum {checksum}")?;
+    writeln!(out, "{passes} pass(es) of {steps} step(s) in {elapsed:.2?}; checksum {checksum}")?;
     writeln!(out, "set-up {setup:.1?}, first frame {:.1?}", first_frame.unwrap_or_default())?;
-    let [pinned, on_device] = [metrics.pinned_bytes(), metrics.device_bytes()].map(show_size);
-    writeln!(out, "{pinned} of staging, {on_device} on the device\n{metrics}")?;
+    let [pinned, device_memory] = [metrics.pinned_bytes(), metrics.device_bytes()].map(format_size);
+    writeln!(out, "{pinned} of staging, {device_memory} on the device\n{metrics}")?;
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! `ncfeed export`: a variable's steps, through the ring and into a `.npy` file.
+//! `ncfeed export`: writes a variable's steps to a `.npy` file.
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -6,12 +6,13 @@ use std::path::PathBuf;
 use clap::ValueEnum;
 use ncfeed::{DType, Output};
 
-use crate::failure::Failure;
+use crate::atomic_file::AtomicFile;
+use crate::error::CommandError;
 use crate::options::Options;
-use crate::{output, progress};
+use crate::progress;
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Float {
+enum FloatType {
     F32,
     F64,
     F16,
@@ -23,13 +24,13 @@ pub struct Args {
     #[command(flatten)]
     options: Options,
 
-    /// The file to write; it appears whole or not at all
+    /// The file to write; it is replaced atomically
     #[arg(long, value_name = "X.npy")]
     out: PathBuf,
 
     /// The type of the decoded values
     #[arg(long, value_enum, default_value = "f32")]
-    dtype: Float,
+    dtype: FloatType,
 
     /// Write the stored type, neither masked nor unpacked
     #[arg(long, conflicts_with = "dtype")]
@@ -40,38 +41,40 @@ pub struct Args {
     sentinel: Option<f64>,
 }
 
-pub fn run(args: &Args) -> Result<(), Failure> {
-    // Or a slip would put an array in place of some other file.
+pub fn run(args: &Args) -> Result<(), CommandError> {
+    // Guards against a mistyped `--out` that would overwrite some other file.
     if !args.out.as_os_str().as_encoded_bytes().to_ascii_lowercase().ends_with(b".npy") {
-        return Err(Failure::Usage(format!("{} must end in .npy", args.out.display())));
+        return Err(CommandError::Usage(format!("{} must end in .npy", args.out.display())));
     }
-    let series = args.options.series()?;
+    let series = args.options.open_series()?;
     let variable = args.options.variable(&series)?;
     let (output, dtype) = match args.dtype {
         // A variable without a numeric type is refused when the buffer is built.
         _ if args.raw => (Output::Raw, variable.dtype().unwrap_or(DType::U8)),
-        Float::F32 => (Output::F32, DType::F32),
-        Float::F64 => (Output::F64, DType::F64),
-        Float::F16 => (Output::F16, DType::F16),
-        Float::Bf16 => (Output::Bf16, DType::Bf16),
+        FloatType::F32 => (Output::F32, DType::F32),
+        FloatType::F64 => (Output::F64, DType::F64),
+        FloatType::F16 => (Output::F16, DType::F16),
+        FloatType::Bf16 => (Output::Bf16, DType::Bf16),
     };
-    let mut builder = args.options.stream(&series, &variable)?.output(output);
+    let mut builder = args.options.selected_frames(&series, &variable)?.output(output);
     if let Some(sentinel) = args.sentinel {
         builder = builder.sentinel(sentinel);
     }
     let frames = builder.build()?;
-    let mut out = output::Output::create(&args.out, &series)?;
+    let mut out = AtomicFile::create(&args.out, &series)?;
 
-    let (count, failed) = (frames.epoch_len(), Failure::writing(&args.out));
+    let count = frames.epoch_len();
+    let write_error = CommandError::writing(&args.out);
     let shape = [vec![count], args.options.frame_shape(&variable)].concat();
-    out.file.write_all(&npy_header(dtype, &shape)).map_err(&failed)?;
+    out.file.write_all(&npy_header(dtype, &shape)).map_err(&write_error)?;
     for window in progress::bar(count).wrap_iter(frames) {
-        out.file.write_all(&window?[0].field(variable.name())?.to_bytes()?).map_err(&failed)?;
+        let bytes = window?[0].field(variable.name())?.to_bytes()?;
+        out.file.write_all(&bytes).map_err(&write_error)?;
     }
     out.finish()
 }
 
-/// Version 1.0 of the format, whose header fills a multiple of 64 bytes.
+/// A header in version 1.0 of the `.npy` format, padded to a multiple of 64 bytes.
 fn npy_header(dtype: DType, shape: &[usize]) -> Vec<u8> {
     const MAGIC: &[u8] = b"\x93NUMPY\x01\x00";
     let kind = match dtype {
@@ -81,13 +84,13 @@ fn npy_header(dtype: DType, shape: &[usize]) -> Vec<u8> {
         _ if dtype.is_float() => 'f',
         _ => 'u',
     };
-    let order = if cfg!(target_endian = "big") { '>' } else { '<' };
+    let byte_order = if cfg!(target_endian = "big") { '>' } else { '<' };
     let shape: String = shape.iter().map(|len| format!("{len}, ")).collect();
     let text = format!(
-        "{{'descr': '{order}{kind}{}', 'fortran_order': False, 'shape': ({shape}), }}",
+        "{{'descr': '{byte_order}{kind}{}', 'fortran_order': False, 'shape': ({shape}), }}",
         dtype.size()
     );
-    let before = MAGIC.len() + size_of::<u16>();
-    let len = (before + text.len() + 1).next_multiple_of(64) - before;
+    let prefix_len = MAGIC.len() + size_of::<u16>();
+    let len = (prefix_len + text.len() + 1).next_multiple_of(64) - prefix_len;
     [MAGIC, &(len as u16).to_le_bytes(), format!("{text:<0$}\n", len - 1).as_bytes()].concat()
 }

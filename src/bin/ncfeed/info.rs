@@ -1,14 +1,14 @@
-//! `ncfeed info`: what one wants to know of a series before writing code for it.
+//! `ncfeed info`: describes a series' files, variables, steps and read path.
 
 use std::io::Write;
 
 use ncfeed::{Series, VariableInfo};
 use serde_json::{Value, json};
 
+use crate::error::CommandError;
 use crate::escape::{escape_controls, is_unsafe_to_print};
-use crate::failure::Failure;
 use crate::options::Options;
-use crate::syntax::show_size;
+use crate::syntax::format_size;
 use crate::timeline::Timeline;
 
 #[derive(clap::Args)]
@@ -21,18 +21,18 @@ pub struct Args {
     json: bool,
 }
 
-/// A variable, with what follows from the whole series.
-struct Entry {
+/// A variable's metadata, and what the whole series says about it.
+struct VariableReport {
     variable: VariableInfo,
     frame_shape: Vec<usize>,
     /// `None` if a file lacks the variable.
     timeline: Option<Timeline>,
-    /// Why it cannot be loaded as the options stand.
+    /// Why the variable cannot be loaded with the given options.
     problem: Option<String>,
 }
 
-pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
-    let series = args.options.series()?;
+pub fn run(args: &Args, out: &mut impl Write) -> Result<(), CommandError> {
+    let series = args.options.open_series()?;
     let variables = match &args.options.var {
         Some(name) => vec![series.variable(name)?],
         None => series.variables(),
@@ -41,14 +41,15 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
     let (detailed, others): (Vec<_>, Vec<_>) = variables
         .into_iter()
         .partition(|variable| args.json || variable.is_data() || args.options.var.is_some());
-    let entry = |variable| Entry::new(&series, &args.options, variable);
-    let entries: Vec<Entry> = detailed.into_iter().map(entry).collect::<Result<_, _>>()?;
+    let describe = |variable| VariableReport::new(&series, &args.options, variable);
+    let reports: Vec<VariableReport> =
+        detailed.into_iter().map(describe).collect::<Result<_, _>>()?;
     let format = series.formats().join(", ");
     if args.json {
         let files: Vec<_> = series.paths().map(|path| path.to_string_lossy()).collect();
-        let variables: Vec<Value> = entries.iter().map(Entry::to_json).collect();
+        let variables: Vec<Value> = reports.iter().map(VariableReport::to_json).collect();
         let report = json!({"files": files, "format": format, "variables": variables});
-        return Ok(writeln!(out, "{}", plain_json(&report))?);
+        return Ok(writeln!(out, "{}", to_escaped_json(&report))?);
     }
 
     let paths: Vec<_> =
@@ -57,9 +58,9 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
         [first, .., last] => writeln!(out, "{} files, {format}: {first} to {last}", paths.len())?,
         _ => writeln!(out, "1 file, {format}: {}", paths[0])?,
     }
-    for entry in entries {
-        writeln!(out, "\n{}", signature(&entry.variable))?;
-        for (label, text) in entry.details() {
+    for report in reports {
+        writeln!(out, "\n{}", signature(&report.variable))?;
+        for (label, text) in report.details() {
             writeln!(out, "  {label:<8} {}", escape_controls(&text))?;
         }
     }
@@ -69,38 +70,45 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
     Ok(others.iter().try_for_each(|variable| writeln!(out, "  {}", signature(variable)))?)
 }
 
+/// A variable's name, shape, type, units and long name, on one line.
 fn signature(variable: &VariableInfo) -> String {
     let dimensions = variable.dimensions().into_iter().zip(variable.shape());
     let dimensions: Vec<String> = dimensions.map(|(name, len)| format!("{name} {len}")).collect();
     let dtype = variable.dtype().map_or("not numeric".into(), |dtype| dtype.to_string());
-    let mut words = vec![format!("{}({})", variable.name(), dimensions.join(", ")), dtype];
-    words.extend(variable.is_packed().then(|| "packed".into()));
-    words.extend(variable.text_attribute("units").map(|units| format!("[{units}]")));
-    words.extend(variable.text_attribute("long_name").map(String::from));
-    escape_controls(&words.join("  "))
+    let mut parts = vec![format!("{}({})", variable.name(), dimensions.join(", ")), dtype];
+    parts.extend(variable.is_packed().then(|| "packed".into()));
+    parts.extend(variable.text_attribute("units").map(|units| format!("[{units}]")));
+    parts.extend(variable.text_attribute("long_name").map(String::from));
+    escape_controls(&parts.join("  "))
 }
 
-/// JSON asks only for the first 32 characters to be escaped. Others can stand only in its strings.
-fn plain_json(value: &Value) -> String {
+/// Serialises JSON with every character escaped that is unsafe on a terminal. JSON itself escapes
+/// only the first 32. The others can occur only inside strings, where an escape is valid.
+fn to_escaped_json(value: &Value) -> String {
     let mut text = String::new();
-    for letter in value.to_string().chars() {
-        match is_unsafe_to_print(letter) {
-            true => text
-                .extend(letter.encode_utf16(&mut [0; 2]).iter().map(|own| format!("\\u{own:04x}"))),
-            false => text.push(letter),
+    for character in value.to_string().chars() {
+        match is_unsafe_to_print(character) {
+            true => text.extend(
+                character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")),
+            ),
+            false => text.push(character),
         }
     }
     text
 }
 
-impl Entry {
-    fn new(series: &Series, options: &Options, variable: VariableInfo) -> Result<Self, Failure> {
+impl VariableReport {
+    fn new(
+        series: &Series,
+        options: &Options,
+        variable: VariableInfo,
+    ) -> Result<Self, CommandError> {
         let timeline = series.steps(variable.name()).ok().map(|steps| {
-            let selected = match options.chosen(&variable, &steps) {
-                Err(Failure::NoTimes { .. }) => 0,
-                chosen => chosen?.count(),
+            let selected = match options.select_steps(&variable, &steps) {
+                Err(CommandError::NoTimes { .. }) => 0,
+                steps => steps?.count(),
             };
-            Ok::<_, Failure>(Timeline::new(&steps, selected))
+            Ok::<_, CommandError>(Timeline::new(&steps, selected))
         });
         Ok(Self {
             frame_shape: options.frame_shape(&variable),
@@ -120,10 +128,10 @@ impl Entry {
         self.variable.step_axis().map(|axis| self.variable.dimensions()[axis])
     }
 
-    /// Labels and their lines.
+    /// The lines to print, each as a label and a text.
     fn details(&self) -> Vec<(&'static str, String)> {
         let variable = &self.variable;
-        let along = match self.step_dimension().zip(variable.step_reason()) {
+        let stepping = match self.step_dimension().zip(variable.step_reason()) {
             Some((dimension, reason)) => format!("along {dimension}, because {reason}"),
             None => "one for each file, because there is no step dimension".into(),
         };
@@ -134,9 +142,12 @@ impl Entry {
             variable.library_reason().map(|reason| format!("library (slow), because {reason}"));
 
         let mut lines =
-            self.timeline.as_ref().map(|timeline| timeline.details(&along)).unwrap_or_default();
+            self.timeline.as_ref().map(|timeline| timeline.details(&stepping)).unwrap_or_default();
         lines.extend([
-            ("frame", format!("{:?}, {} as f32", self.frame_shape, show_size(self.frame_bytes()))),
+            (
+                "frame",
+                format!("{:?}, {} as f32", self.frame_shape, format_size(self.frame_bytes())),
+            ),
             ("storage", [vec![layout], variable.filters()].concat().join(", ")),
             ("reader", reader.unwrap_or("direct".into())),
         ]);
@@ -145,7 +156,8 @@ impl Entry {
     }
 
     fn to_json(&self) -> Value {
-        let (variable, timeline) = (&self.variable, self.timeline.as_ref());
+        let variable = &self.variable;
+        let timeline = self.timeline.as_ref();
         json!({
             "name": variable.name(),
             "dtype": variable.dtype().map(|dtype| dtype.to_string()),
@@ -162,9 +174,9 @@ impl Entry {
             "files": timeline.map(|timeline| timeline.files),
             "steps": timeline.map(|timeline| timeline.steps),
             "selected_steps": timeline.map(|timeline| timeline.selected),
-            "steps_without_time": timeline.map(|timeline| timeline.undated),
-            "first_time": timeline.and_then(|timeline| Some(&timeline.span.as_ref()?[0])),
-            "last_time": timeline.and_then(|timeline| Some(&timeline.span.as_ref()?[1])),
+            "steps_without_time": timeline.map(|timeline| timeline.without_time),
+            "first_time": timeline.and_then(|timeline| Some(&timeline.span.as_ref()?.first)),
+            "last_time": timeline.and_then(|timeline| Some(&timeline.span.as_ref()?.last)),
             "calendar": timeline.and_then(|timeline| timeline.calendar),
             "interval_s": timeline.and_then(|timeline| Some(timeline.interval?.as_secs_f64())),
             "gaps": timeline.map(|timeline| &timeline.gaps),

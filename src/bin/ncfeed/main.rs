@@ -1,21 +1,21 @@
 //! The `ncfeed` command. It uses the library's public API only.
 
+mod atomic_file;
 mod bench;
-mod chosen;
+mod error;
 #[path = "../../util/escape.rs"]
 mod escape;
 mod export;
-mod failure;
 mod info;
 mod options;
-mod output;
-/// Where the macro of `escape` looks for its function.
+mod selected_steps;
+/// The path at which the `format_escaped!` macro looks for its function.
 mod util {
     pub(crate) use crate::escape;
 }
+mod diagnostics;
 mod progress;
 mod render;
-mod report;
 mod signals;
 mod stats;
 mod syntax;
@@ -26,8 +26,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use crate::error::CommandError;
 use crate::escape::format_escaped;
-use crate::failure::Failure;
 
 /// Streams NetCDF climate data into GPU memory.
 ///
@@ -54,26 +54,26 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    report::start_log();
-    let Cli { command } = report::parse_or_exit();
+    diagnostics::init_log();
+    let Cli { command } = diagnostics::parse_or_exit();
     let mut out = BufWriter::new(io::stdout().lock());
-    let outcome = report::without_panics(|| match command {
+    let result = diagnostics::catch_panics(|| match command {
         Command::Info(args) => info::run(&args, &mut out),
         Command::Stats(args) => stats::run(&args, &mut out),
         Command::Export(args) => export::run(&args),
         Command::Render(args) => render::run(&args, &mut out),
         Command::Bench(args) => bench::run(&args, &mut out),
     });
-    match outcome.and(out.flush().map_err(Failure::Stdout)) {
+    match result.and(out.flush().map_err(CommandError::Stdout)) {
         Ok(()) => ExitCode::SUCCESS,
-        // The reader has seen all that it wants, as with `| head`.
-        Err(Failure::Stdout(cause)) if cause.kind() == io::ErrorKind::BrokenPipe => {
+        // The pipe's consumer has read all that it wants, as with `| head`.
+        Err(CommandError::Stdout(cause)) if cause.kind() == io::ErrorKind::BrokenPipe => {
             ExitCode::SUCCESS
         }
-        Err(failure) => {
+        Err(error) => {
             // There is nowhere left to report a failure to write to stderr.
-            drop(writeln!(io::stderr(), "{}", format_escaped!("error: {failure}")));
-            failure.exit_code()
+            drop(writeln!(io::stderr(), "{}", format_escaped!("error: {error}")));
+            error.exit_code()
         }
     }
 }

@@ -10,14 +10,14 @@ use ncfeed::{
     Series, SeriesBuilder, Span, StepDim, Steps, Time, Transfer, VariableInfo,
 };
 
-use crate::chosen::Chosen;
+use crate::error::CommandError;
 use crate::escape::escape_controls;
-use crate::failure::Failure;
+use crate::selected_steps::SelectedSteps;
 use crate::syntax::{parse_selection, parse_size, parse_span};
 
-/// Headings of the help, after a subcommand's own options.
-const WHAT: &str = "What is read";
-const HOW: &str = "How it is read";
+/// Headings in `--help`, which follow a subcommand's specific options.
+const SELECTION_HEADING: &str = "What is read";
+const LOADING_HEADING: &str = "How it is read";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -26,72 +26,72 @@ pub struct Options {
     paths: Vec<PathBuf>,
 
     /// A numeric variable, or group/name; not needed where there is one data variable
-    #[arg(help_heading = WHAT, long, value_name = "V")]
+    #[arg(help_heading = SELECTION_HEADING, long, value_name = "V")]
     pub var: Option<String>,
 
     /// Only these steps, as a Python slice
-    #[arg(help_heading = WHAT, long, value_name = "A:B[:S]", value_parser = parse_span, allow_hyphen_values = true)]
+    #[arg(help_heading = SELECTION_HEADING, long, value_name = "A:B[:S]", value_parser = parse_span, allow_hyphen_values = true)]
     steps: Option<Span>,
 
     /// Only steps from this date on, such as 2020-01-31 or 2020-01-31T18:00
-    #[arg(help_heading = WHAT, long, value_name = "DATE", value_parser = Time::period, allow_hyphen_values = true)]
+    #[arg(help_heading = SELECTION_HEADING, long, value_name = "DATE", value_parser = Time::period, allow_hyphen_values = true)]
     from: Option<RangeInclusive<Time>>,
 
     /// Only steps up to this date, inclusive: 2020-01 includes all of January
-    #[arg(help_heading = WHAT, long, value_name = "DATE", value_parser = Time::period, allow_hyphen_values = true)]
+    #[arg(help_heading = SELECTION_HEADING, long, value_name = "DATE", value_parser = Time::period, allow_hyphen_values = true)]
     to: Option<RangeInclusive<Time>>,
 
     /// Only these indices of a dimension; may be repeated for others
-    #[arg(help_heading = WHAT, long, value_name = "DIM=A:B[:S]", value_parser = parse_selection)]
+    #[arg(help_heading = SELECTION_HEADING, long, value_name = "DIM=A:B[:S]", value_parser = parse_selection)]
     select: Vec<(String, Span)>,
 
     /// The dimension to step along, or `none` for one step per file [default: the time dimension]
-    #[arg(help_heading = WHAT, long, value_name = "NAME|none")]
+    #[arg(help_heading = SELECTION_HEADING, long, value_name = "NAME|none")]
     step_dim: Option<String>,
 
     /// Keep values outside valid_range, valid_min and valid_max
-    #[arg(help_heading = WHAT, long)]
+    #[arg(help_heading = SELECTION_HEADING, long)]
     no_valid_range: bool,
 
     /// Ways in which the files may differ, separated by commas: overlap, units, calendars, coordinates
-    #[arg(help_heading = WHAT, long, value_name = "WHAT", value_delimiter = ',')]
+    #[arg(help_heading = SELECTION_HEADING, long, value_name = "WHAT", value_delimiter = ',')]
     allow: Vec<Allow>,
 
     /// Where frames are delivered
-    #[arg(help_heading = HOW, long, value_name = "auto|host|cuda:N", default_value = "auto")]
+    #[arg(help_heading = LOADING_HEADING, long, value_name = "auto|host|cuda:N", default_value = "auto")]
     device: String,
 
     /// Which code reads the files
-    #[arg(help_heading = HOW, long, value_name = "auto|direct|library", default_value_t)]
+    #[arg(help_heading = LOADING_HEADING, long, value_name = "auto|direct|library", default_value_t)]
     reader: Reader,
 
     /// Where deflated chunks are inflated
-    #[arg(help_heading = HOW, long, value_name = "auto|cpu|gpu", default_value_t)]
+    #[arg(help_heading = LOADING_HEADING, long, value_name = "auto|cpu|gpu", default_value_t)]
     inflate: Inflate,
 
-    /// Reader threads [default: one per core]
-    #[arg(help_heading = HOW, long, value_name = "N")]
+    /// Threads that read and decompress [default: one per core]
+    #[arg(help_heading = LOADING_HEADING, long, value_name = "N")]
     threads: Option<NonZeroUsize>,
 
-    /// The most reads in flight, while storage is slow to answer [default: 32, or --threads]
-    #[arg(help_heading = HOW, long, value_name = "N")]
+    /// Maximum reads in flight on high-latency storage [default: 32, or --threads]
+    #[arg(help_heading = LOADING_HEADING, long, value_name = "N")]
     reads: Option<NonZeroUsize>,
 
-    /// Where reader threads run: near the GPU, on any CPU, or on a list such as 0-7,16
-    #[arg(help_heading = HOW, long, value_name = "near|any|LIST", default_value = "near")]
+    /// Where the threads run: near the GPU, on any CPU, or on a list such as 0-7,16
+    #[arg(help_heading = LOADING_HEADING, long, value_name = "near|any|LIST", default_value = "near")]
     placement: Placement,
 
     /// How bytes get to the device: pageable, pinned, in-place, zero-copy or unified
-    #[arg(help_heading = HOW, long, value_name = "STRATEGY", default_value_t)]
+    #[arg(help_heading = LOADING_HEADING, long, value_name = "STRATEGY", default_value_t)]
     transfer: Transfer,
 
     /// Device memory to use, such as 512M [default: 4G, or a quarter of what is free]
-    #[arg(help_heading = HOW, long, value_name = "SIZE", value_parser = parse_size)]
+    #[arg(help_heading = LOADING_HEADING, long, value_name = "SIZE", value_parser = parse_size)]
     memory: Option<usize>,
 }
 
 impl Options {
-    pub fn series(&self) -> Result<Series> {
+    pub fn open_series(&self) -> Result<Series> {
         let step_dim = self.step_dim.as_deref().map(StepDim::from).unwrap_or_default();
         let mut builder = Series::builder().reader(self.reader).step_dim(step_dim);
         builder = builder.valid_range(!self.no_valid_range);
@@ -101,7 +101,7 @@ impl Options {
         self.allow.iter().copied().fold(builder, SeriesBuilder::allow).open(&self.paths)
     }
 
-    pub fn variable(&self, series: &Series) -> Result<VariableInfo, Failure> {
+    pub fn variable(&self, series: &Series) -> Result<VariableInfo, CommandError> {
         let variable = self
             .var
             .as_ref()
@@ -110,15 +110,16 @@ impl Options {
         Ok(variable)
     }
 
-    /// Each `--select` must bear on a frame of one of `variables`, and should leave something of it.
-    pub fn check_select(&self, variables: &[VariableInfo]) -> Result<(), Failure> {
-        let known: BTreeSet<_> = variables.iter().flat_map(frame_dimensions).collect();
-        for (at, (name, span)) in self.select.iter().enumerate() {
-            let is_stepped = |own: &VariableInfo| {
-                own.step_axis().is_some_and(|axis| own.dimensions()[axis] == name)
+    /// Checks that each `--select` names a frame dimension of one of `variables`, and warns if it
+    /// selects no index.
+    pub fn check_select(&self, variables: &[VariableInfo]) -> Result<(), CommandError> {
+        let dimensions: BTreeSet<_> = variables.iter().flat_map(frame_dimensions).collect();
+        for (index, (name, span)) in self.select.iter().enumerate() {
+            let is_step_dimension = |variable: &VariableInfo| {
+                variable.step_axis().is_some_and(|axis| variable.dimensions()[axis] == name)
             };
-            let fault = match known.iter().rfind(|(own, _)| own == name) {
-                _ if self.select[..at].iter().any(|(own, _)| own == name) => {
+            let reason = match dimensions.iter().rfind(|(other_name, _)| other_name == name) {
+                _ if self.select[..index].iter().any(|(other_name, _)| other_name == name) => {
                     "it is given twice".into()
                 }
                 Some(&(_, len)) => {
@@ -130,55 +131,64 @@ impl Options {
                     }
                     continue;
                 }
-                None if variables.iter().any(is_stepped) => {
+                None if variables.iter().any(is_step_dimension) => {
                     "it is the step dimension; use --steps".into()
                 }
                 None => {
-                    let mut names: Vec<_> = known.iter().map(|(name, _)| *name).collect();
+                    let mut names: Vec<_> = dimensions.iter().map(|(name, _)| *name).collect();
                     names.dedup();
                     format!("there is no such dimension; frames have: {}", names.join(", "))
                 }
             };
-            return Err(Failure::Usage(format!("cannot select {name:?}: {fault}")));
+            return Err(CommandError::Usage(format!("cannot select {name:?}: {reason}")));
         }
         Ok(())
     }
 
-    /// The steps that `--steps`, `--from` and `--to` all admit.
-    pub fn chosen(&self, variable: &VariableInfo, steps: &Steps) -> Result<Chosen, Failure> {
+    /// The steps that satisfy `--steps`, `--from` and `--to`.
+    pub fn select_steps(
+        &self,
+        variable: &VariableInfo,
+        steps: &Steps,
+    ) -> Result<SelectedSteps, CommandError> {
         let from = self.from.as_ref().map(|period| *period.start());
         let to = self.to.as_ref().map(|period| *period.end());
         let span = self.steps.unwrap_or((..).into());
         let range = span.bounds(steps.len())?;
         if from.or(to).is_none() || steps.is_empty() {
-            return Ok(Chosen::Even(range, span.stride()));
+            return Ok(SelectedSteps::Strided { range, stride: span.stride() });
         }
         if from.zip(to).is_some_and(|(from, to)| from > to) {
-            return Err(Failure::Usage("--from is later than --to".into()));
+            return Err(CommandError::Usage("--from is later than --to".into()));
         }
         if steps.calendar().is_none() {
             let path = steps.path(0).map(Into::into).unwrap_or_default();
-            return Err(Failure::NoTimes { path, name: variable.name().into() });
+            return Err(CommandError::NoTimes { path, name: variable.name().into() });
         }
         let [from, to] = [from, to].map(|end| end.map_or(Bound::Unbounded, Bound::Included));
-        let mut dated = steps.between((from, to));
-        dated.retain(|step| {
+        let mut in_period = steps.between((from, to));
+        in_period.retain(|step| {
             range.contains(step) && (step - range.start).is_multiple_of(span.stride())
         });
-        Ok(Chosen::Listed(dated))
+        Ok(SelectedSteps::Listed(in_period))
     }
 
-    /// As [`Self::chosen`], with a warning if that leaves none.
-    pub fn steps(&self, series: &Series, variable: &VariableInfo) -> Result<Chosen, Failure> {
-        let (name, steps) = (variable.name(), series.steps(variable.name())?);
-        let chosen = self.chosen(variable, &steps)?;
-        if chosen.count() == 0 && !steps.is_empty() {
+    /// Like [`Self::select_steps`], with a warning if no step is selected.
+    pub fn select_steps_or_warn(
+        &self,
+        series: &Series,
+        variable: &VariableInfo,
+    ) -> Result<SelectedSteps, CommandError> {
+        let name = variable.name();
+        let steps = series.steps(name)?;
+        let selected = self.select_steps(variable, &steps)?;
+        if selected.count() == 0 && !steps.is_empty() {
             let span = steps.time(0).zip(steps.time(steps.len() - 1));
             let span =
                 span.map(|(first, last)| format!(", from {first} to {last}")).unwrap_or_default();
             log::warn!("no step is selected: {} has {}{span}", escape_controls(name), steps.len());
         }
-        Ok(chosen)
+        Ok(selected)
     }
 
     /// The shape of a frame of `variable`, after `--select`.
@@ -191,21 +201,23 @@ impl Options {
         frame_dimensions(variable).map(selected).collect()
     }
 
-    /// All that is selected of `variable`.
-    pub fn stream(
+    /// A builder for the selected steps and region of `variable`.
+    pub fn selected_frames(
         &self,
         series: &Series,
         variable: &VariableInfo,
-    ) -> Result<FramesBuilder, Failure> {
+    ) -> Result<FramesBuilder, CommandError> {
         let builder = self.frames(series, self.channel(variable))?;
-        Ok(self.steps(series, variable)?.given_to(builder))
+        Ok(self.select_steps_or_warn(series, variable)?.apply_to(builder))
     }
 
+    /// The region of `variable` that `--select` leaves.
     pub fn channel(&self, variable: &VariableInfo) -> Channel {
         let select = |channel: Channel, (name, span): &(String, Span)| channel.select(name, *span);
         self.select.iter().fold(Channel::new(variable.name()), select)
     }
 
+    /// A builder for all steps of `channel`, with the loading options applied.
     pub fn frames(&self, series: &Series, channel: Channel) -> Result<FramesBuilder> {
         let mut builder = Frames::builder(series).variables([channel]).device(self.device.parse()?);
         builder =
@@ -223,14 +235,16 @@ impl Options {
     }
 }
 
-/// The name and length of each, before `--select`.
+/// The name and length of each dimension of a frame, before `--select`.
 fn frame_dimensions(variable: &VariableInfo) -> impl Iterator<Item = (&str, usize)> {
     let dimensions = variable.dimensions().into_iter().zip(variable.shape()).enumerate();
-    dimensions.filter(|(axis, _)| Some(*axis) != variable.step_axis()).map(|(_, own)| own)
+    dimensions
+        .filter(|(axis, _)| Some(*axis) != variable.step_axis())
+        .map(|(_, dimension)| dimension)
 }
 
-/// `f32`, or `f64` for types that it would round.
-pub fn exact_output(variable: &VariableInfo) -> Output {
-    let is_narrow = variable.dtype().is_some_and(|dtype| dtype == DType::F32 || dtype.size() <= 2);
-    if is_narrow { Output::F32 } else { Output::F64 }
+/// `f32`, or `f64` for stored types that `f32` would round.
+pub fn lossless_output(variable: &VariableInfo) -> Output {
+    let fits_f32 = variable.dtype().is_some_and(|dtype| dtype == DType::F32 || dtype.size() <= 2);
+    if fits_f32 { Output::F32 } else { Output::F64 }
 }

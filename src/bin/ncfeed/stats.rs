@@ -7,12 +7,12 @@ use ncfeed::Time;
 use ncfeed::ops::{Reducer, Summary};
 use serde_json::json;
 
-use crate::failure::Failure;
-use crate::options::{Options, exact_output};
+use crate::error::CommandError;
+use crate::options::{Options, lossless_output};
 use crate::progress;
-use crate::syntax::six_digits;
+use crate::syntax::format_six_digits;
 
-const MOST_UNPRINTED: usize = 256;
+const MAX_PENDING_ROWS: usize = 256;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,26 +24,28 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
-    let series = args.options.series()?;
+pub fn run(args: &Args, out: &mut impl Write) -> Result<(), CommandError> {
+    let series = args.options.open_series()?;
     let variable = args.options.variable(&series)?;
-    let builder = args.options.stream(&series, &variable)?;
-    let mut frames = builder.output(exact_output(&variable)).build()?;
+    let builder = args.options.selected_frames(&series, &variable)?;
+    let mut frames = builder.output(lossless_output(&variable)).build()?;
     let mut reducer = Reducer::new(frames.device().stream()?);
 
     if !args.json {
         write_row(out, ["step", "time", "min", "mean", "max", "missing"].map(String::from))?;
         out.flush()?;
     }
-    let (progress, mut started) = (progress::bar(frames.epoch_len()), Vec::new());
+    let progress = progress::bar(frames.epoch_len());
+    // The step and time of each frame whose reduction has been started.
+    let mut pending_rows = Vec::new();
     loop {
         // Rows are printed whenever there is nothing else to do, and before any error.
         let polled = frames.poll();
-        if started.len() >= MOST_UNPRINTED || !matches!(polled, Poll::Ready(Some(Ok(_)))) {
+        if pending_rows.len() >= MAX_PENDING_ROWS || !matches!(polled, Poll::Ready(Some(Ok(_)))) {
             let summaries = reducer.finish()?;
-            progress.inc(started.len() as u64);
+            progress.inc(pending_rows.len() as u64);
             progress.suspend(|| {
-                for ((step, time), summary) in started.drain(..).zip(summaries) {
+                for ((step, time), summary) in pending_rows.drain(..).zip(summaries) {
                     write_step(out, args.json, step, time, &summary)?;
                 }
                 out.flush()
@@ -55,7 +57,7 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), Failure> {
         };
         let Some(window) = next.transpose()? else { return Ok(()) };
         reducer.start(&window[0].field(variable.name())?)?;
-        started.push((window[0].step(), window[0].time()));
+        pending_rows.push((window[0].step(), window[0].time()));
     }
 }
 
@@ -67,13 +69,16 @@ fn write_step(
     summary: &Summary,
 ) -> io::Result<()> {
     let time = time.map(|time| time.to_string());
-    let (min, mean, max, missing) =
-        (summary.min(), summary.mean(), summary.max(), summary.missing());
+    let min = summary.min();
+    let mean = summary.mean();
+    let max = summary.max();
+    let missing = summary.missing();
     if json {
         let row = json!({"step": step, "time": time, "min": min, "mean": mean, "max": max, "missing": missing});
         return writeln!(out, "{row}");
     }
-    let [min, mean, max] = [min, mean, max].map(|value| value.map_or("-".into(), six_digits));
+    let [min, mean, max] =
+        [min, mean, max].map(|value| value.map_or("-".into(), format_six_digits));
     write_row(
         out,
         [step.to_string(), time.unwrap_or("-".into()), min, mean, max, missing.to_string()],

@@ -1,4 +1,4 @@
-//! How ranges, sizes and numbers are written on the command line.
+//! Parses and formats the ranges, sizes and numbers of the command line.
 
 use std::ops::RangeInclusive;
 
@@ -6,15 +6,16 @@ use ncfeed::Span;
 
 /// `A:B[:S]`, as in Python.
 pub fn parse_span(text: &str) -> Result<Span, &'static str> {
-    const FORM: &str = "expected A:B or A:B:S, such as 0:24, ::6, or 3:4 for index 3 alone";
-    let number =
-        |part: &str| (!part.is_empty()).then(|| part.parse::<i64>()).transpose().map_err(|_| FORM);
+    const EXPECTED: &str = "expected A:B or A:B:S, such as 0:24, ::6, or 3:4 for index 3 alone";
+    let number = |part: &str| {
+        (!part.is_empty()).then(|| part.parse::<i64>()).transpose().map_err(|_| EXPECTED)
+    };
     let parts: Vec<Option<i64>> = text.split(':').map(number).collect::<Result<_, _>>()?;
     match parts[..] {
         [start, end] | [start, end, None] => Ok(Span::slice(start, end)),
         [start, end, Some(stride @ 1..)] => Ok(Span::slice(start, end).step_by(stride as usize)),
         [_, _, _] => Err("the stride must be positive"),
-        _ => Err(FORM),
+        _ => Err(EXPECTED),
     }
 }
 
@@ -26,7 +27,7 @@ pub fn parse_selection(text: &str) -> Result<(String, Span), &'static str> {
 
 /// Bytes, with a unit such as `M`, `MiB` (both 2^20) or `MB` (10^6).
 pub fn parse_size(text: &str) -> Result<usize, &'static str> {
-    const FORM: &str = "expected a size such as 512M, 2GiB or 1.5GB";
+    const EXPECTED: &str = "expected a size such as 512M, 2GiB or 1.5GB";
     let text = text.to_ascii_lowercase();
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let scale = ["k", "m", "g", "t"].iter().zip(1..).find_map(|(prefix, power)| {
@@ -36,13 +37,13 @@ pub fn parse_size(text: &str) -> Result<usize, &'static str> {
             _ => None,
         }
     });
-    let scale = scale.or(matches!(unit, "" | "b").then_some(1.0)).ok_or(FORM)?;
-    let number = number.trim().parse::<f64>().ok().ok_or(FORM)?;
-    Some((number * scale) as usize).filter(|&bytes| bytes > 0).ok_or(FORM)
+    let scale = scale.or(matches!(unit, "" | "b").then_some(1.0)).ok_or(EXPECTED)?;
+    let number = number.trim().parse::<f64>().ok().ok_or(EXPECTED)?;
+    Some((number * scale) as usize).filter(|&bytes| bytes > 0).ok_or(EXPECTED)
 }
 
-/// Bytes for people, in powers of 1000.
-pub fn show_size(bytes: u64) -> String {
+/// Formats a size with a unit, in powers of 1000.
+pub fn format_size(bytes: u64) -> String {
     indicatif::DecimalBytes(bytes).to_string()
 }
 
@@ -56,7 +57,8 @@ pub fn parse_range(text: &str) -> Result<RangeInclusive<f64>, &'static str> {
     }
 }
 
-pub fn six_digits(value: f64) -> String {
+/// Formats a number with six significant digits.
+pub fn format_six_digits(value: f64) -> String {
     match value.abs() {
         0.0 => "0".into(),
         size @ 1e-3..1e6 => format!("{value:.*}", (5.0 - size.log10().floor()) as usize),

@@ -1,91 +1,104 @@
-//! What `info` says of a variable's steps and times.
+//! The summary of a variable's steps and times that `info` prints.
 
 use std::time::Duration;
 
 use ncfeed::Steps;
 
-/// How many gaps or repeats are spelled out for people. JSON has them all.
-const LISTED: usize = 3;
+/// The number of gaps or repeats that the text output lists. The JSON output lists all.
+const MAX_LISTED: usize = 3;
+
+/// The earliest and the latest time, formatted.
+pub struct TimeSpan {
+    pub first: String,
+    pub last: String,
+}
 
 pub struct Timeline {
     pub files: usize,
     pub steps: usize,
     pub selected: usize,
-    pub undated: usize,
-    /// The earliest and the latest time.
-    pub span: Option<[String; 2]>,
+    pub without_time: usize,
+    pub span: Option<TimeSpan>,
     pub calendar: Option<&'static str>,
     pub interval: Option<Duration>,
-    /// The times on either side of each.
+    /// The times before and after each gap.
     pub gaps: Vec<[String; 2]>,
     pub repeats: Vec<String>,
-    ascends: bool,
+    is_ascending: bool,
 }
 
 impl Timeline {
     pub fn new(steps: &Steps, selected: usize) -> Self {
         let times: Vec<_> =
             steps.between(..).into_iter().filter_map(|step| steps.time(step)).collect();
-        let show = |step| steps.time(step).map(|time| time.to_string()).unwrap_or_default();
+        let format_time = |step| steps.time(step).map(|time| time.to_string()).unwrap_or_default();
         Self {
             files: steps.paths().len(),
             steps: steps.len(),
             selected,
-            undated: steps.len() - times.len(),
+            without_time: steps.len() - times.len(),
             span: times
                 .iter()
                 .min()
                 .zip(times.iter().max())
-                .map(|(a, b)| [a, b].map(ToString::to_string)),
+                .map(|(first, last)| TimeSpan { first: first.to_string(), last: last.to_string() }),
             calendar: steps.calendar(),
             interval: steps.interval(),
             gaps: steps
                 .gaps()
                 .into_iter()
-                .map(|(before, after)| [before, after].map(show))
+                .map(|(before, after)| [before, after].map(format_time))
                 .collect(),
-            repeats: steps.repeats().into_iter().map(show).collect(),
-            ascends: times.is_sorted(),
+            repeats: steps.repeats().into_iter().map(format_time).collect(),
+            is_ascending: times.is_sorted(),
         }
     }
 
-    /// Labels and their lines. `along` says what is stepped along.
-    pub fn details(&self, along: &str) -> Vec<(&'static str, String)> {
+    /// The lines to print, each as a label and a text. `stepping` describes the step dimension.
+    pub fn details(&self, stepping: &str) -> Vec<(&'static str, String)> {
         let files = if self.files == 1 { "1 file".into() } else { format!("{} files", self.files) };
-        let mut steps = format!("{} in {files}, {along}", self.steps);
+        let mut steps = format!("{} in {files}, {stepping}", self.steps);
         if self.selected != self.steps {
             steps += &format!("; {} selected", self.selected);
         }
-        let time = self.span.as_ref().zip(self.calendar).map(|([first, last], calendar)| {
-            let mut parts = vec![format!("{first} to {last}")];
-            parts
-                .extend(self.interval.map(|interval| format!("every {}", show_interval(interval))));
-            parts.push(format!("{calendar} calendar"));
-            parts.extend((!self.ascends).then(|| "not in order".into()));
-            parts.extend((self.undated > 0).then(|| format!("unknown for {} steps", self.undated)));
-            parts.join(", ")
-        });
+        let time =
+            self.span.as_ref().zip(self.calendar).map(|(TimeSpan { first, last }, calendar)| {
+                let mut parts = vec![format!("{first} to {last}")];
+                parts.extend(
+                    self.interval.map(|interval| format!("every {}", format_interval(interval))),
+                );
+                parts.push(format!("{calendar} calendar"));
+                parts.extend((!self.is_ascending).then(|| "not in order".into()));
+                parts.extend(
+                    (self.without_time > 0)
+                        .then(|| format!("unknown for {} steps", self.without_time)),
+                );
+                parts.join(", ")
+            });
         let gaps = self.gaps.iter().map(|[before, after]| format!("{before} to {after}"));
         let mut lines = vec![("steps", steps), ("time", time.unwrap_or("unknown".into()))];
-        lines.extend(list(gaps).map(|gaps| ("gaps", gaps)));
-        lines.extend(list(self.repeats.iter().cloned()).map(|repeats| ("repeats", repeats)));
+        lines.extend(format_list(gaps).map(|gaps| ("gaps", gaps)));
+        lines.extend(format_list(self.repeats.iter().cloned()).map(|repeats| ("repeats", repeats)));
         lines
     }
 }
 
-fn list(items: impl ExactSizeIterator<Item = String>) -> Option<String> {
-    let (count, more) = (items.len(), if items.len() > LISTED { ", ..." } else { "" });
-    (count > 0)
-        .then(|| format!("{count}: {}{more}", items.take(LISTED).collect::<Vec<_>>().join(", ")))
+fn format_list(items: impl ExactSizeIterator<Item = String>) -> Option<String> {
+    let count = items.len();
+    let more = if count > MAX_LISTED { ", ..." } else { "" };
+    (count > 0).then(|| {
+        format!("{count}: {}{more}", items.take(MAX_LISTED).collect::<Vec<_>>().join(", "))
+    })
 }
 
-fn show_interval(interval: Duration) -> String {
+fn format_interval(interval: Duration) -> String {
     let seconds = interval.as_secs_f64();
     let units = [("d", 86_400.0), ("h", 3600.0), ("min", 60.0)];
-    // The middles of months lie half days apart.
-    let fits = |(_, len): &(&str, f64)| {
-        seconds % len == 0.0 || (seconds > 10.0 * len && seconds % (len / 2.0) == 0.0)
+    // Allow half units in long intervals: mid-month times are a multiple of half a day apart.
+    let divides_evenly = |(_, unit_seconds): &(&str, f64)| {
+        seconds % unit_seconds == 0.0
+            || (seconds > 10.0 * unit_seconds && seconds % (unit_seconds / 2.0) == 0.0)
     };
-    let (unit, len) = units.into_iter().find(fits).unwrap_or(("s", 1.0));
-    format!("{} {unit}", seconds / len)
+    let (unit, unit_seconds) = units.into_iter().find(divides_evenly).unwrap_or(("s", 1.0));
+    format!("{} {unit}", seconds / unit_seconds)
 }

@@ -5,23 +5,23 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use super::picture::palette;
-use crate::failure::Failure;
+use crate::error::CommandError;
 
-/// From one picture of an animation to the next.
-const HUNDREDTHS_OF_A_SECOND: u16 = 12;
+/// The delay between the pictures of an animation.
+const GIF_DELAY_CENTISECONDS: u16 = 12;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum ImageFormat {
     Png,
     Gif,
 }
 
-impl Kind {
-    pub fn of(path: &Path) -> Result<Self, Failure> {
+impl ImageFormat {
+    pub fn from_extension(path: &Path) -> Result<Self, CommandError> {
         match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
             Some("png") => Ok(Self::Png),
             Some("gif") => Ok(Self::Gif),
-            _ => Err(Failure::Usage(format!("{} must end in .png or .gif", path.display()))),
+            _ => Err(CommandError::Usage(format!("{} must end in .png or .gif", path.display()))),
         }
     }
 }
@@ -29,16 +29,20 @@ impl Kind {
 pub enum Encoder<W: Write> {
     /// Takes one picture.
     Png(png::Writer<W>),
-    Gif(gif::Encoder<W>, [u16; 2]),
+    Gif {
+        encoder: gif::Encoder<W>,
+        width: u16,
+        height: u16,
+    },
 }
 
 impl<W: Write> Encoder<W> {
-    pub fn new(kind: Kind, out: W, [width, height]: [u16; 2]) -> io::Result<Self> {
-        if kind == Kind::Gif {
+    pub fn new(format: ImageFormat, out: W, [width, height]: [u16; 2]) -> io::Result<Self> {
+        if format == ImageFormat::Gif {
             let mut gif =
                 gif::Encoder::new(out, width, height, &palette()).map_err(io::Error::other)?;
             gif.set_repeat(gif::Repeat::Infinite).map_err(io::Error::other)?;
-            return Ok(Self::Gif(gif, [width, height]));
+            return Ok(Self::Gif { encoder: gif, width, height });
         }
         let mut png = png::Encoder::new(out, width.into(), height.into());
         png.set_color(png::ColorType::Indexed);
@@ -49,16 +53,15 @@ impl<W: Write> Encoder<W> {
     pub fn add(&mut self, pixels: &[u8]) -> io::Result<()> {
         match self {
             Self::Png(png) => Ok(png.write_image_data(pixels)?),
-            Self::Gif(gif, [width, height]) => {
-                let (width, height, buffer) = (*width, *height, Cow::Borrowed(pixels));
+            Self::Gif { encoder, width, height } => {
                 let frame = gif::Frame {
-                    width,
-                    height,
-                    buffer,
-                    delay: HUNDREDTHS_OF_A_SECOND,
+                    width: *width,
+                    height: *height,
+                    buffer: Cow::Borrowed(pixels),
+                    delay: GIF_DELAY_CENTISECONDS,
                     ..Default::default()
                 };
-                gif.write_frame(&frame).map_err(io::Error::other)
+                encoder.write_frame(&frame).map_err(io::Error::other)
             }
         }
     }
@@ -66,7 +69,7 @@ impl<W: Write> Encoder<W> {
     pub fn finish(self) -> io::Result<()> {
         match self {
             Self::Png(png) => Ok(png.finish()?),
-            Self::Gif(gif, _) => gif.into_inner().map(drop).map_err(io::Error::other),
+            Self::Gif { encoder, .. } => encoder.into_inner().map(drop).map_err(io::Error::other),
         }
     }
 }

@@ -12,14 +12,14 @@ use ncfeed::VariableInfo;
 
 use crate::escape::is_unsafe_to_print;
 
-/// The shades of the colour map come first in the palette, and then these three.
-pub const COLOURS: u8 = 253;
-const MISSING: u8 = COLOURS;
-const PAPER: u8 = COLOURS + 1;
-const INK: u8 = COLOURS + 2;
+/// The palette starts with this many shades of the colour map, followed by the next three entries.
+pub const COLOUR_COUNT: u8 = 253;
+const MISSING: u8 = COLOUR_COUNT;
+const BACKGROUND: u8 = COLOUR_COUNT + 1;
+const FOREGROUND: u8 = COLOUR_COUNT + 2;
 
-const LETTER: usize = 8;
-const LINE: usize = 18;
+const CHAR_WIDTH: usize = 8;
+const LINE_HEIGHT: usize = 18;
 const MARGIN: usize = 12;
 const BAR_HEIGHT: usize = 14;
 const MIN_WIDTH: usize = 480;
@@ -27,54 +27,58 @@ const MAX_TICKS: f64 = 6.0;
 
 /// Viridis, whose lightness rises evenly, and which has no grey.
 pub fn palette() -> Vec<u8> {
-    let shades = (0..COLOURS)
-        .map(|at| colorous::VIRIDIS.eval_rational(at.into(), COLOURS.into()).as_array());
+    let shades = (0..COLOUR_COUNT)
+        .map(|shade| colorous::VIRIDIS.eval_rational(shade.into(), COLOUR_COUNT.into()).as_array());
     shades.chain([[190; 3], [255; 3], [30; 3]]).flatten().collect()
 }
 
-/// All that is the same in each frame.
+/// The parts of a picture that are the same for every frame: the title, the levels and the colour
+/// bar.
 #[derive(Clone)]
 pub struct Picture {
     pixels: Vec<u8>,
     width: usize,
-    /// The map's left edge and width.
-    map: (usize, usize),
+    map_left: usize,
+    map_width: usize,
 }
 
-const MAP_TOP: usize = MARGIN + 2 * LINE;
+const MAP_TOP: usize = MARGIN + 2 * LINE_HEIGHT;
 
 impl Picture {
     pub fn new(
         variable: &VariableInfo,
         levels: &[&str],
-        [across, down]: [usize; 2],
+        [map_width, map_height]: [usize; 2],
         range: &RangeInclusive<f64>,
     ) -> Self {
-        let inner = across.max(MIN_WIDTH);
-        let (width, bar_top) = (inner + 2 * MARGIN, MAP_TOP + down + MARGIN);
-        let pixels = vec![PAPER; width * (bar_top + BAR_HEIGHT + 2 * LINE + MARGIN)];
-        let mut picture = Self { pixels, width, map: ((width - across) / 2, across) };
+        let content_width = map_width.max(MIN_WIDTH);
+        let width = content_width + 2 * MARGIN;
+        let bar_top = MAP_TOP + map_height + MARGIN;
+        let pixels = vec![BACKGROUND; width * (bar_top + BAR_HEIGHT + 2 * LINE_HEIGHT + MARGIN)];
+        let mut picture = Self { pixels, width, map_left: (width - map_width) / 2, map_width };
 
         let long_name = variable
             .text_attribute("long_name")
             .filter(|name| !name.is_empty() && *name != variable.name());
         let title =
             [Some(variable.name()), long_name].into_iter().flatten().collect::<Vec<_>>().join(": ");
-        picture.write(&cut_to(&title, inner / LETTER), MARGIN, MARGIN);
-        let levels = cut_to(&levels.join(", "), inner / LETTER - 28);
-        picture.write(&levels, width - MARGIN - width_of(&levels), MARGIN + LINE);
+        picture.draw_text(&truncate_line(&title, content_width / CHAR_WIDTH), MARGIN, MARGIN);
+        let levels = truncate_line(&levels.join(", "), content_width / CHAR_WIDTH - 28);
+        picture.draw_text(&levels, width - MARGIN - text_width(&levels), MARGIN + LINE_HEIGHT);
 
-        let key_left = width - MARGIN - width_of("missing");
-        picture.fill([key_left, bar_top], [width_of("missing"), BAR_HEIGHT], MISSING);
-        picture.write("missing", key_left, bar_top + BAR_HEIGHT + 5);
-        let bar_width = key_left - 3 * MARGIN;
+        let legend_left = width - MARGIN - text_width("missing");
+        picture.fill([legend_left, bar_top], [text_width("missing"), BAR_HEIGHT], MISSING);
+        picture.draw_text("missing", legend_left, bar_top + BAR_HEIGHT + 5);
+        let bar_width = legend_left - 3 * MARGIN;
         picture.draw_bar(bar_top, bar_width, range);
-        let units =
-            cut_to(variable.text_attribute("units").unwrap_or_default(), bar_width / LETTER);
-        picture.write(
+        let units = truncate_line(
+            variable.text_attribute("units").unwrap_or_default(),
+            bar_width / CHAR_WIDTH,
+        );
+        picture.draw_text(
             &units,
-            MARGIN + (bar_width - width_of(&units)) / 2,
-            bar_top + BAR_HEIGHT + LINE + 4,
+            MARGIN + (bar_width - text_width(&units)) / 2,
+            bar_top + BAR_HEIGHT + LINE_HEIGHT + 4,
         );
         picture
     }
@@ -83,37 +87,38 @@ impl Picture {
         [self.width, self.pixels.len() / self.width].map(|side| side as u16)
     }
 
-    /// The pixels of one frame.
-    pub fn with(&self, map: &[u8], when: &str) -> Vec<u8> {
-        let (mut picture, (left, across)) = (self.clone(), self.map);
+    /// The whole picture for one frame, with its map and its time drawn in.
+    pub fn compose(&self, map: &[u8], time_label: &str) -> Vec<u8> {
+        let mut picture = self.clone();
+        let Self { map_left, map_width, .. } = *self;
         for (row, pixels) in
-            picture.pixels.chunks_mut(self.width).skip(MAP_TOP).zip(map.chunks(across))
+            picture.pixels.chunks_mut(self.width).skip(MAP_TOP).zip(map.chunks(map_width))
         {
-            row[left..][..across].copy_from_slice(pixels);
+            row[map_left..][..map_width].copy_from_slice(pixels);
         }
-        picture.write(when, MARGIN, MARGIN + LINE);
+        picture.draw_text(time_label, MARGIN, MARGIN + LINE_HEIGHT);
         picture.pixels
     }
 
     fn draw_bar(&mut self, top: usize, width: usize, range: &RangeInclusive<f64>) {
-        for at in 0..width {
+        for x in 0..width {
             self.fill(
-                [MARGIN + at, top],
+                [MARGIN + x, top],
                 [1, BAR_HEIGHT],
-                (at * usize::from(COLOURS) / width) as u8,
+                (x * usize::from(COLOUR_COUNT) / width) as u8,
             );
         }
-        let mut free_from = 0;
-        for (share, label) in ticks(range) {
-            let at = MARGIN + (share * (width - 1) as f64).round() as usize;
-            let left = at
-                .saturating_sub(width_of(&label) / 2)
-                .min((2 * MARGIN + width).saturating_sub(width_of(&label)))
+        let mut first_free_x = 0;
+        for (fraction, label) in ticks(range) {
+            let x = MARGIN + (fraction * (width - 1) as f64).round() as usize;
+            let left = x
+                .saturating_sub(text_width(&label) / 2)
+                .min((2 * MARGIN + width).saturating_sub(text_width(&label)))
                 .max(2);
-            if left >= free_from {
-                self.fill([at, top + BAR_HEIGHT], [1, 4], INK);
-                self.write(&label, left, top + BAR_HEIGHT + 5);
-                free_from = left + width_of(&label) + LETTER;
+            if left >= first_free_x {
+                self.fill([x, top + BAR_HEIGHT], [1, 4], FOREGROUND);
+                self.draw_text(&label, left, top + BAR_HEIGHT + 5);
+                first_free_x = left + text_width(&label) + CHAR_WIDTH;
             }
         }
     }
@@ -126,14 +131,14 @@ impl Picture {
         let Ok(()) = self.fill_solid(&area, Gray8::new(colour));
     }
 
-    fn write(&mut self, text: &str, left: usize, top: usize) {
-        let (corner, style) =
-            (Point::new(left as i32, top as i32), MonoTextStyle::new(&FONT_8X13, Gray8::new(INK)));
+    fn draw_text(&mut self, text: &str, left: usize, top: usize) {
+        let corner = Point::new(left as i32, top as i32);
+        let style = MonoTextStyle::new(&FONT_8X13, Gray8::new(FOREGROUND));
         let Ok(_) = Text::with_baseline(text, corner, style, Baseline::Top).draw(self);
     }
 }
 
-/// A grey level stands for a place in the palette.
+/// A grey level stands for an index into the palette.
 impl DrawTarget for Picture {
     type Color = Gray8;
     type Error = Infallible;
@@ -143,8 +148,8 @@ impl DrawTarget for Picture {
         pixels: I,
     ) -> Result<(), Infallible> {
         let bounds = self.bounding_box();
-        for Pixel(at, colour) in pixels.into_iter().filter(|pixel| bounds.contains(pixel.0)) {
-            self.pixels[at.y as usize * self.width + at.x as usize] = colour.luma();
+        for Pixel(point, colour) in pixels.into_iter().filter(|pixel| bounds.contains(pixel.0)) {
+            self.pixels[point.y as usize * self.width + point.x as usize] = colour.luma();
         }
         Ok(())
     }
@@ -156,42 +161,45 @@ impl OriginDimensions for Picture {
     }
 }
 
-fn width_of(text: &str) -> usize {
-    text.chars().count() * LETTER
+fn text_width(text: &str) -> usize {
+    text.chars().count() * CHAR_WIDTH
 }
 
-/// On one line, and at most `letters` long.
-fn cut_to(text: &str, letters: usize) -> String {
-    let line = text.chars().map(|letter| if is_unsafe_to_print(letter) { ' ' } else { letter });
-    match text.chars().count() > letters {
-        true => line.take(letters - 3).chain("...".chars()).collect(),
+/// The text on one line, truncated to `max_chars` characters.
+fn truncate_line(text: &str, max_chars: usize) -> String {
+    let line =
+        text.chars().map(|character| if is_unsafe_to_print(character) { ' ' } else { character });
+    match text.chars().count() > max_chars {
+        true => line.take(max_chars - 3).chain("...".chars()).collect(),
         false => line.collect(),
     }
 }
 
-/// Round values in the range, each with how far along it lies.
+/// Round values in the range, each as its fraction of the way along the range and its label.
 fn ticks(range: &RangeInclusive<f64>) -> Vec<(f64, String)> {
-    let (low, high) = (*range.start(), *range.end());
-    let least = high / MAX_TICKS - low / MAX_TICKS;
-    let power = least.log10().floor();
-    let step = [1.0, 2.0, 5.0, 10.0]
+    let low = *range.start();
+    let high = *range.end();
+    let min_spacing = high / MAX_TICKS - low / MAX_TICKS;
+    let power = min_spacing.log10().floor();
+    let tick_spacing = [1.0, 2.0, 5.0, 10.0]
         .map(|digit| digit * 10f64.powf(power))
         .into_iter()
-        .find(|&step| step >= least)
-        .unwrap_or(least);
-    let (last_digit, first_digit) =
-        ((step.log10() + 1e-9).floor(), low.abs().max(high.abs()).log10().floor());
+        .find(|&tick_spacing| tick_spacing >= min_spacing)
+        .unwrap_or(min_spacing);
+    // The powers of ten of the last and the first digit that a label needs.
+    let last_digit = (tick_spacing.log10() + 1e-9).floor();
+    let first_digit = low.abs().max(high.abs()).log10().floor();
     let label = |value: f64| match first_digit {
         _ if value == 0.0 => "0".into(),
         -3.0..=5.0 => format!("{value:.*}", -last_digit.min(0.0) as usize),
         _ => format!("{value:.*e}", (value.abs().log10() + 1e-9 - last_digit).min(17.0) as usize),
     };
-    let values =
-        (0..=MAX_TICKS as u8).map(|at| ((low / step - 1e-9).ceil() + f64::from(at)) * step);
-    let share = |value: f64| (value / 2.0 - low / 2.0) / (high / 2.0 - low / 2.0);
+    let values = (0..=MAX_TICKS as u8)
+        .map(|index| ((low / tick_spacing - 1e-9).ceil() + f64::from(index)) * tick_spacing);
+    let fraction = |value: f64| (value / 2.0 - low / 2.0) / (high / 2.0 - low / 2.0);
     values
-        .filter(|&value| (-1e-9..=1.0 + 1e-9).contains(&share(value)))
-        .map(|value| (share(value), label(value)))
+        .filter(|&value| (-1e-9..=1.0 + 1e-9).contains(&fraction(value)))
+        .map(|value| (fraction(value), label(value)))
         .collect()
 }
 

@@ -1,19 +1,19 @@
-//! Why the command stops, and with which exit status.
+//! The command's errors, and their exit statuses.
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Failure {
+pub enum CommandError {
     #[error(transparent)]
     Library(#[from] ncfeed::Error),
     #[error("{0}")]
     Usage(String),
     #[error("{}: {name} has no times, so --from and --to cannot choose its steps; use --steps", path.display())]
     NoTimes { path: PathBuf, name: String },
-    #[error("{}: {name} cannot be drawn: {fault}", path.display())]
-    NoMap { path: PathBuf, name: String, fault: String },
+    #[error("{}: {name} cannot be drawn: {reason}", path.display())]
+    NotDrawable { path: PathBuf, name: String, reason: String },
     #[error("cannot write to standard output: {0}")]
     Stdout(#[from] io::Error),
     #[error("cannot write {}: {cause}", path.display())]
@@ -22,12 +22,13 @@ pub enum Failure {
     Bug(String),
 }
 
-impl Failure {
+impl CommandError {
+    /// Returns a function that wraps an IO error from writing to `path`.
     pub fn writing(path: &Path) -> impl Fn(io::Error) -> Self {
         move |cause| Self::Output { path: path.into(), cause }
     }
 
-    /// 2 for a wrong call, 1 for anything else.
+    /// 2 for a usage error, 1 for anything else.
     pub fn exit_code(&self) -> ExitCode {
         match self {
             Self::Usage(_) | Self::Library(ncfeed::Error::InvalidArgument(_)) => 2.into(),

@@ -1,0 +1,67 @@
+//! An output file that is written to a temporary file, and renamed into place once it is complete.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use ncfeed::Series;
+use tempfile::NamedTempFile;
+
+use crate::error::CommandError;
+use crate::signals::remove_on_signal;
+
+pub struct AtomicFile {
+    /// The path as the user gave it, for messages.
+    path: PathBuf,
+    destination: PathBuf,
+    /// The temporary file, in the destination's folder. It is removed unless [`Self::finish`]
+    /// succeeds, even if a signal ends the command.
+    pub file: BufWriter<NamedTempFile>,
+}
+
+impl AtomicFile {
+    pub fn create(path: &Path, inputs: &Series) -> Result<Self, CommandError> {
+        let destination = destination(path, inputs)?;
+        let create = |path: &Path| remove_on_signal(path).and_then(|()| File::create_new(path));
+        let folder = destination.parent().unwrap_or(Path::new("."));
+        let file = tempfile::Builder::new().prefix(".ncfeed-").make_in(folder, create);
+        let file = file.map_err(CommandError::writing(path))?;
+        // Keep the permissions of the file that is replaced. Errors are ignored, since some file
+        // systems have no permissions.
+        drop(
+            fs::metadata(&destination)
+                .and_then(|old| file.as_file().set_permissions(old.permissions())),
+        );
+        Ok(Self { path: path.into(), destination, file: BufWriter::new(file) })
+    }
+
+    pub fn finish(self) -> Result<(), CommandError> {
+        let persist = || -> io::Result<()> {
+            let file = self.file.into_inner()?;
+            file.as_file().sync_all()?;
+            Ok(file.persist(self.destination).map(drop)?)
+        };
+        persist().map_err(CommandError::writing(&self.path))
+    }
+}
+
+/// Resolves the path that the finished file is renamed to. Follows links, and refuses an input file
+/// or anything but a regular file.
+fn destination(out: &Path, series: &Series) -> Result<PathBuf, CommandError> {
+    let write_error = CommandError::writing(out);
+    let Ok(existing) = fs::metadata(out) else {
+        return std::path::absolute(out).map_err(write_error);
+    };
+    let is_same_file = |input| {
+        fs::metadata(input).is_ok_and(|metadata| {
+            (metadata.dev(), metadata.ino()) == (existing.dev(), existing.ino())
+        })
+    };
+    let reason = match existing.is_file() {
+        _ if series.paths().any(is_same_file) => "is one of the inputs",
+        false => "is not a regular file",
+        true => return out.canonicalize().map_err(write_error),
+    };
+    Err(CommandError::Usage(format!("{} {reason}; choose another --out", out.display())))
+}
