@@ -10,7 +10,7 @@
 #pragma once
 #include "types.cuh"
 
-// Must match the launch in src/load/kernel.rs.
+// Must match the launch in src/load/upload/decode_kernel.rs.
 constexpr u32 DECODE_ELEMENTS_PER_THREAD_BLOCK = 8192;
 
 // Describes one strided copy. Must match `Tile` in src/decode/strided_copy.rs.
@@ -26,7 +26,7 @@ static_assert(sizeof(Tile) == 112);
 
 enum Arithmetic : u32 { RAW, IN_F32, IN_F64 };
 
-// Must match the layout in src/load/kernel.rs.
+// Must match the layout in src/load/upload/decode_kernel.rs.
 struct DecodeArgs {
     const u8* source;
     void* target;

@@ -14,7 +14,7 @@
 // Whether a chunk has a Fletcher-32 checksum, and whether that ends the compressed or the inflated bytes.
 enum Fletcher32 : u32 { NO_FLETCHER32, ENDS_INPUT, ENDS_OUTPUT };
 
-// One chunk to inflate. Must match the layout in src/load/inflate/kernel.rs. Both lengths are below 2^27.
+// One chunk to inflate. Must match the layout in src/load/gpu/kernel.rs. Both lengths are below 2^27.
 struct InflateJob {
     const u8* input;
     u8* output;  // aligned to 16

@@ -9,7 +9,7 @@
 #pragma once
 #include "output.cuh"
 
-// The result for one chunk. Must match the numbering in src/load/inflate/kernel.rs.
+// The result for one chunk. Must match the numbering in src/load/gpu/kernel.rs.
 enum Status : u32 { UNTOUCHED, INFLATED, BAD_STREAM, WRONG_SIZE, BAD_FLETCHER32, TOO_MANY_DEFLATE_BLOCKS };
 
 // Bounds on the length of a segment. Shorter segments take more rounds to synchronise. With longer ones,

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::ring::{Layout, lead};
+use super::layout::{BufferLayout, lead};
 use crate::device::Memory;
 use crate::{AsStream, DType, Element, Error, Result, View};
 
@@ -15,8 +15,8 @@ pub(super) struct AxisData {
 impl AxisData {
     /// Reads the variable `name` from `file` of the lead channel. If that file lacks it, tries the
     /// file in which each other channel has the same first step.
-    pub fn read(layout: &Layout, file: usize, name: &str, dtype: DType) -> Result<Self> {
-        let first_step = layout.steps_of(file)?.start;
+    pub fn read(layout: &BufferLayout, file: usize, name: &str, dtype: DType) -> Result<Self> {
+        let first_step = layout.steps_of_file(file)?.start;
         let fallbacks = layout.channels.iter().map(|channel| {
             let step = if channel.is_static { 0 } else { first_step };
             (&**channel, channel.steps.locate(step).map_or(0, |(file, _)| file))

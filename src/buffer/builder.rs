@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::GpuBuffer;
-use super::prepared::{BufferPlan, DEFAULT_BUDGET, STAGING_SHARE};
-use super::ring::{Layout, Ring, lead, step_bytes};
+use super::layout::{BufferLayout, Ring, lead, step_bytes};
+use super::plan::{BufferPlan, DEFAULT_BUDGET, STAGING_SHARE};
 use crate::dataset::{OutputOptions, ResolvedChannel, resolve_channels};
 use crate::error::check_count;
 use crate::load::{LoaderOptions, Sizing};
@@ -13,7 +13,7 @@ use crate::util::cores::{CoreShare, MAX_THREADS};
 use crate::{Channel, Device, Error, Inflate, Output, Placement, Result, Series, Transfer};
 
 const DEFAULT_SLOTS: usize = 3;
-/// With 2 MiB in each, these carry 13 GB/s from storage that takes 5 ms to answer.
+/// With 2 MiB in each read, 32 reads carry 13 GB/s from storage that takes 5 ms to answer.
 const DEFAULT_READS: usize = 32;
 const MAX_SLOTS: usize = 1 << 16;
 
@@ -31,9 +31,9 @@ pub struct GpuBufferBuilder {
     memory: Option<usize>,
     threads: Option<usize>,
     reads: Option<usize>,
-    /// Its part of those threads and reads.
+    /// This buffer's share of the threads and reads, where a group's members divide them.
     pub(crate) share: CoreShare,
-    /// This process's part of the machine, which bears on the defaults alone.
+    /// This process's share of the machine. It changes only the defaults.
     node: CoreShare,
     inflate: Inflate,
     transfer: Transfer,
@@ -44,8 +44,15 @@ pub struct GpuBufferBuilder {
     pub(crate) assumes_gpu: bool,
 }
 
+impl GpuBuffer {
+    /// Starts from the default options.
+    pub fn builder(series: &Series) -> GpuBufferBuilder {
+        GpuBufferBuilder::new(series)
+    }
+}
+
 impl GpuBufferBuilder {
-    pub(super) fn new(series: &Series) -> Self {
+    fn new(series: &Series) -> Self {
         Self {
             series: series.clone(),
             channels: Vec::new(),
@@ -109,22 +116,22 @@ impl GpuBufferBuilder {
         Self { memory: Some(bytes), ..self }
     }
 
-    /// The number of readers, spares aside, and the most that inflate at once. By default one for each
-    /// core that the process's affinity, its cgroup's quota and [`Self::placement`] leave them, up to 64.
+    /// The number of threads that decompress, and of those that fetch from fast storage. By default one
+    /// for each core that the process's affinity, its cgroup's quota and [`Self::placement`] leave, up to 64.
     pub fn threads(self, threads: usize) -> Self {
         Self { threads: Some(threads), ..self }
     }
 
-    /// The most reads in flight, and never fewer than [`Self::threads`]. More than those are made only
+    /// The most reads in flight, and never fewer than [`Self::threads`]. The extra reads are made only
     /// while reads have to wait for a disk or a network. Each takes a thread and a staging buffer,
-    /// and there are fewer where so many chunks would exceed 256 MiB.
+    /// and there are fewer where a chunk for each would exceed 256 MiB.
     ///
     /// By default 32; or where `threads` are given, as many as those.
     pub fn reads(self, reads: usize) -> Self {
         Self { reads: Some(reads), ..self }
     }
 
-    /// Takes the part of one of `ranks` processes that share this machine's cores. They divide the
+    /// Takes the share of one of `ranks` processes that share this machine's cores. They divide the
     /// default threads and reads, and so the staging, and together pin at most 2 GiB.
     pub fn share_node(self, rank: usize, ranks: usize) -> Self {
         Self { node: CoreShare { rank, of: ranks }, ..self }
@@ -135,12 +142,12 @@ impl GpuBufferBuilder {
         Self { inflate, ..self }
     }
 
-    /// How what the readers have read gets to the device. [`Transfer::Pinned`] by default.
+    /// How staged bytes get to the device. [`Transfer::Pinned`] by default.
     pub fn transfer(self, transfer: Transfer) -> Self {
         Self { transfer, ..self }
     }
 
-    /// Where the readers run, and their staging lies. [`Placement::NearDevice`] by default.
+    /// Where the loading threads run, and their staging lies. [`Placement::NearDevice`] by default.
     pub fn placement(self, placement: Placement) -> Self {
         Self { placement, ..self }
     }
@@ -153,23 +160,24 @@ impl GpuBufferBuilder {
         self.slot_steps
             .map_or(Ok(()), |steps| check_count("steps in a slot", steps, usize::MAX))?;
         let fast = self.prepare()?;
-        let wanted = self.wanted_steps(&fast.channels);
-        let (prepared, slot_steps) = match self.fit_slots(&fast, slots, wanted) {
-            Ok(steps) if steps == wanted => (fast, steps),
-            fitted => {
+        let wanted_steps = self.wanted_steps(&fast.channels);
+        let (plan, slot_steps) = match self.fit_slots(&fast, slots, wanted_steps) {
+            Ok(steps) if steps == wanted_steps => (fast, steps),
+            fast_steps => {
                 let lean = fast.lean();
-                match (fitted, self.fit_slots(&lean, slots, wanted)?) {
-                    // Speed is given up only where that lets all the steps fit, or any.
-                    (Ok(steps), most) if most < wanted => (fast, steps),
-                    (_, most) => (lean, most),
+                let lean_steps = self.fit_slots(&lean, slots, wanted_steps)?;
+                // Speed is given up only where that lets all the steps fit, or any at all.
+                match fast_steps {
+                    Ok(steps) if lean_steps < wanted_steps => (fast, steps),
+                    _ => (lean, lean_steps),
                 }
             }
         };
-        let ring = Ring::new(&prepared.channels, |_| true, slots, slot_steps);
-        prepared.start(vec![ring])
+        let ring = Ring::new(&plan.channels, |_| true, slots, slot_steps);
+        plan.start(vec![ring])
     }
 
-    /// Does all that comes before the size of the slots is known.
+    /// Checks the options, and decides everything but the slots.
     pub(crate) fn prepare(&self) -> Result<BufferPlan> {
         self.threads.map_or(Ok(()), |threads| check_count("threads", threads, MAX_THREADS))?;
         self.reads.map_or(Ok(()), |reads| check_count("reads", reads, MAX_THREADS))?;
@@ -179,24 +187,25 @@ impl GpuBufferBuilder {
             let fault = format!("there is no rank {rank} on a node with {of}: they count from 0");
             return Err(Error::InvalidArgument(fault));
         }
-        let (channels, part) = (self.resolve_channels()?, self.node.divided(self.share));
+        let channels = self.resolve_channels()?;
+        let machine_share = self.node.divided(self.share);
         let device = self.device.clone().map_or_else(Device::auto, Ok)?;
         self.transfer.check(&device)?;
         let cpus = self.placement.resolve(&device)?;
         let threads = match self.threads {
             Some(all) => self.share.threads(all),
-            None => part.default_threads(cpus.count()),
+            None => machine_share.default_threads(cpus.count()),
         };
         let reads = match self.reads.or(self.threads) {
             Some(all) => self.share.threads(all),
-            None => part.threads(DEFAULT_READS),
+            None => machine_share.threads(DEFAULT_READS),
         };
         let options = LoaderOptions {
             threads,
             reads,
             inflate: self.inflate,
             has_gpu: self.assumes_gpu || !device.is_host(),
-            loaders_on_node: part.of,
+            loaders_on_node: machine_share.of,
         };
         let budget = match self.memory {
             Some(bytes) => bytes,
@@ -248,31 +257,35 @@ impl GpuBufferBuilder {
         self.slot_steps.unwrap_or(longest_file).max(1)
     }
 
-    /// The steps in a slot.
-    fn fit_slots(&self, prepared: &BufferPlan, slots: usize, wanted: usize) -> Result<usize> {
-        let (channels, budget, beside) = (&prepared.channels, prepared.budget, prepared.beside());
+    /// How many steps a slot can have within the budget, up to `wanted`.
+    fn fit_slots(&self, plan: &BufferPlan, slots: usize, wanted: usize) -> Result<usize> {
+        let BufferPlan { channels, budget, .. } = plan;
+        let budget = *budget;
+        let other_bytes = plan.beside();
         if self.memory.is_none() && (self.slots.is_some() || self.slot_steps.is_some()) {
             return Ok(wanted);
         }
-        let (step_bytes, padding) = (step_bytes(channels).max(1), Layout::padding(channels));
-        let fitting = (budget.saturating_sub(beside) / slots).saturating_sub(padding) / step_bytes;
-        let least = self.slot_steps.unwrap_or(1);
-        if fitting < least {
-            let slot = step_bytes.saturating_mul(least).saturating_add(padding);
+        let step_bytes = step_bytes(channels).max(1);
+        let padding = BufferLayout::padding(channels);
+        let fitting =
+            (budget.saturating_sub(other_bytes) / slots).saturating_sub(padding) / step_bytes;
+        let min_steps = self.slot_steps.unwrap_or(1);
+        if fitting < min_steps {
+            let slot = step_bytes.saturating_mul(min_steps).saturating_add(padding);
             return Err(Error::OverBudget {
                 what: format!(
-                    "a ring of {slots} slots of {least} step(s), with its staging and static variables,"
+                    "a ring of {slots} slots of {min_steps} step(s), with its staging and static variables,"
                 ),
-                needed: slot.saturating_mul(slots).saturating_add(beside) as u64,
+                needed: slot.saturating_mul(slots).saturating_add(other_bytes) as u64,
                 limit: budget as u64,
                 mend: "raise the memory budget, or select less",
             });
         }
         // Slots that end where chunks do let a pass decode each chunk once.
-        let depth = channels.iter().map(|channel| channel.chunk_depth()).max().unwrap_or(1);
+        let chunk_steps = channels.iter().map(|channel| channel.chunk_depth()).max().unwrap_or(1);
         Ok(match fitting {
             _ if fitting >= wanted => wanted,
-            _ if fitting >= depth => fitting / depth * depth,
+            _ if fitting >= chunk_steps => fitting / chunk_steps * chunk_steps,
             _ => fitting,
         })
     }

@@ -3,11 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crossbeam_channel::Sender;
-
-use super::job::Job;
-use super::ring::{Layout, Ring};
-use super::slot::Event;
+use super::layout::{BufferLayout, Ring};
 use crate::device::Memory;
 use crate::layout::Indices;
 use crate::{Error, Field, Result, Time};
@@ -17,25 +13,24 @@ use crate::{Error, Field, Result, Time};
 /// Drop the handle as soon as the kernels that read it are queued: the slot is reused only after
 /// they have run.
 pub struct DataHandle {
-    layout: Arc<Layout>,
+    layout: Arc<BufferLayout>,
     pub(super) memory: Arc<Memory>,
     slot: usize,
     pub(super) steps: Indices,
     /// The byte offset in `memory` of each channel's frames, or `None` for a channel that is not in
     /// this slot.
     offsets: Arc<[Option<usize>]>,
-    /// The IO worker's queue, which is notified when the lease ends. `None` for a cache hit, which
-    /// leases no slot.
-    worker: Option<Sender<Job>>,
+    /// Tells the IO worker that the lease has ended. `None` for a cache hit, which leases no slot.
+    end_lease: Option<Box<dyn FnOnce() + Send + Sync>>,
 }
 
 impl DataHandle {
     pub(super) fn new(
-        layout: &Arc<Layout>,
+        layout: &Arc<BufferLayout>,
         memory: &Arc<Memory>,
         slot: usize,
         steps: Indices,
-        worker: Sender<Job>,
+        end_lease: impl FnOnce() + Send + Sync + 'static,
     ) -> Self {
         let offsets = Arc::clone(&layout.ring_of(slot).offsets);
         Self {
@@ -44,14 +39,14 @@ impl DataHandle {
             slot,
             steps,
             offsets,
-            worker: Some(worker),
+            end_lease: Some(Box::new(end_lease)),
         }
     }
 
     /// A handle to a cache hit, in place of a load of `slot`. `memory` is laid out like a slot of
     /// `ring`.
     pub(super) fn cached(
-        layout: &Arc<Layout>,
+        layout: &Arc<BufferLayout>,
         memory: Arc<Memory>,
         slot: usize,
         steps: Indices,
@@ -63,7 +58,7 @@ impl DataHandle {
             slot,
             steps,
             offsets: ring.offsets,
-            worker: None,
+            end_lease: None,
         }
     }
 
@@ -105,12 +100,12 @@ impl DataHandle {
     }
 
     pub(crate) fn is_cached(&self) -> bool {
-        self.worker.is_none()
+        self.end_lease.is_none()
     }
 
     /// The index of the channel called `name`.
     pub(crate) fn find(&self, name: &str) -> Result<usize> {
-        self.layout.find(name)
+        self.layout.channel_index(name)
     }
 
     /// The field of a channel that is static or in this slot. `frame` selects one frame by its
@@ -136,9 +131,8 @@ impl DataHandle {
 
 impl Drop for DataHandle {
     fn drop(&mut self) {
-        // The send fails only if the IO worker has exited, and then the lease no longer matters.
-        if let Some(worker) = self.worker.take() {
-            drop(worker.send(Job::Slot(self.slot, Event::LeaseEnded)));
+        if let Some(end_lease) = self.end_lease.take() {
+            end_lease();
         }
     }
 }

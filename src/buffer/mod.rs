@@ -1,265 +1,29 @@
 //! [`GpuBuffer`]: a ring of device buffers that one IO worker fills.
 
 mod axis;
+mod block_cache;
+mod block_request;
 mod builder;
-mod claim;
+mod client;
 mod field;
+mod gpu_buffer;
 mod handle;
 mod job;
-mod keeper;
-mod prepared;
-mod ring;
+mod layout;
+mod plan;
 mod size;
 mod slot;
 mod statics;
 mod ticket;
 mod worker;
 
-use std::fmt;
-use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::thread::JoinHandle;
-use std::time::Duration;
-
-use parking_lot::Mutex;
-
 pub use self::axis::Axis;
+pub(crate) use self::block_request::Claim;
 pub use self::builder::GpuBufferBuilder;
-pub(crate) use self::claim::Claim;
 pub use self::field::Field;
+pub use self::gpu_buffer::GpuBuffer;
 pub use self::handle::DataHandle;
-use self::job::{Client, Job, Wanted};
-use self::keeper::BlockCache;
-pub(crate) use self::prepared::BufferPlan;
-use self::ring::Layout;
-pub(crate) use self::ring::{Ring, lead, step_bytes};
+pub(crate) use self::layout::{Ring, lead, step_bytes};
+pub(crate) use self::plan::BufferPlan;
 pub use self::size::Size;
-use self::slot::{LoadId, Patience};
 pub use self::ticket::Ticket;
-use crate::dataset::ResolvedChannel;
-use crate::layout::{Indices, Slice};
-use crate::load::{BadFrames, Counters};
-use crate::{Device, Element, Error, Metrics, Result, Series, Span, Steps};
-
-/// Loads steps of a [`Series`] into numbered slots of device memory, in the background.
-///
-/// Any thread may call any method. The rules of a slot:
-///
-/// - A load never blocks. A newer load of a slot supersedes an older one, whose data no later
-///   call returns. A failed load fails its own slot alone.
-/// - A [`DataHandle`] leases its slot. A load starts only when the slot has no lease, and the
-///   kernels launched through [`Field::on`] have finished.
-/// - No wait is endless: what cannot become valid without the caller is an error.
-///
-/// Dropping the buffer cancels its loads, and waits for the reads and copies that have begun.
-/// Handles stay usable, and running kernels keep their memory. On a GPU the driver may make the
-/// drop wait for running kernels, as it does whenever device memory is freed.
-///
-/// ```
-/// let series = ncfeed::Series::open("data/storm")?;
-/// let buffer = ncfeed::GpuBuffer::builder(&series).variables(["T"]).slots(2).build()?;
-/// buffer.load_file(0, 0)?;
-/// for file in 0..4 {
-///     if file < 3 {
-///         buffer.load_file(file + 1, (file + 1) % 2)?; // loads while this file is used
-///     }
-///     let handle = buffer.handle(file % 2)?;
-///     assert_eq!(handle.field("T")?.shape()[0], buffer.size(file)?.steps());
-/// }
-/// # Ok::<(), ncfeed::Error>(())
-/// ```
-pub struct GpuBuffer {
-    client: Client,
-    layout: Arc<Layout>,
-    threads: usize,
-    keeper: Option<Arc<BlockCache>>,
-    next_load: AtomicU64,
-    /// `None` only while dropping.
-    worker: Option<JoinHandle<()>>,
-}
-
-impl GpuBuffer {
-    /// Starts from the default options.
-    pub fn builder(series: &Series) -> GpuBufferBuilder {
-        GpuBufferBuilder::new(series)
-    }
-
-    /// Starts loading all steps of a file into a slot, and returns at once.
-    ///
-    /// Files are numbered as in [`Self::steps`]. A variable with its own set of files is read from
-    /// whichever of those hold the same steps.
-    pub fn load_file(&self, file: usize, slot: usize) -> Result<Ticket> {
-        let steps = self.layout.steps_of(file)?;
-        let what = self.steps().path(file).unwrap_or(Path::new("")).display();
-        self.load(Slice::new(steps.start, steps.len(), 1), slot, what)
-    }
-
-    /// Starts loading steps, which may lie in several files, into a slot, and returns at once.
-    pub fn load_steps(&self, steps: impl Into<Span>, slot: usize) -> Result<Ticket> {
-        let span = steps.into();
-        self.load(
-            span.resolve(self.steps().len(), "steps")?,
-            slot,
-            format_args!("the range {span} of steps"),
-        )
-    }
-
-    fn load(&self, steps: Slice, slot: usize, what: impl fmt::Display) -> Result<Ticket> {
-        self.check(slot)?;
-        if steps.count > self.slot_steps() {
-            let [needed, limit] =
-                [steps.count, self.slot_steps()].map(|n| self.layout.bytes_of(n) as u64);
-            let mend = "load fewer steps into a slot, or build the buffer with larger slots";
-            return Err(Error::OverBudget { what: what.to_string(), needed, limit, mend });
-        }
-        self.start(steps.into(), slot, None)
-    }
-
-    /// Starts loading `steps`, which ascend, into a slot that they fit and that has no lease.
-    /// Those that a cache has are taken from there, and the slot stays as it is.
-    pub(crate) fn claim(&self, steps: Indices, slot: usize) -> Result<Claim> {
-        if let Some(handle) = self.keeper.as_ref().and_then(|keeper| keeper.find(&steps, slot)) {
-            return Ok(Claim::Cached(Some(handle)));
-        }
-        let faults = Arc::default();
-        Claim::new(self.start(steps, slot, Some(Arc::clone(&faults)))?, faults, self.keeper.clone())
-    }
-
-    fn start(
-        &self,
-        steps: Indices,
-        slot: usize,
-        faults: Option<Arc<Mutex<BadFrames>>>,
-    ) -> Result<Ticket> {
-        let load = LoadId(self.next_load.fetch_add(1, Ordering::Relaxed));
-        self.client.send(Job::Load { slot, load, steps, faults })?;
-        Ok(Ticket::new(self.client.clone(), slot, load))
-    }
-
-    /// Waits until the slot is valid, and leases it.
-    ///
-    /// Fails at once with [`Error::SlotEmpty`] if nothing was loaded, and with
-    /// [`Error::SlotLeased`] if a handle to earlier data holds the load up.
-    pub fn handle(&self, slot: usize) -> Result<DataHandle> {
-        self.client.wait(self.newest(slot)?)
-    }
-
-    /// Leases the slot if it is valid now. `None` means that its load has not finished, or has
-    /// not been able to start.
-    pub fn try_handle(&self, slot: usize) -> Result<Option<DataHandle>> {
-        self.client.poll(self.newest(slot)?)
-    }
-
-    /// Like [`Self::handle`], but gives `None` after `timeout`, so that the caller can look up from
-    /// a long wait.
-    pub fn try_handle_for(&self, slot: usize, timeout: Duration) -> Result<Option<DataHandle>> {
-        self.client.poll_for(self.newest(slot)?, Patience::ForLoad, timeout)
-    }
-
-    /// Like [`Self::handle`], but also waits for leases to end, and gives up with
-    /// [`Error::Timeout`].
-    pub fn handle_timeout(&self, slot: usize, timeout: Duration) -> Result<DataHandle> {
-        self.client.wait_timeout(self.newest(slot)?, timeout)
-    }
-
-    /// How much loading a file gives. The answer does not queue behind loads.
-    pub fn size(&self, file: usize) -> Result<Size> {
-        self.client.ask(|reply| Job::Size { file, reply })
-    }
-
-    /// A coordinate of a file, or any variable of one dimension, decoded and converted to `T`.
-    /// An integer type must hold every value exactly. The read does not queue behind loads.
-    ///
-    /// One that the file lacks is looked for beside the buffer's other variables.
-    pub fn axis<T: Element>(&self, file: usize, name: &str) -> Result<Axis<T>> {
-        self.client
-            .ask(|reply| Job::Axis { file, name: name.into(), dtype: T::DTYPE, reply })
-            .map(Axis::new)
-    }
-
-    /// The steps that the buffer's variables share, in the files of the first that is not static.
-    pub fn steps(&self) -> &Steps {
-        self.layout.steps()
-    }
-
-    /// The number of slots.
-    pub fn slots(&self) -> usize {
-        self.layout.rings.iter().map(|ring| ring.slots).sum()
-    }
-
-    /// The most steps that a slot can hold.
-    pub fn slot_steps(&self) -> usize {
-        self.layout.rings[0].slot_steps
-    }
-
-    /// Where the slots are.
-    pub fn device(&self) -> &Device {
-        &self.layout.device
-    }
-
-    /// The number of reader threads.
-    pub fn threads(&self) -> usize {
-        self.threads
-    }
-
-    /// The work done so far, and the time that each stage took.
-    pub fn metrics(&self) -> Metrics {
-        self.client.counters.snapshot()
-    }
-
-    pub(crate) fn counters(&self) -> &Counters {
-        &self.client.counters
-    }
-
-    pub(crate) fn channels(&self) -> &[Arc<ResolvedChannel>] {
-        &self.layout.channels
-    }
-
-    pub(crate) fn channel(&self, name: &str) -> Result<&ResolvedChannel> {
-        self.layout.find(name).map(|at| &*self.layout.channels[at])
-    }
-
-    fn newest(&self, slot: usize) -> Result<Wanted> {
-        self.check(slot).map(|()| Wanted { slot, load: None })
-    }
-
-    fn check(&self, slot: usize) -> Result<()> {
-        if slot >= self.slots() {
-            let fault =
-                format!("there is no slot {slot}: the ring has {}, numbered from 0", self.slots());
-            return Err(Error::InvalidArgument(fault));
-        }
-        Ok(())
-    }
-
-    #[cfg(feature = "testing")]
-    pub(crate) fn cache_stream(&self) -> Option<crate::Stream> {
-        self.keeper.as_ref().map(|keeper| keeper.stream.clone())
-    }
-
-    #[cfg(feature = "testing")]
-    pub(crate) fn crash_worker(&self) {
-        drop(self.client.send(Job::Crash));
-    }
-}
-
-impl Drop for GpuBuffer {
-    fn drop(&mut self) {
-        drop(self.client.send(Job::Stop));
-        drop(self.worker.take().map(JoinHandle::join));
-        log::info!("{}", self.metrics());
-    }
-}
-
-impl fmt::Debug for GpuBuffer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "GpuBuffer({} slots of {} steps on {})",
-            self.slots(),
-            self.slot_steps(),
-            self.device()
-        )
-    }
-}

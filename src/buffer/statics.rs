@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::ring::Layout;
+use super::layout::BufferLayout;
 use crate::layout::Slice;
 use crate::load::{LoadRequest, Loader};
 use crate::{Error, Result};
@@ -11,7 +11,7 @@ use crate::{Error, Result};
 ///
 /// A variable without a time may still differ between files. So if it is in several, the copy in
 /// the last file is compared with the copy in the first.
-pub(super) fn load(layout: &Layout, loader: &Loader) -> Result<()> {
+pub(super) fn load(layout: &BufferLayout, loader: &Loader) -> Result<()> {
     for (index, (channel, memory)) in layout.channels.iter().zip(&layout.statics).enumerate() {
         let Some(memory) = memory else { continue };
         let load_step = |step| {

@@ -4,8 +4,9 @@ use std::fmt;
 use std::time::Duration;
 
 use super::DataHandle;
-use super::job::{Client, Job, Wanted};
-use super::slot::{Event, LoadId, Patience};
+use super::client::Client;
+use super::job::{Job, LoadSelector};
+use super::slot::{Event, LoadId, WaitMode};
 use crate::Result;
 
 /// Identifies one load. Yields that load's data, or [`Superseded`](crate::Error::Superseded) if a
@@ -36,22 +37,22 @@ impl Ticket {
 
     /// Waits as [`GpuBuffer::handle`](crate::GpuBuffer::handle) does.
     pub fn handle(&self) -> Result<DataHandle> {
-        self.client.wait(self.wanted())
+        self.client.wait(self.selector())
     }
 
     /// Polls as [`GpuBuffer::try_handle`](crate::GpuBuffer::try_handle) does.
     pub fn try_handle(&self) -> Result<Option<DataHandle>> {
-        self.client.poll(self.wanted())
+        self.client.poll(self.selector())
     }
 
     /// Waits as [`GpuBuffer::try_handle_for`](crate::GpuBuffer::try_handle_for) does.
     pub fn try_handle_for(&self, timeout: Duration) -> Result<Option<DataHandle>> {
-        self.client.poll_for(self.wanted(), Patience::ForLoad, timeout)
+        self.client.poll_for(self.selector(), WaitMode::ForLoad, timeout)
     }
 
     /// Waits as [`GpuBuffer::handle_timeout`](crate::GpuBuffer::handle_timeout) does.
     pub fn handle_timeout(&self, timeout: Duration) -> Result<DataHandle> {
-        self.client.wait_timeout(self.wanted(), timeout)
+        self.client.wait_timeout(self.selector(), timeout)
     }
 
     /// Stops the load, unless it has finished or been superseded. Requests for the slot then fail
@@ -61,8 +62,8 @@ impl Ticket {
         drop(self.client.send(Job::Slot(self.slot, Event::Cancel(self.load))));
     }
 
-    pub(super) fn wanted(&self) -> Wanted {
-        Wanted { slot: self.slot, load: Some(self.load) }
+    pub(super) fn selector(&self) -> LoadSelector {
+        LoadSelector { slot: self.slot, load: Some(self.load) }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The IO worker: the one thread that owns the ring's state.
 //!
-//! It never waits for a file or a device. Readers, leases and watchers post back to its queue.
+//! It never waits for a file or a device. Loads, leases and release watchers post back to its queue.
 
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -10,8 +10,9 @@ use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 
 use super::axis::AxisData;
-use super::job::{Client, HandleReply, Job};
-use super::ring::Layout;
+use super::client::Client;
+use super::job::{HandleReply, Job};
+use super::layout::BufferLayout;
 use super::slot::{Effects, Event, LoadId, Slot};
 use super::{DataHandle, Size};
 use crate::device::Memory;
@@ -21,66 +22,71 @@ use crate::load::{BadFrames, Counter, Counters, LoadRequest, Loader};
 use crate::store::CancelFlag;
 use crate::{Error, Result};
 
-type Errand = Box<dyn FnOnce() + Send>;
+type AxisRead = Box<dyn FnOnce() + Send>;
 
 /// What the worker keeps of a slot beside its state.
-struct Entry {
+struct SlotResources {
     memory: Arc<Memory>,
-    /// Where the newest load notes its faults, until it starts.
-    faults: Option<Arc<Mutex<BadFrames>>>,
-    /// The load that started last, and when.
-    started: Option<(CancelFlag, Instant)>,
+    /// The list for the newest load's bad frames, until that load starts.
+    bad_frames: Option<Arc<Mutex<BadFrames>>>,
+    latest_load: Option<StartedLoad>,
+}
+
+struct StartedLoad {
+    cancel: CancelFlag,
+    at: Instant,
 }
 
 struct Worker {
-    /// First, so that readers have stopped before the ring is freed.
+    /// First, so that all loads have stopped before the ring is freed.
     loader: Loader,
-    ring: Vec<Entry>,
-    layout: Arc<Layout>,
+    ring: Vec<SlotResources>,
+    layout: Arc<BufferLayout>,
     jobs: Sender<Job>,
-    /// Small reads, which a thread beside the reader pool does.
-    errands: Sender<Errand>,
+    /// Axes are read on a thread of their own, so that they do not queue behind loads.
+    axis_reads: Sender<AxisRead>,
     counters: Arc<Counters>,
-    /// How many loads are writing, and how many wait for the caller's kernels.
-    writing: usize,
-    releasing: usize,
+    running_loads: usize,
+    /// Loads that cannot start until the caller's kernels have finished with their slots.
+    loads_awaiting_kernels: usize,
 }
 
 pub(super) fn start(
-    layout: &Arc<Layout>,
+    layout: &Arc<BufferLayout>,
     ring: Vec<Memory>,
     loader: Loader,
     counters: Arc<Counters>,
 ) -> Result<(Client, JoinHandle<()>)> {
     let (jobs, queue) = crossbeam_channel::unbounded();
-    let (errands, errand_queue) = crossbeam_channel::unbounded::<Errand>();
+    let (axis_reads, axis_queue) = crossbeam_channel::unbounded::<AxisRead>();
     let client =
-        Client { jobs: jobs.clone(), fate: Arc::default(), counters: Arc::clone(&counters) };
+        Client { jobs: jobs.clone(), exit_reason: Arc::default(), counters: Arc::clone(&counters) };
     let mut slots: Vec<_> = (0..ring.len()).map(Slot::new).collect();
-    let entry = |memory| Entry { memory: Arc::new(memory), faults: None, started: None };
-    let ring = ring.into_iter().map(entry).collect();
+    let resources =
+        |memory| SlotResources { memory: Arc::new(memory), bad_frames: None, latest_load: None };
+    let ring = ring.into_iter().map(resources).collect();
     let mut worker = Worker {
         loader,
         ring,
         layout: Arc::clone(layout),
         jobs,
-        errands,
+        axis_reads,
         counters,
-        writing: 0,
-        releasing: 0,
+        running_loads: 0,
+        loads_awaiting_kernels: 0,
     };
 
-    let errand_thread =
-        spawn("ncfeed-errands", move || errand_queue.iter().for_each(|errand| errand()))?;
-    let fate = Arc::clone(&client.fate);
+    let axis_thread =
+        spawn("ncfeed-axis", move || axis_queue.iter().for_each(|axis_read| axis_read()))?;
+    let exit_reason = Arc::clone(&client.exit_reason);
     let thread = spawn("ncfeed-worker", move || {
         let outcome = catch_panic("the IO worker", || worker.serve(&mut slots, &queue));
-        fate.get_or_init(|| outcome.err().unwrap_or(Error::WorkerGone));
-        worker.ring.iter().for_each(Entry::cancel);
+        exit_reason.get_or_init(|| outcome.err().unwrap_or(Error::WorkerGone));
+        worker.ring.iter().for_each(SlotResources::cancel);
         // Wakes every waiter, before the wait for what still writes to the ring.
         drop((queue, slots));
         drop(worker);
-        drop(errand_thread.join());
+        drop(axis_thread.join());
     })?;
     Ok((client, thread))
 }
@@ -91,30 +97,31 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<
 
 impl Worker {
     fn serve(&mut self, slots: &mut [Slot<HandleReply>], queue: &Receiver<Job>) -> Result<()> {
-        let mut held_up = None::<Instant>;
+        let mut stalled_since = None::<Instant>;
         for job in queue.iter().take_while(|job| !matches!(job, Job::Stop)) {
-            if let Some(since) = held_up {
+            if let Some(since) = stalled_since {
                 self.counters.add_time(Counter::AwaitingKernels, since.elapsed());
             }
-            if let Some((slot, event)) = self.take(job) {
-                slots[slot].apply(event, &mut AtSlot { worker: self, slot });
+            if let Some((slot, event)) = self.dispatch(job) {
+                slots[slot].apply(event, &mut SlotEffects { worker: self, slot });
             }
-            held_up = (self.writing == 0 && self.releasing > 0).then(Instant::now);
+            stalled_since =
+                (self.running_loads == 0 && self.loads_awaiting_kernels > 0).then(Instant::now);
         }
         Ok(())
     }
 
-    /// Does the job, but for what it means to a slot.
-    fn take(&mut self, job: Job) -> Option<(usize, Event<HandleReply>)> {
+    /// Does the job. If it concerns a slot, returns the event to apply to that slot.
+    fn dispatch(&mut self, job: Job) -> Option<(usize, Event<HandleReply>)> {
         match job {
-            Job::Load { slot, load, steps, faults } => {
-                self.ring[slot].faults = faults;
+            Job::Load { slot, load, steps, bad_frames } => {
+                self.ring[slot].bad_frames = bad_frames;
                 return Some((slot, Event::Load(load, steps)));
             }
             Job::Slot(slot, event) => {
-                self.releasing -= usize::from(matches!(event, Event::Released));
+                self.loads_awaiting_kernels -= usize::from(matches!(event, Event::Released));
                 if let Event::LoadEnded(outcome) = &event {
-                    self.writing -= 1;
+                    self.running_loads -= 1;
                     outcome.as_ref().err().inspect(|error| log::debug!("slot {slot}: {error}"));
                 }
                 return Some((slot, event));
@@ -123,8 +130,10 @@ impl Worker {
             Job::Axis { file, name, dtype, reply } => {
                 let layout = Arc::clone(&self.layout);
                 let read = move || AxisData::read(&layout, file, &name, dtype);
-                let errand = move || drop(reply.send(catch_panic("an axis reader", read)));
-                self.errands.send(Box::new(errand)).expect("the errand thread outlives the worker");
+                let axis_read = move || drop(reply.send(catch_panic("an axis reader", read)));
+                self.axis_reads
+                    .send(Box::new(axis_read))
+                    .expect("the axis thread outlives the worker");
             }
             Job::Stop => {}
             #[cfg(feature = "testing")]
@@ -134,83 +143,98 @@ impl Worker {
     }
 }
 
-impl Entry {
+impl SlotResources {
     fn cancel(&self) {
-        self.started.iter().for_each(|(cancel, _)| cancel.cancel());
+        if let Some(load) = &self.latest_load {
+            load.cancel.cancel();
+        }
     }
 }
 
 /// The worker, while it serves one slot.
-struct AtSlot<'a> {
+struct SlotEffects<'a> {
     worker: &'a mut Worker,
     slot: usize,
 }
 
-impl AtSlot<'_> {
-    fn entry(&self) -> &Entry {
+impl SlotEffects<'_> {
+    fn resources(&self) -> &SlotResources {
         &self.worker.ring[self.slot]
     }
 
-    /// Puts an event of this slot on the queue, from any thread.
+    /// A function that puts an event of this slot on the worker's queue, from any thread.
     fn poster(&self) -> impl Fn(Event<HandleReply>) + use<> {
-        let (jobs, slot) = (self.worker.jobs.clone(), self.slot);
+        let jobs = self.worker.jobs.clone();
+        let slot = self.slot;
         move |event| drop(jobs.send(Job::Slot(slot, event)))
     }
 }
 
-impl Effects<HandleReply> for AtSlot<'_> {
+impl Effects<HandleReply> for SlotEffects<'_> {
     fn is_released(&self) -> bool {
-        self.entry().memory.is_released()
+        self.resources().memory.is_released()
     }
 
     /// Each slot gets its own thread to sleep on its events, so a slow kernel holds up no other.
     fn watch_releases(&mut self) -> Result<()> {
-        let (memory, post) = (Arc::clone(&self.entry().memory), self.poster());
+        let memory = Arc::clone(&self.resources().memory);
+        let post = self.poster();
         spawn("ncfeed-release", move || {
             memory.wait_until_released();
             post(Event::Released);
         })?;
-        self.worker.releasing += 1;
+        self.worker.loads_awaiting_kernels += 1;
         Ok(())
     }
 
-    fn start(&mut self, load: LoadId, steps: &Indices) {
+    fn start_load(&mut self, load: LoadId, steps: &Indices) {
         let post = self.poster();
-        let Worker { ring, layout, loader, writing, .. } = self.worker;
-        let entry = &mut ring[self.slot];
+        let Worker { ring, layout, loader, running_loads, .. } = self.worker;
+        let resources = &mut ring[self.slot];
         let request = LoadRequest {
             number: load.0,
             steps: steps.clone(),
-            target: Arc::clone(&entry.memory),
+            target: Arc::clone(&resources.memory),
             offsets: Arc::clone(&layout.ring_of(self.slot).offsets),
-            bad_frames: entry.faults.take(),
+            bad_frames: resources.bad_frames.take(),
         };
         let cancel = loader.start(request, move |outcome| post(Event::LoadEnded(outcome)));
-        entry.started = Some((cancel, Instant::now()));
-        *writing += 1;
+        resources.latest_load = Some(StartedLoad { cancel, at: Instant::now() });
+        *running_loads += 1;
     }
 
-    fn stop(&mut self) {
-        self.entry().cancel();
+    fn cancel_load(&mut self) {
+        self.resources().cancel();
     }
 
     fn became_valid(&mut self, steps: &Indices) {
-        let (Worker { layout, counters, .. }, slot) = (&*self.worker, self.slot);
+        let Worker { layout, counters, .. } = &*self.worker;
+        let slot = self.slot;
         let bytes = layout.ring_of(slot).step_bytes * steps.len();
         counters.add(Counter::Loads, 1);
         counters.add(Counter::BytesDelivered, bytes);
-        let took = self.entry().started.as_ref().map(|(_, at)| at.elapsed()).unwrap_or_default();
+        let took =
+            self.resources().latest_load.as_ref().map(|load| load.at.elapsed()).unwrap_or_default();
         log::debug!("slot {slot}: steps {steps}, {bytes} bytes, in {took:.1?}");
     }
 
     fn answer(&mut self, reply: HandleReply, answer: Result<Option<Indices>>) {
-        let (Worker { layout, jobs, .. }, memory) = (&*self.worker, &self.entry().memory);
-        let lease = |steps| DataHandle::new(layout, memory, self.slot, steps, jobs.clone());
+        let lease = |steps| {
+            let post = self.poster();
+            let end_lease = move || post(Event::LeaseEnded);
+            DataHandle::new(
+                &self.worker.layout,
+                &self.resources().memory,
+                self.slot,
+                steps,
+                end_lease,
+            )
+        };
         // If the waiter has timed out, this drops the handle, which ends the lease.
         drop(reply.send(answer.map(|steps| steps.map(lease))));
     }
 
-    fn has_given_up(&self, reply: &HandleReply) -> bool {
+    fn is_abandoned(&self, reply: &HandleReply) -> bool {
         reply.is_closed()
     }
 }

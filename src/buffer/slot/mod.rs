@@ -35,21 +35,21 @@ pub(super) enum Event<R> {
 pub(super) struct Waiter<R> {
     /// The load to wait for, or `None` for the newest.
     pub load: Option<LoadId>,
-    pub patience: Patience,
+    pub wait_mode: WaitMode,
     pub reply: R,
 }
 
 /// What a request for a handle is willing to wait for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Patience {
+pub(super) enum WaitMode {
     /// Do not wait: reply immediately, with `None` if the slot is not valid yet.
-    None,
+    NoWait,
     /// Wait for the load, but fail if a lease blocks it. The caller itself may hold that lease, and
     /// would deadlock.
     ForLoad,
     /// Wait for the load and for any leases that block it. The caller has a timeout, or knows that
     /// it holds no lease.
-    ForLeases,
+    ForLoadAndLeases,
 }
 
 /// The side effects that a slot needs. None of these methods may block.
@@ -62,10 +62,10 @@ pub(super) trait Effects<R> {
 
     /// Starts a load into the memory, and arranges for [`Event::LoadEnded`] to be sent when it
     /// ends.
-    fn start(&mut self, load: LoadId, steps: &Indices);
+    fn start_load(&mut self, load: LoadId, steps: &Indices);
 
     /// Asks the load in progress to end early.
-    fn stop(&mut self);
+    fn cancel_load(&mut self);
 
     /// Reports that the newest load has succeeded.
     fn became_valid(&mut self, steps: &Indices);
@@ -75,7 +75,7 @@ pub(super) trait Effects<R> {
     fn answer(&mut self, reply: R, answer: Result<Option<Indices>>);
 
     /// Whether the caller has stopped waiting for this reply, as after a timeout.
-    fn has_given_up(&self, reply: &R) -> bool;
+    fn is_abandoned(&self, reply: &R) -> bool;
 }
 
 /// The state of a slot's newest load.
@@ -155,7 +155,7 @@ impl<R> Slot<R> {
 
     fn stop_writing(&self, effects: &mut impl Effects<R>) {
         if self.activity == Activity::Writing {
-            effects.stop();
+            effects.cancel_load();
         }
     }
 
@@ -168,7 +168,7 @@ impl<R> Slot<R> {
             return;
         }
         if effects.is_released() {
-            effects.start(*load, steps);
+            effects.start_load(*load, steps);
             *state = LoadState::Loading(steps.clone());
             self.activity = Activity::Writing;
             return;
@@ -182,8 +182,8 @@ impl<R> Slot<R> {
     fn answer_waiters(&mut self, effects: &mut impl Effects<R>) {
         for waiter in std::mem::take(&mut self.waiters) {
             match self.answer_for(&waiter) {
-                Ok(None) if waiter.patience != Patience::None => {
-                    if !effects.has_given_up(&waiter.reply) {
+                Ok(None) if waiter.wait_mode != WaitMode::NoWait => {
+                    if !effects.is_abandoned(&waiter.reply) {
                         self.waiters.push(waiter);
                     }
                 }
@@ -207,7 +207,7 @@ impl<R> Slot<R> {
             }
             LoadState::Valid(steps) => Ok(Some(steps.clone())),
             LoadState::Failed(error) => Err(error.clone()),
-            LoadState::Waiting(_) if self.leases > 0 && waiter.patience == Patience::ForLoad => {
+            LoadState::Waiting(_) if self.leases > 0 && waiter.wait_mode == WaitMode::ForLoad => {
                 Err(Error::SlotLeased { slot })
             }
             LoadState::Waiting(_) | LoadState::Loading(_) => Ok(None),

@@ -9,7 +9,7 @@ use crate::codec::{Fletcher32, ZlibChunk};
 use crate::codec::{unshuffle, verify_fletcher32};
 use crate::device::Kernel;
 
-/// What became of a chunk: `Status` in kernels/inflate/blocks.cuh. A job starts with zero.
+/// What became of a chunk: `Status` in kernels/inflate/deflate_blocks.cuh. A job starts with zero.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]
 pub enum Status {

@@ -47,8 +47,8 @@ struct Args {
     levels: u64,
     level_count: u64,
     level_len: u64,
-    low: u64,
-    high: u64,
+    valid_min: u64,
+    valid_max: u64,
     sentinel: u64,
     scale: f64,
     offset: f64,
@@ -96,8 +96,8 @@ impl DecodeKernel {
             ..Args::zeroed()
         };
         if let Some(unpacking) = &decoding.unpacking {
-            args.low = unpacking.low;
-            args.high = unpacking.high;
+            args.valid_min = unpacking.low;
+            args.valid_max = unpacking.high;
             args.scale = unpacking.scale;
             args.offset = unpacking.offset;
             args.sentinel = unpacking.sentinel;

@@ -13,7 +13,7 @@ use crate::load::file_read::FileRead;
 /// Reads, pieces and tables start on multiples of this, so that kernels can load whole elements.
 pub(crate) const ALIGNMENT: usize = 16;
 pub(super) const FLAG_BYTES: usize = 8;
-/// What one thread block decodes. kernels/decode.cuh has the same number.
+/// `DECODE_ELEMENTS_PER_THREAD_BLOCK` in kernels/decode.cuh.
 const THREAD_BLOCK_ELEMENTS: u64 = 8192;
 
 /// Where an upload's tables lie, in bytes from the start of its buffer.

@@ -77,8 +77,8 @@ impl<R: Hash> Hash for Slot<R> {
 
 impl<R: Hash> Hash for Waiter<R> {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        let Self { load, patience, reply } = self;
-        (load, patience, reply).hash(hasher);
+        let Self { load, wait_mode, reply } = self;
+        (load, wait_mode, reply).hash(hasher);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use crate::buffer::slot::{Effects, Event, LoadId, Patience, Slot, Waiter};
+use crate::buffer::slot::{Effects, Event, LoadId, Slot, WaitMode, Waiter};
 use crate::layout::{Indices, Slice};
 use crate::{Error, Result};
 
@@ -76,7 +76,7 @@ struct Wait {
     reply: Reply,
     slot: usize,
     ticket: Option<LoadId>,
-    patience: Patience,
+    wait_mode: WaitMode,
     /// The slot's newest load when the wait began.
     not_before: Option<LoadId>,
 }
@@ -157,7 +157,7 @@ impl Environment {
     ) {
         let Caller { ticket, handles, wait } = &self.callers[caller];
         if let Some(wait) = wait {
-            if wait.patience != Patience::None {
+            if wait.wait_mode != WaitMode::NoWait {
                 add_successor(&|env| env.callers[caller].wait = None);
             }
             return;
@@ -189,14 +189,14 @@ impl Environment {
         let newest = (0..self.remaining.slots).map(|slot| (slot, None));
         let wanted = newest.chain(ticket.map(|(slot, load)| (slot, Some(load))));
         for (slot, load) in wanted.filter(|_| self.remaining.waits > 0) {
-            for patience in [Patience::None, Patience::ForLoad, Patience::ForLeases] {
+            for wait_mode in [WaitMode::NoWait, WaitMode::ForLoad, WaitMode::ForLoadAndLeases] {
                 add_successor(&|env| {
                     env.remaining.waits -= 1;
                     let reply = Reply { caller, wait_id: env.remaining.waits };
                     let not_before = env.memories[slot].last_requested;
                     env.callers[caller].wait =
-                        Some(Wait { reply, slot, ticket: load, patience, not_before });
-                    env.queue.push_back((slot, Event::Wait(Waiter { load, patience, reply })));
+                        Some(Wait { reply, slot, ticket: load, wait_mode, not_before });
+                    env.queue.push_back((slot, Event::Wait(Waiter { load, wait_mode, reply })));
                 });
             }
         }
@@ -206,7 +206,8 @@ impl Environment {
     /// that chose to wait for a handle to be dropped.
     fn assert_no_deadlock(&self) {
         for wait in self.callers.iter().filter_map(|caller| caller.wait) {
-            let is_justified = wait.patience == Patience::ForLeases && self.has_handle(wait.slot);
+            let is_justified =
+                wait.wait_mode == WaitMode::ForLoadAndLeases && self.has_handle(wait.slot);
             assert!(is_justified, "a wait is endless");
         }
     }
@@ -247,7 +248,7 @@ impl Effects<Reply> for ModelWorker<'_> {
         self.can_spawn_thread.then_some(()).ok_or_else(failure)
     }
 
-    fn start(&mut self, load: LoadId, steps: &Indices) {
+    fn start_load(&mut self, load: LoadId, steps: &Indices) {
         assert!(!self.env.has_handle(self.slot), "a load writes under a handle");
         let memory = &mut self.env.memories[self.slot];
         assert!(!memory.has_kernel, "a load writes under a kernel");
@@ -260,7 +261,7 @@ impl Effects<Reply> for ModelWorker<'_> {
         memory.writer = Some(Writer { load, is_stopped: false });
     }
 
-    fn stop(&mut self) {
+    fn cancel_load(&mut self) {
         if let Some(writer) = &mut self.env.memories[self.slot].writer {
             writer.is_stopped = true;
         }
@@ -295,11 +296,11 @@ impl Effects<Reply> for ModelWorker<'_> {
                     contents == Some(load) && last_dequeued == contents && is_wanted && is_fresh,
                 )
             }
-            Ok(None) => ("not yet", wait.patience == Patience::None),
+            Ok(None) => ("not yet", wait.wait_mode == WaitMode::NoWait),
             Err(Error::SlotEmpty { .. }) => ("empty", wait.not_before.is_none()),
             Err(Error::SlotLeased { .. }) => {
                 let is_leased = env.has_handle(slot) || env.queue.iter().any(is_lease_end);
-                ("leased", is_leased && wait.patience == Patience::ForLoad)
+                ("leased", is_leased && wait.wait_mode == WaitMode::ForLoad)
             }
             Err(Error::Superseded { .. }) => {
                 ("superseded", wait.ticket.is_some() && wait.ticket != last_dequeued)
@@ -312,7 +313,7 @@ impl Effects<Reply> for ModelWorker<'_> {
         env.callers[reply.caller].wait = None;
     }
 
-    fn has_given_up(&self, reply: &Reply) -> bool {
+    fn is_abandoned(&self, reply: &Reply) -> bool {
         self.env.wait_of(reply).is_none()
     }
 }

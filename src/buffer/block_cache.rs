@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::DataHandle;
-use super::ring::{Layout, Ring};
+use super::layout::{BufferLayout, Ring};
 use crate::dataset::ContentKey;
 use crate::device::{Memory, Reclaim};
 use crate::layout::Indices;
@@ -16,14 +16,18 @@ use crate::{Cache, Result, Stream};
 /// One buffer's view of a [`Cache`], which other buffers may share.
 pub(super) struct BlockCache {
     cache: Cache,
-    layout: Arc<Layout>,
+    layout: Arc<BufferLayout>,
     counters: Arc<Counters>,
     /// The high-priority stream on which slots are copied into the cache.
     pub stream: Stream,
 }
 
 impl BlockCache {
-    pub fn new(cache: Cache, layout: &Arc<Layout>, counters: &Arc<Counters>) -> Result<Arc<Self>> {
+    pub fn new(
+        cache: Cache,
+        layout: &Arc<BufferLayout>,
+        counters: &Arc<Counters>,
+    ) -> Result<Arc<Self>> {
         let stream = cache.device().urgent_stream()?;
         Ok(Arc::new(Self {
             cache,

@@ -7,9 +7,9 @@ use std::time::Instant;
 use oneshot::{Receiver, RecvTimeoutError};
 use parking_lot::Mutex;
 
+use super::block_cache::BlockCache;
 use super::job::Job;
-use super::keeper::BlockCache;
-use super::slot::Patience;
+use super::slot::WaitMode;
 use super::{DataHandle, Ticket};
 use crate::Result;
 use crate::load::BadFrames;
@@ -41,7 +41,7 @@ impl Claim {
         block_cache: Option<Arc<BlockCache>>,
     ) -> Result<Self> {
         let (reply, response) = oneshot::channel();
-        ticket.client.send(Job::wait(ticket.wanted(), Patience::ForLeases, reply))?;
+        ticket.client.send(Job::wait(ticket.selector(), WaitMode::ForLoadAndLeases, reply))?;
         Ok(Self::Loading(PendingLoad {
             ticket,
             response,
@@ -94,7 +94,7 @@ impl PendingLoad {
                 Some(result.transpose()?.map(|handle| (handle, bad_frames)))
             }
             Err(RecvTimeoutError::Timeout) => None,
-            Err(RecvTimeoutError::Disconnected) => Some(Err(self.ticket.client.fate())),
+            Err(RecvTimeoutError::Disconnected) => Some(Err(self.ticket.client.exit_reason())),
         }
     }
 }

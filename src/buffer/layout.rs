@@ -11,7 +11,7 @@ use crate::{Device, Error, Result, Steps};
 const FIELD_ALIGNMENT: usize = 256;
 
 /// A buffer's channels and slots. Fixed once the buffer is built.
-pub(super) struct Layout {
+pub(super) struct BufferLayout {
     pub device: Device,
     /// At least one channel is not static, and all that are not have the same steps.
     pub channels: Vec<Arc<ResolvedChannel>>,
@@ -64,7 +64,7 @@ impl Ring {
     }
 }
 
-impl Layout {
+impl BufferLayout {
     pub fn new(
         device: Device,
         channels: Vec<Arc<ResolvedChannel>>,
@@ -97,7 +97,7 @@ impl Layout {
     }
 
     /// The steps in one file of the lead channel.
-    pub fn steps_of(&self, file: usize) -> Result<Range<usize>> {
+    pub fn steps_of_file(&self, file: usize) -> Result<Range<usize>> {
         self.steps().of_file(file).ok_or_else(|| {
             let name = &lead(&self.channels).name;
             let count = self.steps().paths().len();
@@ -108,12 +108,12 @@ impl Layout {
     }
 
     /// The bytes of `steps` steps, summed over the non-static channels.
-    pub fn bytes_of(&self, steps: usize) -> usize {
+    pub fn bytes_for_steps(&self, steps: usize) -> usize {
         step_bytes(&self.channels).saturating_mul(steps)
     }
 
     /// The index of the channel called `name`.
-    pub fn find(&self, name: &str) -> Result<usize> {
+    pub fn channel_index(&self, name: &str) -> Result<usize> {
         self.channels.iter().position(|channel| channel.name == name).ok_or_else(|| {
             let names: Vec<&str> = self.channels.iter().map(|channel| &*channel.name).collect();
             Error::InvalidArgument(format!(

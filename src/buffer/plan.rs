@@ -1,9 +1,9 @@
-//! A buffer that lacks only the size of its slots, and its start.
+//! Everything about a buffer but its slots, and the step that starts the buffer.
 
 use std::sync::Arc;
 
-use super::keeper::BlockCache;
-use super::ring::{Layout, Ring, static_bytes};
+use super::block_cache::BlockCache;
+use super::layout::{BufferLayout, Ring, static_bytes};
 use super::{GpuBuffer, statics, worker};
 use crate::dataset::ResolvedChannel;
 use crate::device::{Cpus, Memory};
@@ -12,32 +12,33 @@ use crate::store::Store;
 use crate::{Cache, Device, Inflate, Result, Transfer};
 
 pub(super) const DEFAULT_BUDGET: usize = 4 << 30;
-/// Staging and scratch take at most one part in so many of the budget.
+/// Staging and scratch take at most a quarter of the budget.
 pub(super) const STAGING_SHARE: usize = 4;
 
 #[derive(Clone)]
 pub(crate) struct BufferPlan {
     pub channels: Vec<Arc<ResolvedChannel>>,
     pub device: Device,
+    /// The device memory for slots, staging, scratch and static variables.
     pub budget: usize,
     /// The budget, if the caller gave one.
     pub stated_budget: Option<usize>,
     pub sizing: Sizing,
     pub transfer: Transfer,
     pub cpus: Cpus,
-    /// For the loads that are claimed.
+    /// Only the blocks of `Frames` go through the cache.
     pub cache: Option<Cache>,
     pub(super) store: Option<Arc<dyn Store>>,
 }
 
 impl BufferPlan {
-    /// The same, had the caller stated this budget.
+    /// The plan that this budget would give, had the caller stated it.
     pub fn with_budget(&self, budget: usize) -> Self {
         let sizing = Sizing::new(&self.channels, self.sizing.options, budget / STAGING_SHARE);
         Self { budget, stated_budget: Some(budget), sizing, ..self.clone() }
     }
 
-    /// The same with the most room for slots, for a ring that does not fit otherwise.
+    /// The plan that leaves the most memory for slots, for a ring that does not fit otherwise.
     pub fn lean(&self) -> Self {
         Self {
             sizing: self.sizing.lean(&self.channels, self.budget / STAGING_SHARE),
@@ -60,14 +61,15 @@ impl BufferPlan {
 
     /// Allocates the rings, pins the staging, starts the threads, and loads any static variables.
     pub fn start(self, rings: Vec<Ring>) -> Result<GpuBuffer> {
-        let (layout, sizing) = (Layout::new(self.device, self.channels, rings)?, self.sizing);
+        let layout = BufferLayout::new(self.device, self.channels, rings)?;
+        let sizing = self.sizing;
         let slots = layout.slots().map(|ring| Memory::new(&layout.device, ring.slot_bytes));
         let slots: Vec<Memory> = slots.collect::<Result<_>>()?;
 
         let counters = Arc::new(Counters::new(layout.device.is_host()));
-        let held =
+        let data_bytes =
             layout.rings.iter().map(Ring::bytes).sum::<usize>() + static_bytes(&layout.channels);
-        counters.add(Counter::DeviceBytes, held);
+        counters.add(Counter::DeviceBytes, data_bytes);
         let loader = Loader::new(
             &layout.device,
             &layout.channels,
@@ -85,8 +87,8 @@ impl BufferPlan {
                 layout.device
             );
         }
-        let (LoaderOptions { threads, reads, inflate, .. }, scratch) =
-            (sizing.options, sizing.scratch_bytes());
+        let LoaderOptions { threads, reads, inflate, .. } = sizing.options;
+        let scratch = sizing.scratch_bytes();
         log::info!(
             "{threads} threads, {reads} reads at most, {} bytes of {} staging; inflate is {}, with {scratch} bytes of scratch",
             sizing.bytes() - scratch,
@@ -99,9 +101,9 @@ impl BufferPlan {
             );
         }
         let layout = Arc::new(layout);
-        let keeper =
+        let block_cache =
             self.cache.map(|cache| BlockCache::new(cache, &layout, &counters)).transpose()?;
         let (client, worker) = worker::start(&layout, slots, loader, counters)?;
-        Ok(GpuBuffer { client, layout, threads, keeper, next_load: 0.into(), worker: Some(worker) })
+        Ok(GpuBuffer::new(client, worker, layout, block_cache, threads))
     }
 }
