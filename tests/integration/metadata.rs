@@ -128,7 +128,7 @@ fn a_file_that_has_grown_is_checked_once() {
 fn a_file_with_a_cached_index_is_refused_once_it_is_replaced_rewritten_or_removed() {
     let changes: [fn(&std::path::Path, &std::path::Path); 3] = [
         |path, other| fs::rename(other, path).unwrap(),
-        |path, other| drop(fs::copy(other, path).unwrap()),
+        |path, other| fs::copy(other, path).map(drop).unwrap(),
         |path, _| fs::remove_file(path).unwrap(),
     ];
     for change in changes {
