@@ -150,3 +150,65 @@ fn version_1_of_the_format_is_still_read() {
     assert_eq!(levels.values()[..2], [1000.0, 925.0]);
     assert_eq!(series.skipped().next().unwrap().path().to_str(), Some("/data/storm/bad.nc"));
 }
+
+/// Lists what a series knows without reading a file, through the public API alone.
+fn listing(series: &Series) -> String {
+    let mut lines = vec![format!("formats: {}", series.formats().join(", "))];
+    lines.extend(series.paths().map(|path| format!("file: {}", path.display())));
+    lines.extend(series.skipped().map(|skipped| format!("skipped: {}", skipped.error())));
+    for variable in series.variables() {
+        let name = variable.name();
+        let dtype = variable.dtype().map(|dtype| dtype.to_string());
+        lines.push(format!("{name}: {dtype:?} {:?} {:?}", variable.dimensions(), variable.shape()));
+        lines.push(format!(
+            "  step axis {:?}, chunks {:?}, filters {:?}, library {:?}",
+            variable.step_axis(),
+            variable.chunks(),
+            variable.filters(),
+            variable.library_reason()
+        ));
+        let attributes = variable.attributes();
+        for key in attributes.names() {
+            lines.push(match attributes.text(key) {
+                Some(text) => format!("  {key} = {text:?}"),
+                None => format!("  {key} = {:?}", attributes.numbers(key).unwrap_or_default()),
+            });
+        }
+        let Ok(steps) = series.steps(name) else { continue };
+        lines.push(format!("  steps {:?}", steps.by_file().collect::<Vec<_>>()));
+        if let Some(calendar) = steps.calendar() {
+            let show = |step| steps.time(step).map_or("none".into(), |time| time.to_string());
+            let times: Vec<String> = (0..steps.len()).map(show).collect();
+            lines.push(format!("  {calendar}: {}", times.join(" ")));
+        }
+    }
+    lines.join("\n") + "\n"
+}
+
+fn payload(bytes: &[u8]) -> Vec<u8> {
+    zstd::decode_all(bytes.strip_prefix(b"ncfeed-series/1\n").unwrap()).unwrap()
+}
+
+/// `tests/fixtures/series_v1/README.md` says what each fixture covers.
+const VERSION_1_FIXTURES: [&str; 6] =
+    ["by_level", "calendars", "classic", "hdf5", "joined", "library"];
+
+#[test]
+fn version_1_fixtures_restore_what_was_saved() {
+    for name in VERSION_1_FIXTURES {
+        let bytes = fs::read(format!("tests/fixtures/series_v1/{name}.bin")).unwrap();
+        let expected = fs::read_to_string(format!("tests/fixtures/series_v1/{name}.txt")).unwrap();
+        assert_eq!(listing(&Series::from_bytes(&bytes).unwrap()), expected, "{name}");
+    }
+}
+
+/// Compares payloads, because the compressed bytes may change with zstd's version.
+#[test]
+fn version_1_fixtures_are_written_again_byte_for_byte() {
+    let paths = VERSION_1_FIXTURES.map(|name| format!("tests/fixtures/series_v1/{name}.bin"));
+    for path in paths.iter().map(String::as_str).chain(["tests/fixtures/series.v1"]) {
+        let bytes = fs::read(path).unwrap();
+        let written_again = Series::from_bytes(&bytes).unwrap().to_bytes();
+        assert!(payload(&written_again) == payload(&bytes), "{path}");
+    }
+}
