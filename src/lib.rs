@@ -60,8 +60,6 @@ mod device;
 
 mod decode;
 
-mod saved;
-
 mod error;
 
 mod element;

@@ -10,7 +10,6 @@ use super::{StepDim, Time, values};
 use crate::decode::Decoding;
 use crate::format::{FileMetadata, OpenFile};
 use crate::layout::Variable;
-use crate::saved::saved;
 use crate::{DType, Error, Result};
 
 /// A longer coordinate is read only if a variable on it is asked for.
@@ -21,11 +20,11 @@ pub(super) struct ScannedFile {
     /// One for each variable. Files of one kind share it.
     pub stepping: Arc<[Stepping]>,
     /// For each variable that was tried as a time: its index, and its times or why it has none.
-    time_variables: Vec<(usize, Result<Times, String>)>,
+    pub time_variables: Vec<(usize, Result<Times, String>)>,
     /// The entry of `time_variables` that speaks for the file.
-    own_times: Option<usize>,
+    pub own_times: Option<usize>,
     /// Those that have been read. Files on one grid share them.
-    coordinates: Mutex<Arc<Coordinates>>,
+    pub coordinates: Mutex<Arc<Coordinates>>,
 }
 
 /// The index of each variable, and its values.
@@ -38,7 +37,7 @@ pub(super) struct Stepping {
     /// What `axis` would be by default.
     pub time_axis: Option<usize>,
     /// An entry of `time_variables`.
-    times: Option<usize>,
+    pub times: Option<usize>,
 }
 
 /// The decoded values of one time variable, of which at least one is a time.
@@ -50,10 +49,6 @@ pub(super) struct Times {
     pub earliest: Time,
     pub latest: Time,
 }
-
-saved!(struct ScannedFile { file, stepping, time_variables, own_times, coordinates } if ScannedFile::is_sound);
-saved!(struct Stepping { axis, time_axis, times });
-saved!(struct Times { values, calendar, first, earliest, latest });
 
 impl ScannedFile {
     /// What is the same in `neighbour` is shared with it.
@@ -98,7 +93,7 @@ impl ScannedFile {
     }
 
     /// Whether all its indices are in range, and its values are as many as the header says.
-    fn is_sound(&self) -> bool {
+    pub fn is_sound(&self) -> bool {
         let variables = &self.file.header.variables;
         let is_entry = |entry: Option<usize>| entry.is_none_or(|at| at < self.time_variables.len());
         let fits = |(own, variable): (&Stepping, &Arc<Variable>)| {

@@ -25,7 +25,6 @@ mod step_dim;
 mod steps;
 mod time;
 mod track;
-mod transport;
 mod values;
 
 pub(crate) use align::{OutputOptions, resolve_channels};

@@ -9,7 +9,6 @@ use super::member::ScannedFile;
 use super::series::Branch;
 use super::{Series, StepDim};
 use crate::format::Scanner;
-use crate::saved::saved;
 use crate::util::cores::default_threads;
 use crate::util::names::named;
 use crate::util::parallel;
@@ -34,24 +33,20 @@ pub enum Allow {
 
 named!(Allow, "difference": Overlap = "overlap", Units = "units", Calendars = "calendars",
     Coordinates = "coordinates");
-saved!(enum Allow { 0: Overlap, 1: Units, 2: Calendars, 3: Coordinates });
 
 /// Options for opening a [`Series`].
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct SeriesBuilder {
-    reader: Reader,
+    pub(super) reader: Reader,
     pub(super) step_dim: StepDim,
     pub(super) valid_range: bool,
     pub(super) keep_order: bool,
     pub(super) threads: usize,
-    allowed: Vec<Allow>,
-    skip_bad_files: bool,
-    cancelled: Option<Arc<AtomicBool>>,
+    pub(super) allowed: Vec<Allow>,
+    pub(super) skip_bad_files: bool,
+    pub(super) cancelled: Option<Arc<AtomicBool>>,
 }
-
-saved!(struct SeriesBuilder { reader, step_dim, valid_range, keep_order, allowed, skip_bad_files }
-    with { threads: default_threads(), cancelled: None });
 
 impl SeriesBuilder {
     pub(super) fn new() -> Self {

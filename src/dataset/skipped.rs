@@ -1,11 +1,8 @@
 //! A bad file that was left out.
 
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::Error;
-use crate::saved::{Saved, Sink, Tape};
-use crate::util::escape::format_escaped;
 
 /// A bad file that was left out of a [`Series`](crate::Series), or whose bad steps were left out of
 /// [`Frames`](crate::Frames).
@@ -48,20 +45,5 @@ impl Skipped {
                 known.push(Self { steps: vec![step], error: error.clone() });
             }
         }
-    }
-}
-
-/// It keeps its path and its message, and its error becomes an [`Error::Io`].
-impl Saved for Skipped {
-    fn save(&self, to: &mut Sink) {
-        let (path, message) = (self.path(), self.error.to_string());
-        let cause =
-            message.strip_prefix(&format_escaped!("{}: ", path.display())).unwrap_or(&message);
-        (PathBuf::from(path), cause.to_owned()).save(to);
-    }
-
-    fn load(from: &mut Tape<'_>) -> Option<Self> {
-        let (path, cause): (PathBuf, String) = Saved::load(from)?;
-        Some(Self::whole_file(Error::io(&path, io::Error::other(cause))))
     }
 }

@@ -2,7 +2,6 @@
 
 use super::time::TimeUnits;
 use crate::layout::{Header, Variable};
-use crate::saved::saved;
 
 /// Which dimension a series steps along.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Default)]
@@ -16,8 +15,6 @@ pub enum StepDim {
     /// The dimension of this name. For a variable without it, each file is one step.
     Named(String),
 }
-
-saved!(enum StepDim { 0: Auto, 1: None, 2: Named(name) });
 
 /// `auto`, `none`, or else the name of a dimension.
 impl From<&str> for StepDim {

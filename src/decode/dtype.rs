@@ -1,12 +1,7 @@
 //! Stored values: their bits in each type, and what they are to become.
 
 use crate::DType;
-use crate::saved::saved;
 use crate::util::names::named;
-
-saved!(enum DType {
-    0: I8, 1: U8, 2: I16, 3: U16, 4: I32, 5: U32, 6: I64, 7: U64, 8: F32, 9: F64, 10: F16, 11: Bf16
-});
 
 impl DType {
     /// The unsigned type of the same width. Other types are their own.
@@ -108,8 +103,6 @@ pub(crate) enum Number {
     Int(i128),
     Float(f64),
 }
-
-saved!(enum Number { 0: Int(value), 1: Float(value) });
 
 impl Number {
     pub fn as_f64(self) -> f64 {

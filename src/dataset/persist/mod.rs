@@ -1,70 +1,72 @@
-//! The saved forms of a file's metadata.
+//! Saves a series as bytes, so that another process need not scan its files again.
+//!
+//! The bytes are `ncfeed-series/`, the version, a line feed, and one zstd frame with a checksum that
+//! holds the payload. [`v1`] defines the payload in record types of its own, and is frozen. [`save`]
+//! and [`restore`] convert between those records and the runtime types, and change with the latter.
 
-use crate::Reader;
-use crate::codec::{Codec, CodecChain};
-use crate::format::{FileMetadata, codec_of_filter};
-use crate::layout::{Attribute, Dimension, Format, Header, Route, Variable};
-use crate::saved::{Saved, Sink, Tape, saved};
-use crate::store::FileVersion;
+mod restore;
+mod save;
+mod sharing;
+#[cfg(test)]
+mod tests;
+mod v1;
 
-saved!(enum Reader { 0: Auto, 1: Direct, 2: Library });
-saved!(struct FileVersion { inode, born, len, modified_seconds, modified_nanos });
-saved!(enum Format { 0: Classic(version), 1: Netcdf4 });
-saved!(struct Header { format, variables });
-saved!(struct Variable {
-    name, dimensions, dtype, is_chars, attributes, extent, stored_fill, chunks, codecs, route
-} if Variable::is_sound);
-saved!(struct Dimension { name, len, unlimited });
-saved!(enum Attribute { 0: Text(text), 1: Numbers(dtype, values) });
-saved!(enum Route {
-    0: Classic { offset, record_stride }, 1: Hdf5 { dataset }, 2: Library { reason }
-});
+use std::io::Write;
 
-impl Saved for FileMetadata {
-    fn save(&self, to: &mut Sink) {
-        self.path.save(to);
-        self.absolute.save(to);
-        self.header.save(to);
-        self.reader.save(to);
-        self.version.save(to);
+use super::Series;
+use crate::{Error, Result};
+
+const MAGIC: &str = "ncfeed-series/";
+const VERSION: &str = "1";
+const ZSTD_LEVEL: i32 = 1;
+
+impl Series {
+    /// Saves the whole scan, for [`Self::from_bytes`] in another process or on another machine.
+    ///
+    /// ```
+    /// use ncfeed::Series;
+    ///
+    /// let bytes = Series::open("data/storm")?.to_bytes();
+    /// assert_eq!(Series::from_bytes(&bytes)?.steps("T")?.len(), 29);
+    /// # Ok::<(), ncfeed::Error>(())
+    /// ```
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let payload = v1::serialize(&save::to_records(self));
+        let first_line = format!("{MAGIC}{VERSION}\n").into_bytes();
+        let compress = || {
+            let mut encoder = zstd::Encoder::new(first_line, ZSTD_LEVEL)?;
+            encoder.include_checksum(true)?;
+            encoder.write_all(&payload)?;
+            encoder.finish()
+        };
+        compress().expect("writing to a vector cannot fail")
     }
 
-    fn load(from: &mut Tape<'_>) -> Option<Self> {
-        let (path, absolute) = Saved::load(from)?;
-        let (header, reader) = Saved::load(from)?;
-        Some(Self::restored(path, absolute, header, reader, Saved::load(from)?))
-    }
-}
-
-impl Saved for CodecChain {
-    fn save(&self, to: &mut Sink) {
-        to.list(self);
-    }
-
-    fn load(from: &mut Tape<'_>) -> Option<Self> {
-        Vec::load(from).map(Self::from_iter)
-    }
-}
-
-impl Saved for Codec {
-    fn save(&self, to: &mut Sink) {
-        match *self {
-            Self::Deflate => 0u8.save(to),
-            Self::Shuffle { width } => (1u8, width).save(to),
-            Self::Fletcher32 => 2u8.save(to),
-            Self::Zstd => 3u8.save(to),
-            Self::Unsupported { number, .. } => (4u8, number).save(to),
+    /// Restores a series from [`Self::to_bytes`], without touching a file. Damaged bytes are refused.
+    /// Restore only bytes that you trust, because they name the files that will be read.
+    ///
+    /// The files must have the same absolute paths, lengths and modification times. Loading from a
+    /// file that differs gives [`Error::Changed`].
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let invalid = |cause: &str| {
+            Error::InvalidArgument(format!("the saved series cannot be restored: {cause}"))
+        };
+        let after_magic = bytes
+            .strip_prefix(MAGIC.as_bytes())
+            .ok_or_else(|| invalid(&format!("it does not start with {MAGIC}")))?;
+        let mut sections = after_magic.splitn(2, |&byte| byte == b'\n');
+        let version = sections.next().unwrap_or_default();
+        if version != VERSION.as_bytes() {
+            let version = String::from_utf8_lossy(&version[..version.len().min(16)]);
+            return Err(invalid(&format!(
+                "it has version {version:?} of the format, and this ncfeed reads {VERSION}"
+            )));
         }
-    }
-
-    fn load(from: &mut Tape<'_>) -> Option<Self> {
-        Some(match u8::load(from)? {
-            0 => Self::Deflate,
-            1 => Self::Shuffle { width: Saved::load(from)? },
-            2 => Self::Fletcher32,
-            3 => Self::Zstd,
-            4 => codec_of_filter(Saved::load(from)?, &[]),
-            _ => return None,
-        })
+        sections
+            .next()
+            .and_then(|compressed| zstd::decode_all(compressed).ok())
+            .and_then(|payload| v1::deserialize(&payload))
+            .and_then(restore::from_records)
+            .ok_or_else(|| invalid("it is damaged or cut short"))
     }
 }

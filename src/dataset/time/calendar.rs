@@ -1,7 +1,6 @@
 //! The CF calendars, each as a numbering of days.
 
 use super::{MICROS_PER_DAY, Time};
-use crate::saved::saved;
 
 /// The first day of the Gregorian calendar. The day before it was 1582-10-04.
 const REFORM: Date = (1582, 10, 15);
@@ -23,10 +22,6 @@ pub(in crate::dataset) enum Calendar {
     /// Gregorian, on a clock that runs some seconds ahead of the others.
     Tai,
 }
-
-saved!(enum Calendar {
-    0: Standard, 1: ProlepticGregorian, 2: Julian, 3: NoLeap, 4: AllLeap, 5: Days360, 6: Utc, 7: Tai
-});
 
 impl Calendar {
     /// `name` is empty where a file names none.

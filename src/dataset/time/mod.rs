@@ -13,7 +13,6 @@ pub(super) use calendar::Calendar;
 use text::{Precision, Text};
 pub(super) use units::TimeUnits;
 
-use crate::saved::saved;
 use crate::{Error, Result};
 
 const MICROS_PER_SECOND: i64 = 1_000_000;
@@ -35,17 +34,19 @@ pub struct Time {
     micros_of_day: i64,
 }
 
-saved!(struct Time { year, month, day, micros_of_day } if |time: &Time| {
-    i64::from(time.year).abs() <= 2 * MAX_YEAR
-        && (1..=12).contains(&time.month)
-        && (1..=31).contains(&time.day)
-        && (0..MICROS_PER_DAY + MICROS_PER_SECOND).contains(&time.micros_of_day)
-});
-
 impl Time {
     /// The date must be one of some calendar.
     fn new((year, month, day): calendar::Date, micros_of_day: i64) -> Self {
         Self { year: year as i32, month: month as u8, day: day as u8, micros_of_day }
+    }
+
+    /// Returns `None` if a field is out of range.
+    pub(super) fn checked(year: i32, month: u8, day: u8, micros_of_day: i64) -> Option<Self> {
+        let is_valid = i64::from(year).abs() <= 2 * MAX_YEAR
+            && (1..=12).contains(&month)
+            && (1..=31).contains(&day)
+            && (0..MICROS_PER_DAY + MICROS_PER_SECOND).contains(&micros_of_day);
+        is_valid.then_some(Self { year, month, day, micros_of_day })
     }
 
     /// The year, month and day. Months and days count from 1; the year before 1 is 0.

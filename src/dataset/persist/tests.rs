@@ -1,0 +1,141 @@
+//! Checks the saved fields that the public API does not show. The integration tests check the rest.
+
+use std::fs;
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::{restore, save, v1};
+use crate::codec::Codec;
+use crate::decode::Number;
+use crate::format::FileMetadata;
+use crate::layout::{Route, Variable};
+use crate::{Allow, DType, Reader, Series, StepDim};
+
+fn fixture(name: &str) -> Series {
+    let bytes = fs::read(format!("tests/fixtures/series_v1/{name}.bin")).unwrap();
+    Series::from_bytes(&bytes).unwrap()
+}
+
+fn file<'a>(series: &'a Series, path: &str) -> &'a FileMetadata {
+    let mut files = series.branches[0].members.iter().map(|scanned| &*scanned.file);
+    files.find(|metadata| metadata.path == Path::new(path)).unwrap()
+}
+
+fn variable<'a>(file: &'a FileMetadata, name: &str) -> &'a Variable {
+    &file.header.variables[file.header.find(name).unwrap()]
+}
+
+#[test]
+fn options_are_restored() {
+    let defaults = Series::builder;
+    let allowed = [Allow::Coordinates, Allow::Overlap, Allow::Calendars, Allow::Units];
+    let lenient = allowed.into_iter().fold(defaults(), |builder, allow| builder.allow(allow));
+    for (name, expected) in [
+        ("hdf5", defaults()),
+        ("classic", defaults().reader(Reader::Direct)),
+        ("library", defaults().reader(Reader::Library).step_dim(StepDim::None).valid_range(false)),
+        ("by_level", defaults().step_dim(StepDim::Named("lev".into()))),
+        ("calendars", lenient.keep_order(true)),
+        ("joined", defaults().skip_bad_files(true)),
+    ] {
+        let scan = &fixture(name).branches[0];
+        assert_eq!(format!("{:?}", scan.options), format!("{expected:?}"), "{name}");
+        assert_eq!(scan.members[0].file.reader, expected.reader, "{name}");
+    }
+}
+
+#[test]
+fn the_identity_of_a_file_is_restored() {
+    let series = fixture("hdf5");
+    let metadata = file(&series, "hdf5/filters.nc");
+    assert_eq!(metadata.absolute, Path::new("/tmp/ncfeed/hdf5/filters.nc"));
+    let version = metadata.version;
+    assert_eq!((version.inode, version.len), (10_012_227, 18_448));
+    assert_eq!((version.modified_seconds, version.modified_nanos), (1_798_376_664, 243_581_560));
+    assert_eq!(version.born, Some(1_798_376_664_230_244_136));
+}
+
+#[test]
+fn the_storage_of_a_variable_is_restored() {
+    let series = fixture("hdf5");
+    let filled = variable(file(&series, "hdf5/layouts.nc"), "filled");
+    assert_eq!(filled.route, Route::Hdf5 { dataset: "filled".into() });
+    assert_eq!(filled.extent, [3, 5, 7]);
+    assert_eq!(filled.stored_fill, Some(Number::Float(7.0)));
+    assert_eq!(*filled.codecs, [Codec::Shuffle { width: 4 }, Codec::Deflate]);
+
+    let series = fixture("classic");
+    let records = file(&series, "classic/0.nc");
+    // The file ends with 2 records of one `f64` time and 32 `f32` values, after 4 `f64` latitudes.
+    let first_record = records.version.len - 2 * 136;
+    let expected = Route::Classic { offset: first_record + 8, record_stride: Some(136) };
+    assert_eq!(variable(records, "v").route, expected);
+    let expected = Route::Classic { offset: first_record - 32, record_stride: None };
+    assert_eq!(variable(records, "lat").route, expected);
+
+    let types = file(&series, "classic/types.nc");
+    assert!(variable(types, "label").is_chars && !variable(types, "u8").is_chars);
+    assert!(variable(records, "v").dimensions[0].unlimited);
+    assert!(!variable(types, "u8").dimensions[0].unlimited);
+}
+
+#[test]
+fn times_and_coordinates_are_restored() {
+    let series = fixture("calendars");
+    let times = series.branches[0].members[1].times().unwrap();
+    let ends = [times.first, times.earliest, times.latest].map(|time| time.to_string());
+    assert_eq!(ends, ["0000-01-01T00:00:00", "-0001-12-31T00:00:00", "0000-01-02T00:00:00"]);
+    let undecodable = series.branches[0].members[8].times_of(0).err().unwrap();
+    assert!(undecodable.contains("martian"), "{undecodable}");
+
+    let series = fixture("by_level");
+    let stepping = series.find("T").unwrap().homes[0].stepping();
+    assert_eq!((stepping.axis, stepping.time_axis), (Some(1), Some(0)));
+
+    let dimensions = fixture("classic").dimensions(&"v".into()).unwrap();
+    assert_eq!(dimensions[0].coordinate().unwrap().unwrap().values(), [-45.5, -0.0, 0.1, 45.5]);
+}
+
+#[test]
+fn shared_values_are_restored_as_one_copy() {
+    let series = fixture("joined");
+    let [a, b, day] = &series.branches[..] else { panic!("three scans were joined") };
+    assert!(Arc::ptr_eq(&a.members, &b.members));
+    assert!(Arc::ptr_eq(a.only.as_ref().unwrap(), day.only.as_ref().unwrap()));
+    let [first, second, ..] = &a.members[..] else { panic!("the storm has four files") };
+    assert!(Arc::ptr_eq(&first.stepping, &second.stepping));
+    assert!(Arc::ptr_eq(&first.coordinates.lock(), &second.coordinates.lock()));
+    assert!(std::ptr::eq(variable(&first.file, "T"), variable(&second.file, "T")));
+}
+
+/// No NetCDF file stores 16-bit floats, and the fixtures' file system records creation times.
+#[test]
+fn values_that_no_fixture_holds_keep_their_encoding() {
+    for (dtype, record, tag) in
+        [(DType::F16, v1::DType::F16, 20), (DType::Bf16, v1::DType::Bf16, 22)]
+    {
+        assert_eq!(v1::serialize(&record), [tag]);
+        let mut payload = save::to_records(&fixture("hdf5"));
+        let files = Rc::make_mut(&mut Rc::make_mut(&mut payload)[0].files);
+        let metadata = Rc::make_mut(&mut Rc::make_mut(&mut files[0]).metadata);
+        Rc::make_mut(&mut Rc::make_mut(&mut metadata.variables)[0]).dtype = Some(record);
+        metadata.version = v1::FileVersion {
+            inode: 1,
+            created_nanos: None,
+            len: 2,
+            modified_seconds: -2,
+            modified_nanos: 4,
+        };
+        assert_eq!(v1::serialize(&metadata.version), [2, 0, 4, 3, 8]);
+
+        let bytes = v1::serialize(&payload);
+        let series = restore::from_records(v1::deserialize(&bytes).unwrap()).unwrap();
+        let metadata = &series.branches[0].members[0].file;
+        assert_eq!(
+            (metadata.header.variables[0].dtype, metadata.version.born),
+            (Some(dtype), None)
+        );
+        assert_eq!(v1::serialize(&save::to_records(&series)), bytes);
+    }
+}
