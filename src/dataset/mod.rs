@@ -1,45 +1,26 @@
 //! Series, their variables and steps, and the CF conventions. Knows no device.
+//!
+//! Each folder imports only those listed below it:
+//!
+//! | folder | job | methods of [`Series`] |
+//! |---|---|---|
+//! | [`persist`] | saves and restores a series | `to_bytes`, `from_bytes` |
+//! | [`select`] | resolves a channel to the elements that each file contributes | `dimensions` |
+//! | [`validate`] | checks that files and variables fit together | `steps`, `common_steps`, `check`, `join` |
+//! | [`catalog`] | finds and scans files, and numbers their steps | `open`, `variables` and the rest |
+//! | [`cf`] | interprets one header by the CF conventions | |
 
-mod align;
-mod attributes;
-mod breaks;
+mod catalog;
 mod cf;
-mod channel;
-mod checks;
-mod dimension;
-mod discover;
-mod grid;
-mod home;
-mod info;
-mod join;
-mod member;
-mod open;
-mod origin;
 mod persist;
-mod region;
-mod roles;
-mod series;
-mod sets;
-mod skipped;
-mod step_dim;
-mod steps;
-mod time;
-mod track;
-mod values;
+mod select;
+mod validate;
 
-pub(crate) use align::{OutputOptions, resolve_channels};
-pub use attributes::Attributes;
-pub use channel::Channel;
-pub use dimension::{Coordinate, Dimension, Direction};
-pub use info::VariableInfo;
-pub use join::Align;
-pub use open::{Allow, SeriesBuilder};
-pub(crate) use origin::ContentKey;
-pub use series::Series;
-pub use skipped::Skipped;
-pub use step_dim::StepDim;
-pub use steps::Steps;
-pub use time::Time;
+pub use catalog::{Align, Allow, Series, SeriesBuilder, Skipped, Steps, VariableInfo};
 #[cfg(feature = "testing")]
-pub use time::decode_time;
-pub(crate) use track::{FileSelection, ResolvedChannel, StoredSize};
+pub use cf::decode_time;
+pub use cf::{Attributes, Direction, StepDim, Time};
+pub use select::{Channel, Coordinate, Dimension};
+pub(crate) use select::{
+    ContentKey, FileSelection, OutputOptions, ResolvedChannel, StoredSize, resolve_channels,
+};

@@ -13,7 +13,7 @@ mod v1;
 
 use std::io::Write;
 
-use super::Series;
+use super::catalog::Series;
 use crate::{Error, Result};
 
 const MAGIC: &str = "ncfeed-series/";

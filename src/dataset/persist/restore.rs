@@ -1,7 +1,7 @@
 //! Converts the records of version 1 to a series, and refuses records that contradict themselves.
 //!
-//! The rest of the crate indexes by these values unchecked, so a function here returns `None` for
-//! anything that a scan could not have produced and that would break an invariant.
+//! Other code relies on the invariants of a scan, such as indices being in range. A function here
+//! returns `None` for a record that breaks one.
 
 use std::io;
 use std::rc::Rc;
@@ -12,10 +12,11 @@ use parking_lot::Mutex;
 use super::sharing::SharedValues;
 use super::v1;
 use crate::codec::Codec;
-use crate::dataset::member::{ScannedFile, Stepping, Times};
-use crate::dataset::series::Branch;
-use crate::dataset::time::Calendar;
-use crate::dataset::{Allow, Series, SeriesBuilder, Skipped, StepDim, Time};
+use crate::dataset::catalog::{
+    Allow, CachedCoordinate, DecodedTimes, Scan, ScannedFile, Series, SeriesBuilder, Skipped,
+    Stepping, TimeVariable,
+};
+use crate::dataset::cf::{Calendar, StepDim, Time};
 use crate::decode::Number;
 use crate::format::{FileMetadata, codec_of_filter};
 use crate::layout::{Attribute, Dimension, Format, Header, Route, Variable};
@@ -23,8 +24,8 @@ use crate::store::FileVersion;
 use crate::{DType, Error, Reader};
 
 pub(super) fn from_records(payload: v1::Payload) -> Option<Series> {
-    let branches: Arc<[Branch]> = Restorer::default().shared_list(payload, Restorer::scan)?;
-    (!branches.is_empty()).then_some(Series { branches })
+    let scans: Arc<[Scan]> = Restorer::default().shared_list(payload, Restorer::scan)?;
+    (!scans.is_empty()).then_some(Series { scans })
 }
 
 /// Converts the records that are, or contain, an `Rc`.
@@ -64,7 +65,7 @@ impl Restorer {
         })
     }
 
-    fn scan(&mut self, record: v1::Scan) -> Option<Branch> {
+    fn scan(&mut self, record: v1::Scan) -> Option<Scan> {
         if record.files.is_empty() {
             return None;
         }
@@ -74,31 +75,31 @@ impl Restorer {
             })?),
             None => None,
         };
-        Some(Branch {
+        Some(Scan {
             prefix: record.prefix,
-            members: self
+            files: self
                 .shared_list(record.files, |restorer, file| restorer.shared(file, Self::file))?,
             skipped: record.skipped.into_iter().map(skipped_file).collect(),
             options: options(record.options),
-            only: kept_times,
+            kept_times: kept_times,
         })
     }
 
     fn file(&mut self, record: v1::ScannedFile) -> Option<Arc<ScannedFile>> {
         let time_variables = record.time_variables.into_iter().map(time_variable);
         let file = ScannedFile {
-            file: self.shared(record.metadata, Self::metadata)?,
+            metadata: self.shared(record.metadata, Self::metadata)?,
             stepping: self.shared_list(record.stepping, |_, item| Some(stepping(item)))?,
             time_variables: time_variables.collect::<Option<_>>()?,
-            own_times: record.primary_time_entry,
+            primary_time_entry: record.primary_time_entry,
             coordinates: Mutex::new(self.shared_list(record.coordinates, Self::coordinate)?),
         };
-        file.is_sound().then(|| Arc::new(file))
+        file.is_consistent().then(|| Arc::new(file))
     }
 
-    fn coordinate(&mut self, record: v1::Coordinate) -> Option<(usize, Arc<[f64]>)> {
+    fn coordinate(&mut self, record: v1::Coordinate) -> Option<CachedCoordinate> {
         let values = self.shared(record.values, |_, values| Some(Arc::<[f64]>::from(values)))?;
-        Some((record.index, values))
+        Some(CachedCoordinate { index: record.index, values })
     }
 
     fn metadata(&mut self, record: v1::FileMetadata) -> Option<Arc<FileMetadata>> {
@@ -192,14 +193,18 @@ fn allow(record: v1::Allow) -> Allow {
 }
 
 fn stepping(record: v1::Stepping) -> Stepping {
-    Stepping { axis: record.step_axis, time_axis: record.time_axis, times: record.time_entry }
+    Stepping {
+        step_axis: record.step_axis,
+        time_axis: record.time_axis,
+        time_entry: record.time_entry,
+    }
 }
 
-fn time_variable(record: v1::TimeVariable) -> Option<(usize, Result<Times, String>)> {
+fn time_variable(record: v1::TimeVariable) -> Option<TimeVariable> {
     let times = match record.times {
         v1::Times::Undecodable { reason } => Err(reason),
         v1::Times::Decoded { values, calendar: saved_calendar, first, earliest, latest } => {
-            Ok(Times {
+            Ok(DecodedTimes {
                 values: step_times(values)?,
                 calendar: calendar(saved_calendar),
                 first: time(first)?,
@@ -208,7 +213,7 @@ fn time_variable(record: v1::TimeVariable) -> Option<(usize, Result<Times, Strin
             })
         }
     };
-    Some((record.index, times))
+    Some(TimeVariable { index: record.index, times })
 }
 
 /// A step may have no time, but a time that it has must be valid.

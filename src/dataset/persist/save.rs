@@ -7,10 +7,11 @@ use std::sync::Arc;
 use super::sharing::SharedValues;
 use super::v1;
 use crate::codec::Codec;
-use crate::dataset::member::{ScannedFile, Stepping, Times};
-use crate::dataset::series::Branch;
-use crate::dataset::time::Calendar;
-use crate::dataset::{Allow, Series, SeriesBuilder, Skipped, StepDim, Time};
+use crate::dataset::catalog::{
+    Allow, CachedCoordinate, Scan, ScannedFile, Series, SeriesBuilder, Skipped, Stepping,
+    TimeVariable,
+};
+use crate::dataset::cf::{Calendar, StepDim, Time};
 use crate::decode::Number;
 use crate::format::FileMetadata;
 use crate::layout::{Attribute, Dimension, Format, Route, Variable};
@@ -19,7 +20,7 @@ use crate::util::escape::format_escaped;
 use crate::{DType, Reader};
 
 pub(super) fn to_records(series: &Series) -> v1::Payload {
-    Saver::default().shared_list(&series.branches, Saver::scan)
+    Saver::default().shared_list(&series.scans, Saver::scan)
 }
 
 /// Converts the values that are, or contain, an `Arc`.
@@ -53,11 +54,11 @@ impl Saver {
         })
     }
 
-    fn scan(&mut self, scan: &Branch) -> v1::Scan {
-        let kept_times = scan.only.as_ref();
+    fn scan(&mut self, scan: &Scan) -> v1::Scan {
+        let kept_times = scan.kept_times.as_ref();
         v1::Scan {
             prefix: scan.prefix.clone(),
-            files: self.shared_list(&scan.members, |saver, file| saver.shared(file, Self::file)),
+            files: self.shared_list(&scan.files, |saver, file| saver.shared(file, Self::file)),
             skipped: scan.skipped.iter().map(skipped_file).collect(),
             options: options(&scan.options),
             kept_times: kept_times.map(|times| self.shared(times, |_, times| sorted_times(times))),
@@ -67,17 +68,17 @@ impl Saver {
     fn file(&mut self, file: &ScannedFile) -> v1::ScannedFile {
         let coordinates = Arc::clone(&file.coordinates.lock());
         v1::ScannedFile {
-            metadata: self.shared(&file.file, Self::metadata),
+            metadata: self.shared(&file.metadata, Self::metadata),
             stepping: self.shared_list(&file.stepping, |_, item| stepping(item)),
             time_variables: file.time_variables.iter().map(time_variable).collect(),
-            primary_time_entry: file.own_times,
+            primary_time_entry: file.primary_time_entry,
             coordinates: self.shared_list(&coordinates, Self::coordinate),
         }
     }
 
-    fn coordinate(&mut self, coordinate: &(usize, Arc<[f64]>)) -> v1::Coordinate {
-        let values = self.shared(&coordinate.1, |_, values| values.to_vec());
-        v1::Coordinate { index: coordinate.0, values }
+    fn coordinate(&mut self, coordinate: &CachedCoordinate) -> v1::Coordinate {
+        let values = self.shared(&coordinate.values, |_, values| values.to_vec());
+        v1::Coordinate { index: coordinate.index, values }
     }
 
     fn metadata(&mut self, metadata: &FileMetadata) -> v1::FileMetadata {
@@ -156,14 +157,14 @@ fn allow(difference: Allow) -> v1::Allow {
 
 fn stepping(stepping: &Stepping) -> v1::Stepping {
     v1::Stepping {
-        step_axis: stepping.axis,
+        step_axis: stepping.step_axis,
         time_axis: stepping.time_axis,
-        time_entry: stepping.times,
+        time_entry: stepping.time_entry,
     }
 }
 
-fn time_variable(variable: &(usize, Result<Times, String>)) -> v1::TimeVariable {
-    let times = match &variable.1 {
+fn time_variable(variable: &TimeVariable) -> v1::TimeVariable {
+    let times = match &variable.times {
         Err(reason) => v1::Times::Undecodable { reason: reason.clone() },
         Ok(times) => v1::Times::Decoded {
             values: times.values.iter().map(|value| value.map(time)).collect(),
@@ -173,7 +174,7 @@ fn time_variable(variable: &(usize, Result<Times, String>)) -> v1::TimeVariable 
             latest: time(times.latest),
         },
     };
-    v1::TimeVariable { index: variable.0, times }
+    v1::TimeVariable { index: variable.index, times }
 }
 
 /// Sorts the set, so that equal series give equal bytes.

@@ -18,7 +18,7 @@ fn fixture(name: &str) -> Series {
 }
 
 fn file<'a>(series: &'a Series, path: &str) -> &'a FileMetadata {
-    let mut files = series.branches[0].members.iter().map(|scanned| &*scanned.file);
+    let mut files = series.scans[0].files.iter().map(|scanned| &*scanned.metadata);
     files.find(|metadata| metadata.path == Path::new(path)).unwrap()
 }
 
@@ -39,9 +39,9 @@ fn options_are_restored() {
         ("calendars", lenient.keep_order(true)),
         ("joined", defaults().skip_bad_files(true)),
     ] {
-        let scan = &fixture(name).branches[0];
+        let scan = &fixture(name).scans[0];
         assert_eq!(format!("{:?}", scan.options), format!("{expected:?}"), "{name}");
-        assert_eq!(scan.members[0].file.reader, expected.reader, "{name}");
+        assert_eq!(scan.files[0].metadata.reader, expected.reader, "{name}");
     }
 }
 
@@ -83,15 +83,15 @@ fn the_storage_of_a_variable_is_restored() {
 #[test]
 fn times_and_coordinates_are_restored() {
     let series = fixture("calendars");
-    let times = series.branches[0].members[1].times().unwrap();
+    let times = series.scans[0].files[1].primary_times().unwrap();
     let ends = [times.first, times.earliest, times.latest].map(|time| time.to_string());
     assert_eq!(ends, ["0000-01-01T00:00:00", "-0001-12-31T00:00:00", "0000-01-02T00:00:00"]);
-    let undecodable = series.branches[0].members[8].times_of(0).err().unwrap();
+    let undecodable = series.scans[0].files[8].times_of(0).err().unwrap();
     assert!(undecodable.contains("martian"), "{undecodable}");
 
     let series = fixture("by_level");
-    let stepping = series.find("T").unwrap().homes[0].stepping();
-    assert_eq!((stepping.axis, stepping.time_axis), (Some(1), Some(0)));
+    let stepping = series.find("T").unwrap().files[0].stepping();
+    assert_eq!((stepping.step_axis, stepping.time_axis), (Some(1), Some(0)));
 
     let dimensions = fixture("classic").dimensions(&"v".into()).unwrap();
     assert_eq!(dimensions[0].coordinate().unwrap().unwrap().values(), [-45.5, -0.0, 0.1, 45.5]);
@@ -100,13 +100,13 @@ fn times_and_coordinates_are_restored() {
 #[test]
 fn shared_values_are_restored_as_one_copy() {
     let series = fixture("joined");
-    let [a, b, day] = &series.branches[..] else { panic!("three scans were joined") };
-    assert!(Arc::ptr_eq(&a.members, &b.members));
-    assert!(Arc::ptr_eq(a.only.as_ref().unwrap(), day.only.as_ref().unwrap()));
-    let [first, second, ..] = &a.members[..] else { panic!("the storm has four files") };
+    let [a, b, day] = &series.scans[..] else { panic!("three scans were joined") };
+    assert!(Arc::ptr_eq(&a.files, &b.files));
+    assert!(Arc::ptr_eq(a.kept_times.as_ref().unwrap(), day.kept_times.as_ref().unwrap()));
+    let [first, second, ..] = &a.files[..] else { panic!("the storm has four files") };
     assert!(Arc::ptr_eq(&first.stepping, &second.stepping));
     assert!(Arc::ptr_eq(&first.coordinates.lock(), &second.coordinates.lock()));
-    assert!(std::ptr::eq(variable(&first.file, "T"), variable(&second.file, "T")));
+    assert!(std::ptr::eq(variable(&first.metadata, "T"), variable(&second.metadata, "T")));
 }
 
 /// No NetCDF file stores 16-bit floats, and the fixtures' file system records creation times.
@@ -131,11 +131,20 @@ fn values_that_no_fixture_holds_keep_their_encoding() {
 
         let bytes = v1::serialize(&payload);
         let series = restore::from_records(v1::deserialize(&bytes).unwrap()).unwrap();
-        let metadata = &series.branches[0].members[0].file;
+        let metadata = &series.scans[0].files[0].metadata;
         assert_eq!(
             (metadata.header.variables[0].dtype, metadata.version.born),
             (Some(dtype), None)
         );
         assert_eq!(v1::serialize(&save::to_records(&series)), bytes);
+    }
+}
+
+#[test]
+fn version_1_imports_nothing_from_the_rest_of_the_crate() {
+    for entry in fs::read_dir("src/dataset/persist/v1").unwrap() {
+        let path = entry.unwrap().path();
+        let source = fs::read_to_string(&path).unwrap();
+        assert!(!source.contains("crate::") && !source.contains("super::super"), "{path:?}");
     }
 }

@@ -1,0 +1,35 @@
+//! Finds and scans the files of a series, and numbers each variable's steps through them.
+//!
+//! A [`Series`] has one [`Scan`], or several after a join. A scan lists [`ScannedFile`]s in order.
+//! A [`FileVariable`] is one variable in one of those files, and [`Steps`] numbers the steps of a
+//! list of them. Nothing here checks that the files fit together.
+
+mod breaks;
+mod discover;
+mod file_sets;
+mod file_times;
+mod file_variable;
+pub(super) mod join;
+mod open;
+mod options;
+mod scan;
+mod scanned_file;
+mod series;
+mod skipped;
+mod steps;
+mod variable_info;
+pub(super) mod whole_variable;
+
+pub(super) use discover::name_pattern;
+pub(super) use file_sets::group_by_main_variable;
+pub(super) use file_times::{DecodedTimes, describe_time_variable};
+pub(super) use file_variable::FileVariable;
+pub use join::Align;
+pub use options::{Allow, SeriesBuilder};
+pub(super) use scan::{Scan, VariableFiles};
+pub(super) use scanned_file::{CachedCoordinate, ScannedFile, Stepping, TimeVariable};
+pub use series::Series;
+pub use skipped::Skipped;
+pub(super) use steps::FileRun;
+pub use steps::Steps;
+pub use variable_info::VariableInfo;

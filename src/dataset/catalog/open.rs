@@ -1,0 +1,129 @@
+//! Opens a series: scans its files in parallel, and puts them in order.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::discover::{expand, natural_order};
+use super::options::SeriesBuilder;
+use super::scan::Scan;
+use super::scanned_file::ScannedFile;
+use super::series::Series;
+use super::skipped::Skipped;
+use crate::dataset::cf::StepDim;
+use crate::format::Scanner;
+use crate::util::parallel;
+use crate::{Error, Result};
+
+impl Series {
+    /// Opens a file, a folder or a glob, and orders the files by their first times.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::builder().open([path])
+    }
+
+    /// Opens files in the order given.
+    pub fn from_paths(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
+        Self::builder().keep_order(true).open(paths)
+    }
+
+    /// Starts from the default options.
+    pub fn builder() -> SeriesBuilder {
+        SeriesBuilder::new()
+    }
+}
+
+/// What a scanning thread keeps from one file to the next, to share equal metadata between them.
+#[derive(Default)]
+struct ThreadState {
+    scanner: Scanner,
+    previous: Option<Arc<ScannedFile>>,
+}
+
+enum ScanOutcome {
+    Scanned(Arc<ScannedFile>),
+    Skipped(Error),
+}
+
+impl SeriesBuilder {
+    /// Scans files, folders and globs.
+    pub fn open(self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Series> {
+        let expanded = paths.into_iter().map(|path| expand(path.as_ref()));
+        let paths = expanded.collect::<Result<Vec<_>>>()?.concat();
+        if paths.is_empty() {
+            return Err(Error::InvalidArgument("a series needs at least one file".into()));
+        }
+        // A single file has no other grid to be compared with.
+        let with_coordinates = paths.len() > 1;
+        let scan_file =
+            |path: &PathBuf, state: &mut ThreadState| self.scan_file(path, with_coordinates, state);
+
+        let mut files = Vec::new();
+        let mut errors = Vec::new();
+        for outcome in parallel::map(&paths, self.threads, scan_file)? {
+            match outcome {
+                ScanOutcome::Scanned(scanned) => files.push(scanned),
+                ScanOutcome::Skipped(error) => errors.push(error),
+            }
+        }
+        if files.is_empty() {
+            return Err(errors.remove(0));
+        }
+        errors.iter().for_each(|error| log::warn!("skipped {error}"));
+
+        if let StepDim::Named(name) = &self.step_dim
+            && !files.iter().any(|scanned| has_dimension(scanned, name))
+        {
+            let detail = format!("no variable has a dimension {name:?} to step along");
+            return Err(Error::mismatch(&paths[0], detail));
+        }
+        if !self.keep_order {
+            sort_by_time(&mut files);
+        }
+        let scan = Scan {
+            prefix: String::new(),
+            files: files.into(),
+            skipped: errors.into_iter().map(Skipped::whole_file).collect(),
+            options: self,
+            kept_times: None,
+        };
+        Ok(Series { scans: [scan].into() })
+    }
+
+    fn scan_file(
+        &self,
+        path: &Path,
+        with_coordinates: bool,
+        state: &mut ThreadState,
+    ) -> Result<ScanOutcome> {
+        if self.is_cancelled() {
+            return Err(Error::Cancelled);
+        }
+        let result = state.scanner.scan(path, self.reader).and_then(|open| {
+            ScannedFile::new(&open, &self.step_dim, with_coordinates, state.previous.as_deref())
+        });
+        match result {
+            Ok(scanned) => {
+                let scanned = Arc::new(scanned);
+                state.previous = Some(Arc::clone(&scanned));
+                Ok(ScanOutcome::Scanned(scanned))
+            }
+            Err(error) if self.skip_bad_files && error.bad_file().is_some() => {
+                Ok(ScanOutcome::Skipped(error))
+            }
+            Err(error) => Err(error),
+        }
+    }
+}
+
+fn has_dimension(scanned: &ScannedFile, name: &str) -> bool {
+    let variables = scanned.header().variables.iter();
+    variables.flat_map(|variable| &variable.dimensions).any(|dimension| dimension.name == name)
+}
+
+/// Files without times come last. Ties go by name.
+fn sort_by_time(files: &mut [Arc<ScannedFile>]) {
+    let key = |scanned: &ScannedFile| {
+        let first_time = scanned.primary_times().map(|times| times.first);
+        (first_time.is_none(), first_time)
+    };
+    files.sort_by(|a, b| key(a).cmp(&key(b)).then_with(|| natural_order(a.path(), b.path())));
+}

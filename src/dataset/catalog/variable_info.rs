@@ -1,0 +1,119 @@
+//! The public description of a variable, from its header alone.
+
+use std::sync::Arc;
+
+use super::file_variable::FileVariable;
+use super::scan::Scan;
+use crate::DType;
+use crate::dataset::cf::{Attributes, Direction, StepAxis, direction, packing};
+use crate::layout::{Route, Variable};
+
+/// The description of a variable, taken from the first file that has it.
+#[derive(Debug, Clone)]
+pub struct VariableInfo {
+    name: String,
+    variable: Arc<Variable>,
+    step_axis: Option<StepAxis>,
+    is_data: bool,
+    library_reason: Option<String>,
+}
+
+impl VariableInfo {
+    pub(super) fn new(scan: &Scan, first: &FileVariable, is_data: bool) -> Self {
+        let variable = first.variable();
+        Self {
+            name: scan.full_name(&variable.name),
+            variable: Arc::clone(variable),
+            step_axis: scan.options.step_dim.choose(first.header(), variable),
+            is_data,
+            library_reason: library_reason(scan, first),
+        }
+    }
+
+    /// `name`, or `group/name`. In a joined series, the name given in the join comes first.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The stored type, or `None` for text and user-defined types, which cannot be loaded.
+    pub fn dtype(&self) -> Option<DType> {
+        self.variable.dtype
+    }
+
+    /// The names of the dimensions, in the file's order.
+    pub fn dimensions(&self) -> Vec<&str> {
+        self.variable.dimensions.iter().map(|dimension| &*dimension.name).collect()
+    }
+
+    /// The lengths of the dimensions.
+    pub fn shape(&self) -> Vec<usize> {
+        self.variable.shape()
+    }
+
+    /// The position of the step dimension, or `None` where each file is one step.
+    pub fn step_axis(&self) -> Option<usize> {
+        self.step_axis.map(|chosen| chosen.axis)
+    }
+
+    /// Why the step dimension was chosen.
+    pub fn step_reason(&self) -> Option<&str> {
+        self.step_axis.map(|chosen| chosen.reason)
+    }
+
+    /// The attributes in the first file. Later files may differ: see
+    /// [`Field::attributes`](crate::Field::attributes).
+    pub fn attributes(&self) -> Attributes {
+        Attributes::of(&self.variable)
+    }
+
+    /// A text attribute, such as `units`.
+    pub fn text_attribute(&self, name: &str) -> Option<&str> {
+        self.variable.text(name)
+    }
+
+    /// The direction of a coordinate, judged by its attributes or else by its name.
+    pub fn direction(&self) -> Option<Direction> {
+        direction::from_attributes(&self.variable)
+            .or_else(|| direction::from_name(self.variable.own_name()))
+    }
+
+    /// Whether the variable has a `scale_factor` or an `add_offset`.
+    pub fn is_packed(&self) -> bool {
+        packing::is_packed(&self.variable)
+    }
+
+    /// Whether the variable is numeric data, rather than a coordinate, bounds or a grid mapping.
+    pub fn is_data(&self) -> bool {
+        self.is_data
+    }
+
+    /// The chunk shape, if the variable is chunked.
+    pub fn chunks(&self) -> Option<&[usize]> {
+        self.variable.chunks.as_deref()
+    }
+
+    /// The names of the filters, in the order they were applied.
+    pub fn filters(&self) -> Vec<String> {
+        self.variable.codecs.iter().map(ToString::to_string).collect()
+    }
+
+    /// Why the variable takes the slow library path in any of its files, or `None` on the direct path.
+    pub fn library_reason(&self) -> Option<&str> {
+        self.library_reason.as_deref()
+    }
+}
+
+/// The reason given by the first file in which the variable needs the library path.
+fn library_reason(scan: &Scan, first: &FileVariable) -> Option<String> {
+    scan.files.iter().find_map(|scanned| {
+        let header = scanned.header();
+        let variable = &header.variables[header.find(first.variable_name())?];
+        match &variable.route {
+            Route::Library { reason } if Arc::ptr_eq(scanned, &first.scanned) => {
+                Some(reason.clone())
+            }
+            Route::Library { reason } => Some(format!("in {}, {reason}", scanned.path().display())),
+            _ => None,
+        }
+    })
+}

@@ -1,0 +1,96 @@
+//! Reads all of a small variable, such as a coordinate, on the calling thread.
+
+use std::path::Path;
+
+use crate::dataset::cf::packing;
+use crate::decode::{Decoding, Number};
+use crate::format::{OpenFile, limits, read_slices};
+use crate::layout::Slice;
+use crate::{DType, Error, Output, Result};
+
+/// `f64` holds every integer below this magnitude exactly.
+const EXACT_INTEGER_LIMIT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+
+/// Reads the decoded values, with NaN for missing. 64-bit integers stay exact.
+pub(super) fn read_numbers(
+    open: &OpenFile,
+    index: usize,
+    valid_range: bool,
+) -> Result<impl ExactSizeIterator<Item = Number> + use<>> {
+    let variable = &open.file.header.variables[index];
+    let decoding = packing::decoding(&open.file, variable, Output::F64, valid_range)?;
+    let float_bytes = read_bytes(open, index, &decoding)?;
+    let len = float_bytes.len() / size_of::<f64>();
+    let float_at = move |position| f64::from_bits(u64_at(&float_bytes, position));
+
+    // `f64` rounds the largest integers, so those are taken from the stored bits.
+    let stored = decoding.stored;
+    let is_plain_64_bit =
+        matches!(stored, DType::I64 | DType::U64) && !packing::is_packed(variable);
+    let is_rounded =
+        is_plain_64_bit && (0..len).any(|position| float_at(position).abs() >= EXACT_INTEGER_LIMIT);
+    let stored_bytes =
+        if is_rounded { Some(read_bytes(open, index, &Decoding::raw(stored))?) } else { None };
+
+    Ok((0..len).map(move |position| match &stored_bytes {
+        Some(bytes) if !float_at(position).is_nan() => stored.value_of(u64_at(bytes, position)),
+        _ => Number::Float(float_at(position)),
+    }))
+}
+
+fn u64_at(bytes: &[u8], position: usize) -> u64 {
+    bytemuck::pod_read_unaligned(&bytes[8 * position..][..8])
+}
+
+/// Reads the decoded values as the bytes of `dtype`. An integer type must hold each value exactly.
+pub(crate) fn read_as(
+    open: &OpenFile,
+    index: usize,
+    dtype: DType,
+    valid_range: bool,
+) -> Result<Vec<u8>> {
+    let file = &open.file;
+    let variable = &file.header.variables[index];
+    let floats = [Output::F32, Output::F64, Output::F16, Output::Bf16];
+    if let Some(output) = floats.into_iter().find(|output| output.decoded_type() == Some(dtype)) {
+        return read_bytes(open, index, &packing::decoding(file, variable, output, valid_range)?);
+    }
+    let mut bytes = Vec::new();
+    for (position, value) in read_numbers(open, index, valid_range)?.enumerate() {
+        let bits = dtype.bits_of(value).ok_or_else(|| {
+            let name = &variable.name;
+            let value = value.as_f64();
+            let detail = format!("{name}[{position}] is {value}, which {dtype} cannot hold");
+            Error::mismatch(&file.path, detail)
+        })?;
+        bytes.extend(dtype.bytes_of(bits, cfg!(target_endian = "big")));
+    }
+    Ok(bytes)
+}
+
+/// Reads all values, as bytes of the decoding's output type.
+pub(super) fn read_bytes(open: &OpenFile, index: usize, decoding: &Decoding) -> Result<Vec<u8>> {
+    check_len(open, index, 0)?;
+    let shape = open.file.header.variables[index].shape();
+    read_slices(open, index, decoding, shape.into_iter().map(Slice::all).collect())
+}
+
+/// Refuses a variable that is too long to read whole, on top of `values_read` values of others.
+pub(super) fn check_len(open: &OpenFile, index: usize, values_read: usize) -> Result<()> {
+    let file = &open.file;
+    limits::check_axis(&file.path, file.bytes(), &file.header.variables[index], values_read)
+}
+
+/// Collects values whose number the file at `path` decides. A failed allocation is an error.
+pub(super) fn try_collect<T>(
+    path: &Path,
+    values: impl ExactSizeIterator<Item = T>,
+) -> Result<Vec<T>> {
+    let len = values.len();
+    let mut collected = Vec::new();
+    collected
+        .try_reserve_exact(len)
+        .map_err(|_| Error::out_of_host_memory(len * size_of::<T>()).for_file(path))?;
+    collected.extend(values);
+    Ok(collected)
+}

@@ -1,0 +1,76 @@
+//! Recognises the X, Y and Z axes, by a coordinate's attributes or by a name.
+
+use crate::layout::Variable;
+use crate::util::names::named;
+
+// Units are compared in lower case, without underscores and spaces.
+const EAST_UNITS: [&str; 4] = ["degreeseast", "degreeeast", "degreese", "degreee"];
+const NORTH_UNITS: [&str; 4] = ["degreesnorth", "degreenorth", "degreesn", "degreen"];
+const PRESSURE_UNITS: [&str; 6] = ["pa", "hpa", "mb", "mbar", "millibar", "millibars"];
+
+/// Which way a dimension runs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Direction {
+    /// Along longitude, or a projection's x.
+    X,
+    /// Along latitude, or a projection's y.
+    Y,
+    /// Through levels, heights or depths.
+    Z,
+}
+
+named!(Direction, "direction": X = "x", Y = "y", Z = "z");
+
+pub(crate) fn from_attributes(coordinate: &Variable) -> Option<Direction> {
+    let lowercase = |name| coordinate.text(name).unwrap_or_default().to_ascii_lowercase();
+    let axis = lowercase("axis");
+    let standard_name = lowercase("standard_name");
+    let is_axis = |letter: &str, units: &[&str], quantity: &str| {
+        axis == letter
+            || has_units(coordinate, units)
+            || standard_name.ends_with(quantity)
+            || standard_name.starts_with(&format!("projection_{letter}_"))
+    };
+    if is_axis("x", &EAST_UNITS, "longitude") {
+        Some(Direction::X)
+    } else if is_axis("y", &NORTH_UNITS, "latitude") {
+        Some(Direction::Y)
+    } else if is_axis("z", &PRESSURE_UNITS, "pressure") || coordinate.text("positive").is_some() {
+        Some(Direction::Z)
+    } else {
+        None
+    }
+}
+
+/// Ignores case, a trailing number, and WRF's `_stag`.
+pub(crate) fn from_name(name: &str) -> Option<Direction> {
+    let name = name.to_ascii_lowercase();
+    let stem =
+        name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_').trim_end_matches("_stag");
+    let is_one_of = |names: &str| names.split(' ').any(|known| known == stem);
+    if is_one_of("x xc xdim xgrid nx lon lons longitude rlon nlon west_east") {
+        Some(Direction::X)
+    } else if is_one_of("y yc ydim ygrid ny lat lats latitude rlat nlat south_north") {
+        Some(Direction::Y)
+    } else {
+        let is_vertical = is_one_of("z nz lev plev ilev height altitude bottom_top")
+            || stem.contains("level")
+            || stem.contains("depth");
+        is_vertical.then_some(Direction::Z)
+    }
+}
+
+/// Whether a coordinate is in degrees east, and so wraps round.
+pub(crate) fn is_longitude(coordinate: &Variable) -> bool {
+    let name = coordinate.own_name().to_ascii_lowercase();
+    let is_named_longitude = ["lon", "longitude"].contains(&&*name)
+        || coordinate.text("standard_name") == Some("longitude");
+    let may_be_degrees = coordinate.text("units").is_none_or(|units| units.starts_with("degree"));
+    has_units(coordinate, &EAST_UNITS) || (may_be_degrees && is_named_longitude)
+}
+
+fn has_units(variable: &Variable, spellings: &[&str]) -> bool {
+    let units = variable.text("units").unwrap_or_default().to_ascii_lowercase();
+    spellings.contains(&&*units.replace(['_', ' '], ""))
+}

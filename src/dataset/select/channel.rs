@@ -1,0 +1,175 @@
+//! The caller's description of a channel: a variable, a region and a normalisation.
+
+use crate::Span;
+
+/// A variable with its own region and normalisation. A plain name converts into a channel.
+///
+/// A dimension has one selection, so a later selection replaces an earlier one. Only chunks that
+/// touch the region are read.
+///
+/// ```
+/// use ncfeed::Channel;
+///
+/// let lowest_levels = Channel::new("T").select("lev", 60..72);
+/// let europe = Channel::new("z")
+///     .at("level", [850.0, 500.0])
+///     .between("latitude", 35.0, 70.0)
+///     .between("longitude", -10.0, 40.0)
+///     .normalise_along("level", [13_750.0, 54_100.0], [1470.0, 3350.0]);
+/// ```
+#[derive(Debug, Clone, PartialEq)]
+#[must_use]
+pub struct Channel {
+    variable: String,
+    name: Option<String>,
+    /// By the name of the dimension.
+    pub(super) selections: Vec<(String, Selector)>,
+    /// The names of the dimensions that are reversed.
+    pub(super) flips: Vec<String>,
+    pub(super) statistics: Option<Statistics>,
+    /// With `None`, the variable's dimensions and times decide.
+    pub(super) is_static: Option<bool>,
+}
+
+/// Selects the points of one dimension.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Selector {
+    Span(Span),
+    Indices(Vec<usize>),
+    Between(f64, f64),
+    Values(Vec<f64>),
+}
+
+/// The means and standard deviations to normalise by.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Statistics {
+    /// The dimension of the levels, or `None` for one mean and one deviation in all.
+    pub dimension: Option<String>,
+    pub means: Vec<f64>,
+    pub stds: Vec<f64>,
+}
+
+impl Channel {
+    /// Selects all of a variable, by `name` or `group/name`.
+    pub fn new(variable: impl Into<String>) -> Self {
+        Self {
+            variable: variable.into(),
+            name: None,
+            selections: Vec::new(),
+            flips: Vec::new(),
+            statistics: None,
+            is_static: None,
+        }
+    }
+
+    /// The variable's name.
+    pub fn variable(&self) -> &str {
+        &self.variable
+    }
+
+    /// The name of the channel's field: the variable's name, unless the channel was
+    /// [`named`](Self::named).
+    pub fn name(&self) -> &str {
+        self.name.as_ref().unwrap_or(&self.variable)
+    }
+
+    /// Gives the field its own name, so that one variable can be in several channels.
+    pub fn named(self, name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    /// Keeps a range of indices of a dimension.
+    pub fn select(self, dimension: impl Into<String>, indices: impl Into<Span>) -> Self {
+        self.with_selector(dimension.into(), Selector::Span(indices.into()))
+    }
+
+    /// Keeps these indices of a dimension, in this order.
+    pub fn pick(
+        self,
+        dimension: impl Into<String>,
+        indices: impl IntoIterator<Item = usize>,
+    ) -> Self {
+        self.with_selector(dimension.into(), Selector::Indices(indices.into_iter().collect()))
+    }
+
+    /// Keeps the points whose coordinate has these values, in this order. A value that the
+    /// coordinate lacks is an error.
+    pub fn at(self, dimension: impl Into<String>, values: impl IntoIterator<Item = f64>) -> Self {
+        self.with_selector(dimension.into(), Selector::Values(values.into_iter().collect()))
+    }
+
+    /// Keeps the points whose coordinate lies between two values, both included.
+    ///
+    /// The points keep the file's order, whichever end is given first. Longitudes are the exception:
+    /// they run east from `from` to `to`, across the seam if need be, so that `-10, 10` and
+    /// `350, 10` mean the same on any grid.
+    pub fn between(self, dimension: impl Into<String>, from: f64, to: f64) -> Self {
+        self.with_selector(dimension.into(), Selector::Between(from, to))
+    }
+
+    /// Reverses the kept points of a dimension. A second call for that dimension has no effect.
+    pub fn flip(mut self, dimension: impl Into<String>) -> Self {
+        self.flips.push(dimension.into());
+        self
+    }
+
+    /// Delivers `(x - mean) / std`, computed in `f64`. Missing values stay missing.
+    pub fn normalise(self, mean: f64, std: f64) -> Self {
+        Self {
+            statistics: Some(Statistics { dimension: None, means: vec![mean], stds: vec![std] }),
+            ..self
+        }
+    }
+
+    /// As [`Self::normalise`], with a mean and a deviation for each level that is kept of
+    /// `dimension`, in the order of the selection. A flip moves them with their levels.
+    pub fn normalise_along(
+        self,
+        dimension: impl Into<String>,
+        means: impl IntoIterator<Item = f64>,
+        stds: impl IntoIterator<Item = f64>,
+    ) -> Self {
+        let statistics = Statistics {
+            dimension: Some(dimension.into()),
+            means: means.into_iter().collect(),
+            stds: stds.into_iter().collect(),
+        };
+        Self { statistics: Some(statistics), ..self }
+    }
+
+    /// Whether the variable is loaded once, at its first step, rather than with every load.
+    ///
+    /// By default a variable is static if it has no step dimension and no time, and other channels
+    /// have them. Pass `true` for a land mask that has a time dimension, as in ERA5 and WRF.
+    pub fn treat_as_static(self, is_static: bool) -> Self {
+        Self { is_static: Some(is_static), ..self }
+    }
+
+    /// Inherits the selections and flips of `region`, for the dimensions that the variable has. The
+    /// channel's own selection of a dimension takes precedence.
+    pub(crate) fn within(mut self, region: &Self, has_dimension: impl Fn(&str) -> bool) -> Self {
+        for (name, selector) in &region.selections {
+            if has_dimension(name) && self.selector(name).is_none() {
+                self.selections.push((name.clone(), selector.clone()));
+            }
+        }
+        self.flips.extend(region.flips.iter().filter(|name| has_dimension(name)).cloned());
+        self
+    }
+
+    pub(super) fn selector(&self, dimension: &str) -> Option<&Selector> {
+        self.selections.iter().find(|(name, _)| name == dimension).map(|(_, selector)| selector)
+    }
+
+    fn with_selector(mut self, dimension: String, selector: Selector) -> Self {
+        self.selections.retain(|(name, _)| *name != dimension);
+        self.selections.push((dimension, selector));
+        self
+    }
+}
+
+impl<T: AsRef<str>> From<T> for Channel {
+    fn from(variable: T) -> Self {
+        Self::new(variable.as_ref())
+    }
+}

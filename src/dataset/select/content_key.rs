@@ -1,0 +1,35 @@
+//! The cache key of a run of frames: the files, steps, region and decoding.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use crate::dataset::catalog::FileVariable;
+use crate::decode::Decoding;
+use crate::layout::{Indices, Slice};
+
+/// Equal keys give equal frames. Files are equal only within one scan, so a series that is opened
+/// again never gets what an earlier series read.
+#[derive(PartialEq)]
+pub(crate) struct ContentKey {
+    /// The selected indices of each dimension of a frame.
+    pub(super) region: Vec<Indices>,
+    pub(super) sources: Vec<FrameSource>,
+}
+
+/// Consecutive frames that come from one file.
+#[derive(PartialEq)]
+pub(super) struct FrameSource {
+    pub file: FileVariable,
+    /// Along the file's step dimension.
+    pub indices: Slice,
+    pub decoding: Arc<Decoding>,
+}
+
+/// Leaves out the region and the decodings, because few keys differ in those alone.
+impl Hash for ContentKey {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        for FrameSource { file, indices, .. } in &self.sources {
+            (Arc::as_ptr(&file.scanned), file.index, indices.start, indices.count).hash(state);
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! The public view of a frame's dimensions and their coordinates.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::Result;
+use crate::dataset::catalog::FileVariable;
+use crate::dataset::cf::{Attributes, Direction, auxiliary_coordinates, direction};
+use crate::layout::{Indices, Variable};
+
+/// One dimension of a frame, after the channel's selection.
+#[derive(Clone)]
+pub struct Dimension {
+    file: FileVariable,
+    /// The position among the variable's dimensions.
+    axis: usize,
+    indices: Indices,
+}
+
+#[expect(clippy::len_without_is_empty, reason = "a dimension has a length, and is no container")]
+impl Dimension {
+    pub(super) fn new(file: &FileVariable, axis: usize, indices: &Indices) -> Self {
+        Self { file: file.clone(), axis, indices: indices.clone() }
+    }
+
+    /// All dimensions of a frame, given the selected indices of each.
+    pub(super) fn of_frame(file: &FileVariable, region: &[Indices]) -> Vec<Self> {
+        let axes = file.frame_dimensions().map(|(axis, _)| axis);
+        axes.zip(region).map(|(axis, indices)| Self::new(file, axis, indices)).collect()
+    }
+
+    /// The dimension's name in the file.
+    pub fn name(&self) -> &str {
+        &self.file.variable().dimensions[self.axis].name
+    }
+
+    /// The number of points that the frame has along this dimension.
+    pub fn len(&self) -> usize {
+        self.indices.len()
+    }
+
+    /// The index in the file of each point.
+    pub fn indices(&self) -> impl ExactSizeIterator<Item = usize> + use<> {
+        self.indices.iter()
+    }
+
+    /// The variable named like the dimension, or else the only variable along it that the
+    /// `coordinates` attribute names. If the scan did not keep its values, they are read from the file.
+    pub fn coordinate(&self) -> Result<Option<Coordinate>> {
+        let Some(index) = self.coordinate_index() else { return Ok(None) };
+        let all_values = self.file.scanned.coordinate(index)?;
+        Ok(Some(Coordinate {
+            variable: Arc::clone(&self.file.header().variables[index]),
+            values: self.indices().map(|point| all_values[point]).collect(),
+        }))
+    }
+
+    /// The direction, judged by the coordinate's attributes or else by the dimension's name.
+    pub fn direction(&self) -> Option<Direction> {
+        self.coordinate_index()
+            .and_then(|index| direction::from_attributes(&self.file.header().variables[index]))
+            .or_else(|| direction::from_name(self.name()))
+    }
+
+    /// The coordinate's position in the header, if there is one and it is numeric.
+    fn coordinate_index(&self) -> Option<usize> {
+        let header = self.file.header();
+        let variable = self.file.variable();
+        let dimension = &variable.dimensions[self.axis];
+        let only_auxiliary = || {
+            let mut candidates = auxiliary_coordinates(header, variable).filter(|&index| {
+                header.variables[index].dimensions == std::slice::from_ref(dimension)
+            });
+            let first = candidates.next()?;
+            candidates.all(|other| other == first).then_some(first)
+        };
+        let index = header.coordinate(variable, dimension).or_else(only_auxiliary)?;
+        header.variables[index].dtype.is_some().then_some(index)
+    }
+}
+
+impl fmt::Debug for Dimension {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Dimension({} {})", self.name(), self.len())
+    }
+}
+
+/// The coordinate values of the points of a [`Dimension`].
+#[derive(Clone)]
+pub struct Coordinate {
+    variable: Arc<Variable>,
+    values: Vec<f64>,
+}
+
+impl Coordinate {
+    /// The name of the coordinate variable.
+    pub fn name(&self) -> &str {
+        &self.variable.name
+    }
+
+    /// One value for each point of the frame, as the file gives it: longitudes jump at the seam.
+    pub fn values(&self) -> &[f64] {
+        &self.values
+    }
+
+    /// The attributes of the coordinate variable.
+    pub fn attributes(&self) -> Attributes {
+        Attributes::of(&self.variable)
+    }
+
+    /// A text attribute, such as `units`.
+    pub fn text_attribute(&self, name: &str) -> Option<&str> {
+        self.variable.text(name)
+    }
+
+    /// Whether the values are degrees east, which wrap round.
+    pub fn is_longitude(&self) -> bool {
+        direction::is_longitude(&self.variable)
+    }
+}
+
+impl fmt::Debug for Coordinate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Coordinate({}, {:?})", self.name(), self.values)
+    }
+}

@@ -1,0 +1,45 @@
+//! The elements that one file contributes to one channel of a load.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::Result;
+use crate::dataset::catalog::FileVariable;
+use crate::decode::Decoding;
+use crate::format::{FileMetadata, OpenFile};
+use crate::layout::{Selection, Variable};
+
+pub(crate) struct FileSelection {
+    /// The file's number among the channel's files.
+    pub number: usize,
+    pub decoding: Arc<Decoding>,
+    /// Their targets are counted from the first frame of the channel in this load.
+    pub boxes: Vec<Selection>,
+    /// The frames of the load that the boxes fill.
+    pub frames: Range<usize>,
+    pub(super) source: FileVariable,
+}
+
+impl FileSelection {
+    pub fn file(&self) -> &Arc<FileMetadata> {
+        &self.source.scanned.metadata
+    }
+
+    pub fn variable(&self) -> &Variable {
+        self.source.variable()
+    }
+
+    /// The variable's position in the file's header.
+    pub fn variable_index(&self) -> usize {
+        self.source.index
+    }
+
+    /// Refuses the open file unless it holds what was scanned, perhaps with steps appended.
+    pub fn check_unchanged(&self, open: &OpenFile) -> Result<()> {
+        self.source.scanned.check_unchanged(open)
+    }
+
+    pub fn elements(&self) -> u64 {
+        self.boxes.iter().map(Selection::elements).sum()
+    }
+}

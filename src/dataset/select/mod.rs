@@ -1,0 +1,21 @@
+//! Resolves what the caller asks for into what each file contributes.
+//!
+//! A [`Channel`] names a variable and a region. Checked against the files, it becomes a
+//! [`ResolvedChannel`], which turns the steps of a load into one [`FileSelection`] per file.
+
+mod by_coordinate;
+mod channel;
+mod content_key;
+mod dimension;
+mod file_selection;
+mod normalisation;
+mod region;
+mod resolve;
+mod resolved_channel;
+
+pub use channel::Channel;
+pub(crate) use content_key::ContentKey;
+pub use dimension::{Coordinate, Dimension};
+pub(crate) use file_selection::FileSelection;
+pub(crate) use resolve::resolve_channels;
+pub(crate) use resolved_channel::{OutputOptions, ResolvedChannel, StoredSize};

@@ -1,0 +1,305 @@
+//! A channel that has been checked against its files, and maps the steps of a load to those files.
+
+use std::sync::Arc;
+
+use super::channel::Channel;
+use super::content_key::{ContentKey, FrameSource};
+use super::dimension::Dimension;
+use super::file_selection::FileSelection;
+use super::normalisation::resolve_normalisation;
+use super::region::resolve_region;
+use crate::dataset::catalog::{FileRun, FileVariable, Steps, VariableFiles, whole_variable};
+use crate::dataset::cf::packing;
+use crate::dataset::validate::{check_no_steps_lost, consistency};
+use crate::decode::{Decoding, Normalisation};
+use crate::format::limits;
+use crate::layout::{Indices, Selection, Slice};
+use crate::util::escape::escape_controls;
+use crate::{DType, Output, Result};
+
+/// The form of the values in the frames of all channels.
+#[derive(Clone, Copy)]
+pub(crate) struct OutputOptions {
+    pub output: Output,
+    /// The bits that are written for missing values. `None` means NaN.
+    pub sentinel: Option<u64>,
+}
+
+/// A channel, checked against every file that has its variable.
+pub(crate) struct ResolvedChannel {
+    pub name: String,
+    pub dtype: DType,
+    pub steps: Steps,
+    /// Whether the first step stands for all steps. Any further steps should be copies of it.
+    pub is_static: bool,
+    /// The prefix of the variable's scan, in a joined series.
+    prefix: String,
+    valid_range: bool,
+    /// The selected indices of each dimension but the step dimension.
+    region: Vec<Indices>,
+    frame_shape: Vec<usize>,
+    /// One per file.
+    decodings: Vec<Arc<Decoding>>,
+}
+
+/// The uncompressed size of a variable in one file, in bytes.
+#[derive(Clone, Copy)]
+pub(crate) struct StoredSize {
+    /// The size of the whole variable.
+    pub whole: usize,
+    /// The size of one chunk, if the variable is chunked.
+    pub chunk: Option<usize>,
+    /// Whether the chunks are zlib streams, and the direct path reads them.
+    pub is_deflated: bool,
+}
+
+impl ResolvedChannel {
+    pub(super) fn new(
+        variable: &VariableFiles<'_>,
+        channel: &Channel,
+        is_static: bool,
+        output: OutputOptions,
+    ) -> Result<Self> {
+        let options = &variable.scan.options;
+        let steps = steps_to_load(variable, channel, is_static)?;
+        consistency::check(&steps.files, options)?;
+        if !is_static {
+            consistency::warn(&steps, options);
+        }
+        let first = &steps.files[0];
+        let region = resolve_region(first, channel)?;
+        let normalisation = resolve_normalisation(first, channel, &region, output.output)?;
+        let decodings = decodings(&steps.files, output, options.valid_range, normalisation)?;
+        Ok(Self {
+            name: channel.name().into(),
+            dtype: decodings[0].output,
+            is_static,
+            prefix: variable.scan.prefix.clone(),
+            valid_range: options.valid_range,
+            frame_shape: region.iter().map(Indices::len).collect(),
+            region,
+            decodings,
+            steps,
+        })
+    }
+
+    pub fn frame_shape(&self) -> &[usize] {
+        &self.frame_shape
+    }
+
+    /// The dimensions of the frame at a step, as that step's file has them.
+    pub fn dimensions(&self, step: usize) -> Vec<Dimension> {
+        let file = if self.is_static { None } else { self.steps.file_at(step) };
+        Dimension::of_frame(file.unwrap_or(&self.steps.files[0]), &self.region)
+    }
+
+    /// The elements in a frame. Saturates, so that an absurd header exceeds a budget and cannot wrap.
+    pub fn frame_len(&self) -> usize {
+        self.frame_shape.iter().copied().fold(1, usize::saturating_mul)
+    }
+
+    pub fn frame_bytes(&self) -> usize {
+        self.frame_len().saturating_mul(self.dtype.size())
+    }
+
+    /// Refuses to stream `step_count` steps if that is far more data than the files can hold.
+    pub fn check_stream(&self, step_count: usize) -> Result<()> {
+        let files = &self.steps.files;
+        let file_bytes =
+            files.iter().map(|file| file.scanned.metadata.bytes()).fold(0, u64::saturating_add);
+        let has_external_data = files.iter().any(|file| file.variable().lies_elsewhere());
+        let shape = [step_count, self.frame_len()];
+        limits::check_stream(files[0].path(), file_bytes, &self.name, shape, has_external_data)
+    }
+
+    /// The bits that are written for missing values, unless the frames are raw.
+    pub fn sentinel(&self) -> Option<u64> {
+        self.decodings[0].unpacking.as_ref().map(|unpacking| unpacking.sentinel)
+    }
+
+    pub fn normalisation(&self) -> Option<&Normalisation> {
+        self.decodings[0].normalisation()
+    }
+
+    /// For a static channel that is in several files, the step of the last file's copy.
+    pub fn last_copy(&self) -> Option<usize> {
+        (self.steps.files.len() > 1).then(|| self.steps.len() - 1)
+    }
+
+    /// The number of steps in one chunk of the first file, or 1 where steps do not map onto chunks.
+    pub fn chunk_depth(&self) -> usize {
+        if self.is_static || self.steps.may_omit_steps() {
+            return 1;
+        }
+        steps_per_chunk(&self.steps.files[0]).unwrap_or(1)
+    }
+
+    /// Identifies the chunks that must be decompressed for a step: the file's number, and the chunks'
+    /// position along the step dimension. Without codecs, each step has a position of its own.
+    pub fn layer(&self, step: usize) -> (usize, usize) {
+        let (file_number, index) = self.steps.locate(step).unwrap_or_default();
+        let file = &self.steps.files[file_number];
+        let depth = match steps_per_chunk(file) {
+            Some(depth) if !file.variable().codecs.is_empty() => depth.max(1),
+            _ => 1,
+        };
+        (file_number, index / depth)
+    }
+
+    /// The variable's size in each file.
+    pub fn stored_sizes(&self) -> impl Iterator<Item = StoredSize> {
+        self.steps.files.iter().zip(&self.decodings).map(|(file, decoding)| {
+            let variable = file.variable();
+            let width = decoding.stored.size();
+            let bytes_of =
+                |shape: &[usize]| shape.iter().copied().fold(width, usize::saturating_mul);
+            StoredSize {
+                whole: variable.elements().saturating_mul(width),
+                chunk: variable.chunks.as_deref().map(bytes_of),
+                is_deflated: variable.is_direct() && variable.is_deflated(),
+            }
+        })
+    }
+
+    /// Reads a scalar or 1-D variable from one of the channel's files, decoded to the bytes of `dtype`.
+    /// If the file has no such variable, the inner error lists the variables that it has.
+    pub fn read_axis(
+        &self,
+        file_number: usize,
+        name: &str,
+        dtype: DType,
+    ) -> Result<Result<Vec<u8>, Vec<String>>> {
+        let file = &self.steps.files[file_number];
+        let header = file.header();
+        let name = name.strip_prefix('/').unwrap_or(name);
+        let by_full_name = name.strip_prefix(&self.prefix).and_then(|name| header.find(name));
+        let Some(index) = by_full_name.or_else(|| header.find(name)) else {
+            let variables = header.variables.iter();
+            let known = variables.map(|variable| [&*self.prefix, &variable.name].concat());
+            return Ok(Err(known.collect()));
+        };
+        let ndim = header.variables[index].dimensions.len();
+        if ndim > 1 {
+            return Err(file.mismatch(format!("{name} is no axis: it has {ndim} dimensions")));
+        }
+        whole_variable::read_as(&file.scanned.reopen()?, index, dtype, self.valid_range).map(Ok)
+    }
+
+    /// One selection for each file that holds some of `steps`, which must ascend. None is empty.
+    pub fn file_selections(&self, steps: &Indices) -> Vec<FileSelection> {
+        let mut selections: Vec<FileSelection> = Vec::new();
+        if self.frame_len() == 0 {
+            return selections;
+        }
+        for (mut first_frame, run) in steps.runs() {
+            for FileRun { file, indices } in self.steps.file_runs(run.slice) {
+                let boxes = self.boxes(file, indices, first_frame);
+                let frames = first_frame..first_frame + indices.count;
+                first_frame = frames.end;
+                match selections.last_mut() {
+                    Some(selection) if selection.number == file => {
+                        selection.boxes.extend(boxes);
+                        selection.frames.end = frames.end;
+                    }
+                    _ => selections.push(FileSelection {
+                        number: file,
+                        decoding: Arc::clone(&self.decodings[file]),
+                        boxes,
+                        frames,
+                        source: self.steps.files[file].clone(),
+                    }),
+                }
+            }
+        }
+        selections
+    }
+
+    /// The cache key of the frames at `steps`.
+    pub fn content_key(&self, steps: &Indices) -> ContentKey {
+        let runs = steps.runs().flat_map(|(_, run)| self.steps.file_runs(run.slice));
+        let sources = runs.map(|FileRun { file, indices }| FrameSource {
+            file: self.steps.files[file].clone(),
+            indices,
+            decoding: Arc::clone(&self.decodings[file]),
+        });
+        ContentKey { region: self.region.clone(), sources: sources.collect() }
+    }
+
+    /// The region's boxes at `indices` of a file's step dimension, placed from `first_frame` on.
+    fn boxes(&self, file_number: usize, indices: Slice, first_frame: usize) -> Vec<Selection> {
+        let frame_len = self.frame_len() as u64;
+        let step_axis = self.steps.files[file_number].stepping().step_axis;
+        let mut boxes = Selection::boxes(&self.region);
+        for selection in &mut boxes {
+            selection.target += first_frame as u64 * frame_len;
+            if let Some(axis) = step_axis {
+                selection.slices.insert(axis, indices);
+                selection.target_strides.insert(axis, frame_len as i64);
+            }
+        }
+        boxes
+    }
+}
+
+fn steps_to_load(
+    variable: &VariableFiles<'_>,
+    channel: &Channel,
+    is_static: bool,
+) -> Result<Steps> {
+    let files = &variable.files;
+    if channel.is_static == Some(true) {
+        // The caller vouches for it, so only the first file with a step is used.
+        let first = files.iter().find(|file| file.step_count() > 0).ok_or_else(|| {
+            files[0].mismatch(format!("{} has no step to load", channel.variable()))
+        })?;
+        return Ok(Steps::new([first.clone()].into(), None));
+    }
+    if is_static {
+        return Ok(Steps::new(Arc::clone(files), None));
+    }
+    if let Some(warning) = check_no_steps_lost(variable)? {
+        log::warn!("{}", escape_controls(&warning));
+    }
+    Ok(variable.unchecked_steps())
+}
+
+/// The length of a chunk along the step dimension, if there are both.
+fn steps_per_chunk(file: &FileVariable) -> Option<usize> {
+    Some(file.variable().chunks.as_ref()?[file.stepping().step_axis?])
+}
+
+/// One decoding per file, because packing may differ. All must give frames of the same type.
+fn decodings(
+    files: &[FileVariable],
+    options: OutputOptions,
+    valid_range: bool,
+    normalisation: Option<Arc<Normalisation>>,
+) -> Result<Vec<Arc<Decoding>>> {
+    let mut decodings: Vec<Arc<Decoding>> = Vec::with_capacity(files.len());
+    for file in files {
+        let metadata = &file.scanned.metadata;
+        let mut decoding =
+            packing::decoding(metadata, file.variable(), options.output, valid_range)?;
+        if let Some(unpacking) = &mut decoding.unpacking {
+            unpacking.sentinel = options.sentinel.unwrap_or(unpacking.sentinel);
+            unpacking.normalisation = normalisation.clone();
+        }
+        if let Some(first) = decodings.first()
+            && first.output != decoding.output
+        {
+            return Err(file.mismatch(format!(
+                "{} is stored as {}, but as {} in {}, so it cannot be loaded raw",
+                file.variable_name(),
+                decoding.output,
+                first.output,
+                files[0].path().display()
+            )));
+        }
+        let shared = match decodings.last() {
+            Some(previous) if **previous == decoding => Arc::clone(previous),
+            _ => Arc::new(decoding),
+        };
+        decodings.push(shared);
+    }
+    Ok(decodings)
+}
