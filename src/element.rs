@@ -105,7 +105,7 @@ mod sealed {
 
 /// A Rust type that a frame or an axis can hold.
 pub trait Element: sealed::Sealed {
-    /// Its name at run time.
+    /// The run-time equivalent of this type.
     const DTYPE: DType;
 }
 

@@ -1,4 +1,4 @@
-//! The CPU twin of the decode kernel.
+//! The CPU decoder, which gives the same bits as the decode kernel.
 //!
 //! A tile is decoded in runs that stay in the L1 cache, by short loops that the compiler
 //! vectorises: gather the bytes, mask and unpack, normalise, narrow. One fused loop would need a
@@ -10,11 +10,12 @@ use std::ops::{Add, Mul};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use multiversion::multiversion;
 
-use super::normalise::normalise;
+use super::normalise::{TargetRange, normalise};
 use super::{Decoding, Tile, Unpacking, with_stored_type};
 use crate::DType;
 
-const RUN: usize = 1024;
+/// The elements that go through each stage at a time.
+const RUN_LEN: usize = 1024;
 
 /// The bytes of a frame, which several threads fill at once.
 pub(crate) struct Target<'a> {
@@ -29,13 +30,13 @@ impl<'a> Target<'a> {
     }
 
     /// # Safety
-    /// The range must be allocated for `'a`, and nobody else may touch the elements of the tiles
-    /// that are decoded into it.
+    /// The range must be allocated for `'a`. No other thread may access the elements that are
+    /// decoded through this target.
     pub unsafe fn shared(start: *mut u8, len: usize) -> Self {
         Self { start, len, borrow: PhantomData }
     }
 
-    /// Writes elements of `size` bytes to every `stride`th place from element `first` on.
+    /// Writes elements of `size` bytes to every `stride`th position, from element `first` on.
     fn scatter(&mut self, first: usize, stride: isize, size: usize, elements: &[u8]) {
         if stride == 1 {
             return self.write(first * size, elements);
@@ -45,10 +46,11 @@ impl<'a> Target<'a> {
         }
     }
 
-    fn write(&mut self, at: usize, bytes: &[u8]) {
-        assert!(at <= self.len && bytes.len() <= self.len - at, "a tile lies outside its frame");
-        // SAFETY: in bounds by the check above, and ours alone by the constructors' contracts.
-        unsafe { self.start.add(at).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+    fn write(&mut self, offset: usize, bytes: &[u8]) {
+        let is_in_bounds = offset <= self.len && bytes.len() <= self.len - offset;
+        assert!(is_in_bounds, "a tile lies outside its frame");
+        // SAFETY: in bounds by the check above, and exclusive by the constructors' contracts.
+        unsafe { self.start.add(offset).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
     }
 }
 
@@ -67,66 +69,88 @@ pub(crate) fn decode(
         _ => gather::<8>,
     };
     let swap = big_endian != cfg!(target_endian = "big");
-    let width = decoding.stored.size();
+    let stored_size = decoding.stored.size();
+    let output_size = decoding.output.size();
     let mut scratch = Scratch::EMPTY;
     let mut overflowed = false;
     for tile in tiles {
-        let (row_len, plane) = (tile.count[3] as usize, tile.plane as usize);
-        let (stride, target_stride) =
-            (tile.source_stride[3] as usize, tile.target_stride[3] as isize);
-        let mut stretches = rows(&tile)
-            .flat_map(|(from, to)| {
-                let stretch = move |done| {
-                    let to = to.wrapping_add_signed(done as isize * target_stride);
-                    (from + done * stride, to, RUN.min(row_len - done))
-                };
-                (0..row_len).step_by(RUN).map(stretch)
-            })
-            .peekable();
-        // Where each stretch of the run goes, and its length. Short rows share a run.
-        let mut places = Vec::new();
-        while stretches.peek().is_some() {
-            let mut len = 0;
-            while let Some((from, to, more)) = stretches.next_if(|stretch| len + stretch.2 <= RUN) {
-                let stored =
-                    &mut cast_slice_mut(&mut scratch.stored)[len * width..][..more * width];
-                gather(&source[from..], stride, plane, swap, stored);
-                places.push((to, more));
-                len += more;
+        let plane = tile.plane as usize;
+        let source_stride = tile.source_stride[3] as usize;
+        let target_stride = tile.target_stride[3] as isize;
+        let mut segments = row_segments(&tile).peekable();
+        // Where each segment of the current run goes. Short rows share a run.
+        let mut ranges = Vec::new();
+        while segments.peek().is_some() {
+            let mut run_len = 0;
+            while let Some(segment) = segments.next_if(|segment| run_len + segment.len <= RUN_LEN) {
+                let unused = &mut cast_slice_mut(&mut scratch.stored)[run_len * stored_size..];
+                let stored = &mut unused[..segment.len * stored_size];
+                gather(&source[segment.source..], source_stride, plane, swap, stored);
+                ranges.push(TargetRange { first: segment.target, len: segment.len });
+                run_len += segment.len;
             }
-            let mut values = scratch.convert(decoding, &places, target_stride, &mut overflowed);
-            for (to, len) in places.drain(..) {
-                let (own, size) = (values, decoding.output.size());
-                values = &own[len * size..];
-                target.scatter(to, target_stride, size, &own[..len * size]);
+            let mut output = scratch.convert(decoding, &ranges, target_stride, &mut overflowed);
+            for range in ranges.drain(..) {
+                let (elements, remaining) = output.split_at(range.len * output_size);
+                target.scatter(range.first, target_stride, output_size, elements);
+                output = remaining;
             }
         }
     }
     overflowed
 }
 
-/// The source byte and target element at which each row of a tile starts.
-fn rows(tile: &Tile) -> impl Iterator<Item = (usize, usize)> {
-    let [a, b, c, _] = tile.count.map(u64::from);
-    (0..a).flat_map(move |i| (0..b).map(move |j| (i, j))).flat_map(move |(i, j)| {
-        (0..c).map(move |k| {
-            let (from, to) = (tile.source_stride, tile.target_stride);
-            let source = tile.source + i * from[0] + j * from[1] + k * from[2];
-            let offset = i as i64 * to[0] + j as i64 * to[1] + k as i64 * to[2];
-            (source as usize, tile.target.wrapping_add_signed(offset) as usize)
+/// Consecutive elements of one row, which is a tile's innermost axis.
+struct RowSegment {
+    /// The offset of the first element in the source, in bytes.
+    source: usize,
+    /// The position of the first element in the target, in elements.
+    target: usize,
+    len: usize,
+}
+
+/// The rows of a tile, cut into segments of at most [`RUN_LEN`] elements.
+fn row_segments(tile: &Tile) -> impl Iterator<Item = RowSegment> {
+    let source_stride = tile.source_stride[3] as usize;
+    let target_stride = tile.target_stride[3] as isize;
+    rows(tile).flat_map(move |row| {
+        (0..row.len).step_by(RUN_LEN).map(move |start| RowSegment {
+            source: row.source + start * source_stride,
+            target: row.target.wrapping_add_signed(start as isize * target_stride),
+            len: RUN_LEN.min(row.len - start),
         })
     })
 }
 
-/// Fills `out` with whole elements of `N` bytes, in native order.
+fn rows(tile: &Tile) -> impl Iterator<Item = RowSegment> {
+    let [count_i, count_j, count_k, row_len] = tile.count.map(u64::from);
+    let outer_indices = (0..count_i).flat_map(move |i| (0..count_j).map(move |j| (i, j)));
+    outer_indices.flat_map(move |(i, j)| {
+        (0..count_k).map(move |k| {
+            let Tile { source_stride, target_stride, .. } = tile;
+            let source_offset = i * source_stride[0] + j * source_stride[1] + k * source_stride[2];
+            let target_offset = i as i64 * target_stride[0]
+                + j as i64 * target_stride[1]
+                + k as i64 * target_stride[2];
+            RowSegment {
+                source: (tile.source + source_offset) as usize,
+                target: tile.target.wrapping_add_signed(target_offset) as usize,
+                len: row_len as usize,
+            }
+        })
+    })
+}
+
+/// Fills `out` with elements of `N` bytes, unshuffled and in native byte order. In `source`, elements
+/// are `stride` bytes apart, and the bytes of one element are `plane` apart.
 #[multiversion(targets("x86_64+avx2"))]
 fn gather<const N: usize>(source: &[u8], stride: usize, plane: usize, swap: bool, out: &mut [u8]) {
-    let out = out.as_chunks_mut::<N>().0;
+    let (out, _) = out.as_chunks_mut::<N>();
     let len = out.len();
     let byte_offset = |k: usize| plane * if swap { N - 1 - k } else { k };
     if plane == 1 && stride == N {
-        let elements = &source.as_chunks::<N>().0[..len];
-        out.copy_from_slice(elements);
+        let (elements, _) = source.as_chunks::<N>();
+        out.copy_from_slice(&elements[..len]);
         if swap {
             out.iter_mut().for_each(|element| element.reverse());
         }
@@ -146,27 +170,32 @@ fn gather<const N: usize>(source: &[u8], stride: usize, plane: usize, swap: bool
     }
 }
 
-/// One run at each stage. `u64` gives room and alignment for any element type.
+/// A buffer for one run at each stage. `u64` has the size and alignment for any element type.
 struct Scratch {
-    stored: [u64; RUN],
-    unpacked: [u64; RUN],
-    normalised: [f64; RUN],
-    narrowed: [u64; RUN],
+    stored: [u64; RUN_LEN],
+    unpacked: [u64; RUN_LEN],
+    normalised: [f64; RUN_LEN],
+    narrowed: [u64; RUN_LEN],
 }
 
 impl Scratch {
-    const EMPTY: Self =
-        Self { stored: [0; RUN], unpacked: [0; RUN], normalised: [0.0; RUN], narrowed: [0; RUN] };
+    const EMPTY: Self = Self {
+        stored: [0; RUN_LEN],
+        unpacked: [0; RUN_LEN],
+        normalised: [0.0; RUN_LEN],
+        narrowed: [0; RUN_LEN],
+    };
 
-    /// The output bytes of the stored elements that go to `places`, `stride` elements apart.
+    /// Converts `self.stored` to bytes of the output type. `ranges` and `stride` say where in the
+    /// target the elements will go, which decides their levels for normalising.
     fn convert(
         &mut self,
         decoding: &Decoding,
-        places: &[(usize, usize)],
+        ranges: &[TargetRange],
         stride: isize,
         overflowed: &mut bool,
     ) -> &[u8] {
-        let len: usize = places.iter().map(|(_, len)| len).sum();
+        let len: usize = ranges.iter().map(|range| range.len).sum();
         let bytes = len * decoding.output.size();
         let Some(unpacking) = &decoding.unpacking else {
             return &cast_slice(&self.stored)[..bytes];
@@ -175,17 +204,20 @@ impl Scratch {
             decoding.stored,
             unpack(unpacking, &self.stored, &mut self.unpacked, len)
         );
-        let (output, sentinel, out) = (decoding.output, unpacking.sentinel, &mut self.narrowed);
-        let (doubles, floats): (&[f64], &[f32]) =
-            (&cast_slice(&self.unpacked)[..len], &cast_slice(&self.unpacked)[..len]);
+        let output = decoding.output;
+        let sentinel = unpacking.sentinel;
+        let out = &mut self.narrowed;
+        // `unpacking.wide` says which of these two views holds the values.
+        let doubles: &[f64] = &cast_slice(&self.unpacked)[..len];
+        let floats: &[f32] = &cast_slice(&self.unpacked)[..len];
         *overflowed |= match (decoding.normalisation(), unpacking.wide) {
             (None, true) => narrow(doubles, output, sentinel, out),
             (None, false) => narrow(floats, output, sentinel, out),
-            (Some(by), wide) => {
+            (Some(normalisation), wide) => {
                 let normalised = &mut self.normalised[..len];
                 match wide {
-                    true => normalise(by, doubles, places, stride, normalised),
-                    false => normalise(by, floats, places, stride, normalised),
+                    true => normalise(normalisation, doubles, ranges, stride, normalised),
+                    false => normalise(normalisation, floats, ranges, stride, normalised),
                 }
                 narrow(normalised, output, sentinel, out)
             }
@@ -194,6 +226,7 @@ impl Scratch {
     }
 }
 
+/// A type that a file can store.
 trait Stored: Pod + PartialOrd {
     fn from_low_bits(bits: u64) -> Self;
     fn to_f32(self) -> f32;
@@ -222,16 +255,16 @@ stored!(f32 = u32, f64 = u64);
 /// A type that unpacking computes in. NaN stands for missing.
 trait Float: Stored + Add<Output = Self> + Mul<Output = Self> {
     const NAN: Self;
-    fn of(value: impl Stored) -> Self;
+    fn from_stored(value: impl Stored) -> Self;
     fn is_nan(self) -> bool;
     fn is_finite(self) -> bool;
     /// An `f32` that rounds to the same 16-bit float as `self` would.
-    fn before_halving(self) -> f32;
+    fn to_f32_for_half(self) -> f32;
 }
 
 impl Float for f32 {
     const NAN: Self = f32::NAN;
-    fn of(value: impl Stored) -> Self {
+    fn from_stored(value: impl Stored) -> Self {
         value.to_f32()
     }
     fn is_nan(self) -> bool {
@@ -240,14 +273,14 @@ impl Float for f32 {
     fn is_finite(self) -> bool {
         self.is_finite()
     }
-    fn before_halving(self) -> f32 {
+    fn to_f32_for_half(self) -> f32 {
         self
     }
 }
 
 impl Float for f64 {
     const NAN: Self = f64::NAN;
-    fn of(value: impl Stored) -> Self {
+    fn from_stored(value: impl Stored) -> Self {
         value.to_f64()
     }
     fn is_nan(self) -> bool {
@@ -256,8 +289,8 @@ impl Float for f64 {
     fn is_finite(self) -> bool {
         self.is_finite()
     }
-    /// Rounds to odd, because rounding to the nearest twice can miss the nearest.
-    fn before_halving(self) -> f32 {
+    /// Rounds to odd, to avoid the double rounding of going to nearest twice.
+    fn to_f32_for_half(self) -> f32 {
         let nearest = self as f32;
         let towards_zero = nearest.to_bits() - u32::from(f64::from(nearest).abs() > self.abs());
         f32::from_bits(towards_zero | u32::from(f64::from(nearest) != self))
@@ -274,14 +307,16 @@ fn unpack<S: Stored>(unpacking: &Unpacking, stored: &[u64], out: &mut [u64], len
 
 #[multiversion(targets("x86_64+avx2"))]
 fn unpack_in<S: Stored, F: Float>(unpacking: &Unpacking, stored: &[S], out: &mut [F]) {
-    let (low, high) = (S::from_low_bits(unpacking.low), S::from_low_bits(unpacking.high));
-    let (scale, offset) = (F::of(unpacking.scale), F::of(unpacking.offset));
+    let low = S::from_low_bits(unpacking.low);
+    let high = S::from_low_bits(unpacking.high);
+    let scale = F::from_stored(unpacking.scale);
+    let offset = F::from_stored(unpacking.offset);
     // Most variables have one missing value, which is tested in the same pass.
     let mut missing = unpacking.missing.iter();
-    let (has_fill, fill) =
-        missing.next().map_or((false, low), |&bits| (true, S::from_low_bits(bits)));
+    let has_fill = !unpacking.missing.is_empty();
+    let fill = missing.next().map_or(low, |&bits| S::from_low_bits(bits));
     for (out, &value) in out.iter_mut().zip(stored) {
-        let unpacked = F::of(value) * scale + offset;
+        let unpacked = F::from_stored(value) * scale + offset;
         let is_missing = (value < low) | (value > high) | (has_fill & (value == fill));
         *out = if is_missing { F::NAN } else { unpacked };
     }
@@ -293,7 +328,7 @@ fn unpack_in<S: Stored, F: Float>(unpacking: &Unpacking, stored: &[S], out: &mut
     }
 }
 
-/// Every NaN becomes the bits of `sentinel`.
+/// Rounds to the output type, with `sentinel` for NaN. Returns whether a finite value overflowed.
 fn narrow<F: Float>(values: &[F], output: DType, sentinel: u64, out: &mut [u64]) -> bool {
     match output {
         DType::F64 => narrow_to(values, out, sentinel, |value| (value.to_f64().to_bits(), false)),
@@ -301,11 +336,11 @@ fn narrow<F: Float>(values: &[F], output: DType, sentinel: u64, out: &mut [u64])
             (value.to_f32().to_bits(), value.to_f32().is_infinite())
         }),
         DType::F16 => narrow_to(values, out, sentinel as u16, |value| {
-            let half = half::f16::from_f32(value.before_halving());
+            let half = half::f16::from_f32(value.to_f32_for_half());
             (half.to_bits(), half.is_infinite())
         }),
         DType::Bf16 => narrow_to(values, out, sentinel as u16, |value| {
-            let half = half::bf16::from_f32(value.before_halving());
+            let half = half::bf16::from_f32(value.to_f32_for_half());
             (half.to_bits(), half.is_infinite())
         }),
         _ => unreachable!("decoded values are floats"),
@@ -322,9 +357,9 @@ fn narrow_to<F: Float, B: Pod>(
 ) -> bool {
     let mut overflowed = false;
     for (out, &value) in cast_slice_mut::<u64, B>(out).iter_mut().zip(values) {
-        let (bits, infinite) = round(value);
+        let (bits, is_infinite) = round(value);
         *out = if value.is_nan() { sentinel } else { bits };
-        overflowed |= infinite & value.is_finite();
+        overflowed |= is_infinite & value.is_finite();
     }
     overflowed
 }

@@ -1,4 +1,4 @@
-//! What a stored element means.
+//! Describes how stored elements become values: the mask, the unpacking and the normalisation.
 
 use std::sync::Arc;
 
@@ -20,12 +20,12 @@ pub(crate) struct Decoding {
 pub(crate) struct Unpacking {
     /// Stored values that stand for missing.
     pub missing: Vec<u64>,
-    /// Stored values below this are missing.
+    /// Stored values below this bound are missing.
     pub low: u64,
-    /// Stored values above this are missing.
+    /// Stored values above this bound are missing.
     pub high: u64,
     pub scale: f64,
-    /// `-0.0` where there is none: unlike `0.0`, adding it changes no bits.
+    /// `-0.0` if the variable has no offset: unlike `0.0`, adding it changes no bits.
     pub offset: f64,
     /// Whether the arithmetic is in `f64` rather than `f32`.
     pub wide: bool,
@@ -57,7 +57,9 @@ impl Decoding {
 
     /// Whether a finite value can become infinite on its way to the output type.
     pub fn narrows(&self) -> bool {
-        let computed_size = |u: &Unpacking| if u.wide || u.normalisation.is_some() { 8 } else { 4 };
-        self.unpacking.as_ref().is_some_and(|u| self.output.size() < computed_size(u))
+        let Some(unpacking) = &self.unpacking else { return false };
+        let is_computed_in_f64 = unpacking.wide || unpacking.normalisation.is_some();
+        let computed_type = if is_computed_in_f64 { DType::F64 } else { DType::F32 };
+        self.output.size() < computed_type.size()
     }
 }

@@ -1,10 +1,10 @@
-//! Stored values: their bits in each type, and what they are to become.
+//! Converts single values to and from the bits of a stored type, and names the output types.
 
 use crate::DType;
 use crate::util::names::named;
 
 impl DType {
-    /// The unsigned type of the same width. Other types are their own.
+    /// The unsigned type of the same width for a signed integer type, and else the type itself.
     pub(crate) fn unsigned(self) -> Self {
         match self {
             Self::I8 => Self::U8,
@@ -15,7 +15,8 @@ impl DType {
         }
     }
 
-    /// The one NaN that frames of a floating type hold. Processors differ in the NaNs they make.
+    /// The canonical NaN of a floating type. Frames hold no other, because processors differ in
+    /// the NaNs that they produce.
     pub(crate) fn nan_bits(self) -> u64 {
         match self {
             Self::F64 => 0x7ff8 << 48,
@@ -25,23 +26,25 @@ impl DType {
         }
     }
 
-    /// The bits of a sentinel in a floating type, if a comparison with it can find them again.
+    /// The bits of a sentinel in a floating type. `None` if rounding would change the sentinel so
+    /// that a caller who compares values with it would not find it.
     pub(crate) fn sentinel_bits(self, value: f64) -> Option<u64> {
         let single = value as f32;
-        let (bits, held) = match self {
+        let (bits, rounded) = match self {
             _ if value.is_nan() => return Some(self.nan_bits()),
             Self::F64 => return Some(value.to_bits()),
             Self::F16 => {
-                (half::f16::from_f32(single).to_bits().into(), half::f16::from_f32(single).to_f32())
+                let half = half::f16::from_f32(single);
+                (half.to_bits().into(), half.to_f32())
             }
-            Self::Bf16 => (
-                half::bf16::from_f32(single).to_bits().into(),
-                half::bf16::from_f32(single).to_f32(),
-            ),
+            Self::Bf16 => {
+                let half = half::bf16::from_f32(single);
+                (half.to_bits().into(), half.to_f32())
+            }
             _ => (single.to_bits().into(), single),
         };
-        // 1e20 is no `f32`, but rounds as the literal does that it will be compared with.
-        (held == single && (single.is_normal() || f64::from(single) == value)).then_some(bits)
+        // 1e20 is not exact in `f32`, but the caller's literal `1e20` rounds the same way.
+        (rounded == single && (single.is_normal() || f64::from(single) == value)).then_some(bits)
     }
 
     /// The least and the greatest value of a stored type.
@@ -65,7 +68,7 @@ impl DType {
         })
     }
 
-    /// One element that holds the low bits of `bits`.
+    /// The bytes of one element, taken from the low bits of `bits`.
     pub(crate) fn bytes_of(self, bits: u64, big_endian: bool) -> Vec<u8> {
         match big_endian {
             true => bits.to_be_bytes()[8 - self.size()..].to_vec(),
@@ -75,12 +78,14 @@ impl DType {
 
     /// The value that the low bits of `bits` stand for in a stored type.
     pub(crate) fn value_of(self, bits: u64) -> Number {
-        let unused = 64 - 8 * self.size();
+        let unused_bits = 64 - 8 * self.size();
         match self {
             Self::F32 => Number::Float(f32::from_bits(bits as u32).into()),
             Self::F64 => Number::Float(f64::from_bits(bits)),
-            _ if self == self.unsigned() => Number::Int((bits << unused >> unused).into()),
-            _ => Number::Int(((bits << unused) as i64 >> unused).into()),
+            _ if self == self.unsigned() => {
+                Number::Int((bits << unused_bits >> unused_bits).into())
+            }
+            _ => Number::Int(((bits << unused_bits) as i64 >> unused_bits).into()),
         }
     }
 
@@ -92,8 +97,8 @@ impl DType {
             Self::F64 => value.as_f64().to_bits(),
             _ => value.as_int()? as u64 & u64::MAX >> (64 - 8 * self.size()),
         };
-        let rounded = self.is_float() && matches!(value, Number::Float(_));
-        (rounded || self.value_of(bits).as_int() == value.as_int()).then_some(bits)
+        let may_round = self.is_float() && matches!(value, Number::Float(_));
+        (may_round || self.value_of(bits).as_int() == value.as_int()).then_some(bits)
     }
 }
 
@@ -112,7 +117,7 @@ impl Number {
         }
     }
 
-    /// The value, if it is whole.
+    /// The value, if it is an integer.
     pub fn as_int(self) -> Option<i128> {
         match self {
             Self::Int(value) => Some(value),
@@ -121,7 +126,7 @@ impl Number {
     }
 }
 
-/// By bits, so that a header with a NaN fill equals itself.
+/// Compares floats by their bits, so that a header with a NaN fill equals itself.
 impl PartialEq for Number {
     fn eq(&self, other: &Self) -> bool {
         match (self, other) {
@@ -134,7 +139,7 @@ impl PartialEq for Number {
 
 impl Eq for Number {}
 
-/// What a frame holds.
+/// The type of a frame's values, and whether they are decoded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
 #[non_exhaustive]
 pub enum Output {

@@ -1,4 +1,4 @@
-//! What turns stored bytes into values: plain descriptors, and the CPU decoder.
+//! Turns stored bytes into values: the descriptors that both decoders read, and the CPU decoder.
 //!
 //! A [`Decoding`] says what a stored element means, and a [`Tile`] says where a box of elements
 //! lies and where it goes. `kernels/decode.cuh` reads the same descriptors and gives the same bits

@@ -1,13 +1,13 @@
 //! Where a box of elements lies among stored bytes, and where it goes in a frame.
 //!
-//! A [`StridedCopy`] has any rank and size, and is what planning works with. A [`Tile`] is the
-//! fixed-size form that the decoders read.
+//! A [`StridedCopy`] has any size and number of dimensions, and planning works with it. A [`Tile`]
+//! is the fixed-size form that the decoders read.
 
 use bytemuck::{Pod, Zeroable};
 
-const TILE_RANK: usize = 4;
+const TILE_NDIM: usize = 4;
 /// Keeps a tile's element numbers within 32 bits, where a GPU divides quickly.
-const TILE_ELEMENTS: u64 = 1 << 30;
+const MAX_TILE_ELEMENTS: u64 = 1 << 30;
 
 /// One axis of a [`StridedCopy`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,7 +29,7 @@ pub(crate) struct StridedCopy {
     axes: Vec<CopyAxis>,
 }
 
-/// A block of rank 4. Byte `k` of the element at index `i` lies at
+/// A strided copy with 4 dimensions. Byte `k` of the element at index `i` lies at
 /// `source + i · source_stride + k * plane`, which covers plain and shuffled bytes alike.
 // The layout is shared with kernels/decode.cuh.
 #[derive(Debug, Clone, Copy, Pod, Zeroable)]
@@ -37,13 +37,13 @@ pub(crate) struct StridedCopy {
 pub(crate) struct Tile {
     pub source: u64,
     pub target: u64,
-    /// 1, or the number of elements in a shuffled chunk.
+    /// The distance between the bytes of one element: 1, or the element count of a shuffled chunk.
     pub plane: u64,
     /// The first thread block of the launch that works on this tile.
     pub first_group: u64,
-    pub source_stride: [u64; TILE_RANK],
-    pub target_stride: [i64; TILE_RANK],
-    pub count: [u32; TILE_RANK],
+    pub source_stride: [u64; TILE_NDIM],
+    pub target_stride: [i64; TILE_NDIM],
+    pub count: [u32; TILE_NDIM],
 }
 
 impl Tile {
@@ -51,12 +51,14 @@ impl Tile {
         self.count.iter().map(|&count| u64::from(count)).product()
     }
 
-    /// The same elements, once the `bytes` that they lie in are shuffled by `width`: their own, or 1.
+    /// The same elements in a source of `bytes` bytes that is shuffled by `width`. That is the size
+    /// of an element, or 1 for no shuffle.
     pub fn shuffled(self, width: usize, bytes: usize) -> Self {
         if width == 1 {
             return self;
         }
-        let (width, plane) = (width as u64, (bytes / width) as u64);
+        let plane = (bytes / width) as u64;
+        let width = width as u64;
         let source_stride = self.source_stride.map(|stride| stride / width);
         Self { source: self.source / width, source_stride, plane, ..self }
     }
@@ -72,32 +74,32 @@ pub(crate) fn dense_strides(shape: &[usize], unit: u64) -> Vec<u64> {
 }
 
 impl StridedCopy {
-    /// Drops axes of length one, and joins neighbours that run on in both source and target.
+    /// Drops axes of length one, and merges neighbouring axes that are contiguous in both source and target.
     pub fn new(source: u64, target: u64, axes: impl IntoIterator<Item = CopyAxis>) -> Self {
-        let mut joined: Vec<CopyAxis> = Vec::new();
+        let mut merged: Vec<CopyAxis> = Vec::new();
         for axis in axes.into_iter().filter(|axis| axis.count != 1) {
-            match joined.last_mut() {
+            match merged.last_mut() {
                 Some(outer)
                     if outer.source_stride == axis.count * axis.source_stride
                         && outer.target_stride == axis.count as i64 * axis.target_stride =>
                 {
                     *outer = CopyAxis { count: outer.count * axis.count, ..axis };
                 }
-                _ => joined.push(axis),
+                _ => merged.push(axis),
             }
         }
-        Self { source, target, axes: joined }
+        Self { source, target, axes: merged }
     }
 
     pub fn elements(&self) -> u64 {
         self.axes.iter().map(|axis| axis.count).product()
     }
 
-    /// The lowest and the highest element of the target that it writes.
+    /// The lowest and the highest element of the target that the copy writes.
     pub fn target_ends(&self) -> [u64; 2] {
-        let reaches = self.axes.iter().map(|axis| (axis.count - 1) as i64 * axis.target_stride);
-        reaches.fold([self.target; 2], |[low, high], reach| {
-            [low.wrapping_add_signed(reach.min(0)), high.wrapping_add_signed(reach.max(0))]
+        let extents = self.axes.iter().map(|axis| (axis.count - 1) as i64 * axis.target_stride);
+        extents.fold([self.target; 2], |[low, high], extent| {
+            [low.wrapping_add_signed(extent.min(0)), high.wrapping_add_signed(extent.max(0))]
         })
     }
 
@@ -106,73 +108,87 @@ impl StridedCopy {
         width + self.axes.iter().map(|axis| (axis.count - 1) * axis.source_stride).sum::<u64>()
     }
 
-    /// Cuts the block into parts that span at most `max_span` bytes (or one element), and hold no
-    /// unused stretch longer than `max_gap`.
+    /// Splits the copy into parts that span at most `max_span` source bytes (or one element), and
+    /// skip at most `max_gap` bytes between two elements.
     pub fn split(&self, width: u64, max_span: u64, max_gap: u64) -> impl Iterator<Item = Self> {
         let mut span = width;
-        self.cut(move |axis| {
-            let take = match axis.source_stride {
+        self.split_by(move |axis| {
+            let part_len = match axis.source_stride {
                 0 => axis.count,
                 stride if stride.saturating_sub(span) > max_gap => 1,
                 stride => axis.count.min(1 + max_span.saturating_sub(span) / stride),
             };
-            span += (take - 1) * axis.source_stride;
-            take
+            span += (part_len - 1) * axis.source_stride;
+            part_len
         })
     }
 
-    /// Cuts the block into parts that are one tile each.
+    /// Splits the copy into parts that each fit one tile.
     pub fn tile_parts(&self) -> impl ExactSizeIterator<Item = Self> {
-        let (mut rank, mut elements) = (0, 1);
-        self.cut(move |axis| {
-            rank += 1;
-            let take = if rank > TILE_RANK { 1 } else { axis.count.min(TILE_ELEMENTS / elements) };
-            elements *= take;
-            take
+        let mut ndim = 0;
+        let mut elements = 1;
+        self.split_by(move |axis| {
+            ndim += 1;
+            let part_len =
+                if ndim > TILE_NDIM { 1 } else { axis.count.min(MAX_TILE_ELEMENTS / elements) };
+            elements *= part_len;
+            part_len
         })
     }
 
     /// The same elements as tiles, with `base` added to the source.
     pub fn tiles(&self, base: u64, plane: u64) -> impl ExactSizeIterator<Item = Tile> {
         self.tile_parts().map(move |part| {
-            let (source, target) = (base + part.source, part.target);
-            let mut tile = Tile { source, target, plane, count: [1; TILE_RANK], ..Tile::zeroed() };
-            for (at, axis) in (TILE_RANK - part.axes.len()..).zip(&part.axes) {
-                tile.count[at] = axis.count as u32;
-                tile.source_stride[at] = axis.source_stride;
-                tile.target_stride[at] = axis.target_stride;
+            let mut tile = Tile {
+                source: base + part.source,
+                target: part.target,
+                plane,
+                count: [1; TILE_NDIM],
+                ..Tile::zeroed()
+            };
+            for (tile_axis, axis) in (TILE_NDIM - part.axes.len()..).zip(&part.axes) {
+                tile.count[tile_axis] = axis.count as u32;
+                tile.source_stride[tile_axis] = axis.source_stride;
+                tile.target_stride[tile_axis] = axis.target_stride;
             }
             tile
         })
     }
 
-    /// Asks `take` how much of each axis a part holds, from the innermost outwards, until one is
-    /// not taken whole. Parts hold one index of every axis outside that one.
-    fn cut<F: FnMut(&CopyAxis) -> u64>(
+    /// Calls `choose_len` for the length of a part along each axis, from the innermost outwards,
+    /// until an axis is split. Along the axes outside that one, a part has length 1.
+    fn split_by<F: FnMut(&CopyAxis) -> u64>(
         &self,
-        mut take: F,
+        mut choose_len: F,
     ) -> impl ExactSizeIterator<Item = Self> + use<'_, F> {
-        let mut takes = vec![1; self.axes.len()];
-        for (axis, taken) in self.axes.iter().zip(&mut takes).rev() {
-            *taken = take(axis);
-            if *taken < axis.count {
+        let mut part_shape = vec![1; self.axes.len()];
+        for (axis, part_len) in self.axes.iter().zip(&mut part_shape).rev() {
+            *part_len = choose_len(axis);
+            if *part_len < axis.count {
                 break;
             }
         }
-        let parts: u64 = self.axes.iter().zip(&takes).map(|(a, &t)| a.count.div_ceil(t)).product();
-        (0..parts as usize).map(move |number| {
-            let mut number = number as u64;
-            let (mut source, mut target, mut axes) = (self.source, self.target, self.axes.clone());
-            for (axis, &take) in axes.iter_mut().zip(&takes).rev() {
-                let along = axis.count.div_ceil(take);
-                let start = number % along * take;
-                number /= along;
-                source += start * axis.source_stride;
-                target = target.wrapping_add_signed(start as i64 * axis.target_stride);
-                axis.count = take.min(axis.count - start);
-            }
-            Self::new(source, target, axes)
-        })
+        let parts_per_axis = self
+            .axes
+            .iter()
+            .zip(&part_shape)
+            .map(|(axis, &part_len)| axis.count.div_ceil(part_len));
+        let part_count: u64 = parts_per_axis.product();
+        (0..part_count as usize).map(move |number| self.part(number as u64, &part_shape))
+    }
+
+    /// The part with this number, in C order, when the copy is split into parts of `part_shape`.
+    fn part(&self, mut number: u64, part_shape: &[u64]) -> Self {
+        let Self { mut source, mut target, mut axes } = self.clone();
+        for (axis, &part_len) in axes.iter_mut().zip(part_shape).rev() {
+            let parts_along_axis = axis.count.div_ceil(part_len);
+            let start = number % parts_along_axis * part_len;
+            number /= parts_along_axis;
+            source += start * axis.source_stride;
+            target = target.wrapping_add_signed(start as i64 * axis.target_stride);
+            axis.count = part_len.min(axis.count - start);
+        }
+        Self::new(source, target, axes)
     }
 }
 
@@ -193,19 +209,36 @@ mod tests {
             .collect()
     }
 
+    /// An axis of a box inside larger source and target arrays.
+    #[derive(Debug)]
+    struct PaddedAxis {
+        count: usize,
+        source_len: usize,
+        target_len: usize,
+        /// 1, or -1 if the axis is flipped.
+        direction: i64,
+    }
+
     /// Boxes of 4-byte elements, cut out of larger arrays, with some axes flipped.
     fn boxes() -> impl Strategy<Value = Vec<CopyAxis>> {
-        let axis = (1..4usize, 0..2usize, 0..2usize, prop::sample::select(&[1, 1, -1][..]));
+        let axis = (1..4usize, 0..2usize, 0..2usize, prop::sample::select(&[1, 1, -1][..]))
+            .prop_map(|(count, source_padding, target_padding, direction)| PaddedAxis {
+                count,
+                source_len: count + source_padding,
+                target_len: count + target_padding,
+                direction,
+            });
         prop::collection::vec(axis, 0..7).prop_map(|axes| {
-            let sources = dense_strides(&axes.iter().map(|a| a.0 + a.1).collect::<Vec<_>>(), 4);
-            let targets = dense_strides(&axes.iter().map(|a| a.0 + a.2).collect::<Vec<_>>(), 1);
-            (0..axes.len())
-                .map(|at| CopyAxis {
-                    count: axes[at].0 as u64,
-                    source_stride: sources[at],
-                    target_stride: targets[at] as i64 * axes[at].3,
-                })
-                .collect()
+            let source_shape: Vec<_> = axes.iter().map(|axis| axis.source_len).collect();
+            let target_shape: Vec<_> = axes.iter().map(|axis| axis.target_len).collect();
+            let source_strides = dense_strides(&source_shape, 4);
+            let target_strides = dense_strides(&target_shape, 1);
+            let copy_axis = |(i, axis): (usize, &PaddedAxis)| CopyAxis {
+                count: axis.count as u64,
+                source_stride: source_strides[i],
+                target_stride: target_strides[i] as i64 * axis.direction,
+            };
+            axes.iter().enumerate().map(copy_axis).collect()
         })
     }
 
@@ -214,10 +247,10 @@ mod tests {
         fn parts_hold_each_element_once(axes in boxes(), max_span in 4..300u64, gap in 0..40u64) {
             let mut found = Vec::new();
             for part in StridedCopy::new(8, 3, axes.clone()).split(4, max_span, gap) {
-                let own = pairs(part.source, part.target, &part.axes);
+                let part_pairs = pairs(part.source, part.target, &part.axes);
                 prop_assert!(part.span(4) <= max_span);
-                prop_assert!(own.windows(2).all(|pair| pair[1].0 - pair[0].0 - 4 <= gap));
-                found.extend(own);
+                prop_assert!(part_pairs.windows(2).all(|pair| pair[1].0 - pair[0].0 - 4 <= gap));
+                found.extend(part_pairs);
             }
             prop_assert_eq!(found, pairs(8, 3, &axes));
         }
@@ -225,10 +258,10 @@ mod tests {
         #[test]
         fn tiles_hold_each_element_once(axes in boxes()) {
             let found: Vec<_> = StridedCopy::new(8, 3, axes.clone()).tiles(100, 1).flat_map(|tile| {
-                let axes: [_; TILE_RANK] = std::array::from_fn(|at| CopyAxis {
-                    count: tile.count[at].into(),
-                    source_stride: tile.source_stride[at],
-                    target_stride: tile.target_stride[at],
+                let axes: [_; TILE_NDIM] = std::array::from_fn(|axis| CopyAxis {
+                    count: tile.count[axis].into(),
+                    source_stride: tile.source_stride[axis],
+                    target_stride: tile.target_stride[axis],
                 });
                 pairs(tile.source, tile.target, &axes)
             }).collect();
@@ -238,13 +271,12 @@ mod tests {
 
     #[test]
     fn a_fill_of_billions_of_elements_becomes_several_tiles() {
-        let block = StridedCopy::new(
+        let fill = StridedCopy::new(
             0,
             0,
             [CopyAxis { count: 5 << 30, source_stride: 0, target_stride: 1 }],
         );
-        let targets: Vec<_> =
-            block.tiles(0, 1).map(|tile| (tile.target, tile.elements())).collect();
+        let targets: Vec<_> = fill.tiles(0, 1).map(|tile| (tile.target, tile.elements())).collect();
         assert_eq!(targets, (0..5).map(|i| (i << 30, 1 << 30)).collect::<Vec<_>>());
     }
 }

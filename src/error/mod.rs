@@ -1,6 +1,6 @@
-//! The one error type.
+//! The crate's error type.
 
-mod make;
+mod constructors;
 
 use std::fmt::Display;
 use std::io;
@@ -10,31 +10,31 @@ use std::time::Duration;
 
 use crate::DType;
 use crate::util::escape::{escape_controls, format_escaped};
-pub(crate) use make::{catch_panic, check_count};
+pub(crate) use constructors::{catch_panic, check_count};
 
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Everything that can go wrong. It is `Clone` because one failed load answers many waiters.
+/// Everything that can go wrong. It is `Clone` because one failed load is reported to many waiters.
 ///
-/// A message is one line, in which control characters are spelled out, so it is safe on a terminal.
-/// The fields hold names and paths as they are. Its wording may change in any release, and so may
-/// the hidden fields that hold parts of it.
+/// A message is one line, in which control characters are escaped, so it is safe on a terminal.
+/// The fields hold names and paths unescaped. The wording of a message may change in any release,
+/// and so may the hidden fields that hold parts of it.
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The operating system refused to open or read a file.
-    #[error("{}", at(path, cause))]
+    #[error("{}", about_file(path, cause))]
     #[non_exhaustive]
     Io {
         /// The file.
         path: PathBuf,
-        /// What the system said.
+        /// The operating system's error.
         cause: Arc<io::Error>,
     },
 
     /// A folder or a glob holds no NetCDF file.
-    #[error("{}", at(path, "no NetCDF files found"))]
+    #[error("{}", about_file(path, "no NetCDF files found"))]
     #[non_exhaustive]
     NoFiles {
         /// The folder or the glob.
@@ -42,7 +42,7 @@ pub enum Error {
     },
 
     /// The file is something other than NetCDF.
-    #[error("{}: {found}", at(path, "not a NetCDF file"))]
+    #[error("{}: {found}", about_file(path, "not a NetCDF file"))]
     #[non_exhaustive]
     NotNetcdf {
         /// The file.
@@ -54,20 +54,20 @@ pub enum Error {
     /// The file is shorter than its own header says.
     #[error(
         "{}: it has {actual} bytes, but needs at least {expected}; fetch it again",
-        at(path, "truncated")
+        about_file(path, "truncated")
     )]
     #[non_exhaustive]
     Truncated {
         /// The file.
         path: PathBuf,
-        /// The bytes that it needs.
+        /// The least length that the header implies, in bytes.
         expected: u64,
-        /// The bytes that it has.
+        /// The file's length in bytes.
         actual: u64,
     },
 
     /// The file contradicts itself, or a checksum fails.
-    #[error("{}: {}", at(path, "damaged"), escape_controls(detail))]
+    #[error("{}: {}", about_file(path, "damaged"), escape_controls(detail))]
     #[non_exhaustive]
     Damaged {
         /// The file.
@@ -77,7 +77,10 @@ pub enum Error {
     },
 
     /// The file is no longer the one that the series scanned.
-    #[error("{}", at(path, "replaced or rewritten since the series was opened; open it again"))]
+    #[error(
+        "{}",
+        about_file(path, "replaced or rewritten since the series was opened; open it again")
+    )]
     #[non_exhaustive]
     Changed {
         /// The file.
@@ -85,7 +88,7 @@ pub enum Error {
     },
 
     /// A program has the file open for writing, so what it holds may be half written.
-    #[error("{}: {mend}", at(path, "open for writing"))]
+    #[error("{}: {mend}", about_file(path, "open for writing"))]
     #[non_exhaustive]
     BeingWritten {
         /// The file.
@@ -98,7 +101,7 @@ pub enum Error {
     #[error(
         "{} uses the {filter} filter, which this libnetcdf lacks; point HDF5_PLUGIN_PATH \
          at a plugin for it, or rewrite the file with deflate",
-        at(path, name)
+        about_file(path, name)
     )]
     #[non_exhaustive]
     MissingFilter {
@@ -111,7 +114,7 @@ pub enum Error {
     },
 
     /// The variable holds text or a user-defined type.
-    #[error("{} is text or of a user-defined type, not numeric", at(path, name))]
+    #[error("{} is text or of a user-defined type, not numeric", about_file(path, name))]
     #[non_exhaustive]
     NotNumeric {
         /// The file.
@@ -120,8 +123,8 @@ pub enum Error {
         name: String,
     },
 
-    /// The file is sound, but the chosen reader cannot read this part of it.
-    #[error("{}", at(path, detail))]
+    /// The file is valid, but the chosen reader cannot read this part of it.
+    #[error("{}", about_file(path, detail))]
     #[non_exhaustive]
     Unsupported {
         /// The file.
@@ -131,19 +134,19 @@ pub enum Error {
     },
 
     /// No variable has this name.
-    #[error("{}", at(path, format!("no variable {name:?}; it has: {}", known.join(", "))))]
+    #[error("{}", about_file(path, format!("no variable {name:?}; it has: {}", known.join(", "))))]
     #[non_exhaustive]
     UnknownVariable {
         /// A file of the series.
         path: PathBuf,
         /// The name that was asked for.
         name: String,
-        /// The names that there are.
+        /// The names of the variables that exist.
         known: Vec<String>,
     },
 
     /// Files or variables that are read together do not fit together.
-    #[error("{}", at(path, detail))]
+    #[error("{}", about_file(path, detail))]
     #[non_exhaustive]
     Mismatch {
         /// The file that does not fit.
@@ -156,27 +159,27 @@ pub enum Error {
     #[error("{}", escape_controls(.0))]
     InvalidArgument(String),
 
-    /// A field was asked for as another type than it holds.
+    /// A field was accessed as a type other than its own.
     #[error("{} holds {actual}, not {requested}", escape_controls(name))]
     #[non_exhaustive]
     WrongType {
         /// The field.
         name: String,
-        /// The type that it holds.
+        /// The type that the field holds.
         actual: DType,
         /// The type that was asked for.
         requested: DType,
     },
 
-    /// Something does not fit the memory that it is allowed.
+    /// Something needs more memory than its budget or limit allows.
     #[error("{} needs {needed} bytes, but the limit is {limit}; {mend}", escape_controls(what))]
     #[non_exhaustive]
     OverBudget {
         #[doc(hidden)]
         what: String,
-        /// The bytes that it takes.
+        /// The bytes needed.
         needed: u64,
-        /// The bytes that it may take.
+        /// The bytes allowed.
         limit: u64,
         #[doc(hidden)]
         mend: &'static str,
@@ -185,7 +188,7 @@ pub enum Error {
     /// An allocation failed.
     #[error(
         "{}out of memory on {device}: {wanted} bytes wanted{}",
-        path.as_ref().map(|path| at(path, "")).unwrap_or_default(),
+        path.as_ref().map(|path| about_file(path, "")).unwrap_or_default(),
         free.map(|free| format!(", {free} free")).unwrap_or_default()
     )]
     #[non_exhaustive]
@@ -194,9 +197,9 @@ pub enum Error {
         device: String,
         /// The bytes that were asked for.
         wanted: usize,
-        /// The bytes that were free, if the device tells.
+        /// The bytes that were free, if the device reports them.
         free: Option<usize>,
-        /// The file, if the memory was for a chunk or an axis of one.
+        /// The file, if the memory was for one of its chunks or axes.
         path: Option<PathBuf>,
     },
 
@@ -251,13 +254,14 @@ pub enum Error {
         slot: usize,
     },
 
-    /// The caller keeps so many frames or batches that there is no room for the next.
+    /// The frames or batches that the caller still holds occupy every buffer, so the next one
+    /// cannot be loaded.
     #[error("the {what} that the caller still holds fill all {slots} buffers; {mend}")]
     #[non_exhaustive]
     AllHeld {
         #[doc(hidden)]
         what: &'static str,
-        /// How many buffers there are.
+        /// The number of buffers.
         slots: usize,
         #[doc(hidden)]
         mend: &'static str,
@@ -283,7 +287,7 @@ pub enum Error {
     #[error("the load was cancelled")]
     Cancelled,
 
-    /// The slot was not valid in time. Its load goes on.
+    /// The slot was not ready before the timeout. The load continues.
     #[error("slot {slot} was not ready after {waited:?}")]
     #[non_exhaustive]
     Timeout {
@@ -308,8 +312,8 @@ pub enum Error {
     },
 }
 
-/// The start of a message about a file.
-fn at(path: &Path, what: impl Display) -> String {
+/// Formats `path: what`, with control characters escaped.
+fn about_file(path: &Path, what: impl Display) -> String {
     format_escaped!("{}: {what}", path.display())
 }
 
@@ -334,13 +338,13 @@ impl Error {
         }
     }
 
-    /// The file, if this is a fault of one rather than of the call, the device or the process.
+    /// The file that caused this error. `None` if the call, the device or the process caused it.
     pub(crate) fn bad_file(&self) -> Option<&Path> {
-        let is_of_the_process = |cause: &io::Error| {
+        let is_resource_limit = |cause: &io::Error| {
             matches!(cause.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM))
         };
         match self {
-            Self::Io { cause, .. } if is_of_the_process(cause) => None,
+            Self::Io { cause, .. } if is_resource_limit(cause) => None,
             Self::Io { path, .. }
             | Self::NotNetcdf { path, .. }
             | Self::Truncated { path, .. }

@@ -1,4 +1,4 @@
-//! Makes the errors that many places raise, also from a panic.
+//! Constructors and checks for the errors that many modules raise, and panics as errors.
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -12,7 +12,7 @@ use crate::{DType, Element};
 impl Error {
     pub(crate) fn io(path: &Path, cause: impl Into<Arc<io::Error>>) -> Self {
         match cause.into() {
-            // Reads stay within the length that the file had when it was opened.
+            // Reads stay within the length that the file had when it was opened, so it has shrunk.
             cause if cause.kind() == io::ErrorKind::UnexpectedEof => {
                 Self::Changed { path: path.into() }
             }
@@ -32,19 +32,20 @@ impl Error {
         Self::Mismatch { path: path.into(), detail: detail.into() }
     }
 
-    /// Refuses to take `name`, which holds `actual`, for another type.
+    /// Refuses to access the field `name`, whose type is `actual`, as another type `T`.
     pub(crate) fn check_type<T: Element>(name: &str, actual: DType) -> Result<()> {
-        match T::DTYPE == actual {
-            true => Ok(()),
-            false => Err(Self::WrongType { name: name.into(), actual, requested: T::DTYPE }),
+        if T::DTYPE != actual {
+            return Err(Self::WrongType { name: name.into(), actual, requested: T::DTYPE });
         }
+        Ok(())
     }
 
     pub(crate) fn out_of_host_memory(wanted: usize) -> Self {
         Self::OutOfMemory { device: "host".into(), wanted, free: None, path: None }
     }
 
-    /// Names the file whose contents asked for the memory, if that is what is lacking.
+    /// Adds the file whose contents needed the memory to an [`Error::OutOfMemory`]. Other errors
+    /// are returned unchanged.
     pub(crate) fn for_file(mut self, file: &Path) -> Self {
         if let Self::OutOfMemory { path, .. } = &mut self {
             *path = Some(file.into());
@@ -57,12 +58,12 @@ impl Error {
     }
 }
 
-/// Refuses a number of `what` that is zero, or more than `most`.
-pub(crate) fn check_count(what: &str, count: usize, most: usize) -> Result<()> {
+/// Refuses a count of zero, or above `max`. `what` is the plural noun for the message.
+pub(crate) fn check_count(what: &str, count: usize, max: usize) -> Result<()> {
     match count {
         0 => Err(Error::InvalidArgument(format!("the number of {what} cannot be zero"))),
-        _ if count > most => {
-            Err(Error::InvalidArgument(format!("{count} {what} are more than the limit of {most}")))
+        _ if count > max => {
+            Err(Error::InvalidArgument(format!("{count} {what} are more than the limit of {max}")))
         }
         _ => Ok(()),
     }
@@ -73,7 +74,7 @@ pub(crate) fn catch_panic<T>(thread: &'static str, work: impl FnOnce() -> Result
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
         let message = match payload.downcast::<String>() {
             Ok(text) => *text,
-            Err(other) => other.downcast_ref::<&str>().unwrap_or(&"no message").to_string(),
+            Err(payload) => payload.downcast_ref::<&str>().unwrap_or(&"no message").to_string(),
         };
         Err(Error::Panicked { thread, message })
     })
