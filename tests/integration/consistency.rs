@@ -19,7 +19,10 @@ fn load_both(specs: &[Spec; 2], allowed: Option<Allow>) -> [ncfeed::Result<Vec<f
     let folder = Folder::new();
     let paths = [specs[0].write_in(&folder, "a.nc"), specs[1].write_in(&folder, "b.nc")];
     BOTH_PATHS.map(|reader| {
-        let builder = allowed.into_iter().fold(Series::builder().reader(reader), |b, a| b.allow(a));
+        let builder =
+            allowed.into_iter().fold(Series::builder().reader(reader), |builder, difference| {
+                builder.allow(difference)
+            });
         load(&builder.open(&paths)?, "v", Output::F32, &Device::host())
     })
 }
@@ -56,7 +59,7 @@ fn files_may_differ_in_format_names_and_rounding() {
 }
 
 #[test]
-fn other_coordinates_are_refused_and_a_reversed_axis_is_called_so() {
+fn other_coordinates_are_refused_and_a_reversed_axis_is_named_as_such() {
     let with = |lat: [f64; 4]| [first(), second().coordinate("lat", "lat", &lat)];
     assert_differ(with([30.1, 20.1, 10.1, 0.1]), &["lat reversed"], Some(Allow::Coordinates));
     assert_differ(

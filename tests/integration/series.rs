@@ -81,7 +81,7 @@ fn damaged_file_is_not_passed_over_for_lack_of_an_extension() {
 }
 
 #[test]
-fn packed_file_is_passed_over_only_beside_its_unpacked_copy() {
+fn gzipped_file_is_passed_over_only_beside_its_extracted_copy() {
     let folder = Folder::new();
     write(&folder, "a.nc", 0);
     fs::write(folder.join("a.nc.gz"), b"\x1f\x8b..").unwrap();
@@ -105,10 +105,11 @@ fn files_that_are_nearly_alike_keep_their_own_attributes() {
     let folder = Folder::new();
     let scales = [1.0, 1.0, 2.0, 1.0, 3.0];
     for (hour, scale) in scales.into_iter().enumerate() {
-        // So many that HDF5 keeps them in a heap.
-        let many = ["a", "b", "c", "d", "e", "f", "g", "h", "i"];
-        let spec =
-            many.iter().fold(Spec::new(&[1]).first_hour(hour), |spec, name| spec.with(name, 0));
+        // HDF5 keeps more than 8 attributes in a heap.
+        let attributes = ["a", "b", "c", "d", "e", "f", "g", "h", "i"];
+        let spec = attributes
+            .iter()
+            .fold(Spec::new(&[1]).first_hour(hour), |spec, name| spec.with(name, 0));
         let offset = vec![format!("{}", 10 * (hour / 4))];
         spec.with("scale_factor", scale)
             .with("add_offset", offset)

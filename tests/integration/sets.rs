@@ -1,4 +1,4 @@
-//! Variables from different files in one buffer: sets of their own, joins, and static variables.
+//! Variables from different files in one buffer: separate sets of files, joins, and static variables.
 
 use std::path::Path;
 
@@ -132,7 +132,7 @@ fn file_that_lacks_a_variable_never_loses_steps_silently() {
     // Constants, dated long before.
     assert_eq!(steps(&[("const", "w", &[0]), ("means", "v", &[90, 91])]).unwrap(), 2);
     assert_eq!(steps(&[("const", "v", &[0]), ("means", "w", &[90, 91])]).unwrap(), 1);
-    // Beside it, at other times, or named for another variable.
+    // Interleaved with it at other times, or named after another variable.
     assert_eq!(
         steps(&[
             ("inst0", "v", &[0]),
@@ -147,12 +147,12 @@ fn file_that_lacks_a_variable_never_loses_steps_silently() {
 
     // A file that has times, but no data along them.
     let folder = Folder::with_series(&[2]);
-    let bare = Spec::at(2..4)
+    let without_data = Spec::at(2..4)
         .named("time_bounds")
         .time_with("bounds", "time_bounds")
         .write_in(&folder, "b.nc");
     assert_refused(Series::open(folder.path()).unwrap().steps("v"), &["b.nc: ", "no v"]);
-    add_mask(&bare, &[0.0; 4]);
+    add_mask(&without_data, &[0.0; 4]);
     assert_refused(Series::open(folder.path()).unwrap().steps("v"), &["b.nc: ", "no v"]);
 
     // Every other file lacks it, but all have `v`.
@@ -197,7 +197,8 @@ fn joined_series_keep_variables_of_one_name_apart(device: Device) {
 }
 
 fn join_on_common_times_leaves_the_others_out(device: Device) {
-    let (hourly, sparse) = (Folder::new(), Folder::new());
+    let hourly = Folder::new();
+    let sparse = Folder::new();
     Spec::at(0..20).deflate(&[5, 4, 8]).write_in(&hourly, "a.nc");
     Spec::at(20..22).write_in(&hourly, "b.nc");
     Spec::at(22..30).write_in(&hourly, "c.nc");
@@ -230,9 +231,9 @@ fn join_on_common_times_leaves_the_others_out(device: Device) {
                 [numbered(hours()), negated(hours())]
             );
         }
-        let apart = open(hourly.join("b.nc"), reader).unwrap();
+        let disjoint = open(hourly.join("b.nc"), reader).unwrap();
         assert_refused(
-            Series::join([("a", &apart), ("b", &b)], Align::Common),
+            Series::join([("a", &disjoint), ("b", &b)], Align::Common),
             &["d.nc", "no time in common"],
         );
     }
@@ -240,11 +241,12 @@ fn join_on_common_times_leaves_the_others_out(device: Device) {
 
 fn static_variable_is_loaded_once(device: Device) {
     let mask = [1.0, 0.0, 1.0, 1.0];
-    for homes in [&["land.nc"][..], &["0.nc", "1.nc", "2.nc"], &["0.nc"]] {
+    for mask_files in [&["land.nc"][..], &["0.nc", "1.nc", "2.nc"], &["0.nc"]] {
         let folder = Folder::with_series(&[2, 1, 3]);
-        homes.iter().for_each(|name| add_mask(&folder.join(name), &mask));
+        mask_files.iter().for_each(|name| add_mask(&folder.join(name), &mask));
         let buffer = build(&Series::open(folder.path()).unwrap(), ["mask", "v"], &device).unwrap();
-        let (built, stream) = (buffer.metrics(), device.stream().unwrap());
+        let metrics_when_built = buffer.metrics();
+        let stream = device.stream().unwrap();
         let addresses = [0, 1, 2].map(|file| {
             let handle = buffer.load_file(file, file % 2).unwrap().handle().unwrap();
             let field = handle.field("mask").unwrap();
@@ -257,10 +259,13 @@ fn static_variable_is_loaded_once(device: Device) {
         assert_eq!(addresses, [addresses[0]; 3]);
         // The six chunks of `v`, and nothing else.
         let metrics = buffer.metrics();
-        assert_eq!(metrics.bytes_delivered() - built.bytes_delivered(), 6 * 128);
-        let alone = build(&Series::open(folder.path()).unwrap(), ["v"], &device).unwrap();
-        alone.load_steps(.., 0).unwrap().handle().unwrap();
-        assert_eq!(metrics.bytes_read() - built.bytes_read(), alone.metrics().bytes_read());
+        assert_eq!(metrics.bytes_delivered() - metrics_when_built.bytes_delivered(), 6 * 128);
+        let without_mask = build(&Series::open(folder.path()).unwrap(), ["v"], &device).unwrap();
+        without_mask.load_steps(.., 0).unwrap().handle().unwrap();
+        assert_eq!(
+            metrics.bytes_read() - metrics_when_built.bytes_read(),
+            without_mask.metrics().bytes_read()
+        );
         assert_eq!(buffer.size(2).unwrap().elements("mask").unwrap(), 4);
     }
 }
@@ -270,7 +275,8 @@ fn variable_without_time_that_changes_is_not_taken_for_static() {
     let folder = Folder::with_series(&[1, 1]);
     add_mask(&folder.join("0.nc"), &[0.0; 4]);
     add_mask(&folder.join("1.nc"), &[1.0; 4]);
-    let (series, host) = (Series::open(folder.path()).unwrap(), Device::host());
+    let series = Series::open(folder.path()).unwrap();
+    let host = Device::host();
     assert_refused(build(&series, ["v", "mask"], &host), &["1.nc: mask", "0.nc", "static channel"]);
     let buffer =
         build(&series, ["v".into(), Channel::new("mask").treat_as_static(true)], &host).unwrap();

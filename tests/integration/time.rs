@@ -16,7 +16,7 @@ fn times(steps: &Steps) -> Vec<Option<Time>> {
     (0..steps.len()).map(|step| steps.time(step)).collect()
 }
 
-/// Both read paths give `v` these times, where an empty one stands for none.
+/// Both read paths give `v` these times, where an empty string means no time.
 #[track_caller]
 fn assert_times(folder: &Folder, expected: &[&str]) {
     let expected: Vec<_> = expected.iter().map(|text| text.parse().ok()).collect();
@@ -54,10 +54,13 @@ fn each_file_has_its_own_units_and_spelling_of_the_calendar() {
 }
 
 #[test]
-fn auxiliary_coordinate_stands_in_where_the_dimensions_own_has_no_times() {
-    for own in [("units", "model ticks"), ("calendar", "none"), ("month_lengths", "30 30")] {
+fn auxiliary_coordinate_gives_the_times_if_the_dimension_coordinate_cannot() {
+    for (attribute, text) in
+        [("units", "model ticks"), ("calendar", "none"), ("month_lengths", "30 30")]
+    {
         let folder = Folder::new();
-        let spec = Spec::at([0, 1]).time_with(own.0, own.1).with("coordinates", "absent, centred");
+        let spec =
+            Spec::at([0, 1]).time_with(attribute, text).with("coordinates", "absent, centred");
         let path = spec.write_in(&folder, "a.nc");
         assert_times(&folder, &["", ""]);
         let attributes = [("units", "days since 2015-01-01"), ("calendar", "360_day")];

@@ -1,4 +1,4 @@
-//! A series as bytes.
+//! Saving a series as bytes, and restoring it.
 
 use std::fs::{self, File};
 
@@ -10,11 +10,12 @@ fn restored(series: &Series) -> Series {
     Series::from_bytes(&series.to_bytes()).unwrap()
 }
 
-/// All that a series tells without reading a file, but for its folders.
+/// All that a series knows without reading a file, except the folders of its files.
 fn description(series: &Series) -> String {
     let variables = series.variables().into_iter().map(|variable| {
         let steps = series.steps(variable.name()).ok();
-        let times = steps.map(|own| (0..own.len()).map(|at| own.time(at)).collect::<Vec<_>>());
+        let times =
+            steps.map(|steps| (0..steps.len()).map(|step| steps.time(step)).collect::<Vec<_>>());
         format!("{variable:?} {times:?}")
     });
     let files = series.paths().map(|path| format!("{:?}", path.file_name()));
@@ -26,12 +27,13 @@ fn values(series: &Series, name: &str) -> ncfeed::Result<Vec<f32>> {
 }
 
 fn joined() -> Series {
-    let [storm, day] = ["data/storm", "data/storm/*0802.nc4"].map(|own| Series::open(own).unwrap());
+    let [storm, day] =
+        ["data/storm", "data/storm/*0802.nc4"].map(|path| Series::open(path).unwrap());
     Series::join([("storm", &storm), ("day", &day)], Align::Common).unwrap()
 }
 
 #[test]
-fn a_restored_series_tells_and_loads_the_same() {
+fn a_restored_series_has_the_same_metadata_and_values() {
     let fixture = |name: &str| Series::open(format!("tests/fixtures/{name}")).unwrap();
     let library = Series::builder().reader(Reader::Library).open(["data/packed"]).unwrap();
     let fixtures = ["filters.nc", "layouts.nc", "old_style.nc", "plain.h5"].map(fixture);
@@ -42,12 +44,12 @@ fn a_restored_series_tells_and_loads_the_same() {
         assert_eq!(description(&copy), description(series));
         assert_eq!(copy.to_bytes(), series.to_bytes());
         for variable in series.variables() {
-            match [series, &copy].map(|own| values(own, variable.name())) {
-                [Ok(own), Ok(other)] => {
-                    assert_same(&other, &own);
+            match [series, &copy].map(|series| values(series, variable.name())) {
+                [Ok(expected), Ok(actual)] => {
+                    assert_same(&actual, &expected);
                     loaded += 1;
                 }
-                [own, other] => assert_eq!(format!("{other:?}"), format!("{own:?}")),
+                [expected, actual] => assert_eq!(format!("{actual:?}"), format!("{expected:?}")),
             }
         }
     }
@@ -65,18 +67,19 @@ fn restoring_touches_no_file_and_keeps_what_was_skipped() {
     let copy = Series::from_bytes(&bytes).unwrap();
     copy.check("v").unwrap();
     assert_eq!(copy.steps("v").unwrap().time(4).unwrap().time_of_day().as_secs(), 4 * 3600);
-    let [before, after] = [&series, &copy].map(|own| own.skipped().next().unwrap().error());
+    let [before, after] = [&series, &copy].map(|series| series.skipped().next().unwrap().error());
     assert_eq!((after.to_string(), after.path()), (before.to_string(), before.path()));
 }
 
 #[test]
-fn a_faithful_copy_of_a_file_serves_a_restored_series_and_nothing_else_does() {
+fn a_restored_series_accepts_an_exact_copy_of_a_file_and_nothing_else() {
     let folder = Folder::new();
-    let (path, other) = (folder.join("v.nc"), folder.join(".other"));
+    let path = folder.join("v.nc");
+    let other = folder.join(".other");
     Spec::at(0..2).write_in(&folder, "v.nc");
-    let (series, modified) =
-        (Series::open(&path).unwrap(), fs::metadata(&path).unwrap().modified());
-    let (copy, modified) = (restored(&series), modified.unwrap());
+    let series = Series::open(&path).unwrap();
+    let modified = fs::metadata(&path).unwrap().modified().unwrap();
+    let copy = restored(&series);
     let replace = |modified| {
         File::options().write(true).open(&other).unwrap().set_modified(modified).unwrap();
         fs::rename(&other, &path).unwrap();
@@ -104,7 +107,7 @@ fn a_faithful_copy_of_a_file_serves_a_restored_series_and_nothing_else_does() {
 #[test]
 fn what_files_share_is_saved_once() {
     let folder = Folder::new();
-    let latitudes: Vec<f64> = (0..4000).map(|at| f64::from(at).sqrt()).collect();
+    let latitudes: Vec<f64> = (0..4000).map(|index| f64::from(index).sqrt()).collect();
     let size_with = |files: std::ops::Range<usize>| {
         for file in files {
             let spec = Spec::new(&[1, 4000]).dimensions(["time", "lat"]).first_hour(file);
@@ -114,7 +117,8 @@ fn what_files_share_is_saved_once() {
         let bytes = Series::builder().threads(1).open([folder.path()]).unwrap().to_bytes();
         zstd::decode_all(&bytes[b"ncfeed-series/1\n".len()..]).unwrap().len()
     };
-    let (two, twelve) = (size_with(0..2), size_with(2..12));
+    let two = size_with(0..2);
+    let twelve = size_with(2..12);
     assert!(two > 30_000 && twelve - two < 10 * 300, "{two} and {twelve}");
 }
 
@@ -122,11 +126,11 @@ fn what_files_share_is_saved_once() {
 fn damaged_bytes_are_refused_and_never_give_another_series() {
     let series = Series::open("data/packed").unwrap();
     let bytes = series.to_bytes();
-    for at in 0..bytes.len() {
-        assert_refused(Series::from_bytes(&bytes[..at]), &["cannot be restored"]);
+    for position in 0..bytes.len() {
+        assert_refused(Series::from_bytes(&bytes[..position]), &["cannot be restored"]);
         let mut damaged = bytes.clone();
-        damaged[at] ^= 0x10;
-        assert!(!Series::from_bytes(&damaged).is_ok_and(|own| own.to_bytes() != bytes));
+        damaged[position] ^= 0x10;
+        assert!(!Series::from_bytes(&damaged).is_ok_and(|copy| copy.to_bytes() != bytes));
     }
     assert_refused(Series::from_bytes(b"ncfeed-series/2\n"), &["version \"2\"", "reads 1"]);
 }

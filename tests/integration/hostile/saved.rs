@@ -7,10 +7,10 @@ use crate::support::{Folder, Spec, assert_refused};
 #[test]
 fn contents_that_contradict_themselves_are_refused_or_do_no_harm() {
     const START: &[u8] = b"ncfeed-series/1\n";
-    let restore = |inner: &[u8]| {
-        Series::from_bytes(&[START, &zstd::bulk::compress(inner, 1).unwrap()].concat())
+    let restore = |payload: &[u8]| {
+        Series::from_bytes(&[START, &zstd::bulk::compress(payload, 1).unwrap()].concat())
     };
-    // No branch at all.
+    // No scan at all.
     assert_refused(restore(&[0, 0]), &["damaged"]);
 
     let folder = Folder::new();
@@ -19,22 +19,24 @@ fn contents_that_contradict_themselves_are_refused_or_do_no_harm() {
         spec.write_in(&folder, name);
     }
     let bytes = Series::open(folder.path()).unwrap().to_bytes();
-    let sound = zstd::decode_all(&bytes[START.len()..]).unwrap();
+    let intact = zstd::decode_all(&bytes[START.len()..]).unwrap();
     let mut restored = 0;
-    for (at, byte) in (0..sound.len()).flat_map(|at| [0, 2, 40].map(|byte| (at, byte))) {
-        let mut inner = sound.clone();
-        inner[at] = byte;
-        let Ok(series) = restore(&inner) else { continue };
+    for (position, byte) in
+        (0..intact.len()).flat_map(|position| [0, 2, 40].map(|byte| (position, byte)))
+    {
+        let mut payload = intact.clone();
+        payload[position] = byte;
+        let Ok(series) = restore(&payload) else { continue };
         for variable in series.variables() {
             drop(series.check(variable.name()));
             drop(series.steps(variable.name()).map(|steps| steps.gaps()));
             drop(
                 series
                     .dimensions(&variable.name().into())
-                    .map(|all| all.first().map(|own| own.coordinate())),
+                    .map(|dimensions| dimensions.first().map(|first| first.coordinate())),
             );
         }
         restored += 1;
     }
-    assert!((100..3 * sound.len() - 100).contains(&restored), "{restored}");
+    assert!((100..3 * intact.len() - 100).contains(&restored), "{restored}");
 }
