@@ -74,7 +74,7 @@ pub(crate) fn dense_strides(shape: &[usize], unit: u64) -> Vec<u64> {
 }
 
 impl StridedCopy {
-    /// Drops axes of length one, and merges neighbouring axes that are contiguous in both source and target.
+    /// Drops axes of length one, and merges neighbours that are contiguous in source and target.
     pub fn new(source: u64, target: u64, axes: impl IntoIterator<Item = CopyAxis>) -> Self {
         let mut merged: Vec<CopyAxis> = Vec::new();
         for axis in axes.into_iter().filter(|axis| axis.count != 1) {

@@ -81,7 +81,7 @@ impl Restorer {
                 .shared_list(record.files, |restorer, file| restorer.shared(file, Self::file))?,
             skipped: record.skipped.into_iter().map(skipped_file).collect(),
             options: options(record.options),
-            kept_times: kept_times,
+            kept_times,
         })
     }
 

@@ -25,10 +25,10 @@ impl Series {
     /// # Ok::<(), ncfeed::Error>(())
     /// ```
     pub fn join<'a>(
-        parts: impl IntoIterator<Item = (impl AsRef<str>, &'a Series)>,
+        named_series: impl IntoIterator<Item = (impl AsRef<str>, &'a Series)>,
         align: Align,
     ) -> Result<Self> {
-        let mut scans = prefixed_scans(parts)?;
+        let mut scans = prefixed_scans(named_series)?;
         let Some(first_scan) = scans.first() else {
             return Err(Error::InvalidArgument("a join needs at least one series".into()));
         };
