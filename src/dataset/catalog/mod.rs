@@ -5,12 +5,12 @@
 //! list of them. Nothing here checks that the files fit together.
 
 mod breaks;
+mod builder;
 mod discover;
 mod file_sets;
 mod file_times;
 mod file_variable;
 pub(super) mod join;
-mod open;
 mod options;
 mod scan;
 mod scanned_file;

@@ -1,6 +1,5 @@
-//! A series: lists its files and variables, and looks a variable up by name.
+//! What a series holds, and how a variable is looked up in it. `series_api.rs` has its public methods.
 
-use std::collections::HashSet;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -8,7 +7,6 @@ use std::sync::Arc;
 use super::file_variable::FileVariable;
 use super::scan::{Scan, VariableFiles};
 use super::scanned_file::ScannedFile;
-use super::skipped::Skipped;
 use super::variable_info::VariableInfo;
 use crate::dataset::cf::roles::data_variables;
 use crate::{Error, Result};
@@ -32,63 +30,6 @@ pub struct Series {
 }
 
 impl Series {
-    /// All files, in order. [`Steps::paths`](crate::Steps::paths) gives the files of one variable.
-    pub fn paths(&self) -> impl ExactSizeIterator<Item = &Path> {
-        self.files().map(ScannedFile::path).collect::<Vec<_>>().into_iter()
-    }
-
-    /// The files that [`SeriesBuilder::skip_bad_files`](crate::SeriesBuilder::skip_bad_files) left out.
-    pub fn skipped(&self) -> impl Iterator<Item = &Skipped> {
-        self.scans.iter().flat_map(|scan| &scan.skipped)
-    }
-
-    /// The formats that occur among the files: `CDF-1`, `CDF-2`, `CDF-5` or `NetCDF-4`.
-    pub fn formats(&self) -> Vec<String> {
-        let mut seen = HashSet::new();
-        let formats = self.files().map(|scanned| scanned.header().format);
-        formats.filter(|format| seen.insert(*format)).map(|format| format.to_string()).collect()
-    }
-
-    /// The variables of all files, including those in groups.
-    pub fn variables(&self) -> Vec<VariableInfo> {
-        let mut variables = Vec::new();
-        for scan in self.scans.iter() {
-            for (scanned, indices) in scan.first_appearances() {
-                let data_indices = data_variables(scanned.header());
-                for index in indices {
-                    let first = FileVariable::new(scanned, index);
-                    variables.push(VariableInfo::new(scan, &first, data_indices.contains(&index)));
-                }
-            }
-        }
-        variables
-    }
-
-    /// Looks up one variable, by `name` or `group/name`.
-    pub fn variable(&self, name: &str) -> Result<VariableInfo> {
-        let VariableFiles { scan, files } = self.find(name)?;
-        let first = &files[0];
-        let is_data = data_variables(first.header()).contains(&first.index);
-        Ok(VariableInfo::new(scan, first, is_data))
-    }
-
-    /// The only data variable. If there is not exactly one, the error lists them.
-    pub fn only_variable(&self) -> Result<VariableInfo> {
-        let mut variables = self.variables();
-        variables.retain(VariableInfo::is_data);
-        if variables.len() == 1 {
-            return Ok(variables.remove(0));
-        }
-        let names: Vec<&str> = variables.iter().map(VariableInfo::name).collect();
-        let message = format!(
-            "the series of {} has {} data variables, so name the one to load: {}",
-            self.first_path().display(),
-            names.len(),
-            names.join(", ")
-        );
-        Err(Error::InvalidArgument(message.trim_end_matches([':', ' ']).into()))
-    }
-
     /// Looks up a variable by its full name, or else by a short name that only one scan has.
     pub(in crate::dataset) fn find(&self, name: &str) -> Result<VariableFiles<'_>> {
         let name = name.strip_prefix('/').unwrap_or(name);
@@ -110,8 +51,27 @@ impl Series {
         by_short_name.pop().ok_or_else(|| Error::UnknownVariable {
             path: self.first_path().into(),
             name: name.into(),
-            known: self.variables().iter().map(|variable| variable.name().into()).collect(),
+            known: self
+                .describe_variables()
+                .iter()
+                .map(|variable| variable.name().into())
+                .collect(),
         })
+    }
+
+    /// Each variable of each scan, as the first file that has it describes it.
+    pub(in crate::dataset) fn describe_variables(&self) -> Vec<VariableInfo> {
+        let mut variables = Vec::new();
+        for scan in self.scans.iter() {
+            for (scanned, indices) in scan.first_appearances() {
+                let data_indices = data_variables(scanned.header());
+                for index in indices {
+                    let first = FileVariable::new(scanned, index);
+                    variables.push(VariableInfo::new(scan, &first, data_indices.contains(&index)));
+                }
+            }
+        }
+        variables
     }
 
     /// The file that stands for the series in messages.
@@ -119,7 +79,7 @@ impl Series {
         self.scans[0].files[0].path()
     }
 
-    fn files(&self) -> impl Iterator<Item = &ScannedFile> {
+    pub(in crate::dataset) fn files(&self) -> impl Iterator<Item = &ScannedFile> {
         self.scans.iter().flat_map(|scan| scan.files.iter().map(Arc::as_ref))
     }
 }

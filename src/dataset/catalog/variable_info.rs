@@ -19,7 +19,7 @@ pub struct VariableInfo {
 }
 
 impl VariableInfo {
-    pub(super) fn new(scan: &Scan, first: &FileVariable, is_data: bool) -> Self {
+    pub(in crate::dataset) fn new(scan: &Scan, first: &FileVariable, is_data: bool) -> Self {
         let variable = first.variable();
         Self {
             name: scan.full_name(&variable.name),

@@ -7,35 +7,33 @@ use crate::layout::Variable;
 
 /// The text and numeric attributes of a variable in one file.
 #[derive(Clone)]
-pub struct Attributes {
-    variable: Arc<Variable>,
-}
+pub struct Attributes(Arc<Variable>);
 
 impl Attributes {
     pub(in crate::dataset) fn of(variable: &Arc<Variable>) -> Self {
-        Self { variable: Arc::clone(variable) }
+        Self(Arc::clone(variable))
     }
 
     /// The names of the attributes.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.variable.attributes.iter().map(|(name, _)| &**name)
+        self.0.attributes.iter().map(|(name, _)| &**name)
     }
 
     /// The value of a text attribute, such as `units`.
     pub fn text(&self, name: &str) -> Option<&str> {
-        self.variable.text(name)
+        self.0.text(name)
     }
 
     /// The values of a numeric attribute, such as `scale_factor`.
     pub fn numbers(&self, name: &str) -> Option<Vec<f64>> {
-        let (_, numbers) = self.variable.numbers(name)?;
+        let (_, numbers) = self.0.numbers(name)?;
         Some(numbers.iter().map(|number| number.as_f64()).collect())
     }
 }
 
 impl PartialEq for Attributes {
     fn eq(&self, other: &Self) -> bool {
-        self.variable.attributes == other.variable.attributes
+        self.0.attributes == other.0.attributes
     }
 }
 

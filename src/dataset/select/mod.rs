@@ -17,5 +17,6 @@ pub use channel::Channel;
 pub(crate) use content_key::ContentKey;
 pub use dimension::{Coordinate, Dimension};
 pub(crate) use file_selection::FileSelection;
+pub(super) use region::frame_dimensions;
 pub(crate) use resolve::resolve_channels;
 pub(crate) use resolved_channel::{OutputOptions, ResolvedChannel, StoredSize};

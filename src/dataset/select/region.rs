@@ -3,20 +3,17 @@
 use super::by_coordinate::{indices_at, indices_between};
 use super::channel::{Channel, Selector};
 use super::dimension::Dimension;
-use crate::dataset::catalog::{FileVariable, Series};
+use crate::dataset::catalog::FileVariable;
 use crate::layout::{Indices, Slice};
 use crate::{Error, Result};
 
 /// Every load plans each box of a region separately, so their number is limited.
 const MAX_BOXES: usize = 1 << 16;
 
-impl Series {
-    /// The dimensions of a channel's frames, with their coordinates, as its first file has them.
-    pub fn dimensions(&self, channel: &Channel) -> Result<Vec<Dimension>> {
-        let first = &self.find(channel.variable())?.files[0];
-        let region = resolve_region(first, channel)?;
-        Ok(Dimension::of_frame(first, &region))
-    }
+/// The dimensions of the channel's frames in one file.
+pub(crate) fn frame_dimensions(file: &FileVariable, channel: &Channel) -> Result<Vec<Dimension>> {
+    let region = resolve_region(file, channel)?;
+    Ok(Dimension::of_frame(file, &region))
 }
 
 /// The indices that the channel keeps of each dimension but the step dimension.

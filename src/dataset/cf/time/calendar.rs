@@ -1,9 +1,9 @@
 //! The CF calendars, each as a numbering of days.
 
-use super::datetime::{Date, MICROS_PER_DAY, Time};
+use super::date::Date;
 
 /// The first day of the Gregorian calendar. The day before it was 1582-10-04.
-const GREGORIAN_REFORM: Date = Date { year: 1582, month: 10, day: 15 };
+pub(super) const GREGORIAN_REFORM: Date = Date { year: 1582, month: 10, day: 15 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Calendar {
@@ -51,33 +51,14 @@ impl Calendar {
         }
     }
 
-    /// The simplest calendar that has the same dates from `earliest` on. Two calendars are compatible
-    /// if this is the same for both.
-    pub fn equivalent_from(self, earliest: Time) -> Self {
-        match self {
-            Self::Standard if Date::of(earliest) < GREGORIAN_REFORM => self,
-            Self::Standard | Self::Utc => Self::ProlepticGregorian,
-            _ => self,
-        }
-    }
-
     /// The number of a date's day, if the calendar has that date.
     pub(super) fn day_number(self, date: Date) -> Option<i64> {
         let number = self.day_number_unchecked(date);
         (self.date(number) == date).then_some(number)
     }
 
-    /// Microseconds since day 0, without leap seconds. A day past the end of its month, such as
-    /// 30 February, is clamped to that end.
-    pub fn micros(self, time: Time) -> i128 {
-        let midnight =
-            |date| i128::from(self.day_number_unchecked(date)) * i128::from(MICROS_PER_DAY);
-        let date = Date::of(time);
-        let end_of_month = midnight(Date { month: date.month + 1, day: 1, ..date }) - 1;
-        (midnight(date) + i128::from(time.micros_of_day)).min(end_of_month)
-    }
-
-    fn day_number_unchecked(self, date: Date) -> i64 {
+    /// As [`Self::day_number`], but a day past the end of its month runs on into the next.
+    pub(super) fn day_number_unchecked(self, date: Date) -> i64 {
         let Date { year, month, day } = date;
         let calendar = match self {
             Self::Standard if date < GREGORIAN_REFORM => Self::Julian,

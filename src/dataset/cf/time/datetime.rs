@@ -1,34 +1,14 @@
-//! A date and a time of day, independent of any calendar.
+//! A date with a time of day: how it is parsed, printed, and measured in a calendar.
 
 use std::fmt;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
 use std::time::Duration;
 
-pub(super) const MICROS_PER_SECOND: i64 = 1_000_000;
-pub(super) const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
-/// The length of a day that ends in a leap second.
-pub(super) const MAX_MICROS_PER_DAY: i64 = MICROS_PER_DAY + MICROS_PER_SECOND;
-
-/// A value whose year is further from zero is taken for corrupt, not for a date.
-pub(super) const MAX_YEAR: i64 = 1_000_000_000;
-
-/// A date that need not exist in any calendar. Months and days count from 1.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Date {
-    pub year: i64,
-    pub month: i64,
-    pub day: i64,
-}
-
-impl Date {
-    pub fn of(time: Time) -> Self {
-        Self { year: time.year.into(), month: time.month.into(), day: time.day.into() }
-    }
-
-    /// Splits a number such as 20200131.
-    pub fn from_yyyymmdd(digits: i64) -> Self {
-        Self { year: digits / 10_000, month: digits / 100 % 100, day: digits % 100 }
-    }
-}
+use super::calendar::{Calendar, GREGORIAN_REFORM};
+use super::date::{Date, MAX_MICROS_PER_DAY, MAX_YEAR, MICROS_PER_DAY, MICROS_PER_SECOND};
+use super::parser::{DateParser, ParsedTime, Precision};
+use crate::{Error, Result};
 
 /// A date and a time of day in a file's own calendar, to the microsecond.
 ///
@@ -36,11 +16,11 @@ impl Date {
 /// form or any shorter one, such as `2020-02` or `2020-02-30 06`, as the first instant that fits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Time {
-    pub(super) year: i32,
-    pub(super) month: u8,
-    pub(super) day: u8,
+    year: i32,
+    month: u8,
+    day: u8,
     /// During a leap second, this is `MICROS_PER_DAY` or more.
-    pub(super) micros_of_day: i64,
+    micros_of_day: i64,
 }
 
 impl Time {
@@ -72,6 +52,90 @@ impl Time {
     pub fn time_of_day(self) -> Duration {
         Duration::from_micros(self.micros_of_day.unsigned_abs())
     }
+
+    /// All times that begin with `text`, in any calendar: `2020-02` is the whole month.
+    ///
+    /// ```
+    /// let day = ncfeed::Time::period("2020-08-02")?;
+    /// assert!(day.contains(&"2020-08-02T23:30".parse()?));
+    /// # Ok::<(), ncfeed::Error>(())
+    /// ```
+    pub fn period(text: &str) -> Result<RangeInclusive<Self>> {
+        let (first, precision) = Self::parse(text).ok_or_else(|| {
+            let examples = "2020-01-31, 2020-01-31T18:00 or 2020-01";
+            Error::InvalidArgument(format!("{text:?} is not a date such as {examples}"))
+        })?;
+        let end_of_day = Self { micros_of_day: MAX_MICROS_PER_DAY - 1, ..first };
+        let last = match precision {
+            Precision::Year => Self { month: 12, day: 31, ..end_of_day },
+            Precision::Month => Self { day: 31, ..end_of_day },
+            Precision::Day => end_of_day,
+            // The last hour and the last minute of a day include its leap second.
+            Precision::Micros(unit)
+                if unit > MICROS_PER_SECOND && first.micros_of_day + unit == MICROS_PER_DAY =>
+            {
+                end_of_day
+            }
+            Precision::Micros(unit) => {
+                Self { micros_of_day: first.micros_of_day + unit - 1, ..first }
+            }
+        };
+        Ok(first..=last)
+    }
+
+    /// Parses one row of WRF's `Times`, such as `2005-08-28_12:00:00`.
+    pub(in crate::dataset) fn from_wrf(row: &[u8]) -> Option<Self> {
+        let text = str::from_utf8(row.split(|&byte| byte == 0).next()?).ok()?;
+        let (time, precision) = Self::parse(text)?;
+        matches!(precision, Precision::Micros(_)).then_some(time)
+    }
+
+    /// Accepts a date that exists in some calendar, with no zone or that of UTC.
+    fn parse(text: &str) -> Option<(Self, Precision)> {
+        let text = text.to_ascii_lowercase();
+        let mut parser = DateParser::new(&text);
+        let ParsedTime { date, micros_of_day, precision } = parser.date_and_time()?;
+        // Between them, these two have the dates of all calendars.
+        let calendars = [Calendar::AllLeap, Calendar::Days360];
+        let date_exists = calendars.iter().any(|calendar| calendar.day_number(date).is_some());
+        let day_len = if parser.saw_leap_second() { MAX_MICROS_PER_DAY } else { MICROS_PER_DAY };
+        let is_valid = date_exists && micros_of_day < day_len && parser.zone_offset()? == 0;
+        is_valid.then(|| (Self::new(date, micros_of_day), precision))
+    }
+
+    fn to_date(self) -> Date {
+        Date { year: self.year.into(), month: self.month.into(), day: self.day.into() }
+    }
+}
+
+impl Calendar {
+    /// The simplest calendar that has the same dates from `earliest` on. Two calendars are compatible
+    /// if this is the same for both.
+    pub fn equivalent_from(self, earliest: Time) -> Self {
+        match self {
+            Self::Standard if earliest.to_date() < GREGORIAN_REFORM => self,
+            Self::Standard | Self::Utc => Self::ProlepticGregorian,
+            _ => self,
+        }
+    }
+
+    /// Microseconds since day 0, without leap seconds. A day past the end of its month, such as
+    /// 30 February, is clamped to that end.
+    pub fn micros(self, time: Time) -> i128 {
+        let midnight =
+            |date| i128::from(self.day_number_unchecked(date)) * i128::from(MICROS_PER_DAY);
+        let date = time.to_date();
+        let end_of_month = midnight(Date { month: date.month + 1, day: 1, ..date }) - 1;
+        (midnight(date) + i128::from(time.micros_of_day)).min(end_of_month)
+    }
+}
+
+impl FromStr for Time {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Self::period(text).map(|period| *period.start())
+    }
 }
 
 impl fmt::Display for Time {
@@ -87,6 +151,45 @@ impl fmt::Display for Time {
             Ok(())
         } else {
             write!(f, ".{}", format!("{micros:06}").trim_end_matches('0'))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_date_stands_for_its_whole_period() {
+        for (text, first, inside, after) in [
+            ("2020", "2020-01-01T00:00:00", "2020-12-31T23:59:60.5", "2021"),
+            ("2020-2", "2020-02-01T00:00:00", "2020-02-30T23:59", "2020-03"),
+            ("20200230", "2020-02-30T00:00:00", "2020-02-30 23:59:59", "2020-03-01"),
+            ("2020-01-31 06", "2020-01-31T06:00:00", "2020-01-31T06:59", "2020-01-31T07"),
+            ("2016-12-31T23:59", "2016-12-31T23:59:00", "2016-12-31T23:59:60.5", "2017"),
+            ("-0001-01-31T06:30Z", "-0001-01-31T06:30:00", "-1-1-31 6:30:59", "-1-1-31 6:31"),
+        ] {
+            let period = Time::period(text).unwrap();
+            assert_eq!(period.start().to_string(), first);
+            assert!(period.contains(&inside.parse().unwrap()), "{text}");
+            assert!(!period.contains(&after.parse().unwrap()), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_leap_second_is_no_way_past_the_end_of_a_day() {
+        for text in ["2020-12-31T24:59:60.5", "2020-12-31T24:00:60"] {
+            assert!(text.parse::<Time>().is_err(), "{text}");
+            assert_eq!(Time::from_wrf(text.as_bytes()), None);
+        }
+    }
+
+    #[test]
+    fn what_no_calendar_has_is_no_date() {
+        let texts = "today 2020-13 2020-00 2020-02-31 2020-04-31 202001 2020-01-01T24:00 \
+                     2020-01-01T00:00+01:00 2020-01-01x 01/02/2020";
+        for text in texts.split_whitespace().chain([""]) {
+            assert!(text.parse::<Time>().is_err(), "{text}");
         }
     }
 }

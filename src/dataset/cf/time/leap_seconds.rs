@@ -1,7 +1,7 @@
 //! The leap seconds that CF's `utc` calendar counts.
 
 use super::calendar::Calendar;
-use super::datetime::{Date, MICROS_PER_DAY, MICROS_PER_SECOND};
+use super::date::{Date, MICROS_PER_DAY, MICROS_PER_SECOND};
 
 /// The year and month that began just after each leap second.
 #[rustfmt::skip]

@@ -1,10 +1,10 @@
 //! CF time: turns a coordinate's numbers into dates of its calendar, and parses dates from text.
 
 mod calendar;
+mod date;
 mod datetime;
 mod leap_seconds;
 mod parser;
-mod period;
 mod units;
 
 pub(crate) use calendar::Calendar;

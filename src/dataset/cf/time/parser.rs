@@ -1,6 +1,6 @@
 //! Parses dates, times of day and zones, as UDUNITS and ISO 8601 spell them.
 
-use super::datetime::{Date, MAX_YEAR, MICROS_PER_SECOND};
+use super::date::{Date, MAX_YEAR, MICROS_PER_SECOND};
 
 /// The smallest field that a text gave.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,7 +1,8 @@
 //! Parses time units of the form `UNIT since DATE [TIME] [ZONE]`, and turns values into times.
 
 use super::calendar::Calendar;
-use super::datetime::{Date, MAX_MICROS_PER_DAY, MAX_YEAR, MICROS_PER_DAY, Time};
+use super::date::{Date, MAX_MICROS_PER_DAY, MAX_YEAR, MICROS_PER_DAY};
+use super::datetime::Time;
 use super::leap_seconds;
 use super::parser::{DateParser, ParsedTime};
 use crate::decode::Number;

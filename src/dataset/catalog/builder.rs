@@ -1,10 +1,11 @@
-//! Opens a series: scans its files in parallel, and puts them in order.
+//! Builds a series: sets its options, scans its files in parallel, and puts them in order.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use super::discover::{expand, natural_order};
-use super::options::SeriesBuilder;
+use super::options::{Allow, SeriesBuilder};
 use super::scan::Scan;
 use super::scanned_file::ScannedFile;
 use super::series::Series;
@@ -12,24 +13,10 @@ use super::skipped::Skipped;
 use crate::dataset::cf::StepDim;
 use crate::format::Scanner;
 use crate::util::parallel;
-use crate::{Error, Result};
+use crate::{Error, Reader, Result};
 
-impl Series {
-    /// Opens a file, a folder or a glob, and orders the files by their first times.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::builder().open([path])
-    }
-
-    /// Opens files in the order given.
-    pub fn from_paths(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
-        Self::builder().keep_order(true).open(paths)
-    }
-
-    /// Starts from the default options.
-    pub fn builder() -> SeriesBuilder {
-        SeriesBuilder::new()
-    }
-}
+/// Each scanning thread holds up to three file descriptors, and a process may be limited to 256.
+const MAX_SCAN_THREADS: usize = 64;
 
 /// What a scanning thread keeps from one file to the next, to share equal metadata between them.
 #[derive(Default)]
@@ -44,6 +31,49 @@ enum ScanOutcome {
 }
 
 impl SeriesBuilder {
+    /// Which read path is used. [`Reader::Auto`] by default.
+    pub fn reader(self, reader: Reader) -> Self {
+        Self { reader, ..self }
+    }
+
+    /// Which dimension is stepped along. [`StepDim::Auto`] by default.
+    pub fn step_dim(self, step_dim: StepDim) -> Self {
+        Self { step_dim, ..self }
+    }
+
+    /// Whether values outside `valid_range`, `valid_min` and `valid_max` are missing. They are by
+    /// default, as in netCDF4-python; xarray keeps them.
+    pub fn valid_range(self, valid_range: bool) -> Self {
+        Self { valid_range, ..self }
+    }
+
+    /// Whether files stay in the order given, rather than in time order.
+    pub fn keep_order(self, keep_order: bool) -> Self {
+        Self { keep_order, ..self }
+    }
+
+    /// How many files are scanned at once. One for each core by default, and at most 64.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: threads.min(MAX_SCAN_THREADS), ..self }
+    }
+
+    /// Allows one more kind of difference between the files.
+    pub fn allow(mut self, difference: Allow) -> Self {
+        self.allowed.push(difference);
+        self
+    }
+
+    /// Whether a file that is damaged, cut short or unreadable is left out, with a warning, rather
+    /// than being an error. [`Series::skipped`] lists those files.
+    pub fn skip_bad_files(self, skip_bad_files: bool) -> Self {
+        Self { skip_bad_files, ..self }
+    }
+
+    /// Once `flag` is set, the scan stops at its next file with [`Error::Cancelled`].
+    pub fn cancel_on(self, flag: Arc<AtomicBool>) -> Self {
+        Self { cancelled: Some(flag), ..self }
+    }
+
     /// Scans files, folders and globs.
     pub fn open(self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Series> {
         let expanded = paths.into_iter().map(|path| expand(path.as_ref()));

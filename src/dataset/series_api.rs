@@ -1,0 +1,108 @@
+//! The public methods of [`Series`], which tie the catalog, the checks and the selection together.
+//!
+//! `join` is in `validate`, and `to_bytes` and `from_bytes` are in `persist`.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use super::catalog::{
+    ScannedFile, Series, SeriesBuilder, Skipped, Steps, VariableFiles, VariableInfo,
+};
+use super::cf::roles::data_variables;
+use super::select::{Channel, Dimension, frame_dimensions};
+use super::validate::{check_no_steps_lost, common_steps, consistency};
+use crate::{Error, Result};
+
+impl Series {
+    /// Opens a file, a folder or a glob, and orders the files by their first times.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::builder().open([path])
+    }
+
+    /// Opens files in the order given.
+    pub fn from_paths(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
+        Self::builder().keep_order(true).open(paths)
+    }
+
+    /// Starts from the default options.
+    pub fn builder() -> SeriesBuilder {
+        SeriesBuilder::new()
+    }
+
+    /// All files, in order. [`Steps::paths`] gives the files of one variable.
+    pub fn paths(&self) -> impl ExactSizeIterator<Item = &Path> {
+        self.files().map(ScannedFile::path).collect::<Vec<_>>().into_iter()
+    }
+
+    /// The files that [`SeriesBuilder::skip_bad_files`] left out.
+    pub fn skipped(&self) -> impl Iterator<Item = &Skipped> {
+        self.scans.iter().flat_map(|scan| &scan.skipped)
+    }
+
+    /// The formats that occur among the files: `CDF-1`, `CDF-2`, `CDF-5` or `NetCDF-4`.
+    pub fn formats(&self) -> Vec<String> {
+        let mut seen = HashSet::new();
+        let formats = self.files().map(|scanned| scanned.header().format);
+        formats.filter(|format| seen.insert(*format)).map(|format| format.to_string()).collect()
+    }
+
+    /// The variables of all files, including those in groups.
+    pub fn variables(&self) -> Vec<VariableInfo> {
+        self.describe_variables()
+    }
+
+    /// Looks up one variable, by `name` or `group/name`.
+    pub fn variable(&self, name: &str) -> Result<VariableInfo> {
+        let VariableFiles { scan, files } = self.find(name)?;
+        let first = &files[0];
+        let is_data = data_variables(first.header()).contains(&first.index);
+        Ok(VariableInfo::new(scan, first, is_data))
+    }
+
+    /// The only data variable. If there is not exactly one, the error lists them.
+    pub fn only_variable(&self) -> Result<VariableInfo> {
+        let mut variables = self.variables();
+        variables.retain(VariableInfo::is_data);
+        if variables.len() == 1 {
+            return Ok(variables.remove(0));
+        }
+        let names: Vec<&str> = variables.iter().map(VariableInfo::name).collect();
+        let message = format!(
+            "the series of {} has {} data variables, so name the one to load: {}",
+            self.first_path().display(),
+            names.len(),
+            names.join(", ")
+        );
+        Err(Error::InvalidArgument(message.trim_end_matches([':', ' ']).into()))
+    }
+
+    /// The steps of a variable through all of its files, with their times.
+    pub fn steps(&self, variable: &str) -> Result<Steps> {
+        let variable = self.find(variable)?;
+        check_no_steps_lost(&variable)?;
+        Ok(variable.unchecked_steps())
+    }
+
+    /// The steps that the data variables share, or an error if their steps differ. Variables that do
+    /// not change with time are ignored, unless there are no others.
+    pub fn common_steps(&self) -> Result<Steps> {
+        let mut variables = Vec::new();
+        for variable in self.variables().iter().filter(|variable| variable.is_data()) {
+            variables.push((variable.name().to_owned(), self.steps(variable.name())?));
+        }
+        common_steps(variables, self.first_path())
+    }
+
+    /// The dimensions of a channel's frames, with their coordinates, as its first file has them.
+    pub fn dimensions(&self, channel: &Channel) -> Result<Vec<Dimension>> {
+        frame_dimensions(&self.find(channel.variable())?.files[0], channel)
+    }
+
+    /// Checks that a variable can be loaded, as building a buffer does: that its files agree in
+    /// their grid, units and calendar, and do not overlap in time.
+    pub fn check(&self, variable: &str) -> Result<()> {
+        let variable = self.find(variable)?;
+        check_no_steps_lost(&variable)?;
+        consistency::check(&variable.files, &variable.scan.options)
+    }
+}
