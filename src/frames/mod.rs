@@ -15,6 +15,7 @@ mod frame;
 mod itinerary;
 mod lane;
 mod order;
+mod pinned_orders;
 mod plan;
 mod player;
 mod position;
