@@ -2,9 +2,9 @@
 
 use std::ops::{Bound, RangeBounds};
 
-use super::order::Shuffle;
-use super::windows::{MAX_STEPS, Sliding};
-use super::{Batches, Frames, OnBadFile};
+use crate::frames::order::epoch::Shuffle;
+use crate::frames::order::windows::{MAX_STEPS, WindowShape};
+use crate::frames::{Batches, Frames, OnBadFile};
 use crate::util::cores::CoreShare;
 use crate::{
     Cache, Channel, Device, GpuBuffer, GpuBufferBuilder, Inflate, Member, Output, Placement,
@@ -12,7 +12,7 @@ use crate::{
 };
 
 #[derive(Debug, Clone)]
-pub(super) enum Chosen {
+pub(super) enum StepSelection {
     Span(Span),
     List(Vec<usize>),
 }
@@ -25,9 +25,9 @@ pub struct FramesBuilder {
     pub(crate) buffer: GpuBufferBuilder,
     /// The region of every channel. It names no variable.
     pub(super) region: Channel,
-    pub(super) chosen: Chosen,
+    pub(super) chosen: StepSelection,
     pub(super) times: Option<(Bound<Time>, Bound<Time>)>,
-    pub(super) sliding: Sliding,
+    pub(super) sliding: WindowShape,
     pub(super) reverse: bool,
     pub(super) looping: bool,
     pub(super) keeps_blocks: bool,
@@ -47,9 +47,9 @@ impl FramesBuilder {
             series: series.clone(),
             buffer: GpuBuffer::builder(series),
             region: Channel::new(""),
-            chosen: Chosen::Span((..).into()),
+            chosen: StepSelection::Span((..).into()),
             times: None,
-            sliding: Sliding { len: 1, spacing: 1, hop: 1, skips_gaps: false },
+            sliding: WindowShape { len: 1, spacing: 1, hop: 1, skips_gaps: false },
             reverse: false,
             looping: false,
             keeps_blocks: true,
@@ -112,12 +112,15 @@ impl FramesBuilder {
 impl FramesBuilder {
     /// Chooses a range of steps, with a stride. All by default.
     pub fn steps(self, steps: impl Into<Span>) -> Self {
-        Self { chosen: Chosen::Span(steps.into()), ..self }
+        Self { chosen: StepSelection::Span(steps.into()), ..self }
     }
 
     /// Chooses these steps in this order, in place of a range. They may repeat.
     pub fn step_list(self, steps: impl IntoIterator<Item = usize>) -> Self {
-        Self { chosen: Chosen::List(steps.into_iter().take(MAX_STEPS + 1).collect()), ..self }
+        Self {
+            chosen: StepSelection::List(steps.into_iter().take(MAX_STEPS + 1).collect()),
+            ..self
+        }
     }
 
     /// Keeps only those of the chosen steps whose times lie in a range.
@@ -128,24 +131,24 @@ impl FramesBuilder {
     /// The frames in a window. 1 by default. Windows slide over the chosen steps and never leave
     /// them, and a step that they share is loaded once.
     pub fn window(self, frames: usize) -> Self {
-        Self { sliding: Sliding { len: frames, ..self.sliding }, ..self }
+        Self { sliding: WindowShape { len: frames, ..self.sliding }, ..self }
     }
 
     /// How many chosen steps one frame of a window is from the next. 1 by default; of hourly steps,
     /// a window of 3 with a spacing of 6 is t - 6 h, t and t + 6 h.
     pub fn spacing(self, spacing: usize) -> Self {
-        Self { sliding: Sliding { spacing, ..self.sliding }, ..self }
+        Self { sliding: WindowShape { spacing, ..self.sliding }, ..self }
     }
 
     /// How many chosen steps one window starts after the last. 1 by default.
     pub fn hop(self, hop: usize) -> Self {
-        Self { sliding: Sliding { hop, ..self.sliding }, ..self }
+        Self { sliding: WindowShape { hop, ..self.sliding }, ..self }
     }
 
     /// Whether windows are left out that cross a gap or a repeat in time, or a jump in the list of
     /// steps.
     pub fn skip_gaps(self, skips_gaps: bool) -> Self {
-        Self { sliding: Sliding { skips_gaps, ..self.sliding }, ..self }
+        Self { sliding: WindowShape { skips_gaps, ..self.sliding }, ..self }
     }
 }
 

@@ -1,45 +1,34 @@
 //! [`Frames`]: which step comes next, and the read-ahead that has it ready.
 //!
 //! ```text
-//! chosen steps ─▶ windows ─▶ order (shuffle, shard) ─▶ itinerary ─▶ lanes ─▶ GpuBuffer
+//! chosen steps ─▶ windows ─▶ order (shuffle, shard) ─▶ schedule ─▶ lanes ─▶ GpuBuffer
 //!                    └─▶ blocks, fitted to the budget ────────────────┘
 //! ```
 
-mod advice;
 mod batch;
-mod batches;
-mod blocks;
+mod budget;
 mod builder;
-mod fit;
 mod frame;
-mod itinerary;
-mod lane;
 mod order;
 mod pinned_orders;
-mod plan;
-mod player;
-mod position;
-mod random;
-mod repeats;
-mod stack;
+mod prefetch;
 mod start;
-mod windows;
 
 use std::fmt;
 use std::sync::OnceLock;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-pub use self::batch::Batch;
-pub use self::batches::Batches;
+pub use self::batch::array::Batch;
+pub use self::batch::batches::Batches;
 pub use self::builder::FramesBuilder;
 pub use self::frame::{Frame, Window};
-use self::itinerary::Cursor;
-pub use self::order::Shuffle;
-pub use self::player::OnBadFile;
-use self::player::Player;
-use self::position::Fingerprints;
-pub use self::position::Position;
+pub use self::order::epoch::Shuffle;
+use self::order::position::Fingerprints;
+pub use self::order::position::Position;
+pub use self::prefetch::prefetcher::OnBadFile;
+use self::prefetch::prefetcher::Prefetcher;
+use self::prefetch::schedule::Cursor;
 
 use crate::{Device, Dimension, Error, GpuBuffer, Metrics, Result, Series, Skipped, Steps, Time};
 
@@ -64,7 +53,7 @@ const HELD_RETRY: Duration = Duration::from_millis(1);
 /// again tries that window again. Where that fails too it gives `None`, so that no loop over a bad
 /// file is endless.
 pub struct Frames {
-    player: Player,
+    prefetcher: Prefetcher,
     has_failed: bool,
     /// Where a batch began that is not complete yet.
     batch_start: Option<Cursor>,
@@ -91,7 +80,7 @@ impl Frames {
     pub fn poll_for(&mut self, timeout: Duration) -> Poll<Option<Result<Window>>> {
         let deadline = Instant::now().checked_add(timeout);
         loop {
-            match self.player.next(deadline, None) {
+            match self.prefetcher.next(deadline, None) {
                 Poll::Ready(Some(Err(Error::AllHeld { .. })))
                     if deadline.is_none_or(|end| Instant::now() < end) =>
                 {
@@ -112,7 +101,7 @@ impl Frames {
         if step >= self.steps().len() {
             return Err(start::no_step(step, self.steps()));
         }
-        let found = self.player.itinerary.seek(step);
+        let found = self.prefetcher.schedule.seek(step);
         let found =
             found.ok_or_else(|| Error::InvalidArgument("there is no window to seek to".into()))?;
         self.reroute().map(|()| found)
@@ -130,38 +119,38 @@ impl Frames {
         if reverse == self.is_reversed() {
             return Ok(());
         }
-        self.player.itinerary.turn();
+        self.prefetcher.schedule.turn();
         self.reroute()
     }
 
     /// Whether the windows are played from last to first.
     pub fn is_reversed(&self) -> bool {
-        self.player.itinerary.is_reversed()
+        self.prefetcher.schedule.is_reversed()
     }
 
     /// Goes to the start of an epoch. A shuffle gives each its own order; the first is 0.
     pub fn set_epoch(&mut self, epoch: u64) -> Result<()> {
-        self.player.itinerary.go_to(Cursor::at(epoch, 0), self.is_reversed());
+        self.prefetcher.schedule.go_to(Cursor::at(epoch, 0), self.is_reversed());
         self.reroute()
     }
 
     /// The place after the window that was given last. Read-ahead does not move it.
     // Not `position`: on a `&mut Frames`, that would name the iterator's method.
     pub fn current_position(&self) -> Position {
-        let itinerary = &self.player.itinerary;
-        Position::new(self.batch_start.unwrap_or(itinerary.cursor()), itinerary, self.prints())
+        let schedule = &self.prefetcher.schedule;
+        Position::new(self.batch_start.unwrap_or(schedule.cursor()), schedule, self.prints())
     }
 
     /// Goes on from a saved position, or fails with [`Error::WrongPosition`] and stays where it is.
     pub fn resume(&mut self, position: &Position) -> Result<()> {
         let prints = self.prints();
-        position.resume(&mut self.player.itinerary, prints)?;
+        position.resume(&mut self.prefetcher.schedule, prints)?;
         self.reroute()
     }
 
     /// The windows in one epoch of this shard. Without equal shards, skipped steps make it fewer.
     pub fn epoch_len(&self) -> usize {
-        self.player.itinerary.order.len()
+        self.prefetcher.schedule.order.len()
     }
 
     /// All steps of the channels, chosen or not.
@@ -186,7 +175,7 @@ impl Frames {
 
     /// What [`OnBadFile::Skip`] has left out so far, file by file.
     pub fn skipped(&self) -> &[Skipped] {
-        &self.player.skipped
+        &self.prefetcher.skipped
     }
 
     /// About how often one epoch decodes each chunk of the channel that fares worst. It is 1 unless
@@ -201,18 +190,18 @@ impl Frames {
     }
 
     pub(crate) fn buffer(&self) -> &GpuBuffer {
-        &self.player.buffer
+        &self.prefetcher.buffer
     }
 
     fn prints(&self) -> Fingerprints {
         *self
             .prints
-            .get_or_init(|| Fingerprints::new(self.buffer().channels(), &self.player.itinerary))
+            .get_or_init(|| Fingerprints::new(self.buffer().channels(), &self.prefetcher.schedule))
     }
 
     fn reroute(&mut self) -> Result<()> {
         (self.has_failed, self.batch_start) = (false, None);
-        self.player.reroute()
+        self.prefetcher.reroute()
     }
 
     /// Ends an iterator in place of a second error running, so that no loop over it is endless.
@@ -228,7 +217,7 @@ impl Iterator for Frames {
 
     /// Waits for the next window.
     fn next(&mut self) -> Option<Result<Window>> {
-        let outcome = waited(self.player.next(None, None));
+        let outcome = waited(self.prefetcher.next(None, None));
         self.unless_failed_twice(outcome)
     }
 }

@@ -11,11 +11,11 @@ mod tests {
     use std::path::Path;
     use std::sync::Arc;
 
-    use crate::frames::fit::Demand;
-    use crate::frames::itinerary::{Cursor, Itinerary};
-    use crate::frames::plan::Family;
-    use crate::frames::position::Fingerprints;
-    use crate::frames::stack::Stack;
+    use crate::frames::batch::layout::BatchLayout;
+    use crate::frames::budget::fit::PlanRequest;
+    use crate::frames::budget::plan::ChannelGroup;
+    use crate::frames::order::position::Fingerprints;
+    use crate::frames::prefetch::schedule::{Cursor, Schedule};
     use crate::{Device, Error, Frames, FramesBuilder, Output, Position, Result, Series, Span};
 
     const FIXTURE: &str = "tests/fixtures/orders.v1";
@@ -225,28 +225,29 @@ mod tests {
             format!("{hash:016x} {}", Position::new(schedule.cursor(), &schedule, fingerprints))
         }
 
-        fn plan(&self) -> Result<(Itinerary, Fingerprints)> {
+        fn plan(&self) -> Result<(Schedule, Fingerprints)> {
             let builder = &self.builder;
             let (prepared, windows) = builder.prepare()?;
             let shard = builder.own_shard()?;
             let mut reserved = 0;
             if let Some(size) = self.batch_size {
                 let most = size.min(shard.stretch(windows.len()).len());
-                reserved = 2 * Stack::new(&prepared.channels)?.bytes * most * builder.sliding.len;
+                reserved =
+                    2 * BatchLayout::new(&prepared.channels)?.bytes * most * builder.sliding.len;
             }
-            let demand = Demand {
+            let request = PlanRequest {
                 prepared: &prepared,
                 windows: &windows,
-                families: &Family::all(&prepared.channels, &windows),
+                groups: &ChannelGroup::all(&prepared.channels, &windows),
                 shuffle: builder.shuffle,
                 shard,
                 looping: builder.looping,
                 keeps_blocks: builder.keeps_blocks,
                 reserved,
             };
-            let (_, order, _) = demand.fit()?;
+            let (_, order, _) = request.fit()?;
             let schedule =
-                Itinerary::new(Arc::new(windows), order, builder.looping, builder.reverse);
+                Schedule::new(Arc::new(windows), order, builder.looping, builder.reverse);
             let fingerprints = Fingerprints::new(&prepared.channels, &schedule);
             Ok((schedule, fingerprints))
         }

@@ -4,24 +4,24 @@ use std::cell::LazyCell;
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
-use super::builder::Chosen;
-use super::fit::Demand;
-use super::itinerary::Itinerary;
-use super::lane::Lane;
-use super::order::Shard;
-use super::plan::Family;
-use super::player::Player;
-use super::windows::{MAX_STEPS, Sliding, Windows};
-use super::{Frames, FramesBuilder, advice};
 use crate::buffer::{BufferPlan, lead};
 use crate::dataset::ResolvedChannel;
 use crate::error::check_count;
+use crate::frames::budget::fit::PlanRequest;
+use crate::frames::budget::plan::ChannelGroup;
+use crate::frames::builder::StepSelection;
+use crate::frames::order::epoch::Shard;
+use crate::frames::order::windows::{MAX_STEPS, WindowShape, Windows};
+use crate::frames::prefetch::prefetcher::Prefetcher;
+use crate::frames::prefetch::ring::PrefetchRing;
+use crate::frames::prefetch::schedule::Schedule;
+use crate::frames::{Frames, FramesBuilder, budget::advice};
 use crate::{Cache, Channel, Error, Result, Steps};
 
 impl FramesBuilder {
     /// Checks the options against the series.
     pub(super) fn prepare(&self) -> Result<(BufferPlan, Windows)> {
-        let Sliding { len, spacing, hop, .. } = self.sliding;
+        let WindowShape { len, spacing, hop, .. } = self.sliding;
         check_count("frames in a window", len, MAX_STEPS)?;
         check_count("steps in a spacing", spacing, MAX_STEPS)?;
         check_count("steps in a hop", hop, usize::MAX)?;
@@ -66,11 +66,11 @@ impl FramesBuilder {
         windows: Windows,
         reserved: usize,
     ) -> Result<Frames> {
-        let families = Family::all(&prepared.channels, &windows);
-        let demand = Demand {
+        let groups = ChannelGroup::all(&prepared.channels, &windows);
+        let request = PlanRequest {
             prepared: &prepared,
             windows: &windows,
-            families: &families,
+            groups: &groups,
             shuffle: self.shuffle,
             shard: self.own_shard()?,
             looping: self.looping,
@@ -79,28 +79,32 @@ impl FramesBuilder {
         };
         let lean = LazyCell::new(|| prepared.lean());
         let fit = |prepared| {
-            let demand = Demand { prepared, ..demand };
-            demand.fit().map(|fitted| (demand, fitted))
+            let request = PlanRequest { prepared, ..request };
+            request.fit().map(|fitted| (request, fitted))
         };
-        let (demand, (plan, order, repeats)) = fit(&prepared).or_else(|_| fit(&*lean))?;
-        advice::give(&demand, &plan, &order, &repeats);
+        let (request, (plan, order, repeats)) = fit(&prepared).or_else(|_| fit(&*lean))?;
+        advice::give(&request, &plan, &order, &repeats);
 
-        let mut lanes: Vec<Lane> = Vec::new();
+        let mut lanes: Vec<PrefetchRing> = Vec::new();
         for lane in &plan.lanes {
-            let first_slot = lanes.iter().map(Lane::slots).sum();
-            lanes.push(Lane::new(lane, first_slot, demand.is_in_order(), self.keeps_blocks));
+            let first_slot = lanes.iter().map(PrefetchRing::slots).sum();
+            lanes.push(PrefetchRing::new(
+                lane,
+                first_slot,
+                request.is_in_order(),
+                self.keeps_blocks,
+            ));
         }
-        let lane_of =
-            |channel| families.iter().position(|family| family.channels.contains(&channel));
+        let lane_of = |channel| groups.iter().position(|group| group.channels.contains(&channel));
         let lane_of =
             (0..prepared.channels.len()).map(|channel| lane_of(channel).unwrap_or(0)).collect();
         let rings = plan.lanes.into_iter().map(|lane| lane.ring).collect();
-        let buffer = demand.prepared.clone().start(rings)?;
-        let itinerary = Itinerary::new(Arc::new(windows), order, self.looping, self.reverse);
-        let mut player = Player::new(buffer, lanes, lane_of, itinerary, self.on_bad_file);
-        player.reroute()?;
+        let buffer = request.prepared.clone().start(rings)?;
+        let schedule = Schedule::new(Arc::new(windows), order, self.looping, self.reverse);
+        let mut prefetcher = Prefetcher::new(buffer, lanes, lane_of, schedule, self.on_bad_file);
+        prefetcher.reroute()?;
         Ok(Frames {
-            player,
+            prefetcher,
             has_failed: false,
             batch_start: None,
             decodes_per_chunk: repeats.factor,
@@ -127,8 +131,8 @@ impl FramesBuilder {
     fn chosen_steps(&self, channels: &[Arc<ResolvedChannel>]) -> Result<Vec<usize>> {
         let steps = &lead(channels).steps;
         let (count, all): (usize, Box<dyn Iterator<Item = usize>>) = match &self.chosen {
-            Chosen::List(list) => (list.len(), Box::new(list.iter().copied())),
-            Chosen::Span(span) => {
+            StepSelection::List(list) => (list.len(), Box::new(list.iter().copied())),
+            StepSelection::Span(span) => {
                 let slice = span.resolve(steps.len(), "steps")?;
                 (slice.count, Box::new(slice.bounds().step_by(slice.stride)))
             }

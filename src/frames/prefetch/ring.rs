@@ -1,4 +1,4 @@
-//! One family's slots: which blocks the coming windows need, and where each lies.
+//! One group's slots: which blocks the coming windows need, and where each lies.
 //!
 //! Windows are numbered as they are given, through all seeks and epochs; `now` is the next one's.
 
@@ -8,11 +8,11 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::blocks::Runs;
-use super::itinerary::{Itinerary, Stop};
-use super::plan::LanePlan;
-use super::windows::Windows;
 use crate::buffer::Claim;
+use crate::frames::budget::plan::RingPlan;
+use crate::frames::order::blocks::Partition;
+use crate::frames::order::windows::Windows;
+use crate::frames::prefetch::schedule::{Schedule, ScheduledWindow};
 use crate::load::BadFrames;
 use crate::{DataHandle, Error, GpuBuffer, Result};
 
@@ -21,7 +21,7 @@ const KEPT_BEHIND: usize = 4;
 
 /// A block, with its epoch where each has its own copy.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Key {
+pub(crate) struct Key {
     epoch: u64,
     pub block: usize,
 }
@@ -84,14 +84,14 @@ impl Slot {
 
 /// A block that the windows `from..=until` include the first and the last user of, as far as seen.
 #[derive(Clone, Copy)]
-pub(super) struct Need {
+pub(crate) struct Need {
     pub from: u64,
     until: u64,
     pub slot: Option<usize>,
 }
 
-pub(super) struct Lane {
-    pub blocks: Runs,
+pub(crate) struct PrefetchRing {
+    pub blocks: Partition,
     /// The buffer's number for the first slot.
     first_slot: usize,
     slots: Vec<Slot>,
@@ -107,8 +107,8 @@ pub(super) struct Lane {
     has_second_window: bool,
 }
 
-impl Lane {
-    pub fn new(plan: &LanePlan, first_slot: usize, is_in_order: bool, keeps_blocks: bool) -> Self {
+impl PrefetchRing {
+    pub fn new(plan: &RingPlan, first_slot: usize, is_in_order: bool, keeps_blocks: bool) -> Self {
         let (slots, needs_spans) = (plan.ring.slots, is_in_order && plan.holds_a_span());
         let behind = if is_in_order && slots < plan.enough { slots / KEPT_BEHIND } else { 0 };
         let least = plan.span.filter(|_| needs_spans).unwrap_or(plan.per_window) + 1;
@@ -130,21 +130,21 @@ impl Lane {
     }
 
     /// The blocks of a window.
-    pub fn keys(&self, stop: Stop, windows: &Windows) -> Vec<Key> {
+    pub fn keys(&self, stop: ScheduledWindow, windows: &Windows) -> Vec<Key> {
         let blocks = self.blocks.touched_by(windows, stop.window);
         blocks.map(|block| self.key_of(stop, block)).collect()
     }
 
     /// The block that a window has one of its steps from.
-    pub fn key(&self, stop: Stop, rank: usize) -> Key {
+    pub fn key(&self, stop: ScheduledWindow, rank: usize) -> Key {
         self.key_of(stop, self.blocks.of(rank))
     }
 
-    fn key_of(&self, stop: Stop, block: usize) -> Key {
+    fn key_of(&self, stop: ScheduledWindow, block: usize) -> Key {
         Key { epoch: if self.keeps_blocks { 0 } else { stop.after.epoch }, block }
     }
 
-    /// For when the itinerary has changed. What has been loaded into the slots stays.
+    /// For when the schedule has changed. What has been loaded into the slots stays.
     pub fn forget_needs(&mut self) {
         self.expire(u64::MAX);
         self.horizon = 0;
@@ -163,11 +163,11 @@ impl Lane {
     }
 
     /// Drops the needs that are past, and adds as many as there are slots for.
-    pub fn look_ahead(&mut self, now: u64, itinerary: &mut Itinerary) {
+    pub fn look_ahead(&mut self, now: u64, schedule: &mut Schedule) {
         self.expire(now);
         self.horizon = self.horizon.max(now);
-        while let Some(stop) = itinerary.peek((self.horizon - now) as usize) {
-            let windows = &itinerary.windows;
+        while let Some(stop) = schedule.peek((self.horizon - now) as usize) {
+            let windows = &schedule.windows;
             let own = self.keys(stop, windows);
             let between = match self.needs_spans && own.len() > 1 {
                 true => self.blocks.spanned_by(windows, stop.window),

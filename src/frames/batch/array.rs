@@ -4,8 +4,8 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::stack::Stack;
 use crate::device::{Memory, ReadableArray};
+use crate::frames::batch::layout::BatchLayout;
 use crate::{Array, AsStream, DType, Element, Error, HostBuffer, Pending, Result, Time, View};
 
 /// A dense, C-ordered array of shape `[batch, window, channel, ...grid]`.
@@ -14,12 +14,12 @@ use crate::{Array, AsStream, DType, Element, Error, HostBuffer, Pending, Result,
 pub struct Batch {
     /// Complete, and not written while this holds it.
     pub(crate) memory: Arc<Memory>,
-    pub(super) stack: Arc<Stack>,
-    pub(super) shape: Vec<usize>,
+    pub(crate) stack: Arc<BatchLayout>,
+    pub(crate) shape: Vec<usize>,
     /// Sample after sample.
-    pub(super) steps: Vec<usize>,
-    pub(super) times: Vec<Option<Time>>,
-    pub(super) epoch: u64,
+    pub(crate) steps: Vec<usize>,
+    pub(crate) times: Vec<Option<Time>>,
+    pub(crate) epoch: u64,
 }
 
 impl Batch {

@@ -2,10 +2,10 @@
 
 use log::Level;
 
-use super::fit::Demand;
-use super::order::{Order, Shuffle};
-use super::plan::Plan;
-use super::repeats::Repeats;
+use crate::frames::budget::amplification::ReadAmplification;
+use crate::frames::budget::fit::PlanRequest;
+use crate::frames::budget::plan::Plan;
+use crate::frames::order::epoch::{Order, Shuffle};
 use crate::util::escape::escape_controls;
 
 /// Up to this factor, decoding chunks again is only worth a line in the log, and no warning.
@@ -13,44 +13,49 @@ const TOLERABLE: f64 = 1.5;
 /// No budget above this is advised, since no GPU has it.
 const MAX_ADVISED_MIB: usize = 256 << 10;
 
-pub(super) fn give(demand: &Demand<'_>, plan: &Plan, order: &Order, repeats: &Repeats) {
-    tell_of_repeats(demand, plan, repeats);
-    tell_of_mixing(demand, order);
+pub(crate) fn give(
+    request: &PlanRequest<'_>,
+    plan: &Plan,
+    order: &Order,
+    repeats: &ReadAmplification,
+) {
+    tell_of_repeats(request, plan, repeats);
+    tell_of_mixing(request, order);
     tell_of_shards(order);
-    tell_of_the_cache(demand, plan);
+    tell_of_the_cache(request, plan);
 }
 
-fn tell_of_the_cache(demand: &Demand<'_>, plan: &Plan) {
+fn tell_of_the_cache(request: &PlanRequest<'_>, plan: &Plan) {
     let stays_in_the_ring = plan.lanes.iter().all(|lane| lane.ring.slots >= lane.enough);
-    let goes_round = demand.looping && demand.is_in_order() && !stays_in_the_ring;
+    let goes_round = request.looping && request.is_in_order() && !stays_in_the_ring;
     if let Some(cache) =
-        demand.prepared.cache.as_ref().filter(|_| goes_round && !demand.fits_the_cache())
+        request.prepared.cache.as_ref().filter(|_| goes_round && !request.fits_the_cache())
     {
         log::warn!(
             "the loop has {} bytes, and the cache {}, so each block is evicted before it comes round; \
              make the cache larger, or select less",
-            demand.epoch_bytes(),
+            request.epoch_bytes(),
             cache.capacity()
         );
     }
 }
 
-fn tell_of_repeats(demand: &Demand<'_>, plan: &Plan, repeats: &Repeats) {
+fn tell_of_repeats(request: &PlanRequest<'_>, plan: &Plan, repeats: &ReadAmplification) {
     let factor = repeats.factor;
     let level = if factor > TOLERABLE { Level::Warn } else { Level::Info };
     if factor <= 1.0 || !log::log_enabled!(level) {
         return;
     }
-    let (family, lane) = (&demand.families[repeats.worst_lane], &plan.lanes[repeats.worst_lane]);
+    let (group, lane) = (&request.groups[repeats.worst_lane], &plan.lanes[repeats.worst_lane]);
     let names: Vec<&str> =
-        family.channels.iter().map(|&at| &*demand.prepared.channels[at].name).collect();
-    let (depth, steps) = (family.grain.layers.longest(), lane.ring.slot_steps);
-    let span = (demand.windows.sliding.len - 1) * demand.windows.sliding.spacing + 1;
-    let (cause, mend): (String, _) = match demand.shuffle {
+        group.channels.iter().map(|&at| &*request.prepared.channels[at].name).collect();
+    let (depth, steps) = (group.grain.layers.longest(), lane.ring.slot_steps);
+    let span = (request.windows.sliding.len - 1) * request.windows.sliding.spacing + 1;
+    let (cause, mend): (String, _) = match request.shuffle {
         Some((Shuffle::Exact, _)) => {
             ("an exact shuffle comes back to them".into(), "shuffle block-wise")
         }
-        None if !demand.windows.ascend => {
+        None if !request.windows.ascend => {
             ("the list of steps comes back to them".into(), "sort the list")
         }
         _ if steps < depth => (
@@ -63,9 +68,9 @@ fn tell_of_repeats(demand: &Demand<'_>, plan: &Plan, repeats: &Repeats) {
         }
     };
     // Windows reach out of a shuffle's blocks under any budget that does not hold the whole series.
-    let reaches_out = demand.is_block_wise() && span > 1;
+    let reaches_out = request.is_block_wise() && span > 1;
     let goal = if reaches_out && factor > TOLERABLE { TOLERABLE } else { 1.0 };
-    let raise = raise_budget(demand, |order, repeats| repeats.factor <= goal && mixes_runs(order));
+    let raise = raise_budget(request, |order, repeats| repeats.factor <= goal && mixes_runs(order));
     log::log!(
         level,
         "the chunks of {} are decoded about {factor:.1} times in each pass, because {cause}; {raise}{mend}",
@@ -73,15 +78,16 @@ fn tell_of_repeats(demand: &Demand<'_>, plan: &Plan, repeats: &Repeats) {
     );
 }
 
-fn tell_of_mixing(demand: &Demand<'_>, order: &Order) {
+fn tell_of_mixing(request: &PlanRequest<'_>, order: &Order) {
     let Some(mixing) = &order.mixing else { return };
     let (mixed, len) = (order.mixed(), order.len());
     let mixes = format!("the block-wise shuffle mixes about {mixed} of {len} steps at a time");
     if mixes_runs(order) {
         log::info!("{mixes}, in {} runs of {}", mixing.per_group, order.per_run(mixing));
     } else {
-        let raise =
-            raise_budget(demand, |order, repeats| mixes_runs(order) && repeats.factor <= TOLERABLE);
+        let raise = raise_budget(request, |order, repeats| {
+            mixes_runs(order) && repeats.factor <= TOLERABLE
+        });
         log::warn!("{mixes}, which are all neighbours; {raise}select less");
     }
 }
@@ -105,12 +111,16 @@ fn tell_of_shards(order: &Order) {
 }
 
 /// The start of a mend, with a budget whose own plan `is_good`; or nothing, if there is none.
-fn raise_budget(demand: &Demand<'_>, is_good: impl Fn(&Order, &Repeats) -> bool) -> String {
+fn raise_budget(
+    request: &PlanRequest<'_>,
+    is_good: impl Fn(&Order, &ReadAmplification) -> bool,
+) -> String {
     let serves = |mib: usize| {
-        let fitted = Demand { prepared: &demand.prepared.with_budget(mib << 20), ..*demand }.fit();
+        let fitted =
+            PlanRequest { prepared: &request.prepared.with_budget(mib << 20), ..*request }.fit();
         fitted.is_ok_and(|(_, order, repeats)| is_good(&order, &repeats))
     };
-    let (mut low, mut high) = (demand.prepared.budget >> 20, MAX_ADVISED_MIB);
+    let (mut low, mut high) = (request.prepared.budget >> 20, MAX_ADVISED_MIB);
     if low >= high || !serves(high) {
         return String::new();
     }

@@ -5,9 +5,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use super::itinerary::{Cursor, Itinerary};
-use super::random::Random;
 use crate::dataset::ResolvedChannel;
+use crate::frames::order::random::Random;
+use crate::frames::prefetch::schedule::{Cursor, Schedule};
 use crate::{Error, Result};
 
 const FORMAT: &str = "ncfeed-position";
@@ -43,14 +43,14 @@ pub struct Position {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Fingerprints {
+pub(crate) struct Fingerprints {
     series: u64,
     windows: u64,
     shuffle: u64,
 }
 
 impl Fingerprints {
-    pub fn new(channels: &[Arc<ResolvedChannel>], itinerary: &Itinerary) -> Self {
+    pub fn new(channels: &[Arc<ResolvedChannel>], schedule: &Schedule) -> Self {
         let series = channels.iter().flat_map(|channel| {
             let names =
                 channel.steps.paths().map(|path| path.file_name().unwrap_or_default().as_bytes());
@@ -65,18 +65,18 @@ impl Fingerprints {
             });
         Self {
             series: Random::of(series.chain(times)).draw(),
-            windows: itinerary.windows.fingerprint(),
-            shuffle: itinerary.order.fingerprint(),
+            windows: schedule.windows.fingerprint(),
+            shuffle: schedule.order.fingerprint(),
         }
     }
 }
 
 impl Position {
-    pub(super) fn new(cursor: Cursor, itinerary: &Itinerary, prints: Fingerprints) -> Self {
+    pub(crate) fn new(cursor: Cursor, schedule: &Schedule, prints: Fingerprints) -> Self {
         Self {
             cursor,
-            is_reversed: itinerary.is_reversed(),
-            world_size: itinerary.order.shard.world_size,
+            is_reversed: schedule.is_reversed(),
+            world_size: schedule.order.shard.world_size,
             prints,
         }
     }
@@ -91,9 +91,9 @@ impl Position {
         self.cursor.passed
     }
 
-    /// Moves `itinerary` here, if this belongs to it.
-    pub(super) fn resume(&self, itinerary: &mut Itinerary, prints: Fingerprints) -> Result<()> {
-        let (world_size, len) = (itinerary.order.shard.world_size, itinerary.order.len());
+    /// Moves `schedule` here, if this belongs to it.
+    pub(crate) fn resume(&self, schedule: &mut Schedule, prints: Fingerprints) -> Result<()> {
+        let (world_size, len) = (schedule.order.shard.world_size, schedule.order.len());
         let cause = if self.world_size != world_size {
             format!("it is for a world size of {}, not {world_size}", self.world_size)
         } else if self.prints.series != prints.series {
@@ -108,7 +108,7 @@ impl Position {
         } else if self.cursor.passed > len {
             format!("it lies outside the {len} windows of an epoch")
         } else {
-            itinerary.go_to(self.cursor, self.is_reversed);
+            schedule.go_to(self.cursor, self.is_reversed);
             return Ok(());
         };
         Err(Error::WrongPosition { cause })

@@ -1,14 +1,14 @@
 //! Which steps are wanted, and how they fall into windows.
 
-use super::random::Random;
+use crate::frames::order::random::Random;
 use crate::{Error, Result, Steps};
 
 /// Each costs some tens of bytes of host memory, and its position must fit 32 bits.
-pub(super) const MAX_STEPS: usize = 1 << 26;
+pub(crate) const MAX_STEPS: usize = 1 << 26;
 
 /// How windows slide over the chosen steps. The numbers count those steps.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Sliding {
+pub(crate) struct WindowShape {
     pub len: usize,
     pub spacing: usize,
     pub hop: usize,
@@ -18,12 +18,12 @@ pub(super) struct Sliding {
 /// The windows of one epoch, numbered in the order of the chosen steps.
 ///
 /// A step's *rank* is its position in `used`.
-pub(super) struct Windows {
+pub(crate) struct Windows {
     /// The steps that some window has, in ascending order.
     pub used: Vec<usize>,
     /// Whether the chosen steps ascend.
     pub ascend: bool,
-    pub sliding: Sliding,
+    pub sliding: WindowShape,
     /// The rank of each chosen step, if it is used.
     ranks: Vec<u32>,
     /// The chosen step at which each window starts.
@@ -31,7 +31,7 @@ pub(super) struct Windows {
 }
 
 impl Windows {
-    pub fn new(steps: &Steps, chosen: &[usize], sliding: Sliding) -> Result<Self> {
+    pub fn new(steps: &Steps, chosen: &[usize], sliding: WindowShape) -> Result<Self> {
         let reach = (sliding.len - 1).saturating_mul(sliding.spacing);
         let mut starts: Vec<u32> =
             (0..chosen.len().saturating_sub(reach) as u32).step_by(sliding.hop).collect();
@@ -94,7 +94,7 @@ impl Windows {
 
     /// Stands for the steps of all windows.
     pub fn fingerprint(&self) -> u64 {
-        let Sliding { len, spacing, .. } = self.sliding;
+        let WindowShape { len, spacing, .. } = self.sliding;
         let sizes = [len, (len - 1) * spacing, self.used.len(), self.starts.len()];
         let wide = sizes.iter().chain(&self.used).map(|&number| number as u64);
         let narrow = self.starts.iter().chain(&self.ranks).map(|&number| u64::from(number));

@@ -3,15 +3,15 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::order::Order;
-use super::windows::Windows;
+use crate::frames::order::epoch::Order;
+use crate::frames::order::windows::Windows;
 
 /// Read-ahead looks no further than this, however small the frames are.
 const MAX_AHEAD: usize = 1 << 15;
 
 /// A place in an epoch, counted in the direction of play.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Cursor {
+pub(crate) struct Cursor {
     pub epoch: u64,
     /// Entries of the epoch's order that lie behind.
     pub passed: usize,
@@ -25,7 +25,7 @@ impl Cursor {
 
 /// A window that is coming.
 #[derive(Clone, Copy)]
-pub(super) struct Stop {
+pub(crate) struct ScheduledWindow {
     pub window: usize,
     /// The cursor once it has been given.
     pub after: Cursor,
@@ -39,7 +39,7 @@ enum Move {
     Play,
 }
 
-pub(super) struct Itinerary {
+pub(crate) struct Schedule {
     pub windows: Arc<Windows>,
     pub order: Order,
     looping: bool,
@@ -47,14 +47,14 @@ pub(super) struct Itinerary {
     cursor: Cursor,
     last_move: Move,
     /// Follows on from the cursor.
-    ahead: VecDeque<Stop>,
+    ahead: VecDeque<ScheduledWindow>,
     /// The orders of the epochs that were asked for last.
     epochs: VecDeque<(u64, Vec<u32>)>,
     /// For each rank, whether its step cannot be read. Empty while none is known.
     is_bad: Vec<bool>,
 }
 
-impl Itinerary {
+impl Schedule {
     pub fn new(windows: Arc<Windows>, order: Order, looping: bool, is_reversed: bool) -> Self {
         Self {
             windows,
@@ -83,7 +83,7 @@ impl Itinerary {
     }
 
     /// The window that comes after `before` others.
-    pub fn peek(&mut self, before: usize) -> Option<Stop> {
+    pub fn peek(&mut self, before: usize) -> Option<ScheduledWindow> {
         while self.ahead.len() <= before && before < MAX_AHEAD.min(2 * self.order.len()) {
             let stop = self.stop_from(self.ahead.back().map_or(self.cursor, |last| last.after))?;
             self.ahead.push_back(stop);
@@ -155,7 +155,7 @@ impl Itinerary {
 
     /// An equal shard gives another of its windows in the place of a bad one. So all keep in step,
     /// and one's position is every other's.
-    fn stop_from(&mut self, mut cursor: Cursor) -> Option<Stop> {
+    fn stop_from(&mut self, mut cursor: Cursor) -> Option<ScheduledWindow> {
         let len = self.order.len();
         // Two epochs without a window that can be read mean that there is none.
         for _ in 0..2 * len {
@@ -165,11 +165,11 @@ impl Itinerary {
             let (epoch, at) = (cursor.epoch, self.counted(cursor.passed));
             cursor.passed += 1;
             if let Some(window) = self.sound_window(epoch, at) {
-                return Some(Stop { window, after: cursor });
+                return Some(ScheduledWindow { window, after: cursor });
             } else if self.order.shard.keeps_step() {
                 let window = stand_ins(at, len, self.order.mixed())
                     .find_map(|at| self.sound_window(epoch, at))?;
-                return Some(Stop { window, after: cursor });
+                return Some(ScheduledWindow { window, after: cursor });
             }
         }
         None

@@ -3,42 +3,42 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::blocks::{Grain, Runs};
-use super::order::Mixing;
-use super::windows::Windows;
 use crate::buffer::Ring;
 use crate::dataset::ResolvedChannel;
+use crate::frames::order::blocks::{Partition, StorageBoundaries};
+use crate::frames::order::epoch::BlockShuffle;
+use crate::frames::order::windows::Windows;
 
 /// In one lane, unless a window or a shuffle needs more. Each is an allocation, and is looked at for
 /// each frame.
-pub(super) const MAX_SLOTS: usize = 512;
+pub(crate) const MAX_SLOTS: usize = 512;
 /// A run that is this many times as long as its windows' reach wastes little on the blocks that
 /// they reach into.
 const RUN_TO_REACH: usize = 4;
 
 /// Stepped channels whose files and chunks divide the steps alike, and so share their blocks.
-pub(super) struct Family {
+pub(crate) struct ChannelGroup {
     pub channels: Vec<usize>,
-    pub grain: Grain,
+    pub grain: StorageBoundaries,
 }
 
-impl Family {
+impl ChannelGroup {
     pub fn all(channels: &[Arc<ResolvedChannel>], windows: &Windows) -> Vec<Self> {
-        let mut families: Vec<Self> = Vec::new();
+        let mut groups: Vec<Self> = Vec::new();
         for (at, channel) in channels.iter().enumerate().filter(|(_, channel)| !channel.is_static) {
-            let grain = Grain::new(channel, &windows.used);
-            match families.iter_mut().find(|family| family.grain == grain) {
-                Some(family) => family.channels.push(at),
-                None => families.push(Self { channels: vec![at], grain }),
+            let grain = StorageBoundaries::new(channel, &windows.used);
+            match groups.iter_mut().find(|group| group.grain == grain) {
+                Some(group) => group.channels.push(at),
+                None => groups.push(Self { channels: vec![at], grain }),
             }
         }
-        families
+        groups
     }
 }
 
-/// A family's blocks and slots.
-pub(super) struct LanePlan {
-    pub blocks: Runs,
+/// A group's blocks and slots.
+pub(crate) struct RingPlan {
+    pub blocks: Partition,
     pub ring: Ring,
     /// The most blocks that one window lies in.
     pub per_window: usize,
@@ -48,13 +48,13 @@ pub(super) struct LanePlan {
     pub enough: usize,
 }
 
-impl LanePlan {
+impl RingPlan {
     /// Room for two windows, so that one which the caller holds never keeps another out.
     pub fn new(
         channels: &[Arc<ResolvedChannel>],
-        family: &Family,
+        group: &ChannelGroup,
         windows: &Windows,
-        blocks: Runs,
+        blocks: Partition,
         copies: usize,
     ) -> Self {
         let len = windows.sliding.len;
@@ -63,7 +63,7 @@ impl LanePlan {
             if len == 1 { Some(1) } else { windows.ascend.then(|| spans.max().unwrap_or(1)) };
         let (per_window, enough) = (span.unwrap_or(len).min(len), copies * blocks.len());
         let slots = enough.min(per_window.saturating_mul(2));
-        let ring = Ring::new(channels, |at| family.channels.contains(&at), slots, blocks.longest());
+        let ring = Ring::new(channels, |at| group.channels.contains(&at), slots, blocks.longest());
         Self { blocks, ring, per_window, span, enough }
     }
 
@@ -73,10 +73,10 @@ impl LanePlan {
     }
 }
 
-pub(super) struct Plan {
-    /// One for each family.
-    pub lanes: Vec<LanePlan>,
-    pub mixing: Option<Mixing>,
+pub(crate) struct Plan {
+    /// One for each group.
+    pub lanes: Vec<RingPlan>,
+    pub mixing: Option<BlockShuffle>,
 }
 
 impl Plan {
@@ -122,12 +122,12 @@ impl Plan {
         for (lane, touched) in self.lanes.iter_mut().zip(touched) {
             lane.ring.slots = lane.enough.min(per_group * touched + lane.per_window);
         }
-        self.mixing = Some(Mixing { per_group, runs: runs.into() });
+        self.mixing = Some(BlockShuffle { per_group, runs: runs.into() });
     }
 
     /// Adds slots for the same number of steps to each lane, as far as `room` bytes go.
     pub fn deepen(&mut self, room: usize) {
-        let slots = |lane: &LanePlan, steps: usize| {
+        let slots = |lane: &RingPlan, steps: usize| {
             let most = lane.enough.min(MAX_SLOTS.max(lane.span.unwrap_or(0) + 2 * lane.per_window));
             (lane.ring.slots + steps / lane.ring.slot_steps.max(1)).min(most).max(lane.ring.slots)
         };
@@ -146,7 +146,7 @@ impl Plan {
 }
 
 /// The most blocks that the windows of one run lie in.
-fn most_touched(blocks: &Runs, windows: &Windows, runs: &[Vec<u32>]) -> usize {
+fn most_touched(blocks: &Partition, windows: &Windows, runs: &[Vec<u32>]) -> usize {
     let touched = |run: &Vec<u32>| {
         let own = run.iter().flat_map(|&window| blocks.touched_by(windows, window as usize));
         own.collect::<HashSet<_>>().len()

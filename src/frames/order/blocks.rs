@@ -2,17 +2,17 @@
 
 use std::ops::Range;
 
-use super::windows::Windows;
 use crate::dataset::ResolvedChannel;
+use crate::frames::order::windows::Windows;
 
 /// A partition of the ranks into runs.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Runs {
+pub(crate) struct Partition {
     /// Where each starts, and then where the last ends.
     bounds: Vec<usize>,
 }
 
-impl Runs {
+impl Partition {
     pub fn len(&self) -> usize {
         self.bounds.len() - 1
     }
@@ -75,13 +75,13 @@ impl Runs {
 
 /// How a channel's files and chunks divide the used steps.
 #[derive(PartialEq, Eq)]
-pub(super) struct Grain {
-    files: Runs,
+pub(crate) struct StorageBoundaries {
+    files: Partition,
     /// The steps of a layer lie in the same chunks.
-    pub layers: Runs,
+    pub layers: Partition,
 }
 
-impl Grain {
+impl StorageBoundaries {
     pub fn new(channel: &ResolvedChannel, used: &[usize]) -> Self {
         let (mut files, mut layers, mut last) = (Vec::new(), Vec::new(), None);
         for (rank, &step) in used.iter().enumerate() {
@@ -91,14 +91,14 @@ impl Grain {
         }
         let [files, layers] = [files, layers].map(|mut bounds| {
             bounds.push(used.len());
-            Runs { bounds }
+            Partition { bounds }
         });
         Self { files, layers }
     }
 
     /// Blocks of whole layers and about `target` steps, each in one file. A layer of more than
     /// `most` steps is divided, and so decoded more than once.
-    pub fn cut(&self, target: usize, most: usize) -> Runs {
+    pub fn cut(&self, target: usize, most: usize) -> Partition {
         let even = |len: usize, limit: usize| len.div_ceil(len.div_ceil(limit));
         let mut bounds: Vec<usize> = Vec::new();
         for file in self.files.ranges() {
@@ -111,7 +111,7 @@ impl Grain {
             }
         }
         bounds.extend(self.files.bounds.last());
-        Runs { bounds }
+        Partition { bounds }
     }
 }
 
@@ -121,8 +121,9 @@ mod tests {
 
     #[test]
     fn blocks_end_with_files_and_chunks_unless_a_chunk_is_too_deep() {
-        let runs = |bounds: &[usize]| Runs { bounds: bounds.into() };
-        let grain = Grain { files: runs(&[0, 12, 14]), layers: runs(&[0, 3, 6, 9, 12, 14]) };
+        let runs = |bounds: &[usize]| Partition { bounds: bounds.into() };
+        let grain =
+            StorageBoundaries { files: runs(&[0, 12, 14]), layers: runs(&[0, 3, 6, 9, 12, 14]) };
         assert_eq!(grain.cut(100, 100), runs(&[0, 12, 14]));
         assert_eq!(grain.cut(10, 100), runs(&[0, 6, 12, 14]));
         assert_eq!(grain.cut(1, 100), grain.layers);

@@ -2,11 +2,11 @@
 
 use std::iter::successors;
 
-use super::order::{Order, Shard, Shuffle};
-use super::plan::{Family, LanePlan, MAX_SLOTS, Plan};
-use super::repeats::Repeats;
-use super::windows::Windows;
 use crate::buffer::{BufferPlan, lead, step_bytes};
+use crate::frames::budget::amplification::ReadAmplification;
+use crate::frames::budget::plan::{ChannelGroup, MAX_SLOTS, Plan, RingPlan};
+use crate::frames::order::epoch::{Order, Shard, Shuffle};
+use crate::frames::order::windows::Windows;
 use crate::{Error, Result};
 
 /// A block of this for each reader is loaded in full batches. A larger one makes a seek slower.
@@ -22,10 +22,10 @@ const BLOCKS_OF_A_PASS: usize = 16;
 
 /// What the blocks are for.
 #[derive(Clone, Copy)]
-pub(super) struct Demand<'a> {
+pub(crate) struct PlanRequest<'a> {
     pub prepared: &'a BufferPlan,
     pub windows: &'a Windows,
-    pub families: &'a [Family],
+    pub groups: &'a [ChannelGroup],
     pub shuffle: Option<(Shuffle, u64)>,
     pub shard: Shard,
     pub looping: bool,
@@ -34,12 +34,12 @@ pub(super) struct Demand<'a> {
     pub reserved: usize,
 }
 
-impl Demand<'_> {
+impl PlanRequest<'_> {
     pub fn is_in_order(&self) -> bool {
         self.shuffle.is_none() && self.windows.ascend
     }
 
-    pub fn fit(&self) -> Result<(Plan, Order, Repeats)> {
+    pub fn fit(&self) -> Result<(Plan, Order, ReadAmplification)> {
         let (room, threads) = (self.room(), self.prepared.sizing.options.threads);
         let block_bytes = match self.is_block_wise() {
             true => SHUFFLED_BLOCK_BYTES.min(room / (2 * BLOCKS_IN_RING)),
@@ -53,7 +53,7 @@ impl Demand<'_> {
 
         // Smaller and smaller blocks: first of whole chunks, and then of parts of them.
         let depth =
-            self.families.iter().map(|family| family.grain.layers.longest()).fold(1, usize::max);
+            self.groups.iter().map(|group| group.grain.layers.longest()).fold(1, usize::max);
         let whole = successors(Some(target), |&steps| (steps > 1).then_some(steps / 2));
         let parts = successors(Some(2), |&parts| (parts < depth).then_some(parts + 1 + parts / 8));
         let sizes = whole
@@ -127,18 +127,18 @@ impl Demand<'_> {
     }
 
     fn plan(&self, target: usize, most: usize) -> Plan {
-        let lane = |family: &Family| {
-            let blocks = family.grain.cut(target, most).joined(self.joined_steps().min(target));
-            LanePlan::new(&self.prepared.channels, family, self.windows, blocks, self.copies())
+        let lane = |group: &ChannelGroup| {
+            let blocks = group.grain.cut(target, most).joined(self.joined_steps().min(target));
+            RingPlan::new(&self.prepared.channels, group, self.windows, blocks, self.copies())
         };
-        let mut plan = Plan { lanes: self.families.iter().map(lane).collect(), mixing: None };
+        let mut plan = Plan { lanes: self.groups.iter().map(lane).collect(), mixing: None };
         if self.is_block_wise() {
             plan.mix(self.windows, self.room() / 2);
         }
         plan
     }
 
-    fn finish(&self, mut plan: Plan, block_bytes: usize) -> (Plan, Order, Repeats) {
+    fn finish(&self, mut plan: Plan, block_bytes: usize) -> (Plan, Order, ReadAmplification) {
         let mut room = self
             .prepared
             .budget
@@ -164,7 +164,7 @@ impl Demand<'_> {
             mixing: plan.mixing.clone(),
             shard: self.shard,
         };
-        let repeats = Repeats::estimate(self, &plan, &order);
+        let repeats = ReadAmplification::estimate(self, &plan, &order);
         (plan, order, repeats)
     }
 

@@ -5,7 +5,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::random::Random;
+use crate::frames::order::random::Random;
 use crate::util::names::named;
 
 /// How the windows of each epoch are ordered.
@@ -25,7 +25,7 @@ named!(Shuffle, "shuffle": Exact = "exact", Blocks = "blocks");
 
 /// What a block-wise shuffle moves about.
 #[derive(Clone)]
-pub(super) struct Mixing {
+pub(crate) struct BlockShuffle {
     /// Windows that start in neighbouring blocks, and stay together.
     pub runs: Arc<[Vec<u32>]>,
     /// How many runs have their windows mixed.
@@ -33,7 +33,7 @@ pub(super) struct Mixing {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Shard {
+pub(crate) struct Shard {
     pub rank: usize,
     pub world_size: usize,
     /// Whether all shards have one length, at the cost of some windows.
@@ -54,12 +54,12 @@ impl Shard {
     }
 }
 
-pub(super) struct Order {
+pub(crate) struct Order {
     /// Of all shards together.
     pub windows: usize,
     pub seed: Option<u64>,
     /// `None` with a seed is an exact shuffle.
-    pub mixing: Option<Mixing>,
+    pub mixing: Option<BlockShuffle>,
     pub shard: Shard,
 }
 
@@ -76,7 +76,7 @@ impl Order {
     }
 
     /// About how many windows a run has.
-    pub fn per_run(&self, mixing: &Mixing) -> usize {
+    pub fn per_run(&self, mixing: &BlockShuffle) -> usize {
         self.windows.div_ceil(mixing.runs.len().max(1))
     }
 
@@ -107,7 +107,7 @@ impl Order {
     }
 }
 
-impl Mixing {
+impl BlockShuffle {
     fn order(&self, own: Range<usize>, mut common: Random, mut private: Random) -> Vec<u32> {
         let mut runs: Vec<&[u32]> = self.runs.iter().map(Vec::as_slice).collect();
         common.shuffle(&mut runs);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::dataset::ResolvedChannel;
 use crate::{DType, Dimension, Direction, Error, Result};
 
-pub(super) struct Stack {
+pub(crate) struct BatchLayout {
     pub dtype: DType,
     /// The number of planes, and then the grid.
     pub shape: Vec<usize>,
@@ -15,7 +15,7 @@ pub(super) struct Stack {
     pub bytes: usize,
 }
 
-impl Stack {
+impl BatchLayout {
     /// The grid is the last two dimensions, or fewer where a channel has no more beside its levels.
     /// Whatever comes before it is counted in planes.
     pub fn new(channels: &[Arc<ResolvedChannel>]) -> Result<Self> {

@@ -1,12 +1,12 @@
-//! Drives the buffer along the itinerary: reads ahead, cancels, and puts windows together.
+//! Drives the buffer along the schedule: reads ahead, cancels, and puts windows together.
 
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Instant;
 
-use super::frame::{Frame, Window};
-use super::itinerary::{Itinerary, Stop};
-use super::lane::{Key, Lane, Need};
+use crate::frames::frame::{Frame, Window};
+use crate::frames::prefetch::ring::{Key, Need, PrefetchRing};
+use crate::frames::prefetch::schedule::{Schedule, ScheduledWindow};
 use crate::load::Counter;
 use crate::util::names::named;
 use crate::{Error, GpuBuffer, Result, Skipped};
@@ -25,11 +25,11 @@ pub enum OnBadFile {
 
 named!(OnBadFile, "answer to a bad file": Stop = "stop", Skip = "skip");
 
-pub(super) struct Player {
+pub(crate) struct Prefetcher {
     /// Before the buffer, so that loads are cancelled before it waits for them.
-    lanes: Vec<Lane>,
+    lanes: Vec<PrefetchRing>,
     pub buffer: GpuBuffer,
-    pub itinerary: Itinerary,
+    pub schedule: Schedule,
     /// The lane of each channel. A static one can be had from any.
     lane_of: Arc<[usize]>,
     on_bad_file: OnBadFile,
@@ -46,7 +46,7 @@ pub(super) struct Player {
 }
 
 /// Why a window is not given now.
-enum Hitch {
+enum NotReady {
     Loading,
     /// One of its frames in this slot could not be read.
     Spoiled {
@@ -57,18 +57,18 @@ enum Hitch {
     Failed(Error),
 }
 
-impl Player {
+impl Prefetcher {
     pub fn new(
         buffer: GpuBuffer,
-        lanes: Vec<Lane>,
+        lanes: Vec<PrefetchRing>,
         lane_of: Arc<[usize]>,
-        itinerary: Itinerary,
+        schedule: Schedule,
         on_bad_file: OnBadFile,
     ) -> Self {
         Self {
             lanes,
             buffer,
-            itinerary,
+            schedule,
             lane_of,
             on_bad_file,
             skipped: Vec::new(),
@@ -79,13 +79,13 @@ impl Player {
         }
     }
 
-    /// Follows a change of the itinerary. Loads are served in the order they were asked for, so one
+    /// Follows a change of the schedule. Loads are served in the order they were asked for, so one
     /// that has not ended goes on only if none that is needed sooner would queue behind it.
     pub fn reroute(&mut self) -> Result<()> {
-        self.is_seeking = self.itinerary.was_sought();
+        self.is_seeking = self.schedule.was_sought();
         for lane in &mut self.lanes {
             lane.forget_needs();
-            lane.look_ahead(self.now, &mut self.itinerary);
+            lane.look_ahead(self.now, &mut self.schedule);
             lane.cancel_unneeded();
         }
         let mut earliest = 0;
@@ -115,7 +115,7 @@ impl Player {
     }
 
     fn read_ahead(&mut self) -> Result<()> {
-        self.lanes.iter_mut().for_each(|lane| lane.look_ahead(self.now, &mut self.itinerary));
+        self.lanes.iter_mut().for_each(|lane| lane.look_ahead(self.now, &mut self.schedule));
         let is_due = |need: &Need| !self.is_seeking || need.from <= self.now;
         for (at, key, _) in self.needs(|need| need.slot.is_none() && is_due(need)) {
             if let Some(slot) = self.lanes[at].spare_slot() {
@@ -126,15 +126,15 @@ impl Player {
     }
 
     fn load(&mut self, lane: usize, key: Key, slot: usize) -> Result<()> {
-        self.lanes[lane].load(key, slot, &self.buffer, &self.itinerary.windows.used)
+        self.lanes[lane].load(key, slot, &self.buffer, &self.schedule.windows.used)
     }
 
     /// Whether the next window needs neither a wait nor a slot, whatever the caller holds.
     pub fn has_next_at_hand(&mut self) -> bool {
-        let Some(stop) = self.itinerary.peek(0) else { return false };
-        let windows = &self.itinerary.windows;
+        let Some(stop) = self.schedule.peek(0) else { return false };
+        let windows = &self.schedule.windows;
         let has_all =
-            |lane: &Lane| lane.keys(stop, windows).iter().all(|key| lane.has_at_hand(*key));
+            |lane: &PrefetchRing| lane.keys(stop, windows).iter().all(|key| lane.has_at_hand(*key));
         self.lanes.iter().all(has_all)
     }
 
@@ -147,9 +147,9 @@ impl Player {
     ) -> Poll<Option<Result<Window>>> {
         self.counted_until.get_or_insert_with(Instant::now);
         let outcome = loop {
-            let Some(stop) = self.itinerary.peek(0) else {
-                self.lanes.iter_mut().for_each(Lane::forget_needs);
-                let cause = self.skipped.last().filter(|_| self.itinerary.falls_short());
+            let Some(stop) = self.schedule.peek(0) else {
+                self.lanes.iter_mut().for_each(PrefetchRing::forget_needs);
+                let cause = self.skipped.last().filter(|_| self.schedule.falls_short());
                 let fault = "with its bad steps skipped, this loop or shard has no window left";
                 break cause.map(|skipped| Err(Error::mismatch(skipped.path(), fault)));
             };
@@ -158,23 +158,25 @@ impl Player {
             }
             match self.assemble(stop, deadline) {
                 Ok(window) => {
-                    self.itinerary.advance();
+                    self.schedule.advance();
                     self.now += 1;
                     break Some(Ok(window));
                 }
-                Err(Hitch::Loading) => return Poll::Pending,
-                Err(Hitch::Spoiled { lane, slot, .. }) if self.on_bad_file == OnBadFile::Skip => {
+                Err(NotReady::Loading) => return Poll::Pending,
+                Err(NotReady::Spoiled { lane, slot, .. })
+                    if self.on_bad_file == OnBadFile::Skip =>
+                {
                     for (rank, error) in self.lanes[lane].faults(slot) {
-                        Skipped::note(&mut self.skipped, self.itinerary.windows.used[rank], error);
-                        self.itinerary.skip(rank);
+                        Skipped::note(&mut self.skipped, self.schedule.windows.used[rank], error);
+                        self.schedule.skip(rank);
                     }
                     self.reroute()?;
                 }
-                Err(Hitch::Spoiled { error, .. }) => {
-                    self.lanes.iter_mut().for_each(Lane::forget_faults);
+                Err(NotReady::Spoiled { error, .. }) => {
+                    self.lanes.iter_mut().for_each(PrefetchRing::forget_faults);
                     break Some(Err(error));
                 }
-                Err(Hitch::Failed(error)) => break Some(Err(error)),
+                Err(NotReady::Failed(error)) => break Some(Err(error)),
             }
         };
         self.count_time(outcome.is_some());
@@ -194,21 +196,25 @@ impl Player {
         }
     }
 
-    fn assemble(&mut self, stop: Stop, deadline: Option<Instant>) -> Result<Window, Hitch> {
-        let windows = Arc::clone(&self.itinerary.windows);
-        self.read_ahead().and_then(|()| self.make_room(stop)).map_err(Hitch::Failed)?;
+    fn assemble(
+        &mut self,
+        stop: ScheduledWindow,
+        deadline: Option<Instant>,
+    ) -> Result<Window, NotReady> {
+        let windows = Arc::clone(&self.schedule.windows);
+        self.read_ahead().and_then(|()| self.make_room(stop)).map_err(NotReady::Failed)?;
         let frame = |rank: usize| {
-            let block = |(at, lane): (usize, &mut Lane)| {
+            let block = |(at, lane): (usize, &mut PrefetchRing)| {
                 let key = lane.key(stop, rank);
                 let slot = lane.slot_of(key).expect("room was made");
                 let index = rank - lane.blocks.range(key.block).start;
                 if lane.unfinished(slot).is_some() {
                     self.stalled_since.get_or_insert_with(Instant::now);
                 }
-                let loaded = lane.wait(slot, self.now, deadline).ok_or(Hitch::Loading)?;
-                let (handle, faults) = loaded.map_err(Hitch::Failed)?;
+                let loaded = lane.wait(slot, self.now, deadline).ok_or(NotReady::Loading)?;
+                let (handle, faults) = loaded.map_err(NotReady::Failed)?;
                 match faults.get(&index) {
-                    Some(error) => Err(Hitch::Spoiled { lane: at, slot, error: error.clone() }),
+                    Some(error) => Err(NotReady::Spoiled { lane: at, slot, error: error.clone() }),
                     None => Ok((handle, index)),
                 }
             };
@@ -218,15 +224,15 @@ impl Player {
         };
         let frames = windows.ranks(stop.window).map(frame).collect::<Result<_, _>>()?;
         if std::mem::take(&mut self.is_seeking) {
-            self.read_ahead().map_err(Hitch::Failed)?;
+            self.read_ahead().map_err(NotReady::Failed)?;
         }
         Ok(Window::new(frames, stop.after.epoch))
     }
 
     /// Gives the window's blocks slots at the cost of read-ahead, where the caller holds the rest.
-    fn make_room(&mut self, stop: Stop) -> Result<()> {
+    fn make_room(&mut self, stop: ScheduledWindow) -> Result<()> {
         for at in 0..self.lanes.len() {
-            let keys = self.lanes[at].keys(stop, &self.itinerary.windows);
+            let keys = self.lanes[at].keys(stop, &self.schedule.windows);
             for &key in &keys {
                 let lane = &self.lanes[at];
                 if lane.slot_of(key).is_none() {

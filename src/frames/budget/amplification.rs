@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::fit::Demand;
-use super::order::Order;
-use super::plan::{Family, LanePlan, Plan};
+use crate::frames::budget::fit::PlanRequest;
+use crate::frames::budget::plan::{ChannelGroup, Plan, RingPlan};
+use crate::frames::order::epoch::Order;
 
-pub(super) struct Repeats {
+pub(crate) struct ReadAmplification {
     /// Of the lane that fares worst.
     pub factor: f64,
     pub worst_lane: usize,
@@ -14,11 +14,11 @@ pub(super) struct Repeats {
     pub bytes: u128,
 }
 
-impl Repeats {
-    pub fn estimate(demand: &Demand<'_>, plan: &Plan, order: &Order) -> Self {
+impl ReadAmplification {
+    pub fn estimate(request: &PlanRequest<'_>, plan: &Plan, order: &Order) -> Self {
         let mut repeats = Self { factor: 1.0, worst_lane: 0, bytes: 0 };
-        for (at, (family, lane)) in demand.families.iter().zip(&plan.lanes).enumerate() {
-            let (decoded, distinct) = decoded_steps(family, lane, &loads(demand, lane, order));
+        for (at, (group, lane)) in request.groups.iter().zip(&plan.lanes).enumerate() {
+            let (decoded, distinct) = decoded_steps(group, lane, &loads(request, lane, order));
             repeats.bytes += decoded as u128 * lane.ring.step_bytes as u128;
             let factor = decoded as f64 / distinct.max(1) as f64;
             if factor > repeats.factor {
@@ -31,16 +31,16 @@ impl Repeats {
 
 /// How often each block is loaded. A lane keeps a block if fewer others than it has slots come
 /// before its next use, which is what evicting the least recently used one comes to.
-fn loads(demand: &Demand<'_>, lane: &LanePlan, order: &Order) -> Vec<usize> {
+fn loads(request: &PlanRequest<'_>, lane: &RingPlan, order: &Order) -> Vec<usize> {
     let count = lane.blocks.len();
-    if lane.ring.slots >= count || (demand.is_in_order() && lane.holds_a_span()) {
+    if lane.ring.slots >= count || (request.is_in_order() && lane.holds_a_span()) {
         return vec![1; count];
     }
     let (mut loads, mut last_use) = (vec![0; count], vec![usize::MAX; count]);
     // When each resident block was last used.
     let mut resident = BTreeSet::new();
     let epoch = order.epoch(0).into_iter();
-    let uses = epoch.flat_map(|window| lane.blocks.touched_by(demand.windows, window as usize));
+    let uses = epoch.flat_map(|window| lane.blocks.touched_by(request.windows, window as usize));
     for (now, block) in uses.enumerate() {
         if !resident.remove(&last_use[block]) {
             loads[block] += 1;
@@ -55,8 +55,8 @@ fn loads(demand: &Demand<'_>, lane: &LanePlan, order: &Order) -> Vec<usize> {
 }
 
 /// The steps in the layers that those loads decode: each time, and once.
-fn decoded_steps(family: &Family, lane: &LanePlan, loads: &[usize]) -> (usize, usize) {
-    let layers = &family.grain.layers;
+fn decoded_steps(group: &ChannelGroup, lane: &RingPlan, loads: &[usize]) -> (usize, usize) {
+    let layers = &group.grain.layers;
     let (mut decoded, mut distinct, mut last) = (0, 0, None);
     for (ranks, &loads) in lane.blocks.ranges().zip(loads).filter(|(_, loads)| **loads > 0) {
         for layer in layers.covering(ranks) {

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use std::task::{Poll, ready};
 use std::time::{Duration, Instant};
 
-use super::stack::Stack;
-use super::{Batch, Frame, Frames, FramesBuilder, Position, Window, waited};
 use crate::device::Memory;
 use crate::error::check_count;
+use crate::frames::batch::layout::BatchLayout;
+use crate::frames::{Batch, Frame, Frames, FramesBuilder, Position, Window, waited};
 use crate::load::Counter;
 use crate::ops::gather;
 use crate::{Error, Field, Result, Stream};
@@ -38,7 +38,7 @@ const LAUNCH_BYTES: usize = 16 << 20;
 /// An error takes the place of a whole batch, as it does that of a window in [`Frames`].
 pub struct Batches {
     frames: Frames,
-    stack: Arc<Stack>,
+    stack: Arc<BatchLayout>,
     size: usize,
     drop_last: bool,
     /// The one that was filled last comes last.
@@ -52,10 +52,10 @@ pub struct Batches {
 }
 
 impl Batches {
-    pub(super) fn new(options: &FramesBuilder, size: usize) -> Result<Self> {
+    pub(crate) fn new(options: &FramesBuilder, size: usize) -> Result<Self> {
         check_count("windows in a batch", size, usize::MAX)?;
         let (prepared, windows) = options.prepare()?;
-        let stack = Stack::new(&prepared.channels)?;
+        let stack = BatchLayout::new(&prepared.channels)?;
         let most = size.min(options.own_shard()?.stretch(windows.len()).len());
         if options.drop_last && most < size {
             log::warn!("an epoch has {most} windows, which fill no batch of {size}");
@@ -139,29 +139,30 @@ impl Batches {
         epoch: Option<u64>,
     ) -> Poll<Result<Option<Batch>>> {
         if std::mem::take(&mut self.has_gone_back) {
-            self.frames.player.reroute()?;
+            self.frames.prefetcher.reroute()?;
         }
         let before = *self.frames.batch_start.get_or_insert_with(|| {
             self.partial = None;
-            self.frames.player.itinerary.cursor()
+            self.frames.prefetcher.schedule.cursor()
         });
         let filled = ready!(self.fill(deadline, epoch));
         let outcome = self.timed(Counter::Stacking, || self.stream.synchronize()).and(filled);
-        let (batch, player) = (self.partial.take(), &mut self.frames.player);
+        let (batch, prefetcher) = (self.partial.take(), &mut self.frames.prefetcher);
         self.frames.batch_start = None;
-        if outcome.is_err() && player.itinerary.cursor() != before {
-            player.itinerary.go_to(before, player.itinerary.is_reversed());
+        if outcome.is_err() && prefetcher.schedule.cursor() != before {
+            prefetcher.schedule.go_to(before, prefetcher.schedule.is_reversed());
             self.has_gone_back = true;
         }
         Poll::Ready(outcome.map(|()| batch))
     }
 
     fn fill(&mut self, deadline: Option<Instant>, epoch: Option<u64>) -> Poll<Result<()>> {
-        // Empty whenever the player may have to wait.
+        // Empty whenever the prefetcher may have to wait.
         let mut waiting: Vec<Window> = Vec::new();
         while self.partial.as_ref().map_or(0, |batch| batch.shape[0]) + waiting.len() < self.size {
             let epoch = self.partial.as_ref().map(Batch::epoch).or(epoch);
-            let Some(window) = ready!(self.frames.player.next(deadline, epoch)).transpose()? else {
+            let Some(window) = ready!(self.frames.prefetcher.next(deadline, epoch)).transpose()?
+            else {
                 break;
             };
             if self.partial.is_none() {
@@ -170,7 +171,7 @@ impl Batches {
             let bytes = (waiting.len() + 1) * window.len() * self.stack.bytes;
             waiting.push(window);
             let is_enough = bytes >= LAUNCH_BYTES || waiting.len() == LAUNCH_WINDOWS;
-            if is_enough || !self.frames.player.has_next_at_hand() {
+            if is_enough || !self.frames.prefetcher.has_next_at_hand() {
                 self.append(std::mem::take(&mut waiting))?;
             }
         }

@@ -1,0 +1,3 @@
+pub(super) mod array;
+pub(super) mod batches;
+pub(super) mod layout;

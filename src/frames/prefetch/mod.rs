@@ -1,0 +1,3 @@
+pub(super) mod prefetcher;
+pub(super) mod ring;
+pub(super) mod schedule;
