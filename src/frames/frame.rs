@@ -1,4 +1,4 @@
-//! What the caller is given: windows of frames.
+//! [`Frame`] and [`Window`]: what the iterator gives to the caller.
 
 use std::fmt;
 use std::ops::Deref;
@@ -6,56 +6,65 @@ use std::sync::Arc;
 
 use crate::{DataHandle, Field, Result, Time};
 
-/// One step of every channel. It keeps its blocks resident, and may outlive its [`Frames`](crate::Frames).
+/// One step of every channel. A frame keeps its blocks resident, and may outlive the
+/// [`Frames`](crate::Frames) that gave it.
 ///
-/// Drop it as soon as its kernels are queued: the memory is reused only after they have run.
+/// Drop a frame as soon as its kernels are queued: the memory is reused only after they have run.
 #[derive(Clone)]
 pub struct Frame {
     step: usize,
     time: Option<Time>,
-    /// For each lane, the block and the step's position in it.
-    blocks: Vec<(Arc<DataHandle>, usize)>,
-    /// The lane of each channel.
-    lane_of: Arc<[usize]>,
+    /// One for each prefetch ring.
+    locations: Vec<FrameLocation>,
+    /// For each channel, its index into `locations`.
+    ring_of_channel: Arc<[usize]>,
+}
+
+/// Where the channels of one prefetch ring have a frame's step.
+#[derive(Clone)]
+pub(super) struct FrameLocation {
+    pub block: Arc<DataHandle>,
+    pub index_in_block: usize,
 }
 
 impl Frame {
     pub(super) fn new(
         step: usize,
         time: Option<Time>,
-        blocks: Vec<(Arc<DataHandle>, usize)>,
-        lane_of: Arc<[usize]>,
+        locations: Vec<FrameLocation>,
+        ring_of_channel: Arc<[usize]>,
     ) -> Self {
-        Self { step, time, blocks, lane_of }
+        Self { step, time, locations, ring_of_channel }
     }
 
-    /// Its number, counted through the whole series.
+    /// The number of the step, counted through the whole series.
     pub fn step(&self) -> usize {
         self.step
     }
 
-    /// When it is, where that is known.
+    /// The time of the step, if the series has times.
     pub fn time(&self) -> Option<Time> {
         self.time
     }
 
     /// One channel, with its shape and coordinates.
     pub fn field(&self, name: &str) -> Result<Field<'_>> {
-        self.find(name).map(|at| self.field_at(at))
+        self.find(name).map(|channel| self.field_at(channel))
     }
 
-    /// All of them, in the order they were named.
+    /// All channels, in the order they were named.
     pub fn fields(&self) -> impl ExactSizeIterator<Item = Field<'_>> {
-        (0..self.lane_of.len()).map(|at| self.field_at(at))
+        (0..self.ring_of_channel.len()).map(|channel| self.field_at(channel))
     }
 
+    /// The index of the channel with this name.
     pub(crate) fn find(&self, name: &str) -> Result<usize> {
-        self.blocks[0].0.find(name)
+        self.locations[0].block.find(name)
     }
 
-    pub(crate) fn field_at(&self, at: usize) -> Field<'_> {
-        let (block, index) = &self.blocks[self.lane_of[at]];
-        block.field_at(at, Some((*index, self.step)))
+    pub(crate) fn field_at(&self, channel: usize) -> Field<'_> {
+        let location = &self.locations[self.ring_of_channel[channel]];
+        location.block.field_at(channel, Some((location.index_in_block, self.step)))
     }
 }
 
@@ -66,8 +75,8 @@ impl fmt::Debug for Frame {
     }
 }
 
-/// The frames that are given together: one by default. It derefs to a slice of them, which are in
-/// the order of the chosen steps whichever way the windows are played.
+/// The frames that are given together: one by default. A window derefs to a slice of frames, which
+/// are in the order of the chosen steps whichever way the windows are played.
 #[derive(Debug, Clone)]
 pub struct Window {
     frames: Vec<Frame>,
@@ -79,7 +88,7 @@ impl Window {
         Self { frames, epoch }
     }
 
-    /// The epoch that it belongs to. Each time round a loop is one.
+    /// The epoch that the window belongs to. Each pass of a loop is one epoch.
     pub fn epoch(&self) -> u64 {
         self.epoch
     }

@@ -11,11 +11,9 @@ mod tests {
     use std::path::Path;
     use std::sync::Arc;
 
-    use crate::frames::batch::layout::BatchLayout;
-    use crate::frames::budget::fit::PlanRequest;
-    use crate::frames::budget::plan::ChannelGroup;
-    use crate::frames::order::position::Fingerprints;
-    use crate::frames::prefetch::schedule::{Cursor, Schedule};
+    use crate::frames::budget::fit::fit;
+    use crate::frames::order::position::{Cursor, Fingerprints};
+    use crate::frames::prefetch::schedule::Schedule;
     use crate::{Device, Error, Frames, FramesBuilder, Output, Position, Result, Series, Span};
 
     const FIXTURE: &str = "tests/fixtures/orders.v1";
@@ -203,52 +201,38 @@ mod tests {
                 Err(error) => panic!("{error}"),
             };
             if let Some(interval) = self.bad_step_interval {
-                for index in (0..schedule.windows.used.len()).step_by(interval) {
-                    schedule.skip(index);
+                for index in (0..schedule.windows.used_steps.len()).step_by(interval) {
+                    schedule.mark_bad_step(index);
                 }
             }
             // FNV-1a, over the first step of each window.
             let mut hash: u64 = 0xcbf2_9ce4_8422_2325;
             for epoch in 0..2 {
-                schedule.go_to(Cursor::at(epoch, 0), schedule.is_reversed());
-                while let Some(next) = schedule.peek(0).filter(|next| next.after.epoch == epoch) {
+                schedule.go_to(Cursor::start_of(epoch), schedule.is_reversed());
+                while let Some(next) = schedule.peek(0).filter(|next| next.epoch() == epoch) {
                     let step = schedule.windows.first_step(next.window);
                     hash = (hash ^ step as u64).wrapping_mul(0x100_0000_01b3);
                     schedule.advance();
                 }
             }
-            schedule.go_to(Cursor::at(1, 0), schedule.is_reversed());
+            schedule.go_to(Cursor::start_of(1), schedule.is_reversed());
             for _ in 0..WINDOWS_BEFORE_SAVING {
                 schedule.peek(0);
                 schedule.advance();
             }
-            format!("{hash:016x} {}", Position::new(schedule.cursor(), &schedule, fingerprints))
+            format!("{hash:016x} {}", schedule.position(schedule.cursor(), fingerprints))
         }
 
         fn plan(&self) -> Result<(Schedule, Fingerprints)> {
             let builder = &self.builder;
-            let (prepared, windows) = builder.prepare()?;
-            let shard = builder.own_shard()?;
-            let mut reserved = 0;
-            if let Some(size) = self.batch_size {
-                let most = size.min(shard.stretch(windows.len()).len());
-                reserved =
-                    2 * BatchLayout::new(&prepared.channels)?.bytes * most * builder.sliding.len;
-            }
-            let request = PlanRequest {
-                prepared: &prepared,
-                windows: &windows,
-                groups: &ChannelGroup::all(&prepared.channels, &windows),
-                shuffle: builder.shuffle,
-                shard,
-                looping: builder.looping,
-                keeps_blocks: builder.keeps_blocks,
-                reserved,
-            };
-            let (_, order, _) = request.fit()?;
+            let resolved = builder.resolve()?;
+            let batch_plan =
+                self.batch_size.map(|size| builder.plan_batches(&resolved, size)).transpose()?;
+            let order = fit(&builder.plan_request(&resolved, batch_plan.as_ref()))?.order;
+            let fingerprints =
+                Fingerprints::new(&resolved.buffer_plan.channels, &resolved.windows, &order);
             let schedule =
-                Schedule::new(Arc::new(windows), order, builder.looping, builder.reverse);
-            let fingerprints = Fingerprints::new(&prepared.channels, &schedule);
+                Schedule::new(Arc::new(resolved.windows), order, builder.looping, builder.reverse);
             Ok((schedule, fingerprints))
         }
 

@@ -1,42 +1,42 @@
-//! One batch of windows, in one array.
+//! [`Batch`]: the windows of one batch, as one array.
 
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::layout::BatchLayout;
 use crate::device::{Memory, ReadableArray};
-use crate::frames::batch::layout::BatchLayout;
 use crate::{Array, AsStream, DType, Element, Error, HostBuffer, Pending, Result, Time, View};
 
 /// A dense, C-ordered array of shape `[batch, window, channel, ...grid]`.
 ///
-/// Drop it as soon as its kernels are queued: its memory is reused only after they have run.
+/// Drop a batch as soon as its kernels are queued: the memory is reused only after they have run.
 pub struct Batch {
-    /// Complete, and not written while this holds it.
+    /// Fully written before the caller gets the batch, and not written again while the batch lives.
     pub(crate) memory: Arc<Memory>,
-    pub(crate) stack: Arc<BatchLayout>,
-    pub(crate) shape: Vec<usize>,
-    /// Sample after sample.
-    pub(crate) steps: Vec<usize>,
-    pub(crate) times: Vec<Option<Time>>,
-    pub(crate) epoch: u64,
+    pub(super) layout: Arc<BatchLayout>,
+    pub(super) shape: Vec<usize>,
+    /// The step of each frame, sample after sample. `times` has the same order.
+    pub(super) steps: Vec<usize>,
+    pub(super) times: Vec<Option<Time>>,
+    pub(super) epoch: u64,
 }
 
 impl Batch {
-    /// Samples, frames of each, planes of each, and then the grid.
+    /// The number of samples, of frames in a sample and of planes in a frame, and then the grid.
     pub fn shape(&self) -> &[usize] {
         &self.shape
     }
 
     /// The type of the elements.
     pub fn dtype(&self) -> DType {
-        self.stack.dtype
+        self.layout.dtype
     }
 
-    /// The name of each channel, and where its levels lie along the third dimension. A static one
-    /// is in every frame.
+    /// The name of each channel, and where its levels lie along the third dimension. A static
+    /// channel is repeated in every frame.
     pub fn channels(&self) -> impl ExactSizeIterator<Item = (&str, Range<usize>)> {
-        self.stack.channels.iter().map(|(name, planes)| (&**name, planes.clone()))
+        self.layout.channels.iter().map(|channel| (&*channel.name, channel.planes.clone()))
     }
 
     /// The steps of each sample.
@@ -49,7 +49,7 @@ impl Batch {
         self.times.chunks(self.shape[1])
     }
 
-    /// The epoch of all its samples.
+    /// The epoch that all the samples belong to.
     pub fn epoch(&self) -> u64 {
         self.epoch
     }
@@ -81,27 +81,32 @@ impl Batch {
         into: H,
         stream: &impl AsStream,
     ) -> Result<Pending<H>> {
-        self.source()?.download(into, stream)
+        self.readable()?.download(into, stream)
     }
 
     /// Starts reading one element, as [`Field::get`](crate::Field::get) does.
     pub fn get<T: Element>(&self, index: &[usize], stream: &impl AsStream) -> Result<Pending<T>> {
-        self.source()?.get(index, stream)
+        self.readable()?.get(index, stream)
     }
 
-    /// Starts copying the elements into an array of the caller's, as [`Array::copy_to`] does.
+    /// Starts copying the elements into the caller's array, as [`Array::copy_to`] does.
     pub fn copy_to<T: Element>(
         &self,
         target: &mut Array<T>,
         stream: &impl AsStream,
     ) -> Result<Pending<()>> {
-        self.source()?.copy_to(target, stream)
+        self.readable()?.copy_to(target, stream)
     }
 
-    fn source<T: Element>(&self) -> Result<ReadableArray<'_, T>> {
+    pub(super) fn sample_count(&self) -> usize {
+        self.shape[0]
+    }
+
+    fn readable<T: Element>(&self) -> Result<ReadableArray<'_, T>> {
         self.len_as::<T>().map(|_| ReadableArray::new(&self.memory, 0, &self.shape))
     }
 
+    /// The number of elements, or an error unless they are of type `T`.
     fn len_as<T: Element>(&self) -> Result<usize> {
         Error::check_type::<T>("the batch", self.dtype()).map(|()| self.shape.iter().product())
     }

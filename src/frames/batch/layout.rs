@@ -1,103 +1,96 @@
-//! How the channels of a frame stack into `[channel, ...grid]`.
+//! How the channels of one frame are stacked into an array of shape `[plane, ...grid]`.
 
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::grid::grid_difference;
 use crate::dataset::ResolvedChannel;
 use crate::{DType, Dimension, Direction, Error, Result};
 
+/// A *plane* is one grid of values: one level of one channel.
 pub(crate) struct BatchLayout {
     pub dtype: DType,
     /// The number of planes, and then the grid.
-    pub shape: Vec<usize>,
-    /// The name of each channel, and its planes.
-    pub channels: Vec<(String, Range<usize>)>,
-    pub bytes: usize,
+    pub frame_shape: Vec<usize>,
+    /// The bytes of all planes of one frame.
+    pub frame_bytes: usize,
+    pub channels: Vec<StackedChannel>,
+}
+
+pub(crate) struct StackedChannel {
+    pub name: String,
+    pub planes: Range<usize>,
 }
 
 impl BatchLayout {
-    /// The grid is the last two dimensions, or fewer where a channel has no more beside its levels.
-    /// Whatever comes before it is counted in planes.
+    /// The grid is the last two dimensions, or fewer if a channel has fewer after its levels. All
+    /// dimensions before the grid are flattened into planes.
     pub fn new(channels: &[Arc<ResolvedChannel>]) -> Result<Self> {
-        let frames: Vec<Vec<Dimension>> =
+        let dimensions: Vec<Vec<Dimension>> =
             channels.iter().map(|channel| channel.dimensions(0)).collect();
-        let after_levels = |frame: &Vec<Dimension>| {
-            frame.iter().rev().take_while(|own| own.direction() != Some(Direction::Z)).count()
-        };
-        let rank = frames.iter().map(after_levels).fold(2, usize::min);
-        let (first, grid) = (&channels[0], &frames[0][frames[0].len() - rank..]);
+        let grid_ndim = dimensions.iter().map(|all| ndim_after_levels(all)).fold(2, usize::min);
+        let first = SplitChannel::new(&channels[0], &dimensions[0], grid_ndim);
 
-        let (mut plane_ranges, mut planes, mut bytes) = (Vec::new(), 0usize, 0usize);
-        for (channel, frame) in channels.iter().zip(&frames) {
-            let (levels, own) = frame.split_at(frame.len() - rank);
-            let is_horizontal =
-                |own: &&Dimension| matches!(own.direction(), Some(Direction::X | Direction::Y));
-            let fault = match (channel.dtype == first.dtype, levels.iter().find(is_horizontal)) {
-                (false, _) => {
-                    Some(format!("it is {}, and {} is {}", channel.dtype, first.name, first.dtype))
-                }
-                (_, Some(across)) => Some(format!(
-                    "{} is not among the last {rank} dimensions, which are all that every channel has after its levels",
-                    across.name()
-                )),
-                _ => difference(own, grid)?.map(|fault| format!("{fault} in {}", first.name)),
-            };
-            if let Some(fault) = fault {
+        let mut stacked = Vec::new();
+        let mut plane_count = 0usize;
+        let mut frame_bytes = 0usize;
+        for (channel, dimensions) in channels.iter().zip(&dimensions) {
+            let split = SplitChannel::new(channel, dimensions, grid_ndim);
+            if let Some(fault) = split.obstacle_to_stacking_on(&first)? {
                 return Err(Error::InvalidArgument(format!(
                     "{} cannot be stacked into a batch: {fault}",
                     channel.name
                 )));
             }
-            let count = levels.iter().fold(1usize, |count, own| count.saturating_mul(own.len()));
-            plane_ranges.push((channel.name.clone(), planes..planes.saturating_add(count)));
-            planes = planes.saturating_add(count);
-            bytes = bytes.saturating_add(channel.frame_bytes());
+            let channel_planes =
+                split.levels.iter().map(Dimension::len).fold(1, usize::saturating_mul);
+            let planes = plane_count..plane_count.saturating_add(channel_planes);
+            plane_count = planes.end;
+            frame_bytes = frame_bytes.saturating_add(channel.frame_bytes());
+            stacked.push(StackedChannel { name: channel.name.clone(), planes });
         }
-        let shape = [planes].into_iter().chain(grid.iter().map(Dimension::len)).collect();
-        Ok(Self { dtype: first.dtype, shape, channels: plane_ranges, bytes })
+        let mut frame_shape = vec![plane_count];
+        frame_shape.extend(first.grid.iter().map(Dimension::len));
+        Ok(Self { dtype: first.channel.dtype, frame_shape, frame_bytes, channels: stacked })
     }
 }
 
-/// How one grid is not the other. Points may be staggered by less than a cell.
-fn difference(own: &[Dimension], other: &[Dimension]) -> Result<Option<String>> {
-    let describe = |grid: &[Dimension]| {
-        grid.iter()
-            .map(|own| format!("{} {}", own.name(), own.len()))
-            .collect::<Vec<_>>()
-            .join(", ")
-    };
-    for (a, b) in own.iter().zip(other) {
-        let has_moved = a.name() != b.name() && other.iter().any(|d| d.name() == a.name());
-        let has_turned = a.direction().zip(b.direction()).is_some_and(|(a, b)| a != b);
-        if a.len() != b.len() || has_moved || has_turned {
-            return Ok(Some(format!("its grid is ({}), but ({})", describe(own), describe(other))));
+/// The number of dimensions after the last vertical one.
+fn ndim_after_levels(dimensions: &[Dimension]) -> usize {
+    let is_vertical = |dimension: &Dimension| dimension.direction() == Some(Direction::Z);
+    dimensions.iter().rev().take_while(|dimension| !is_vertical(dimension)).count()
+}
+
+/// A channel, with its dimensions split into the grid and those before the grid.
+struct SplitChannel<'a> {
+    channel: &'a ResolvedChannel,
+    levels: &'a [Dimension],
+    grid: &'a [Dimension],
+}
+
+impl<'a> SplitChannel<'a> {
+    fn new(channel: &'a ResolvedChannel, dimensions: &'a [Dimension], grid_ndim: usize) -> Self {
+        let (levels, grid) = dimensions.split_at(dimensions.len() - grid_ndim);
+        Self { channel, levels, grid }
+    }
+
+    /// Says why this channel cannot share an array with the `first` channel, if it cannot.
+    fn obstacle_to_stacking_on(&self, first: &Self) -> Result<Option<String>> {
+        let ResolvedChannel { name: first_name, dtype: first_dtype, .. } = first.channel;
+        let dtype = self.channel.dtype;
+        if dtype != *first_dtype {
+            return Ok(Some(format!("it is {dtype}, and {first_name} is {first_dtype}")));
         }
-        let (ours, theirs, turn) = match a.coordinate()?.zip(b.coordinate()?) {
-            Some((ours, theirs)) => {
-                let turn = if ours.is_longitude() { 360.0 } else { f64::INFINITY };
-                let [ours, theirs] = [ours, theirs].map(|own| own.values().to_vec());
-                (ours, theirs, turn)
-            }
-            None => {
-                let [ours, theirs] = [a, b].map(|own| own.indices().map(|at| at as f64).collect());
-                (ours, theirs, f64::INFINITY)
-            }
-        };
-        if let Some(at) = first_apart(&ours, &theirs, turn) {
+        let is_horizontal =
+            |level: &&Dimension| matches!(level.direction(), Some(Direction::X | Direction::Y));
+        if let Some(horizontal) = self.levels.iter().find(is_horizontal) {
             return Ok(Some(format!(
-                "point {at} of {} is at {}, but at {}",
-                a.name(),
-                ours[at],
-                theirs[at]
+                "{} is not among the last {} dimensions, which are all that every channel has after its levels",
+                horizontal.name(),
+                self.grid.len()
             )));
         }
+        let difference = grid_difference(self.grid, first.grid)?;
+        Ok(difference.map(|difference| format!("{difference} in {first_name}")))
     }
-    Ok(None)
-}
-
-/// The first point at which two axes are most of a cell apart. They wrap round at `turn`.
-fn first_apart(ours: &[f64], theirs: &[f64], turn: f64) -> Option<usize> {
-    let distance = |a: f64, b: f64| ((a - b).abs() % turn).min(turn - (a - b).abs() % turn);
-    let cell = ours.windows(2).map(|pair| distance(pair[0], pair[1])).reduce(f64::max)?;
-    ours.iter().zip(theirs).position(|(&a, &b)| distance(a, b) > 0.75 * cell)
 }

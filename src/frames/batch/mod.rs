@@ -1,3 +1,6 @@
+//! Training batches: several windows, copied into one array on the device.
+
 pub(super) mod array;
 pub(super) mod batches;
+mod grid;
 pub(super) mod layout;

@@ -1,36 +1,117 @@
-//! Logs what the caller cannot tell from the options, with what would mend it.
+//! Logs the costs of a plan that the caller cannot tell from the options, and how to avoid them.
 
 use log::Level;
 
-use crate::frames::budget::amplification::ReadAmplification;
-use crate::frames::budget::fit::PlanRequest;
-use crate::frames::budget::plan::Plan;
-use crate::frames::order::epoch::{Order, Shuffle};
+use super::fit::{FittedPlan, fit};
+use super::plan::Plan;
+use super::request::PlanRequest;
+use crate::frames::order::epoch::{EpochOrder, Shuffle};
 use crate::util::escape::escape_controls;
 
-/// Up to this factor, decoding chunks again is only worth a line in the log, and no warning.
-const TOLERABLE: f64 = 1.5;
-/// No budget above this is advised, since no GPU has it.
+/// Read amplification up to this factor is logged at `info`, and above it as a warning.
+const TOLERABLE_AMPLIFICATION: f64 = 1.5;
+/// No larger budget is advised, since no GPU has that much memory.
 const MAX_ADVISED_MIB: usize = 256 << 10;
 
-pub(crate) fn give(
-    request: &PlanRequest<'_>,
-    plan: &Plan,
-    order: &Order,
-    repeats: &ReadAmplification,
-) {
-    tell_of_repeats(request, plan, repeats);
-    tell_of_mixing(request, order);
-    tell_of_shards(order);
-    tell_of_the_cache(request, plan);
+pub(crate) fn log_advice(request: &PlanRequest<'_>, fitted: &FittedPlan) {
+    log_read_amplification(request, fitted);
+    log_shuffle_pool(request, &fitted.order);
+    log_windows_left_out(&fitted.order);
+    log_cache_too_small(request, &fitted.plan);
 }
 
-fn tell_of_the_cache(request: &PlanRequest<'_>, plan: &Plan) {
-    let stays_in_the_ring = plan.lanes.iter().all(|lane| lane.ring.slots >= lane.enough);
-    let goes_round = request.looping && request.is_in_order() && !stays_in_the_ring;
-    if let Some(cache) =
-        request.prepared.cache.as_ref().filter(|_| goes_round && !request.fits_the_cache())
-    {
+fn log_read_amplification(request: &PlanRequest<'_>, fitted: &FittedPlan) {
+    let factor = fitted.amplification.factor;
+    let level = if factor > TOLERABLE_AMPLIFICATION { Level::Warn } else { Level::Info };
+    if factor <= 1.0 || !log::log_enabled!(level) {
+        return;
+    }
+    let group = &request.groups[fitted.amplification.worst_ring];
+    let chunk_steps = group.boundaries.time_chunks.longest();
+    let block_steps = fitted.plan.rings[fitted.amplification.worst_ring].ring.slot_steps;
+    let spanned_steps = request.windows.shape.reach() + 1;
+    let (cause, hint): (String, _) = match request.shuffle {
+        Some(Shuffle::Exact) => {
+            ("an exact shuffle comes back to them".into(), "shuffle block-wise")
+        }
+        None if !request.windows.is_ascending => {
+            ("the list of steps comes back to them".into(), "sort the list")
+        }
+        _ if block_steps < chunk_steps => (
+            format!(
+                "they are {chunk_steps} steps deep, and the budget allows blocks of {block_steps}"
+            ),
+            "select less",
+        ),
+        Some(Shuffle::Blocks) => (
+            "windows reach out of the blocks that are shuffled together".into(),
+            "use shorter windows",
+        ),
+        None => (
+            format!("the ring cannot hold the {spanned_steps} steps that a window spans"),
+            "select less",
+        ),
+    };
+
+    // Windows reach out of a shuffle's blocks under any budget that does not hold the whole series.
+    let is_unavoidable = request.is_block_shuffle() && spanned_steps > 1;
+    let goal = if is_unavoidable && level == Level::Warn { TOLERABLE_AMPLIFICATION } else { 1.0 };
+    let budget_hint = larger_budget_hint(request, |fitted| {
+        fitted.amplification.factor <= goal && !shuffles_only_neighbours(&fitted.order)
+    });
+    let channels = &request.buffer_plan.channels;
+    let names: Vec<&str> = group.channels.iter().map(|&index| &*channels[index].name).collect();
+    log::log!(
+        level,
+        "the chunks of {} are decoded about {factor:.1} times in each pass, because {cause}; {budget_hint}{hint}",
+        escape_controls(&names.join(", "))
+    );
+}
+
+fn log_shuffle_pool(request: &PlanRequest<'_>, order: &EpochOrder) {
+    let Some(shuffle) = &order.block_shuffle else { return };
+    let summary = format!(
+        "the block-wise shuffle mixes about {} of {} steps at a time",
+        order.pool_len(),
+        order.len()
+    );
+    if shuffles_only_neighbours(order) {
+        let budget_hint = larger_budget_hint(request, |fitted| {
+            !shuffles_only_neighbours(&fitted.order)
+                && fitted.amplification.factor <= TOLERABLE_AMPLIFICATION
+        });
+        log::warn!("{summary}, which are all neighbours; {budget_hint}select less");
+    } else {
+        log::info!("{summary}, in {} runs of {}", shuffle.runs_per_pool, order.run_len(shuffle));
+    }
+}
+
+/// True for a block-wise shuffle whose pool holds only one of several runs.
+fn shuffles_only_neighbours(order: &EpochOrder) -> bool {
+    let shuffle = order.block_shuffle.as_ref();
+    shuffle.is_some_and(|shuffle| shuffle.runs_per_pool <= 1 && shuffle.runs.len() > 1)
+}
+
+fn log_windows_left_out(order: &EpochOrder) {
+    let world_size = order.shard.world_size;
+    let left_out = order.window_count % world_size;
+    if order.shard.is_equal && left_out > 0 {
+        // A shuffle leaves out different windows in each epoch.
+        let are_never_played = order.seed.is_none() || order.len() == 0;
+        log::log!(
+            if are_never_played { Level::Warn } else { Level::Info },
+            "{world_size} shards of equal length leave out {left_out} of {} windows",
+            order.window_count
+        );
+    }
+}
+
+fn log_cache_too_small(request: &PlanRequest<'_>, plan: &Plan) {
+    let Some(cache) = &request.buffer_plan.cache else { return };
+    let rings_hold_everything =
+        plan.rings.iter().all(|ring_plan| ring_plan.ring.slots >= ring_plan.max_useful_slots);
+    let loops_in_order = request.looping && request.is_in_order();
+    if loops_in_order && !rings_hold_everything && !request.epoch_fits_cache() {
         log::warn!(
             "the loop has {} bytes, and the cache {}, so each block is evicted before it comes round; \
              make the cache larger, or select less",
@@ -40,93 +121,26 @@ fn tell_of_the_cache(request: &PlanRequest<'_>, plan: &Plan) {
     }
 }
 
-fn tell_of_repeats(request: &PlanRequest<'_>, plan: &Plan, repeats: &ReadAmplification) {
-    let factor = repeats.factor;
-    let level = if factor > TOLERABLE { Level::Warn } else { Level::Info };
-    if factor <= 1.0 || !log::log_enabled!(level) {
-        return;
-    }
-    let (group, lane) = (&request.groups[repeats.worst_lane], &plan.lanes[repeats.worst_lane]);
-    let names: Vec<&str> =
-        group.channels.iter().map(|&at| &*request.prepared.channels[at].name).collect();
-    let (depth, steps) = (group.grain.layers.longest(), lane.ring.slot_steps);
-    let span = (request.windows.sliding.len - 1) * request.windows.sliding.spacing + 1;
-    let (cause, mend): (String, _) = match request.shuffle {
-        Some((Shuffle::Exact, _)) => {
-            ("an exact shuffle comes back to them".into(), "shuffle block-wise")
-        }
-        None if !request.windows.ascend => {
-            ("the list of steps comes back to them".into(), "sort the list")
-        }
-        _ if steps < depth => (
-            format!("they are {depth} steps deep, and the budget allows blocks of {steps}"),
-            "select less",
-        ),
-        Some(_) => ("windows reach out of the blocks that are mixed".into(), "use shorter windows"),
-        None => {
-            (format!("the ring cannot hold the {span} steps that a window spans"), "select less")
-        }
+/// The start of a hint that names about the smallest budget whose plan `is_good`. Empty if there is
+/// no such budget.
+fn larger_budget_hint(request: &PlanRequest<'_>, is_good: impl Fn(&FittedPlan) -> bool) -> String {
+    let is_enough = |mib: usize| {
+        let buffer_plan = &request.buffer_plan.with_budget(mib << 20);
+        fit(&PlanRequest { buffer_plan, ..*request }).is_ok_and(|fitted| is_good(&fitted))
     };
-    // Windows reach out of a shuffle's blocks under any budget that does not hold the whole series.
-    let reaches_out = request.is_block_wise() && span > 1;
-    let goal = if reaches_out && factor > TOLERABLE { TOLERABLE } else { 1.0 };
-    let raise = raise_budget(request, |order, repeats| repeats.factor <= goal && mixes_runs(order));
-    log::log!(
-        level,
-        "the chunks of {} are decoded about {factor:.1} times in each pass, because {cause}; {raise}{mend}",
-        escape_controls(&names.join(", "))
-    );
-}
-
-fn tell_of_mixing(request: &PlanRequest<'_>, order: &Order) {
-    let Some(mixing) = &order.mixing else { return };
-    let (mixed, len) = (order.mixed(), order.len());
-    let mixes = format!("the block-wise shuffle mixes about {mixed} of {len} steps at a time");
-    if mixes_runs(order) {
-        log::info!("{mixes}, in {} runs of {}", mixing.per_group, order.per_run(mixing));
-    } else {
-        let raise = raise_budget(request, |order, repeats| {
-            mixes_runs(order) && repeats.factor <= TOLERABLE
-        });
-        log::warn!("{mixes}, which are all neighbours; {raise}select less");
-    }
-}
-
-/// False for a block-wise shuffle that has room for one run only.
-fn mixes_runs(order: &Order) -> bool {
-    order.mixing.as_ref().is_none_or(|mixing| mixing.per_group > 1 || mixing.runs.len() <= 1)
-}
-
-fn tell_of_shards(order: &Order) {
-    let (windows, world_size) = (order.windows, order.shard.world_size);
-    if order.shard.is_equal && windows % world_size > 0 {
-        // A shuffle leaves out other windows in each epoch.
-        let is_lost = order.seed.is_none() || order.len() == 0;
-        log::log!(
-            if is_lost { Level::Warn } else { Level::Info },
-            "{world_size} shards of equal length leave out {} of {windows} windows",
-            windows % world_size
-        );
-    }
-}
-
-/// The start of a mend, with a budget whose own plan `is_good`; or nothing, if there is none.
-fn raise_budget(
-    request: &PlanRequest<'_>,
-    is_good: impl Fn(&Order, &ReadAmplification) -> bool,
-) -> String {
-    let serves = |mib: usize| {
-        let fitted =
-            PlanRequest { prepared: &request.prepared.with_budget(mib << 20), ..*request }.fit();
-        fitted.is_ok_and(|(_, order, repeats)| is_good(&order, &repeats))
-    };
-    let (mut low, mut high) = (request.prepared.budget >> 20, MAX_ADVISED_MIB);
-    if low >= high || !serves(high) {
+    let mut too_small = request.buffer_plan.budget >> 20;
+    let mut enough = MAX_ADVISED_MIB;
+    if too_small >= enough || !is_enough(enough) {
         return String::new();
     }
-    while high - low > (high / 16).max(1) {
-        let middle = (low * high).isqrt().max(low + 1);
-        *(if serves(middle) { &mut high } else { &mut low }) = middle;
+    // Bisect on a logarithmic scale, to within a sixteenth.
+    while enough - too_small > (enough / 16).max(1) {
+        let middle = (too_small * enough).isqrt().max(too_small + 1);
+        if is_enough(middle) {
+            enough = middle;
+        } else {
+            too_small = middle;
+        }
     }
-    format!("raise the memory budget to {high} MiB, or ")
+    format!("raise the memory budget to {enough} MiB, or ")
 }

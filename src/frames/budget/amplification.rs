@@ -1,69 +1,88 @@
-//! Works out how often an epoch decodes each chunk.
+//! Estimates read amplification: how often an epoch reads and decompresses each chunk.
 
 use std::collections::BTreeSet;
 
-use crate::frames::budget::fit::PlanRequest;
-use crate::frames::budget::plan::{ChannelGroup, Plan, RingPlan};
-use crate::frames::order::epoch::Order;
+use super::plan::{Plan, RingPlan};
+use super::request::PlanRequest;
+use crate::frames::order::epoch::EpochOrder;
+use crate::frames::order::partition::Partition;
 
 pub(crate) struct ReadAmplification {
-    /// Of the lane that fares worst.
+    /// How often each chunk is decompressed on average, in the ring where that is most often.
     pub factor: f64,
-    pub worst_lane: usize,
-    /// Of frames decoded in an epoch, counting a layer as whole each time.
-    pub bytes: u128,
+    pub worst_ring: usize,
+    /// The bytes of frames that an epoch decompresses. A time chunk counts as whole each time.
+    pub decompressed_bytes: u128,
 }
 
 impl ReadAmplification {
-    pub fn estimate(request: &PlanRequest<'_>, plan: &Plan, order: &Order) -> Self {
-        let mut repeats = Self { factor: 1.0, worst_lane: 0, bytes: 0 };
-        for (at, (group, lane)) in request.groups.iter().zip(&plan.lanes).enumerate() {
-            let (decoded, distinct) = decoded_steps(group, lane, &loads(request, lane, order));
-            repeats.bytes += decoded as u128 * lane.ring.step_bytes as u128;
-            let factor = decoded as f64 / distinct.max(1) as f64;
-            if factor > repeats.factor {
-                (repeats.factor, repeats.worst_lane) = (factor, at);
+    pub fn estimate(request: &PlanRequest<'_>, plan: &Plan, order: &EpochOrder) -> Self {
+        let mut estimate = Self { factor: 1.0, worst_ring: 0, decompressed_bytes: 0 };
+        for (index, (group, ring_plan)) in request.groups.iter().zip(&plan.rings).enumerate() {
+            let loads = loads_per_block(request, ring_plan, order);
+            let steps =
+                decompressed_steps(&group.boundaries.time_chunks, &ring_plan.blocks, &loads);
+            estimate.decompressed_bytes += steps.total as u128 * ring_plan.ring.step_bytes as u128;
+            let factor = steps.total as f64 / steps.distinct.max(1) as f64;
+            if factor > estimate.factor {
+                estimate.factor = factor;
+                estimate.worst_ring = index;
             }
         }
-        repeats
+        estimate
     }
 }
 
-/// How often each block is loaded. A lane keeps a block if fewer others than it has slots come
-/// before its next use, which is what evicting the least recently used one comes to.
-fn loads(request: &PlanRequest<'_>, lane: &RingPlan, order: &Order) -> Vec<usize> {
-    let count = lane.blocks.len();
-    if lane.ring.slots >= count || (request.is_in_order() && lane.holds_a_span()) {
-        return vec![1; count];
+/// How often the first epoch loads each block, if the least recently used block is always evicted.
+fn loads_per_block(request: &PlanRequest<'_>, plan: &RingPlan, order: &EpochOrder) -> Vec<usize> {
+    let block_count = plan.blocks.len();
+    if plan.ring.slots >= block_count || (request.is_in_order() && plan.holds_spanned_blocks()) {
+        return vec![1; block_count];
     }
-    let (mut loads, mut last_use) = (vec![0; count], vec![usize::MAX; count]);
-    // When each resident block was last used.
+    let mut loads = vec![0; block_count];
+    let mut last_use = vec![usize::MAX; block_count];
+    // A resident block is identified by the time of its last use.
     let mut resident = BTreeSet::new();
-    let epoch = order.epoch(0).into_iter();
-    let uses = epoch.flat_map(|window| lane.blocks.touched_by(request.windows, window as usize));
+    let windows = order.windows_of(0).into_iter();
+    let uses = windows.flat_map(|window| plan.blocks.touched_by(request.windows, window as usize));
     for (now, block) in uses.enumerate() {
-        if !resident.remove(&last_use[block]) {
+        let was_resident = resident.remove(&last_use[block]);
+        if !was_resident {
             loads[block] += 1;
         }
         last_use[block] = now;
         resident.insert(now);
-        if resident.len() > lane.ring.slots {
+        if resident.len() > plan.ring.slots {
             resident.pop_first();
         }
     }
     loads
 }
 
-/// The steps in the layers that those loads decode: each time, and once.
-fn decoded_steps(group: &ChannelGroup, lane: &RingPlan, loads: &[usize]) -> (usize, usize) {
-    let layers = &group.grain.layers;
-    let (mut decoded, mut distinct, mut last) = (0, 0, None);
-    for (ranks, &loads) in lane.blocks.ranges().zip(loads).filter(|(_, loads)| **loads > 0) {
-        for layer in layers.covering(ranks) {
-            let steps = layers.range(layer).len();
-            decoded += loads * steps;
-            distinct += if last.replace(layer) == Some(layer) { 0 } else { steps };
+/// The steps in the time chunks that an epoch decompresses.
+struct DecompressedSteps {
+    /// Counting each time that a time chunk is decompressed.
+    total: usize,
+    /// Counting each time chunk once.
+    distinct: usize,
+}
+
+fn decompressed_steps(
+    time_chunks: &Partition,
+    blocks: &Partition,
+    loads_per_block: &[usize],
+) -> DecompressedSteps {
+    let mut steps = DecompressedSteps { total: 0, distinct: 0 };
+    let mut previous_time_chunk = None;
+    for (block, &loads) in blocks.ranges().zip(loads_per_block).filter(|(_, loads)| **loads > 0) {
+        for time_chunk in time_chunks.covering(block) {
+            let len = time_chunks.range(time_chunk).len();
+            steps.total += loads * len;
+            if previous_time_chunk != Some(time_chunk) {
+                steps.distinct += len;
+            }
+            previous_time_chunk = Some(time_chunk);
         }
     }
-    (decoded, distinct)
+    steps
 }

@@ -2,11 +2,12 @@
 
 use std::iter::successors;
 
-use crate::buffer::{BufferPlan, lead, step_bytes};
-use crate::frames::budget::amplification::ReadAmplification;
-use crate::frames::budget::plan::{ChannelGroup, MAX_SLOTS, Plan, RingPlan};
-use crate::frames::order::epoch::{Order, Shard, Shuffle};
-use crate::frames::order::windows::Windows;
+use super::amplification::ReadAmplification;
+use super::plan::{MAX_SLOTS, Plan, RingPlan};
+use super::request::PlanRequest;
+use crate::buffer::{lead, step_bytes};
+use crate::frames::order::blocks::ChannelGroup;
+use crate::frames::order::epoch::EpochOrder;
 use crate::{Error, Result};
 
 /// A block of this for each reader is loaded in full batches. A larger one makes a seek slower.
@@ -14,46 +15,41 @@ const BLOCK_BYTES_PER_THREAD: usize = 4 << 20;
 const BLOCK_BYTES: [usize; 2] = [16 << 20, 64 << 20];
 /// Those of a block-wise shuffle, whose order must not depend on the machine.
 const SHUFFLED_BLOCK_BYTES: usize = 32 << 20;
-/// Blocks are made small enough for the ring to hold so many, where the chunks allow it.
+/// Blocks are made small max_useful_slots for the ring to hold so many, where the chunks allow it.
 const BLOCKS_IN_RING: usize = 16;
 const MAX_BLOCK_STEPS: usize = 4096;
 /// With no budget given, a single pass in order reads this many blocks ahead, and no more.
 const BLOCKS_OF_A_PASS: usize = 16;
 
-/// What the blocks are for.
-#[derive(Clone, Copy)]
-pub(crate) struct PlanRequest<'a> {
-    pub prepared: &'a BufferPlan,
-    pub windows: &'a Windows,
-    pub groups: &'a [ChannelGroup],
-    pub shuffle: Option<(Shuffle, u64)>,
-    pub shard: Shard,
-    pub looping: bool,
-    pub keeps_blocks: bool,
-    /// Bytes of the budget that batches take.
-    pub reserved: usize,
+pub(crate) struct FittedPlan {
+    pub plan: Plan,
+    pub order: EpochOrder,
+    pub amplification: ReadAmplification,
+}
+
+pub(crate) fn fit(request: &PlanRequest<'_>) -> Result<FittedPlan> {
+    request.fit()
 }
 
 impl PlanRequest<'_> {
-    pub fn is_in_order(&self) -> bool {
-        self.shuffle.is_none() && self.windows.ascend
-    }
-
-    pub fn fit(&self) -> Result<(Plan, Order, ReadAmplification)> {
-        let (room, threads) = (self.room(), self.prepared.sizing.options.threads);
-        let block_bytes = match self.is_block_wise() {
+    fn fit(&self) -> Result<FittedPlan> {
+        let (room, threads) = (self.room(), self.buffer_plan.sizing.options.threads);
+        let block_bytes = match self.is_block_shuffle() {
             true => SHUFFLED_BLOCK_BYTES.min(room / (2 * BLOCKS_IN_RING)),
             false => (threads * BLOCK_BYTES_PER_THREAD)
                 .clamp(BLOCK_BYTES[0], BLOCK_BYTES[1])
                 .min(room / BLOCKS_IN_RING),
         };
-        let target = (block_bytes / step_bytes(&self.prepared.channels).max(1))
+        let target = (block_bytes / step_bytes(&self.buffer_plan.channels).max(1))
             .clamp(1, MAX_BLOCK_STEPS)
             .max(self.joined_steps());
 
         // Smaller and smaller blocks: first of whole chunks, and then of parts of them.
-        let depth =
-            self.groups.iter().map(|group| group.grain.layers.longest()).fold(1, usize::max);
+        let depth = self
+            .groups
+            .iter()
+            .map(|group| group.boundaries.time_chunks.longest())
+            .fold(1, usize::max);
         let whole = successors(Some(target), |&steps| (steps > 1).then_some(steps / 2));
         let parts = successors(Some(2), |&parts| (parts < depth).then_some(parts + 1 + parts / 8));
         let sizes = whole
@@ -64,25 +60,25 @@ impl PlanRequest<'_> {
         let fitted = self.finish(plan, block_bytes);
 
         // An order that jumps about is better off loading no step that it does not want.
-        if self.is_in_order() || self.is_block_wise() {
+        if self.is_in_order() || self.is_block_shuffle() {
             return Ok(fitted);
         }
         let single = self.plan(1, 1);
         let single = (single.bytes() <= room).then(|| self.finish(single, block_bytes));
-        Ok(single.filter(|single| single.2.bytes < fitted.2.bytes).unwrap_or(fitted))
-    }
-
-    pub fn is_block_wise(&self) -> bool {
-        matches!(self.shuffle, Some((Shuffle::Blocks, _)))
+        Ok(single
+            .filter(|single| {
+                single.amplification.decompressed_bytes < fitted.amplification.decompressed_bytes
+            })
+            .unwrap_or(fitted))
     }
 
     /// The budget that the least plan is held to, and what goes beside the slots.
     fn budget(&self) -> (usize, usize) {
-        let (budget, beside) = match self.is_block_wise() {
-            true => self.prepared.portable(),
-            false => (self.prepared.budget, self.prepared.beside()),
+        let (budget, beside) = match self.is_block_shuffle() {
+            true => self.buffer_plan.portable(),
+            false => (self.buffer_plan.budget, self.buffer_plan.beside()),
         };
-        (budget, beside.saturating_add(self.reserved))
+        (budget, beside.saturating_add(self.batch_buffer_bytes))
     }
 
     fn room(&self) -> usize {
@@ -90,34 +86,19 @@ impl PlanRequest<'_> {
         budget.saturating_sub(beside)
     }
 
-    /// How many epochs may have their own copy of a block at once.
-    fn copies(&self) -> usize {
-        if self.keeps_blocks { 1 } else { 2 }
-    }
-
     /// Whether the ring is worth more than reading ahead, so that it takes all the budget.
     fn takes_all(&self) -> bool {
-        self.prepared.stated_budget.is_some()
+        self.buffer_plan.stated_budget.is_some()
             || !self.is_in_order()
-            || (self.looping && self.keeps_blocks && !self.fits_the_cache())
-    }
-
-    /// About the bytes of all frames that this shard uses in an epoch.
-    pub fn epoch_bytes(&self) -> usize {
-        let steps = self.windows.used.len().div_ceil(self.shard.world_size);
-        steps.saturating_mul(step_bytes(&self.prepared.channels))
-    }
-
-    pub fn fits_the_cache(&self) -> bool {
-        self.prepared.cache.as_ref().is_some_and(|cache| self.epoch_bytes() <= cache.capacity())
+            || (self.looping && self.reuses_between_epochs && !self.epoch_fits_cache())
     }
 
     /// Short files are joined into blocks of up to so many steps, where the slots would else run out
     /// before the budget does. Play in order gains from that only if the whole series stays.
     fn joined_steps(&self) -> usize {
-        let fitting = self.room() / step_bytes(&self.prepared.channels).max(1);
-        let wanted = self.windows.used.len() * self.copies();
-        let all_stay = self.takes_all() && self.keeps_blocks && wanted <= fitting;
+        let fitting = self.room() / step_bytes(&self.buffer_plan.channels).max(1);
+        let wanted = self.windows.used_steps.len() * self.copies_per_block();
+        let all_stay = self.takes_all() && self.reuses_between_epochs && wanted <= fitting;
         match fitting.min(wanted) {
             steps if steps > MAX_SLOTS && (all_stay || !self.is_in_order()) => {
                 steps.div_ceil(MAX_SLOTS / 2)
@@ -127,54 +108,61 @@ impl PlanRequest<'_> {
     }
 
     fn plan(&self, target: usize, most: usize) -> Plan {
-        let lane = |group: &ChannelGroup| {
-            let blocks = group.grain.cut(target, most).joined(self.joined_steps().min(target));
-            RingPlan::new(&self.prepared.channels, group, self.windows, blocks, self.copies())
+        let ring_plan = |group: &ChannelGroup| {
+            let blocks = group.boundaries.cut(target, most).joined(self.joined_steps().min(target));
+            RingPlan::new(
+                &self.buffer_plan.channels,
+                group,
+                self.windows,
+                blocks,
+                self.copies_per_block(),
+            )
         };
-        let mut plan = Plan { lanes: self.groups.iter().map(lane).collect(), mixing: None };
-        if self.is_block_wise() {
+        let mut plan =
+            Plan { rings: self.groups.iter().map(ring_plan).collect(), block_shuffle: None };
+        if self.is_block_shuffle() {
             plan.mix(self.windows, self.room() / 2);
         }
         plan
     }
 
-    fn finish(&self, mut plan: Plan, block_bytes: usize) -> (Plan, Order, ReadAmplification) {
+    fn finish(&self, mut plan: Plan, block_bytes: usize) -> FittedPlan {
         let mut room = self
-            .prepared
+            .buffer_plan
             .budget
-            .saturating_sub(self.prepared.beside())
-            .saturating_sub(self.reserved);
+            .saturating_sub(self.buffer_plan.beside())
+            .saturating_sub(self.batch_buffer_bytes);
         if !self.takes_all() {
-            let spans = plan
-                .lanes
-                .iter()
-                .map(|lane| lane.ring.slot_bytes.saturating_mul(lane.span.unwrap_or(0)));
+            let spans = plan.rings.iter().map(|ring_plan| {
+                ring_plan.ring.slot_bytes.saturating_mul(ring_plan.span.unwrap_or(0))
+            });
             let ahead = (BLOCKS_OF_A_PASS
-                * block_bytes.max(BLOCK_BYTES_PER_THREAD * self.prepared.sizing.options.threads))
+                * block_bytes
+                    .max(BLOCK_BYTES_PER_THREAD * self.buffer_plan.sizing.options.threads))
             .max(2 * plan.bytes())
             // The waves are full only with more chunks asked for than they hold.
-            .max(2 * self.prepared.sizing.scratch_bytes());
+            .max(2 * self.buffer_plan.sizing.scratch_bytes());
             room = room.min(spans.fold(ahead, usize::saturating_add));
         }
         plan.deepen(room);
-        let seed = self.shuffle.map(|(_, seed)| seed);
-        let order = Order {
-            windows: self.windows.len(),
+        let seed = self.shuffle.map(|_| self.seed);
+        let order = EpochOrder {
+            window_count: self.windows.len(),
             seed,
-            mixing: plan.mixing.clone(),
+            block_shuffle: plan.block_shuffle.clone(),
             shard: self.shard,
         };
-        let repeats = ReadAmplification::estimate(self, &plan, &order);
-        (plan, order, repeats)
+        let amplification = ReadAmplification::estimate(self, &plan, &order);
+        FittedPlan { plan, order, amplification }
     }
 
     fn refusal(&self) -> Error {
-        let (frame, steps) = (step_bytes(&self.prepared.channels), self.windows.sliding.len);
+        let (frame, steps) = (step_bytes(&self.buffer_plan.channels), self.windows.shape.len);
         let (budget, beside) = self.budget();
         let windows =
             if steps == 1 { "frames".into() } else { format!("windows of {steps} frames") };
-        let batches = if self.reserved > 0 { ", two batches" } else { "" };
-        let lead = lead(&self.prepared.channels);
+        let batches = if self.batch_buffer_bytes > 0 { ", two batches" } else { "" };
+        let lead = lead(&self.buffer_plan.channels);
         let (name, path) = (&lead.name, lead.steps.path(0).unwrap_or("".as_ref()).display());
         Error::OverBudget {
             what: format!(

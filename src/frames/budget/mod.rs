@@ -1,4 +1,7 @@
+//! Divides the memory budget: how many steps a block has, and how many slots each ring has.
+
 pub(super) mod advice;
-pub(super) mod amplification;
+mod amplification;
 pub(super) mod fit;
 pub(super) mod plan;
+pub(super) mod request;

@@ -1,133 +1,121 @@
-//! The order of an epoch's windows: shuffles and shards.
-//!
-//! It is a function of the options, the series and the epoch alone. Saved positions depend on it.
+//! Lists the windows of one epoch of one shard, shuffled or not.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::frames::order::random::Random;
+use super::random::{SplitMix64, fingerprint};
+use super::shard::Shard;
 use crate::util::names::named;
 
 /// How the windows of each epoch are ordered.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Shuffle {
-    /// Every order is as likely. A chunk that spans several steps is decoded for each of them,
-    /// unless the whole series fits the memory budget.
+    /// Every order is equally likely. A chunk that spans several steps is decompressed once for each
+    /// of those steps, unless the whole series fits the memory budget.
     Exact,
-    /// Blocks of whole chunks are shuffled, and then the windows of as many blocks as half the
-    /// budget holds. Each chunk is decoded once, and again where a window of another run of blocks
-    /// reaches into it.
+    /// Blocks of whole chunks are shuffled, and then the windows within as many blocks as half the
+    /// budget holds. Each chunk is decompressed once, and again if a window that starts in another
+    /// run of blocks reaches into it.
     Blocks,
 }
 
 named!(Shuffle, "shuffle": Exact = "exact", Blocks = "blocks");
 
-/// What a block-wise shuffle moves about.
+/// The two levels of [`Shuffle::Blocks`]. First the runs are shuffled. Then consecutive runs form a
+/// *pool*, and the windows within each pool are shuffled.
 #[derive(Clone)]
 pub(crate) struct BlockShuffle {
-    /// Windows that start in neighbouring blocks, and stay together.
+    /// Each *run* lists the windows that start in a few neighbouring blocks.
     pub runs: Arc<[Vec<u32>]>,
-    /// How many runs have their windows mixed.
-    pub per_group: usize,
+    pub runs_per_pool: usize,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Shard {
-    pub rank: usize,
-    pub world_size: usize,
-    /// Whether all shards have one length, at the cost of some windows.
-    pub is_equal: bool,
-}
-
-impl Shard {
-    /// Its places in the common list of so many windows.
-    pub fn stretch(&self, windows: usize) -> Range<usize> {
-        let longer = if self.is_equal { 0 } else { windows % self.world_size };
-        let start = |rank: usize| rank * (windows / self.world_size) + rank.min(longer);
-        start(self.rank)..start(self.rank + 1)
-    }
-
-    /// Whether it has others to keep in step with.
-    pub fn keeps_step(&self) -> bool {
-        self.is_equal && self.world_size > 1
-    }
-}
-
-pub(crate) struct Order {
-    /// Of all shards together.
-    pub windows: usize,
+/// All that decides the order of the windows in each epoch.
+pub(crate) struct EpochOrder {
+    /// The number of windows in all shards together.
+    pub window_count: usize,
+    /// `None` without a shuffle.
     pub seed: Option<u64>,
-    /// `None` with a seed is an exact shuffle.
-    pub mixing: Option<BlockShuffle>,
+    /// `None` with a seed means an exact shuffle.
+    pub block_shuffle: Option<BlockShuffle>,
     pub shard: Shard,
 }
 
-impl Order {
-    /// The windows in one epoch of one shard.
+impl EpochOrder {
+    /// The number of windows in one epoch of this shard.
     pub fn len(&self) -> usize {
-        self.shard.stretch(self.windows).len()
+        self.shard.range(self.window_count).len()
     }
 
-    /// About how many windows a block-wise shuffle mixes at a time; else all of the shard.
-    pub fn mixed(&self) -> usize {
-        let Some(mixing) = &self.mixing else { return self.len() };
-        self.len().min(self.per_run(mixing) * mixing.per_group)
+    /// About how many windows a block-wise shuffle has in a pool. For any other order, the whole shard.
+    pub fn pool_len(&self) -> usize {
+        let Some(shuffle) = &self.block_shuffle else { return self.len() };
+        self.len().min(self.run_len(shuffle) * shuffle.runs_per_pool)
     }
 
     /// About how many windows a run has.
-    pub fn per_run(&self, mixing: &BlockShuffle) -> usize {
-        self.windows.div_ceil(mixing.runs.len().max(1))
+    pub fn run_len(&self, shuffle: &BlockShuffle) -> usize {
+        self.window_count.div_ceil(shuffle.runs.len().max(1))
     }
 
-    /// This shard's windows. Each shard takes its own stretch of one common list.
-    pub fn epoch(&self, epoch: u64) -> Vec<u32> {
-        let own = self.shard.stretch(self.windows);
-        let Some(seed) = self.seed else { return (own.start as u32..own.end as u32).collect() };
-        let mut common = Random::of([seed, epoch]);
-        match &self.mixing {
-            Some(mixing) => {
-                mixing.order(own, common, Random::of([seed, epoch, self.shard.rank as u64]))
+    /// This shard's windows in `epoch`. All ranks make the same list, and each takes one range of it.
+    pub fn windows_of(&self, epoch: u64) -> Vec<u32> {
+        let shard_range = self.shard.range(self.window_count);
+        let Some(seed) = self.seed else {
+            return (shard_range.start as u32..shard_range.end as u32).collect();
+        };
+        let mut shared_generator = SplitMix64::seeded([seed, epoch]);
+        match &self.block_shuffle {
+            Some(shuffle) => {
+                let runs = shuffle.shuffled_runs(shard_range, shared_generator);
+                let rank_generator = SplitMix64::seeded([seed, epoch, self.shard.rank as u64]);
+                shuffle.shuffle_within_pools(&runs, rank_generator)
             }
             None => {
-                let mut all: Vec<u32> = (0..self.windows as u32).collect();
-                common.shuffle(&mut all);
-                all[own].into()
+                let mut windows: Vec<u32> = (0..self.window_count as u32).collect();
+                shared_generator.shuffle(&mut windows);
+                windows[shard_range].into()
             }
         }
     }
 
-    /// Stands for the shuffle and the way of sharding, but not for the rank.
+    /// A hash of the shuffle and of the kind of sharding. It is the same for every rank.
     pub fn fingerprint(&self) -> u64 {
-        let mixing = self.mixing.iter().flat_map(|mixing| {
-            mixing.runs.iter().map(Vec::len).chain([mixing.per_group]).map(|len| len as u64)
+        let sizes = self.block_shuffle.iter().flat_map(|shuffle| {
+            shuffle.runs.iter().map(Vec::len).chain([shuffle.runs_per_pool]).map(|len| len as u64)
         });
-        let print = Random::of(self.seed.into_iter().chain(mixing)).draw();
-        if self.shard.is_equal || self.shard.world_size == 1 { print } else { !print }
+        let hash = fingerprint(self.seed.into_iter().chain(sizes));
+        if self.shard.is_equal || self.shard.world_size == 1 { hash } else { !hash }
     }
 }
 
 impl BlockShuffle {
-    fn order(&self, own: Range<usize>, mut common: Random, mut private: Random) -> Vec<u32> {
+    /// Shuffles all runs, and keeps the windows that then lie in `shard_range`.
+    fn shuffled_runs(&self, shard_range: Range<usize>, mut generator: SplitMix64) -> Vec<&[u32]> {
         let mut runs: Vec<&[u32]> = self.runs.iter().map(Vec::as_slice).collect();
-        common.shuffle(&mut runs);
-        let mut end = 0;
+        generator.shuffle(&mut runs);
+        let mut run_start = 0;
         for run in &mut runs {
-            let start = end;
-            end += run.len();
-            let [from, to] = [own.start, own.end].map(|bound| bound.clamp(start, end) - start);
+            let run_end = run_start + run.len();
+            let from = shard_range.start.clamp(run_start, run_end) - run_start;
+            let to = shard_range.end.clamp(run_start, run_end) - run_start;
             *run = &run[from..to];
+            run_start = run_end;
         }
         runs.retain(|run| !run.is_empty());
+        runs
+    }
 
-        // Groups of one size, so that the last does not mix less than the others.
-        let groups = runs.len().div_ceil(self.per_group);
-        let group = |at: usize| {
-            let mut windows =
-                runs[at * runs.len() / groups..(at + 1) * runs.len() / groups].concat();
-            private.shuffle(&mut windows);
+    fn shuffle_within_pools(&self, runs: &[&[u32]], mut generator: SplitMix64) -> Vec<u32> {
+        // The pools are of even size, so that the last is shuffled as well as the others.
+        let pool_count = runs.len().div_ceil(self.runs_per_pool);
+        let first_run_of = |pool: usize| pool * runs.len() / pool_count;
+        let shuffled_pool = |pool: usize| {
+            let mut windows = runs[first_run_of(pool)..first_run_of(pool + 1)].concat();
+            generator.shuffle(&mut windows);
             windows
         };
-        (0..groups).flat_map(group).collect()
+        (0..pool_count).flat_map(shuffled_pool).collect()
     }
 }

@@ -1,13 +1,14 @@
-//! A place in an order, as a line of text that can be stored.
+//! A place in the order of windows, and its saved form: one line of text.
 
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use super::epoch::EpochOrder;
+use super::random::fingerprint;
+use super::windows::Windows;
 use crate::dataset::ResolvedChannel;
-use crate::frames::order::random::Random;
-use crate::frames::prefetch::schedule::{Cursor, Schedule};
 use crate::{Error, Result};
 
 const FORMAT: &str = "ncfeed-position";
@@ -15,10 +16,24 @@ const VERSION: &str = "1";
 const KEYS: [&str; 7] =
     ["epoch", "passed", "reversed", "world_size", "series", "windows", "shuffle"];
 
-/// Where [`Frames`](crate::Frames) have got to. It prints as one line, and parses from it.
+/// A place in an epoch, counted in the direction of play.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Cursor {
+    pub epoch: u64,
+    /// How many windows of the epoch have been given or skipped.
+    pub passed: usize,
+}
+
+impl Cursor {
+    pub fn start_of(epoch: u64) -> Self {
+        Self { epoch, passed: 0 }
+    }
+}
+
+/// How far [`Frames`](crate::Frames) have played. It prints as one line, and parses from that line.
 ///
-/// It belongs to the files' names and times, the choice of windows, the shuffle and the world size.
-/// The files may move to another folder, and any rank may resume it.
+/// A position is valid for the same file names and times, the same windows, the same shuffle and the
+/// same world size. The files may move to another folder, and any rank may resume the position.
 ///
 /// ```
 /// use ncfeed::{Frames, Series, Shuffle};
@@ -36,12 +51,13 @@ const KEYS: [&str; 7] =
 /// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Position {
-    cursor: Cursor,
-    is_reversed: bool,
-    world_size: usize,
-    prints: Fingerprints,
+    pub(crate) cursor: Cursor,
+    pub(crate) is_reversed: bool,
+    pub(crate) world_size: usize,
+    pub(crate) fingerprints: Fingerprints,
 }
 
+/// Hashes of what decides the order. There are three, so that a refusal can say what has changed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Fingerprints {
     series: u64,
@@ -50,65 +66,62 @@ pub(crate) struct Fingerprints {
 }
 
 impl Fingerprints {
-    pub fn new(channels: &[Arc<ResolvedChannel>], schedule: &Schedule) -> Self {
-        let series = channels.iter().flat_map(|channel| {
-            let names =
-                channel.steps.paths().map(|path| path.file_name().unwrap_or_default().as_bytes());
-            let names = names.map(|name| Random::of(name.iter().map(|&byte| byte.into())).draw());
-            names.chain(channel.steps.by_file().map(|steps| steps.end as u64))
-        });
-        let lead = crate::buffer::lead(channels);
-        let times =
-            (0..lead.steps.len()).filter_map(|step| lead.steps.time(step)).flat_map(|time| {
-                let (year, month, day) = time.date();
-                [year as u64, month.into(), day.into(), time.time_of_day().as_micros() as u64]
-            });
+    pub fn new(channels: &[Arc<ResolvedChannel>], windows: &Windows, order: &EpochOrder) -> Self {
         Self {
-            series: Random::of(series.chain(times)).draw(),
-            windows: schedule.windows.fingerprint(),
-            shuffle: schedule.order.fingerprint(),
+            series: series_fingerprint(channels),
+            windows: windows.fingerprint(),
+            shuffle: order.fingerprint(),
         }
     }
 }
 
-impl Position {
-    pub(crate) fn new(cursor: Cursor, schedule: &Schedule, prints: Fingerprints) -> Self {
-        Self {
-            cursor,
-            is_reversed: schedule.is_reversed(),
-            world_size: schedule.order.shard.world_size,
-            prints,
-        }
-    }
+/// A hash of the names and lengths of each channel's files, and of the times of the steps.
+fn series_fingerprint(channels: &[Arc<ResolvedChannel>]) -> u64 {
+    let files = channels.iter().flat_map(|channel| {
+        let name_hashes = channel.steps.paths().map(|path| {
+            let name = path.file_name().unwrap_or_default();
+            fingerprint(name.as_bytes().iter().map(|&byte| byte.into()))
+        });
+        let file_ends = channel.steps.by_file().map(|steps| steps.end as u64);
+        name_hashes.chain(file_ends)
+    });
+    let steps = &crate::buffer::lead(channels).steps;
+    let times = (0..steps.len()).filter_map(|step| steps.time(step)).flat_map(|time| {
+        let (year, month, day) = time.date();
+        [year as u64, month.into(), day.into(), time.time_of_day().as_micros() as u64]
+    });
+    fingerprint(files.chain(times))
+}
 
-    /// The epoch that it lies in.
+impl Position {
+    /// The epoch that the position lies in.
     pub fn epoch(&self) -> u64 {
         self.cursor.epoch
     }
 
-    /// How many windows of that epoch lie before it, given or skipped.
+    /// How many windows of that epoch lie before the position, given or skipped.
     pub fn passed(&self) -> usize {
         self.cursor.passed
     }
 
-    /// Moves `schedule` here, if this belongs to it.
-    pub(crate) fn resume(&self, schedule: &mut Schedule, prints: Fingerprints) -> Result<()> {
-        let (world_size, len) = (schedule.order.shard.world_size, schedule.order.len());
+    /// Fails unless the position was saved from the same order, which has these `fingerprints`.
+    pub(crate) fn check(&self, order: &EpochOrder, fingerprints: Fingerprints) -> Result<()> {
+        let world_size = order.shard.world_size;
         let cause = if self.world_size != world_size {
             format!("it is for a world size of {}, not {world_size}", self.world_size)
-        } else if self.prints.series != prints.series {
+        } else if self.fingerprints.series != fingerprints.series {
             "the series has changed: the channels have other files, steps or times; a file that is \
              gone or was skipped at opening counts too"
                 .into()
-        } else if self.prints.windows != prints.windows {
+        } else if self.fingerprints.windows != fingerprints.windows {
             "it is for another choice of steps or windows".into()
-        } else if self.prints.shuffle != prints.shuffle {
-            "it is for another shuffle: the kind, the seed and `equal_shards` must be the same, and for a block-wise \
-             one the memory budget and the size of frames and batches too".into()
-        } else if self.cursor.passed > len {
-            format!("it lies outside the {len} windows of an epoch")
+        } else if self.fingerprints.shuffle != fingerprints.shuffle {
+            "it is for another shuffle: the kind, the seed and `equal_shards` must be the same, and \
+             for a block-wise one the memory budget and the size of frames and batches too"
+                .into()
+        } else if self.cursor.passed > order.len() {
+            format!("it lies outside the {} windows of an epoch", order.len())
         } else {
-            schedule.go_to(self.cursor, self.is_reversed);
             return Ok(());
         };
         Err(Error::WrongPosition { cause })
@@ -117,15 +130,15 @@ impl Position {
 
 impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { cursor, is_reversed, world_size, prints } = self;
+        let Self { cursor, is_reversed, world_size, fingerprints } = self;
         let values = [
             cursor.epoch,
             cursor.passed as u64,
             u64::from(*is_reversed),
             *world_size as u64,
-            prints.series,
-            prints.windows,
-            prints.shuffle,
+            fingerprints.series,
+            fingerprints.windows,
+            fingerprints.shuffle,
         ];
         write!(f, "{FORMAT}/{VERSION}")?;
         KEYS.iter().zip(values).try_for_each(|(key, value)| write!(f, " {key}={value}"))
@@ -149,20 +162,19 @@ impl FromStr for Position {
         }
         let mut values = [0u64; KEYS.len()];
         for (key, value) in KEYS.iter().zip(&mut values) {
-            let found = words
-                .next()
-                .and_then(|word| word.strip_prefix(key)?.strip_prefix('=')?.parse().ok());
-            *value = found.ok_or_else(|| refusal(format!("its {key} is missing or no number")))?;
+            let digits = words.next().and_then(|word| word.strip_prefix(key)?.strip_prefix('='));
+            let number = digits.and_then(|digits| digits.parse().ok());
+            *value = number.ok_or_else(|| refusal(format!("its {key} is missing or no number")))?;
         }
         let [epoch, passed, reversed, world_size, series, windows, shuffle] = values;
         if words.next().is_some() || reversed > 1 {
             return Err(refusal("it has been altered".into()));
         }
         Ok(Self {
-            cursor: Cursor::at(epoch, passed as usize),
+            cursor: Cursor { epoch, passed: passed as usize },
             is_reversed: reversed == 1,
             world_size: world_size as usize,
-            prints: Fingerprints { series, windows, shuffle },
+            fingerprints: Fingerprints { series, windows, shuffle },
         })
     }
 }

@@ -1,121 +1,146 @@
-//! Which steps are wanted, and how they fall into windows.
+//! Slides windows over the chosen steps, and lists the steps that those windows use.
 
-use crate::frames::order::random::Random;
+use super::random::fingerprint;
 use crate::{Error, Result, Steps};
 
-/// Each costs some tens of bytes of host memory, and its position must fit 32 bits.
+/// The most steps that can be chosen. Each costs some tens of bytes of host memory, and its index
+/// must fit 32 bits.
 pub(crate) const MAX_STEPS: usize = 1 << 26;
 
-/// How windows slide over the chosen steps. The numbers count those steps.
+/// How windows slide over the chosen steps. Distances count chosen steps.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct WindowShape {
+    /// The number of frames in a window.
     pub len: usize,
+    /// The distance from one frame of a window to the next.
     pub spacing: usize,
+    /// The distance from the start of one window to the start of the next.
     pub hop: usize,
     pub skips_gaps: bool,
 }
 
+impl WindowShape {
+    /// The distance from a window's first frame to its last.
+    pub fn reach(&self) -> usize {
+        (self.len - 1).saturating_mul(self.spacing)
+    }
+}
+
 /// The windows of one epoch, numbered in the order of the chosen steps.
 ///
-/// A step's *rank* is its position in `used`.
+/// A step's *used index* is its index in `used_steps`. Blocks are ranges of used indices.
 pub(crate) struct Windows {
-    /// The steps that some window has, in ascending order.
-    pub used: Vec<usize>,
-    /// Whether the chosen steps ascend.
-    pub ascend: bool,
-    pub sliding: WindowShape,
-    /// The rank of each chosen step, if it is used.
-    ranks: Vec<u32>,
-    /// The chosen step at which each window starts.
+    /// The steps that belong to at least one window, in ascending order and without repeats.
+    pub used_steps: Vec<usize>,
+    /// Whether the chosen steps are in ascending order.
+    pub is_ascending: bool,
+    pub shape: WindowShape,
+    /// The used index of each chosen step. That of an unused step serves only the fingerprint.
+    used_index_of_chosen: Vec<u32>,
+    /// For each window, the index of its first frame among the chosen steps.
     starts: Vec<u32>,
 }
 
 impl Windows {
-    pub fn new(steps: &Steps, chosen: &[usize], sliding: WindowShape) -> Result<Self> {
-        let reach = (sliding.len - 1).saturating_mul(sliding.spacing);
-        let mut starts: Vec<u32> =
-            (0..chosen.len().saturating_sub(reach) as u32).step_by(sliding.hop).collect();
-        if sliding.skips_gaps && reach > 0 && !starts.is_empty() {
-            let breaks = steps.breaks(chosen).ok_or_else(|| {
-                let path = steps.path(0).unwrap_or("".as_ref());
-                Error::mismatch(path, "the steps have no times, so their gaps cannot be found")
-            })?;
-            let before = starts.len();
-            starts.retain(|&start| {
-                let next = breaks.get(breaks.partition_point(|&at| at <= start as usize));
-                next.is_none_or(|&at| at > start as usize + reach)
-            });
-            log::info!(
-                "{} of {before} windows cross a gap or a repeat in time",
-                before - starts.len()
-            );
-        }
+    pub fn new(steps: &Steps, chosen: &[usize], shape: WindowShape) -> Result<Self> {
+        let starts = window_starts(steps, chosen, shape)?;
         if starts.is_empty() && !chosen.is_empty() {
-            let (len, spacing, count) = (sliding.len, sliding.spacing, chosen.len());
+            let WindowShape { len, spacing, .. } = shape;
+            let count = chosen.len();
             log::warn!("the {count} steps hold no window of {len} with a spacing of {spacing}");
         }
-
-        // How many steps of some window are still to come at each position, its own included.
-        let mut left = vec![0; chosen.len()];
-        starts.iter().for_each(|&start| left[start as usize] = sliding.len as u32);
-        for at in sliding.spacing..chosen.len() {
-            left[at] = left[at].max(left[at - sliding.spacing].saturating_sub(1));
-        }
-        let mut used: Vec<usize> = chosen
-            .iter()
-            .zip(&left)
-            .filter(|(_, left)| **left > 0)
-            .map(|(&step, _)| step)
-            .collect();
-        used.sort_unstable();
-        used.dedup();
-        let ranks =
-            chosen.iter().map(|step| used.partition_point(|own| own < step) as u32).collect();
-        Ok(Self { used, ascend: chosen.is_sorted(), sliding, ranks, starts })
+        let used_steps = used_steps(chosen, &starts, shape);
+        let used_index_of = |step: &usize| used_steps.partition_point(|used| used < step) as u32;
+        let used_index_of_chosen = chosen.iter().map(used_index_of).collect();
+        let is_ascending = chosen.is_sorted();
+        Ok(Self { used_steps, is_ascending, shape, used_index_of_chosen, starts })
     }
 
     pub fn len(&self) -> usize {
         self.starts.len()
     }
 
-    /// The ranks of a window's steps.
-    pub fn ranks(&self, window: usize) -> impl ExactSizeIterator<Item = usize> + Clone {
-        (0..self.sliding.len).map(move |member| self.rank(window, member))
+    /// The used index of one frame of a window.
+    pub fn used_index(&self, window: usize, frame: usize) -> usize {
+        let chosen_index = self.starts[window] as usize + frame * self.shape.spacing;
+        self.used_index_of_chosen[chosen_index] as usize
     }
 
-    /// The ranks of its first and its last step.
-    pub fn ends(&self, window: usize) -> [usize; 2] {
-        [0, self.sliding.len - 1].map(|member| self.rank(window, member))
+    /// The used index of each frame of a window.
+    pub fn used_indices(&self, window: usize) -> impl ExactSizeIterator<Item = usize> + Clone {
+        (0..self.shape.len).map(move |frame| self.used_index(window, frame))
     }
 
     pub fn first_step(&self, window: usize) -> usize {
-        self.used[self.rank(window, 0)]
+        self.used_steps[self.used_index(window, 0)]
     }
 
-    /// Stands for the steps of all windows.
-    pub fn fingerprint(&self) -> u64 {
-        let WindowShape { len, spacing, .. } = self.sliding;
-        let sizes = [len, (len - 1) * spacing, self.used.len(), self.starts.len()];
-        let wide = sizes.iter().chain(&self.used).map(|&number| number as u64);
-        let narrow = self.starts.iter().chain(&self.ranks).map(|&number| u64::from(number));
-        Random::of(wide.chain(narrow)).draw()
-    }
-
-    /// The first member of a window from `member` on whose rank is at least `rank`, where the steps
-    /// ascend. It is the window's length if there is none.
-    pub fn first_member_from(&self, window: usize, mut member: usize, rank: usize) -> usize {
-        let mut end = self.sliding.len;
-        while member < end {
-            let middle = member.midpoint(end);
-            match self.rank(window, middle) < rank {
-                true => member = middle + 1,
-                false => end = middle,
+    /// The first frame of a window, from `from_frame` on, whose used index is at least `used_index`;
+    /// or the window's length if there is none. The steps must ascend.
+    pub fn first_frame_reaching(
+        &self,
+        window: usize,
+        from_frame: usize,
+        used_index: usize,
+    ) -> usize {
+        let mut low = from_frame;
+        let mut high = self.shape.len;
+        while low < high {
+            let middle = low.midpoint(high);
+            if self.used_index(window, middle) < used_index {
+                low = middle + 1;
+            } else {
+                high = middle;
             }
         }
-        member
+        low
     }
 
-    pub fn rank(&self, window: usize, member: usize) -> usize {
-        self.ranks[self.starts[window] as usize + member * self.sliding.spacing] as usize
+    /// A hash of the steps of all windows.
+    pub fn fingerprint(&self) -> u64 {
+        let WindowShape { len, spacing, .. } = self.shape;
+        let sizes = [len, (len - 1) * spacing, self.used_steps.len(), self.starts.len()];
+        let sizes_and_steps = sizes.iter().chain(&self.used_steps).map(|&number| number as u64);
+        let indices = self.starts.iter().chain(&self.used_index_of_chosen);
+        fingerprint(sizes_and_steps.chain(indices.map(|&index| u64::from(index))))
     }
+}
+
+/// For each window, the index of its first frame in `chosen`.
+fn window_starts(steps: &Steps, chosen: &[usize], shape: WindowShape) -> Result<Vec<u32>> {
+    let reach = shape.reach();
+    let end = chosen.len().saturating_sub(reach) as u32;
+    let mut starts: Vec<u32> = (0..end).step_by(shape.hop).collect();
+    if shape.skips_gaps && reach > 0 && !starts.is_empty() {
+        let breaks = steps.breaks(chosen).ok_or_else(|| {
+            let path = steps.path(0).unwrap_or("".as_ref());
+            Error::mismatch(path, "the steps have no times, so their gaps cannot be found")
+        })?;
+        let count = starts.len();
+        starts.retain(|&start| {
+            let start = start as usize;
+            let next_break = breaks.get(breaks.partition_point(|&index| index <= start));
+            next_break.is_none_or(|&index| index > start + reach)
+        });
+        log::info!("{} of {count} windows cross a gap or a repeat in time", count - starts.len());
+    }
+    Ok(starts)
+}
+
+/// The chosen steps that belong to a window, sorted and without repeats.
+fn used_steps(chosen: &[usize], starts: &[u32], shape: WindowShape) -> Vec<usize> {
+    // For each chosen step, the most frames that any window has at and after that step.
+    let mut frames_left = vec![0; chosen.len()];
+    for &start in starts {
+        frames_left[start as usize] = shape.len as u32;
+    }
+    for index in shape.spacing..chosen.len() {
+        let carried_over = frames_left[index - shape.spacing].saturating_sub(1);
+        frames_left[index] = frames_left[index].max(carried_over);
+    }
+    let used = chosen.iter().zip(frames_left).filter(|&(_, frames)| frames > 0);
+    let mut used: Vec<usize> = used.map(|(&step, _)| step).collect();
+    used.sort_unstable();
+    used.dedup();
+    used
 }

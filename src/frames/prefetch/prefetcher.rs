@@ -1,12 +1,13 @@
-//! Drives the buffer along the schedule: reads ahead, cancels, and puts windows together.
+//! Follows the schedule: starts and cancels loads, and puts each window together from loaded blocks.
 
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Instant;
 
-use crate::frames::frame::{Frame, Window};
-use crate::frames::prefetch::ring::{Key, Need, PrefetchRing};
-use crate::frames::prefetch::schedule::{Schedule, ScheduledWindow};
+use super::ring::{NeededBlock, PrefetchRing};
+use super::schedule::{Schedule, ScheduledWindow};
+use super::slot::BlockKey;
+use crate::frames::frame::{Frame, FrameLocation, Window};
 use crate::load::Counter;
 use crate::util::names::named;
 use crate::{Error, GpuBuffer, Result, Skipped};
@@ -15,235 +16,283 @@ use crate::{Error, GpuBuffer, Result, Skipped};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
 #[non_exhaustive]
 pub enum OnBadFile {
-    /// Give the error in place of the first window that needs what is bad.
+    /// Give the error in place of the first window that needs an unreadable step.
     #[default]
     Stop,
-    /// Leave out the windows that need what is bad, warn once for each file, and list the steps in
-    /// [`Frames::skipped`](crate::Frames::skipped).
+    /// Leave out the windows that need an unreadable step, warn once for each file, and list the
+    /// steps in [`Frames::skipped`](crate::Frames::skipped).
     Skip,
 }
 
 named!(OnBadFile, "answer to a bad file": Stop = "stop", Skip = "skip");
 
 pub(crate) struct Prefetcher {
-    /// Before the buffer, so that loads are cancelled before it waits for them.
-    lanes: Vec<PrefetchRing>,
+    /// Declared before `buffer`, so that a drop cancels the loads before the buffer waits for them.
+    rings: Vec<PrefetchRing>,
     pub buffer: GpuBuffer,
     pub schedule: Schedule,
-    /// The lane of each channel. A static one can be had from any.
-    lane_of: Arc<[usize]>,
+    /// A static channel can be read through any ring, and has the first.
+    ring_of_channel: Arc<[usize]>,
     on_bad_file: OnBadFile,
     pub skipped: Vec<Skipped>,
-    /// How many windows have been given.
+    /// The tick of the next window, which is the number of windows given so far.
     now: u64,
-    /// From a seek until its window is there, nothing else starts to load. Busy readers would keep
-    /// the threads that report that window waiting for a core, for milliseconds each.
+    /// From a seek until its window is given, no other block starts to load. Busy readers would make
+    /// the threads that report that window wait for a core, for milliseconds each.
     is_seeking: bool,
-    /// Up to when the time of play has been counted.
-    counted_until: Option<Instant>,
-    /// Since when the next window has been waited or polled for.
+    /// The time up to which [`Counter::Playing`] has been counted.
+    timed_until: Option<Instant>,
+    /// When the caller first waited or polled for the next window.
     stalled_since: Option<Instant>,
 }
 
-/// Why a window is not given now.
+/// Why the next window cannot be given now.
 enum NotReady {
+    /// The deadline came before a load ended.
     Loading,
-    /// One of its frames in this slot could not be read.
-    Spoiled {
-        lane: usize,
-        slot: usize,
-        error: Error,
-    },
+    /// A frame of the window, in this slot, is unreadable.
+    BadFrame { ring: usize, slot: usize, error: Error },
+    /// A load failed as a whole, or could not be started.
     Failed(Error),
+}
+
+/// A needed block of one of the rings.
+struct QueuedBlock {
+    ring: usize,
+    key: BlockKey,
+    block: NeededBlock,
 }
 
 impl Prefetcher {
     pub fn new(
         buffer: GpuBuffer,
-        lanes: Vec<PrefetchRing>,
-        lane_of: Arc<[usize]>,
+        rings: Vec<PrefetchRing>,
+        ring_of_channel: Arc<[usize]>,
         schedule: Schedule,
         on_bad_file: OnBadFile,
     ) -> Self {
         Self {
-            lanes,
+            rings,
             buffer,
             schedule,
-            lane_of,
+            ring_of_channel,
             on_bad_file,
             skipped: Vec::new(),
             now: 0,
             is_seeking: false,
-            counted_until: None,
+            timed_until: None,
             stalled_since: None,
         }
     }
 
-    /// Follows a change of the schedule. Loads are served in the order they were asked for, so one
-    /// that has not ended goes on only if none that is needed sooner would queue behind it.
-    pub fn reroute(&mut self) -> Result<()> {
-        self.is_seeking = self.schedule.was_sought();
-        for lane in &mut self.lanes {
-            lane.forget_needs();
-            lane.look_ahead(self.now, &mut self.schedule);
-            lane.cancel_unneeded();
+    /// Brings the loads into line with the schedule, after the schedule has changed.
+    pub fn reschedule(&mut self) -> Result<()> {
+        self.is_seeking = self.schedule.is_at_seek_target();
+        for ring in &mut self.rings {
+            ring.clear_needed();
+            ring.look_ahead(self.now, &mut self.schedule);
+            ring.cancel_unneeded_loads();
         }
-        let mut earliest = 0;
-        for (at, _, need) in self.needs(|_| true) {
-            let lane = &mut self.lanes[at];
-            match need.slot.map(|slot| (slot, lane.unfinished(slot))) {
-                Some((_, None)) => {}
-                Some((_, Some(number))) if number >= earliest => earliest = number,
-                Some((slot, _)) => {
-                    lane.empty(slot);
-                    earliest = u64::MAX;
+        self.cancel_out_of_order_loads();
+        self.prefetch()
+    }
+
+    /// Readers serve loads in the order they were started. So a pending load is cancelled, to be
+    /// started again, if a block that is needed sooner would have to queue behind it.
+    fn cancel_out_of_order_loads(&mut self) {
+        /// Any load that has yet to be started comes after all pending ones.
+        const NOT_STARTED: u64 = u64::MAX;
+
+        // The highest load number among the blocks that are needed sooner.
+        let mut latest_load = 0;
+        for queued in self.needed_blocks(|_| true) {
+            let ring = &mut self.rings[queued.ring];
+            let Some(slot) = queued.block.slot else {
+                latest_load = NOT_STARTED;
+                continue;
+            };
+            match ring.pending_load(slot) {
+                None => {}
+                Some(load_number) if load_number >= latest_load => latest_load = load_number,
+                Some(_) => {
+                    ring.evict(slot);
+                    latest_load = NOT_STARTED;
                 }
-                None => earliest = u64::MAX,
             }
         }
-        self.read_ahead()
     }
 
-    /// Those of all lanes that pass `test`, each with its lane, soonest first.
-    fn needs(&self, test: impl Fn(&Need) -> bool) -> Vec<(usize, Key, Need)> {
-        let lanes = self.lanes.iter().enumerate();
-        let needs = lanes
-            .flat_map(|(at, lane)| lane.needs.iter().map(move |(key, need)| (at, *key, *need)));
-        let mut needs: Vec<_> = needs.filter(|(.., need)| test(need)).collect();
-        needs.sort_by_key(|(.., need)| need.from);
-        needs
+    /// The needed blocks of all rings that pass `filter`, the soonest needed first.
+    fn needed_blocks(&self, filter: impl Fn(&NeededBlock) -> bool) -> Vec<QueuedBlock> {
+        let mut queue = Vec::new();
+        for (index, ring) in self.rings.iter().enumerate() {
+            let wanted = ring.needed.iter().filter(|(_, block)| filter(block));
+            queue.extend(wanted.map(|(&key, &block)| QueuedBlock { ring: index, key, block }));
+        }
+        queue.sort_by_key(|queued| queued.block.first_use);
+        queue
     }
 
-    fn read_ahead(&mut self) -> Result<()> {
-        self.lanes.iter_mut().for_each(|lane| lane.look_ahead(self.now, &mut self.schedule));
-        let is_due = |need: &Need| !self.is_seeking || need.from <= self.now;
-        for (at, key, _) in self.needs(|need| need.slot.is_none() && is_due(need)) {
-            if let Some(slot) = self.lanes[at].spare_slot() {
-                self.load(at, key, slot)?;
+    /// Starts loading the needed blocks for which a slot can be evicted.
+    fn prefetch(&mut self) -> Result<()> {
+        for ring in &mut self.rings {
+            ring.look_ahead(self.now, &mut self.schedule);
+        }
+        let is_due = |block: &NeededBlock| !self.is_seeking || block.first_use <= self.now;
+        for queued in self.needed_blocks(|block| block.slot.is_none() && is_due(block)) {
+            if let Some(slot) = self.rings[queued.ring].evictable_slot() {
+                self.start_load(queued.ring, queued.key, slot)?;
             }
         }
         Ok(())
     }
 
-    fn load(&mut self, lane: usize, key: Key, slot: usize) -> Result<()> {
-        self.lanes[lane].load(key, slot, &self.buffer, &self.schedule.windows.used)
+    fn start_load(&mut self, ring: usize, key: BlockKey, slot: usize) -> Result<()> {
+        self.rings[ring].start_load(key, slot, &self.buffer, &self.schedule.windows.used_steps)
     }
 
-    /// Whether the next window needs neither a wait nor a slot, whatever the caller holds.
-    pub fn has_next_at_hand(&mut self) -> bool {
-        let Some(stop) = self.schedule.peek(0) else { return false };
-        let windows = &self.schedule.windows;
-        let has_all =
-            |lane: &PrefetchRing| lane.keys(stop, windows).iter().all(|key| lane.has_at_hand(*key));
-        self.lanes.iter().all(has_all)
+    /// Whether the next window needs neither a wait nor a free slot, whatever the caller holds.
+    pub fn is_next_ready(&mut self) -> bool {
+        let Some(scheduled) = self.schedule.peek(0) else { return false };
+        self.rings.iter().all(|ring| {
+            let keys = ring.keys_of(scheduled, &self.schedule.windows);
+            keys.into_iter().all(|key| ring.is_ready(key))
+        })
     }
 
-    /// The next window, if it belongs to `epoch` or that is `None`. After an error the same window
-    /// is next.
+    /// The next window. With `only_epoch`, a window of another epoch counts as the end. After an
+    /// error, the same window is next.
     pub fn next(
         &mut self,
         deadline: Option<Instant>,
-        epoch: Option<u64>,
+        only_epoch: Option<u64>,
     ) -> Poll<Option<Result<Window>>> {
-        self.counted_until.get_or_insert_with(Instant::now);
+        self.timed_until.get_or_insert_with(Instant::now);
         let outcome = loop {
-            let Some(stop) = self.schedule.peek(0) else {
-                self.lanes.iter_mut().for_each(PrefetchRing::forget_needs);
-                let cause = self.skipped.last().filter(|_| self.schedule.falls_short());
-                let fault = "with its bad steps skipped, this loop or shard has no window left";
-                break cause.map(|skipped| Err(Error::mismatch(skipped.path(), fault)));
+            let Some(scheduled) = self.schedule.peek(0) else {
+                self.rings.iter_mut().for_each(PrefetchRing::clear_needed);
+                break self.error_if_ended_early().map(Err);
             };
-            if epoch.is_some_and(|epoch| epoch != stop.after.epoch) {
+            if only_epoch.is_some_and(|epoch| epoch != scheduled.epoch()) {
                 break None;
             }
-            match self.assemble(stop, deadline) {
+            match self.assemble_window(scheduled, deadline) {
                 Ok(window) => {
                     self.schedule.advance();
                     self.now += 1;
                     break Some(Ok(window));
                 }
                 Err(NotReady::Loading) => return Poll::Pending,
-                Err(NotReady::Spoiled { lane, slot, .. })
-                    if self.on_bad_file == OnBadFile::Skip =>
-                {
-                    for (rank, error) in self.lanes[lane].faults(slot) {
-                        Skipped::note(&mut self.skipped, self.schedule.windows.used[rank], error);
-                        self.schedule.skip(rank);
+                Err(NotReady::BadFrame { ring, slot, error }) => match self.on_bad_file {
+                    OnBadFile::Skip => self.skip_bad_steps(ring, slot)?,
+                    OnBadFile::Stop => {
+                        self.rings.iter_mut().for_each(PrefetchRing::evict_bad_blocks);
+                        break Some(Err(error));
                     }
-                    self.reroute()?;
-                }
-                Err(NotReady::Spoiled { error, .. }) => {
-                    self.lanes.iter_mut().for_each(PrefetchRing::forget_faults);
-                    break Some(Err(error));
-                }
+                },
                 Err(NotReady::Failed(error)) => break Some(Err(error)),
             }
         };
-        self.count_time(outcome.is_some());
+        self.record_times(outcome.is_some());
         Poll::Ready(outcome)
     }
 
-    fn count_time(&mut self, is_playing: bool) {
-        let (now, counters) = (Instant::now(), self.buffer.counters());
-        let since = self
-            .stalled_since
-            .take()
-            .inspect(|&since| counters.add_time(Counter::Blocked, now - since));
-        if let Some(before) =
-            self.counted_until.replace(now).filter(|_| is_playing || since.is_some())
-        {
-            counters.add_time(Counter::Playing, now - before);
+    /// The error for a loop or an equal shard whose remaining windows have all been skipped.
+    fn error_if_ended_early(&self) -> Option<Error> {
+        let last_skipped = self.skipped.last()?;
+        let fault = "with its bad steps skipped, this loop or shard has no window left";
+        self.schedule.owes_windows().then(|| Error::mismatch(last_skipped.path(), fault))
+    }
+
+    /// Takes the unreadable steps of a slot's block out of the schedule.
+    fn skip_bad_steps(&mut self, ring: usize, slot: usize) -> Result<()> {
+        for (used_index, error) in self.rings[ring].bad_steps(slot) {
+            let step = self.schedule.windows.used_steps[used_index];
+            Skipped::note(&mut self.skipped, step, error);
+            self.schedule.mark_bad_step(used_index);
+        }
+        self.reschedule()
+    }
+
+    /// Adds the time since the last call to the metrics. Idling at the end does not count as play.
+    fn record_times(&mut self, is_playing: bool) {
+        let now = Instant::now();
+        let counters = self.buffer.counters();
+        let stalled_since = self.stalled_since.take();
+        if let Some(since) = stalled_since {
+            counters.add_time(Counter::Blocked, now - since);
+        }
+        let timed_until = self.timed_until.replace(now);
+        if let Some(since) = timed_until.filter(|_| is_playing || stalled_since.is_some()) {
+            counters.add_time(Counter::Playing, now - since);
         }
     }
 
-    fn assemble(
+    fn assemble_window(
         &mut self,
-        stop: ScheduledWindow,
+        scheduled: ScheduledWindow,
         deadline: Option<Instant>,
     ) -> Result<Window, NotReady> {
-        let windows = Arc::clone(&self.schedule.windows);
-        self.read_ahead().and_then(|()| self.make_room(stop)).map_err(NotReady::Failed)?;
-        let frame = |rank: usize| {
-            let block = |(at, lane): (usize, &mut PrefetchRing)| {
-                let key = lane.key(stop, rank);
-                let slot = lane.slot_of(key).expect("room was made");
-                let index = rank - lane.blocks.range(key.block).start;
-                if lane.unfinished(slot).is_some() {
-                    self.stalled_since.get_or_insert_with(Instant::now);
-                }
-                let loaded = lane.wait(slot, self.now, deadline).ok_or(NotReady::Loading)?;
-                let (handle, faults) = loaded.map_err(NotReady::Failed)?;
-                match faults.get(&index) {
-                    Some(error) => Err(NotReady::Spoiled { lane: at, slot, error: error.clone() }),
-                    None => Ok((handle, index)),
-                }
-            };
-            let blocks = self.lanes.iter_mut().enumerate().map(block).collect::<Result<_, _>>()?;
-            let step = windows.used[rank];
-            Ok(Frame::new(step, self.buffer.steps().time(step), blocks, Arc::clone(&self.lane_of)))
-        };
-        let frames = windows.ranks(stop.window).map(frame).collect::<Result<_, _>>()?;
-        if std::mem::take(&mut self.is_seeking) {
-            self.read_ahead().map_err(NotReady::Failed)?;
+        self.prefetch().map_err(NotReady::Failed)?;
+        self.ensure_slots(scheduled).map_err(NotReady::Failed)?;
+        let frame_count = self.schedule.windows.shape.len;
+        let mut frames = Vec::with_capacity(frame_count);
+        for frame in 0..frame_count {
+            let used_index = self.schedule.windows.used_index(scheduled.window, frame);
+            frames.push(self.wait_for_frame(scheduled, used_index, deadline)?);
         }
-        Ok(Window::new(frames, stop.after.epoch))
+        if std::mem::take(&mut self.is_seeking) {
+            self.prefetch().map_err(NotReady::Failed)?;
+        }
+        Ok(Window::new(frames, scheduled.epoch()))
     }
 
-    /// Gives the window's blocks slots at the cost of read-ahead, where the caller holds the rest.
-    fn make_room(&mut self, stop: ScheduledWindow) -> Result<()> {
-        for at in 0..self.lanes.len() {
-            let keys = self.lanes[at].keys(stop, &self.schedule.windows);
+    /// Waits until every ring has loaded one step of a window.
+    fn wait_for_frame(
+        &mut self,
+        scheduled: ScheduledWindow,
+        used_index: usize,
+        deadline: Option<Instant>,
+    ) -> Result<Frame, NotReady> {
+        let mut locations = Vec::with_capacity(self.rings.len());
+        for (ring_index, ring) in self.rings.iter_mut().enumerate() {
+            let key = ring.key_of_step(scheduled, used_index);
+            let slot = ring.slot_of(key).expect("the window's blocks have been given slots");
+            let index_in_block = used_index - ring.blocks.range(key.block).start;
+            if ring.pending_load(slot).is_some() {
+                self.stalled_since.get_or_insert_with(Instant::now);
+            }
+            let outcome = ring.wait(slot, self.now, deadline).ok_or(NotReady::Loading)?;
+            let loaded = outcome.map_err(NotReady::Failed)?;
+            if let Some(error) = loaded.bad_frames.get(&index_in_block) {
+                return Err(NotReady::BadFrame { ring: ring_index, slot, error: error.clone() });
+            }
+            locations.push(FrameLocation { block: loaded.handle, index_in_block });
+        }
+        let step = self.schedule.windows.used_steps[used_index];
+        let time = self.buffer.steps().time(step);
+        Ok(Frame::new(step, time, locations, Arc::clone(&self.ring_of_channel)))
+    }
+
+    /// Gives each block of a window a slot. If the caller holds all others, a prefetched block is
+    /// evicted.
+    fn ensure_slots(&mut self, scheduled: ScheduledWindow) -> Result<()> {
+        for ring_index in 0..self.rings.len() {
+            let keys = self.rings[ring_index].keys_of(scheduled, &self.schedule.windows);
             for &key in &keys {
-                let lane = &self.lanes[at];
-                if lane.slot_of(key).is_none() {
-                    let slot = lane.spare_slot().or_else(|| lane.slot_to_take_back(&keys));
-                    let mend = "drop each frame once its work is queued, copy what must be kept, or raise the memory budget";
-                    self.load(
-                        at,
-                        key,
-                        slot.ok_or(Error::AllHeld { what: "frames", slots: lane.slots(), mend })?,
-                    )?;
+                let ring = &self.rings[ring_index];
+                if ring.slot_of(key).is_some() {
+                    continue;
                 }
+                let Some(slot) = ring.evictable_slot().or_else(|| ring.slot_needed_last(&keys))
+                else {
+                    return Err(Error::AllHeld {
+                        what: "frames",
+                        slots: ring.slot_count(),
+                        mend: "drop each frame once its work is queued, copy what must be kept, or raise the memory budget",
+                    });
+                };
+                self.start_load(ring_index, key, slot)?;
             }
         }
         Ok(())

@@ -1,316 +1,285 @@
-//! One group's slots: which blocks the coming windows need, and where each lies.
+//! The slots of one channel group: which blocks the coming windows need, and which slot has each.
 //!
-//! Windows are numbered as they are given, through all seeks and epochs; `now` is the next one's.
+//! Time is counted in *ticks*: one for each window given, through all seeks and epochs. `now` is the
+//! tick of the next window.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::buffer::Claim;
+use super::schedule::{Schedule, ScheduledWindow};
+use super::slot::{BlockKey, Slot, SlotState};
 use crate::frames::budget::plan::RingPlan;
-use crate::frames::order::blocks::Partition;
+use crate::frames::order::partition::Partition;
 use crate::frames::order::windows::Windows;
-use crate::frames::prefetch::schedule::{Schedule, ScheduledWindow};
 use crate::load::BadFrames;
 use crate::{DataHandle, Error, GpuBuffer, Result};
 
-/// Of a pass in order, one slot in so many keeps what was just played, for a step back.
-const KEPT_BEHIND: usize = 4;
+/// During play in order, one slot in 4 keeps a block that was just played, for a seek backwards.
+const HISTORY_DIVISOR: usize = 4;
 
-/// A block, with its epoch where each has its own copy.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Key {
-    epoch: u64,
-    pub block: usize,
-}
-
-#[derive(Default)]
-enum Content {
-    #[default]
-    Empty,
-    Loading(Key, Claim),
-    Valid(Key, Arc<DataHandle>, BadFrames),
-    /// The number of a load that may still be on its way out.
-    Cancelled(u64),
-    /// A block that is to be loaded anew. The caller may still have frames of it.
-    Stale(Arc<DataHandle>),
-}
-
-#[derive(Default)]
-struct Slot {
-    content: Content,
-    is_needed: bool,
-    /// One more than the last window that it gave, or 0.
-    used: u64,
-}
-
-impl Slot {
-    fn key(&self) -> Option<Key> {
-        match self.content {
-            Content::Loading(key, ..) | Content::Valid(key, ..) => Some(key),
-            _ => None,
-        }
-    }
-
-    /// Whether its block lies in a cache, which cannot evict it from here.
-    fn is_cached(&self) -> bool {
-        match &self.content {
-            Content::Loading(_, claim) => matches!(claim, Claim::Cached(_)),
-            Content::Valid(_, handle, _) => handle.is_cached(),
-            _ => false,
-        }
-    }
-
-    /// Whether the caller has a frame of it.
-    fn is_held(&self) -> bool {
-        let (Content::Valid(_, handle, _) | Content::Stale(handle)) = &self.content else {
-            return false;
-        };
-        Arc::strong_count(handle) > 1
-    }
-
-    /// Least for the slot that is best loaded next. Of cancelled loads, the latest has done least,
-    /// and so is the first to let go.
-    fn worth(&self) -> impl Ord + use<> {
-        match self.content {
-            Content::Empty | Content::Stale(_) => (None, None),
-            Content::Cancelled(number) => (None, Some(Reverse(number))),
-            Content::Loading(..) | Content::Valid(..) => (Some(self.used), None),
-        }
-    }
-}
-
-/// A block that the windows `from..=until` include the first and the last user of, as far as seen.
+/// A block that coming windows need.
 #[derive(Clone, Copy)]
-pub(crate) struct Need {
-    pub from: u64,
-    until: u64,
+pub(super) struct NeededBlock {
+    /// The tick of the first window that needs the block.
+    pub first_use: u64,
+    /// The tick of the last such window, up to the horizon.
+    last_use: u64,
+    /// `None` until a load of the block has been started.
     pub slot: Option<usize>,
 }
 
+/// A block whose load has ended.
+pub(super) struct LoadedBlock<'a> {
+    pub handle: Arc<DataHandle>,
+    pub bad_frames: &'a BadFrames,
+}
+
 pub(crate) struct PrefetchRing {
-    pub blocks: Partition,
-    /// The buffer's number for the first slot.
+    pub(super) blocks: Partition,
+    pub(super) needed: BTreeMap<BlockKey, NeededBlock>,
+    /// The `GpuBuffer`'s number for this ring's first slot.
     first_slot: usize,
     slots: Vec<Slot>,
-    pub needs: BTreeMap<Key, Need>,
-    /// The most needs, unless the next window alone has more.
-    capacity: usize,
-    /// The first window whose blocks are not all among the needs.
+    /// The most entries in `needed`, unless the next window alone needs more.
+    max_needed: usize,
+    /// The tick of the first window whose blocks are not all in `needed`.
     horizon: u64,
-    /// Whether the blocks between a window's steps count as needed.
-    needs_spans: bool,
-    keeps_blocks: bool,
-    /// Whether a block can be loaded anew beside a window that the caller holds.
-    has_second_window: bool,
+    /// Whether the blocks between a window's steps count as needed, because later windows use them.
+    keeps_spanned_blocks: bool,
+    reuses_between_epochs: bool,
+    /// Whether there are slots to load a window anew while the caller holds another.
+    holds_two_windows: bool,
 }
 
 impl PrefetchRing {
-    pub fn new(plan: &RingPlan, first_slot: usize, is_in_order: bool, keeps_blocks: bool) -> Self {
-        let (slots, needs_spans) = (plan.ring.slots, is_in_order && plan.holds_a_span());
-        let behind = if is_in_order && slots < plan.enough { slots / KEPT_BEHIND } else { 0 };
-        let least = plan.span.filter(|_| needs_spans).unwrap_or(plan.per_window) + 1;
+    pub fn new(
+        plan: &RingPlan,
+        first_slot: usize,
+        is_in_order: bool,
+        reuses_between_epochs: bool,
+    ) -> Self {
+        let slot_count = plan.ring.slots;
+        let keeps_spanned_blocks = is_in_order && plan.holds_spanned_blocks();
+        let has_history = is_in_order && slot_count < plan.max_useful_slots;
+        let history_slots = if has_history { slot_count / HISTORY_DIVISOR } else { 0 };
+        let window_blocks = match plan.span {
+            Some(spanned) if keeps_spanned_blocks => spanned,
+            _ => plan.per_window,
+        };
         Self {
             blocks: plan.blocks.clone(),
+            needed: BTreeMap::new(),
             first_slot,
-            slots: (0..slots).map(|_| Slot::default()).collect(),
-            needs: BTreeMap::new(),
-            capacity: (slots - behind).max(least).min(slots),
+            slots: (0..slot_count).map(|_| Slot::default()).collect(),
+            max_needed: (slot_count - history_slots).max(window_blocks + 1).min(slot_count),
             horizon: 0,
-            needs_spans,
-            keeps_blocks,
-            has_second_window: slots >= 2 * plan.per_window,
+            keeps_spanned_blocks,
+            reuses_between_epochs,
+            holds_two_windows: slot_count >= 2 * plan.per_window,
         }
     }
 
-    pub fn slots(&self) -> usize {
+    pub fn slot_count(&self) -> usize {
         self.slots.len()
     }
 
-    /// The blocks of a window.
-    pub fn keys(&self, stop: ScheduledWindow, windows: &Windows) -> Vec<Key> {
-        let blocks = self.blocks.touched_by(windows, stop.window);
-        blocks.map(|block| self.key_of(stop, block)).collect()
+    /// The blocks that hold a window's steps.
+    pub(super) fn keys_of(&self, scheduled: ScheduledWindow, windows: &Windows) -> Vec<BlockKey> {
+        let blocks = self.blocks.touched_by(windows, scheduled.window);
+        blocks.map(|block| self.key(scheduled, block)).collect()
     }
 
-    /// The block that a window has one of its steps from.
-    pub fn key(&self, stop: ScheduledWindow, rank: usize) -> Key {
-        self.key_of(stop, self.blocks.of(rank))
+    /// The block that holds one step of a window.
+    pub(super) fn key_of_step(&self, scheduled: ScheduledWindow, used_index: usize) -> BlockKey {
+        self.key(scheduled, self.blocks.part_of(used_index))
     }
 
-    fn key_of(&self, stop: ScheduledWindow, block: usize) -> Key {
-        Key { epoch: if self.keeps_blocks { 0 } else { stop.after.epoch }, block }
+    fn key(&self, scheduled: ScheduledWindow, block: usize) -> BlockKey {
+        BlockKey { epoch: if self.reuses_between_epochs { 0 } else { scheduled.epoch() }, block }
     }
 
-    /// For when the schedule has changed. What has been loaded into the slots stays.
-    pub fn forget_needs(&mut self) {
-        self.expire(u64::MAX);
+    /// Forgets which blocks are needed, after the schedule has changed. Loaded blocks stay resident.
+    pub(super) fn clear_needed(&mut self) {
+        self.expire_needed(u64::MAX);
         self.horizon = 0;
     }
 
-    fn expire(&mut self, now: u64) {
-        self.needs.retain(|_, need| {
-            if let Some(slot) = need.slot.map(|at| &mut self.slots[at]) {
-                slot.is_needed = need.until >= now;
-                if !slot.is_needed && slot.is_cached() {
+    /// Forgets the blocks that no window needs from `now` on.
+    fn expire_needed(&mut self, now: u64) {
+        self.needed.retain(|_, block| {
+            let is_needed = block.last_use >= now;
+            if let Some(slot) = block.slot {
+                let slot = &mut self.slots[slot];
+                slot.is_needed = is_needed;
+                if !is_needed && slot.is_cached() {
                     *slot = Slot::default();
                 }
             }
-            need.until >= now
+            is_needed
         });
     }
 
-    /// Drops the needs that are past, and adds as many as there are slots for.
-    pub fn look_ahead(&mut self, now: u64, schedule: &mut Schedule) {
-        self.expire(now);
+    /// Forgets the blocks of past windows, and notes those of coming windows until the ring is full.
+    pub(super) fn look_ahead(&mut self, now: u64, schedule: &mut Schedule) {
+        self.expire_needed(now);
         self.horizon = self.horizon.max(now);
-        while let Some(stop) = schedule.peek((self.horizon - now) as usize) {
-            let windows = &schedule.windows;
-            let own = self.keys(stop, windows);
-            let between = match self.needs_spans && own.len() > 1 {
-                true => self.blocks.spanned_by(windows, stop.window),
-                false => Range::default(),
+        while let Some(scheduled) = schedule.peek((self.horizon - now) as usize) {
+            let touched = self.keys_of(scheduled, &schedule.windows);
+            let mut spanned = if self.keeps_spanned_blocks && touched.len() > 1 {
+                self.blocks.spanned_by(&schedule.windows, scheduled.window)
+            } else {
+                Range::default()
             };
-            if !(own.into_iter().all(|key| self.admit(key, now))
-                && between.into_iter().all(|block| self.admit(self.key_of(stop, block), now)))
-            {
+            let fits = touched.into_iter().all(|key| self.try_add_needed(key, now))
+                && spanned.all(|block| self.try_add_needed(self.key(scheduled, block), now));
+            if !fits {
                 return;
             }
             self.horizon += 1;
         }
     }
 
-    fn admit(&mut self, key: Key, now: u64) -> bool {
-        if let Some(need) = self.needs.get_mut(&key) {
-            need.until = self.horizon;
-        } else if self.needs.len() < self.capacity || self.horizon == now {
-            let slot = self.slots.iter().position(|slot| slot.key() == Some(key));
-            slot.inspect(|&slot| self.slots[slot].is_needed = true);
-            self.needs.insert(key, Need { from: self.horizon, until: self.horizon, slot });
-        } else {
+    /// Notes that the window at the horizon needs a block. Returns false if the ring is full.
+    fn try_add_needed(&mut self, key: BlockKey, now: u64) -> bool {
+        if let Some(block) = self.needed.get_mut(&key) {
+            block.last_use = self.horizon;
+            return true;
+        }
+        let is_for_next_window = self.horizon == now;
+        if self.needed.len() >= self.max_needed && !is_for_next_window {
             return false;
         }
+        let slot = self.slots.iter().position(|slot| slot.key() == Some(key));
+        if let Some(slot) = slot {
+            self.slots[slot].is_needed = true;
+        }
+        let block = NeededBlock { first_use: self.horizon, last_use: self.horizon, slot };
+        self.needed.insert(key, block);
         true
     }
 
-    /// The slot that is least missed, of those that are neither needed nor held.
-    pub fn spare_slot(&self) -> Option<usize> {
-        let spare =
-            self.slots.iter().enumerate().filter(|(_, slot)| !slot.is_needed && !slot.is_held());
-        spare.min_by_key(|(_, slot)| slot.worth()).map(|(at, _)| at)
+    /// The best slot to evict, among those that are neither needed nor held by the caller.
+    pub(super) fn evictable_slot(&self) -> Option<usize> {
+        let slots = self.slots.iter().enumerate();
+        let evictable = slots.filter(|(_, slot)| !slot.is_needed && !slot.is_held());
+        evictable.min_by_key(|(_, slot)| slot.eviction_key()).map(|(index, _)| index)
     }
 
-    /// The slot whose block is needed last, of those that are neither held nor among `keys`.
-    pub fn slot_to_take_back(&self, keys: &[Key]) -> Option<usize> {
-        let others = self.needs.iter().filter(|(key, _)| !keys.contains(key));
-        let slots = others.filter_map(|(_, need)| Some((need.from, need.slot?)));
-        slots.filter(|&(_, slot)| !self.slots[slot].is_held()).max().map(|(_, slot)| slot)
+    /// The slot whose block is needed furthest ahead, leaving out `protected` blocks and those that
+    /// the caller holds.
+    pub(super) fn slot_needed_last(&self, protected: &[BlockKey]) -> Option<usize> {
+        self.needed
+            .iter()
+            .filter(|(key, _)| !protected.contains(key))
+            .filter_map(|(_, block)| Some((block.first_use, block.slot?)))
+            .filter(|&(_, slot)| !self.slots[slot].is_held())
+            .max()
+            .map(|(_, slot)| slot)
     }
 
-    pub fn slot_of(&self, key: Key) -> Option<usize> {
-        self.needs.get(&key)?.slot
+    /// The slot of a needed block, once its load has been started.
+    pub(super) fn slot_of(&self, key: BlockKey) -> Option<usize> {
+        self.needed.get(&key)?.slot
     }
 
-    /// Whether the block has been played from, and is sound.
-    pub fn has_at_hand(&self, key: Key) -> bool {
-        let content = self.slot_of(key).map(|slot| &self.slots[slot].content);
-        matches!(content, Some(Content::Valid(.., faults)) if faults.is_empty())
+    /// Whether a window has already been taken from the block, and all its frames are readable.
+    pub(super) fn is_ready(&self, key: BlockKey) -> bool {
+        let state = self.slot_of(key).map(|slot| &self.slots[slot].state);
+        matches!(state, Some(SlotState::Loaded { bad_frames, .. }) if bad_frames.is_empty())
     }
 
-    /// Starts loading a needed block into a slot that is not held.
-    pub fn load(
+    /// The number of the slot's load, if that load has not ended.
+    pub(super) fn pending_load(&self, slot: usize) -> Option<u64> {
+        self.slots[slot].pending_load()
+    }
+
+    /// Starts loading a needed block into a slot that the caller does not hold.
+    pub(super) fn start_load(
         &mut self,
-        key: Key,
+        key: BlockKey,
         slot: usize,
         buffer: &GpuBuffer,
-        used: &[usize],
+        used_steps: &[usize],
     ) -> Result<()> {
-        self.empty(slot);
-        let steps = used[self.blocks.range(key.block)].iter().copied().collect();
+        self.evict(slot);
+        let steps = used_steps[self.blocks.range(key.block)].iter().copied().collect();
         let claim = buffer.claim(steps, self.first_slot + slot)?;
-        self.slots[slot] = Slot { content: Content::Loading(key, claim), is_needed: true, used: 0 };
-        self.needs.entry(key).and_modify(|need| need.slot = Some(slot));
+        let state = SlotState::Loading { key, claim };
+        self.slots[slot] = Slot { state, is_needed: true, last_used: 0 };
+        self.needed.entry(key).and_modify(|block| block.slot = Some(slot));
         Ok(())
     }
 
     /// Cancels the slot's load, or forgets its block.
-    pub fn empty(&mut self, slot: usize) {
-        let content = match &self.slots[slot].content {
-            Content::Valid(_, handle, _) if self.slots[slot].is_held() => {
-                Content::Stale(Arc::clone(handle))
+    pub(super) fn evict(&mut self, slot: usize) {
+        let slot = &mut self.slots[slot];
+        let state = match (&slot.state, slot.pending_load()) {
+            (SlotState::Loaded { handle, .. }, _) if slot.is_held() => {
+                SlotState::Stale { handle: Arc::clone(handle) }
             }
-            _ => self.unfinished(slot).map_or(Content::Empty, Content::Cancelled),
+            (_, Some(load_number)) => SlotState::Cancelled { load_number },
+            (_, None) => SlotState::Empty,
         };
-        let before = std::mem::replace(&mut self.slots[slot], Slot { content, ..Slot::default() });
-        if let Some(need) = before.key().and_then(|key| self.needs.get_mut(&key)) {
-            need.slot = None;
+        let evicted = std::mem::replace(slot, Slot { state, ..Slot::default() });
+        if let Some(block) = evicted.key().and_then(|key| self.needed.get_mut(&key)) {
+            block.slot = None;
         }
     }
 
-    /// The number of the slot's load, if that has not ended.
-    pub fn unfinished(&self, slot: usize) -> Option<u64> {
-        match &self.slots[slot].content {
-            Content::Loading(_, claim) => claim.unfinished(),
-            _ => None,
-        }
-    }
-
-    /// Forgets the blocks that have faults, so that a retry reads the files as they are then. One
-    /// that is held stays if its slot cannot be spared.
-    pub fn forget_faults(&mut self) {
-        for at in 0..self.slots.len() {
-            let slot = &self.slots[at];
-            let has_faults = match &slot.content {
-                Content::Loading(_, claim) => claim.has_faults(),
-                Content::Valid(.., faults) => !faults.is_empty(),
-                _ => false,
-            };
-            if has_faults && (self.has_second_window || !slot.is_held()) {
-                self.empty(at);
+    /// Evicts the blocks that have unreadable frames, so that a retry reads the files as they are by
+    /// then. A block that the caller holds stays if the ring has no other slot to load it into.
+    pub(super) fn evict_bad_blocks(&mut self) {
+        for index in 0..self.slots.len() {
+            let slot = &self.slots[index];
+            if slot.has_bad_frames() && (self.holds_two_windows || !slot.is_held()) {
+                self.evict(index);
             }
         }
     }
 
-    pub fn cancel_unneeded(&mut self) {
+    pub(super) fn cancel_unneeded_loads(&mut self) {
         for slot in 0..self.slots.len() {
-            if !self.slots[slot].is_needed && self.unfinished(slot).is_some() {
-                self.empty(slot);
+            if !self.slots[slot].is_needed && self.pending_load(slot).is_some() {
+                self.evict(slot);
             }
         }
     }
 
-    /// The block in a slot that has one, or `None` if the deadline comes first. A load that failed
-    /// leaves the slot empty.
-    pub fn wait(
+    /// Waits for the block in a slot that is loading or loaded. Returns `None` if the deadline comes
+    /// first. A failed load leaves the slot empty.
+    pub(super) fn wait(
         &mut self,
         slot: usize,
         now: u64,
         deadline: Option<Instant>,
-    ) -> Option<Result<(Arc<DataHandle>, &BadFrames)>> {
-        self.slots[slot].used = now + 1;
-        if let Content::Loading(key, claim) = &mut self.slots[slot].content {
+    ) -> Option<Result<LoadedBlock<'_>>> {
+        self.slots[slot].last_used = now + 1;
+        if let SlotState::Loading { key, claim } = &mut self.slots[slot].state {
             match claim.wait(deadline)? {
-                Ok((handle, faults)) => {
-                    self.slots[slot].content = Content::Valid(*key, handle.into(), faults);
+                Ok((handle, bad_frames)) => {
+                    self.slots[slot].state =
+                        SlotState::Loaded { key: *key, handle: handle.into(), bad_frames };
                 }
                 Err(error) => {
-                    self.empty(slot);
+                    self.evict(slot);
                     return Some(Err(error));
                 }
             }
         }
-        match &self.slots[slot].content {
-            Content::Valid(_, handle, faults) => Some(Ok((Arc::clone(handle), faults))),
-            _ => unreachable!("a window's blocks have slots before it is waited for"),
-        }
+        let SlotState::Loaded { handle, bad_frames, .. } = &self.slots[slot].state else {
+            unreachable!("a window's blocks have slots before it is waited for");
+        };
+        Some(Ok(LoadedBlock { handle: Arc::clone(handle), bad_frames }))
     }
 
-    /// The ranks of the slot's block that could not be read, each with the cause.
-    pub fn faults(&self, slot: usize) -> Vec<(usize, &Error)> {
-        let Content::Valid(key, _, faults) = &self.slots[slot].content else { return Vec::new() };
-        let first = self.blocks.range(key.block).start;
-        faults.iter().map(|(index, error)| (first + index, error)).collect()
+    /// The used index of each unreadable step in the slot's block, with the cause.
+    pub(super) fn bad_steps(&self, slot: usize) -> Vec<(usize, &Error)> {
+        let SlotState::Loaded { key, bad_frames, .. } = &self.slots[slot].state else {
+            return Vec::new();
+        };
+        let block_start = self.blocks.range(key.block).start;
+        bad_frames.iter().map(|(index, error)| (block_start + index, error)).collect()
     }
 }

@@ -1,71 +1,70 @@
-//! Which window comes next, and which after it: direction, looping, seeks and bad steps.
+//! Lists the coming windows, given the direction, looping, seeks and unreadable steps.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::frames::order::epoch::Order;
+use crate::frames::order::epoch::EpochOrder;
+use crate::frames::order::position::{Cursor, Fingerprints, Position};
+use crate::frames::order::substitutes::substitutes;
 use crate::frames::order::windows::Windows;
 
-/// Read-ahead looks no further than this, however small the frames are.
-const MAX_AHEAD: usize = 1 << 15;
+/// Prefetching looks at most this many windows ahead, however small the frames are.
+const MAX_LOOKAHEAD: usize = 1 << 15;
 
-/// A place in an epoch, counted in the direction of play.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Cursor {
-    pub epoch: u64,
-    /// Entries of the epoch's order that lie behind.
-    pub passed: usize,
-}
-
-impl Cursor {
-    pub fn at(epoch: u64, passed: usize) -> Self {
-        Self { epoch, passed }
-    }
-}
-
-/// A window that is coming.
 #[derive(Clone, Copy)]
 pub(crate) struct ScheduledWindow {
     pub window: usize,
-    /// The cursor once it has been given.
-    pub after: Cursor,
+    /// Where the cursor will be once this window has been given.
+    pub cursor_after: Cursor,
 }
 
-/// What the cursor was last moved by.
+impl ScheduledWindow {
+    pub fn epoch(&self) -> u64 {
+        self.cursor_after.epoch
+    }
+}
+
+/// What last moved the cursor.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Move {
-    Restart,
+enum CursorMove {
+    EpochStart,
     Seek,
     Play,
 }
 
+/// The result of [`EpochOrder::windows_of`] for one epoch.
+struct CachedEpoch {
+    epoch: u64,
+    windows: Vec<u32>,
+}
+
 pub(crate) struct Schedule {
     pub windows: Arc<Windows>,
-    pub order: Order,
+    pub order: EpochOrder,
     looping: bool,
     is_reversed: bool,
     cursor: Cursor,
-    last_move: Move,
-    /// Follows on from the cursor.
-    ahead: VecDeque<ScheduledWindow>,
-    /// The orders of the epochs that were asked for last.
-    epochs: VecDeque<(u64, Vec<u32>)>,
-    /// For each rank, whether its step cannot be read. Empty while none is known.
-    is_bad: Vec<bool>,
+    last_move: CursorMove,
+    /// The windows that follow the cursor, as far as they have been asked for.
+    upcoming: VecDeque<ScheduledWindow>,
+    /// The two epochs that were listed last, the newer first.
+    cached_epochs: VecDeque<CachedEpoch>,
+    /// For each used index, whether the step is unreadable. Empty until one such step is found.
+    is_bad_step: Vec<bool>,
 }
 
 impl Schedule {
-    pub fn new(windows: Arc<Windows>, order: Order, looping: bool, is_reversed: bool) -> Self {
+    pub fn new(windows: Arc<Windows>, order: EpochOrder, looping: bool, is_reversed: bool) -> Self {
         Self {
             windows,
             order,
             looping,
             is_reversed,
-            cursor: Cursor::at(0, 0),
-            last_move: Move::Restart,
-            ahead: VecDeque::new(),
-            epochs: VecDeque::new(),
-            is_bad: Vec::new(),
+            cursor: Cursor::start_of(0),
+            last_move: CursorMove::EpochStart,
+            upcoming: VecDeque::new(),
+            cached_epochs: VecDeque::new(),
+            is_bad_step: Vec::new(),
         }
     }
 
@@ -77,154 +76,152 @@ impl Schedule {
         self.is_reversed
     }
 
+    /// The saved form of `cursor`, in the present direction.
+    pub fn position(&self, cursor: Cursor, fingerprints: Fingerprints) -> Position {
+        let world_size = self.order.shard.world_size;
+        Position { cursor, is_reversed: self.is_reversed, world_size, fingerprints }
+    }
+
     /// Whether the next window is the one that a seek asked for.
-    pub fn was_sought(&self) -> bool {
-        self.last_move == Move::Seek
+    pub fn is_at_seek_target(&self) -> bool {
+        self.last_move == CursorMove::Seek
     }
 
-    /// The window that comes after `before` others.
-    pub fn peek(&mut self, before: usize) -> Option<ScheduledWindow> {
-        while self.ahead.len() <= before && before < MAX_AHEAD.min(2 * self.order.len()) {
-            let stop = self.stop_from(self.ahead.back().map_or(self.cursor, |last| last.after))?;
-            self.ahead.push_back(stop);
+    /// The window that comes `offset` windows after the next one.
+    pub fn peek(&mut self, offset: usize) -> Option<ScheduledWindow> {
+        while self.upcoming.len() <= offset && offset < MAX_LOOKAHEAD.min(2 * self.order.len()) {
+            let cursor = self.upcoming.back().map_or(self.cursor, |last| last.cursor_after);
+            let scheduled = self.window_after(cursor)?;
+            self.upcoming.push_back(scheduled);
         }
-        self.ahead.get(before).copied()
+        self.upcoming.get(offset).copied()
     }
 
-    /// Passes the window that is next.
+    /// Moves past the next window, which must have been peeked at.
     pub fn advance(&mut self) {
-        if let Some(stop) = self.ahead.pop_front() {
-            (self.cursor, self.last_move) = (stop.after, Move::Play);
+        if let Some(scheduled) = self.upcoming.pop_front() {
+            self.cursor = scheduled.cursor_after;
+            self.last_move = CursorMove::Play;
         }
     }
 
-    /// Whether, with no window to come, more were promised: all that are left are bad.
-    pub fn falls_short(&self) -> bool {
+    /// Whether a loop or an equal shard still owes windows. If there is no next window all the same,
+    /// every remaining one is unreadable.
+    pub fn owes_windows(&self) -> bool {
         let len = self.order.len();
-        (self.looping && len > 0) || (self.order.shard.keeps_step() && self.cursor.passed < len)
+        (self.looping && len > 0)
+            || (self.order.shard.must_stay_in_sync() && self.cursor.passed < len)
     }
 
     pub fn go_to(&mut self, cursor: Cursor, is_reversed: bool) {
-        let last_move = if cursor.passed == 0 { Move::Restart } else { Move::Play };
-        (self.cursor, self.is_reversed, self.last_move) = (cursor, is_reversed, last_move);
-        self.ahead.clear();
+        self.cursor = cursor;
+        self.is_reversed = is_reversed;
+        self.last_move = if cursor.passed == 0 { CursorMove::EpochStart } else { CursorMove::Play };
+        self.upcoming.clear();
     }
 
-    /// Makes the window of this epoch next whose first step is nearest, and gives that step.
+    /// Moves to the readable window of this epoch that starts nearest to `step`, and returns that
+    /// window's first step.
     pub fn seek(&mut self, step: usize) -> Option<usize> {
-        let (epoch, windows) = (self.cursor.epoch, Arc::clone(&self.windows));
-        let is_sorted = self.order.seed.is_none() && windows.ascend && self.is_bad.is_empty();
-        let place = self.place_of(epoch);
-        let order = &self.epochs[place].1;
-        let first_step = |at: usize| windows.first_step(order[at] as usize);
-        let candidates = match is_sorted {
-            true => {
-                let after =
-                    order.partition_point(|&window| windows.first_step(window as usize) < step);
-                after.saturating_sub(1)..order.len().min(after + 1)
-            }
-            false => 0..order.len(),
+        let epoch = self.cursor.epoch;
+        let cache_index = self.cache_epoch(epoch);
+        let epoch_windows = &self.cached_epochs[cache_index].windows;
+        let first_step = |window: u32| self.windows.first_step(window as usize);
+
+        let can_bisect =
+            self.order.seed.is_none() && self.windows.is_ascending && self.is_bad_step.is_empty();
+        let candidates = if can_bisect {
+            let after = epoch_windows.partition_point(|&window| first_step(window) < step);
+            after.saturating_sub(1)..epoch_windows.len().min(after + 1)
+        } else {
+            0..epoch_windows.len()
         };
-        let candidates = candidates.filter(|&at| self.is_sound(order[at] as usize));
-        let at = candidates.min_by_key(|&at| (first_step(at).abs_diff(step), first_step(at)))?;
-        let found = first_step(at);
-        self.go_to(Cursor::at(epoch, self.counted(at)), self.is_reversed);
-        self.last_move = Move::Seek;
-        Some(found)
+        let readable = candidates.filter(|&index| self.is_readable(epoch_windows[index] as usize));
+        let nearest = readable.min_by_key(|&index| {
+            let start = first_step(epoch_windows[index]);
+            (start.abs_diff(step), start)
+        })?;
+        let found_step = first_step(epoch_windows[nearest]);
+
+        self.go_to(Cursor { epoch, passed: self.mirror_if_reversed(nearest) }, self.is_reversed);
+        self.last_move = CursorMove::Seek;
+        Some(found_step)
     }
 
-    /// Goes the other way from the window that was given or sought last.
-    pub fn turn(&mut self) {
-        let (Cursor { epoch, passed }, len, last_move) =
-            (self.cursor, self.order.len(), self.last_move);
+    /// Goes the other way from the window that was last given or sought.
+    pub fn reverse_direction(&mut self) {
+        let Cursor { epoch, passed } = self.cursor;
+        let last_move = self.last_move;
         let passed = match last_move {
-            Move::Restart => 0,
-            Move::Seek => len - 1 - passed,
-            Move::Play => len + 1 - passed,
+            CursorMove::EpochStart => 0,
+            CursorMove::Seek => self.order.len() - 1 - passed,
+            CursorMove::Play => self.order.len() + 1 - passed,
         };
-        self.go_to(Cursor::at(epoch, passed), !self.is_reversed);
+        self.go_to(Cursor { epoch, passed }, !self.is_reversed);
         self.last_move = last_move;
     }
 
-    /// Leaves out every window that has this rank.
-    pub fn skip(&mut self, rank: usize) {
-        self.is_bad.resize(self.windows.used.len(), false);
-        self.is_bad[rank] = true;
-        self.ahead.clear();
+    /// From now on, leaves out every window that has this step.
+    pub fn mark_bad_step(&mut self, used_index: usize) {
+        self.is_bad_step.resize(self.windows.used_steps.len(), false);
+        self.is_bad_step[used_index] = true;
+        self.upcoming.clear();
     }
 
-    /// An equal shard gives another of its windows in the place of a bad one. So all keep in step,
-    /// and one's position is every other's.
-    fn stop_from(&mut self, mut cursor: Cursor) -> Option<ScheduledWindow> {
+    /// The first readable window from `cursor` on.
+    ///
+    /// An equal shard does not skip an unreadable window, but substitutes another of the shard's
+    /// windows. All ranks thus stay in sync, and the position of one is valid for every other.
+    fn window_after(&mut self, mut cursor: Cursor) -> Option<ScheduledWindow> {
         let len = self.order.len();
-        // Two epochs without a window that can be read mean that there is none.
+        // If two epochs have no readable window, none has.
         for _ in 0..2 * len {
             if cursor.passed == len {
-                cursor = self.looping.then(|| Cursor::at(cursor.epoch.wrapping_add(1), 0))?;
+                if !self.looping {
+                    return None;
+                }
+                cursor = Cursor::start_of(cursor.epoch.wrapping_add(1));
             }
-            let (epoch, at) = (cursor.epoch, self.counted(cursor.passed));
+            let index = self.mirror_if_reversed(cursor.passed);
             cursor.passed += 1;
-            if let Some(window) = self.sound_window(epoch, at) {
-                return Some(ScheduledWindow { window, after: cursor });
-            } else if self.order.shard.keeps_step() {
-                let window = stand_ins(at, len, self.order.mixed())
-                    .find_map(|at| self.sound_window(epoch, at))?;
-                return Some(ScheduledWindow { window, after: cursor });
+            if let Some(window) = self.readable_window(cursor.epoch, index) {
+                return Some(ScheduledWindow { window, cursor_after: cursor });
+            }
+            if self.order.shard.must_stay_in_sync() {
+                let window = substitutes(index, len, self.order.pool_len())
+                    .find_map(|substitute| self.readable_window(cursor.epoch, substitute))?;
+                return Some(ScheduledWindow { window, cursor_after: cursor });
             }
         }
         None
     }
 
-    /// The window at a place in an epoch's order, unless it is known to be bad.
-    fn sound_window(&mut self, epoch: u64, at: usize) -> Option<usize> {
-        let place = self.place_of(epoch);
-        Some(self.epochs[place].1[at] as usize).filter(|&window| self.is_sound(window))
+    /// The window at `index` of an epoch's order, unless it is known to be unreadable.
+    fn readable_window(&mut self, epoch: u64, index: usize) -> Option<usize> {
+        let cache_index = self.cache_epoch(epoch);
+        let window = self.cached_epochs[cache_index].windows[index] as usize;
+        self.is_readable(window).then_some(window)
     }
 
-    fn is_sound(&self, window: usize) -> bool {
-        self.is_bad.is_empty() || self.windows.ranks(window).all(|rank| !self.is_bad[rank])
+    fn is_readable(&self, window: usize) -> bool {
+        self.is_bad_step.is_empty()
+            || self.windows.used_indices(window).all(|used_index| !self.is_bad_step[used_index])
     }
 
-    /// Turns a place in the order into one in the direction of play, and back.
-    fn counted(&self, at: usize) -> usize {
-        if self.is_reversed { self.order.len() - 1 - at } else { at }
+    /// Turns an index into an epoch's order into a count in the direction of play, and back.
+    fn mirror_if_reversed(&self, index: usize) -> usize {
+        if self.is_reversed { self.order.len() - 1 - index } else { index }
     }
 
-    /// Where an epoch's order is among those that are kept, once it has been made.
-    fn place_of(&mut self, epoch: u64) -> usize {
-        let epoch = self.order.seed.map_or(0, |_| epoch);
-        self.epochs.iter().position(|(own, _)| *own == epoch).unwrap_or_else(|| {
-            self.epochs.truncate(1);
-            self.epochs.push_front((epoch, self.order.epoch(epoch)));
+    /// Lists an epoch's windows unless they are cached, and returns their index in `cached_epochs`.
+    fn cache_epoch(&mut self, epoch: u64) -> usize {
+        // Without a shuffle, all epochs have the same order.
+        let epoch = if self.order.seed.is_some() { epoch } else { 0 };
+        self.cached_epochs.iter().position(|cached| cached.epoch == epoch).unwrap_or_else(|| {
+            self.cached_epochs.truncate(1);
+            let windows = self.order.windows_of(epoch);
+            self.cached_epochs.push_front(CachedEpoch { epoch, windows });
             0
         })
-    }
-}
-
-/// Every place but `at` of `len`, in strides near the golden section of the `mixed` windows.
-/// Neighbours thus get different stand-ins, which under a block-wise shuffle lie in blocks that are
-/// resident or coming. Saved positions depend on it.
-fn stand_ins(at: usize, len: usize, mixed: usize) -> impl Iterator<Item = usize> {
-    let is_coprime = |&stride: &usize| {
-        let (mut a, mut b) = (len, stride);
-        while b > 0 {
-            (a, b) = (b, a % b);
-        }
-        a == 1
-    };
-    let stride = (mixed * 618 / 1000..len).find(is_coprime).unwrap_or(1);
-    (1..len).map(move |turn| (at + turn * stride) % len)
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn stand_ins_are_all_other_places() {
-        for len in 1..200 {
-            let mut places: Vec<usize> =
-                super::stand_ins(len / 3, len, len / (1 + len % 4)).chain([len / 3]).collect();
-            places.sort_unstable();
-            assert!(places.into_iter().eq(0..len));
-        }
     }
 }

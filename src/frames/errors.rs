@@ -1,0 +1,17 @@
+//! The errors that both choosing steps and seeking can give.
+
+use crate::{Error, Steps};
+
+pub(super) fn no_such_step(step: usize, steps: &Steps) -> Error {
+    Error::InvalidArgument(format!(
+        "there is no step {step}: the series has {}, numbered from 0",
+        steps.len()
+    ))
+}
+
+pub(super) fn steps_have_no_times(steps: &Steps) -> Error {
+    Error::mismatch(
+        steps.path(0).unwrap_or("".as_ref()),
+        "the steps have no times; give their numbers",
+    )
+}

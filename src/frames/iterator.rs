@@ -1,0 +1,235 @@
+//! [`Frames`]: the iterator over windows, with its seeks, epochs and positions.
+
+use std::fmt;
+use std::sync::OnceLock;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use super::builder::FramesBuilder;
+use super::errors::{no_such_step, steps_have_no_times};
+use super::frame::Window;
+use super::order::position::{Cursor, Fingerprints, Position};
+use super::prefetch::prefetcher::Prefetcher;
+use crate::{Device, Dimension, Error, GpuBuffer, Metrics, Result, Series, Skipped, Steps, Time};
+
+/// How often a timed wait checks whether another thread has dropped the frames that fill the ring.
+const ALL_HELD_RETRY_INTERVAL: Duration = Duration::from_millis(1);
+
+/// The windows of a [`Series`], one after another, loaded ahead of their use.
+///
+/// ```
+/// use ncfeed::{Frames, Series};
+///
+/// let series = Series::open("data/storm")?;
+/// let mut frames = Frames::builder(&series).variables(["U", "V"]).window(2).build()?;
+/// frames.seek(7)?;
+/// let window = frames.next().unwrap()?; // the last step of one file, and the first of the next
+/// assert_eq!((window[0].step(), window[1].step()), (7, 8));
+/// assert_eq!(window[1].field("V")?.shape(), [6, 37, 48]);
+/// # Ok::<(), ncfeed::Error>(())
+/// ```
+///
+/// An error takes the place of a window and does not move the position, so calling
+/// [`next`](Iterator::next) again retries that window. If the retry fails too, it gives `None`, so
+/// that no loop over a bad file is endless.
+pub struct Frames {
+    pub(super) prefetcher: Prefetcher,
+    /// While [`Batches`](crate::Batches) has a partly assembled batch: where that batch began.
+    pub(super) batch_start: Option<Cursor>,
+    last_call_failed: bool,
+    decodes_per_chunk: f64,
+    /// Computed when a position is first saved or resumed, because that visits every step.
+    fingerprints: OnceLock<Fingerprints>,
+}
+
+impl Frames {
+    /// Starts from the default options.
+    pub fn builder(series: &Series) -> FramesBuilder {
+        FramesBuilder::new(series)
+    }
+
+    pub(super) fn new(prefetcher: Prefetcher, decodes_per_chunk: f64) -> Self {
+        Self {
+            prefetcher,
+            batch_start: None,
+            last_call_failed: false,
+            decodes_per_chunk,
+            fingerprints: OnceLock::new(),
+        }
+    }
+
+    /// The next window if it is resident, without waiting. `Ready(None)` is the end.
+    ///
+    /// A render loop calls this once for each picture, and draws the last window again while the
+    /// result is `Pending`.
+    pub fn poll(&mut self) -> Poll<Option<Result<Window>>> {
+        self.poll_for(Duration::ZERO)
+    }
+
+    /// As [`Self::poll`], after waiting at most `timeout`. It also waits for other threads to drop
+    /// the frames that fill the ring.
+    pub fn poll_for(&mut self, timeout: Duration) -> Poll<Option<Result<Window>>> {
+        let deadline = Instant::now().checked_add(timeout);
+        loop {
+            match self.prefetcher.next(deadline, None) {
+                Poll::Ready(Some(Err(Error::AllHeld { .. })))
+                    if deadline.is_none_or(|end| Instant::now() < end) =>
+                {
+                    std::thread::sleep(ALL_HELD_RETRY_INTERVAL);
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Moves to the window that starts at `step`, or else nearest to `step`, and returns that
+    /// window's first step. It does not wait.
+    ///
+    /// Loads that are no longer needed are cancelled, and resident blocks are reused. Prefetching
+    /// resumes once the window has been given. Under a shuffle or in a shard, a seek moves within
+    /// the present epoch's order.
+    pub fn seek(&mut self, step: usize) -> Result<usize> {
+        if step >= self.steps().len() {
+            return Err(no_such_step(step, self.steps()));
+        }
+        let found = self.prefetcher.schedule.seek(step);
+        let found =
+            found.ok_or_else(|| Error::InvalidArgument("there is no window to seek to".into()))?;
+        self.reschedule().map(|()| found)
+    }
+
+    /// As [`Self::seek`], to the step nearest to `time`.
+    pub fn seek_time(&mut self, time: Time) -> Result<usize> {
+        let step = self.steps().nearest(time).ok_or_else(|| steps_have_no_times(self.steps()))?;
+        self.seek(step)
+    }
+
+    /// Sets the direction. After a change, play goes on from the window that was given last, so the
+    /// next window is its neighbour. Right after a seek, the next window is still the one sought.
+    pub fn set_reverse(&mut self, reverse: bool) -> Result<()> {
+        if reverse == self.is_reversed() {
+            return Ok(());
+        }
+        self.prefetcher.schedule.reverse_direction();
+        self.reschedule()
+    }
+
+    /// Whether the windows are played from last to first.
+    pub fn is_reversed(&self) -> bool {
+        self.prefetcher.schedule.is_reversed()
+    }
+
+    /// Goes to the start of an epoch. Epochs count from 0, and a shuffle orders each differently.
+    pub fn set_epoch(&mut self, epoch: u64) -> Result<()> {
+        self.prefetcher.schedule.go_to(Cursor::start_of(epoch), self.is_reversed());
+        self.reschedule()
+    }
+
+    /// The position after the window that was given last. Prefetching does not move it.
+    // Not `position`: on a `&mut Frames`, that would name the iterator's method.
+    pub fn current_position(&self) -> Position {
+        let schedule = &self.prefetcher.schedule;
+        schedule.position(self.batch_start.unwrap_or(schedule.cursor()), self.fingerprints())
+    }
+
+    /// Goes on from a saved position, or fails with [`Error::WrongPosition`] and does not move.
+    pub fn resume(&mut self, position: &Position) -> Result<()> {
+        position.check(&self.prefetcher.schedule.order, self.fingerprints())?;
+        self.prefetcher.schedule.go_to(position.cursor, position.is_reversed);
+        self.reschedule()
+    }
+
+    /// The number of windows in one epoch of this shard. Without equal shards, skipped steps make an
+    /// epoch shorter.
+    pub fn epoch_len(&self) -> usize {
+        self.prefetcher.schedule.order.len()
+    }
+
+    /// All steps of the channels, chosen or not.
+    pub fn steps(&self) -> &Steps {
+        self.buffer().steps()
+    }
+
+    /// The dimensions of a channel's frames, as its first file has them.
+    pub fn dimensions(&self, name: &str) -> Result<Vec<Dimension>> {
+        self.buffer().channel(name).map(|channel| channel.dimensions(0))
+    }
+
+    /// The device that holds the frames.
+    pub fn device(&self) -> &Device {
+        self.buffer().device()
+    }
+
+    /// The number of reader threads.
+    pub fn threads(&self) -> usize {
+        self.buffer().threads()
+    }
+
+    /// What [`OnBadFile::Skip`](crate::OnBadFile::Skip) has left out so far, file by file.
+    pub fn skipped(&self) -> &[Skipped] {
+        &self.prefetcher.skipped
+    }
+
+    /// About how often one epoch reads and decompresses each chunk, for the channel where that is
+    /// most often. It is 1 unless the budget or the order forces more; the log then says why.
+    pub fn decodes_per_chunk(&self) -> f64 {
+        self.decodes_per_chunk
+    }
+
+    /// The work done so far, the time that each stage took, and which stage limits throughput.
+    pub fn metrics(&self) -> Metrics {
+        self.buffer().metrics()
+    }
+
+    pub(crate) fn buffer(&self) -> &GpuBuffer {
+        &self.prefetcher.buffer
+    }
+
+    fn fingerprints(&self) -> Fingerprints {
+        let schedule = &self.prefetcher.schedule;
+        *self.fingerprints.get_or_init(|| {
+            Fingerprints::new(self.buffer().channels(), &schedule.windows, &schedule.order)
+        })
+    }
+
+    /// Follows any move of the position other than play.
+    fn reschedule(&mut self) -> Result<()> {
+        self.last_call_failed = false;
+        self.batch_start = None;
+        self.prefetcher.reschedule()
+    }
+
+    /// Turns a second error in a row into the end of the iterator, so that no loop is endless.
+    pub(super) fn end_on_second_error<T>(
+        &mut self,
+        outcome: Option<Result<T>>,
+    ) -> Option<Result<T>> {
+        let is_error = matches!(outcome, Some(Err(_)));
+        let follows_error = std::mem::replace(&mut self.last_call_failed, is_error);
+        if is_error && follows_error { None } else { outcome }
+    }
+}
+
+impl Iterator for Frames {
+    type Item = Result<Window>;
+
+    /// Waits for the next window.
+    fn next(&mut self) -> Option<Result<Window>> {
+        let outcome = expect_ready(self.prefetcher.next(None, None));
+        self.end_on_second_error(outcome)
+    }
+}
+
+/// The outcome of a wait that had no deadline.
+pub(super) fn expect_ready<T>(outcome: Poll<T>) -> T {
+    match outcome {
+        Poll::Ready(outcome) => outcome,
+        Poll::Pending => unreachable!("only a deadline ends a wait early"),
+    }
+}
+
+impl fmt::Debug for Frames {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Frames({} windows on {})", self.epoch_len(), self.device())
+    }
+}

@@ -1,0 +1,88 @@
+//! The resources that frames may use, and the two calls that allocate those resources.
+
+use super::batch::batches::Batches;
+use super::builder::FramesBuilder;
+use super::iterator::Frames;
+use crate::error::check_count;
+use crate::{Cache, Device, Inflate, Placement, Result, Transfer};
+
+/// Resources, and building.
+impl FramesBuilder {
+    /// The device that holds the frames. [`Device::auto`] by default.
+    pub fn device(self, device: Device) -> Self {
+        Self { buffer: self.buffer.device(device), ..self }
+    }
+
+    /// Bytes of device memory for everything: blocks, staging, scratch, static variables and batches.
+    /// The budget sets how far ahead blocks are prefetched.
+    ///
+    /// The default is the lesser of 4 GiB and a quarter of the free memory, of which a single pass in
+    /// order takes only what keeps the readers busy. So that its order is the same everywhere, a
+    /// block-wise shuffle is planned for 4 GiB, and takes what that plan needs however little is free.
+    pub fn memory(self, bytes: usize) -> Self {
+        Self { buffer: self.buffer.memory(bytes), ..self }
+    }
+
+    /// The number of reader threads. The default is as for
+    /// [`GpuBufferBuilder::threads`](crate::GpuBufferBuilder::threads). The
+    /// [members](Self::member) of a group divide the threads between them.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { buffer: self.buffer.threads(threads), ..self }
+    }
+
+    /// The most reads in flight, as for [`GpuBufferBuilder::reads`](crate::GpuBufferBuilder::reads).
+    /// Members divide the reads too.
+    pub fn reads(self, reads: usize) -> Self {
+        Self { buffer: self.buffer.reads(reads), ..self }
+    }
+
+    /// As [`GpuBufferBuilder::share_node`](crate::GpuBufferBuilder::share_node).
+    /// It has no effect on the order.
+    pub fn share_node(self, rank: usize, ranks: usize) -> Self {
+        Self { buffer: self.buffer.share_node(rank, ranks), ..self }
+    }
+
+    /// Where deflated chunks are inflated. [`Inflate::Auto`] by default.
+    pub fn inflate(self, inflate: Inflate) -> Self {
+        Self { buffer: self.buffer.inflate(inflate), ..self }
+    }
+
+    /// How data gets from the readers to the device. [`Transfer::Pinned`] by default.
+    pub fn transfer(self, transfer: Transfer) -> Self {
+        Self { buffer: self.buffer.transfer(transfer), ..self }
+    }
+
+    /// Where the readers run, and where their staging is allocated. [`Placement::NearDevice`] by default.
+    pub fn placement(self, placement: Placement) -> Self {
+        Self { buffer: self.buffer.placement(placement), ..self }
+    }
+
+    /// Copies each block that is played into `cache`, and does not load blocks that are cached. The
+    /// frames are on the cache's device, and the cache is not part of [`Self::memory`].
+    ///
+    /// Other frames of the same [`Series`](crate::Series) find the cached blocks too, if their channels, steps and
+    /// blocks are the same.
+    pub fn cache(self, cache: &Cache) -> Self {
+        Self { cache: Some(cache.clone()), ..self }
+    }
+
+    /// Whether an epoch reuses the blocks that an earlier epoch left in the ring. True by default; a
+    /// benchmark should turn it off.
+    pub fn reuse_between_epochs(self, reuses: bool) -> Self {
+        Self { reuses_between_epochs: reuses, ..self }
+    }
+
+    /// Allocates all the memory that is needed, and starts prefetching.
+    pub fn build(self) -> Result<Frames> {
+        self.start(self.resolve()?, None)
+    }
+
+    /// As [`Self::build`], for batches of `size` windows that are assembled on the device.
+    pub fn batches(self, size: usize) -> Result<Batches> {
+        check_count("windows in a batch", size, usize::MAX)?;
+        let resolved = self.resolve()?;
+        let batch_plan = self.plan_batches(&resolved, size)?;
+        let frames = self.start(resolved, Some(&batch_plan))?;
+        Batches::new(frames, batch_plan)
+    }
+}
