@@ -13,8 +13,12 @@ mod tests {
 
     use crate::frames::budget::fit::fit;
     use crate::frames::order::position::{Cursor, Fingerprints};
+    use crate::frames::order::shuffle_budget::{ShuffleBudget, slot_bytes};
     use crate::frames::prefetch::schedule::Schedule;
-    use crate::{Device, Error, Frames, FramesBuilder, Output, Position, Result, Series, Span};
+    use crate::{
+        Device, Error, Frames, FramesBuilder, Inflate, Output, Position, Result, Series, Shuffle,
+        Span,
+    };
 
     const FIXTURE: &str = "tests/fixtures/orders.v1";
     /// Each position was saved after this many windows of epoch 1.
@@ -265,5 +269,41 @@ mod tests {
             }
         }
         assert!(fixture.lines().count() > 500 && resumed > 50, "{FIXTURE} has lost lines");
+    }
+
+    /// The shuffle counts slots by fixed allowances. It keeps to the budget only if the real staging,
+    /// slots and batches need no more than is allowed for them.
+    #[test]
+    fn real_allocations_stay_within_the_allowances_of_a_block_wise_shuffle() {
+        let mut archives = Archives::default();
+        for archive in ["mixed", "large-mixed", "deep"] {
+            let shuffled = archives.builder(archive).window(2).shuffle(Shuffle::Blocks, 0);
+            for budget in (17..36).map(|power| 1usize << power) {
+                for (threads, inflate) in
+                    [(1, Inflate::Cpu), (16, Inflate::Gpu), (1000, Inflate::Cpu)]
+                {
+                    let builder = shuffled.clone().memory(budget).threads(threads).inflate(inflate);
+                    assert_within_allowances(&builder, budget);
+                }
+            }
+        }
+    }
+
+    fn assert_within_allowances(builder: &FramesBuilder, budget: usize) {
+        let resolved = builder.resolve().unwrap();
+        let batch_plan = builder.plan_batches(&resolved, 3).unwrap();
+        let channels = &resolved.buffer_plan.channels;
+        let allowed = ShuffleBudget::new(Some(budget), channels, 3 * builder.window_shape.len);
+        let overhead_bytes = resolved.buffer_plan.beside() + batch_plan.device_bytes();
+        assert!(overhead_bytes <= allowed.overhead_bytes, "{overhead_bytes} of {budget}");
+
+        let Ok(fitted) = fit(&builder.plan_request(&resolved, Some(&batch_plan))) else {
+            assert!(budget < 1 << 33, "{budget} bytes are enough for any of the archives");
+            return;
+        };
+        for (group, plan) in resolved.groups.iter().zip(&fitted.plan.rings) {
+            assert!(plan.ring.slot_bytes <= slot_bytes(channels, group, plan.ring.slot_steps));
+        }
+        assert!(fitted.plan.bytes() + overhead_bytes <= budget);
     }
 }

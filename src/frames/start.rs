@@ -47,6 +47,7 @@ impl FramesBuilder {
             shard: resolved.shard,
             looping: self.looping,
             reuses_between_epochs: self.reuses_between_epochs,
+            batch_size: batch_plan.map_or(0, |plan| plan.size),
             batch_buffer_bytes: batch_plan.map_or(0, BatchPlan::device_bytes),
         }
     }

@@ -1,25 +1,27 @@
-//! Fits blocks and slots to the memory budget.
-
-use std::iter::successors;
+//! Chooses the size of blocks and the number of slots that fit the memory budget.
+//!
+//! The constants here affect speed and memory only, and may be retuned. A block-wise shuffle, whose
+//! order depends on its blocks, takes its blocks from `order/shuffle_plan.rs`.
 
 use super::amplification::ReadAmplification;
 use super::plan::{MAX_SLOTS, Plan, RingPlan};
 use super::request::PlanRequest;
-use crate::buffer::{lead, step_bytes};
-use crate::frames::order::blocks::ChannelGroup;
-use crate::frames::order::epoch::EpochOrder;
+use crate::buffer::lead;
+use crate::frames::order::blocks::BlockSize;
+use crate::frames::order::epoch::{BlockShuffle, EpochOrder};
+use crate::frames::order::partition::WindowFootprint;
+use crate::frames::order::shuffle_plan::{BudgetShortfall, ShuffleInputs, ShufflePlan};
 use crate::{Error, Result};
 
-/// A block of this for each reader is loaded in full batches. A larger one makes a seek slower.
+/// 4 MiB for each reader thread fills its staging buffers. A larger block makes a seek slower.
 const BLOCK_BYTES_PER_THREAD: usize = 4 << 20;
-const BLOCK_BYTES: [usize; 2] = [16 << 20, 64 << 20];
-/// Those of a block-wise shuffle, whose order must not depend on the machine.
-const SHUFFLED_BLOCK_BYTES: usize = 32 << 20;
-/// Blocks are made small max_useful_slots for the ring to hold so many, where the chunks allow it.
-const BLOCKS_IN_RING: usize = 16;
+const MIN_BLOCK_BYTES: usize = 16 << 20;
+const MAX_BLOCK_BYTES: usize = 64 << 20;
 const MAX_BLOCK_STEPS: usize = 4096;
-/// With no budget given, a single pass in order reads this many blocks ahead, and no more.
-const BLOCKS_OF_A_PASS: usize = 16;
+/// Where the chunks allow, blocks are made small enough for 16 to fit the budget.
+const MIN_BLOCKS_IN_BUDGET: usize = 16;
+/// With no budget stated, a single pass in order prefetches 16 blocks.
+const SINGLE_PASS_BLOCKS: usize = 16;
 
 pub(crate) struct FittedPlan {
     pub plan: Plan,
@@ -27,150 +29,166 @@ pub(crate) struct FittedPlan {
     pub amplification: ReadAmplification,
 }
 
+/// Plans the rings and the order, or fails with [`Error::OverBudget`]. It allocates no device memory.
 pub(crate) fn fit(request: &PlanRequest<'_>) -> Result<FittedPlan> {
-    request.fit()
+    let fitted = if request.is_block_shuffle() {
+        fit_block_shuffle(request)
+    } else {
+        fit_other_order(request)
+    };
+    fitted.map_err(|shortfall| over_budget(request, shortfall))
 }
 
-impl PlanRequest<'_> {
-    fn fit(&self) -> Result<FittedPlan> {
-        let (room, threads) = (self.room(), self.buffer_plan.sizing.options.threads);
-        let block_bytes = match self.is_block_shuffle() {
-            true => SHUFFLED_BLOCK_BYTES.min(room / (2 * BLOCKS_IN_RING)),
-            false => (threads * BLOCK_BYTES_PER_THREAD)
-                .clamp(BLOCK_BYTES[0], BLOCK_BYTES[1])
-                .min(room / BLOCKS_IN_RING),
-        };
-        let target = (block_bytes / step_bytes(&self.buffer_plan.channels).max(1))
-            .clamp(1, MAX_BLOCK_STEPS)
-            .max(self.joined_steps());
+fn fit_block_shuffle(request: &PlanRequest<'_>) -> Result<FittedPlan, BudgetShortfall> {
+    let ShufflePlan { shuffle, rings } = ShufflePlan::new(&ShuffleInputs {
+        channels: &request.buffer_plan.channels,
+        groups: request.groups,
+        windows: request.windows,
+        shard: request.shard,
+        stated_budget: request.buffer_plan.stated_budget,
+        batch_size: request.batch_size,
+        reuses_between_epochs: request.reuses_between_epochs,
+    })?;
+    let rings = request.groups.iter().zip(rings).map(|(group, ring)| {
+        let mut ring_plan = RingPlan::new(request, group, ring.blocks, ring.footprint);
+        ring_plan.ring.slots = ring.min_slots;
+        ring_plan
+    });
+    Ok(complete(request, Plan { rings: rings.collect() }, Some(shuffle)))
+}
 
-        // Smaller and smaller blocks: first of whole chunks, and then of parts of them.
-        let depth = self
-            .groups
-            .iter()
-            .map(|group| group.boundaries.time_chunks.longest())
-            .fold(1, usize::max);
-        let whole = successors(Some(target), |&steps| (steps > 1).then_some(steps / 2));
-        let parts = successors(Some(2), |&parts| (parts < depth).then_some(parts + 1 + parts / 8));
-        let sizes = whole
-            .map(|steps| (steps, depth.max(steps)))
-            .chain(parts.map(|parts| (1, depth.div_ceil(parts))));
-        let mut plans = sizes.map(|(target, most)| self.plan(target, most));
-        let plan = plans.find(|plan| plan.bytes() <= room).ok_or_else(|| self.refusal())?;
-        let fitted = self.finish(plan, block_bytes);
-
-        // An order that jumps about is better off loading no step that it does not want.
-        if self.is_in_order() || self.is_block_shuffle() {
-            return Ok(fitted);
-        }
-        let single = self.plan(1, 1);
-        let single = (single.bytes() <= room).then(|| self.finish(single, block_bytes));
-        Ok(single
-            .filter(|single| {
-                single.amplification.decompressed_bytes < fitted.amplification.decompressed_bytes
-            })
-            .unwrap_or(fitted))
+fn fit_other_order(request: &PlanRequest<'_>) -> Result<FittedPlan, BudgetShortfall> {
+    let fits = |plan: &Plan| plan.bytes() <= bytes_for_slots(request);
+    let target_steps = (target_block_bytes(request) / request.step_bytes().max(1))
+        .clamp(1, MAX_BLOCK_STEPS)
+        .max(max_joined_steps(request));
+    let sizes = BlockSize::candidates(target_steps, request.groups);
+    let Some(plan) = sizes.map(|size| minimal_plan(request, size)).find(fits) else {
+        let smallest = minimal_plan(request, BlockSize::SINGLE_STEP);
+        let needed_bytes = smallest.bytes().saturating_add(overhead_bytes(request));
+        return Err(BudgetShortfall { needed_bytes, budget_bytes: request.buffer_plan.budget });
+    };
+    let large_blocks = complete(request, plan, None);
+    if request.is_in_order() {
+        return Ok(large_blocks);
     }
 
-    /// The budget that the least plan is held to, and what goes beside the slots.
-    fn budget(&self) -> (usize, usize) {
-        let (budget, beside) = match self.is_block_shuffle() {
-            true => self.buffer_plan.portable(),
-            false => (self.buffer_plan.budget, self.buffer_plan.beside()),
-        };
-        (budget, beside.saturating_add(self.batch_buffer_bytes))
+    // An order that jumps about may decompress less if it loads no step that it does not want.
+    let plan = minimal_plan(request, BlockSize::SINGLE_STEP);
+    if !fits(&plan) {
+        return Ok(large_blocks);
     }
+    let single_steps = complete(request, plan, None);
+    let cost = |fitted: &FittedPlan| fitted.amplification.decompressed_bytes;
+    Ok(if cost(&single_steps) < cost(&large_blocks) { single_steps } else { large_blocks })
+}
 
-    fn room(&self) -> usize {
-        let (budget, beside) = self.budget();
-        budget.saturating_sub(beside)
+/// The fewest slots that work with blocks of this size.
+fn minimal_plan(request: &PlanRequest<'_>, size: BlockSize) -> Plan {
+    let rings = request.groups.iter().map(|group| {
+        let blocks = group.blocks(size, max_joined_steps(request));
+        let footprint = WindowFootprint::new(&blocks, request.windows);
+        RingPlan::new(request, group, blocks, footprint)
+    });
+    Plan { rings: rings.collect() }
+}
+
+/// Spends the rest of the budget on more slots, and works out the order and its cost.
+fn complete(
+    request: &PlanRequest<'_>,
+    mut plan: Plan,
+    block_shuffle: Option<BlockShuffle>,
+) -> FittedPlan {
+    let mut max_bytes = bytes_for_slots(request);
+    if !uses_whole_budget(request) {
+        max_bytes = max_bytes.min(single_pass_bytes(request, &plan));
     }
+    plan.grow(max_bytes);
+    let order = EpochOrder {
+        window_count: request.windows.len(),
+        seed: request.shuffle.is_some().then_some(request.seed),
+        block_shuffle,
+        shard: request.shard,
+    };
+    let amplification = ReadAmplification::estimate(request, &plan, &order);
+    FittedPlan { plan, order, amplification }
+}
 
-    /// Whether the ring is worth more than reading ahead, so that it takes all the budget.
-    fn takes_all(&self) -> bool {
-        self.buffer_plan.stated_budget.is_some()
-            || !self.is_in_order()
-            || (self.looping && self.reuses_between_epochs && !self.epoch_fits_cache())
+/// What staging, scratch, static channels and batches take of the budget.
+fn overhead_bytes(request: &PlanRequest<'_>) -> usize {
+    request.buffer_plan.beside().saturating_add(request.batch_buffer_bytes)
+}
+
+fn bytes_for_slots(request: &PlanRequest<'_>) -> usize {
+    request.buffer_plan.budget.saturating_sub(overhead_bytes(request))
+}
+
+/// The size of block that gives every reader thread a full share.
+fn block_bytes_for_threads(request: &PlanRequest<'_>) -> usize {
+    request.buffer_plan.sizing.options.threads * BLOCK_BYTES_PER_THREAD
+}
+
+fn target_block_bytes(request: &PlanRequest<'_>) -> usize {
+    block_bytes_for_threads(request)
+        .clamp(MIN_BLOCK_BYTES, MAX_BLOCK_BYTES)
+        .min(bytes_for_slots(request) / MIN_BLOCKS_IN_BUDGET)
+}
+
+/// Whether the caller stated the budget, or blocks may be played again and so are worth keeping.
+fn uses_whole_budget(request: &PlanRequest<'_>) -> bool {
+    let replays_from_ring =
+        request.looping && request.reuses_between_epochs && !request.epoch_fits_cache();
+    request.buffer_plan.stated_budget.is_some() || !request.is_in_order() || replays_from_ring
+}
+
+/// The bytes of slots that keep the readers busy during a single pass in order.
+fn single_pass_bytes(request: &PlanRequest<'_>, minimal_plan: &Plan) -> usize {
+    let block_bytes = target_block_bytes(request).max(block_bytes_for_threads(request));
+    // The inflate workers stay busy only if more chunks are requested than their scratch holds.
+    let bytes_for_inflate = 2 * request.buffer_plan.sizing.scratch_bytes();
+    let prefetch_bytes =
+        (SINGLE_PASS_BLOCKS * block_bytes).max(2 * minimal_plan.bytes()).max(bytes_for_inflate);
+    minimal_plan
+        .rings
+        .iter()
+        .map(RingPlan::spanned_bytes)
+        .fold(prefetch_bytes, usize::saturating_add)
+}
+
+/// The most steps in a block that is joined from several short files.
+///
+/// Files are joined if the slots would otherwise run out before the budget does. Play in order gains
+/// from that only if the whole series stays resident.
+fn max_joined_steps(request: &PlanRequest<'_>) -> usize {
+    let steps_in_budget = bytes_for_slots(request) / request.step_bytes().max(1);
+    let useful_steps = request.windows.used_steps.len() * request.copies_per_block();
+    let resident_steps = steps_in_budget.min(useful_steps);
+    let series_stays_resident = uses_whole_budget(request)
+        && request.reuses_between_epochs
+        && useful_steps <= steps_in_budget;
+    if resident_steps > MAX_SLOTS && (series_stays_resident || !request.is_in_order()) {
+        resident_steps.div_ceil(MAX_SLOTS / 2)
+    } else {
+        1
     }
+}
 
-    /// Short files are joined into blocks of up to so many steps, where the slots would else run out
-    /// before the budget does. Play in order gains from that only if the whole series stays.
-    fn joined_steps(&self) -> usize {
-        let fitting = self.room() / step_bytes(&self.buffer_plan.channels).max(1);
-        let wanted = self.windows.used_steps.len() * self.copies_per_block();
-        let all_stay = self.takes_all() && self.reuses_between_epochs && wanted <= fitting;
-        match fitting.min(wanted) {
-            steps if steps > MAX_SLOTS && (all_stay || !self.is_in_order()) => {
-                steps.div_ceil(MAX_SLOTS / 2)
-            }
-            _ => 1,
-        }
-    }
-
-    fn plan(&self, target: usize, most: usize) -> Plan {
-        let ring_plan = |group: &ChannelGroup| {
-            let blocks = group.boundaries.cut(target, most).joined(self.joined_steps().min(target));
-            RingPlan::new(
-                &self.buffer_plan.channels,
-                group,
-                self.windows,
-                blocks,
-                self.copies_per_block(),
-            )
-        };
-        let mut plan =
-            Plan { rings: self.groups.iter().map(ring_plan).collect(), block_shuffle: None };
-        if self.is_block_shuffle() {
-            plan.mix(self.windows, self.room() / 2);
-        }
-        plan
-    }
-
-    fn finish(&self, mut plan: Plan, block_bytes: usize) -> FittedPlan {
-        let mut room = self
-            .buffer_plan
-            .budget
-            .saturating_sub(self.buffer_plan.beside())
-            .saturating_sub(self.batch_buffer_bytes);
-        if !self.takes_all() {
-            let spans = plan.rings.iter().map(|ring_plan| {
-                ring_plan.ring.slot_bytes.saturating_mul(ring_plan.span.unwrap_or(0))
-            });
-            let ahead = (BLOCKS_OF_A_PASS
-                * block_bytes
-                    .max(BLOCK_BYTES_PER_THREAD * self.buffer_plan.sizing.options.threads))
-            .max(2 * plan.bytes())
-            // The waves are full only with more chunks asked for than they hold.
-            .max(2 * self.buffer_plan.sizing.scratch_bytes());
-            room = room.min(spans.fold(ahead, usize::saturating_add));
-        }
-        plan.deepen(room);
-        let seed = self.shuffle.map(|_| self.seed);
-        let order = EpochOrder {
-            window_count: self.windows.len(),
-            seed,
-            block_shuffle: plan.block_shuffle.clone(),
-            shard: self.shard,
-        };
-        let amplification = ReadAmplification::estimate(self, &plan, &order);
-        FittedPlan { plan, order, amplification }
-    }
-
-    fn refusal(&self) -> Error {
-        let (frame, steps) = (step_bytes(&self.buffer_plan.channels), self.windows.shape.len);
-        let (budget, beside) = self.budget();
-        let windows =
-            if steps == 1 { "frames".into() } else { format!("windows of {steps} frames") };
-        let batches = if self.batch_buffer_bytes > 0 { ", two batches" } else { "" };
-        let lead = lead(&self.buffer_plan.channels);
-        let (name, path) = (&lead.name, lead.steps.path(0).unwrap_or("".as_ref()).display());
-        Error::OverBudget {
-            what: format!(
-                "for {name} in {path}, a frame has {frame} bytes, so a ring of two {windows} with its staging{batches} and static variables"
-            ),
-            needed: self.plan(1, 1).bytes().saturating_add(beside) as u64,
-            limit: budget as u64,
-            mend: "raise the memory budget, or select less",
-        }
+fn over_budget(request: &PlanRequest<'_>, shortfall: BudgetShortfall) -> Error {
+    let channel = lead(&request.buffer_plan.channels);
+    let name = &channel.name;
+    let path = channel.steps.path(0).unwrap_or("".as_ref()).display();
+    let frame_bytes = request.step_bytes();
+    let windows = match request.windows.shape.len {
+        1 => "frames".into(),
+        len => format!("windows of {len} frames"),
+    };
+    let batches = if request.batch_buffer_bytes > 0 { ", two batches" } else { "" };
+    Error::OverBudget {
+        what: format!(
+            "for {name} in {path}, a frame has {frame_bytes} bytes, so a ring of two {windows} with its staging{batches} and static variables"
+        ),
+        needed: shortfall.needed_bytes as u64,
+        limit: shortfall.budget_bytes as u64,
+        mend: "raise the memory budget, or select less",
     }
 }

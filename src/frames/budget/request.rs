@@ -17,6 +17,8 @@ pub(crate) struct PlanRequest<'a> {
     pub shard: Shard,
     pub looping: bool,
     pub reuses_between_epochs: bool,
+    /// The number of windows in a batch, or 0 without batches.
+    pub batch_size: usize,
     /// What the buffers of batches take of the budget.
     pub batch_buffer_bytes: usize,
 }

@@ -1,6 +1,7 @@
 //! Cuts the used steps into blocks, the runs of steps that are loaded as one, along the boundaries of
 //! files and chunks.
 
+use std::iter::successors;
 use std::sync::Arc;
 
 use super::partition::Partition;
@@ -28,6 +29,43 @@ pub(crate) fn group_channels(
         }
     }
     groups
+}
+
+impl ChannelGroup {
+    /// Cuts the steps into blocks, and joins the blocks of short files up to `max_joined_steps`.
+    pub fn blocks(&self, size: BlockSize, max_joined_steps: usize) -> Partition {
+        let blocks = self.boundaries.cut(size.target_steps, size.max_steps);
+        blocks.joined(max_joined_steps.min(size.target_steps))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct BlockSize {
+    /// Whole time chunks are gathered into blocks of about this many steps.
+    target_steps: usize,
+    /// A longer time chunk is split into several blocks.
+    max_steps: usize,
+}
+
+impl BlockSize {
+    pub const SINGLE_STEP: Self = Self { target_steps: 1, max_steps: 1 };
+
+    /// Ever smaller sizes to try: first of whole time chunks, from `target_steps` down, and then of
+    /// parts of a time chunk.
+    pub fn candidates(target_steps: usize, groups: &[ChannelGroup]) -> impl Iterator<Item = Self> {
+        let longest_time_chunks = groups.iter().map(|group| group.boundaries.time_chunks.longest());
+        let chunk_steps = longest_time_chunks.fold(1, usize::max);
+
+        let targets = successors(Some(target_steps), |&steps| (steps > 1).then_some(steps / 2));
+        let whole_chunks = targets
+            .map(move |steps| Self { target_steps: steps, max_steps: chunk_steps.max(steps) });
+        let part_counts = successors(Some(2), move |&parts| {
+            (parts < chunk_steps).then_some(parts + 1 + parts / 8)
+        });
+        let split_chunks = part_counts
+            .map(move |parts| Self { target_steps: 1, max_steps: chunk_steps.div_ceil(parts) });
+        whole_chunks.chain(split_chunks)
+    }
 }
 
 /// How a channel's files and chunks divide the used steps.
@@ -62,7 +100,7 @@ impl StorageBoundaries {
 
     /// Blocks of whole time chunks and about `target_steps`, each within one file. A time chunk of
     /// more than `max_steps` is split, and so is decompressed more than once.
-    pub fn cut(&self, target_steps: usize, max_steps: usize) -> Partition {
+    fn cut(&self, target_steps: usize, max_steps: usize) -> Partition {
         let mut starts: Vec<usize> = Vec::new();
         for file in self.files.ranges() {
             let block_steps = even_part_len(file.len(), target_steps.min(max_steps));

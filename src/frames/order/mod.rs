@@ -11,5 +11,7 @@ pub(super) mod partition;
 pub(super) mod position;
 mod random;
 pub(super) mod shard;
+pub(super) mod shuffle_budget;
+pub(super) mod shuffle_plan;
 pub(super) mod substitutes;
 pub(super) mod windows;

@@ -84,3 +84,28 @@ impl Partition {
         Self::from_starts(starts, self.total_steps())
     }
 }
+
+/// How many parts of a partition one window needs, at most.
+#[derive(Clone, Copy)]
+pub(crate) struct WindowFootprint {
+    /// The parts that hold the window's steps.
+    pub touched: usize,
+    /// The parts from the window's first step to its last. `None` if a window has several steps and
+    /// the steps do not ascend.
+    pub spanned: Option<usize>,
+}
+
+impl WindowFootprint {
+    pub fn new(parts: &Partition, windows: &Windows) -> Self {
+        let window_len = windows.shape.len;
+        let spanned = if window_len == 1 {
+            Some(1)
+        } else if windows.is_ascending {
+            let spans = (0..windows.len()).map(|window| parts.spanned_by(windows, window).len());
+            Some(spans.max().unwrap_or(1))
+        } else {
+            None
+        };
+        Self { touched: spanned.unwrap_or(window_len).min(window_len), spanned }
+    }
+}

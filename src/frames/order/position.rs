@@ -85,7 +85,8 @@ fn series_fingerprint(channels: &[Arc<ResolvedChannel>]) -> u64 {
         let file_ends = channel.steps.by_file().map(|steps| steps.end as u64);
         name_hashes.chain(file_ends)
     });
-    let steps = &crate::buffer::lead(channels).steps;
+    let first_stepped = channels.iter().find(|channel| !channel.is_static);
+    let steps = &first_stepped.unwrap_or(&channels[0]).steps;
     let times = (0..steps.len()).filter_map(|step| steps.time(step)).flat_map(|time| {
         let (year, month, day) = time.date();
         [year as u64, month.into(), day.into(), time.time_of_day().as_micros() as u64]

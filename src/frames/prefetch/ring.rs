@@ -64,9 +64,9 @@ impl PrefetchRing {
         let keeps_spanned_blocks = is_in_order && plan.holds_spanned_blocks();
         let has_history = is_in_order && slot_count < plan.max_useful_slots;
         let history_slots = if has_history { slot_count / HISTORY_DIVISOR } else { 0 };
-        let window_blocks = match plan.span {
+        let window_blocks = match plan.footprint.spanned {
             Some(spanned) if keeps_spanned_blocks => spanned,
-            _ => plan.per_window,
+            _ => plan.footprint.touched,
         };
         Self {
             blocks: plan.blocks.clone(),
@@ -77,7 +77,7 @@ impl PrefetchRing {
             horizon: 0,
             keeps_spanned_blocks,
             reuses_between_epochs,
-            holds_two_windows: slot_count >= 2 * plan.per_window,
+            holds_two_windows: slot_count >= 2 * plan.footprint.touched,
         }
     }
 
