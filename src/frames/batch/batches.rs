@@ -214,7 +214,9 @@ impl Batches {
 
     /// Takes a buffer that the caller does not hold, and waits for the kernels that still read it.
     fn empty_batch(&mut self, window_len: usize, epoch: u64) -> Result<Batch> {
-        let free = self.buffers.iter().position(|buffer| Arc::strong_count(buffer) == 1);
+        // Unlike `strong_count`, `get_mut` synchronises with the drop of the last `Batch`. What
+        // another thread read through that batch thus happens before the buffer is overwritten.
+        let free = self.buffers.iter_mut().position(|buffer| Arc::get_mut(buffer).is_some());
         let free = free.ok_or(Error::AllHeld {
             what: "batches",
             slots: BUFFER_COUNT,

@@ -79,6 +79,9 @@ impl Slot {
     }
 
     /// Whether the caller holds a frame of the block.
+    ///
+    /// The relaxed count only guides the choice of slot. A slot is overwritten only after its handle
+    /// has been dropped, and that last drop of the `Arc` synchronises with all earlier ones.
     pub fn is_held(&self) -> bool {
         match &self.state {
             SlotState::Loaded { handle, .. } | SlotState::Stale { handle } => {
