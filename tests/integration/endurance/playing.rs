@@ -25,6 +25,7 @@ struct Player {
     kind: Kind,
     /// How many windows an epoch has, if they come in order and none is skipped.
     in_order: Option<usize>,
+    skips_bad_files: bool,
     /// The step that must come next, where that is known. No error may move it on.
     due: Option<usize>,
     saved: Option<(Position, Option<usize>)>,
@@ -41,6 +42,31 @@ impl Player {
             Kind::Frames(frames) => frames,
             Kind::Batches(batches) => batches.frames(),
         }
+    }
+
+    /// Makes step 0 next, whose files are never harmed. Returns false if that cannot be relied on:
+    /// step 0 may have been skipped, and shuffled batches cannot seek.
+    fn go_to_unharmed_files(&mut self) -> bool {
+        match &mut self.kind {
+            Kind::Frames(frames) if !self.skips_bad_files => assert_eq!(frames.seek(0).unwrap(), 0),
+            Kind::Batches(batches) if self.in_order.is_some() => batches.set_epoch(0).unwrap(),
+            _ => return false,
+        }
+        true
+    }
+
+    /// Checks the values of the next window or batch, and returns its first step.
+    fn next_checked(&mut self) -> Result<usize> {
+        let polled = match &mut self.kind {
+            Kind::Frames(frames) => frames.poll_for(PATIENCE).map_ok(|window| {
+                window.iter().try_for_each(check_frame).map(|()| window[0].step())
+            }),
+            Kind::Batches(batches) => batches
+                .poll_for(PATIENCE)
+                .map_ok(|batch| check_batch(&batch).map(|()| batch.steps().next().unwrap()[0])),
+        };
+        let Poll::Ready(Some(outcome)) = polled else { panic!("a loop hung or ended: {polled:?}") };
+        outcome?
     }
 
     fn gave(&mut self, step: usize) {
@@ -91,7 +117,8 @@ impl Caller<'_> {
         };
         let is_in_order = shuffle.is_none() && on_bad_file == OnBadFile::Stop;
         let in_order = is_in_order.then_some(STEPS + 1 - window);
-        Ok(Player { kind, in_order, due: in_order.map(|_| 0), saved: None })
+        let skips_bad_files = on_bad_file == OnBadFile::Skip;
+        Ok(Player { kind, in_order, skips_bad_files, due: in_order.map(|_| 0), saved: None })
     }
 
     pub fn next(&mut self) -> Result<()> {
@@ -185,18 +212,26 @@ impl Caller<'_> {
         Ok(())
     }
 
-    /// With the faults gone, an error is at worst one that read-ahead has met, and is given once.
+    /// With the faults gone, every kind of player gives right data again.
     pub fn assert_plays_again(&mut self) {
         self.drop_given().unwrap();
-        let Some(Player { kind: Kind::Frames(frames), in_order: Some(_), .. }) =
-            &mut self.playing.player
-        else {
-            return;
-        };
-        frames.seek(0).unwrap();
-        let tries: Vec<_> = (0..2).map(|_| frames.poll_for(PATIENCE)).take_while(|outcome| {
-            !matches!(outcome, Poll::Ready(Some(Ok(window))) if window[0].step() == 0 && check_frame(&window[0]).is_ok())
-        }).collect();
-        assert!(tries.len() < 2, "{tries:?}");
+        let Some(player) = &mut self.playing.player else { return };
+        if player.go_to_unharmed_files() {
+            // An error is at worst one that prefetching has met, and is given once.
+            let first_step = player.next_checked().or_else(|_| player.next_checked());
+            assert_eq!(first_step.unwrap(), 0);
+        } else {
+            // Each load that prefetching started may give an error, and harmed files stay so.
+            let is_lasting = |error: &Error| {
+                let lasting = ["a missing file", "a changed file", "a short file", "nothing left"];
+                faults::explain(error).is_some_and(|kind| lasting.contains(&kind))
+            };
+            let max_loads = 2 * VARIABLES.len() * STEPS;
+            let outcomes = (0..=max_loads).map(|_| player.next_checked());
+            let errors: Vec<Error> =
+                outcomes.map_while(Result::err).take_while(|error| !is_lasting(error)).collect();
+            assert!(errors.len() <= max_loads, "{:?}", errors.last());
+        }
+        self.count("recovered players");
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use ncfeed::{Device, Inflate, OnBadFile, Series, Shuffle, testing};
+use ncfeed::{Cache, Device, Inflate, OnBadFile, Series, Shuffle, testing};
 
 use super::{builder, checked, sorted, steps, tight};
 use crate::support::{Folder, PATIENCE, Spec, assert_refused, on_both_back_ends};
@@ -23,15 +23,17 @@ fn a_batch_is_tried_again_on_the_files_as_they_are_then(device: Device) {
     let folder = Folder::with_series(&[3, 3]);
     let (options, path, away) = (builder(&folder, &device), folder.join("1.nc"), folder.join("x"));
     std::fs::rename(&path, &away).unwrap();
-    let mut batches = options.batches(2).unwrap();
+    // Each load looks in the cache as it is requested, so the misses count the requests.
+    let cache = Cache::new(&device, 1 << 20);
+    let mut batches = options.cache(&cache).batches(2).unwrap();
     batches.next().unwrap().unwrap();
     assert_refused(batches.next().unwrap(), &["1.nc"]);
 
-    // Time for a read that began too early to fail.
-    std::thread::sleep(std::time::Duration::from_millis(50));
+    assert_eq!(cache.misses(), 2, "the missing file was requested again before the retry");
     std::fs::rename(&away, &path).unwrap();
     let starts = batches.map(|batch| batch.unwrap().steps().next().unwrap()[0]);
     assert_eq!(starts.collect::<Vec<_>>(), [2, 4]);
+    assert_eq!(cache.misses(), 3);
 }
 
 fn a_bad_file_stops_play_where_it_is_reached(device: Device) {

@@ -65,6 +65,7 @@ fn levels_planes_and_static_variables_are_stacked(device: Device) {
         expected
     );
     assert_eq!(batch.as_slice::<f32>().unwrap(), device.is_host().then_some(&expected[..]));
+    assert_eq!(batch.times().len(), 3);
     for (steps, times) in batch.steps().zip(batch.times()) {
         assert_eq!(times[1].unwrap().to_string(), format!("2020-01-01T0{}:00:00", steps[0] + 2));
     }

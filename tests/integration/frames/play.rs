@@ -1,7 +1,7 @@
 //! Steps, windows, the budget, and frames that are kept.
 
 use std::task::Poll;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ncfeed::ops::Reducer;
 use ncfeed::{Device, Error, Frames, Series, Span, Stage, Time};
@@ -123,6 +123,16 @@ fn a_wait_with_a_timeout_outlasts_another_threads_frames(device: Device) {
     let folder = Folder::with_series(&[40]);
     let mut frames = tight(builder(&folder, &device), 0).build().unwrap();
     let (send, receive) = std::sync::mpsc::channel();
+
+    // With the ring full and no consumer yet, the wait lasts its whole timeout.
+    for window in frames.by_ref().take(2) {
+        send.send(window).unwrap();
+    }
+    let timeout = Duration::from_millis(20);
+    let start = Instant::now();
+    assert!(matches!(frames.poll_for(timeout), Poll::Ready(Some(Err(Error::AllHeld { .. })))));
+    assert!(start.elapsed() >= timeout);
+
     let consumer = std::thread::spawn(move || steps(receive.into_iter()));
     while let Poll::Ready(Some(window)) = frames.poll_for(PATIENCE) {
         send.send(window).unwrap();

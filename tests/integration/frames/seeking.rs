@@ -2,7 +2,7 @@
 
 use std::task::Poll;
 
-use ncfeed::Device;
+use ncfeed::{Cache, Device};
 
 use super::{builder, checked, steps, tight};
 use crate::support::{Folder, PATIENCE, Reads, on_both_back_ends};
@@ -52,9 +52,15 @@ fn a_seek_cancels_read_ahead(device: Device) {
 
 fn read_ahead_starts_when_the_sought_window_is_given(device: Device) {
     let (folder, reads) = (Folder::with_series(&[1; 40]), Reads::default());
-    let mut frames = reads.watch(tight(builder(&folder, &device).threads(1), 10)).build().unwrap();
+    // Each load looks in the cache as it is requested, so the misses count the requests. The reads
+    // alone would not show a load that the next seek cancels before it begins.
+    let cache = Cache::new(&device, 1 << 20);
+    let options = tight(builder(&folder, &device).threads(1), 10).cache(&cache);
+    let mut frames = reads.watch(options).build().unwrap();
     for step in [20, 30] {
+        let requested = cache.misses();
         frames.seek(step).unwrap();
+        assert_eq!(cache.misses(), requested + 1, "a seek requests only the block that is sought");
         reads.wait_until_begun(step);
     }
     assert_eq!(steps(frames.by_ref().take(1)), [30]);
