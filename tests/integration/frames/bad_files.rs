@@ -38,9 +38,9 @@ fn a_batch_is_tried_again_on_the_files_as_they_are_then(device: Device) {
 
 fn a_bad_file_stops_play_where_it_is_reached(device: Device) {
     let folder = Folder::with_series(&[2, 2, 2]);
-    let of = builder(&folder, &device);
+    let options = builder(&folder, &device);
     cut_short(&folder, "1.nc");
-    let mut frames = of.build().unwrap();
+    let mut frames = options.build().unwrap();
     assert_eq!(steps(frames.by_ref().take(2)), [0, 1]);
     assert_refused(frames.next().unwrap(), &["1.nc"]);
     assert!(frames.next().is_none() && frames.next().is_none() && frames.skipped().is_empty());
@@ -50,9 +50,9 @@ fn a_bad_file_stops_play_where_it_is_reached(device: Device) {
 
 fn a_bad_file_can_be_skipped_and_is_told_of(device: Device) {
     let folder = Folder::with_series(&[3, 3, 3]);
-    let of = tight(builder(&folder, &device).window(2).on_bad_file(OnBadFile::Skip), 0);
+    let options = tight(builder(&folder, &device).window(2).on_bad_file(OnBadFile::Skip), 0);
     std::fs::remove_file(folder.join("1.nc")).unwrap();
-    let mut frames = of.looping(true).build().unwrap();
+    let mut frames = options.looping(true).build().unwrap();
     assert_eq!(steps(frames.by_ref().take(6)), [0, 1, 6, 7, 0, 1]);
     let [skipped] = frames.skipped() else { panic!("{:?}", frames.skipped()) };
     assert_eq!((skipped.path(), skipped.steps().first()), (&*folder.join("1.nc"), Some(&3)));
@@ -68,16 +68,18 @@ fn a_bad_chunk_costs_its_own_steps_whatever_the_blocks(device: Device) {
     bytes[chunks[7].bytes.end as usize - 1] ^= 1;
     std::fs::write(&path, bytes).unwrap();
 
-    let of = builder(&folder, &device);
-    for of in [of.clone(), of.clone().threads(9), tight(of.clone(), 0), tight(of, 7)] {
-        let mut frames = of.clone().build().unwrap();
+    let options = builder(&folder, &device);
+    for options in
+        [options.clone(), options.clone().threads(9), tight(options.clone(), 0), tight(options, 7)]
+    {
+        let mut frames = options.clone().build().unwrap();
         assert_eq!(steps(frames.by_ref().take(8)), (0..8).collect::<Vec<_>>());
         let held = frames.next().unwrap().unwrap();
         assert_refused(frames.next().unwrap(), &["a.nc", "damaged"]);
         frames.seek(12).unwrap();
         assert_eq!((steps(frames.take(2)), checked(&held)), (vec![12, 13], vec![8]));
 
-        let mut frames = of.on_bad_file(OnBadFile::Skip).build().unwrap();
+        let mut frames = options.on_bad_file(OnBadFile::Skip).build().unwrap();
         assert_eq!(steps(frames.by_ref()), (0..9).chain(12..24).collect::<Vec<_>>());
         assert_eq!(frames.skipped()[0].steps(), [9, 10, 11]);
         assert_eq!((frames.seek(11).unwrap(), steps(frames.take(1))), (12, vec![12]));
@@ -90,8 +92,8 @@ fn a_read_that_failed_is_tried_again_beside_frames_that_are_held(device: Device)
         1 => Err(std::io::Error::other("a hiccup")),
         _ => Ok(()),
     };
-    let of = builder(&folder, &device).threads(1).inflate(Inflate::Cpu);
-    let mut frames = testing::steer_frames(of, second_fails).build().unwrap();
+    let options = builder(&folder, &device).threads(1).inflate(Inflate::Cpu);
+    let mut frames = testing::steer_frames(options, second_fails).build().unwrap();
     let held = frames.next().unwrap().unwrap();
     assert_refused(frames.next().unwrap(), &["0.nc", "a hiccup"]);
     assert_eq!(steps(frames.by_ref().take(2)), [1, 2]);
@@ -107,8 +109,8 @@ fn a_retry_forgets_every_fault_that_read_ahead_has_met() {
         0..3 => Err(std::io::Error::other("an outage")),
         _ => report.send(()).or(Ok(())),
     };
-    let of = builder(&folder, &Device::host()).threads(1).window(2);
-    let mut frames = testing::steer_frames(of, outage).build().unwrap();
+    let options = builder(&folder, &Device::host()).threads(1).window(2);
+    let mut frames = testing::steer_frames(options, outage).build().unwrap();
     outage_is_over.recv_timeout(PATIENCE).unwrap();
     assert_refused(frames.next().unwrap(), &["0.nc", "an outage"]);
     assert_eq!(steps(frames), [0, 1, 2]);
@@ -117,17 +119,17 @@ fn a_retry_forgets_every_fault_that_read_ahead_has_met() {
 #[test]
 fn shards_stay_disjoint_and_equal_when_one_skips_a_file() {
     let folder = Folder::with_series(&[4; 6]);
-    let of =
+    let options =
         builder(&folder, &Device::host()).on_bad_file(OnBadFile::Skip).shuffle(Shuffle::Blocks, 1);
     cut_short(&folder, "2.nc");
     let mut distinct = Vec::new();
     for rank in 0..2 {
-        let shard = of.clone().shard(rank, 2);
+        let shard = options.clone().shard(rank, 2);
         let all = steps(shard.clone().build().unwrap());
         assert_eq!(all.len(), 12);
         for (given, saver) in (0..=12).flat_map(|given| [(given, 0), (given, 1)]) {
             let (mut frames, mut resumed) =
-                (of.clone().shard(saver, 2).build().unwrap(), shard.clone().build().unwrap());
+                (options.clone().shard(saver, 2).build().unwrap(), shard.clone().build().unwrap());
             assert_eq!(frames.by_ref().take(given).count(), given);
             resumed.resume(&frames.current_position()).unwrap();
             assert_eq!(steps(resumed), all[given..]);
@@ -141,25 +143,25 @@ fn shards_stay_disjoint_and_equal_when_one_skips_a_file() {
 #[test]
 fn a_shard_gives_distinct_windows_in_the_places_of_bad_ones() {
     let folder = Folder::with_series(&[4; 6]);
-    let of = builder(&folder, &Device::host()).on_bad_file(OnBadFile::Skip).shard(0, 2);
+    let options = builder(&folder, &Device::host()).on_bad_file(OnBadFile::Skip).shard(0, 2);
     cut_short(&folder, "0.nc");
-    assert_eq!(steps(of.build().unwrap()), [7, 8, 9, 10, 4, 5, 6, 7, 8, 9, 10, 11]);
+    assert_eq!(steps(options.build().unwrap()), [7, 8, 9, 10, 4, 5, 6, 7, 8, 9, 10, 11]);
 }
 
 #[test]
 fn a_loop_or_a_shard_of_nothing_but_bad_files_is_an_error() {
     let folder = Folder::with_series(&[2, 2]);
-    let of = builder(&folder, &Device::host()).on_bad_file(OnBadFile::Skip);
+    let options = builder(&folder, &Device::host()).on_bad_file(OnBadFile::Skip);
     cut_short(&folder, "0.nc");
     assert_refused(
-        of.clone().shard(0, 2).build().unwrap().next().unwrap(),
+        options.clone().shard(0, 2).build().unwrap().next().unwrap(),
         &["0.nc", "no window left"],
     );
     assert_refused(
-        of.clone().steps(0..2).looping(true).build().unwrap().next().unwrap(),
+        options.clone().steps(0..2).looping(true).build().unwrap().next().unwrap(),
         &["0.nc"],
     );
-    assert_eq!(of.steps(0..2).build().unwrap().count(), 0);
+    assert_eq!(options.steps(0..2).build().unwrap().count(), 0);
 }
 
 #[test]

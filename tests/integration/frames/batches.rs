@@ -132,9 +132,9 @@ fn no_batch_crosses_epochs_and_a_short_one_can_be_dropped() {
 #[test]
 fn batches_resume_and_one_that_fails_is_not_passed() {
     let folder = Folder::with_series(&[3, 3]);
-    let of = builder(&folder, &Device::host());
+    let options = builder(&folder, &Device::host());
     std::fs::rename(folder.join("1.nc"), folder.join("away")).unwrap();
-    let mut batches = of.clone().batches(2).unwrap();
+    let mut batches = options.clone().batches(2).unwrap();
     assert_eq!(starts(batches.by_ref().take(1)), [[0, 1]]);
     assert_refused(batches.next().unwrap(), &["1.nc"]);
 

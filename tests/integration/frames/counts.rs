@@ -96,15 +96,15 @@ fn each_variable_has_blocks_of_its_own_chunks() {
 fn the_factor_that_is_told_is_about_the_one_that_is_counted() {
     let folder = Folder::new();
     Spec::at(0..240).deflate(&[12, 4, 8]).write_in(&folder, "a.nc");
-    let of = builder(&folder, &Device::host());
+    let options = builder(&folder, &Device::host());
     for (forced, least) in [
-        (tight(of.clone(), 6), 3.0),
-        (tight(of.clone().shuffle(Shuffle::Exact, 0), 30), 9.0),
-        (tight(of.clone().shuffle(Shuffle::Exact, 0), 130), 4.0),
-        (tight(of.clone().shuffle(Shuffle::Exact, 0), 190), 2.0),
-        (tight(of.clone().shuffle(Shuffle::Exact, 0), 220), 1.2),
-        (tight(of.clone().window(2).spacing(60), 46), 1.4),
-        (tight(of.window(2).shuffle(Shuffle::Blocks, 0), 200), 1.1),
+        (tight(options.clone(), 6), 3.0),
+        (tight(options.clone().shuffle(Shuffle::Exact, 0), 30), 9.0),
+        (tight(options.clone().shuffle(Shuffle::Exact, 0), 130), 4.0),
+        (tight(options.clone().shuffle(Shuffle::Exact, 0), 190), 2.0),
+        (tight(options.clone().shuffle(Shuffle::Exact, 0), 220), 1.2),
+        (tight(options.clone().window(2).spacing(60), 46), 1.4),
+        (tight(options.window(2).shuffle(Shuffle::Blocks, 0), 200), 1.1),
     ] {
         let (metrics, told) = after_a_pass(forced);
         let counted = metrics.chunks_decoded() as f64 / 20.0;
@@ -118,15 +118,15 @@ fn the_factor_that_is_told_is_about_the_one_that_is_counted() {
 #[test]
 fn the_budget_and_not_the_number_of_files_sets_what_stays_and_what_is_mixed() {
     let folder = Folder::with_series(&[1; 1100]);
-    let of = builder(&folder, &Device::host()).looping(true);
-    for of in [of.clone(), of.clone().shuffle(Shuffle::Exact, 0)] {
-        let mut frames = of.build().unwrap();
+    let options = builder(&folder, &Device::host()).looping(true);
+    for options in [options.clone(), options.clone().shuffle(Shuffle::Exact, 0)] {
+        let mut frames = options.build().unwrap();
         assert_eq!(steps(frames.by_ref().take(2200)).len(), 2200);
         assert_eq!(frames.metrics().chunks_decoded(), 1100);
     }
     // Each eleventh of the series has a window among the first hundred.
     let first =
-        steps(of.window(3).spacing(6).shuffle(Shuffle::Blocks, 0).build().unwrap().take(100));
+        steps(options.window(3).spacing(6).shuffle(Shuffle::Blocks, 0).build().unwrap().take(100));
     assert_eq!(HashSet::<usize>::from_iter(first.iter().map(|step| step / 100)).len(), 11);
 }
 

@@ -76,16 +76,19 @@ fn shards_are_disjoint_of_equal_length_and_share_only_the_blocks_at_their_ends()
     let folder = chunked();
     for (shuffle, world_size) in [None, Some(Shuffle::Exact), Some(Shuffle::Blocks)]
         .into_iter()
-        .flat_map(|own| [2, 3, 5, 49].map(|size| (own, size)))
+        .flat_map(|kind| [2, 3, 5, 49].map(|size| (kind, size)))
     {
         let (mut all, mut decoded) = (Vec::new(), 0);
         for rank in 0..world_size {
-            let of = builder(&folder, &Device::host()).memory(BUDGET).shard(rank, world_size);
-            let mut frames =
-                shuffle.into_iter().fold(of, |of, own| of.shuffle(own, 3)).build().unwrap();
-            let own = steps(frames.by_ref());
-            assert_eq!([own.len(), frames.epoch_len()], [48 / world_size; 2]);
-            all.extend(own);
+            let options = builder(&folder, &Device::host()).memory(BUDGET).shard(rank, world_size);
+            let mut frames = shuffle
+                .into_iter()
+                .fold(options, |options, kind| options.shuffle(kind, 3))
+                .build()
+                .unwrap();
+            let shard_steps = steps(frames.by_ref());
+            assert_eq!([shard_steps.len(), frames.epoch_len()], [48 / world_size; 2]);
+            all.extend(shard_steps);
             decoded += frames.metrics().chunks_decoded() as usize;
         }
         assert!(sorted(all).windows(2).all(|pair| pair[0] < pair[1]));
@@ -100,21 +103,21 @@ fn shards_are_disjoint_of_equal_length_and_share_only_the_blocks_at_their_ends()
 
 fn a_saved_position_resumes_the_same_order(device: Device) {
     let folder = chunked();
-    let of = |rank| {
+    let options = |rank| {
         builder(&folder, &device)
             .memory(BUDGET)
             .shuffle(Shuffle::Blocks, 2)
             .shard(rank, 2)
             .looping(true)
     };
-    let mut frames = of(0).build().unwrap();
+    let mut frames = options(0).build().unwrap();
     assert_eq!(frames.by_ref().take(29).count(), 29);
     let position: Position = frames.current_position().to_string().parse().unwrap();
     assert_eq!((position.epoch(), position.passed()), (1, 5));
     for rank in [0, 1] {
-        let mut resumed = of(rank).threads(1).build().unwrap();
+        let mut resumed = options(rank).threads(1).build().unwrap();
         resumed.resume(&position).unwrap();
-        assert_eq!(steps(resumed.take(40)), steps(of(rank).build().unwrap().take(69))[29..]);
+        assert_eq!(steps(resumed.take(40)), steps(options(rank).build().unwrap().take(69))[29..]);
     }
 }
 
@@ -138,27 +141,27 @@ fn a_position_of_format_1_still_opens() {
 #[test]
 fn a_position_is_refused_for_anything_that_changes_the_order() {
     let folder = chunked();
-    let of =
+    let options =
         || builder(&folder, &Device::host()).memory(BUDGET).shuffle(Shuffle::Blocks, 2).shard(0, 2);
-    let position = of().build().unwrap().current_position();
+    let position = options().build().unwrap().current_position();
     let refused = |builder: FramesBuilder, words: &[&str]| {
         let error = assert_refused(builder.build().unwrap().resume(&position), words);
         assert!(matches!(error, Error::WrongPosition { .. }));
     };
-    refused(of().shard(0, 4), &["world size of 2, not 4"]);
-    refused(of().shuffle(Shuffle::Blocks, 3), &["another shuffle"]);
-    refused(of().shuffle(Shuffle::Exact, 2), &["another shuffle"]);
-    refused(of().memory(2 * BUDGET), &["another shuffle", "memory budget"]);
-    refused(of().steps(1..), &["steps or windows"]);
+    refused(options().shard(0, 4), &["world size of 2, not 4"]);
+    refused(options().shuffle(Shuffle::Blocks, 3), &["another shuffle"]);
+    refused(options().shuffle(Shuffle::Exact, 2), &["another shuffle"]);
+    refused(options().memory(2 * BUDGET), &["another shuffle", "memory budget"]);
+    refused(options().steps(1..), &["steps or windows"]);
 
     let moved = chunked();
     let elsewhere =
         builder(&moved, &Device::host()).memory(BUDGET).shuffle(Shuffle::Blocks, 2).shard(0, 2);
     elsewhere.build().unwrap().resume(&position).unwrap();
     Spec::at(37..49).deflate(&[4, 4, 8]).write(&folder.join("36.nc"), &numbered(36..48));
-    refused(of(), &["the series has changed"]);
+    refused(options(), &["the series has changed"]);
     std::fs::remove_file(folder.join("36.nc")).unwrap();
-    refused(of(), &["the series has changed"]);
+    refused(options(), &["the series has changed"]);
 }
 
 #[test]

@@ -42,14 +42,17 @@ fn steps_cross_files_in_any_direction(device: Device) {
 
 fn windows_slide_over_the_chosen_steps(device: Device) {
     let folder = Folder::with_series(&[4, 5]);
-    let of = builder(&folder, &device);
-    assert_eq!(windows(of.clone().steps(2..6).window(3).build().unwrap()), [[2, 3, 4], [3, 4, 5]]);
+    let options = builder(&folder, &device);
     assert_eq!(
-        windows(of.clone().window(3).spacing(3).reverse(true).build().unwrap()),
+        windows(options.clone().steps(2..6).window(3).build().unwrap()),
+        [[2, 3, 4], [3, 4, 5]]
+    );
+    assert_eq!(
+        windows(options.clone().window(3).spacing(3).reverse(true).build().unwrap()),
         [[2, 5, 8], [1, 4, 7], [0, 3, 6]]
     );
-    assert_eq!(windows(of.clone().window(2).hop(4).build().unwrap()), [[0, 1], [4, 5]]);
-    assert_eq!(of.window(10).build().unwrap().count(), 0);
+    assert_eq!(windows(options.clone().window(2).hop(4).build().unwrap()), [[0, 1], [4, 5]]);
+    assert_eq!(options.window(10).build().unwrap().count(), 0);
 }
 
 fn windows_across_a_gap_or_a_repeat_can_be_skipped(device: Device) {
@@ -172,16 +175,19 @@ fn memory_does_not_grow_with_the_series(device: Device) {
 
 fn wrong_options_are_refused(device: Device) {
     let folder = Folder::with_series(&[4]);
-    let of = builder(&folder, &device);
-    assert_refused(of.clone().window(0).build(), &["frames in a window", "zero"]);
-    assert_refused(of.clone().spacing(0).build(), &["spacing", "zero"]);
-    assert_refused(of.clone().hop(0).build(), &["hop", "zero"]);
-    assert_refused(of.clone().shard(2, 2).build(), &["no rank 2"]);
-    assert_refused(of.clone().steps(0..5).build(), &["0:5", "past the 4"]);
-    assert_refused(of.clone().step_list([4]).build(), &["no step 4"]);
-    assert_refused(of.clone().select("lev", 0..1).build(), &["no dimension \"lev\"", "d1, d2"]);
-    assert_refused(of.clone().batches(0), &["batch", "zero"]);
-    assert_refused(of.build().unwrap().seek(4), &["no step 4"]);
+    let options = builder(&folder, &device);
+    assert_refused(options.clone().window(0).build(), &["frames in a window", "zero"]);
+    assert_refused(options.clone().spacing(0).build(), &["spacing", "zero"]);
+    assert_refused(options.clone().hop(0).build(), &["hop", "zero"]);
+    assert_refused(options.clone().shard(2, 2).build(), &["no rank 2"]);
+    assert_refused(options.clone().steps(0..5).build(), &["0:5", "past the 4"]);
+    assert_refused(options.clone().step_list([4]).build(), &["no step 4"]);
+    assert_refused(
+        options.clone().select("lev", 0..1).build(),
+        &["no dimension \"lev\"", "d1, d2"],
+    );
+    assert_refused(options.clone().batches(0), &["batch", "zero"]);
+    assert_refused(options.build().unwrap().seek(4), &["no step 4"]);
 }
 
 #[test]

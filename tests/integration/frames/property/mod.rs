@@ -161,7 +161,7 @@ impl Case {
             .map(|window| window.unwrap().iter().map(|frame| frame.step()).collect())
             .collect();
         for window in &order {
-            all.swap_remove(all.iter().position(|own| own == window).unwrap());
+            all.swap_remove(all.iter().position(|other| other == window).unwrap());
         }
         assert_eq!(order.len(), len);
         order
@@ -172,7 +172,7 @@ impl Case {
         let variables = self.variables.iter().zip(NAMES);
         let files: Vec<_> = variables
             .clone()
-            .map(|(own, name)| own.write(folder.path(), name, self.steps))
+            .map(|(variable, name)| variable.write(folder.path(), name, self.steps))
             .collect();
         let check = |window: &Window, steps: &[usize]| {
             assert_eq!(window.iter().map(|frame| frame.step()).collect::<Vec<_>>(), steps);

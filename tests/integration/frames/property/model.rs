@@ -45,7 +45,7 @@ impl Model {
 
     pub fn seek(&mut self, step: usize) -> Option<usize> {
         let starts = self.order.iter().map(|window| window[0]).enumerate();
-        let (at, found) = starts.min_by_key(|&(_, own)| (own.abs_diff(step), own))?;
+        let (at, found) = starts.min_by_key(|&(_, start)| (start.abs_diff(step), start))?;
         self.place = Place::Sought(at);
         Some(found)
     }

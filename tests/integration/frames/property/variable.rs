@@ -13,7 +13,7 @@ pub const FILL: f32 = -9.0;
 /// A variable in its own files, and what is taken of it.
 #[derive(Debug, Clone)]
 pub struct Variable {
-    /// Each file takes so many steps in turn.
+    /// The number of steps in each file, repeated as far as the series goes.
     pub lengths: Vec<usize>,
     pub time_axis: usize,
     /// Along time and the grid. `None` is a classic file, or a contiguous variable.
