@@ -65,6 +65,7 @@ fn levels_planes_and_static_variables_are_stacked(device: Device) {
         expected
     );
     assert_eq!(batch.as_slice::<f32>().unwrap(), device.is_host().then_some(&expected[..]));
+    assert_eq!(batch.times().len(), 3);
     for (steps, times) in batch.steps().zip(batch.times()) {
         assert_eq!(times[1].unwrap().to_string(), format!("2020-01-01T0{}:00:00", steps[0] + 2));
     }
@@ -131,9 +132,9 @@ fn no_batch_crosses_epochs_and_a_short_one_can_be_dropped() {
 #[test]
 fn batches_resume_and_one_that_fails_is_not_passed() {
     let folder = Folder::with_series(&[3, 3]);
-    let of = builder(&folder, &Device::host());
+    let options = builder(&folder, &Device::host());
     std::fs::rename(folder.join("1.nc"), folder.join("away")).unwrap();
-    let mut batches = of.clone().batches(2).unwrap();
+    let mut batches = options.clone().batches(2).unwrap();
     assert_eq!(starts(batches.by_ref().take(1)), [[0, 1]]);
     assert_refused(batches.next().unwrap(), &["1.nc"]);
 

@@ -1,0 +1,300 @@
+//! Follows the schedule: starts and cancels loads, and puts each window together from loaded blocks.
+
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Instant;
+
+use super::ring::{NeededBlock, PrefetchRing};
+use super::schedule::{Schedule, ScheduledWindow};
+use super::slot::BlockKey;
+use crate::frames::frame::{Frame, FrameLocation, Window};
+use crate::load::Counter;
+use crate::util::names::named;
+use crate::{Error, GpuBuffer, Result, Skipped};
+
+/// What [`Frames`](crate::Frames) do when a file turns out damaged, changed or gone.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
+#[non_exhaustive]
+pub enum OnBadFile {
+    /// Give the error in place of the first window that needs an unreadable step.
+    #[default]
+    Stop,
+    /// Leave out the windows that need an unreadable step, warn once for each file, and list the
+    /// steps in [`Frames::skipped`](crate::Frames::skipped).
+    Skip,
+}
+
+named!(OnBadFile, "answer to a bad file": Stop = "stop", Skip = "skip");
+
+pub(crate) struct Prefetcher {
+    /// Declared before `buffer`, so that a drop cancels the loads before the buffer waits for them.
+    rings: Vec<PrefetchRing>,
+    pub buffer: GpuBuffer,
+    pub schedule: Schedule,
+    /// A static channel can be read through any ring, and has the first.
+    ring_of_channel: Arc<[usize]>,
+    on_bad_file: OnBadFile,
+    pub skipped: Vec<Skipped>,
+    /// The tick of the next window, which is the number of windows given so far.
+    now: u64,
+    /// From a seek until its window is given, no other block starts to load. Busy readers would make
+    /// the threads that report that window wait for a core, for milliseconds each.
+    is_seeking: bool,
+    /// The time up to which [`Counter::Playing`] has been counted.
+    timed_until: Option<Instant>,
+    /// When the caller first waited or polled for the next window.
+    stalled_since: Option<Instant>,
+}
+
+/// Why the next window cannot be given now.
+enum NotReady {
+    /// The deadline came before a load ended.
+    Loading,
+    /// A frame of the window, in this slot, is unreadable.
+    BadFrame { ring: usize, slot: usize, error: Error },
+    /// A load failed as a whole, or could not be started.
+    Failed(Error),
+}
+
+/// A needed block of one of the rings.
+struct QueuedBlock {
+    ring: usize,
+    key: BlockKey,
+    block: NeededBlock,
+}
+
+impl Prefetcher {
+    pub fn new(
+        buffer: GpuBuffer,
+        rings: Vec<PrefetchRing>,
+        ring_of_channel: Arc<[usize]>,
+        schedule: Schedule,
+        on_bad_file: OnBadFile,
+    ) -> Self {
+        Self {
+            rings,
+            buffer,
+            schedule,
+            ring_of_channel,
+            on_bad_file,
+            skipped: Vec::new(),
+            now: 0,
+            is_seeking: false,
+            timed_until: None,
+            stalled_since: None,
+        }
+    }
+
+    /// Brings the loads into line with the schedule, after the schedule has changed.
+    pub fn reschedule(&mut self) -> Result<()> {
+        self.is_seeking = self.schedule.is_at_seek_target();
+        for ring in &mut self.rings {
+            ring.clear_needed();
+            ring.look_ahead(self.now, &mut self.schedule);
+            ring.cancel_unneeded_loads();
+        }
+        self.cancel_out_of_order_loads();
+        self.prefetch()
+    }
+
+    /// Readers serve loads in the order they were started. So a pending load is cancelled, to be
+    /// started again, if a block that is needed sooner would have to queue behind it.
+    fn cancel_out_of_order_loads(&mut self) {
+        /// Any load that has yet to be started comes after all pending ones.
+        const NOT_STARTED: u64 = u64::MAX;
+
+        // The highest load number among the blocks that are needed sooner.
+        let mut latest_load = 0;
+        for queued in self.needed_blocks(|_| true) {
+            let ring = &mut self.rings[queued.ring];
+            let Some(slot) = queued.block.slot else {
+                latest_load = NOT_STARTED;
+                continue;
+            };
+            match ring.pending_load(slot) {
+                None => {}
+                Some(load_number) if load_number >= latest_load => latest_load = load_number,
+                Some(_) => {
+                    ring.evict(slot);
+                    latest_load = NOT_STARTED;
+                }
+            }
+        }
+    }
+
+    /// The needed blocks of all rings that pass `filter`, the soonest needed first.
+    fn needed_blocks(&self, filter: impl Fn(&NeededBlock) -> bool) -> Vec<QueuedBlock> {
+        let mut queue = Vec::new();
+        for (index, ring) in self.rings.iter().enumerate() {
+            let wanted = ring.needed.iter().filter(|(_, block)| filter(block));
+            queue.extend(wanted.map(|(&key, &block)| QueuedBlock { ring: index, key, block }));
+        }
+        queue.sort_by_key(|queued| queued.block.first_use);
+        queue
+    }
+
+    /// Starts loading the needed blocks for which a slot can be evicted.
+    fn prefetch(&mut self) -> Result<()> {
+        for ring in &mut self.rings {
+            ring.look_ahead(self.now, &mut self.schedule);
+        }
+        let is_due = |block: &NeededBlock| !self.is_seeking || block.first_use <= self.now;
+        for queued in self.needed_blocks(|block| block.slot.is_none() && is_due(block)) {
+            if let Some(slot) = self.rings[queued.ring].evictable_slot() {
+                self.start_load(queued.ring, queued.key, slot)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn start_load(&mut self, ring: usize, key: BlockKey, slot: usize) -> Result<()> {
+        self.rings[ring].start_load(key, slot, &self.buffer, &self.schedule.windows.used_steps)
+    }
+
+    /// Whether the next window needs neither a wait nor a free slot, whatever the caller holds.
+    pub fn is_next_ready(&mut self) -> bool {
+        let Some(scheduled) = self.schedule.peek(0) else { return false };
+        self.rings.iter().all(|ring| {
+            let keys = ring.keys_of(scheduled, &self.schedule.windows);
+            keys.into_iter().all(|key| ring.is_ready(key))
+        })
+    }
+
+    /// The next window. With `only_epoch`, a window of another epoch counts as the end. After an
+    /// error, the same window is next.
+    pub fn next(
+        &mut self,
+        deadline: Option<Instant>,
+        only_epoch: Option<u64>,
+    ) -> Poll<Option<Result<Window>>> {
+        self.timed_until.get_or_insert_with(Instant::now);
+        let outcome = loop {
+            let Some(scheduled) = self.schedule.peek(0) else {
+                self.rings.iter_mut().for_each(PrefetchRing::clear_needed);
+                break self.error_if_ended_early().map(Err);
+            };
+            if only_epoch.is_some_and(|epoch| epoch != scheduled.epoch()) {
+                break None;
+            }
+            match self.assemble_window(scheduled, deadline) {
+                Ok(window) => {
+                    self.schedule.advance();
+                    self.now += 1;
+                    break Some(Ok(window));
+                }
+                Err(NotReady::Loading) => return Poll::Pending,
+                Err(NotReady::BadFrame { ring, slot, error }) => match self.on_bad_file {
+                    OnBadFile::Skip => self.skip_bad_steps(ring, slot)?,
+                    OnBadFile::Stop => {
+                        self.rings.iter_mut().for_each(PrefetchRing::evict_bad_blocks);
+                        break Some(Err(error));
+                    }
+                },
+                Err(NotReady::Failed(error)) => break Some(Err(error)),
+            }
+        };
+        self.record_times(outcome.is_some());
+        Poll::Ready(outcome)
+    }
+
+    /// The error for a loop or an equal shard whose remaining windows have all been skipped.
+    fn error_if_ended_early(&self) -> Option<Error> {
+        let last_skipped = self.skipped.last()?;
+        let fault = "with its bad steps skipped, this loop or shard has no window left";
+        self.schedule.owes_windows().then(|| Error::mismatch(last_skipped.path(), fault))
+    }
+
+    /// Takes the unreadable steps of a slot's block out of the schedule.
+    fn skip_bad_steps(&mut self, ring: usize, slot: usize) -> Result<()> {
+        for (used_index, error) in self.rings[ring].bad_steps(slot) {
+            let step = self.schedule.windows.used_steps[used_index];
+            Skipped::note(&mut self.skipped, step, error);
+            self.schedule.mark_bad_step(used_index);
+        }
+        self.reschedule()
+    }
+
+    /// Adds the time since the last call to the metrics. Idling at the end does not count as play.
+    fn record_times(&mut self, is_playing: bool) {
+        let now = Instant::now();
+        let counters = self.buffer.counters();
+        let stalled_since = self.stalled_since.take();
+        if let Some(since) = stalled_since {
+            counters.add_time(Counter::Blocked, now - since);
+        }
+        let timed_until = self.timed_until.replace(now);
+        if let Some(since) = timed_until.filter(|_| is_playing || stalled_since.is_some()) {
+            counters.add_time(Counter::Playing, now - since);
+        }
+    }
+
+    fn assemble_window(
+        &mut self,
+        scheduled: ScheduledWindow,
+        deadline: Option<Instant>,
+    ) -> Result<Window, NotReady> {
+        self.prefetch().map_err(NotReady::Failed)?;
+        self.ensure_slots(scheduled).map_err(NotReady::Failed)?;
+        let frame_count = self.schedule.windows.shape.len;
+        let mut frames = Vec::with_capacity(frame_count);
+        for frame in 0..frame_count {
+            let used_index = self.schedule.windows.used_index(scheduled.window, frame);
+            frames.push(self.wait_for_frame(scheduled, used_index, deadline)?);
+        }
+        if std::mem::take(&mut self.is_seeking) {
+            self.prefetch().map_err(NotReady::Failed)?;
+        }
+        Ok(Window::new(frames, scheduled.epoch()))
+    }
+
+    /// Waits until every ring has loaded one step of a window.
+    fn wait_for_frame(
+        &mut self,
+        scheduled: ScheduledWindow,
+        used_index: usize,
+        deadline: Option<Instant>,
+    ) -> Result<Frame, NotReady> {
+        let mut locations = Vec::with_capacity(self.rings.len());
+        for (ring_index, ring) in self.rings.iter_mut().enumerate() {
+            let key = ring.key_of_step(scheduled, used_index);
+            let slot = ring.slot_of(key).expect("the window's blocks have been given slots");
+            let index_in_block = used_index - ring.blocks.range(key.block).start;
+            if ring.pending_load(slot).is_some() {
+                self.stalled_since.get_or_insert_with(Instant::now);
+            }
+            let outcome = ring.wait(slot, self.now, deadline).ok_or(NotReady::Loading)?;
+            let loaded = outcome.map_err(NotReady::Failed)?;
+            if let Some(error) = loaded.bad_frames.get(&index_in_block) {
+                return Err(NotReady::BadFrame { ring: ring_index, slot, error: error.clone() });
+            }
+            locations.push(FrameLocation { block: loaded.handle, index_in_block });
+        }
+        let step = self.schedule.windows.used_steps[used_index];
+        let time = self.buffer.steps().time(step);
+        Ok(Frame::new(step, time, locations, Arc::clone(&self.ring_of_channel)))
+    }
+
+    /// Gives each block of a window a slot. If the caller holds all others, a prefetched block is
+    /// evicted.
+    fn ensure_slots(&mut self, scheduled: ScheduledWindow) -> Result<()> {
+        for ring_index in 0..self.rings.len() {
+            let keys = self.rings[ring_index].keys_of(scheduled, &self.schedule.windows);
+            for &key in &keys {
+                let ring = &self.rings[ring_index];
+                if ring.slot_of(key).is_some() {
+                    continue;
+                }
+                let Some(slot) = ring.evictable_slot().or_else(|| ring.slot_needed_last(&keys))
+                else {
+                    return Err(Error::AllHeld {
+                        what: "frames",
+                        slots: ring.slot_count(),
+                        mend: "drop each frame once its work is queued, copy what must be kept, or raise the memory budget",
+                    });
+                };
+                self.start_load(ring_index, key, slot)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,285 @@
+//! The slots of one channel group: which blocks the coming windows need, and which slot has each.
+//!
+//! Time is counted in *ticks*: one for each window given, through all seeks and epochs. `now` is the
+//! tick of the next window.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::schedule::{Schedule, ScheduledWindow};
+use super::slot::{BlockKey, Slot, SlotState};
+use crate::frames::budget::plan::RingPlan;
+use crate::frames::order::partition::Partition;
+use crate::frames::order::windows::Windows;
+use crate::load::BadFrames;
+use crate::{DataHandle, Error, GpuBuffer, Result};
+
+/// During play in order, one slot in 4 keeps a block that was just played, for a seek backwards.
+const HISTORY_DIVISOR: usize = 4;
+
+/// A block that coming windows need.
+#[derive(Clone, Copy)]
+pub(super) struct NeededBlock {
+    /// The tick of the first window that needs the block.
+    pub first_use: u64,
+    /// The tick of the last such window, up to the horizon.
+    last_use: u64,
+    /// `None` until a load of the block has been started.
+    pub slot: Option<usize>,
+}
+
+/// A block whose load has ended.
+pub(super) struct LoadedBlock<'a> {
+    pub handle: Arc<DataHandle>,
+    pub bad_frames: &'a BadFrames,
+}
+
+pub(crate) struct PrefetchRing {
+    pub(super) blocks: Partition,
+    pub(super) needed: BTreeMap<BlockKey, NeededBlock>,
+    /// The `GpuBuffer`'s number for this ring's first slot.
+    first_slot: usize,
+    slots: Vec<Slot>,
+    /// The most entries in `needed`, unless the next window alone needs more.
+    max_needed: usize,
+    /// The tick of the first window whose blocks are not all in `needed`.
+    horizon: u64,
+    /// Whether the blocks between a window's steps count as needed, because later windows use them.
+    keeps_spanned_blocks: bool,
+    reuses_between_epochs: bool,
+    /// Whether there are slots to load a window anew while the caller holds another.
+    holds_two_windows: bool,
+}
+
+impl PrefetchRing {
+    pub fn new(
+        plan: &RingPlan,
+        first_slot: usize,
+        is_in_order: bool,
+        reuses_between_epochs: bool,
+    ) -> Self {
+        let slot_count = plan.ring.slots;
+        let keeps_spanned_blocks = is_in_order && plan.holds_spanned_blocks();
+        let has_history = is_in_order && slot_count < plan.max_useful_slots;
+        let history_slots = if has_history { slot_count / HISTORY_DIVISOR } else { 0 };
+        let window_blocks = match plan.footprint.spanned {
+            Some(spanned) if keeps_spanned_blocks => spanned,
+            _ => plan.footprint.touched,
+        };
+        Self {
+            blocks: plan.blocks.clone(),
+            needed: BTreeMap::new(),
+            first_slot,
+            slots: (0..slot_count).map(|_| Slot::default()).collect(),
+            max_needed: (slot_count - history_slots).max(window_blocks + 1).min(slot_count),
+            horizon: 0,
+            keeps_spanned_blocks,
+            reuses_between_epochs,
+            holds_two_windows: slot_count >= 2 * plan.footprint.touched,
+        }
+    }
+
+    pub fn slot_count(&self) -> usize {
+        self.slots.len()
+    }
+
+    /// The blocks that hold a window's steps.
+    pub(super) fn keys_of(&self, scheduled: ScheduledWindow, windows: &Windows) -> Vec<BlockKey> {
+        let blocks = self.blocks.touched_by(windows, scheduled.window);
+        blocks.map(|block| self.key(scheduled, block)).collect()
+    }
+
+    /// The block that holds one step of a window.
+    pub(super) fn key_of_step(&self, scheduled: ScheduledWindow, used_index: usize) -> BlockKey {
+        self.key(scheduled, self.blocks.part_of(used_index))
+    }
+
+    fn key(&self, scheduled: ScheduledWindow, block: usize) -> BlockKey {
+        BlockKey { epoch: if self.reuses_between_epochs { 0 } else { scheduled.epoch() }, block }
+    }
+
+    /// Forgets which blocks are needed, after the schedule has changed. Loaded blocks stay resident.
+    pub(super) fn clear_needed(&mut self) {
+        self.expire_needed(u64::MAX);
+        self.horizon = 0;
+    }
+
+    /// Forgets the blocks that no window needs from `now` on.
+    fn expire_needed(&mut self, now: u64) {
+        self.needed.retain(|_, block| {
+            let is_needed = block.last_use >= now;
+            if let Some(slot) = block.slot {
+                let slot = &mut self.slots[slot];
+                slot.is_needed = is_needed;
+                if !is_needed && slot.is_cached() {
+                    *slot = Slot::default();
+                }
+            }
+            is_needed
+        });
+    }
+
+    /// Forgets the blocks of past windows, and notes those of coming windows until the ring is full.
+    pub(super) fn look_ahead(&mut self, now: u64, schedule: &mut Schedule) {
+        self.expire_needed(now);
+        self.horizon = self.horizon.max(now);
+        while let Some(scheduled) = schedule.peek((self.horizon - now) as usize) {
+            let touched = self.keys_of(scheduled, &schedule.windows);
+            let mut spanned = if self.keeps_spanned_blocks && touched.len() > 1 {
+                self.blocks.spanned_by(&schedule.windows, scheduled.window)
+            } else {
+                Range::default()
+            };
+            let fits = touched.into_iter().all(|key| self.try_add_needed(key, now))
+                && spanned.all(|block| self.try_add_needed(self.key(scheduled, block), now));
+            if !fits {
+                return;
+            }
+            self.horizon += 1;
+        }
+    }
+
+    /// Notes that the window at the horizon needs a block. Returns false if the ring is full.
+    fn try_add_needed(&mut self, key: BlockKey, now: u64) -> bool {
+        if let Some(block) = self.needed.get_mut(&key) {
+            block.last_use = self.horizon;
+            return true;
+        }
+        let is_for_next_window = self.horizon == now;
+        if self.needed.len() >= self.max_needed && !is_for_next_window {
+            return false;
+        }
+        let slot = self.slots.iter().position(|slot| slot.key() == Some(key));
+        if let Some(slot) = slot {
+            self.slots[slot].is_needed = true;
+        }
+        let block = NeededBlock { first_use: self.horizon, last_use: self.horizon, slot };
+        self.needed.insert(key, block);
+        true
+    }
+
+    /// The best slot to evict, among those that are neither needed nor held by the caller.
+    pub(super) fn evictable_slot(&self) -> Option<usize> {
+        let slots = self.slots.iter().enumerate();
+        let evictable = slots.filter(|(_, slot)| !slot.is_needed && !slot.is_held());
+        evictable.min_by_key(|(_, slot)| slot.eviction_key()).map(|(index, _)| index)
+    }
+
+    /// The slot whose block is needed furthest ahead, leaving out `protected` blocks and those that
+    /// the caller holds.
+    pub(super) fn slot_needed_last(&self, protected: &[BlockKey]) -> Option<usize> {
+        self.needed
+            .iter()
+            .filter(|(key, _)| !protected.contains(key))
+            .filter_map(|(_, block)| Some((block.first_use, block.slot?)))
+            .filter(|&(_, slot)| !self.slots[slot].is_held())
+            .max()
+            .map(|(_, slot)| slot)
+    }
+
+    /// The slot of a needed block, once its load has been started.
+    pub(super) fn slot_of(&self, key: BlockKey) -> Option<usize> {
+        self.needed.get(&key)?.slot
+    }
+
+    /// Whether a window has already been taken from the block, and all its frames are readable.
+    pub(super) fn is_ready(&self, key: BlockKey) -> bool {
+        let state = self.slot_of(key).map(|slot| &self.slots[slot].state);
+        matches!(state, Some(SlotState::Loaded { bad_frames, .. }) if bad_frames.is_empty())
+    }
+
+    /// The number of the slot's load, if that load has not ended.
+    pub(super) fn pending_load(&self, slot: usize) -> Option<u64> {
+        self.slots[slot].pending_load()
+    }
+
+    /// Starts loading a needed block into a slot that the caller does not hold.
+    pub(super) fn start_load(
+        &mut self,
+        key: BlockKey,
+        slot: usize,
+        buffer: &GpuBuffer,
+        used_steps: &[usize],
+    ) -> Result<()> {
+        self.evict(slot);
+        let steps = used_steps[self.blocks.range(key.block)].iter().copied().collect();
+        let claim = buffer.claim(steps, self.first_slot + slot)?;
+        let state = SlotState::Loading { key, claim };
+        self.slots[slot] = Slot { state, is_needed: true, last_used: 0 };
+        self.needed.entry(key).and_modify(|block| block.slot = Some(slot));
+        Ok(())
+    }
+
+    /// Cancels the slot's load, or forgets its block.
+    pub(super) fn evict(&mut self, slot: usize) {
+        let slot = &mut self.slots[slot];
+        let state = match (&slot.state, slot.pending_load()) {
+            (SlotState::Loaded { handle, .. }, _) if slot.is_held() => {
+                SlotState::Stale { handle: Arc::clone(handle) }
+            }
+            (_, Some(load_number)) => SlotState::Cancelled { load_number },
+            (_, None) => SlotState::Empty,
+        };
+        let evicted = std::mem::replace(slot, Slot { state, ..Slot::default() });
+        if let Some(block) = evicted.key().and_then(|key| self.needed.get_mut(&key)) {
+            block.slot = None;
+        }
+    }
+
+    /// Evicts the blocks that have unreadable frames, so that a retry reads the files as they are by
+    /// then. A block that the caller holds stays if the ring has no other slot to load it into.
+    pub(super) fn evict_bad_blocks(&mut self) {
+        for index in 0..self.slots.len() {
+            let slot = &self.slots[index];
+            if slot.has_bad_frames() && (self.holds_two_windows || !slot.is_held()) {
+                self.evict(index);
+            }
+        }
+    }
+
+    pub(super) fn cancel_unneeded_loads(&mut self) {
+        for slot in 0..self.slots.len() {
+            if !self.slots[slot].is_needed && self.pending_load(slot).is_some() {
+                self.evict(slot);
+            }
+        }
+    }
+
+    /// Waits for the block in a slot that is loading or loaded. Returns `None` if the deadline comes
+    /// first. A failed load leaves the slot empty.
+    pub(super) fn wait(
+        &mut self,
+        slot: usize,
+        now: u64,
+        deadline: Option<Instant>,
+    ) -> Option<Result<LoadedBlock<'_>>> {
+        self.slots[slot].last_used = now + 1;
+        if let SlotState::Loading { key, claim } = &mut self.slots[slot].state {
+            match claim.wait(deadline)? {
+                Ok((handle, bad_frames)) => {
+                    self.slots[slot].state =
+                        SlotState::Loaded { key: *key, handle: handle.into(), bad_frames };
+                }
+                Err(error) => {
+                    self.evict(slot);
+                    return Some(Err(error));
+                }
+            }
+        }
+        let SlotState::Loaded { handle, bad_frames, .. } = &self.slots[slot].state else {
+            unreachable!("a window's blocks have slots before it is waited for");
+        };
+        Some(Ok(LoadedBlock { handle: Arc::clone(handle), bad_frames }))
+    }
+
+    /// The used index of each unreadable step in the slot's block, with the cause.
+    pub(super) fn bad_steps(&self, slot: usize) -> Vec<(usize, &Error)> {
+        let SlotState::Loaded { key, bad_frames, .. } = &self.slots[slot].state else {
+            return Vec::new();
+        };
+        let block_start = self.blocks.range(key.block).start;
+        bad_frames.iter().map(|(index, error)| (block_start + index, error)).collect()
+    }
+}

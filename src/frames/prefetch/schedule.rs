@@ -1,0 +1,227 @@
+//! Lists the coming windows, given the direction, looping, seeks and unreadable steps.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use crate::frames::order::epoch::EpochOrder;
+use crate::frames::order::position::{Cursor, Fingerprints, Position};
+use crate::frames::order::substitutes::substitutes;
+use crate::frames::order::windows::Windows;
+
+/// Prefetching looks at most this many windows ahead, however small the frames are.
+const MAX_LOOKAHEAD: usize = 1 << 15;
+
+#[derive(Clone, Copy)]
+pub(crate) struct ScheduledWindow {
+    pub window: usize,
+    /// Where the cursor will be once this window has been given.
+    pub cursor_after: Cursor,
+}
+
+impl ScheduledWindow {
+    pub fn epoch(&self) -> u64 {
+        self.cursor_after.epoch
+    }
+}
+
+/// What last moved the cursor.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum CursorMove {
+    EpochStart,
+    Seek,
+    Play,
+}
+
+/// The result of [`EpochOrder::windows_of`] for one epoch.
+struct CachedEpoch {
+    epoch: u64,
+    windows: Vec<u32>,
+}
+
+pub(crate) struct Schedule {
+    pub windows: Arc<Windows>,
+    pub order: EpochOrder,
+    looping: bool,
+    is_reversed: bool,
+    cursor: Cursor,
+    last_move: CursorMove,
+    /// The windows that follow the cursor, as far as they have been asked for.
+    upcoming: VecDeque<ScheduledWindow>,
+    /// The two epochs that were listed last, the newer first.
+    cached_epochs: VecDeque<CachedEpoch>,
+    /// For each used index, whether the step is unreadable. Empty until one such step is found.
+    is_bad_step: Vec<bool>,
+}
+
+impl Schedule {
+    pub fn new(windows: Arc<Windows>, order: EpochOrder, looping: bool, is_reversed: bool) -> Self {
+        Self {
+            windows,
+            order,
+            looping,
+            is_reversed,
+            cursor: Cursor::start_of(0),
+            last_move: CursorMove::EpochStart,
+            upcoming: VecDeque::new(),
+            cached_epochs: VecDeque::new(),
+            is_bad_step: Vec::new(),
+        }
+    }
+
+    pub fn cursor(&self) -> Cursor {
+        self.cursor
+    }
+
+    pub fn is_reversed(&self) -> bool {
+        self.is_reversed
+    }
+
+    /// The saved form of `cursor`, in the present direction.
+    pub fn position(&self, cursor: Cursor, fingerprints: Fingerprints) -> Position {
+        let world_size = self.order.shard.world_size;
+        Position { cursor, is_reversed: self.is_reversed, world_size, fingerprints }
+    }
+
+    /// Whether the next window is the one that a seek asked for.
+    pub fn is_at_seek_target(&self) -> bool {
+        self.last_move == CursorMove::Seek
+    }
+
+    /// The window that comes `offset` windows after the next one.
+    pub fn peek(&mut self, offset: usize) -> Option<ScheduledWindow> {
+        while self.upcoming.len() <= offset && offset < MAX_LOOKAHEAD.min(2 * self.order.len()) {
+            let cursor = self.upcoming.back().map_or(self.cursor, |last| last.cursor_after);
+            let scheduled = self.window_after(cursor)?;
+            self.upcoming.push_back(scheduled);
+        }
+        self.upcoming.get(offset).copied()
+    }
+
+    /// Moves past the next window, which must have been peeked at.
+    pub fn advance(&mut self) {
+        if let Some(scheduled) = self.upcoming.pop_front() {
+            self.cursor = scheduled.cursor_after;
+            self.last_move = CursorMove::Play;
+        }
+    }
+
+    /// Whether a loop or an equal shard still owes windows. If there is no next window all the same,
+    /// every remaining one is unreadable.
+    pub fn owes_windows(&self) -> bool {
+        let len = self.order.len();
+        (self.looping && len > 0)
+            || (self.order.shard.must_stay_in_sync() && self.cursor.passed < len)
+    }
+
+    pub fn go_to(&mut self, cursor: Cursor, is_reversed: bool) {
+        self.cursor = cursor;
+        self.is_reversed = is_reversed;
+        self.last_move = if cursor.passed == 0 { CursorMove::EpochStart } else { CursorMove::Play };
+        self.upcoming.clear();
+    }
+
+    /// Moves to the readable window of this epoch that starts nearest to `step`, and returns that
+    /// window's first step.
+    pub fn seek(&mut self, step: usize) -> Option<usize> {
+        let epoch = self.cursor.epoch;
+        let cache_index = self.cache_epoch(epoch);
+        let epoch_windows = &self.cached_epochs[cache_index].windows;
+        let first_step = |window: u32| self.windows.first_step(window as usize);
+
+        let can_bisect =
+            self.order.seed.is_none() && self.windows.is_ascending && self.is_bad_step.is_empty();
+        let candidates = if can_bisect {
+            let after = epoch_windows.partition_point(|&window| first_step(window) < step);
+            after.saturating_sub(1)..epoch_windows.len().min(after + 1)
+        } else {
+            0..epoch_windows.len()
+        };
+        let readable = candidates.filter(|&index| self.is_readable(epoch_windows[index] as usize));
+        let nearest = readable.min_by_key(|&index| {
+            let start = first_step(epoch_windows[index]);
+            (start.abs_diff(step), start)
+        })?;
+        let found_step = first_step(epoch_windows[nearest]);
+
+        self.go_to(Cursor { epoch, passed: self.mirror_if_reversed(nearest) }, self.is_reversed);
+        self.last_move = CursorMove::Seek;
+        Some(found_step)
+    }
+
+    /// Goes the other way from the window that was last given or sought.
+    pub fn reverse_direction(&mut self) {
+        let Cursor { epoch, passed } = self.cursor;
+        let last_move = self.last_move;
+        let passed = match last_move {
+            CursorMove::EpochStart => 0,
+            CursorMove::Seek => self.order.len() - 1 - passed,
+            CursorMove::Play => self.order.len() + 1 - passed,
+        };
+        self.go_to(Cursor { epoch, passed }, !self.is_reversed);
+        self.last_move = last_move;
+    }
+
+    /// From now on, leaves out every window that has this step.
+    pub fn mark_bad_step(&mut self, used_index: usize) {
+        self.is_bad_step.resize(self.windows.used_steps.len(), false);
+        self.is_bad_step[used_index] = true;
+        self.upcoming.clear();
+    }
+
+    /// The first readable window from `cursor` on.
+    ///
+    /// An equal shard does not skip an unreadable window, but substitutes another of the shard's
+    /// windows. All ranks thus stay in sync, and the position of one is valid for every other.
+    fn window_after(&mut self, mut cursor: Cursor) -> Option<ScheduledWindow> {
+        let len = self.order.len();
+        // If two epochs have no readable window, none has.
+        for _ in 0..2 * len {
+            if cursor.passed == len {
+                if !self.looping {
+                    return None;
+                }
+                cursor = Cursor::start_of(cursor.epoch.wrapping_add(1));
+            }
+            let index = self.mirror_if_reversed(cursor.passed);
+            cursor.passed += 1;
+            if let Some(window) = self.readable_window(cursor.epoch, index) {
+                return Some(ScheduledWindow { window, cursor_after: cursor });
+            }
+            if self.order.shard.must_stay_in_sync() {
+                let window = substitutes(index, len, self.order.pool_len())
+                    .find_map(|substitute| self.readable_window(cursor.epoch, substitute))?;
+                return Some(ScheduledWindow { window, cursor_after: cursor });
+            }
+        }
+        None
+    }
+
+    /// The window at `index` of an epoch's order, unless it is known to be unreadable.
+    fn readable_window(&mut self, epoch: u64, index: usize) -> Option<usize> {
+        let cache_index = self.cache_epoch(epoch);
+        let window = self.cached_epochs[cache_index].windows[index] as usize;
+        self.is_readable(window).then_some(window)
+    }
+
+    fn is_readable(&self, window: usize) -> bool {
+        self.is_bad_step.is_empty()
+            || self.windows.used_indices(window).all(|used_index| !self.is_bad_step[used_index])
+    }
+
+    /// Turns an index into an epoch's order into a count in the direction of play, and back.
+    fn mirror_if_reversed(&self, index: usize) -> usize {
+        if self.is_reversed { self.order.len() - 1 - index } else { index }
+    }
+
+    /// Lists an epoch's windows unless they are cached, and returns their index in `cached_epochs`.
+    fn cache_epoch(&mut self, epoch: u64) -> usize {
+        // Without a shuffle, all epochs have the same order.
+        let epoch = if self.order.seed.is_some() { epoch } else { 0 };
+        self.cached_epochs.iter().position(|cached| cached.epoch == epoch).unwrap_or_else(|| {
+            self.cached_epochs.truncate(1);
+            let windows = self.order.windows_of(epoch);
+            self.cached_epochs.push_front(CachedEpoch { epoch, windows });
+            0
+        })
+    }
+}
