@@ -1,29 +1,35 @@
 //! A GPU's primary context, with the kernels loaded into it. Every resource holds one.
 
+use std::ffi::CString;
 use std::marker::PhantomData;
 use std::ptr;
 
-use cust::module::Module;
 use parking_lot::Mutex;
 
 use super::driver;
-use super::status::{check, failure};
+use super::status::check;
 use crate::Result;
 
-const FATBIN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/ncfeed.fatbin"));
+/// The driver reads a fatbin's headers in place, and `include_bytes!` alone promises no alignment.
+#[repr(C, align(16))]
+struct Aligned<T: ?Sized>(T);
+
+static FATBIN: &Aligned<[u8]> =
+    &Aligned(*include_bytes!(concat!(env!("OUT_DIR"), "/ncfeed.fatbin")));
 
 /// All are looked up at once, because loading one later would wait for the caller's kernels.
 const KERNELS: [&str; 6] = ["colour", "decode", "fill", "gather", "inflate", "reduce"];
 
 pub(super) struct Context {
-    /// `None` only while starting and dropping.
-    module: Option<Module>,
+    /// The `CUmodule`. `None` until the kernels are loaded.
+    module: Option<usize>,
     functions: Vec<(&'static str, usize)>,
     /// `CUevent`s that nobody holds: untimed ones, and timed ones.
     pub spare_events: Mutex<[Vec<usize>; 2]>,
     /// The `CUdevice`.
     pub device: i32,
-    primary: cust::context::Context,
+    /// The `CUcontext`, retained until this is dropped.
+    primary: usize,
 }
 
 /// Keeps the context current on this thread, and restores the one before when dropped.
@@ -47,34 +53,45 @@ impl Drop for Current {
 }
 
 impl Context {
-    pub fn retain(device: cust::device::Device) -> Result<Self> {
-        // cust makes the context current as it retains it, so put the caller's back.
-        let mut before = ptr::null_mut();
-        // SAFETY: `before` is a place for the result.
-        check("reading the current context", unsafe { driver::cuCtxGetCurrent(&mut before) })?;
-        let primary = cust::context::Context::new(device).map_err(failure("opening the GPU"))?;
-        // SAFETY: `before` is null, or was current a moment ago.
-        check("restoring the current context", unsafe { driver::cuCtxSetCurrent(before) })?;
-
+    /// Retains the primary context of a `CUdevice`. The thread's current context does not change.
+    pub fn retain(device: i32) -> Result<Self> {
+        let mut primary = ptr::null_mut();
+        // SAFETY: `primary` is a place for the result.
+        check("opening the GPU", unsafe {
+            driver::cuDevicePrimaryCtxRetain(&mut primary, device)
+        })?;
         let mut context = Self {
             module: None,
             functions: Vec::new(),
             spare_events: Mutex::default(),
-            device: device.as_raw(),
-            primary,
+            device,
+            primary: primary as usize,
         };
-        let _current = context.enter()?;
-        let module = Module::from_fatbin(FATBIN, &[]).map_err(failure("loading the kernels"))?;
-        for name in KERNELS {
-            let function = module.get_function(name).map_err(failure("loading a kernel"))?;
-            context.functions.push((name, function.to_raw() as usize));
-        }
-        context.module = Some(module);
+        context.load_kernels()?;
         Ok(context)
     }
 
+    fn load_kernels(&mut self) -> Result<()> {
+        let _current = self.enter()?;
+        let mut module = ptr::null_mut();
+        // SAFETY: `module` is a place for the result, and a fatbin states its own length.
+        let status = unsafe { driver::cuModuleLoadData(&mut module, FATBIN.0.as_ptr().cast()) };
+        check("loading the kernels", status)?;
+        self.module = Some(module as usize);
+        for name in KERNELS {
+            let symbol = CString::new(name).expect("a kernel's name has no NUL");
+            let mut function = ptr::null_mut();
+            // SAFETY: the module is loaded, and `function` is a place for the result.
+            let status =
+                unsafe { driver::cuModuleGetFunction(&mut function, module, symbol.as_ptr()) };
+            check("loading a kernel", status)?;
+            self.functions.push((name, function as usize));
+        }
+        Ok(())
+    }
+
     pub fn handle(&self) -> driver::CUcontext {
-        self.primary.as_raw()
+        self.primary as driver::CUcontext
     }
 
     pub fn enter(&self) -> Result<Current> {
@@ -101,13 +118,19 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
-        let (module, events) = (self.module.take(), std::mem::take(self.spare_events.get_mut()));
+        if let Some(module) = self.module {
+            // SAFETY: every stream holds the context, so none is left to launch these kernels.
+            let unload = || unsafe { driver::cuModuleUnload(module as driver::CUmodule) };
+            self.clean_up(|| check("unloading the kernels", unload()));
+        }
+        let events = std::mem::take(self.spare_events.get_mut());
         self.clean_up(|| {
-            drop(module);
             events.into_iter().flatten().try_for_each(|event| {
                 // SAFETY: each spare event is live, and is destroyed only here.
                 check("destroying an event", unsafe { driver::cuEventDestroy_v2(event as _) })
             })
         });
+        // SAFETY: balances the call in `retain`, after the last use of the context.
+        unsafe { driver::cuDevicePrimaryCtxRelease_v2(self.device) };
     }
 }

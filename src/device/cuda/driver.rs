@@ -1,19 +1,29 @@
-//! The driver calls for which cust falls short.
+//! Every call that ncfeed makes to the CUDA driver.
 //!
-//! `cust::sys` declares these too, but as returning an enum from CUDA 11.4, and a newer driver's
-//! status would not be a valid value of it.
+//! `cust::sys` declares these too, but as returning an enum from CUDA 11.4. Any call can return a
+//! newer status, which would be an invalid value of that enum. So the status is an integer here, and
+//! cust supplies only the handle types and the link to libcuda.
 
 use std::ffi::{c_char, c_void};
 
-pub(super) use cust::sys::{CUcontext, CUevent, CUfunction, CUstream};
+pub(super) use cust::sys::{CUcontext, CUevent, CUfunction, CUmodule, CUstream};
 
 pub(super) type Status = u32;
 
 pub(super) const SUCCESS: Status = 0;
+pub(super) const OUT_OF_MEMORY: Status = 2;
+pub(super) const NOT_INITIALIZED: Status = 3;
 pub(super) const STUB_LIBRARY: Status = 34;
+pub(super) const DEVICE_UNAVAILABLE: Status = 46;
 pub(super) const NO_DEVICE: Status = 100;
+pub(super) const NO_BINARY_FOR_GPU: Status = 209;
+pub(super) const UNSUPPORTED_PTX_VERSION: Status = 222;
 pub(super) const NOT_READY: Status = 600;
+pub(super) const ILLEGAL_ADDRESS: Status = 700;
 pub(super) const ALREADY_PINNED: Status = 712;
+pub(super) const LAUNCH_FAILED: Status = 719;
+pub(super) const SYSTEM_DRIVER_MISMATCH: Status = 803;
+pub(super) const COMPAT_NOT_SUPPORTED_ON_DEVICE: Status = 804;
 pub(super) const CAPTURE_IMPLICIT: Status = 906;
 
 pub(super) const MEMHOSTALLOC_PORTABLE: u32 = 1;
@@ -36,16 +46,30 @@ unsafe extern "C" {
     pub safe fn cuInit(flags: u32) -> Status;
     pub fn cuGetErrorString(status: Status, text: *mut *const c_char) -> Status;
 
+    pub fn cuDeviceGetCount(count: *mut i32) -> Status;
+    pub fn cuDeviceGet(device: *mut i32, ordinal: i32) -> Status;
+    pub fn cuDeviceGetName(text: *mut c_char, capacity: i32, device: i32) -> Status;
     pub fn cuDeviceGetAttribute(value: *mut i32, attribute: u32, device: i32) -> Status;
-    pub fn cuDeviceGetPCIBusId(text: *mut c_char, room: i32, device: i32) -> Status;
+    pub fn cuDeviceGetPCIBusId(text: *mut c_char, capacity: i32, device: i32) -> Status;
+    pub fn cuDevicePrimaryCtxRetain(context: *mut CUcontext, device: i32) -> Status;
+    pub fn cuDevicePrimaryCtxRelease_v2(device: i32) -> Status;
 
     pub fn cuCtxEnablePeerAccess(peer: CUcontext, flags: u32) -> Status;
     pub safe fn cuCtxSynchronize() -> Status;
-    pub fn cuCtxGetCurrent(context: *mut CUcontext) -> Status;
-    pub fn cuCtxSetCurrent(context: CUcontext) -> Status;
     pub fn cuCtxPushCurrent_v2(context: CUcontext) -> Status;
     pub fn cuCtxPopCurrent_v2(context: *mut CUcontext) -> Status;
 
+    pub fn cuModuleLoadData(module: *mut CUmodule, image: *const c_void) -> Status;
+    pub fn cuModuleGetFunction(
+        function: *mut CUfunction,
+        module: CUmodule,
+        name: *const c_char,
+    ) -> Status;
+    pub fn cuModuleUnload(module: CUmodule) -> Status;
+
+    pub fn cuMemGetInfo_v2(free: *mut usize, total: *mut usize) -> Status;
+    pub fn cuMemAlloc_v2(start: *mut u64, bytes: usize) -> Status;
+    pub fn cuMemFree_v2(start: u64) -> Status;
     pub fn cuMemHostAlloc(start: *mut *mut c_void, bytes: usize, flags: u32) -> Status;
     pub fn cuMemFreeHost(start: *mut c_void) -> Status;
     pub fn cuMemHostRegister_v2(start: *mut c_void, bytes: usize, flags: u32) -> Status;

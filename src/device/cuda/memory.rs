@@ -6,14 +6,12 @@ use std::hint::black_box;
 use std::ptr;
 use std::sync::Arc;
 
-use cust::error::CudaError;
-use cust::memory::{DevicePointer, cuda_free, cuda_malloc};
 use memmap2::MmapMut;
 use parking_lot::Mutex;
 
 use super::context::Context;
 use super::driver;
-use super::status::{check, failure};
+use super::status::check;
 use crate::device::backend::Allocation;
 use crate::{Result, cores, parallel};
 
@@ -45,12 +43,14 @@ pub(super) fn on_device(
     bytes: usize,
 ) -> Result<Option<Box<dyn Allocation>>> {
     let _current = context.enter()?;
-    // SAFETY: nothing reads device memory before a copy or a kernel has written it.
-    match unsafe { cuda_malloc::<u8>(bytes) } {
-        Ok(pointer) => Ok(Some(hold(context, pointer.as_raw() as usize, Kind::OnDevice))),
-        Err(CudaError::OutOfMemory) => Ok(None),
-        Err(error) => Err(failure("allocating GPU memory")(error)),
+    let mut start = 0;
+    // SAFETY: `start` is a place for the result.
+    let status = unsafe { driver::cuMemAlloc_v2(&mut start, bytes) };
+    if status == driver::OUT_OF_MEMORY {
+        return Ok(None);
     }
+    check("allocating GPU memory", status)?;
+    Ok(Some(hold(context, start as usize, Kind::OnDevice)))
 }
 
 pub(super) fn unified(context: &Arc<Context>, bytes: usize) -> Result<Box<dyn Allocation>> {
@@ -154,8 +154,9 @@ impl Drop for Held {
         // SAFETY: each call is the counterpart of the one that gave the memory, and is made once.
         self.context.clean_up(|| unsafe {
             match self.kind {
-                Kind::OnDevice => cuda_free(DevicePointer::<u8>::from_raw(self.address as u64))
-                    .map_err(failure("freeing GPU memory")),
+                Kind::OnDevice => {
+                    check("freeing GPU memory", driver::cuMemFree_v2(self.address as u64))
+                }
                 Kind::Pinned => {
                     check("freeing pinned memory", driver::cuMemFreeHost(self.address as _))
                 }

@@ -13,11 +13,10 @@ use std::sync::Arc;
 
 use self::context::Context;
 use self::queue::CudaQueue;
-use self::status::failure;
 use super::Transfer;
 use super::backend::{Allocation, Backend, Queue};
 use super::stream::sealed::{Named, Sealed};
-use crate::Result;
+use crate::{Error, Result};
 
 pub(super) struct Cuda {
     context: Arc<Context>,
@@ -33,21 +32,38 @@ pub(super) fn absence() -> Option<&'static str> {
 }
 
 pub(super) fn count() -> Result<u32> {
-    cust::device::Device::num_devices().map_err(failure("counting GPUs"))
+    device_count().map_err(|cause| Error::Device { operation: "counting GPUs", cause })
+}
+
+fn device_count() -> Result<u32, String> {
+    let mut count = 0;
+    // SAFETY: `count` is a place for the result.
+    status::explain(unsafe { driver::cuDeviceGetCount(&mut count) })?;
+    Ok(count as u32)
+}
+
+fn device_name(device: i32) -> Result<String, String> {
+    let mut text = [0u8; 256];
+    // The last byte stays NUL, however long the name is.
+    let capacity = text.len() as i32 - 1;
+    // SAFETY: `text` holds `capacity` bytes.
+    status::explain(unsafe {
+        driver::cuDeviceGetName(text.as_mut_ptr().cast(), capacity, device)
+    })?;
+    Ok(CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy().into_owned())
 }
 
 impl Cuda {
     pub fn open(ordinal: u32) -> Result<Self, String> {
-        match driver::cuInit(0) {
-            driver::SUCCESS => {}
-            status => return Err(status::describe(status)),
-        }
-        let count = cust::device::Device::num_devices().map_err(status::describe_cust)?;
+        status::explain(driver::cuInit(0))?;
+        let count = device_count()?;
         if ordinal >= count {
             return Err(format!("the driver sees {count} GPU(s), numbered from 0"));
         }
-        let device = cust::device::Device::get_device(ordinal).map_err(status::describe_cust)?;
-        let name = device.name().map_err(status::describe_cust)?;
+        let mut device = 0;
+        // SAFETY: `device` is a place for the result.
+        status::explain(unsafe { driver::cuDeviceGet(&mut device, ordinal as i32) })?;
+        let name = device_name(device)?;
         let context = Context::retain(device).map_err(|error| error.to_string())?;
         Ok(Self { context: Arc::new(context), ordinal, name })
     }
@@ -113,7 +129,12 @@ impl Backend for Cuda {
 
     fn free_memory(&self) -> Result<usize> {
         let _current = self.context.enter()?;
-        Ok(cust::memory::mem_get_info().map_err(failure("asking for free GPU memory"))?.0)
+        let mut free = 0;
+        let mut total = 0;
+        // SAFETY: both are places for the results.
+        let status = unsafe { driver::cuMemGetInfo_v2(&mut free, &mut total) };
+        status::check("asking for free GPU memory", status)?;
+        Ok(free)
     }
 
     fn allocate(&self, bytes: usize) -> Result<Option<Box<dyn Allocation>>> {

@@ -3,38 +3,22 @@
 use std::ffi::CStr;
 use std::ptr;
 
-use cust::error::CudaError;
-
 use super::driver::{self, Status};
 use crate::{Error, Result};
 
 pub(super) fn check(operation: &'static str, status: Status) -> Result<()> {
-    match status {
-        driver::SUCCESS => Ok(()),
-        status => Err(Error::Device { operation, cause: describe(status) }),
-    }
+    explain(status).map_err(|cause| Error::Device { operation, cause })
 }
 
-/// For `map_err` on a call through cust.
-pub(super) fn failure(operation: &'static str) -> impl Fn(CudaError) -> Error {
-    move |error| Error::Device { operation, cause: describe_cust(error) }
-}
-
-/// Not `CudaError`'s `Display`, which calls the driver and can fail.
-pub(super) fn describe_cust(error: CudaError) -> String {
-    match error {
-        // cust folds every code that it does not know into this one.
-        CudaError::UnknownError => "an error unknown to cust; the driver may be older than the \
-                                    toolkit that built ncfeed"
-            .into(),
-        known => advice(known as u32).map_or_else(|| format!("{known:?}"), Into::into),
-    }
+/// Turns any status but success into its description.
+pub(super) fn explain(status: Status) -> Result<(), String> {
+    if status == driver::SUCCESS { Ok(()) } else { Err(describe(status)) }
 }
 
 pub(super) fn advice(status: Status) -> Option<&'static str> {
     Some(match status {
-        2 => "out of memory",
-        3 => {
+        driver::OUT_OF_MEMORY => "out of memory",
+        driver::NOT_INITIALIZED => {
             "CUDA was started before this process was forked, and does not survive that; start \
              the process afresh, as Python's `spawn` method does"
         }
@@ -42,19 +26,24 @@ pub(super) fn advice(status: Status) -> Option<&'static str> {
             "libcuda is the toolkit's stub, not a driver; install the NVIDIA driver, and take \
                the stubs folder out of LD_LIBRARY_PATH"
         }
-        46 => "the GPU is busy or in exclusive mode; see nvidia-smi",
+        driver::DEVICE_UNAVAILABLE => {
+            "the GPU is busy or in exclusive mode; see nvidia-smi for its compute mode and for the \
+             process that holds it"
+        }
         driver::NO_DEVICE => "the driver sees no GPU; see nvidia-smi and CUDA_VISIBLE_DEVICES",
-        209 => {
+        driver::NO_BINARY_FOR_GPU => {
             "ncfeed has no kernels for this GPU; it needs compute capability 7.0 or newer, \
                 and a toolkit that knows the card"
         }
-        222 => "the driver is older than the toolkit that built ncfeed; update the driver",
-        700 | 719 => {
+        driver::UNSUPPORTED_PTX_VERSION => {
+            "the driver is older than the toolkit that built ncfeed; update the driver"
+        }
+        driver::ILLEGAL_ADDRESS | driver::LAUNCH_FAILED => {
             "a kernel in this process has crashed, and CUDA cannot be used until the \
                       process restarts; find it with compute-sanitizer"
         }
         driver::ALREADY_PINNED => "part of it is pinned already",
-        803 | 804 => {
+        driver::SYSTEM_DRIVER_MISMATCH | driver::COMPAT_NOT_SUPPORTED_ON_DEVICE => {
             "libcuda and the kernel's driver are of different versions; reboot, or \
                       reinstall the driver"
         }
@@ -62,7 +51,7 @@ pub(super) fn advice(status: Status) -> Option<&'static str> {
     })
 }
 
-pub(super) fn describe(status: Status) -> String {
+fn describe(status: Status) -> String {
     let mut text = ptr::null();
     let cause = match advice(status) {
         Some(advice) => advice,
@@ -75,4 +64,16 @@ pub(super) fn describe(status: Status) -> String {
         },
     };
     format!("{cause} (CUDA error {status})")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_busy_gpu_is_not_blamed_on_an_old_driver() {
+        let message = describe(46);
+        assert!(message.contains("exclusive mode") && message.ends_with("(CUDA error 46)"));
+        assert!(!message.contains("older") && describe(222).contains("older"));
+    }
 }
