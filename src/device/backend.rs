@@ -149,11 +149,31 @@ pub(crate) enum Side {
     Device,
 }
 
-pub(crate) trait Event: Any + Send + Sync {
-    /// Whether the work before the event has ended, well or badly.
-    fn has_fired(&self) -> bool;
+/// The answer to [`Event::query`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum EventState {
+    Pending,
+    /// The work before the event has ended, with or without an error.
+    Fired,
+    /// The query failed. The work may still be running, or the device may be dead, and then every
+    /// later query fails too. Only [`Event::wait`] settles which.
+    Unknown,
+}
 
-    /// Sleeps until the event fires. An error means that work before it failed.
+pub(crate) trait Event: Any + Send + Sync {
+    /// Asks for the event's state, without blocking.
+    fn query(&self) -> EventState;
+
+    /// Whether the work before the event is known to have ended, so that its memory may be reused.
+    ///
+    /// On a dead device this stays false. Code that waits and then asks again must therefore
+    /// forget the events that it has waited for.
+    fn has_fired(&self) -> bool {
+        self.query() == EventState::Fired
+    }
+
+    /// Sleeps until the work before the event has ended, even if it then returns an error. An error
+    /// means that the work may have failed.
     fn wait(&self) -> Result<()>;
 
     /// The time since an earlier event of the same stream. Both must be timed, and have fired.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::backend::{Allocation, Event, Failure, Queue};
-use super::retired::{Frees, wait_for_all};
+use super::retired::{Frees, remove_events, wait_for_all};
 use super::stream::queue_of;
 use super::{AsStream, Device, Reclaim, View};
 use crate::{Element, Error, Result};
@@ -151,7 +151,7 @@ impl Memory {
         releases
     }
 
-    /// Whether the work of every loan has finished.
+    /// Whether the work of every loan is known to have finished.
     pub fn is_released(&self) -> bool {
         self.unreleased().is_empty()
     }
@@ -159,7 +159,11 @@ impl Memory {
     /// Sleeps until the work of every loan has finished.
     pub fn wait_until_released(&self) {
         let releases = self.unreleased().clone();
-        wait_for_all(&releases);
+        if !releases.is_empty() {
+            wait_for_all(&releases);
+            // A query of these events may keep failing, and must not hold the memory for ever.
+            remove_events(&mut self.releases.lock(), &releases);
+        }
     }
 
     /// Drops it, and sleeps until it is freed. Meanwhile an allocation can see that it is coming.
@@ -167,7 +171,7 @@ impl Memory {
         let (releases, device) = (self.unreleased().clone(), self.device.clone());
         drop(self);
         if !releases.is_empty() {
-            wait_for_all(&releases);
+            device.0.retired.wait_for(&releases);
             device.0.retired.sweep();
         }
     }

@@ -61,8 +61,16 @@ impl Retired {
             list.has_thread = oldest.is_some();
             drop(list);
             let Some(events) = oldest else { return };
-            wait_for_all(&events);
+            self.wait_for(&events);
             self.sweep();
+        }
+    }
+
+    /// Sleeps until `events` have fired. The next sweep does not query them, since that may fail.
+    pub fn wait_for(&self, events: &[Arc<dyn Event>]) {
+        wait_for_all(events);
+        for waiting in &mut self.0.list.lock().waiting {
+            remove_events(&mut waiting.events, events);
         }
     }
 
@@ -95,4 +103,8 @@ pub(super) fn wait_for_all(events: &[Arc<dyn Event>]) {
             log::debug!("a stream that used device memory failed: {error}");
         }
     }
+}
+
+pub(super) fn remove_events(events: &mut Vec<Arc<dyn Event>>, ended: &[Arc<dyn Event>]) {
+    events.retain(|event| !ended.iter().any(|ended| Arc::ptr_eq(event, ended)));
 }

@@ -2,7 +2,6 @@
 
 use super::Device;
 use super::backend::Allocation;
-use super::retired::wait_for_all;
 use crate::{Error, Result};
 
 /// Whether room may be made at the cost of waiting for running work.
@@ -39,7 +38,7 @@ impl Device {
             }
             match coming {
                 Some(_) if shared.caches.evict_one(Reclaim::WithoutWaiting) => {}
-                Some(events) => wait_for_all(&events),
+                Some(events) => shared.retired.wait_for(&events),
                 None if shared.caches.evict_one(patience) => {}
                 None => break,
             }

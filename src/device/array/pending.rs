@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::Result;
-use crate::device::backend::{Event, Failure, Queue};
+use crate::device::backend::{Event, EventState, Failure, Queue};
 use crate::device::retired::Frees;
 use crate::device::stream::{queue_of, sealed::Named};
 use crate::device::{AsStream, Device, Memory, Timer};
@@ -23,9 +23,10 @@ pub struct Pending<T: 'static> {
 }
 
 impl<T> Pending<T> {
-    /// Whether the operation has ended, so that [`Self::wait`] would return at once.
+    /// Whether the operation has ended, so that [`Self::wait`] would return at once. It is also true
+    /// if the device fails to answer, so that polling ends and `wait` reports the failure.
     pub fn is_done(&self) -> bool {
-        self.done.has_fired()
+        self.done.query() != EventState::Pending
     }
 
     /// Sleeps until the operation has ended. It fails if that, or work before it, did; a host buffer
@@ -52,7 +53,7 @@ impl<T> Pending<T> {
 impl<T> Drop for Pending<T> {
     fn drop(&mut self) {
         let owns_memory = self.yields.as_deref().is_some_and(|yields| size_of_val(yields) > 0);
-        if (owns_memory || self.report.is_some()) && !self.is_done() {
+        if (owns_memory || self.report.is_some()) && !self.done.has_fired() {
             let owned = (self.yields.take(), self.report.take());
             self.device.0.retired.drop_after(vec![Arc::clone(&self.done)], Frees::Other, owned);
         }

@@ -12,7 +12,9 @@ use std::time::Duration;
 use super::context::Context;
 use super::driver;
 use super::status::check;
-use crate::device::backend::{Event, Failure, GROUP_THREADS, Kernel, Queue, Side, State};
+use crate::device::backend::{
+    Event, EventState, Failure, GROUP_THREADS, Kernel, Queue, Side, State,
+};
 use crate::error::catch_panic;
 use crate::{Error, Result};
 
@@ -217,16 +219,26 @@ impl CudaEvent {
 }
 
 impl Event for CudaEvent {
-    fn has_fired(&self) -> bool {
+    fn query(&self) -> EventState {
         // SAFETY: the event is live.
-        let pending = |_current| unsafe { driver::cuEventQuery(self.raw()) } == driver::NOT_READY;
-        !self.context.enter().is_ok_and(pending)
+        let query = |_current| unsafe { driver::cuEventQuery(self.raw()) };
+        match self.context.enter().map(query) {
+            Ok(driver::SUCCESS) => EventState::Fired,
+            Ok(driver::NOT_READY) => EventState::Pending,
+            _ => EventState::Unknown,
+        }
     }
 
     fn wait(&self) -> Result<()> {
         let _current = self.context.enter()?;
         // SAFETY: the event is live.
-        check("work on the GPU", unsafe { driver::cuEventSynchronize(self.raw()) })
+        let status = unsafe { driver::cuEventSynchronize(self.raw()) };
+        if status != driver::SUCCESS {
+            // The call itself may have failed, with the work still running. This wait covers that
+            // case, and returns at once on a dead context.
+            driver::cuCtxSynchronize();
+        }
+        check("work on the GPU", status)
     }
 
     fn since(&self, earlier: &dyn Event) -> Duration {

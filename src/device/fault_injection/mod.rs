@@ -19,6 +19,7 @@ pub struct FaultInjectingBackend {
     on_the_bus: Option<(PathBuf, String)>,
     on_pinning: Box<dyn Fn() + Send + Sync>,
     fails: Option<Fails>,
+    queries_fail: bool,
 }
 
 type Fails = Arc<dyn Fn(DeviceFault) -> bool + Send + Sync>;
@@ -53,6 +54,7 @@ impl FaultInjectingBackend {
             on_the_bus: None,
             on_pinning: Box::new(|| ()),
             fails: None,
+            queries_fail: false,
         }
     }
 
@@ -84,6 +86,12 @@ impl FaultInjectingBackend {
     /// Asks `fails` wherever a fault could happen.
     pub fn failing(self, fails: impl Fn(DeviceFault) -> bool + Send + Sync + 'static) -> Self {
         Self { fails: Some(Arc::new(fails)), ..self }
+    }
+
+    /// Makes every query of an event fail. Waiting for an event still works.
+    pub fn failing_event_queries(self) -> Self {
+        let fails = self.fails.or_else(|| Some(Arc::new(|_| false)));
+        Self { fails, queries_fail: true, ..self }
     }
 
     /// Tells at any time how many bytes are allocated on the device, and how many are pinned.
@@ -176,7 +184,9 @@ impl Backend for FaultInjectingBackend {
     fn create_stream(&self, urgent: bool) -> Result<Box<dyn Queue>> {
         let queue = self.inner.backend().create_stream(urgent)?;
         match &self.fails {
-            Some(fails) => Ok(Box::new(AilingQueue::new(queue, Arc::clone(fails))?)),
+            Some(fails) => {
+                Ok(Box::new(AilingQueue::new(queue, Arc::clone(fails), self.queries_fail)?))
+            }
             None => Ok(queue),
         }
     }

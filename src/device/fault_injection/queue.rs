@@ -5,12 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use super::{DeviceFault, Fails};
-use crate::device::backend::{Event, Failure, Kernel, Queue, Side, State};
+use crate::device::backend::{Event, EventState, Failure, Kernel, Queue, Side, State};
 use crate::{Error, Result};
 
 pub(super) struct AilingQueue {
     inner: Box<dyn Queue>,
     fails: Fails,
+    queries_fail: bool,
     is_broken: AtomicBool,
 }
 
@@ -19,8 +20,8 @@ fn failure(operation: &'static str) -> Error {
 }
 
 impl AilingQueue {
-    pub fn new(inner: Box<dyn Queue>, fails: Fails) -> Result<Self> {
-        let queue = Self { inner, fails, is_broken: false.into() };
+    pub fn new(inner: Box<dyn Queue>, fails: Fails, queries_fail: bool) -> Result<Self> {
+        let queue = Self { inner, fails, queries_fail, is_broken: false.into() };
         queue.admit("creating a stream").map(|()| queue)
     }
 
@@ -61,7 +62,10 @@ impl Queue for AilingQueue {
 
     fn record(&self, timed: bool) -> Result<Arc<dyn Event>> {
         self.admit("recording an event")?;
-        let event = self.inner.record(timed)?;
+        let mut event = self.inner.record(timed)?;
+        if self.queries_fail {
+            event = Arc::new(UnqueryableEvent(event));
+        }
         Ok(if self.is_broken.load(Ordering::Relaxed) { Arc::new(Failed(event)) } else { event })
     }
 
@@ -90,12 +94,29 @@ impl Queue for AilingQueue {
 struct Failed(Arc<dyn Event>);
 
 impl Event for Failed {
-    fn has_fired(&self) -> bool {
-        self.0.has_fired()
+    fn query(&self) -> EventState {
+        self.0.query()
     }
 
     fn wait(&self) -> Result<()> {
         self.0.wait().and(Err(failure("work on a stream")))
+    }
+
+    fn since(&self, _earlier: &dyn Event) -> Duration {
+        Duration::ZERO
+    }
+}
+
+/// An event that can be waited for, but whose queries fail.
+struct UnqueryableEvent(Arc<dyn Event>);
+
+impl Event for UnqueryableEvent {
+    fn query(&self) -> EventState {
+        EventState::Unknown
+    }
+
+    fn wait(&self) -> Result<()> {
+        self.0.wait()
     }
 
     fn since(&self, _earlier: &dyn Event) -> Duration {

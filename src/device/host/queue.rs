@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 
-use crate::device::backend::{Event, Failure, Kernel, Queue, Side, State};
+use crate::device::backend::{Event, EventState, Failure, Kernel, Queue, Side, State};
 use crate::error::catch_panic;
 use crate::{Error, Result};
 
@@ -138,8 +138,8 @@ impl Drop for HostQueue {
 struct HostEvent(Arc<OnceLock<(Instant, Result<()>)>>);
 
 impl Event for HostEvent {
-    fn has_fired(&self) -> bool {
-        self.0.get().is_some()
+    fn query(&self) -> EventState {
+        if self.0.get().is_some() { EventState::Fired } else { EventState::Pending }
     }
 
     fn wait(&self) -> Result<()> {

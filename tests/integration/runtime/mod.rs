@@ -3,6 +3,7 @@
 mod arrays;
 mod cache;
 mod cached_frames;
+mod failed_queries;
 mod fold;
 mod group;
 #[cfg(target_os = "linux")]
