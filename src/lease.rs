@@ -274,7 +274,8 @@ impl LeasedArray<'_> {
             let fault = format!("the array has {} bytes, not {}", self.bytes(), out.len());
             return Err(Error::InvalidArgument(fault));
         }
-        self.memory.read(self.offset, out)
+        // SAFETY: the array is complete, and its lease keeps loads away.
+        unsafe { self.memory.read(self.offset, out) }
     }
 
     /// A copy in new memory of any device, complete when this returns. It holds no slot, and may be

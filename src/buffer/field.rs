@@ -123,12 +123,14 @@ impl<'a> Field<'a> {
     /// Copies the elements to the host.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         self.check::<T>()?;
-        self.memory.to_vec(self.offset, self.len())
+        // SAFETY: the load has ended, and the handle that the field borrows keeps others away.
+        unsafe { self.memory.to_vec(self.offset, self.len()) }
     }
 
     /// Copies the elements to the host as bytes in native order, whatever their type.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        self.memory.to_vec(self.offset, self.len() * self.dtype().size())
+        // SAFETY: the load has ended, and the handle that the field borrows keeps others away.
+        unsafe { self.memory.to_vec(self.offset, self.len() * self.dtype().size()) }
     }
 
     /// Starts copying the elements into a host buffer of their number, which the result gives back.

@@ -49,9 +49,9 @@ impl BlockCache {
             unsafe { queue.copy(to, slot.address() + bytes.start, bytes.len()) }
         };
         let copy = |target: &mut Memory| {
+            let base = target.address();
             let places = entry.offsets.iter().enumerate();
-            let mut places =
-                places.filter_map(|(at, offset)| Some((target.address() + (*offset)?, at)));
+            let mut places = places.filter_map(|(at, offset)| Some((base + (*offset)?, at)));
             let copy_all = || places.try_for_each(|(to, at)| copy_track(to, at));
             Memory::loan(&[&handle.memory], Some(target), queue, copy_all)?.0
         };

@@ -27,7 +27,9 @@ pub(super) fn load(layout: &Layout, loader: &Loader) -> Result<()> {
             loader.start(request, move |ended| drop(report.send(ended)));
             outcome.recv().map_err(|_| Error::WorkerGone)?
         };
-        let contents = |step| fill(step).and_then(|()| memory.to_vec::<u8>(0, memory.len()));
+        // SAFETY: `fill` returns when its load, the only writer, has ended.
+        let contents =
+            |step| fill(step).and_then(|()| unsafe { memory.to_vec::<u8>(0, memory.len()) });
         let Some(last) = channel.last_copy() else {
             fill(0)?;
             continue;

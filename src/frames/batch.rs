@@ -72,7 +72,8 @@ impl Batch {
 
     /// Copies the elements to the host.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
-        self.memory.to_vec(0, self.len_as::<T>()?)
+        // SAFETY: the batch is complete, and is not written while `self` holds it.
+        unsafe { self.memory.to_vec(0, self.len_as::<T>()?) }
     }
 
     /// Starts copying the elements to the host, as [`Field::download`](crate::Field::download) does.

@@ -182,7 +182,11 @@ impl Batches {
         let frames = || windows.iter().flat_map(|window| window.iter());
         let fields: Vec<Field<'_>> = frames().flat_map(Frame::fields).collect();
         let at = batch.steps.len() * self.stack.bytes;
-        self.timed(Counter::Stacking, || gather(&fields, &batch.memory, at, &self.stream))?;
+        // SAFETY: the earlier readers of this memory have finished, each call has its own part of it,
+        // and the batch is given out only after the stream has been synchronised.
+        self.timed(Counter::Stacking, || unsafe {
+            gather(&fields, &batch.memory, at, &self.stream)
+        })?;
         batch.steps.extend(frames().map(Frame::step));
         batch.times.extend(frames().map(Frame::time));
         batch.shape[0] += windows.len();

@@ -73,8 +73,10 @@ impl InflateAlone {
 
     /// Each chunk's bytes, or its [`Status`] as a number. Panics if a byte beyond one was written.
     pub fn results(&self) -> Result<Vec<Result<Vec<u8>, u32>>> {
-        let outputs = self.outputs.to_vec::<u8>(0, self.outputs.len())?;
-        let jobs = self.jobs.to_vec::<u64>(0, self.jobs.len() / size_of::<u64>())?;
+        // SAFETY: only `run` writes the outputs, and it waits for its kernel.
+        let outputs = unsafe { self.outputs.to_vec::<u8>(0, self.outputs.len()) }?;
+        // SAFETY: the same holds for the jobs.
+        let jobs = unsafe { self.jobs.to_vec::<u64>(0, self.jobs.len() / size_of::<u64>()) }?;
         let result = |(job, &(start, len)): (&Job, &(usize, usize))| {
             let (own, fence) =
                 outputs[start..][..(len + 1).next_multiple_of(ALIGNMENT)].split_at(len);
