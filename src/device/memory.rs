@@ -7,7 +7,7 @@ use parking_lot::{Mutex, MutexGuard};
 use super::backend::{Allocation, Event, Failure, Queue};
 use super::retired::{Frees, remove_events, wait_for_all};
 use super::stream::queue_of;
-use super::{AsStream, Device, Reclaim, View};
+use super::{AsStream, Device, Reclaim, View, ViewMut};
 use crate::{Element, Error, Result};
 
 /// Device memory. Once dropped, it is freed when the streams that it was lent to are done with it.
@@ -50,7 +50,7 @@ impl Memory {
         let stream = self.device.stream()?;
         let (to, from) = (self.address(), bytes.as_ptr() as usize);
         // SAFETY: both ranges hold that many bytes, and outlive the wait below.
-        let copy = || unsafe { stream.queue().copy(to, from, self.len) };
+        let copy = || unsafe { stream.queue().copy(to, from, bytes.len()) };
         Self::loan(&[], Some(self), stream.queue(), copy)?.0?;
         self.wait_until_written()
     }
@@ -67,11 +67,15 @@ impl Memory {
         &self.device
     }
 
-    /// Copies from `offset` into `out`, and waits. No load may be writing that range.
-    pub fn read(&self, offset: usize, out: &mut [u8]) -> Result<()> {
+    /// Copies from `offset` into `out`, and waits. It first waits for the last loan that wrote.
+    ///
+    /// # Safety
+    /// Work that writes the range outside such a loan, as a load does, must have ended, and none may
+    /// start before this returns.
+    pub unsafe fn read(&self, offset: usize, out: &mut [u8]) -> Result<()> {
         assert!(offset + out.len() <= self.len, "a read lies outside its allocation");
         self.wait_until_written()?;
-        // SAFETY: no write to that range is in flight.
+        // SAFETY: loans that write have ended, and the caller keeps other writes away.
         if let Some(bytes) = unsafe { self.as_slice(offset, out.len()) } {
             out.copy_from_slice(bytes);
             return Ok(());
@@ -90,15 +94,20 @@ impl Memory {
     pub unsafe fn as_slice<T: Element>(&self, offset: usize, len: usize) -> Option<&[T]> {
         assert!(offset + len * size_of::<T>() <= self.len, "a slice lies outside its allocation");
         let start = (self.address() + offset) as *const T;
+        assert!(start.is_aligned(), "a slice is not aligned for its elements");
         // SAFETY: in bounds and aligned, in host memory that `self` keeps allocated.
         self.device.is_host().then(|| unsafe { std::slice::from_raw_parts(start, len) })
     }
 
     /// As [`Self::read`], into a new vector of `len` elements.
-    pub fn to_vec<T: Element>(&self, offset: usize, len: usize) -> Result<Vec<T>> {
+    ///
+    /// # Safety
+    /// As for [`Self::read`].
+    pub unsafe fn to_vec<T: Element>(&self, offset: usize, len: usize) -> Result<Vec<T>> {
         let mut values = bytemuck::try_zeroed_vec(len)
             .map_err(|()| Error::out_of_host_memory(len * size_of::<T>()))?;
-        self.read(offset, bytemuck::cast_slice_mut(&mut values))?;
+        // SAFETY: the same contract.
+        unsafe { self.read(offset, bytemuck::cast_slice_mut(&mut values)) }?;
         Ok(values)
     }
 
@@ -115,6 +124,20 @@ impl Memory {
         Self::lend_all(&[self], &*queue, || work(View::new(self.address() + offset, shape)))
     }
 
+    /// Lends the whole allocation to `work`, which queues on `stream` whatever reads and writes it.
+    pub fn lend_mut<T: Element, R>(
+        &mut self,
+        shape: &[usize],
+        stream: &impl AsStream,
+        work: impl FnOnce(ViewMut<'_, T>) -> R,
+    ) -> Result<R> {
+        let queue = queue_of(&self.device, stream)?;
+        let view = ViewMut(View::new(self.address(), shape));
+        // As a source too, so that the failure of an earlier write reaches this work.
+        let (result, _) = Loan::run(&[self], Some(self), &*queue, || work(view))?;
+        Ok(result)
+    }
+
     /// As [`Self::lend`], with one release event for several allocations.
     pub fn lend_all<R>(
         memories: &[&Self],
@@ -127,22 +150,14 @@ impl Memory {
     /// Has `work` queue what reads `sources` and writes `target`, and gives the release event too.
     ///
     /// That work is ordered after the last write of each source, and after every loan of the target.
-    /// No other loan of the target may be open.
+    /// The mutable borrow ensures that no other loan of the target is open.
     pub fn loan<R>(
         sources: &[&Self],
-        target: Option<&Self>,
+        target: Option<&mut Self>,
         queue: &dyn Queue,
         work: impl FnOnce() -> R,
     ) -> Result<(R, Arc<dyn Event>)> {
-        for written in sources.iter().filter_map(|source| source.written.lock().clone()) {
-            queue.wait_for(&written, Failure::Shared)?;
-        }
-        for release in target.iter().flat_map(|target| target.unreleased().clone()) {
-            queue.wait_for(&release, Failure::Ignored)?;
-        }
-        let mut loan = Loan { sources, target, queue, open: true };
-        let result = work();
-        loan.close().map(|event| (result, event))
+        Loan::run(sources, target.as_deref(), queue, work)
     }
 
     fn unreleased(&self) -> MutexGuard<'_, Vec<Arc<dyn Event>>> {
@@ -203,6 +218,24 @@ struct Loan<'a> {
 }
 
 impl Loan<'_> {
+    /// The body of [`Memory::loan`]. The caller holds a mutable borrow of `target`.
+    fn run<R>(
+        sources: &[&Memory],
+        target: Option<&Memory>,
+        queue: &dyn Queue,
+        work: impl FnOnce() -> R,
+    ) -> Result<(R, Arc<dyn Event>)> {
+        for written in sources.iter().filter_map(|source| source.written.lock().clone()) {
+            queue.wait_for(&written, Failure::Shared)?;
+        }
+        for release in target.iter().flat_map(|target| target.unreleased().clone()) {
+            queue.wait_for(&release, Failure::Ignored)?;
+        }
+        let mut loan = Loan { sources, target, queue, open: true };
+        let result = work();
+        loan.close().map(|event| (result, event))
+    }
+
     fn close(&mut self) -> Result<Arc<dyn Event>> {
         self.open = false;
         let event = self.queue.record(false).inspect_err(|_| self.queue.drain())?;

@@ -71,6 +71,17 @@ impl Painter {
     /// The pixels row after row, each from its nearest point. The colours divide `range` evenly, and
     /// values beyond it get the first or the last. Of any other dimension, index 0 is drawn.
     pub fn paint(&mut self, field: &Field<'_>, range: RangeInclusive<f64>) -> Result<Vec<u8>> {
+        match field.dtype() {
+            DType::F64 => self.launch::<f64>(field, range)?,
+            _ => self.launch::<f32>(field, range)?,
+        }
+        self.stream.synchronize()?;
+        // SAFETY: the only kernel that writes the pixels has ended.
+        unsafe { self.pixels.to_vec(0, self.pixels.len()) }
+    }
+
+    /// Checks the request, and gives arguments whose strides stay inside `field`.
+    fn kernel_args(&self, field: &Field<'_>, range: RangeInclusive<f64>) -> Result<Args> {
         let (shape, (low, high)) = (field.shape(), range.into_inner());
         if self.sides.iter().any(|side| side.axis >= shape.len()) || shape.contains(&0) {
             let fault =
@@ -95,15 +106,11 @@ impl Painter {
             args.stride[at] = if side.is_flipped { -stride } else { stride };
             args.origin += if side.is_flipped { (points as i64 - 1) * stride } else { 0 };
         }
-        match field.dtype() {
-            DType::F64 => self.launch::<f64>(field, args)?,
-            _ => self.launch::<f32>(field, args)?,
-        }
-        self.stream.synchronize()?;
-        self.pixels.to_vec(0, self.pixels.len())
+        Ok(args)
     }
 
-    fn launch<T: Element>(&self, field: &Field<'_>, args: Args) -> Result<()> {
+    fn launch<T: Element>(&mut self, field: &Field<'_>, range: RangeInclusive<f64>) -> Result<()> {
+        let args = self.kernel_args(field, range)?;
         field.on::<T, _>(&self.stream, |view| {
             let kernel =
                 ColourKernel(Args { values: view.ptr() as u64, dtype: T::DTYPE as u32, ..args });

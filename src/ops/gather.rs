@@ -10,9 +10,12 @@ const GROUP_BYTES: u64 = 32768;
 /// In one launch, whose arguments hold the table: `GATHER_COPIES` in kernels/gather.cuh.
 const COPIES: usize = 64;
 
-/// Queues the copies to `target`, from byte `offset` on. Nothing else may use that part of it
-/// until they have run.
-pub(crate) fn gather(
+/// Queues the copies to `target`, from byte `offset` on.
+///
+/// # Safety
+/// Nothing else may read or write that part of `target` until the copies have run. In particular,
+/// none of the fields may lie there.
+pub(crate) unsafe fn gather(
     fields: &[Field<'_>],
     target: &Memory,
     offset: usize,
@@ -30,7 +33,8 @@ pub(crate) fn gather(
     }
     assert!(end <= target.len(), "fields are gathered outside their target");
     let launch = |copies: &[Stretch]| {
-        // SAFETY: all ranges lie in their allocations, which are lent to the stream.
+        // SAFETY: all ranges lie in their allocations, which are lent to the stream, and the caller
+        // keeps all other access away from the target.
         unsafe { stream.queue().launch(Box::new(GatherKernel::new(copies))) }
     };
     Memory::lend_all(&memories, stream.queue(), || copies.chunks(COPIES).try_for_each(launch))?

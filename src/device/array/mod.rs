@@ -126,7 +126,8 @@ impl<T: Element> Array<T> {
 
     /// Waits for the array's writes, and copies it to the host.
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        self.memory.to_vec(0, self.len())
+        // SAFETY: an array is written only through loans.
+        unsafe { self.memory.to_vec(0, self.len()) }
     }
 
     /// Lends the device pointer to `launch`, which queues on `stream` the work that reads it.
@@ -144,18 +145,21 @@ impl<T: Element> Array<T> {
         stream: &impl AsStream,
         launch: impl FnOnce(ViewMut<'_, T>) -> R,
     ) -> Result<R> {
-        let (memory, queue) = (&*self.memory, queue_of(self.device(), stream)?);
-        let view = ViewMut(View::new(memory.address(), &self.shape));
-        Memory::loan(&[memory], Some(memory), &*queue, || launch(view)).map(|(result, _)| result)
+        let shape = self.shape;
+        self.memory_mut().lend_mut(&shape, stream, launch)
+    }
+
+    fn memory_mut(&mut self) -> &mut Memory {
+        Arc::get_mut(&mut self.memory).expect("a cached array is never borrowed mutably")
     }
 
     fn source(&self) -> ReadableArray<'_, T> {
         ReadableArray::new(&self.memory, 0, &self.shape)
     }
 
-    fn writing(&self, what: &'static str) -> Operation<'_> {
-        let (device, bytes) = (self.device(), self.memory.len());
-        Operation { what, bytes, device, source: None, target: Some(&self.memory) }
+    fn writing(&mut self, what: &'static str) -> Operation<'_> {
+        let (device, bytes) = (self.device().clone(), self.memory.len());
+        Operation { what, bytes, device, source: None, target: Some(self.memory_mut()) }
     }
 }
 

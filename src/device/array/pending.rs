@@ -72,9 +72,9 @@ pub(super) struct Operation<'a> {
     pub what: &'static str,
     pub bytes: usize,
     /// That of the stream.
-    pub device: &'a Device,
+    pub device: Device,
     pub source: Option<&'a Memory>,
-    pub target: Option<&'a Memory>,
+    pub target: Option<&'a mut Memory>,
 }
 
 impl Operation<'_> {
@@ -87,14 +87,14 @@ impl Operation<'_> {
     ) -> Result<Pending<T>> {
         let timed = || {
             let is_logged = log::log_enabled!(log::Level::Debug);
-            let mut timer = is_logged.then(|| Timer::start_on(self.device, queue)).transpose()?;
+            let mut timer = is_logged.then(|| Timer::start_on(&self.device, queue)).transpose()?;
             enqueue()?;
             timer.as_mut().map_or(Ok(()), |timer| timer.lap_on(queue))?;
             Ok(timer)
         };
         let (timer, done): (Result<_>, _) =
             Memory::loan(self.source.as_slice(), self.target, queue, timed)?;
-        let (what, bytes, device) = (self.what, self.bytes, self.device.clone());
+        let (what, bytes, device) = (self.what, self.bytes, self.device);
         let timer = timer.inspect_err(|_| queue.drain())?;
         let report = timer.map(|timer| Report { what, bytes, device: device.clone(), timer });
         Ok(Pending { done, device, yields: Some(Box::new(yields)), report })

@@ -34,7 +34,7 @@ impl<'a, T: Element> ReadableArray<'a, T> {
     }
 
     fn reading(&self, what: &'static str, bytes: usize) -> Operation<'_> {
-        let device = self.memory.device();
+        let device = self.memory.device().clone();
         Operation { what, bytes, device, source: Some(self.memory), target: None }
     }
 
@@ -75,9 +75,11 @@ impl<'a, T: Element> ReadableArray<'a, T> {
         }
         let queue = queue_of(device, stream)?;
         device.backend().connect(other.backend());
-        // SAFETY: both hold that many bytes and are lent, and the target is no one else's.
-        let copy = || unsafe { queue.copy(target.memory.address(), self.address, self.bytes()) };
-        let target = Some(&*target.memory);
+        let device = device.clone();
+        let to = target.memory.address();
+        // SAFETY: both hold that many bytes and are lent, and the target is borrowed mutably.
+        let copy = || unsafe { queue.copy(to, self.address, self.bytes()) };
+        let target = Some(target.memory_mut());
         Operation { device, target, ..self.reading("copy", self.bytes()) }.run(&*queue, copy, || ())
     }
 }

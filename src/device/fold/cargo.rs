@@ -89,16 +89,32 @@ impl Cargo {
         Self { staging: fold.staging.take(), legs, parts, started: OnceLock::new(), reply }
     }
 
-    /// Does one of the parts. Each is to be done once.
-    pub fn work(self: Arc<Self>, part: usize, fold: &Fold) {
-        let started = *self.started.get_or_init(Instant::now);
-        for leg in self.legs.iter().filter(|leg| leg.route == Route::Staged) {
+    /// Divides the work between threads. Each part exists once, so no two threads fill the same bytes.
+    pub fn into_parts(self) -> impl Iterator<Item = Part> {
+        let count = self.parts;
+        let shares = std::iter::repeat_n(Arc::new(self), count);
+        shares.zip(0..).map(|(chunk, index)| Part { chunk, index })
+    }
+}
+
+/// One thread's share of the work on a chunk.
+pub(super) struct Part {
+    chunk: Arc<Cargo>,
+    index: usize,
+}
+
+impl Part {
+    pub fn work(self, fold: &Fold) {
+        let Self { chunk, index } = self;
+        let started = *chunk.started.get_or_init(Instant::now);
+        for leg in chunk.legs.iter().filter(|leg| leg.route == Route::Staged) {
             let len = leg.place.len();
             let bound =
-                |part: usize| len.min((len * part / self.parts).next_multiple_of(ALIGNMENT));
-            leg.stage(bound(part)..bound(part + 1), &self.staging);
+                |part: usize| len.min((len * part / chunk.parts).next_multiple_of(ALIGNMENT));
+            // SAFETY: the parts' ranges are disjoint, and each part is consumed once.
+            unsafe { leg.stage(bound(index)..bound(index + 1), &chunk.staging) };
         }
-        if let Some(Self { staging, legs, reply, .. }) = Arc::into_inner(self) {
+        if let Some(Cargo { staging, legs, reply, .. }) = Arc::into_inner(chunk) {
             // The run keeps the other end until its streams have drained.
             drop(reply.send(send(staging, legs, started, fold)));
         }
@@ -106,8 +122,10 @@ impl Cargo {
 }
 
 impl Leg {
-    /// No other thread may stage the same bytes.
-    fn stage(&self, bytes: Range<usize>, staging: &Staging) {
+    /// # Safety
+    /// `staging` must be the chunk's buffer, `bytes` must lie within this slice's share of the chunk,
+    /// and no other thread may stage the same bytes.
+    unsafe fn stage(&self, bytes: Range<usize>, staging: &Staging) {
         let to = (staging.on_host() + self.place.start + bytes.start) as *mut u8;
         // Staging is small enough to stay in a server's last-level cache, where the bus finds it.
         // Stores that bypass the cache are a quarter slower.
@@ -133,7 +151,8 @@ fn send(staging: Staging, mut legs: Vec<Leg>, started: Instant, fold: &Fold) -> 
                 pins.push(pin);
             }
             Err(error) => {
-                leg.stage(0..leg.place.len(), &staging);
+                // SAFETY: every part has finished, so this thread has the buffer to itself.
+                unsafe { leg.stage(0..leg.place.len(), &staging) };
                 (leg.route, refusal) = (Route::Staged, Some(error));
             }
         }

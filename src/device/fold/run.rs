@@ -2,13 +2,12 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::Arc;
 use std::thread::{self, Scope};
 use std::time::Instant;
 
 use crossbeam_channel::{Receiver, Sender};
 
-use super::cargo::{Cargo, Sent};
+use super::cargo::{Cargo, Part, Sent};
 use super::slices::Listed;
 use super::{Fold, Phases};
 use crate::device::backend::{Allocation, Failure, Queue};
@@ -18,9 +17,6 @@ use crate::{Error, Result};
 /// Unpinning waits for every kernel and so empties the pipeline. It is put off until this much that
 /// is done with is pinned.
 const MAX_SPENT_BYTES: usize = 1 << 30;
-
-/// A chunk, and which of its parts to do.
-type Part = (Arc<Cargo>, usize);
 
 /// Dropping it waits for all that was queued, and only then gives up buffers and pins.
 pub(super) struct Run<'a> {
@@ -179,14 +175,14 @@ impl<'scope, 'env> Fillers<'scope, 'env> {
 
     fn give(&mut self, cargo: Cargo) -> Result<()> {
         let (parts, fold) = (cargo.parts, self.fold);
-        for part in std::iter::repeat_n(Arc::new(cargo), parts).zip(0..) {
+        for part in cargo.into_parts() {
             self.parts.0.send(part).expect("this holds the receiving end");
         }
         while self.count < parts.min(fold.threads) {
             let parts = self.parts.1.clone();
             let fill = move || {
                 fold.cpus.enter();
-                parts.iter().for_each(|(cargo, part)| cargo.work(part, fold));
+                parts.iter().for_each(|part| part.work(fold));
             };
             let thread = thread::Builder::new().name("ncfeed-filler".into());
             thread.spawn_scoped(self.scope, fill).map_err(Error::no_thread)?;
