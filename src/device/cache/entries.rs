@@ -6,6 +6,7 @@ use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
 
 use super::Key;
 use crate::device::{Memory, Reclaim};
@@ -18,6 +19,16 @@ struct Entry {
     hash: u64,
     /// Is cloned only under the lock, or from a clone. So with a count of one it is not held.
     memory: Arc<Memory>,
+}
+
+impl Entry {
+    /// If this is false, all that the last holder did is visible, such as its release events.
+    fn is_held(&self) -> bool {
+        let is_held = Arc::strong_count(&self.memory) > 1;
+        // The count is read relaxed. This pairs with the release in the drop of the last clone.
+        fence(Ordering::Acquire);
+        is_held
+    }
 }
 
 #[derive(Default)]
@@ -100,7 +111,7 @@ impl Entries {
     }
 
     fn unheld(&self) -> impl Iterator<Item = (&u64, &Entry)> {
-        self.by_use.iter().filter(|(_, entry)| Arc::strong_count(&entry.memory) == 1)
+        self.by_use.iter().filter(|(_, entry)| !entry.is_held())
     }
 
     fn in_order_of_going(&self, patience: Reclaim) -> impl Iterator<Item = Rank> {
