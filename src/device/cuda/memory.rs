@@ -12,8 +12,9 @@ use parking_lot::Mutex;
 use super::context::Context;
 use super::driver;
 use super::status::check;
+use crate::Result;
 use crate::device::backend::Allocation;
-use crate::{Result, cores, parallel};
+use crate::util::{cores, parallel};
 
 /// A thread's share of memory that is mapped to be pinned. For less, the driver's own is as quick.
 const MAPPED_PART_BYTES: usize = 4 << 20;
