@@ -46,6 +46,8 @@ mod buffer;
 
 mod load;
 
+mod runtime;
+
 mod dataset;
 
 mod format;
@@ -83,9 +85,8 @@ pub use dataset::{
 };
 pub use decode::Output;
 pub use device::{
-    Array, AsStream, Cache, Cached, Device, Fold, FoldBuilder, Group, HostArray, HostBuffer,
-    Member, Pending, Phases, Placement, RawStream, Resident, Slices, Stream, Timer, Transfer, View,
-    ViewMut,
+    AsStream, Cache, Device, HostArray, HostBuffer, Placement, RawStream, Slices, Stream, Timer,
+    Transfer, View, ViewMut,
 };
 pub use element::{Bf16, DType, Element, F16};
 pub use error::{Error, Result};
@@ -96,6 +97,7 @@ pub use frames::{
 pub use layout::Span;
 pub use lease::{Lease, LeasedArray};
 pub use load::{Inflate, Metrics, Stage};
+pub use runtime::{Array, Cached, Fold, FoldBuilder, Group, Member, Pending, Phases, Resident};
 
 /// The examples in the README and the docs are run as tests.
 #[cfg(doctest)]

@@ -66,3 +66,9 @@ impl HostMemory {
         unsafe { std::slice::from_raw_parts_mut(self.address() as *mut u8, self.len) }
     }
 }
+
+impl Allocation for HostMemory {
+    fn address(&self) -> usize {
+        self.allocation.address()
+    }
+}

@@ -9,7 +9,7 @@ use super::backend::Event;
 
 /// While any is left, one thread waits for the oldest, and then drops all whose work has ended.
 #[derive(Clone, Default)]
-pub(super) struct Retired(Arc<Shared>);
+pub(crate) struct Retired(Arc<Shared>);
 
 #[derive(Default)]
 struct Shared {
@@ -25,7 +25,7 @@ struct List {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Frees {
+pub(crate) enum Frees {
     DeviceMemory,
     Other,
 }

@@ -1,15 +1,8 @@
 //! Makes room for an allocation that has failed.
 
-use super::Device;
 use super::backend::Allocation;
+use super::{Device, Reclaim};
 use crate::{Error, Result};
-
-/// Whether room may be made at the cost of waiting for running work.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Reclaim {
-    WithoutWaiting,
-    WaitingForKernels,
-}
 
 impl Device {
     /// Tries `allocate` until it succeeds, or nothing is left that could be freed for it. Idle cache

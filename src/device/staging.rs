@@ -182,7 +182,7 @@ impl Staging {
         self.pool.host.address() + self.buffer.offset
     }
 
-    pub(super) fn landing(&self) -> Option<usize> {
+    pub fn landing(&self) -> Option<usize> {
         self.pool.landing.as_ref().map(|landing| landing.address() + self.buffer.offset)
     }
 

@@ -5,39 +5,25 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::Device;
-use super::backend::{Queue, State};
+use super::backend::Queue;
+use super::stream_pool::Kind;
 use crate::{Error, Result};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
-    Ordinary,
-    /// Its kernels go ahead of those on ordinary ones.
-    Urgent,
-    /// The caller's, which is never pooled.
-    Foreign,
-}
+impl Device {
+    /// An idle stream: one from the device's pool whose work has finished, else a new one.
+    pub fn stream(&self) -> Result<Stream> {
+        Stream::take(self, Kind::Ordinary)
+    }
 
-/// Streams that nobody holds. Some may still be working.
-#[derive(Default)]
-pub(super) struct StreamPool(Mutex<Vec<(Kind, Box<dyn Queue>)>>);
+    /// A stream whose kernels go ahead of the consumer's.
+    pub(crate) fn urgent_stream(&self) -> Result<Stream> {
+        Stream::take(self, Kind::Urgent)
+    }
 
-impl StreamPool {
-    /// An idle one. Those that are found to have failed are of no more use, and end.
-    fn take(&self, kind: Kind) -> Option<Box<dyn Queue>> {
-        loop {
-            let mut pool = self.0.lock();
-            let of_kind = pool.iter().enumerate().filter(|(_, (own, _))| *own == kind);
-            let mut states = of_kind.map(|(at, (_, queue))| (at, queue.state()));
-            let (at, state) = states.find(|(_, state)| *state != State::Busy)?;
-            let (_, queue) = pool.swap_remove(at);
-            drop(pool);
-            if state == State::Idle {
-                return Some(queue);
-            }
-        }
+    /// Refuses a stream on which nothing of this device can be lent.
+    pub(crate) fn check_stream(&self, stream: &Stream) -> Result<()> {
+        queue_of(self, stream).map(drop)
     }
 }
 
@@ -60,7 +46,7 @@ impl Stream {
         Self(Arc::new(Taken { queue: Some(queue), kind, device: device.clone() }))
     }
 
-    pub(super) fn take(device: &Device, kind: Kind) -> Result<Self> {
+    fn take(device: &Device, kind: Kind) -> Result<Self> {
         let create = || device.backend().create_stream(kind == Kind::Urgent);
         Ok(Self::new(device, kind, device.0.streams.take(kind).map_or_else(create, Ok)?))
     }
@@ -113,8 +99,9 @@ impl Stream {
 
 impl Drop for Taken {
     fn drop(&mut self) {
-        let queue = self.queue.take().filter(|_| self.kind != Kind::Foreign);
-        self.device.0.streams.0.lock().extend(queue.map(|queue| (self.kind, queue)));
+        if let Some(queue) = self.queue.take().filter(|_| self.kind != Kind::Foreign) {
+            self.device.0.streams.put(self.kind, queue);
+        }
     }
 }
 
@@ -141,6 +128,7 @@ impl RawStream {
 /// A stream that can use a frame: a [`Stream`], a [`RawStream`], or a `cust::stream::Stream`.
 pub trait AsStream: sealed::Sealed {}
 
+// The public API spells the path `device::stream::sealed`, so this module stays here.
 pub(super) mod sealed {
     pub enum Named<'a> {
         Ours(&'a super::Stream),
@@ -170,7 +158,7 @@ impl Sealed for RawStream {
 }
 
 /// The queue of one of our streams, or a foreign one for as long as it is borrowed.
-pub(super) enum QueueRef<'a> {
+pub(crate) enum QueueRef<'a> {
     Ours(&'a (dyn Queue + 'static)),
     Foreign(Box<dyn Queue>),
 }
@@ -187,7 +175,7 @@ impl Deref for QueueRef<'_> {
 }
 
 /// The queue behind `stream`, which must belong to `device`.
-pub(super) fn queue_of<'a>(device: &Device, stream: &'a impl AsStream) -> Result<QueueRef<'a>> {
+pub(crate) fn queue_of<'a>(device: &Device, stream: &'a impl AsStream) -> Result<QueueRef<'a>> {
     let queue = match stream.named() {
         Named::Ours(ours) if ours.device() == device => Ok(QueueRef::Ours(ours.queue())),
         Named::Ours(ours) => Err(Error::InvalidArgument(format!(
@@ -243,6 +231,6 @@ mod tests {
             stream.call(|| panic!("the test asked for it")).unwrap();
             stream.synchronize().unwrap_err();
         }
-        assert_eq!(device.0.streams.0.lock().len(), 1);
+        assert_eq!(device.0.streams.len(), 1);
     }
 }

@@ -33,7 +33,7 @@ impl Timer {
         Self::start_on(device, &*queue_of(device, stream)?)
     }
 
-    pub(super) fn start_on(device: &Device, queue: &dyn Queue) -> Result<Self> {
+    pub(crate) fn start_on(device: &Device, queue: &dyn Queue) -> Result<Self> {
         Ok(Self { device: device.clone(), marks: vec![queue.record(true)?] })
     }
 
@@ -42,13 +42,13 @@ impl Timer {
         self.lap_on(&*queue_of(&self.device, stream)?)
     }
 
-    pub(super) fn lap_on(&mut self, queue: &dyn Queue) -> Result<()> {
+    pub(crate) fn lap_on(&mut self, queue: &dyn Queue) -> Result<()> {
         self.marks.push(queue.record(true)?);
         Ok(())
     }
 
     /// Fires when the last lap ends.
-    pub(super) fn end(&self) -> &Arc<dyn Event> {
+    pub(crate) fn end(&self) -> &Arc<dyn Event> {
         &self.marks[self.marks.len() - 1]
     }
 

@@ -1,8 +1,6 @@
 //! The ways in which host memory can reach a kernel.
 
-use super::Device;
 use crate::util::names::named;
-use crate::{Error, Result};
 
 /// How bytes get from host memory to a kernel. All ways give the same values.
 ///
@@ -27,11 +25,3 @@ pub enum Transfer {
 
 named!(Transfer, "transfer": Pageable = "pageable", Pinned = "pinned", InPlace = "in-place",
     ZeroCopy = "zero-copy", Unified = "unified");
-
-impl Transfer {
-    pub(crate) fn check(self, device: &Device) -> Result<()> {
-        device.backend().lacks(self).map_or(Ok(()), |cause| {
-            Err(Error::NoTransfer { device: device.to_string(), transfer: self.name(), cause })
-        })
-    }
-}

@@ -4,15 +4,19 @@
 
 use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::hash::{BuildHasher, RandomState};
+use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
-use super::Key;
+use parking_lot::Mutex;
+
+use crate::device::eviction::{Evictable, Rank};
 use crate::device::{Memory, Reclaim};
 
-/// Lower goes first: whether work still reads it, and then when it was last used.
-pub(super) type Rank = (bool, u64);
+/// Says what an entry holds. Equal keys mean equal bytes.
+pub(crate) trait Key: Any + Hash + PartialEq + Send + Sync {}
+
+impl<T: Any + Hash + PartialEq + Send + Sync> Key for T {}
 
 struct Entry {
     key: Box<dyn Any + Send + Sync>,
@@ -146,5 +150,20 @@ impl Entries {
         self.by_hash.remove(&(entry.hash, used));
         self.bytes -= entry.memory.len();
         Some(entry)
+    }
+}
+
+impl Evictable for Mutex<Entries> {
+    fn next_to_go(&self, patience: Reclaim) -> Option<Rank> {
+        self.lock().next_to_go(patience)
+    }
+
+    fn evict_next(&self, patience: Reclaim) {
+        let evicted = self.lock().evict_next(patience);
+        drop(evicted);
+    }
+
+    fn unheld_bytes(&self) -> usize {
+        self.lock().unheld_bytes()
     }
 }

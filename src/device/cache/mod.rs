@@ -1,20 +1,15 @@
 //! Keeps read-only data on the device for as long as there is room.
 
-mod cached;
 mod entries;
 
-use std::any::Any;
 use std::fmt;
-use std::hash::Hash;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-pub use self::cached::{Cached, Resident};
-use self::entries::Entries;
+use self::entries::{Entries, Key};
 use super::{Device, Memory, Reclaim};
-use crate::{Element, Result};
+use crate::Result;
 
 /// Device memory for data that can be had again: [arrays](Self::keep), and the blocks of
 /// [`Frames`](crate::FramesBuilder::cache). Clones share one cache.
@@ -45,15 +40,9 @@ pub struct Cache {
 impl Cache {
     /// An empty cache of at most `capacity` bytes.
     pub fn new(device: &Device, capacity: usize) -> Self {
-        let (entries, mut all) = (Arc::default(), device.0.caches.all.lock());
-        all.retain(|cache| cache.strong_count() > 0);
-        all.push(Arc::downgrade(&entries));
+        let entries = Arc::new(Mutex::new(Entries::default()));
+        device.0.caches.register(Arc::<Mutex<Entries>>::downgrade(&entries));
         Self { device: device.clone(), capacity, entries }
-    }
-
-    /// Takes over host data, such as a `Vec`, to upload whenever it is wanted and not resident.
-    pub fn keep<T: Element>(&self, values: impl AsRef<[T]> + Send + Sync + 'static) -> Cached<T> {
-        Cached::new(self.clone(), self.now(), Box::new(values))
     }
 
     /// Evicts all that is not in use. An allocator other than ncfeed's may then have the memory.
@@ -124,51 +113,30 @@ impl Cache {
         Ok(Some(memory))
     }
 
-    fn forget(&self, key: &impl Key) {
+    /// Whether the entry with this key is resident. Asking does not count as a use.
+    pub(crate) fn contains(&self, key: &impl Key) -> bool {
+        self.entries.lock().last_use(key).is_some()
+    }
+
+    /// The bytes that cannot be evicted.
+    pub(crate) fn held_bytes(&self) -> usize {
+        let entries = self.entries.lock();
+        entries.bytes - entries.unheld_bytes()
+    }
+
+    pub(crate) fn forget(&self, key: &impl Key) {
         let removed = self.entries.lock().remove(key);
         drop(removed);
     }
 
     /// A number that is higher than any before on this device.
-    fn now(&self) -> u64 {
-        self.device.0.caches.clock.fetch_add(1, Ordering::Relaxed)
+    pub(crate) fn now(&self) -> u64 {
+        self.device.0.caches.now()
     }
 }
 
 impl fmt::Debug for Cache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Cache({} of {} bytes on {})", self.resident_bytes(), self.capacity, self.device)
-    }
-}
-
-/// Says what an entry holds. Equal keys mean equal bytes.
-pub(crate) trait Key: Any + Hash + PartialEq + Send + Sync {}
-
-impl<T: Any + Hash + PartialEq + Send + Sync> Key for T {}
-
-/// The caches of one device.
-#[derive(Default)]
-pub(super) struct Caches {
-    all: Mutex<Vec<Weak<Mutex<Entries>>>>,
-    clock: AtomicU64,
-}
-
-impl Caches {
-    /// Drops the entry that is least missed. False if there is none that can go.
-    pub fn evict_one(&self, patience: Reclaim) -> bool {
-        let all = self.all();
-        let ranked = all.iter().filter_map(|own| Some((own.lock().next_to_go(patience)?, own)));
-        let Some((_, cache)) = ranked.min_by_key(|(rank, _)| *rank) else { return false };
-        let evicted = cache.lock().evict_next(patience);
-        drop(evicted);
-        true
-    }
-
-    pub fn unheld_bytes(&self) -> usize {
-        self.all().iter().map(|cache| cache.lock().unheld_bytes()).sum()
-    }
-
-    fn all(&self) -> Vec<Arc<Mutex<Entries>>> {
-        self.all.lock().iter().filter_map(Weak::upgrade).collect()
     }
 }

@@ -1,11 +1,14 @@
 //! Any back end with the shortcomings of a small or ailing GPU, for tests.
 
+mod fault;
 mod queue;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+pub use self::fault::DeviceFault;
+use self::fault::Fails;
 use self::queue::AilingQueue;
 use super::backend::{Allocation, Backend, Queue};
 use crate::{Device, Error, Result, Transfer};
@@ -20,21 +23,6 @@ pub struct FaultInjectingBackend {
     on_pinning: Box<dyn Fn() + Send + Sync>,
     fails: Option<Fails>,
     queries_fail: bool,
-}
-
-type Fails = Arc<dyn Fn(DeviceFault) -> bool + Send + Sync>;
-
-/// What a [`FaultInjectingBackend`] device may be told to get wrong.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum DeviceFault {
-    /// Device memory is refused.
-    Allocation,
-    /// Host memory is not pinned.
-    Pinning,
-    /// A stream is not made, or takes no copy, launch, wait or event. It works again afterwards.
-    Call,
-    /// A stream takes a copy or a launch, but loses it and all later ones. Its events then fail.
-    Stream,
 }
 
 impl Default for FaultInjectingBackend {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use super::{DeviceFault, Fails};
+use super::fault::{DeviceFault, Fails};
 use crate::device::backend::{Event, EventState, Failure, Kernel, Queue, Side, State};
 use crate::{Error, Result};
 

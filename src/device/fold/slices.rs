@@ -27,14 +27,14 @@ mod sealed {
 
 /// One slice, whatever its type.
 pub struct Listed {
-    pub(super) address: usize,
-    pub(super) len: usize,
+    pub(crate) address: usize,
+    pub(crate) len: usize,
     /// The bytes of an element.
-    pub(super) width: usize,
-    pub(super) is_pinned: bool,
+    pub(crate) width: usize,
+    pub(crate) is_pinned: bool,
 }
 
-pub(super) fn common_len(slices: &[Listed]) -> Result<usize> {
+pub(crate) fn common_len(slices: &[Listed]) -> Result<usize> {
     let lengths: Vec<usize> = slices.iter().map(|slice| slice.len).collect();
     let fault = match lengths[..] {
         [first, ..] if lengths.iter().all(|&len| len == first) => return Ok(first),

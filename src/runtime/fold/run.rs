@@ -7,11 +7,10 @@ use std::time::Instant;
 
 use crossbeam_channel::{Receiver, Sender};
 
+use super::Phases;
 use super::cargo::{Cargo, Part, Sent};
-use super::slices::Listed;
-use super::{Fold, Phases};
-use crate::device::backend::{Allocation, Failure, Queue};
-use crate::device::{Timer, Transfer};
+use super::resources::Resources;
+use crate::device::{Allocation, Failure, Listed, Queue, Timer, Transfer};
 use crate::{Error, Result};
 
 /// Unpinning waits for every kernel and so empties the pipeline. It is put off until this much that
@@ -20,7 +19,7 @@ const MAX_SPENT_BYTES: usize = 1 << 30;
 
 /// Dropping it waits for all that was queued, and only then gives up buffers and pins.
 pub(super) struct Run<'a> {
-    fold: &'a Fold,
+    fold: &'a Resources,
     slices: &'a [Listed],
     /// The caller's stream.
     queue: &'a dyn Queue,
@@ -37,7 +36,7 @@ pub(super) struct Run<'a> {
 impl<'a> Run<'a> {
     /// # Safety
     /// The slices must stay borrowed until the run is dropped.
-    pub unsafe fn new(fold: &'a Fold, slices: &'a [Listed], queue: &'a dyn Queue) -> Self {
+    pub unsafe fn new(fold: &'a Resources, slices: &'a [Listed], queue: &'a dyn Queue) -> Self {
         Self {
             fold,
             slices,
@@ -163,13 +162,13 @@ impl Drop for Run<'_> {
 /// dropped and they have done what they were given.
 struct Fillers<'scope, 'env> {
     scope: &'scope Scope<'scope, 'env>,
-    fold: &'env Fold,
+    fold: &'env Resources,
     parts: (Sender<Part>, Receiver<Part>),
     count: usize,
 }
 
 impl<'scope, 'env> Fillers<'scope, 'env> {
-    fn new(scope: &'scope Scope<'scope, 'env>, fold: &'env Fold) -> Self {
+    fn new(scope: &'scope Scope<'scope, 'env>, fold: &'env Resources) -> Self {
         Self { scope, fold, parts: crossbeam_channel::unbounded(), count: 0 }
     }
 

@@ -5,9 +5,16 @@ use std::ops::Deref;
 
 use parking_lot::Mutex;
 
-use super::Cache;
-use crate::device::{Array, Reclaim};
+use super::Array;
+use crate::device::{Cache, Reclaim};
 use crate::{Element, Error, Result};
+
+impl Cache {
+    /// Takes over host data, such as a `Vec`, to upload whenever it is wanted and not resident.
+    pub fn keep<T: Element>(&self, values: impl AsRef<[T]> + Send + Sync + 'static) -> Cached<T> {
+        Cached::new(self.clone(), self.now(), Box::new(values))
+    }
+}
 
 /// Read-only data that is on the host for good, and on the device while its [`Cache`] has room.
 pub struct Cached<T> {
@@ -18,7 +25,7 @@ pub struct Cached<T> {
 }
 
 impl<T: Element> Cached<T> {
-    pub(super) fn new(cache: Cache, key: u64, values: Box<dyn AsRef<[T]> + Send + Sync>) -> Self {
+    fn new(cache: Cache, key: u64, values: Box<dyn AsRef<[T]> + Send + Sync>) -> Self {
         Self { cache, key, values: Mutex::new(values) }
     }
 
@@ -37,12 +44,11 @@ impl<T: Element> Cached<T> {
             found => found,
         };
         let memory = memory.ok_or_else(|| {
-            let entries = self.cache.entries.lock();
-            let held = entries.bytes - entries.unheld_bytes();
+            let held = self.cache.held_bytes();
             Error::OverBudget {
                 what: format!("an array of {} bytes, with what is held of its cache,", bytes.len()),
                 needed: held.saturating_add(bytes.len()) as u64,
-                limit: self.cache.capacity as u64,
+                limit: self.cache.capacity() as u64,
                 mend: "hold less at a time, or make the cache larger",
             }
         })?;
@@ -51,7 +57,7 @@ impl<T: Element> Cached<T> {
 
     /// Whether it is on the device now. Asking does not count as a use.
     pub fn is_resident(&self) -> bool {
-        self.cache.entries.lock().last_use(&self.key).is_some()
+        self.cache.contains(&self.key)
     }
 }
 

@@ -4,10 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::Result;
-use crate::device::backend::{Event, EventState, Failure, Queue};
-use crate::device::retired::Frees;
-use crate::device::stream::{queue_of, sealed::Named};
-use crate::device::{AsStream, Device, Memory, Timer};
+use crate::device::{
+    AsStream, Device, Event, EventState, Failure, Frees, Memory, Named, Queue, Timer, queue_of,
+};
 
 /// An operation on a stream, and what it will give.
 ///
@@ -55,7 +54,7 @@ impl<T> Drop for Pending<T> {
         let owns_memory = self.yields.as_deref().is_some_and(|yields| size_of_val(yields) > 0);
         if (owns_memory || self.report.is_some()) && !self.done.has_fired() {
             let owned = (self.yields.take(), self.report.take());
-            self.device.0.retired.drop_after(vec![Arc::clone(&self.done)], Frees::Other, owned);
+            self.device.retired().drop_after(vec![Arc::clone(&self.done)], Frees::Other, owned);
         }
     }
 }

@@ -4,10 +4,8 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use super::slices::Listed;
-use super::{ALIGNMENT, Fold};
-use crate::device::backend::Allocation;
-use crate::device::{Staging, Timer, Transfer};
+use super::resources::{ALIGNMENT, Resources};
+use crate::device::{Allocation, Listed, Staging, Timer, Transfer};
 use crate::error::catch_panic;
 use crate::{Error, Result};
 
@@ -66,7 +64,7 @@ impl Cargo {
     /// # Safety
     /// The slices must stay borrowed until the chunk, and all work queued on it, is gone.
     pub unsafe fn new(
-        fold: &Fold,
+        fold: &Resources,
         slices: &[Listed],
         elements: Range<usize>,
         reply: oneshot::Sender<Result<Sent>>,
@@ -104,7 +102,7 @@ pub(super) struct Part {
 }
 
 impl Part {
-    pub fn work(self, fold: &Fold) {
+    pub fn work(self, fold: &Resources) {
         let Self { chunk, index } = self;
         let started = *chunk.started.get_or_init(Instant::now);
         for leg in chunk.legs.iter().filter(|leg| leg.route == Route::Staged) {
@@ -139,7 +137,7 @@ fn staged_bytes(legs: &[Leg]) -> usize {
 }
 
 /// Pins what is to be pinned, and queues the copies.
-fn send(staging: Staging, mut legs: Vec<Leg>, started: Instant, fold: &Fold) -> Result<Sent> {
+fn send(staging: Staging, mut legs: Vec<Leg>, started: Instant, fold: &Resources) -> Result<Sent> {
     let filled = started.elapsed();
     let _turn = fold.turn.as_ref().and_then(|turn| turn.try_lock_for(LAUNCH_PATIENCE));
     let (pinning, mut pins, mut refusal) = (Instant::now(), Vec::new(), None);

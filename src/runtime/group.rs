@@ -5,7 +5,7 @@ use std::thread::{self, JoinHandle};
 
 use crossbeam_channel::Sender;
 
-use super::{Device, Stream};
+use crate::device::{Device, Stream};
 use crate::error::catch_panic;
 use crate::{Error, Result};
 

@@ -3,16 +3,14 @@
 use std::marker::PhantomData;
 
 use super::cell::Cell;
-use super::pending::Operation;
-use super::{Array, HostBuffer, Pending, check_lengths};
-use crate::device::stream::queue_of;
-use crate::device::{AsStream, Memory};
+use super::pending::{Operation, Pending};
+use crate::device::{AsStream, HostBuffer, Memory, queue_of};
 use crate::{Element, Error, Result};
 
 /// A dense array that lies in some memory.
 pub(crate) struct ReadableArray<'a, T> {
-    memory: &'a Memory,
-    address: usize,
+    pub(super) memory: &'a Memory,
+    pub(super) address: usize,
     shape: &'a [usize],
     element: PhantomData<T>,
 }
@@ -25,15 +23,15 @@ impl<'a, T: Element> ReadableArray<'a, T> {
         source
     }
 
-    fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         self.shape.iter().product()
     }
 
-    fn bytes(&self) -> usize {
+    pub(super) fn bytes(&self) -> usize {
         self.len() * size_of::<T>()
     }
 
-    fn reading(&self, what: &'static str, bytes: usize) -> Operation<'_> {
+    pub(super) fn reading(&self, what: &'static str, bytes: usize) -> Operation<'_> {
         let device = self.memory.device().clone();
         Operation { what, bytes, device, source: Some(self.memory), target: None }
     }
@@ -65,21 +63,13 @@ impl<'a, T: Element> ReadableArray<'a, T> {
         let copy = || unsafe { queue.copy(to, from, size_of::<T>()) };
         self.reading("read", size_of::<T>()).run(&*queue, copy, move || cell.value())
     }
+}
 
-    pub fn copy_to(&self, target: &mut Array<T>, stream: &impl AsStream) -> Result<Pending<()>> {
-        check_lengths(self.len(), target.len())?;
-        // A host stream cannot reach a GPU.
-        let (mut device, mut other) = (self.memory.device(), target.device());
-        if device.is_host() || (!other.is_host() && queue_of(other, stream).is_ok()) {
-            (device, other) = (other, device);
-        }
-        let queue = queue_of(device, stream)?;
-        device.backend().connect(other.backend());
-        let device = device.clone();
-        let to = target.memory.address();
-        // SAFETY: both hold that many bytes and are lent, and the target is borrowed mutably.
-        let copy = || unsafe { queue.copy(to, self.address, self.bytes()) };
-        let target = Some(target.memory_mut());
-        Operation { device, target, ..self.reading("copy", self.bytes()) }.run(&*queue, copy, || ())
+pub(super) fn check_lengths(source: usize, target: usize) -> Result<()> {
+    match source == target {
+        true => Ok(()),
+        false => Err(Error::InvalidArgument(format!(
+            "the source of the copy has {source} elements, but its target has {target}"
+        ))),
     }
 }

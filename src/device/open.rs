@@ -1,0 +1,65 @@
+//! Chooses a back end, and opens a [`Device`] on it.
+
+use std::str::FromStr;
+
+#[cfg(feature = "cuda")]
+use super::cuda;
+use super::{Device, host};
+use crate::{Error, Result};
+
+impl Device {
+    /// The host's own memory and cores.
+    pub fn host() -> Self {
+        Self::new(host::Host)
+    }
+
+    /// A GPU, through its primary context: the one that PyTorch, CuPy and the CUDA runtime use.
+    /// The calling thread's current context is left as it was.
+    pub fn cuda(ordinal: u32) -> Result<Self> {
+        #[cfg(feature = "cuda")]
+        let device = cuda::Cuda::open(ordinal).map(Self::new);
+        #[cfg(not(feature = "cuda"))]
+        let device = Err("this build of ncfeed lacks the `cuda` feature".to_owned());
+        device.map_err(|cause| Error::NoDevice { device: format!("cuda:{ordinal}"), cause })
+    }
+
+    /// The first GPU if the machine has one, else the host. The choice is logged.
+    /// A GPU that is there but cannot be used is an error, not a reason to take the host.
+    pub fn auto() -> Result<Self> {
+        #[cfg(feature = "cuda")]
+        let absence = cuda::absence().map(|reason| (log::Level::Warn, reason));
+        #[cfg(not(feature = "cuda"))]
+        let absence = Some((log::Level::Info, "this build lacks the `cuda` feature"));
+        if let Some((level, reason)) = absence {
+            log::log!(level, "using the host back end: {reason}");
+            return Ok(Self::host());
+        }
+        Self::cuda(0).inspect(|device| log::info!("using {device} ({})", device.name()))
+    }
+
+    /// Every GPU of the machine, or else the host, as for [`Self::auto`].
+    pub fn all() -> Result<Vec<Self>> {
+        let first = Self::auto()?;
+        #[cfg(feature = "cuda")]
+        if !first.is_host() {
+            return [Ok(first)].into_iter().chain((1..cuda::count()?).map(Self::cuda)).collect();
+        }
+        Ok(vec![first])
+    }
+}
+
+impl FromStr for Device {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match (name, name.strip_prefix("cuda:").map(str::parse)) {
+            ("auto", _) => Self::auto(),
+            ("host", _) => Ok(Self::host()),
+            ("cuda", _) => Self::cuda(0),
+            (_, Some(Ok(ordinal))) => Self::cuda(ordinal),
+            _ => Err(Error::InvalidArgument(format!(
+                "unknown device {name:?}; expected auto, host or cuda:N"
+            ))),
+        }
+    }
+}
