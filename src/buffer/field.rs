@@ -4,7 +4,8 @@ use std::fmt;
 use std::ops::Range;
 
 use crate::dataset::ResolvedChannel;
-use crate::device::{Memory, ReadableArray};
+use crate::device::Memory;
+use crate::runtime::ReadableArray;
 use crate::{
     Array, AsStream, Attributes, DType, Device, Dimension, Element, Error, HostBuffer, Pending,
     Result, View,

@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::stack::Stack;
-use crate::device::{Memory, ReadableArray};
+use crate::device::Memory;
+use crate::runtime::ReadableArray;
 use crate::{Array, AsStream, DType, Element, Error, HostBuffer, Pending, Result, Time, View};
 
 /// A dense, C-ordered array of shape `[batch, window, channel, ...grid]`.
