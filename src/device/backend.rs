@@ -8,35 +8,43 @@ use std::time::Duration;
 use super::Transfer;
 use crate::Result;
 
-/// Threads in each group of a launch: `THREADS` in kernels/types.cuh.
-pub(crate) const GROUP_THREADS: usize = 256;
+/// Threads in each thread block of a launch: `THREADS` in kernels/types.cuh.
+pub(crate) const THREAD_BLOCK_SIZE: usize = 256;
 
+/// Where Linux describes a device.
+#[derive(Clone)]
+pub(crate) struct PciLocation {
+    pub sysfs_root: PathBuf,
+    /// Such as `0000:1b:00.0`.
+    pub address: String,
+}
+
+/// One device's memory and streams.
 pub(crate) trait Backend: Any + Send + Sync {
     /// The CUDA ordinal, or `None` for the host.
     fn ordinal(&self) -> Option<u32>;
 
     fn name(&self) -> &str;
 
-    /// The root of sysfs, and its PCI address there.
-    fn on_the_bus(&self) -> Option<(PathBuf, String)> {
+    fn pci_location(&self) -> Option<PciLocation> {
         None
     }
 
-    /// Why it cannot move bytes that way, if that is so.
-    fn lacks(&self, _transfer: Transfer) -> Option<&'static str> {
+    /// Why the device does not support the transfer, or `None` if it does.
+    fn unsupported_reason(&self, _transfer: Transfer) -> Option<&'static str> {
         None
     }
 
     /// Runs `work` with the device current on this thread.
-    fn bound(&self, work: &mut dyn FnMut()) -> Result<()> {
+    fn with_context(&self, work: &mut dyn FnMut()) -> Result<()> {
         work();
         Ok(())
     }
 
     /// Lets copies to and from `peer` bypass host memory, where the hardware can.
-    fn connect(&self, _peer: &dyn Backend) {}
+    fn enable_peer_access(&self, _peer: &dyn Backend) {}
 
-    /// Sleeps until the work of all streams has ended, where the back end can know of all.
+    /// Sleeps until the work of all streams has ended, if the back end can wait for them all.
     fn synchronize(&self) -> Result<()> {
         Ok(())
     }
@@ -46,14 +54,14 @@ pub(crate) trait Backend: Any + Send + Sync {
     /// Device memory, or `None` if there is not enough.
     fn allocate(&self, bytes: usize) -> Result<Option<Box<dyn Allocation>>>;
 
-    /// Zeroed memory that moves between the host and the device, or `None` if the device could not
-    /// hold it.
+    /// Zeroed memory that migrates between the host and the device, or `None` if it would not fit on
+    /// the device.
     fn allocate_unified(&self, bytes: usize) -> Result<Option<Box<dyn Allocation>>>;
 
     /// Zeroed host memory that copies can use without the CPU, and that kernels can read.
     fn allocate_pinned(&self, bytes: usize) -> Result<Box<dyn Allocation>>;
 
-    /// Pins host memory until the result is dropped. Its address is the one for kernels.
+    /// Pins host memory until the result is dropped. The result has the address that kernels use.
     ///
     /// # Safety
     /// The range must stay allocated for that long, and the device may write it only if it is
@@ -65,8 +73,8 @@ pub(crate) trait Backend: Any + Send + Sync {
         writable: bool,
     ) -> Result<Box<dyn Allocation>>;
 
-    /// Kernels on an `urgent` stream go ahead of those on ordinary ones.
-    fn create_stream(&self, urgent: bool) -> Result<Box<dyn Queue>>;
+    /// Kernels on a high-priority stream are scheduled before those on normal streams.
+    fn create_stream(&self, is_high_priority: bool) -> Result<Box<dyn Queue>>;
 
     /// Wraps a `CUstream` without owning it.
     ///
@@ -86,29 +94,30 @@ pub(crate) trait Allocation: Send + Sync {
 /// The memory that a copy or a kernel names must stay allocated, and free of conflicting access,
 /// until that work has finished.
 pub(crate) trait Queue: Send + Sync {
-    /// Either end may be on the host or on any device. Where one is pageable, a GPU's driver keeps
+    /// Either end may be on the host or on any device. If either is pageable, a GPU's driver blocks
     /// the calling thread for most of the copy.
     unsafe fn copy(&self, to: usize, from: usize, bytes: usize) -> Result<()>;
 
-    /// Moves unified memory to where it is wanted next.
-    unsafe fn prefetch(&self, address: usize, bytes: usize, to: Side) -> Result<()>;
+    /// Migrates unified memory to where it is used next.
+    unsafe fn prefetch(&self, address: usize, bytes: usize, to: Location) -> Result<()>;
 
     unsafe fn launch(&self, kernel: Box<dyn Kernel>) -> Result<()>;
 
+    /// Runs `work` on the CPU, in stream order.
     fn call(&self, work: Box<dyn FnOnce() + Send>) -> Result<()>;
 
-    /// An event that fires when all work queued so far has finished. One that is `timed` can be
-    /// given to [`Event::since`], and slows the stream more.
+    /// An event that fires when all work queued so far has finished. A `timed` event can be
+    /// given to [`Event::elapsed_since`], and slows the stream more.
     fn record(&self, timed: bool) -> Result<Arc<dyn Event>>;
 
     /// Holds later work back until `event` has fired. A GPU cannot wait for an event of the host, so
-    /// there the calling thread does.
-    fn wait_for(&self, event: &Arc<dyn Event>, failure: Failure) -> Result<()>;
+    /// in that case the calling thread waits.
+    fn wait_for(&self, event: &Arc<dyn Event>, on_failure: OnFailure) -> Result<()>;
 
-    /// Waits until queued work has ended, well or badly. For error paths: it needs no event.
+    /// Waits until queued work has ended, and ignores failures. For error paths: it needs no event.
     fn drain(&self);
 
-    fn state(&self) -> State;
+    fn state(&self) -> QueueState;
 
     /// Whether work that is queued now would go into a CUDA graph, rather than run.
     fn is_captured(&self) -> bool {
@@ -120,31 +129,32 @@ pub(crate) trait Queue: Send + Sync {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum State {
+pub(crate) enum QueueState {
     Busy,
     Idle,
-    /// Its work has ended, and some of it badly. Every later event will say so.
+    /// The work has ended, and some of it failed. Every later event reports the failure.
     Failed,
 }
 
-/// What becomes of the failure of work that a stream waits for.
+/// What a stream does if the work that it waits for has failed.
 #[derive(Clone, Copy)]
-pub(crate) enum Failure {
-    Shared,
-    Ignored,
+pub(crate) enum OnFailure {
+    /// The stream fails too.
+    Propagate,
+    Ignore,
 }
 
-impl Failure {
-    pub fn of(self, outcome: Result<()>) -> Result<()> {
+impl OnFailure {
+    pub fn apply(self, outcome: Result<()>) -> Result<()> {
         match self {
-            Self::Shared => outcome,
-            Self::Ignored => Ok(()),
+            Self::Propagate => outcome,
+            Self::Ignore => Ok(()),
         }
     }
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Side {
+pub(crate) enum Location {
     Host,
     Device,
 }
@@ -160,6 +170,7 @@ pub(crate) enum EventState {
     Unknown,
 }
 
+/// A point in a stream, which fires when the work before it has ended.
 pub(crate) trait Event: Any + Send + Sync {
     /// Asks for the event's state, without blocking.
     fn query(&self) -> EventState;
@@ -177,15 +188,15 @@ pub(crate) trait Event: Any + Send + Sync {
     fn wait(&self) -> Result<()>;
 
     /// The time since an earlier event of the same stream. Both must be timed, and have fired.
-    fn since(&self, earlier: &dyn Event) -> Duration;
+    fn elapsed_since(&self, earlier: &dyn Event) -> Duration;
 }
 
-/// A kernel with its arguments: a name in the fatbin, and a twin for the host.
+/// A kernel with its arguments: a name in the fatbin, and an equivalent function for the host.
 #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
 pub(crate) trait Kernel: Send {
     fn name(&self) -> &'static str;
 
-    /// How many groups of [`GROUP_THREADS`] threads to run.
+    /// How many thread blocks to launch, each of [`THREAD_BLOCK_SIZE`] threads.
     fn groups(&self) -> u32;
 
     /// The kernel's one parameter.

@@ -1,21 +1,21 @@
 //! [`Device`]: a back end, with the pools and caches that all clones share.
 
 use std::fmt;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::Transfer;
 use super::backend::Backend;
-use super::eviction::Caches;
-use super::retired::Retired;
-use super::scalar_pool::CellPool;
+use super::deferred_drop::DeferredDrops;
+use super::eviction::CacheRegistry;
+use super::scalar_pool::ScalarPool;
 use super::stream_pool::StreamPool;
 use crate::{Error, Result};
 
 /// Where frames are delivered: a CUDA GPU, or the host. Clones share one pool of streams, and
-/// give way to each other's [caches](crate::Cache), so open a device once. Two are equal if they are the same hardware.
+/// evict from the same [caches](crate::Cache) when memory is short, so open a device once. Two
+/// devices are equal if they are the same hardware.
 ///
 /// The host is a full back end with the same ordering rules: its streams are threads.
 /// A device parses from `auto`, `host`, `cuda` or `cuda:N`.
@@ -29,25 +29,26 @@ use crate::{Error, Result};
 /// # Ok::<(), ncfeed::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Device(pub(super) Arc<Shared>);
+pub struct Device(pub(super) Arc<DeviceState>);
 
-pub(super) struct Shared {
-    pub streams: StreamPool,
-    cells: CellPool,
-    pub caches: Caches,
-    pub retired: Retired,
-    pub making_room: Mutex<()>,
+pub(super) struct DeviceState {
+    pub stream_pool: StreamPool,
+    scalar_pool: ScalarPool,
+    pub caches: CacheRegistry,
+    pub deferred_drops: DeferredDrops,
+    /// Held by the thread that is freeing memory for a failed allocation.
+    pub reclaim_lock: Mutex<()>,
     backend: Box<dyn Backend>,
 }
 
 impl Device {
     pub(super) fn new(backend: impl Backend + 'static) -> Self {
-        Self(Arc::new(Shared {
-            streams: Default::default(),
-            cells: Default::default(),
+        Self(Arc::new(DeviceState {
+            stream_pool: Default::default(),
+            scalar_pool: Default::default(),
             caches: Default::default(),
-            retired: Default::default(),
-            making_room: Default::default(),
+            deferred_drops: Default::default(),
+            reclaim_lock: Default::default(),
             backend: Box::new(backend),
         }))
     }
@@ -62,7 +63,7 @@ impl Device {
         self.backend().ordinal()
     }
 
-    /// The hardware's own name.
+    /// The model name of the hardware.
     pub fn name(&self) -> &str {
         self.backend().name()
     }
@@ -72,30 +73,31 @@ impl Device {
         self.backend().free_memory()
     }
 
-    /// Whether data can be moved to it that way. All can take pageable and pinned copies.
+    /// Whether the device supports the transfer. Every device supports pageable and pinned copies.
     pub fn supports(&self, transfer: Transfer) -> bool {
-        self.backend().lacks(transfer).is_none()
+        self.backend().unsupported_reason(transfer).is_none()
     }
 
     pub(crate) fn synchronize(&self) -> Result<()> {
         self.backend().synchronize()
     }
 
-    /// The root of sysfs, and the device's address on the bus there.
-    pub(crate) fn on_the_bus(&self) -> Option<(PathBuf, String)> {
-        self.backend().on_the_bus()
+    /// The root of sysfs, and the device's PCI address.
+    #[cfg(feature = "testing")]
+    pub(crate) fn on_the_bus(&self) -> Option<(std::path::PathBuf, String)> {
+        self.backend().pci_location().map(|location| (location.sysfs_root, location.address))
     }
 
     pub(crate) fn backend(&self) -> &dyn Backend {
         &*self.0.backend
     }
 
-    pub(crate) fn cells(&self) -> &CellPool {
-        &self.0.cells
+    pub(crate) fn scalar_pool(&self) -> &ScalarPool {
+        &self.0.scalar_pool
     }
 
-    pub(crate) fn retired(&self) -> &Retired {
-        &self.0.retired
+    pub(crate) fn deferred_drops(&self) -> &DeferredDrops {
+        &self.0.deferred_drops
     }
 }
 
@@ -124,8 +126,9 @@ impl fmt::Debug for Device {
 }
 
 impl Transfer {
+    /// Fails if `device` does not support this transfer.
     pub(crate) fn check(self, device: &Device) -> Result<()> {
-        device.backend().lacks(self).map_or(Ok(()), |cause| {
+        device.backend().unsupported_reason(self).map_or(Ok(()), |cause| {
             Err(Error::NoTransfer { device: device.to_string(), transfer: self.name(), cause })
         })
     }

@@ -1,4 +1,4 @@
-//! Host memory for copies.
+//! Host memory that a device can copy to and from: pageable, pinned or unified.
 
 use super::backend::Allocation;
 use super::{Device, Reclaim, host};
@@ -6,7 +6,7 @@ use crate::Result;
 
 /// Zeroed memory that the CPU can use, at a fixed address.
 pub(crate) struct HostMemory {
-    /// First, so that it is unpinned before it is freed.
+    /// Declared first, so that the memory is unpinned before it is freed.
     _pin: Option<Box<dyn Allocation>>,
     allocation: Box<dyn Allocation>,
     len: usize,
@@ -28,16 +28,16 @@ impl HostMemory {
         Self::pinned(device, len).or_else(|_| Self::pageable(len))
     }
 
-    /// From the heap, and then pinned.
+    /// Heap memory that is then pinned.
     pub fn pinned_in_place(device: &Device, len: usize) -> Result<Self> {
-        let heap = Self::pageable(len)?;
+        let pageable = Self::pageable(len)?;
         // SAFETY: the result holds both, and drops the pin first.
-        let pin = unsafe { device.backend().pin(heap.address(), len.max(1), true) }?;
-        Ok(Self { _pin: Some(pin), is_pinned: true, ..heap })
+        let pin = unsafe { device.backend().pin(pageable.address(), len.max(1), true) }?;
+        Ok(Self { _pin: Some(pin), is_pinned: true, ..pageable })
     }
 
     pub fn unified(device: &Device, len: usize) -> Result<Self> {
-        let allocation = device.making_room(len, Reclaim::WaitingForKernels, || {
+        let allocation = device.allocate_or_reclaim(len, Reclaim::WaitingForKernels, || {
             device.backend().allocate_unified(len.max(1))
         })?;
         Ok(Self { _pin: None, allocation, len, is_pinned: false })
@@ -55,7 +55,7 @@ impl HostMemory {
         self.is_pinned
     }
 
-    /// Whoever queues a copy or a kernel on this memory keeps away from it until that has ended.
+    /// The bytes. The contract of [`Queue`](super::Queue) forbids this while queued work writes them.
     pub fn bytes(&self) -> &[u8] {
         // SAFETY: the allocation holds `len` initialised bytes.
         unsafe { std::slice::from_raw_parts(self.address() as *const u8, self.len) }

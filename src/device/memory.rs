@@ -1,11 +1,14 @@
 //! Device memory that knows which streams still use it.
+//!
+//! A *loan* lets a closure queue work on the memory, and then records a *release event* on that
+//! stream. The memory is not overwritten or freed until its release events have fired.
 
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::backend::{Allocation, Event, Failure, Queue};
-use super::retired::{Frees, remove_events, wait_for_all};
+use super::backend::{Allocation, Event, OnFailure, Queue};
+use super::deferred_drop::{ResourceKind, remove_events, wait_for_all};
 use super::stream::queue_of;
 use super::{AsStream, Device, Reclaim, View, ViewMut};
 use crate::{Element, Error, Result};
@@ -17,24 +20,24 @@ pub(crate) struct Memory {
     len: usize,
     device: Device,
     /// One event for each loan whose work may still be running.
-    releases: Mutex<Vec<Arc<dyn Event>>>,
-    /// That of the last loan as a target, until the host has seen it end well.
-    written: Mutex<Option<Arc<dyn Event>>>,
+    release_events: Mutex<Vec<Arc<dyn Event>>>,
+    /// The release event of the last loan that wrote, until the host has seen that work succeed.
+    write_event: Mutex<Option<Arc<dyn Event>>>,
 }
 
 impl Memory {
     pub fn new(device: &Device, len: usize) -> Result<Self> {
-        Self::with_patience(device, len, Reclaim::WaitingForKernels)
+        Self::with_reclaim(device, len, Reclaim::WaitingForKernels)
     }
 
-    pub fn with_patience(device: &Device, len: usize, patience: Reclaim) -> Result<Self> {
+    pub fn with_reclaim(device: &Device, len: usize, reclaim: Reclaim) -> Result<Self> {
         let allocate = || device.backend().allocate(len.max(1));
         Ok(Self {
-            allocation: Some(device.making_room(len, patience, allocate)?),
+            allocation: Some(device.allocate_or_reclaim(len, reclaim, allocate)?),
             len,
             device: device.clone(),
-            releases: Mutex::default(),
-            written: Mutex::default(),
+            release_events: Mutex::default(),
+            write_event: Mutex::default(),
         })
     }
 
@@ -44,14 +47,16 @@ impl Memory {
         memory.write(bytes).map(|()| memory)
     }
 
-    /// Copies `bytes` over all of it, and waits.
+    /// Overwrites the whole allocation with `bytes`, and waits.
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
         assert_eq!(bytes.len(), self.len, "a write does not match its allocation");
         let stream = self.device.stream()?;
-        let (to, from) = (self.address(), bytes.as_ptr() as usize);
-        // SAFETY: both ranges hold that many bytes, and outlive the wait below.
+        let to = self.address();
+        let from = bytes.as_ptr() as usize;
+        // SAFETY: both ranges hold `bytes.len()` bytes, and outlive the wait below.
         let copy = || unsafe { stream.queue().copy(to, from, bytes.len()) };
-        Self::loan(&[], Some(self), stream.queue(), copy)?.0?;
+        let (queued, _) = Self::loan(&[], Some(self), stream.queue(), copy)?;
+        queued?;
         self.wait_until_written()
     }
 
@@ -81,16 +86,17 @@ impl Memory {
             return Ok(());
         }
         let stream = self.device.stream()?;
-        let (host, device) = (out.as_mut_ptr() as usize, self.address() + offset);
+        let to = out.as_mut_ptr() as usize;
+        let from = self.address() + offset;
         // SAFETY: both ranges hold `out.len()` bytes, and outlive the wait below.
-        unsafe { stream.queue().copy(host, device, out.len()) }?;
+        unsafe { stream.queue().copy(to, from, out.len()) }?;
         stream.synchronize()
     }
 
     /// `len` elements in place, on the host back end. `offset` is a multiple of their size.
     ///
     /// # Safety
-    /// They must have been written, and nothing may write them while the slice lives.
+    /// The elements must have been written, and nothing may write them while the slice lives.
     pub unsafe fn as_slice<T: Element>(&self, offset: usize, len: usize) -> Option<&[T]> {
         assert!(offset + len * size_of::<T>() <= self.len, "a slice lies outside its allocation");
         let start = (self.address() + offset) as *const T;
@@ -147,7 +153,8 @@ impl Memory {
         Self::loan(memories, None, queue, work).map(|(result, _)| result)
     }
 
-    /// Has `work` queue what reads `sources` and writes `target`, and gives the release event too.
+    /// Calls `work`, which queues whatever reads `sources` and writes `target`. Returns its result and
+    /// the release event.
     ///
     /// That work is ordered after the last write of each source, and after every loan of the target.
     /// The mutable borrow ensures that no other loan of the target is open.
@@ -160,61 +167,68 @@ impl Memory {
         Loan::run(sources, target.as_deref(), queue, work)
     }
 
-    fn unreleased(&self) -> MutexGuard<'_, Vec<Arc<dyn Event>>> {
-        let mut releases = self.releases.lock();
-        releases.retain(|event| !event.has_fired());
-        releases
+    fn pending_release_events(&self) -> MutexGuard<'_, Vec<Arc<dyn Event>>> {
+        let mut release_events = self.release_events.lock();
+        release_events.retain(|event| !event.has_fired());
+        release_events
     }
 
     /// Whether the work of every loan is known to have finished.
     pub fn is_released(&self) -> bool {
-        self.unreleased().is_empty()
+        self.pending_release_events().is_empty()
     }
 
     /// Sleeps until the work of every loan has finished.
     pub fn wait_until_released(&self) {
-        let releases = self.unreleased().clone();
-        if !releases.is_empty() {
-            wait_for_all(&releases);
+        let release_events = self.pending_release_events().clone();
+        if !release_events.is_empty() {
+            wait_for_all(&release_events);
             // A query of these events may keep failing, and must not hold the memory for ever.
-            remove_events(&mut self.releases.lock(), &releases);
+            remove_events(&mut self.release_events.lock(), &release_events);
         }
     }
 
-    /// Drops it, and sleeps until it is freed. Meanwhile an allocation can see that it is coming.
+    /// Drops the memory, and sleeps until it is freed. Meanwhile another thread's failed allocation
+    /// can wait for it too.
     pub fn free(self) {
-        let (releases, device) = (self.unreleased().clone(), self.device.clone());
+        let release_events = self.pending_release_events().clone();
+        let device = self.device.clone();
         drop(self);
-        if !releases.is_empty() {
-            device.0.retired.wait_for(&releases);
-            device.0.retired.sweep();
+        if !release_events.is_empty() {
+            device.0.deferred_drops.wait_for(&release_events);
+            device.0.deferred_drops.sweep();
         }
     }
 
     /// Sleeps until the last write has ended. An error means that the contents are not to be used.
     pub fn wait_until_written(&self) -> Result<()> {
-        let written = self.written.lock().clone();
-        written.map_or(Ok(()), |event| event.wait())?;
-        *self.written.lock() = None;
+        let write_event = self.write_event.lock().clone();
+        write_event.map_or(Ok(()), |event| event.wait())?;
+        *self.write_event.lock() = None;
         Ok(())
     }
 }
 
 impl Drop for Memory {
-    /// Does not wait here: this may be the very stream that has yet to release the memory.
+    /// Does not block: the drop may be running on the stream that has yet to release the memory.
     fn drop(&mut self) {
         if !self.is_released() {
-            let releases = std::mem::take(self.releases.get_mut());
-            self.device.0.retired.drop_after(releases, Frees::DeviceMemory, self.allocation.take());
+            let release_events = std::mem::take(self.release_events.get_mut());
+            self.device.0.deferred_drops.drop_after(
+                release_events,
+                ResourceKind::DeviceMemory,
+                self.allocation.take(),
+            );
         }
     }
 }
 
+/// Records the release event when closed, or when dropped by a panic.
 struct Loan<'a> {
     sources: &'a [&'a Memory],
     target: Option<&'a Memory>,
     queue: &'a dyn Queue,
-    open: bool,
+    is_open: bool,
 }
 
 impl Loan<'_> {
@@ -225,32 +239,32 @@ impl Loan<'_> {
         queue: &dyn Queue,
         work: impl FnOnce() -> R,
     ) -> Result<(R, Arc<dyn Event>)> {
-        for written in sources.iter().filter_map(|source| source.written.lock().clone()) {
-            queue.wait_for(&written, Failure::Shared)?;
+        for write_event in sources.iter().filter_map(|source| source.write_event.lock().clone()) {
+            queue.wait_for(&write_event, OnFailure::Propagate)?;
         }
-        for release in target.iter().flat_map(|target| target.unreleased().clone()) {
-            queue.wait_for(&release, Failure::Ignored)?;
+        for event in target.iter().flat_map(|target| target.pending_release_events().clone()) {
+            queue.wait_for(&event, OnFailure::Ignore)?;
         }
-        let mut loan = Loan { sources, target, queue, open: true };
+        let mut loan = Loan { sources, target, queue, is_open: true };
         let result = work();
         loan.close().map(|event| (result, event))
     }
 
     fn close(&mut self) -> Result<Arc<dyn Event>> {
-        self.open = false;
+        self.is_open = false;
         let event = self.queue.record(false).inspect_err(|_| self.queue.drain())?;
         for memory in self.sources {
-            let mut releases = memory.releases.lock();
+            let mut release_events = memory.release_events.lock();
             // Pruning only when the list would grow keeps a loan at one event record, on average.
-            if releases.len() == releases.capacity() {
-                releases.retain(|event| !event.has_fired());
+            if release_events.len() == release_events.capacity() {
+                release_events.retain(|event| !event.has_fired());
             }
-            releases.push(Arc::clone(&event));
+            release_events.push(Arc::clone(&event));
         }
         if let Some(target) = self.target {
-            // It fires after all earlier ones, and so stands for them.
-            *target.releases.lock() = vec![Arc::clone(&event)];
-            *target.written.lock() = Some(Arc::clone(&event));
+            // This event fires after all the target's earlier ones, and so replaces them.
+            *target.release_events.lock() = vec![Arc::clone(&event)];
+            *target.write_event.lock() = Some(Arc::clone(&event));
         }
         Ok(event)
     }
@@ -258,7 +272,7 @@ impl Loan<'_> {
 
 impl Drop for Loan<'_> {
     fn drop(&mut self) {
-        if self.open
+        if self.is_open
             && let Err(error) = self.close()
         {
             log::warn!("{error}");
@@ -272,10 +286,10 @@ mod tests {
 
     use super::*;
 
-    /// Hangs up when it is freed.
-    struct Watched(#[expect(dead_code)] Sender<()>);
+    /// Disconnects its channel when freed.
+    struct WatchedAllocation(#[expect(dead_code)] Sender<()>);
 
-    impl Allocation for Watched {
+    impl Allocation for WatchedAllocation {
         fn address(&self) -> usize {
             0
         }
@@ -283,10 +297,12 @@ mod tests {
 
     #[test]
     fn dropped_memory_is_freed_only_after_the_work_that_it_was_lent_to() {
-        let ((alive, freed), (release, held)) = (channel(), channel::<()>());
+        let (alive, freed) = channel();
+        let (release, held) = channel::<()>();
         let device = Device::host();
-        let (mut memory, stream) = (Memory::new(&device, 0).unwrap(), device.stream().unwrap());
-        memory.allocation = Some(Box::new(Watched(alive)));
+        let mut memory = Memory::new(&device, 0).unwrap();
+        let stream = device.stream().unwrap();
+        memory.allocation = Some(Box::new(WatchedAllocation(alive)));
         let (report, seen) = channel();
         let kernel = move || {
             held.recv().unwrap_or(());

@@ -1,4 +1,4 @@
-//! Devices, their memory and their streams, and the ways to move data there. Knows no file.
+//! Devices, their memory and their streams, and the ways to move data there. Knows nothing of files.
 //!
 //! From the bottom up: `backend` is the trait that `host` and `cuda` implement; `handle` is
 //! [`Device`], which owns a back end and its pools; streams, memory, staging and the cache are built
@@ -9,6 +9,7 @@ mod backend;
 mod cache;
 #[cfg(feature = "cuda")]
 mod cuda;
+mod deferred_drop;
 mod eviction;
 #[cfg(feature = "testing")]
 mod fault_injection;
@@ -19,8 +20,7 @@ mod host_memory;
 mod memory;
 mod open;
 mod placement;
-mod retired;
-mod room;
+mod reclaim;
 mod scalar_pool;
 mod staging;
 mod stream;
@@ -31,24 +31,24 @@ mod view;
 
 pub use self::array::{HostArray, HostBuffer};
 pub(crate) use self::backend::{
-    Allocation, Event, EventState, Failure, GROUP_THREADS, Kernel, Queue,
+    Allocation, Event, EventState, Kernel, OnFailure, Queue, THREAD_BLOCK_SIZE,
 };
 pub use self::cache::Cache;
+pub(crate) use self::deferred_drop::ResourceKind;
 pub(crate) use self::eviction::Reclaim;
 #[cfg(feature = "testing")]
 pub use self::fault_injection::{DeviceFault, FaultInjectingBackend};
 pub use self::fold::Slices;
-pub(crate) use self::fold::{Listed, common_len};
+pub(crate) use self::fold::{SliceInfo, common_len};
 pub use self::handle::Device;
 pub(crate) use self::host_memory::HostMemory;
 pub(crate) use self::memory::Memory;
 pub(crate) use self::placement::Cpus;
 pub use self::placement::Placement;
-pub(crate) use self::retired::Frees;
-pub(crate) use self::scalar_pool::CELL_BYTES;
+pub(crate) use self::scalar_pool::SCALAR_BYTES;
 pub(crate) use self::staging::{Staging, StagingPool, copy_past_cache};
 pub(crate) use self::stream::queue_of;
-pub(crate) use self::stream::sealed::Named;
+pub(crate) use self::stream::sealed::StreamRef;
 pub use self::stream::{AsStream, RawStream, Stream};
 pub use self::timer::Timer;
 pub use self::transfer::Transfer;

@@ -8,26 +8,26 @@ use super::{Device, host};
 use crate::{Error, Result};
 
 impl Device {
-    /// The host's own memory and cores.
+    /// The host back end, which uses main memory and the CPU.
     pub fn host() -> Self {
-        Self::new(host::Host)
+        Self::new(host::HostBackend)
     }
 
     /// A GPU, through its primary context: the one that PyTorch, CuPy and the CUDA runtime use.
     /// The calling thread's current context is left as it was.
     pub fn cuda(ordinal: u32) -> Result<Self> {
         #[cfg(feature = "cuda")]
-        let device = cuda::Cuda::open(ordinal).map(Self::new);
+        let device = cuda::CudaBackend::open(ordinal).map(Self::new);
         #[cfg(not(feature = "cuda"))]
         let device = Err("this build of ncfeed lacks the `cuda` feature".to_owned());
         device.map_err(|cause| Error::NoDevice { device: format!("cuda:{ordinal}"), cause })
     }
 
     /// The first GPU if the machine has one, else the host. The choice is logged.
-    /// A GPU that is there but cannot be used is an error, not a reason to take the host.
+    /// A GPU that is present but unusable is an error, not a reason to fall back to the host.
     pub fn auto() -> Result<Self> {
         #[cfg(feature = "cuda")]
-        let absence = cuda::absence().map(|reason| (log::Level::Warn, reason));
+        let absence = cuda::absence_reason().map(|reason| (log::Level::Warn, reason));
         #[cfg(not(feature = "cuda"))]
         let absence = Some((log::Level::Info, "this build lacks the `cuda` feature"));
         if let Some((level, reason)) = absence {

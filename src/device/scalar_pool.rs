@@ -6,12 +6,12 @@ use super::backend::Allocation;
 use crate::Result;
 
 /// The size of the largest element.
-pub(crate) const CELL_BYTES: usize = size_of::<u64>();
+pub(crate) const SCALAR_BYTES: usize = size_of::<u64>();
 const PAGE_BYTES: usize = 4096;
 
 /// Divides pinned pages into scalars, and keeps the pages until the device is dropped.
 #[derive(Default)]
-pub(crate) struct CellPool(Mutex<Pages>);
+pub(crate) struct ScalarPool(Mutex<Pages>);
 
 #[derive(Default)]
 struct Pages {
@@ -20,7 +20,7 @@ struct Pages {
     idle: Vec<usize>,
 }
 
-impl CellPool {
+impl ScalarPool {
     /// The address of an idle scalar. If there is none, `allocate_page` is called with a size in bytes.
     pub fn take(
         &self,
@@ -32,7 +32,7 @@ impl CellPool {
                 return Ok(address);
             }
             let page = allocate_page(PAGE_BYTES)?;
-            pages.idle.extend((page.address()..page.address() + PAGE_BYTES).step_by(CELL_BYTES));
+            pages.idle.extend((page.address()..page.address() + PAGE_BYTES).step_by(SCALAR_BYTES));
             pages.allocations.push(page);
         }
     }

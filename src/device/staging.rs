@@ -9,29 +9,29 @@ use std::thread::{self, ThreadId};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::backend::{Queue, Side};
+use super::backend::{Location, Queue};
 use super::{Cpus, Device, HostMemory, Memory, Transfer};
 use crate::Result;
 
-/// With fewer, filling a buffer and copying one could not overlap.
-const FEWEST_PINNED: usize = 2;
+/// With fewer buffers, filling a buffer and copying one could not overlap.
+const MIN_PINNED_BUFFERS: usize = 2;
 
 #[derive(Clone, Copy)]
-struct Buffer {
+struct BufferInfo {
     offset: usize,
-    /// The thread that filled it last, and whose cache may still hold it.
-    filler: Option<ThreadId>,
+    /// The thread that filled the buffer last, whose CPU cache may still hold it.
+    last_thread: Option<ThreadId>,
 }
 
 /// All buffers lie in one allocation on each side, because the driver rounds each up to 2 MiB.
 pub(crate) struct StagingPool {
     host: HostMemory,
-    /// Where the bytes are copied to, unless kernels read them where they are.
-    landing: Option<Memory>,
+    /// The device memory that the buffers are copied to. `None` if kernels read the buffers in place.
+    device_mirror: Option<Memory>,
     transfer: Transfer,
-    /// In the order they came back.
-    idle: Mutex<Vec<Buffer>>,
-    returned: Condvar,
+    /// The idle buffers, in the order they were returned.
+    idle: Mutex<Vec<BufferInfo>>,
+    buffer_returned: Condvar,
     capacity: usize,
     device_bytes: usize,
 }
@@ -51,23 +51,24 @@ impl StagingPool {
     ) -> Result<Arc<Self>> {
         assert!(capacity.is_multiple_of(Self::GRAIN), "staging buffers are whole pages");
         transfer.check(device)?;
-        let host = cpus.run(|| allocate(device, transfer, count, capacity))?;
-        let lands = match transfer {
+        let host = cpus.run(|| allocate_host_memory(device, transfer, count, capacity))?;
+        let has_mirror = match transfer {
             Transfer::Pageable | Transfer::InPlace => true,
-            // The host's own kernels gain nothing from a copy, so its default makes none.
+            // Kernels on the host gain nothing from a copy, so the default transfer makes none there.
             Transfer::Pinned => !device.is_host(),
             Transfer::ZeroCopy | Transfer::Unified => false,
         };
-        let is_on_device = transfer != Transfer::ZeroCopy || device.is_host();
-        let buffers =
-            (0..host.len()).step_by(capacity).map(|offset| Buffer { offset, filler: None });
+        let uses_device_memory = transfer != Transfer::ZeroCopy || device.is_host();
+        let buffers = (0..host.len())
+            .step_by(capacity)
+            .map(|offset| BufferInfo { offset, last_thread: None });
         Ok(Arc::new(Self {
-            landing: lands.then(|| Memory::new(device, host.len())).transpose()?,
+            device_mirror: has_mirror.then(|| Memory::new(device, host.len())).transpose()?,
             transfer,
             idle: Mutex::new(buffers.collect()),
-            returned: Condvar::new(),
+            buffer_returned: Condvar::new(),
             capacity,
-            device_bytes: if is_on_device { host.len() } else { 0 },
+            device_bytes: if uses_device_memory { host.len() } else { 0 },
             host,
         }))
     }
@@ -85,19 +86,21 @@ impl StagingPool {
         if self.host.is_pinned() { self.host.len() } else { 0 }
     }
 
-    /// What the pool takes of the device's memory.
+    /// The bytes of device memory that the pool uses.
     pub fn device_bytes(&self) -> usize {
         self.device_bytes
     }
 
-    /// Waits for a buffer. The caller must know that one is idle, or hold no other.
+    /// Waits for a buffer. To avoid deadlock, the caller must hold no other, or know that one is idle.
+    ///
+    /// It prefers the buffer that this thread returned last, then an unused one, then the oldest.
     pub fn take(self: &Arc<Self>) -> Staging {
         let mut idle = self.idle.lock();
-        self.returned.wait_while(&mut idle, |idle| idle.is_empty());
-        let filler = Some(thread::current().id());
-        let own = idle.iter().rposition(|buffer| buffer.filler == filler);
-        let at = own.or_else(|| idle.iter().position(|buffer| buffer.filler.is_none()));
-        let buffer = Buffer { filler, ..idle.remove(at.unwrap_or(0)) };
+        self.buffer_returned.wait_while(&mut idle, |idle| idle.is_empty());
+        let this_thread = Some(thread::current().id());
+        let cached = idle.iter().rposition(|buffer| buffer.last_thread == this_thread);
+        let index = cached.or_else(|| idle.iter().position(|buffer| buffer.last_thread.is_none()));
+        let buffer = BufferInfo { last_thread: this_thread, ..idle.remove(index.unwrap_or(0)) };
         Staging { buffer, pool: Arc::clone(self) }
     }
 
@@ -107,7 +110,8 @@ impl StagingPool {
     }
 }
 
-fn allocate(
+/// Allocates the host side of a pool. If pinning fails it halves `count`, and at last pins nothing.
+fn allocate_host_memory(
     device: &Device,
     transfer: Transfer,
     count: usize,
@@ -124,7 +128,8 @@ fn allocate(
         Ok(memory) => return Ok(memory),
         Err(error) => error,
     };
-    let halved = |&count: &usize| (count > FEWEST_PINNED).then(|| FEWEST_PINNED.max(count / 2));
+    let halved =
+        |&count: &usize| (count > MIN_PINNED_BUFFERS).then(|| MIN_PINNED_BUFFERS.max(count / 2));
     for fewer in std::iter::successors(halved(&count), halved) {
         if let Ok(memory) = pin(device, bytes(fewer)) {
             log::warn!("{error}; staging shrinks from {count} to {fewer} buffers");
@@ -138,7 +143,7 @@ fn allocate(
     HostMemory::pageable(bytes(count))
 }
 
-/// Copies into staging that only the bus will read, without first fetching what is overwritten.
+/// Copies with non-temporal stores, which bypass the CPU cache. For staging that only the GPU reads.
 pub(crate) fn copy_past_cache(target: &mut [u8], source: &[u8]) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: any bytes are a valid vector, `align_to_mut` gives aligned ones, and the fence ends
@@ -161,54 +166,61 @@ pub(crate) fn copy_past_cache(target: &mut [u8], source: &[u8]) {
 
 /// A staging buffer. It returns to its pool when dropped, so it must outlive the work queued on it.
 pub(crate) struct Staging {
-    buffer: Buffer,
+    buffer: BufferInfo,
     pool: Arc<StagingPool>,
 }
 
 impl Staging {
-    /// Whoever queues a copy or a kernel on the buffer keeps away from it until that has ended.
+    /// The buffer's bytes. The contract of [`Self::send`] forbids this while queued work uses them.
     pub fn bytes(&mut self) -> &mut [u8] {
-        // SAFETY: that part of the pool is initialised, and is this buffer's alone.
+        // SAFETY: that part of the pool is initialised, and belongs to this buffer alone.
         unsafe { std::slice::from_raw_parts_mut(self.on_host() as *mut u8, self.pool.capacity) }
     }
 
-    /// Writes `table` at `end`, moves that past it, and returns where it starts.
+    /// Writes `table` at offset `end`, advances `end` past it, and returns the table's offset.
     pub fn append(&mut self, end: &mut usize, table: &[u8]) -> usize {
         self.bytes()[*end..][..table.len()].copy_from_slice(table);
         std::mem::replace(end, *end + table.len())
     }
 
+    /// The address of the buffer in host memory.
     pub fn on_host(&self) -> usize {
         self.pool.host.address() + self.buffer.offset
     }
 
-    pub fn landing(&self) -> Option<usize> {
-        self.pool.landing.as_ref().map(|landing| landing.address() + self.buffer.offset)
+    /// The address of the buffer's copy in device memory, if the transfer makes one.
+    pub fn device_mirror(&self) -> Option<usize> {
+        self.pool
+            .device_mirror
+            .as_ref()
+            .map(|device_mirror| device_mirror.address() + self.buffer.offset)
     }
 
-    /// Where kernels find the bytes that have been sent.
+    /// The address at which kernels read the bytes that have been sent.
     pub fn on_device(&self) -> usize {
-        self.landing().unwrap_or(self.on_host())
+        self.device_mirror().unwrap_or(self.on_host())
     }
 
-    /// Queues whatever brings these bytes to the kernels that follow.
+    /// Queues the copy or prefetch, if the transfer needs one, that lets later kernels read `bytes`.
     ///
     /// # Safety
-    /// They must lie in the buffer, which must be kept, untouched, until that work has ended.
+    /// `bytes` must lie in the buffer, which must be kept alive and untouched until that work has ended.
     pub unsafe fn send(&self, bytes: Range<usize>, queue: &dyn Queue) -> Result<()> {
         let from = self.on_host() + bytes.start;
         // SAFETY: the same contract.
         unsafe {
-            match (self.landing(), self.pool.transfer) {
-                (Some(landing), _) => queue.copy(landing + bytes.start, from, bytes.len()),
-                (None, Transfer::Unified) => queue.prefetch(from, bytes.len(), Side::Device),
+            match (self.device_mirror(), self.pool.transfer) {
+                (Some(device_mirror), _) => {
+                    queue.copy(device_mirror + bytes.start, from, bytes.len())
+                }
+                (None, Transfer::Unified) => queue.prefetch(from, bytes.len(), Location::Device),
                 (None, _) => Ok(()),
             }
         }
     }
 
-    /// Queues whatever makes the buffer the host's again, once kernels have had its first `sent`
-    /// bytes and have changed those in `written`.
+    /// Queues the copy or prefetch, if the transfer needs one, that lets the host use the buffer again.
+    /// The first `sent` bytes were sent, and kernels may have changed those in `written`.
     ///
     /// # Safety
     /// As for [`Self::send`].
@@ -221,11 +233,11 @@ impl Staging {
         let to = self.on_host();
         // SAFETY: the same contract.
         unsafe {
-            match (self.landing(), self.pool.transfer) {
-                (Some(landing), _) if !written.is_empty() => {
-                    queue.copy(to + written.start, landing + written.start, written.len())
+            match (self.device_mirror(), self.pool.transfer) {
+                (Some(device_mirror), _) if !written.is_empty() => {
+                    queue.copy(to + written.start, device_mirror + written.start, written.len())
                 }
-                (None, Transfer::Unified) => queue.prefetch(to, sent, Side::Host),
+                (None, Transfer::Unified) => queue.prefetch(to, sent, Location::Host),
                 _ => Ok(()),
             }
         }
@@ -235,7 +247,7 @@ impl Staging {
 impl Drop for Staging {
     fn drop(&mut self) {
         self.pool.idle.lock().push(self.buffer);
-        self.pool.returned.notify_one();
+        self.pool.buffer_returned.notify_one();
     }
 }
 
@@ -244,9 +256,9 @@ mod tests {
     use super::*;
     use crate::device::FaultInjectingBackend;
 
-    /// The buffers, and how many are pinned, of a pool of twelve that can pin only `allowed`.
+    /// Asks for 12 buffers where only `allowed` can be pinned. Returns the buffers, and the pinned ones.
     fn pool_that_can_pin(allowed: usize, transfer: Transfer) -> Result<(usize, usize)> {
-        let device = FaultInjectingBackend::default().pinning(allowed * 4096).open();
+        let device = FaultInjectingBackend::default().with_pinning_limit(allowed * 4096).open();
         let pool = StagingPool::new(&device, transfer, &Cpus::ANY, 12, 4096)?;
         Ok((pool.idle.lock().len(), pool.pinned_bytes() / 4096))
     }

@@ -1,4 +1,4 @@
-//! Streams: ours, which come from a pool, and the caller's.
+//! Streams: native ones, which come from the device's pool, and foreign ones, which the caller owns.
 
 use std::ffi::c_void;
 use std::fmt;
@@ -7,21 +7,21 @@ use std::sync::Arc;
 
 use super::Device;
 use super::backend::Queue;
-use super::stream_pool::Kind;
+use super::stream_pool::StreamKind;
 use crate::{Error, Result};
 
 impl Device {
     /// An idle stream: one from the device's pool whose work has finished, else a new one.
     pub fn stream(&self) -> Result<Stream> {
-        Stream::take(self, Kind::Ordinary)
+        Stream::take(self, StreamKind::Normal)
     }
 
-    /// A stream whose kernels go ahead of the consumer's.
+    /// A high-priority stream: its kernels are scheduled before the caller's.
     pub(crate) fn urgent_stream(&self) -> Result<Stream> {
-        Stream::take(self, Kind::Urgent)
+        Stream::take(self, StreamKind::HighPriority)
     }
 
-    /// Refuses a stream on which nothing of this device can be lent.
+    /// Fails if this device's memory cannot be lent to `stream`.
     pub(crate) fn check_stream(&self, stream: &Stream) -> Result<()> {
         queue_of(self, stream).map(drop)
     }
@@ -32,27 +32,30 @@ impl Device {
 ///
 /// On a GPU it is a non-blocking CUDA stream; on the host it is a thread.
 #[derive(Clone)]
-pub struct Stream(Arc<Taken>);
+pub struct Stream(Arc<StreamInner>);
 
-struct Taken {
+struct StreamInner {
     /// `None` only while dropping.
     queue: Option<Box<dyn Queue>>,
-    kind: Kind,
+    kind: StreamKind,
     device: Device,
 }
 
 impl Stream {
-    fn new(device: &Device, kind: Kind, queue: Box<dyn Queue>) -> Self {
-        Self(Arc::new(Taken { queue: Some(queue), kind, device: device.clone() }))
+    fn new(device: &Device, kind: StreamKind, queue: Box<dyn Queue>) -> Self {
+        Self(Arc::new(StreamInner { queue: Some(queue), kind, device: device.clone() }))
     }
 
-    fn take(device: &Device, kind: Kind) -> Result<Self> {
-        let create = || device.backend().create_stream(kind == Kind::Urgent);
-        Ok(Self::new(device, kind, device.0.streams.take(kind).map_or_else(create, Ok)?))
+    fn take(device: &Device, kind: StreamKind) -> Result<Self> {
+        let queue = match device.0.stream_pool.take(kind) {
+            Some(queue) => queue,
+            None => device.backend().create_stream(kind == StreamKind::HighPriority)?,
+        };
+        Ok(Self::new(device, kind, queue))
     }
 
-    /// Wraps a `CUstream` or `cudaStream_t` of `device`, for a [`Group`](crate::Group) or whatever
-    /// else keeps a stream. It is neither pooled nor destroyed.
+    /// Wraps a `CUstream` or `cudaStream_t` of `device`, for an API that stores a stream, such as
+    /// [`Group`](crate::Group). The stream is neither pooled nor destroyed.
     ///
     /// # Safety
     /// `stream` must be null, for the legacy default stream, or stay alive until the result and its
@@ -60,7 +63,7 @@ impl Stream {
     pub unsafe fn from_raw(device: &Device, stream: *mut c_void) -> Result<Self> {
         // SAFETY: the same contract.
         let queue = unsafe { device.backend().borrow_stream(stream as usize) }?;
-        Ok(Self::new(device, Kind::Foreign, queue))
+        Ok(Self::new(device, StreamKind::Foreign, queue))
     }
 
     /// The device that the stream belongs to.
@@ -86,7 +89,7 @@ impl Stream {
         self.queue().handle().map(|handle| handle as *mut c_void)
     }
 
-    /// Whether both name one queue.
+    /// Whether both refer to the same queue.
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
             || self.as_raw().is_some_and(|raw| other.as_raw() == Some(raw))
@@ -97,10 +100,10 @@ impl Stream {
     }
 }
 
-impl Drop for Taken {
+impl Drop for StreamInner {
     fn drop(&mut self) {
-        if let Some(queue) = self.queue.take().filter(|_| self.kind != Kind::Foreign) {
-            self.device.0.streams.put(self.kind, queue);
+        if let Some(queue) = self.queue.take().filter(|_| self.kind != StreamKind::Foreign) {
+            self.device.0.stream_pool.put(self.kind, queue);
         }
     }
 }
@@ -130,36 +133,36 @@ pub trait AsStream: sealed::Sealed {}
 
 // The public API spells the path `device::stream::sealed`, so this module stays here.
 pub(super) mod sealed {
-    pub enum Named<'a> {
-        Ours(&'a super::Stream),
-        /// A `CUstream` that lives as long as the value which named it.
+    pub enum StreamRef<'a> {
+        Native(&'a super::Stream),
+        /// A `CUstream` that lives as long as the value that it came from.
         Foreign(usize),
     }
 
     pub trait Sealed {
-        fn named(&self) -> Named<'_>;
+        fn stream_ref(&self) -> StreamRef<'_>;
     }
 }
 
-use sealed::{Named, Sealed};
+use sealed::{Sealed, StreamRef};
 
 impl<T: Sealed> AsStream for T {}
 
 impl Sealed for Stream {
-    fn named(&self) -> Named<'_> {
-        Named::Ours(self)
+    fn stream_ref(&self) -> StreamRef<'_> {
+        StreamRef::Native(self)
     }
 }
 
 impl Sealed for RawStream {
-    fn named(&self) -> Named<'_> {
-        Named::Foreign(self.0)
+    fn stream_ref(&self) -> StreamRef<'_> {
+        StreamRef::Foreign(self.0)
     }
 }
 
-/// The queue of one of our streams, or a foreign one for as long as it is borrowed.
+/// The queue of a native stream, or that of a foreign stream for as long as it is borrowed.
 pub(crate) enum QueueRef<'a> {
-    Ours(&'a (dyn Queue + 'static)),
+    Native(&'a (dyn Queue + 'static)),
     Foreign(Box<dyn Queue>),
 }
 
@@ -168,7 +171,7 @@ impl Deref for QueueRef<'_> {
 
     fn deref(&self) -> &Self::Target {
         match self {
-            Self::Ours(queue) => *queue,
+            Self::Native(queue) => *queue,
             Self::Foreign(queue) => &**queue,
         }
     }
@@ -176,21 +179,23 @@ impl Deref for QueueRef<'_> {
 
 /// The queue behind `stream`, which must belong to `device`.
 pub(crate) fn queue_of<'a>(device: &Device, stream: &'a impl AsStream) -> Result<QueueRef<'a>> {
-    let queue = match stream.named() {
-        Named::Ours(ours) if ours.device() == device => Ok(QueueRef::Ours(ours.queue())),
-        Named::Ours(ours) => Err(Error::InvalidArgument(format!(
+    let queue = match stream.stream_ref() {
+        StreamRef::Native(native) if native.device() == device => {
+            Ok(QueueRef::Native(native.queue()))
+        }
+        StreamRef::Native(native) => Err(Error::InvalidArgument(format!(
             "the data is on {device}, but the stream is on {}",
-            ours.device()
+            native.device()
         ))),
-        Named::Foreign(raw) => {
+        StreamRef::Foreign(raw) => {
             // SAFETY: `stream` keeps the handle alive, and is borrowed for as long as the result.
             unsafe { device.backend().borrow_stream(raw) }.map(QueueRef::Foreign)
         }
     }?;
     if queue.is_captured() {
-        let fault = "the stream is being captured into a graph, whose replays would read memory that \
+        let message = "the stream is being captured into a graph, whose replays would read memory that \
                      has been reused; copy into memory of your own before each replay";
-        return Err(Error::InvalidArgument(fault.into()));
+        return Err(Error::InvalidArgument(message.into()));
     }
     Ok(queue)
 }
@@ -204,21 +209,24 @@ mod tests {
 
     #[test]
     fn synchronize_waits_even_where_no_event_can_be_recorded() {
-        let (is_ailing, has_run) =
-            (Arc::new(AtomicBool::new(false)), Arc::new(AtomicBool::new(false)));
-        let ((fail, failed), flag) = (std::sync::mpsc::channel(), Arc::clone(&is_ailing));
-        let fails = move |_| flag.load(Ordering::Relaxed) && fail.send(()).is_ok();
-        let (stream, flag) = (
-            FaultInjectingBackend::default().failing(fails).open().stream().unwrap(),
-            Arc::clone(&has_run),
-        );
-        let work = move || {
-            failed.recv().unwrap();
-            std::thread::sleep(std::time::Duration::from_millis(20));
-            flag.store(true, Ordering::Relaxed);
+        let is_failing = Arc::new(AtomicBool::new(false));
+        let (report_failure, failure_reported) = std::sync::mpsc::channel();
+        let should_fail = {
+            let is_failing = Arc::clone(&is_failing);
+            move |_| is_failing.load(Ordering::Relaxed) && report_failure.send(()).is_ok()
+        };
+        let stream = FaultInjectingBackend::default().failing(should_fail).open().stream().unwrap();
+        let has_run = Arc::new(AtomicBool::new(false));
+        let work = {
+            let has_run = Arc::clone(&has_run);
+            move || {
+                failure_reported.recv().unwrap();
+                std::thread::sleep(std::time::Duration::from_millis(20));
+                has_run.store(true, Ordering::Relaxed);
+            }
         };
         stream.call(work).unwrap();
-        is_ailing.store(true, Ordering::Relaxed);
+        is_failing.store(true, Ordering::Relaxed);
         assert!(stream.synchronize().is_err() && has_run.load(Ordering::Relaxed));
     }
 
@@ -231,6 +239,6 @@ mod tests {
             stream.call(|| panic!("the test asked for it")).unwrap();
             stream.synchronize().unwrap_err();
         }
-        assert_eq!(device.0.streams.len(), 1);
+        assert_eq!(device.0.stream_pool.len(), 1);
     }
 }

@@ -1,4 +1,4 @@
-//! Times a stream's work by the device's own clock.
+//! Times a stream's work by the device's clock.
 
 use std::fmt;
 use std::sync::Arc;
@@ -14,7 +14,8 @@ use crate::Result;
 /// ```
 /// # use ncfeed::{Array, Device, Timer};
 /// let device = Device::auto()?;
-/// let (stream, mut array) = (device.stream()?, Array::<f32>::zeros(&device, 1 << 20)?);
+/// let stream = device.stream()?;
+/// let mut array = Array::<f32>::zeros(&device, 1 << 20)?;
 /// let mut timer = Timer::start(&device, &stream)?;
 /// array.fill(1.0, &stream)?;
 /// timer.lap(&stream)?;
@@ -24,7 +25,7 @@ use crate::Result;
 pub struct Timer {
     device: Device,
     /// The start, and then the end of each lap.
-    marks: Vec<Arc<dyn Event>>,
+    events: Vec<Arc<dyn Event>>,
 }
 
 impl Timer {
@@ -34,7 +35,7 @@ impl Timer {
     }
 
     pub(crate) fn start_on(device: &Device, queue: &dyn Queue) -> Result<Self> {
-        Ok(Self { device: device.clone(), marks: vec![queue.record(true)?] })
+        Ok(Self { device: device.clone(), events: vec![queue.record(true)?] })
     }
 
     /// Ends a lap when the work queued on `stream` so far has finished.
@@ -43,25 +44,25 @@ impl Timer {
     }
 
     pub(crate) fn lap_on(&mut self, queue: &dyn Queue) -> Result<()> {
-        self.marks.push(queue.record(true)?);
+        self.events.push(queue.record(true)?);
         Ok(())
     }
 
-    /// Fires when the last lap ends.
-    pub(crate) fn end(&self) -> &Arc<dyn Event> {
-        &self.marks[self.marks.len() - 1]
+    /// The event that fires when the last lap ends.
+    pub(crate) fn end_event(&self) -> &Arc<dyn Event> {
+        &self.events[self.events.len() - 1]
     }
 
-    /// Sleeps until every lap has ended, and gives the length of each. One that ends on another
+    /// Sleeps until every lap has ended, and returns the length of each. A lap that ends on another
     /// stream before it starts has length zero.
     pub fn wait(&self) -> Result<Vec<Duration>> {
-        self.marks.iter().rev().try_for_each(|mark| mark.wait())?;
-        Ok(self.marks.windows(2).map(|pair| pair[1].since(&*pair[0])).collect())
+        self.events.iter().rev().try_for_each(|event| event.wait())?;
+        Ok(self.events.windows(2).map(|pair| pair[1].elapsed_since(&*pair[0])).collect())
     }
 }
 
 impl fmt::Debug for Timer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Timer({} laps on {})", self.marks.len() - 1, self.device)
+        write!(f, "Timer({} laps on {})", self.events.len() - 1, self.device)
     }
 }

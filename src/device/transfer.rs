@@ -8,12 +8,12 @@ use crate::util::names::named;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Transfer {
-    /// The driver copies from ordinary memory. It needs nothing pinned.
+    /// The driver copies from ordinary memory. Nothing needs to be pinned.
     Pageable,
     /// Several threads fill pinned staging, which is copied without the CPU.
     #[default]
     Pinned,
-    /// Ordinary memory is pinned where it lies, and copied from there: a fold's slices, or the
+    /// Ordinary memory is pinned in place, and copied from there: a fold's slices, or the
     /// readers' buffers.
     InPlace,
     /// Kernels read pinned host memory over the bus, so staging takes no device memory. A fold pins

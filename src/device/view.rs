@@ -7,7 +7,7 @@ use crate::Element;
 
 /// A dense, C-ordered, read-only array on the device, lent to one stream.
 ///
-/// The pointer is good for the work queued on that stream before the lending closure returns.
+/// The pointer is valid for the work queued on that stream before the lending closure returns.
 #[derive(Debug, Clone, Copy)]
 pub struct View<'a, T> {
     address: usize,

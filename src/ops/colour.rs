@@ -1,11 +1,11 @@
-//! Draws a plane of a frame as the numbers of colours.
+//! Draws a plane of a frame as indices into a palette.
 
 use std::fmt;
 use std::ops::RangeInclusive;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::device::{GROUP_THREADS, Kernel, Memory};
+use crate::device::{Kernel, Memory, THREAD_BLOCK_SIZE};
 use crate::{DType, Element, Error, Field, Result, Stream};
 
 const MAX_SIDE: usize = 1 << 15;
@@ -59,17 +59,18 @@ impl Painter {
             || across.axis == down.axis
             || sides.iter().any(|side| !(1..=MAX_SIDE).contains(&side.pixels))
         {
-            let fault = format!(
+            let message = format!(
                 "a picture needs a colour, and two dimensions of 1 to {MAX_SIDE} pixels each"
             );
-            return Err(Error::InvalidArgument(fault));
+            return Err(Error::InvalidArgument(message));
         }
         let pixels = Memory::new(stream.device(), across.pixels * down.pixels)?;
         Ok(Self { stream, sides, colours, pixels })
     }
 
-    /// The pixels row after row, each from its nearest point. The colours divide `range` evenly, and
-    /// values beyond it get the first or the last. Of any other dimension, index 0 is drawn.
+    /// Returns the pixels row after row, each from its nearest point. The colours divide `range` evenly, and
+    /// values beyond it get the first or the last colour. Along any other dimension,
+    /// index 0 is drawn.
     pub fn paint(&mut self, field: &Field<'_>, range: RangeInclusive<f64>) -> Result<Vec<u8>> {
         match field.dtype() {
             DType::F64 => self.launch::<f64>(field, range)?,
@@ -81,29 +82,31 @@ impl Painter {
     }
 
     /// Checks the request, and gives arguments whose strides stay inside `field`.
-    fn kernel_args(&self, field: &Field<'_>, range: RangeInclusive<f64>) -> Result<Args> {
-        let (shape, (low, high)) = (field.shape(), range.into_inner());
+    fn kernel_args(&self, field: &Field<'_>, range: RangeInclusive<f64>) -> Result<ColourArgs> {
+        let shape = field.shape();
+        let (low, high) = range.into_inner();
         if self.sides.iter().any(|side| side.axis >= shape.len()) || shape.contains(&0) {
-            let fault =
+            let message =
                 format!("{} has the shape {shape:?}, which lacks the plane to draw", field.name());
-            return Err(Error::InvalidArgument(fault));
+            return Err(Error::InvalidArgument(message));
         }
         if !(low.is_finite() && high.is_finite() && low < high) {
             return Err(Error::InvalidArgument(format!("{low} to {high} is no range for colours")));
         }
-        let mut args = Args {
+        let mut args = ColourArgs {
             pixels: self.pixels.address() as u64,
             low,
-            per_unit: f64::from(self.colours) / 2.0 / (high / 2.0 - low / 2.0),
+            colours_per_unit: f64::from(self.colours) / 2.0 / (high / 2.0 - low / 2.0),
             sentinel: field.sentinel(),
             colours: self.colours.into(),
-            ..Args::zeroed()
+            ..ColourArgs::zeroed()
         };
-        for (at, side) in self.sides.iter().enumerate() {
-            let (points, stride) =
-                (shape[side.axis], shape[side.axis + 1..].iter().product::<usize>() as i64);
-            (args.points[at], args.size[at]) = (points as u64, side.pixels as u64);
-            args.stride[at] = if side.is_flipped { -stride } else { stride };
+        for (direction, side) in self.sides.iter().enumerate() {
+            let points = shape[side.axis];
+            let stride = shape[side.axis + 1..].iter().product::<usize>() as i64;
+            args.points[direction] = points as u64;
+            args.size[direction] = side.pixels as u64;
+            args.stride[direction] = if side.is_flipped { -stride } else { stride };
             args.origin += if side.is_flipped { (points as i64 - 1) * stride } else { 0 };
         }
         Ok(args)
@@ -112,8 +115,11 @@ impl Painter {
     fn launch<T: Element>(&mut self, field: &Field<'_>, range: RangeInclusive<f64>) -> Result<()> {
         let args = self.kernel_args(field, range)?;
         field.on::<T, _>(&self.stream, |view| {
-            let kernel =
-                ColourKernel(Args { values: view.ptr() as u64, dtype: T::DTYPE as u32, ..args });
+            let kernel = ColourKernel(ColourArgs {
+                values: view.ptr() as u64,
+                dtype: T::DTYPE as u32,
+                ..args
+            });
             // SAFETY: the field and the pixels are lent to the stream, and the strides stay inside.
             Memory::lend_all(&[&self.pixels], self.stream.queue(), || unsafe {
                 self.stream.queue().launch(Box::new(kernel))
@@ -131,23 +137,24 @@ impl fmt::Debug for Painter {
 /// `ColourArgs` in kernels/colour.cuh.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Args {
+struct ColourArgs {
     values: u64,
     pixels: u64,
+    /// The index of the element at the top left. The pairs below are across, then down.
     origin: i64,
     stride: [i64; 2],
     points: [u64; 2],
     size: [u64; 2],
     low: f64,
-    per_unit: f64,
+    colours_per_unit: f64,
     sentinel: f64,
     colours: u32,
     dtype: u32,
 }
 
-const _: () = assert!(size_of::<Args>() == 104);
+const _: () = assert!(size_of::<ColourArgs>() == 104);
 
-struct ColourKernel(Args);
+struct ColourKernel(ColourArgs);
 
 impl Kernel for ColourKernel {
     fn name(&self) -> &'static str {
@@ -155,7 +162,7 @@ impl Kernel for ColourKernel {
     }
 
     fn groups(&self) -> u32 {
-        (self.0.size[0] * self.0.size[1]).div_ceil(GROUP_THREADS as u64) as u32
+        (self.0.size[0] * self.0.size[1]).div_ceil(THREAD_BLOCK_SIZE as u64) as u32
     }
 
     fn args(&self) -> &[u8] {
@@ -164,31 +171,31 @@ impl Kernel for ColourKernel {
 
     unsafe fn run_on_host(&self) {
         let args = &self.0;
-        let offsets = |axis: usize| {
-            (0..args.size[axis]).map(move |place| {
-                ((2 * place + 1) * args.points[axis] / (2 * args.size[axis])) as i64
-                    * args.stride[axis]
+        // For each pixel along one direction, the offset of the point nearest to its centre.
+        let offsets = |direction: usize| {
+            let pixels = args.size[direction];
+            (0..pixels).map(move |pixel| {
+                let point = (2 * pixel + 1) * args.points[direction] / (2 * pixels);
+                point as i64 * args.stride[direction]
             })
         };
         let columns: Vec<i64> = offsets(0).collect();
-        let points = offsets(1).flat_map(|row| {
+        let indices = offsets(1).flat_map(|row| {
             columns.iter().map(move |column| (args.origin + row + column) as usize)
         });
-        for (pixel, at) in points.enumerate() {
-            // SAFETY: the caller keeps the field and the pixels alive, and the pixels ours.
-            unsafe {
-                let value = match args.dtype == DType::F32 as u32 {
-                    true => (args.values as *const f32).add(at).read().into(),
-                    false => (args.values as *const f64).add(at).read(),
-                };
-                let shade = (((value - args.low) * args.per_unit) as u32).min(args.colours - 1);
-                let is_missing = value.is_nan() || value == args.sentinel;
-                (args.pixels as *mut u8).add(pixel).write(if is_missing {
-                    args.colours
-                } else {
-                    shade
-                } as u8);
-            }
+        for (pixel, index) in indices.enumerate() {
+            // SAFETY: the caller keeps the field alive, and the strides stay inside it.
+            let value = unsafe {
+                match args.dtype == DType::F32 as u32 {
+                    true => (args.values as *const f32).add(index).read().into(),
+                    false => (args.values as *const f64).add(index).read(),
+                }
+            };
+            let shade = (((value - args.low) * args.colours_per_unit) as u32).min(args.colours - 1);
+            let is_missing = value.is_nan() || value == args.sentinel;
+            let colour = if is_missing { args.colours } else { shade };
+            // SAFETY: the caller keeps the pixels alive, and free of other access.
+            unsafe { (args.pixels as *mut u8).add(pixel).write(colour as u8) };
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Small operations on fields. They run on the field's device, and give the same bits on each.
+//! Small operations on fields. They run on the field's device, and give the same bits on each back end.
 
 mod colour;
 mod gather;

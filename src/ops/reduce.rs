@@ -5,16 +5,16 @@ use std::{fmt, slice};
 use bytemuck::{Pod, Zeroable};
 use multiversion::multiversion;
 
-use crate::device::{GROUP_THREADS, HostMemory, Kernel, Memory};
+use crate::device::{HostMemory, Kernel, Memory, THREAD_BLOCK_SIZE};
 use crate::{DType, Element, Error, Field, Result, Stream};
 
-/// Elements for each group of threads: `REDUCE_SEGMENT` in kernels/reduce.cuh.
-const SEGMENT: usize = 32768;
-/// Room for the results of 4 GiB of `f32`, or of as many small frames, between two waits.
-const LEAST_PARTIALS: usize = 1 << 15;
+/// Elements for each thread block: `REDUCE_SEGMENT` in kernels/reduce.cuh.
+const SEGMENT_LEN: usize = 32768;
+/// Enough for the results of 4 GiB of `f32`, or of 32768 small frames, between two waits.
+const MIN_PARTIALS: usize = 1 << 15;
 
 /// Statistics of one frame. NaN and the buffer's sentinel count as missing, and are left out of
-/// the rest.
+/// the other statistics.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Summary {
     total: Partial,
@@ -65,14 +65,24 @@ impl Summary {
 /// ```
 pub struct Reducer {
     stream: Stream,
-    /// Where the kernels write, and where that is copied to.
-    partials: Option<(Memory, HostMemory)>,
+    /// `None` until the first reduction.
+    partials: Option<PartialBuffers>,
     /// How many partials the queued reductions write.
     used: usize,
-    /// The number of frames and their length, for each of those reductions.
-    queued: Vec<(usize, usize)>,
-    /// Of earlier ones, which had to make room.
+    queued: Vec<QueuedReduction>,
+    /// The results of earlier reductions, which were collected to free the buffers.
     summaries: Vec<Summary>,
+}
+
+struct PartialBuffers {
+    /// The kernels write here.
+    on_device: Memory,
+    on_host: HostMemory,
+}
+
+struct QueuedReduction {
+    frames: usize,
+    frame_len: usize,
 }
 
 impl Reducer {
@@ -81,12 +91,12 @@ impl Reducer {
         Self { stream, partials: None, used: 0, queued: Vec::new(), summaries: Vec::new() }
     }
 
-    /// The stream that it runs on.
+    /// The stream that the reducer runs on.
     pub fn stream(&self) -> &Stream {
         &self.stream
     }
 
-    /// Queues the reduction of each frame of `field`, with one launch. It waits for earlier ones
+    /// Queues the reduction of each frame of `field`, with one launch. It waits for earlier reductions
     /// only when their results fill its memory.
     pub fn start(&mut self, field: &Field<'_>) -> Result<()> {
         match field.dtype() {
@@ -97,17 +107,17 @@ impl Reducer {
 
     fn launch<T: Element>(&mut self, field: &Field<'_>) -> Result<()> {
         let (frames, frame_len) = field.frames();
-        let segments = frame_len.div_ceil(SEGMENT);
+        let segments = frame_len.div_ceil(SEGMENT_LEN);
         let too_many = |_| {
             Error::InvalidArgument(format!("{} has too many steps to reduce at once", field.name()))
         };
-        let groups = i32::try_from(frames * segments).map_err(too_many)? as u32;
-        let partials = self.reserve(groups as usize)?;
+        let thread_blocks = i32::try_from(frames * segments).map_err(too_many)? as u32;
+        let partials = self.reserve(thread_blocks as usize)?;
         field.on::<T, _>(&self.stream, |view| {
-            if groups == 0 {
+            if thread_blocks == 0 {
                 return Ok(());
             }
-            let args = Args {
+            let args = ReduceArgs {
                 values: view.ptr() as u64,
                 partials: partials as u64,
                 frame_len: frame_len as u64,
@@ -115,30 +125,33 @@ impl Reducer {
                 segments_per_frame: segments as u32,
                 dtype: T::DTYPE as u32,
             };
-            // SAFETY: the field is lent to this stream, and the partials hold `groups` entries and
-            // are freed only after the stream has drained.
-            unsafe { self.stream.queue().launch(Box::new(ReduceKernel { args, groups })) }
+            // SAFETY: the field is lent to this stream, and the partials hold one entry for each
+            // thread block and are freed only after the stream has drained.
+            unsafe { self.stream.queue().launch(Box::new(ReduceKernel { args, thread_blocks })) }
         })??;
-        self.used += groups as usize;
-        self.queued.push((frames, frame_len));
+        self.used += thread_blocks as usize;
+        self.queued.push(QueuedReduction { frames, frame_len });
         Ok(())
     }
 
     /// The device address of `count` partials that no queued reduction writes.
     fn reserve(&mut self, count: usize) -> Result<usize> {
-        let capacity =
-            self.partials.as_ref().map_or(0, |(own, _)| own.len() / size_of::<Partial>());
+        let capacity = self
+            .partials
+            .as_ref()
+            .map_or(0, |buffers| buffers.on_device.len() / size_of::<Partial>());
         if self.used + count > capacity {
             self.collect()?;
         }
         if count > capacity {
-            let bytes = count.max(LEAST_PARTIALS).next_power_of_two() * size_of::<Partial>();
+            let bytes = count.max(MIN_PARTIALS).next_power_of_two() * size_of::<Partial>();
             let device = self.stream.device();
             let on_host = HostMemory::pinned_if_possible(device, bytes)?;
-            self.partials = Some((Memory::new(device, bytes)?, on_host));
+            self.partials =
+                Some(PartialBuffers { on_device: Memory::new(device, bytes)?, on_host });
         }
-        Ok(self.partials.as_ref().map_or(0, |(own, _)| own.address())
-            + self.used * size_of::<Partial>())
+        let start = self.partials.as_ref().map_or(0, |buffers| buffers.on_device.address());
+        Ok(start + self.used * size_of::<Partial>())
     }
 
     /// Waits for the reductions that were started since the last call, and gives a summary for each
@@ -150,19 +163,19 @@ impl Reducer {
     /// Turns the queued reductions into summaries.
     fn collect(&mut self) -> Result<()> {
         let mut partials: &[Partial] = &[];
-        if let Some((on_device, on_host)) = &mut self.partials {
+        if let Some(PartialBuffers { on_device, on_host }) = &mut self.partials {
             let bytes = self.used * size_of::<Partial>();
-            // SAFETY: both hold that many bytes, and are freed only after the stream has drained.
+            // SAFETY: both buffers hold `bytes` bytes, and are freed only after the stream has drained.
             unsafe { self.stream.queue().copy(on_host.address(), on_device.address(), bytes) }?;
             self.stream.synchronize()?;
             partials = bytemuck::cast_slice(&on_host.bytes()[..bytes]);
         }
         let mut partials = partials.iter().copied();
-        for (frames, frame_len) in self.queued.drain(..) {
+        for QueuedReduction { frames, frame_len } in self.queued.drain(..) {
             self.summaries.extend((0..frames).map(|_| {
-                let own = partials.by_ref().take(frame_len.div_ceil(SEGMENT));
+                let of_frame = partials.by_ref().take(frame_len.div_ceil(SEGMENT_LEN));
                 Summary {
-                    total: own.fold(Partial::EMPTY, Partial::join),
+                    total: of_frame.fold(Partial::EMPTY, Partial::merge),
                     elements: frame_len as u64,
                 }
             }));
@@ -184,7 +197,7 @@ impl fmt::Debug for Reducer {
     }
 }
 
-/// `Partial` in kernels/reduce.cuh.
+/// The statistics of one segment of a frame: `Partial` in kernels/reduce.cuh.
 #[derive(Debug, Clone, Copy, PartialEq, Pod, Zeroable)]
 #[repr(C)]
 struct Partial {
@@ -197,7 +210,7 @@ struct Partial {
 impl Partial {
     const EMPTY: Self = Self { min: f64::INFINITY, max: f64::NEG_INFINITY, sum: 0.0, missing: 0 };
 
-    fn join(self, other: Self) -> Self {
+    fn merge(self, other: Self) -> Self {
         Self {
             min: if other.min < self.min { other.min } else { self.min },
             max: if other.max > self.max { other.max } else { self.max },
@@ -210,7 +223,7 @@ impl Partial {
 /// `ReduceArgs` in kernels/reduce.cuh.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Args {
+struct ReduceArgs {
     values: u64,
     partials: u64,
     frame_len: u64,
@@ -220,8 +233,8 @@ struct Args {
 }
 
 struct ReduceKernel {
-    args: Args,
-    groups: u32,
+    args: ReduceArgs,
+    thread_blocks: u32,
 }
 
 impl Kernel for ReduceKernel {
@@ -230,7 +243,7 @@ impl Kernel for ReduceKernel {
     }
 
     fn groups(&self) -> u32 {
-        self.groups
+        self.thread_blocks
     }
 
     fn args(&self) -> &[u8] {
@@ -238,13 +251,15 @@ impl Kernel for ReduceKernel {
     }
 
     unsafe fn run_on_host(&self) {
-        let Args { values, partials, frame_len, sentinel, segments_per_frame, dtype } = self.args;
-        let (frame_len, len) =
-            (frame_len as usize, (self.groups / segments_per_frame) as usize * frame_len as usize);
-        // SAFETY: the caller keeps `len` values and `groups` partials alive, and the partials ours.
+        let ReduceArgs { values, partials, frame_len, sentinel, segments_per_frame, dtype } =
+            self.args;
+        let frame_len = frame_len as usize;
+        let len = (self.thread_blocks / segments_per_frame) as usize * frame_len;
+        // SAFETY: the caller keeps `len` values and the partials alive, and the partials free of
+        // other access.
         unsafe {
             let partials =
-                slice::from_raw_parts_mut(partials as *mut Partial, self.groups as usize);
+                slice::from_raw_parts_mut(partials as *mut Partial, self.thread_blocks as usize);
             match dtype == DType::F32 as u32 {
                 true => reduce_f32(
                     slice::from_raw_parts(values as *const f32, len),
@@ -263,20 +278,22 @@ impl Kernel for ReduceKernel {
     }
 }
 
-/// The kernel's twin. A lane stands for a thread, which both fixes the order of the additions and
+/// The kernel's equivalent on the host. A lane stands for a thread, which both fixes the order of the additions and
 /// lets the compiler vectorise them.
 macro_rules! reduce_on_host {
     ($($name:ident: $float:ty),*) => {$(
         #[multiversion(targets("x86_64+avx2"))]
         fn $name(values: &[$float], frame_len: usize, sentinel: $float, partials: &mut [Partial]) {
-            let segments = values.chunks(frame_len).flat_map(|frame| frame.chunks(SEGMENT));
+            let segments = values.chunks(frame_len).flat_map(|frame| frame.chunks(SEGMENT_LEN));
             for (segment, partial) in segments.zip(partials) {
-                let mut min = [<$float>::INFINITY; GROUP_THREADS];
-                let mut max = [<$float>::NEG_INFINITY; GROUP_THREADS];
-                let mut sum = [0.0; GROUP_THREADS];
+                let mut min = [<$float>::INFINITY; THREAD_BLOCK_SIZE];
+                let mut max = [<$float>::NEG_INFINITY; THREAD_BLOCK_SIZE];
+                let mut sum = [0.0; THREAD_BLOCK_SIZE];
                 let mut missing = 0u32;
-                let mut take = |lane: usize, values: &[$float]| {
-                    let (mut low, mut high, mut total) = (min[lane], max[lane], sum[lane]);
+                let mut accumulate = |lane: usize, values: &[$float]| {
+                    let mut low = min[lane];
+                    let mut high = max[lane];
+                    let mut total = sum[lane];
                     for &value in values {
                         let value = if value == sentinel { <$float>::NAN } else { value };
                         low = if value < low { value } else { low };
@@ -284,25 +301,27 @@ macro_rules! reduce_on_host {
                         total += f64::from(if value.is_nan() { 0.0 } else { value });
                         missing += u32::from(value.is_nan());
                     }
-                    (min[lane], max[lane], sum[lane]) = (low, high, total);
+                    min[lane] = low;
+                    max[lane] = high;
+                    sum[lane] = total;
                 };
                 // Four rows at a time, so that a lane's state is stored a quarter as often.
-                let (blocks, rest) = segment.as_chunks::<{ 4 * GROUP_THREADS }>();
-                for block in blocks {
-                    for lane in 0..GROUP_THREADS {
-                        let at = |row: usize| block[row * GROUP_THREADS + lane];
-                        take(lane, &[at(0), at(1), at(2), at(3)]);
+                let (quads, rest) = segment.as_chunks::<{ 4 * THREAD_BLOCK_SIZE }>();
+                for four_rows in quads {
+                    for lane in 0..THREAD_BLOCK_SIZE {
+                        let value = |row: usize| four_rows[row * THREAD_BLOCK_SIZE + lane];
+                        accumulate(lane, &[value(0), value(1), value(2), value(3)]);
                     }
                 }
-                for row in rest.chunks(GROUP_THREADS) {
-                    row.iter().enumerate().for_each(|(lane, &value)| take(lane, &[value]));
+                for row in rest.chunks(THREAD_BLOCK_SIZE) {
+                    row.iter().enumerate().for_each(|(lane, &value)| accumulate(lane, &[value]));
                 }
-                let mut lanes: [Partial; GROUP_THREADS] = std::array::from_fn(|lane| {
+                let mut lanes: [Partial; THREAD_BLOCK_SIZE] = std::array::from_fn(|lane| {
                     Partial { min: min[lane].into(), max: max[lane].into(), sum: sum[lane], missing: 0 }
                 });
-                for half in (0..GROUP_THREADS.ilog2()).rev().map(|power| 1 << power) {
+                for half in (0..THREAD_BLOCK_SIZE.ilog2()).rev().map(|power| 1 << power) {
                     for lane in 0..half {
-                        lanes[lane] = lanes[lane].join(lanes[lane + half]);
+                        lanes[lane] = lanes[lane].merge(lanes[lane + half]);
                     }
                 }
                 *partial = Partial { missing: missing.into(), ..lanes[0] };

@@ -10,17 +10,18 @@ use crate::device::{Cache, Reclaim};
 use crate::{Element, Error, Result};
 
 impl Cache {
-    /// Takes over host data, such as a `Vec`, to upload whenever it is wanted and not resident.
+    /// Takes ownership of host data, such as a `Vec`, and uploads it whenever it is needed but not
+    /// resident.
     pub fn keep<T: Element>(&self, values: impl AsRef<[T]> + Send + Sync + 'static) -> Cached<T> {
         Cached::new(self.clone(), self.now(), Box::new(values))
     }
 }
 
-/// Read-only data that is on the host for good, and on the device while its [`Cache`] has room.
+/// Read-only data that stays on the host, with a copy on the device until its [`Cache`] evicts it.
 pub struct Cached<T> {
     cache: Cache,
     key: u64,
-    /// Locked from a look-up until its upload has ended, so that two threads make one.
+    /// Locked from a look-up until its upload has ended, so that two threads do not both upload.
     values: Mutex<Box<dyn AsRef<[T]> + Send + Sync>>,
 }
 
@@ -31,15 +32,15 @@ impl<T: Element> Cached<T> {
 
     /// The data on the device. If it is not there, this uploads it and waits.
     ///
-    /// To make room it may wait for running work to let go of other entries. It fails with
-    /// [`Error::OverBudget`] where those that are held leave none.
+    /// To evict other entries it may wait for the work that reads them. It fails with
+    /// [`Error::OverBudget`] if the entries that are held leave too little capacity.
     pub fn hold(&self) -> Result<Resident<T>> {
         let values = self.values.lock();
         let bytes: &[u8] = bytemuck::cast_slice((**values).as_ref());
         let memory = match self.cache.find(&self.key) {
             None => {
-                let patience = Reclaim::WaitingForKernels;
-                self.cache.insert(self.key, bytes.len(), patience, |memory| memory.write(bytes))?
+                let reclaim = Reclaim::WaitingForKernels;
+                self.cache.insert(self.key, bytes.len(), reclaim, |memory| memory.write(bytes))?
             }
             found => found,
         };
@@ -52,10 +53,10 @@ impl<T: Element> Cached<T> {
                 mend: "hold less at a time, or make the cache larger",
             }
         })?;
-        Ok(Resident(Array::over(memory)))
+        Ok(Resident(Array::from_memory(memory)))
     }
 
-    /// Whether it is on the device now. Asking does not count as a use.
+    /// Whether the data is on the device now. Asking does not count as a use.
     pub fn is_resident(&self) -> bool {
         self.cache.contains(&self.key)
     }

@@ -1,4 +1,4 @@
-//! Several devices, each with a thread of its own.
+//! Several devices, each with a dedicated thread.
 
 use std::fmt;
 use std::thread::{self, JoinHandle};
@@ -9,8 +9,37 @@ use crate::device::{Device, Stream};
 use crate::error::catch_panic;
 use crate::{Error, Result};
 
-/// Work, and a sender that is dropped when nothing of that work is left.
-type Job<'a> = (Box<dyn FnOnce() + Send + 'a>, oneshot::Sender<()>);
+struct Job<'a> {
+    work: Box<dyn FnOnce() + Send + 'a>,
+    /// Declared last, so that it disconnects only when `work` and all its borrows are gone.
+    done: oneshot::Sender<()>,
+}
+
+/// The thread of one member.
+struct MemberThread {
+    jobs: Sender<Job<'static>>,
+    handle: JoinHandle<()>,
+}
+
+impl MemberThread {
+    fn spawn(device: Device, rank: usize) -> Result<Self> {
+        let (jobs, queue) = crossbeam_channel::unbounded::<Job<'static>>();
+        let run = move || {
+            let mut run_jobs = || {
+                for job in &queue {
+                    (job.work)();
+                    drop(job.done);
+                }
+            };
+            device
+                .backend()
+                .with_context(&mut run_jobs)
+                .unwrap_or_else(|error| log::error!("{error}"));
+        };
+        let thread = thread::Builder::new().name(format!("ncfeed-member-{rank}"));
+        Ok(Self { jobs, handle: thread.spawn(run).map_err(Error::no_thread)? })
+    }
+}
 
 /// One thread for each device, with that device's context current for as long as the group lives.
 ///
@@ -27,7 +56,7 @@ type Job<'a> = (Box<dyn FnOnce() + Send + 'a>, oneshot::Sender<()>);
 /// ```
 pub struct Group {
     members: Vec<Member>,
-    threads: Vec<(Sender<Job<'static>>, JoinHandle<()>)>,
+    threads: Vec<MemberThread>,
 }
 
 /// One device of a [`Group`], with its stream.
@@ -39,7 +68,7 @@ pub struct Member {
 }
 
 impl Member {
-    /// Its place in the group, from 0.
+    /// The member's position in the group, from 0.
     pub fn rank(&self) -> usize {
         self.rank
     }
@@ -49,40 +78,34 @@ impl Member {
         self.group_size
     }
 
-    /// Its device.
+    /// The member's device.
     pub fn device(&self) -> &Device {
         self.stream.device()
     }
 
-    /// Its stream, which is the same in every call.
+    /// The member's stream, which is the same in every call.
     pub fn stream(&self) -> &Stream {
         &self.stream
     }
 }
 
 impl Group {
-    /// A member for each device, with a stream of its own. A device may come more than once.
+    /// A member for each device, with a separate stream. A device may appear more than once.
     pub fn new(devices: impl IntoIterator<Item = Device>) -> Result<Self> {
         let streams = devices.into_iter().map(|device| device.stream());
         Self::with_streams(streams.collect::<Result<Vec<_>>>()?)
     }
 
-    /// A member for each stream, on that stream's device. [`Stream::from_raw`] wraps a foreign one.
+    /// A member for each stream, on that stream's device. [`Stream::from_raw`] wraps a foreign stream.
     pub fn with_streams(streams: impl IntoIterator<Item = Stream>) -> Result<Self> {
         let streams: Vec<Stream> = streams.into_iter().collect();
-        let (group_size, mut group) = (streams.len(), Self { members: vec![], threads: vec![] });
+        let group_size = streams.len();
         if group_size == 0 {
             return Err(Error::InvalidArgument("a group needs at least one device".into()));
         }
+        let mut group = Self { members: Vec::new(), threads: Vec::new() };
         for (rank, stream) in streams.into_iter().enumerate() {
-            let (jobs, queue) = crossbeam_channel::unbounded::<Job<'static>>();
-            let device = stream.device().clone();
-            let serve = move || {
-                let mut serve = || queue.iter().for_each(|(work, _done)| work());
-                device.backend().bound(&mut serve).unwrap_or_else(|error| log::error!("{error}"));
-            };
-            let thread = thread::Builder::new().name(format!("ncfeed-member-{rank}")).spawn(serve);
-            group.threads.push((jobs, thread.map_err(Error::no_thread)?));
+            group.threads.push(MemberThread::spawn(stream.device().clone(), rank)?);
             group.members.push(Member { rank, group_size, stream });
         }
         Ok(group)
@@ -105,43 +128,48 @@ impl Group {
     }
 
     /// As [`Self::execute`], and gives each member one of `items`, such as its part of the data or a
-    /// borrow of its own state. Unless there are as many as members, none runs and each has an error.
+    /// borrow of its state. Unless there is exactly one item for each member, no work runs and every
+    /// outcome is an error.
     pub fn execute_with<I: Send, R: Send, E: From<Error> + Send>(
         &mut self,
         items: impl IntoIterator<Item = I>,
         work: impl Fn(&Member, I) -> Result<R, E> + Sync,
     ) -> Vec<Result<R, E>> {
-        let (size, work) = (self.members.len(), &work);
+        let size = self.members.len();
+        let work = &work;
         let items: Vec<I> = items.into_iter().take(size + 1).collect();
         if items.len() != size {
             let given = if items.len() < size { "fewer" } else { "more" };
-            let fault = format!("the group has {size} members, but is given {given} items");
-            return (0..size).map(|_| Err(Error::InvalidArgument(fault.clone()).into())).collect();
+            let message = format!("the group has {size} members, but is given {given} items");
+            return (0..size)
+                .map(|_| Err(Error::InvalidArgument(message.clone()).into()))
+                .collect();
         }
-        let lost =
+        let thread_ended =
             || Error::Device { operation: "a member's work", cause: "its thread has ended".into() };
-        let mut outcomes: Vec<Result<Result<R, E>>> = (0..size).map(|_| Err(lost())).collect();
+        let mut outcomes: Vec<Result<Result<R, E>>> =
+            (0..size).map(|_| Err(thread_ended())).collect();
 
-        let mut running = Running(Vec::with_capacity(size));
-        let seats = self.members.iter().zip(&self.threads).zip(&mut outcomes);
-        for (((member, (jobs, _)), outcome), item) in seats.zip(items) {
+        let mut running = RunningJobs(Vec::with_capacity(size));
+        for (rank, (outcome, item)) in outcomes.iter_mut().zip(items).enumerate() {
+            let member = &self.members[rank];
             let run = move || *outcome = catch_panic("a group's member", || Ok(work(member, item)));
             let (done, ended) = oneshot::channel();
             running.0.push(ended);
+            let job = Job { work: Box::new(run), done };
             // SAFETY: what the job borrows outlives `running`, whose drop waits until the job is gone.
-            let job =
-                unsafe { std::mem::transmute::<Job<'_>, Job<'static>>((Box::new(run), done)) };
-            drop(jobs.send(job));
+            let job = unsafe { std::mem::transmute::<Job<'_>, Job<'static>>(job) };
+            drop(self.threads[rank].jobs.send(job));
         }
         drop(running);
         outcomes.into_iter().map(|outcome| outcome?).collect()
     }
 }
 
-/// Waits for its jobs when dropped, and so also if the caller unwinds.
-struct Running(Vec<oneshot::Receiver<()>>);
+/// Waits for the jobs when dropped, including when the caller unwinds.
+struct RunningJobs(Vec<oneshot::Receiver<()>>);
 
-impl Drop for Running {
+impl Drop for RunningJobs {
     fn drop(&mut self) {
         self.0.drain(..).for_each(|ended| ended.recv().unwrap_or(()));
     }
@@ -149,9 +177,9 @@ impl Drop for Running {
 
 impl Drop for Group {
     fn drop(&mut self) {
-        for (jobs, thread) in self.threads.drain(..) {
-            drop(jobs);
-            drop(thread.join());
+        for thread in self.threads.drain(..) {
+            drop(thread.jobs);
+            drop(thread.handle.join());
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The host's end of an upload or a download.
+//! The host buffers that an array is uploaded from and downloaded to.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -7,14 +7,14 @@ use std::ops::{Deref, DerefMut};
 use crate::device::{Device, HostMemory};
 use crate::{Element, Result};
 
-/// An array in pinned host memory, which a GPU copies at the bus's rate and without the CPU. It
+/// An array in pinned host memory, which a GPU copies at full PCIe throughput and without the CPU. It
 /// derefs to a slice.
 ///
 /// Keep it for the next transfer: pinning is slow, and freeing it waits for all work on the GPU.
 pub struct HostArray<T> {
     memory: HostMemory,
-    /// Whether a GPU pinned it, which it then did for all GPUs.
-    is_for_gpus: bool,
+    /// Memory that one GPU has pinned is pinned for all GPUs.
+    is_pinned_by_gpu: bool,
     element: PhantomData<T>,
 }
 
@@ -22,7 +22,7 @@ impl<T: Element> HostArray<T> {
     /// `len` zeros.
     pub fn zeros(device: &Device, len: usize) -> Result<Self> {
         let memory = HostMemory::pinned(device, len.saturating_mul(size_of::<T>()))?;
-        Ok(Self { memory, is_for_gpus: !device.is_host(), element: PhantomData })
+        Ok(Self { memory, is_pinned_by_gpu: !device.is_host(), element: PhantomData })
     }
 
     /// A copy of `values`.
@@ -33,7 +33,7 @@ impl<T: Element> HostArray<T> {
     }
 
     pub(in crate::device) fn is_pinned_for(&self, device: &Device) -> bool {
-        self.is_for_gpus || device.is_host()
+        self.is_pinned_by_gpu || device.is_host()
     }
 }
 
@@ -71,12 +71,14 @@ impl<T: Element> fmt::Debug for HostArray<T> {
 
 /// Host memory that a transfer can own: a [`HostArray`] or a `Vec`.
 ///
-/// With a `Vec`, a GPU's driver keeps the calling thread until the copy is all but done, and so
-/// until the stream has got to it. A borrow is refused, since forgetting the result would end it:
+/// With a `Vec`, a GPU's driver blocks the calling thread until the copy is nearly done, and so
+/// until the stream has reached the copy. A borrowed buffer is not accepted, since forgetting the
+/// result would end the borrow while the copy runs:
 ///
 /// ```compile_fail,E0277
 /// # let device = ncfeed::Device::host();
-/// # let (stream, array) = (device.stream()?, ncfeed::Array::<f32>::zeros(&device, 3)?);
+/// # let stream = device.stream()?;
+/// # let array = ncfeed::Array::<f32>::zeros(&device, 3)?;
 /// let mut values = vec![0f32; 3];
 /// std::mem::forget(array.download(&mut values, &stream)?);
 /// drop(values);

@@ -1,6 +1,6 @@
-//! What a cache holds, and in which order it lets go.
+//! The entries of a cache, and the order in which they are evicted.
 //!
-//! Memory that leaves is handed to the caller, who frees it without the lock: that can take long.
+//! Evicted memory is returned to the caller, which frees it outside the lock: freeing can be slow.
 
 use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -10,18 +10,18 @@ use std::sync::atomic::{Ordering, fence};
 
 use parking_lot::Mutex;
 
-use crate::device::eviction::{Evictable, Rank};
+use crate::device::eviction::{Evictable, EvictionKey};
 use crate::device::{Memory, Reclaim};
 
-/// Says what an entry holds. Equal keys mean equal bytes.
-pub(crate) trait Key: Any + Hash + PartialEq + Send + Sync {}
+/// Identifies the contents of an entry. Equal keys mean equal bytes.
+pub(crate) trait CacheKey: Any + Hash + PartialEq + Send + Sync {}
 
-impl<T: Any + Hash + PartialEq + Send + Sync> Key for T {}
+impl<T: Any + Hash + PartialEq + Send + Sync> CacheKey for T {}
 
 struct Entry {
     key: Box<dyn Any + Send + Sync>,
     hash: u64,
-    /// Is cloned only under the lock, or from a clone. So with a count of one it is not held.
+    /// Cloned only under the lock, or from another clone. So a count of one means that nobody holds it.
     memory: Arc<Memory>,
 }
 
@@ -37,12 +37,12 @@ impl Entry {
 
 #[derive(Default)]
 pub(super) struct Entries {
-    /// By when they were last used.
-    by_use: BTreeMap<u64, Entry>,
-    /// The hash of each one's key, and that time.
+    /// Keyed by the time of last use, which is unique.
+    by_last_use: BTreeMap<u64, Entry>,
+    /// An index of `(hash of the key, time of last use)`.
     by_hash: BTreeSet<(u64, u64)>,
     hasher: RandomState,
-    /// Of the entries, and of those that room is reserved for.
+    /// The size of all entries, plus the bytes reserved for entries that are being filled.
     pub bytes: usize,
     pub hits: u64,
     pub misses: u64,
@@ -50,91 +50,98 @@ pub(super) struct Entries {
 
 impl Entries {
     /// When the entry with this key was last used.
-    pub fn last_use<K: Key>(&self, key: &K) -> Option<u64> {
+    pub fn last_use<K: CacheKey>(&self, key: &K) -> Option<u64> {
         let hash = self.hasher.hash_one(key);
-        let mut alike = self.by_hash.range((hash, 0)..=(hash, u64::MAX)).map(|&(_, used)| used);
-        alike.find(|used| self.by_use[used].key.downcast_ref::<K>() == Some(key))
+        let mut same_hash =
+            self.by_hash.range((hash, 0)..=(hash, u64::MAX)).map(|&(_, last_use)| last_use);
+        same_hash.find(|last_use| self.by_last_use[last_use].key.downcast_ref::<K>() == Some(key))
     }
 
     /// Looks an entry up, and counts that as a use.
-    pub fn touch(&mut self, key: &impl Key, now: u64) -> Option<Arc<Memory>> {
-        let entry = self.last_use(key).and_then(|used| self.take(used));
-        *(if entry.is_some() { &mut self.hits } else { &mut self.misses }) += 1;
-        let memory = Arc::clone(&entry.as_ref()?.memory);
-        self.put(entry?, now);
+    pub fn look_up(&mut self, key: &impl CacheKey, now: u64) -> Option<Arc<Memory>> {
+        let entry = self.last_use(key).and_then(|last_use| self.take(last_use));
+        let Some(entry) = entry else {
+            self.misses += 1;
+            return None;
+        };
+        self.hits += 1;
+        let memory = Arc::clone(&entry.memory);
+        self.put(entry, now);
         Some(memory)
     }
 
-    /// Does nothing if another thread has been quicker.
-    pub fn add(&mut self, key: impl Key, memory: Arc<Memory>, now: u64) {
+    /// Does nothing if another thread has already added the key.
+    pub fn add(&mut self, key: impl CacheKey, memory: Arc<Memory>, now: u64) {
         if self.last_use(&key).is_none() {
             self.put(Entry { hash: self.hasher.hash_one(&key), key: Box::new(key), memory }, now);
         }
     }
 
-    pub fn remove(&mut self, key: &impl Key) -> Option<Arc<Memory>> {
+    pub fn remove(&mut self, key: &impl CacheKey) -> Option<Arc<Memory>> {
         self.take(self.last_use(key)?).map(|entry| entry.memory)
     }
 
-    /// Makes room for `bytes` more within `capacity`, and counts them; or else changes nothing.
+    /// Evicts entries until `bytes` more fit within `capacity`, reserves those bytes, and returns the
+    /// evicted memory. If they cannot fit, it changes nothing and returns `None`.
     pub fn reserve(
         &mut self,
         bytes: usize,
         capacity: usize,
-        patience: Reclaim,
+        reclaim: Reclaim,
     ) -> Option<Vec<Memory>> {
         let mut excess = self.bytes.saturating_sub(capacity.checked_sub(bytes)?);
-        let (mut going, mut candidates) = (Vec::new(), self.in_order_of_going(patience));
+        let mut victims = Vec::new();
+        let mut candidates = self.eviction_order(reclaim);
         while excess > 0 {
-            let (_, used) = candidates.next()?;
-            excess = excess.saturating_sub(self.by_use[&used].memory.len());
-            going.push(used);
+            let last_use = candidates.next()?.last_use;
+            excess = excess.saturating_sub(self.by_last_use[&last_use].memory.len());
+            victims.push(last_use);
         }
         drop(candidates);
-        let evicted = going.into_iter().filter_map(|used| self.evict(used)).collect();
+        let evicted = victims.into_iter().filter_map(|last_use| self.evict(last_use)).collect();
         self.bytes += bytes;
         Some(evicted)
     }
 
-    /// Of what can be evicted, if need be after its work has run.
-    pub fn unheld_bytes(&self) -> usize {
-        self.unheld().map(|(_, entry)| entry.memory.len()).sum()
+    /// The bytes that could be evicted, if necessary after running work has ended.
+    pub fn evictable_bytes(&self) -> usize {
+        self.evictable().map(|(_, entry)| entry.memory.len()).sum()
     }
 
-    pub fn next_to_go(&self, patience: Reclaim) -> Option<Rank> {
-        self.in_order_of_going(patience).next()
+    pub fn next_eviction(&self, reclaim: Reclaim) -> Option<EvictionKey> {
+        self.eviction_order(reclaim).next()
     }
 
-    pub fn evict_next(&mut self, patience: Reclaim) -> Option<Memory> {
-        self.evict(self.next_to_go(patience)?.1)
+    pub fn evict_next(&mut self, reclaim: Reclaim) -> Option<Memory> {
+        self.evict(self.next_eviction(reclaim)?.last_use)
     }
 
     pub fn evict_idle(&mut self) -> Vec<Memory> {
-        let going: Vec<Rank> = self.in_order_of_going(Reclaim::WithoutWaiting).collect();
-        going.into_iter().filter_map(|(_, used)| self.evict(used)).collect()
+        let victims: Vec<EvictionKey> = self.eviction_order(Reclaim::WithoutWaiting).collect();
+        victims.into_iter().filter_map(|key| self.evict(key.last_use)).collect()
     }
 
-    fn unheld(&self) -> impl Iterator<Item = (&u64, &Entry)> {
-        self.by_use.iter().filter(|(_, entry)| !entry.is_held())
+    fn evictable(&self) -> impl Iterator<Item = (&u64, &Entry)> {
+        self.by_last_use.iter().filter(|(_, entry)| !entry.is_held())
     }
 
-    fn in_order_of_going(&self, patience: Reclaim) -> impl Iterator<Item = Rank> {
-        let mut unheld = self.unheld();
-        // Each is asked once, since work may end meanwhile.
+    fn eviction_order(&self, reclaim: Reclaim) -> impl Iterator<Item = EvictionKey> {
+        let mut evictable = self.evictable();
+        // Each entry is queried only once, since its work may end during the iteration.
         let mut busy = VecDeque::new();
         std::iter::from_fn(move || {
-            for (&used, entry) in unheld.by_ref() {
+            for (&last_use, entry) in evictable.by_ref() {
                 match entry.memory.is_released() {
-                    true => return Some((false, used)),
-                    false => busy.push_back((true, used)),
+                    true => return Some(EvictionKey { is_busy: false, last_use }),
+                    false => busy.push_back(EvictionKey { is_busy: true, last_use }),
                 }
             }
-            busy.pop_front().filter(|_| patience == Reclaim::WaitingForKernels)
+            busy.pop_front().filter(|_| reclaim == Reclaim::WaitingForKernels)
         })
     }
 
-    fn evict(&mut self, used: u64) -> Option<Memory> {
-        let memory = Arc::into_inner(self.take(used)?.memory)?;
+    fn evict(&mut self, last_use: u64) -> Option<Memory> {
+        let memory = Arc::into_inner(self.take(last_use)?.memory)?;
         log::debug!("{} bytes are evicted from a cache on {}", memory.len(), memory.device());
         Some(memory)
     }
@@ -142,28 +149,28 @@ impl Entries {
     fn put(&mut self, entry: Entry, now: u64) {
         self.bytes += entry.memory.len();
         self.by_hash.insert((entry.hash, now));
-        self.by_use.insert(now, entry);
+        self.by_last_use.insert(now, entry);
     }
 
-    fn take(&mut self, used: u64) -> Option<Entry> {
-        let entry = self.by_use.remove(&used)?;
-        self.by_hash.remove(&(entry.hash, used));
+    fn take(&mut self, last_use: u64) -> Option<Entry> {
+        let entry = self.by_last_use.remove(&last_use)?;
+        self.by_hash.remove(&(entry.hash, last_use));
         self.bytes -= entry.memory.len();
         Some(entry)
     }
 }
 
 impl Evictable for Mutex<Entries> {
-    fn next_to_go(&self, patience: Reclaim) -> Option<Rank> {
-        self.lock().next_to_go(patience)
+    fn next_eviction(&self, reclaim: Reclaim) -> Option<EvictionKey> {
+        self.lock().next_eviction(reclaim)
     }
 
-    fn evict_next(&self, patience: Reclaim) {
-        let evicted = self.lock().evict_next(patience);
+    fn evict_next(&self, reclaim: Reclaim) {
+        let evicted = self.lock().evict_next(reclaim);
         drop(evicted);
     }
 
-    fn unheld_bytes(&self) -> usize {
-        self.lock().unheld_bytes()
+    fn evictable_bytes(&self) -> usize {
+        self.lock().evictable_bytes()
     }
 }

@@ -1,4 +1,4 @@
-//! Keeps read-only data on the device for as long as there is room.
+//! Keeps read-only data on the device until its memory is needed.
 
 mod entries;
 
@@ -7,22 +7,23 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use self::entries::{Entries, Key};
+use self::entries::{CacheKey, Entries};
 use super::{Device, Memory, Reclaim};
 use crate::Result;
 
-/// Device memory for data that can be had again: [arrays](Self::keep), and the blocks of
+/// Device memory for data that can be loaded again: [arrays](Self::keep), and the blocks of
 /// [`Frames`](crate::FramesBuilder::cache). Clones share one cache.
 ///
-/// It takes memory as data comes in. To stay within its capacity, and whenever an allocation on its
-/// [`Device`] would fail, it evicts what was used least recently. It never evicts what is held, or
-/// what running work reads.
+/// The cache allocates as data is added. To stay within its capacity, and whenever an allocation on
+/// its [`Device`] would fail, it evicts the least recently used entries. It never evicts an entry
+/// that is held, or that running work reads.
 ///
 /// ```
 /// use ncfeed::{Cache, Device};
 ///
 /// let device = Device::auto()?;
-/// let (cache, stream) = (Cache::new(&device, 1 << 30), device.stream()?);
+/// let cache = Cache::new(&device, 1 << 30);
+/// let stream = device.stream()?;
 /// let weights = cache.keep(vec![0.5f32; 1000]);
 /// for _ in 0..3 {
 ///     weights.hold()?.on(&stream, |view| assert_eq!(view.len(), 1000))?;
@@ -45,40 +46,40 @@ impl Cache {
         Self { device: device.clone(), capacity, entries }
     }
 
-    /// Evicts all that is not in use. An allocator other than ncfeed's may then have the memory.
+    /// Evicts every entry that is not in use, so that other allocators can have the memory.
     pub fn clear(&self) {
         let evicted = self.entries.lock().evict_idle();
         drop(evicted);
     }
 
-    /// Where the data is kept.
+    /// The device that holds the data.
     pub fn device(&self) -> &Device {
         &self.device
     }
 
-    /// The most bytes that it holds.
+    /// The most bytes that the cache may hold.
     pub fn capacity(&self) -> usize {
         self.capacity
     }
 
-    /// The bytes that it holds now.
+    /// The bytes that the cache holds now.
     pub fn resident_bytes(&self) -> usize {
         self.entries.lock().bytes
     }
 
-    /// How often data was wanted and resident.
+    /// The number of look-ups that found their data resident.
     pub fn hits(&self) -> u64 {
         self.entries.lock().hits
     }
 
-    /// How often it was wanted and not.
+    /// The number of look-ups that did not find their data resident.
     pub fn misses(&self) -> u64 {
         self.entries.lock().misses
     }
 
-    /// The entry with this key, complete. It stays while the result lives.
-    pub(crate) fn find(&self, key: &impl Key) -> Option<Arc<Memory>> {
-        let memory = self.entries.lock().touch(key, self.now())?;
+    /// The entry with this key, once it is fully written. It is not evicted while the result lives.
+    pub(crate) fn find(&self, key: &impl CacheKey) -> Option<Arc<Memory>> {
+        let memory = self.entries.lock().look_up(key, self.now())?;
         if let Err(error) = memory.wait_until_written() {
             log::warn!("{error}; an entry of the cache is dropped");
             self.forget(key);
@@ -87,23 +88,25 @@ impl Cache {
         Some(memory)
     }
 
-    /// Adds an entry that `fill` writes, or queues the writes of; unless what is in use leaves no
-    /// room for it. Running work may still read the memory, so `fill` writes it through a loan.
+    /// Adds an entry, or returns `None` if the entries in use leave too little capacity.
+    ///
+    /// `fill` writes the memory or queues the writes. It must do so through a loan, because running
+    /// work may still read the memory of an evicted entry.
     pub(crate) fn insert(
         &self,
-        key: impl Key,
+        key: impl CacheKey,
         bytes: usize,
-        patience: Reclaim,
+        reclaim: Reclaim,
         fill: impl FnOnce(&mut Memory) -> Result<()>,
     ) -> Result<Option<Arc<Memory>>> {
-        let evicted = self.entries.lock().reserve(bytes, self.capacity, patience);
+        let evicted = self.entries.lock().reserve(bytes, self.capacity, reclaim);
         let Some(mut evicted) = evicted else { return Ok(None) };
-        // Freeing memory makes a GPU finish all its work, so what has the right size is used again.
-        let fitting = evicted.iter().position(|memory| memory.len() == bytes);
-        let fitting = fitting.map(|at| evicted.swap_remove(at));
+        // Freeing memory makes a GPU finish all its work, so memory of the right size is reused.
+        let same_size = evicted.iter().position(|memory| memory.len() == bytes);
+        let same_size = same_size.map(|index| evicted.swap_remove(index));
         evicted.into_iter().for_each(Memory::free);
-        let allocate = || Memory::with_patience(&self.device, bytes, patience);
-        let memory = fitting.map_or_else(allocate, Ok);
+        let allocate = || Memory::with_reclaim(&self.device, bytes, reclaim);
+        let memory = same_size.map_or_else(allocate, Ok);
         let filled = memory.and_then(|mut memory| fill(&mut memory).map(|()| Arc::new(memory)));
 
         let mut entries = self.entries.lock();
@@ -114,22 +117,23 @@ impl Cache {
     }
 
     /// Whether the entry with this key is resident. Asking does not count as a use.
-    pub(crate) fn contains(&self, key: &impl Key) -> bool {
+    pub(crate) fn contains(&self, key: &impl CacheKey) -> bool {
         self.entries.lock().last_use(key).is_some()
     }
 
     /// The bytes that cannot be evicted.
     pub(crate) fn held_bytes(&self) -> usize {
         let entries = self.entries.lock();
-        entries.bytes - entries.unheld_bytes()
+        entries.bytes - entries.evictable_bytes()
     }
 
-    pub(crate) fn forget(&self, key: &impl Key) {
+    /// Removes the entry with this key, whether or not it is held.
+    pub(crate) fn forget(&self, key: &impl CacheKey) {
         let removed = self.entries.lock().remove(key);
         drop(removed);
     }
 
-    /// A number that is higher than any before on this device.
+    /// The device's logical time. Each call gives a higher number.
     pub(crate) fn now(&self) -> u64 {
         self.device.0.caches.now()
     }

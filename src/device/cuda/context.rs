@@ -1,4 +1,4 @@
-//! A GPU's primary context, with the kernels loaded into it. Every resource holds one.
+//! A GPU's primary context, with the kernels loaded into it. Every resource keeps it alive.
 
 use std::ffi::CString;
 use std::marker::PhantomData;
@@ -17,36 +17,49 @@ struct Aligned<T: ?Sized>(T);
 static FATBIN: &Aligned<[u8]> =
     &Aligned(*include_bytes!(concat!(env!("OUT_DIR"), "/ncfeed.fatbin")));
 
-/// All are looked up at once, because loading one later would wait for the caller's kernels.
+/// All kernels are looked up at once, because loading one later would wait for the caller's kernels.
 const KERNELS: [&str; 6] = ["colour", "decode", "fill", "gather", "inflate", "reduce"];
 
 pub(super) struct Context {
     /// The `CUmodule`. `None` until the kernels are loaded.
     module: Option<usize>,
-    functions: Vec<(&'static str, usize)>,
-    /// `CUevent`s that nobody holds: untimed ones, and timed ones.
-    pub spare_events: Mutex<[Vec<usize>; 2]>,
+    /// The `CUfunction` of each of [`KERNELS`], in that order.
+    functions: Vec<usize>,
+    pub spare_events: Mutex<SpareEvents>,
     /// The `CUdevice`.
     pub device: i32,
     /// The `CUcontext`, retained until this is dropped.
     primary: usize,
 }
 
-/// Keeps the context current on this thread, and restores the one before when dropped.
+/// The `CUevent`s that are not in use.
+#[derive(Default)]
+pub(super) struct SpareEvents {
+    timed: Vec<usize>,
+    untimed: Vec<usize>,
+}
+
+impl SpareEvents {
+    pub fn of_kind(&mut self, timed: bool) -> &mut Vec<usize> {
+        if timed { &mut self.timed } else { &mut self.untimed }
+    }
+}
+
+/// Keeps the context current on this thread, and restores the previous context when dropped.
 ///
-/// While any thread captures a graph, CUDA by default refuses all threads their waits and
-/// allocations, and breaks the capture off. Nothing that is captured depends on ours, so this also
-/// takes the thread out of that rule.
-pub(super) struct Current {
-    capture_mode: u32,
+/// While any thread captures a graph, CUDA by default fails waits and allocations on every thread,
+/// and invalidates the capture. No captured work depends on ncfeed's calls, so the guard also puts
+/// this thread in the relaxed capture mode.
+pub(super) struct ContextGuard {
+    previous_capture_mode: u32,
     _on_this_thread: PhantomData<*const ()>,
 }
 
-impl Drop for Current {
+impl Drop for ContextGuard {
     fn drop(&mut self) {
         // SAFETY: undoes what `enter` did on this thread, with valid places for the results.
         unsafe {
-            driver::cuThreadExchangeStreamCaptureMode(&mut self.capture_mode);
+            driver::cuThreadExchangeStreamCaptureMode(&mut self.previous_capture_mode);
             driver::cuCtxPopCurrent_v2(&mut ptr::null_mut());
         }
     }
@@ -72,7 +85,7 @@ impl Context {
     }
 
     fn load_kernels(&mut self) -> Result<()> {
-        let _current = self.enter()?;
+        let _guard = self.enter()?;
         let mut module = ptr::null_mut();
         // SAFETY: `module` is a place for the result, and a fatbin states its own length.
         let status = unsafe { driver::cuModuleLoadData(&mut module, FATBIN.0.as_ptr().cast()) };
@@ -85,7 +98,7 @@ impl Context {
             let status =
                 unsafe { driver::cuModuleGetFunction(&mut function, module, symbol.as_ptr()) };
             check("loading a kernel", status)?;
-            self.functions.push((name, function as usize));
+            self.functions.push(function as usize);
         }
         Ok(())
     }
@@ -94,23 +107,23 @@ impl Context {
         self.primary as driver::CUcontext
     }
 
-    pub fn enter(&self) -> Result<Current> {
+    pub fn enter(&self) -> Result<ContextGuard> {
         // SAFETY: the context is retained for as long as `self` lives.
         check("entering the GPU's context", unsafe { driver::cuCtxPushCurrent_v2(self.handle()) })?;
         let mut capture_mode = driver::CAPTURE_MODE_RELAXED;
-        // SAFETY: `capture_mode` is a mode, and a place for the one before.
+        // SAFETY: `capture_mode` is a mode, and a place for the previous mode.
         unsafe { driver::cuThreadExchangeStreamCaptureMode(&mut capture_mode) };
-        Ok(Current { capture_mode, _on_this_thread: PhantomData })
+        Ok(ContextGuard { previous_capture_mode: capture_mode, _on_this_thread: PhantomData })
     }
 
     pub fn function(&self, name: &str) -> driver::CUfunction {
-        let found = self.functions.iter().find(|(known, _)| *known == name);
-        found.expect("every kernel is listed in KERNELS").1 as driver::CUfunction
+        let index = KERNELS.iter().position(|known| *known == name);
+        self.functions[index.expect("every kernel is listed in KERNELS")] as driver::CUfunction
     }
 
-    /// Runs a destructor with the context current. It fails only if the context is dead already.
+    /// Runs a destructor with the context current. Errors mean a dead context, and are only logged.
     pub fn clean_up(&self, work: impl FnOnce() -> Result<()>) {
-        if let Err(error) = self.enter().and_then(|_current| work()) {
+        if let Err(error) = self.enter().and_then(|_guard| work()) {
             log::debug!("{error}");
         }
     }
@@ -125,7 +138,7 @@ impl Drop for Context {
         }
         let events = std::mem::take(self.spare_events.get_mut());
         self.clean_up(|| {
-            events.into_iter().flatten().try_for_each(|event| {
+            events.untimed.into_iter().chain(events.timed).try_for_each(|event| {
                 // SAFETY: each spare event is live, and is destroyed only here.
                 check("destroying an event", unsafe { driver::cuEventDestroy_v2(event as _) })
             })

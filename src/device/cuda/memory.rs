@@ -1,5 +1,5 @@
-//! The four kinds of memory that the driver hands out. Giving any of them back waits for all work
-//! on the GPU.
+//! The four kinds of memory that the driver provides. Freeing any of them waits for all work on the
+//! GPU.
 
 use std::convert::Infallible;
 use std::hint::black_box;
@@ -16,34 +16,35 @@ use crate::Result;
 use crate::device::backend::Allocation;
 use crate::util::{cores, parallel};
 
-/// A thread's share of memory that is mapped to be pinned. For less, the driver's own is as quick.
+/// The bytes that one thread faults in at a time. Below twice this, `cuMemHostAlloc` is as fast.
 const MAPPED_PART_BYTES: usize = 4 << 20;
 
-enum Kind {
+enum MemoryKind {
     /// Device memory, or unified.
     OnDevice,
+    /// From `cuMemHostAlloc`.
     Pinned,
-    /// With the host's address for it.
+    /// The caller's memory, pinned in place. Holds the host address.
     InPlace(usize),
-    /// Pages that were mapped to be pinned.
+    /// Anonymous pages from `mmap`, pinned in place.
     Mapped(MmapMut),
 }
 
-struct Held {
+struct CudaAllocation {
     address: usize,
-    kind: Kind,
+    kind: MemoryKind,
     context: Arc<Context>,
 }
 
-fn hold(context: &Arc<Context>, address: usize, kind: Kind) -> Box<Held> {
-    Box::new(Held { address, kind, context: Arc::clone(context) })
+fn new_allocation(context: &Arc<Context>, address: usize, kind: MemoryKind) -> Box<CudaAllocation> {
+    Box::new(CudaAllocation { address, kind, context: Arc::clone(context) })
 }
 
-pub(super) fn on_device(
+pub(super) fn allocate_on_device(
     context: &Arc<Context>,
     bytes: usize,
 ) -> Result<Option<Box<dyn Allocation>>> {
-    let _current = context.enter()?;
+    let _guard = context.enter()?;
     let mut start = 0;
     // SAFETY: `start` is a place for the result.
     let status = unsafe { driver::cuMemAlloc_v2(&mut start, bytes) };
@@ -51,41 +52,49 @@ pub(super) fn on_device(
         return Ok(None);
     }
     check("allocating GPU memory", status)?;
-    Ok(Some(hold(context, start as usize, Kind::OnDevice)))
+    Ok(Some(new_allocation(context, start as usize, MemoryKind::OnDevice)))
 }
 
-pub(super) fn unified(context: &Arc<Context>, bytes: usize) -> Result<Box<dyn Allocation>> {
-    let (_current, mut start) = (context.enter()?, 0);
+pub(super) fn allocate_unified(
+    context: &Arc<Context>,
+    bytes: usize,
+) -> Result<Box<dyn Allocation>> {
+    let _guard = context.enter()?;
+    let mut start = 0;
     // SAFETY: `start` is a place for the result, which then holds `bytes` bytes that the CPU may write.
     unsafe {
         let status = driver::cuMemAllocManaged(&mut start, bytes, driver::MEM_ATTACH_GLOBAL);
         check("allocating unified memory", status)?;
-        // A hint: pages that come back are mapped at once, rather than by a fault each.
+        // A hint: pages that return to the host are mapped at once, rather than by a fault each.
         driver::cuMemAdvise(start, bytes, driver::MEM_ADVISE_SET_ACCESSED_BY, driver::DEVICE_CPU);
         (start as *mut u8).write_bytes(0, bytes);
     }
-    Ok(hold(context, start as usize, Kind::OnDevice))
+    Ok(new_allocation(context, start as usize, MemoryKind::OnDevice))
 }
 
-pub(super) fn pinned(context: &Arc<Context>, bytes: usize) -> Result<Box<dyn Allocation>> {
-    let (_current, mut start) = (context.enter()?, ptr::null_mut());
-    if let Some(held) = mapped_and_pinned(context, bytes) {
-        return Ok(held);
+pub(super) fn allocate_pinned(context: &Arc<Context>, bytes: usize) -> Result<Box<dyn Allocation>> {
+    let _guard = context.enter()?;
+    if let Some(allocation) = map_and_pin(context, bytes) {
+        return Ok(allocation);
     }
+    let mut start = ptr::null_mut();
     // SAFETY: `start` is a place for the result, which then holds `bytes` bytes.
     unsafe {
         let status = driver::cuMemHostAlloc(&mut start, bytes, driver::MEMHOSTALLOC_PORTABLE);
         check("pinning host memory", status)?;
         start.cast::<u8>().write_bytes(0, bytes);
     }
-    Ok(hold(context, start as usize, Kind::Pinned))
+    Ok(new_allocation(context, start as usize, MemoryKind::Pinned))
 }
 
-/// Most of the driver's time to allocate pinned memory goes to clearing pages, on one thread. Here
-/// several share that. `None` where it would not pay, or where the result would not be just like the
-/// driver's.
-fn mapped_and_pinned(context: &Arc<Context>, bytes: usize) -> Option<Box<Held>> {
-    let mut pages = (bytes >= 2 * MAPPED_PART_BYTES).then(|| MmapMut::map_anon(bytes).ok())??;
+/// Most of the driver's time to allocate pinned memory goes to clearing pages, on one thread. This
+/// clears them on several threads, and then pins them. Returns `None` for small sizes, on failure, and
+/// if kernels would see the memory at another address than the host does.
+fn map_and_pin(context: &Arc<Context>, bytes: usize) -> Option<Box<CudaAllocation>> {
+    if bytes < 2 * MAPPED_PART_BYTES {
+        return None;
+    }
+    let mut pages = MmapMut::map_anon(bytes).ok()?;
     #[cfg(target_os = "linux")]
     {
         // After a fork, a write could move a page from under the GPU.
@@ -100,9 +109,9 @@ fn mapped_and_pinned(context: &Arc<Context>, bytes: usize) -> Option<Box<Held>> 
     };
     let Ok(_) = parallel::map(&parts, cores::default_threads(), touch);
     // SAFETY: the result keeps the pages until they are unpinned.
-    let mut held = unsafe { register(context, address, bytes, true) }.ok()?;
-    held.kind = Kind::Mapped(pages);
-    (held.address == address).then_some(held)
+    let mut allocation = unsafe { register(context, address, bytes, true) }.ok()?;
+    allocation.kind = MemoryKind::Mapped(pages);
+    (allocation.address == address).then_some(allocation)
 }
 
 /// # Safety
@@ -118,14 +127,14 @@ pub(super) unsafe fn pin(
 }
 
 /// # Safety
-/// The same.
+/// As for [`pin`].
 unsafe fn register(
     context: &Arc<Context>,
     address: usize,
     bytes: usize,
     writable: bool,
-) -> Result<Box<Held>> {
-    let _current = context.enter()?;
+) -> Result<Box<CudaAllocation>> {
+    let _guard = context.enter()?;
     let register = |flags: u32| {
         let flags = flags | driver::MEMHOSTREGISTER_PORTABLE | driver::MEMHOSTREGISTER_DEVICEMAP;
         // SAFETY: the caller keeps the range allocated while it is pinned.
@@ -136,35 +145,36 @@ unsafe fn register(
     if writable || register(driver::MEMHOSTREGISTER_READ_ONLY) != driver::SUCCESS {
         check("pinning memory in place", register(0))?;
     }
-    let (mut held, mut mapped) = (hold(context, address, Kind::InPlace(address)), 0);
+    let mut allocation = new_allocation(context, address, MemoryKind::InPlace(address));
+    let mut mapped = 0;
     // SAFETY: `mapped` is a place for the result.
     let status = unsafe { driver::cuMemHostGetDevicePointer_v2(&mut mapped, address as _, 0) };
     check("mapping pinned memory", status)?;
-    held.address = mapped as usize;
-    Ok(held)
+    allocation.address = mapped as usize;
+    Ok(allocation)
 }
 
-impl Allocation for Held {
+impl Allocation for CudaAllocation {
     fn address(&self) -> usize {
         self.address
     }
 }
 
-impl Drop for Held {
+impl Drop for CudaAllocation {
     fn drop(&mut self) {
-        // SAFETY: each call is the counterpart of the one that gave the memory, and is made once.
+        // SAFETY: each call is the counterpart of the one that allocated or pinned the memory, and is made once.
         self.context.clean_up(|| unsafe {
             match self.kind {
-                Kind::OnDevice => {
+                MemoryKind::OnDevice => {
                     check("freeing GPU memory", driver::cuMemFree_v2(self.address as u64))
                 }
-                Kind::Pinned => {
+                MemoryKind::Pinned => {
                     check("freeing pinned memory", driver::cuMemFreeHost(self.address as _))
                 }
-                Kind::InPlace(on_host) => {
+                MemoryKind::InPlace(on_host) => {
                     check("unpinning memory", driver::cuMemHostUnregister(on_host as _))
                 }
-                Kind::Mapped(ref pages) => {
+                MemoryKind::Mapped(ref pages) => {
                     check("freeing pinned memory", driver::cuMemHostUnregister(pages.as_ptr() as _))
                 }
             }

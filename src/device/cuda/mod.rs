@@ -8,24 +8,23 @@ mod status;
 
 use std::any::Any;
 use std::ffi::CStr;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use self::context::Context;
 use self::queue::CudaQueue;
 use super::Transfer;
-use super::backend::{Allocation, Backend, Queue};
-use super::stream::sealed::{Named, Sealed};
+use super::backend::{Allocation, Backend, PciLocation, Queue};
+use super::stream::sealed::{Sealed, StreamRef};
 use crate::{Error, Result};
 
-pub(super) struct Cuda {
+pub(super) struct CudaBackend {
     context: Arc<Context>,
     ordinal: u32,
     name: String,
 }
 
-/// Why this machine has no GPU, if that is so. A driver in trouble is no absence.
-pub(super) fn absence() -> Option<&'static str> {
+/// Why this machine has no GPU. `None` if it has one, or if the driver fails for another reason.
+pub(super) fn absence_reason() -> Option<&'static str> {
     let status = driver::cuInit(0);
     let absent = matches!(status, driver::NO_DEVICE | driver::STUB_LIBRARY);
     status::advice(status).filter(|_| absent)
@@ -53,7 +52,7 @@ fn device_name(device: i32) -> Result<String, String> {
     Ok(CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy().into_owned())
 }
 
-impl Cuda {
+impl CudaBackend {
     pub fn open(ordinal: u32) -> Result<Self, String> {
         status::explain(driver::cuInit(0))?;
         let count = device_count()?;
@@ -69,7 +68,7 @@ impl Cuda {
     }
 }
 
-impl Backend for Cuda {
+impl Backend for CudaBackend {
     fn ordinal(&self) -> Option<u32> {
         Some(self.ordinal)
     }
@@ -78,17 +77,18 @@ impl Backend for Cuda {
         &self.name
     }
 
-    fn on_the_bus(&self) -> Option<(PathBuf, String)> {
+    fn pci_location(&self) -> Option<PciLocation> {
         let mut text = [0u8; 32];
-        // SAFETY: `text` has that much room.
+        // SAFETY: `text` holds 32 bytes.
         let status = unsafe {
             driver::cuDeviceGetPCIBusId(text.as_mut_ptr().cast(), 32, self.context.device)
         };
         let text = CStr::from_bytes_until_nul(&text).ok().filter(|_| status == driver::SUCCESS)?;
-        Some(("/sys".into(), text.to_str().ok()?.to_ascii_lowercase()))
+        let address = text.to_str().ok()?.to_ascii_lowercase();
+        Some(PciLocation { sysfs_root: "/sys".into(), address })
     }
 
-    fn lacks(&self, transfer: Transfer) -> Option<&'static str> {
+    fn unsupported_reason(&self, transfer: Transfer) -> Option<&'static str> {
         let (attribute, cause) = match transfer {
             Transfer::Pageable | Transfer::Pinned => return None,
             Transfer::InPlace => {
@@ -102,33 +102,33 @@ impl Backend for Cuda {
                 "the CPU cannot use its managed memory while kernels run",
             ),
         };
-        let mut has = 0;
-        // SAFETY: `has` is a place for the result. On failure it stays zero.
-        unsafe { driver::cuDeviceGetAttribute(&mut has, attribute, self.context.device) };
-        (has == 0).then_some(cause)
+        let mut is_supported = 0;
+        // SAFETY: `is_supported` is a place for the result. On failure it stays zero.
+        unsafe { driver::cuDeviceGetAttribute(&mut is_supported, attribute, self.context.device) };
+        (is_supported == 0).then_some(cause)
     }
 
-    fn bound(&self, work: &mut dyn FnMut()) -> Result<()> {
-        self.context.enter().map(|_current| work())
+    fn with_context(&self, work: &mut dyn FnMut()) -> Result<()> {
+        self.context.enter().map(|_guard| work())
     }
 
-    fn connect(&self, peer: &dyn Backend) {
+    fn enable_peer_access(&self, peer: &dyn Backend) {
         let peer = (peer as &dyn Any).downcast_ref::<Self>();
         let peer = peer.filter(|peer| peer.ordinal != self.ordinal);
-        if let (Some(peer), Ok(_current)) = (peer, self.context.enter()) {
-            // SAFETY: the peer's context is live. It fails where they are connected already or
-            // cannot be, and copies work either way.
+        if let (Some(peer), Ok(_guard)) = (peer, self.context.enter()) {
+            // SAFETY: the peer's context is live. The call fails if peer access is already enabled or
+            // is impossible, and copies work either way.
             unsafe { driver::cuCtxEnablePeerAccess(peer.context.handle(), 0) };
         }
     }
 
     fn synchronize(&self) -> Result<()> {
-        let _current = self.context.enter()?;
+        let _guard = self.context.enter()?;
         status::check("waiting for the GPU", driver::cuCtxSynchronize())
     }
 
     fn free_memory(&self) -> Result<usize> {
-        let _current = self.context.enter()?;
+        let _guard = self.context.enter()?;
         let mut free = 0;
         let mut total = 0;
         // SAFETY: both are places for the results.
@@ -138,16 +138,18 @@ impl Backend for Cuda {
     }
 
     fn allocate(&self, bytes: usize) -> Result<Option<Box<dyn Allocation>>> {
-        memory::on_device(&self.context, bytes)
+        memory::allocate_on_device(&self.context, bytes)
     }
 
     fn allocate_unified(&self, bytes: usize) -> Result<Option<Box<dyn Allocation>>> {
         // The driver would grant more than is free, and the GPU can hang on using it.
-        (bytes <= self.free_memory()?).then(|| memory::unified(&self.context, bytes)).transpose()
+        (bytes <= self.free_memory()?)
+            .then(|| memory::allocate_unified(&self.context, bytes))
+            .transpose()
     }
 
     fn allocate_pinned(&self, bytes: usize) -> Result<Box<dyn Allocation>> {
-        memory::pinned(&self.context, bytes)
+        memory::allocate_pinned(&self.context, bytes)
     }
 
     unsafe fn pin(
@@ -160,8 +162,8 @@ impl Backend for Cuda {
         unsafe { memory::pin(&self.context, address, bytes, writable) }
     }
 
-    fn create_stream(&self, urgent: bool) -> Result<Box<dyn Queue>> {
-        Ok(Box::new(CudaQueue::create(&self.context, urgent)?))
+    fn create_stream(&self, is_high_priority: bool) -> Result<Box<dyn Queue>> {
+        Ok(Box::new(CudaQueue::create(&self.context, is_high_priority)?))
     }
 
     unsafe fn borrow_stream(&self, handle: usize) -> Result<Box<dyn Queue>> {
@@ -171,7 +173,7 @@ impl Backend for Cuda {
 }
 
 impl Sealed for cust::stream::Stream {
-    fn named(&self) -> Named<'_> {
-        Named::Foreign(self.as_inner() as usize)
+    fn stream_ref(&self) -> StreamRef<'_> {
+        StreamRef::Foreign(self.as_inner() as usize)
     }
 }

@@ -13,52 +13,53 @@ use super::context::Context;
 use super::driver;
 use super::status::check;
 use crate::device::backend::{
-    Event, EventState, Failure, GROUP_THREADS, Kernel, Queue, Side, State,
+    Event, EventState, Kernel, Location, OnFailure, Queue, QueueState, THREAD_BLOCK_SIZE,
 };
 use crate::error::catch_panic;
 use crate::{Error, Result};
 
 pub(super) struct CudaQueue {
     handle: usize,
-    owned: bool,
+    is_owned: bool,
     context: Arc<Context>,
 }
 
 impl CudaQueue {
-    pub fn create(context: &Arc<Context>, urgent: bool) -> Result<Self> {
-        let _current = context.enter()?;
+    pub fn create(context: &Arc<Context>, is_high_priority: bool) -> Result<Self> {
+        let _guard = context.enter()?;
         let flags = driver::STREAM_NON_BLOCKING;
-        // Lower is more urgent, and the driver clamps to its range.
-        let priority = if urgent { -100 } else { 0 };
+        // A lower number is a higher priority, and the driver clamps to its range.
+        let priority = if is_high_priority { -100 } else { 0 };
         let mut stream = ptr::null_mut();
         // SAFETY: `stream` is a place for the result.
         let status = unsafe { driver::cuStreamCreateWithPriority(&mut stream, flags, priority) };
         check("creating a stream", status)?;
-        Ok(Self { handle: stream as usize, owned: true, context: Arc::clone(context) })
+        Ok(Self { handle: stream as usize, is_owned: true, context: Arc::clone(context) })
     }
 
     /// # Safety
     /// `handle` must be a live stream for as long as the result is used.
     pub unsafe fn borrow(context: &Arc<Context>, handle: usize) -> Result<Self> {
-        let queue = Self { handle, owned: false, context: Arc::clone(context) };
+        let queue = Self { handle, is_owned: false, context: Arc::clone(context) };
         let mut owner = ptr::null_mut();
         // SAFETY: the stream is live, and `owner` is a place for the result.
         queue.run("inspecting a stream", |stream| unsafe {
             driver::cuStreamGetCtx(stream, &mut owner)
         })?;
         if owner != context.handle() {
-            let fault = "the stream does not belong to the primary context of the data's GPU";
-            return Err(Error::InvalidArgument(fault.into()));
+            let message = "the stream does not belong to the primary context of the data's GPU";
+            return Err(Error::InvalidArgument(message.into()));
         }
         Ok(queue)
     }
 
+    /// Makes one driver call on the stream, with the context current.
     fn run(
         &self,
         operation: &'static str,
         call: impl FnOnce(driver::CUstream) -> driver::Status,
     ) -> Result<()> {
-        let _current = self.context.enter()?;
+        let _guard = self.context.enter()?;
         check(operation, call(self.handle as driver::CUstream))
     }
 }
@@ -86,10 +87,10 @@ impl Queue for CudaQueue {
         })
     }
 
-    unsafe fn prefetch(&self, address: usize, bytes: usize, to: Side) -> Result<()> {
+    unsafe fn prefetch(&self, address: usize, bytes: usize, to: Location) -> Result<()> {
         let to = match to {
-            Side::Host => driver::DEVICE_CPU,
-            Side::Device => self.context.device,
+            Location::Host => driver::DEVICE_CPU,
+            Location::Device => self.context.device,
         };
         // SAFETY: the caller keeps the range allocated until it has moved.
         self.run("moving unified memory", |stream| unsafe {
@@ -100,14 +101,15 @@ impl Queue for CudaQueue {
     unsafe fn launch(&self, kernel: Box<dyn Kernel>) -> Result<()> {
         let function = self.context.function(kernel.name());
         let mut parameters = [kernel.args().as_ptr() as *mut c_void];
-        let (groups, threads) = (kernel.groups(), GROUP_THREADS as u32);
+        let thread_blocks = kernel.groups();
+        let threads = THREAD_BLOCK_SIZE as u32;
         // SAFETY: each kernel takes one struct, which the driver copies before it returns; the
-        // caller answers for the memory that the struct names.
+        // caller is responsible for the memory that the struct names.
         self.run("launching a kernel", |stream| unsafe {
             let parameters = parameters.as_mut_ptr();
             driver::cuLaunchKernel(
                 function,
-                groups,
+                thread_blocks,
                 1,
                 1,
                 threads,
@@ -130,9 +132,9 @@ impl Queue for CudaQueue {
         })
     }
 
-    fn wait_for(&self, event: &Arc<dyn Event>, failure: Failure) -> Result<()> {
+    fn wait_for(&self, event: &Arc<dyn Event>, on_failure: OnFailure) -> Result<()> {
         let Some(event) = (&**event as &dyn Any).downcast_ref::<CudaEvent>() else {
-            return failure.of(event.wait());
+            return on_failure.apply(event.wait());
         };
         // SAFETY: both are live. The stream waits for this recording, whatever becomes of the event.
         self.run("making a stream wait", |stream| unsafe {
@@ -156,22 +158,22 @@ impl Queue for CudaQueue {
         );
     }
 
-    fn state(&self) -> State {
+    fn state(&self) -> QueueState {
         // SAFETY: the stream is live.
-        let query = |_current| unsafe { driver::cuStreamQuery(self.handle as _) };
+        let query = |_guard| unsafe { driver::cuStreamQuery(self.handle as _) };
         match self.context.enter().map(query) {
-            Ok(driver::SUCCESS) => State::Idle,
-            Ok(driver::NOT_READY) => State::Busy,
-            _ => State::Failed,
+            Ok(driver::SUCCESS) => QueueState::Idle,
+            Ok(driver::NOT_READY) => QueueState::Busy,
+            _ => QueueState::Failed,
         }
     }
 
     fn is_captured(&self) -> bool {
         let mut state = 0;
         // SAFETY: the stream is live, and `state` is a place for the result.
-        let ask = |_current| unsafe { driver::cuStreamIsCapturing(self.handle as _, &mut state) };
+        let query = |_guard| unsafe { driver::cuStreamIsCapturing(self.handle as _, &mut state) };
         // The legacy stream cannot be used while one that it would wait for is captured.
-        self.context.enter().map(ask).is_ok_and(|status| status == driver::CAPTURE_IMPLICIT)
+        self.context.enter().map(query).is_ok_and(|status| status == driver::CAPTURE_IMPLICIT)
             || state != 0
     }
 
@@ -182,7 +184,7 @@ impl Queue for CudaQueue {
 
 impl Drop for CudaQueue {
     fn drop(&mut self) {
-        if self.owned {
+        if self.is_owned {
             self.drain();
             // SAFETY: created by `create`, and destroyed only here.
             let destroy = || unsafe { driver::cuStreamDestroy_v2(self.handle as _) };
@@ -191,7 +193,8 @@ impl Drop for CudaQueue {
     }
 }
 
-/// Returns to the context's spares when dropped; recording it again replaces its earlier state.
+/// A `CUevent` that returns to the context's spare events when dropped. Recording it again replaces
+/// its earlier state.
 struct CudaEvent {
     handle: usize,
     timed: bool,
@@ -200,11 +203,11 @@ struct CudaEvent {
 
 impl CudaEvent {
     fn take(context: &Arc<Context>, timed: bool) -> Result<Self> {
-        if let Some(handle) = context.spare_events.lock()[usize::from(timed)].pop() {
+        if let Some(handle) = context.spare_events.lock().of_kind(timed).pop() {
             return Ok(Self { handle, timed, context: Arc::clone(context) });
         }
-        let _current = context.enter()?;
-        // A waiter sleeps rather than spins, because every core is wanted for reading.
+        let _guard = context.enter()?;
+        // A waiter sleeps rather than spins, because every core is needed for reading.
         let untimed = if timed { 0 } else { driver::EVENT_DISABLE_TIMING };
         let flags = driver::EVENT_BLOCKING_SYNC | untimed;
         let mut event = ptr::null_mut();
@@ -221,7 +224,7 @@ impl CudaEvent {
 impl Event for CudaEvent {
     fn query(&self) -> EventState {
         // SAFETY: the event is live.
-        let query = |_current| unsafe { driver::cuEventQuery(self.raw()) };
+        let query = |_guard| unsafe { driver::cuEventQuery(self.raw()) };
         match self.context.enter().map(query) {
             Ok(driver::SUCCESS) => EventState::Fired,
             Ok(driver::NOT_READY) => EventState::Pending,
@@ -230,7 +233,7 @@ impl Event for CudaEvent {
     }
 
     fn wait(&self) -> Result<()> {
-        let _current = self.context.enter()?;
+        let _guard = self.context.enter()?;
         // SAFETY: the event is live.
         let status = unsafe { driver::cuEventSynchronize(self.raw()) };
         if status != driver::SUCCESS {
@@ -241,10 +244,10 @@ impl Event for CudaEvent {
         check("work on the GPU", status)
     }
 
-    fn since(&self, earlier: &dyn Event) -> Duration {
+    fn elapsed_since(&self, earlier: &dyn Event) -> Duration {
         let mut milliseconds = 0.0;
         let earlier = (earlier as &dyn Any).downcast_ref::<Self>();
-        if let (Some(earlier), Ok(_current)) = (earlier, self.context.enter()) {
+        if let (Some(earlier), Ok(_guard)) = (earlier, self.context.enter()) {
             // SAFETY: both events are live. On failure the time stays zero.
             unsafe { driver::cuEventElapsedTime(&mut milliseconds, earlier.raw(), self.raw()) };
         }
@@ -254,6 +257,6 @@ impl Event for CudaEvent {
 
 impl Drop for CudaEvent {
     fn drop(&mut self) {
-        self.context.spare_events.lock()[usize::from(self.timed)].push(self.handle);
+        self.context.spare_events.lock().of_kind(self.timed).push(self.handle);
     }
 }

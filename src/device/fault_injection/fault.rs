@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-pub(super) type Fails = Arc<dyn Fn(DeviceFault) -> bool + Send + Sync>;
+pub(super) type FaultPredicate = Arc<dyn Fn(DeviceFault) -> bool + Send + Sync>;
 
-/// What a [`FaultInjectingBackend`](super::FaultInjectingBackend) device may be told to get wrong.
+/// A fault that a [`FaultInjectingBackend`](super::FaultInjectingBackend) can inject.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum DeviceFault {
-    /// Device memory is refused.
+    /// An allocation of device memory fails.
     Allocation,
-    /// Host memory is not pinned.
+    /// Pinning host memory fails.
     Pinning,
-    /// A stream is not made, or takes no copy, launch, wait or event. It works again afterwards.
+    /// One call fails: creating a stream, or queueing a copy, launch, wait or event.
     Call,
-    /// A stream takes a copy or a launch, but loses it and all later ones. Its events then fail.
+    /// A stream accepts a copy or a launch, but runs neither it nor any later one. Its events then fail.
     Stream,
 }

@@ -1,27 +1,27 @@
-//! Any back end with the shortcomings of a small or ailing GPU, for tests.
+//! A back end for tests, which wraps another and adds memory limits and faults.
 
 mod fault;
 mod queue;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use self::fault::DeviceFault;
-use self::fault::Fails;
-use self::queue::AilingQueue;
-use super::backend::{Allocation, Backend, Queue};
+use self::fault::FaultPredicate;
+use self::queue::FaultInjectingQueue;
+use super::backend::{Allocation, Backend, PciLocation, Queue};
 use crate::{Device, Error, Result, Transfer};
 
 /// A device with limits and faults. By default it is the host, and has none.
 pub struct FaultInjectingBackend {
     inner: Device,
-    memory: Allowance,
-    pinnable: Allowance,
-    lacking: Option<Transfer>,
-    on_the_bus: Option<(PathBuf, String)>,
+    device_budget: ByteBudget,
+    pinned_budget: ByteBudget,
+    unsupported_transfer: Option<Transfer>,
+    pci_location: Option<PciLocation>,
     on_pinning: Box<dyn Fn() + Send + Sync>,
-    fails: Option<Fails>,
+    should_fail: Option<FaultPredicate>,
     queries_fail: bool,
 }
 
@@ -32,88 +32,95 @@ impl Default for FaultInjectingBackend {
 }
 
 impl FaultInjectingBackend {
-    /// One that does its work on `device`.
+    /// Wraps `device`, which does the actual work.
     pub fn of(device: &Device) -> Self {
         Self {
             inner: device.clone(),
-            memory: Allowance::of(1 << 40),
-            pinnable: Allowance::of(1 << 40),
-            lacking: None,
-            on_the_bus: None,
+            device_budget: ByteBudget::new(1 << 40),
+            pinned_budget: ByteBudget::new(1 << 40),
+            unsupported_transfer: None,
+            pci_location: None,
             on_pinning: Box::new(|| ()),
-            fails: None,
+            should_fail: None,
             queries_fail: false,
         }
     }
 
-    /// With so many bytes of device memory.
-    pub fn holding(self, bytes: usize) -> Self {
-        Self { memory: Allowance::of(bytes), ..self }
+    /// Limits device memory to `bytes`.
+    pub fn with_memory_limit(self, bytes: usize) -> Self {
+        Self { device_budget: ByteBudget::new(bytes), ..self }
     }
 
-    /// Able to pin so many bytes at a time.
-    pub fn pinning(self, bytes: usize) -> Self {
-        Self { pinnable: Allowance::of(bytes), ..self }
+    /// Limits the memory that is pinned at one time to `bytes`.
+    pub fn with_pinning_limit(self, bytes: usize) -> Self {
+        Self { pinned_budget: ByteBudget::new(bytes), ..self }
     }
 
-    /// Without this way to move data.
-    pub fn lacking(self, transfer: Transfer) -> Self {
-        Self { lacking: Some(transfer), ..self }
+    /// Reports `transfer` as unsupported.
+    pub fn without_transfer(self, transfer: Transfer) -> Self {
+        Self { unsupported_transfer: Some(transfer), ..self }
     }
 
-    /// At a PCI address in a sysfs tree.
-    pub fn at(self, sysfs: &Path, address: &str) -> Self {
-        Self { on_the_bus: Some((sysfs.into(), address.into())), ..self }
+    /// Reports a PCI address in the sysfs tree at `sysfs`.
+    pub fn at_pci_address(self, sysfs: &Path, address: &str) -> Self {
+        Self {
+            pci_location: Some(PciLocation { sysfs_root: sysfs.into(), address: address.into() }),
+            ..self
+        }
     }
 
-    /// Has `hook` run on each thread that pins memory.
+    /// Runs `hook` on each thread that pins memory.
     pub fn on_pinning(self, hook: impl Fn() + Send + Sync + 'static) -> Self {
         Self { on_pinning: Box::new(hook), ..self }
     }
 
-    /// Asks `fails` wherever a fault could happen.
-    pub fn failing(self, fails: impl Fn(DeviceFault) -> bool + Send + Sync + 'static) -> Self {
-        Self { fails: Some(Arc::new(fails)), ..self }
+    /// Calls `should_fail` wherever a fault could happen, and injects the fault if it returns true.
+    pub fn failing(
+        self,
+        should_fail: impl Fn(DeviceFault) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        Self { should_fail: Some(Arc::new(should_fail)), ..self }
     }
 
     /// Makes every query of an event fail. Waiting for an event still works.
     pub fn failing_event_queries(self) -> Self {
-        let fails = self.fails.or_else(|| Some(Arc::new(|_| false)));
-        Self { fails, queries_fail: true, ..self }
+        let should_fail = self.should_fail.or_else(|| Some(Arc::new(|_| false)));
+        Self { should_fail, queries_fail: true, ..self }
     }
 
-    /// Tells at any time how many bytes are allocated on the device, and how many are pinned.
+    /// Returns a function that gives the current `[device bytes, pinned bytes]`.
     pub fn gauge(&self) -> impl Fn() -> [usize; 2] + use<> {
-        let both = [self.memory.clone(), self.pinnable.clone()];
-        move || both.each_ref().map(|own| own.whole - own.left.load(Ordering::Relaxed))
+        let budgets = [self.device_budget.clone(), self.pinned_budget.clone()];
+        move || budgets.each_ref().map(ByteBudget::used)
     }
 
-    /// The device.
+    /// Opens a device on this back end.
     pub fn open(self) -> Device {
         Device::new(self)
     }
 
-    fn has(&self, fault: DeviceFault) -> bool {
-        self.fails.as_ref().is_some_and(|fails| fails(fault))
+    fn injects(&self, fault: DeviceFault) -> bool {
+        self.should_fail.as_ref().is_some_and(|should_fail| should_fail(fault))
     }
 
-    fn count(
+    fn charge_device_memory(
         &self,
         bytes: usize,
-        given: Option<Box<dyn Allocation>>,
+        allocation: Option<Box<dyn Allocation>>,
     ) -> Option<Box<dyn Allocation>> {
-        self.memory.grant(bytes, given.filter(|_| !self.has(DeviceFault::Allocation))?)
+        let allocation = allocation.filter(|_| !self.injects(DeviceFault::Allocation))?;
+        self.device_budget.charge(bytes, allocation)
     }
 
-    fn count_pinned(
+    fn charge_pinned(
         &self,
         bytes: usize,
         pinned: Box<dyn Allocation>,
     ) -> Result<Box<dyn Allocation>> {
         (self.on_pinning)();
-        let granted =
-            self.pinnable.grant(bytes, pinned).filter(|_| !self.has(DeviceFault::Pinning));
-        granted.ok_or(Error::Device { operation: "pinning", cause: "the limit is reached".into() })
+        let charged = self.pinned_budget.charge(bytes, pinned);
+        let charged = charged.filter(|_| !self.injects(DeviceFault::Pinning));
+        charged.ok_or(Error::Device { operation: "pinning", cause: "the limit is reached".into() })
     }
 }
 
@@ -126,17 +133,17 @@ impl Backend for FaultInjectingBackend {
         self.inner.name()
     }
 
-    fn on_the_bus(&self) -> Option<(PathBuf, String)> {
-        self.on_the_bus.clone()
+    fn pci_location(&self) -> Option<PciLocation> {
+        self.pci_location.clone()
     }
 
-    fn lacks(&self, transfer: Transfer) -> Option<&'static str> {
-        let own = (self.lacking == Some(transfer)).then_some("it is too modest");
-        own.or_else(|| self.inner.backend().lacks(transfer))
+    fn unsupported_reason(&self, transfer: Transfer) -> Option<&'static str> {
+        let reason = (self.unsupported_transfer == Some(transfer)).then_some("it is too modest");
+        reason.or_else(|| self.inner.backend().unsupported_reason(transfer))
     }
 
-    fn bound(&self, work: &mut dyn FnMut()) -> Result<()> {
-        self.inner.backend().bound(work)
+    fn with_context(&self, work: &mut dyn FnMut()) -> Result<()> {
+        self.inner.backend().with_context(work)
     }
 
     fn synchronize(&self) -> Result<()> {
@@ -144,19 +151,19 @@ impl Backend for FaultInjectingBackend {
     }
 
     fn free_memory(&self) -> Result<usize> {
-        Ok(self.memory.left.load(Ordering::Relaxed))
+        Ok(self.device_budget.remaining.load(Ordering::Relaxed))
     }
 
     fn allocate(&self, bytes: usize) -> Result<Option<Box<dyn Allocation>>> {
-        Ok(self.count(bytes, self.inner.backend().allocate(bytes)?))
+        Ok(self.charge_device_memory(bytes, self.inner.backend().allocate(bytes)?))
     }
 
     fn allocate_unified(&self, bytes: usize) -> Result<Option<Box<dyn Allocation>>> {
-        Ok(self.count(bytes, self.inner.backend().allocate_unified(bytes)?))
+        Ok(self.charge_device_memory(bytes, self.inner.backend().allocate_unified(bytes)?))
     }
 
     fn allocate_pinned(&self, bytes: usize) -> Result<Box<dyn Allocation>> {
-        self.count_pinned(bytes, self.inner.backend().allocate_pinned(bytes)?)
+        self.charge_pinned(bytes, self.inner.backend().allocate_pinned(bytes)?)
     }
 
     unsafe fn pin(
@@ -166,17 +173,13 @@ impl Backend for FaultInjectingBackend {
         writable: bool,
     ) -> Result<Box<dyn Allocation>> {
         // SAFETY: the same contract.
-        self.count_pinned(bytes, unsafe { self.inner.backend().pin(address, bytes, writable) }?)
+        self.charge_pinned(bytes, unsafe { self.inner.backend().pin(address, bytes, writable) }?)
     }
 
-    fn create_stream(&self, urgent: bool) -> Result<Box<dyn Queue>> {
-        let queue = self.inner.backend().create_stream(urgent)?;
-        match &self.fails {
-            Some(fails) => {
-                Ok(Box::new(AilingQueue::new(queue, Arc::clone(fails), self.queries_fail)?))
-            }
-            None => Ok(queue),
-        }
+    fn create_stream(&self, is_high_priority: bool) -> Result<Box<dyn Queue>> {
+        let queue = self.inner.backend().create_stream(is_high_priority)?;
+        let Some(should_fail) = self.should_fail.clone() else { return Ok(queue) };
+        Ok(Box::new(FaultInjectingQueue::new(queue, should_fail, self.queries_fail)?))
     }
 
     unsafe fn borrow_stream(&self, handle: usize) -> Result<Box<dyn Queue>> {
@@ -185,38 +188,44 @@ impl Backend for FaultInjectingBackend {
     }
 }
 
+/// A limit on the bytes allocated at one time. Clones share one count.
 #[derive(Clone)]
-struct Allowance {
-    whole: usize,
-    left: Arc<AtomicUsize>,
+struct ByteBudget {
+    limit: usize,
+    remaining: Arc<AtomicUsize>,
 }
 
-impl Allowance {
-    fn of(bytes: usize) -> Self {
-        Self { whole: bytes, left: Arc::new(bytes.into()) }
+impl ByteBudget {
+    fn new(bytes: usize) -> Self {
+        Self { limit: bytes, remaining: Arc::new(bytes.into()) }
     }
 
-    fn grant(&self, bytes: usize, allocation: Box<dyn Allocation>) -> Option<Box<dyn Allocation>> {
-        let take = |left: usize| left.checked_sub(bytes);
-        self.left.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take).ok()?;
-        Some(Box::new(Granted { allocation, bytes, from: self.clone() }))
+    fn used(&self) -> usize {
+        self.limit - self.remaining.load(Ordering::Relaxed)
+    }
+
+    /// Counts `bytes` against the budget until the result is dropped. `None` if they do not fit.
+    fn charge(&self, bytes: usize, allocation: Box<dyn Allocation>) -> Option<Box<dyn Allocation>> {
+        let take = |remaining: usize| remaining.checked_sub(bytes);
+        self.remaining.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take).ok()?;
+        Some(Box::new(CountedAllocation { allocation, bytes, budget: self.clone() }))
     }
 }
 
-struct Granted {
+struct CountedAllocation {
     allocation: Box<dyn Allocation>,
     bytes: usize,
-    from: Allowance,
+    budget: ByteBudget,
 }
 
-impl Allocation for Granted {
+impl Allocation for CountedAllocation {
     fn address(&self) -> usize {
         self.allocation.address()
     }
 }
 
-impl Drop for Granted {
+impl Drop for CountedAllocation {
     fn drop(&mut self) {
-        self.from.left.fetch_add(self.bytes, Ordering::Relaxed);
+        self.budget.remaining.fetch_add(self.bytes, Ordering::Relaxed);
     }
 }

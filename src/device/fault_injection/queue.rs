@@ -1,59 +1,64 @@
-//! A stream that refuses calls, or breaks down, when it is told to.
+//! A stream that fails single calls, or breaks for good, when a test asks for it.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use super::fault::{DeviceFault, Fails};
-use crate::device::backend::{Event, EventState, Failure, Kernel, Queue, Side, State};
+use super::fault::{DeviceFault, FaultPredicate};
+use crate::device::backend::{Event, EventState, Kernel, Location, OnFailure, Queue, QueueState};
 use crate::{Error, Result};
 
-pub(super) struct AilingQueue {
+pub(super) struct FaultInjectingQueue {
     inner: Box<dyn Queue>,
-    fails: Fails,
+    should_fail: FaultPredicate,
     queries_fail: bool,
+    /// Set for good by the first [`DeviceFault::Stream`].
     is_broken: AtomicBool,
 }
 
-fn failure(operation: &'static str) -> Error {
+fn injected_error(operation: &'static str) -> Error {
     Error::Device { operation, cause: "a test asked for it".into() }
 }
 
-impl AilingQueue {
-    pub fn new(inner: Box<dyn Queue>, fails: Fails, queries_fail: bool) -> Result<Self> {
-        let queue = Self { inner, fails, queries_fail, is_broken: false.into() };
-        queue.admit("creating a stream").map(|()| queue)
+impl FaultInjectingQueue {
+    pub fn new(
+        inner: Box<dyn Queue>,
+        should_fail: FaultPredicate,
+        queries_fail: bool,
+    ) -> Result<Self> {
+        let queue = Self { inner, should_fail, queries_fail, is_broken: false.into() };
+        queue.check_call("creating a stream").map(|()| queue)
     }
 
-    fn admit(&self, operation: &'static str) -> Result<()> {
-        if (self.fails)(DeviceFault::Call) { Err(failure(operation)) } else { Ok(()) }
+    fn check_call(&self, operation: &'static str) -> Result<()> {
+        if (self.should_fail)(DeviceFault::Call) { Err(injected_error(operation)) } else { Ok(()) }
     }
 
-    fn unless_lost(
+    fn run_unless_broken(
         &self,
         operation: &'static str,
         work: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        self.admit(operation)?;
-        self.is_broken.fetch_or((self.fails)(DeviceFault::Stream), Ordering::Relaxed);
+        self.check_call(operation)?;
+        self.is_broken.fetch_or((self.should_fail)(DeviceFault::Stream), Ordering::Relaxed);
         if self.is_broken.load(Ordering::Relaxed) { Ok(()) } else { work() }
     }
 }
 
-impl Queue for AilingQueue {
-    unsafe fn copy(&self, to: usize, from: usize, bytes: usize) -> Result<()> {
+impl Queue for FaultInjectingQueue {
+    unsafe fn copy(&self, to: usize, budget: usize, bytes: usize) -> Result<()> {
         // SAFETY: the same contract.
-        self.unless_lost("copying", || unsafe { self.inner.copy(to, from, bytes) })
+        self.run_unless_broken("copying", || unsafe { self.inner.copy(to, budget, bytes) })
     }
 
-    unsafe fn prefetch(&self, address: usize, bytes: usize, to: Side) -> Result<()> {
+    unsafe fn prefetch(&self, address: usize, bytes: usize, to: Location) -> Result<()> {
         // SAFETY: the same contract.
-        self.unless_lost("prefetching", || unsafe { self.inner.prefetch(address, bytes, to) })
+        self.run_unless_broken("prefetching", || unsafe { self.inner.prefetch(address, bytes, to) })
     }
 
     unsafe fn launch(&self, kernel: Box<dyn Kernel>) -> Result<()> {
         // SAFETY: the same contract.
-        self.unless_lost("launching a kernel", || unsafe { self.inner.launch(kernel) })
+        self.run_unless_broken("launching a kernel", || unsafe { self.inner.launch(kernel) })
     }
 
     fn call(&self, work: Box<dyn FnOnce() + Send>) -> Result<()> {
@@ -61,26 +66,30 @@ impl Queue for AilingQueue {
     }
 
     fn record(&self, timed: bool) -> Result<Arc<dyn Event>> {
-        self.admit("recording an event")?;
+        self.check_call("recording an event")?;
         let mut event = self.inner.record(timed)?;
         if self.queries_fail {
             event = Arc::new(UnqueryableEvent(event));
         }
-        Ok(if self.is_broken.load(Ordering::Relaxed) { Arc::new(Failed(event)) } else { event })
+        Ok(if self.is_broken.load(Ordering::Relaxed) {
+            Arc::new(FailedEvent(event))
+        } else {
+            event
+        })
     }
 
-    fn wait_for(&self, event: &Arc<dyn Event>, failure: Failure) -> Result<()> {
-        self.admit("making a stream wait")?;
-        self.inner.wait_for(event, failure)
+    fn wait_for(&self, event: &Arc<dyn Event>, on_failure: OnFailure) -> Result<()> {
+        self.check_call("making a stream wait")?;
+        self.inner.wait_for(event, on_failure)
     }
 
     fn drain(&self) {
         self.inner.drain();
     }
 
-    fn state(&self) -> State {
+    fn state(&self) -> QueueState {
         match self.inner.state() {
-            State::Idle if self.is_broken.load(Ordering::Relaxed) => State::Failed,
+            QueueState::Idle if self.is_broken.load(Ordering::Relaxed) => QueueState::Failed,
             state => state,
         }
     }
@@ -91,18 +100,18 @@ impl Queue for AilingQueue {
 }
 
 /// An event of a broken stream.
-struct Failed(Arc<dyn Event>);
+struct FailedEvent(Arc<dyn Event>);
 
-impl Event for Failed {
+impl Event for FailedEvent {
     fn query(&self) -> EventState {
         self.0.query()
     }
 
     fn wait(&self) -> Result<()> {
-        self.0.wait().and(Err(failure("work on a stream")))
+        self.0.wait().and(Err(injected_error("work on a stream")))
     }
 
-    fn since(&self, _earlier: &dyn Event) -> Duration {
+    fn elapsed_since(&self, _earlier: &dyn Event) -> Duration {
         Duration::ZERO
     }
 }
@@ -119,7 +128,7 @@ impl Event for UnqueryableEvent {
         self.0.wait()
     }
 
-    fn since(&self, _earlier: &dyn Event) -> Duration {
+    fn elapsed_since(&self, _earlier: &dyn Event) -> Duration {
         Duration::ZERO
     }
 }

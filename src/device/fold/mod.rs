@@ -5,4 +5,4 @@
 mod slices;
 
 pub use self::slices::Slices;
-pub(crate) use self::slices::{Listed, common_len};
+pub(crate) use self::slices::{SliceInfo, common_len};

@@ -1,4 +1,4 @@
-//! What a fold can run over.
+//! [`Slices`]: the combinations of host slices that a fold accepts.
 
 use crate::device::{Device, HostArray, View};
 use crate::{Element, Error, Result};
@@ -9,8 +9,9 @@ pub trait Slices: sealed::Sealed {
     /// A [`View`] for each slice, arranged as the slices are.
     type Views<'chunk>;
 
+    /// Appends a description of each slice.
     #[doc(hidden)]
-    fn list(&self, device: &Device, listed: &mut Vec<Listed>);
+    fn list(&self, device: &Device, infos: &mut Vec<SliceInfo>);
 
     /// Takes an address for each slice, in the order of [`Self::list`].
     #[doc(hidden)]
@@ -25,35 +26,39 @@ mod sealed {
     pub trait Sealed {}
 }
 
-/// One slice, whatever its type.
-pub struct Listed {
+/// The address and size of one slice, with its element type erased.
+pub struct SliceInfo {
     pub(crate) address: usize,
     pub(crate) len: usize,
-    /// The bytes of an element.
-    pub(crate) width: usize,
+    pub(crate) element_bytes: usize,
     pub(crate) is_pinned: bool,
 }
 
-pub(crate) fn common_len(slices: &[Listed]) -> Result<usize> {
+/// The length that all the slices must share.
+pub(crate) fn common_len(slices: &[SliceInfo]) -> Result<usize> {
     let lengths: Vec<usize> = slices.iter().map(|slice| slice.len).collect();
-    let fault = match lengths[..] {
+    let message = match lengths[..] {
         [first, ..] if lengths.iter().all(|&len| len == first) => return Ok(first),
         [] => "a fold needs at least one slice".into(),
         _ => format!("the slices of a fold must be of one length, but have {lengths:?} elements"),
     };
-    Err(Error::InvalidArgument(fault))
+    Err(Error::InvalidArgument(message))
 }
 
-macro_rules! single {
+macro_rules! impl_single_slice {
     ($($owner:ty: $is_pinned:expr),*) => {$(
         impl<T> sealed::Sealed for &$owner {}
 
         impl<T: Element> Slices for &$owner {
             type Views<'chunk> = View<'chunk, T>;
 
-            fn list(&self, device: &Device, listed: &mut Vec<Listed>) {
-                let (address, is_pinned) = (self.as_ptr() as usize, $is_pinned(*self, device));
-                listed.push(Listed { address, len: self.len(), width: size_of::<T>(), is_pinned });
+            fn list(&self, device: &Device, infos: &mut Vec<SliceInfo>) {
+                infos.push(SliceInfo {
+                    address: self.as_ptr() as usize,
+                    len: self.len(),
+                    element_bytes: size_of::<T>(),
+                    is_pinned: $is_pinned(*self, device),
+                });
             }
 
             fn views<'chunk>(
@@ -67,15 +72,15 @@ macro_rules! single {
     )*};
 }
 
-single!([T]: |_, _| false, Vec<T>: |_, _| false, HostArray<T>: HostArray::is_pinned_for);
+impl_single_slice!([T]: |_, _| false, Vec<T>: |_, _| false, HostArray<T>: HostArray::is_pinned_for);
 
 impl<S, const N: usize> sealed::Sealed for [S; N] {}
 
 impl<S: Slices, const N: usize> Slices for [S; N] {
     type Views<'chunk> = [S::Views<'chunk>; N];
 
-    fn list(&self, device: &Device, listed: &mut Vec<Listed>) {
-        self.iter().for_each(|slices| slices.list(device, listed));
+    fn list(&self, device: &Device, infos: &mut Vec<SliceInfo>) {
+        self.iter().for_each(|slices| slices.list(device, infos));
     }
 
     fn views<'chunk>(
@@ -92,8 +97,8 @@ impl<S> sealed::Sealed for Vec<S> {}
 impl<S: Slices> Slices for Vec<S> {
     type Views<'chunk> = Vec<S::Views<'chunk>>;
 
-    fn list(&self, device: &Device, listed: &mut Vec<Listed>) {
-        self.iter().for_each(|slices| slices.list(device, listed));
+    fn list(&self, device: &Device, infos: &mut Vec<SliceInfo>) {
+        self.iter().for_each(|slices| slices.list(device, infos));
     }
 
     fn views<'chunk>(
@@ -105,15 +110,15 @@ impl<S: Slices> Slices for Vec<S> {
     }
 }
 
-macro_rules! tuples {
-    ($(($($name:ident $at:tt),*)),*) => {$(
+macro_rules! impl_tuples {
+    ($(($($name:ident $index:tt),*)),*) => {$(
         impl<$($name),*> sealed::Sealed for ($($name,)*) {}
 
         impl<$($name: Slices),*> Slices for ($($name,)*) {
             type Views<'chunk> = ($($name::Views<'chunk>,)*);
 
-            fn list(&self, device: &Device, listed: &mut Vec<Listed>) {
-                $(self.$at.list(device, listed);)*
+            fn list(&self, device: &Device, infos: &mut Vec<SliceInfo>) {
+                $(self.$index.list(device, infos);)*
             }
 
             fn views<'chunk>(
@@ -121,10 +126,10 @@ macro_rules! tuples {
                 addresses: &mut dyn Iterator<Item = usize>,
                 shape: &'chunk [usize],
             ) -> Self::Views<'chunk> {
-                ($(self.$at.views(addresses, shape),)*)
+                ($(self.$index.views(addresses, shape),)*)
             }
         }
     )*};
 }
 
-tuples!((A 0, B 1), (A 0, B 1, C 2), (A 0, B 1, C 2, D 3));
+impl_tuples!((A 0, B 1), (A 0, B 1, C 2), (A 0, B 1, C 2, D 3));

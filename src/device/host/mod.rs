@@ -7,15 +7,15 @@ use std::alloc::{self, Layout};
 use super::backend::{Allocation, Backend, Queue};
 use crate::{Error, Result};
 
-/// The most that `calloc` promises, so that large blocks come as untouched zero pages.
+/// The highest alignment that `calloc` gives. With it, large allocations are untouched zero pages.
 const ALIGNMENT: usize = 16;
 
-/// Assumed where the system does not say.
+/// Assumed if the system does not report its free memory.
 const FALLBACK_FREE_MEMORY: usize = 4 << 30;
 
-pub(super) struct Host;
+pub(super) struct HostBackend;
 
-impl Backend for Host {
+impl Backend for HostBackend {
     fn ordinal(&self) -> Option<u32> {
         None
     }
@@ -41,10 +41,10 @@ impl Backend for Host {
     }
 
     unsafe fn pin(&self, address: usize, _: usize, _: bool) -> Result<Box<dyn Allocation>> {
-        Ok(Box::new(InPlace(address)))
+        Ok(Box::new(NoOpPin(address)))
     }
 
-    fn create_stream(&self, _urgent: bool) -> Result<Box<dyn Queue>> {
+    fn create_stream(&self, _is_high_priority: bool) -> Result<Box<dyn Queue>> {
         Ok(Box::new(queue::HostQueue::new()?))
     }
 
@@ -63,36 +63,36 @@ fn available_kilobytes() -> Option<usize> {
 
 /// Zeroed heap memory.
 pub(super) fn allocate(bytes: usize) -> Result<Box<dyn Allocation>> {
-    let refusal = || Error::out_of_host_memory(bytes);
-    let layout = Layout::from_size_align(bytes.max(1), ALIGNMENT).map_err(|_| refusal())?;
+    let out_of_memory = || Error::out_of_host_memory(bytes);
+    let layout = Layout::from_size_align(bytes.max(1), ALIGNMENT).map_err(|_| out_of_memory())?;
     // SAFETY: the layout's size is not zero.
     match unsafe { alloc::alloc_zeroed(layout) } as usize {
-        0 => Err(refusal()),
-        address => Ok(Box::new(Heap { address, layout })),
+        0 => Err(out_of_memory()),
+        address => Ok(Box::new(HeapAllocation { address, layout })),
     }
 }
 
-/// The CPU needs nothing pinned.
-struct InPlace(usize);
+/// The host back end needs no pinning, so a pin is only an address.
+struct NoOpPin(usize);
 
-impl Allocation for InPlace {
+impl Allocation for NoOpPin {
     fn address(&self) -> usize {
         self.0
     }
 }
 
-struct Heap {
+struct HeapAllocation {
     address: usize,
     layout: Layout,
 }
 
-impl Allocation for Heap {
+impl Allocation for HeapAllocation {
     fn address(&self) -> usize {
         self.address
     }
 }
 
-impl Drop for Heap {
+impl Drop for HeapAllocation {
     fn drop(&mut self) {
         // SAFETY: allocated with this layout, and freed only here.
         unsafe { alloc::dealloc(self.address as *mut u8, self.layout) };

@@ -1,14 +1,14 @@
-//! Which CPUs the threads that feed a device run on, and so where their staging lies.
+//! Which CPUs the threads that feed a device run on, and so which NUMA node their staging is on.
 
 mod affinity;
 mod sysfs;
 
-use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 use std::thread;
 
 use super::Device;
+use super::backend::PciLocation;
 use crate::{Error, Result};
 
 /// Where the threads that fill staging run. Staging is allocated from there too, which puts it on
@@ -23,7 +23,7 @@ pub enum Placement {
     NearDevice,
     /// Wherever the thread that starts them may run.
     Anywhere,
-    /// On these CPUs, numbered as the system does. One that does not exist, or that the process's
+    /// On these CPUs, numbered as the system does. A CPU that does not exist, or that the process's
     /// cgroup forbids, is an error.
     Cpus(Vec<usize>),
 }
@@ -33,10 +33,11 @@ impl Placement {
         let cpus = match self {
             Self::Anywhere => Cpus::ANY,
             Self::NearDevice => {
-                let near = |(sysfs, address): (PathBuf, String)| {
-                    sysfs::cpus_near(&sysfs, &address, &affinity::allowed().ok()?)
+                let near = |location: PciLocation| {
+                    let allowed = affinity::allowed().ok()?;
+                    sysfs::cpus_near(&location.sysfs_root, &location.address, &allowed)
                 };
-                Cpus(device.on_the_bus().and_then(near).map(Into::into))
+                Cpus(device.backend().pci_location().and_then(near).map(Into::into))
             }
             Self::Cpus(list) => Cpus::checked(list)?,
         };
@@ -63,14 +64,14 @@ impl FromStr for Placement {
     }
 }
 
-/// The CPUs that threads are kept on, in ascending order; or `None` if they are left alone.
+/// The CPUs that threads are restricted to, in ascending order; or `None` for no restriction.
 #[derive(Debug, Clone)]
 pub(crate) struct Cpus(Option<Arc<[usize]>>);
 
 impl Cpus {
     pub const ANY: Self = Self(None);
 
-    /// The system drops CPUs that it will not grant without a word, so a thread tries them out.
+    /// The system silently ignores CPUs that it will not grant, so a new thread tests the list.
     fn checked(list: &[usize]) -> Result<Self> {
         let mut list = list.to_vec();
         list.sort_unstable();
@@ -78,7 +79,8 @@ impl Cpus {
         if list.is_empty() {
             return Err(Error::InvalidArgument("the list of CPUs is empty".into()));
         }
-        let granted = on_a_thread(|| affinity::confine(&list).and_then(|()| affinity::allowed()))?;
+        let granted =
+            run_on_new_thread(|| affinity::restrict_to(&list).and_then(|()| affinity::allowed()))?;
         let granted = granted.unwrap_or_default();
         match list.iter().find(|cpu| !granted.contains(cpu)) {
             Some(cpu) => Err(Error::InvalidArgument(format!(
@@ -92,26 +94,26 @@ impl Cpus {
         self.0.as_ref().map(|list| list.len())
     }
 
-    /// Keeps the calling thread, which is one of ours, on them.
+    /// Restricts the calling thread to these CPUs. Only for threads that ncfeed started.
     pub fn enter(&self) {
-        if let Some(Err(error)) = self.0.as_deref().map(affinity::confine) {
-            log::warn!("a thread could not be kept on its CPUs: {error}");
+        if let Some(Err(error)) = self.0.as_deref().map(affinity::restrict_to) {
+            log::warn!("a thread could not be restricted to its CPUs: {error}");
         }
     }
 
-    /// Runs `work` on one of them, so that the memory which it pins is near.
+    /// Runs `work` on one of these CPUs, so that the memory which it pins is on their NUMA node.
     pub fn run<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         if self.0.is_none() {
             return work();
         }
-        on_a_thread(|| {
+        run_on_new_thread(|| {
             self.enter();
             work()
         })?
     }
 }
 
-fn on_a_thread<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T> {
+fn run_on_new_thread<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T> {
     thread::scope(|scope| {
         let thread = thread::Builder::new().name("ncfeed-place".into()).spawn_scoped(scope, work);
         let outcome = thread.map_err(Error::no_thread)?.join();

@@ -1,12 +1,12 @@
-//! What Linux says of the NUMA node of a device.
+//! Reads a device's NUMA node, and that node's CPUs, from sysfs.
 
 use std::fs::read_to_string;
 use std::path::Path;
 
 use super::affinity::MAX_CPUS;
 
-/// Those of the `allowed` CPUs that are on the node of the device at a PCI address. `None` where
-/// that gives no reason to prefer any.
+/// The `allowed` CPUs that are on the NUMA node of the device at a PCI address. `None` if the node is
+/// unknown, or has none or all of the allowed CPUs.
 pub(super) fn cpus_near(sysfs: &Path, address: &str, allowed: &[usize]) -> Option<Vec<usize>> {
     let node = read_to_string(sysfs.join(format!("bus/pci/devices/{address}/numa_node"))).ok()?;
     // A system without nodes says -1.
@@ -18,13 +18,16 @@ pub(super) fn cpus_near(sysfs: &Path, address: &str, allowed: &[usize]) -> Optio
     (1..allowed.len()).contains(&cpus.len()).then_some(cpus)
 }
 
-/// Numbers and inclusive ranges, such as `0-3,8`.
+/// Parses numbers and inclusive ranges, such as `0-3,8`.
 pub(super) fn parse_list(text: &str) -> Option<Vec<usize>> {
     let mut cpus = Vec::new();
     for range in text.split(',') {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let [first, last] = [first, last].map(|end| end.trim().parse::<usize>().ok());
-        let (first, last) = first.zip(last).filter(|&(a, b)| a <= b && b < MAX_CPUS)?;
+        let first: usize = first.trim().parse().ok()?;
+        let last: usize = last.trim().parse().ok()?;
+        if first > last || last >= MAX_CPUS {
+            return None;
+        }
         cpus.extend(first..=last);
     }
     Some(cpus)
@@ -56,7 +59,8 @@ mod tests {
 
     #[test]
     fn a_device_gets_the_allowed_cpus_of_its_own_node() {
-        let (root, all) = (fake_sysfs(), Vec::from_iter(0..16));
+        let root = fake_sysfs();
+        let all = Vec::from_iter(0..16);
         let near = |address, allowed| cpus_near(root.path(), address, allowed).unwrap();
         assert_eq!(near("0000:1b:00.0", &all), [0, 1, 2, 3, 8, 9, 10, 11]);
         assert_eq!(near("0000:9d:00.0", &all), [4, 5, 6, 7, 12, 13, 14, 15]);
@@ -65,11 +69,12 @@ mod tests {
 
     #[test]
     fn threads_are_left_alone_where_the_node_is_unknown_or_of_no_use() {
-        let (root, all) = (fake_sysfs(), Vec::from_iter(0..16));
+        let root = fake_sysfs();
+        let all = Vec::from_iter(0..16);
         for address in ["0000:a0:00.0", "0000:b0:00.0", "0000:c0:00.0", "0000:d0:00.0"] {
             assert_eq!(cpus_near(root.path(), address, &all), None, "{address}");
         }
-        // The process is held to the other node, or to this one already.
+        // The process is restricted to the other node, or to this one already.
         assert_eq!(cpus_near(root.path(), "0000:9d:00.0", &all[..4]), None);
         assert_eq!(cpus_near(root.path(), "0000:1b:00.0", &all[..4]), None);
     }

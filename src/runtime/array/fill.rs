@@ -1,12 +1,12 @@
-//! The launch of the fill kernel.
+//! The fill kernel's arguments, and its equivalent on the host.
 
 use bytemuck::{Pod, Zeroable};
 
 use crate::Element;
 use crate::device::Kernel;
 
-/// Bytes for each group of threads: `FILL_GROUP_BYTES` in kernels/fill.cuh.
-const GROUP_BYTES: u64 = 32768;
+/// Bytes for each thread block: `FILL_GROUP_BYTES` in kernels/fill.cuh.
+const THREAD_BLOCK_BYTES: u64 = 32768;
 
 /// `FillArgs` in kernels/fill.cuh.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -14,7 +14,7 @@ const GROUP_BYTES: u64 = 32768;
 pub(super) struct FillKernel {
     target: u64,
     bytes: u64,
-    /// The element, as often as it fits.
+    /// The element, repeated to fill 8 bytes.
     pattern: u64,
 }
 
@@ -33,7 +33,7 @@ impl Kernel for FillKernel {
     }
 
     fn groups(&self) -> u32 {
-        self.bytes.div_ceil(GROUP_BYTES).max(1) as u32
+        self.bytes.div_ceil(THREAD_BLOCK_BYTES).max(1) as u32
     }
 
     fn args(&self) -> &[u8] {
@@ -41,10 +41,11 @@ impl Kernel for FillKernel {
     }
 
     unsafe fn run_on_host(&self) {
-        // SAFETY: the caller keeps the target alive, and ours.
+        // SAFETY: the caller keeps the target alive, and free of other access.
         let target =
             unsafe { std::slice::from_raw_parts_mut(self.target as *mut u8, self.bytes as usize) };
-        let (pattern, (words, rest)) = (self.pattern.to_ne_bytes(), target.as_chunks_mut());
+        let pattern = self.pattern.to_ne_bytes();
+        let (words, rest) = target.as_chunks_mut();
         words.fill(pattern);
         rest.copy_from_slice(&pattern[..rest.len()]);
     }

@@ -6,25 +6,26 @@ use std::sync::Arc;
 
 use super::fill::FillKernel;
 use super::pending::{Operation, Pending};
-use super::source::{ReadableArray, check_lengths};
+use super::readable::{ReadableArray, check_lengths};
 use crate::device::{AsStream, Device, HostBuffer, Memory, View, ViewMut, queue_of};
 use crate::{Element, Result};
 
 /// A flat array in device memory.
 ///
-/// Each operation is queued on the stream that it names, and returns a [`Pending`] result. Whichever
-/// streams they are on, a read runs after earlier writes of the array, and a write after all earlier
+/// Each operation is queued on the stream that it names, and returns a [`Pending`] result. On any mix
+/// of streams, a read runs after earlier writes of the array, and a write after all earlier
 /// uses. The array may be dropped at any time, and is freed when its work has run.
 ///
 /// ```
 /// use ncfeed::{Array, Device, HostArray};
 ///
 /// let device = Device::auto()?;
-/// let (one, other) = (device.stream()?, device.stream()?);
+/// let one = device.stream()?;
+/// let other = device.stream()?;
 /// let mut array = Array::<f32>::zeros(&device, 3)?;
 /// let uploading = array.upload(HostArray::from_slice(&device, &[1.0, 2.0, 3.0])?, &one)?;
 /// assert_eq!(array.get(2, &other)?.wait()?, 3.0);
-/// let pinned = uploading.wait()?; // ours again, for the next upload
+/// let pinned = uploading.wait()?; // the buffer is returned, for the next upload
 /// # Ok::<(), ncfeed::Error>(())
 /// ```
 pub struct Array<T> {
@@ -38,17 +39,19 @@ impl<T: Element> Array<T> {
     /// `len` zeros. It does not wait for them to be written.
     pub fn zeros(device: &Device, len: usize) -> Result<Self> {
         let memory = Memory::new(device, len.saturating_mul(size_of::<T>()))?;
-        let mut array = Self::over(memory.into());
+        let mut array = Self::from_memory(memory.into());
         array.fill(T::zeroed(), &device.stream()?)?;
         Ok(array)
     }
 
     /// A copy of `values`, complete when this returns.
     pub fn from_slice(device: &Device, values: &[T]) -> Result<Self> {
-        Memory::with_contents(device, bytemuck::cast_slice(values)).map(Arc::new).map(Self::over)
+        Memory::with_contents(device, bytemuck::cast_slice(values))
+            .map(Arc::new)
+            .map(Self::from_memory)
     }
 
-    pub(in crate::runtime) fn over(memory: Arc<Memory>) -> Self {
+    pub(in crate::runtime) fn from_memory(memory: Arc<Memory>) -> Self {
         Self { shape: [memory.len() / size_of::<T>()], memory, element: PhantomData }
     }
 
@@ -62,7 +65,7 @@ impl<T: Element> Array<T> {
         self.len() == 0
     }
 
-    /// Where the array is.
+    /// The device that holds the array.
     pub fn device(&self) -> &Device {
         self.memory.device()
     }
@@ -75,12 +78,13 @@ impl<T: Element> Array<T> {
     ) -> Result<Pending<H>> {
         let values = from.as_ref();
         check_lengths(values.len(), self.len())?;
-        let (to, address, bytes) =
-            (self.memory.address(), values.as_ptr() as usize, self.memory.len());
+        let to = self.memory.address();
+        let address = values.as_ptr() as usize;
+        let bytes = self.memory.len();
         let queue = queue_of(self.device(), stream)?;
-        // SAFETY: both hold that many bytes. The array is lent, and the result owns the buffer.
+        // SAFETY: both ranges have the same length. The array is lent, and the result owns the buffer.
         let copy = || unsafe { queue.copy(to, address, bytes) };
-        self.writing("upload").run(&*queue, copy, move || from)
+        self.write_operation("upload").run(&*queue, copy, move || from)
     }
 
     /// Sets every element to `value`.
@@ -89,7 +93,7 @@ impl<T: Element> Array<T> {
         let kernel = FillKernel::new(self.memory.address(), self.len(), value);
         // SAFETY: the kernel writes the array, which is lent.
         let launch = || unsafe { queue.launch(Box::new(kernel)) };
-        self.writing("fill").run(&*queue, launch, || ())
+        self.write_operation("fill").run(&*queue, launch, || ())
     }
 
     /// Copies the array into a host buffer of its length, which the result gives back.
@@ -98,20 +102,20 @@ impl<T: Element> Array<T> {
         into: H,
         stream: &impl AsStream,
     ) -> Result<Pending<H>> {
-        self.source().download(into, stream)
+        self.readable().download(into, stream)
     }
 
     /// Reads one element.
     pub fn get(&self, index: usize, stream: &impl AsStream) -> Result<Pending<T>> {
-        self.source().get(&[index], stream)
+        self.readable().get(&[index], stream)
     }
 
     /// Overwrites an array of the same length, on this device or another.
     ///
-    /// `stream` belongs to either, but to the GPU where the other is the host. Such a copy is
-    /// pageable, and the call waits for it as it does with a `Vec`.
+    /// `stream` may belong to either device. Between a GPU and the host it must be the GPU's; such a
+    /// copy is pageable, and the call waits for it as it does with a `Vec`.
     pub fn copy_to(&self, target: &mut Self, stream: &impl AsStream) -> Result<Pending<()>> {
-        self.source().copy_to(target, stream)
+        self.readable().copy_to(target, stream)
     }
 
     /// Waits for the array's writes, and copies it to the host.
@@ -143,32 +147,38 @@ impl<T: Element> Array<T> {
         Arc::get_mut(&mut self.memory).expect("a cached array is never borrowed mutably")
     }
 
-    fn source(&self) -> ReadableArray<'_, T> {
+    fn readable(&self) -> ReadableArray<'_, T> {
         ReadableArray::new(&self.memory, 0, &self.shape)
     }
 
-    fn writing(&mut self, what: &'static str) -> Operation<'_> {
-        let (device, bytes) = (self.device().clone(), self.memory.len());
-        Operation { what, bytes, device, source: None, target: Some(self.memory_mut()) }
+    fn write_operation(&mut self, name: &'static str) -> Operation<'_> {
+        let device = self.device().clone();
+        let bytes = self.memory.len();
+        Operation { name, bytes, device, source: None, target: Some(self.memory_mut()) }
     }
 }
 
 impl<T: Element> ReadableArray<'_, T> {
     pub fn copy_to(&self, target: &mut Array<T>, stream: &impl AsStream) -> Result<Pending<()>> {
         check_lengths(self.len(), target.len())?;
+        let source_device = self.memory.device();
+        let target_device = target.device();
         // A host stream cannot reach a GPU.
-        let (mut device, mut other) = (self.memory.device(), target.device());
-        if device.is_host() || (!other.is_host() && queue_of(other, stream).is_ok()) {
-            (device, other) = (other, device);
-        }
-        let queue = queue_of(device, stream)?;
-        device.backend().connect(other.backend());
-        let device = device.clone();
+        let runs_on_target = source_device.is_host()
+            || (!target_device.is_host() && queue_of(target_device, stream).is_ok());
+        let device = if runs_on_target { target_device } else { source_device }.clone();
+        let peer = if runs_on_target { source_device } else { target_device };
+        let queue = queue_of(&device, stream)?;
+        device.backend().enable_peer_access(peer.backend());
         let to = target.memory.address();
-        // SAFETY: both hold that many bytes and are lent, and the target is borrowed mutably.
+        // SAFETY: both ranges have the same length and are lent, and the target is borrowed mutably.
         let copy = || unsafe { queue.copy(to, self.address, self.bytes()) };
         let target = Some(target.memory_mut());
-        Operation { device, target, ..self.reading("copy", self.bytes()) }.run(&*queue, copy, || ())
+        Operation { device, target, ..self.read_operation("copy", self.bytes()) }.run(
+            &*queue,
+            copy,
+            || (),
+        )
     }
 }
 

@@ -5,10 +5,11 @@
 //! fillers:             └─▶ prepare (fill or pin) ─▶ copy ─┘
 //! ```
 //!
-//! A chunk has one staging buffer from its dispatch until it retires. Whatever blocks on its way up
-//! blocks a filler, so earlier chunks' kernels run meanwhile.
+//! A chunk has one staging buffer from its dispatch until it is retired. Any blocking call in its
+//! upload blocks a filler thread rather than the caller, so earlier chunks' kernels run meanwhile.
 
-mod cargo;
+mod chunk;
+mod fillers;
 mod phases;
 mod resources;
 mod run;
@@ -19,10 +20,10 @@ use std::ops::Range;
 use parking_lot::{FairMutex, Mutex};
 
 pub use self::phases::Phases;
-use self::resources::{ALIGNMENT, Resources};
-use self::run::Run;
+use self::resources::{ALIGNMENT, FoldResources};
+use self::run::FoldRun;
 use crate::device::{
-    AsStream, Device, Listed, Placement, Slices, StagingPool, Transfer, common_len, queue_of,
+    AsStream, Device, Placement, SliceInfo, Slices, StagingPool, Transfer, common_len, queue_of,
 };
 use crate::error::check_count;
 use crate::util::cores::{CoreShare, MAX_THREADS};
@@ -31,8 +32,8 @@ use crate::{Error, Result};
 /// Large enough that a chunk's events and launch cost little beside its copy.
 const DEFAULT_CHUNK_BYTES: usize = 16 << 20;
 const MAX_CHUNK_BYTES: usize = 1 << 40;
-/// One for the kernel, one on the bus, one being filled, and one to even them out.
-const BUFFERS: usize = 4;
+/// One being read by a kernel, one being copied, one being filled, and one to absorb jitter.
+const STAGING_BUFFERS: usize = 4;
 
 /// Sends host slices of any length through a device, in chunks. Keep one: it reuses its memory.
 ///
@@ -40,7 +41,8 @@ const BUFFERS: usize = 4;
 /// use ncfeed::{Device, Fold};
 ///
 /// let device = Device::auto()?;
-/// let (values, mask) = (vec![1.5f32; 100_000], vec![1u8; 100_000]);
+/// let values = vec![1.5f32; 100_000];
+/// let mask = vec![1u8; 100_000];
 /// let mut fold = Fold::builder(&device).chunk_bytes(64 << 10).build()?;
 /// let (seen, phases) = fold.run((&values, &mask), &device.stream()?, 0, |seen, _, (values, mask)| {
 ///     // Queue kernels on the stream that read `values.ptr()` and `mask.ptr()`.
@@ -51,7 +53,7 @@ const BUFFERS: usize = 4;
 /// # Ok::<(), ncfeed::Error>(())
 /// ```
 pub struct Fold {
-    resources: Resources,
+    resources: FoldResources,
     chunk_bytes: usize,
     multiple: usize,
 }
@@ -73,8 +75,8 @@ impl Fold {
     /// of elements, and a [`View`](crate::View) of it for each slice.
     ///
     /// `launch` queues on `stream` the work that reads the views, and need not wait for it. That work
-    /// runs once the chunk has arrived, and only that work may read it. However this returns or
-    /// unwinds, all of it has ended, and nothing uses the slices any more.
+    /// runs once the chunk has arrived, and only that work may read it. When this returns or
+    /// unwinds, all that work has ended, and nothing uses the slices any more.
     pub fn run<S: Slices, A, E: From<Error>>(
         &mut self,
         slices: S,
@@ -82,13 +84,14 @@ impl Fold {
         init: A,
         mut launch: impl FnMut(A, Range<usize>, S::Views<'_>) -> Result<A, E>,
     ) -> Result<(A, Phases), E> {
-        let mut listed = Vec::new();
-        slices.list(&self.resources.device, &mut listed);
-        let (len, chunk_len) = (common_len(&listed)?, self.chunk_len(&listed)?);
+        let mut infos = Vec::new();
+        slices.list(&self.resources.device, &mut infos);
+        let len = common_len(&infos)?;
+        let chunk_len = self.chunk_len(&infos)?;
         let chunks = (0..len).step_by(chunk_len).map(|start| start..len.min(start + chunk_len));
         let queue = queue_of(&self.resources.device, stream)?;
         // SAFETY: `slices` stay borrowed until this returns.
-        let run = unsafe { Run::new(&self.resources, &listed, &*queue) };
+        let run = unsafe { FoldRun::new(&self.resources, &infos, &*queue) };
         run.fold(chunks, init, |state, range, addresses| {
             let shape = [range.len()];
             launch(state, range, slices.views(&mut addresses.iter().copied(), &shape))
@@ -96,14 +99,15 @@ impl Fold {
     }
 
     /// The elements of each slice in a whole chunk.
-    fn chunk_len(&self, slices: &[Listed]) -> Result<usize> {
-        let row: usize = slices.iter().map(|slice| slice.width).sum();
+    fn chunk_len(&self, slices: &[SliceInfo]) -> Result<usize> {
+        let row_bytes: usize = slices.iter().map(|slice| slice.element_bytes).sum();
         let unpadded = self.resources.staging.capacity().saturating_sub(slices.len() * ALIGNMENT);
-        match self.chunk_bytes.min(unpadded) / row / self.multiple {
+        let limit = self.chunk_bytes.min(unpadded);
+        match limit / row_bytes / self.multiple {
             0 => Err(Error::OverBudget {
                 what: format!("a chunk of {} element(s) of each slice", self.multiple),
-                needed: self.multiple.saturating_mul(row) as u64,
-                limit: self.chunk_bytes.min(unpadded) as u64,
+                needed: self.multiple.saturating_mul(row_bytes) as u64,
+                limit: limit as u64,
                 mend: "raise chunk_bytes",
             }),
             multiples => Ok(multiples * self.multiple),
@@ -136,8 +140,8 @@ pub struct FoldBuilder {
 impl FoldBuilder {
     /// How chunks get to the kernels. [`Transfer::Pinned`] by default.
     ///
-    /// A [`HostArray`](crate::HostArray) is used where it lies, except by [`Transfer::Unified`]. What
-    /// is to be pinned in place but cannot be, such as a slice that overlaps another, goes through
+    /// A [`HostArray`](crate::HostArray) is used in place, except by [`Transfer::Unified`]. A
+    /// slice that cannot be pinned in place, such as one that overlaps another, goes through
     /// staging with a warning.
     pub fn transfer(self, transfer: Transfer) -> Self {
         Self { transfer, ..self }
@@ -149,7 +153,7 @@ impl FoldBuilder {
         Self { chunk_bytes: bytes, ..self }
     }
 
-    /// Makes every chunk but the last a multiple of so many elements, so that it holds whole rows
+    /// Makes every chunk but the last a multiple of `elements`, so that it holds whole rows
     /// or frames. 1 by default.
     pub fn multiple_of(self, elements: usize) -> Self {
         Self { multiple: elements, ..self }
@@ -161,7 +165,7 @@ impl FoldBuilder {
         Self { threads: Some(threads), ..self }
     }
 
-    /// Where those threads run, and staging lies. [`Placement::NearDevice`] by default.
+    /// Where the filling threads run, and where staging is allocated. [`Placement::NearDevice`] by default.
     pub fn placement(self, placement: Placement) -> Self {
         Self { placement, ..self }
     }
@@ -174,13 +178,23 @@ impl FoldBuilder {
         check_count("threads", threads, MAX_THREADS)?;
         check_count("bytes in a chunk", chunk_bytes, MAX_CHUNK_BYTES)?;
         check_count("elements in a multiple", multiple, usize::MAX)?;
-        // A page more has room for the slices' alignment.
+        // One extra page holds the padding that aligns each slice.
         let capacity = chunk_bytes.next_multiple_of(StagingPool::GRAIN) + StagingPool::GRAIN;
-        let staging = StagingPool::new(&device, transfer, &cpus, BUFFERS, capacity)?;
-        let (outward, homeward) = (Mutex::new(device.stream()?), device.stream()?);
-        let turn = (transfer != Transfer::Pinned && !device.is_host()).then(FairMutex::default);
-        let resources =
-            Resources { device, transfer, threads, cpus, staging, outward, homeward, turn };
+        let staging = StagingPool::new(&device, transfer, &cpus, STAGING_BUFFERS, capacity)?;
+        let upload_stream = Mutex::new(device.stream()?);
+        let return_stream = device.stream()?;
+        let driver_lock =
+            (transfer != Transfer::Pinned && !device.is_host()).then(FairMutex::default);
+        let resources = FoldResources {
+            device,
+            transfer,
+            threads,
+            cpus,
+            staging,
+            upload_stream,
+            return_stream,
+            driver_lock,
+        };
         Ok(Fold { resources, chunk_bytes, multiple })
     }
 }

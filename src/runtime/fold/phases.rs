@@ -1,4 +1,4 @@
-//! Where the time of a fold went.
+//! The timings of one run of a fold.
 
 use std::fmt;
 use std::time::Duration;
@@ -30,7 +30,7 @@ impl Phases {
         self.copy
     }
 
-    /// The work that the caller queued. Under zero-copy that includes the bus.
+    /// The work that the caller queued. Under zero-copy it includes the reads over the bus.
     pub fn compute(&self) -> Duration {
         self.compute
     }
@@ -55,12 +55,12 @@ impl Phases {
         self.bytes
     }
 
-    /// Those of them that the fold's threads copied into staging.
+    /// The bytes that the fold's threads copied into staging.
     pub fn staged_bytes(&self) -> usize {
         self.staged_bytes
     }
 
-    /// [`Self::bytes`] in [`Self::elapsed`].
+    /// The throughput: [`Self::bytes`] divided by [`Self::elapsed`].
     pub fn gb_per_s(&self) -> f64 {
         self.bytes as f64 / self.elapsed.as_nanos().max(1) as f64
     }

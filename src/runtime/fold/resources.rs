@@ -6,20 +6,20 @@ use parking_lot::{FairMutex, Mutex};
 
 use crate::device::{Cpus, Device, StagingPool, Stream, Transfer};
 
-/// Each slice's part of a chunk starts as well aligned as an allocation.
+/// Each slice's part of a chunk starts on a multiple of this, as a GPU allocation does.
 pub(super) const ALIGNMENT: usize = 256;
 
-pub(super) struct Resources {
+pub(super) struct FoldResources {
     pub device: Device,
     pub transfer: Transfer,
     pub threads: usize,
     pub cpus: Cpus,
     pub staging: Arc<StagingPool>,
-    /// Locked while a chunk's copies are queued, so that its timer sees only them.
-    pub outward: Mutex<Stream>,
-    /// Unified memory comes back on this one, beside the copies of later chunks.
-    pub homeward: Stream,
-    /// While one thread pins, prefetches or copies pageable memory, a GPU's driver holds up the
-    /// others' launches, which would be timed as compute. So fillers and launches take turns.
-    pub turn: Option<FairMutex<()>>,
+    /// Locked while a chunk's copies are queued, so that its timer measures only those copies.
+    pub upload_stream: Mutex<Stream>,
+    /// Moves unified memory back to the host, in parallel with the uploads of later chunks.
+    pub return_stream: Stream,
+    /// While one thread pins, prefetches or copies pageable memory, a GPU's driver delays other
+    /// threads' launches, which would be timed as compute. So fillers and launches take turns.
+    pub driver_lock: Option<FairMutex<()>>,
 }

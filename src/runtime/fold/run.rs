@@ -1,51 +1,69 @@
-//! One fold while it runs: the calling thread's work.
+//! One run of a fold: the calling thread dispatches chunks, launches on them in order, and retires them.
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::thread::{self, Scope};
+use std::thread;
 use std::time::Instant;
 
-use crossbeam_channel::{Receiver, Sender};
-
 use super::Phases;
-use super::cargo::{Cargo, Part, Sent};
-use super::resources::Resources;
-use crate::device::{Allocation, Failure, Listed, Queue, Timer, Transfer};
+use super::chunk::{ChunkUpload, PendingChunk};
+use super::fillers::FillerPool;
+use super::resources::FoldResources;
+use crate::device::{Allocation, OnFailure, Queue, SliceInfo, Timer, Transfer};
 use crate::{Error, Result};
 
-/// Unpinning waits for every kernel and so empties the pipeline. It is put off until this much that
-/// is done with is pinned.
-const MAX_SPENT_BYTES: usize = 1 << 30;
+/// Unpinning waits for every kernel, and so empties the pipeline. It is deferred until the retired
+/// chunks add up to this size.
+const MAX_RETIRED_BYTES: usize = 1 << 30;
 
-/// Dropping it waits for all that was queued, and only then gives up buffers and pins.
-pub(super) struct Run<'a> {
-    fold: &'a Resources,
-    slices: &'a [Listed],
+/// A chunk that the fillers are working on.
+struct DispatchedChunk {
+    elements: Range<usize>,
+    upload: oneshot::Receiver<Result<ChunkUpload>>,
+}
+
+/// A chunk that has been passed to the caller's closure.
+struct LaunchedChunk {
+    upload: ChunkUpload,
+    /// `None` until the closure has returned without an error.
+    compute_timer: Option<Timer>,
+}
+
+/// Dropping a run waits for all its queued work, and only then releases its buffers and pins.
+pub(super) struct FoldRun<'a> {
+    resources: &'a FoldResources,
+    slices: &'a [SliceInfo],
     /// The caller's stream.
     queue: &'a dyn Queue,
-    /// Chunks that the fillers have been given, in order.
-    ahead: VecDeque<(Range<usize>, oneshot::Receiver<Result<Sent>>)>,
-    /// Chunks that the caller has been given, each with the timer of its work.
-    launched: VecDeque<(Sent, Option<Timer>)>,
-    spent: Vec<Box<dyn Allocation>>,
-    spent_bytes: usize,
-    has_warned: bool,
+    /// The oldest comes first, here and in `launched`.
+    dispatched: VecDeque<DispatchedChunk>,
+    launched: VecDeque<LaunchedChunk>,
+    /// The pins of retired chunks, which wait to be unpinned together.
+    retired_pins: Vec<Box<dyn Allocation>>,
+    /// The bytes retired since the last unpinning.
+    retired_bytes: usize,
+    has_warned_of_pinning: bool,
     phases: Phases,
 }
 
-impl<'a> Run<'a> {
+impl<'a> FoldRun<'a> {
     /// # Safety
-    /// The slices must stay borrowed until the run is dropped.
-    pub unsafe fn new(fold: &'a Resources, slices: &'a [Listed], queue: &'a dyn Queue) -> Self {
+    /// The slices must stay borrowed until the run is dropped, and every range that is given to
+    /// [`Self::fold`] must lie within them.
+    pub unsafe fn new(
+        resources: &'a FoldResources,
+        slices: &'a [SliceInfo],
+        queue: &'a dyn Queue,
+    ) -> Self {
         Self {
-            fold,
+            resources,
             slices,
             queue,
-            ahead: VecDeque::new(),
+            dispatched: VecDeque::new(),
             launched: VecDeque::new(),
-            spent: Vec::new(),
-            spent_bytes: 0,
-            has_warned: false,
+            retired_pins: Vec::new(),
+            retired_bytes: 0,
+            has_warned_of_pinning: false,
             phases: Phases::default(),
         }
     }
@@ -58,135 +76,107 @@ impl<'a> Run<'a> {
     ) -> Result<(A, Phases), E> {
         let start = Instant::now();
         let state = thread::scope(|scope| {
-            let mut fillers = Fillers::new(scope, self.fold);
+            let mut fillers = FillerPool::new(scope, self.resources);
             loop {
-                let idle = self.fold.staging.count() - self.ahead.len() - self.launched.len();
-                chunks
-                    .by_ref()
-                    .take(idle)
-                    .try_for_each(|next| self.dispatch(next, &mut fillers))?;
-                let Some((elements, sent)) = self.ahead.pop_front() else {
+                let busy_buffers = self.dispatched.len() + self.launched.len();
+                let idle_buffers = self.resources.staging.count() - busy_buffers;
+                for elements in chunks.by_ref().take(idle_buffers) {
+                    self.dispatch(elements, &mut fillers)?;
+                }
+                let Some(DispatchedChunk { elements, upload }) = self.dispatched.pop_front() else {
                     return Ok::<A, E>(state);
                 };
-                let sent =
-                    sent.recv().expect("fillers answer for every chunk that they are given")?;
-                state = self.launch(sent, |addresses| launch(state, elements, addresses))?;
-                // The newest stays queued, so that the stream does not run dry meanwhile.
+                let upload = upload.recv().expect("the fillers reply for every chunk")?;
+                state = self.launch(upload, |addresses| launch(state, elements, addresses))?;
+                // The newest chunk stays queued, so that the stream has work during the wait.
                 self.retire_all_but(1)?;
             }
         })?;
         self.retire_all_but(0)?;
         self.unpin();
         let phases = Phases { elapsed: start.elapsed(), ..std::mem::take(&mut self.phases) };
-        log::debug!("{} fold on {}: {phases}", self.fold.transfer, self.fold.device);
+        log::debug!("{} fold on {}: {phases}", self.resources.transfer, self.resources.device);
         Ok((state, phases))
     }
 
-    fn dispatch(&mut self, elements: Range<usize>, fillers: &mut Fillers<'_, '_>) -> Result<()> {
-        let (reply, sent) = oneshot::channel();
-        // SAFETY: the slices outlive the run, and the run outlives the fillers and their chunks.
-        let cargo = unsafe { Cargo::new(self.fold, self.slices, elements.clone(), reply) };
-        self.ahead.push_back((elements, sent));
-        fillers.give(cargo)
+    fn dispatch(&mut self, elements: Range<usize>, fillers: &mut FillerPool<'_, '_>) -> Result<()> {
+        let (reply, upload) = oneshot::channel();
+        // SAFETY: the slices hold these elements and outlive the run, which outlives the fillers and
+        // their chunks.
+        let chunk =
+            unsafe { PendingChunk::new(self.resources, self.slices, elements.clone(), reply) };
+        self.dispatched.push_back(DispatchedChunk { elements, upload });
+        fillers.submit(chunk)
     }
 
     fn launch<A, E: From<Error>>(
         &mut self,
-        sent: Sent,
+        upload: ChunkUpload,
         launch: impl FnOnce(&[usize]) -> Result<A, E>,
     ) -> Result<A, E> {
-        self.launched.push_back((sent, None));
-        let (sent, compute) = self.launched.back_mut().expect("it was just added");
-        if let Some(error) = &sent.refusal
-            && !std::mem::replace(&mut self.has_warned, true)
+        self.launched.push_back(LaunchedChunk { upload, compute_timer: None });
+        let chunk = self.launched.back_mut().expect("a chunk was just added");
+        if let Some(error) = &chunk.upload.pin_error
+            && !self.has_warned_of_pinning
         {
+            self.has_warned_of_pinning = true;
             log::warn!("{error}; the fold stages what it cannot pin, which is slower");
         }
-        let _turn = self.fold.turn.as_ref().map(|turn| turn.lock());
-        self.queue.wait_for(sent.copy.end(), Failure::Shared)?;
-        let mut timer = Timer::start_on(&self.fold.device, self.queue)?;
-        let state = launch(&sent.addresses)?;
+        let _driver_guard = self.resources.driver_lock.as_ref().map(|lock| lock.lock());
+        self.queue.wait_for(chunk.upload.copy_timer.end_event(), OnFailure::Propagate)?;
+        let mut timer = Timer::start_on(&self.resources.device, self.queue)?;
+        let state = launch(&chunk.upload.addresses)?;
         timer.lap_on(self.queue)?;
-        *compute = Some(timer);
+        chunk.compute_timer = Some(timer);
         Ok(state)
     }
 
-    /// Waits for the oldest chunks' work, and makes their buffers idle.
+    /// Waits for the work of all but the `newest` launched chunks, and returns their staging buffers.
     fn retire_all_but(&mut self, newest: usize) -> Result<()> {
         while self.launched.len() > newest {
-            let ((sent, compute), phases) = (&mut self.launched[0], &mut self.phases);
-            phases.compute += compute.as_ref().expect("its launch has returned").wait()?[0];
-            phases.copy += sent.copy.wait()?[0];
-            phases.prepare += sent.prepare;
+            let LaunchedChunk { upload, compute_timer } = &mut self.launched[0];
+            let compute_timer = compute_timer.as_ref().expect("the chunk's launch has returned");
+            let phases = &mut self.phases;
+            phases.compute += compute_timer.wait()?[0];
+            phases.copy += upload.copy_timer.wait()?[0];
+            phases.prepare += upload.prepare_time;
             phases.chunks += 1;
-            phases.bytes += sent.bytes;
-            phases.staged_bytes += sent.staged_bytes;
-            if self.fold.transfer == Transfer::Unified {
-                let (start, homeward) = (Instant::now(), &self.fold.homeward);
-                // SAFETY: the buffer stays among the launched until that has ended.
-                unsafe { sent.staging.recall(sent.extent, 0..0, homeward.queue()) }?;
-                homeward.synchronize()?;
+            phases.bytes += upload.bytes;
+            phases.staged_bytes += upload.staged_bytes;
+            if self.resources.transfer == Transfer::Unified {
+                let start = Instant::now();
+                let stream = &self.resources.return_stream;
+                // SAFETY: the buffer stays in `launched` until the stream has been synchronised.
+                unsafe { upload.staging.recall(upload.padded_bytes, 0..0, stream.queue()) }?;
+                stream.synchronize()?;
                 phases.release += start.elapsed();
             }
-            self.spent_bytes += sent.bytes;
-            self.spent.append(&mut sent.pins);
+            self.retired_bytes += upload.bytes;
+            self.retired_pins.append(&mut upload.pins);
             self.launched.pop_front();
         }
-        if self.spent_bytes >= MAX_SPENT_BYTES {
+        if self.retired_bytes >= MAX_RETIRED_BYTES {
             self.unpin();
         }
         Ok(())
     }
 
     fn unpin(&mut self) {
-        if !self.spent.is_empty() {
+        if !self.retired_pins.is_empty() {
             let start = Instant::now();
-            self.spent.clear();
+            self.retired_pins.clear();
             self.phases.release += start.elapsed();
         }
-        self.spent_bytes = 0;
+        self.retired_bytes = 0;
     }
 }
 
-impl Drop for Run<'_> {
+impl Drop for FoldRun<'_> {
     fn drop(&mut self) {
-        if !(self.ahead.is_empty() && self.launched.is_empty()) {
-            self.fold.outward.lock().queue().drain();
+        if !(self.dispatched.is_empty() && self.launched.is_empty()) {
+            self.resources.upload_stream.lock().queue().drain();
             self.queue.drain();
-            self.fold.homeward.queue().drain();
+            self.resources.return_stream.queue().drain();
         }
-    }
-}
-
-/// The threads that prepare and send chunks. They start as they are needed, and end when this is
-/// dropped and they have done what they were given.
-struct Fillers<'scope, 'env> {
-    scope: &'scope Scope<'scope, 'env>,
-    fold: &'env Resources,
-    parts: (Sender<Part>, Receiver<Part>),
-    count: usize,
-}
-
-impl<'scope, 'env> Fillers<'scope, 'env> {
-    fn new(scope: &'scope Scope<'scope, 'env>, fold: &'env Resources) -> Self {
-        Self { scope, fold, parts: crossbeam_channel::unbounded(), count: 0 }
-    }
-
-    fn give(&mut self, cargo: Cargo) -> Result<()> {
-        let (parts, fold) = (cargo.parts, self.fold);
-        for part in cargo.into_parts() {
-            self.parts.0.send(part).expect("this holds the receiving end");
-        }
-        while self.count < parts.min(fold.threads) {
-            let parts = self.parts.1.clone();
-            let fill = move || {
-                fold.cpus.enter();
-                parts.iter().for_each(|part| part.work(fold));
-            };
-            let thread = thread::Builder::new().name("ncfeed-filler".into());
-            thread.spawn_scoped(self.scope, fill).map_err(Error::no_thread)?;
-            self.count += 1;
-        }
-        Ok(())
     }
 }

@@ -244,7 +244,7 @@ fn what_a_failed_stream_wrote_is_not_given_out_until_it_is_written_again() {
 
 #[test]
 fn an_allocation_waits_for_memory_that_is_about_to_be_freed() {
-    let device = FaultInjectingBackend::default().holding(1000).open();
+    let device = FaultInjectingBackend::default().with_memory_limit(1000).open();
     let (stream, mut array) = (device.stream().unwrap(), warm(&device, 200));
     let gate = Gate::close(&stream);
     array.fill(1, &stream).unwrap();
@@ -274,7 +274,7 @@ fn a_write_does_not_fail_with_an_earlier_reader() {
 #[cfg(target_os = "linux")]
 #[test]
 fn results_that_are_dropped_early_share_one_thread_and_hold_up_no_allocation() {
-    let device = FaultInjectingBackend::default().holding(1000).open();
+    let device = FaultInjectingBackend::default().with_memory_limit(1000).open();
     let (stream, array) = (device.stream().unwrap(), warm(&device, 1));
     let _gate = Gate::close(&stream);
     (0..2000).for_each(|_| drop(array.get(0, &stream).unwrap()));

@@ -95,7 +95,7 @@ fn threads_that_want_the_same_data_upload_it_once(device: Device) {
 fn a_full_device_evicts_before_it_reports_the_bytes_wanted_and_free(device: Device) {
     let unit = if device.is_host() { 1000 } else { 128 << 20 };
     let device = if device.is_host() {
-        FaultInjectingBackend::default().holding(50 * unit).open()
+        FaultInjectingBackend::default().with_memory_limit(50 * unit).open()
     } else {
         device
     };
@@ -117,7 +117,7 @@ fn a_full_device_evicts_before_it_reports_the_bytes_wanted_and_free(device: Devi
 
 #[test]
 fn room_that_running_work_takes_is_waited_for_by_the_cache_and_by_allocations() {
-    let device = FaultInjectingBackend::default().holding(1000).open();
+    let device = FaultInjectingBackend::default().with_memory_limit(1000).open();
     let (cache, stream) = (Cache::new(&device, 400), device.stream().unwrap());
     let ([busy], small) = (entries(&cache), cache.keep([1u8; 300]));
     let wanting: [&(dyn Fn() + Sync); 2] =

@@ -117,7 +117,7 @@ fn variables_and_batches_come_from_the_cache_whole(device: Device) {
 
 #[test]
 fn blocks_give_way_to_an_allocation_and_are_read_again() {
-    let device = FaultInjectingBackend::default().holding(1 << 20).open();
+    let device = FaultInjectingBackend::default().with_memory_limit(1 << 20).open();
     let ((_folder, options), cache) = (options(&device), Cache::new(&device, 1 << 20));
     let expected = played(options.clone().cache(&cache));
     drop(Array::<u8>::zeros(&device, (1 << 20) - 10 * 128).unwrap());
@@ -171,8 +171,10 @@ fn frames_hold_only_the_blocks_that_they_have_yet_to_play() {
 
 #[test]
 fn a_full_cache_leaves_the_default_budget_as_it_was() {
-    let (folder, device) =
-        (Folder::with_series(&[2]), FaultInjectingBackend::default().holding(4 << 20).open());
+    let (folder, device) = (
+        Folder::with_series(&[2]),
+        FaultInjectingBackend::default().with_memory_limit(4 << 20).open(),
+    );
     let filler = Cache::new(&device, usize::MAX).keep(vec![0u8; (4 << 20) - 100]);
     filler.hold().unwrap();
     let options = Frames::builder(&Series::open(folder.path()).unwrap()).device(device);
@@ -181,7 +183,7 @@ fn a_full_cache_leaves_the_default_budget_as_it_was() {
 
 #[test]
 fn a_block_is_not_kept_at_the_cost_of_waiting_for_the_callers_work() {
-    let device = FaultInjectingBackend::default().holding(1 << 20).open();
+    let device = FaultInjectingBackend::default().with_memory_limit(1 << 20).open();
     let ((_folder, options), cache) = (options(&device), Cache::new(&device, 1 << 20));
     let (frames, stream) = (options.cache(&cache).build().unwrap(), device.stream().unwrap());
     let weights = cache.keep(vec![0u8; device.free_memory().unwrap()]);

@@ -18,7 +18,7 @@ fn one_slot(device: &Device) -> GpuBuffer {
 
 #[test]
 fn dropped_memory_is_freed_when_its_work_has_run_and_no_sooner() {
-    let device = backend().holding(1000).open();
+    let device = backend().with_memory_limit(1000).open();
     let stream = device.stream().unwrap();
     let array = Array::from_slice(&device, &[1u8; 600]).unwrap();
     let gate = Gate::close(&stream);
@@ -91,7 +91,8 @@ fn a_slot_is_loaded_again_after_its_readers_and_no_sooner() {
 
 #[test]
 fn a_dead_device_gives_its_error_and_its_memory_back() {
-    let device = backend().holding(1000).failing(|fault| fault == DeviceFault::Stream).open();
+    let device =
+        backend().with_memory_limit(1000).failing(|fault| fault == DeviceFault::Stream).open();
     let stream = device.stream().unwrap();
     let mut array = Array::<u8>::zeros(&device, 600).unwrap();
     let filling = array.fill(1, &stream).unwrap();

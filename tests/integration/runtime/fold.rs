@@ -194,7 +194,7 @@ fn the_phases_are_told_apart(device: Device) {
 #[test]
 fn slices_may_be_larger_than_the_device() {
     let (device, values) =
-        (FaultInjectingBackend::default().holding(64 << 10).open(), counting(500_000));
+        (FaultInjectingBackend::default().with_memory_limit(64 << 10).open(), counting(500_000));
     assert_refused(Array::from_slice(&device, &values), &["out of memory"]);
     let stream = device.stream().unwrap();
     for &transfer in Transfer::ALL {
@@ -210,7 +210,9 @@ fn what_cannot_be_pinned_is_staged() {
     let values = counting(60_000);
     for transfer in [Transfer::InPlace, Transfer::ZeroCopy] {
         // Its own four buffers, and three chunks of the slices.
-        let device = FaultInjectingBackend::default().pinning(4 * (8192 + 4096) + 3 * 8000).open();
+        let device = FaultInjectingBackend::default()
+            .with_pinning_limit(4 * (8192 + 4096) + 3 * 8000)
+            .open();
         let slices = [&values[..30_000], &values[30_000..]];
         let phases = arrived(&device, &mut fold(&device, transfer, 8000), slices);
         assert_eq!(phases.staged_bytes(), phases.bytes() - 3 * 8000);
@@ -220,8 +222,10 @@ fn what_cannot_be_pinned_is_staged() {
 #[test]
 fn slices_are_unpinned_on_the_way_and_after_an_error() {
     // Zeros that nothing reads, and that so take no memory.
-    let (device, zeros) =
-        (FaultInjectingBackend::default().pinning(1200 << 20).open(), vec![0u8; 3 << 30]);
+    let (device, zeros) = (
+        FaultInjectingBackend::default().with_pinning_limit(1200 << 20).open(),
+        vec![0u8; 3 << 30],
+    );
     let (stream, mut fold) =
         (device.stream().unwrap(), fold(&device, Transfer::ZeroCopy, 16 << 20));
     let stop_at = |end: usize| {

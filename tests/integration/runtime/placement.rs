@@ -90,7 +90,7 @@ fn readers_and_staging_go_to_the_node_of_the_device() {
         std::fs::write(sysfs.join(file), text).unwrap();
     }
     let (note, pinned_from) = std::sync::mpsc::channel();
-    let device = FaultInjectingBackend::default().at(sysfs.path(), "0000:9d:00.0");
+    let device = FaultInjectingBackend::default().at_pci_address(sysfs.path(), "0000:9d:00.0");
     let options = options(&device.on_pinning(move || note.send(own_cpus()).unwrap()).open());
     assert_eq!(readers(options.clone()), (1, vec![vec![last]]));
     assert_eq!(readers(options.placement(Placement::Anywhere)).1, [own_cpus()]);

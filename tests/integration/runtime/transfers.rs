@@ -57,7 +57,7 @@ fn the_command_takes_every_transfer(device: Device) {
 
 #[test]
 fn a_transfer_that_the_device_lacks_is_an_error_that_names_it() {
-    let device = FaultInjectingBackend::default().lacking(Transfer::Unified).open();
+    let device = FaultInjectingBackend::default().without_transfer(Transfer::Unified).open();
     assert!(!device.supports(Transfer::Unified) && device.supports(Transfer::ZeroCopy));
     let words = ["host lacks the unified transfer", "too modest", "use pinned"];
     let ring = GpuBuffer::builder(&Series::open("data/packed").unwrap()).output(Output::Raw);

@@ -2,12 +2,12 @@
 
 use std::marker::PhantomData;
 
-use super::cell::Cell;
 use super::pending::{Operation, Pending};
+use super::scalar::PinnedScalar;
 use crate::device::{AsStream, HostBuffer, Memory, queue_of};
 use crate::{Element, Error, Result};
 
-/// A dense array that lies in some memory.
+/// A borrowed, dense array in device memory.
 pub(crate) struct ReadableArray<'a, T> {
     pub(super) memory: &'a Memory,
     pub(super) address: usize,
@@ -17,10 +17,10 @@ pub(crate) struct ReadableArray<'a, T> {
 
 impl<'a, T: Element> ReadableArray<'a, T> {
     pub fn new(memory: &'a Memory, offset: usize, shape: &'a [usize]) -> Self {
-        let source =
+        let array =
             Self { memory, address: memory.address() + offset, shape, element: PhantomData };
-        assert!(offset + source.bytes() <= memory.len(), "an array lies outside its allocation");
-        source
+        assert!(offset + array.bytes() <= memory.len(), "an array lies outside its allocation");
+        array
     }
 
     pub(super) fn len(&self) -> usize {
@@ -31,9 +31,9 @@ impl<'a, T: Element> ReadableArray<'a, T> {
         self.len() * size_of::<T>()
     }
 
-    pub(super) fn reading(&self, what: &'static str, bytes: usize) -> Operation<'_> {
+    pub(super) fn read_operation(&self, name: &'static str, bytes: usize) -> Operation<'_> {
         let device = self.memory.device().clone();
-        Operation { what, bytes, device, source: Some(self.memory), target: None }
+        Operation { name, bytes, device, source: Some(self.memory), target: None }
     }
 
     pub fn download<H: HostBuffer<T>>(
@@ -43,25 +43,27 @@ impl<'a, T: Element> ReadableArray<'a, T> {
     ) -> Result<Pending<H>> {
         let values = into.as_mut();
         check_lengths(self.len(), values.len())?;
-        let (to, queue) = (values.as_mut_ptr() as usize, queue_of(self.memory.device(), stream)?);
-        // SAFETY: both hold that many bytes. The memory is lent, and the result owns the buffer.
+        let to = values.as_mut_ptr() as usize;
+        let queue = queue_of(self.memory.device(), stream)?;
+        // SAFETY: both ranges have the same length. The memory is lent, and the result owns the buffer.
         let copy = || unsafe { queue.copy(to, self.address, self.bytes()) };
-        self.reading("download", self.bytes()).run(&*queue, copy, move || into)
+        self.read_operation("download", self.bytes()).run(&*queue, copy, move || into)
     }
 
     pub fn get(&self, index: &[usize], stream: &impl AsStream) -> Result<Pending<T>> {
         let axes = index.iter().zip(self.shape);
-        if index.len() != self.shape.len() || axes.clone().any(|(at, len)| at >= len) {
-            let fault = format!("there is no element {index:?} in a shape of {:?}", self.shape);
-            return Err(Error::InvalidArgument(fault));
+        if index.len() != self.shape.len() || axes.clone().any(|(position, len)| position >= len) {
+            let message = format!("there is no element {index:?} in a shape of {:?}", self.shape);
+            return Err(Error::InvalidArgument(message));
         }
-        let from = self.address + size_of::<T>() * axes.fold(0, |flat, (at, len)| flat * len + at);
+        let flat_index = axes.fold(0, |flat, (position, len)| flat * len + position);
+        let from = self.address + flat_index * size_of::<T>();
         let queue = queue_of(self.memory.device(), stream)?;
-        let cell = Cell::take(self.memory.device())?;
-        let to = cell.address();
-        // SAFETY: a cell holds any element. The memory is lent, and the result owns the cell.
+        let scalar = PinnedScalar::take(self.memory.device())?;
+        let to = scalar.address();
+        // SAFETY: the scalar holds any element. The memory is lent, and the result owns the scalar.
         let copy = || unsafe { queue.copy(to, from, size_of::<T>()) };
-        self.reading("read", size_of::<T>()).run(&*queue, copy, move || cell.value())
+        self.read_operation("read", size_of::<T>()).run(&*queue, copy, move || scalar.value())
     }
 }
 
