@@ -20,7 +20,8 @@ fn current_context() -> sys::CUcontext {
 }
 
 pub fn download<T: Element>(view: View<'_, T>) -> Vec<T> {
-    let (_context, mut host) = (primary_context(), bytemuck::zeroed_vec::<T>(view.len()));
+    let _context = primary_context();
+    let mut host = bytemuck::zeroed_vec::<T>(view.len());
     // SAFETY: both hold `view.len()` elements, and the copy is synchronous.
     let status = unsafe {
         sys::cuMemcpyDtoH_v2(host.as_mut_ptr().cast(), view.ptr() as _, size_of_val(&host[..]))
@@ -32,7 +33,8 @@ pub fn download<T: Element>(view: View<'_, T>) -> Vec<T> {
 /// # Safety
 /// Both ranges must be lent to `stream`.
 pub unsafe fn queue_copy(stream: &Stream, to: usize, from: usize, bytes: usize) {
-    let (_context, stream) = (primary_context(), stream.as_raw().unwrap().cast());
+    let _context = primary_context();
+    let stream = stream.as_raw().unwrap().cast();
     // SAFETY: the same contract.
     assert_eq!(unsafe { sys::cuMemcpyAsync(to as _, from as _, bytes, stream) } as u32, 0);
 }
@@ -40,7 +42,8 @@ pub unsafe fn queue_copy(stream: &Stream, to: usize, from: usize, bytes: usize) 
 #[test]
 fn arrays_and_timers_work_on_a_cust_stream() {
     with_gpu(|device| {
-        let (_context, ours) = (primary_context(), device.stream().unwrap());
+        let _context = primary_context();
+        let ours = device.stream().unwrap();
         let stream = cust::stream::Stream::new(StreamFlags::DEFAULT, None).unwrap();
         let [mut array, mut copy] = [(); 2].map(|()| Array::zeros(&device, 2).unwrap());
         let mut timer = Timer::start(&device, &stream).unwrap();
@@ -74,7 +77,7 @@ fn a_member_has_its_context_current_and_leaves_a_foreign_stream_to_its_owner() {
 
         drop(group);
         let pooled = [(); 40].map(|()| device.stream().unwrap());
-        assert!(pooled.iter().all(|own| own.as_raw() != Some(theirs.as_inner().cast())));
+        assert!(pooled.iter().all(|stream| stream.as_raw() != Some(theirs.as_inner().cast())));
         theirs.synchronize().unwrap();
     });
 }

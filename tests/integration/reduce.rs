@@ -25,7 +25,8 @@ fn summaries_are_right_and_equal_the_hosts(device: Device) {
         let value = |at: usize| {
             if at / len == 1 || at % 7 == 6 { f32::NAN } else { (at as f32).sin() * 1e3 }
         };
-        let (folder, stored) = (Folder::new(), (0..3 * len).map(value).collect::<Vec<_>>());
+        let folder = Folder::new();
+        let stored = (0..3 * len).map(value).collect::<Vec<_>>();
         let series =
             Series::open(Spec::new(&[3, len]).write(&folder.join("a.nc"), &stored)).unwrap();
         for output in [Output::F32, Output::F64] {
@@ -55,8 +56,8 @@ fn reductions_queue_up_beyond_the_reducers_memory(device: Device) {
     let values: Vec<f32> = (0..20_000).map(|at| at as f32).collect();
     let series = Series::open(Spec::new(&[20_000]).write(&folder.join("a.nc"), &values)).unwrap();
     let buffer = GpuBuffer::builder(&series).device(device.clone()).build().unwrap();
-    let (handle, mut reducer) =
-        (buffer.load_file(0, 0).unwrap().handle().unwrap(), Reducer::new(device.stream().unwrap()));
+    let handle = buffer.load_file(0, 0).unwrap().handle().unwrap();
+    let mut reducer = Reducer::new(device.stream().unwrap());
     for field in [handle.field("v"), handle.frame("v", 7), handle.field("v")] {
         reducer.start(&field.unwrap()).unwrap();
     }

@@ -3,7 +3,7 @@ use std::process::Command;
 use ncfeed::testing::FaultInjectingBackend;
 use ncfeed::{Array, Device, Element, Frames, GpuBuffer, HostArray, Series};
 
-use super::{eventually, give_way, queue_read};
+use super::{eventually, let_other_threads_run, queue_read};
 use crate::support::{Folder, Gate, assert_refused, entries, numbered, on_both_back_ends};
 
 on_both_back_ends!(
@@ -20,7 +20,7 @@ on_both_back_ends!(
     size_and_rate_are_logged,
 );
 
-/// Whatever the first use of a device pins or loads is there afterwards.
+/// Makes an array, and does the pinning and loading that the first use of a device needs.
 fn warm(device: &Device, len: usize) -> Array<i32> {
     let array = Array::zeros(device, len).unwrap();
     assert_eq!(array.get(0, &device.stream().unwrap()).unwrap().wait().unwrap(), 0);
@@ -64,10 +64,12 @@ fn fill_sets_every_element_of_any_width_and_length(device: Device) {
 
 /// With one GPU, the host and a second handle to that GPU are the other devices.
 fn arrays_are_copied_between_devices(device: Device) {
-    let (host, values) = (Device::host(), Vec::from_iter(0..5000u32));
+    let host = Device::host();
+    let values = Vec::from_iter(0..5000u32);
     let other =
         if device.is_host() { Device::host() } else { Device::all().unwrap().pop().unwrap() };
-    let (here, there) = (device.stream().unwrap(), other.stream().unwrap());
+    let here = device.stream().unwrap();
+    let there = other.stream().unwrap();
     let mut arrays =
         [&host, &device, &other, &device, &host].map(|on| Array::zeros(on, 5000).unwrap());
     arrays[0].upload(values.clone(), &host.stream().unwrap()).unwrap();
@@ -90,13 +92,14 @@ fn arrays_are_copied_between_devices(device: Device) {
 fn operations_return_at_once_and_keep_their_order_while_busy(device: Device) {
     let [slow, second, third, idle] = [(); 4].map(|()| device.stream().unwrap());
     let [mut array, mut copy, mut lent] = [(); 3].map(|()| warm(&device, 3));
-    let [up, down] = [[1, 2, 3], [0; 3]].map(|own| HostArray::from_slice(&device, &own).unwrap());
+    let [up, down] =
+        [[1, 2, 3], [0; 3]].map(|values| HostArray::from_slice(&device, &values).unwrap());
 
     let gate = Gate::close(&slow);
     let uploaded = array.upload(up, &slow).unwrap();
     // Reads follow the write, and the next write follows them.
-    let (downloaded, last) =
-        (array.download(down, &second).unwrap(), array.get(2, &second).unwrap());
+    let downloaded = array.download(down, &second).unwrap();
+    let last = array.get(2, &second).unwrap();
     let copied = array.copy_to(&mut copy, &second).unwrap();
     let kernel =
         lent.on_mut(&third, |to| array.on(&third, |from| queue_read(&third, from, to.mut_ptr())));
@@ -115,14 +118,16 @@ fn operations_return_at_once_and_keep_their_order_while_busy(device: Device) {
     eventually(|| filled.is_done());
     assert_eq!((&*downloaded.wait().unwrap(), last.wait().unwrap()), (&[1, 2, 3][..], 3));
     assert_eq!(
-        [copy, lent, array].map(|own| own.to_vec().unwrap()),
+        [copy, lent, array].map(|array| array.to_vec().unwrap()),
         [[1, 2, 3], [1, 2, 3], [9; 3]]
     );
 }
 
 fn a_stream_can_wait_for_a_result_while_busy(device: Device) {
-    let (slow, host) = (device.stream().unwrap(), Device::host());
-    let (mut array, mut unrelated) = (warm(&device, 1), [warm(&device, 1), warm(&host, 1)]);
+    let slow = device.stream().unwrap();
+    let host = Device::host();
+    let mut array = warm(&device, 1);
+    let mut unrelated = [warm(&device, 1), warm(&host, 1)];
     let streams = [&device, &host].map(|on| on.stream().unwrap());
 
     let gate = Gate::close(&slow);
@@ -131,10 +136,10 @@ fn a_stream_can_wait_for_a_result_while_busy(device: Device) {
         filled.wait_on(&streams[at]).unwrap();
         unrelated[at].fill(2, &streams[at]).unwrap()
     });
-    give_way();
-    assert!(later.iter().all(|own| !own.is_done()));
+    let_other_threads_run();
+    assert!(later.iter().all(|pending| !pending.is_done()));
     drop(gate);
-    later.into_iter().for_each(|own| own.wait().unwrap());
+    later.into_iter().for_each(|pending| pending.wait().unwrap());
     assert!(filled.is_done());
 }
 
@@ -143,7 +148,8 @@ fn memory_outlives_dropped_and_forgotten_results_while_busy(device: Device) {
     const LEN: usize = 10 << 20;
     for let_go in [drop, std::mem::forget] {
         let stream = device.stream().unwrap();
-        let (mut array, mut copy) = (warm(&device, LEN), warm(&device, LEN));
+        let mut array = warm(&device, LEN);
+        let mut copy = warm(&device, LEN);
         let [mut up, down] = [(); 2].map(|()| HostArray::zeros(&device, LEN).unwrap());
         up.fill(7);
 
@@ -157,11 +163,12 @@ fn memory_outlives_dropped_and_forgotten_results_while_busy(device: Device) {
 }
 
 fn fields_and_batches_are_downloaded_read_and_copied(device: Device) {
-    let (folder, stream) = (Folder::with_series(&[3]), device.stream().unwrap());
+    let folder = Folder::with_series(&[3]);
+    let stream = device.stream().unwrap();
     let options = Frames::builder(&Series::open(folder.path()).unwrap()).device(device.clone());
     let window = options.clone().build().unwrap().nth(2).unwrap().unwrap();
-    let (field, mut kept) =
-        (window[0].field("v").unwrap(), Array::<f32>::zeros(&device, 32).unwrap());
+    let field = window[0].field("v").unwrap();
+    let mut kept = Array::<f32>::zeros(&device, 32).unwrap();
     assert_eq!(field.get::<f32>(&[3, 5], &stream).unwrap().wait().unwrap(), 229.0);
     assert_eq!(field.download(vec![0f32; 32], &stream).unwrap().wait().unwrap(), numbered([2]));
     field.copy_to(&mut kept, &stream).unwrap();
@@ -179,14 +186,18 @@ fn fields_and_batches_are_downloaded_read_and_copied(device: Device) {
 }
 
 fn a_download_keeps_its_slot_while_busy(device: Device) {
-    let (folder, stream) = (Folder::with_series(&[2, 2]), device.stream().unwrap());
+    let folder = Folder::with_series(&[2, 2]);
+    let stream = device.stream().unwrap();
     let series = Series::open(folder.path()).unwrap();
     let buffer = GpuBuffer::builder(&series).device(device.clone()).build().unwrap();
-    let (pinned, _warm) = (HostArray::<f32>::zeros(&device, 64).unwrap(), warm(&device, 1));
+    let pinned = HostArray::<f32>::zeros(&device, 64).unwrap();
+    let _warm = warm(&device, 1);
     let handle = buffer.load_file(0, 0).unwrap().handle().unwrap();
 
-    let (gate, field) = (Gate::close(&stream), handle.field("v").unwrap());
-    let (all, one) = (field.download(pinned, &stream), field.get::<f32>(&[1, 0, 2], &stream));
+    let gate = Gate::close(&stream);
+    let field = handle.field("v").unwrap();
+    let all = field.download(pinned, &stream);
+    let one = field.get::<f32>(&[1, 0, 2], &stream);
     drop(handle);
     buffer.load_file(1, 0).unwrap();
     drop(buffer.load_file(1, 1).unwrap().handle().unwrap());
@@ -197,15 +208,17 @@ fn a_download_keeps_its_slot_while_busy(device: Device) {
 }
 
 fn many_elements_can_be_pending_at_once(device: Device) {
-    let (values, stream) = (Vec::from_iter(0..1200u16), device.stream().unwrap());
+    let values = Vec::from_iter(0..1200u16);
+    let stream = device.stream().unwrap();
     let array = Array::from_slice(&device, &values).unwrap();
     let pending: Vec<_> = (0..1200).map(|at| array.get(at, &stream).unwrap()).collect();
-    assert!(pending.into_iter().map(|own| own.wait().unwrap()).eq(values));
+    assert!(pending.into_iter().map(|pending| pending.wait().unwrap()).eq(values));
 }
 
 fn wrong_lengths_and_indices_are_refused(device: Device) {
-    let (stream, mut array, mut long) =
-        (device.stream().unwrap(), warm(&device, 3), warm(&device, 4));
+    let stream = device.stream().unwrap();
+    let mut array = warm(&device, 3);
+    let mut long = warm(&device, 4);
     assert_refused(array.upload(vec![0; 2], &stream), &["has 2 elements", "target has 3"]);
     assert_refused(array.download(vec![0; 4], &stream), &["has 3 elements", "target has 4"]);
     assert_refused(array.copy_to(&mut long, &stream), &["has 3 elements", "target has 4"]);
@@ -231,7 +244,8 @@ fn size_and_rate_are_logged(device: Device) {
 #[test]
 fn what_a_failed_stream_wrote_is_not_given_out_until_it_is_written_again() {
     let device = Device::host();
-    let (failed, mut array) = (device.stream().unwrap(), warm(&device, 2));
+    let failed = device.stream().unwrap();
+    let mut array = warm(&device, 2);
     array.on_mut(&failed, |_| failed.call(|| panic!("the test asked for it"))).unwrap().unwrap();
     assert_refused(array.to_vec(), &["the test asked for it"]);
     assert_refused(
@@ -245,14 +259,15 @@ fn what_a_failed_stream_wrote_is_not_given_out_until_it_is_written_again() {
 #[test]
 fn an_allocation_waits_for_memory_that_is_about_to_be_freed() {
     let device = FaultInjectingBackend::default().with_memory_limit(1000).open();
-    let (stream, mut array) = (device.stream().unwrap(), warm(&device, 200));
+    let stream = device.stream().unwrap();
+    let mut array = warm(&device, 200);
     let gate = Gate::close(&stream);
     array.fill(1, &stream).unwrap();
     drop(array);
     assert_eq!(device.free_memory().unwrap(), 200);
     std::thread::scope(|scope| {
         let allocating = [(); 2].map(|()| scope.spawn(|| Array::<u8>::zeros(&device, 400)));
-        give_way();
+        let_other_threads_run();
         assert!(!allocating.iter().any(|thread| thread.is_finished()));
         drop(gate);
         assert_eq!(allocating.map(|thread| thread.join().unwrap().unwrap().len()), [400; 2]);
@@ -262,8 +277,8 @@ fn an_allocation_waits_for_memory_that_is_about_to_be_freed() {
 #[test]
 fn a_write_does_not_fail_with_an_earlier_reader() {
     let device = Device::host();
-    let ([failing, healthy], mut array) =
-        ([(); 2].map(|()| device.stream().unwrap()), warm(&device, 1));
+    let [failing, healthy] = [(); 2].map(|()| device.stream().unwrap());
+    let mut array = warm(&device, 1);
     let gate = Gate::close(&failing);
     array.on(&failing, |_| failing.call(|| panic!("the test asked for it"))).unwrap().unwrap();
     array.fill(3, &healthy).unwrap();
@@ -275,7 +290,8 @@ fn a_write_does_not_fail_with_an_earlier_reader() {
 #[test]
 fn results_that_are_dropped_early_share_one_thread_and_hold_up_no_allocation() {
     let device = FaultInjectingBackend::default().with_memory_limit(1000).open();
-    let (stream, array) = (device.stream().unwrap(), warm(&device, 1));
+    let stream = device.stream().unwrap();
+    let array = warm(&device, 1);
     let _gate = Gate::close(&stream);
     (0..2000).for_each(|_| drop(array.get(0, &stream).unwrap()));
     assert!(entries("task") < 2000);

@@ -1,12 +1,12 @@
 use ncfeed::testing::FaultInjectingBackend;
 use ncfeed::{Array, Cache, Cached, Device, Error};
 
-use super::{eventually, give_way, queue_read};
+use super::{eventually, let_other_threads_run, queue_read};
 use crate::support::{Gate, assert_refused, on_both_back_ends};
 
 on_both_back_ends!(
     data_is_uploaded_once_evicted_by_last_use_and_comes_back,
-    what_is_held_stays_and_can_leave_no_room,
+    held_entries_stay_and_can_fill_the_cache,
     what_running_work_reads_stays_while_busy,
     threads_that_want_the_same_data_upload_it_once,
     a_full_device_evicts_before_it_reports_the_bytes_wanted_and_free,
@@ -43,7 +43,7 @@ fn data_is_uploaded_once_evicted_by_last_use_and_comes_back(device: Device) {
     assert_eq!((resident(&all), cache.resident_bytes()), (vec![], 0));
 }
 
-fn what_is_held_stays_and_can_leave_no_room(device: Device) {
+fn held_entries_stay_and_can_fill_the_cache(device: Device) {
     let cache = Cache::new(&device, 800);
     let all = entries::<3>(&cache);
     let oldest = all[0].hold().unwrap();
@@ -60,10 +60,13 @@ fn what_is_held_stays_and_can_leave_no_room(device: Device) {
 }
 
 fn what_running_work_reads_stays_while_busy(device: Device) {
-    let (cache, stream) = (Cache::new(&device, 800), device.stream().unwrap());
-    let (all, mut found) = (entries::<4>(&cache), Array::from_slice(&device, &[9; 100]).unwrap());
+    let cache = Cache::new(&device, 800);
+    let stream = device.stream().unwrap();
+    let all = entries::<4>(&cache);
+    let mut found = Array::from_slice(&device, &[9; 100]).unwrap();
     [0, 1].into_iter().for_each(|at| read(&all, at));
-    let (first, second) = (all[0].hold().unwrap(), all[1].hold().unwrap());
+    let first = all[0].hold().unwrap();
+    let second = all[1].hold().unwrap();
 
     let gate = Gate::close(&stream);
     let kernel = found
@@ -73,11 +76,11 @@ fn what_running_work_reads_stays_while_busy(device: Device) {
     let third = all[2].hold().unwrap();
     assert_eq!(resident(&all), [0, 2]);
 
-    // Now only the busy entry can make room, so its work is waited for.
+    // Now only the busy entry can be evicted, so its work is waited for.
     std::thread::scope(|scope| {
         scope.spawn(|| read(&all, 3));
         eventually(|| !all[0].is_resident());
-        give_way();
+        let_other_threads_run();
         drop(gate);
     });
     assert_eq!((found.to_vec().unwrap(), third.to_vec().unwrap()), (vec![0; 100], vec![2; 100]));
@@ -116,20 +119,23 @@ fn a_full_device_evicts_before_it_reports_the_bytes_wanted_and_free(device: Devi
 }
 
 #[test]
-fn room_that_running_work_takes_is_waited_for_by_the_cache_and_by_allocations() {
+fn memory_that_running_work_uses_is_waited_for_by_the_cache_and_by_allocations() {
     let device = FaultInjectingBackend::default().with_memory_limit(1000).open();
-    let (cache, stream) = (Cache::new(&device, 400), device.stream().unwrap());
-    let ([busy], small) = (entries(&cache), cache.keep([1u8; 300]));
+    let cache = Cache::new(&device, 400);
+    let stream = device.stream().unwrap();
+    let [busy] = entries(&cache);
+    let small = cache.keep([1u8; 300]);
     let wanting: [&(dyn Fn() + Sync); 2] =
         [&|| drop(small.hold().unwrap()), &|| drop(Array::<u8>::zeros(&device, 700).unwrap())];
     for want in wanting {
-        let (held, gate) = (busy.hold().unwrap(), Gate::close(&stream));
+        let held = busy.hold().unwrap();
+        let gate = Gate::close(&stream);
         held.on(&stream, |_| ()).unwrap();
         drop(held);
         std::thread::scope(|scope| {
             let thread = scope.spawn(want);
             eventually(|| !busy.is_resident());
-            give_way();
+            let_other_threads_run();
             assert!(!thread.is_finished() && device.free_memory().unwrap() == 600);
             drop(gate);
         });

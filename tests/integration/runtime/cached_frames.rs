@@ -3,7 +3,7 @@ use ncfeed::{
     Array, Cache, Channel, Device, Frames, FramesBuilder, OnBadFile, Output, Series, Shuffle,
 };
 
-use super::give_way;
+use super::let_other_threads_run;
 use crate::frames::{sorted, steps, tight};
 use crate::support::{Folder, Format, Gate, Spec, assert_refused, numbered, on_both_back_ends};
 
@@ -43,17 +43,21 @@ fn a_loop_or_a_second_epoch_that_fits_reads_nothing(device: Device) {
 
     let shuffled = options.shuffle(Shuffle::Exact, 3).cache(&Cache::new(&device, 1 << 20));
     let mut frames = shuffled.build().unwrap();
-    let (first, before) = (steps(frames.by_ref()), frames.metrics());
+    let first = steps(frames.by_ref());
+    let before = frames.metrics();
     frames.set_epoch(1).unwrap();
-    let (second, after) = (steps(frames.by_ref()), frames.metrics());
+    let second = steps(frames.by_ref());
+    let after = frames.metrics();
     assert!(first != second && sorted(second).into_iter().eq(0..60));
     assert!(after.bytes_read() == before.bytes_read() && after.bytes_cached() > 50 * 128);
 }
 
 fn later_frames_find_only_blocks_that_hold_the_same_values(device: Device) {
-    let (folder, cache) = (Folder::with_series(&[4, 4]), Cache::new(&device, 1 << 20));
+    let folder = Folder::with_series(&[4, 4]);
+    let cache = Cache::new(&device, 1 << 20);
     let open = || Frames::builder(&Series::open(folder.path()).unwrap()).device(device.clone());
-    let (of, v) = (open(), Channel::new("v"));
+    let of = open();
+    let v = Channel::new("v");
     for options in [
         of.clone(),
         of.clone().flip("d1"),
@@ -68,7 +72,8 @@ fn later_frames_find_only_blocks_that_hold_the_same_values(device: Device) {
         of.clone().variables([v.clone().normalise(1.0, 3.0)]),
         of.clone().variables([v.clone(), v.clone().named("w").flip("d2")]),
     ] {
-        let (expected, cached) = (played(options.clone()), options.cache(&cache));
+        let expected = played(options.clone());
+        let cached = options.cache(&cache);
         assert_eq!(played(cached.clone()), expected);
         assert_eq!(played(cached), (expected.0, 0));
     }
@@ -100,7 +105,8 @@ fn a_cache_that_is_too_small_costs_only_reads(device: Device) {
 
 fn variables_and_batches_come_from_the_cache_whole(device: Device) {
     let options = Frames::builder(&Series::open("data/storm").unwrap()).variables(["T", "U", "V"]);
-    let (options, cache) = (options.window(2).device(device.clone()), Cache::new(&device, 1 << 30));
+    let options = options.window(2).device(device.clone());
+    let cache = Cache::new(&device, 1 << 30);
     let bits = |options: FramesBuilder| {
         let mut batches = options.batches(3).unwrap();
         let values = batches.by_ref().flat_map(|batch| batch.unwrap().to_vec::<f32>().unwrap());
@@ -118,7 +124,8 @@ fn variables_and_batches_come_from_the_cache_whole(device: Device) {
 #[test]
 fn blocks_give_way_to_an_allocation_and_are_read_again() {
     let device = FaultInjectingBackend::default().with_memory_limit(1 << 20).open();
-    let ((_folder, options), cache) = (options(&device), Cache::new(&device, 1 << 20));
+    let (_folder, options) = options(&device);
+    let cache = Cache::new(&device, 1 << 20);
     let expected = played(options.clone().cache(&cache));
     drop(Array::<u8>::zeros(&device, (1 << 20) - 10 * 128).unwrap());
     assert!((1..=10 * 128).contains(&cache.resident_bytes()));
@@ -128,7 +135,8 @@ fn blocks_give_way_to_an_allocation_and_are_read_again() {
 
 #[test]
 fn a_block_with_a_fault_is_not_kept() {
-    let (folder, device) = (Folder::with_series(&[3, 3]), Device::host());
+    let folder = Folder::with_series(&[3, 3]);
+    let device = Device::host();
     let options = Frames::builder(&Series::open(folder.path()).unwrap());
     let options = options.cache(&Cache::new(&device, 1 << 20)).on_bad_file(OnBadFile::Skip);
     std::fs::rename(folder.join("1.nc"), folder.join("away")).unwrap();
@@ -139,7 +147,8 @@ fn a_block_with_a_fault_is_not_kept() {
 #[test]
 fn a_copy_into_the_cache_keeps_its_slot_and_is_complete_before_it_is_lent() {
     let device = Device::host();
-    let ((_folder, options), cache) = (options(&device), Cache::new(&device, 1 << 20));
+    let (_folder, options) = options(&device);
+    let cache = Cache::new(&device, 1 << 20);
     let mut filling = options.clone().cache(&cache).build().unwrap();
     let gate = Gate::close(&testing::cache_stream(&filling).unwrap());
     filling.next().unwrap().unwrap();
@@ -147,9 +156,9 @@ fn a_copy_into_the_cache_keeps_its_slot_and_is_complete_before_it_is_lent() {
         let window = options.cache(&cache).build().unwrap().next().unwrap().unwrap();
         window[0].field("v").unwrap().as_slice::<f32>().unwrap().unwrap().to_vec()
     };
-    let (finding, playing) =
-        (std::thread::spawn(first), std::thread::spawn(move || steps(filling)));
-    (0..10).for_each(|_| give_way());
+    let finding = std::thread::spawn(first);
+    let playing = std::thread::spawn(move || steps(filling));
+    (0..10).for_each(|_| let_other_threads_run());
     assert!(!finding.is_finished() && !playing.is_finished());
     drop(gate);
     assert_eq!((finding.join().unwrap(), playing.join().unwrap().len()), (numbered([0]), 59));
@@ -157,7 +166,8 @@ fn a_copy_into_the_cache_keeps_its_slot_and_is_complete_before_it_is_lent() {
 
 #[test]
 fn frames_hold_only_the_blocks_that_they_have_yet_to_play() {
-    let (folder, cache) = (Folder::with_series(&[2, 2, 2]), Cache::new(&Device::host(), 1 << 20));
+    let folder = Folder::with_series(&[2, 2, 2]);
+    let cache = Cache::new(&Device::host(), 1 << 20);
     let options = Frames::builder(&Series::open(folder.path()).unwrap()).cache(&cache);
     played(options.clone());
     let mut frames = options.build().unwrap();
@@ -171,10 +181,8 @@ fn frames_hold_only_the_blocks_that_they_have_yet_to_play() {
 
 #[test]
 fn a_full_cache_leaves_the_default_budget_as_it_was() {
-    let (folder, device) = (
-        Folder::with_series(&[2]),
-        FaultInjectingBackend::default().with_memory_limit(4 << 20).open(),
-    );
+    let folder = Folder::with_series(&[2]);
+    let device = FaultInjectingBackend::default().with_memory_limit(4 << 20).open();
     let filler = Cache::new(&device, usize::MAX).keep(vec![0u8; (4 << 20) - 100]);
     filler.hold().unwrap();
     let options = Frames::builder(&Series::open(folder.path()).unwrap()).device(device);
@@ -184,8 +192,10 @@ fn a_full_cache_leaves_the_default_budget_as_it_was() {
 #[test]
 fn a_block_is_not_kept_at_the_cost_of_waiting_for_the_callers_work() {
     let device = FaultInjectingBackend::default().with_memory_limit(1 << 20).open();
-    let ((_folder, options), cache) = (options(&device), Cache::new(&device, 1 << 20));
-    let (frames, stream) = (options.cache(&cache).build().unwrap(), device.stream().unwrap());
+    let (_folder, options) = options(&device);
+    let cache = Cache::new(&device, 1 << 20);
+    let frames = options.cache(&cache).build().unwrap();
+    let stream = device.stream().unwrap();
     let weights = cache.keep(vec![0u8; device.free_memory().unwrap()]);
     let _gate = Gate::close(&stream);
     weights.hold().unwrap().on(&stream, |_| ()).unwrap();
@@ -195,7 +205,8 @@ fn a_block_is_not_kept_at_the_cost_of_waiting_for_the_callers_work() {
 #[test]
 fn the_ring_leaves_a_loop_to_the_cache_only_if_that_can_hold_it() {
     // 400 MiB that were never written.
-    let (folder, device) = (Folder::new(), Device::host());
+    let folder = Folder::new();
+    let device = Device::host();
     let mut file = Format::Netcdf4.create(&folder.join("a.nc"));
     file.add_dimension("time", 100).unwrap();
     file.add_dimension("x", 1 << 20).unwrap();

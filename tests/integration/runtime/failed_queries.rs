@@ -3,7 +3,7 @@
 use ncfeed::testing::{DeviceFault, FaultInjectingBackend};
 use ncfeed::{Array, Cache, Device, GpuBuffer, HostArray, Series};
 
-use super::{eventually, give_way, queue_read};
+use super::{eventually, let_other_threads_run, queue_read};
 use crate::support::{Gate, assert_refused};
 
 fn backend() -> FaultInjectingBackend {
@@ -26,7 +26,7 @@ fn dropped_memory_is_freed_when_its_work_has_run_and_no_sooner() {
     drop(array);
     std::thread::scope(|scope| {
         let allocation = scope.spawn(|| Array::<u8>::zeros(&device, 700).map(drop));
-        give_way();
+        let_other_threads_run();
         assert!(!allocation.is_finished() && device.free_memory().unwrap() == 400);
         drop(gate);
         allocation.join().unwrap().unwrap();
@@ -44,7 +44,7 @@ fn a_dropped_download_keeps_its_host_buffer_until_it_has_run() {
     let array = Array::from_slice(&device, &[1u8; 600]).unwrap();
     let gate = Gate::close(&stream);
     drop(array.download(HostArray::zeros(&device, 600).unwrap(), &stream).unwrap());
-    give_way();
+    let_other_threads_run();
     assert_eq!(pinned_bytes(), 600);
     drop(gate);
     eventually(|| pinned_bytes() == 0);
@@ -62,7 +62,7 @@ fn a_cache_entry_is_overwritten_only_after_its_readers() {
     std::thread::scope(|scope| {
         scope.spawn(|| assert_eq!(second.hold().unwrap().to_vec().unwrap(), [2; 100]));
         eventually(|| !first.is_resident());
-        give_way();
+        let_other_threads_run();
         drop(gate);
     });
     assert_eq!(copy.to_vec().unwrap(), [1; 100]);
@@ -82,7 +82,7 @@ fn a_slot_is_loaded_again_after_its_readers_and_no_sooner() {
     drop(handle);
 
     let ticket = buffer.load_file(1, 0).unwrap();
-    give_way();
+    let_other_threads_run();
     drop(gate);
     ticket.handle().unwrap();
     stream.synchronize().unwrap();

@@ -40,8 +40,8 @@ fn arrived_after<S>(
 where
     S: for<'a> Slices<Views<'a> = [View<'a, u32>; 2]>,
 {
-    let (stream, mut found) =
-        (device.stream().unwrap(), Array::<u32>::zeros(device, 2 * len).unwrap());
+    let stream = device.stream().unwrap();
+    let mut found = Array::<u32>::zeros(device, 2 * len).unwrap();
     let run = found.on_mut(&stream, |found| {
         fold.run(slices, &stream, (), |(), range, views| {
             before(&stream);
@@ -122,7 +122,8 @@ fn slices_that_overlap_or_are_read_only_arrive_too(device: Device) {
 
 /// The work on the first chunk does not end until the second has been seen on the device.
 fn the_next_chunk_arrives_while_busy_with_the_last(device: Device) {
-    let (stream, values) = (device.stream().unwrap(), counting(40_000));
+    let stream = device.stream().unwrap();
+    let values = counting(40_000);
     for &transfer in Transfer::ALL {
         let mut fold = fold(&device, transfer, 20_000);
         let run = fold.run(&values, &stream, None, |gate, range, view| {
@@ -151,9 +152,13 @@ fn work_that_reads_a_chunk_late_still_finds_it(device: Device) {
 }
 
 fn an_error_or_a_panic_ends_the_fold_after_its_work(device: Device) {
-    let (stream, values) = (device.stream().unwrap(), counting(60_000));
-    for (&transfer, panics) in Transfer::ALL.iter().flat_map(|own| [(own, false), (own, true)]) {
-        let (mut fold, ended) = (fold(&device, transfer, 20_000), Arc::new(AtomicUsize::new(0)));
+    let stream = device.stream().unwrap();
+    let values = counting(60_000);
+    for (&transfer, panics) in
+        Transfer::ALL.iter().flat_map(|transfer| [(transfer, false), (transfer, true)])
+    {
+        let mut fold = fold(&device, transfer, 20_000);
+        let ended = Arc::new(AtomicUsize::new(0));
         let launch = |launched: usize, _, _: View<u32>| {
             let ended = Arc::clone(&ended);
             stream.call(move || {
@@ -175,7 +180,8 @@ fn an_error_or_a_panic_ends_the_fold_after_its_work(device: Device) {
 }
 
 fn the_phases_are_told_apart(device: Device) {
-    let (values, nap) = (counting(40_000), Duration::from_millis(5));
+    let values = counting(40_000);
+    let nap = Duration::from_millis(5);
     let slices = [&values[..20_000], &values[20_000..]];
     let work = |stream: &ncfeed::Stream| stream.call(move || std::thread::sleep(nap)).unwrap();
     for &transfer in Transfer::ALL {
@@ -193,8 +199,8 @@ fn the_phases_are_told_apart(device: Device) {
 
 #[test]
 fn slices_may_be_larger_than_the_device() {
-    let (device, values) =
-        (FaultInjectingBackend::default().with_memory_limit(64 << 10).open(), counting(500_000));
+    let device = FaultInjectingBackend::default().with_memory_limit(64 << 10).open();
+    let values = counting(500_000);
     assert_refused(Array::from_slice(&device, &values), &["out of memory"]);
     let stream = device.stream().unwrap();
     for &transfer in Transfer::ALL {
@@ -209,7 +215,7 @@ fn slices_may_be_larger_than_the_device() {
 fn what_cannot_be_pinned_is_staged() {
     let values = counting(60_000);
     for transfer in [Transfer::InPlace, Transfer::ZeroCopy] {
-        // Its own four buffers, and three chunks of the slices.
+        // The fold's four buffers, and three chunks of the slices.
         let device = FaultInjectingBackend::default()
             .with_pinning_limit(4 * (8192 + 4096) + 3 * 8000)
             .open();
@@ -222,12 +228,10 @@ fn what_cannot_be_pinned_is_staged() {
 #[test]
 fn slices_are_unpinned_on_the_way_and_after_an_error() {
     // Zeros that nothing reads, and that so take no memory.
-    let (device, zeros) = (
-        FaultInjectingBackend::default().with_pinning_limit(1200 << 20).open(),
-        vec![0u8; 3 << 30],
-    );
-    let (stream, mut fold) =
-        (device.stream().unwrap(), fold(&device, Transfer::ZeroCopy, 16 << 20));
+    let device = FaultInjectingBackend::default().with_pinning_limit(1200 << 20).open();
+    let zeros = vec![0u8; 3 << 30];
+    let stream = device.stream().unwrap();
+    let mut fold = fold(&device, Transfer::ZeroCopy, 16 << 20);
     let stop_at = |end: usize| {
         move |(), range: Range<usize>, _: View<u8>| {
             if range.start < end { Ok(()) } else { Err(Error::Cancelled) }
@@ -239,8 +243,10 @@ fn slices_are_unpinned_on_the_way_and_after_an_error() {
 
 #[test]
 fn the_number_of_slices_may_be_known_only_at_run_time() {
-    let (device, values) = (Device::host(), counting(40 * 50));
-    let (stream, slices) = (device.stream().unwrap(), Vec::from_iter(values.chunks(50)));
+    let device = Device::host();
+    let values = counting(40 * 50);
+    let stream = device.stream().unwrap();
+    let slices = Vec::from_iter(values.chunks(50));
     let mut fold = fold(&device, Transfer::Pinned, 20_000);
     let run = fold.run(slices.clone(), &stream, 0, |seen, range, views| {
         stream.synchronize()?;
@@ -254,7 +260,8 @@ fn the_number_of_slices_may_be_known_only_at_run_time() {
 #[test]
 fn work_that_fails_on_the_stream_fails_the_fold() {
     let device = Device::host();
-    let (stream, mut fold) = (device.stream().unwrap(), fold(&device, Transfer::Pinned, 400));
+    let stream = device.stream().unwrap();
+    let mut fold = fold(&device, Transfer::Pinned, 400);
     let crash = |(), _, _: View<u32>| stream.call(|| panic!("the test asked for it"));
     assert_refused(fold.run(&counting(1000), &stream, (), crash), &["the test asked for it"]);
 }
@@ -262,7 +269,9 @@ fn work_that_fails_on_the_stream_fails_the_fold() {
 #[test]
 fn wrong_slices_and_options_are_refused() {
     let device = Device::host();
-    let (stream, options, values) = (device.stream().unwrap(), Fold::builder(&device), counting(9));
+    let stream = device.stream().unwrap();
+    let options = Fold::builder(&device);
+    let values = counting(9);
     let mut fold = options.clone().chunk_bytes(100).multiple_of(20).build().unwrap();
     let unequal = fold.run((&values, &values[1..]), &stream, (), |(), _, _| Ok(()));
     assert_refused(unequal, &["one length", "[9, 8]"]);

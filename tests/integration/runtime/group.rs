@@ -23,8 +23,9 @@ fn all<T>(outcomes: Vec<Result<T>>) -> Vec<T> {
 }
 
 fn members_run_a_borrowing_closure_at_once_each_on_its_own_thread(device: Device) {
-    let (mut group, barrier, mut values) =
-        (group_of(&device, 3), Barrier::new(3), [1, 2, 3, 4, 5, 6]);
+    let mut group = group_of(&device, 3);
+    let barrier = Barrier::new(3);
+    let mut values = [1, 2, 3, 4, 5, 6];
     let mut seats = || {
         all(group.execute(|member| {
             barrier.wait();
@@ -80,7 +81,8 @@ fn streamed(group: &mut Group, options: FramesBuilder) -> (Vec<Vec<usize>>, Vec<
 }
 
 fn a_series_and_its_readers_are_divided_among_the_members(device: Device) {
-    let (folder, mut group) = (Folder::with_series(&[5, 4, 2]), group_of(&device, 3));
+    let folder = Folder::with_series(&[5, 4, 2]);
+    let mut group = group_of(&device, 3);
     let options = Frames::builder(&Series::open(folder.path()).unwrap());
     let (shards, threads) = streamed(&mut group, options.clone().threads(7));
     assert_eq!(shards, [&[0, 1, 2, 3][..], &[4, 5, 6, 7], &[8, 9, 10]]);
@@ -101,7 +103,8 @@ fn a_series_and_its_readers_are_divided_among_the_members(device: Device) {
 
 #[test]
 fn unequal_shards_repeat_nothing_for_a_bad_file_and_have_positions_of_their_own() {
-    let (folder, mut group) = (Folder::with_series(&[3, 2, 2]), group_of(&Device::host(), 2));
+    let folder = Folder::with_series(&[3, 2, 2]);
+    let mut group = group_of(&Device::host(), 2);
     let options =
         Frames::builder(&Series::open(folder.path()).unwrap()).on_bad_file(OnBadFile::Skip);
     std::fs::remove_file(folder.join("1.nc")).unwrap();

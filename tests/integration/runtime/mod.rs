@@ -17,9 +17,12 @@ use ncfeed::{Device, Element, Stream, View};
 
 use crate::support::PATIENCE;
 
-/// Stands for a kernel that reads a view: it copies that to `to`, which has room and is lent too.
+/// Stands for a kernel that reads a view: it copies the view to `to`, which is large enough and
+/// is lent too.
 fn queue_read<T: Element>(stream: &Stream, view: View<'_, T>, to: *mut T) {
-    let (to, from, bytes) = (to as usize, view.ptr() as usize, view.len() * size_of::<T>());
+    let to = to as usize;
+    let from = view.ptr() as usize;
+    let bytes = view.len() * size_of::<T>();
     #[cfg(feature = "cuda")]
     if !stream.device().is_host() {
         // SAFETY: both are lent to the stream.
@@ -29,12 +32,12 @@ fn queue_read<T: Element>(stream: &Stream, view: View<'_, T>, to: *mut T) {
     stream.call(move || unsafe { (to as *mut u8).copy_from(from as *const u8, bytes) }).unwrap();
 }
 
-/// Lets other threads run, so that one which should be waiting, but is not, gets on.
-fn give_way() {
+/// Gives a thread that should be blocked, but is not, the time to show it.
+fn let_other_threads_run() {
     (0..50).for_each(|_| Device::host().stream().unwrap().synchronize().unwrap());
 }
 
-/// For what must happen, but gives no sign when it has.
+/// Polls a condition that must become true, but that signals nothing when it does.
 #[track_caller]
 fn eventually(mut has_happened: impl FnMut() -> bool) {
     let start = Instant::now();

@@ -20,7 +20,7 @@ fn cpus_of(task: impl AsRef<std::path::Path>) -> Option<Vec<usize>> {
     Some(cpus)
 }
 
-fn own_cpus() -> Vec<usize> {
+fn this_threads_cpus() -> Vec<usize> {
     cpus_of("/proc/thread-self").unwrap()
 }
 
@@ -33,7 +33,7 @@ fn readers(options: GpuBufferBuilder) -> (usize, Vec<Vec<usize>>) {
     let seen = Arc::new(Mutex::new(Vec::new()));
     let note = Arc::clone(&seen);
     let options = testing::steer_reads(options, move |_| {
-        note.lock().push(own_cpus());
+        note.lock().push(this_threads_cpus());
         Ok(())
     });
     let buffer = options.build().unwrap();
@@ -44,17 +44,17 @@ fn readers(options: GpuBufferBuilder) -> (usize, Vec<Vec<usize>>) {
 }
 
 fn readers_run_on_the_cpus_that_are_given(device: Device) {
-    let all = own_cpus();
+    let all = this_threads_cpus();
     let last = vec![*all.last().unwrap()];
     let placed = options(&device).placement(Placement::Cpus(last.repeat(2)));
     assert_eq!(readers(placed.clone()), (1, vec![last.clone()]));
     assert_eq!(readers(placed.threads(3)), (3, vec![last]));
     assert_eq!(readers(options(&device).placement(Placement::Anywhere)).1, [&all[..]]);
-    assert_eq!(own_cpus(), all);
+    assert_eq!(this_threads_cpus(), all);
 }
 
 fn a_folds_threads_run_on_the_cpus_that_are_given(device: Device) {
-    let last = vec![*own_cpus().last().unwrap()];
+    let last = vec![*this_threads_cpus().last().unwrap()];
     let mut fold = Fold::builder(&device).placement(Placement::Cpus(last.clone())).build().unwrap();
     let run = fold.run(&[0u8][..], &device.stream().unwrap(), vec![], |_, _, _| {
         let tasks = std::fs::read_dir("/proc/self/task").unwrap().map(|task| task.unwrap().path());
@@ -67,7 +67,7 @@ fn a_folds_threads_run_on_the_cpus_that_are_given(device: Device) {
 
 fn the_default_number_of_readers_follows_the_affinity(device: Device) {
     let confined = std::thread::spawn(move || {
-        let first = own_cpus()[0];
+        let first = this_threads_cpus()[0];
         // SAFETY: zeros are an empty set, and the call reads no more than the set.
         let status = unsafe {
             let mut set = std::mem::zeroed();
@@ -81,7 +81,8 @@ fn the_default_number_of_readers_follows_the_affinity(device: Device) {
 
 #[test]
 fn readers_and_staging_go_to_the_node_of_the_device() {
-    let (sysfs, last) = (Folder::new(), *own_cpus().last().unwrap());
+    let sysfs = Folder::new();
+    let last = *this_threads_cpus().last().unwrap();
     for (file, text) in [
         ("bus/pci/devices/0000:9d:00.0/numa_node", "1\n".into()),
         ("devices/system/node/node1/cpulist", format!("{last},8000-8100\n")),
@@ -91,10 +92,11 @@ fn readers_and_staging_go_to_the_node_of_the_device() {
     }
     let (note, pinned_from) = std::sync::mpsc::channel();
     let device = FaultInjectingBackend::default().at_pci_address(sysfs.path(), "0000:9d:00.0");
-    let options = options(&device.on_pinning(move || note.send(own_cpus()).unwrap()).open());
+    let options =
+        options(&device.on_pinning(move || note.send(this_threads_cpus()).unwrap()).open());
     assert_eq!(readers(options.clone()), (1, vec![vec![last]]));
-    assert_eq!(readers(options.placement(Placement::Anywhere)).1, [own_cpus()]);
-    assert_eq!(Vec::from_iter(pinned_from.try_iter()), [vec![last], own_cpus()]);
+    assert_eq!(readers(options.placement(Placement::Anywhere)).1, [this_threads_cpus()]);
+    assert_eq!(Vec::from_iter(pinned_from.try_iter()), [vec![last], this_threads_cpus()]);
 }
 
 #[test]
@@ -111,7 +113,7 @@ fn cuda_gives_the_address_that_sysfs_knows_the_gpu_by() {
 fn cpus_that_cannot_be_had_are_refused() {
     let on =
         |cpus: &[usize]| options(&Device::host()).placement(Placement::Cpus(cpus.into())).build();
-    assert_refused(on(&[own_cpus()[0], 8000]), &["CPU 8000", "may not run"]);
+    assert_refused(on(&[this_threads_cpus()[0], 8000]), &["CPU 8000", "may not run"]);
     assert_refused(on(&[usize::MAX]), &["does not exist"]);
     assert_refused(on(&[]), &["empty"]);
     assert_eq!("0-2,8".parse::<Placement>().unwrap(), Placement::Cpus(vec![0, 1, 2, 8]));
@@ -123,7 +125,9 @@ fn cpus_that_cannot_be_had_are_refused() {
 #[cfg(feature = "cli")]
 #[test]
 fn the_command_places_its_readers() {
-    let line =
-        format!("bench data/packed --device host --json --passes 1 --placement {}", own_cpus()[0]);
+    let line = format!(
+        "bench data/packed --device host --json --passes 1 --placement {}",
+        this_threads_cpus()[0]
+    );
     assert_eq!(crate::support::cli::json_lines(&line)[0]["threads"], 1);
 }

@@ -7,7 +7,7 @@ use crate::support::{Gate, assert_refused, on_both_back_ends};
 
 on_both_back_ends!(the_pool_gives_only_streams_whose_work_has_finished, a_timer_times_each_lap);
 
-/// Its handle, or on the host its thread. It must have no work that is held up.
+/// The stream's handle, or on the host its thread. The stream must have no blocked work.
 fn identity(stream: &Stream) -> String {
     let (send, receive) = channel();
     stream.call(move || send.send(std::thread::current().id()).unwrap()).unwrap();
@@ -22,7 +22,8 @@ fn the_pool_gives_only_streams_whose_work_has_finished(device: Device) {
     let busy = device.stream().unwrap();
     assert_eq!(identity(&busy), first);
 
-    let (gate, done) = (Gate::close(&busy), Timer::start(&device, &busy).unwrap());
+    let gate = Gate::close(&busy);
+    let done = Timer::start(&device, &busy).unwrap();
     drop(busy);
     let second = device.stream().unwrap();
     drop(gate);

@@ -10,7 +10,8 @@ on_both_back_ends!(
 );
 
 fn frames_are_the_same_under_every_transfer(device: Device) {
-    let (folder, values) = (Folder::new(), Vec::from_iter((0..24 * 90 * 181).map(|at| at as f32)));
+    let folder = Folder::new();
+    let values = Vec::from_iter((0..24 * 90 * 181).map(|at| at as f32));
     Spec::new(&[24, 90, 181]).deflate(&[1, 45, 181]).write(&folder.join("a.nc"), &values);
     let options = Frames::builder(&Series::open(folder.path()).unwrap()).device(device.clone());
     for &transfer in Transfer::ALL {
@@ -20,7 +21,7 @@ fn frames_are_the_same_under_every_transfer(device: Device) {
             options.clone().transfer(transfer).memory(1 << 20).threads(2).build().unwrap();
         let frame = |window: ncfeed::Result<ncfeed::Window>| window?[0].field("v")?.to_vec::<f32>();
         assert!(
-            frames.by_ref().flat_map(|own| frame(own).unwrap()).eq(values.iter().copied()),
+            frames.by_ref().flat_map(|window| frame(window).unwrap()).eq(values.iter().copied()),
             "{transfer}"
         );
 
@@ -41,7 +42,7 @@ fn the_command_takes_every_transfer(device: Device) {
         let (status, _, stderr) = run(&format!("export data/packed --out {out} {options}"));
         (status, stderr, std::fs::read(out).unwrap())
     };
-    // The kernel's word of the overflow has to come back each way too.
+    // The kernel's overflow flag has to reach the host under every transfer too.
     let expected = export("pinned");
     assert!(expected.0 == 0 && expected.1.contains("too large for f16"));
     for transfer in Transfer::ALL {
