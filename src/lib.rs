@@ -85,8 +85,8 @@ pub use dataset::{
 };
 pub use decode::Output;
 pub use device::{
-    AsStream, Cache, Device, HostArray, HostBuffer, Placement, RawStream, Slices, Stream, Timer,
-    Transfer, View, ViewMut,
+    AsStream, Device, HostArray, HostBuffer, Placement, RawStream, Slices, Stream, Timer, Transfer,
+    View, ViewMut,
 };
 pub use element::{Bf16, DType, Element, F16};
 pub use error::{Error, Result};
@@ -97,7 +97,9 @@ pub use frames::{
 pub use layout::Span;
 pub use lease::{Lease, LeasedArray};
 pub use load::{Inflate, Metrics, Stage};
-pub use runtime::{Array, Cached, Fold, FoldBuilder, Group, Member, Pending, Phases, Resident};
+pub use runtime::{
+    Array, Cache, Cached, Fold, FoldBuilder, Group, Member, Pending, Phases, Resident,
+};
 
 /// The examples in the README and the docs are run as tests.
 #[cfg(doctest)]

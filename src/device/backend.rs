@@ -24,6 +24,10 @@ pub(crate) trait Backend: Any + Send + Sync {
     /// The CUDA ordinal, or `None` for the host.
     fn ordinal(&self) -> Option<u32>;
 
+    fn is_host(&self) -> bool {
+        self.ordinal().is_none()
+    }
+
     fn name(&self) -> &str;
 
     fn pci_location(&self) -> Option<PciLocation> {

@@ -53,31 +53,6 @@ impl Device {
         }))
     }
 
-    /// Whether this is the host back end.
-    pub fn is_host(&self) -> bool {
-        self.backend().ordinal().is_none()
-    }
-
-    /// The number of a GPU, or `None` for the host.
-    pub fn ordinal(&self) -> Option<u32> {
-        self.backend().ordinal()
-    }
-
-    /// The model name of the hardware.
-    pub fn name(&self) -> &str {
-        self.backend().name()
-    }
-
-    /// Bytes of memory that are free now.
-    pub fn free_memory(&self) -> Result<usize> {
-        self.backend().free_memory()
-    }
-
-    /// Whether the device supports the transfer. Every device supports pageable and pinned copies.
-    pub fn supports(&self, transfer: Transfer) -> bool {
-        self.backend().unsupported_reason(transfer).is_none()
-    }
-
     pub(crate) fn synchronize(&self) -> Result<()> {
         self.backend().synchronize()
     }

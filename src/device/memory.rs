@@ -10,7 +10,8 @@ use parking_lot::{Mutex, MutexGuard};
 use super::backend::{Allocation, Event, OnFailure, Queue};
 use super::deferred_drop::{ResourceKind, remove_events, wait_for_all};
 use super::stream::queue_of;
-use super::{AsStream, Device, Reclaim, View, ViewMut};
+use super::stream_pool::StreamKind;
+use super::{AsStream, Device, Reclaim, Stream, View, ViewMut};
 use crate::{Element, Error, Result};
 
 /// Device memory. Once dropped, it is freed when the streams that it was lent to are done with it.
@@ -50,7 +51,7 @@ impl Memory {
     /// Overwrites the whole allocation with `bytes`, and waits.
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
         assert_eq!(bytes.len(), self.len, "a write does not match its allocation");
-        let stream = self.device.stream()?;
+        let stream = Stream::from_pool(&self.device, StreamKind::Normal)?;
         let to = self.address();
         let from = bytes.as_ptr() as usize;
         // SAFETY: both ranges hold `bytes.len()` bytes, and outlive the wait below.
@@ -85,7 +86,7 @@ impl Memory {
             out.copy_from_slice(bytes);
             return Ok(());
         }
-        let stream = self.device.stream()?;
+        let stream = Stream::from_pool(&self.device, StreamKind::Normal)?;
         let to = out.as_mut_ptr() as usize;
         let from = self.address() + offset;
         // SAFETY: both ranges hold `out.len()` bytes, and outlive the wait below.
@@ -102,7 +103,7 @@ impl Memory {
         let start = (self.address() + offset) as *const T;
         assert!(start.is_aligned(), "a slice is not aligned for its elements");
         // SAFETY: in bounds and aligned, in host memory that `self` keeps allocated.
-        self.device.is_host().then(|| unsafe { std::slice::from_raw_parts(start, len) })
+        self.device.backend().is_host().then(|| unsafe { std::slice::from_raw_parts(start, len) })
     }
 
     /// As [`Self::read`], into a new vector of `len` elements.

@@ -2,7 +2,7 @@
 //!
 //! From the bottom up: `backend` is the trait that `host` and `cuda` implement; `handle` is
 //! [`Device`], which owns a back end and its pools; streams, memory, staging and the cache are built
-//! on a device; and `open` chooses the back end.
+//! on a device; and `public` has the device's public methods, which choose the back end.
 
 mod array;
 mod backend;
@@ -18,8 +18,8 @@ mod handle;
 mod host;
 mod host_memory;
 mod memory;
-mod open;
 mod placement;
+mod public;
 mod reclaim;
 mod scalar_pool;
 mod staging;
@@ -33,7 +33,7 @@ pub use self::array::{HostArray, HostBuffer};
 pub(crate) use self::backend::{
     Allocation, Event, EventState, Kernel, OnFailure, Queue, THREAD_BLOCK_SIZE,
 };
-pub use self::cache::Cache;
+pub(crate) use self::cache::{CacheKey, DeviceCache};
 pub(crate) use self::deferred_drop::ResourceKind;
 pub(crate) use self::eviction::Reclaim;
 #[cfg(feature = "testing")]

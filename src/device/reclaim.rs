@@ -43,13 +43,13 @@ impl Device {
         Err(Error::OutOfMemory {
             device: self.to_string(),
             wanted,
-            free: self.free_memory().ok(),
+            free: self.backend().free_memory().ok(),
             path: None,
         })
     }
 
     /// Bytes that are free, or that the caches could evict.
     pub(crate) fn available_memory(&self) -> Result<usize> {
-        Ok(self.free_memory()?.saturating_add(self.0.caches.evictable_bytes()))
+        Ok(self.backend().free_memory()?.saturating_add(self.0.caches.evictable_bytes()))
     }
 }

@@ -55,10 +55,10 @@ impl StagingPool {
         let has_mirror = match transfer {
             Transfer::Pageable | Transfer::InPlace => true,
             // Kernels on the host gain nothing from a copy, so the default transfer makes none there.
-            Transfer::Pinned => !device.is_host(),
+            Transfer::Pinned => !device.backend().is_host(),
             Transfer::ZeroCopy | Transfer::Unified => false,
         };
-        let uses_device_memory = transfer != Transfer::ZeroCopy || device.is_host();
+        let uses_device_memory = transfer != Transfer::ZeroCopy || device.backend().is_host();
         let buffers = (0..host.len())
             .step_by(capacity)
             .map(|offset| BufferInfo { offset, last_thread: None });

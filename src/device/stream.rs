@@ -11,14 +11,9 @@ use super::stream_pool::StreamKind;
 use crate::{Error, Result};
 
 impl Device {
-    /// An idle stream: one from the device's pool whose work has finished, else a new one.
-    pub fn stream(&self) -> Result<Stream> {
-        Stream::take(self, StreamKind::Normal)
-    }
-
     /// A high-priority stream: its kernels are scheduled before the caller's.
     pub(crate) fn urgent_stream(&self) -> Result<Stream> {
-        Stream::take(self, StreamKind::HighPriority)
+        Stream::from_pool(self, StreamKind::HighPriority)
     }
 
     /// Fails if this device's memory cannot be lent to `stream`.
@@ -46,7 +41,7 @@ impl Stream {
         Self(Arc::new(StreamInner { queue: Some(queue), kind, device: device.clone() }))
     }
 
-    fn take(device: &Device, kind: StreamKind) -> Result<Self> {
+    pub(super) fn from_pool(device: &Device, kind: StreamKind) -> Result<Self> {
         let queue = match device.0.stream_pool.take(kind) {
             Some(queue) => queue,
             None => device.backend().create_stream(kind == StreamKind::HighPriority)?,

@@ -6,27 +6,24 @@ use std::ops::Deref;
 use parking_lot::Mutex;
 
 use super::Array;
-use crate::device::{Cache, Reclaim};
+use crate::device::{DeviceCache, Reclaim};
 use crate::{Element, Error, Result};
 
-impl Cache {
-    /// Takes ownership of host data, such as a `Vec`, and uploads it whenever it is needed but not
-    /// resident.
-    pub fn keep<T: Element>(&self, values: impl AsRef<[T]> + Send + Sync + 'static) -> Cached<T> {
-        Cached::new(self.clone(), self.now(), Box::new(values))
-    }
-}
-
-/// Read-only data that stays on the host, with a copy on the device until its [`Cache`] evicts it.
+/// Read-only data that stays on the host, with a copy on the device until its [`Cache`](crate::Cache)
+/// evicts it.
 pub struct Cached<T> {
-    cache: Cache,
+    cache: DeviceCache,
     key: u64,
     /// Locked from a look-up until its upload has ended, so that two threads do not both upload.
     values: Mutex<Box<dyn AsRef<[T]> + Send + Sync>>,
 }
 
 impl<T: Element> Cached<T> {
-    fn new(cache: Cache, key: u64, values: Box<dyn AsRef<[T]> + Send + Sync>) -> Self {
+    pub(super) fn new(
+        cache: DeviceCache,
+        key: u64,
+        values: Box<dyn AsRef<[T]> + Send + Sync>,
+    ) -> Self {
         Self { cache, key, values: Mutex::new(values) }
     }
 

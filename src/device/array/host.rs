@@ -22,7 +22,7 @@ impl<T: Element> HostArray<T> {
     /// `len` zeros.
     pub fn zeros(device: &Device, len: usize) -> Result<Self> {
         let memory = HostMemory::pinned(device, len.saturating_mul(size_of::<T>()))?;
-        Ok(Self { memory, is_pinned_by_gpu: !device.is_host(), element: PhantomData })
+        Ok(Self { memory, is_pinned_by_gpu: !device.backend().is_host(), element: PhantomData })
     }
 
     /// A copy of `values`.
@@ -33,7 +33,7 @@ impl<T: Element> HostArray<T> {
     }
 
     pub(in crate::device) fn is_pinned_for(&self, device: &Device) -> bool {
-        self.is_pinned_by_gpu || device.is_host()
+        self.is_pinned_by_gpu || device.backend().is_host()
     }
 }
 

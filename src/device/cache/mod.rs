@@ -7,78 +7,55 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use self::entries::{CacheKey, Entries};
+pub(crate) use self::entries::CacheKey;
+use self::entries::Entries;
 use super::{Device, Memory, Reclaim};
 use crate::Result;
 
-/// Device memory for data that can be loaded again: [arrays](Self::keep), and the blocks of
-/// [`Frames`](crate::FramesBuilder::cache). Clones share one cache.
-///
-/// The cache allocates as data is added. To stay within its capacity, and whenever an allocation on
-/// its [`Device`] would fail, it evicts the least recently used entries. It never evicts an entry
-/// that is held, or that running work reads.
-///
-/// ```
-/// use ncfeed::{Cache, Device};
-///
-/// let device = Device::auto()?;
-/// let cache = Cache::new(&device, 1 << 30);
-/// let stream = device.stream()?;
-/// let weights = cache.keep(vec![0.5f32; 1000]);
-/// for _ in 0..3 {
-///     weights.hold()?.on(&stream, |view| assert_eq!(view.len(), 1000))?;
-/// }
-/// assert_eq!((cache.misses(), cache.hits()), (1, 2));
-/// # Ok::<(), ncfeed::Error>(())
-/// ```
+/// Device memory by key, with least-recently-used eviction. Clones share the entries. The public
+/// [`Cache`](crate::Cache) wraps it.
 #[derive(Clone)]
-pub struct Cache {
+pub(crate) struct DeviceCache {
     device: Device,
     capacity: usize,
     entries: Arc<Mutex<Entries>>,
 }
 
-impl Cache {
-    /// An empty cache of at most `capacity` bytes.
+impl DeviceCache {
     pub fn new(device: &Device, capacity: usize) -> Self {
         let entries = Arc::new(Mutex::new(Entries::default()));
         device.0.caches.register(Arc::<Mutex<Entries>>::downgrade(&entries));
         Self { device: device.clone(), capacity, entries }
     }
 
-    /// Evicts every entry that is not in use, so that other allocators can have the memory.
+    /// Evicts every entry that is not in use.
     pub fn clear(&self) {
         let evicted = self.entries.lock().evict_idle();
         drop(evicted);
     }
 
-    /// The device that holds the data.
     pub fn device(&self) -> &Device {
         &self.device
     }
 
-    /// The most bytes that the cache may hold.
     pub fn capacity(&self) -> usize {
         self.capacity
     }
 
-    /// The bytes that the cache holds now.
     pub fn resident_bytes(&self) -> usize {
         self.entries.lock().bytes
     }
 
-    /// The number of look-ups that found their data resident.
     pub fn hits(&self) -> u64 {
         self.entries.lock().hits
     }
 
-    /// The number of look-ups that did not find their data resident.
     pub fn misses(&self) -> u64 {
         self.entries.lock().misses
     }
 
     /// The entry with this key, once it is fully written. It is not evicted while the result lives.
-    pub(crate) fn find(&self, key: &impl CacheKey) -> Option<Arc<Memory>> {
+    pub fn find(&self, key: &impl CacheKey) -> Option<Arc<Memory>> {
         let memory = self.entries.lock().look_up(key, self.now())?;
         if let Err(error) = memory.wait_until_written() {
             log::warn!("{error}; an entry of the cache is dropped");
@@ -92,7 +69,7 @@ impl Cache {
     ///
     /// `fill` writes the memory or queues the writes. It must do so through a loan, because running
     /// work may still read the memory of an evicted entry.
-    pub(crate) fn insert(
+    pub fn insert(
         &self,
         key: impl CacheKey,
         bytes: usize,
@@ -117,29 +94,29 @@ impl Cache {
     }
 
     /// Whether the entry with this key is resident. Asking does not count as a use.
-    pub(crate) fn contains(&self, key: &impl CacheKey) -> bool {
+    pub fn contains(&self, key: &impl CacheKey) -> bool {
         self.entries.lock().last_use(key).is_some()
     }
 
     /// The bytes that cannot be evicted.
-    pub(crate) fn held_bytes(&self) -> usize {
+    pub fn held_bytes(&self) -> usize {
         let entries = self.entries.lock();
         entries.bytes - entries.evictable_bytes()
     }
 
     /// Removes the entry with this key, whether or not it is held.
-    pub(crate) fn forget(&self, key: &impl CacheKey) {
+    pub fn forget(&self, key: &impl CacheKey) {
         let removed = self.entries.lock().remove(key);
         drop(removed);
     }
 
     /// The device's logical time. Each call gives a higher number.
-    pub(crate) fn now(&self) -> u64 {
+    pub fn now(&self) -> u64 {
         self.device.0.caches.now()
     }
 }
 
-impl fmt::Debug for Cache {
+impl fmt::Debug for DeviceCache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Cache({} of {} bytes on {})", self.resident_bytes(), self.capacity, self.device)
     }

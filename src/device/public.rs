@@ -1,10 +1,14 @@
-//! Chooses a back end, and opens a [`Device`] on it.
+//! The public methods of [`Device`]: opening one on a back end, describing it, and taking a stream.
+//!
+//! They need every back end, so they sit on top of this folder, and the files below use the back end
+//! directly. They stay in one `impl` block, because api/rust.txt lists each block.
 
 use std::str::FromStr;
 
 #[cfg(feature = "cuda")]
 use super::cuda;
-use super::{Device, host};
+use super::stream_pool::StreamKind;
+use super::{Device, Stream, Transfer, host};
 use crate::{Error, Result};
 
 impl Device {
@@ -45,6 +49,36 @@ impl Device {
             return [Ok(first)].into_iter().chain((1..cuda::count()?).map(Self::cuda)).collect();
         }
         Ok(vec![first])
+    }
+
+    /// Whether this is the host back end.
+    pub fn is_host(&self) -> bool {
+        self.backend().is_host()
+    }
+
+    /// The number of a GPU, or `None` for the host.
+    pub fn ordinal(&self) -> Option<u32> {
+        self.backend().ordinal()
+    }
+
+    /// The model name of the hardware.
+    pub fn name(&self) -> &str {
+        self.backend().name()
+    }
+
+    /// Bytes of memory that are free now.
+    pub fn free_memory(&self) -> Result<usize> {
+        self.backend().free_memory()
+    }
+
+    /// Whether the device supports the transfer. Every device supports pageable and pinned copies.
+    pub fn supports(&self, transfer: Transfer) -> bool {
+        self.backend().unsupported_reason(transfer).is_none()
+    }
+
+    /// An idle stream: one from the device's pool whose work has finished, else a new one.
+    pub fn stream(&self) -> Result<Stream> {
+        Stream::from_pool(self, StreamKind::Normal)
     }
 }
 
