@@ -298,7 +298,8 @@ impl LeasedArray<'_> {
             let message = format!("the array has {} bytes, not {}", self.bytes(), out.len());
             return Err(Error::InvalidArgument(message));
         }
-        self.memory.read(self.offset, out)
+        // SAFETY: the array is complete, and its lease keeps loads away.
+        unsafe { self.memory.read(self.offset, out) }
     }
 
     /// Copies the array into new memory on any device, and waits for the copy. The result holds no

@@ -57,10 +57,10 @@ impl BlockCache {
             unsafe { queue.copy(destination, slot_memory.address() + bytes.start, bytes.len()) }
         };
         let fill_entry = |target: &mut Memory| {
+            let base = target.address();
             let offsets = entry_layout.offsets.iter().enumerate();
-            let mut copies = offsets.filter_map(|(channel_index, offset)| {
-                Some((target.address() + (*offset)?, channel_index))
-            });
+            let mut copies = offsets
+                .filter_map(|(channel_index, offset)| Some((base + (*offset)?, channel_index)));
             let copy_all = || {
                 copies.try_for_each(|(destination, channel_index)| {
                     copy_channel(destination, channel_index)

@@ -4,7 +4,8 @@ use std::fmt;
 use std::ops::Range;
 
 use crate::dataset::ResolvedChannel;
-use crate::device::{Memory, ReadableArray};
+use crate::device::Memory;
+use crate::runtime::ReadableArray;
 use crate::{
     Array, AsStream, Attributes, DType, Device, Dimension, Element, Error, HostBuffer, Pending,
     Result, View,
@@ -129,12 +130,14 @@ impl<'a> Field<'a> {
     /// Copies the elements to the host.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         self.check_type::<T>()?;
-        self.memory.to_vec(self.offset, self.len())
+        // SAFETY: the load has ended, and the handle that the field borrows keeps others away.
+        unsafe { self.memory.to_vec(self.offset, self.len()) }
     }
 
     /// Copies the elements to the host as bytes in native order, whatever their type.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        self.memory.to_vec(self.offset, self.len() * self.dtype().size())
+        // SAFETY: the load has ended, and the handle that the field borrows keeps others away.
+        unsafe { self.memory.to_vec(self.offset, self.len() * self.dtype().size()) }
     }
 
     /// Starts copying the elements into a host buffer of the same length, which the [`Pending`]

@@ -29,8 +29,11 @@ pub(super) fn load(layout: &BufferLayout, loader: &Loader) -> Result<()> {
             loader.start(request, move |result| drop(sender.send(result)));
             receiver.recv().map_err(|_| Error::WorkerGone)?
         };
-        let load_and_download =
-            |step| load_step(step).and_then(|()| memory.to_vec::<u8>(0, memory.len()));
+        let load_and_download = |step| {
+            load_step(step)?;
+            // SAFETY: the load, which is the only writer, has ended.
+            unsafe { memory.to_vec::<u8>(0, memory.len()) }
+        };
         let Some(last) = channel.last_copy() else {
             load_step(0)?;
             continue;

@@ -1,8 +1,6 @@
 //! The ways in which host memory can reach a kernel.
 
-use super::Device;
 use crate::util::names::named;
-use crate::{Error, Result};
 
 /// How bytes get from host memory to a kernel. All ways give the same values.
 ///
@@ -10,12 +8,12 @@ use crate::{Error, Result};
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Transfer {
-    /// The driver copies from ordinary memory. It needs nothing pinned.
+    /// The driver copies from ordinary memory. Nothing needs to be pinned.
     Pageable,
     /// Several threads fill pinned staging, which is copied without the CPU.
     #[default]
     Pinned,
-    /// Ordinary memory is pinned where it lies, and copied from there: a fold's slices, or the
+    /// Ordinary memory is pinned in place, and copied from there: a fold's slices, or the
     /// readers' buffers.
     InPlace,
     /// Kernels read pinned host memory over the bus, so staging takes no device memory. A fold pins
@@ -27,11 +25,3 @@ pub enum Transfer {
 
 named!(Transfer, "transfer": Pageable = "pageable", Pinned = "pinned", InPlace = "in-place",
     ZeroCopy = "zero-copy", Unified = "unified");
-
-impl Transfer {
-    pub(crate) fn check(self, device: &Device) -> Result<()> {
-        device.backend().lacks(self).map_or(Ok(()), |cause| {
-            Err(Error::NoTransfer { device: device.to_string(), transfer: self.name(), cause })
-        })
-    }
-}

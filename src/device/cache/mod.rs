@@ -1,95 +1,62 @@
-//! Keeps read-only data on the device for as long as there is room.
+//! Keeps read-only data on the device until its memory is needed.
 
-mod cached;
 mod entries;
 
-use std::any::Any;
 use std::fmt;
-use std::hash::Hash;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-pub use self::cached::{Cached, Resident};
+pub(crate) use self::entries::CacheKey;
 use self::entries::Entries;
 use super::{Device, Memory, Reclaim};
-use crate::{Element, Result};
+use crate::Result;
 
-/// Device memory for data that can be had again: [arrays](Self::keep), and the blocks of
-/// [`Frames`](crate::FramesBuilder::cache). Clones share one cache.
-///
-/// It takes memory as data comes in. To stay within its capacity, and whenever an allocation on its
-/// [`Device`] would fail, it evicts what was used least recently. It never evicts what is held, or
-/// what running work reads.
-///
-/// ```
-/// use ncfeed::{Cache, Device};
-///
-/// let device = Device::auto()?;
-/// let (cache, stream) = (Cache::new(&device, 1 << 30), device.stream()?);
-/// let weights = cache.keep(vec![0.5f32; 1000]);
-/// for _ in 0..3 {
-///     weights.hold()?.on(&stream, |view| assert_eq!(view.len(), 1000))?;
-/// }
-/// assert_eq!((cache.misses(), cache.hits()), (1, 2));
-/// # Ok::<(), ncfeed::Error>(())
-/// ```
+/// Device memory by key, with least-recently-used eviction. Clones share the entries. The public
+/// [`Cache`](crate::Cache) wraps it.
 #[derive(Clone)]
-pub struct Cache {
+pub(crate) struct DeviceCache {
     device: Device,
     capacity: usize,
     entries: Arc<Mutex<Entries>>,
 }
 
-impl Cache {
-    /// An empty cache of at most `capacity` bytes.
+impl DeviceCache {
     pub fn new(device: &Device, capacity: usize) -> Self {
-        let (entries, mut all) = (Arc::default(), device.0.caches.all.lock());
-        all.retain(|cache| cache.strong_count() > 0);
-        all.push(Arc::downgrade(&entries));
+        let entries = Arc::new(Mutex::new(Entries::default()));
+        device.0.caches.register(Arc::<Mutex<Entries>>::downgrade(&entries));
         Self { device: device.clone(), capacity, entries }
     }
 
-    /// Takes over host data, such as a `Vec`, to upload whenever it is wanted and not resident.
-    pub fn keep<T: Element>(&self, values: impl AsRef<[T]> + Send + Sync + 'static) -> Cached<T> {
-        Cached::new(self.clone(), self.now(), Box::new(values))
-    }
-
-    /// Evicts all that is not in use. An allocator other than ncfeed's may then have the memory.
+    /// Evicts every entry that is not in use.
     pub fn clear(&self) {
         let evicted = self.entries.lock().evict_idle();
         drop(evicted);
     }
 
-    /// Where the data is kept.
     pub fn device(&self) -> &Device {
         &self.device
     }
 
-    /// The most bytes that it holds.
     pub fn capacity(&self) -> usize {
         self.capacity
     }
 
-    /// The bytes that it holds now.
     pub fn resident_bytes(&self) -> usize {
         self.entries.lock().bytes
     }
 
-    /// How often data was wanted and resident.
     pub fn hits(&self) -> u64 {
         self.entries.lock().hits
     }
 
-    /// How often it was wanted and not.
     pub fn misses(&self) -> u64 {
         self.entries.lock().misses
     }
 
-    /// The entry with this key, complete. It stays while the result lives.
-    pub(crate) fn find(&self, key: &impl Key) -> Option<Arc<Memory>> {
-        let memory = self.entries.lock().touch(key, self.now())?;
+    /// The entry with this key, once it is fully written. It is not evicted while the result lives.
+    pub fn find(&self, key: &impl CacheKey) -> Option<Arc<Memory>> {
+        let memory = self.entries.lock().look_up(key, self.now())?;
         if let Err(error) = memory.wait_until_written() {
             log::warn!("{error}; an entry of the cache is dropped");
             self.forget(key);
@@ -98,23 +65,25 @@ impl Cache {
         Some(memory)
     }
 
-    /// Adds an entry that `fill` writes, or queues the writes of; unless what is in use leaves no
-    /// room for it. Running work may still read the memory, so `fill` writes it through a loan.
-    pub(crate) fn insert(
+    /// Adds an entry, or returns `None` if the entries in use leave too little capacity.
+    ///
+    /// `fill` writes the memory or queues the writes. It must do so through a loan, because running
+    /// work may still read the memory of an evicted entry.
+    pub fn insert(
         &self,
-        key: impl Key,
+        key: impl CacheKey,
         bytes: usize,
-        patience: Reclaim,
+        reclaim: Reclaim,
         fill: impl FnOnce(&mut Memory) -> Result<()>,
     ) -> Result<Option<Arc<Memory>>> {
-        let evicted = self.entries.lock().reserve(bytes, self.capacity, patience);
+        let evicted = self.entries.lock().reserve(bytes, self.capacity, reclaim);
         let Some(mut evicted) = evicted else { return Ok(None) };
-        // Freeing memory makes a GPU finish all its work, so what has the right size is used again.
-        let fitting = evicted.iter().position(|memory| memory.len() == bytes);
-        let fitting = fitting.map(|at| evicted.swap_remove(at));
+        // Freeing memory makes a GPU finish all its work, so memory of the right size is reused.
+        let same_size = evicted.iter().position(|memory| memory.len() == bytes);
+        let same_size = same_size.map(|index| evicted.swap_remove(index));
         evicted.into_iter().for_each(Memory::free);
-        let allocate = || Memory::with_patience(&self.device, bytes, patience);
-        let memory = fitting.map_or_else(allocate, Ok);
+        let allocate = || Memory::with_reclaim(&self.device, bytes, reclaim);
+        let memory = same_size.map_or_else(allocate, Ok);
         let filled = memory.and_then(|mut memory| fill(&mut memory).map(|()| Arc::new(memory)));
 
         let mut entries = self.entries.lock();
@@ -124,51 +93,31 @@ impl Cache {
         Ok(Some(memory))
     }
 
-    fn forget(&self, key: &impl Key) {
+    /// Whether the entry with this key is resident. Asking does not count as a use.
+    pub fn contains(&self, key: &impl CacheKey) -> bool {
+        self.entries.lock().last_use(key).is_some()
+    }
+
+    /// The bytes that cannot be evicted.
+    pub fn held_bytes(&self) -> usize {
+        let entries = self.entries.lock();
+        entries.bytes - entries.evictable_bytes()
+    }
+
+    /// Removes the entry with this key, whether or not it is held.
+    pub fn forget(&self, key: &impl CacheKey) {
         let removed = self.entries.lock().remove(key);
         drop(removed);
     }
 
-    /// A number that is higher than any before on this device.
-    fn now(&self) -> u64 {
-        self.device.0.caches.clock.fetch_add(1, Ordering::Relaxed)
+    /// The device's logical time. Each call gives a higher number.
+    pub fn now(&self) -> u64 {
+        self.device.0.caches.now()
     }
 }
 
-impl fmt::Debug for Cache {
+impl fmt::Debug for DeviceCache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Cache({} of {} bytes on {})", self.resident_bytes(), self.capacity, self.device)
-    }
-}
-
-/// Says what an entry holds. Equal keys mean equal bytes.
-pub(crate) trait Key: Any + Hash + PartialEq + Send + Sync {}
-
-impl<T: Any + Hash + PartialEq + Send + Sync> Key for T {}
-
-/// The caches of one device.
-#[derive(Default)]
-pub(super) struct Caches {
-    all: Mutex<Vec<Weak<Mutex<Entries>>>>,
-    clock: AtomicU64,
-}
-
-impl Caches {
-    /// Drops the entry that is least missed. False if there is none that can go.
-    pub fn evict_one(&self, patience: Reclaim) -> bool {
-        let all = self.all();
-        let ranked = all.iter().filter_map(|own| Some((own.lock().next_to_go(patience)?, own)));
-        let Some((_, cache)) = ranked.min_by_key(|(rank, _)| *rank) else { return false };
-        let evicted = cache.lock().evict_next(patience);
-        drop(evicted);
-        true
-    }
-
-    pub fn unheld_bytes(&self) -> usize {
-        self.all().iter().map(|cache| cache.lock().unheld_bytes()).sum()
-    }
-
-    fn all(&self) -> Vec<Arc<Mutex<Entries>>> {
-        self.all.lock().iter().filter_map(Weak::upgrade).collect()
     }
 }

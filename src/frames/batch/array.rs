@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::layout::BatchLayout;
-use crate::device::{Memory, ReadableArray};
+use crate::device::Memory;
+use crate::runtime::ReadableArray;
 use crate::{Array, AsStream, DType, Element, Error, HostBuffer, Pending, Result, Time, View};
 
 /// A dense, C-ordered array of shape `[batch, window, channel, ...grid]`.
@@ -72,7 +73,8 @@ impl Batch {
 
     /// Copies the elements to the host.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
-        self.memory.to_vec(0, self.len_as::<T>()?)
+        // SAFETY: the batch is complete, and is not written while `self` holds it.
+        unsafe { self.memory.to_vec(0, self.len_as::<T>()?) }
     }
 
     /// Starts copying the elements to the host, as [`Field::download`](crate::Field::download) does.

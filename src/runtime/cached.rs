@@ -5,53 +5,57 @@ use std::ops::Deref;
 
 use parking_lot::Mutex;
 
-use super::Cache;
-use crate::device::{Array, Reclaim};
+use super::Array;
+use crate::device::{DeviceCache, Reclaim};
 use crate::{Element, Error, Result};
 
-/// Read-only data that is on the host for good, and on the device while its [`Cache`] has room.
+/// Read-only data that stays on the host, with a copy on the device until its [`Cache`](crate::Cache)
+/// evicts it.
 pub struct Cached<T> {
-    cache: Cache,
+    cache: DeviceCache,
     key: u64,
-    /// Locked from a look-up until its upload has ended, so that two threads make one.
+    /// Locked from a look-up until its upload has ended, so that two threads do not both upload.
     values: Mutex<Box<dyn AsRef<[T]> + Send + Sync>>,
 }
 
 impl<T: Element> Cached<T> {
-    pub(super) fn new(cache: Cache, key: u64, values: Box<dyn AsRef<[T]> + Send + Sync>) -> Self {
+    pub(super) fn new(
+        cache: DeviceCache,
+        key: u64,
+        values: Box<dyn AsRef<[T]> + Send + Sync>,
+    ) -> Self {
         Self { cache, key, values: Mutex::new(values) }
     }
 
     /// The data on the device. If it is not there, this uploads it and waits.
     ///
-    /// To make room it may wait for running work to let go of other entries. It fails with
-    /// [`Error::OverBudget`] where those that are held leave none.
+    /// To evict other entries it may wait for the work that reads them. It fails with
+    /// [`Error::OverBudget`] if the entries that are held leave too little capacity.
     pub fn hold(&self) -> Result<Resident<T>> {
         let values = self.values.lock();
         let bytes: &[u8] = bytemuck::cast_slice((**values).as_ref());
         let memory = match self.cache.find(&self.key) {
             None => {
-                let patience = Reclaim::WaitingForKernels;
-                self.cache.insert(self.key, bytes.len(), patience, |memory| memory.write(bytes))?
+                let reclaim = Reclaim::WaitingForKernels;
+                self.cache.insert(self.key, bytes.len(), reclaim, |memory| memory.write(bytes))?
             }
             found => found,
         };
         let memory = memory.ok_or_else(|| {
-            let entries = self.cache.entries.lock();
-            let held = entries.bytes - entries.unheld_bytes();
+            let held = self.cache.held_bytes();
             Error::OverBudget {
                 what: format!("an array of {} bytes, with what is held of its cache,", bytes.len()),
                 needed: held.saturating_add(bytes.len()) as u64,
-                limit: self.cache.capacity as u64,
+                limit: self.cache.capacity() as u64,
                 mend: "hold less at a time, or make the cache larger",
             }
         })?;
-        Ok(Resident(Array::over(memory)))
+        Ok(Resident(Array::from_memory(memory)))
     }
 
-    /// Whether it is on the device now. Asking does not count as a use.
+    /// Whether the data is on the device now. Asking does not count as a use.
     pub fn is_resident(&self) -> bool {
-        self.cache.entries.lock().last_use(&self.key).is_some()
+        self.cache.contains(&self.key)
     }
 }
 
