@@ -4,10 +4,10 @@
 #pragma once
 #include "types.cuh"
 
-// Must match the launch in src/device/array/fill.rs.
+// Must match the launch in src/runtime/array/fill.rs.
 constexpr u64 FILL_BYTES_PER_THREAD_BLOCK = 32768;
 
-// Must match the layout in src/device/array/fill.rs.
+// Must match the layout in src/runtime/array/fill.rs.
 struct FillArgs {
     u8* target;
     u64 bytes;

@@ -32,11 +32,11 @@ seed() {
     case $1 in
     classic) for file in data/packed/*; do head -c 1536 "$file" >"$2/${file##*/}"; done ;;
     hdf5) cp tests/fixtures/{*.nc,*.h5,tangled/*} data/storm/*0804.nc4 "$2" ;;
-    series) cp tests/fixtures/series.v1 "$2" ;;
+    series) cp tests/fixtures/{series.v1,series_v1/*} "$2" ;;
     filters | inflate)
         for file in data/packed/* tests/fixtures/*.*; do tail -c 4000 "$file" >"$2/${file##*/}"; done
         ;;
-    time) grep -ohP '"\K[^"]*( since | as %|\d-\d)[^"]*' src/dataset/time/*.rs | lines "$2" 9 ;;
+    time) grep -ohP '"\K[^"]*( since | as %|\d-\d)[^"]*' src/dataset/cf/time/*.rs | lines "$2" 9 ;;
     ranges) printf '%s\n' 0:24:6 -3: ::2 250:3.1e2 1.5GiB 0-7,16 | lines "$2" 17 ;;
     position)
         echo ncfeed-position/1 {epoch,passed,reversed,world_size,series,windows,shuffle}=1 | lines "$2" 0

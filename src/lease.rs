@@ -76,7 +76,7 @@ impl Owner {
             }
             Self::Copy { memory, dtype, shape } => return without_field(memory, *dtype, shape),
         };
-        let (memory, bytes) = field.place();
+        let (memory, bytes) = field.memory_range();
         let shape = field.shape().to_vec().into();
         LeasedArray { memory, offset: bytes.start, dtype: field.dtype(), shape, field: Some(field) }
     }
@@ -160,7 +160,7 @@ impl Lease {
     pub fn record_stream(&self, stream: &Stream) -> Result<()> {
         self.device.check_stream(stream)?;
         let mut streams = self.streams.lock();
-        if !streams.iter().any(|recorded| recorded.is(stream)) {
+        if !streams.iter().any(|recorded| recorded.is_same_queue(stream)) {
             streams.push(stream.clone());
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::layout::{BufferLayout, lead};
+use super::layout::{BufferLayout, lead_channel};
 use crate::device::Memory;
 use crate::{AsStream, DType, Element, Error, Result, View};
 
@@ -22,7 +22,8 @@ impl AxisData {
             (&**channel, channel.steps.locate(step).map_or(0, |(file, _)| file))
         });
         let mut known_names = Vec::new();
-        for (channel, file) in [(lead(&layout.channels), file)].into_iter().chain(fallbacks) {
+        for (channel, file) in [(lead_channel(&layout.channels), file)].into_iter().chain(fallbacks)
+        {
             match channel.read_axis(file, name, dtype)? {
                 Ok(bytes) => {
                     return Ok(Self {

@@ -18,8 +18,8 @@ use crate::load::BadFrames;
 ///
 /// An unreadable file or chunk does not fail the load. The affected frames are reported as
 /// [`BadFrames`], and the caller must not hand them out.
-pub(crate) enum Claim {
-    /// `None` once [`Claim::wait`] has returned the handle.
+pub(crate) enum BlockRequest {
+    /// `None` once [`BlockRequest::wait`] has returned the handle.
     Cached(Option<DataHandle>),
     Loading(PendingLoad),
 }
@@ -34,7 +34,7 @@ pub(crate) struct PendingLoad {
     block_cache: Option<Arc<BlockCache>>,
 }
 
-impl Claim {
+impl BlockRequest {
     pub(super) fn new(
         ticket: Ticket,
         bad_frames: Arc<Mutex<BadFrames>>,
@@ -53,7 +53,7 @@ impl Claim {
 
     /// The load's sequence number, or `None` if the load has ended. Fetch threads serve the lowest
     /// number first.
-    pub fn unfinished(&self) -> Option<u64> {
+    pub fn pending_load_number(&self) -> Option<u64> {
         match self {
             Self::Loading(load) if !load.response.has_message() => Some(load.ticket.load.0),
             _ => None,
@@ -61,7 +61,7 @@ impl Claim {
     }
 
     /// Whether the load has found any bad frames so far.
-    pub fn has_faults(&self) -> bool {
+    pub fn has_bad_frames(&self) -> bool {
         matches!(self, Self::Loading(load) if !load.bad_frames.lock().is_empty())
     }
 

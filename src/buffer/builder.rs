@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::GpuBuffer;
-use super::layout::{BufferLayout, Ring, lead, step_bytes};
-use super::plan::{BufferPlan, DEFAULT_BUDGET, STAGING_SHARE};
+use super::layout::{BufferLayout, Ring, lead_channel, step_bytes};
+use super::plan::{BufferPlan, DEFAULT_BUDGET, STAGING_DIVISOR};
 use crate::dataset::{OutputOptions, ResolvedChannel, resolve_channels};
 use crate::error::check_count;
 use crate::load::{LoaderOptions, Sizing};
@@ -134,7 +134,7 @@ impl GpuBufferBuilder {
     /// Takes the share of one of `ranks` processes that share this machine's cores. They divide the
     /// default threads and reads, and so the staging, and together pin at most 2 GiB.
     pub fn share_node(self, rank: usize, ranks: usize) -> Self {
-        Self { node: CoreShare { rank, of: ranks }, ..self }
+        Self { node: CoreShare { rank, count: ranks }, ..self }
     }
 
     /// Where deflated chunks are inflated. [`Inflate::Auto`] by default.
@@ -159,17 +159,17 @@ impl GpuBufferBuilder {
         check_count("slots", slots, MAX_SLOTS)?;
         self.slot_steps
             .map_or(Ok(()), |steps| check_count("steps in a slot", steps, usize::MAX))?;
-        let fast = self.prepare()?;
+        let fast = self.plan()?;
         let wanted_steps = self.wanted_steps(&fast.channels);
         let (plan, slot_steps) = match self.fit_slots(&fast, slots, wanted_steps) {
             Ok(steps) if steps == wanted_steps => (fast, steps),
             fast_steps => {
-                let lean = fast.lean();
-                let lean_steps = self.fit_slots(&lean, slots, wanted_steps)?;
+                let minimal = fast.minimal();
+                let lean_steps = self.fit_slots(&minimal, slots, wanted_steps)?;
                 // Speed is given up only where that lets all the steps fit, or any at all.
                 match fast_steps {
                     Ok(steps) if lean_steps < wanted_steps => (fast, steps),
-                    _ => (lean, lean_steps),
+                    _ => (minimal, lean_steps),
                 }
             }
         };
@@ -178,13 +178,14 @@ impl GpuBufferBuilder {
     }
 
     /// Checks the options, and decides everything but the slots.
-    pub(crate) fn prepare(&self) -> Result<BufferPlan> {
+    pub(crate) fn plan(&self) -> Result<BufferPlan> {
         self.threads.map_or(Ok(()), |threads| check_count("threads", threads, MAX_THREADS))?;
         self.reads.map_or(Ok(()), |reads| check_count("reads", reads, MAX_THREADS))?;
-        check_count("ranks on a node", self.node.of, MAX_THREADS)?;
-        if self.node.rank >= self.node.of {
-            let CoreShare { rank, of } = self.node;
-            let fault = format!("there is no rank {rank} on a node with {of}: they count from 0");
+        check_count("ranks on a node", self.node.count, MAX_THREADS)?;
+        if self.node.rank >= self.node.count {
+            let CoreShare { rank, count } = self.node;
+            let fault =
+                format!("there is no rank {rank} on a node with {count}: they count from 0");
             return Err(Error::InvalidArgument(fault));
         }
         let channels = self.resolve_channels()?;
@@ -205,14 +206,14 @@ impl GpuBufferBuilder {
             reads,
             inflate: self.inflate,
             has_gpu: self.assumes_gpu || !device.is_host(),
-            loaders_on_node: machine_share.of,
+            loaders_on_node: machine_share.count,
         };
         let budget = match self.memory {
             Some(bytes) => bytes,
             None => DEFAULT_BUDGET.min(device.available_memory()? / 4),
         };
         Ok(BufferPlan {
-            sizing: Sizing::new(&channels, options, budget / STAGING_SHARE),
+            sizing: Sizing::new(&channels, options, budget / STAGING_DIVISOR),
             channels,
             device,
             budget,
@@ -253,7 +254,7 @@ impl GpuBufferBuilder {
 
     fn wanted_steps(&self, channels: &[Arc<ResolvedChannel>]) -> usize {
         let longest_file =
-            lead(channels).steps.by_file().map(|steps| steps.len()).max().unwrap_or(0);
+            lead_channel(channels).steps.by_file().map(|steps| steps.len()).max().unwrap_or(0);
         self.slot_steps.unwrap_or(longest_file).max(1)
     }
 
@@ -261,14 +262,14 @@ impl GpuBufferBuilder {
     fn fit_slots(&self, plan: &BufferPlan, slots: usize, wanted: usize) -> Result<usize> {
         let BufferPlan { channels, budget, .. } = plan;
         let budget = *budget;
-        let other_bytes = plan.beside();
+        let overhead_bytes = plan.overhead_bytes();
         if self.memory.is_none() && (self.slots.is_some() || self.slot_steps.is_some()) {
             return Ok(wanted);
         }
         let step_bytes = step_bytes(channels).max(1);
         let padding = BufferLayout::padding(channels);
         let fitting =
-            (budget.saturating_sub(other_bytes) / slots).saturating_sub(padding) / step_bytes;
+            (budget.saturating_sub(overhead_bytes) / slots).saturating_sub(padding) / step_bytes;
         let min_steps = self.slot_steps.unwrap_or(1);
         if fitting < min_steps {
             let slot = step_bytes.saturating_mul(min_steps).saturating_add(padding);
@@ -276,13 +277,14 @@ impl GpuBufferBuilder {
                 what: format!(
                     "a ring of {slots} slots of {min_steps} step(s), with its staging and static variables,"
                 ),
-                needed: slot.saturating_mul(slots).saturating_add(other_bytes) as u64,
+                needed: slot.saturating_mul(slots).saturating_add(overhead_bytes) as u64,
                 limit: budget as u64,
                 mend: "raise the memory budget, or select less",
             });
         }
         // Slots that end where chunks do let a pass decode each chunk once.
-        let chunk_steps = channels.iter().map(|channel| channel.chunk_depth()).max().unwrap_or(1);
+        let chunk_steps =
+            channels.iter().map(|channel| channel.steps_per_chunk()).max().unwrap_or(1);
         Ok(match fitting {
             _ if fitting >= wanted => wanted,
             _ if fitting >= chunk_steps => fitting / chunk_steps * chunk_steps,

@@ -68,12 +68,12 @@ impl<'a> Field<'a> {
     }
 
     /// The number of frames, and the number of elements in each frame.
-    pub(crate) fn frames(&self) -> (usize, usize) {
+    pub(crate) fn frame_count_and_len(&self) -> (usize, usize) {
         (self.shape[0], self.channel.frame_len())
     }
 
     /// The allocation that holds the field, and the field's byte range in it.
-    pub(crate) fn place(&self) -> (&'a Memory, Range<usize>) {
+    pub(crate) fn memory_range(&self) -> (&'a Memory, Range<usize>) {
         (self.memory, self.offset..self.offset + self.len() * self.dtype().size())
     }
 

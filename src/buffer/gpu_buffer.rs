@@ -10,7 +10,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::block_cache::BlockCache;
-use super::block_request::Claim;
+use super::block_request::BlockRequest;
 use super::client::Client;
 use super::job::{Job, LoadSelector};
 use super::layout::BufferLayout;
@@ -102,14 +102,14 @@ impl GpuBuffer {
 
     /// Starts loading `steps`, which ascend, into a slot that they fit and that has no lease.
     /// If a cache has these steps, they are taken from there, and the slot stays as it is.
-    pub(crate) fn claim(&self, steps: Indices, slot: usize) -> Result<Claim> {
+    pub(crate) fn request_block(&self, steps: Indices, slot: usize) -> Result<BlockRequest> {
         if let Some(handle) =
             self.block_cache.as_ref().and_then(|block_cache| block_cache.find(&steps, slot))
         {
-            return Ok(Claim::Cached(Some(handle)));
+            return Ok(BlockRequest::Cached(Some(handle)));
         }
         let bad_frames = Arc::default();
-        Claim::new(
+        BlockRequest::new(
             self.start(steps, slot, Some(Arc::clone(&bad_frames)))?,
             bad_frames,
             self.block_cache.clone(),

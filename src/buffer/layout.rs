@@ -93,13 +93,13 @@ impl BufferLayout {
     }
 
     pub fn steps(&self) -> &Steps {
-        &lead(&self.channels).steps
+        &lead_channel(&self.channels).steps
     }
 
     /// The steps in one file of the lead channel.
     pub fn steps_of_file(&self, file: usize) -> Result<Range<usize>> {
         self.steps().of_file(file).ok_or_else(|| {
-            let name = &lead(&self.channels).name;
+            let name = &lead_channel(&self.channels).name;
             let count = self.steps().paths().len();
             Error::InvalidArgument(format!(
                 "there is no file {file}: the series of {name} has {count}, numbered from 0"
@@ -126,7 +126,7 @@ impl BufferLayout {
 
 /// The lead channel, which defines the buffer's files and times: the first channel that is not
 /// static.
-pub(crate) fn lead(channels: &[Arc<ResolvedChannel>]) -> &ResolvedChannel {
+pub(crate) fn lead_channel(channels: &[Arc<ResolvedChannel>]) -> &ResolvedChannel {
     channels.iter().find(|channel| !channel.is_static).unwrap_or(&channels[0])
 }
 

@@ -18,12 +18,12 @@ mod ticket;
 mod worker;
 
 pub use self::axis::Axis;
-pub(crate) use self::block_request::Claim;
+pub(crate) use self::block_request::BlockRequest;
 pub use self::builder::GpuBufferBuilder;
 pub use self::field::Field;
 pub use self::gpu_buffer::GpuBuffer;
 pub use self::handle::DataHandle;
-pub(crate) use self::layout::{Ring, lead, step_bytes};
+pub(crate) use self::layout::{Ring, lead_channel, step_bytes};
 pub(crate) use self::plan::BufferPlan;
 pub use self::size::Size;
 pub use self::ticket::Ticket;

@@ -13,7 +13,7 @@ use crate::{Cache, Device, Inflate, Result, Transfer};
 
 pub(super) const DEFAULT_BUDGET: usize = 4 << 30;
 /// Staging and scratch take at most a quarter of the budget.
-pub(super) const STAGING_SHARE: usize = 4;
+pub(super) const STAGING_DIVISOR: usize = 4;
 
 #[derive(Clone)]
 pub(crate) struct BufferPlan {
@@ -34,29 +34,21 @@ pub(crate) struct BufferPlan {
 impl BufferPlan {
     /// The plan that this budget would give, had the caller stated it.
     pub fn with_budget(&self, budget: usize) -> Self {
-        let sizing = Sizing::new(&self.channels, self.sizing.options, budget / STAGING_SHARE);
+        let sizing = Sizing::new(&self.channels, self.sizing.options, budget / STAGING_DIVISOR);
         Self { budget, stated_budget: Some(budget), sizing, ..self.clone() }
     }
 
     /// The plan that leaves the most memory for slots, for a ring that does not fit otherwise.
-    pub fn lean(&self) -> Self {
+    pub fn minimal(&self) -> Self {
         Self {
-            sizing: self.sizing.lean(&self.channels, self.budget / STAGING_SHARE),
+            sizing: self.sizing.minimal(&self.channels, self.budget / STAGING_DIVISOR),
             ..self.clone()
         }
     }
 
     /// What staging, scratch and static variables take of the budget.
-    pub fn beside(&self) -> usize {
+    pub fn overhead_bytes(&self) -> usize {
         self.sizing.bytes().saturating_add(static_bytes(&self.channels))
-    }
-
-    /// The budget, and the most that goes [beside](Self::beside) the slots, as they are for these
-    /// options on any machine with enough free memory, whatever its number of threads.
-    pub fn portable(&self) -> (usize, usize) {
-        let budget = self.stated_budget.unwrap_or(DEFAULT_BUDGET);
-        let staging = Sizing::most_bytes(budget / STAGING_SHARE);
-        (budget, staging.saturating_add(static_bytes(&self.channels)))
     }
 
     /// Allocates the rings, pins the staging, starts the threads, and loads any static variables.

@@ -34,7 +34,7 @@ pub(super) fn load(layout: &BufferLayout, loader: &Loader) -> Result<()> {
             // SAFETY: the load, which is the only writer, has ended.
             unsafe { memory.to_vec::<u8>(0, memory.len()) }
         };
-        let Some(last) = channel.last_copy() else {
+        let Some(last) = channel.last_static_copy() else {
             load_step(0)?;
             continue;
         };

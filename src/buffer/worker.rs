@@ -92,7 +92,7 @@ pub(super) fn start(
 }
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
-    thread::Builder::new().name(name.into()).spawn(work).map_err(Error::no_thread)
+    thread::Builder::new().name(name.into()).spawn(work).map_err(Error::thread_spawn_failed)
 }
 
 impl Worker {

@@ -74,7 +74,7 @@ pub(crate) fn decode(
     let mut scratch = Scratch::EMPTY;
     let mut overflowed = false;
     for tile in tiles {
-        let plane = tile.plane as usize;
+        let plane = tile.plane_stride as usize;
         let source_stride = tile.source_stride[3] as usize;
         let target_stride = tile.target_stride[3] as isize;
         let mut segments = row_segments(&tile).peekable();
@@ -207,10 +207,10 @@ impl Scratch {
         let output = decoding.output;
         let sentinel = unpacking.sentinel;
         let out = &mut self.narrowed;
-        // `unpacking.wide` says which of these two views holds the values.
+        // `unpacking.in_f64` says which of these two views holds the values.
         let doubles: &[f64] = &cast_slice(&self.unpacked)[..len];
         let floats: &[f32] = &cast_slice(&self.unpacked)[..len];
-        *overflowed |= match (decoding.normalisation(), unpacking.wide) {
+        *overflowed |= match (decoding.normalisation(), unpacking.in_f64) {
             (None, true) => narrow(doubles, output, sentinel, out),
             (None, false) => narrow(floats, output, sentinel, out),
             (Some(normalisation), wide) => {
@@ -299,7 +299,7 @@ impl Float for f64 {
 
 fn unpack<S: Stored>(unpacking: &Unpacking, stored: &[u64], out: &mut [u64], len: usize) {
     let stored: &[S] = &cast_slice(stored)[..len];
-    match unpacking.wide {
+    match unpacking.in_f64 {
         true => unpack_in::<S, f64>(unpacking, stored, cast_slice_mut(out)),
         false => unpack_in::<S, f32>(unpacking, stored, cast_slice_mut(out)),
     }

@@ -28,7 +28,7 @@ pub(crate) struct Unpacking {
     /// `-0.0` if the variable has no offset: unlike `0.0`, adding it changes no bits.
     pub offset: f64,
     /// Whether the arithmetic is in `f64` rather than `f32`.
-    pub wide: bool,
+    pub in_f64: bool,
     /// What is written for a missing value, as bits of the output type.
     pub sentinel: u64,
     pub normalisation: Option<Arc<Normalisation>>,
@@ -58,7 +58,7 @@ impl Decoding {
     /// Whether a finite value can become infinite on its way to the output type.
     pub fn narrows(&self) -> bool {
         let Some(unpacking) = &self.unpacking else { return false };
-        let is_computed_in_f64 = unpacking.wide || unpacking.normalisation.is_some();
+        let is_computed_in_f64 = unpacking.in_f64 || unpacking.normalisation.is_some();
         let computed_type = if is_computed_in_f64 { DType::F64 } else { DType::F32 };
         self.output.size() < computed_type.size()
     }

@@ -30,7 +30,7 @@ pub(crate) struct StridedCopy {
 }
 
 /// A strided copy with 4 dimensions. Byte `k` of the element at index `i` lies at
-/// `source + i · source_stride + k * plane`, which covers plain and shuffled bytes alike.
+/// `source + i · source_stride + k * plane_stride`, which covers plain and shuffled bytes alike.
 // The layout is shared with kernels/decode.cuh.
 #[derive(Debug, Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -38,9 +38,9 @@ pub(crate) struct Tile {
     pub source: u64,
     pub target: u64,
     /// The distance between the bytes of one element: 1, or the element count of a shuffled chunk.
-    pub plane: u64,
+    pub plane_stride: u64,
     /// The first thread block of the launch that works on this tile.
-    pub first_group: u64,
+    pub first_thread_block: u64,
     pub source_stride: [u64; TILE_NDIM],
     pub target_stride: [i64; TILE_NDIM],
     pub count: [u32; TILE_NDIM],
@@ -57,10 +57,10 @@ impl Tile {
         if width == 1 {
             return self;
         }
-        let plane = (bytes / width) as u64;
+        let plane_stride = (bytes / width) as u64;
         let width = width as u64;
         let source_stride = self.source_stride.map(|stride| stride / width);
-        Self { source: self.source / width, source_stride, plane, ..self }
+        Self { source: self.source / width, source_stride, plane_stride, ..self }
     }
 }
 
@@ -137,12 +137,12 @@ impl StridedCopy {
     }
 
     /// The same elements as tiles, with `base` added to the source.
-    pub fn tiles(&self, base: u64, plane: u64) -> impl ExactSizeIterator<Item = Tile> {
+    pub fn tiles(&self, base: u64, plane_stride: u64) -> impl ExactSizeIterator<Item = Tile> {
         self.tile_parts().map(move |part| {
             let mut tile = Tile {
                 source: base + part.source,
                 target: part.target,
-                plane,
+                plane_stride,
                 count: [1; TILE_NDIM],
                 ..Tile::zeroed()
             };

@@ -201,7 +201,7 @@ pub(crate) trait Kernel: Send {
     fn name(&self) -> &'static str;
 
     /// How many thread blocks to launch, each of [`THREAD_BLOCK_SIZE`] threads.
-    fn groups(&self) -> u32;
+    fn thread_blocks(&self) -> u32;
 
     /// The kernel's one parameter.
     fn args(&self) -> &[u8];

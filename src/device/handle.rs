@@ -59,7 +59,7 @@ impl Device {
 
     /// The root of sysfs, and the device's PCI address.
     #[cfg(feature = "testing")]
-    pub(crate) fn on_the_bus(&self) -> Option<(std::path::PathBuf, String)> {
+    pub(crate) fn pci_location(&self) -> Option<(std::path::PathBuf, String)> {
         self.backend().pci_location().map(|location| (location.sysfs_root, location.address))
     }
 

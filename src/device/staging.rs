@@ -38,7 +38,7 @@ pub(crate) struct StagingPool {
 
 impl StagingPool {
     /// A capacity is a multiple of this, so that no two buffers share a page.
-    pub const GRAIN: usize = 4096;
+    pub const PAGE_BYTES: usize = 4096;
 
     /// `count` buffers of `capacity` bytes, near `cpus`. If pinning fails there are fewer, or
     /// pageable ones.
@@ -49,7 +49,7 @@ impl StagingPool {
         count: usize,
         capacity: usize,
     ) -> Result<Arc<Self>> {
-        assert!(capacity.is_multiple_of(Self::GRAIN), "staging buffers are whole pages");
+        assert!(capacity.is_multiple_of(Self::PAGE_BYTES), "staging buffers are whole pages");
         transfer.check(device)?;
         let host = cpus.run(|| allocate_host_memory(device, transfer, count, capacity))?;
         let has_mirror = match transfer {
@@ -144,7 +144,7 @@ fn allocate_host_memory(
 }
 
 /// Copies with non-temporal stores, which bypass the CPU cache. For staging that only the GPU reads.
-pub(crate) fn copy_past_cache(target: &mut [u8], source: &[u8]) {
+pub(crate) fn copy_non_temporal(target: &mut [u8], source: &[u8]) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: any bytes are a valid vector, `align_to_mut` gives aligned ones, and the fence ends
     // the streaming stores before anything else can touch their memory.
@@ -171,20 +171,16 @@ pub(crate) struct Staging {
 }
 
 impl Staging {
-    /// The buffer's bytes. The contract of [`Self::send`] forbids this while queued work uses them.
+    /// The buffer's bytes. The contract of [`Self::upload`] forbids this while queued work uses them.
     pub fn bytes(&mut self) -> &mut [u8] {
         // SAFETY: that part of the pool is initialised, and belongs to this buffer alone.
-        unsafe { std::slice::from_raw_parts_mut(self.on_host() as *mut u8, self.pool.capacity) }
-    }
-
-    /// Writes `table` at offset `end`, advances `end` past it, and returns the table's offset.
-    pub fn append(&mut self, end: &mut usize, table: &[u8]) -> usize {
-        self.bytes()[*end..][..table.len()].copy_from_slice(table);
-        std::mem::replace(end, *end + table.len())
+        unsafe {
+            std::slice::from_raw_parts_mut(self.host_address() as *mut u8, self.pool.capacity)
+        }
     }
 
     /// The address of the buffer in host memory.
-    pub fn on_host(&self) -> usize {
+    pub fn host_address(&self) -> usize {
         self.pool.host.address() + self.buffer.offset
     }
 
@@ -197,16 +193,16 @@ impl Staging {
     }
 
     /// The address at which kernels read the bytes that have been sent.
-    pub fn on_device(&self) -> usize {
-        self.device_mirror().unwrap_or(self.on_host())
+    pub fn device_address(&self) -> usize {
+        self.device_mirror().unwrap_or(self.host_address())
     }
 
     /// Queues the copy or prefetch, if the transfer needs one, that lets later kernels read `bytes`.
     ///
     /// # Safety
     /// `bytes` must lie in the buffer, which must be kept alive and untouched until that work has ended.
-    pub unsafe fn send(&self, bytes: Range<usize>, queue: &dyn Queue) -> Result<()> {
-        let from = self.on_host() + bytes.start;
+    pub unsafe fn upload(&self, bytes: Range<usize>, queue: &dyn Queue) -> Result<()> {
+        let from = self.host_address() + bytes.start;
         // SAFETY: the same contract.
         unsafe {
             match (self.device_mirror(), self.pool.transfer) {
@@ -223,14 +219,14 @@ impl Staging {
     /// The first `sent` bytes were sent, and kernels may have changed those in `written`.
     ///
     /// # Safety
-    /// As for [`Self::send`].
-    pub unsafe fn recall(
+    /// As for [`Self::upload`].
+    pub unsafe fn return_to_host(
         &self,
         sent: usize,
         written: Range<usize>,
         queue: &dyn Queue,
     ) -> Result<()> {
-        let to = self.on_host();
+        let to = self.host_address();
         // SAFETY: the same contract.
         unsafe {
             match (self.device_mirror(), self.pool.transfer) {
@@ -268,7 +264,7 @@ mod tests {
         let source: Vec<u8> = (1..=70).collect();
         for (start, len) in (0..17).flat_map(|start| (0..=70).map(move |len| (start, len))) {
             let mut target = [0; 90];
-            copy_past_cache(&mut target[start..][..len], &source[..len]);
+            copy_non_temporal(&mut target[start..][..len], &source[..len]);
             assert_eq!(
                 target[..],
                 [&[0; 90][..start], &source[..len], &[0; 90][start + len..]].concat()

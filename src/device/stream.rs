@@ -12,7 +12,7 @@ use crate::{Error, Result};
 
 impl Device {
     /// A high-priority stream: its kernels are scheduled before the caller's.
-    pub(crate) fn urgent_stream(&self) -> Result<Stream> {
+    pub(crate) fn high_priority_stream(&self) -> Result<Stream> {
         Stream::from_pool(self, StreamKind::HighPriority)
     }
 
@@ -85,7 +85,7 @@ impl Stream {
     }
 
     /// Whether both refer to the same queue.
-    pub(crate) fn is(&self, other: &Self) -> bool {
+    pub(crate) fn is_same_queue(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
             || self.as_raw().is_some_and(|raw| other.as_raw() == Some(raw))
     }

@@ -53,7 +53,7 @@ impl Error {
         self
     }
 
-    pub(crate) fn no_thread(cause: io::Error) -> Self {
+    pub(crate) fn thread_spawn_failed(cause: io::Error) -> Self {
         Self::Device { operation: "starting a thread", cause: cause.to_string() }
     }
 }

@@ -146,19 +146,19 @@ pub(crate) fn check_axis(path: &Path, bytes: u64, axis: &Variable, before: usize
 }
 
 /// Refuses far more steps or values than files of `bytes` bytes in all can hold. `path` is the first
-/// file. The length bounds no values of a variable whose data `lies_elsewhere`, in other files.
-pub(crate) fn check_stream(
+/// file. The length bounds no values of a variable whose data `has_external_data`, in other files.
+pub(crate) fn check_plausible_size(
     path: &Path,
     bytes: u64,
     name: &str,
     [steps, frame_len]: [usize; 2],
-    lies_elsewhere: bool,
+    has_external_data: bool,
 ) -> Result<()> {
     let steps = steps as u64;
     let frame_len = frame_len as u64;
     let limit = if steps > MAX_POINTS.for_file_bytes(bytes) {
         format!("{} steps", MAX_POINTS.for_file_bytes(bytes))
-    } else if !lies_elsewhere
+    } else if !has_external_data
         && steps.saturating_mul(frame_len) > MAX_STREAMED_VALUES.for_file_bytes(bytes)
     {
         format!("{} values in all", MAX_STREAMED_VALUES.for_file_bytes(bytes))

@@ -191,7 +191,7 @@ impl FramesBuilder {
     /// Every window goes to one member, so the members' epochs may differ in length by one. With
     /// [`Self::shard`] too, all ranks must have groups of the same size, and all shards are equal.
     pub fn member(mut self, member: &Member) -> Self {
-        self.buffer.share = CoreShare { rank: member.rank(), of: member.group_size() };
+        self.buffer.share = CoreShare { rank: member.rank(), count: member.group_size() };
         self.device(member.device().clone())
     }
 

@@ -294,7 +294,7 @@ mod tests {
         let batch_plan = builder.plan_batches(&resolved, 3).unwrap();
         let channels = &resolved.buffer_plan.channels;
         let allowed = ShuffleBudget::new(Some(budget), channels, 3 * builder.window_shape.len);
-        let overhead_bytes = resolved.buffer_plan.beside() + batch_plan.device_bytes();
+        let overhead_bytes = resolved.buffer_plan.overhead_bytes() + batch_plan.device_bytes();
         assert!(overhead_bytes <= allowed.overhead_bytes, "{overhead_bytes} of {budget}");
 
         let Ok(fitted) = fit(&builder.plan_request(&resolved, Some(&batch_plan))) else {

@@ -8,7 +8,7 @@ use super::errors::{no_such_step, steps_have_no_times};
 use super::order::blocks::{ChannelGroup, group_channels};
 use super::order::shard::Shard;
 use super::order::windows::{MAX_STEPS, WindowShape, Windows};
-use crate::buffer::{BufferPlan, lead};
+use crate::buffer::{BufferPlan, lead_channel};
 use crate::dataset::ResolvedChannel;
 use crate::error::check_count;
 use crate::{Cache, Channel, Error, Result, VariableInfo};
@@ -31,7 +31,8 @@ impl FramesBuilder {
         let buffer_plan = self.plan_buffer()?;
         let channels = &buffer_plan.channels;
         let chosen_steps = self.chosen_steps(channels)?;
-        let windows = Windows::new(&lead(channels).steps, &chosen_steps, self.window_shape)?;
+        let windows =
+            Windows::new(&lead_channel(channels).steps, &chosen_steps, self.window_shape)?;
         let groups = group_channels(channels, &windows);
         Ok(ResolvedOptions { buffer_plan, windows, groups, shard })
     }
@@ -41,7 +42,7 @@ impl FramesBuilder {
         let ShardOption { rank, world_size } =
             self.shard.unwrap_or(ShardOption { rank: 0, world_size: 1 });
         let member = self.buffer.share;
-        check_count("shards", world_size, usize::MAX / member.of)?;
+        check_count("shards", world_size, usize::MAX / member.count)?;
         if rank >= world_size {
             let fault = format!(
                 "there is no rank {rank}: the world size is {world_size}, and ranks count from 0"
@@ -49,8 +50,8 @@ impl FramesBuilder {
             return Err(Error::InvalidArgument(fault));
         }
         Ok(Shard {
-            rank: rank * member.of + member.rank,
-            world_size: world_size * member.of,
+            rank: rank * member.count + member.rank,
+            world_size: world_size * member.count,
             is_equal: self.equal_shards.unwrap_or(self.shard.is_some()),
         })
     }
@@ -65,7 +66,7 @@ impl FramesBuilder {
             }
             buffer = buffer.device(cache_device.clone());
         }
-        let mut buffer_plan = buffer.prepare()?;
+        let mut buffer_plan = buffer.plan()?;
         buffer_plan.cache = self.cache.clone();
         Ok(buffer_plan)
     }
@@ -88,7 +89,7 @@ impl FramesBuilder {
 
     /// The selected steps that lie in the range of times, in the order of the selection.
     fn chosen_steps(&self, channels: &[Arc<ResolvedChannel>]) -> Result<Vec<usize>> {
-        let steps = &lead(channels).steps;
+        let steps = &lead_channel(channels).steps;
         let selected_count;
         let selected: Box<dyn Iterator<Item = usize>> = match &self.step_selection {
             StepSelection::List(list) => {
@@ -105,7 +106,7 @@ impl FramesBuilder {
             // A list may repeat steps, and so be longer than the series.
             let distinct_count = count.min(steps.len());
             let mut stepped = channels.iter().filter(|channel| !channel.is_static);
-            stepped.try_for_each(|channel| channel.check_stream(distinct_count))
+            stepped.try_for_each(|channel| channel.check_plausible_size(distinct_count))
         };
 
         let time_range = self.times.filter(|_| !steps.is_empty());

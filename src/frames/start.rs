@@ -59,7 +59,7 @@ impl FramesBuilder {
     ) -> Result<Frames> {
         let fitted = fit(&self.plan_request(&resolved, batch_plan)).or_else(|_| {
             // Give up the staging that only adds speed, to leave more of the budget for slots.
-            resolved.buffer_plan = resolved.buffer_plan.lean();
+            resolved.buffer_plan = resolved.buffer_plan.minimal();
             fit(&self.plan_request(&resolved, batch_plan))
         })?;
         let request = self.plan_request(&resolved, batch_plan);

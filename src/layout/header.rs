@@ -10,7 +10,7 @@ use crate::decode::Number;
 /// Starts the HDF5 name of a variable that is named like a dimension, but is not its coordinate.
 pub(crate) const NON_COORDINATE_PREFIX: &str = "_nc4_non_coord_";
 /// The reason for the library route of a dataset that is virtual, or has external storage.
-pub(crate) const LIES_ELSEWHERE: &str = "its data lies in other files";
+pub(crate) const EXTERNAL_DATA: &str = "its data lies in other files";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Format {
@@ -128,7 +128,7 @@ impl Header {
 
 impl Variable {
     /// Whether it holds what every parser guarantees, for a variable that comes from elsewhere.
-    pub fn is_sound(&self) -> bool {
+    pub fn is_consistent(&self) -> bool {
         let ndim = self.dimensions.len();
         self.extent.len() == ndim
             && self.chunks.as_ref().is_none_or(|shape| shape.len() == ndim && !shape.contains(&0))
@@ -140,8 +140,8 @@ impl Variable {
     }
 
     /// Whether its data lie in other files, so that its own file's length does not bound it.
-    pub fn lies_elsewhere(&self) -> bool {
-        matches!(&self.route, Route::Library { reason } if reason == LIES_ELSEWHERE)
+    pub fn has_external_data(&self) -> bool {
+        matches!(&self.route, Route::Library { reason } if reason == EXTERNAL_DATA)
     }
 
     pub fn is_deflated(&self) -> bool {
@@ -158,18 +158,18 @@ impl Variable {
     }
 
     /// The name without its groups.
-    pub fn own_name(&self) -> &str {
+    pub fn base_name(&self) -> &str {
         self.name.rsplit_once('/').map_or(&self.name, |(_, name)| name)
     }
 
     /// Whether it has one dimension, and is named like it.
     pub fn is_coordinate(&self) -> bool {
-        matches!(&self.dimensions[..], [along] if along.name == self.own_name())
+        matches!(&self.dimensions[..], [along] if along.name == self.base_name())
     }
 
     /// The variable's HDF5 dataset is the first of these that exists.
     pub(crate) fn dataset_names(&self) -> [String; 2] {
-        let (groups, name) = self.name.split_at(self.name.len() - self.own_name().len());
+        let (groups, name) = self.name.split_at(self.name.len() - self.base_name().len());
         [NON_COORDINATE_PREFIX, ""].map(|prefix| [groups, prefix, name].concat())
     }
 

@@ -10,7 +10,7 @@ mod span;
 
 pub(crate) use chunk_index::{ChunkIndex, ChunkRegion, ChunkTable, StoredChunk};
 pub(crate) use header::{
-    Attribute, Dimension, Format, Header, LIES_ELSEWHERE, NON_COORDINATE_PREFIX, Route, Variable,
+    Attribute, Dimension, EXTERNAL_DATA, Format, Header, NON_COORDINATE_PREFIX, Route, Variable,
 };
 pub(crate) use join::{GroupSize, JoinedRead, group_reads};
 pub(crate) use piece::{Piece, PieceSource};

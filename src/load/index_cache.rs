@@ -133,8 +133,13 @@ impl Indexes {
 mod tests {
     use super::*;
 
-    const VERSION: FileVersion =
-        FileVersion { inode: 1, born: None, len: 1, modified_seconds: 0, modified_nanos: 0 };
+    const VERSION: FileVersion = FileVersion {
+        inode: 1,
+        created_nanos: None,
+        len: 1,
+        modified_seconds: 0,
+        modified_nanos: 0,
+    };
 
     fn indexes() -> Indexes {
         Indexes { entries: LruCache::unbounded(), bytes: 0, max_bytes: 10 }

@@ -181,10 +181,10 @@ fn serve_fetch_queue(locator: &Locator, thread_number: usize) {
 fn spawn(name: &str, cpus: &Cpus, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
     let cpus = cpus.clone();
     let thread = thread::Builder::new().name(name.into()).spawn(move || {
-        cpus.enter();
+        cpus.restrict_this_thread();
         work();
     });
-    thread.map_err(Error::no_thread)
+    thread.map_err(Error::thread_spawn_failed)
 }
 
 /// A quarter of the descriptors that the process may have.

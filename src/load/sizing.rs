@@ -56,7 +56,7 @@ impl Sizing {
 
     /// The same without what only makes loading faster: staging for spare fetch threads, and scratch
     /// that the caller did not ask for.
-    pub fn lean(self, channels: &[Arc<ResolvedChannel>], budget: usize) -> Self {
+    pub fn minimal(self, channels: &[Arc<ResolvedChannel>], budget: usize) -> Self {
         let options = LoaderOptions { reads: self.options.threads, has_gpu: false, ..self.options };
         Self { options: self.options, ..Self::new(channels, options, budget) }
     }
@@ -78,16 +78,16 @@ impl Sizing {
     ) -> Self {
         let LoaderOptions { threads, reads, loaders_on_node, .. } = options;
         let budget = budget.min(MAX_STAGING_BYTES).min(MAX_NODE_STAGING_BYTES / loaders_on_node);
-        let max_pages = budget / (filling_threads + 2) / StagingPool::GRAIN;
-        let max_payload = (max_pages * StagingPool::GRAIN).saturating_sub(TABLE_BYTES);
+        let max_pages = budget / (filling_threads + 2) / StagingPool::PAGE_BYTES;
+        let max_payload = (max_pages * StagingPool::PAGE_BYTES).saturating_sub(TABLE_BYTES);
         // A chunk that fits is decompressed straight into staging. A larger one costs a copy.
         let wanted_payload = |size: &StoredSize| {
-            let fitting_chunk = size.chunk.filter(|&chunk| chunk <= max_payload);
-            size.whole.min(UPLOAD_BYTES).max(fitting_chunk.unwrap_or(0))
+            let fitting_chunk = size.chunk_bytes.filter(|&chunk| chunk <= max_payload);
+            size.variable_bytes.min(UPLOAD_BYTES).max(fitting_chunk.unwrap_or(0))
         };
         let payload = sizes.iter().map(wanted_payload).max().unwrap_or(0);
         let payload = payload.min(max_payload).max(MIN_UPLOAD_BYTES);
-        let buffer_bytes = (payload + TABLE_BYTES).next_multiple_of(StagingPool::GRAIN);
+        let buffer_bytes = (payload + TABLE_BYTES).next_multiple_of(StagingPool::PAGE_BYTES);
 
         // Each thread fills one buffer while other buffers are on the bus.
         let wanted_buffers = if payload > 2 * UPLOAD_BYTES {
@@ -110,8 +110,8 @@ impl Sizing {
         let filling_threads = options.threads.min(THREADS_TO_FILL_BUS);
         let staging = Self::staging_only(sizes, options, filling_threads, budget / 2);
         let for_gpu = || sizes.iter().filter(|size| staging.holds_deflated_chunk(size));
-        let chunk = for_gpu().filter_map(|size| size.chunk).max()?;
-        let all_bytes = for_gpu().map(|size| size.whole).fold(0, usize::saturating_add);
+        let chunk = for_gpu().filter_map(|size| size.chunk_bytes).max()?;
+        let all_bytes = for_gpu().map(|size| size.variable_bytes).fold(0, usize::saturating_add);
         // Scratch holds a chunk twice, compressed and inflated. At worst, compression has made it longer.
         let worst_case = 2 * chunk + chunk / 8 + 2 * TABLE_BYTES;
         let usual_case = chunk + chunk / 2;
@@ -134,7 +134,8 @@ impl Sizing {
 
     /// Whether the chunks are deflated, and a staging buffer holds one even if it did not shrink.
     fn holds_deflated_chunk(&self, size: &StoredSize) -> bool {
-        size.is_deflated && size.chunk.is_some_and(|chunk| chunk <= self.buffer_bytes - TABLE_BYTES)
+        size.is_deflated
+            && size.chunk_bytes.is_some_and(|chunk| chunk <= self.buffer_bytes - TABLE_BYTES)
     }
 
     /// The choice that is in effect: the caller's, unless there is no scratch.
@@ -147,11 +148,6 @@ impl Sizing {
         let sizes = channels.iter().flat_map(|channel| channel.stored_sizes());
         let mut deflated = sizes.filter(|size| size.is_deflated);
         deflated.any(|size| self.scratch.workers == 0 || !self.holds_deflated_chunk(&size))
-    }
-
-    /// The most that [`Self::new`] takes of `budget`, for any channels and any options.
-    pub fn most_bytes(budget: usize) -> usize {
-        budget.clamp(2 * (MIN_UPLOAD_BYTES + TABLE_BYTES), MAX_BYTES)
     }
 
     /// The device memory of staging and scratch.
@@ -183,7 +179,7 @@ impl Sizing {
 }
 
 fn largest_chunk(sizes: &[StoredSize]) -> usize {
-    sizes.iter().filter_map(|size| size.chunk).fold(1, usize::max)
+    sizes.iter().filter_map(|size| size.chunk_bytes).fold(1, usize::max)
 }
 
 #[cfg(test)]
@@ -197,7 +193,8 @@ mod tests {
         inflate: Inflate,
         budget: usize,
     ) -> Sizing {
-        let size = StoredSize { whole, chunk: Some(chunk), is_deflated: true };
+        let size =
+            StoredSize { variable_bytes: whole, chunk_bytes: Some(chunk), is_deflated: true };
         let options = LoaderOptions {
             threads,
             reads: threads.max(32),
@@ -219,7 +216,8 @@ mod tests {
                 );
                 for budget in [0, 200_000, 1 << 20, 50 << 20, 900 << 20, usize::MAX] {
                     let on_gpu = sizing(usize::MAX, chunk, threads, Inflate::Gpu, budget);
-                    assert!(on_gpu.bytes() <= Sizing::most_bytes(budget), "{on_gpu:?}");
+                    let max_bytes = budget.clamp(2 * (MIN_UPLOAD_BYTES + TABLE_BYTES), MAX_BYTES);
+                    assert!(on_gpu.bytes() <= max_bytes, "{on_gpu:?}");
                     assert!(
                         on_gpu.staging_buffers * on_gpu.buffer_bytes <= MAX_STAGING_BYTES,
                         "{on_gpu:?}"
@@ -241,7 +239,11 @@ mod tests {
 
     #[test]
     fn the_ranks_of_a_large_node_share_a_limit_and_still_have_scratch() {
-        let size = StoredSize { whole: usize::MAX, chunk: Some(12 << 20), is_deflated: true };
+        let size = StoredSize {
+            variable_bytes: usize::MAX,
+            chunk_bytes: Some(12 << 20),
+            is_deflated: true,
+        };
         let options = LoaderOptions {
             threads: 24,
             reads: 24,

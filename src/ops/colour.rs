@@ -161,7 +161,7 @@ impl Kernel for ColourKernel {
         "colour"
     }
 
-    fn groups(&self) -> u32 {
+    fn thread_blocks(&self) -> u32 {
         (self.0.size[0] * self.0.size[1]).div_ceil(THREAD_BLOCK_SIZE as u64) as u32
     }
 

@@ -24,7 +24,9 @@ pub(crate) unsafe fn gather(
     let mut memories = vec![target];
     let mut copies = Vec::new();
     let mut end = offset;
-    for (memory, bytes) in fields.iter().map(Field::place).filter(|(_, bytes)| !bytes.is_empty()) {
+    for (memory, bytes) in
+        fields.iter().map(Field::memory_range).filter(|(_, bytes)| !bytes.is_empty())
+    {
         copies.push(GatherCopy {
             source: (memory.address() + bytes.start) as u64,
             target: (target.address() + end) as u64,
@@ -87,7 +89,7 @@ impl Kernel for GatherKernel {
         "gather"
     }
 
-    fn groups(&self) -> u32 {
+    fn thread_blocks(&self) -> u32 {
         self.thread_blocks as u32
     }
 

@@ -106,7 +106,7 @@ impl Reducer {
     }
 
     fn launch<T: Element>(&mut self, field: &Field<'_>) -> Result<()> {
-        let (frames, frame_len) = field.frames();
+        let (frames, frame_len) = field.frame_count_and_len();
         let segments = frame_len.div_ceil(SEGMENT_LEN);
         let too_many = |_| {
             Error::InvalidArgument(format!("{} has too many steps to reduce at once", field.name()))
@@ -242,7 +242,7 @@ impl Kernel for ReduceKernel {
         "reduce"
     }
 
-    fn groups(&self) -> u32 {
+    fn thread_blocks(&self) -> u32 {
         self.thread_blocks
     }
 

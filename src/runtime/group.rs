@@ -37,7 +37,7 @@ impl MemberThread {
                 .unwrap_or_else(|error| log::error!("{error}"));
         };
         let thread = thread::Builder::new().name(format!("ncfeed-member-{rank}"));
-        Ok(Self { jobs, handle: thread.spawn(run).map_err(Error::no_thread)? })
+        Ok(Self { jobs, handle: thread.spawn(run).map_err(Error::thread_spawn_failed)? })
     }
 }
 

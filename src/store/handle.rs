@@ -61,7 +61,7 @@ impl CancelFlag {
 pub(crate) struct FileVersion {
     pub inode: u64,
     /// Nanoseconds since 1970. A new file may get the inode of a deleted one, but not its birth time.
-    pub born: Option<i128>,
+    pub created_nanos: Option<i128>,
     pub len: u64,
     /// Seconds since 1970.
     pub modified_seconds: i64,
@@ -71,7 +71,7 @@ pub(crate) struct FileVersion {
 impl FileVersion {
     /// Whether both are versions of one file, rather than of two files with one name.
     pub fn is_same_file(&self, other: &Self) -> bool {
-        self.inode == other.inode && self.born == other.born
+        self.inode == other.inode && self.created_nanos == other.created_nanos
     }
 
     /// Whether the length and the time of modification agree, as they do for a faithful copy.

@@ -83,8 +83,8 @@ pub fn cache_stream(frames: &Frames) -> Option<Stream> {
 }
 
 /// The root of sysfs, and the device's PCI address there.
-pub fn on_the_bus(device: &Device) -> Option<(PathBuf, String)> {
-    device.on_the_bus()
+pub fn pci_location(device: &Device) -> Option<(PathBuf, String)> {
+    device.pci_location()
 }
 
 /// Makes the IO worker panic when it gets to this job.
@@ -133,7 +133,7 @@ pub fn stored_ranges(
         let limits = PieceLimits { max_bytes, max_gap: variable.max_gap() };
         ranges.extend(plan(&layout, &selection.boxes, limits).iter().filter_map(|piece| {
             Some(StoredRange {
-                file: selection.number,
+                file: selection.file_number,
                 bytes: piece.file_range()?,
                 inflated: piece.len,
             })

@@ -38,20 +38,20 @@ fn sleeps() -> i64 {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct CoreShare {
     pub rank: usize,
-    pub of: usize,
+    pub count: usize,
 }
 
 impl CoreShare {
-    pub const WHOLE: Self = Self { rank: 0, of: 1 };
+    pub const WHOLE: Self = Self { rank: 0, count: 1 };
 
     /// The share that `part` is of this share.
     pub fn divided(self, part: Self) -> Self {
-        Self { rank: self.rank * part.of + part.rank, of: self.of * part.of }
+        Self { rank: self.rank * part.count + part.rank, count: self.count * part.count }
     }
 
     /// This share of `all` threads, and at least one.
     pub fn threads(self, all: usize) -> usize {
-        (all / self.of + usize::from(self.rank < all % self.of)).max(1)
+        (all / self.count + usize::from(self.rank < all % self.count)).max(1)
     }
 
     /// This share of the cores, but no more than the number of `cpus` that its threads are bound to.

@@ -74,7 +74,7 @@ impl VariableInfo {
     /// The direction of a coordinate, judged by its attributes or else by its name.
     pub fn direction(&self) -> Option<Direction> {
         direction::from_attributes(&self.variable)
-            .or_else(|| direction::from_name(self.variable.own_name()))
+            .or_else(|| direction::from_name(self.variable.base_name()))
     }
 
     /// Whether the variable has a `scale_factor` or an `add_offset`.

@@ -63,7 +63,7 @@ pub(crate) fn from_name(name: &str) -> Option<Direction> {
 
 /// Whether a coordinate is in degrees east, and so wraps round.
 pub(crate) fn is_longitude(coordinate: &Variable) -> bool {
-    let name = coordinate.own_name().to_ascii_lowercase();
+    let name = coordinate.base_name().to_ascii_lowercase();
     let is_named_longitude = ["lon", "longitude"].contains(&&*name)
         || coordinate.text("standard_name") == Some("longitude");
     let may_be_degrees = coordinate.text("units").is_none_or(|units| units.starts_with("degree"));

@@ -32,7 +32,7 @@ pub(crate) fn decoding(
         high: high.or(stored.bits_of(type_max)).unwrap_or_default(),
         scale,
         offset,
-        wide: packing.needs_f64(),
+        in_f64: packing.needs_f64(),
         sentinel: output.nan_bits(),
         normalisation: None,
     };

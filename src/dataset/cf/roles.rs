@@ -17,13 +17,13 @@ pub(crate) fn data_variables(header: &Header) -> Vec<usize> {
             .filter_map(|attribute| variable.text(attribute))
             .flat_map(str::split_whitespace);
         let names = references.filter_map(|path| path.trim_end_matches(',').rsplit('/').next());
-        referenced.extend(names.filter(|&name| name != variable.own_name()));
+        referenced.extend(names.filter(|&name| name != variable.base_name()));
     }
     let is_data = |&index: &usize| {
         let variable = &header.variables[index];
         variable.dtype.is_some()
             && !variable.is_coordinate()
-            && !referenced.contains(variable.own_name())
+            && !referenced.contains(variable.base_name())
     };
     (0..header.variables.len()).filter(is_data).collect()
 }

@@ -128,7 +128,7 @@ impl Restorer {
             codecs: record.codecs.into_iter().map(codec).collect(),
             route: route(record.route),
         };
-        variable.is_sound().then(|| Arc::new(variable))
+        variable.is_consistent().then(|| Arc::new(variable))
     }
 }
 
@@ -255,7 +255,7 @@ fn format(record: v1::Format) -> Format {
 fn file_version(record: v1::FileVersion) -> FileVersion {
     FileVersion {
         inode: record.inode,
-        born: record.created_nanos,
+        created_nanos: record.created_nanos,
         len: record.len,
         modified_seconds: record.modified_seconds,
         modified_nanos: record.modified_nanos,

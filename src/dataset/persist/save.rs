@@ -212,7 +212,7 @@ fn format(format: Format) -> v1::Format {
 fn file_version(version: FileVersion) -> v1::FileVersion {
     v1::FileVersion {
         inode: version.inode,
-        created_nanos: version.born,
+        created_nanos: version.created_nanos,
         len: version.len,
         modified_seconds: version.modified_seconds,
         modified_nanos: version.modified_nanos,

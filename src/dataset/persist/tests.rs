@@ -53,7 +53,7 @@ fn the_identity_of_a_file_is_restored() {
     let version = metadata.version;
     assert_eq!((version.inode, version.len), (10_012_227, 18_448));
     assert_eq!((version.modified_seconds, version.modified_nanos), (1_798_376_664, 243_581_560));
-    assert_eq!(version.born, Some(1_798_376_664_230_244_136));
+    assert_eq!(version.created_nanos, Some(1_798_376_664_230_244_136));
 }
 
 #[test]
@@ -133,7 +133,7 @@ fn values_that_no_fixture_holds_keep_their_encoding() {
         let series = restore::from_records(v1::deserialize(&bytes).unwrap()).unwrap();
         let metadata = &series.scans[0].files[0].metadata;
         assert_eq!(
-            (metadata.header.variables[0].dtype, metadata.version.born),
+            (metadata.header.variables[0].dtype, metadata.version.created_nanos),
             (Some(dtype), None)
         );
         assert_eq!(v1::serialize(&save::to_records(&series)), bytes);

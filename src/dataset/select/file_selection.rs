@@ -11,7 +11,7 @@ use crate::layout::{Selection, Variable};
 
 pub(crate) struct FileSelection {
     /// The file's number among the channel's files.
-    pub number: usize,
+    pub file_number: usize,
     pub decoding: Arc<Decoding>,
     /// Their targets are counted from the first frame of the channel in this load.
     pub boxes: Vec<Selection>,

@@ -46,9 +46,9 @@ pub(crate) struct ResolvedChannel {
 #[derive(Clone, Copy)]
 pub(crate) struct StoredSize {
     /// The size of the whole variable.
-    pub whole: usize,
+    pub variable_bytes: usize,
     /// The size of one chunk, if the variable is chunked.
-    pub chunk: Option<usize>,
+    pub chunk_bytes: Option<usize>,
     /// Whether the chunks are zlib streams, and the direct path reads them.
     pub is_deflated: bool,
 }
@@ -103,13 +103,19 @@ impl ResolvedChannel {
     }
 
     /// Refuses to stream `step_count` steps if that is far more data than the files can hold.
-    pub fn check_stream(&self, step_count: usize) -> Result<()> {
+    pub fn check_plausible_size(&self, step_count: usize) -> Result<()> {
         let files = &self.steps.files;
         let file_bytes =
             files.iter().map(|file| file.scanned.metadata.bytes()).fold(0, u64::saturating_add);
-        let has_external_data = files.iter().any(|file| file.variable().lies_elsewhere());
+        let has_external_data = files.iter().any(|file| file.variable().has_external_data());
         let shape = [step_count, self.frame_len()];
-        limits::check_stream(files[0].path(), file_bytes, &self.name, shape, has_external_data)
+        limits::check_plausible_size(
+            files[0].path(),
+            file_bytes,
+            &self.name,
+            shape,
+            has_external_data,
+        )
     }
 
     /// The bits that are written for missing values, unless the frames are raw.
@@ -122,12 +128,12 @@ impl ResolvedChannel {
     }
 
     /// For a static channel that is in several files, the step of the last file's copy.
-    pub fn last_copy(&self) -> Option<usize> {
+    pub fn last_static_copy(&self) -> Option<usize> {
         (self.steps.files.len() > 1).then(|| self.steps.len() - 1)
     }
 
     /// The number of steps in one chunk of the first file, or 1 where steps do not map onto chunks.
-    pub fn chunk_depth(&self) -> usize {
+    pub fn steps_per_chunk(&self) -> usize {
         if self.is_static || self.steps.may_omit_steps() {
             return 1;
         }
@@ -136,7 +142,7 @@ impl ResolvedChannel {
 
     /// Identifies the chunks that must be decompressed for a step: the file's number, and the chunks'
     /// position along the step dimension. Without codecs, each step has a position of its own.
-    pub fn layer(&self, step: usize) -> (usize, usize) {
+    pub fn time_chunk_of(&self, step: usize) -> (usize, usize) {
         let (file_number, index) = self.steps.locate(step).unwrap_or_default();
         let file = &self.steps.files[file_number];
         let depth = match steps_per_chunk(file) {
@@ -154,8 +160,8 @@ impl ResolvedChannel {
             let bytes_of =
                 |shape: &[usize]| shape.iter().copied().fold(width, usize::saturating_mul);
             StoredSize {
-                whole: variable.elements().saturating_mul(width),
-                chunk: variable.chunks.as_deref().map(bytes_of),
+                variable_bytes: variable.elements().saturating_mul(width),
+                chunk_bytes: variable.chunks.as_deref().map(bytes_of),
                 is_deflated: variable.is_direct() && variable.is_deflated(),
             }
         })
@@ -197,12 +203,12 @@ impl ResolvedChannel {
                 let frames = first_frame..first_frame + indices.count;
                 first_frame = frames.end;
                 match selections.last_mut() {
-                    Some(selection) if selection.number == file => {
+                    Some(selection) if selection.file_number == file => {
                         selection.boxes.extend(boxes);
                         selection.frames.end = frames.end;
                     }
                     _ => selections.push(FileSelection {
-                        number: file,
+                        file_number: file,
                         decoding: Arc::clone(&self.decodings[file]),
                         boxes,
                         frames,

@@ -167,7 +167,7 @@ fn is_either_a_distant_single_step(a: &[FileVariable], b: &[FileVariable]) -> bo
 fn is_named_after_its_variable(file: &FileVariable) -> bool {
     let stem = file.path().file_stem().unwrap_or_default().to_string_lossy();
     let words = stem.replace(['.', '-'], "_");
-    format!("_{words}_").contains(&format!("_{}_", file.variable().own_name()))
+    format!("_{words}_").contains(&format!("_{}_", file.variable().base_name()))
 }
 
 /// Includes both ends.

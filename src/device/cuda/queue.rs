@@ -101,7 +101,7 @@ impl Queue for CudaQueue {
     unsafe fn launch(&self, kernel: Box<dyn Kernel>) -> Result<()> {
         let function = self.context.function(kernel.name());
         let mut parameters = [kernel.args().as_ptr() as *mut c_void];
-        let thread_blocks = kernel.groups();
+        let thread_blocks = kernel.thread_blocks();
         let threads = THREAD_BLOCK_SIZE as u32;
         // SAFETY: each kernel takes one struct, which the driver copies before it returns; the
         // caller is responsible for the memory that the struct names.

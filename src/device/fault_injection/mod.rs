@@ -27,13 +27,13 @@ pub struct FaultInjectingBackend {
 
 impl Default for FaultInjectingBackend {
     fn default() -> Self {
-        Self::of(&Device::host())
+        Self::wrapping(&Device::host())
     }
 }
 
 impl FaultInjectingBackend {
     /// Wraps `device`, which does the actual work.
-    pub fn of(device: &Device) -> Self {
+    pub fn wrapping(device: &Device) -> Self {
         Self {
             inner: device.clone(),
             device_budget: ByteBudget::new(1 << 40),

@@ -38,8 +38,9 @@ impl HostQueue {
         let progress = Arc::new(Progress::default());
         let shared = Arc::clone(&progress);
         let thread = thread::Builder::new().name("ncfeed-stream".into());
-        let thread =
-            thread.spawn(move || run_commands(&queued, &shared)).map_err(Error::no_thread)?;
+        let thread = thread
+            .spawn(move || run_commands(&queued, &shared))
+            .map_err(Error::thread_spawn_failed)?;
         Ok(Self { commands, progress, thread: Some(thread) })
     }
 

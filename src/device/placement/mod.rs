@@ -95,7 +95,7 @@ impl Cpus {
     }
 
     /// Restricts the calling thread to these CPUs. Only for threads that ncfeed started.
-    pub fn enter(&self) {
+    pub fn restrict_this_thread(&self) {
         if let Some(Err(error)) = self.0.as_deref().map(affinity::restrict_to) {
             log::warn!("a thread could not be restricted to its CPUs: {error}");
         }
@@ -107,7 +107,7 @@ impl Cpus {
             return work();
         }
         run_on_new_thread(|| {
-            self.enter();
+            self.restrict_this_thread();
             work()
         })?
     }
@@ -116,7 +116,7 @@ impl Cpus {
 fn run_on_new_thread<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T> {
     thread::scope(|scope| {
         let thread = thread::Builder::new().name("ncfeed-place".into()).spawn_scoped(scope, work);
-        let outcome = thread.map_err(Error::no_thread)?.join();
+        let outcome = thread.map_err(Error::thread_spawn_failed)?.join();
         Ok(outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     })
 }

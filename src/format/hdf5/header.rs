@@ -14,7 +14,7 @@ use crate::codec::CodecChain;
 use crate::format::filters::codec_of_filter;
 use crate::format::refusal::Refusal;
 use crate::layout::{
-    Attribute, Dimension, Format, Header, LIES_ELSEWHERE, NON_COORDINATE_PREFIX, Route, Variable,
+    Attribute, Dimension, EXTERNAL_DATA, Format, Header, NON_COORDINATE_PREFIX, Route, Variable,
 };
 
 /// How the `NAME` of a scale that is only a dimension starts.
@@ -130,7 +130,7 @@ impl DatasetHeader {
                         .map(|filter| codec_of_filter(filter.id, &filter.client_data))
                         .collect();
                 }
-                HdfMessage::ExternalFiles(_) => reason = Some(LIES_ELSEWHERE.to_owned()),
+                HdfMessage::ExternalFiles(_) => reason = Some(EXTERNAL_DATA.to_owned()),
                 HdfMessage::FillValue(message) => fill = message.value.as_ref().or(fill),
                 _ => {}
             }

@@ -17,7 +17,7 @@ use crate::DType;
 use crate::codec::CodecChain;
 use crate::decode::Number;
 use crate::format::filters::codec_of_filter;
-use crate::layout::{LIES_ELSEWHERE, Route, Variable};
+use crate::layout::{EXTERNAL_DATA, Route, Variable};
 
 /// Runs `work` under the lock, and keeps libhdf5 from printing.
 ///
@@ -72,8 +72,8 @@ pub(super) fn add_storage(path: &Path, variables: &mut [Variable]) -> Option<()>
         let creation = Id::new(unsafe { h5d::H5Dget_create_plist(dataset.0) }, h5p::H5Pclose)?;
         variable.codecs = codecs(&creation)?;
         variable.stored_fill = variable.dtype.and_then(|dtype| fill(&dataset, &creation, dtype));
-        if lies_elsewhere(&creation) {
-            variable.route = Route::Library { reason: LIES_ELSEWHERE.into() };
+        if has_external_data(&creation) {
+            variable.route = Route::Library { reason: EXTERNAL_DATA.into() };
         }
     }
     Some(())
@@ -158,7 +158,7 @@ fn fill(dataset: &Id, creation: &Id, dtype: DType) -> Option<Number> {
     found.then(|| dtype.read(&bytes, cfg!(target_endian = "big")))
 }
 
-fn lies_elsewhere(creation: &Id) -> bool {
+fn has_external_data(creation: &Id) -> bool {
     // SAFETY: under the lock, with an open property list.
     unsafe {
         h5p::H5Pget_layout(creation.0) == h5d::H5D_layout_t::H5D_VIRTUAL

@@ -74,7 +74,7 @@ impl Batches {
     pub(crate) fn new(frames: Frames, plan: BatchPlan) -> Result<Self> {
         let allocate = |_| Memory::new(frames.device(), plan.buffer_bytes).map(Arc::new);
         let buffers = (0..BUFFER_COUNT).map(allocate).collect::<Result<_>>()?;
-        let stream = frames.device().urgent_stream()?;
+        let stream = frames.device().high_priority_stream()?;
         frames.buffer().counters().add(Counter::DeviceBytes, plan.device_bytes());
         Ok(Self {
             frames,

@@ -6,7 +6,7 @@
 use super::amplification::ReadAmplification;
 use super::plan::{MAX_SLOTS, Plan, RingPlan};
 use super::request::PlanRequest;
-use crate::buffer::lead;
+use crate::buffer::lead_channel;
 use crate::frames::order::blocks::BlockSize;
 use crate::frames::order::epoch::{BlockShuffle, EpochOrder};
 use crate::frames::order::partition::WindowFootprint;
@@ -116,7 +116,7 @@ fn complete(
 
 /// What staging, scratch, static channels and batches take of the budget.
 fn overhead_bytes(request: &PlanRequest<'_>) -> usize {
-    request.buffer_plan.beside().saturating_add(request.batch_buffer_bytes)
+    request.buffer_plan.overhead_bytes().saturating_add(request.batch_buffer_bytes)
 }
 
 fn bytes_for_slots(request: &PlanRequest<'_>) -> usize {
@@ -174,7 +174,7 @@ fn max_joined_steps(request: &PlanRequest<'_>) -> usize {
 }
 
 fn over_budget(request: &PlanRequest<'_>, shortfall: BudgetShortfall) -> Error {
-    let channel = lead(&request.buffer_plan.channels);
+    let channel = lead_channel(&request.buffer_plan.channels);
     let name = &channel.name;
     let path = channel.steps.path(0).unwrap_or("".as_ref()).display();
     let frame_bytes = request.step_bytes();

@@ -83,7 +83,7 @@ impl StorageBoundaries {
         let mut time_chunk_starts = Vec::new();
         let mut previous = None;
         for (used_index, &step) in used_steps.iter().enumerate() {
-            let (file, time_chunk) = channel.layer(step);
+            let (file, time_chunk) = channel.time_chunk_of(step);
             if previous.is_none_or(|(previous_file, _)| previous_file != file) {
                 file_starts.push(used_index);
             }

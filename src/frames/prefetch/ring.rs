@@ -205,7 +205,7 @@ impl PrefetchRing {
     ) -> Result<()> {
         self.evict(slot);
         let steps = used_steps[self.blocks.range(key.block)].iter().copied().collect();
-        let claim = buffer.claim(steps, self.first_slot + slot)?;
+        let claim = buffer.request_block(steps, self.first_slot + slot)?;
         let state = SlotState::Loading { key, claim };
         self.slots[slot] = Slot { state, is_needed: true, last_used: 0 };
         self.needed.entry(key).and_modify(|block| block.slot = Some(slot));

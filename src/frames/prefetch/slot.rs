@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use crate::DataHandle;
-use crate::buffer::Claim;
+use crate::buffer::BlockRequest;
 use crate::load::BadFrames;
 
 /// Identifies a block within a ring.
@@ -22,7 +22,7 @@ pub(super) enum SlotState {
     /// No window has been taken from the block yet. The load itself may have finished.
     Loading {
         key: BlockKey,
-        claim: Claim,
+        claim: BlockRequest,
     },
     Loaded {
         key: BlockKey,
@@ -72,7 +72,7 @@ impl Slot {
     /// Whether the block lies in a cache. The cache cannot evict the block while the slot has it.
     pub fn is_cached(&self) -> bool {
         match &self.state {
-            SlotState::Loading { claim, .. } => matches!(claim, Claim::Cached(_)),
+            SlotState::Loading { claim, .. } => matches!(claim, BlockRequest::Cached(_)),
             SlotState::Loaded { handle, .. } => handle.is_cached(),
             _ => false,
         }
@@ -94,7 +94,7 @@ impl Slot {
     /// Whether some frames of the block are known to be unreadable.
     pub fn has_bad_frames(&self) -> bool {
         match &self.state {
-            SlotState::Loading { claim, .. } => claim.has_faults(),
+            SlotState::Loading { claim, .. } => claim.has_bad_frames(),
             SlotState::Loaded { bad_frames, .. } => !bad_frames.is_empty(),
             _ => false,
         }
@@ -103,7 +103,7 @@ impl Slot {
     /// The number of the slot's load, if that load has not ended.
     pub fn pending_load(&self) -> Option<u64> {
         match &self.state {
-            SlotState::Loading { claim, .. } => claim.unfinished(),
+            SlotState::Loading { claim, .. } => claim.pending_load_number(),
             _ => None,
         }
     }

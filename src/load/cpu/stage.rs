@@ -8,7 +8,7 @@ use super::buffers::{BufferPool, ReadBuffer};
 use super::upload_builder::UploadBuilder;
 use crate::Result;
 use crate::codec::Decompressor;
-use crate::device::copy_past_cache;
+use crate::device::copy_non_temporal;
 use crate::layout::Piece;
 use crate::load::admission::{AdmissionQueue, Cost, Limits, Permit};
 use crate::load::file_read::{FetchedPiece, FileRead};
@@ -151,7 +151,7 @@ impl CpuStage {
             return upload.add_in_parts(piece, chunk);
         }
         upload.add(piece, |out| {
-            copy_past_cache(out, chunk);
+            copy_non_temporal(out, chunk);
             Ok(())
         })
     }

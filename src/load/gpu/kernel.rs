@@ -99,7 +99,7 @@ impl Kernel for InflateKernel {
         "inflate"
     }
 
-    fn groups(&self) -> u32 {
+    fn thread_blocks(&self) -> u32 {
         self.count
     }
 

@@ -64,7 +64,7 @@ impl InflateWorker {
             counters.add(Counter::PinnedBytes, job_table.len());
         }
         Ok(Self {
-            stream: device.urgent_stream()?,
+            stream: device.high_priority_stream()?,
             scratch: Memory::new(device, size.job_table_bytes() + size.bytes)?,
             job_table,
             size,
@@ -148,7 +148,7 @@ impl InflateWorker {
     ) -> Result<Option<Timer>> {
         let is_timed = self.gathered.is_empty() && self.launches.is_multiple_of(TIMED_ONE_IN);
         let staging = upload.staging.take().expect("an upload is copied once");
-        let source = staging.on_host();
+        let source = staging.host_address();
         let len = upload.tables.end;
         self.copying.push(staging);
         self.gathered.push(Gathered { upload, address });

@@ -101,7 +101,7 @@ impl DecodeKernel {
             args.scale = unpacking.scale;
             args.offset = unpacking.offset;
             args.sentinel = unpacking.sentinel;
-            args.arithmetic = 1 + u32::from(unpacking.wide);
+            args.arithmetic = 1 + u32::from(unpacking.in_f64);
         }
         if let Some((normalisation, table)) = decoding.normalisation().zip(target.normalisation) {
             args.levels = table.address() as u64;
@@ -123,7 +123,7 @@ impl Kernel for DecodeKernel {
         "decode"
     }
 
-    fn groups(&self) -> u32 {
+    fn thread_blocks(&self) -> u32 {
         self.thread_blocks
     }
 

@@ -45,7 +45,7 @@ impl Tables {
     ) -> Self {
         let mut thread_blocks = 0;
         for tile in &mut tiles {
-            tile.first_group = thread_blocks;
+            tile.first_thread_block = thread_blocks;
             thread_blocks += tile.elements().div_ceil(THREAD_BLOCK_ELEMENTS);
         }
         let mut end = start;

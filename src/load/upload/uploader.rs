@@ -54,7 +54,7 @@ impl Uploader {
     ) -> Result<Self> {
         // The host's streams are threads that decode, so there is one for each core.
         let stream_count = if device.is_host() { threads } else { GPU_STREAMS };
-        let streams = (0..stream_count).map(|_| device.urgent_stream().map(Mutex::new));
+        let streams = (0..stream_count).map(|_| device.high_priority_stream().map(Mutex::new));
         let (to_complete, running) = crossbeam_channel::unbounded();
         Ok(Self {
             staging,
@@ -103,7 +103,7 @@ impl Uploader {
         }
         let decoding = &file_read.request.selection.decoding;
         let tables = Tables::write(staging.bytes(), len, decoding, tiles);
-        let base = staging.on_device();
+        let base = staging.device_address();
         let flag_address = base + tables.overflow_flag;
         let target = DecodeTarget::of(file_read);
         let kernel = DecodeKernel::new(&target, base..base + len, base, &tables, flag_address);
@@ -118,9 +118,9 @@ impl Uploader {
         // SAFETY: `RunningUpload` keeps the staging buffer and the load's target until `done` has fired,
         // and no other upload has these elements of the target.
         let enqueue = || unsafe {
-            let copy = timed(&stream, is_timed, || staging.send(0..tables.end, queue))?;
+            let copy = timed(&stream, is_timed, || staging.upload(0..tables.end, queue))?;
             let decode = timed(&stream, is_timed, || queue.launch(Box::new(kernel)))?;
-            staging.recall(tables.end, flag, queue)?;
+            staging.return_to_host(tables.end, flag, queue)?;
             Ok((queue.record(false)?, UploadTiming::new(tables.end, copy, decode)))
         };
         // After a failure, what was queued before it still uses the staging buffer.

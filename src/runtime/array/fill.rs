@@ -32,7 +32,7 @@ impl Kernel for FillKernel {
         "fill"
     }
 
-    fn groups(&self) -> u32 {
+    fn thread_blocks(&self) -> u32 {
         self.bytes.div_ceil(THREAD_BLOCK_BYTES).max(1) as u32
     }
 

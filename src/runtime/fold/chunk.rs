@@ -147,7 +147,7 @@ impl Segment {
     /// `staging` must be the chunk's buffer, `bytes` must lie within the segment, and no other thread
     /// may stage the same bytes.
     unsafe fn stage(&self, bytes: Range<usize>, staging: &Staging) {
-        let to = (staging.on_host() + self.staging_range.start + bytes.start) as *mut u8;
+        let to = (staging.host_address() + self.staging_range.start + bytes.start) as *mut u8;
         // Staging is small enough to stay in a server's last-level cache, from which the GPU reads
         // it. Non-temporal stores are a quarter slower.
         // SAFETY: the slice is borrowed, and only this thread uses this part of the buffer.
@@ -196,7 +196,7 @@ fn upload(
     let enqueue = || {
         let mut timer = Timer::start(&resources.device, &*stream)?;
         for Segment { source, staging_range, method } in &segments {
-            let mut address = staging.on_device() + staging_range.start;
+            let mut address = staging.device_address() + staging_range.start;
             // SAFETY: `ChunkUpload` keeps the buffer and the pins until the chunk's kernels have run.
             unsafe {
                 match (method, staging.device_mirror()) {
@@ -204,7 +204,7 @@ fn upload(
                         stream.queue().copy(address, *source, staging_range.len())?
                     }
                     (UploadMethod::Direct { kernel_address }, None) => address = *kernel_address,
-                    _ => staging.send(staging_range.clone(), stream.queue())?,
+                    _ => staging.upload(staging_range.clone(), stream.queue())?,
                 }
             }
             addresses.push(address);

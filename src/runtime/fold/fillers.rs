@@ -32,11 +32,11 @@ impl<'scope, 'env> FillerPool<'scope, 'env> {
         while self.thread_count < threads_needed {
             let parts = self.receiver.clone();
             let fill = move || {
-                resources.cpus.enter();
+                resources.cpus.restrict_this_thread();
                 parts.iter().for_each(|part| part.run(resources));
             };
             let thread = thread::Builder::new().name("ncfeed-filler".into());
-            thread.spawn_scoped(self.scope, fill).map_err(Error::no_thread)?;
+            thread.spawn_scoped(self.scope, fill).map_err(Error::thread_spawn_failed)?;
             self.thread_count += 1;
         }
         Ok(())

@@ -179,7 +179,8 @@ impl FoldBuilder {
         check_count("bytes in a chunk", chunk_bytes, MAX_CHUNK_BYTES)?;
         check_count("elements in a multiple", multiple, usize::MAX)?;
         // One extra page holds the padding that aligns each slice.
-        let capacity = chunk_bytes.next_multiple_of(StagingPool::GRAIN) + StagingPool::GRAIN;
+        let capacity =
+            chunk_bytes.next_multiple_of(StagingPool::PAGE_BYTES) + StagingPool::PAGE_BYTES;
         let staging = StagingPool::new(&device, transfer, &cpus, STAGING_BUFFERS, capacity)?;
         let upload_stream = Mutex::new(device.stream()?);
         let return_stream = device.stream()?;

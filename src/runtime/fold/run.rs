@@ -147,7 +147,9 @@ impl<'a> FoldRun<'a> {
                 let start = Instant::now();
                 let stream = &self.resources.return_stream;
                 // SAFETY: the buffer stays in `launched` until the stream has been synchronised.
-                unsafe { upload.staging.recall(upload.padded_bytes, 0..0, stream.queue()) }?;
+                unsafe {
+                    upload.staging.return_to_host(upload.padded_bytes, 0..0, stream.queue())
+                }?;
                 stream.synchronize()?;
                 phases.release += start.elapsed();
             }

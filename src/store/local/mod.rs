@@ -70,10 +70,11 @@ impl FileHandle for LocalFile {
 
 impl From<Metadata> for FileVersion {
     fn from(metadata: Metadata) -> Self {
-        let born = metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        let created_nanos =
+            metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
         Self {
             inode: metadata.ino(),
-            born: born.map(|since_epoch| since_epoch.as_nanos() as i128),
+            created_nanos: created_nanos.map(|since_epoch| since_epoch.as_nanos() as i128),
             len: metadata.len(),
             modified_seconds: metadata.mtime(),
             modified_nanos: metadata.mtime_nsec(),

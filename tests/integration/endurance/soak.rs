@@ -57,7 +57,7 @@ fn run(device: Device) {
 
 /// One device serves all cycles, and keeps nothing of them but idle streams.
 fn soak(archive: &Archive, reader: Reader, device: &Device, cycles: usize) {
-    let (modest, threads) = (FaultInjectingBackend::of(device), entries("task"));
+    let (modest, threads) = (FaultInjectingBackend::wrapping(device), entries("task"));
     let (gauge, device, mut random) = (modest.gauge(), modest.open(), Random(8));
     for number in 0..cycles {
         cycle(archive.open(reader).unwrap(), &device, number, &mut random).unwrap();

@@ -103,7 +103,7 @@ fn readers_and_staging_go_to_the_node_of_the_device() {
 #[cfg_attr(not(feature = "cuda"), ignore = "needs the `cuda` feature and a GPU")]
 fn cuda_gives_the_address_that_sysfs_knows_the_gpu_by() {
     crate::support::with_gpu(|device| {
-        let (sysfs, address) = testing::on_the_bus(&device).unwrap();
+        let (sysfs, address) = testing::pci_location(&device).unwrap();
         let vendor = std::fs::read(sysfs.join(format!("bus/pci/devices/{address}/vendor")));
         assert_eq!(vendor.unwrap(), b"0x10de\n");
     });
