@@ -32,25 +32,32 @@ fn delayed<T>(work: impl FnOnce() -> T) -> T {
     outcome
 }
 
-/// On a few cores. The limit is what 32 threads read, 2 MiB at a time.
+/// On a few cores. The limit is what 32 threads read, 2 MiB at a time. Runs go round the series, so only
+/// a first pass must read every file's metadata.
 pub fn measure_latency(args: &Args, names: &[&str], targets: &mut Targets) -> Result<()> {
-    println!("\n| series, with {LATENCY:?} for each read | {FEW} reads | 32 | 128 | limit of 32 |");
-    println!("|---|--:|--:|--:|--:|");
+    println!(
+        "\n| series, with {LATENCY:?} for each read | {FEW} reads | 32 | 128 | 32, first pass | limit of 32 |"
+    );
+    println!("|---|--:|--:|--:|--:|--:|");
     for name in names {
         let (folder, duration) = (args.folder(name)?, args.duration()?);
-        let rates: [_; 4] = cores::within(true, || {
+        let rates: [_; 5] = cores::within(true, || {
             let start =
                 |reads| Streamer::new(&folder, Reader::Direct, |ring| args.ring(ring).reads(reads));
             let mut all = [start(FEW)?, start(32)?, start(128)?];
             let mut stored = Stored::new(&folder, &args.device, 32)?;
             medians(args, |turn| match all.get_mut(turn) {
                 Some(streamer) => Ok(delayed(|| streamer.rate(duration, Launch::PerFile))?),
+                None if turn == 3 => {
+                    let mut fresh = start(32)?;
+                    Ok(delayed(|| fresh.one_pass())?)
+                }
                 None => Ok(delayed(|| stored.reading(duration / 4))?),
             })
         })?;
         println!("| {name} | {} |", rates.map(|rate| format!("{rate:.2}")).join(" | "));
         if *name == "merra2" && !args.device.is_host() {
-            let [_, with_32_reads, _, limit] = rates;
+            let [_, with_32_reads, .., limit] = rates;
             targets.at_least("merra2: slow reads / their limit", 0.8, with_32_reads / limit);
         }
     }

@@ -13,4 +13,4 @@ mod strided_copy;
 pub(crate) use decoding::{Decoding, Normalisation, Unpacking};
 pub use dtype::Output;
 pub(crate) use dtype::{Number, with_stored_type};
-pub(crate) use strided_copy::{CopyAxis, StridedCopy, Tile, dense_strides};
+pub(crate) use strided_copy::{CopyAxis, PerAxis, StridedCopy, Tile, dense_strides};

@@ -4,10 +4,15 @@
 //! is the fixed-size form that the decoders read.
 
 use bytemuck::{Pod, Zeroable};
+use smallvec::{SmallVec, smallvec};
 
 const TILE_NDIM: usize = 4;
 /// Keeps a tile's element numbers within 32 bits, where a GPU divides quickly.
 const MAX_TILE_ELEMENTS: u64 = 1 << 30;
+
+/// One value for each axis. Planning makes several such lists for each chunk, so up to four axes
+/// take no allocation.
+pub(crate) type PerAxis<T> = SmallVec<[T; 4]>;
 
 /// One axis of a [`StridedCopy`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,7 +31,7 @@ pub(crate) struct StridedCopy {
     pub source: u64,
     /// Where the first element goes, in elements.
     pub target: u64,
-    axes: Vec<CopyAxis>,
+    axes: PerAxis<CopyAxis>,
 }
 
 /// A strided copy with 4 dimensions. Byte `k` of the element at index `i` lies at
@@ -65,8 +70,8 @@ impl Tile {
 }
 
 /// The strides of a dense, C-ordered array whose innermost stride is `unit`.
-pub(crate) fn dense_strides(shape: &[usize], unit: u64) -> Vec<u64> {
-    let mut strides = vec![unit; shape.len()];
+pub(crate) fn dense_strides(shape: &[usize], unit: u64) -> PerAxis<u64> {
+    let mut strides: PerAxis<u64> = smallvec![unit; shape.len()];
     for axis in (1..shape.len()).rev() {
         strides[axis - 1] = strides[axis].saturating_mul(shape[axis] as u64);
     }
@@ -76,7 +81,7 @@ pub(crate) fn dense_strides(shape: &[usize], unit: u64) -> Vec<u64> {
 impl StridedCopy {
     /// Drops axes of length one, and merges neighbours that are contiguous in source and target.
     pub fn new(source: u64, target: u64, axes: impl IntoIterator<Item = CopyAxis>) -> Self {
-        let mut merged: Vec<CopyAxis> = Vec::new();
+        let mut merged = PerAxis::<CopyAxis>::new();
         for axis in axes.into_iter().filter(|axis| axis.count != 1) {
             match merged.last_mut() {
                 Some(outer)
@@ -161,7 +166,7 @@ impl StridedCopy {
         &self,
         mut choose_len: F,
     ) -> impl ExactSizeIterator<Item = Self> + use<'_, F> {
-        let mut part_shape = vec![1; self.axes.len()];
+        let mut part_shape: PerAxis<u64> = smallvec![1; self.axes.len()];
         for (axis, part_len) in self.axes.iter().zip(&mut part_shape).rev() {
             *part_len = choose_len(axis);
             if *part_len < axis.count {

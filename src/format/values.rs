@@ -20,7 +20,7 @@ pub(crate) fn read_slices(
 ) -> Result<Vec<u8>> {
     let shape: Vec<usize> = slices.iter().map(|slice| slice.count).collect();
     let len = shape.iter().fold(decoding.output.size(), |bytes, &len| bytes.saturating_mul(len));
-    let selection = Selection { slices, ..Selection::all(&shape) };
+    let selection = Selection { slices: slices.into(), ..Selection::all(&shape) };
     let mut values = Vec::new();
     let read = || read_into(open, variable_index, decoding, selection, grow(&mut values, len)?);
     read().map_err(|error| error.for_file(&open.file.path))?;

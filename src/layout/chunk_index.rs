@@ -5,6 +5,8 @@
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
+use crate::decode::PerAxis;
+
 /// Where a chunk lies in its file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct StoredChunk {
@@ -14,14 +16,17 @@ pub(crate) struct StoredChunk {
     pub skip_mask: u32,
 }
 
-/// Chunks with their corners, sorted by those. A corner is the index of a chunk's first element.
-pub(crate) type ChunkTable = Vec<(Vec<usize>, StoredChunk)>;
+/// The index of a chunk's first element.
+pub(crate) type Corner = PerAxis<usize>;
+
+/// Chunks, sorted by their corners.
+pub(crate) type ChunkTable = Vec<(Corner, StoredChunk)>;
 
 /// A box of whole chunks, by the corners of its first and its last.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct ChunkRegion {
-    pub first: Vec<usize>,
-    pub last: Vec<usize>,
+    pub first: Corner,
+    pub last: Corner,
     /// How many chunks the box has, whether they were written or not.
     pub count: u64,
 }
@@ -33,7 +38,7 @@ impl ChunkRegion {
         extent: &[usize],
         chunk_shape: &[usize],
     ) -> Option<Self> {
-        let mut region = Self { first: Vec::new(), last: Vec::new(), count: 1 };
+        let mut region = Self { first: Corner::new(), last: Corner::new(), count: 1 };
         for ((range, &extent), &chunk_len) in bounds.iter().zip(extent).zip(chunk_shape) {
             let last_element = (range.start..range.end.min(extent)).next_back()?;
             let first_chunk = range.start / chunk_len;
@@ -53,7 +58,7 @@ impl ChunkRegion {
 
 #[derive(Default)]
 pub(crate) struct ChunkIndex {
-    by_corner: BTreeMap<Vec<usize>, StoredChunk>,
+    by_corner: BTreeMap<Corner, StoredChunk>,
     /// Regions that were searched in the file, and in which some chunks were never written.
     sparse_regions: HashSet<ChunkRegion>,
 }
@@ -61,7 +66,7 @@ pub(crate) struct ChunkIndex {
 impl ChunkIndex {
     /// The written chunks of `region`, or `None` if the file must be searched for them.
     pub fn get(&self, region: &ChunkRegion) -> Option<ChunkTable> {
-        let between = self.by_corner.range::<Vec<usize>, _>(&region.first..=&region.last);
+        let between = self.by_corner.range::<Corner, _>(&region.first..=&region.last);
         let inside = between.filter(|(corner, _)| region.contains(corner));
         let table: ChunkTable = inside.map(|(corner, &chunk)| (corner.clone(), chunk)).collect();
         let is_complete =
@@ -77,13 +82,11 @@ impl ChunkIndex {
         }
     }
 
-    /// About the memory that the index takes, for a variable of `ndim` dimensions.
-    pub fn bytes(&self, ndim: usize) -> usize {
-        // The collections are about half full, and each corner is an allocation.
-        let corner_bytes = (ndim + 2) * size_of::<usize>();
-        let chunk_bytes = 2 * size_of::<(Vec<usize>, StoredChunk)>() + corner_bytes;
-        let region_bytes = 2 * (size_of::<ChunkRegion>() + corner_bytes);
-        self.by_corner.len() * chunk_bytes + self.sparse_regions.len() * region_bytes
+    /// About the memory that the index takes. The collections are about half full.
+    pub fn bytes(&self) -> usize {
+        let chunks = self.by_corner.len() * size_of::<(Corner, StoredChunk)>();
+        let regions = self.sparse_regions.len() * size_of::<ChunkRegion>();
+        2 * (chunks + regions)
     }
 }
 
@@ -98,14 +101,18 @@ mod tests {
     fn table(corners: &[[usize; 2]]) -> ChunkTable {
         let chunk = |&[row, column]: &[usize; 2]| {
             let offset = (20 * row + column) as u64;
-            (vec![row, column], StoredChunk { offset, len: 1, skip_mask: 0 })
+            (Corner::from_slice(&[row, column]), StoredChunk { offset, len: 1, skip_mask: 0 })
         };
         corners.iter().map(chunk).collect()
     }
 
     #[test]
     fn a_region_ends_with_the_variable() {
-        let expected = ChunkRegion { first: vec![2, 0], last: vec![3, 10], count: 4 };
+        let expected = ChunkRegion {
+            first: Corner::from_slice(&[2, 0]),
+            last: Corner::from_slice(&[3, 10]),
+            count: 4,
+        };
         assert_eq!(region(2..9, 9..11), expected);
         assert_eq!(ChunkRegion::covering(&[4..9, 0..1], &[4, 20], &[1, 10]), None);
     }

@@ -8,7 +8,7 @@ mod plan;
 mod selection;
 mod span;
 
-pub(crate) use chunk_index::{ChunkIndex, ChunkRegion, ChunkTable, StoredChunk};
+pub(crate) use chunk_index::{ChunkIndex, ChunkRegion, ChunkTable, Corner, StoredChunk};
 pub(crate) use header::{
     Attribute, Dimension, EXTERNAL_DATA, Format, Header, NON_COORDINATE_PREFIX, Route, Variable,
 };

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use super::chunk_index::{ChunkTable, StoredChunk};
+use super::chunk_index::{ChunkTable, Corner, StoredChunk};
 use super::piece::{Piece, PieceSource};
 use super::selection::Selection;
 use crate::codec::CodecChain;
-use crate::decode::{CopyAxis, StridedCopy, dense_strides};
+use crate::decode::{CopyAxis, PerAxis, StridedCopy, dense_strides};
 
 /// libhdf5 takes kilobytes of memory for each chunk of a read, however small the chunk is.
 const MAX_CHUNKS_IN_HYPERSLAB: usize = 1024;
@@ -24,7 +24,7 @@ pub(crate) struct VariableLayout {
 #[derive(Clone)]
 pub(crate) enum Storage {
     /// In the file from `offset` on. The strides are in bytes.
-    Strided { offset: u64, strides: Vec<u64> },
+    Strided { offset: u64, strides: PerAxis<u64> },
     /// In the header.
     Inline(Vec<u8>),
     /// Never written: every element is this one.
@@ -80,12 +80,44 @@ pub(crate) fn plan(
     planner.pieces
 }
 
+/// How the elements of a chunk lie once it is decompressed.
+struct ChunkFormat {
+    /// The codecs to undo before the decoder takes the bytes.
+    codecs: CodecChain,
+    len: usize,
+    /// In bytes.
+    strides: PerAxis<u64>,
+    plane_stride: u64,
+}
+
+impl ChunkFormat {
+    fn new(chunk_shape: &[usize], element_bytes: usize, codecs: CodecChain) -> Self {
+        let elements: usize = chunk_shape.iter().product();
+        let len = elements * element_bytes;
+        match codecs.after_shuffle(element_bytes) {
+            // The decoders undo a shuffle that the writer applied first. They read it as byte planes.
+            Some(codecs) => Self {
+                codecs,
+                len,
+                strides: dense_strides(chunk_shape, 1),
+                plane_stride: elements as u64,
+            },
+            None => Self {
+                codecs,
+                len,
+                strides: dense_strides(chunk_shape, element_bytes as u64),
+                plane_stride: 1,
+            },
+        }
+    }
+}
+
 struct Planner {
     element_bytes: u64,
     limits: PieceLimits,
     pieces: Vec<Piece>,
     /// Positions in `pieces`, by the chunk's corner. `None` with one box, where no chunk comes twice.
-    piece_of_chunk: Option<HashMap<Vec<usize>, usize>>,
+    piece_of_chunk: Option<HashMap<Corner, usize>>,
 }
 
 impl Planner {
@@ -101,9 +133,16 @@ impl Planner {
                 self.add_in_memory(copy_of(selection, &origin, &strides), bytes);
             }
             Storage::Chunked { chunk_shape, codecs, table, unwritten } => {
+                let format_without = |skip_mask| {
+                    ChunkFormat::new(chunk_shape, layout.element_bytes, codecs.without(skip_mask))
+                };
+                let usual_format = format_without(0);
                 for_each_chunk(selection, chunk_shape, table, 0, &mut |part, entry| match entry {
+                    Some((corner, chunk)) if chunk.skip_mask == 0 => {
+                        self.add_chunk(part, corner, chunk, &usual_format)
+                    }
                     Some((corner, chunk)) => {
-                        self.add_chunk(part, corner, chunk_shape, codecs, *chunk);
+                        self.add_chunk(part, corner, chunk, &format_without(chunk.skip_mask))
                     }
                     None => self.add_constant(part, unwritten),
                 });
@@ -142,38 +181,31 @@ impl Planner {
         &mut self,
         part: &Selection,
         corner: &[usize],
-        chunk_shape: &[usize],
-        codecs: &CodecChain,
-        chunk: StoredChunk,
+        chunk: &StoredChunk,
+        format: &ChunkFormat,
     ) {
-        let copy_with_stride = |stride| copy_of(part, corner, &dense_strides(chunk_shape, stride));
-        let codecs = codecs.without(chunk.skip_mask);
-        if codecs.is_empty() {
-            return self.add_plain(chunk.offset, &copy_with_stride(self.element_bytes));
+        let ChunkFormat { codecs, len, strides, plane_stride } = format;
+        let copy = copy_of(part, corner, strides);
+        if codecs.is_empty() && *plane_stride == 1 {
+            return self.add_plain(chunk.offset, &copy);
         }
-        let elements: usize = chunk_shape.iter().product();
-        // The decoders undo a shuffle that the writer applied first. They read it as byte planes.
-        let (codecs, element_stride, plane_stride) =
-            match codecs.after_shuffle(self.element_bytes as usize) {
-                Some(rest) => (rest, 1, elements as u64),
-                None => (codecs, self.element_bytes, 1),
-            };
-        let copy = copy_with_stride(element_stride);
-
         if let Some(piece_of_chunk) = &mut self.piece_of_chunk {
             let position = *piece_of_chunk.entry(corner.into()).or_insert(self.pieces.len());
             if let Some(piece) = self.pieces.get_mut(position) {
                 return piece.copies.push(copy);
             }
         }
+        let StoredChunk { offset, len: stored_len, .. } = *chunk;
         let source = match codecs.is_empty() {
-            true => PieceSource::Plain { offset: chunk.offset },
-            false => {
-                PieceSource::Compressed { offset: chunk.offset, stored_len: chunk.len, codecs }
-            }
+            true => PieceSource::Plain { offset },
+            false => PieceSource::Compressed { offset, stored_len, codecs: codecs.clone() },
         };
-        let len = elements * self.element_bytes as usize;
-        self.pieces.push(Piece { source, len, copies: vec![copy], plane_stride });
+        self.pieces.push(Piece {
+            source,
+            len: *len,
+            copies: vec![copy],
+            plane_stride: *plane_stride,
+        });
     }
 
     /// The shape of as many whole chunks as fit a piece, up to `max_chunks`. It never reaches over
@@ -234,9 +266,9 @@ fn copy_of(selection: &Selection, corner: &[usize], strides: &[u64]) -> StridedC
 fn for_each_chunk(
     selection: &Selection,
     chunk_shape: &[usize],
-    mut table: &[(Vec<usize>, StoredChunk)],
+    mut table: &[(Corner, StoredChunk)],
     axis: usize,
-    visit: &mut impl FnMut(&Selection, Option<&(Vec<usize>, StoredChunk)>),
+    visit: &mut impl FnMut(&Selection, Option<&(Corner, StoredChunk)>),
 ) {
     let Some(&chunk_len) = chunk_shape.get(axis).filter(|_| !table.is_empty()) else {
         return visit(selection, table.first());
@@ -295,7 +327,8 @@ mod tests {
 
     #[test]
     fn contiguous_data_is_read_in_pieces_of_the_size_asked_for() {
-        let layout = floats(&[5, 10], Storage::Strided { offset: 100, strides: vec![40, 4] });
+        let layout =
+            floats(&[5, 10], Storage::Strided { offset: 100, strides: vec![40, 4].into() });
         let expected = [(100, 96), (196, 96), (292, 8)]
             .map(|(offset, len)| (PieceSource::Plain { offset }, len));
         assert_eq!(sources(&layout, Selection::all(&[5, 10]), 96), expected);
@@ -304,7 +337,8 @@ mod tests {
     #[test]
     fn near_records_are_read_together_and_far_ones_apart() {
         let count = |stride| {
-            let layout = floats(&[50], Storage::Strided { offset: 0, strides: vec![stride] });
+            let layout =
+                floats(&[50], Storage::Strided { offset: 0, strides: vec![stride].into() });
             sources(&layout, Selection::all(&[50]), 1 << 20).len()
         };
         assert_eq!((count(200), count(10_000)), (1, 50));
@@ -312,14 +346,16 @@ mod tests {
 
     #[test]
     fn only_chunks_that_the_selection_touches_are_fetched_in_the_order_of_the_file() {
-        let chunk = |(corner, offset)| (vec![corner], StoredChunk { offset, len: 3, skip_mask: 0 });
+        let chunk =
+            |(corner, offset)| (vec![corner].into(), StoredChunk { offset, len: 3, skip_mask: 0 });
         let storage = Storage::Chunked {
             chunk_shape: vec![4],
             codecs: CodecChain::from_iter([Codec::Shuffle { width: 4 }, Codec::Deflate]),
             table: [(0, 8), (4, 4), (8, 0)].map(chunk).into(),
             unwritten: vec![7; 4],
         };
-        let selection = Selection { slices: vec![Slice::new(3, 4, 5)], ..Selection::all(&[4]) };
+        let selection =
+            Selection { slices: vec![Slice::new(3, 4, 5)].into(), ..Selection::all(&[4]) };
         let deflated = |offset| {
             let codecs = CodecChain::from_iter([Codec::Deflate]);
             (PieceSource::Compressed { offset, stored_len: 3, codecs }, 16)

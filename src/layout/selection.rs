@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::decode::dense_strides;
+use crate::decode::{PerAxis, dense_strides};
 
 /// Evenly spaced indices that are known to exist.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -143,9 +143,9 @@ impl FromIterator<usize> for Indices {
 #[derive(Debug, Clone)]
 pub(crate) struct Selection {
     /// One for each dimension, in the file's order.
-    pub slices: Vec<Slice>,
+    pub slices: PerAxis<Slice>,
     /// Elements between neighbours along each dimension, in the target.
-    pub target_strides: Vec<i64>,
+    pub target_strides: PerAxis<i64>,
     /// Where the first element goes.
     pub target: u64,
 }

@@ -92,7 +92,7 @@ impl<Job> State<Job> {
         }
         let &(bytes, _) = self.reads.first()?;
         let total = self.bytes_in_flight.saturating_add(bytes);
-        if total > limits.bytes_in_flight && self.bytes_in_flight > 0 && bytes > 0 {
+        if total > limits.bytes_in_flight && self.bytes_in_flight > 0 {
             return None;
         }
         self.bytes_in_flight = total;
@@ -164,11 +164,6 @@ impl<Job: Send + 'static> AdmissionQueue<Job> {
 
     pub fn has_spares(&self) -> bool {
         self.limits.max_threads > self.limits.threads
-    }
-
-    /// Whether reads have lately had to wait for storage.
-    pub fn spares_are_working(&self) -> bool {
-        self.working_threads.load(Relaxed) > self.limits.threads
     }
 
     /// Puts two more spares to work, after a read that had to wait for storage.

@@ -5,7 +5,7 @@ use std::thread::{self, JoinHandle};
 
 use super::admission::{AdmissionQueue, Cost, Limits};
 use super::cpu::CpuStage;
-use super::fetch::{FetchJob, FetchQueue, Fetcher};
+use super::fetch::{FetchJob, FetchQueue, Fetcher, MetadataReader};
 use super::file_read::{ChannelState, FileRequest};
 use super::gpu::{InflateQueue, InflateWorker};
 use super::index_cache::{INDEX_BYTES, IndexCache};
@@ -87,6 +87,7 @@ impl Loader {
         let locator = Arc::new(Locator {
             indexes,
             fetcher: Arc::clone(&fetcher),
+            metadata_reader: MetadataReader::new(),
             workload: Workload::default(),
             sizing,
             counters: Arc::clone(counters),
@@ -161,7 +162,7 @@ impl Drop for Loader {
     }
 }
 
-/// A fetch thread. These threads make every read of a load, those of metadata too.
+/// A fetch thread. It runs the first two stages, because both wait for storage.
 fn serve_fetch_queue(locator: &Locator, thread_number: usize) {
     const THREAD: &str = "a fetch thread";
     let fetcher = &locator.fetcher;
@@ -173,7 +174,6 @@ fn serve_fetch_queue(locator: &Locator, thread_number: usize) {
             FetchJob::Read(job) => {
                 Arc::clone(job.file_read.load()).run_job(THREAD, || fetcher.fetch(job, permit));
             }
-            FetchJob::Metadata(reads) => fetcher.help_with(&reads),
         }
     }
 }

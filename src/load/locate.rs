@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::admission::Permit;
-use super::fetch::Fetcher;
+use super::fetch::{Fetcher, MetadataReader};
 use super::file_read::{FileRead, FileRequest};
 use super::index_cache::IndexCache;
 use super::metrics::{Counter, Counters};
@@ -18,6 +18,7 @@ use crate::{Reader, Result};
 pub(super) struct Locator {
     pub indexes: Arc<IndexCache>,
     pub fetcher: Arc<Fetcher>,
+    pub metadata_reader: MetadataReader,
     pub workload: Workload,
     pub sizing: Sizing,
     pub counters: Arc<Counters>,
@@ -61,9 +62,8 @@ impl Locator {
 
     fn open_variable(&self, request: &FileRequest) -> Result<(OpenVariable, VariableLayout)> {
         let selection = &request.selection;
-        let range_reader = self.fetcher.range_reader(request.load.number);
         self.indexes.with_file(selection, |file| {
-            file.locate(selection.variable_index(), &selection.boxes, &range_reader)
+            file.locate(selection.variable_index(), &selection.boxes, &self.metadata_reader)
         })
     }
 }

@@ -173,7 +173,7 @@ fn a_file_is_opened_afresh_after_any_read_of_it_has_failed() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn the_nodes_of_a_chunk_index_are_read_at_once_from_slow_storage_within_the_limit_on_reads() {
+fn the_nodes_of_a_chunk_index_are_read_at_once_from_slow_storage() {
     // Values that hardly compress keep the leaves of the index far apart.
     let folder = Folder::new();
     let field: Vec<f32> =
@@ -193,9 +193,9 @@ fn the_nodes_of_a_chunk_index_are_read_at_once_from_slow_storage_within_the_limi
             }
             Ok(())
         };
-        let builder = buffer_of(&series).threads(1).reads(3);
+        let builder = buffer_of(&series).threads(1);
         let buffer = testing::steer_store(builder, slow_metadata).build().unwrap();
         assert!(load(&buffer, 0..1200).unwrap() == field);
     }
-    assert_eq!(most_at_once.load(SeqCst), 3);
+    assert!(most_at_once.load(SeqCst) >= 3);
 }

@@ -14,7 +14,7 @@ use super::bytes::{AddressSpace, MetadataBytes};
 use super::failure::{Failure, unrecognised};
 use crate::Error;
 use crate::format::limits::MAX_CHUNKS_IN_LOAD;
-use crate::layout::{ChunkRegion, ChunkTable, StoredChunk, Variable};
+use crate::layout::{ChunkRegion, ChunkTable, Corner, StoredChunk, Variable};
 use crate::store::RangeReader;
 
 pub(super) struct ChunkedDataset {
@@ -153,8 +153,9 @@ impl ChunkedDataset {
         // An entry that is off the grid is kept if it falls into a wanted chunk, so that it is refused.
         let is_wanted = |entry: &ChunkEntry| {
             let indices = entry.offsets.iter().zip(&self.chunk_shape);
-            region
-                .contains(&Vec::from_iter(indices.map(|(&index, len)| index as usize / len * len)))
+            region.contains(&Corner::from_iter(
+                indices.map(|(&index, len)| index as usize / len * len),
+            ))
         };
 
         let mut entries = walk(Some(region))?;
@@ -183,7 +184,7 @@ impl ChunkedDataset {
         &self,
         space: &AddressSpace<'_>,
         entry: &ChunkEntry,
-    ) -> Result<(Vec<usize>, StoredChunk), Failure> {
+    ) -> Result<(Corner, StoredChunk), Failure> {
         let fault = |fault| Err(damaged(space.bytes, &self.variable, fault));
         let is_newer_index = self.indexing.is_some();
         let chunk_bytes = bytes_in(&self.chunk_shape, self.element_bytes);
@@ -192,7 +193,7 @@ impl ChunkedDataset {
         let stored_len = if has_no_size { chunk_bytes } else { entry.size };
         let offset = offset_of_data(space, &self.variable, entry.address, stored_len)?;
 
-        let corner: Vec<usize> = entry.offsets.iter().map(|&index| index as usize).collect();
+        let corner: Corner = entry.offsets.iter().map(|&index| index as usize).collect();
         let axes = || corner.iter().zip(&self.chunk_shape);
         if corner.len() != self.chunk_shape.len() || axes().any(|(index, len)| index % len != 0) {
             return fault("its chunk index has an entry off the grid");

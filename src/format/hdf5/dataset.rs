@@ -156,7 +156,7 @@ impl Dataset {
             + match &self.values {
                 Values::Whole(Storage::Inline(data)) => data.len(),
                 Values::Whole(_) => 0,
-                Values::Chunked { dataset, index, .. } => index.lock().bytes(dataset.shape.len()),
+                Values::Chunked { index, .. } => index.lock().bytes(),
             }
     }
 }

@@ -1,18 +1,12 @@
 //! The jobs of the fetch threads.
 
-use std::io;
-use std::ops::Range;
 use std::sync::Arc;
 
-use crossbeam_channel::{Receiver, Sender};
-
-use crate::Result;
 use crate::layout::JoinedRead;
 use crate::load::admission::{AdmissionQueue, Cost};
 use crate::load::file_read::{FileRead, FileRequest};
 use crate::load::gpu::ExpectedUpload;
 use crate::load::upload::ALIGNMENT;
-use crate::store::FileHandle;
 use crate::util::cores::noting_sleep;
 
 pub(in crate::load) type FetchQueue = AdmissionQueue<FetchJob>;
@@ -21,8 +15,6 @@ pub(in crate::load) enum FetchJob {
     /// Locating runs on the fetch threads, because it may have to read metadata.
     Locate(FileRequest),
     Read(ReadJob),
-    /// Help a thread that is locating with its reads.
-    Metadata(MetadataReads),
 }
 
 /// Reads that go into one buffer.
@@ -51,15 +43,6 @@ impl ReadJob {
         let cost = Cost::Bytes(self.buffer_len());
         (FetchJob::Read(self), cost)
     }
-}
-
-/// Ranges of one file's metadata, which several threads take one by one. Each has its number.
-#[derive(Clone)]
-pub(in crate::load) struct MetadataReads {
-    pub handle: Arc<dyn FileHandle>,
-    pub unread: Receiver<(usize, Range<u64>)>,
-    /// The outer error is a panic.
-    pub done: Sender<(usize, Result<io::Result<Vec<u8>>>)>,
 }
 
 impl FetchQueue {

@@ -1,43 +1,89 @@
-//! Spreads reads of metadata, such as the nodes of a chunk index, over the fetch threads.
+//! Reads many ranges of metadata side by side, such as the nodes of one level of a chunk index.
+//!
+//! These reads are a few kilobytes each, so slow storage needs many more of them in flight than of the
+//! reads of values. Helper threads make them. The helpers start when storage proves slow, and end when idle.
 
 use std::io;
-use std::iter::repeat_n;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
-use super::fetcher::Fetcher;
-use super::job::{FetchJob, MetadataReads};
+use crossbeam_channel::{Receiver, Sender};
+use parking_lot::Mutex;
+
+use crate::Result;
 use crate::error::catch_panic;
-use crate::load::admission::Cost;
 use crate::store::{FileHandle, RangeReader, read_metadata};
+use crate::util::cores::noting_sleep;
 
-/// Reads for the load of this number, on the calling fetch thread. Other fetch threads help where
-/// storage is slow. The caller takes whatever they leave, so it never waits for a free thread.
-pub(in crate::load) struct ParallelReader<'a> {
-    fetcher: &'a Fetcher,
-    load_number: u64,
+/// With 20 reads for a file and 5 ms for each, 64 helpers index 600 files a second.
+const MAX_HELPERS: usize = 64;
+const MAX_IDLE_TIME: Duration = Duration::from_secs(1);
+
+/// The calling thread reads whatever the helpers leave, so it never waits for one to become free.
+pub(in crate::load) struct MetadataReader {
+    /// Whether the last read had to wait for storage.
+    is_storage_slow: AtomicBool,
+    /// `None` tells a helper to end.
+    to_helpers: Sender<Option<SharedReads>>,
+    for_helpers: Receiver<Option<SharedReads>>,
+    helpers: Mutex<Vec<JoinHandle<()>>>,
 }
 
-impl Fetcher {
-    pub fn range_reader(&self, load_number: u64) -> ParallelReader<'_> {
-        ParallelReader { fetcher: self, load_number }
-    }
+/// Ranges of one file, which several threads take one by one. Each has its number.
+#[derive(Clone)]
+struct SharedReads {
+    handle: Arc<dyn FileHandle>,
+    unread: Receiver<(usize, Range<u64>)>,
+    /// The outer error is a panic.
+    done: Sender<(usize, Result<io::Result<Vec<u8>>>)>,
+}
 
-    /// Reads ranges until none is left.
-    pub fn help_with(&self, reads: &MetadataReads) {
-        while self.read_next(reads) {}
-    }
-
-    /// Returns whether a range was left to read.
-    fn read_next(&self, reads: &MetadataReads) -> bool {
-        let Ok((number, range)) = reads.unread.try_recv() else { return false };
-        let read = || Ok(self.queue.adapting_to(|| read_metadata(&*reads.handle, &range)));
-        drop(reads.done.send((number, catch_panic("a fetch thread", read))));
-        true
+impl SharedReads {
+    /// Reads one range, and says whether that had to wait for storage. `None` if no range is left.
+    fn read_next(&self) -> Option<bool> {
+        let (number, range) = self.unread.try_recv().ok()?;
+        let read = || Ok(read_metadata(&*self.handle, &range));
+        let (outcome, has_slept) = noting_sleep(|| catch_panic("a read of metadata", read));
+        drop(self.done.send((number, outcome)));
+        Some(has_slept)
     }
 }
 
-impl RangeReader for ParallelReader<'_> {
+impl MetadataReader {
+    pub fn new() -> Self {
+        let (to_helpers, for_helpers) = crossbeam_channel::unbounded();
+        Self { is_storage_slow: false.into(), to_helpers, for_helpers, helpers: Mutex::default() }
+    }
+
+    /// Asks for a helper for each unread range but one. A new helper runs on the caller's CPUs.
+    fn ask_for_help(&self, reads: &SharedReads) {
+        let wanted = reads.unread.len().saturating_sub(1).min(MAX_HELPERS);
+        let mut helpers = self.helpers.lock();
+        helpers.retain(|helper| !helper.is_finished());
+        for _ in 0..wanted {
+            if helpers.len() < MAX_HELPERS {
+                let for_helpers = self.for_helpers.clone();
+                let thread = thread::Builder::new().name("ncfeed-metadata".into());
+                helpers.extend(thread.spawn(move || help(&for_helpers)).ok());
+            }
+            if !helpers.is_empty() {
+                self.to_helpers.send(Some(reads.clone())).expect("this holds the receiver");
+            }
+        }
+    }
+}
+
+/// A helper thread.
+fn help(requests: &Receiver<Option<SharedReads>>) {
+    while let Ok(Some(reads)) = requests.recv_timeout(MAX_IDLE_TIME) {
+        while reads.read_next().is_some() {}
+    }
+}
+
+impl RangeReader for MetadataReader {
     fn read_ranges(
         &self,
         handle: &Arc<dyn FileHandle>,
@@ -48,20 +94,31 @@ impl RangeReader for ParallelReader<'_> {
         for numbered in ranges.iter().cloned().enumerate() {
             to_read.send(numbered).expect("the receiver is right here");
         }
-        let reads = MetadataReads { handle: Arc::clone(handle), unread, done };
-
-        let Self { fetcher, load_number } = *self;
-        while !fetcher.queue.spares_are_working() && fetcher.read_next(&reads) {}
-        let helpers = reads.unread.len().min(fetcher.sizing.options.reads).saturating_sub(1);
-        let jobs = repeat_n(&reads, helpers).map(|reads| FetchJob::Metadata(reads.clone()));
-        // They cost no bytes, because the index cache accounts for what they read.
-        fetcher.queue.push(load_number, jobs.map(|job| (job, Cost::Bytes(0))));
-        fetcher.help_with(&reads);
+        let reads = SharedReads { handle: Arc::clone(handle), unread, done };
+        let mut has_asked_for_help = false;
+        loop {
+            if !has_asked_for_help && self.is_storage_slow.load(Relaxed) {
+                self.ask_for_help(&reads);
+                has_asked_for_help = true;
+            }
+            let Some(has_slept) = reads.read_next() else { break };
+            self.is_storage_slow.store(has_slept, Relaxed);
+        }
 
         let mut bytes = vec![Vec::new(); ranges.len()];
         for (number, outcome) in outcomes.iter().take(ranges.len()) {
             bytes[number] = outcome.map_err(io::Error::other)??;
         }
         Ok(bytes)
+    }
+}
+
+impl Drop for MetadataReader {
+    fn drop(&mut self) {
+        let helpers = self.helpers.get_mut();
+        for _ in 0..helpers.len() {
+            self.to_helpers.send(None).expect("this holds the receiver");
+        }
+        helpers.drain(..).for_each(|helper| drop(helper.join()));
     }
 }

@@ -10,3 +10,4 @@ mod submit;
 
 pub(super) use self::fetcher::Fetcher;
 pub(super) use self::job::{FetchJob, FetchQueue};
+pub(super) use self::metadata::MetadataReader;
