@@ -171,6 +171,7 @@ pub(crate) enum EventState {
     Fired,
     /// The query failed. The work may still be running, or the device may be dead, and then every
     /// later query fails too. Only [`Event::wait`] settles which.
+    #[allow(dead_code, reason = "the host back end's queries cannot fail")]
     Unknown,
 }
 

@@ -10,8 +10,9 @@ use super::index_cache::IndexCache;
 use super::metrics::{Counter, Counters};
 use super::sizing::Sizing;
 use super::workload::Workload;
-use crate::format::OpenVariable;
+use crate::format::{OpenFile, OpenVariable};
 use crate::layout::{PieceLimits, VariableLayout, plan};
+use crate::util::cores::noting_sleep;
 use crate::util::escape::escape_controls;
 use crate::{Reader, Result};
 
@@ -62,9 +63,15 @@ impl Locator {
 
     fn open_variable(&self, request: &FileRequest) -> Result<(OpenVariable, VariableLayout)> {
         let selection = &request.selection;
-        self.indexes.with_file(selection, |file| {
+        let locate = |file: &OpenFile| {
             file.locate(selection.variable_index(), &selection.boxes, &self.metadata_reader)
-        })
+        };
+        let (located, has_slept) = noting_sleep(|| self.indexes.with_file(selection, locate));
+        // On the library path the wait is for libnetcdf's lock, which more threads would not shorten.
+        if has_slept && selection.variable().is_direct() {
+            self.fetcher.queue.widen();
+        }
+        located
     }
 }
 

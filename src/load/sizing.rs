@@ -94,7 +94,10 @@ impl Sizing {
             // A buffer of one large chunk is filled far more slowly than it is emptied.
             (threads + 2 + threads / 8).max(reads * 2 * UPLOAD_BYTES / payload)
         } else {
-            (2 * threads).max(reads + 2)
+            // On slow storage every read holds a buffer all the time, so uploads need more. Small
+            // files cannot keep that many reads going.
+            let for_uploads = if payload >= UPLOAD_BYTES { (reads - threads) / 3 } else { 0 };
+            (2 * threads).max(reads + 2 + for_uploads)
         };
         Self {
             options,

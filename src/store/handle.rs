@@ -39,7 +39,7 @@ pub(crate) enum Purpose<'a> {
     /// A header, a chunk index, or a small variable such as a coordinate.
     Metadata,
     /// The values of a load. A store may give the read up once the load is cancelled.
-    Load(&'a CancelFlag),
+    Load(#[allow(dead_code, reason = "a local read cannot be given up")] &'a CancelFlag),
 }
 
 /// Tells a load to stop. Clones share the flag.

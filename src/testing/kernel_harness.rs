@@ -9,7 +9,7 @@ use crate::codec::{Decompressor, Fletcher32, ZlibChunk};
 use crate::dataset::ResolvedChannel;
 use crate::device::{Kernel, Memory};
 use crate::layout::{GroupSize, PieceLimits, Slice, plan};
-use crate::load::gpu::{InflateJob, InflateKernel, Status};
+use crate::load::gpu::kernel::{InflateJob, InflateKernel, Status};
 use crate::load::upload::{ALIGNMENT, DecodeKernel, DecodeTarget, Tables};
 use crate::store::{Purpose, SerialReader};
 use crate::{Device, Result, Timer};

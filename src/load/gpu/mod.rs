@@ -7,14 +7,12 @@
 //! A GPU inflates one stream no faster than a core does, but it inflates hundreds at once. So a worker
 //! gathers the uploads of any files and loads into one launch.
 
-mod kernel;
+pub(crate) mod kernel;
 mod queue;
 mod scratch;
 mod upload;
 mod worker;
 
-pub use self::kernel::Status;
-pub(crate) use self::kernel::{InflateJob, InflateKernel};
 pub(super) use self::queue::{ExpectedUpload, InflateQueue};
 pub(super) use self::scratch::ScratchSize;
 pub(super) use self::upload::CompressedUpload;
