@@ -41,7 +41,7 @@ impl Client {
 
     pub fn wait(&self, selector: LoadSelector) -> Result<DataHandle> {
         let job = |reply| Job::wait(selector, WaitMode::ForLoad, reply);
-        let handle = self.blocked(selector, || self.ask(job))?;
+        let handle = self.count_as_blocked(selector, || self.ask(job))?;
         Ok(handle.expect("the worker answers a caller who waits with a handle or an error"))
     }
 
@@ -58,7 +58,7 @@ impl Client {
     ) -> Result<Option<DataHandle>> {
         let (reply, answer) = oneshot::channel();
         self.send(Job::wait(selector, wait_mode, reply))?;
-        match self.blocked(selector, move || answer.recv_timeout(timeout)) {
+        match self.count_as_blocked(selector, move || answer.recv_timeout(timeout)) {
             Ok(handle) => handle,
             // Asking again finds a slot that is valid, however short the timeout was. It also
             // lets the worker end a lease that was granted just after the timeout.
@@ -68,7 +68,7 @@ impl Client {
     }
 
     /// Runs `wait`, and counts its time as blocked.
-    fn blocked<T>(&self, selector: LoadSelector, wait: impl FnOnce() -> T) -> T {
+    fn count_as_blocked<T>(&self, selector: LoadSelector, wait: impl FnOnce() -> T) -> T {
         let start = Instant::now();
         let outcome = wait();
         let waited = start.elapsed();
@@ -77,7 +77,8 @@ impl Client {
         outcome
     }
 
-    /// Waits for the reason. Call this when the worker has dropped a channel, as it does only on exit.
+    /// Waits until the worker has said why it stopped. Call this only after a send or a receive has
+    /// failed, which happens only when the worker exits.
     pub fn exit_reason(&self) -> Error {
         self.exit_reason.wait().clone()
     }

@@ -1,4 +1,4 @@
-//! [`GpuBuffer`]'s methods, each of which gives the IO worker a job.
+//! [`GpuBuffer`]'s methods. Those that load, wait or read send a job to the IO worker.
 
 use std::fmt;
 use std::path::Path;
@@ -82,13 +82,11 @@ impl GpuBuffer {
     /// Starts loading steps, which may lie in several files, into a slot, and returns at once.
     pub fn load_steps(&self, steps: impl Into<Span>, slot: usize) -> Result<Ticket> {
         let span = steps.into();
-        self.load(
-            span.resolve(self.steps().len(), "steps")?,
-            slot,
-            format_args!("the range {span} of steps"),
-        )
+        let steps = span.resolve(self.steps().len(), "steps")?;
+        self.load(steps, slot, format_args!("the range {span} of steps"))
     }
 
+    /// Checks that the steps fit the slot, and sends the load. `what` names the steps in an error.
     fn load(&self, steps: Slice, slot: usize, what: impl fmt::Display) -> Result<Ticket> {
         self.check_slot(slot)?;
         if steps.count > self.slot_steps() {
@@ -97,7 +95,7 @@ impl GpuBuffer {
             let hint = "load fewer steps into a slot, or build the buffer with larger slots";
             return Err(Error::OverBudget { what: what.to_string(), needed, limit, mend: hint });
         }
-        self.start(steps.into(), slot, None)
+        self.send_load(steps.into(), slot, None)
     }
 
     /// Starts loading `steps`, which ascend, into a slot that they fit and that has no lease.
@@ -110,13 +108,13 @@ impl GpuBuffer {
         }
         let bad_frames = Arc::default();
         BlockRequest::new(
-            self.start(steps, slot, Some(Arc::clone(&bad_frames)))?,
+            self.send_load(steps, slot, Some(Arc::clone(&bad_frames)))?,
             bad_frames,
             self.block_cache.clone(),
         )
     }
 
-    fn start(
+    fn send_load(
         &self,
         steps: Indices,
         slot: usize,
@@ -132,28 +130,28 @@ impl GpuBuffer {
     /// Fails at once with [`Error::SlotEmpty`] if nothing was loaded, and with
     /// [`Error::SlotLeased`] if a handle to earlier data holds the load up.
     pub fn handle(&self, slot: usize) -> Result<DataHandle> {
-        self.client.wait(self.newest(slot)?)
+        self.client.wait(self.newest_load_of(slot)?)
     }
 
     /// Leases the slot if it is valid now. `None` means that its load has not finished, or has
     /// not been able to start.
     pub fn try_handle(&self, slot: usize) -> Result<Option<DataHandle>> {
-        self.client.poll(self.newest(slot)?)
+        self.client.poll(self.newest_load_of(slot)?)
     }
 
     /// Like [`Self::handle`], but gives `None` after `timeout`, so that the caller can do other work
     /// during a long wait.
     pub fn try_handle_for(&self, slot: usize, timeout: Duration) -> Result<Option<DataHandle>> {
-        self.client.poll_for(self.newest(slot)?, WaitMode::ForLoad, timeout)
+        self.client.poll_for(self.newest_load_of(slot)?, WaitMode::ForLoad, timeout)
     }
 
     /// Like [`Self::handle`], but also waits for leases to end, and gives up with
     /// [`Error::Timeout`].
     pub fn handle_timeout(&self, slot: usize, timeout: Duration) -> Result<DataHandle> {
-        self.client.wait_timeout(self.newest(slot)?, timeout)
+        self.client.wait_timeout(self.newest_load_of(slot)?, timeout)
     }
 
-    /// How much loading a file gives. The answer does not queue behind loads.
+    /// The size of the data that loading a file gives. The answer does not queue behind loads.
     pub fn size(&self, file: usize) -> Result<Size> {
         self.client.ask(|reply| Job::Size { file, reply })
     }
@@ -161,14 +159,15 @@ impl GpuBuffer {
     /// A coordinate of a file, or any variable of one dimension, decoded and converted to `T`.
     /// An integer type must hold every value exactly. The read does not queue behind loads.
     ///
-    /// An axis that the file lacks is looked for beside the buffer's other variables.
+    /// An axis that the file lacks is looked for in the files of the buffer's other variables.
     pub fn axis<T: Element>(&self, file: usize, name: &str) -> Result<Axis<T>> {
         self.client
             .ask(|reply| Job::Axis { file, name: name.into(), dtype: T::DTYPE, reply })
             .map(Axis::new)
     }
 
-    /// The steps that the buffer's variables share, in the files of the first that is not static.
+    /// The steps that the buffer's variables share. The files are those of the first variable that
+    /// is not static.
     pub fn steps(&self) -> &Steps {
         self.layout.steps()
     }
@@ -210,7 +209,7 @@ impl GpuBuffer {
         self.layout.channel_index(name).map(|index| &*self.layout.channels[index])
     }
 
-    fn newest(&self, slot: usize) -> Result<LoadSelector> {
+    fn newest_load_of(&self, slot: usize) -> Result<LoadSelector> {
         self.check_slot(slot).map(|()| LoadSelector { slot, load: None })
     }
 

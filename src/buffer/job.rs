@@ -16,6 +16,7 @@ pub(super) type HandleReply = Reply<Option<DataHandle>>;
 
 /// One queue carries everything, so a caller's jobs and dropped leases take effect in order.
 pub(super) enum Job {
+    /// See [`LoadRequest`](crate::load::LoadRequest) for `bad_frames`.
     Load {
         slot: usize,
         load: LoadId,

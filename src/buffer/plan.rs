@@ -1,4 +1,4 @@
-//! Everything about a buffer but its slots, and the step that starts the buffer.
+//! [`BufferPlan`]: all settings of a buffer but its rings. Given the rings, it starts the buffer.
 
 use std::sync::Arc;
 

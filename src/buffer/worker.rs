@@ -1,6 +1,7 @@
-//! The IO worker: the one thread that owns the ring's state.
+//! The IO worker: the one thread that owns the state of the slots.
 //!
-//! It never waits for a file or a device. Loads, leases and release watchers post back to its queue.
+//! It never waits for a file or a device. A load that ends, a handle that is dropped and a thread that
+//! has waited for release events each send an event to the worker's queue.
 
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -29,18 +30,19 @@ struct SlotResources {
     memory: Arc<Memory>,
     /// The list for the newest load's bad frames, until that load starts.
     bad_frames: Option<Arc<Mutex<BadFrames>>>,
-    latest_load: Option<StartedLoad>,
+    last_started_load: Option<StartedLoad>,
 }
 
 struct StartedLoad {
     cancel: CancelFlag,
-    at: Instant,
+    started_at: Instant,
 }
 
 struct Worker {
-    /// First, so that all loads have stopped before the ring is freed.
+    /// First, so that all loads have stopped before the slots are freed.
     loader: Loader,
-    ring: Vec<SlotResources>,
+    /// By slot number, across all rings.
+    slot_resources: Vec<SlotResources>,
     layout: Arc<BufferLayout>,
     jobs: Sender<Job>,
     /// Axes are read on a thread of their own, so that they do not queue behind loads.
@@ -53,7 +55,7 @@ struct Worker {
 
 pub(super) fn start(
     layout: &Arc<BufferLayout>,
-    ring: Vec<Memory>,
+    slot_memory: Vec<Memory>,
     loader: Loader,
     counters: Arc<Counters>,
 ) -> Result<(Client, JoinHandle<()>)> {
@@ -61,13 +63,16 @@ pub(super) fn start(
     let (axis_reads, axis_queue) = crossbeam_channel::unbounded::<AxisRead>();
     let client =
         Client { jobs: jobs.clone(), exit_reason: Arc::default(), counters: Arc::clone(&counters) };
-    let mut slots: Vec<_> = (0..ring.len()).map(Slot::new).collect();
-    let resources =
-        |memory| SlotResources { memory: Arc::new(memory), bad_frames: None, latest_load: None };
-    let ring = ring.into_iter().map(resources).collect();
+    let mut slots: Vec<_> = (0..slot_memory.len()).map(Slot::new).collect();
+    let resources = |memory| SlotResources {
+        memory: Arc::new(memory),
+        bad_frames: None,
+        last_started_load: None,
+    };
+    let slot_resources = slot_memory.into_iter().map(resources).collect();
     let mut worker = Worker {
         loader,
-        ring,
+        slot_resources,
         layout: Arc::clone(layout),
         jobs,
         axis_reads,
@@ -82,8 +87,9 @@ pub(super) fn start(
     let thread = spawn("ncfeed-worker", move || {
         let outcome = catch_panic("the IO worker", || worker.serve(&mut slots, &queue));
         exit_reason.get_or_init(|| outcome.err().unwrap_or(Error::WorkerGone));
-        worker.ring.iter().for_each(SlotResources::cancel);
-        // Wakes every waiter, before the wait for what still writes to the ring.
+        worker.slot_resources.iter().for_each(SlotResources::cancel_load);
+        // This wakes every waiter. It comes first, because dropping the worker waits for the
+        // reads, copies and kernels that have begun.
         drop((queue, slots));
         drop(worker);
         drop(axis_thread.join());
@@ -97,6 +103,7 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<
 
 impl Worker {
     fn serve(&mut self, slots: &mut [Slot<HandleReply>], queue: &Receiver<Job>) -> Result<()> {
+        // Set while no load runs, and one could but for the caller's kernels.
         let mut stalled_since = None::<Instant>;
         for job in queue.iter().take_while(|job| !matches!(job, Job::Stop)) {
             if let Some(since) = stalled_since {
@@ -105,8 +112,8 @@ impl Worker {
             if let Some((slot, event)) = self.dispatch(job) {
                 slots[slot].apply(event, &mut SlotEffects { worker: self, slot });
             }
-            stalled_since =
-                (self.running_loads == 0 && self.loads_awaiting_kernels > 0).then(Instant::now);
+            let is_stalled = self.running_loads == 0 && self.loads_awaiting_kernels > 0;
+            stalled_since = is_stalled.then(Instant::now);
         }
         Ok(())
     }
@@ -115,14 +122,18 @@ impl Worker {
     fn dispatch(&mut self, job: Job) -> Option<(usize, Event<HandleReply>)> {
         match job {
             Job::Load { slot, load, steps, bad_frames } => {
-                self.ring[slot].bad_frames = bad_frames;
+                self.slot_resources[slot].bad_frames = bad_frames;
                 return Some((slot, Event::Load(load, steps)));
             }
             Job::Slot(slot, event) => {
-                self.loads_awaiting_kernels -= usize::from(matches!(event, Event::Released));
+                if matches!(event, Event::Released) {
+                    self.loads_awaiting_kernels -= 1;
+                }
                 if let Event::LoadEnded(outcome) = &event {
                     self.running_loads -= 1;
-                    outcome.as_ref().err().inspect(|error| log::debug!("slot {slot}: {error}"));
+                    if let Err(error) = outcome {
+                        log::debug!("slot {slot}: {error}");
+                    }
                 }
                 return Some((slot, event));
             }
@@ -130,7 +141,7 @@ impl Worker {
             Job::Axis { file, name, dtype, reply } => {
                 let layout = Arc::clone(&self.layout);
                 let read = move || AxisData::read(&layout, file, &name, dtype);
-                let axis_read = move || drop(reply.send(catch_panic("an axis reader", read)));
+                let axis_read = move || drop(reply.send(catch_panic("the axis thread", read)));
                 self.axis_reads
                     .send(Box::new(axis_read))
                     .expect("the axis thread outlives the worker");
@@ -144,8 +155,8 @@ impl Worker {
 }
 
 impl SlotResources {
-    fn cancel(&self) {
-        if let Some(load) = &self.latest_load {
+    fn cancel_load(&self) {
+        if let Some(load) = &self.last_started_load {
             load.cancel.cancel();
         }
     }
@@ -159,11 +170,11 @@ struct SlotEffects<'a> {
 
 impl SlotEffects<'_> {
     fn resources(&self) -> &SlotResources {
-        &self.worker.ring[self.slot]
+        &self.worker.slot_resources[self.slot]
     }
 
     /// A function that puts an event of this slot on the worker's queue, from any thread.
-    fn poster(&self) -> impl Fn(Event<HandleReply>) + use<> {
+    fn event_sender(&self) -> impl Fn(Event<HandleReply>) + use<> {
         let jobs = self.worker.jobs.clone();
         let slot = self.slot;
         move |event| drop(jobs.send(Job::Slot(slot, event)))
@@ -175,22 +186,23 @@ impl Effects<HandleReply> for SlotEffects<'_> {
         self.resources().memory.is_released()
     }
 
-    /// Each slot gets its own thread to sleep on its events, so a slow kernel holds up no other.
+    /// Each slot gets its own thread to wait for its release events, so a slow kernel holds up no
+    /// other slot.
     fn watch_releases(&mut self) -> Result<()> {
         let memory = Arc::clone(&self.resources().memory);
-        let post = self.poster();
+        let send_event = self.event_sender();
         spawn("ncfeed-release", move || {
             memory.wait_until_released();
-            post(Event::Released);
+            send_event(Event::Released);
         })?;
         self.worker.loads_awaiting_kernels += 1;
         Ok(())
     }
 
     fn start_load(&mut self, load: LoadId, steps: &Indices) {
-        let post = self.poster();
-        let Worker { ring, layout, loader, running_loads, .. } = self.worker;
-        let resources = &mut ring[self.slot];
+        let send_event = self.event_sender();
+        let Worker { slot_resources, layout, loader, running_loads, .. } = self.worker;
+        let resources = &mut slot_resources[self.slot];
         let request = LoadRequest {
             number: load.0,
             steps: steps.clone(),
@@ -198,13 +210,13 @@ impl Effects<HandleReply> for SlotEffects<'_> {
             offsets: Arc::clone(&layout.ring_of(self.slot).offsets),
             bad_frames: resources.bad_frames.take(),
         };
-        let cancel = loader.start(request, move |outcome| post(Event::LoadEnded(outcome)));
-        resources.latest_load = Some(StartedLoad { cancel, at: Instant::now() });
+        let cancel = loader.start(request, move |outcome| send_event(Event::LoadEnded(outcome)));
+        resources.last_started_load = Some(StartedLoad { cancel, started_at: Instant::now() });
         *running_loads += 1;
     }
 
     fn cancel_load(&mut self) {
-        self.resources().cancel();
+        self.resources().cancel_load();
     }
 
     fn became_valid(&mut self, steps: &Indices) {
@@ -213,15 +225,19 @@ impl Effects<HandleReply> for SlotEffects<'_> {
         let bytes = layout.ring_of(slot).step_bytes * steps.len();
         counters.add(Counter::Loads, 1);
         counters.add(Counter::BytesDelivered, bytes);
-        let took =
-            self.resources().latest_load.as_ref().map(|load| load.at.elapsed()).unwrap_or_default();
+        let took = self
+            .resources()
+            .last_started_load
+            .as_ref()
+            .map(|load| load.started_at.elapsed())
+            .unwrap_or_default();
         log::debug!("slot {slot}: steps {steps}, {bytes} bytes, in {took:.1?}");
     }
 
     fn answer(&mut self, reply: HandleReply, answer: Result<Option<Indices>>) {
         let lease = |steps| {
-            let post = self.poster();
-            let end_lease = move || post(Event::LeaseEnded);
+            let send_event = self.event_sender();
+            let end_lease = move || send_event(Event::LeaseEnded);
             DataHandle::new(
                 &self.worker.layout,
                 &self.resources().memory,

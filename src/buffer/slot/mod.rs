@@ -13,7 +13,7 @@ use crate::{Error, Result};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct LoadId(pub u64);
 
-/// An input to a slot's state machine. `R` is the channel on which a caller gets its reply.
+/// An input to a slot's state machine. `R` is the sender through which a caller gets its reply.
 #[derive(Debug, Clone)]
 pub(super) enum Event<R> {
     /// A caller requested a load. From now on, no earlier load's data is handed out.
