@@ -39,7 +39,7 @@ struct StartedLoad {
 }
 
 struct Worker {
-    /// First, so that all loads have stopped before the slots are freed.
+    /// Declared first, and so dropped first, so that all loads have stopped before the slots are freed.
     loader: Loader,
     /// By slot number, across all rings.
     slot_resources: Vec<SlotResources>,

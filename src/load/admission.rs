@@ -1,11 +1,12 @@
 //! A queue of jobs for a pool of threads, with limits on open files and on bytes in flight.
 //!
 //! Jobs start in the order of their loads, and only when their [`Cost`] is within the limits. A job that
-//! must wait stays in the queue, where an earlier load can still overtake it. A file is opened only when
-//! reads are about to run out: early enough that no thread idles, late enough that few files are open.
+//! must wait stays in the queue, where an earlier load can still overtake it. A job that opens a file
+//! starts only when the queued reads run low, or all belong to later loads. That is early enough that no
+//! thread idles, and late enough that few files are open.
 //!
-//! The pool may have spare threads. They work only while reads wait for storage, because on the page
-//! cache more threads than cores would only get in each other's way.
+//! The pool may have spare threads. They work only while reads wait for storage, because when reads hit
+//! the page cache, more threads than cores would only get in each other's way.
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
@@ -18,14 +19,14 @@ use super::by_load::ByLoad;
 pub(super) struct Limits {
     /// The threads that always work.
     pub threads: usize,
-    /// Those and the spares.
+    /// `threads` plus the spare threads.
     pub max_threads: usize,
     pub open_files: usize,
-    /// A larger job runs when no other bytes are in flight.
+    /// A job that is larger than this limit runs when no other bytes are in flight.
     pub bytes_in_flight: usize,
 }
 
-/// What a job takes of the limits.
+/// What a job counts against the limits.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Cost {
     OpenFile,
@@ -57,8 +58,8 @@ pub(super) struct AdmissionQueue<Job> {
     state: Mutex<State<Job>>,
     /// Wakes a working thread when a job may be able to start.
     changed: Condvar,
-    /// Wakes the spares when more of them should work.
-    widened: Condvar,
+    /// Wakes the spare threads when more of them should work.
+    spares_wanted: Condvar,
     /// Threads whose numbers are below this work, and the others sleep.
     working_threads: AtomicUsize,
     /// The number of the earliest load that has a job in the queue.
@@ -66,8 +67,9 @@ pub(super) struct AdmissionQueue<Job> {
 }
 
 struct State<Job> {
+    /// The jobs that cost an open file.
     opens: ByLoad<Job>,
-    /// Each with its bytes.
+    /// The jobs that cost bytes, each with that cost.
     reads: ByLoad<(usize, Job)>,
     open_files: usize,
     bytes_in_flight: usize,
@@ -81,9 +83,9 @@ impl<Job> State<Job> {
 
     /// Takes the job that should start now, if one can, and counts its cost.
     fn admit(&mut self, limits: &Limits, working_threads: usize) -> Option<(Job, Cost)> {
-        let open_is_due = self.opens.first_load() < self.reads.first_load()
-            || self.reads.len() < 2 * working_threads;
-        if open_is_due
+        let open_is_earliest = self.opens.first_load() < self.reads.first_load();
+        let reads_run_low = self.reads.len() < 2 * working_threads;
+        if (open_is_earliest || reads_run_low)
             && self.open_files < limits.open_files
             && let Some(job) = self.opens.pop()
         {
@@ -113,7 +115,7 @@ impl<Job: Send + 'static> AdmissionQueue<Job> {
             limits,
             state: Mutex::new(state),
             changed: Condvar::new(),
-            widened: Condvar::new(),
+            spares_wanted: Condvar::new(),
             working_threads: limits.threads.into(),
             earliest_load: u64::MAX.into(),
         })
@@ -132,7 +134,7 @@ impl<Job: Send + 'static> AdmissionQueue<Job> {
     }
 
     /// Waits for a job that may start. `None` once the queue is closed, whatever is left in it.
-    /// Threads are numbered from 0, and the spares have the highest numbers.
+    /// Threads are numbered from 0, and the spare threads have the highest numbers.
     pub fn pop(self: &Arc<Self>, thread_number: usize) -> Option<(Job, Permit)> {
         let mut state = self.state.lock();
         while !state.is_closed {
@@ -140,7 +142,7 @@ impl<Job: Send + 'static> AdmissionQueue<Job> {
             if thread_number >= working_threads {
                 // This thread may have been woken for a job, which another must now take.
                 self.changed.notify_one();
-                self.widened.wait(&mut state);
+                self.spares_wanted.wait(&mut state);
             } else if let Some((job, cost)) = state.admit(&self.limits, working_threads) {
                 let earliest_load = state.opens.first_load().min(state.reads.first_load());
                 self.earliest_load.store(earliest_load, Relaxed);
@@ -157,28 +159,28 @@ impl<Job: Send + 'static> AdmissionQueue<Job> {
         None
     }
 
-    /// Whether a job is waiting whose load was asked for before this one.
+    /// Whether a job is waiting whose load was requested before load `load_number`.
     pub fn has_earlier_than(&self, load_number: u64) -> bool {
         self.earliest_load.load(Relaxed) < load_number
     }
 
-    pub fn has_spares(&self) -> bool {
+    pub fn has_spare_threads(&self) -> bool {
         self.limits.max_threads > self.limits.threads
     }
 
-    /// Puts two more spares to work, after a read that had to wait for storage.
-    pub fn widen(&self) {
+    /// Puts two more spare threads to work, after a read that had to wait for storage.
+    pub fn add_working_threads(&self) {
         let max_threads = self.limits.max_threads;
         let more = |working: usize| (working < max_threads).then(|| max_threads.min(working + 2));
         if self.working_threads.fetch_update(Relaxed, Relaxed, more).is_ok() {
-            // Under the lock, so that a spare which is about to sleep cannot miss this.
+            // Under the lock, so that a spare thread which is about to sleep cannot miss this.
             let _state = self.state.lock();
-            self.widened.notify_all();
+            self.spares_wanted.notify_all();
         }
     }
 
-    /// Sends one spare to sleep, after a read that did not have to wait.
-    pub fn narrow(&self) {
+    /// Sends one spare thread to sleep, after a read that did not have to wait.
+    pub fn remove_working_thread(&self) {
         let fewer = |working: usize| (working > self.limits.threads).then(|| working - 1);
         let _ = self.working_threads.fetch_update(Relaxed, Relaxed, fewer);
     }
@@ -186,7 +188,7 @@ impl<Job: Send + 'static> AdmissionQueue<Job> {
     pub fn close(&self) {
         self.state.lock().is_closed = true;
         self.changed.notify_all();
-        self.widened.notify_all();
+        self.spares_wanted.notify_all();
     }
 }
 

@@ -1,4 +1,6 @@
-//! A list in which the load that was asked for first comes first, so that a seek overtakes prefetching.
+//! A list that is sorted by load number, so that the load that was requested first is served first.
+//!
+//! `Frames` requests blocks in the order in which it needs them.
 
 use std::collections::VecDeque;
 

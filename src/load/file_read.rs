@@ -1,4 +1,5 @@
-//! The part of a load that one channel takes from one file. The stages pass it on with their jobs.
+//! The part of a load that one channel takes from one file. It starts as a [`FileRequest`], and
+//! locating turns it into a [`FileRead`], which all later jobs and uploads of that part share.
 
 use std::ops::Range;
 use std::sync::{Arc, Once};
@@ -16,7 +17,7 @@ use crate::{Device, Error, Result};
 /// A channel, with what all its loads share.
 pub(super) struct ChannelState {
     pub channel: Arc<ResolvedChannel>,
-    /// The table of its normalisation, on the device.
+    /// The table of the channel's normalisation, on the device.
     pub normalisation: Option<Memory>,
     pub library_path_warning: Once,
     overflow_warning: Once,
@@ -37,7 +38,7 @@ impl ChannelState {
 /// What is to be read from the file, and where it goes.
 pub(super) struct FileRequest {
     pub load: Arc<Load>,
-    pub state: Arc<ChannelState>,
+    pub channel_state: Arc<ChannelState>,
     pub selection: FileSelection,
     /// The byte of the load's target at which the channel's frames start.
     pub target_offset: usize,
@@ -56,12 +57,12 @@ impl FileRequest {
     }
 }
 
-/// A request whose file is open and whose pieces are planned.
+/// A request whose file is open and whose pieces are planned. It may take many reads of the file.
 pub(super) struct FileRead {
     pub variable: OpenVariable,
     pub _workload_entry: Arc<WorkloadEntry>,
     pub _open_file: Permit,
-    /// Last, so that libnetcdf has closed the file by the time the load reports.
+    /// Declared last, and so dropped last, so that libnetcdf has closed the file by the time the load reports.
     pub request: FileRequest,
 }
 
@@ -73,7 +74,7 @@ impl FileRead {
     /// As [`Load::mark_bad`], for the frames that a piece would have filled.
     pub fn mark_bad(&self, piece: &Piece, error: Error) -> Result<()> {
         let error = error.for_file(self.variable.path());
-        let frame_len = self.request.state.channel.frame_len() as u64;
+        let frame_len = self.request.channel_state.channel.frame_len() as u64;
         piece.copies.iter().try_for_each(|copy| {
             let [first, last] = copy.target_ends().map(|element| (element / frame_len) as usize);
             self.load().mark_bad(first..last + 1, copy.elements(), error.clone())
@@ -83,7 +84,7 @@ impl FileRead {
     /// Records that a decode kernel has finished writing `elements`.
     pub fn count_decoded(&self, elements: u64, has_overflowed: bool) {
         if has_overflowed {
-            self.request.state.overflow_warning.call_once(|| {
+            self.request.channel_state.overflow_warning.call_once(|| {
                 let what = self.request.describe();
                 let output = self.request.selection.decoding.output;
                 log::warn!("{what} has values too large for {output}; they became infinite");

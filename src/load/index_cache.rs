@@ -1,6 +1,6 @@
-//! Opens files for loads, and keeps their indexes under a byte budget.
+//! Opens files for loads, and keeps each file's [`FileIndex`], within a byte budget.
 //!
-//! Every load asks the store for its file's version. While that is unchanged, the load reads no metadata
+//! Every load asks the store for its file's version. While the version is unchanged, the load reads no metadata
 //! that an earlier load has read. A new version starts with an empty index, and is checked against the scan.
 
 use std::io;
@@ -25,7 +25,7 @@ fn id_of(file: &Arc<FileMetadata>) -> FileId {
 }
 
 pub(super) struct IndexCache {
-    /// If given, files are read through this store rather than the one that scanned them.
+    /// If given, files are read through this store rather than through the store of the scan.
     store: Option<Arc<dyn Store>>,
     indexes: Mutex<Indexes>,
     /// The files that were used last stay open, up to `max_kept_open` of them.
@@ -42,7 +42,7 @@ struct Indexes {
 struct Entry {
     version: FileVersion,
     index: Arc<FileIndex>,
-    /// What the index took when a load last finished with it.
+    /// The memory that the index took when a load last used it.
     bytes: usize,
 }
 
@@ -56,7 +56,7 @@ impl IndexCache {
         }
     }
 
-    /// Runs `work` on the selection's file, if that still holds what was scanned.
+    /// Runs `work` on the selection's file, if the file still holds what was scanned.
     pub fn with_file<T>(
         &self,
         selection: &FileSelection,
@@ -94,7 +94,7 @@ impl IndexCache {
         let mut kept_open = self.kept_open.lock();
         let replaced = kept_open.put(id_of(file), Arc::clone(&handle));
         let evicted = (kept_open.len() > self.max_kept_open).then(|| kept_open.pop_lru());
-        // Closing a file can wait for a server, so the lock goes first.
+        // Closing a file can wait for a server, so the lock is released first.
         drop((kept_open, replaced, evicted));
         Ok(handle)
     }
@@ -109,7 +109,8 @@ impl Indexes {
         Arc::clone(&self.entries.get_or_insert(file, empty).index)
     }
 
-    /// Records what `index` takes now, and evicts the least recently used until all fit the budget.
+    /// Records the memory that `index` takes now, and evicts the least recently used indexes until the
+    /// rest fit the budget.
     fn set_bytes(&mut self, file: FileId, index: &Arc<FileIndex>, bytes: usize) {
         if let Some(entry) = self.entries.peek_mut(&file)
             && Arc::ptr_eq(&entry.index, index)

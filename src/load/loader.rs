@@ -37,7 +37,7 @@ pub(crate) struct Loader {
 }
 
 impl Loader {
-    /// If `store` is given, files are read through it rather than through the one that scanned them.
+    /// If `store` is given, files are read through it rather than through the store of the scan.
     pub fn new(
         device: &Device,
         channels: &[Arc<ResolvedChannel>],
@@ -60,7 +60,7 @@ impl Loader {
         let mut loader = Self {
             channels: channels
                 .iter()
-                .map(|one| ChannelState::new(device, one))
+                .map(|channel| ChannelState::new(device, channel))
                 .collect::<Result<_>>()?,
             fetch_queue: AdmissionQueue::new(Limits {
                 threads: options.threads,
@@ -93,9 +93,11 @@ impl Loader {
             counters: Arc::clone(counters),
         });
 
-        // If a thread cannot start, dropping the loader ends those that have.
+        // If a thread cannot start, dropping the loader ends the threads that have started.
         let uploader = Arc::clone(&loader.uploader);
-        loader.device_threads.push(spawn("ncfeed-complete", cpus, move || uploader.complete())?);
+        loader
+            .device_threads
+            .push(spawn("ncfeed-complete", cpus, move || uploader.serve_completions())?);
         for _ in 0..sizing.scratch.workers {
             let worker = InflateWorker::new(device, sizing.scratch, transfer, counters)?;
             let fetcher = Arc::clone(&fetcher);
@@ -119,22 +121,24 @@ impl Loader {
     }
 
     /// Starts a load and returns at once. `report` is called when nothing touches the target any more.
-    /// It reports success only if every element was written, or is in one of the request's bad frames.
+    /// The outcome is a success only if every element was written, or is in one of the request's bad frames.
     pub fn start(
         &self,
         request: LoadRequest,
         report: impl FnOnce(Result<()>) + Send + Sync + 'static,
     ) -> CancelFlag {
         let with_offsets = self.channels.iter().zip(request.offsets.iter());
-        let wanted = with_offsets.filter_map(|(state, offset)| Some((state, (*offset)?)));
-        let frame_elements: usize =
-            wanted.clone().map(|(state, _)| state.channel.frame_len()).sum();
-        let load = Load::new(&request, (frame_elements * request.steps.len()) as u64, report);
-        for (state, target_offset) in wanted {
-            for selection in state.channel.file_selections(&request.steps) {
+        let wanted_channels =
+            with_offsets.filter_map(|(state, offset)| offset.map(|offset| (state, offset)));
+        let elements_per_step: usize =
+            wanted_channels.clone().map(|(state, _)| state.channel.frame_len()).sum();
+        let elements = elements_per_step * request.steps.len();
+        let load = Load::new(&request, elements as u64, report);
+        for (channel_state, target_offset) in wanted_channels {
+            for selection in channel_state.channel.file_selections(&request.steps) {
                 let file_request = FileRequest {
                     load: Arc::clone(&load),
-                    state: Arc::clone(state),
+                    channel_state: Arc::clone(channel_state),
                     selection,
                     target_offset,
                 };
@@ -162,7 +166,7 @@ impl Drop for Loader {
     }
 }
 
-/// A fetch thread. It runs the first two stages, because both wait for storage.
+/// A fetch thread. It both locates and fetches, because both wait for storage.
 fn serve_fetch_queue(locator: &Locator, thread_number: usize) {
     const THREAD: &str = "a fetch thread";
     let fetcher = &locator.fetcher;
@@ -187,7 +191,7 @@ fn spawn(name: &str, cpus: &Cpus, work: impl FnOnce() + Send + 'static) -> Resul
     thread.map_err(Error::thread_spawn_failed)
 }
 
-/// A quarter of the descriptors that the process may have.
+/// A quarter of the file descriptors that the process may have.
 fn max_open_files() -> usize {
     let mut limit = libc::rlimit { rlim_cur: 256, rlim_max: 0 };
     // SAFETY: the call writes only `limit`.

@@ -25,7 +25,8 @@ pub(super) struct Locator {
 }
 
 impl Locator {
-    /// Plans the request, and hands its pieces to the fetch stage.
+    /// Plans the request, and hands its pieces to the fetch stage. `open_file` counts the file as open
+    /// until the last of those pieces has been decoded.
     pub fn locate(&self, request: FileRequest, open_file: Permit) -> Result<()> {
         let start = Instant::now();
         let selection = &request.selection;
@@ -45,9 +46,10 @@ impl Locator {
         }
 
         let element_bytes = request.element_bytes();
+        let selected_bytes = selection.elements() as usize * element_bytes;
+        // This request is not in the workload yet.
         let file_reads = self.workload.size().file_reads + 1;
-        let job_bytes =
-            self.sizing.job_bytes(selection.elements() as usize * element_bytes, file_reads);
+        let job_bytes = self.sizing.job_bytes(selected_bytes, file_reads);
         let limits = PieceLimits { max_bytes: job_bytes, max_gap: variable.max_gap() };
         let pieces = plan(&layout, &selection.boxes, limits);
 
@@ -70,7 +72,7 @@ impl Locator {
 
 /// Logs once for each channel, as a warning unless the caller asked for the library path.
 fn log_library_path(request: &FileRequest, reason: &str) {
-    request.state.library_path_warning.call_once(|| {
+    request.channel_state.library_path_warning.call_once(|| {
         let was_asked_for = request.selection.file().reader == Reader::Library;
         let level = if was_asked_for { log::Level::Info } else { log::Level::Warn };
         let what = request.describe();

@@ -7,7 +7,7 @@
 //! ```
 //!
 //! Read `loader` first, which starts the threads, and then follow the arrows. Every job and upload in
-//! flight holds its `Load`, which reports its outcome when the last of them is dropped.
+//! flight holds an `Arc` of its `Load`. The load reports its outcome when the last `Arc` is dropped.
 
 mod admission;
 mod by_load;

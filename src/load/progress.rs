@@ -15,15 +15,15 @@ use crate::{Error, Result};
 
 /// Which steps to load, and where they go.
 pub(crate) struct LoadRequest {
-    /// Every stage serves the load with the lowest number first.
+    /// The queues of the stages serve the load with the lowest number first.
     pub number: u64,
     /// In ascending order.
     pub steps: Indices,
-    /// Nothing else may read or write this memory until the load has reported.
+    /// The memory to fill, usually a slot. Nothing else may read or write it until the load has reported.
     pub target: Arc<Memory>,
     /// For each channel, the byte of the target at which its frames start, or `None` to leave it out.
     pub offsets: Arc<[Option<usize>]>,
-    /// If given, the frames that a bad file costs are listed here, and the load goes on.
+    /// If given, frames that cannot be read from a bad file are listed here, and the load goes on.
     pub bad_frames: Option<Arc<Mutex<BadFrames>>>,
 }
 
@@ -32,7 +32,7 @@ pub(crate) type BadFrames = BTreeMap<usize, Error>;
 
 type Report = Box<dyn FnOnce(Result<()>) + Send + Sync>;
 
-/// Reports its outcome when it is dropped, which is when its last job or upload has ended.
+/// A running load. It reports its outcome when it is dropped, which is when its last job or upload has ended.
 pub(super) struct Load {
     pub number: u64,
     pub target: Arc<Memory>,
@@ -66,10 +66,10 @@ impl Load {
         self.unwritten.fetch_sub(elements, Ordering::Relaxed);
     }
 
-    /// Lists `frames` as bad. `elements` of them will never be written.
+    /// Lists `frames` as bad, and stops waiting for `elements` elements, which no kernel will write.
     ///
-    /// Returns the error instead if it must fail the whole load: if it is no fault of a file, or the
-    /// request keeps no list.
+    /// Returns the error instead if it must fail the whole load: if the error is not the fault of a
+    /// file, or if the request keeps no list of bad frames.
     pub fn mark_bad(&self, frames: Range<usize>, elements: u64, error: Error) -> Result<()> {
         let Some(bad_frames) = self.bad_frames.as_ref().filter(|_| error.bad_file().is_some())
         else {
@@ -87,6 +87,7 @@ impl Load {
     }
 
     /// Runs one job of this load, unless the load is cancelled. An error or a panic fails the load.
+    /// `thread` names the calling thread in the error for a panic.
     pub fn run_job(&self, thread: &'static str, job: impl FnOnce() -> Result<()>) {
         if !self.cancel.is_cancelled()
             && let Err(error) = catch_panic(thread, job)

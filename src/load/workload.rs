@@ -1,4 +1,4 @@
-//! Counts the file reads that are planned and not yet done. The size of new jobs, and the choice
+//! Counts the `FileRead`s that are planned and not yet done. The size of new jobs, and the choice
 //! between the CPU and the GPU, depend on how much else is running.
 
 use std::sync::{Arc, Weak};

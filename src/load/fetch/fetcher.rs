@@ -17,7 +17,7 @@ use crate::load::sizing::Sizing;
 use crate::load::upload::{ALIGNMENT, Uploader};
 use crate::store::Purpose;
 
-/// About what a core takes to inflate a megabyte.
+/// About the time that a core takes to inflate a megabyte.
 const CORE_TIME_PER_MB: Duration = Duration::from_micros(1500);
 
 pub(in crate::load) struct Fetcher {
@@ -39,14 +39,16 @@ struct Fetched {
 }
 
 impl Fetcher {
-    /// `in_flight` counts the job's bytes until they, or what they decompress to, are in staging.
+    /// Reads the job's pieces, and passes them on. `in_flight` counts the job's bytes against the limit
+    /// until the bytes are in staging, decompressed if the CPU decompresses them.
     pub fn fetch(&self, job: ReadJob, in_flight: Permit) -> Result<()> {
         let file_read = Arc::clone(&job.file_read);
         match job.next_stage.clone() {
             NextStage::Upload => {
                 let mut staging = self.uploader.take_staging();
                 let Fetched { pieces, len } = self.read_into(job, staging.bytes())?;
-                let tiles = pieces.iter().flat_map(|one| one.piece.tiles(one.position.start));
+                let tiles =
+                    pieces.iter().flat_map(|fetched| fetched.piece.tiles(fetched.position.start));
                 self.uploader.send(&file_read, staging, len, tiles.collect())
             }
             // `_expected` tells the inflate workers to wait for this upload.
@@ -69,27 +71,28 @@ impl Fetcher {
         }
     }
 
-    /// Waits for space in the GPU's queue, unless a core would finish the job's chunks sooner.
+    /// Whether a job that was made for the GPU should still go there. Under `Inflate::Auto` this waits for
+    /// space in the inflate queue, but no longer than a core would take to inflate the job's chunks.
     fn still_suits_gpu(&self, job: &ReadJob) -> bool {
         let backlog = || {
             let start = Instant::now();
             let pieces = job.reads.iter().flat_map(|read| &read.pieces);
             let megabytes = pieces.map(|piece| piece.len).sum::<usize>() as f64 / 1e6;
-            // The other half of staging is for the reads in flight, and for the cores that help.
+            // The other half of staging is for the reads in flight, and for the decompress threads.
             let max_uploads = self.uploader.staging_buffers() / 2;
             let max_wait = CORE_TIME_PER_MB.mul_f64(megabytes);
             let has_space = self.inflate_queue.wait_for_space(max_uploads, max_wait);
             self.counters.add_time(Counter::AwaitingStaging, start.elapsed());
             Backlog { gpu_is_behind: !has_space, idle_cores: self.cpu.idle_threads() }
         };
-        // When the job was made, its chunks suited the GPU and were many enough.
+        // When the job was made, its chunks suited the GPU, and there were enough of them.
         let chunks = Chunks { suit_gpu: true, concurrent: usize::MAX };
         self.sizing.options.choose_processor(chunks, backlog) == Processor::Gpu
     }
 
     /// Makes the job's reads, one after another. Pieces that cannot be read are marked bad.
     ///
-    /// Between two reads the job gives way to an earlier load, so that a seek does not wait for prefetching.
+    /// If a job of an earlier load is waiting after a read, the remaining reads go back into the queue.
     fn read_into(&self, job: ReadJob, buffer: &mut [u8]) -> Result<Fetched> {
         let ReadJob { file_read, reads, next_stage } = job;
         let load = file_read.load();
@@ -107,7 +110,7 @@ impl Fetcher {
                     reads: reads.collect(),
                     next_stage,
                 };
-                self.queue.push(load.number, [rest.with_cost()]);
+                self.queue.push(load.number, [rest.into_queue_entry()]);
                 break;
             }
         }
@@ -128,11 +131,14 @@ impl Fetcher {
         let purpose = Purpose::Load(&file_read.load().cancel);
         let start = fetched.len;
         let out = &mut buffer[start..][..read.len()];
-        // The first read of a job shows how fast storage is. More threads would not speed up libnetcdf.
+        // The first read of a job shows how fast storage is. A read without a file range shows
+        // nothing: it comes from memory or from libnetcdf, which more threads would not speed up.
         let is_sampled = start == 0 && read.file_range.is_some();
-        let mut read_all =
-            || self.counted(&read.pieces[0], out, |out| variable.read(&read, out, purpose));
-        let outcome = if is_sampled { self.queue.adapting_to(read_all) } else { read_all() };
+        let mut read_joined = || {
+            self.read_with_metrics(&read.pieces[0], out, |out| variable.read(&read, out, purpose))
+        };
+        let outcome =
+            if is_sampled { self.queue.read_and_adapt_threads(read_joined) } else { read_joined() };
         if outcome.is_err() {
             self.indexes.forget(file_read.request.selection.file());
         }
@@ -143,10 +149,12 @@ impl Fetcher {
         for (piece, position) in read.pieces.into_iter().zip(positions) {
             let position = start + position.start..start + position.end;
             let outcome = match &outcome {
-                // Read one at a time, only the pieces that cannot be read are lost.
+                // Retry each piece of a failed read alone, so that only unreadable pieces are lost.
                 Err(_) if is_joined && !file_read.load().cancel.is_cancelled() => {
                     let out = &mut buffer[position.clone()];
-                    self.counted(&piece, out, |out| variable.read_piece(&piece, out, purpose))
+                    self.read_with_metrics(&piece, out, |out| {
+                        variable.read_piece(&piece, out, purpose)
+                    })
                 }
                 outcome => outcome.clone(),
             };
@@ -158,8 +166,8 @@ impl Fetcher {
         Ok(())
     }
 
-    /// Runs a read that starts with `piece`, and adds it to the metrics.
-    fn counted(
+    /// Runs a read whose first piece is `piece`, and adds the read's time and bytes to the metrics.
+    fn read_with_metrics(
         &self,
         piece: &Piece,
         out: &mut [u8],
@@ -180,7 +188,9 @@ impl Fetcher {
             return Ok(());
         }
         let selection = &file_read.request.selection;
+        // Opening the new version checks it against the scan.
         let checked = self.indexes.with_file(selection, |_| Ok(()));
+        // The frames are bad, but no element is counted here: each piece still accounts for its own.
         checked.or_else(|error| file_read.load().mark_bad(selection.frames.clone(), 0, error))
     }
 }

@@ -17,7 +17,7 @@ pub(in crate::load) enum FetchJob {
     Read(ReadJob),
 }
 
-/// Reads that go into one buffer.
+/// Reads that go into one buffer: a staging buffer, or ordinary memory if the next stage is the CPU.
 pub(in crate::load) struct ReadJob {
     pub file_read: Arc<FileRead>,
     pub reads: Vec<JoinedRead>,
@@ -30,6 +30,7 @@ pub(in crate::load) enum NextStage {
     Upload,
     /// The pieces are compressed, or too large for a staging buffer.
     Cpu,
+    /// The pieces are deflated chunks, which an inflate worker takes as one upload.
     Gpu(ExpectedUpload),
 }
 
@@ -39,23 +40,23 @@ impl ReadJob {
         self.reads.iter().map(|read| read.len().next_multiple_of(ALIGNMENT)).sum()
     }
 
-    pub fn with_cost(self) -> (FetchJob, Cost) {
+    pub fn into_queue_entry(self) -> (FetchJob, Cost) {
         let cost = Cost::Bytes(self.buffer_len());
         (FetchJob::Read(self), cost)
     }
 }
 
 impl FetchQueue {
-    /// Runs a read, and adjusts the number of working threads by whether it had to wait for storage.
-    pub(super) fn adapting_to<T>(&self, read: impl FnOnce() -> T) -> T {
-        if !self.has_spares() {
+    /// Runs a read, and adjusts the number of working threads by whether the read had to wait for storage.
+    pub(super) fn read_and_adapt_threads<T>(&self, read: impl FnOnce() -> T) -> T {
+        if !self.has_spare_threads() {
             return read();
         }
         let (outcome, has_slept) = noting_sleep(read);
         if has_slept {
-            self.widen()
+            self.add_working_threads()
         } else {
-            self.narrow()
+            self.remove_working_thread()
         }
         outcome
     }

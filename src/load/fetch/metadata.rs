@@ -1,7 +1,7 @@
 //! Reads many ranges of metadata side by side, such as the nodes of one level of a chunk index.
 //!
-//! These reads are a few kilobytes each, so slow storage needs many more of them in flight than of the
-//! reads of values. Helper threads make them. The helpers start when storage proves slow, and end when idle.
+//! These reads are a few kilobytes each, so slow storage needs far more of them in flight than there
+//! are fetch threads. Helper threads make them. The helpers start when storage proves slow, and end when idle.
 
 use std::io;
 use std::ops::Range;
@@ -22,17 +22,18 @@ use crate::util::cores::noting_sleep;
 const MAX_HELPERS: usize = 64;
 const MAX_IDLE_TIME: Duration = Duration::from_secs(1);
 
-/// The calling thread reads whatever the helpers leave, so it never waits for one to become free.
+/// The calling thread reads whatever the helpers leave, so it never waits for a helper to become free.
 pub(in crate::load) struct MetadataReader {
     /// Whether the last read had to wait for storage.
     is_storage_slow: AtomicBool,
     /// `None` tells a helper to end.
-    to_helpers: Sender<Option<SharedReads>>,
-    for_helpers: Receiver<Option<SharedReads>>,
+    helper_sender: Sender<Option<SharedReads>>,
+    helper_receiver: Receiver<Option<SharedReads>>,
     helpers: Mutex<Vec<JoinHandle<()>>>,
 }
 
-/// Ranges of one file, which several threads take one by one. Each has its number.
+/// Ranges of one file, which several threads take one by one. Each range comes with its position
+/// in the caller's list.
 #[derive(Clone)]
 struct SharedReads {
     handle: Arc<dyn FileHandle>,
@@ -42,7 +43,7 @@ struct SharedReads {
 }
 
 impl SharedReads {
-    /// Reads one range, and says whether that had to wait for storage. `None` if no range is left.
+    /// Reads one range, and says whether the read had to wait for storage. `None` if no range is left.
     fn read_next(&self) -> Option<bool> {
         let (number, range) = self.unread.try_recv().ok()?;
         let read = || Ok(read_metadata(&*self.handle, &range));
@@ -54,8 +55,13 @@ impl SharedReads {
 
 impl MetadataReader {
     pub fn new() -> Self {
-        let (to_helpers, for_helpers) = crossbeam_channel::unbounded();
-        Self { is_storage_slow: false.into(), to_helpers, for_helpers, helpers: Mutex::default() }
+        let (helper_sender, helper_receiver) = crossbeam_channel::unbounded();
+        Self {
+            is_storage_slow: false.into(),
+            helper_sender,
+            helper_receiver,
+            helpers: Mutex::default(),
+        }
     }
 
     /// Asks for a helper for each unread range but one. A new helper runs on the caller's CPUs.
@@ -65,12 +71,12 @@ impl MetadataReader {
         helpers.retain(|helper| !helper.is_finished());
         for _ in 0..wanted {
             if helpers.len() < MAX_HELPERS {
-                let for_helpers = self.for_helpers.clone();
+                let helper_receiver = self.helper_receiver.clone();
                 let thread = thread::Builder::new().name("ncfeed-metadata".into());
-                helpers.extend(thread.spawn(move || help(&for_helpers)).ok());
+                helpers.extend(thread.spawn(move || help(&helper_receiver)).ok());
             }
             if !helpers.is_empty() {
-                self.to_helpers.send(Some(reads.clone())).expect("this holds the receiver");
+                self.helper_sender.send(Some(reads.clone())).expect("this holds the receiver");
             }
         }
     }
@@ -117,7 +123,7 @@ impl Drop for MetadataReader {
     fn drop(&mut self) {
         let helpers = self.helpers.get_mut();
         for _ in 0..helpers.len() {
-            self.to_helpers.send(None).expect("this holds the receiver");
+            self.helper_sender.send(None).expect("this holds the receiver");
         }
         helpers.drain(..).for_each(|helper| drop(helper.join()));
     }

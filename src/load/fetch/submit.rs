@@ -11,7 +11,7 @@ use crate::load::options::{Backlog, Chunks, Processor};
 use crate::load::upload::staged_len;
 use crate::load::workload::WorkloadSize;
 
-/// What the chunks of one job for the GPU inflate to at most, so that small jobs fill a launch evenly.
+/// The most bytes that the chunks of one GPU job inflate to. Small jobs fill a launch more evenly.
 const MAX_INFLATED_BYTES: usize = 16 << 20;
 
 impl Fetcher {
@@ -59,7 +59,7 @@ impl Fetcher {
         self.push_jobs(file_read, pieces, fits, || NextStage::Cpu);
     }
 
-    /// The GPU's jobs cost the cores only their reads, so they are sized by compressed bytes.
+    /// The CPU only reads the chunks of a GPU job, so such a job is sized by its compressed bytes.
     fn submit_for_gpu(&self, file_read: &Arc<FileRead>, pieces: Vec<Piece>, file_reads: usize) {
         let ranges = pieces.iter().filter_map(Piece::file_range);
         let stored_bytes = ranges.map(|range| range.end - range.start).fold(0, u64::saturating_add);
@@ -84,7 +84,8 @@ impl Fetcher {
         let groups = group_reads(pieces, file_read.variable.max_gap(), fits);
         let job =
             |reads| ReadJob { file_read: Arc::clone(file_read), reads, next_stage: next_stage() };
-        let jobs: Vec<_> = groups.into_iter().map(|group| job(group.reads).with_cost()).collect();
+        let jobs: Vec<_> =
+            groups.into_iter().map(|group| job(group.reads).into_queue_entry()).collect();
         self.queue.push(file_read.load().number, jobs);
     }
 

@@ -18,7 +18,7 @@ pub(crate) struct DecodeTarget<'a> {
     pub is_big_endian: bool,
     /// The table of the decoding's normalisation, on the device.
     pub normalisation: Option<&'a Memory>,
-    /// Tiles count their target from the start of this range of device addresses.
+    /// The device addresses to write to. A tile's target offset counts from the start of this range.
     pub addresses: Range<usize>,
 }
 
@@ -29,7 +29,7 @@ impl<'a> DecodeTarget<'a> {
         Self {
             decoding: &request.selection.decoding,
             is_big_endian: file_read.variable.is_big_endian,
-            normalisation: request.state.normalisation.as_ref(),
+            normalisation: request.channel_state.normalisation.as_ref(),
             addresses: target.address() + request.target_offset..target.address() + target.len(),
         }
     }
