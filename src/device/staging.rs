@@ -1,6 +1,6 @@
 //! The staging buffers that bytes pass through on their way to the device.
 //!
-//! They are allocated once and reused, and their number is the limit on bytes in flight. The
+//! They are allocated once and reused, and a thread that finds none idle waits for one. The
 //! [`Transfer`] decides what memory they are, and how their bytes get to a kernel.
 
 use std::ops::Range;
@@ -23,7 +23,8 @@ struct BufferInfo {
     last_thread: Option<ThreadId>,
 }
 
-/// All buffers lie in one allocation on each side, because the driver rounds each up to 2 MiB.
+/// All buffers lie in one allocation on the host and one on the device,
+/// because the driver rounds each allocation up to 2 MiB.
 pub(crate) struct StagingPool {
     host: HostMemory,
     /// The device memory that the buffers are copied to. `None` if kernels read the buffers in place.
@@ -93,14 +94,16 @@ impl StagingPool {
 
     /// Waits for a buffer. To avoid deadlock, the caller must hold no other, or know that one is idle.
     ///
-    /// It prefers the buffer that this thread returned last, then an unused one, then the oldest.
+    /// It prefers the most recently returned of the buffers that this thread filled, then an unused
+    /// buffer, then the one that has been idle longest.
     pub fn take(self: &Arc<Self>) -> Staging {
         let mut idle = self.idle.lock();
         self.buffer_returned.wait_while(&mut idle, |idle| idle.is_empty());
         let this_thread = Some(thread::current().id());
-        let cached = idle.iter().rposition(|buffer| buffer.last_thread == this_thread);
-        let index = cached.or_else(|| idle.iter().position(|buffer| buffer.last_thread.is_none()));
-        let buffer = BufferInfo { last_thread: this_thread, ..idle.remove(index.unwrap_or(0)) };
+        let filled_here = idle.iter().rposition(|buffer| buffer.last_thread == this_thread);
+        let unused = || idle.iter().position(|buffer| buffer.last_thread.is_none());
+        let index = filled_here.or_else(unused).unwrap_or(0);
+        let buffer = BufferInfo { last_thread: this_thread, ..idle.remove(index) };
         Staging { buffer, pool: Arc::clone(self) }
     }
 
@@ -110,7 +113,7 @@ impl StagingPool {
     }
 }
 
-/// Allocates the host side of a pool. If pinning fails it halves `count`, and at last pins nothing.
+/// Allocates the host side of a pool. If pinning fails it halves `count`, and as a last resort pins nothing.
 fn allocate_host_memory(
     device: &Device,
     transfer: Transfer,
@@ -192,7 +195,7 @@ impl Staging {
             .map(|device_mirror| device_mirror.address() + self.buffer.offset)
     }
 
-    /// The address at which kernels read the bytes that have been sent.
+    /// The address at which kernels read the bytes that have been uploaded.
     pub fn device_address(&self) -> usize {
         self.device_mirror().unwrap_or(self.host_address())
     }
@@ -216,13 +219,13 @@ impl Staging {
     }
 
     /// Queues the copy or prefetch, if the transfer needs one, that lets the host use the buffer again.
-    /// The first `sent` bytes were sent, and kernels may have changed those in `written`.
+    /// The first `uploaded` bytes were uploaded, and kernels may have changed those in `written`.
     ///
     /// # Safety
     /// As for [`Self::upload`].
     pub unsafe fn return_to_host(
         &self,
-        sent: usize,
+        uploaded: usize,
         written: Range<usize>,
         queue: &dyn Queue,
     ) -> Result<()> {
@@ -233,7 +236,7 @@ impl Staging {
                 (Some(device_mirror), _) if !written.is_empty() => {
                     queue.copy(to + written.start, device_mirror + written.start, written.len())
                 }
-                (None, Transfer::Unified) => queue.prefetch(to, sent, Location::Host),
+                (None, Transfer::Unified) => queue.prefetch(to, uploaded, Location::Host),
                 _ => Ok(()),
             }
         }
@@ -260,7 +263,7 @@ mod tests {
     }
 
     #[test]
-    fn copy_past_cache_copies_at_any_alignment_and_length() {
+    fn a_non_temporal_copy_works_at_any_alignment_and_length() {
         let source: Vec<u8> = (1..=70).collect();
         for (start, len) in (0..17).flat_map(|start| (0..=70).map(move |len| (start, len))) {
             let mut target = [0; 90];

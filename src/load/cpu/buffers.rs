@@ -22,7 +22,7 @@ struct Idle {
     bytes: usize,
 }
 
-/// It returns to its pool when dropped.
+/// Memory that a fetch thread reads into. It returns to its pool when dropped.
 pub(in crate::load) struct ReadBuffer {
     bytes: Vec<u8>,
     pool: Arc<BufferPool>,
@@ -37,7 +37,7 @@ impl BufferPool {
     pub fn take(self: &Arc<Self>, len: usize) -> Result<ReadBuffer> {
         let mut bytes = self.idle.lock().take(len).unwrap_or_default();
         if bytes.len() < len {
-            // Chunks compress unevenly, so the margin lets the next one fit too.
+            // Chunks compress unevenly, so the margin lets the next read fit too.
             grow(&mut bytes, len.saturating_add(len / 4))?;
         }
         self.taken.fetch_add(1, Ordering::Relaxed);
@@ -51,7 +51,7 @@ impl BufferPool {
 }
 
 impl Idle {
-    /// Prefers the buffer that came back last, which is the likeliest to be in a cache.
+    /// Prefers the buffer that came back last, which is the likeliest to be in a CPU cache.
     fn take(&mut self, len: usize) -> Option<Vec<u8>> {
         let suits = |buffer: &Vec<u8>| (len..=len.saturating_mul(2)).contains(&buffer.len());
         let buffer = self.buffers.remove(self.buffers.iter().rposition(suits)?)?;
@@ -76,7 +76,7 @@ impl Drop for ReadBuffer {
         let mut idle = self.pool.idle.lock();
         idle.bytes += self.bytes.len();
         idle.buffers.push_back(std::mem::take(&mut self.bytes));
-        // The newest always stays, however large it is.
+        // The newest buffer always stays, however large it is.
         while idle.bytes > self.pool.max_idle_bytes && idle.buffers.len() > 1 {
             idle.bytes -= idle.buffers.pop_front().map_or(0, |oldest| oldest.len());
         }

@@ -17,9 +17,9 @@ use crate::load::sizing::Sizing;
 use crate::load::upload::Uploader;
 use crate::util::bytes::grow;
 
-/// A chunk of up to this size stays in the core's own cache. It inflates so much faster there than into
-/// staging that the copy afterwards is more than paid for.
-const CACHED_CHUNK_BYTES: usize = 512 << 10;
+/// A chunk of up to this size stays in a core's cache. Decompressing it there and then copying it to
+/// staging is faster than decompressing it straight into staging.
+const CPU_CACHE_CHUNK_BYTES: usize = 512 << 10;
 
 pub(in crate::load) struct CpuStage {
     queue: Arc<AdmissionQueue<DecompressJob>>,
@@ -31,7 +31,7 @@ pub(in crate::load) struct CpuStage {
 
 struct DecompressJob {
     buffer: ReadBuffer,
-    /// The pieces in the buffer that are still to do.
+    /// The pieces in the buffer that have not been added to an upload yet.
     pieces: vec::IntoIter<FetchedPiece>,
     _in_flight: Permit,
     file_read: Arc<FileRead>,
@@ -91,13 +91,15 @@ impl CpuStage {
     /// A decompress thread. It runs until the stage is closed.
     pub fn serve(&self) {
         let mut workspace = Workspace::default();
+        // This queue has no spare threads, so every thread can pass as thread 0.
         while let Some((job, _)) = self.queue.pop(0) {
             let load = Arc::clone(job.file_read.load());
             load.run_job("a decompress thread", || self.run(job, &mut workspace));
         }
     }
 
-    /// Between two pieces the job gives way to an earlier load, so that a seek does not wait for prefetching.
+    /// Decompresses the job's pieces into uploads. If a job of an earlier load is waiting after a piece,
+    /// the rest of this job goes back into the queue.
     fn run(&self, mut job: DecompressJob, workspace: &mut Workspace) -> Result<()> {
         let file_read = Arc::clone(&job.file_read);
         let load = file_read.load();
@@ -106,14 +108,10 @@ impl CpuStage {
         while !load.cancel.is_cancelled()
             && let Some(FetchedPiece { piece, position }) = job.pieces.next()
         {
-            self.add_piece(
-                &file_read,
-                &piece,
-                &job.buffer.bytes()[position],
-                &mut upload,
-                workspace,
-            )
-            .or_else(|error| file_read.mark_bad(&piece, error))?;
+            let stored = &job.buffer.bytes()[position];
+            if let Err(error) = self.add_piece(&file_read, &piece, stored, &mut upload, workspace) {
+                file_read.mark_bad(&piece, error)?;
+            }
             if job.pieces.len() > 0 && self.queue.has_earlier_than(load.number) {
                 self.push_job(job);
                 break;
@@ -141,8 +139,8 @@ impl CpuStage {
             Ok(())
         };
         let fits_staging = upload.can_hold(piece);
-        let stays_in_cache = self.uploader.has_bus && piece.len <= CACHED_CHUNK_BYTES;
-        if fits_staging && !stays_in_cache {
+        let inflates_in_cpu_cache = self.uploader.is_gpu && piece.len <= CPU_CACHE_CHUNK_BYTES;
+        if fits_staging && !inflates_in_cpu_cache {
             return upload.add(piece, decompress);
         }
         let chunk = grow(&mut workspace.chunk, piece.len)?;

@@ -9,7 +9,7 @@ use crate::load::file_read::FileRead;
 use crate::load::upload::{ALIGNMENT, Tables, Uploader};
 use crate::{Error, Result};
 
-/// When a large piece is cut into parts, a longer run of unwanted bytes is left out.
+/// The longest run of unwanted bytes that is copied along when a large piece is cut into parts.
 const MAX_COPIED_GAP: u64 = 4096;
 
 pub(super) struct UploadBuilder<'a> {
@@ -40,20 +40,23 @@ impl<'a> UploadBuilder<'a> {
         Ok(())
     }
 
-    /// Adds a piece of any size from its `bytes`. A shuffled part is one range out of each byte plane.
+    /// Adds a piece of any size from its `bytes`, cut into parts that fit staging.
+    ///
+    /// A shuffled piece has one byte plane for each byte of an element, and a part takes the same range
+    /// out of every plane. An unshuffled piece counts as a single plane.
     pub fn add_in_parts(&mut self, piece: &Piece, bytes: &[u8]) -> Result<()> {
         let element_bytes = self.file_read.request.element_bytes();
         let planes = if piece.plane_stride == 1 { 1 } else { element_bytes };
-        let bytes_in_plane = (element_bytes / planes) as u64;
+        let element_bytes_per_plane = (element_bytes / planes) as u64;
         let max_span = (self.part_bytes / planes) as u64;
         let spans = piece
             .copies
             .iter()
-            .flat_map(|copy| copy.split(bytes_in_plane, max_span, MAX_COPIED_GAP));
+            .flat_map(|copy| copy.split(element_bytes_per_plane, max_span, MAX_COPIED_GAP));
         for span in spans {
             for mut part in span.tile_parts() {
                 let start = std::mem::take(&mut part.source) as usize;
-                let plane_len = part.span(bytes_in_plane) as usize;
+                let plane_len = part.span(element_bytes_per_plane) as usize;
                 let offset = self.append(plane_len * planes, 1, |out| {
                     for (plane, out) in out.chunks_exact_mut(plane_len).enumerate() {
                         let plane_start = start + plane * piece.plane_stride as usize;
@@ -75,7 +78,8 @@ impl<'a> UploadBuilder<'a> {
         self.uploader.send(self.file_read, staging, len, std::mem::take(&mut self.tiles))
     }
 
-    /// Has `fill` write `len` bytes into staging, with space left for `tiles` more. Returns their offset.
+    /// Has `fill` write `len` bytes into staging, with space left for `tiles` more tiles. Returns the
+    /// offset of the bytes.
     fn append(
         &mut self,
         len: usize,

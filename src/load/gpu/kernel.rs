@@ -1,4 +1,6 @@
-//! The launch of the inflate kernel on a table of jobs.
+//! The launch of the inflate kernel on a table of jobs, one for each chunk.
+//!
+//! A "stream" in this file is a zlib stream.
 
 use std::slice;
 
@@ -9,7 +11,8 @@ use crate::codec::{Fletcher32, ZlibChunk};
 use crate::codec::{unshuffle, verify_fletcher32};
 use crate::device::Kernel;
 
-/// What became of a chunk: `Status` in kernels/inflate/deflate_blocks.cuh. A job starts with zero.
+/// What became of a chunk: `Status` in kernels/inflate/deflate_blocks.cuh. A job's status is
+/// zero until the kernel has run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]
 pub enum Status {
@@ -21,7 +24,7 @@ pub enum Status {
     WrongSize,
     /// The chunk fails its Fletcher-32.
     BadFletcher32,
-    /// The stream may be sound, but it has so many deflate blocks that it would take the GPU too long.
+    /// The stream may be valid, but it has too many deflate blocks for the GPU to inflate it quickly.
     #[allow(dead_code, reason = "only the kernel on a GPU gives it")]
     TooManyBlocks,
 }
@@ -43,9 +46,11 @@ pub(crate) struct InflateJob {
 const _: () = assert!(size_of::<InflateJob>() == 40);
 
 impl InflateJob {
-    /// Both lengths are below this, so that a position in bits fits 32 bits with a margin.
+    /// The input and the output are shorter than this, so that a position in bits fits 32 bits with a margin.
     pub const TOO_LONG: usize = 1 << 27;
 
+    /// `input` and `output` are device addresses, or offsets to which [`Self::moved`] adds a base.
+    ///
     /// The kernel may read the aligned words around the input. `output` is a multiple of 16.
     pub fn new(input: usize, input_len: usize, output: usize, chunk: ZlibChunk) -> Self {
         assert!(

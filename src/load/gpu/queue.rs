@@ -12,7 +12,7 @@ use crate::load::by_load::ByLoad;
 pub(in crate::load) struct InflateQueue {
     state: Mutex<State>,
     /// Held by the one worker that is gathering uploads.
-    turn: Mutex<()>,
+    gathering_turn: Mutex<()>,
     /// Wakes that worker when an upload arrives, or when none is expected any more.
     changed: Condvar,
     /// Wakes a fetch thread when an upload leaves.
@@ -21,18 +21,18 @@ pub(in crate::load) struct InflateQueue {
 
 #[derive(Default)]
 struct State {
-    uploads: ByLoad<Waiting>,
+    uploads: ByLoad<QueuedUpload>,
     /// How many [`ExpectedUpload`]s there are.
     expected: usize,
     is_closed: bool,
 }
 
-struct Waiting {
+struct QueuedUpload {
     upload: CompressedUpload,
     since: Instant,
 }
 
-/// Says that an upload is on its way, until it is dropped. A worker may delay its launch for it.
+/// A token that says that an upload is on its way. While one exists, a worker may delay its launch.
 pub(in crate::load) struct ExpectedUpload(Arc<InflateQueue>);
 
 impl Clone for ExpectedUpload {
@@ -66,12 +66,12 @@ impl InflateQueue {
         ExpectedUpload(Arc::clone(self))
     }
 
-    /// Waits until fewer than `max_uploads` are queued. Returns `false` instead once one of them has
+    /// Waits until fewer than `max_uploads` are queued. Returns `false` instead once an upload has
     /// been queued for longer than `max_wait`.
     pub fn wait_for_space(&self, max_uploads: usize, max_wait: Duration) -> bool {
         let mut state = self.state.lock();
         while state.uploads.len() >= max_uploads
-            && let Some(oldest) = state.uploads.iter().map(|waiting| waiting.since).min()
+            && let Some(oldest) = state.uploads.iter().map(|queued| queued.since).min()
         {
             if oldest.elapsed() > max_wait {
                 return false;
@@ -83,14 +83,14 @@ impl InflateQueue {
 
     pub fn push(&self, upload: CompressedUpload) {
         let load_number = upload.file_read.load().number;
-        self.state.lock().uploads.push(load_number, Waiting { upload, since: Instant::now() });
+        self.state.lock().uploads.push(load_number, QueuedUpload { upload, since: Instant::now() });
         self.changed.notify_one();
     }
 
     /// Waits until no other worker is gathering and an upload is queued. The worker keeps the guard
     /// while it gathers. `None` once the queue is closed and empty.
     pub(super) fn wait_for_turn(&self) -> Option<MutexGuard<'_, ()>> {
-        let turn = self.turn.lock();
+        let turn = self.gathering_turn.lock();
         let mut state = self.state.lock();
         self.changed.wait_while(&mut state, |state| state.uploads.is_empty() && !state.is_closed);
         (!state.uploads.is_empty()).then_some(turn)

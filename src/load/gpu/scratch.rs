@@ -12,7 +12,7 @@ use crate::load::upload::ALIGNMENT;
 pub(crate) struct ScratchSize {
     /// Zero where the device does not inflate.
     pub workers: usize,
-    /// What each worker has for uploads and their inflated chunks.
+    /// The bytes that each worker has for uploads and their inflated chunks.
     pub bytes: usize,
 }
 
@@ -33,7 +33,7 @@ impl ScratchSize {
         (self.max_chunks() * bytes_per_chunk).next_multiple_of(ALIGNMENT)
     }
 
-    /// What all workers take together.
+    /// The device memory of all workers together.
     pub fn device_bytes(self) -> usize {
         self.workers * (self.job_table_bytes() + self.bytes)
     }

@@ -16,17 +16,18 @@ use crate::layout::{GroupSize, Piece};
 use crate::load::file_read::{FetchedPiece, FileRead};
 use crate::load::upload::{ALIGNMENT, Tables, staged_len};
 
-/// Its offsets count from the start of its place in scratch.
+/// All offsets in it count from the address in scratch to which a worker copies it.
 pub(in crate::load) struct CompressedUpload {
     /// `None` once a worker has taken the buffer, to give it back as soon as it is copied.
     pub(super) staging: Option<Staging>,
     pub(super) tables: Tables,
     /// One for each chunk.
     pub(super) jobs: Vec<InflateJob>,
-    /// Where the inflated chunks go. Its end is all that the upload takes of scratch.
+    /// Where the inflated chunks go. `inflated.end` is the scratch that the whole upload takes.
     pub(super) inflated: Range<usize>,
+    /// The inflated length of the largest chunk.
     pub(super) largest_chunk: usize,
-    /// For the CPU, should the device refuse a chunk.
+    /// Kept so that the CPU can read and decompress them again if the inflate kernel refuses a chunk.
     pub(super) pieces: Vec<Piece>,
     pub(super) file_read: Arc<FileRead>,
 }
@@ -35,7 +36,7 @@ impl CompressedUpload {
     /// Whether a worker can inflate a group of deflated chunks in one launch.
     pub fn fits(file_read: &FileRead, size: &GroupSize, scratch: ScratchSize) -> bool {
         let staged = staged_len(file_read, size);
-        // A chunk may inflate to a checksum beyond its piece, and the next chunk starts aligned.
+        // Each chunk may need extra bytes for a checksum after its data, and for padding to alignment.
         let inflated = size.piece_bytes.saturating_add(size.pieces * 2 * ALIGNMENT);
         size.pieces <= scratch.max_chunks()
             && staged.saturating_add(inflated) <= scratch.bytes.saturating_sub(ALIGNMENT)

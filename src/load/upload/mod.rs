@@ -1,6 +1,6 @@
 //! The last stage: sends a staging buffer to the device, and launches the decode kernel on it.
 //!
-//! The GPU stage uploads compressed bytes itself, and shares the tables, the kernel and the timing here.
+//! An inflate worker uploads compressed bytes itself, but uses this module's tables, kernel and timing.
 
 mod decode_kernel;
 mod tables;

@@ -31,7 +31,7 @@ pub(crate) struct Tables {
 }
 
 impl Tables {
-    /// The length of the tables for this many tiles.
+    /// The length of the tables for an upload with `tiles` tiles.
     pub fn len_for(decoding: &Decoding, tiles: usize) -> usize {
         FLAG_BYTES + size_of_val(decoding.missing()) + tiles * size_of::<Tile>()
     }

@@ -29,10 +29,10 @@ pub(in crate::load) struct Uploader {
     streams: Vec<Mutex<Stream>>,
     uploads_sent: AtomicUsize,
     /// `None` tells the completion thread to end.
-    to_complete: Sender<Option<RunningUpload>>,
-    running: Receiver<Option<RunningUpload>>,
-    /// Whether a copy engine reads staging, rather than the CPU.
-    pub has_bus: bool,
+    running_sender: Sender<Option<RunningUpload>>,
+    running_receiver: Receiver<Option<RunningUpload>>,
+    /// Whether a GPU reads staging. On the host back end the CPU does.
+    pub is_gpu: bool,
     counters: Arc<Counters>,
 }
 
@@ -55,14 +55,14 @@ impl Uploader {
         // The host's streams are threads that decode, so there is one for each core.
         let stream_count = if device.is_host() { threads } else { GPU_STREAMS };
         let streams = (0..stream_count).map(|_| device.high_priority_stream().map(Mutex::new));
-        let (to_complete, running) = crossbeam_channel::unbounded();
+        let (running_sender, running_receiver) = crossbeam_channel::unbounded();
         Ok(Self {
             staging,
             streams: streams.collect::<Result<_>>()?,
             uploads_sent: AtomicUsize::new(0),
-            to_complete,
-            running,
-            has_bus: !device.is_host(),
+            running_sender,
+            running_receiver,
+            is_gpu: !device.is_host(),
             counters: Arc::clone(counters),
         })
     }
@@ -78,9 +78,10 @@ impl Uploader {
     /// Waits for a staging buffer. The caller must hold no other, or all threads could wait for each other.
     pub fn take_staging(&self) -> Staging {
         let start = Instant::now();
-        // The completion thread may be waiting for a core, and this thread has one.
+        // Finish uploads here to free their buffers, because the completion thread may not be scheduled
+        // while every core is busy.
         while self.staging.is_exhausted()
-            && let Ok(Some(upload)) = self.running.try_recv()
+            && let Ok(Some(upload)) = self.running_receiver.try_recv()
         {
             self.finish(upload);
         }
@@ -89,7 +90,8 @@ impl Uploader {
         staging
     }
 
-    /// Uploads the first `len` bytes of `staging`, and decodes `tiles` of them into the load's target.
+    /// Uploads the first `len` bytes of `staging`, and decodes the elements that `tiles` describe into
+    /// the load's target.
     /// `len` is aligned, and the tables fit after it.
     pub fn send(
         &self,
@@ -107,11 +109,12 @@ impl Uploader {
         let flag_address = base + tables.overflow_flag;
         let target = DecodeTarget::of(file_read);
         let kernel = DecodeKernel::new(&target, base..base + len, base, &tables, flag_address);
+        // Only a conversion to a narrower type can overflow, so only then is the flag copied back.
         let flag_len = if decoding.narrows() { FLAG_BYTES } else { 0 };
         let flag = tables.overflow_flag..tables.overflow_flag + flag_len;
 
         let number = self.uploads_sent.fetch_add(1, Ordering::Relaxed);
-        let is_timed = !self.has_bus || number.is_multiple_of(TIMED_ONE_IN);
+        let is_timed = !self.is_gpu || number.is_multiple_of(TIMED_ONE_IN);
         let start = Instant::now();
         let stream = self.streams[number % self.streams.len()].lock();
         let queue = stream.queue();
@@ -123,7 +126,7 @@ impl Uploader {
             staging.return_to_host(tables.end, flag, queue)?;
             Ok((queue.record(false)?, UploadTiming::new(tables.end, copy, decode)))
         };
-        // After a failure, what was queued before it still uses the staging buffer.
+        // After a failure, the work that is already queued still uses the staging buffer.
         let (done, timing) = catch_panic("an upload", enqueue).inspect_err(|_| queue.drain())?;
         drop(stream);
         self.counters.add_time(Counter::Launching, start.elapsed());
@@ -131,20 +134,20 @@ impl Uploader {
 
         let upload =
             RunningUpload { staging, tables, done, timing, file_read: Arc::clone(file_read) };
-        self.to_complete.send(Some(upload)).expect("the uploader holds the receiver");
+        self.running_sender.send(Some(upload)).expect("the uploader holds the receiver");
         Ok(())
     }
 
     /// The completion thread. Uploads end in about the order they began, so it waits for each in turn.
-    pub fn complete(&self) {
-        while let Ok(Some(upload)) = self.running.recv() {
+    pub fn serve_completions(&self) {
+        while let Ok(Some(upload)) = self.running_receiver.recv() {
             self.finish(upload);
         }
     }
 
     /// Ends the completion thread once the uploads have run. No thread may take staging or send after this.
     pub fn close(&self) {
-        self.to_complete.send(None).expect("the uploader holds the receiver");
+        self.running_sender.send(None).expect("the uploader holds the receiver");
     }
 
     fn finish(&self, mut upload: RunningUpload) {
