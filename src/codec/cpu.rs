@@ -17,7 +17,7 @@ pub(crate) struct Decompressor {
     states: CodecStates,
 }
 
-/// Each is made when it is first needed.
+/// Each state is made when it is first needed.
 #[derive(Default)]
 struct CodecStates {
     deflate: Option<libdeflater::Decompressor>,
@@ -25,8 +25,8 @@ struct CodecStates {
 }
 
 impl Decompressor {
-    /// Undoes `codecs` on `stored`, which must fill `out` exactly. `damaged` turns the description of
-    /// a fault in the chunk into an error.
+    /// Undoes `codecs` on `stored`. The result must fill `out` exactly. `damaged` turns the description
+    /// of a fault in the chunk into an error.
     pub fn decompress(
         &mut self,
         codecs: &CodecChain,
@@ -36,8 +36,8 @@ impl Decompressor {
     ) -> Result<()> {
         let mut len = stored.len();
         for (position, &codec) in codecs.iter().enumerate().rev() {
-            let is_first = position + 1 == codecs.len();
-            let input = if is_first { stored } else { &self.input[..len] };
+            let is_undone_first = position + 1 == codecs.len();
+            let input = if is_undone_first { stored } else { &self.input[..len] };
             let remaining = &codecs[..position];
             if remaining.is_empty() {
                 len = self.states.undo(codec, input, out).map_err(&damaged)?;

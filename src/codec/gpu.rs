@@ -28,21 +28,28 @@ pub(crate) struct ZlibChunk {
 
 impl CodecChain {
     /// Describes a chunk of `len` decompressed bytes for the inflate kernel, if the GPU can undo this
-    /// chain. `spare_shuffle` is the width of a shuffle that the decode kernel is still free to undo.
-    pub fn as_zlib_chunk(&self, len: usize, spare_shuffle: Option<usize>) -> Option<ZlibChunk> {
+    /// chain. `decoder_shuffle_width` is the element width by which the decode kernel can unshuffle, or
+    /// `None` if the kernel already has a shuffle to undo for this chunk.
+    pub fn as_zlib_chunk(
+        &self,
+        len: usize,
+        decoder_shuffle_width: Option<usize>,
+    ) -> Option<ZlibChunk> {
         use Codec::{Deflate, Fletcher32 as Checksum, Shuffle};
-        let plain =
+        let without_checksum =
             ZlibChunk { fletcher32: Fletcher32::Absent, shuffle_width: 1, inflated_len: len };
         let with_inner_checksum = ZlibChunk {
             fletcher32: Fletcher32::EndsOutput,
             inflated_len: len + CHECKSUM_BYTES,
-            ..plain
+            ..without_checksum
         };
         match self[..] {
-            [Deflate] => Some(plain),
-            [Deflate, Checksum] => Some(ZlibChunk { fletcher32: Fletcher32::EndsInput, ..plain }),
+            [Deflate] => Some(without_checksum),
+            [Deflate, Checksum] => {
+                Some(ZlibChunk { fletcher32: Fletcher32::EndsInput, ..without_checksum })
+            }
             [Checksum, Deflate] => Some(with_inner_checksum),
-            [Checksum, Shuffle { width }, Deflate] if spare_shuffle == Some(width) => {
+            [Checksum, Shuffle { width }, Deflate] if decoder_shuffle_width == Some(width) => {
                 Some(ZlibChunk { shuffle_width: width, ..with_inner_checksum })
             }
             _ => None,

@@ -15,14 +15,14 @@ pub(crate) struct FileIndex {
     /// Whether this version is known to hold what was scanned. It is locked during that check.
     pub(super) is_checked: Mutex<bool>,
     pub(super) pages: Arc<MetadataPages>,
-    /// Each with its chunk index, by the position of its variable in the header.
+    /// The parsed HDF5 datasets, each with its chunk index, by the variable's position in the header.
     pub(super) datasets: Mutex<HashMap<usize, Arc<Dataset>>>,
     /// libnetcdf keeps writers out of a file that it has open, so only running loads keep it open.
     pub(super) library: Mutex<Weak<LibraryFile>>,
 }
 
 impl FileIndex {
-    /// About the memory that the index takes.
+    /// An estimate of the memory that the index takes.
     pub fn bytes(&self) -> usize {
         // For the index itself, and its entry in a cache.
         const FIXED_BYTES: usize = 1024;

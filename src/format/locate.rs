@@ -13,7 +13,7 @@ use crate::layout::{Format, Route, Selection, Storage, Variable, VariableLayout}
 use crate::store::RangeReader;
 use crate::{Error, Result};
 
-/// What the direct path found.
+/// How a variable is stored, as the direct path or the library path sees it.
 struct Located {
     storage: Storage,
     is_big_endian: bool,
@@ -21,7 +21,7 @@ struct Located {
 
 impl OpenFile {
     /// Opens the variable at `variable_index` of the header, and finds the bytes of `boxes`.
-    /// `range_reader` reads the parts of a chunk index that the file's index lacks.
+    /// `range_reader` reads the parts of the chunk index that no earlier load has read.
     pub fn locate(
         &self,
         variable_index: usize,
@@ -52,7 +52,7 @@ impl OpenFile {
             }
             Route::Hdf5 { dataset } => in_dataset(dataset),
             Route::Library { reason } => {
-                // libnetcdf can crash on a damaged chunk index, so the direct path looks first.
+                // libnetcdf can crash on a damaged chunk index, so the direct path checks the index first.
                 match self.dataset_name(variable).map(|name| in_dataset(&name)) {
                     Some(Err(Refusal::Fault(error @ Error::Damaged { .. }))) => Err(error.into()),
                     _ => Err(Refusal::Unrecognised(reason.clone())),

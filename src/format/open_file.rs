@@ -67,7 +67,7 @@ impl OpenFile {
 
     fn is_copy(&self) -> Result<bool> {
         Ok(self.file.is_restored
-            && self.version().looks_alike(&self.file.version)
+            && self.version().has_same_len_and_mtime(&self.file.version)
             && self.current_header()?.variables == self.file.header.variables)
     }
 

@@ -245,7 +245,8 @@ impl Attribute {
     }
 
     pub fn from_number_bytes(dtype: DType, bytes: &[u8], big_endian: bool) -> Self {
-        let values = bytes.chunks_exact(dtype.size()).map(|one| dtype.read(one, big_endian));
+        let values =
+            bytes.chunks_exact(dtype.size()).map(|element| dtype.read(element, big_endian));
         Self::Numbers(dtype, values.collect())
     }
 }

@@ -58,9 +58,9 @@ pub(crate) struct GroupSize {
     pub reads: usize,
     pub pieces: usize,
     pub tiles: usize,
-    /// What the reads give, gaps included.
+    /// The bytes that the reads give, gaps included.
     pub read_bytes: usize,
-    /// What the pieces hold after any decompression.
+    /// The bytes that the pieces hold after any decompression.
     pub piece_bytes: usize,
 }
 
@@ -170,7 +170,8 @@ mod tests {
         let pieces = [0, 50, 120, 9000].map(|offset| piece(PieceSource::Plain { offset }));
         let [group] = &group_reads(pieces, MAX_GAP, |_| true)[..] else { panic!("one group") };
         let describe = |read: &JoinedRead| {
-            let tiles = read.pieces.iter().flat_map(|one| one.tiles(read.position_of(one).start));
+            let tiles =
+                read.pieces.iter().flat_map(|piece| piece.tiles(read.position_of(piece).start));
             (read.file_range.clone().unwrap(), tiles.map(|tile| tile.source).collect())
         };
         let found: Vec<(_, Vec<_>)> = group.reads.iter().map(describe).collect();

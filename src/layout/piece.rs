@@ -18,7 +18,7 @@ pub(crate) struct Piece {
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum PieceSource {
-    /// In the file as it is needed.
+    /// Bytes in the file that need no decompression. They may be shuffled.
     Plain { offset: u64 },
     /// A chunk in the file, whose `codecs` must be undone.
     Compressed { offset: u64, stored_len: usize, codecs: CodecChain },
@@ -50,11 +50,11 @@ impl Piece {
     /// Describes the piece for the inflate kernel, if the GPU can decompress it.
     pub fn as_zlib_chunk(&self, element_bytes: usize) -> Option<ZlibChunk> {
         let PieceSource::Compressed { codecs, .. } = &self.source else { return None };
-        let spare_shuffle = (self.plane_stride == 1).then_some(element_bytes);
-        codecs.as_zlib_chunk(self.len, spare_shuffle)
+        let decoder_shuffle_width = (self.plane_stride == 1).then_some(element_bytes);
+        codecs.as_zlib_chunk(self.len, decoder_shuffle_width)
     }
 
-    /// The copies as the decoders read them, for a piece that starts at `offset` of their source.
+    /// The piece's copies as tiles, if the piece starts at `offset` of the buffer that is decoded.
     pub fn tiles(&self, offset: usize) -> impl Iterator<Item = Tile> {
         self.copies.iter().flat_map(move |copy| copy.tiles(offset as u64, self.plane_stride))
     }

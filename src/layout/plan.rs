@@ -27,7 +27,7 @@ pub(crate) enum Storage {
     Strided { offset: u64, strides: PerAxis<u64> },
     /// In the header.
     Inline(Vec<u8>),
-    /// Never written: every element is this one.
+    /// Never written: every element has these bytes.
     Constant(Vec<u8>),
     Chunked {
         chunk_shape: Vec<usize>,
@@ -37,13 +37,13 @@ pub(crate) enum Storage {
         /// Every element of a chunk that is not in the table.
         unwritten: Vec<u8>,
     },
-    /// Behind libnetcdf, which is fastest when it is asked for whole chunks.
+    /// Read through libnetcdf, which is fastest when it is asked for whole chunks.
     Library { chunk_shape: Option<Vec<usize>> },
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct PieceLimits {
-    /// Only a chunk, or data that lie in the header, make a longer piece.
+    /// The longest piece. A chunk, and data that lie in the header, may exceed it.
     pub max_bytes: usize,
     /// The longest run of unwanted bytes inside a plain piece.
     pub max_gap: u64,
@@ -66,11 +66,11 @@ pub(crate) fn plan(
         let mut stored = selection.clone();
         for (axis, &extent) in layout.extent.iter().enumerate() {
             let mut beyond = stored.clone();
-            beyond.narrow(axis, extent..usize::MAX);
+            beyond.restrict(axis, extent..usize::MAX);
             if beyond.elements() > 0 {
                 planner.add_constant(&beyond, &layout.fill);
             }
-            stored.narrow(axis, 0..extent);
+            stored.restrict(axis, 0..extent);
         }
         if stored.elements() > 0 {
             planner.add_stored(layout, &stored);
@@ -281,7 +281,7 @@ fn for_each_chunk(
         let at_start = &table[..table.partition_point(|(corner, _)| corner[axis] == start)];
         let next_written = table.first().map_or(usize::MAX, |(corner, _)| corner[axis]);
         let mut part = selection.clone();
-        part.narrow(axis, start..next_written.max(start + chunk_len));
+        part.restrict(axis, start..next_written.max(start + chunk_len));
         position += part.slices[axis].count;
         for_each_chunk(&part, chunk_shape, at_start, axis + 1, visit);
     }
@@ -300,7 +300,7 @@ fn for_each_cell(
     while position < slice.count {
         let start = slice.index(position) / cell_len * cell_len;
         let mut part = selection.clone();
-        part.narrow(axis, start..start + cell_len);
+        part.restrict(axis, start..start + cell_len);
         position += part.slices[axis].count;
         for_each_cell(&part, cell_shape, axis + 1, visit);
     }

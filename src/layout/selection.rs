@@ -203,7 +203,7 @@ impl Selection {
     }
 
     /// Keeps the part that lies in `range` along `axis`.
-    pub fn narrow(&mut self, axis: usize, range: Range<usize>) {
+    pub fn restrict(&mut self, axis: usize, range: Range<usize>) {
         let (skipped, slice) = self.slices[axis].within(range);
         self.slices[axis] = slice;
         self.target = self.target.wrapping_add_signed(skipped as i64 * self.target_strides[axis]);

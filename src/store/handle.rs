@@ -75,7 +75,7 @@ impl FileVersion {
     }
 
     /// Whether the length and the time of modification agree, as they do for a faithful copy.
-    pub fn looks_alike(&self, other: &Self) -> bool {
+    pub fn has_same_len_and_mtime(&self, other: &Self) -> bool {
         self.len == other.len
             && self.modified_seconds == other.modified_seconds
             && self.modified_nanos == other.modified_nanos
