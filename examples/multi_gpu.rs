@@ -1,4 +1,4 @@
-//! The mean and the extremes of a series, with its steps and the reader threads divided among GPUs.
+//! The mean and the extremes of a series, with its steps and the decompress threads divided among GPUs.
 //!
 //! It takes every GPU, or the devices that are named. One may be named twice.
 //!
@@ -40,7 +40,7 @@ fn summarise(member: &Member, options: &FramesBuilder, name: &str) -> Result<Vec
     }
     let (rank, device) = (member.rank(), member.device());
     println!(
-        "member {rank} on {device}: {} steps, {} readers",
+        "member {rank} on {device}: {} steps, {} threads",
         frames.epoch_len(),
         frames.threads()
     );

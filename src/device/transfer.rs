@@ -13,8 +13,8 @@ pub enum Transfer {
     /// Several threads fill pinned staging, which is copied without the CPU.
     #[default]
     Pinned,
-    /// Ordinary memory is pinned in place, and copied from there: a fold's slices, or the
-    /// readers' buffers.
+    /// Ordinary memory is pinned in place, and copied from there: a fold's slices, or a
+    /// load's staging buffers.
     InPlace,
     /// Kernels read pinned host memory over the bus, so staging takes no device memory. A fold pins
     /// its slices in place for them.

@@ -1,6 +1,6 @@
 //! The most that a file may claim. docs/formats.md has the same in a table.
 //!
-//! A few bytes of metadata can describe terabytes, and what was never written takes no room. So
+//! A few bytes of metadata can describe terabytes, and what was never written takes no space. So
 //! whatever costs memory or time is held to a limit first, or to the length of its file.
 
 use std::path::Path;

@@ -186,7 +186,7 @@ impl FramesBuilder {
     }
 
     /// Takes the part of one member of a [`Group`](crate::Group): its device, a shard of each epoch,
-    /// and its share of the reader threads.
+    /// and its share of the decompress threads.
     ///
     /// Every window goes to one member, so the members' epochs may differ in length by one. With
     /// [`Self::shard`] too, all ranks must have groups of the same size, and all shards are equal.

@@ -160,7 +160,7 @@ impl Frames {
         self.buffer().device()
     }
 
-    /// The number of reader threads.
+    /// The number of cores that loading may keep busy.
     pub fn threads(&self) -> usize {
         self.buffer().threads()
     }

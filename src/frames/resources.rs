@@ -17,13 +17,13 @@ impl FramesBuilder {
     /// The budget sets how far ahead blocks are prefetched.
     ///
     /// The default is the lesser of 4 GiB and a quarter of the free memory, of which a single pass in
-    /// order takes only what keeps the readers busy. So that its order is the same everywhere, a
+    /// order takes only what keeps loading busy. So that its order is the same everywhere, a
     /// block-wise shuffle is planned for 4 GiB, and takes what that plan needs however little is free.
     pub fn memory(self, bytes: usize) -> Self {
         Self { buffer: self.buffer.memory(bytes), ..self }
     }
 
-    /// The number of reader threads. The default is as for
+    /// The number of cores that loading may keep busy. The default is as for
     /// [`GpuBufferBuilder::threads`](crate::GpuBufferBuilder::threads). The
     /// [members](Self::member) of a group divide the threads between them.
     pub fn threads(self, threads: usize) -> Self {
@@ -47,12 +47,12 @@ impl FramesBuilder {
         Self { buffer: self.buffer.inflate(inflate), ..self }
     }
 
-    /// How data gets from the readers to the device. [`Transfer::Pinned`] by default.
+    /// How data gets from host memory to the device. [`Transfer::Pinned`] by default.
     pub fn transfer(self, transfer: Transfer) -> Self {
         Self { buffer: self.buffer.transfer(transfer), ..self }
     }
 
-    /// Where the readers run, and where their staging is allocated. [`Placement::NearDevice`] by default.
+    /// Where the fetch and decompress threads run, and where their staging is allocated. [`Placement::NearDevice`] by default.
     pub fn placement(self, placement: Placement) -> Self {
         Self { buffer: self.buffer.placement(placement), ..self }
     }

@@ -81,12 +81,12 @@ static void a_series_describes_itself_and_travels_as_bytes(void) {
     OK(ncfeed_series_from_bytes(bytes, size, &copy));
     free(bytes);
 
-    ncfeed_variable_info own = NCFEED_INIT(ncfeed_variable_info);
-    do OK(ncfeed_series_variable(copy, index++, &own));
-    while (strcmp(own.name, T));
-    CHECK(own.is_data && own.dtype == NCFEED_F32 && own.step_axis == 0 && own.rank == 4);
-    CHECK(!strcmp(own.units, "K") && own.long_name && !strcmp(own.dimensions[3], "lon") && own.shape[3] == LONS);
-    CHECK(ncfeed_series_variable(copy, 99, &own) == NCFEED_END);
+    ncfeed_variable_info copied = NCFEED_INIT(ncfeed_variable_info);
+    do OK(ncfeed_series_variable(copy, index++, &copied));
+    while (strcmp(copied.name, T));
+    CHECK(copied.is_data && copied.dtype == NCFEED_F32 && copied.step_axis == 0 && copied.rank == 4);
+    CHECK(!strcmp(copied.units, "K") && copied.long_name && !strcmp(copied.dimensions[3], "lon") && copied.shape[3] == LONS);
+    CHECK(ncfeed_series_variable(copy, 99, &copied) == NCFEED_END);
 
     char time[NCFEED_TIME_SIZE];
     OK(ncfeed_series_steps(copy, NULL, &count));
@@ -129,7 +129,7 @@ static void the_options_of_a_series_and_the_log_reach_the_engine(void) {
     FAILS(ncfeed_set_log(9, NULL, NULL), NCFEED_INVALID_ARGUMENT, "level 9");
 }
 
-/* ncfeed's readers are inside their libnetcdf while this thread is inside its own. */
+/* ncfeed's fetch threads are inside their libnetcdf while this thread is inside its own. */
 static void frames_hold_what_libnetcdf_reads_at_the_same_time(void) {
     ncfeed_series_options options = NCFEED_INIT(ncfeed_series_options);
     options.reader = "library";

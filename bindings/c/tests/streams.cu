@@ -64,8 +64,8 @@ int main() {
     cudaStream_t stream;
     CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
 
-    for (cudaStream_t own : {stream, cudaStream_t{}, cudaStreamLegacy, cudaStreamPerThread}) {
-        CHECK(!is_overwritten(buffer, own, own));
+    for (cudaStream_t same : {stream, cudaStream_t{}, cudaStreamLegacy, cudaStreamPerThread}) {
+        CHECK(!is_overwritten(buffer, same, same));
     }
     CHECK(is_overwritten(buffer, nullptr, stream));  // So the check above can fail.
     loading_goes_on_through_capture(buffer, stream);

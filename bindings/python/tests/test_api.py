@@ -29,7 +29,7 @@ def members(kind):
             if dataclasses.is_dataclass(base) or issubclass(base, tuple):
                 found |= dict.fromkeys(base.__annotations__)
     shown = PROTOCOLS + ["__init__"] * (kind.__name__ in MADE_BY_USERS)
-    return {name: own for name, own in sorted(found.items()) if name[0] != "_" or name in shown}
+    return {name: value for name, value in sorted(found.items()) if name[0] != "_" or name in shown}
 
 
 def items():
@@ -38,8 +38,8 @@ def items():
             item = getattr(module, name)
             yield f"{module.__name__}.{name}", item
             if inspect.isclass(item):
-                for member, own in members(item).items():
-                    yield f"{module.__name__}.{name}.{member}", own
+                for member, value in members(item).items():
+                    yield f"{module.__name__}.{name}.{member}", value
 
 
 def lines():
@@ -64,5 +64,5 @@ def test_the_api_is_the_listed_one():
 
 def test_every_class_function_and_property_is_documented():
     kinds = (type, type(lines), property, functools.cached_property)
-    public = [own for own in items() if isinstance(own[1], kinds) and "__" not in own[0]]
+    public = [pair for pair in items() if isinstance(pair[1], kinds) and "__" not in pair[0]]
     assert len(public) > 100 and [name for name, item in public if not item.__doc__] == []

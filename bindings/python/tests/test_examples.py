@@ -34,7 +34,7 @@ def train(*options):
 def test_two_ranks_see_every_sample_once_and_resume_in_the_same_order(tmp_path):
     whole = train()
     orders = [
-        [step for rank in whole for own, steps, _ in rank if own == epoch for step in steps]
+        [step for rank in whole for number, steps, _ in rank if number == epoch for step in steps]
         for epoch in range(3)
     ]
     assert [sorted(order) for order in orders] == [list(range(28))] * 3
@@ -44,9 +44,9 @@ def test_two_ranks_see_every_sample_once_and_resume_in_the_same_order(tmp_path):
     before, after = train(*checkpoint, "--stop-after", "6"), train(*checkpoint)
     for unbroken, first, rest in zip(whole, before, after, strict=True):
         assert (len(first), len(rest)) == (6, 6)
-        assert [own[:2] for own in first + rest] == [own[:2] for own in unbroken]
-        losses = [own[2] for own in unbroken]
-        assert [own[2] for own in first + rest] == pytest.approx(losses, rel=1e-2)
+        assert [row[:2] for row in first + rest] == [row[:2] for row in unbroken]
+        losses = [row[2] for row in unbroken]
+        assert [row[2] for row in first + rest] == pytest.approx(losses, rel=1e-2)
         assert losses[-1] < losses[0] / 2
 
 

@@ -137,7 +137,7 @@ def test_a_bad_file_stops_play_or_is_skipped(tmp_path):
     (tmp_path / "01.nc").rename(tmp_path / "away")
     skipping, frames = series.frames(on_bad_file="skip"), series.frames()
     assert steps(skipping) == [0, 1, 4, 5]
-    assert [(own.path.name, own.steps) for own in skipping.skipped] == [("01.nc", [2, 3])]
+    assert [(bad.path.name, bad.steps) for bad in skipping.skipped] == [("01.nc", [2, 3])]
 
     assert steps([next(frames), next(frames)]) == [0, 1]
     for _ in range(3):

@@ -19,7 +19,7 @@ def order(batches):
 @pytest.fixture
 def loader_of(storm, device):
     options = {"batch_size": 4, "shuffle": True, "seed": 3, "device": device}
-    return lambda **own: Loader(storm, "T", **options | own)
+    return lambda **overrides: Loader(storm, "T", **options | overrides)
 
 
 def test_batches_may_be_kept_and_changed(storm, loader_of):
@@ -122,7 +122,7 @@ def test_ranks_on_one_node_divide_its_cores_and_pinned_memory(loader_of, monkeyp
     for rank in range(2):
         monkeypatch.setenv("LOCAL_RANK", str(rank))
         ranks.append(loader_of(placement="any", shard=(rank, 2)).batches)
-    assert sum(own.threads for own in ranks) == max(2, alone.threads)
+    assert sum(batches.threads for batches in ranks) == max(2, alone.threads)
     assert ranks[0].metrics().pinned_bytes <= 0.6 * alone.metrics().pinned_bytes
 
 

@@ -175,5 +175,5 @@ def test_the_package_bundles_no_library_and_says_which_build_it_is():
 
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
 def test_the_manual_runs(page):
-    blocks = [own.partition("```")[0] for own in (ROOT / page).read_text().split("```python\n")[1:]]
+    blocks = [part.partition("```")[0] for part in (ROOT / page).read_text().split("```python\n")[1:]]
     assert blocks and run(python("".join(blocks))).stdout

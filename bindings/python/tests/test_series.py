@@ -22,11 +22,11 @@ def test_a_series_describes_itself_as_xarray_does(storm):
         assert list(storm.coordinates) == ["lev", "lat", "lon"]
         for name, values in storm.coordinates.items():
             np.testing.assert_array_equal(values, theirs[name])
-        assert {name for name, own in storm.variables.items() if own.is_data} == set(theirs)
+        assert {name for name, info in storm.variables.items() if info.is_data} == set(theirs)
     t = storm.variables["T"]
     assert (t.dtype, t.dimensions, t.step_axis) == (np.float32, ("time", "lev", "lat", "lon"), 0)
     assert (t.attributes["units"], t.attributes["_FillValue"]) == ("K", float(np.float32(1e15)))
-    assert [own.direction for own in storm.dimensions("T")] == ["z", "y", "x"]
+    assert [dim.direction for dim in storm.dimensions("T")] == ["z", "y", "x"]
     assert storm.steps("T").files[3] == (storm.paths[3], range(24, 29))
 
 
@@ -210,5 +210,5 @@ def test_the_log_goes_through_logging(tmp_path, caplog):
 
     with caplog.at_level(logging.DEBUG, "ncfeed"), series.frames() as frames:
         next(frames)
-    assert any(own.levelno == logging.DEBUG for own in caplog.records)
+    assert any(record.levelno == logging.DEBUG for record in caplog.records)
     assert "loads gave" in caplog.records[-1].getMessage()

@@ -57,7 +57,7 @@ struct Longitude {
     offset: f64,
 }
 
-/// The indices met going east from `from` to `to`, across the seam if need be.
+/// The indices met going east from `from` to `to`, wrapping around the grid if need be.
 fn longitudes_between(values: &[f64], from: f64, to: f64) -> Result<Vec<usize>, String> {
     let width = if to >= from { to - from } else { (to - from).rem_euclid(FULL_CIRCLE) };
     let tolerances = tolerances(values);

@@ -13,7 +13,7 @@ use crate::frames::order::partition::WindowFootprint;
 use crate::frames::order::shuffle_plan::{BudgetShortfall, ShuffleInputs, ShufflePlan};
 use crate::{Error, Result};
 
-/// 4 MiB for each reader thread fills its staging buffers. A larger block makes a seek slower.
+/// 4 MiB for each decompress thread fills its staging buffers. A larger block makes a seek slower.
 const BLOCK_BYTES_PER_THREAD: usize = 4 << 20;
 const MIN_BLOCK_BYTES: usize = 16 << 20;
 const MAX_BLOCK_BYTES: usize = 64 << 20;
@@ -123,7 +123,7 @@ fn bytes_for_slots(request: &PlanRequest<'_>) -> usize {
     request.buffer_plan.budget.saturating_sub(overhead_bytes(request))
 }
 
-/// The size of block that gives every reader thread a full share.
+/// The size of block that gives every decompress thread a full share.
 fn block_bytes_for_threads(request: &PlanRequest<'_>) -> usize {
     request.buffer_plan.sizing.options.threads * BLOCK_BYTES_PER_THREAD
 }
@@ -141,7 +141,7 @@ fn uses_whole_budget(request: &PlanRequest<'_>) -> bool {
     request.buffer_plan.stated_budget.is_some() || !request.is_in_order() || replays_from_ring
 }
 
-/// The bytes of slots that keep the readers busy during a single pass in order.
+/// The bytes of slots that keep the stages of a load busy during a single pass in order.
 fn single_pass_bytes(request: &PlanRequest<'_>, minimal_plan: &Plan) -> usize {
     let block_bytes = target_block_bytes(request).max(block_bytes_for_threads(request));
     // The inflate workers stay busy only if more chunks are requested than their scratch holds.

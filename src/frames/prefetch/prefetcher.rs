@@ -37,8 +37,8 @@ pub(crate) struct Prefetcher {
     pub skipped: Vec<Skipped>,
     /// The tick of the next window, which is the number of windows given so far.
     now: u64,
-    /// From a seek until its window is given, no other block starts to load. Busy readers would make
-    /// the threads that report that window wait for a core, for milliseconds each.
+    /// From a seek until its window is given, no other block starts to load. Other loads would keep
+    /// every core busy, and the threads that report that window would each wait milliseconds for one.
     is_seeking: bool,
     /// The time up to which [`Counter::Playing`] has been counted.
     timed_until: Option<Instant>,

@@ -205,8 +205,8 @@ impl PrefetchRing {
     ) -> Result<()> {
         self.evict(slot);
         let steps = used_steps[self.blocks.range(key.block)].iter().copied().collect();
-        let claim = buffer.request_block(steps, self.first_slot + slot)?;
-        let state = SlotState::Loading { key, claim };
+        let request = buffer.request_block(steps, self.first_slot + slot)?;
+        let state = SlotState::Loading { key, request };
         self.slots[slot] = Slot { state, is_needed: true, last_used: 0 };
         self.needed.entry(key).and_modify(|block| block.slot = Some(slot));
         Ok(())
@@ -256,8 +256,8 @@ impl PrefetchRing {
         deadline: Option<Instant>,
     ) -> Option<Result<LoadedBlock<'_>>> {
         self.slots[slot].last_used = now + 1;
-        if let SlotState::Loading { key, claim } = &mut self.slots[slot].state {
-            match claim.wait(deadline)? {
+        if let SlotState::Loading { key, request } = &mut self.slots[slot].state {
+            match request.wait(deadline)? {
                 Ok((handle, bad_frames)) => {
                     self.slots[slot].state =
                         SlotState::Loaded { key: *key, handle: handle.into(), bad_frames };

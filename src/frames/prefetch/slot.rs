@@ -22,7 +22,7 @@ pub(super) enum SlotState {
     /// No window has been taken from the block yet. The load itself may have finished.
     Loading {
         key: BlockKey,
-        claim: BlockRequest,
+        request: BlockRequest,
     },
     Loaded {
         key: BlockKey,
@@ -72,7 +72,7 @@ impl Slot {
     /// Whether the block lies in a cache. The cache cannot evict the block while the slot has it.
     pub fn is_cached(&self) -> bool {
         match &self.state {
-            SlotState::Loading { claim, .. } => matches!(claim, BlockRequest::Cached(_)),
+            SlotState::Loading { request, .. } => matches!(request, BlockRequest::Cached(_)),
             SlotState::Loaded { handle, .. } => handle.is_cached(),
             _ => false,
         }
@@ -94,7 +94,7 @@ impl Slot {
     /// Whether some frames of the block are known to be unreadable.
     pub fn has_bad_frames(&self) -> bool {
         match &self.state {
-            SlotState::Loading { claim, .. } => claim.has_bad_frames(),
+            SlotState::Loading { request, .. } => request.has_bad_frames(),
             SlotState::Loaded { bad_frames, .. } => !bad_frames.is_empty(),
             _ => false,
         }
@@ -103,7 +103,7 @@ impl Slot {
     /// The number of the slot's load, if that load has not ended.
     pub fn pending_load(&self) -> Option<u64> {
         match &self.state {
-            SlotState::Loading { claim, .. } => claim.pending_load_number(),
+            SlotState::Loading { request, .. } => request.pending_load_number(),
             _ => None,
         }
     }
