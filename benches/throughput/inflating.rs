@@ -72,7 +72,7 @@ fn inflate(device: &Device, chunks: &[StoredChunk]) -> Result<f64> {
     }
 }
 
-/// Seconds for the driver to copy so many bytes within the device.
+/// Seconds for the driver to copy `bytes` bytes within the device.
 fn copy(device: &Device, bytes: usize) -> Result<f64> {
     let (from, stream) = (Array::<u8>::zeros(device, bytes)?, device.stream()?);
     let mut to = Array::zeros(device, bytes)?;
@@ -130,7 +130,7 @@ pub fn measure_neighbour(args: &Args, names: &[&str]) -> Result<()> {
     let mut neighbour = || -> Result<f64> {
         let (start, mut bytes) = (Instant::now(), 0);
         while start.elapsed() < duration {
-            // So many at once that the GPU never waits for this thread to get a core.
+            // 256 at once, so that the GPU never waits for this thread to get a core.
             for _ in 0..256 {
                 reducer.start(&field)?;
                 bytes += bytes_of(&field);

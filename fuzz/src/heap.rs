@@ -27,7 +27,7 @@ unsafe impl GlobalAlloc for Counting {
     }
 }
 
-/// Panics if `work` ever holds more than so many bytes.
+/// Panics if `work` ever holds more than `bytes` bytes.
 pub fn within<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
     let before = HELD.load(Relaxed);
     PEAK.store(before, Relaxed);

@@ -21,13 +21,13 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
 
     FRAMES.with_borrow_mut(|frames| {
         // No mutation would find the fingerprints.
-        let own = frames.current_position().to_string();
+        let current = frames.current_position().to_string();
         let ends = |text: &str| text.find(" world_size").unwrap();
-        let mended = [&printed[..ends(&printed)], &own[ends(&own)..]].concat();
-        if accepted(frames.resume(&mended.parse().unwrap())).is_some() {
+        let spliced = [&printed[..ends(&printed)], &current[ends(&current)..]].concat();
+        if accepted(frames.resume(&spliced.parse().unwrap())).is_some() {
             let step = frames.next().unwrap().unwrap()[0].step();
             let passed = position.passed() % 5;
-            assert_eq!(step, if mended.contains("reversed=1") { 4 - passed } else { passed });
+            assert_eq!(step, if spliced.contains("reversed=1") { 4 - passed } else { passed });
         }
     });
 });

@@ -12,13 +12,13 @@ fn unpacked(input: &[u8]) -> Option<Vec<u8>> {
 }
 
 // What is inside the zstd frame is mutated, because the frame's checksum would stop nearly all else.
-libfuzzer_sys::fuzz_mutator!(|input: &mut [u8], len: usize, room: usize, _seed: u32| {
+libfuzzer_sys::fuzz_mutator!(|input: &mut [u8], len: usize, max_len: usize, _seed: u32| {
     let mut inner = unpacked(&input[..len]).unwrap_or_default();
     let before = inner.len();
     inner.resize(MOST_BYTES, 0);
     let after = libfuzzer_sys::fuzzer_mutate(&mut inner, before, MOST_BYTES);
     let packed = [START, &zstd::bulk::compress(&inner[..after], 1).unwrap()].concat();
-    let len = packed.len().min(room);
+    let len = packed.len().min(max_len);
     input[..len].copy_from_slice(&packed[..len]);
     len
 });

@@ -19,7 +19,7 @@ on_both_back_ends!(
     export_warns_once_of_values_too_large_for_the_output,
     export_writes_the_sentinel_for_missing_values,
     bench_reports_a_rate_and_the_same_checksum_on_both_paths,
-    a_budget_that_divides_chunks_is_warned_of_once_and_the_mend_works,
+    a_budget_that_divides_chunks_is_warned_of_once_and_the_hint_works,
 );
 
 fn stats_prints_a_json_line_for_each_step(device: Device) {
@@ -312,7 +312,7 @@ fn files_of_different_bands_get_a_warning() {
     assert_eq!(json_lines(&format!("{line} --allow coordinates")).len(), 3);
 }
 
-fn a_budget_that_divides_chunks_is_warned_of_once_and_the_mend_works(device: Device) {
+fn a_budget_that_divides_chunks_is_warned_of_once_and_the_hint_works(device: Device) {
     let folder = Folder::new();
     let spec = Spec::new(&[36, 128, 128]).deflate(&[12, 64, 64]);
     let path = spec.write(&folder.join("a.nc"), &vec![1f32; 36 << 14]);

@@ -26,7 +26,7 @@ on_both_back_ends!(
     timed_out_wait_leaves_no_lease_behind,
     empty_slot_is_an_error_at_once,
     cancelled_load_fails_its_slot_until_the_next,
-    reader_panic_reaches_the_waiter,
+    a_panic_in_a_fetch_thread_reaches_the_waiter,
     worker_panic_reaches_waiters_and_later_calls,
     drop_abandons_loads_in_flight_and_wakes_their_waiters,
     handle_outlives_its_buffer,
@@ -41,7 +41,7 @@ fn builder(device: Device) -> (Folder, GpuBufferBuilder) {
     (folder, builder)
 }
 
-/// With one reader, loads are read strictly in the order they started.
+/// With one fetch thread, loads are read strictly in the order they started.
 fn steered(device: Device) -> (Folder, GpuBuffer, Reads) {
     steered_with(device, 1)
 }
@@ -249,7 +249,7 @@ fn cancelled_load_fails_its_slot_until_the_next(device: Device) {
     assert_holds(&buffer, 0, 1);
 }
 
-fn reader_panic_reaches_the_waiter(device: Device) {
+fn a_panic_in_a_fetch_thread_reaches_the_waiter(device: Device) {
     let (_folder, builder) = builder(device);
     let buffer = testing::steer_reads(builder.threads(1), |read| match read.file() {
         0 => panic!("a bug in a reader"),

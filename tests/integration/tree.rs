@@ -18,17 +18,17 @@ fn code(source: &str) -> String {
 
 #[test]
 fn each_vendor_is_named_in_one_folder() {
-    let homes = [
+    let folders = [
         ("cust", "src/device/cuda"),
         ("netcdf", "src/format/libnetcdf"),
         ("hdf5_metno_sys", "src/format/libnetcdf"),
         ("hdf5_reader", "src/format/hdf5"),
     ];
     for (path, source) in files("src/**/*.rs") {
-        for (vendor, home) in homes {
+        for (vendor, folder) in folders {
             let is_named =
                 code(&source).replace("libnetcdf::", "").contains(&format!("{vendor}::"));
-            assert!(!is_named || path.starts_with(home), "{} names {vendor}", path.display());
+            assert!(!is_named || path.starts_with(folder), "{} names {vendor}", path.display());
         }
     }
 }

@@ -13,7 +13,7 @@ pub const FRAME_LEN: usize = GRID[0] * GRID[1];
 /// The steps in each file of `v`.
 pub const FILE_STEPS: [usize; 6] = [4, 6, 3, 5, 1, 5];
 pub const STEPS: usize = 24;
-/// No harm comes to the files of the first so many steps.
+/// The number of steps at the start whose files are never harmed.
 pub const SAFE_STEPS: usize = 4;
 
 pub struct Archive {
@@ -79,7 +79,7 @@ impl Archive {
     }
 
     /// Fetches again what is gone or short, as a download would.
-    pub fn mend(&self) {
+    pub fn repair(&self) {
         let _turn = self.changing.lock();
         for (path, bytes) in &self.files {
             if !path.metadata().is_ok_and(|about| about.len() == bytes.len() as u64) {

@@ -32,7 +32,7 @@ pub fn build(series: &Series, device: &Device, random: &mut Random) -> Result<Ar
     let (threads, reads, inflate, transfer) = any_options(device, random);
     let builder = GpuBuffer::builder(series).variables(VARIABLES).device(device.clone());
     let builder = builder.threads(threads).reads(reads).inflate(inflate).transfer(transfer);
-    // The least of these leaves two staging buffers for all readers.
+    // The least of these leaves two staging buffers for all threads.
     let builder = builder.slots(SLOTS).slot_steps(SLOT_STEPS).memory(400_000 << random.below(8));
     testing::steer_reads(testing::choose_as_on_a_gpu(builder), faults::before_a_read)
         .build()

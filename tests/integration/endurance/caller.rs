@@ -26,7 +26,7 @@ pub struct Shared<'a> {
 
 impl<'a> Shared<'a> {
     pub fn new(archive: &'a Archive, reader: Reader, device: Device, random: &mut Random) -> Self {
-        archive.mend();
+        archive.repair();
         let series = archive.open(reader).unwrap();
         Self {
             archive,
@@ -158,7 +158,7 @@ impl<'a> Caller<'a> {
     }
 
     fn open_series(&mut self) -> Result<()> {
-        self.shared.archive.mend();
+        self.shared.archive.repair();
         let series = self.shared.archive.open(self.shared.reader)?;
         *self.shared.series.lock() = series;
         Ok(())

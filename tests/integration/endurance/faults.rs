@@ -29,7 +29,7 @@ pub enum Fault {
 
 use Fault::*;
 
-/// Each strikes one of so many chances.
+/// Each fault with its `n`: the fault strikes one time in `n`.
 const RARITY: [(Fault, usize); 11] = [
     (SlowRead, 20),
     (ShortRead, 3),
@@ -50,7 +50,7 @@ static POSSIBLE: AtomicUsize = AtomicUsize::new(0);
 static DICE: AtomicU64 = AtomicU64::new(0);
 static STRUCK: [AtomicUsize; RARITY.len()] = [const { AtomicUsize::new(0) }; RARITY.len()];
 
-/// Every read of so many bytes fails, whatever is armed.
+/// Every read of this length fails, whatever is armed.
 pub static FAILING_LEN: AtomicUsize = AtomicUsize::new(usize::MAX);
 /// Each read counts this down, and the one that finds it at 0 fails.
 pub static READS_TO_A_FAILURE: AtomicIsize = AtomicIsize::new(-1);
@@ -90,7 +90,7 @@ pub fn explain(error: &Error) -> Option<&'static str> {
     let says = |words| error.to_string().contains(words);
     let (kind, causes): (_, &[Fault]) = match error {
         Error::SlotEmpty { .. } => return Some("an empty slot"),
-        Error::SlotLeased { .. } | Error::AllHeld { .. } => return Some("no room"),
+        Error::SlotLeased { .. } | Error::AllHeld { .. } => return Some("no free slot"),
         Error::Superseded { .. } | Error::Cancelled => return Some("an abandoned load"),
         Error::Timeout { .. } => return Some("a timeout"),
         Error::WorkerGone => return Some("a dropped buffer"),

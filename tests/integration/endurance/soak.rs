@@ -57,8 +57,8 @@ fn run(device: Device) {
 
 /// One device serves all cycles, and keeps nothing of them but idle streams.
 fn soak(archive: &Archive, reader: Reader, device: &Device, cycles: usize) {
-    let (modest, threads) = (FaultInjectingBackend::wrapping(device), entries("task"));
-    let (gauge, device, mut random) = (modest.gauge(), modest.open(), Random(8));
+    let (backend, threads) = (FaultInjectingBackend::wrapping(device), entries("task"));
+    let (gauge, device, mut random) = (backend.gauge(), backend.open(), Random(8));
     for number in 0..cycles {
         cycle(archive.open(reader).unwrap(), &device, number, &mut random).unwrap();
         assert_settles(&gauge, [0, 0]);

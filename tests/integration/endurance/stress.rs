@@ -41,9 +41,9 @@ fn run(device: Device) {
     for round in 0..operations.div_ceil(THREADS * CALLS_IN_A_ROUND) {
         let mut random = Random((seed as u64) << 32 | round as u64);
         let reader = if round % 5 == 4 { Reader::Library } else { Reader::Auto };
-        let modest = FaultInjectingBackend::wrapping(&device).failing(faults::of_the_device);
+        let backend = FaultInjectingBackend::wrapping(&device).failing(faults::of_the_device);
         let (gauge, shared) =
-            (modest.gauge(), Shared::new(&archive, reader, modest.open(), &mut random));
+            (backend.gauge(), Shared::new(&archive, reader, backend.open(), &mut random));
         let armed = faults::arm(round, &mut random);
         *story.lock() = format!("seed {seed}, round {round}, reader {reader}, {armed:?}");
         for (what, count) in play_round(&shared, &doing, &mut random).into_iter().flatten() {

@@ -31,7 +31,7 @@ fn least_budget<T>(build: impl Fn(usize) -> Result<T>) -> usize {
     }
 }
 
-/// With room for `more` frames of [`numbered`] values beyond the least.
+/// With the least budget that works, plus `more` frames of [`numbered`] values.
 pub fn tight(builder: FramesBuilder, more: usize) -> FramesBuilder {
     let least = least_budget(|budget| builder.clone().memory(budget).build());
     builder.memory(least + more * size_of_val(&numbered([0])[..]))

@@ -16,7 +16,7 @@ fn chunked() -> Folder {
     folder
 }
 
-/// Room for a few chunks. It is a number, because an order depends on it.
+/// A budget for a few chunks. It is a number, because an order depends on it.
 const BUDGET: usize = 163_840 + 32 * 128;
 
 fn epoch(builder: FramesBuilder, epoch: u64) -> Vec<usize> {

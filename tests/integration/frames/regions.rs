@@ -56,7 +56,7 @@ fn a_descending_latitude_takes_its_ends_either_way_round() {
 }
 
 #[test]
-fn longitudes_run_east_across_the_seam_on_any_grid() {
+fn longitudes_run_east_and_wrap_around_on_any_grid() {
     let east =
         |lon: &[f64], from, to| indices(&grid(lon), Channel::new("v").between("lon", from, to), 1);
     let centred = GLOBAL.map(|lon| lon - 180.0);

@@ -72,7 +72,7 @@ fn a_header_has_a_limit() {
     File::options().write(true).open(&path).unwrap().set_len(1 << 33).unwrap();
     assert_refused_by_all(&path, false, words);
 
-    // A number takes far more room in memory than in the file.
+    // A number takes far more space in memory than in the file.
     for format in [Format::Cdf1, Format::Netcdf4] {
         let spec = Spec::at(0..1).format(format).with("levels", vec![0i8; 5 << 20]);
         let error = assert_refused(Series::open(spec.write_in(&folder, "claim.nc")), &[words]);
@@ -128,7 +128,7 @@ fn an_axis_that_lies_in_another_file_has_the_limit_of_this_one() {
 #[test]
 fn a_chunk_that_memory_cannot_hold_is_blamed_on_its_file() {
     let folder = Folder::new();
-    // So much does not deflate that it could inflate to what is claimed.
+    // Enough of the data is incompressible that the chunk could inflate to the size that it claims.
     let mut random = Random(1);
     let values: Vec<u32> = (0..1 << 20).map(|_| random.below(1 << 32) as u32).collect();
     let spec = Spec::new(&[1, 1024, 1024]).deflate(&[1, 1024, 1024]);
@@ -154,12 +154,12 @@ fn a_period_of_a_sparse_variable_is_within_the_limit() {
 }
 
 #[test]
-fn rank_has_a_limit() {
+fn the_number_of_dimensions_has_a_limit() {
     let folder = Folder::new();
     for reader in BOTH_PATHS {
-        let [most, more] = [32, 33].map(|rank| {
+        let [most, more] = [32, 33].map(|ndim| {
             let path =
-                Spec::new(&vec![1; rank]).format(Format::Cdf1).write(&folder.join("a.nc"), &[7f32]);
+                Spec::new(&vec![1; ndim]).format(Format::Cdf1).write(&folder.join("a.nc"), &[7f32]);
             load::<f32>(&open(path, reader)?, "v", Output::F32, &Device::host())
         });
         assert_eq!(most.unwrap(), [7.0]);

@@ -61,7 +61,7 @@ fn patch(path: &Path, mark: &[u8], offset: usize, new: &[u8]) {
     fs::write(path, bytes).unwrap();
 }
 
-/// A NetCDF-4 file whose `v(time, lat, lon)` was never written, and so takes no room.
+/// A NetCDF-4 file whose `v(time, lat, lon)` was never written, and so takes no space.
 fn unwritten(path: &Path, shape: [usize; 3], chunks: [usize; 3]) -> netcdf::FileMut {
     let (mut file, names) = (netcdf::create(path).unwrap(), ["time", "lat", "lon"]);
     for (name, len) in names.into_iter().zip(shape) {

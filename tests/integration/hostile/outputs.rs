@@ -83,9 +83,10 @@ fn a_write_that_fails_early_or_at_the_last_byte_leaves_no_trace() {
         let (folder, mut whole) = replacing(name, input);
         assert_eq!(outcome(&mut whole).0, 0);
         let len = fs::metadata(folder.join(name)).unwrap().len();
-        for room in [0, len / 2, len - 1] {
+        for max_bytes in [0, len / 2, len - 1] {
             let (folder, command) = replacing(name, input);
-            let (status, stdout, stderr) = outcome(&mut capped(command, &[Cap::FileBytes(room)]));
+            let (status, stdout, stderr) =
+                outcome(&mut capped(command, &[Cap::FileBytes(max_bytes)]));
             assert_eq!((status, &*stdout, stderr.lines().count()), (1, "", 1), "{stderr}");
             assert!(stderr.contains(&format!("{name}: File too large")), "{stderr}");
             assert_untouched(&folder, name);

@@ -23,7 +23,7 @@ on_both_back_ends!(
     a_chunk_too_large_for_the_budget_is_inflated_by_the_cpu,
     a_superseded_load_leaves_nothing_in_its_slot,
     auto_leaves_a_few_chunks_to_the_cores,
-    scratch_and_spare_buffers_give_way_to_a_ring_that_needs_the_room,
+    scratch_and_spare_buffers_give_way_to_a_ring_that_needs_the_memory,
     no_load_waits_for_a_stream_of_the_callers_while_busy,
 );
 
@@ -213,16 +213,16 @@ fn auto_leaves_a_few_chunks_to_the_cores(device: Device) {
     assert_eq!(on_device(0..40), 40);
 }
 
-fn scratch_and_spare_buffers_give_way_to_a_ring_that_needs_the_room(device: Device) {
+fn scratch_and_spare_buffers_give_way_to_a_ring_that_needs_the_memory(device: Device) {
     let (folder, field) = (Folder::new(), vec![1f32; 24 << 18]);
     let path =
         Spec::new(&[2, 12 << 10, 256]).deflate(&[1, 64, 256]).write(&folder.join("a.nc"), &field);
     let auto =
         testing::choose_as_on_a_gpu(builder(&path, &device, Inflate::Auto).threads(1).reads(32));
-    for (budget, has_waves) in [(40 << 20, true), (31 << 20, false)] {
+    for (budget, inflates_on_device) in [(40 << 20, true), (31 << 20, false)] {
         let (values, metrics) = first_file(auto.clone().memory(budget)).unwrap();
         assert!(values == field && metrics.device_bytes() <= budget as u64);
-        assert_eq!(metrics.chunks_on_device() > 0, has_waves);
+        assert_eq!(metrics.chunks_on_device() > 0, inflates_on_device);
     }
     let frames = Frames::builder(&Series::open(path).unwrap()).device(device).threads(1).reads(32);
     assert_eq!(frames.memory(31 << 20).build().unwrap().map(Result::unwrap).count(), 2);

@@ -26,7 +26,7 @@ fn neighbouring_chunks_share_a_read() {
 }
 
 #[test]
-fn a_reader_that_gives_way_reads_nothing_twice() {
+fn a_fetch_thread_that_gives_way_reads_nothing_twice() {
     let (folder, reads) = (Folder::with_series(&[1, 2, 5]), Reads::default());
     let buffer = reads.attach(builder(&folder).slots(2)).build().unwrap();
     let lease = buffer.load_file(0, 0).unwrap().handle().unwrap();
@@ -42,7 +42,7 @@ fn a_reader_that_gives_way_reads_nothing_twice() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn reads_that_wait_for_storage_get_more_readers_than_there_are_threads() {
+fn reads_that_wait_for_storage_get_more_fetch_threads_than_there_are_cores() {
     let (folder, in_flight) = (Folder::with_series(&[1; 12]), AtomicUsize::new(0));
     let (most, start) = (Arc::new(AtomicUsize::new(0)), Instant::now());
     let seen = Arc::clone(&most);

@@ -117,7 +117,7 @@ impl Writer {
     }
 }
 
-/// The symbol for a value, which keeps so many bits after its first; and the number of extra bits.
+/// The symbol for a value, which keeps `kept` bits after its first; and the number of extra bits.
 fn split(value: usize, kept: u32) -> (usize, usize) {
     let extra = value.max(1).ilog2().saturating_sub(kept) as usize;
     ((extra << kept) + (value >> extra), extra)

@@ -11,7 +11,7 @@ use crate::support::{Folder, assert_refused, on_both_back_ends};
 on_both_back_ends!(
     members_run_a_borrowing_closure_at_once_each_on_its_own_thread,
     each_member_gives_its_own_result_error_or_panic,
-    a_series_and_its_readers_are_divided_among_the_members,
+    a_series_and_its_threads_are_divided_among_the_members,
 );
 
 fn group_of(device: &Device, size: usize) -> Group {
@@ -69,7 +69,7 @@ fn each_member_gives_its_own_result_error_or_panic(device: Device) {
     assert_refused(Group::new([]), &["at least one device"]);
 }
 
-/// Each member's steps, and its number of readers.
+/// Each member's steps, and its number of threads.
 fn streamed(group: &mut Group, options: FramesBuilder) -> (Vec<Vec<usize>>, Vec<usize>) {
     let play = |frames: Frames| (frames.threads(), frames);
     let shards = all(group.execute(|member| {
@@ -80,7 +80,7 @@ fn streamed(group: &mut Group, options: FramesBuilder) -> (Vec<Vec<usize>>, Vec<
     shards.into_iter().unzip()
 }
 
-fn a_series_and_its_readers_are_divided_among_the_members(device: Device) {
+fn a_series_and_its_threads_are_divided_among_the_members(device: Device) {
     let folder = Folder::with_series(&[5, 4, 2]);
     let mut group = group_of(&device, 3);
     let options = Frames::builder(&Series::open(folder.path()).unwrap());

@@ -7,9 +7,9 @@ use parking_lot::Mutex;
 use crate::support::{Folder, assert_refused, on_both_back_ends};
 
 on_both_back_ends!(
-    readers_run_on_the_cpus_that_are_given,
+    fetch_threads_run_on_the_cpus_that_are_given,
     a_folds_threads_run_on_the_cpus_that_are_given,
-    the_default_number_of_readers_follows_the_affinity,
+    the_default_number_of_threads_follows_the_affinity,
 );
 
 /// The CPUs that a thread may run on, as the system tells it.
@@ -28,8 +28,8 @@ fn options(device: &Device) -> GpuBufferBuilder {
     GpuBuffer::builder(&Series::open("data/packed").unwrap()).device(device.clone())
 }
 
-/// The number of readers, and where those that read a file may run.
-fn readers(options: GpuBufferBuilder) -> (usize, Vec<Vec<usize>>) {
+/// The number of threads, and the CPUs on which the fetch threads that read a file may run.
+fn threads_and_cpus(options: GpuBufferBuilder) -> (usize, Vec<Vec<usize>>) {
     let seen = Arc::new(Mutex::new(Vec::new()));
     let note = Arc::clone(&seen);
     let options = testing::steer_reads(options, move |_| {
@@ -43,13 +43,13 @@ fn readers(options: GpuBufferBuilder) -> (usize, Vec<Vec<usize>>) {
     (buffer.threads(), seen)
 }
 
-fn readers_run_on_the_cpus_that_are_given(device: Device) {
+fn fetch_threads_run_on_the_cpus_that_are_given(device: Device) {
     let all = this_threads_cpus();
     let last = vec![*all.last().unwrap()];
     let placed = options(&device).placement(Placement::Cpus(last.repeat(2)));
-    assert_eq!(readers(placed.clone()), (1, vec![last.clone()]));
-    assert_eq!(readers(placed.threads(3)), (3, vec![last]));
-    assert_eq!(readers(options(&device).placement(Placement::Anywhere)).1, [&all[..]]);
+    assert_eq!(threads_and_cpus(placed.clone()), (1, vec![last.clone()]));
+    assert_eq!(threads_and_cpus(placed.threads(3)), (3, vec![last]));
+    assert_eq!(threads_and_cpus(options(&device).placement(Placement::Anywhere)).1, [&all[..]]);
     assert_eq!(this_threads_cpus(), all);
 }
 
@@ -65,7 +65,7 @@ fn a_folds_threads_run_on_the_cpus_that_are_given(device: Device) {
     assert!(run.unwrap().0.contains(&last));
 }
 
-fn the_default_number_of_readers_follows_the_affinity(device: Device) {
+fn the_default_number_of_threads_follows_the_affinity(device: Device) {
     let confined = std::thread::spawn(move || {
         let first = this_threads_cpus()[0];
         // SAFETY: zeros are an empty set, and the call reads no more than the set.
@@ -74,13 +74,13 @@ fn the_default_number_of_readers_follows_the_affinity(device: Device) {
             libc::CPU_SET(first, &mut set);
             libc::sched_setaffinity(0, size_of_val(&set), &set)
         };
-        assert_eq!((status, readers(options(&device))), (0, (1, vec![vec![first]])));
+        assert_eq!((status, threads_and_cpus(options(&device))), (0, (1, vec![vec![first]])));
     });
     confined.join().unwrap();
 }
 
 #[test]
-fn readers_and_staging_go_to_the_node_of_the_device() {
+fn fetch_threads_and_staging_go_to_the_node_of_the_device() {
     let sysfs = Folder::new();
     let last = *this_threads_cpus().last().unwrap();
     for (file, text) in [
@@ -94,8 +94,8 @@ fn readers_and_staging_go_to_the_node_of_the_device() {
     let device = FaultInjectingBackend::default().at_pci_address(sysfs.path(), "0000:9d:00.0");
     let options =
         options(&device.on_pinning(move || note.send(this_threads_cpus()).unwrap()).open());
-    assert_eq!(readers(options.clone()), (1, vec![vec![last]]));
-    assert_eq!(readers(options.placement(Placement::Anywhere)).1, [this_threads_cpus()]);
+    assert_eq!(threads_and_cpus(options.clone()), (1, vec![vec![last]]));
+    assert_eq!(threads_and_cpus(options.placement(Placement::Anywhere)).1, [this_threads_cpus()]);
     assert_eq!(Vec::from_iter(pinned_from.try_iter()), [vec![last], this_threads_cpus()]);
 }
 
@@ -124,7 +124,7 @@ fn cpus_that_cannot_be_had_are_refused() {
 
 #[cfg(feature = "cli")]
 #[test]
-fn the_command_places_its_readers() {
+fn the_command_places_its_threads() {
     let line = format!(
         "bench data/packed --device host --json --passes 1 --placement {}",
         this_threads_cpus()[0]

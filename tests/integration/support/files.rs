@@ -44,8 +44,8 @@ impl Folder {
             file.variable_mut("time").unwrap().put_attribute("bounds", "bounds").unwrap();
             for (at, step) in (first..first + steps).enumerate() {
                 let variable = |file: &mut netcdf::FileMut, name, values: &[f32]| {
-                    let rank = file.variable(name).unwrap().dimensions().len();
-                    let mut extents = vec![netcdf::Extent::from(..); rank];
+                    let ndim = file.variable(name).unwrap().dimensions().len();
+                    let mut extents = vec![netcdf::Extent::from(..); ndim];
                     extents[0] = (at..at + 1).into();
                     file.variable_mut(name).unwrap().put_values(values, extents).unwrap();
                     file.sync().unwrap();
