@@ -1,4 +1,5 @@
-//! The mean and the extremes of a series, with its steps and the decompress threads divided among GPUs.
+//! The mean and the extremes of a series, with its steps and the decompress threads divided among
+//! GPUs.
 //!
 //! It takes every GPU, or the devices that are named. One may be named twice.
 //!

@@ -1,7 +1,7 @@
 //! The IO worker: the one thread that owns the state of the slots.
 //!
-//! It never waits for a file or a device. A load that ends, a handle that is dropped and a thread that
-//! has waited for release events each send an event to the worker's queue.
+//! It never waits for a file or a device. A load that ends, a handle that is dropped and a thread
+//! that has waited for release events each send an event to the worker's queue.
 
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -39,7 +39,8 @@ struct StartedLoad {
 }
 
 struct Worker {
-    /// Declared first, and so dropped first, so that all loads have stopped before the slots are freed.
+    /// Declared first, and so dropped first, so that all loads have stopped before the slots are
+    /// freed.
     loader: Loader,
     /// By slot number, across all rings.
     slot_resources: Vec<SlotResources>,

@@ -25,8 +25,8 @@ struct CodecStates {
 }
 
 impl Decompressor {
-    /// Undoes `codecs` on `stored`. The result must fill `out` exactly. `damaged` turns the description
-    /// of a fault in the chunk into an error.
+    /// Undoes `codecs` on `stored`. The result must fill `out` exactly. `damaged` turns the
+    /// description of a fault in the chunk into an error.
     pub fn decompress(
         &mut self,
         codecs: &CodecChain,

@@ -27,9 +27,9 @@ pub(crate) struct ZlibChunk {
 }
 
 impl CodecChain {
-    /// Describes a chunk of `len` decompressed bytes for the inflate kernel, if the GPU can undo this
-    /// chain. `decoder_shuffle_width` is the element width by which the decode kernel can unshuffle, or
-    /// `None` if the kernel already has a shuffle to undo for this chunk.
+    /// Describes a chunk of `len` decompressed bytes for the inflate kernel, if the GPU can undo
+    /// this chain. `decoder_shuffle_width` is the element width by which the decode kernel can
+    /// unshuffle, or `None` if the kernel already has a shuffle to undo for this chunk.
     pub fn as_zlib_chunk(
         &self,
         len: usize,

@@ -113,7 +113,8 @@ impl StagingPool {
     }
 }
 
-/// Allocates the host side of a pool. If pinning fails it halves `count`, and as a last resort pins nothing.
+/// Allocates the host side of a pool. If pinning fails it halves `count`, and as a last resort pins
+/// nothing.
 fn allocate_host_memory(
     device: &Device,
     transfer: Transfer,

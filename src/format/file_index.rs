@@ -15,7 +15,8 @@ pub(crate) struct FileIndex {
     /// Whether this version is known to hold what was scanned. It is locked during that check.
     pub(super) is_checked: Mutex<bool>,
     pub(super) pages: Arc<MetadataPages>,
-    /// The parsed HDF5 datasets, each with its chunk index, by the variable's position in the header.
+    /// The parsed HDF5 datasets, each with its chunk index, by the variable's position in the
+    /// header.
     pub(super) datasets: Mutex<HashMap<usize, Arc<Dataset>>>,
     /// libnetcdf keeps writers out of a file that it has open, so only running loads keep it open.
     pub(super) library: Mutex<Weak<LibraryFile>>,

@@ -52,7 +52,8 @@ impl OpenFile {
             }
             Route::Hdf5 { dataset } => in_dataset(dataset),
             Route::Library { reason } => {
-                // libnetcdf can crash on a damaged chunk index, so the direct path checks the index first.
+                // libnetcdf can crash on a damaged chunk index, so the direct path checks the index
+                // first.
                 match self.dataset_name(variable).map(|name| in_dataset(&name)) {
                     Some(Err(Refusal::Fault(error @ Error::Damaged { .. }))) => Err(error.into()),
                     _ => Err(Refusal::Unrecognised(reason.clone())),

@@ -52,7 +52,8 @@ impl FramesBuilder {
         Self { buffer: self.buffer.transfer(transfer), ..self }
     }
 
-    /// Where the fetch and decompress threads run, and where their staging is allocated. [`Placement::NearDevice`] by default.
+    /// Where the fetch and decompress threads run, and where their staging is allocated.
+    /// [`Placement::NearDevice`] by default.
     pub fn placement(self, placement: Placement) -> Self {
         Self { buffer: self.buffer.placement(placement), ..self }
     }

@@ -1,12 +1,12 @@
 //! A queue of jobs for a pool of threads, with limits on open files and on bytes in flight.
 //!
-//! Jobs start in the order of their loads, and only when their [`Cost`] is within the limits. A job that
-//! must wait stays in the queue, where an earlier load can still overtake it. A job that opens a file
-//! starts only when the queued reads run low, or all belong to later loads. That is early enough that no
-//! thread idles, and late enough that few files are open.
+//! Jobs start in the order of their loads, and only when their [`Cost`] is within the limits. A job
+//! that must wait stays in the queue, where an earlier load can still overtake it. A job that opens
+//! a file starts only when the queued reads run low, or all belong to later loads. That is early
+//! enough that no thread idles, and late enough that few files are open.
 //!
-//! The pool may have spare threads. They work only while reads wait for storage, because when reads hit
-//! the page cache, more threads than cores would only get in each other's way.
+//! The pool may have spare threads. They work only while reads wait for storage, because when reads
+//! hit the page cache, more threads than cores would only get in each other's way.
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};

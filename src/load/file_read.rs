@@ -62,7 +62,8 @@ pub(super) struct FileRead {
     pub variable: OpenVariable,
     pub _workload_entry: Arc<WorkloadEntry>,
     pub _open_file: Permit,
-    /// Declared last, and so dropped last, so that libnetcdf has closed the file by the time the load reports.
+    /// Declared last, and so dropped last, so that libnetcdf has closed the file by the time the
+    /// load reports.
     pub request: FileRequest,
 }
 

@@ -1,7 +1,8 @@
 //! Opens files for loads, and keeps each file's [`FileIndex`], within a byte budget.
 //!
-//! Every load asks the store for its file's version. While the version is unchanged, the load reads no metadata
-//! that an earlier load has read. A new version starts with an empty index, and is checked against the scan.
+//! Every load asks the store for its file's version. While the version is unchanged, the load reads
+//! no metadata that an earlier load has read. A new version starts with an empty index, and is
+//! checked against the scan.
 
 use std::io;
 use std::sync::Arc;
@@ -109,8 +110,8 @@ impl Indexes {
         Arc::clone(&self.entries.get_or_insert(file, empty).index)
     }
 
-    /// Records the memory that `index` takes now, and evicts the least recently used indexes until the
-    /// rest fit the budget.
+    /// Records the memory that `index` takes now, and evicts the least recently used indexes until
+    /// the rest fit the budget.
     fn set_bytes(&mut self, file: FileId, index: &Arc<FileIndex>, bytes: usize) {
         if let Some(entry) = self.entries.peek_mut(&file)
             && Arc::ptr_eq(&entry.index, index)

@@ -120,8 +120,9 @@ impl Loader {
         Ok(loader)
     }
 
-    /// Starts a load and returns at once. `report` is called when nothing touches the target any more.
-    /// The outcome is a success only if every element was written, or is in one of the request's bad frames.
+    /// Starts a load and returns at once. `report` is called when nothing touches the target any
+    /// more. The outcome is a success only if every element was written, or is in one of the
+    /// request's bad frames.
     pub fn start(
         &self,
         request: LoadRequest,

@@ -25,8 +25,8 @@ pub(super) struct Locator {
 }
 
 impl Locator {
-    /// Plans the request, and hands its pieces to the fetch stage. `open_file` counts the file as open
-    /// until the last of those pieces has been decoded.
+    /// Plans the request, and hands its pieces to the fetch stage. `open_file` counts the file as
+    /// open until the last of those pieces has been decoded.
     pub fn locate(&self, request: FileRequest, open_file: Permit) -> Result<()> {
         let start = Instant::now();
         let selection = &request.selection;

@@ -6,8 +6,9 @@
 //!                      └──── compressed ─▶ gpu: upload ─▶ inflate kernel ──────▶ decode kernel
 //! ```
 //!
-//! Read `loader` first, which starts the threads, and then follow the arrows. Every job and upload in
-//! flight holds an `Arc` of its `Load`. The load reports its outcome when the last `Arc` is dropped.
+//! Read `loader` first, which starts the threads, and then follow the arrows. Every job and upload
+//! in flight holds an `Arc` of its `Load`. The load reports its outcome when the last `Arc` is
+//! dropped.
 
 mod admission;
 mod by_load;

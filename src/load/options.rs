@@ -8,7 +8,8 @@ use crate::util::names::named;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Inflate {
-    /// On the GPU, unless the cores would be as fast. Idle cores help whenever the GPU falls behind.
+    /// On the GPU, unless the cores would be as fast. Idle cores help whenever the GPU falls
+    /// behind.
     #[default]
     Auto,
     /// On the CPU, which takes no scratch memory on the device.
@@ -58,10 +59,12 @@ pub(super) struct Backlog {
 }
 
 impl LoaderOptions {
-    /// Chooses what decompresses `chunks`. `backlog` may block, so it is called only if the choice depends on it.
+    /// Chooses what decompresses `chunks`. `backlog` may block, so it is called only if the choice
+    /// depends on it.
     ///
-    /// There are three callers. Sizing asks whether the GPU is worth any scratch. `Fetcher::submit` asks
-    /// for each chunk. `Fetcher::fetch` asks again just before the read, and alone passes a real backlog.
+    /// There are three callers. Sizing asks whether the GPU is worth any scratch. `Fetcher::submit`
+    /// asks for each chunk. `Fetcher::fetch` asks again just before the read, and alone passes a
+    /// real backlog.
     pub(super) fn choose_processor(
         &self,
         chunks: Chunks,

@@ -19,7 +19,8 @@ pub(crate) struct LoadRequest {
     pub number: u64,
     /// In ascending order.
     pub steps: Indices,
-    /// The memory to fill, usually a slot. Nothing else may read or write it until the load has reported.
+    /// The memory to fill, usually a slot. Nothing else may read or write it until the load has
+    /// reported.
     pub target: Arc<Memory>,
     /// For each channel, the byte of the target at which its frames start, or `None` to leave it out.
     pub offsets: Arc<[Option<usize>]>,
@@ -32,7 +33,8 @@ pub(crate) type BadFrames = BTreeMap<usize, Error>;
 
 type Report = Box<dyn FnOnce(Result<()>) + Send + Sync>;
 
-/// A running load. It reports its outcome when it is dropped, which is when its last job or upload has ended.
+/// A running load. It reports its outcome when it is dropped, which is when its last job or upload
+/// has ended.
 pub(super) struct Load {
     pub number: u64,
     pub target: Arc<Memory>,
@@ -66,7 +68,8 @@ impl Load {
         self.unwritten.fetch_sub(elements, Ordering::Relaxed);
     }
 
-    /// Lists `frames` as bad, and stops waiting for `elements` elements, which no kernel will write.
+    /// Lists `frames` as bad, and stops waiting for `elements` elements, which no kernel will
+    /// write.
     ///
     /// Returns the error instead if it must fail the whole load: if the error is not the fault of a
     /// file, or if the request keeps no list of bad frames.

@@ -175,5 +175,6 @@ def test_the_package_bundles_no_library_and_says_which_build_it_is():
 
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
 def test_the_manual_runs(page):
-    blocks = [part.partition("```")[0] for part in (ROOT / page).read_text().split("```python\n")[1:]]
+    parts = (ROOT / page).read_text().split("```python\n")[1:]
+    blocks = [part.partition("```")[0] for part in parts]
     assert blocks and run(python("".join(blocks))).stdout

@@ -100,9 +100,9 @@ impl Channel {
 
     /// Keeps the points whose coordinate lies between two values, both included.
     ///
-    /// The points keep the file's order, whichever end is given first. Longitudes are the exception:
-    /// they run east from `from` to `to`, wrapping around the grid if need be, so that `-10, 10` and
-    /// `350, 10` mean the same on any grid.
+    /// The points keep the file's order, whichever end is given first. Longitudes are the
+    /// exception: they run east from `from` to `to`, wrapping around the grid if need be, so that
+    /// `-10, 10` and `350, 10` mean the same on any grid.
     pub fn between(self, dimension: impl Into<String>, from: f64, to: f64) -> Self {
         self.with_selector(dimension.into(), Selector::Between(from, to))
     }

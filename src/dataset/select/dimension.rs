@@ -98,8 +98,8 @@ impl Coordinate {
         &self.variable.name
     }
 
-    /// One value for each point of the frame, as the file gives it: longitudes jump where a region wraps
-    /// around the grid.
+    /// One value for each point of the frame, as the file gives it: longitudes jump where a region
+    /// wraps around the grid.
     pub fn values(&self) -> &[f64] {
         &self.values
     }

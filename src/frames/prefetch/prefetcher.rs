@@ -38,7 +38,8 @@ pub(crate) struct Prefetcher {
     /// The tick of the next window, which is the number of windows given so far.
     now: u64,
     /// From a seek until its window is given, no other block starts to load. Other loads would keep
-    /// every core busy, and the threads that report that window would each wait milliseconds for one.
+    /// every core busy, and the threads that report that window would each wait milliseconds for
+    /// one.
     is_seeking: bool,
     /// The time up to which [`Counter::Playing`] has been counted.
     timed_until: Option<Instant>,
@@ -97,7 +98,7 @@ impl Prefetcher {
         self.prefetch()
     }
 
-    /// Readers serve loads in the order they were started. So a pending load is cancelled, to be
+    /// The stages serve loads in the order they were started. So a pending load is cancelled, to be
     /// started again, if a block that is needed sooner would have to queue behind it.
     fn cancel_out_of_order_loads(&mut self) {
         /// Any load that has yet to be started comes after all pending ones.

@@ -17,8 +17,8 @@ use crate::load::sizing::Sizing;
 use crate::load::upload::Uploader;
 use crate::util::bytes::grow;
 
-/// A chunk of up to this size stays in a core's cache. Decompressing it there and then copying it to
-/// staging is faster than decompressing it straight into staging.
+/// A chunk of up to this size stays in a core's cache. Decompressing it there and then copying it
+/// to staging is faster than decompressing it straight into staging.
 const CPU_CACHE_CHUNK_BYTES: usize = 512 << 10;
 
 pub(in crate::load) struct CpuStage {
@@ -98,8 +98,8 @@ impl CpuStage {
         }
     }
 
-    /// Decompresses the job's pieces into uploads. If a job of an earlier load is waiting after a piece,
-    /// the rest of this job goes back into the queue.
+    /// Decompresses the job's pieces into uploads. If a job of an earlier load is waiting after a
+    /// piece, the rest of this job goes back into the queue.
     fn run(&self, mut job: DecompressJob, workspace: &mut Workspace) -> Result<()> {
         let file_read = Arc::clone(&job.file_read);
         let load = file_read.load();

@@ -42,8 +42,8 @@ impl<'a> UploadBuilder<'a> {
 
     /// Adds a piece of any size from its `bytes`, cut into parts that fit staging.
     ///
-    /// A shuffled piece has one byte plane for each byte of an element, and a part takes the same range
-    /// out of every plane. An unshuffled piece counts as a single plane.
+    /// A shuffled piece has one byte plane for each byte of an element, and a part takes the same
+    /// range out of every plane. An unshuffled piece counts as a single plane.
     pub fn add_in_parts(&mut self, piece: &Piece, bytes: &[u8]) -> Result<()> {
         let element_bytes = self.file_read.request.element_bytes();
         let planes = if piece.plane_stride == 1 { 1 } else { element_bytes };
@@ -78,8 +78,8 @@ impl<'a> UploadBuilder<'a> {
         self.uploader.send(self.file_read, staging, len, std::mem::take(&mut self.tiles))
     }
 
-    /// Has `fill` write `len` bytes into staging, with space left for `tiles` more tiles. Returns the
-    /// offset of the bytes.
+    /// Has `fill` write `len` bytes into staging, with space left for `tiles` more tiles. Returns
+    /// the offset of the bytes.
     fn append(
         &mut self,
         len: usize,

@@ -39,8 +39,8 @@ struct Fetched {
 }
 
 impl Fetcher {
-    /// Reads the job's pieces, and passes them on. `in_flight` counts the job's bytes against the limit
-    /// until the bytes are in staging, decompressed if the CPU decompresses them.
+    /// Reads the job's pieces, and passes them on. `in_flight` counts the job's bytes against the
+    /// limit until the bytes are in staging, decompressed if the CPU decompresses them.
     pub fn fetch(&self, job: ReadJob, in_flight: Permit) -> Result<()> {
         let file_read = Arc::clone(&job.file_read);
         match job.next_stage.clone() {
@@ -71,8 +71,9 @@ impl Fetcher {
         }
     }
 
-    /// Whether a job that was made for the GPU should still go there. Under `Inflate::Auto` this waits for
-    /// space in the inflate queue, but no longer than a core would take to inflate the job's chunks.
+    /// Whether a job that was made for the GPU should still go there. Under `Inflate::Auto` this
+    /// waits for space in the inflate queue, until an upload has been queued for longer than a core
+    /// would take for the job's chunks.
     fn still_suits_gpu(&self, job: &ReadJob) -> bool {
         let backlog = || {
             let start = Instant::now();
@@ -92,7 +93,8 @@ impl Fetcher {
 
     /// Makes the job's reads, one after another. Pieces that cannot be read are marked bad.
     ///
-    /// If a job of an earlier load is waiting after a read, the remaining reads go back into the queue.
+    /// If a job of an earlier load is waiting after a read, the remaining reads go back into the
+    /// queue.
     fn read_into(&self, job: ReadJob, buffer: &mut [u8]) -> Result<Fetched> {
         let ReadJob { file_read, reads, next_stage } = job;
         let load = file_read.load();
@@ -190,7 +192,8 @@ impl Fetcher {
         let selection = &file_read.request.selection;
         // Opening the new version checks it against the scan.
         let checked = self.indexes.with_file(selection, |_| Ok(()));
-        // The frames are bad, but no element is counted here: each piece still accounts for its own.
+        // The frames are bad, but no element is counted here: each piece still accounts for its
+        // own.
         checked.or_else(|error| file_read.load().mark_bad(selection.frames.clone(), 0, error))
     }
 }

@@ -17,7 +17,8 @@ pub(in crate::load) enum FetchJob {
     Read(ReadJob),
 }
 
-/// Reads that go into one buffer: a staging buffer, or ordinary memory if the next stage is the CPU.
+/// Reads that go into one buffer: a staging buffer, or ordinary memory if the next stage is the
+/// CPU.
 pub(in crate::load) struct ReadJob {
     pub file_read: Arc<FileRead>,
     pub reads: Vec<JoinedRead>,
@@ -47,7 +48,8 @@ impl ReadJob {
 }
 
 impl FetchQueue {
-    /// Runs a read, and adjusts the number of working threads by whether the read had to wait for storage.
+    /// Runs a read, and adjusts the number of working threads by whether the read had to wait for
+    /// storage.
     pub(super) fn read_and_adapt_threads<T>(&self, read: impl FnOnce() -> T) -> T {
         if !self.has_spare_threads() {
             return read();

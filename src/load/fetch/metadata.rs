@@ -1,7 +1,8 @@
 //! Reads many ranges of metadata side by side, such as the nodes of one level of a chunk index.
 //!
-//! These reads are a few kilobytes each, so slow storage needs far more of them in flight than there
-//! are fetch threads. Helper threads make them. The helpers start when storage proves slow, and end when idle.
+//! These reads are a few kilobytes each, so slow storage needs far more of them in flight than
+//! there are fetch threads. Helper threads make them. The helpers start when storage proves slow,
+//! and end when idle.
 
 use std::io;
 use std::ops::Range;
@@ -22,7 +23,8 @@ use crate::util::cores::noting_sleep;
 const MAX_HELPERS: usize = 64;
 const MAX_IDLE_TIME: Duration = Duration::from_secs(1);
 
-/// The calling thread reads whatever the helpers leave, so it never waits for a helper to become free.
+/// The calling thread reads whatever the helpers leave, so it never waits for a helper to become
+/// free.
 pub(in crate::load) struct MetadataReader {
     /// Whether the last read had to wait for storage.
     is_storage_slow: AtomicBool,
@@ -43,7 +45,8 @@ struct SharedReads {
 }
 
 impl SharedReads {
-    /// Reads one range, and says whether the read had to wait for storage. `None` if no range is left.
+    /// Reads one range, and says whether the read had to wait for storage. `None` if no range is
+    /// left.
     fn read_next(&self) -> Option<bool> {
         let (number, range) = self.unread.try_recv().ok()?;
         let read = || Ok(read_metadata(&*self.handle, &range));

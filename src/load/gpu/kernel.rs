@@ -24,7 +24,8 @@ pub enum Status {
     WrongSize,
     /// The chunk fails its Fletcher-32.
     BadFletcher32,
-    /// The stream may be valid, but it has too many deflate blocks for the GPU to inflate it quickly.
+    /// The stream may be valid, but it has too many deflate blocks for the GPU to inflate it
+    /// quickly.
     #[allow(dead_code, reason = "only the kernel on a GPU gives it")]
     TooManyBlocks,
 }
@@ -46,7 +47,8 @@ pub(crate) struct InflateJob {
 const _: () = assert!(size_of::<InflateJob>() == 40);
 
 impl InflateJob {
-    /// The input and the output are shorter than this, so that a position in bits fits 32 bits with a margin.
+    /// The input and the output are shorter than this, so that a position in bits fits 32 bits with
+    /// a margin.
     pub const TOO_LONG: usize = 1 << 27;
 
     /// `input` and `output` are device addresses, or offsets to which [`Self::moved`] adds a base.

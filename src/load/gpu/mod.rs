@@ -4,8 +4,8 @@
 //! fetch ─▶ CompressedUpload ─▶ InflateQueue ─▶ InflateWorker: gather and copy ─▶ inflate ─▶ decode
 //! ```
 //!
-//! A GPU inflates one chunk no faster than a core does, but it inflates hundreds at once. So a worker
-//! gathers the uploads of any files and loads into one launch.
+//! A GPU inflates one chunk no faster than a core does, but it inflates hundreds at once. So a
+//! worker gathers the uploads of any files and loads into one launch.
 
 mod kernel;
 mod queue;

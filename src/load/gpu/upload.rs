@@ -27,7 +27,8 @@ pub(in crate::load) struct CompressedUpload {
     pub(super) inflated: Range<usize>,
     /// The inflated length of the largest chunk.
     pub(super) largest_chunk: usize,
-    /// Kept so that the CPU can read and decompress them again if the inflate kernel refuses a chunk.
+    /// Kept so that the CPU can read and decompress them again if the inflate kernel refuses a
+    /// chunk.
     pub(super) pieces: Vec<Piece>,
     pub(super) file_read: Arc<FileRead>,
 }
@@ -36,7 +37,8 @@ impl CompressedUpload {
     /// Whether a worker can inflate a group of deflated chunks in one launch.
     pub fn fits(file_read: &FileRead, size: &GroupSize, scratch: ScratchSize) -> bool {
         let staged = staged_len(file_read, size);
-        // Each chunk may need extra bytes for a checksum after its data, and for padding to alignment.
+        // Each chunk may need extra bytes for a checksum after its data, and for padding to
+        // alignment.
         let inflated = size.piece_bytes.saturating_add(size.pieces * 2 * ALIGNMENT);
         size.pieces <= scratch.max_chunks()
             && staged.saturating_add(inflated) <= scratch.bytes.saturating_sub(ALIGNMENT)

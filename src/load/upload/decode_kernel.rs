@@ -18,7 +18,8 @@ pub(crate) struct DecodeTarget<'a> {
     pub is_big_endian: bool,
     /// The table of the decoding's normalisation, on the device.
     pub normalisation: Option<&'a Memory>,
-    /// The device addresses to write to. A tile's target offset counts from the start of this range.
+    /// The device addresses to write to. A tile's target offset counts from the start of this
+    /// range.
     pub addresses: Range<usize>,
 }
 

@@ -1,6 +1,7 @@
 //! The last stage: sends a staging buffer to the device, and launches the decode kernel on it.
 //!
-//! An inflate worker uploads compressed bytes itself, but uses this module's tables, kernel and timing.
+//! An inflate worker uploads compressed bytes itself, but uses this module's tables, kernel and
+//! timing.
 
 mod decode_kernel;
 mod tables;

@@ -78,8 +78,8 @@ impl Uploader {
     /// Waits for a staging buffer. The caller must hold no other, or all threads could wait for each other.
     pub fn take_staging(&self) -> Staging {
         let start = Instant::now();
-        // Finish uploads here to free their buffers, because the completion thread may not be scheduled
-        // while every core is busy.
+        // Finish uploads here to free their buffers, because the completion thread may not be
+        // scheduled while every core is busy.
         while self.staging.is_exhausted()
             && let Ok(Some(upload)) = self.running_receiver.try_recv()
         {
@@ -90,9 +90,8 @@ impl Uploader {
         staging
     }
 
-    /// Uploads the first `len` bytes of `staging`, and decodes the elements that `tiles` describe into
-    /// the load's target.
-    /// `len` is aligned, and the tables fit after it.
+    /// Uploads the first `len` bytes of `staging`, and decodes the elements that `tiles` describe
+    /// into the load's target. `len` is aligned, and the tables fit after it.
     pub fn send(
         &self,
         file_read: &Arc<FileRead>,
