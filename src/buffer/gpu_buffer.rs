@@ -28,7 +28,7 @@ use crate::{Device, Element, Error, Metrics, Result, Span, Steps};
 /// - A load never blocks. A newer load of a slot supersedes an older one, whose data no later
 ///   call returns. A failed load fails its own slot alone.
 /// - A [`DataHandle`] leases its slot. A load starts only when the slot has no lease, and the
-///   kernels launched through [`Field::on`] have finished.
+///   kernels launched through [`Field::on`](crate::Field::on) have finished.
 /// - No wait is endless: what cannot become valid without the caller is an error.
 ///
 /// Dropping the buffer cancels its loads, and waits for the reads and copies that have begun.

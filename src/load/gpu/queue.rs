@@ -52,7 +52,6 @@ impl Drop for ExpectedUpload {
 }
 
 /// What a worker finds at the front of the queue.
-#[expect(clippy::large_enum_variant, reason = "it is matched at once, and never stored")]
 pub(super) enum Front {
     Taken(CompressedUpload),
     /// The first upload does not fit the worker's launch, and stays in the queue.
