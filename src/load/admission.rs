@@ -73,6 +73,10 @@ struct State<Job> {
     reads: ByLoad<(usize, Job)>,
     open_files: usize,
     bytes_in_flight: usize,
+    /// The reads that have started, and whose permits are not yet dropped.
+    reads_in_flight: usize,
+    /// The load of the read that started last.
+    last_read_load: u64,
     is_closed: bool,
 }
 
@@ -83,8 +87,11 @@ impl<Job> State<Job> {
 
     /// Takes the job that should start now, if one can, and counts its cost.
     fn admit(&mut self, limits: &Limits, working_threads: usize) -> Option<(Job, Cost)> {
-        let open_is_earliest = self.opens.first_load() < self.reads.first_load();
-        let reads_run_low = self.reads.len() < 2 * working_threads;
+        let reading_load =
+            if self.reads.is_empty() { self.last_read_load } else { self.reads.first_load() };
+        let open_is_earliest = self.opens.first_load() < reading_load;
+        // Reads in flight count too, because those that wait for a core keep their files open.
+        let reads_run_low = self.reads.len() + self.reads_in_flight < 3 * working_threads;
         if (open_is_earliest || reads_run_low)
             && self.open_files < limits.open_files
             && let Some(job) = self.opens.pop()
@@ -98,6 +105,8 @@ impl<Job> State<Job> {
             return None;
         }
         self.bytes_in_flight = total;
+        self.reads_in_flight += 1;
+        self.last_read_load = reading_load;
         self.reads.pop().map(|(_, job)| (job, Cost::Bytes(bytes)))
     }
 }
@@ -109,6 +118,8 @@ impl<Job: Send + 'static> AdmissionQueue<Job> {
             reads: ByLoad::default(),
             open_files: 0,
             bytes_in_flight: 0,
+            reads_in_flight: 0,
+            last_read_load: 0,
             is_closed: false,
         };
         Arc::new(Self {
@@ -197,7 +208,10 @@ impl<Job: Send> Release for AdmissionQueue<Job> {
         let mut state = self.state.lock();
         match cost {
             Cost::OpenFile => state.open_files -= 1,
-            Cost::Bytes(bytes) => state.bytes_in_flight -= bytes,
+            Cost::Bytes(bytes) => {
+                state.bytes_in_flight -= bytes;
+                state.reads_in_flight -= 1;
+            }
         }
         if !state.is_empty() {
             self.changed.notify_one();
@@ -245,12 +259,24 @@ mod tests {
     #[test]
     fn a_file_is_opened_when_reads_run_low_and_another_is_closed() {
         let queue = AdmissionQueue::new(LIMITS);
-        queue.push(0, [('r', Cost::Bytes(1)), ('s', Cost::Bytes(1))]);
+        queue.push(0, ['r', 's', 't'].map(|job| (job, Cost::Bytes(1))));
         queue.push(1, [('o', Cost::OpenFile), ('p', Cost::OpenFile)]);
-        let started: Vec<_> = std::iter::from_fn(|| try_pop(&queue)).collect();
-        assert_eq!(started.iter().map(|(job, _)| job).collect::<String>(), "ros");
-        drop(started);
+        let mut reads: Vec<_> = std::iter::from_fn(|| try_pop(&queue)).collect();
+        assert_eq!(reads.iter().map(|(job, _)| job).collect::<String>(), "rst");
+        reads.pop();
+        let open = try_pop(&queue).unwrap();
+        assert!(open.0 == 'o' && try_pop(&queue).is_none());
+        drop(open);
         assert_eq!(try_pop(&queue).unwrap().0, 'p');
+    }
+
+    #[test]
+    fn an_earlier_load_opens_its_file_however_many_reads_are_in_flight() {
+        let queue = AdmissionQueue::new(LIMITS);
+        queue.push(5, ['r', 's', 't'].map(|job| (job, Cost::Bytes(1))));
+        let _reads: Vec<_> = std::iter::from_fn(|| try_pop(&queue)).collect();
+        queue.push(4, [('o', Cost::OpenFile)]);
+        assert_eq!(try_pop(&queue).unwrap().0, 'o');
     }
 
     #[test]

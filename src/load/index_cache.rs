@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use crate::dataset::FileSelection;
 use crate::format::{FileIndex, FileMetadata, OpenFile};
-use crate::store::{FileHandle, FileVersion, Store};
+use crate::store::{CacheTag, FileHandle, Store};
 use crate::{Error, Result};
 
 /// Holds the indexes of about 300 files of 1,000 chunks, or of 2,000 files of a few chunks.
@@ -41,7 +41,7 @@ struct Indexes {
 }
 
 struct Entry {
-    version: FileVersion,
+    tag: CacheTag,
     index: Arc<FileIndex>,
     /// The memory that the index took when a load last used it.
     bytes: usize,
@@ -66,7 +66,7 @@ impl IndexCache {
         let file = selection.file();
         let open_and_work = || {
             let handle = self.handle(file).map_err(|cause| Error::io(&file.path, cause))?;
-            let index = self.indexes.lock().find_or_add(id_of(file), handle.version());
+            let index = self.indexes.lock().find_or_add(id_of(file), handle.cache_tag());
             let open = OpenFile::new(file, handle, Arc::clone(&index));
             open.check_once(|| selection.check_unchanged(&open))?;
             let value = work(&open)?;
@@ -87,7 +87,7 @@ impl IndexCache {
         let store = self.store.as_ref().unwrap_or(&file.store);
         let kept = self.kept_open.lock().get(&id_of(file)).cloned();
         if let Some(handle) = kept
-            && store.stat(&file.absolute).is_ok_and(|version| version == handle.version())
+            && store.cache_tag(&file.absolute).is_ok_and(|tag| tag == handle.cache_tag())
         {
             return Ok(handle);
         }
@@ -102,11 +102,11 @@ impl IndexCache {
 }
 
 impl Indexes {
-    fn find_or_add(&mut self, file: FileId, version: FileVersion) -> Arc<FileIndex> {
-        if self.entries.peek(&file).is_some_and(|entry| entry.version != version) {
+    fn find_or_add(&mut self, file: FileId, tag: CacheTag) -> Arc<FileIndex> {
+        if self.entries.peek(&file).is_some_and(|entry| entry.tag != tag) {
             self.remove(file);
         }
-        let empty = || Entry { version, index: Arc::default(), bytes: 0 };
+        let empty = || Entry { tag, index: Arc::default(), bytes: 0 };
         Arc::clone(&self.entries.get_or_insert(file, empty).index)
     }
 
@@ -134,6 +134,7 @@ impl Indexes {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::store::FileVersion;
 
     const VERSION: FileVersion = FileVersion {
         inode: 1,
@@ -143,12 +144,14 @@ mod tests {
         modified_nanos: 0,
     };
 
+    const TAG: CacheTag = CacheTag { version: VERSION, status_changed_nanos: 0 };
+
     fn indexes() -> Indexes {
         Indexes { entries: LruCache::unbounded(), bytes: 0, max_bytes: 10 }
     }
 
     fn use_file(indexes: &mut Indexes, file: FileId, bytes: usize) -> Arc<FileIndex> {
-        let index = indexes.find_or_add(file, VERSION);
+        let index = indexes.find_or_add(file, TAG);
         indexes.set_bytes(file, &index, bytes);
         index
     }
@@ -167,10 +170,10 @@ mod tests {
     }
 
     #[test]
-    fn another_version_gets_another_index() {
+    fn another_tag_gets_another_index() {
         let mut indexes = indexes();
         let old = use_file(&mut indexes, 0, 4);
-        let new = indexes.find_or_add(0, FileVersion { modified_nanos: 1, ..VERSION });
+        let new = indexes.find_or_add(0, CacheTag { status_changed_nanos: 1, ..TAG });
         indexes.set_bytes(0, &old, 7);
         assert!(!Arc::ptr_eq(&old, &new) && indexes.bytes == 0);
     }

@@ -20,8 +20,9 @@ use crate::device::{Cpus, StagingPool};
 use crate::store::{CancelFlag, Store};
 use crate::{Device, Error, Result, Transfer};
 
-/// The most files that stay open between loads.
-const MAX_KEPT_OPEN: usize = 8;
+/// The files that stay open between loads: in a pass, the one that is ending and the next. An idle buffer
+/// keeps them too, so they are few.
+const MAX_KEPT_OPEN: usize = 2;
 
 /// The stages of a buffer's loads, with their threads. Dropping it waits for work that has begun.
 pub(crate) struct Loader {

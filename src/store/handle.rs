@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 /// A place that holds files.
 pub(crate) trait Store: Debug + Send + Sync {
-    /// The version that the file of this name has now.
-    fn stat(&self, absolute_path: &Path) -> io::Result<FileVersion>;
+    /// The tag that the file of this name has now.
+    fn cache_tag(&self, absolute_path: &Path) -> io::Result<CacheTag>;
 
     /// Opens the file as it is now. This reads none of its bytes.
     fn open(&self, absolute_path: &Path) -> io::Result<Arc<dyn FileHandle>>;
@@ -17,8 +17,13 @@ pub(crate) trait Store: Debug + Send + Sync {
 
 /// An open file of a [`Store`]. Any number of threads may read through it at once.
 pub(crate) trait FileHandle: Send + Sync {
+    /// The tag that the file had when it was opened.
+    fn cache_tag(&self) -> CacheTag;
+
     /// The version that the file had when it was opened.
-    fn version(&self) -> FileVersion;
+    fn version(&self) -> FileVersion {
+        self.cache_tag().version
+    }
 
     /// The version that the open file has now.
     fn stat(&self) -> io::Result<FileVersion>;
@@ -80,4 +85,15 @@ impl FileVersion {
             && self.modified_seconds == other.modified_seconds
             && self.modified_nanos == other.modified_nanos
     }
+}
+
+/// What was cached of a file is valid while its tag stays the same.
+///
+/// This is stricter than the version, because a program can overwrite a file and set its time of
+/// modification back. The version stays lenient so that `chmod` or a new link does not count as a change.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct CacheTag {
+    pub version: FileVersion,
+    /// The last change to the file or its status, in nanoseconds since 1970.
+    pub status_changed_nanos: i128,
 }

@@ -8,7 +8,7 @@ mod local;
 mod metadata_pages;
 mod reads;
 
-pub(crate) use handle::{CancelFlag, FileHandle, FileVersion, Purpose, Store};
+pub(crate) use handle::{CacheTag, CancelFlag, FileHandle, FileVersion, Purpose, Store};
 pub(crate) use local::LocalStore;
 pub(crate) use metadata_pages::{MetadataPages, SharedBytes};
 pub(crate) use reads::{FileCursor, RangeReader, SerialReader, read_metadata};

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
 
-use crate::store::{FileHandle, FileVersion, LocalStore, Purpose, Store};
+use crate::store::{CacheTag, FileHandle, FileVersion, LocalStore, Purpose, Store};
 
 /// What a buffer is about to do with a file.
 pub struct Access<'a> {
@@ -52,8 +52,8 @@ pub(super) struct SteeredStore {
 }
 
 impl Store for SteeredStore {
-    fn stat(&self, absolute_path: &Path) -> io::Result<FileVersion> {
-        LocalStore.stat(absolute_path)
+    fn cache_tag(&self, absolute_path: &Path) -> io::Result<CacheTag> {
+        LocalStore.cache_tag(absolute_path)
     }
 
     fn open(&self, absolute_path: &Path) -> io::Result<Arc<dyn FileHandle>> {
@@ -78,8 +78,8 @@ struct SteeredFile {
 }
 
 impl FileHandle for SteeredFile {
-    fn version(&self) -> FileVersion {
-        self.local.version()
+    fn cache_tag(&self) -> CacheTag {
+        self.local.cache_tag()
     }
 
     fn stat(&self) -> io::Result<FileVersion> {

@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::sync::Arc;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use ncfeed::testing::{self, Access, AccessKind};
@@ -68,16 +69,16 @@ fn load(buffer: &GpuBuffer, steps: std::ops::Range<usize>) -> ncfeed::Result<Vec
 }
 
 #[test]
-fn a_pass_opens_each_file_once_and_reads_its_metadata_once_under_any_budget() {
+fn a_pass_reads_metadata_once_under_any_budget_and_in_order_opens_each_file_once() {
     let series = Series::open("data/storm").unwrap();
     let in_order = |budget| Frames::builder(&series).variables(["T", "U"]).memory(budget);
     for budget in [600 << 10, 2 << 20, 1 << 30] {
-        for builder in [in_order(budget), in_order(budget).shuffle(Shuffle::Exact, 1)] {
-            let (log, loads) = play(builder.threads(1));
-            assert!(loads > 20 || budget > 600 << 10, "{loads} loads");
-            assert_eq!(log.opens(), 4);
-            log.assert_no_metadata_is_read_twice();
-        }
+        let (log, loads) = play(in_order(budget).threads(1));
+        assert!(loads > 20 || budget > 600 << 10, "{loads} loads");
+        assert_eq!(log.opens(), 4);
+        log.assert_no_metadata_is_read_twice();
+        let (shuffled, _) = play(in_order(budget).shuffle(Shuffle::Exact, 1));
+        shuffled.assert_no_metadata_is_read_twice();
     }
 }
 
@@ -198,4 +199,86 @@ fn the_nodes_of_a_chunk_index_are_read_at_once_from_slow_storage() {
         assert!(load(&buffer, 0..1200).unwrap() == field);
     }
     assert!(most_at_once.load(SeqCst) >= 3);
+}
+
+/// The bytes of two files with the same values and the same length, whose chunks lie in opposite orders.
+fn twins(folder: &Folder) -> [Vec<u8>; 2] {
+    [[0, 1, 2, 3], [3, 2, 1, 0]].map(|order| {
+        let path = folder.join("twin");
+        let mut file = netcdf::create(&path).unwrap();
+        file.add_unlimited_dimension("time").unwrap();
+        file.add_dimension("x", 32).unwrap();
+        file.add_variable::<f32>("v", &["time", "x"]).unwrap().set_chunking(&[1, 32]).unwrap();
+        drop(file);
+        for step in order {
+            let mut file = netcdf::append(&path).unwrap();
+            let mut variable = file.variable_mut("v").unwrap();
+            variable.put_values(&numbered([step]), [step..step + 1, 0..32]).unwrap();
+        }
+        fs::read(path).unwrap()
+    })
+}
+
+#[test]
+fn an_index_is_not_reused_for_a_file_that_was_overwritten_and_given_its_old_time() {
+    let folder = Folder::new();
+    let [ascending, descending] = twins(&folder);
+    assert!(ascending.len() == descending.len() && ascending != descending);
+    let path = folder.join("a.nc");
+    let status_changed = || path.metadata().map(|file| (file.ctime(), file.ctime_nsec())).ok();
+    let write = |bytes: &[u8]| {
+        let before = status_changed();
+        // The file system's clock may tick only every few milliseconds.
+        while status_changed() == before {
+            fs::write(&path, bytes).unwrap();
+            fs::File::open(&path).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        }
+    };
+    write(&ascending);
+    let buffer = buffer_of(&Series::open(&path).unwrap()).build().unwrap();
+    assert_eq!(load(&buffer, 0..4).unwrap(), numbered(0..4));
+    write(&descending);
+    assert_eq!(load(&buffer, 0..4).unwrap(), numbered(0..4));
+}
+
+#[test]
+fn frames_of_a_file_that_is_rewritten_during_its_read_are_changed_and_not_damaged() {
+    let folder = Folder::with_series(&[4]);
+    let path = folder.join("0.nc");
+    fs::File::open(&path).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    let builder = Frames::builder(&Series::open(&path).unwrap()).device(Device::host());
+    let spoil_the_chunks = move |read: &Access<'_>| {
+        let AccessKind::Values(offset, _) = read.kind() else { unreachable!() };
+        fs::File::options().write(true).open(&path)?.write_all_at(&[0xff; 16], offset)
+    };
+    let mut frames = testing::steer_frames(builder, spoil_the_chunks).build().unwrap();
+    assert!(matches!(frames.next(), Some(Err(Error::Changed { .. }))));
+}
+
+#[test]
+fn files_are_not_opened_far_ahead_of_the_chunks_that_are_decompressed() {
+    let folder = Folder::new();
+    let field: Vec<f32> = (0..1 << 16).map(|index| (index % 7) as f32).collect();
+    for hour in 0..40 {
+        let spec = Spec::new(&[1, 256, 256]).deflate(&[1, 256, 256]).first_hour(hour);
+        spec.write(&folder.join(&format!("{hour}.nc")), &field);
+    }
+    let builder = buffer_of(&Series::open(folder.path()).unwrap()).threads(1).slot_steps(40);
+    let shared = Arc::new(OnceLock::<Weak<GpuBuffer>>::new());
+    let most_ahead = Arc::new(AtomicUsize::new(0));
+    let note_lead = {
+        let shared = Arc::clone(&shared);
+        let most_ahead = Arc::clone(&most_ahead);
+        move |access: &Access<'_>| {
+            if access.kind() == AccessKind::Open {
+                let decompressed = shared.wait().upgrade().unwrap().metrics().chunks_decoded();
+                most_ahead.fetch_max(access.file() - decompressed as usize, SeqCst);
+            }
+            Ok(())
+        }
+    };
+    let buffer = Arc::new(testing::steer_store(builder, note_lead).build().unwrap());
+    shared.set(Arc::downgrade(&buffer)).unwrap();
+    assert!(load(&buffer, 0..40).unwrap() == field.repeat(40));
+    assert!(most_ahead.load(SeqCst) <= 2, "{most_ahead:?}");
 }

@@ -19,7 +19,7 @@ pub(super) fn advice(status: Status) -> Option<&'static str> {
     Some(match status {
         driver::OUT_OF_MEMORY => "out of memory",
         driver::NOT_INITIALIZED => {
-            "CUDA was started previous this process was forked, and does not survive that; start \
+            "CUDA was started before this process was forked, and does not survive that; start \
              the process afresh, as Python's `spawn` method does"
         }
         driver::STUB_LIBRARY => {

@@ -158,7 +158,7 @@ mod tests {
         let cut = || fs::File::options().write(true).open(&path).unwrap().set_len(3000).unwrap();
         for change in [&replace as &dyn Fn(), &cut] {
             copy(&path);
-            let version = LocalStore.stat(&path).unwrap();
+            let version = LocalStore.cache_tag(&path).unwrap().version;
             change();
             assert!(matches!(LibraryFile::open(&path, &path, version), Err(Error::Changed { .. })));
         }

@@ -116,8 +116,13 @@ impl Fetcher {
                 break;
             }
         }
-        // A change to the file explains a failed read better than the read's own error does.
-        self.check_unchanged(&file_read)?;
+        // A change to the file explains a failed read, or a bad chunk, better than their own errors do.
+        if let Err(error) = self.check_unchanged(&file_read) {
+            let pieces = fetched.pieces.drain(..);
+            let elements =
+                pieces.flat_map(|fetched| fetched.piece.copies).map(|copy| copy.elements());
+            load.mark_bad(file_read.request.selection.frames.clone(), elements.sum(), error)?;
+        }
         outcome.map(|()| fetched)
     }
 
@@ -189,11 +194,7 @@ impl Fetcher {
         if !file_read.variable.has_changed() {
             return Ok(());
         }
-        let selection = &file_read.request.selection;
         // Opening the new version checks it against the scan.
-        let checked = self.indexes.with_file(selection, |_| Ok(()));
-        // The frames are bad, but no element is counted here: each piece still accounts for its
-        // own.
-        checked.or_else(|error| file_read.load().mark_bad(selection.frames.clone(), 0, error))
+        self.indexes.with_file(&file_read.request.selection, |_| Ok(()))
     }
 }

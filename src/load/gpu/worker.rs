@@ -213,7 +213,8 @@ impl InflateWorker {
         let timing =
             UploadTiming::new(self.gathered[0].upload.tables.end, copy_timer, decode_timer);
         if let Some((timing, inflate_timer)) = timing.zip(inflate_timer) {
-            timing.add_to(&self.counters)?;
+            let bus_rate = timing.add_to(&self.counters)?;
+            self.counters.raise(Counter::BusRate, bus_rate);
             self.counters.add_time(Counter::InflatingOnDevice, inflate_timer.wait()?[0]);
             self.counters.add(Counter::InflateLaunchesTimed, 1);
         }

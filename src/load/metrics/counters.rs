@@ -18,7 +18,7 @@ pub(crate) enum Counter {
     InflateLaunches,
     /// The launches that `InflatingOnDevice` was measured on.
     InflateLaunchesTimed,
-    /// Bytes a second of the fastest upload that was timed.
+    /// Bytes a second of the fastest upload that an inflate worker has timed.
     BusRate,
     LibraryOpens,
     PinnedBytes,

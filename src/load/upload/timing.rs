@@ -30,12 +30,12 @@ impl UploadTiming {
         Some(Self { bytes, copy: copy?, decode: decode? })
     }
 
-    pub fn add_to(&self, counters: &Counters) -> Result<()> {
+    /// Returns the copy's throughput, in bytes a second.
+    pub fn add_to(&self, counters: &Counters) -> Result<u64> {
         let copy = self.copy.wait()?[0];
         counters.add_time(Counter::Uploading, copy);
         counters.add_time(Counter::Decoding, self.decode.wait()?[0]);
         counters.add(Counter::BytesTimed, self.bytes);
-        counters.raise(Counter::BusRate, (self.bytes as f64 / copy.as_secs_f64()) as u64);
-        Ok(())
+        Ok((self.bytes as f64 / copy.as_secs_f64()) as u64)
     }
 }

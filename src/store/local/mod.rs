@@ -11,7 +11,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
-use super::handle::{FileHandle, FileVersion, Purpose, Store};
+use super::handle::{CacheTag, FileHandle, FileVersion, Purpose, Store};
 
 /// One page of the page cache.
 const MAX_GAP: u64 = 4096;
@@ -26,7 +26,7 @@ impl LocalStore {
 }
 
 impl Store for LocalStore {
-    fn stat(&self, absolute_path: &Path) -> io::Result<FileVersion> {
+    fn cache_tag(&self, absolute_path: &Path) -> io::Result<CacheTag> {
         absolute_path.metadata().map(Into::into)
     }
 
@@ -37,18 +37,18 @@ impl Store for LocalStore {
         if !metadata.is_file() {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file"));
         }
-        Ok(Arc::new(LocalFile { file, version: metadata.into() }))
+        Ok(Arc::new(LocalFile { file, tag: metadata.into() }))
     }
 }
 
 struct LocalFile {
     file: File,
-    version: FileVersion,
+    tag: CacheTag,
 }
 
 impl FileHandle for LocalFile {
-    fn version(&self) -> FileVersion {
-        self.version
+    fn cache_tag(&self) -> CacheTag {
+        self.tag
     }
 
     fn stat(&self) -> io::Result<FileVersion> {
@@ -79,5 +79,13 @@ impl From<Metadata> for FileVersion {
             modified_seconds: metadata.mtime(),
             modified_nanos: metadata.mtime_nsec(),
         }
+    }
+}
+
+impl From<Metadata> for CacheTag {
+    fn from(metadata: Metadata) -> Self {
+        let status_changed_nanos =
+            i128::from(metadata.ctime()) * 1_000_000_000 + i128::from(metadata.ctime_nsec());
+        Self { version: metadata.into(), status_changed_nanos }
     }
 }
