@@ -44,15 +44,8 @@ pub struct GpuBufferBuilder {
     pub(crate) assumes_gpu: bool,
 }
 
-impl GpuBuffer {
-    /// Starts from the default options.
-    pub fn builder(series: &Series) -> GpuBufferBuilder {
-        GpuBufferBuilder::new(series)
-    }
-}
-
 impl GpuBufferBuilder {
-    fn new(series: &Series) -> Self {
+    pub(super) fn new(series: &Series) -> Self {
         Self {
             series: series.clone(),
             channels: Vec::new(),

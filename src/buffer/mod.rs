@@ -10,6 +10,7 @@ mod gpu_buffer;
 mod handle;
 mod job;
 mod layout;
+mod methods;
 mod plan;
 mod size;
 mod slot;

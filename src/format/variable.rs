@@ -66,6 +66,9 @@ impl OpenVariable {
             }
             PieceSource::Hyperslab(ranges) => {
                 let library = self.library.as_ref().expect("only the library path has hyperslabs");
+                self.handle
+                    .prepare_library_read(purpose)
+                    .map_err(|cause| Error::io(self.path(), cause))?;
                 library.file.read(self.path(), &self.variable, ranges, out)
             }
         }

@@ -71,7 +71,7 @@ impl Locator {
         let (located, has_slept) = noting_sleep(|| self.indexes.with_file(selection, locate));
         // On the library path the wait is for libnetcdf's lock, which more threads would not shorten.
         if has_slept && selection.variable().is_direct() {
-            self.fetcher.queue.widen();
+            self.fetcher.queue.add_working_threads();
         }
         located
     }

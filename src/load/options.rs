@@ -45,7 +45,7 @@ pub(super) enum Processor {
 #[derive(Clone, Copy)]
 pub(super) struct Chunks {
     /// Whether the GPU has a kernel for their codecs, and memory for their size.
-    pub suit_gpu: bool,
+    pub gpu_can_inflate: bool,
     /// How many such chunks could be decompressed at the same time.
     pub concurrent: usize,
 }
@@ -71,7 +71,7 @@ impl LoaderOptions {
         backlog: impl FnOnce() -> Backlog,
     ) -> Processor {
         match self.inflate {
-            _ if !chunks.suit_gpu => Processor::Cpu,
+            _ if !chunks.gpu_can_inflate => Processor::Cpu,
             Inflate::Cpu => Processor::Cpu,
             Inflate::Gpu => Processor::Gpu,
             Inflate::Auto if !self.has_gpu => Processor::Cpu,
@@ -99,7 +99,7 @@ mod tests {
         has_gpu: true,
         loaders_on_node: 1,
     };
-    const MANY: Chunks = Chunks { suit_gpu: true, concurrent: 9 };
+    const MANY: Chunks = Chunks { gpu_can_inflate: true, concurrent: 9 };
 
     #[test]
     fn auto_takes_the_gpu_for_more_chunks_than_cores_and_lets_idle_cores_help() {
@@ -123,6 +123,6 @@ mod tests {
         };
         assert_eq!(choose(Inflate::Cpu, MANY), Cpu);
         assert_eq!(choose(Inflate::Gpu, Chunks { concurrent: 1, ..MANY }), Gpu);
-        assert_eq!(choose(Inflate::Gpu, Chunks { suit_gpu: false, ..MANY }), Cpu);
+        assert_eq!(choose(Inflate::Gpu, Chunks { gpu_can_inflate: false, ..MANY }), Cpu);
     }
 }

@@ -23,7 +23,7 @@ const MAX_STAGING_BYTES: usize = 448 << 20;
 const MAX_NODE_STAGING_BYTES: usize = 2 << 30;
 /// The cap on staging and scratch together.
 const MAX_BYTES: usize = 1 << 30;
-/// There are more reads in flight than cores only as far as one chunk for each read fits in this.
+/// Spare fetch threads are added only while one chunk for each fetch thread fits in these bytes.
 const MAX_SPARE_READS_BYTES: usize = 256 << 20;
 
 /// One worker gathers while three run. With more, their streams would share the GPU's hardware queues.
@@ -48,13 +48,13 @@ pub(crate) struct Sizing {
 }
 
 impl Sizing {
-    /// Takes at most `budget` bytes of the device, or the least that works where that is more.
+    /// Takes at most `budget` bytes of the device, or the smallest working size if that is more.
     pub fn new(channels: &[Arc<ResolvedChannel>], options: LoaderOptions, budget: usize) -> Self {
         let sizes: Vec<_> = channels.iter().flat_map(|channel| channel.stored_sizes()).collect();
         Self::for_sizes(&sizes, options, budget)
     }
 
-    /// The same without what only makes loading faster: staging for spare fetch threads, and scratch
+    /// This sizing without the memory that only makes loading faster: staging for spare fetch threads, and scratch
     /// that the caller did not ask for.
     pub fn minimal(self, channels: &[Arc<ResolvedChannel>], budget: usize) -> Self {
         let options = LoaderOptions { reads: self.options.threads, has_gpu: false, ..self.options };
@@ -129,8 +129,10 @@ impl Sizing {
         }
         let scratch = ScratchSize::within(workers, worker_bytes);
         // One worker is always gathering.
-        let chunks =
-            Chunks { suit_gpu: true, concurrent: (workers - 1) * (scratch.bytes / usual_case) };
+        let chunks = Chunks {
+            gpu_can_inflate: true,
+            concurrent: (workers - 1) * (scratch.bytes / usual_case),
+        };
         let is_used = options.choose_processor(chunks, Backlog::default) == Processor::Gpu;
         is_used.then_some(Self { scratch, ..staging })
     }
@@ -171,7 +173,7 @@ impl Sizing {
         UPLOAD_BYTES.min(self.buffer_bytes - TABLE_BYTES)
     }
 
-    /// The size of job that keeps all cores busy with `file_reads` reads of `bytes` each. Larger jobs cost
+    /// The size of job that keeps all cores busy with `file_reads` file reads of `bytes` each. Larger jobs cost
     /// less, so among many file reads, one is not spread over all cores.
     pub(super) fn job_bytes(&self, bytes: usize, file_reads: usize) -> usize {
         // The decode kernel is fastest on whole cache lines.
@@ -190,14 +192,13 @@ mod tests {
     use super::*;
 
     fn sizing(
-        whole: usize,
+        variable_bytes: usize,
         chunk: usize,
         threads: usize,
         inflate: Inflate,
         budget: usize,
     ) -> Sizing {
-        let size =
-            StoredSize { variable_bytes: whole, chunk_bytes: Some(chunk), is_deflated: true };
+        let size = StoredSize { variable_bytes, chunk_bytes: Some(chunk), is_deflated: true };
         let options = LoaderOptions {
             threads,
             reads: threads.max(32),
@@ -233,7 +234,8 @@ mod tests {
     #[test]
     fn buffers_fit_the_chunks_where_they_can_and_small_series_take_little() {
         for &inflate in Inflate::ALL {
-            let sizing = |whole, chunk| sizing(whole, chunk, 16, inflate, usize::MAX);
+            let sizing =
+                |variable_bytes, chunk| sizing(variable_bytes, chunk, 16, inflate, usize::MAX);
             assert!(sizing(100 << 20, 12 << 20).buffer_bytes > 12 << 20);
             assert!(sizing(3000 << 20, 1500 << 20).buffer_bytes < 3 << 20);
             assert!(sizing(1000, 100).bytes() < 3 << 20);

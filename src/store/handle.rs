@@ -31,6 +31,10 @@ pub(crate) trait FileHandle: Send + Sync {
     /// Fills `out` from `offset` on, or fails with `UnexpectedEof` if the file ends sooner.
     fn read_at(&self, offset: u64, out: &mut [u8], purpose: Purpose<'_>) -> io::Result<()>;
 
+    /// Called before libnetcdf reads values. libnetcdf takes the file by its path and bypasses the store,
+    /// so the file must be on the local file system when this returns.
+    fn prepare_library_read(&self, purpose: Purpose<'_>) -> io::Result<()>;
+
     /// The longest run of unwanted bytes that costs less to read than to skip with a second read.
     fn max_gap(&self) -> u64;
 

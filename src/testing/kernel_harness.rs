@@ -64,7 +64,7 @@ impl InflateAlone {
                 inflated_len: *inflated,
             };
             let job = InflateJob::new(input, bytes.len(), output, chunk);
-            jobs.push(job.moved(inputs.address(), outputs.address()));
+            jobs.push(job.with_base_addresses(inputs.address(), outputs.address()));
             output_ranges.push(output..output + inflated);
             input += bytes.len();
             output += fenced_len(*inflated);

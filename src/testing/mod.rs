@@ -27,7 +27,7 @@ use crate::{
 pub type Read<'a> = Access<'a>;
 
 /// Gives the buffer a store that runs `hook` before it opens a file and before each read. The hook may
-/// block, fail or panic. libnetcdf's own reads pass no store.
+/// block, fail or panic.
 pub fn steer_store(
     mut builder: GpuBufferBuilder,
     hook: impl Fn(&Access<'_>) -> io::Result<()> + Send + Sync + 'static,
@@ -52,7 +52,7 @@ pub fn steer_reads(
     hook: impl Fn(&Read<'_>) -> io::Result<()> + Send + Sync + 'static,
 ) -> GpuBufferBuilder {
     steer_store(builder, move |access| match access.kind() {
-        AccessKind::Values(..) => hook(access),
+        AccessKind::Values(..) | AccessKind::LibraryValues => hook(access),
         AccessKind::Open | AccessKind::Metadata(..) => Ok(()),
     })
 }

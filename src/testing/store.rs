@@ -22,6 +22,8 @@ pub enum AccessKind {
     Metadata(u64, usize),
     /// A read of a load's values.
     Values(u64, usize),
+    /// A read of a load's values by libnetcdf.
+    LibraryValues,
 }
 
 impl Access<'_> {
@@ -93,6 +95,13 @@ impl FileHandle for SteeredFile {
         };
         (self.hook)(&Access { file: self.file, kind, purpose })?;
         self.local.read_at(offset, out, purpose)
+    }
+
+    fn prepare_library_read(&self, purpose: Purpose<'_>) -> io::Result<()> {
+        if let Purpose::Load(_) = purpose {
+            (self.hook)(&Access { file: self.file, kind: AccessKind::LibraryValues, purpose })?;
+        }
+        self.local.prepare_library_read(purpose)
     }
 
     fn max_gap(&self) -> u64 {

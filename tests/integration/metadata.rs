@@ -157,7 +157,7 @@ fn a_file_is_opened_afresh_after_any_read_of_it_has_failed() {
             let is_chosen = match access.kind() {
                 AccessKind::Open => false,
                 AccessKind::Metadata(..) => fails_metadata,
-                AccessKind::Values(..) => !fails_metadata,
+                AccessKind::Values(..) | AccessKind::LibraryValues => !fails_metadata,
             };
             match is_chosen && is_stale.swap(false, SeqCst) {
                 true => Err(std::io::ErrorKind::StaleNetworkFileHandle.into()),

@@ -34,7 +34,7 @@ enum Values {
     /// Contiguous, in the header, or never written.
     Whole(Storage),
     Chunked {
-        dataset: ChunkedDataset,
+        dataset: Box<ChunkedDataset>,
         index: Mutex<ChunkIndex>,
         /// Every element of a chunk that was never written.
         unwritten: Vec<u8>,
@@ -115,7 +115,7 @@ impl Dataset {
                     chunk_shape,
                     element_bytes,
                 };
-                Values::Chunked { dataset, index: Mutex::default(), unwritten }
+                Values::Chunked { dataset: dataset.into(), index: Mutex::default(), unwritten }
             }
             _ => return unrecognised("its stated size does not match its shape"),
         };

@@ -87,7 +87,7 @@ impl Fetcher {
             Backlog { gpu_is_behind: !has_space, idle_cores: self.cpu.idle_threads() }
         };
         // When the job was made, its chunks suited the GPU, and there were enough of them.
-        let chunks = Chunks { suit_gpu: true, concurrent: usize::MAX };
+        let chunks = Chunks { gpu_can_inflate: true, concurrent: usize::MAX };
         self.sizing.options.choose_processor(chunks, backlog) == Processor::Gpu
     }
 

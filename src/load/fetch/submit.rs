@@ -32,9 +32,9 @@ impl Fetcher {
                 for_upload.push(piece);
                 continue;
             }
-            let suit_gpu = piece.as_zlib_chunk(file_read.request.element_bytes()).is_some()
+            let gpu_can_inflate = piece.as_zlib_chunk(file_read.request.element_bytes()).is_some()
                 && self.fits_gpu(file_read, &GroupSize::of(&piece));
-            let chunks = Chunks { suit_gpu, concurrent: workload.deflated_chunks };
+            let chunks = Chunks { gpu_can_inflate, concurrent: workload.deflated_chunks };
             match self.sizing.options.choose_processor(chunks, Backlog::default) {
                 Processor::Gpu => for_gpu.push(piece),
                 Processor::Cpu => for_cpu.push(piece),

@@ -71,7 +71,7 @@ impl InflateJob {
     }
 
     /// The same job with these offsets added to its two addresses.
-    pub fn moved(self, input_by: usize, output_by: usize) -> Self {
+    pub fn with_base_addresses(self, input_by: usize, output_by: usize) -> Self {
         Self { input: self.input + input_by as u64, output: self.output + output_by as u64, ..self }
     }
 

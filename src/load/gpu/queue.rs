@@ -52,7 +52,7 @@ impl Drop for ExpectedUpload {
 }
 
 /// What a worker finds at the front of the queue.
-pub(super) enum Front {
+pub(super) enum PopOutcome {
     Taken(CompressedUpload),
     /// The first upload does not fit the worker's launch, and stays in the queue.
     TooLarge,
@@ -103,13 +103,13 @@ impl InflateQueue {
         !state.uploads.is_empty()
     }
 
-    pub(super) fn pop_if(&self, fits: impl FnOnce(&CompressedUpload) -> bool) -> Front {
+    pub(super) fn pop_if(&self, fits: impl FnOnce(&CompressedUpload) -> bool) -> PopOutcome {
         let mut state = self.state.lock();
         if state.uploads.first().is_some_and(|first| !fits(&first.upload)) {
-            return Front::TooLarge;
+            return PopOutcome::TooLarge;
         }
         self.has_space.notify_one();
-        state.uploads.pop().map_or(Front::Empty, |first| Front::Taken(first.upload))
+        state.uploads.pop().map_or(PopOutcome::Empty, |first| PopOutcome::Taken(first.upload))
     }
 
     /// No more uploads will come. Those that are queued are still served.

@@ -73,7 +73,7 @@ impl CompressedUpload {
         Self {
             staging: Some(staging),
             tables,
-            jobs: jobs.into_iter().map(|job| job.moved(0, inflated_start)).collect(),
+            jobs: jobs.into_iter().map(|job| job.with_base_addresses(0, inflated_start)).collect(),
             inflated: inflated_start..inflated_start + inflated_len,
             largest_chunk,
             pieces: chunks.into_iter().map(|fetched| fetched.piece).collect(),

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::kernel::{InflateJob, InflateKernel, Status};
-use super::queue::{Front, InflateQueue};
+use super::queue::{InflateQueue, PopOutcome};
 use super::scratch::ScratchSize;
 use super::upload::CompressedUpload;
 use crate::device::{HostMemory, Memory, Staging};
@@ -21,7 +21,7 @@ use crate::{Device, Result, Stream, Timer, Transfer};
 
 /// A launch lasts as long as its largest chunk takes, and a worker gathers for about a third of that.
 /// This keeps four workers evenly apart. Without it, three would launch with one chunk each, and all
-/// other chunks would wait for their return.
+/// other chunks would wait for those launches to end.
 const GATHER_TIME_PER_MB: Duration = Duration::from_micros(500);
 /// With less, launches of small chunks would be too small to fill the GPU.
 const MIN_GATHER_TIME: Duration = Duration::from_micros(300);
@@ -29,7 +29,7 @@ const MIN_GATHER_TIME: Duration = Duration::from_micros(300);
 const TIMED_ONE_IN: usize = 5;
 
 pub(in crate::load) struct InflateWorker {
-    /// First, so that its work has ended before the memory is freed.
+    /// Declared first, and so dropped first, so that its work has ended before the memory is freed.
     stream: Stream,
     scratch: Memory,
     /// The host's copy of the job table, with which scratch starts.
@@ -45,7 +45,7 @@ pub(in crate::load) struct InflateWorker {
 
 struct Gathered {
     upload: CompressedUpload,
-    /// Where it lies in scratch.
+    /// The upload's address in scratch.
     address: usize,
 }
 
@@ -77,8 +77,8 @@ impl InflateWorker {
 
     /// Runs until the queue is closed and empty.
     ///
-    /// If the device refuses a chunk, `redo_on_cpu` gets all pieces of its upload. So a damaged file has
-    /// one verdict and one message, whichever processor met it.
+    /// If the device refuses a chunk, `redo_on_cpu` gets all pieces of its upload. So a damaged file gives
+    /// the same error whether the CPU or the GPU inflates it.
     pub fn serve(mut self, queue: &InflateQueue, redo_on_cpu: impl Fn(&Arc<FileRead>, Vec<Piece>)) {
         while let Some(turn) = queue.wait_for_turn() {
             let outcome = catch_panic("an inflate worker", || {
@@ -115,15 +115,15 @@ impl InflateWorker {
                     && used_bytes + upload.inflated.end <= self.size.bytes
             };
             match queue.pop_if(fits) {
-                Front::Taken(upload) if upload.file_read.load().cancel.is_cancelled() => {}
-                Front::Taken(upload) => {
+                PopOutcome::Taken(upload) if upload.file_read.load().cancel.is_cancelled() => {}
+                PopOutcome::Taken(upload) => {
                     let address = self.scratch.address() + self.job_table.len() + used_bytes;
                     chunks += upload.jobs.len();
                     used_bytes += upload.inflated.end;
                     largest_chunk = largest_chunk.max(upload.largest_chunk);
                     copy_timer = self.copy_to_scratch(upload, address)?.or(copy_timer);
                 }
-                Front::Empty => {
+                PopOutcome::Empty => {
                     let gather_time = GATHER_TIME_PER_MB.mul_f64(largest_chunk as f64 / 1e6);
                     let deadline = start + gather_time.max(MIN_GATHER_TIME);
                     if Instant::now() >= deadline {
@@ -136,7 +136,7 @@ impl InflateWorker {
                         return Ok(copy_timer);
                     }
                 }
-                Front::TooLarge => return Ok(copy_timer),
+                PopOutcome::TooLarge => return Ok(copy_timer),
             }
         }
     }
@@ -170,7 +170,7 @@ impl InflateWorker {
         let (jobs, flags) = self.job_table.bytes_mut()[..table_len].split_at_mut(flags_offset);
         let jobs: &mut [InflateJob] = cast_slice_mut(jobs);
         let placed_jobs = self.gathered.iter().flat_map(|Gathered { upload, address }| {
-            upload.jobs.iter().map(|job| job.moved(*address, *address))
+            upload.jobs.iter().map(|job| job.with_base_addresses(*address, *address))
         });
         jobs.iter_mut().zip(placed_jobs).for_each(|(entry, job)| *entry = job);
         flags.fill(0);

@@ -59,6 +59,10 @@ impl FileHandle for LocalFile {
         self.file.read_exact_at(out, offset)
     }
 
+    fn prepare_library_read(&self, _: Purpose<'_>) -> io::Result<()> {
+        Ok(())
+    }
+
     fn max_gap(&self) -> u64 {
         MAX_GAP
     }
