@@ -15,7 +15,7 @@ use crate::format::{FileIndex, FileMetadata, OpenFile};
 use crate::store::{CacheTag, FileHandle, Store};
 use crate::{Error, Result};
 
-/// Holds the indexes of about 300 files of 1,000 chunks, or of 2,000 files of a few chunks.
+/// Holds the indexes of about 300 files of 1,000 chunks, or of 1,800 files of a few chunks.
 pub(super) const INDEX_BYTES: usize = 128 << 20;
 
 /// The address of a file's [`FileMetadata`], which the loader's channels keep alive.
