@@ -49,11 +49,35 @@ pub struct Options {
     #[arg(help_heading = SELECTION_HEADING, long, value_name = "NAME|none")]
     step_dim: Option<String>,
 
+    /// The variable that dates the steps, such as a forecast's valid_time
+    #[arg(help_heading = SELECTION_HEADING, long, value_name = "NAME", conflicts_with = "time_from_name")]
+    time_var: Option<String>,
+
+    /// Date each file by its name, with a strftime pattern such as rain_%d%m%Y.nc
+    #[arg(help_heading = SELECTION_HEADING, long, value_name = "PATTERN")]
+    time_from_name: Option<String>,
+
+    /// Flip reversed axes and reorder dimensions, to match the first file
+    #[arg(help_heading = SELECTION_HEADING, long)]
+    align: bool,
+
+    /// Drop a dimension such as ERA5's expver, taking each value from the first index that has it
+    #[arg(help_heading = SELECTION_HEADING, long, value_name = "DIM")]
+    coalesce: Option<String>,
+
+    /// Keep only the first step at each time
+    #[arg(help_heading = SELECTION_HEADING, long)]
+    drop_repeats: bool,
+
+    /// Leave out files that are damaged, cut short or unreadable, with a warning
+    #[arg(help_heading = SELECTION_HEADING, long)]
+    skip_bad_files: bool,
+
     /// Keep values outside valid_range, valid_min and valid_max
     #[arg(help_heading = SELECTION_HEADING, long)]
     no_valid_range: bool,
 
-    /// Ways in which the files may differ, separated by commas: overlap, units, calendars, coordinates
+    /// Ways in which the files may differ, separated by commas: overlap, units, calendars, coordinates, touched
     #[arg(help_heading = SELECTION_HEADING, long, value_name = "WHAT", value_delimiter = ',')]
     allow: Vec<Allow>,
 
@@ -93,8 +117,22 @@ pub struct Options {
 impl Options {
     pub fn open_series(&self) -> Result<Series> {
         let step_dim = self.step_dim.as_deref().map(StepDim::from).unwrap_or_default();
-        let mut builder = Series::builder().reader(self.reader).step_dim(step_dim);
-        builder = builder.valid_range(!self.no_valid_range);
+        let mut builder = Series::builder()
+            .reader(self.reader)
+            .step_dim(step_dim)
+            .valid_range(!self.no_valid_range)
+            .align(self.align)
+            .drop_repeats(self.drop_repeats)
+            .skip_bad_files(self.skip_bad_files);
+        if let Some(name) = &self.time_var {
+            builder = builder.time_var(name);
+        }
+        if let Some(pattern) = &self.time_from_name {
+            builder = builder.time_from_name(pattern);
+        }
+        if let Some(dimension) = &self.coalesce {
+            builder = builder.coalesce(dimension);
+        }
         if let Some(threads) = self.threads {
             builder = builder.threads(threads.get());
         }

@@ -41,6 +41,32 @@ impl SeriesBuilder {
         Self { step_dim, ..self }
     }
 
+    /// Takes the times of the steps from this variable, such as a forecast's `valid_time`.
+    pub fn time_var(self, name: impl Into<String>) -> Self {
+        Self { time_var: Some(name.into()), ..self }
+    }
+
+    /// Takes each file's time from its name, by a strftime pattern such as `rain_%d%m%Y.nc`.
+    pub fn time_from_name(self, pattern: impl Into<String>) -> Self {
+        Self { time_from_name: Some(pattern.into()), ..self }
+    }
+
+    /// Whether reversed axes are flipped, and dimensions reordered, to match the first file's.
+    pub fn align(self, align: bool) -> Self {
+        Self { align, ..self }
+    }
+
+    /// Drops a dimension, such as ERA5's `expver`. Each value comes from the first index along the
+    /// dimension at which it is not missing.
+    pub fn coalesce(self, dimension: impl Into<String>) -> Self {
+        Self { coalesce: Some(dimension.into()), ..self }
+    }
+
+    /// Whether only the first step at each time is kept. Files may then overlap.
+    pub fn drop_repeats(self, drop_repeats: bool) -> Self {
+        Self { drop_repeats, ..self }
+    }
+
     /// Whether values outside `valid_range`, `valid_min` and `valid_max` are missing. They are by
     /// default, as in netCDF4-python; xarray keeps them.
     pub fn valid_range(self, valid_range: bool) -> Self {

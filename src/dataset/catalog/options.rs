@@ -20,10 +20,13 @@ pub enum Allow {
     Calendars,
     /// The values of coordinates, as on a grid that moves. Sizes must still agree.
     Coordinates,
+    /// A file's time of modification, where its length, header and times are as scanned. The values
+    /// of such a file may have been overwritten.
+    Touched,
 }
 
 named!(Allow, "difference": Overlap = "overlap", Units = "units", Calendars = "calendars",
-    Coordinates = "coordinates");
+    Coordinates = "coordinates", Touched = "touched");
 
 /// Options for opening a [`Series`](crate::Series).
 #[derive(Debug, Clone)]
@@ -31,6 +34,11 @@ named!(Allow, "difference": Overlap = "overlap", Units = "units", Calendars = "c
 pub struct SeriesBuilder {
     pub(in crate::dataset) reader: Reader,
     pub(in crate::dataset) step_dim: StepDim,
+    pub(in crate::dataset) time_var: Option<String>,
+    pub(in crate::dataset) time_from_name: Option<String>,
+    pub(in crate::dataset) align: bool,
+    pub(in crate::dataset) coalesce: Option<String>,
+    pub(in crate::dataset) drop_repeats: bool,
     pub(in crate::dataset) valid_range: bool,
     pub(in crate::dataset) keep_order: bool,
     pub(in crate::dataset) threads: usize,
@@ -44,6 +52,11 @@ impl SeriesBuilder {
         Self {
             reader: Reader::Auto,
             step_dim: StepDim::Auto,
+            time_var: None,
+            time_from_name: None,
+            align: false,
+            coalesce: None,
+            drop_repeats: false,
             valid_range: true,
             keep_order: false,
             threads: default_threads(),

@@ -125,7 +125,7 @@ fn options(options: &SeriesBuilder) -> v1::Options {
         step_dim: step_dim(&options.step_dim),
         valid_range: options.valid_range,
         keep_order: options.keep_order,
-        allowed: options.allowed.iter().copied().map(allow).collect(),
+        allowed: options.allowed.iter().copied().filter_map(allow).collect(),
         skip_bad_files: options.skip_bad_files,
     }
 }
@@ -146,12 +146,13 @@ fn step_dim(step_dim: &StepDim) -> v1::StepDim {
     }
 }
 
-fn allow(difference: Allow) -> v1::Allow {
+fn allow(difference: Allow) -> Option<v1::Allow> {
     match difference {
-        Allow::Overlap => v1::Allow::Overlap,
-        Allow::Units => v1::Allow::Units,
-        Allow::Calendars => v1::Allow::Calendars,
-        Allow::Coordinates => v1::Allow::Coordinates,
+        Allow::Overlap => Some(v1::Allow::Overlap),
+        Allow::Units => Some(v1::Allow::Units),
+        Allow::Calendars => Some(v1::Allow::Calendars),
+        Allow::Coordinates => Some(v1::Allow::Coordinates),
+        Allow::Touched => None,
     }
 }
 
