@@ -95,13 +95,13 @@ impl Series {
 
     /// The dimensions of a channel's frames, with their coordinates, as its first file has them.
     pub fn dimensions(&self, channel: &Channel) -> Result<Vec<Dimension>> {
-        frame_dimensions(&self.find(channel.variable())?.files[0], channel)
+        frame_dimensions(&self.find_aligned(channel.variable())?.files[0], channel)
     }
 
     /// Checks that a variable can be loaded, as building a buffer does: that its files agree in
     /// their grid, units and calendar, and do not overlap in time.
     pub fn check(&self, variable: &str) -> Result<()> {
-        let variable = self.find(variable)?;
+        let variable = self.find_aligned(variable)?;
         check_no_steps_lost(&variable)?;
         consistency::check(&variable.files, &variable.scan.options)
     }

@@ -68,7 +68,7 @@ impl OpenFile {
             Err(Refusal::Unrecognised(reason)) => {
                 file.check_library_path(variable, &reason)?;
                 library = Some(LibraryPath { file: Arc::clone(self.parsers.library()?), reason });
-                let storage = Storage::Library { chunk_shape: variable.chunks.clone() };
+                let storage = Storage::Hyperslabs { chunk_shape: variable.chunks.clone() };
                 Located { storage, is_big_endian: cfg!(target_endian = "big") }
             }
         };

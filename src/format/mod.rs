@@ -4,6 +4,7 @@
 //! path asks libnetcdf, and takes whatever the direct path does not positively recognise.
 
 mod classic;
+mod coalesce;
 mod file;
 mod file_index;
 mod filters;
@@ -21,6 +22,7 @@ mod values;
 mod variable;
 mod writer;
 
+pub(crate) use coalesce::{CoalescedAxis, Coalescer};
 pub(crate) use file::FileMetadata;
 pub(crate) use file_index::FileIndex;
 pub(crate) use filters::codec_of_filter;

@@ -1,13 +1,14 @@
-//! Reads and decodes a small variable, such as a coordinate, on the calling thread.
+//! Reads and decodes part of a variable, such as a coordinate, on the calling thread.
 
 use super::open_file::OpenFile;
-use crate::Result;
+use super::variable::OpenVariable;
 use crate::codec::Decompressor;
 use crate::decode::Decoding;
 use crate::decode::cpu::{self, Target};
-use crate::layout::{PieceLimits, Selection, Slice, group_reads, plan};
+use crate::layout::{PieceLimits, Selection, Slice, VariableLayout, group_reads, plan};
 use crate::store::{Purpose, SerialReader};
 use crate::util::bytes::grow;
+use crate::{DType, Result};
 
 const MAX_READ_BYTES: usize = 1 << 20;
 
@@ -18,45 +19,65 @@ pub(crate) fn read_slices(
     decoding: &Decoding,
     slices: Vec<Slice>,
 ) -> Result<Vec<u8>> {
-    let shape: Vec<usize> = slices.iter().map(|slice| slice.count).collect();
-    let len = shape.iter().fold(decoding.output.size(), |bytes, &len| bytes.saturating_mul(len));
-    let selection = Selection { slices: slices.into(), ..Selection::all(&shape) };
+    let counts = slices.iter().map(|slice| slice.count);
+    let len = counts.fold(decoding.output.size(), usize::saturating_mul);
+    let boxes = [Selection::dense(slices)];
     let mut values = Vec::new();
-    let read = || read_into(open, variable_index, decoding, selection, grow(&mut values, len)?);
+    let mut read = || {
+        let values = grow(&mut values, len)?;
+        let (variable, layout) = open.locate(variable_index, &boxes, &SerialReader)?;
+        let reader =
+            SelectionReader { variable: &variable, layout: &layout, purpose: Purpose::Metadata };
+        reader.read(decoding, variable.is_big_endian, &boxes[0], values)
+    };
     read().map_err(|error| error.for_file(&open.file.path))?;
     Ok(values)
 }
 
-fn read_into(
-    open: &OpenFile,
-    variable_index: usize,
-    decoding: &Decoding,
-    selection: Selection,
-    values: &mut [u8],
-) -> Result<()> {
-    let boxes = [selection];
-    let (variable, layout) = open.locate(variable_index, &boxes, &SerialReader)?;
-    let limits = PieceLimits { max_bytes: MAX_READ_BYTES, max_gap: variable.max_gap() };
-    let pieces = plan(&layout, &boxes, limits);
-    let groups = group_reads(pieces, limits.max_gap, |size| size.read_bytes <= MAX_READ_BYTES);
+/// Reads selections that lie within a located layout.
+pub(super) struct SelectionReader<'a> {
+    pub variable: &'a OpenVariable,
+    pub layout: &'a VariableLayout,
+    pub purpose: Purpose<'a>,
+}
 
-    let mut target = Target::new(values);
-    let mut decompressor = Decompressor::default();
-    let mut read_buffer = Vec::new();
-    let mut piece_buffer = Vec::new();
-    for read in groups.iter().flat_map(|group| &group.reads) {
-        let stored = grow(&mut read_buffer, read.len())?;
-        variable.read(read, stored, Purpose::Metadata)?;
-        for piece in &read.pieces {
-            let bytes = grow(&mut piece_buffer, piece.len)?;
-            variable.decompress(
-                piece,
-                &stored[read.position_of(piece)],
-                bytes,
-                &mut decompressor,
-            )?;
-            cpu::decode(decoding, variable.is_big_endian, bytes, piece.tiles(0), &mut target);
-        }
+impl SelectionReader<'_> {
+    /// Fills `out` with the selected elements, in their stored type and byte order.
+    pub fn read_stored(&self, stored: DType, selection: &Selection, out: &mut [u8]) -> Result<()> {
+        // The decoder swaps no bytes of elements that it takes for native ones.
+        self.read(&Decoding::raw(stored), cfg!(target_endian = "big"), selection, out)
     }
-    Ok(())
+
+    fn read(
+        &self,
+        decoding: &Decoding,
+        is_big_endian: bool,
+        selection: &Selection,
+        values: &mut [u8],
+    ) -> Result<()> {
+        let variable = self.variable;
+        let limits = PieceLimits { max_bytes: MAX_READ_BYTES, max_gap: variable.max_gap() };
+        let pieces = plan(self.layout, std::slice::from_ref(selection), limits);
+        let groups = group_reads(pieces, limits.max_gap, |size| size.read_bytes <= MAX_READ_BYTES);
+
+        let mut target = Target::new(values);
+        let mut decompressor = Decompressor::default();
+        let mut read_buffer = Vec::new();
+        let mut piece_buffer = Vec::new();
+        for read in groups.iter().flat_map(|group| &group.reads) {
+            let stored = grow(&mut read_buffer, read.len())?;
+            variable.read(read, stored, self.purpose)?;
+            for piece in &read.pieces {
+                let bytes = grow(&mut piece_buffer, piece.len)?;
+                variable.decompress(
+                    piece,
+                    &stored[read.position_of(piece)],
+                    bytes,
+                    &mut decompressor,
+                )?;
+                cpu::decode(decoding, is_big_endian, bytes, piece.tiles(0), &mut target);
+            }
+        }
+        Ok(())
+    }
 }

@@ -33,6 +33,8 @@ pub(crate) struct Header {
     pub format: Format,
     /// Shared between the files of a series that describe them alike.
     pub variables: Arc<[Arc<Variable>]>,
+    /// Positions in `variables`, sorted by name.
+    by_name: Arc<[usize]>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -81,7 +83,13 @@ pub(crate) enum Route {
 
 impl Header {
     pub fn new(format: Format, variables: Vec<Variable>) -> Self {
-        Self { format, variables: variables.into_iter().map(Arc::new).collect() }
+        Self::with_shared(format, variables.into_iter().map(Arc::new).collect())
+    }
+
+    pub fn with_shared(format: Format, variables: Arc<[Arc<Variable>]>) -> Self {
+        let mut by_name: Vec<usize> = (0..variables.len()).collect();
+        by_name.sort_by_key(|&index| &variables[index].name);
+        Self { format, variables, by_name: by_name.into() }
     }
 
     /// Takes `other`'s copy of each variable that is the same in both.
@@ -96,10 +104,15 @@ impl Header {
         if self.variables == other.variables {
             self.variables = Arc::clone(&other.variables);
         }
+        if self.by_name == other.by_name {
+            self.by_name = Arc::clone(&other.by_name);
+        }
     }
 
     pub fn find(&self, name: &str) -> Option<usize> {
-        self.variables.iter().position(|variable| variable.name == name)
+        let name_of = |index: usize| &*self.variables[index].name;
+        let position = self.by_name.partition_point(|&index| name_of(index) < name);
+        self.by_name.get(position).copied().filter(|&index| name_of(index) == name)
     }
 
     /// The variable that `name` means to `user`: the nearest, from its own group outwards.
@@ -112,10 +125,9 @@ impl Header {
         let name = name.trim_start_matches("../");
         let groups = user.name.rmatch_indices('/').map(|(at, _)| &user.name[..=at]);
         let mut scopes = groups.chain([""]).skip(levels_up);
-        scopes.find_map(|scope| {
-            self.variables
-                .iter()
-                .position(|variable| variable.name.strip_prefix(scope) == Some(name))
+        scopes.find_map(|scope| match scope {
+            "" => self.find(name),
+            _ => self.find(&[scope, name].concat()),
         })
     }
 

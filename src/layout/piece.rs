@@ -24,7 +24,7 @@ pub(crate) enum PieceSource {
     Compressed { offset: u64, stored_len: usize, codecs: CodecChain },
     /// Known without a read: a fill value, or data that lie in the header.
     InMemory(Vec<u8>),
-    /// A box of the variable, which libnetcdf reads.
+    /// A box of the variable, which libnetcdf or a coalescer reads.
     Hyperslab(Vec<Range<usize>>),
 }
 

@@ -37,8 +37,8 @@ pub(crate) enum Storage {
         /// Every element of a chunk that is not in the table.
         unwritten: Vec<u8>,
     },
-    /// Read through libnetcdf, which is fastest when it is asked for whole chunks.
-    Library { chunk_shape: Option<Vec<usize>> },
+    /// Read box by box, by libnetcdf or a coalescer. Both are fastest when asked for whole chunks.
+    Hyperslabs { chunk_shape: Option<Vec<usize>> },
 }
 
 #[derive(Clone, Copy)]
@@ -147,7 +147,7 @@ impl Planner {
                     None => self.add_constant(part, unwritten),
                 });
             }
-            Storage::Library { chunk_shape } => {
+            Storage::Hyperslabs { chunk_shape } => {
                 let cell_shape = match chunk_shape {
                     Some(shape) => self.hyperslab_shape(selection, shape, MAX_CHUNKS_IN_HYPERSLAB),
                     None => self.hyperslab_shape(selection, &vec![1; origin.len()], usize::MAX),

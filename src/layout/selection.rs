@@ -96,6 +96,15 @@ impl Indices {
         })
     }
 
+    /// The same points of a dimension of length `len`, counted from its other end.
+    pub fn mirrored(&self, len: usize) -> Self {
+        let mirror = |&Run { slice, backwards }: &Run| Run {
+            slice: Slice { start: len.saturating_sub(slice.bounds().end), ..slice },
+            backwards: !backwards,
+        };
+        Self(self.0.iter().map(mirror).collect())
+    }
+
     pub fn reversed(&self) -> Self {
         Self(self.0.iter().rev().map(|&run| Run { backwards: !run.backwards, ..run }).collect())
     }
@@ -157,6 +166,12 @@ impl Selection {
         let target_strides =
             dense_strides(shape, 1).into_iter().map(|stride| stride as i64).collect();
         Self { slices, target_strides, target: 0 }
+    }
+
+    /// One slice of each dimension, laid out densely.
+    pub fn dense(slices: Vec<Slice>) -> Self {
+        let shape: Vec<usize> = slices.iter().map(|slice| slice.count).collect();
+        Self { slices: slices.into(), ..Self::all(&shape) }
     }
 
     /// The boxes that put these indices of each dimension into a dense array.
@@ -221,6 +236,7 @@ mod tests {
         fn runs_hold_the_indices_in_their_order(list in prop::collection::vec(0..6usize, 0..12)) {
             let indices: Indices = list.iter().copied().collect();
             prop_assert_eq!(&indices.iter().collect::<Vec<_>>(), &list);
+            prop_assert!(indices.mirrored(6).iter().eq(list.iter().map(|index| 5 - index)));
             prop_assert!(indices.reversed().iter().eq(list.into_iter().rev()));
         }
     }

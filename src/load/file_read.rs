@@ -9,8 +9,9 @@ use super::progress::Load;
 use super::workload::WorkloadEntry;
 use crate::dataset::{FileSelection, ResolvedChannel};
 use crate::device::Memory;
-use crate::format::OpenVariable;
-use crate::layout::Piece;
+use crate::format::{Coalescer, OpenVariable};
+use crate::layout::{JoinedRead, Piece, PieceSource};
+use crate::store::Purpose;
 use crate::util::escape::format_escaped;
 use crate::{Device, Error, Result};
 
@@ -60,6 +61,7 @@ impl FileRequest {
 /// A request whose file is open and whose pieces are planned. It may take many reads of the file.
 pub(super) struct FileRead {
     pub variable: OpenVariable,
+    pub coalescer: Option<Coalescer>,
     pub _workload_entry: Arc<WorkloadEntry>,
     pub _open_file: Permit,
     /// Declared last, and so dropped last, so that libnetcdf has closed the file by the time the
@@ -70,6 +72,16 @@ pub(super) struct FileRead {
 impl FileRead {
     pub fn load(&self) -> &Arc<Load> {
         &self.request.load
+    }
+
+    /// Fills `out`, which is `read.len()` bytes long.
+    pub fn read(&self, read: &JoinedRead, out: &mut [u8], purpose: Purpose<'_>) -> Result<()> {
+        match (&self.coalescer, &read.pieces[0].source) {
+            (Some(coalescer), PieceSource::Hyperslab(ranges)) => {
+                coalescer.read(&self.variable, ranges, out, purpose)
+            }
+            _ => self.variable.read(read, out, purpose),
+        }
     }
 
     /// As [`Load::mark_bad`], for the frames that a piece would have filled.

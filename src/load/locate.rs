@@ -10,7 +10,7 @@ use super::index_cache::IndexCache;
 use super::metrics::{Counter, Counters};
 use super::sizing::Sizing;
 use super::workload::Workload;
-use crate::format::{OpenFile, OpenVariable};
+use crate::format::{Coalescer, OpenFile, OpenVariable};
 use crate::layout::{PieceLimits, VariableLayout, plan};
 use crate::util::cores::noting_sleep;
 use crate::util::escape::escape_controls;
@@ -46,6 +46,14 @@ impl Locator {
             log_library_path(&request, reason);
         }
 
+        let (coalescer, layout) = match &selection.coalesced {
+            Some(coalesced) => {
+                let (coalescer, layout) = Coalescer::new(&variable, layout, coalesced.clone());
+                (Some(coalescer), layout)
+            }
+            None => (None, layout),
+        };
+
         let element_bytes = request.element_bytes();
         let selected_bytes = selection.elements() as usize * element_bytes;
         // This request is not in the workload yet.
@@ -56,8 +64,13 @@ impl Locator {
 
         let deflated = pieces.iter().filter(|piece| piece.as_zlib_chunk(element_bytes).is_some());
         let entry = self.workload.add(&request.load.cancel, deflated.count());
-        let file_read =
-            FileRead { variable, _workload_entry: entry, _open_file: open_file, request };
+        let file_read = FileRead {
+            variable,
+            coalescer,
+            _workload_entry: entry,
+            _open_file: open_file,
+            request,
+        };
         self.fetcher.submit(&Arc::new(file_read), pieces, job_bytes, self.workload.size());
         self.counters.add_time(Counter::Planning, start.elapsed());
         Ok(())
@@ -66,7 +79,11 @@ impl Locator {
     fn open_variable(&self, request: &FileRequest) -> Result<(OpenVariable, VariableLayout)> {
         let selection = &request.selection;
         let locate = |file: &OpenFile| {
-            file.locate(selection.variable_index(), &selection.boxes, &self.metadata_reader)
+            file.locate(
+                selection.variable_index(),
+                &selection.boxes_to_read(),
+                &self.metadata_reader,
+            )
         };
         let (located, has_slept) = noting_sleep(|| self.indexes.with_file(selection, locate));
         // On the library path the wait is for libnetcdf's lock, which more threads would not shorten.

@@ -50,6 +50,26 @@ fn assert_differ(specs: [Spec; 2], words: &[&str], allowed: Option<Allow>) {
 }
 
 #[test]
+fn coordinates_may_differ_by_a_thousandth_of_a_cell() {
+    let noisy = second().coordinate("lat", "lat", &[0.109, 10.091, 20.1, 30.105]);
+    assert_loads([first(), noisy], None);
+}
+
+#[test]
+fn units_may_be_spelt_differently() {
+    assert_loads([first(), second().with("units", "meters/second")], None);
+}
+
+#[test]
+fn two_ratios_differ_though_each_equals_one() {
+    let folder = Folder::new();
+    for (hour, units) in ["1", "kg kg-1", "mol/mol"].into_iter().enumerate() {
+        Spec::at([hour]).with("units", units).write_in(&folder, &format!("{hour}.nc"));
+    }
+    assert_refused(Series::open(folder.path()).unwrap().check("v"), &["2.nc: ", "1.nc"]);
+}
+
+#[test]
 fn files_may_differ_in_format_names_and_rounding() {
     let rounded = LAT.map(|value| f64::from(value as f32));
     let renamed = second().dimensions(["time", "latitude", "longitude"]).format(Format::Cdf2);
@@ -63,8 +83,8 @@ fn other_coordinates_are_refused_and_a_reversed_axis_is_named_as_such() {
     let with = |lat: [f64; 4]| [first(), second().coordinate("lat", "lat", &lat)];
     assert_differ(with([30.1, 20.1, 10.1, 0.1]), &["lat reversed"], Some(Allow::Coordinates));
     assert_differ(
-        with([0.1, 10.1, 20.1001, 30.1]),
-        &["lat[2]", "20.1001"],
+        with([0.1, 10.1, 20.1201, 30.1]),
+        &["lat[2]", "20.1201"],
         Some(Allow::Coordinates),
     );
 }

@@ -4,6 +4,7 @@
 
 mod support;
 
+mod arranging;
 mod bad_input;
 mod buffer;
 mod chunk_index;
@@ -18,6 +19,8 @@ mod equivalence;
 mod formats;
 mod frames;
 #[cfg(feature = "cli")]
+mod globs;
+#[cfg(feature = "cli")]
 mod hostile;
 mod inflate;
 #[cfg(feature = "cli")]
@@ -29,6 +32,7 @@ mod protocol;
 mod reduce;
 #[cfg(feature = "cli")]
 mod render;
+mod repeats;
 mod runtime;
 mod series;
 mod sets;

@@ -107,12 +107,17 @@ typedef struct {
     size_t struct_size;
     const char *reader;   /* "auto", "direct" or "library" */
     const char *step_dim; /* "auto", "none", or the name of a dimension */
-    const char *allow;    /* any of "overlap,units,calendars,coordinates" */
+    const char *allow;    /* any of "overlap,units,calendars,coordinates,touched" */
     size_t threads;       /* threads that scan files; by default one for each core */
     int keep_order;       /* keeps the order of the paths, instead of sorting by time */
     int no_valid_range;   /* keeps values outside valid_range, valid_min and valid_max */
     int skip_bad_files;   /* leaves out bad files, with a warning */
     int reserved;
+    const char *time_var;       /* the variable that dates the steps */
+    const char *time_from_name; /* dates each file by its name, as in "rain_%d%m%Y.nc" */
+    const char *coalesce;       /* a dimension to drop, taking each value from its first index that has it */
+    int align;                  /* flips reversed axes and reorders dimensions, to match the first file */
+    int drop_repeats;           /* keeps only the first step at each time */
 } ncfeed_series_options;
 
 /* Scans files, folders and globs. It keeps none of them open. */

@@ -82,6 +82,11 @@ versioned_struct! {
         no_valid_range: c_int,
         skip_bad_files: c_int,
         reserved: c_int,
+        time_var: StrPtr,
+        time_from_name: StrPtr,
+        coalesce: StrPtr,
+        align: c_int,
+        drop_repeats: c_int,
     }
 }
 
@@ -115,7 +120,12 @@ extern "C" fn ncfeed_series_open(
             reader: options.reader.parse()?,
             step_dim: options.step_dim.optional()?.map(Into::into),
             threads: non_zero(options.threads),
+            time_var: options.time_var.optional()?,
+            time_from_name: options.time_from_name.optional()?,
+            coalesce: options.coalesce.optional()?,
         )
+        .align(options.align != 0)
+        .drop_repeats(options.drop_repeats != 0)
         .keep_order(options.keep_order != 0)
         .valid_range(options.no_valid_range == 0)
         .skip_bad_files(options.skip_bad_files != 0);

@@ -129,6 +129,27 @@ static void the_options_of_a_series_and_the_log_reach_the_engine(void) {
     FAILS(ncfeed_set_log(9, NULL, NULL), NCFEED_INVALID_ARGUMENT, "level 9");
 }
 
+static void the_options_for_irregular_archives_reach_the_engine(void) {
+    const char *twice[] = {"data/storm/*0801.nc4", "data/storm/*0801.nc4"};
+    ncfeed_series_options options = NCFEED_INIT(ncfeed_series_options);
+    ncfeed_series *series;
+    size_t count;
+    options.keep_order = options.drop_repeats = options.align = 1;
+    options.time_var = "time", options.coalesce = "lev", options.allow = "touched";
+    OK(ncfeed_series_open(twice, 2, &options, &series));
+    OK(ncfeed_series_steps(series, "T", &count));
+    CHECK(count == 8);
+    ncfeed_variable_info info = NCFEED_INIT(ncfeed_variable_info);
+    for (size_t index = 0; !info.name || strcmp(info.name, "T") != 0; index++) {
+        OK(ncfeed_series_variable(series, index, &info));
+    }
+    CHECK(info.rank == 3);
+    ncfeed_series_free(series);
+
+    options.time_from_name = "%Y.nc";
+    FAILS(ncfeed_series_open(twice, 2, &options, &series), NCFEED_INVALID_ARGUMENT, "time_from_name");
+}
+
 /* ncfeed's fetch threads are inside their libnetcdf while this thread is inside its own. */
 static void frames_hold_what_libnetcdf_reads_at_the_same_time(void) {
     ncfeed_series_options options = NCFEED_INIT(ncfeed_series_options);
@@ -428,6 +449,7 @@ int main(void) {
     void (*const tests[])(void) = {
         a_series_describes_itself_and_travels_as_bytes,
         the_options_of_a_series_and_the_log_reach_the_engine,
+        the_options_for_irregular_archives_reach_the_engine,
         frames_hold_what_libnetcdf_reads_at_the_same_time,
         the_options_of_frames_reach_the_engine,
         frames_seek_turn_and_resume,

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
+from ._errors import BadFileError
 from ._escape import escape_controls
 from ._frame import Frame
 from ._frames import Batches, Frames
@@ -20,7 +21,7 @@ from ._records import Dimension, Skipped, VariableInfo, to_dimensions, to_variab
 from ._steps import Steps
 
 PathLike: TypeAlias = str | os.PathLike[str]
-Difference: TypeAlias = Literal["overlap", "units", "calendars", "coordinates"]
+Difference: TypeAlias = Literal["overlap", "units", "calendars", "coordinates", "touched"]
 
 MAX_VARIABLES_IN_REPR = 20
 
@@ -30,6 +31,11 @@ def open(
     *,
     keep_order: bool = False,
     step_dim: str | None = "auto",
+    time_var: str | None = None,
+    time_from_name: str | None = None,
+    align: bool = False,
+    coalesce: str | None = None,
+    drop_repeats: bool = False,
     valid_range: bool = True,
     allow: Difference | Iterable[Difference] = (),
     skip_bad_files: bool = False,
@@ -40,6 +46,12 @@ def open(
 
     keep_order: keeps the files in the order given.
     step_dim: the dimension to step along, or None for one step in each file.
+    time_var: the variable that dates the steps, such as a forecast's `valid_time`.
+    time_from_name: dates each file by its name, with a strftime pattern such as `rain_%d%m%Y.nc`.
+    align: flips reversed axes and reorders dimensions, to match the first file.
+    coalesce: a dimension to drop, such as ERA5's `expver`. Each value comes from the first index
+        that has it.
+    drop_repeats: keeps only the first step at each time.
     valid_range: whether values outside the valid range are missing. xarray keeps them.
     allow: ways in which the files may differ, which are otherwise errors.
     skip_bad_files: leaves out a damaged or unreadable file, with a warning.
@@ -48,6 +60,11 @@ def open(
     keywords = {
         "keep_order": keep_order,
         "step_dim": "none" if step_dim is None else step_dim,
+        "time_var": time_var,
+        "time_from_name": time_from_name,
+        "align": align,
+        "coalesce": coalesce,
+        "drop_repeats": drop_repeats,
         "valid_range": valid_range,
         "allow": allow,
         "skip_bad_files": skip_bad_files,
@@ -55,7 +72,12 @@ def open(
         "threads": threads,
     }
     names = [os.path.expanduser(os.fsdecode(path)) for path in path_list]
-    return Series(_core.Series.open(names, keywords))
+    try:
+        return Series(_core.Series.open(names, keywords))
+    except BadFileError as error:
+        if not skip_bad_files and not (len(names) == 1 and os.path.isfile(names[0])):
+            error.add_note("skip_bad_files=True leaves such files out.")
+        raise
 
 
 def join(

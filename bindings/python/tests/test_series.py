@@ -212,3 +212,41 @@ def test_the_log_goes_through_logging(tmp_path, caplog):
         next(frames)
     assert any(record.levelno == logging.DEBUG for record in caplog.records)
     assert "loads gave" in caplog.records[-1].getMessage()
+
+
+def test_the_options_for_irregular_archives_reach_the_engine(tmp_path):
+    write(tmp_path / "a.nc", [0, 1])
+    with netCDF4.Dataset(write(tmp_path / "b.nc", [1, 2], name="unused"), "a") as file:
+        file.createDimension("expver", 2)
+        v = file.createVariable("v", "f4", ("time", "x", "expver", "y"))
+        v[0, :, 0], v[1, :, 1] = numbered(7).T, numbered(2).T
+    series = ncfeed.open(tmp_path, align=True, coalesce="expver", drop_repeats=True)
+    for restored in series, pickle.loads(pickle.dumps(series)):
+        frames = [np.array(frame["v"]) for frame in restored.frames("v", device="host")]
+        np.testing.assert_array_equal(frames, [numbered(step) for step in range(3)])
+
+    by_name = ncfeed.open(write(tmp_path / "1999.nc", [5]), time_from_name="%Y.nc")
+    assert by_name.times[0] == np.datetime64("1999-01-01")
+    with pytest.raises((KeyError, ValueError), match="valid_time"):
+        ncfeed.open(tmp_path, time_var="valid_time")
+
+
+def test_a_bad_file_among_several_names_the_option_that_skips_it(tmp_path):
+    write(tmp_path / "a.nc", [0])
+    (tmp_path / "b.nc").write_text("<html>")
+    with pytest.raises(ncfeed.BadFileError) as refusal:
+        ncfeed.open(tmp_path)
+    assert "skip_bad_files=True" in refusal.value.__notes__[0]
+
+
+def test_a_join_on_common_times_counts_the_steps_that_it_drops(tmp_path, caplog):
+    parts = {
+        name: ncfeed.open(write(tmp_path / f"{name}.nc", hours))
+        for name, hours in {"a": [0, 1, 2, 3, 4], "b": [2, 3, 9], "c": [2, 3]}.items()
+    }
+    with caplog.at_level(logging.WARNING):
+        ncfeed.join({"c": parts["c"], "again": parts["c"]}, "common")
+        ncfeed.join(parts, "common")
+    assert caplog.messages == [
+        "the join keeps 2 common times, and drops 3 of the 5 steps of a/v, 1 of the 3 steps of b/v"
+    ]

@@ -8,6 +8,9 @@ use std::process::ExitCode;
 pub enum CommandError {
     #[error(transparent)]
     Library(#[from] ncfeed::Error),
+    /// One file among several cannot be opened.
+    #[error("{0}; --skip-bad-files leaves it out")]
+    BadFile(ncfeed::Error),
     #[error("{0}")]
     Usage(String),
     #[error("{}: {name} has no times, so --from and --to cannot choose its steps; use --steps", path.display())]

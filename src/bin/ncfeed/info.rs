@@ -48,7 +48,9 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), CommandError> {
     if args.json {
         let files: Vec<_> = series.paths().map(|path| path.to_string_lossy()).collect();
         let variables: Vec<Value> = reports.iter().map(VariableReport::to_json).collect();
-        let report = json!({"files": files, "format": format, "variables": variables});
+        let skipped: Vec<_> = series.skipped().map(|file| file.path().to_string_lossy()).collect();
+        let report =
+            json!({"files": files, "skipped": skipped, "format": format, "variables": variables});
         return Ok(writeln!(out, "{}", to_escaped_json(&report))?);
     }
 

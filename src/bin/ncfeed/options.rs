@@ -1,13 +1,14 @@
 //! The options that every subcommand takes, and the series and frames that they describe.
 
 use std::collections::BTreeSet;
+use std::io::ErrorKind;
 use std::num::NonZeroUsize;
 use std::ops::{Bound, RangeInclusive};
 use std::path::PathBuf;
 
 use ncfeed::{
-    Allow, Channel, DType, Frames, FramesBuilder, Inflate, Output, Placement, Reader, Result,
-    Series, SeriesBuilder, Span, StepDim, Steps, Time, Transfer, VariableInfo,
+    Allow, Channel, DType, Error, Frames, FramesBuilder, Inflate, Output, Placement, Reader,
+    Result, Series, SeriesBuilder, Span, StepDim, Steps, Time, Transfer, VariableInfo,
 };
 
 use crate::error::CommandError;
@@ -69,7 +70,7 @@ pub struct Options {
     #[arg(help_heading = SELECTION_HEADING, long)]
     drop_repeats: bool,
 
-    /// Leave out files that are damaged, cut short or unreadable, with a warning
+    /// Leave out files that cannot be opened, with a warning
     #[arg(help_heading = SELECTION_HEADING, long)]
     skip_bad_files: bool,
 
@@ -115,7 +116,7 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn open_series(&self) -> Result<Series> {
+    pub fn open_series(&self) -> Result<Series, CommandError> {
         let step_dim = self.step_dim.as_deref().map(StepDim::from).unwrap_or_default();
         let mut builder = Series::builder()
             .reader(self.reader)
@@ -136,7 +137,25 @@ impl Options {
         if let Some(threads) = self.threads {
             builder = builder.threads(threads.get());
         }
-        self.allow.iter().copied().fold(builder, SeriesBuilder::allow).open(&self.paths)
+        builder = self.allow.iter().copied().fold(builder, SeriesBuilder::allow);
+        builder.open(&self.paths).map_err(|error| match self.could_skip(&error) {
+            true => CommandError::BadFile(error),
+            false => error.into(),
+        })
+    }
+
+    /// Whether `--skip-bad-files` would get past the error.
+    fn could_skip(&self, error: &Error) -> bool {
+        let is_bad_file = match error {
+            Error::Io { cause, .. } => cause.kind() == ErrorKind::PermissionDenied,
+            Error::NotNetcdf { .. }
+            | Error::Truncated { .. }
+            | Error::Damaged { .. }
+            | Error::BeingWritten { .. } => true,
+            _ => false,
+        };
+        let is_only_path = matches!(&self.paths[..], [only] if error.path() == Some(only));
+        is_bad_file && !is_only_path && !self.skip_bad_files
     }
 
     pub fn variable(&self, series: &Series) -> Result<VariableInfo, CommandError> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use super::discover::{expand, natural_order};
+use super::duplicates::drop_duplicates;
 use super::options::{Allow, SeriesBuilder};
 use super::scan::Scan;
 use super::scanned_file::ScannedFile;
@@ -131,6 +132,13 @@ impl SeriesBuilder {
             let detail = format!("no variable has a dimension {name:?} to step along");
             return Err(Error::mismatch(&paths[0], detail));
         }
+        if let Some(name) = &self.coalesce {
+            check_coalesced_dimension(&files, name)?;
+        }
+        // A caller who orders the files, or lets them overlap, may mean to repeat one.
+        if !self.keep_order && !self.allows(Allow::Overlap) {
+            drop_duplicates(&mut files);
+        }
         if !self.keep_order {
             sort_by_time(&mut files);
         }
@@ -140,6 +148,7 @@ impl SeriesBuilder {
             skipped: errors.into_iter().map(Skipped::whole_file).collect(),
             options: self,
             kept_times: None,
+            lookups: Arc::default(),
         };
         Ok(Series { scans: [scan].into() })
     }
@@ -173,6 +182,23 @@ impl SeriesBuilder {
 fn has_dimension(scanned: &ScannedFile, name: &str) -> bool {
     let variables = scanned.header().variables.iter();
     variables.flat_map(|variable| &variable.dimensions).any(|dimension| dimension.name == name)
+}
+
+/// An absent dimension is no error, because ERA5's `expver` comes and goes as the archive is updated.
+fn check_coalesced_dimension(files: &[Arc<ScannedFile>], name: &str) -> Result<()> {
+    if !files.iter().any(|scanned| has_dimension(scanned, name)) {
+        log::warn!("no variable has a dimension {name:?} to coalesce");
+    }
+    for scanned in files {
+        for (variable, stepping) in scanned.header().variables.iter().zip(&*scanned.stepping) {
+            if stepping.step_axis.is_some_and(|axis| variable.dimensions[axis].name == name) {
+                let detail =
+                    format!("{} steps along {name}, which cannot be coalesced", variable.name);
+                return Err(Error::mismatch(scanned.path(), detail));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Files without times come last. Ties go by name.

@@ -3,9 +3,10 @@
 use std::cmp::Ordering;
 use std::collections::HashSet;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use super::wildcards;
 use crate::format::looks_like_netcdf;
 use crate::{Error, Result};
 
@@ -13,15 +14,13 @@ const ARCHIVE_EXTENSIONS: [&str; 5] = ["gz", "bz2", "xz", "zst", "zip"];
 
 /// The files that `path` stands for, in natural order. A path that exists is never taken for a glob.
 pub(super) fn expand(path: &Path) -> Result<Vec<PathBuf>> {
-    let pattern = path.to_str().filter(|text| text.contains(['*', '?', '[']) && !path.exists());
-    let mut candidates = match pattern {
-        Some(pattern) => glob_matches(pattern)?,
-        None if path.is_dir() => folder_entries(path).map_err(|cause| Error::io(path, cause))?,
+    let glob = path.to_str().filter(|text| wildcards::has_wildcard(text) && !path.exists());
+    let mut candidates = match glob {
+        Some(glob) => wildcards::matches(glob)?,
+        None if path.is_dir() => visible_entries(path).map_err(|cause| Error::io(path, cause))?,
         None => return Ok(vec![path.into()]),
     };
-    // Hidden names are ignored unless the caller spelled out their dot.
-    let max_hidden = count_hidden_components(path);
-    candidates.retain(|path| count_hidden_components(path) <= max_hidden && !path.is_dir());
+    candidates.retain(|path| !path.is_dir());
     let (mut files, not_netcdf): (Vec<_>, Vec<_>) =
         candidates.into_iter().partition(|path| looks_like_netcdf(path));
     if !not_netcdf.is_empty() {
@@ -36,19 +35,10 @@ pub(super) fn expand(path: &Path) -> Result<Vec<PathBuf>> {
     if files.is_empty() { Err(Error::NoFiles { path: path.into() }) } else { Ok(files) }
 }
 
-fn folder_entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect()
-}
-
-fn glob_matches(pattern: &str) -> Result<Vec<PathBuf>> {
-    // The glob crate takes a trailing `**` to mean folders only.
-    let file_pattern =
-        if pattern.ends_with("**") { format!("{pattern}/*") } else { pattern.to_owned() };
-    let paths = glob::glob(&file_pattern)
-        .map_err(|error| Error::InvalidArgument(format!("{pattern}: {error}")))?;
-    let unreadable =
-        |error: glob::GlobError| Error::io(error.path(), io::Error::from(error.error().kind()));
-    paths.map(|path| path.map_err(unreadable)).collect()
+fn visible_entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
+    entries.retain(|entry| !entry.file_name().as_bytes().starts_with(b"."));
+    Ok(entries.iter().map(fs::DirEntry::path).collect())
 }
 
 /// True for `a.nc.gz` where there is no `a.nc`.
@@ -57,14 +47,6 @@ fn is_unextracted_archive(path: &Path) -> bool {
         ARCHIVE_EXTENSIONS.iter().any(|extension| path.extension() == Some(extension.as_ref()));
     let extracted = path.with_extension("");
     is_archive && !extracted.exists() && looks_like_netcdf(&extracted)
-}
-
-fn count_hidden_components(path: &Path) -> usize {
-    let is_hidden = |component: &Component<'_>| match component {
-        Component::Normal(name) => name.as_bytes().starts_with(b"."),
-        _ => false,
-    };
-    path.components().filter(is_hidden).count()
 }
 
 /// A file's name with every digit set to zero. Files that differ only in their date share it.

@@ -6,13 +6,38 @@ use std::sync::Arc;
 use super::file_times::DecodedTimes;
 use super::scanned_file::{ScannedFile, Stepping};
 use crate::Error;
-use crate::layout::{Dimension, Header, Variable};
+use crate::dataset::cf::auxiliary_coordinates;
+use crate::decode::PerAxis;
+use crate::layout::{Dimension, Header, Indices, Variable};
 
 #[derive(Clone)]
 pub(crate) struct FileVariable {
     pub scanned: Arc<ScannedFile>,
     /// The variable's position in the file's header.
     pub index: usize,
+    /// `None` if a frame is as it is stored, which is nearly always.
+    arrangement: Option<Arc<Arrangement>>,
+}
+
+/// How the options `align` and `coalesce` make a frame out of the stored dimensions.
+struct Arrangement {
+    frame_axes: PerAxis<FrameAxis>,
+    coalesced_axis: Option<usize>,
+}
+
+/// The stored dimension behind one dimension of a frame.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct FrameAxis {
+    /// The position among the variable's dimensions.
+    pub axis: usize,
+    /// Whether the frame runs from the last stored index to the first.
+    pub is_flipped: bool,
+}
+
+impl FrameAxis {
+    pub fn new(axis: usize) -> Self {
+        Self { axis, is_flipped: false }
+    }
 }
 
 /// Compares files by identity, so two scans of one path are different files.
@@ -24,11 +49,27 @@ impl PartialEq for FileVariable {
 
 impl FileVariable {
     pub fn new(scanned: &Arc<ScannedFile>, index: usize) -> Self {
-        Self { scanned: Arc::clone(scanned), index }
+        Self { scanned: Arc::clone(scanned), index, arrangement: None }
     }
 
-    pub fn find(scanned: &Arc<ScannedFile>, name: &str) -> Option<Self> {
-        scanned.header().find(name).map(|index| Self::new(scanned, index))
+    /// Drops the named dimension from the frames, if they have it. A coordinate keeps its dimension.
+    pub fn coalescing(self, name: &str) -> Self {
+        let named = self.frame_dimensions().find(|(_, dimension)| dimension.name == name);
+        let Some((axis, _)) = named.filter(|_| !self.variable().is_coordinate()) else {
+            return self;
+        };
+        let mut frame_axes = self.frame_axes();
+        frame_axes.retain(|frame_axis| frame_axis.axis != axis);
+        let arrangement = Arrangement { frame_axes, coalesced_axis: Some(axis) };
+        Self { arrangement: Some(arrangement.into()), ..self }
+    }
+
+    pub fn with_frame_axes(&self, frame_axes: PerAxis<FrameAxis>) -> Self {
+        if frame_axes == self.frame_axes() {
+            return self.clone();
+        }
+        let arrangement = Arrangement { frame_axes, coalesced_axis: self.coalesced_axis() };
+        Self { arrangement: Some(arrangement.into()), ..self.clone() }
     }
 
     pub fn is_in_same_file(&self, other: &Self) -> bool {
@@ -76,11 +117,46 @@ impl FileVariable {
         step_axis.is_none() && time_axis.is_none() && time_entry.is_none()
     }
 
-    /// All dimensions but the step dimension, each with its position among the variable's.
+    /// The dimensions of a frame, in its order: all but the step dimension and a coalesced one.
+    pub fn frame_axes(&self) -> PerAxis<FrameAxis> {
+        if let Some(arrangement) = &self.arrangement {
+            return arrangement.frame_axes.clone();
+        }
+        let axes = 0..self.variable().dimensions.len();
+        axes.filter(|&axis| Some(axis) != self.stepping().step_axis).map(FrameAxis::new).collect()
+    }
+
+    /// The same dimensions, each with its position among the variable's.
     pub fn frame_dimensions(&self) -> impl Iterator<Item = (usize, &Dimension)> + Clone {
-        let step_axis = self.stepping().step_axis;
-        let dimensions = self.variable().dimensions.iter().enumerate();
-        dimensions.filter(move |(axis, _)| Some(*axis) != step_axis)
+        let dimensions = &self.variable().dimensions;
+        self.frame_axes().into_iter().map(|FrameAxis { axis, .. }| (axis, &dimensions[axis]))
+    }
+
+    pub fn coalesced_axis(&self) -> Option<usize> {
+        self.arrangement.as_ref()?.coalesced_axis
+    }
+
+    /// Where this file stores the points that have `indices` along a dimension of the frame.
+    pub fn stored_indices(&self, frame_axis: FrameAxis, indices: &Indices) -> Indices {
+        let len = self.variable().dimensions[frame_axis.axis].len;
+        if frame_axis.is_flipped { indices.mirrored(len) } else { indices.clone() }
+    }
+
+    /// The position in the header of a dimension's numeric coordinate: the variable that is named
+    /// like the dimension, or else the only auxiliary coordinate along it.
+    pub fn coordinate_index(&self, axis: usize) -> Option<usize> {
+        let header = self.header();
+        let variable = self.variable();
+        let dimension = &variable.dimensions[axis];
+        let only_auxiliary = || {
+            let mut candidates = auxiliary_coordinates(header, variable).filter(|&index| {
+                header.variables[index].dimensions == std::slice::from_ref(dimension)
+            });
+            let first = candidates.next()?;
+            candidates.all(|other| other == first).then_some(first)
+        };
+        let index = header.coordinate(variable, dimension).or_else(only_auxiliary)?;
+        header.variables[index].dtype.is_some().then_some(index)
     }
 
     /// An [`Error::Mismatch`] that names this file.

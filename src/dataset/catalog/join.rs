@@ -4,7 +4,6 @@
 
 use std::collections::HashSet;
 
-use super::file_sets::group_by_main_variable;
 use super::file_variable::FileVariable;
 use super::scan::Scan;
 use super::series::Series;
@@ -69,10 +68,10 @@ pub(crate) fn timelines(scans: &[Scan]) -> Vec<Timeline> {
 fn timelines_of_scan(scan: &Scan) -> Vec<Timeline> {
     let mut timelines = Vec::new();
     let mut seen = HashSet::new();
-    for set in group_by_main_variable(scan.files.iter()) {
-        let name = set[0].variable_name();
+    for set in &scan.file_sets().sets {
+        let name = set.files[0].variable_name();
         // The variable is looked up again, because files of other sets may hold it too.
-        if !set[0].looks_static()
+        if !set.files[0].looks_static()
             && seen.insert(name.to_owned())
             && let Some(variable) = scan.find(name)
         {

@@ -4,9 +4,11 @@
 //! A [`FileVariable`] is one variable in one of those files, and [`Steps`] numbers the steps of a
 //! list of them. Nothing here checks that the files fit together.
 
+pub(super) mod align;
 mod breaks;
 mod builder;
 mod discover;
+mod duplicates;
 mod file_sets;
 mod file_times;
 mod file_variable;
@@ -17,13 +19,15 @@ mod scanned_file;
 mod series;
 mod skipped;
 mod steps;
+mod variable_index;
 mod variable_info;
 pub(super) mod whole_variable;
+mod wildcards;
 
 pub(super) use discover::name_pattern;
-pub(super) use file_sets::group_by_main_variable;
+pub(super) use file_sets::FileSteps;
 pub(super) use file_times::{DecodedTimes, describe_time_variable};
-pub(super) use file_variable::FileVariable;
+pub(super) use file_variable::{FileVariable, FrameAxis};
 pub use join::Align;
 pub use options::{Allow, SeriesBuilder};
 pub(super) use scan::{Scan, VariableFiles};

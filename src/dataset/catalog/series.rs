@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::file_variable::FileVariable;
+use super::align::align;
 use super::scan::{Scan, VariableFiles};
 use super::scanned_file::ScannedFile;
 use super::variable_info::VariableInfo;
@@ -59,15 +59,22 @@ impl Series {
         })
     }
 
+    /// As [`Self::find`], with the frames aligned if the options ask for it. That may read coordinates.
+    pub(in crate::dataset) fn find_aligned(&self, name: &str) -> Result<VariableFiles<'_>> {
+        let variable = self.find(name)?;
+        if variable.scan.options.align { align(variable) } else { Ok(variable) }
+    }
+
     /// Each variable of each scan, as the first file that has it describes it.
     pub(in crate::dataset) fn describe_variables(&self) -> Vec<VariableInfo> {
         let mut variables = Vec::new();
         for scan in self.scans.iter() {
-            for (scanned, indices) in scan.first_appearances() {
-                let data_indices = data_variables(scanned.header());
+            for (file_number, indices) in scan.first_appearances() {
+                let data_indices = data_variables(scan.files[file_number].header());
                 for index in indices {
-                    let first = FileVariable::new(scanned, index);
-                    variables.push(VariableInfo::new(scan, &first, data_indices.contains(&index)));
+                    let first = scan.file_variable(file_number, index);
+                    let is_data = data_indices.binary_search(&index).is_ok();
+                    variables.push(VariableInfo::new(scan, &first, is_data));
                 }
             }
         }

@@ -1,6 +1,6 @@
 //! Numbers a variable's steps through its files, and maps between steps, files and times.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::ops::{Range, RangeBounds};
 use std::path::Path;
@@ -20,8 +20,8 @@ pub struct Steps {
     pub(in crate::dataset) files: Arc<[FileVariable]>,
     /// The first step of each file, followed by the number of steps.
     file_starts: Vec<usize>,
-    /// Each step's index in its file, if only the steps at a join's common times are kept.
-    kept_indices: Option<Vec<usize>>,
+    /// By file, the indices that are steps. Of a file that is not listed, all are.
+    kept_indices: BTreeMap<usize, Vec<usize>>,
     /// The steps that have a time, sorted on first use.
     sorted_by_time: OnceLock<Vec<TimedStep>>,
 }
@@ -47,35 +47,46 @@ struct TimeDelta {
 }
 
 impl Steps {
-    /// With `kept_times`, a variable that has times keeps only the first step at each of them.
-    pub(in crate::dataset) fn new(
+    pub(in crate::dataset) fn all(files: Arc<[FileVariable]>) -> Self {
+        Self::new(files, BTreeMap::new())
+    }
+
+    /// Only the first step at each of `kept_times`, unless the variable has no times at all.
+    pub(in crate::dataset) fn at_times(
         files: Arc<[FileVariable]>,
-        kept_times: Option<&HashSet<Time>>,
+        kept_times: &HashSet<Time>,
     ) -> Self {
+        if files.iter().all(|file| file.times().is_none()) {
+            return Self::all(files);
+        }
+        let mut unseen_times = kept_times.clone();
+        let mut is_kept = |time: Option<Time>| time.is_some_and(|time| unseen_times.remove(&time));
+        let kept_indices = files.iter().map(|file| indices_where(file, &mut is_kept));
+        let kept_indices = kept_indices.enumerate().collect();
+        Self::new(files, kept_indices)
+    }
+
+    /// The first step at each time, and every step without a time.
+    pub(in crate::dataset) fn without_repeats(files: Arc<[FileVariable]>) -> Self {
+        let mut seen_times = HashSet::new();
+        let mut kept_indices = BTreeMap::new();
+        for (file_number, file) in files.iter().enumerate() {
+            let indices =
+                indices_where(file, |time| time.is_none_or(|time| seen_times.insert(time)));
+            if file.times().is_some_and(|times| indices.len() < times.values.len()) {
+                kept_indices.insert(file_number, indices);
+            }
+        }
+        Self::new(files, kept_indices)
+    }
+
+    fn new(files: Arc<[FileVariable]>, kept_indices: BTreeMap<usize, Vec<usize>>) -> Self {
         let mut file_starts = vec![0];
-        let mut kept_indices = None;
-        match kept_times {
-            Some(kept_times) if files.iter().any(|file| file.times().is_some()) => {
-                let mut unseen_times = kept_times.clone();
-                let mut indices = Vec::new();
-                for file in files.iter() {
-                    let times = file.times().map_or(&[][..], |times| &times.values);
-                    for (index, time) in times.iter().enumerate() {
-                        if time.is_some_and(|time| unseen_times.remove(&time)) {
-                            indices.push(index);
-                        }
-                    }
-                    file_starts.push(indices.len());
-                }
-                kept_indices = Some(indices);
-            }
-            _ => {
-                let mut total = 0usize;
-                for file in files.iter() {
-                    total = total.saturating_add(file.step_count());
-                    file_starts.push(total);
-                }
-            }
+        let mut total = 0usize;
+        for (file_number, file) in files.iter().enumerate() {
+            let count = kept_indices.get(&file_number).map_or(file.step_count(), Vec::len);
+            total = total.saturating_add(count);
+            file_starts.push(total);
         }
         Self { files, file_starts, kept_indices, sorted_by_time: OnceLock::new() }
     }
@@ -116,18 +127,16 @@ impl Steps {
             return None;
         }
         let file = self.file_starts.partition_point(|&start| start <= step) - 1;
-        let index = match &self.kept_indices {
-            Some(indices) => indices[step],
-            None => step - self.file_starts[file],
-        };
+        let position = step - self.file_starts[file];
+        let index = self.kept_indices.get(&file).map_or(position, |indices| indices[position]);
         Some((file, index))
     }
 
     /// The step at an index of a file: the inverse of [`Self::locate`].
     pub fn step(&self, file: usize, index: usize) -> Option<usize> {
         let steps = self.of_file(file)?;
-        let position = match &self.kept_indices {
-            Some(indices) => indices[steps.clone()].binary_search(&index).ok()?,
+        let position = match self.kept_indices.get(&file) {
+            Some(indices) => indices.binary_search(&index).ok()?,
             None => index,
         };
         (position < steps.len()).then(|| steps.start + position)
@@ -150,7 +159,7 @@ impl Steps {
         let mut done = 0;
         while let Some((file, start)) = locate_nth(done) {
             let (_, in_file) = steps.within(steps.index(done)..self.file_starts[file + 1]);
-            let indices = if self.may_omit_steps() {
+            let indices = if self.kept_indices.contains_key(&file) {
                 let index_at = |offset| locate_nth(done + offset).map_or(0, |(_, index)| index);
                 let stride = if in_file.count > 1 { index_at(1) - start } else { 1 };
                 let evenly_spaced = (0..in_file.count)
@@ -165,9 +174,9 @@ impl Steps {
         runs
     }
 
-    /// Whether a join may have left out some of the steps that the files store.
+    /// Whether a join or `drop_repeats` may have left out some of the steps that the files store.
     pub(in crate::dataset) fn may_omit_steps(&self) -> bool {
-        self.kept_indices.is_some()
+        !self.kept_indices.is_empty()
     }
 
     /// The time of a step, if its file gives one that can be decoded.
@@ -270,6 +279,12 @@ impl Steps {
     fn median_delta_micros(&self) -> Option<u128> {
         median(self.time_deltas().map(|delta| delta.micros))
     }
+}
+
+/// The indices along a file's step dimension whose times pass `is_kept`. None if it has no times.
+fn indices_where(file: &FileVariable, mut is_kept: impl FnMut(Option<Time>) -> bool) -> Vec<usize> {
+    let times = file.times().map_or(&[][..], |times| &times.values);
+    (0..times.len()).filter(|&index| is_kept(times[index])).collect()
 }
 
 /// Whether `distance` is over 1.5 times the median distance.

@@ -20,11 +20,20 @@ pub struct VariableInfo {
 
 impl VariableInfo {
     pub(in crate::dataset) fn new(scan: &Scan, first: &FileVariable, is_data: bool) -> Self {
-        let variable = first.variable();
+        let mut variable = Arc::clone(first.variable());
+        let mut step_axis = scan.options.step_dim.choose(first.header(), &variable);
+        if let Some(coalesced_axis) = first.coalesced_axis() {
+            let variable = Arc::make_mut(&mut variable);
+            variable.dimensions.remove(coalesced_axis);
+            variable.chunks.as_mut().map(|chunk_shape| chunk_shape.remove(coalesced_axis));
+            if let Some(chosen) = step_axis.as_mut().filter(|chosen| chosen.axis > coalesced_axis) {
+                chosen.axis -= 1;
+            }
+        }
         Self {
             name: scan.full_name(&variable.name),
-            variable: Arc::clone(variable),
-            step_axis: scan.options.step_dim.choose(first.header(), variable),
+            variable,
+            step_axis,
             is_data,
             library_reason: library_reason(scan, first),
         }
@@ -40,7 +49,7 @@ impl VariableInfo {
         self.variable.dtype
     }
 
-    /// The names of the dimensions, in the file's order.
+    /// The names of the dimensions, in the file's order. A coalesced dimension is left out.
     pub fn dimensions(&self) -> Vec<&str> {
         self.variable.dimensions.iter().map(|dimension| &*dimension.name).collect()
     }
@@ -105,10 +114,10 @@ impl VariableInfo {
 
 /// The reason given by the first file in which the variable needs the library path.
 fn library_reason(scan: &Scan, first: &FileVariable) -> Option<String> {
-    scan.files.iter().find_map(|scanned| {
-        let header = scanned.header();
-        let variable = &header.variables[header.find(first.variable_name())?];
-        match &variable.route {
+    let files = scan.variable_index().files_with(first.variable_name());
+    files.into_iter().find_map(|(file_number, index)| {
+        let scanned = &scan.files[file_number];
+        match &scanned.header().variables[index].route {
             Route::Library { reason } if Arc::ptr_eq(scanned, &first.scanned) => {
                 Some(reason.clone())
             }

@@ -9,6 +9,7 @@ pub(super) mod packing;
 pub(super) mod roles;
 mod step_dim;
 mod time;
+pub(super) mod units;
 
 pub use attributes::Attributes;
 pub(super) use coordinates::{auxiliary_coordinates, has_time_units, time_candidates};

@@ -82,6 +82,7 @@ impl Restorer {
             skipped: record.skipped.into_iter().map(skipped_file).collect(),
             options: options(record.options),
             kept_times,
+            lookups: Arc::default(),
         })
     }
 
@@ -109,7 +110,7 @@ impl Restorer {
         Some(Arc::new(FileMetadata::restored(
             record.path,
             record.absolute_path,
-            Header { format: format(record.format), variables },
+            Header::with_shared(format(record.format), variables),
             reader(record.read_path),
             file_version(record.version),
         )))

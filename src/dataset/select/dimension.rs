@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::Result;
-use crate::dataset::catalog::FileVariable;
-use crate::dataset::cf::{Attributes, Direction, auxiliary_coordinates, direction};
+use crate::dataset::catalog::{FileVariable, FrameAxis};
+use crate::dataset::cf::{Attributes, Direction, direction};
 use crate::layout::{Indices, Variable};
 
 /// One dimension of a frame, after the channel's selection.
@@ -19,13 +19,14 @@ pub struct Dimension {
 
 #[expect(clippy::len_without_is_empty, reason = "a dimension has a length, and is no container")]
 impl Dimension {
-    pub(super) fn new(file: &FileVariable, axis: usize, indices: &Indices) -> Self {
-        Self { file: file.clone(), axis, indices: indices.clone() }
+    pub(super) fn new(file: &FileVariable, frame_axis: FrameAxis, indices: &Indices) -> Self {
+        let indices = file.stored_indices(frame_axis, indices);
+        Self { file: file.clone(), axis: frame_axis.axis, indices }
     }
 
     /// All dimensions of a frame, given the selected indices of each.
     pub(super) fn of_frame(file: &FileVariable, region: &[Indices]) -> Vec<Self> {
-        let axes = file.frame_dimensions().map(|(axis, _)| axis);
+        let axes = file.frame_axes().into_iter();
         axes.zip(region).map(|(axis, indices)| Self::new(file, axis, indices)).collect()
     }
 
@@ -47,7 +48,7 @@ impl Dimension {
     /// The variable named like the dimension, or else the only variable along it that the
     /// `coordinates` attribute names. If the scan did not keep its values, they are read from the file.
     pub fn coordinate(&self) -> Result<Option<Coordinate>> {
-        let Some(index) = self.coordinate_index() else { return Ok(None) };
+        let Some(index) = self.file.coordinate_index(self.axis) else { return Ok(None) };
         let all_values = self.file.scanned.coordinate(index)?;
         Ok(Some(Coordinate {
             variable: Arc::clone(&self.file.header().variables[index]),
@@ -57,25 +58,10 @@ impl Dimension {
 
     /// The direction, judged by the coordinate's attributes or else by the dimension's name.
     pub fn direction(&self) -> Option<Direction> {
-        self.coordinate_index()
+        self.file
+            .coordinate_index(self.axis)
             .and_then(|index| direction::from_attributes(&self.file.header().variables[index]))
             .or_else(|| direction::from_name(self.name()))
-    }
-
-    /// The coordinate's position in the header, if there is one and it is numeric.
-    fn coordinate_index(&self) -> Option<usize> {
-        let header = self.file.header();
-        let variable = self.file.variable();
-        let dimension = &variable.dimensions[self.axis];
-        let only_auxiliary = || {
-            let mut candidates = auxiliary_coordinates(header, variable).filter(|&index| {
-                header.variables[index].dimensions == std::slice::from_ref(dimension)
-            });
-            let first = candidates.next()?;
-            candidates.all(|other| other == first).then_some(first)
-        };
-        let index = header.coordinate(variable, dimension).or_else(only_auxiliary)?;
-        header.variables[index].dtype.is_some().then_some(index)
     }
 }
 

@@ -1,12 +1,13 @@
 //! The elements that one file contributes to one channel of a load.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
 use crate::Result;
 use crate::dataset::catalog::FileVariable;
 use crate::decode::Decoding;
-use crate::format::{FileMetadata, OpenFile};
+use crate::format::{CoalescedAxis, FileMetadata, OpenFile};
 use crate::layout::{Selection, Variable};
 
 pub(crate) struct FileSelection {
@@ -17,6 +18,8 @@ pub(crate) struct FileSelection {
     pub boxes: Vec<Selection>,
     /// The frames of the load that the boxes fill.
     pub frames: Range<usize>,
+    /// If there is such an axis, the boxes have only its first index.
+    pub coalesced: Option<CoalescedAxis>,
     pub(super) source: FileVariable,
 }
 
@@ -37,6 +40,13 @@ impl FileSelection {
     /// Refuses the open file unless it holds what was scanned, perhaps with steps appended.
     pub fn check_unchanged(&self, open: &OpenFile) -> Result<()> {
         self.source.scanned.check_unchanged(open)
+    }
+
+    /// The boxes of all elements that may have to be read.
+    pub fn boxes_to_read(&self) -> Cow<'_, [Selection]> {
+        let Some(coalesced) = &self.coalesced else { return Cow::Borrowed(&self.boxes) };
+        let len = self.variable().dimensions[coalesced.axis].len;
+        Cow::Owned(coalesced.widen(&self.boxes, len))
     }
 
     pub fn elements(&self) -> u64 {

@@ -22,10 +22,11 @@ pub(super) fn resolve_region(file: &FileVariable, channel: &Channel) -> Result<V
         frame_axis(file, name)?;
     }
     let mut region = Vec::new();
-    for (axis, dimension) in file.frame_dimensions() {
+    for frame_axis in file.frame_axes() {
+        let dimension = &file.variable().dimensions[frame_axis.axis];
         let mut indices = Indices::from(Slice::all(dimension.len));
         if let Some(selector) = channel.selector(&dimension.name) {
-            indices = select(file, &Dimension::new(file, axis, &indices), selector)?;
+            indices = select(file, &Dimension::new(file, frame_axis, &indices), selector)?;
         }
         if channel.flips.contains(&dimension.name) {
             indices = indices.reversed();

@@ -15,8 +15,10 @@ pub(crate) fn resolve_channels(
     channels: &[Channel],
     output: OutputOptions,
 ) -> Result<Vec<Arc<ResolvedChannel>>> {
-    let variables: Vec<VariableFiles<'_>> =
-        channels.iter().map(|channel| series.find(channel.variable())).collect::<Result<_>>()?;
+    let variables: Vec<VariableFiles<'_>> = channels
+        .iter()
+        .map(|channel| series.find_aligned(channel.variable()))
+        .collect::<Result<_>>()?;
     let looks_static = |channel: &Channel, variable: &VariableFiles<'_>| {
         channel.is_static.unwrap_or_else(|| variable.files.iter().all(FileVariable::looks_static))
     };
@@ -55,7 +57,7 @@ fn check_fits_with(
                 channel.name
             )));
         }
-        grid::check_between_variables(&channel.steps.files[0], &other.steps.files[0], options)?;
+        grid::check_between_variables(channel.grid(), other.grid(), options)?;
     }
     if !channel.is_static
         && let Some(reference) = earlier.iter().find(|other| !other.is_static)

@@ -1,5 +1,6 @@
 //! A channel that has been checked against its files, and maps the steps of a load to those files.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::channel::Channel;
@@ -10,9 +11,10 @@ use super::normalisation::resolve_normalisation;
 use super::region::resolve_region;
 use crate::dataset::catalog::{FileRun, FileVariable, Steps, VariableFiles, whole_variable};
 use crate::dataset::cf::packing;
+use crate::dataset::validate::grid::ChannelGrid;
 use crate::dataset::validate::{check_no_steps_lost, consistency};
-use crate::decode::{Decoding, Normalisation};
-use crate::format::limits;
+use crate::decode::{Decoding, Normalisation, PerAxis};
+use crate::format::{CoalescedAxis, limits};
 use crate::layout::{Indices, Selection, Slice};
 use crate::util::escape::escape_controls;
 use crate::{DType, Output, Result};
@@ -40,6 +42,8 @@ pub(crate) struct ResolvedChannel {
     frame_shape: Vec<usize>,
     /// One per file.
     decodings: Vec<Arc<Decoding>>,
+    /// By file number, for the files that have several indices to coalesce.
+    coalesced: BTreeMap<usize, CoalescedAxis>,
 }
 
 /// The uncompressed size of a variable in one file, in bytes.
@@ -79,8 +83,13 @@ impl ResolvedChannel {
             frame_shape: region.iter().map(Indices::len).collect(),
             region,
             decodings,
+            coalesced: coalesced_axes(&steps.files, options.valid_range)?,
             steps,
         })
+    }
+
+    pub(super) fn grid(&self) -> ChannelGrid<'_> {
+        ChannelGrid { file: &self.steps.files[0], region: &self.region }
     }
 
     pub fn frame_shape(&self) -> &[usize] {
@@ -212,6 +221,7 @@ impl ResolvedChannel {
                         decoding: Arc::clone(&self.decodings[file]),
                         boxes,
                         frames,
+                        coalesced: self.coalesced.get(&file).cloned(),
                         source: self.steps.files[file].clone(),
                     }),
                 }
@@ -234,16 +244,27 @@ impl ResolvedChannel {
     /// The region's boxes at `indices` of a file's step dimension, placed from `first_frame` on.
     fn boxes(&self, file_number: usize, indices: Slice, first_frame: usize) -> Vec<Selection> {
         let frame_len = self.frame_len() as u64;
-        let step_axis = self.steps.files[file_number].stepping().step_axis;
-        let mut boxes = Selection::boxes(&self.region);
-        for selection in &mut boxes {
-            selection.target += first_frame as u64 * frame_len;
-            if let Some(axis) = step_axis {
-                selection.slices.insert(axis, indices);
-                selection.target_strides.insert(axis, frame_len as i64);
+        let file = &self.steps.files[file_number];
+        let ndim = file.variable().dimensions.len();
+        let frame_axes = file.frame_axes();
+        let region: PerAxis<Indices> = (frame_axes.iter().zip(&self.region))
+            .map(|(&frame_axis, indices)| file.stored_indices(frame_axis, indices))
+            .collect();
+        let in_file_order = |in_frame: Selection| {
+            // A coalesced axis keeps this one index.
+            let mut selection = Selection::all(&vec![1; ndim]);
+            selection.target = in_frame.target + first_frame as u64 * frame_len;
+            for (position, frame_axis) in frame_axes.iter().enumerate() {
+                selection.slices[frame_axis.axis] = in_frame.slices[position];
+                selection.target_strides[frame_axis.axis] = in_frame.target_strides[position];
             }
-        }
-        boxes
+            if let Some(axis) = file.stepping().step_axis {
+                selection.slices[axis] = indices;
+                selection.target_strides[axis] = frame_len as i64;
+            }
+            selection
+        };
+        Selection::boxes(&region).into_iter().map(in_file_order).collect()
     }
 }
 
@@ -258,10 +279,10 @@ fn steps_to_load(
         let first = files.iter().find(|file| file.step_count() > 0).ok_or_else(|| {
             files[0].mismatch(format!("{} has no step to load", channel.variable()))
         })?;
-        return Ok(Steps::new([first.clone()].into(), None));
+        return Ok(Steps::all([first.clone()].into()));
     }
     if is_static {
-        return Ok(Steps::new(Arc::clone(files), None));
+        return Ok(Steps::all(Arc::clone(files)));
     }
     if let Some(warning) = check_no_steps_lost(variable)? {
         log::warn!("{}", escape_controls(&warning));
@@ -272,6 +293,24 @@ fn steps_to_load(
 /// The length of a chunk along the step dimension, if there are both.
 fn steps_per_chunk(file: &FileVariable) -> Option<usize> {
     Some(file.variable().chunks.as_ref()?[file.stepping().step_axis?])
+}
+
+fn coalesced_axes(
+    files: &[FileVariable],
+    valid_range: bool,
+) -> Result<BTreeMap<usize, CoalescedAxis>> {
+    let mut axes = BTreeMap::new();
+    for (file_number, file) in files.iter().enumerate() {
+        let variable = file.variable();
+        if let Some(axis) = file.coalesced_axis()
+            && variable.dimensions[axis].len > 1
+        {
+            let mask =
+                packing::decoding(&file.scanned.metadata, variable, Output::F32, valid_range)?;
+            axes.insert(file_number, CoalescedAxis { axis, mask: mask.into() });
+        }
+    }
+    Ok(axes)
 }
 
 /// One decoding per file, because packing may differ. All must give frames of the same type.

@@ -1,11 +1,11 @@
 //! Checks that the files of one variable agree in their grid, units and calendar, and do not overlap.
 
-use super::allow_hint::allow_hint;
-use super::grid;
+use std::ops::Range;
+
+use super::{grid, hints};
 use crate::Result;
-use crate::dataset::catalog::{
-    Allow, DecodedTimes, FileVariable, SeriesBuilder, Steps, describe_time_variable,
-};
+use crate::dataset::catalog::{Allow, FileVariable, SeriesBuilder, Steps, describe_time_variable};
+use crate::dataset::cf::{Calendar, Time, units};
 use crate::util::escape::format_escaped;
 
 /// Runs every check whose failure is an error.
@@ -23,10 +23,11 @@ pub(crate) fn check(files: &[FileVariable], options: &SeriesBuilder) -> Result<(
 /// Logs each kind of warning at most once.
 pub(crate) fn warn(steps: &Steps, options: &SeriesBuilder) {
     warn_of_missing_times(&steps.files);
-    // A join on common times has already dropped the repeats.
+    // A join on common times, or `drop_repeats`, has already dropped the repeats.
     if !steps.may_omit_steps() {
         warn_of_repeated_times(&steps.files);
     }
+    grid::warn_of_reversed_axes(&steps.files, options);
     grid::warn_of_differing_scalars(&steps.files, options);
 }
 
@@ -57,46 +58,47 @@ fn why_times_are_missing(file: &FileVariable, first: &FileVariable) -> Option<St
 }
 
 fn warn_of_repeated_times(files: &[FileVariable]) {
-    let mut repeats = neighbours_in_time(files)
-        .filter(|[earlier, later]| later.times.earliest == earlier.times.latest);
+    let mut repeats = neighbours_in_time(files_with_times(files.iter()))
+        .filter(|[earlier, later]| later.earliest == earlier.latest);
     let Some([earlier, later]) = repeats.next() else { return };
     let repeat = format_escaped!(
         "{}: {} repeats {}, which {} has too",
         later.file.path().display(),
         files[0].variable_name(),
-        later.times.earliest,
+        later.earliest,
         earlier.file.path().display()
     );
     let others = match repeats.count() {
         0 => String::new(),
         count => format!(", as at {count} more places where files meet"),
     };
-    log::warn!("{repeat}; both steps are kept{others}");
+    log::warn!("{repeat}; both steps are kept{others}; {}", hints::DROP_REPEATS);
 }
 
 fn check_units(files: &[FileVariable], options: &SeriesBuilder) -> Result<()> {
     if options.allows(Allow::Units) {
         return Ok(());
     }
-    let mut with_units =
-        files.iter().filter_map(|file| Some((file, file.variable().text("units")?)));
-    let Some((first, expected)) = with_units.next() else { return Ok(()) };
-    let differs =
-        |units: &str| units != expected && canonical_units(units) != canonical_units(expected);
-    match with_units.find(|(_, units)| differs(units)) {
-        None => Ok(()),
-        Some((file, units)) => Err(file.mismatch(format!(
-            "{} has units {units:?}, but {expected:?} in {}; {}",
-            file.variable_name(),
-            first.path().display(),
-            allow_hint(Allow::Units)
-        ))),
+    // The first file with each spelling. Equality is not transitive: `1` equals every ratio.
+    let mut spellings: Vec<(&FileVariable, &str)> = Vec::new();
+    for file in files {
+        let Some(actual) = file.variable().text("units") else { continue };
+        if spellings.iter().any(|(_, spelling)| *spelling == actual) {
+            continue;
+        }
+        if let Some((other, expected)) =
+            spellings.iter().find(|(_, expected)| !units::are_equal(actual, expected))
+        {
+            return Err(file.mismatch(format!(
+                "{} has units {actual:?}, but {expected:?} in {}; {}",
+                file.variable_name(),
+                other.path().display(),
+                hints::allow(Allow::Units)
+            )));
+        }
+        spellings.push((file, actual));
     }
-}
-
-/// ECMWF writes `m s**-1` where others write `m s-1`.
-fn canonical_units(units: &str) -> String {
-    units.replace(['*', '^'], "").split_whitespace().collect::<Vec<_>>().join(" ")
+    Ok(())
 }
 
 pub(crate) fn check_calendars<'a>(
@@ -107,19 +109,19 @@ pub(crate) fn check_calendars<'a>(
         return Ok(());
     }
     let files = files_with_times(files);
-    let Some(earliest) = files.iter().map(|timed| timed.times.earliest).min() else {
+    let Some(earliest) = files.iter().map(|timed| timed.earliest).min() else {
         return Ok(());
     };
     let first = files[0];
-    let expected = first.times.calendar.equivalent_from(earliest);
-    match files.iter().find(|timed| timed.times.calendar.equivalent_from(earliest) != expected) {
+    let expected = first.calendar.equivalent_from(earliest);
+    match files.iter().find(|timed| timed.calendar.equivalent_from(earliest) != expected) {
         None => Ok(()),
-        Some(TimedFile { file, times }) => Err(file.mismatch(format!(
+        Some(TimedFile { file, calendar, .. }) => Err(file.mismatch(format!(
             "its calendar is {}, but that of {} is {}; {}",
-            times.calendar.name(),
+            calendar.name(),
             first.file.path().display(),
-            first.times.calendar.name(),
-            allow_hint(Allow::Calendars)
+            first.calendar.name(),
+            hints::allow(Allow::Calendars)
         ))),
     }
 }
@@ -128,34 +130,61 @@ fn check_overlap(files: &[FileVariable], options: &SeriesBuilder) -> Result<()> 
     if options.allows(Allow::Overlap) {
         return Ok(());
     }
-    let overlap = neighbours_in_time(files)
-        .find(|[earlier, later]| later.times.earliest < earlier.times.latest);
-    match overlap {
-        None => Ok(()),
-        Some([earlier, later]) => Err(later.file.mismatch(format!(
-            "the times of {} overlap those in {}, from {} to {}; leave one file out, or, {}",
-            later.file.variable_name(),
-            earlier.file.path().display(),
-            later.times.earliest,
-            later.times.latest.min(earlier.times.latest),
-            allow_hint(Allow::Overlap)
-        ))),
-    }
+    let first_overlap =
+        |files| neighbours_in_time(files).find(|[earlier, later]| later.earliest < earlier.latest);
+    let Some(overlap) = first_overlap(files_with_times(files.iter())) else { return Ok(()) };
+    let ([earlier, later], hint) = match first_overlap(files_without_repeats(files)) {
+        None if options.drop_repeats => return Ok(()),
+        None => (overlap, hints::DROP_REPEATS),
+        Some(remaining) => (remaining, "leave one file out"),
+    };
+    Err(later.file.mismatch(format!(
+        "the times of {} overlap those in {}, from {} to {}; {hint}, or, {}",
+        later.file.variable_name(),
+        earlier.file.path().display(),
+        later.earliest,
+        later.latest.min(earlier.latest),
+        hints::allow(Allow::Overlap)
+    )))
 }
 
 #[derive(Clone, Copy)]
 struct TimedFile<'a> {
     file: &'a FileVariable,
-    times: &'a DecodedTimes,
+    calendar: Calendar,
+    earliest: Time,
+    latest: Time,
+}
+
+impl<'a> TimedFile<'a> {
+    fn new(file: &'a FileVariable) -> Option<Self> {
+        let times = file.times()?;
+        Some(Self {
+            file,
+            calendar: times.calendar,
+            earliest: times.earliest,
+            latest: times.latest,
+        })
+    }
 }
 
 fn files_with_times<'a>(files: impl Iterator<Item = &'a FileVariable>) -> Vec<TimedFile<'a>> {
-    files.filter_map(|file| Some(TimedFile { file, times: file.times()? })).collect()
+    files.filter_map(TimedFile::new).collect()
+}
+
+/// The files with the times that are left to them when repeats are dropped.
+fn files_without_repeats(files: &[FileVariable]) -> Vec<TimedFile<'_>> {
+    let steps = Steps::without_repeats(files.into());
+    let with_kept_times = |(file, file_steps): (_, Range<usize>)| {
+        let timed = TimedFile::new(file)?;
+        let times = file_steps.filter_map(|step| steps.time(step));
+        Some(TimedFile { earliest: times.clone().min()?, latest: times.max()?, ..timed })
+    };
+    files.iter().zip(steps.by_file()).filter_map(with_kept_times).collect()
 }
 
 /// Each pair of files that are neighbours when sorted by their earliest times, the earlier first.
-fn neighbours_in_time(files: &[FileVariable]) -> impl Iterator<Item = [TimedFile<'_>; 2]> {
-    let mut sorted = files_with_times(files.iter());
-    sorted.sort_by_key(|timed| timed.times.earliest);
-    (1..sorted.len()).map(move |later| [sorted[later - 1], sorted[later]])
+fn neighbours_in_time(mut files: Vec<TimedFile<'_>>) -> impl Iterator<Item = [TimedFile<'_>; 2]> {
+    files.sort_by_key(|timed| timed.earliest);
+    (1..files.len()).map(move |later| [files[later - 1], files[later]])
 }

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use super::allow_hint::allow_hint;
-use crate::dataset::catalog::{Allow, FileVariable, SeriesBuilder};
+use super::hints;
+use crate::Result;
+use crate::dataset::catalog::align::in_order_of;
+use crate::dataset::catalog::{Allow, FileVariable, FrameAxis, SeriesBuilder};
 use crate::dataset::cf::{auxiliary_coordinates, has_time_units};
-use crate::layout::{Dimension, Variable};
+use crate::layout::{Dimension, Indices, Variable};
 use crate::util::escape::format_escaped;
 use crate::util::parallel;
-use crate::{Error, Result};
 
 /// One file's copy of a 1-D coordinate of the frame.
 struct FileCoordinate<'a> {
@@ -19,8 +20,17 @@ struct FileCoordinate<'a> {
     dimension: &'a Dimension,
     /// The position of `dimension` in a frame.
     frame_axis: usize,
+    /// Whether the frame has the stored values in reverse.
+    is_flipped: bool,
     /// `None` for the dimension's own coordinate, whose name may differ between files.
     auxiliary_name: Option<&'a str>,
+}
+
+/// A channel's first file, and the indices that the channel keeps of each dimension of a frame.
+#[derive(Clone, Copy)]
+pub(crate) struct ChannelGrid<'a> {
+    pub file: &'a FileVariable,
+    pub region: &'a [Indices],
 }
 
 /// A coordinate that must be read, to be compared with its reference.
@@ -77,17 +87,25 @@ fn check_values(
         return Ok(());
     }
     let Some(difference) = find_difference(&values, expected) else { return Ok(()) };
-    Err(coordinate.mismatch(&coordinate.describe(&difference, &values, reference, expected)))
+    let detail = coordinate.describe(&difference, &values, reference, expected);
+    let hint = match difference {
+        Difference::Reversed => hints::ALIGN.into(),
+        Difference::At(_) => hints::allow(Allow::Coordinates),
+    };
+    Err(coordinate.file.mismatch(format!("{detail}; {hint}")))
 }
 
 /// Compares two variables from different files, along the dimensions that look alike.
 ///
-/// Staggered grids differ in their coordinates, so only a reversed axis is an error.
+/// Staggered grids differ in their coordinates, so only a reversed axis is an error, unless the
+/// channels' regions undo that.
 pub(crate) fn check_between_variables(
-    file: &FileVariable,
-    other: &FileVariable,
+    grid: ChannelGrid<'_>,
+    other_grid: ChannelGrid<'_>,
     options: &SeriesBuilder,
 ) -> Result<()> {
+    let file = grid.file;
+    let other = other_grid.file;
     if file.is_in_same_file(other) || options.allows(Allow::Coordinates) {
         return Ok(());
     }
@@ -102,13 +120,55 @@ pub(crate) fn check_between_variables(
         let Some(difference) = find_difference(&values, &expected) else { continue };
         let detail = coordinate.describe(&difference, &values, &reference, &expected);
         match difference {
-            Difference::Reversed => return Err(coordinate.mismatch(&detail)),
+            Difference::Reversed => {
+                let indices = &grid.region[coordinate.frame_axis];
+                let other_indices = &other_grid.region[reference.frame_axis];
+                if !run_the_same_way(&indices.mirrored(values.len()), other_indices) {
+                    return Err(file.mismatch(format!(
+                        "{detail}; flip {} on one of the two channels, or, within one series, {}",
+                        coordinate.dimension.name,
+                        hints::ALIGN
+                    )));
+                }
+            }
             Difference::At(_) => {
                 log::warn!("{}", format_escaped!("{}: {detail}", file.path().display()));
             }
         }
     }
     Ok(())
+}
+
+/// Whether two regions of one dimension both ascend or both descend. A single index runs the way of
+/// only itself, because the two channels are meant to have the same point.
+fn run_the_same_way(a: &Indices, b: &Indices) -> bool {
+    let direction = |indices: &Indices| Some(indices.get(0)?.cmp(&indices.get(1)?));
+    match (direction(a), direction(b)) {
+        (None, None) => a.get(0) == b.get(0),
+        (a, b) => a.zip(b).is_none_or(|(a, b)| a == b),
+    }
+}
+
+/// Warns of an axis that is reversed where [`Allow::Coordinates`] lets that pass. It reads no file.
+pub(super) fn warn_of_reversed_axes(files: &[FileVariable], options: &SeriesBuilder) {
+    if !options.allows(Allow::Coordinates) || options.align {
+        return;
+    }
+    let references: Vec<_> = frame_coordinates(&files[0]).collect();
+    let describe_if_reversed = |coordinate: FileCoordinate<'_>| {
+        let reference =
+            references.iter().find(|reference| reference.corresponds_to(&coordinate))?;
+        let values = coordinate.cached_values()?;
+        let expected = reference.cached_values().filter(|expected| *expected != values)?;
+        let difference @ Difference::Reversed = find_difference(&values, &expected)? else {
+            return None;
+        };
+        let detail = coordinate.describe(&difference, &values, reference, &expected);
+        Some(format_escaped!("{}: {detail}", coordinate.file.path().display()))
+    };
+    if let Some(detail) = files.iter().flat_map(frame_coordinates).find_map(describe_if_reversed) {
+        log::warn!("{detail}; {}", hints::ALIGN);
+    }
 }
 
 /// True for `lat` and `latitude` of the same length.
@@ -182,8 +242,9 @@ fn check_dimensions(file: &FileVariable, first: &FileVariable) -> Result<()> {
             dimensions(file).map(|dimension| format!("{} {}", dimension.name, dimension.len));
         sizes.collect::<Vec<_>>().join(", ")
     };
+    let hint = hint_for_dimensions(file, first).map(|hint| format!("; {hint}")).unwrap_or_default();
     Err(file.mismatch(format!(
-        "{} {problem}: ({}), but ({}) in {}",
+        "{} {problem}: ({}), but ({}) in {}{hint}",
         file.variable_name(),
         list(file),
         list(first),
@@ -191,21 +252,43 @@ fn check_dimensions(file: &FileVariable, first: &FileVariable) -> Result<()> {
     )))
 }
 
+/// Names the option under which the two files would have frames of one shape, if there is one.
+fn hint_for_dimensions(file: &FileVariable, first: &FileVariable) -> Option<String> {
+    let agree_once_aligned = |file: &FileVariable, first: &FileVariable| {
+        let shape = first.frame_dimensions().map(|(_, dimension)| dimension.len);
+        let dimensions = &file.variable().dimensions;
+        in_order_of(first, file).is_some_and(|axes| {
+            axes.iter().map(|frame_axis| dimensions[frame_axis.axis].len).eq(shape)
+        })
+    };
+    if agree_once_aligned(file, first) {
+        return Some(hints::ALIGN.into());
+    }
+    let dimensions = file.frame_dimensions().chain(first.frame_dimensions());
+    let mut names = dimensions.map(|(_, dimension)| &*dimension.name);
+    let agree_without = |name: &&str| {
+        let [file, first] = [file, first].map(|file| file.clone().coalescing(name));
+        let is_in_only_one = file.coalesced_axis().is_some() != first.coalesced_axis().is_some();
+        is_in_only_one && agree_once_aligned(&file, &first)
+    };
+    names.find(agree_without).map(hints::coalesce)
+}
+
 /// The numeric 1-D coordinates of a frame. Time is left out, even where it is not stepped along.
 fn frame_coordinates(file: &FileVariable) -> impl Iterator<Item = FileCoordinate<'_>> {
     let time_axis = file.stepping().time_axis;
-    file.frame_dimensions()
-        .enumerate()
-        .filter(move |(_, (axis, _))| Some(*axis) != time_axis)
-        .flat_map(|(frame_axis, (_, dimension))| coordinates_along(file, dimension, frame_axis))
+    let axes = file.frame_axes().into_iter().enumerate();
+    axes.filter(move |(_, stored)| Some(stored.axis) != time_axis)
+        .flat_map(|(frame_axis, stored)| coordinates_along(file, stored, frame_axis))
 }
 
 /// The dimension's own coordinate, and then the auxiliary ones.
-fn coordinates_along<'a>(
-    file: &'a FileVariable,
-    dimension: &'a Dimension,
+fn coordinates_along(
+    file: &FileVariable,
+    FrameAxis { axis, is_flipped }: FrameAxis,
     frame_axis: usize,
-) -> impl Iterator<Item = FileCoordinate<'a>> {
+) -> impl Iterator<Item = FileCoordinate<'_>> {
+    let dimension = &file.variable().dimensions[axis];
     let header = file.header();
     let primary = header.coordinate(file.variable(), dimension);
     let auxiliary = auxiliary_coordinates(header, file.variable()).filter(move |&index| {
@@ -220,7 +303,7 @@ fn coordinates_along<'a>(
         .filter(|&index| index != file.index && header.variables[index].dtype.is_some())
         .map(move |index| {
             let auxiliary_name = (Some(index) != primary).then(|| &*header.variables[index].name);
-            FileCoordinate { file, index, dimension, frame_axis, auxiliary_name }
+            FileCoordinate { file, index, dimension, frame_axis, is_flipped, auxiliary_name }
         })
 }
 
@@ -230,17 +313,23 @@ impl FileCoordinate<'_> {
         self.frame_axis == other.frame_axis && self.auxiliary_name == other.auxiliary_name
     }
 
+    /// In the frame's order, as all values here are.
     fn values(&self) -> Result<Arc<[f64]>> {
-        self.file.scanned.coordinate(self.index)
+        Ok(self.flip(self.file.scanned.coordinate(self.index)?))
+    }
+
+    /// Turns the stored order into the frame's, and back.
+    fn flip(&self, values: Arc<[f64]>) -> Arc<[f64]> {
+        if self.is_flipped { values.iter().rev().copied().collect() } else { values }
     }
 
     fn cached_values(&self) -> Option<Arc<[f64]>> {
-        self.file.scanned.cached_coordinate(self.index)
+        self.file.scanned.cached_coordinate(self.index).map(|values| self.flip(values))
     }
 
     /// Saves reading the values again for the next variable on this grid.
     fn cache(&self, values: &Arc<[f64]>) {
-        self.file.scanned.cache_coordinate(self.index, Arc::clone(values));
+        self.file.scanned.cache_coordinate(self.index, self.flip(Arc::clone(values)));
     }
 
     fn is_cached_and_equal(&self, other: &Self) -> bool {
@@ -275,22 +364,24 @@ impl FileCoordinate<'_> {
             ),
         }
     }
-
-    fn mismatch(&self, detail: &str) -> Error {
-        self.file.mismatch(format!("{detail}; {}", allow_hint(Allow::Coordinates)))
-    }
 }
 
-/// How two coordinates of the same length differ, beyond the rounding of `f32`.
+/// How two coordinates of the same length differ, beyond a thousandth of a cell and the rounding
+/// of `f32`.
 fn find_difference(values: &[f64], expected: &[f64]) -> Option<Difference> {
     const EPSILON: f64 = f32::EPSILON as f64;
     let largest = expected.iter().fold(0f64, |largest, value| largest.max(value.abs()));
     let differs = |(position, &value): (usize, &f64)| {
         let target = expected[position];
-        let neighbour = expected.get(position + 1).unwrap_or(&expected[position.saturating_sub(1)]);
+        let distance_to =
+            |neighbour: Option<usize>| Some((expected.get(neighbour?)? - target).abs());
+        let to_previous = distance_to(position.checked_sub(1));
+        let to_next = distance_to(Some(position + 1)).or(to_previous).unwrap_or(0.0);
+        let cell = to_next.min(to_previous.unwrap_or(to_next));
         // A value near zero that was computed from the axis's end has the rounding error of that end.
-        let inherited_error = (EPSILON * largest).min((target - neighbour).abs() / 1000.0);
-        let is_close = (value - target).abs() <= inherited_error.max(EPSILON * target.abs());
+        let inherited_error = (EPSILON * largest).min(to_next / 1000.0);
+        let tolerance = (cell / 1000.0).max(inherited_error).max(EPSILON * target.abs());
+        let is_close = (value - target).abs() <= tolerance && tolerance.is_finite();
         !(is_close || value == target || (value.is_nan() && target.is_nan()))
     };
     let position = values.iter().enumerate().position(differs)?;
@@ -303,7 +394,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_rounding_is_forgiven() {
+    fn only_rounding_and_a_thousandth_of_a_cell_are_forgiven() {
         let exact: Vec<f64> = (0..1801).map(|at| -90.0 + 0.1 * f64::from(at)).collect();
         let rounded: Vec<f64> = exact.iter().map(|&value| f64::from(value as f32)).collect();
         let computed: Vec<f64> =
@@ -313,6 +404,10 @@ mod tests {
                 && find_difference(&exact, &rounded).is_none()
         );
         assert!(find_difference(&computed[..1200], &exact[..1200]).is_none());
+
+        assert!(find_difference(&[0.0, 1.0009, 11.009], &[0.0, 1.0, 11.0]).is_none());
+        let beside_a_small_cell = find_difference(&[0.0, 1.002, 11.0], &[0.0, 1.0, 11.0]);
+        assert!(matches!(beside_a_small_cell, Some(Difference::At(1))));
 
         let pascals = find_difference(&[1e5, 1.0, 0.02, 0.01], &[1e5, 1.0, 0.02, 0.015]);
         assert!(matches!(pascals, Some(Difference::At(3))));

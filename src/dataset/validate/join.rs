@@ -4,9 +4,13 @@ use std::sync::Arc;
 
 use super::consistency::check_calendars;
 use super::same_steps::check_same_steps;
-use crate::dataset::catalog::join::{common_times, prefixed_scans, timelines};
+use crate::dataset::catalog::join::{Timeline, common_times, prefixed_scans, timelines};
 use crate::dataset::catalog::{Align, Series};
+use crate::util::escape::format_escaped;
 use crate::{Error, Result};
+
+/// The number of variables whose dropped steps a warning counts.
+const MAX_LISTED_LOSSES: usize = 4;
 
 impl Series {
     /// Joins series under names, so that `z` of the series named `sfc` is `sfc/z`. A variable that is
@@ -44,9 +48,28 @@ impl Series {
             }
             Align::Common => {
                 let kept_times = common_times(&timelines)?.map(Arc::new);
+                if let Some(kept_times) = &kept_times {
+                    warn_of_dropped_steps(&timelines, kept_times.len());
+                }
                 scans.iter_mut().for_each(|scan| scan.kept_times = kept_times.clone());
             }
         }
         Ok(Self { scans: scans.into() })
+    }
+}
+
+fn warn_of_dropped_steps(timelines: &[Timeline], kept: usize) {
+    let mut losses =
+        timelines.iter().filter(|timeline| timeline.steps.len() > kept).map(|timeline| {
+            let total = timeline.steps.len();
+            format_escaped!("{} of the {total} steps of {}", total - kept, timeline.name)
+        });
+    let listed: Vec<String> = losses.by_ref().take(MAX_LISTED_LOSSES).collect();
+    let others = match losses.count() {
+        0 => String::new(),
+        count => format!(", and steps of {count} more variables"),
+    };
+    if !listed.is_empty() {
+        log::warn!("the join keeps {kept} common times, and drops {}{others}", listed.join(", "));
     }
 }

@@ -4,14 +4,14 @@
 //! A file in which `t2m` is absent or renamed would silently take steps from `t2m`.
 //! docs/series.md has the rules, in the order in which they are applied here.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::dataset::catalog::{
-    FileVariable, ScannedFile, Steps, VariableFiles, group_by_main_variable, name_pattern,
+    FileSteps, FileVariable, Scan, ScannedFile, Steps, VariableFiles, name_pattern,
 };
 use crate::dataset::cf::Time;
-use crate::dataset::cf::roles::main_variable;
 use crate::layout::Variable;
 use crate::{Error, Result};
 
@@ -22,19 +22,39 @@ pub(crate) fn check_no_steps_lost(variable: &VariableFiles<'_>) -> Result<Option
     if files.len() == scan.files.len() {
         return Ok(None);
     }
-    let coverage = Coverage::new(files);
-    let with_variable: HashSet<_> = files.iter().map(|file| Arc::as_ptr(&file.scanned)).collect();
-    let without_variable =
-        || scan.files.iter().filter(|scanned| !with_variable.contains(&Arc::as_ptr(scanned)));
+    let coverage = Coverage::new(variable);
+    let file_sets = scan.file_sets();
+    let mut with_variable = HashSet::new();
+    let mut with_variable_by_set = vec![0; file_sets.sets.len()];
+    for (file_number, _) in scan.variable_index().files_with(files[0].variable_name()) {
+        with_variable.insert(file_number);
+        if let Some(set) = file_sets.set_of_file[file_number] {
+            with_variable_by_set[set] += 1;
+        }
+    }
 
-    for scanned in without_variable() {
-        if coverage.lacks_steps_of(scanned) && main_variable(scanned.header()).is_none() {
+    for file_number in &file_sets.without_data {
+        let scanned = &scan.files[*file_number];
+        if !with_variable.contains(file_number) && coverage.lacks_steps_of(scanned) {
             return Err(coverage.lost_steps_error(scanned));
         }
     }
+
+    // Most sets of a folder have the same times, which are then compared only once.
+    let mut comparisons = vec![None; file_sets.sets.len()];
     let mut warning = None;
-    for other_set in group_by_main_variable(without_variable()) {
-        if let Some(doubtful) = coverage.check_other_set(&other_set)? {
+    for (set, with_variable_count) in file_sets.sets.iter().zip(with_variable_by_set) {
+        let mut other_set = Cow::Borrowed(&set.files[..]);
+        let comparison = if with_variable_count == 0 {
+            let known = &mut comparisons[set.first_with_same_steps];
+            *known.get_or_insert_with(|| coverage.compare_times(&other_set))
+        } else {
+            let numbered = set.file_numbers.iter().zip(&set.files);
+            let without_variable = numbered.filter(|(number, _)| !with_variable.contains(number));
+            other_set = without_variable.map(|(_, file)| file.clone()).collect();
+            coverage.compare_times(&other_set)
+        };
+        if let Some(doubtful) = coverage.check_other_set(&other_set, comparison)? {
             warning.get_or_insert(format!(
                 "{} has no {}, and is taken for another kind of file",
                 doubtful.path().display(),
@@ -47,15 +67,31 @@ pub(crate) fn check_no_steps_lost(variable: &VariableFiles<'_>) -> Result<Option
 
 /// The times and file names that the variable's files cover.
 struct Coverage<'a> {
+    scan: &'a Scan,
     files: &'a [FileVariable],
     spans: TimeSpans,
     name_patterns: HashSet<Vec<u8>>,
     is_static: bool,
 }
 
+/// How the times of a set of files that lack the variable lie to those of the variable's files.
+#[derive(Clone, Copy)]
+enum TimeComparison {
+    /// The variable's files cover every step of the set.
+    Covered,
+    Uncovered {
+        /// The position in the set of the first file with a step that is not covered.
+        first_suspect: usize,
+        /// Whether the two have more in common than their ends.
+        overlaps: bool,
+    },
+}
+
 impl<'a> Coverage<'a> {
-    fn new(files: &'a [FileVariable]) -> Self {
+    fn new(variable: &'a VariableFiles<'a>) -> Self {
+        let VariableFiles { scan, files } = variable;
         Self {
+            scan,
             files,
             spans: TimeSpans::of(files),
             name_patterns: name_patterns(files),
@@ -63,10 +99,26 @@ impl<'a> Coverage<'a> {
         }
     }
 
+    fn compare_times(&self, set: &[FileVariable]) -> TimeComparison {
+        match set.iter().position(|file| self.lacks_steps_of(&file.scanned)) {
+            None => TimeComparison::Covered,
+            Some(first_suspect) => {
+                let overlaps = TimeSpans::of(set).overlap(&self.spans);
+                TimeComparison::Uncovered { first_suspect, overlaps }
+            }
+        }
+    }
+
     /// Judges a set of files that lack the variable. Returns a file to warn of, if in doubt.
-    fn check_other_set<'b>(&self, set: &'b [FileVariable]) -> Result<Option<&'b FileVariable>> {
-        let suspects = || set.iter().filter(|file| self.lacks_steps_of(&file.scanned));
-        let Some(suspect) = suspects().next() else { return Ok(None) };
+    fn check_other_set<'b>(
+        &self,
+        set: &'b [FileVariable],
+        comparison: TimeComparison,
+    ) -> Result<Option<&'b FileVariable>> {
+        let TimeComparison::Uncovered { first_suspect, overlaps } = comparison else {
+            return Ok(None);
+        };
+        let suspect = &set[first_suspect];
 
         let is_same_kind_of_file = self.has_variable_like(suspect.variable());
         if self.is_static_in_one_file() && !is_same_kind_of_file {
@@ -76,17 +128,18 @@ impl<'a> Coverage<'a> {
             return Err(self.lost_steps_error(&suspect.scanned));
         }
 
-        let spans = TimeSpans::of(set);
-        if spans.overlap(&self.spans) {
+        if overlaps {
             return Ok(None);
         }
 
+        let suspects = || set.iter().filter(|file| self.lacks_steps_of(&file.scanned));
         let is_named_alike =
             |file: &&FileVariable| self.name_patterns.contains(&name_pattern(file.path()));
         if let Some(named_alike) = suspects().find(is_named_alike) {
             return Err(self.lost_steps_error(&named_alike.scanned));
         }
 
+        let spans = TimeSpans::of(set);
         let pair_up_without_times =
             spans.is_empty() && self.spans.is_empty() && set.len() == self.files.len();
         if pair_up_without_times || suspects().all(is_named_after_its_variable) {
@@ -115,24 +168,21 @@ impl<'a> Coverage<'a> {
 
     /// Whether `other` has steps that the variable's files do not cover.
     fn lacks_steps_of(&self, other: &Arc<ScannedFile>) -> bool {
-        if let Some(times) = other.primary_times() {
-            let is_covered = |&time| self.spans.touch(TimeSpan { start: time, end: time });
-            return !self.is_static_in_one_file() && !times.values.iter().flatten().all(is_covered);
+        let is_covered = |&time| self.spans.touch(TimeSpan { start: time, end: time });
+        match FileSteps::of(other) {
+            FileSteps::Timed(times) => {
+                !self.is_static_in_one_file() && !times.iter().flatten().all(is_covered)
+            }
+            FileSteps::Untimed => true,
+            // For a variable without a step dimension, every file would be a step.
+            FileSteps::None => self.is_static,
         }
-        let has_steps = |index| {
-            let variable = FileVariable::new(other, index);
-            !variable.looks_static() && variable.step_count() > 0
-        };
-        // For a variable without a step dimension, every file would be a step.
-        self.is_static || (0..other.stepping.len()).any(has_steps)
     }
 
     /// Whether one of the files has a variable of the same name and number of dimensions.
     fn has_variable_like(&self, variable: &Variable) -> bool {
-        self.files
-            .iter()
-            .filter_map(|file| FileVariable::find(&file.scanned, &variable.name))
-            .any(|namesake| namesake.variable().dimensions.len() == variable.dimensions.len())
+        let name = self.files[0].variable_name();
+        self.scan.variable_index().occurs_with(name, &variable.name, variable.dimensions.len())
     }
 
     /// Whether a set with one name pattern is interleaved in time with the variable's files, as
@@ -150,8 +200,8 @@ fn name_patterns(files: &[FileVariable]) -> HashSet<Vec<u8>> {
 
 /// Whether one set is a single step over two intervals from the other, as a file of constants is.
 fn is_either_a_distant_single_step(a: &[FileVariable], b: &[FileVariable]) -> bool {
-    let a = Steps::new(a.into(), None);
-    let b = Steps::new(b.into(), None);
+    let a = Steps::all(a.into());
+    let b = Steps::all(b.into());
     let (single, other) = if a.len() == 1 { (a, b) } else { (b, a) };
     let is_distant = || {
         let calendar = other.first_calendar()?;

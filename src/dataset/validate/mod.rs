@@ -1,9 +1,9 @@
 //! Checks that files, variables and joined series fit together. docs/series.md lists the rules.
 
-mod allow_hint;
 mod common_steps;
 pub(super) mod consistency;
 pub(super) mod grid;
+mod hints;
 mod join;
 mod lost_steps;
 mod same_steps;

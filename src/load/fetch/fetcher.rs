@@ -142,7 +142,7 @@ impl Fetcher {
         // nothing: it comes from memory or from libnetcdf, which more threads would not speed up.
         let is_sampled = start == 0 && read.file_range.is_some();
         let mut read_joined = || {
-            self.read_with_metrics(&read.pieces[0], out, |out| variable.read(&read, out, purpose))
+            self.read_with_metrics(&read.pieces[0], out, |out| file_read.read(&read, out, purpose))
         };
         let outcome =
             if is_sampled { self.queue.read_and_adapt_threads(read_joined) } else { read_joined() };

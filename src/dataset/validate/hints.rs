@@ -1,0 +1,19 @@
+//! The hints that end an error or a warning, by naming an option.
+
+use crate::dataset::catalog::Allow;
+
+pub(super) const ALIGN: &str = "open with align (--align) to arrange all files like the first";
+pub(super) const DROP_REPEATS: &str =
+    "open with drop_repeats (--drop-repeats) to keep the first step at each time";
+
+/// Tells how to allow the difference, in a program and on the command line.
+pub(super) fn allow(difference: Allow) -> String {
+    format!("if that is meant, allow \"{difference}\" when opening (--allow {difference})")
+}
+
+pub(super) fn coalesce(dimension: &str) -> String {
+    format!(
+        "to take each value from the first {dimension} that has it, \
+         open with coalesce (--coalesce {dimension})"
+    )
+}
