@@ -3,7 +3,7 @@
 #
 #   scripts/conformance.sh SUITE NCFEED [FLAG...]
 #
-# SUITE holds conformance/{check,cases}.py and corpus/. It is not part of the repository, because
+# SUITE holds conformance/{check,cases,ordinary}.py and corpus/. It is not part of the repository, because
 # the corpus is other people's data. FLAGs go to every call. PYTHON needs netCDF4 and h5py.
 # JOBS splits the corpus among processes: on a GPU, most of each call goes to opening the device.
 set -euo pipefail
@@ -20,8 +20,11 @@ done
 
 export PYTHONDONTWRITEBYTECODE=1
 check=("${PYTHON:-python3}" "$suite/conformance/check.py" "$ncfeed")
-"${check[@]}" cases "$suite/conformance/cases.py" "$@" &
-checks=($!)
+checks=()
+for cases in cases ordinary; do
+    "${check[@]}" cases "$suite/conformance/$cases.py" "$@" &
+    checks+=($!)
+done
 for part in "$parts"/*; do
     "${check[@]}" files "$part" "$@" &
     checks+=($!)

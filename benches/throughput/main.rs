@@ -7,6 +7,7 @@
 mod caching;
 mod cores;
 mod counting;
+mod describing;
 #[path = "../../examples/support/dot.rs"]
 mod dot;
 mod files;
@@ -46,7 +47,7 @@ struct Args {
         long,
         value_enum,
         value_delimiter = ',',
-        default_value = "files,peers,kernels,choices,neighbour,latency,cold,frames,loader,seeks,counts,folds,transfers,cache,open"
+        default_value = "files,peers,kernels,choices,neighbour,latency,cold,frames,loader,seeks,counts,folds,transfers,cache,open,info"
     )]
     parts: Vec<Part>,
     /// Where the series are kept; those that are missing are written
@@ -102,6 +103,8 @@ enum Part {
     Cache,
     /// The time to open archives of many files
     Open,
+    /// The time of `ncfeed info` on many variables and on many small files, beside libnetcdf
+    Info,
 }
 
 fn main() -> Result<()> {
@@ -140,6 +143,7 @@ fn main() -> Result<()> {
             Part::Transfers => streaming::compare_transfers(&args)?,
             Part::Cache => caching::measure(&args, &mut targets)?,
             Part::Open => opening::measure(&args, &mut targets)?,
+            Part::Info => describing::measure(&args, &mut targets)?,
         }
     }
     targets.report()

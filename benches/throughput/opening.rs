@@ -79,7 +79,7 @@ fn with_libnetcdf(folder: &Path) -> Result<f64> {
     Ok(start.elapsed().as_secs_f64())
 }
 
-fn warm(folder: &Path) -> Result<()> {
+pub fn warm(folder: &Path) -> Result<()> {
     for entry in folder.read_dir()? {
         std::fs::read(entry?.path())?;
     }
@@ -87,7 +87,7 @@ fn warm(folder: &Path) -> Result<()> {
 }
 
 /// Limits this thread, and those that it starts, for the rest of the run.
-fn confine() -> Result<()> {
+pub fn confine() -> Result<()> {
     let limit = libc::rlimit { rlim_cur: DESCRIPTORS, rlim_max: DESCRIPTORS };
     // SAFETY: zeros are an empty set, and each call is given the size of what it points at.
     let failed = unsafe {
