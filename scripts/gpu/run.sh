@@ -30,7 +30,10 @@ export PATH="$WORK/bin:$PATH" PYTHONPATH="$WORK/bin/python:$WORK/python" NCFEED_
 export HDF5_USE_FILE_LOCKING=FALSE
 
 stage_test() {
-    integration --quiet --skip shim:: --skip soak::cuda && double_buffer && scripts/examples.sh "$WORK/bin" "$WORK"
+    # This test counts the free memory of the whole GPU, which the command's tests change as they run.
+    local alone=cache::cuda::a_full_device
+    integration --quiet --skip shim:: --skip soak::cuda --skip $alone && integration --quiet $alone &&
+        double_buffer && scripts/examples.sh "$WORK/bin" "$WORK"
 }
 
 # One at a time, because the soak counts the free memory of the whole GPU.
