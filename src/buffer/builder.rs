@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::GpuBuffer;
+use super::budget::Budget;
 use super::layout::{BufferLayout, Ring, lead_channel, step_bytes};
-use super::plan::{BufferPlan, DEFAULT_BUDGET, STAGING_DIVISOR};
+use super::plan::{BufferPlan, STAGING_DIVISOR};
 use crate::dataset::{OutputOptions, ResolvedChannel, resolve_channels};
 use crate::error::check_count;
 use crate::load::{LoaderOptions, Sizing};
@@ -103,7 +104,8 @@ impl GpuBufferBuilder {
 
     /// Bytes of device memory for the ring, its staging and scratch, and static variables together.
     ///
-    /// By default the lesser of 4 GiB and a quarter of what is free. That default does not bind a
+    /// By default the lesser of 4 GiB and a quarter of what is free; on the host, of this process's
+    /// [share](Self::share_node) of what the machine and its cgroups have free. That default does not bind a
     /// ring whose [`Self::slots`] or [`Self::slot_steps`] are given.
     pub fn memory(self, bytes: usize) -> Self {
         Self { memory: Some(bytes), ..self }
@@ -125,7 +127,8 @@ impl GpuBufferBuilder {
     }
 
     /// Takes the share of one of `ranks` processes that share this machine's cores. They divide the
-    /// default threads and reads, and so the staging, and together pin at most 2 GiB.
+    /// default threads and reads, and so the staging, and together pin at most 2 GiB. On the host back end
+    /// they also divide the free memory, from which the default budget follows.
     pub fn share_node(self, rank: usize, ranks: usize) -> Self {
         Self { node: CoreShare { rank, count: ranks }, ..self }
     }
@@ -194,16 +197,15 @@ impl GpuBufferBuilder {
             Some(all) => self.share.threads(all),
             None => machine_share.threads(DEFAULT_READS),
         };
+        let Budget { bytes: budget, host_ceiling, host_limits } =
+            Budget::new(self.memory, &device, machine_share.count)?;
         let options = LoaderOptions {
             threads,
             reads,
             inflate: self.inflate,
             has_gpu: self.assumes_gpu || !device.is_host(),
             loaders_on_node: machine_share.count,
-        };
-        let budget = match self.memory {
-            Some(bytes) => bytes,
-            None => DEFAULT_BUDGET.min(device.available_memory()? / 4),
+            host_limits,
         };
         Ok(BufferPlan {
             sizing: Sizing::new(&channels, options, budget / STAGING_DIVISOR),
@@ -211,6 +213,7 @@ impl GpuBufferBuilder {
             device,
             budget,
             stated_budget: self.memory,
+            host_ceiling,
             transfer: self.transfer,
             cpus,
             cache: None,

@@ -3,6 +3,7 @@
 mod axis;
 mod block_cache;
 mod block_request;
+mod budget;
 mod builder;
 mod client;
 mod field;

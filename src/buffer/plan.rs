@@ -11,7 +11,6 @@ use crate::load::{Counter, Counters, Loader, LoaderOptions, Sizing};
 use crate::store::Store;
 use crate::{Cache, Device, Inflate, Result, Transfer};
 
-pub(super) const DEFAULT_BUDGET: usize = 4 << 30;
 /// Staging and scratch take at most a quarter of the budget.
 pub(super) const STAGING_DIVISOR: usize = 4;
 
@@ -23,6 +22,9 @@ pub(crate) struct BufferPlan {
     pub budget: usize,
     /// The budget, if the caller gave one.
     pub stated_budget: Option<usize>,
+    /// On the host with no budget stated, the most that a plan may take if it needs more than `budget`.
+    /// The host refuses no allocation, but kills the process later.
+    pub host_ceiling: Option<usize>,
     pub sizing: Sizing,
     pub transfer: Transfer,
     pub cpus: Cpus,
@@ -35,7 +37,12 @@ impl BufferPlan {
     /// The plan that this budget would give, had the caller stated it.
     pub fn with_budget(&self, budget: usize) -> Self {
         let sizing = Sizing::new(&self.channels, self.sizing.options, budget / STAGING_DIVISOR);
-        Self { budget, stated_budget: Some(budget), sizing, ..self.clone() }
+        Self { budget, stated_budget: Some(budget), host_ceiling: None, sizing, ..self.clone() }
+    }
+
+    /// This plan with more bytes for slots, and the same staging.
+    pub fn raised_to(&self, budget: usize) -> Self {
+        Self { budget, ..self.clone() }
     }
 
     /// The plan that leaves the most memory for slots, for a ring that does not fit otherwise.

@@ -25,6 +25,11 @@ struct CodecStates {
 }
 
 impl Decompressor {
+    /// How many buffers of about a chunk's size it takes to undo `codecs`.
+    pub fn buffers_for(codecs: &CodecChain) -> usize {
+        codecs.len().saturating_sub(1).min(2)
+    }
+
     /// Undoes `codecs` on `stored`. The result must fill `out` exactly. `damaged` turns the
     /// description of a fault in the chunk into an error.
     pub fn decompress(
@@ -34,6 +39,10 @@ impl Decompressor {
         out: &mut [u8],
         damaged: impl Fn(String) -> Error,
     ) -> Result<()> {
+        // The longer buffer is written first, so that a chain which needs one buffer never grows both.
+        if self.input.len() > self.output.len() {
+            std::mem::swap(&mut self.input, &mut self.output);
+        }
         let mut len = stored.len();
         for (position, &codec) in codecs.iter().enumerate().rev() {
             let is_undone_first = position + 1 == codecs.len();

@@ -41,6 +41,7 @@ pub use self::fault_injection::{DeviceFault, FaultInjectingBackend};
 pub use self::fold::Slices;
 pub(crate) use self::fold::{SliceInfo, common_len};
 pub use self::handle::Device;
+pub(crate) use self::host::free_host_bytes;
 pub(crate) use self::host_memory::HostMemory;
 pub(crate) use self::memory::Memory;
 pub(crate) use self::placement::Cpus;

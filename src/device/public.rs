@@ -66,7 +66,7 @@ impl Device {
         self.backend().name()
     }
 
-    /// Bytes of memory that are free now.
+    /// Bytes of memory that are free now. On the host, no more than the process's cgroups have left.
     pub fn free_memory(&self) -> Result<usize> {
         self.backend().free_memory()
     }

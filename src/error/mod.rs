@@ -76,10 +76,11 @@ pub enum Error {
         detail: String,
     },
 
-    /// The file is no longer the one that the series scanned.
+    /// The file is no longer as the series scanned it.
     #[error(
-        "{}",
-        about_file(path, "replaced or rewritten since the series was opened; open it again")
+        "{}; open it again, or, for files that only get a new time of modification, allow \"touched\" \
+         when opening (--allow touched)",
+        about_file(path, "replaced, rewritten or touched since the series was opened")
     )]
     #[non_exhaustive]
     Changed {
@@ -338,13 +339,17 @@ impl Error {
         }
     }
 
+    /// Whether the process, or the system, may open no more files.
+    pub(crate) fn is_out_of_descriptors(&self) -> bool {
+        matches!(self, Self::Io { cause, .. }
+            if matches!(cause.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)))
+    }
+
     /// The file that caused this error. `None` if the call, the device or the process caused it.
     pub(crate) fn bad_file(&self) -> Option<&Path> {
-        let is_resource_limit = |cause: &io::Error| {
-            matches!(cause.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM))
-        };
         match self {
-            Self::Io { cause, .. } if is_resource_limit(cause) => None,
+            _ if self.is_out_of_descriptors() => None,
+            Self::Io { cause, .. } if cause.raw_os_error() == Some(libc::ENOMEM) => None,
             Self::Io { path, .. }
             | Self::NotNetcdf { path, .. }
             | Self::Truncated { path, .. }

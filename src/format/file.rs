@@ -21,8 +21,8 @@ pub(crate) struct FileMetadata {
     /// The version that was scanned.
     pub version: FileVersion,
     pub store: Arc<dyn Store>,
-    /// A restored file may have been scanned on another machine, where it has another inode.
-    pub(super) is_restored: bool,
+    /// Whether the file may have another time of modification, if all else is as scanned.
+    pub(super) allows_touched: bool,
 }
 
 impl FileMetadata {
@@ -33,9 +33,10 @@ impl FileMetadata {
         header: Header,
         reader: Reader,
         version: FileVersion,
+        allows_touched: bool,
     ) -> Self {
         let store = LocalStore::shared();
-        Self { path, absolute, header, reader, version, store, is_restored: true }
+        Self { path, absolute, header, reader, version, store, allows_touched }
     }
 
     /// The stored type of a variable, which must be numeric.

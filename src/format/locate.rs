@@ -4,12 +4,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::hdf5::Dataset;
-use super::limits;
+use super::limits::{self, MAX_CHUNKS_IN_LOAD};
 use super::open_file::OpenFile;
 use super::refusal::Refusal;
 use super::variable::{LibraryPath, OpenVariable};
 use crate::decode::dense_strides;
-use crate::layout::{Format, Route, Selection, Storage, Variable, VariableLayout};
+use crate::layout::{
+    Format, Route, Selection, Storage, Variable, VariableLayout, chunk_count, split_by_chunks,
+};
 use crate::store::RangeReader;
 use crate::{Error, Result};
 
@@ -33,11 +35,7 @@ impl OpenFile {
         let dtype = variable.stored_type().map_or_else(|| file.numeric_type(variable), Ok)?;
         limits::check_variable(&file.path, variable)?;
         let bounds = Selection::bounding_box(boxes);
-        limits::check_chunk_count(
-            &file.path,
-            &variable.name,
-            chunk_count(variable, boxes, &bounds),
-        )?;
+        limits::check_chunk_count(&file.path, &variable.name, chunks_touched(variable, boxes))?;
 
         let in_dataset =
             |name: &str| self.locate_in_dataset(variable_index, name, &bounds, range_reader);
@@ -88,6 +86,11 @@ impl OpenFile {
         Ok((opened, layout))
     }
 
+    /// Frees what locating has learnt about the chunks of a variable.
+    pub(super) fn forget_chunks(&self, variable_index: usize) {
+        self.parsers.index.datasets.lock().remove(&variable_index);
+    }
+
     /// The HDF5 dataset of a variable on the library path, if the direct path can find it.
     fn dataset_name(&self, variable: &Variable) -> Option<String> {
         if self.file.header.format != Format::Netcdf4 {
@@ -118,14 +121,22 @@ impl OpenFile {
     }
 }
 
-/// An upper bound on the chunks that `boxes` touch. Boxes may share chunks, and `bounds`, the box around
-/// them all, may hold many that no box touches; so this is the lesser of the two counts.
-fn chunk_count(variable: &Variable, boxes: &[Selection], bounds: &[Range<usize>]) -> u64 {
-    let Some(chunk_shape) = &variable.chunks else { return 0 };
-    let by_boxes = boxes.iter().map(|part| part.chunks(chunk_shape)).fold(0, u64::saturating_add);
-    let along_axes = bounds
-        .iter()
-        .zip(chunk_shape)
-        .map(|(range, &len)| range.end.div_ceil(len) - range.start / len);
-    by_boxes.min(along_axes.fold(1, usize::saturating_mul) as u64)
+/// `boxes` of `variable`, in parts that each touch at most `max_chunks` chunks. Boxes that are over the
+/// limit of one load stay whole, so that [`OpenFile::locate`] refuses them.
+pub(crate) fn split_for_locating(
+    variable: &Variable,
+    boxes: Vec<Selection>,
+    max_chunks: u64,
+) -> Vec<Vec<Selection>> {
+    let is_split =
+        (max_chunks + 1..=MAX_CHUNKS_IN_LOAD).contains(&chunks_touched(variable, &boxes));
+    match &variable.chunks {
+        Some(chunk_shape) if is_split => split_by_chunks(boxes, chunk_shape, max_chunks),
+        _ => vec![boxes],
+    }
+}
+
+/// An upper bound on the chunks of `variable` that `boxes` touch.
+pub(crate) fn chunks_touched(variable: &Variable, boxes: &[Selection]) -> u64 {
+    variable.chunks.as_ref().map_or(0, |chunk_shape| chunk_count(boxes, chunk_shape))
 }

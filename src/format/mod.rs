@@ -24,6 +24,7 @@ mod writer;
 pub(crate) use file::FileMetadata;
 pub(crate) use file_index::FileIndex;
 pub(crate) use filters::codec_of_filter;
+pub(crate) use locate::{chunks_touched, split_for_locating};
 pub(crate) use open_file::OpenFile;
 pub use reader::Reader;
 pub(crate) use scanner::Scanner;

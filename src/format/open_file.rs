@@ -53,9 +53,15 @@ impl OpenFile {
         Ok(())
     }
 
-    /// Refuses a file that is neither the scanned one, nor a copy of it, nor the same with more steps.
+    /// Whether this is the file that had the version `earlier`, with another length than the scan saw.
+    /// Such a file passes [`Self::check_header`] only if it was appended to.
+    pub fn is_resized_version_of(&self, earlier: &FileVersion) -> bool {
+        self.version().is_same_file(earlier) && self.version().len != self.file.version.len
+    }
+
+    /// Refuses a file that neither looks as it was scanned, nor is the scanned one with more steps.
     pub fn check_header(&self) -> Result<()> {
-        if self.differs_from_scan() && !self.is_copy()? && !self.was_appended_to()? {
+        if self.differs_from_scan() && !self.looks_as_scanned()? && !self.was_appended_to()? {
             return Err(Error::Changed { path: self.file.path.clone() });
         }
         Ok(())
@@ -65,9 +71,12 @@ impl OpenFile {
         self.parsers.read_header(self.file.reader, HeaderUse::Comparison)
     }
 
-    fn is_copy(&self) -> Result<bool> {
-        Ok(self.file.is_restored
-            && self.version().has_same_len_and_mtime(&self.file.version)
+    /// The inode does not count here: a file has another on each machine, and FUSE mounts make them up.
+    fn looks_as_scanned(&self) -> Result<bool> {
+        let now = self.version();
+        let scanned = &self.file.version;
+        Ok(now.len == scanned.len
+            && (now.has_same_mtime(scanned) || self.file.allows_touched)
             && self.current_header()?.variables == self.file.header.variables)
     }
 

@@ -20,7 +20,7 @@ pub(crate) struct Scanner {
 }
 
 impl Scanner {
-    pub fn scan(&mut self, path: &Path, reader: Reader) -> Result<OpenFile> {
+    pub fn scan(&mut self, path: &Path, reader: Reader, allows_touched: bool) -> Result<OpenFile> {
         let store = LocalStore::shared();
         let absolute = std::path::absolute(path).map_err(|cause| Error::io(path, cause))?;
         let handle = store.open(&absolute).map_err(|cause| Error::io(path, cause))?;
@@ -31,8 +31,7 @@ impl Scanner {
             header.share_with(&previous.header);
         }
         let path = path.into();
-        let file =
-            FileMetadata { path, absolute, header, reader, version, store, is_restored: false };
+        let file = FileMetadata { path, absolute, header, reader, version, store, allows_touched };
         let file = Arc::clone(self.previous.insert(file.into()));
         Ok(OpenFile { file, parsers })
     }

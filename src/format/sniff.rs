@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::store::{FileHandle, LocalStore, Purpose, Store};
+use crate::store::{FileHandle, LocalStore, Purpose, Store, retry};
 use crate::{Error, Result};
 
 const HDF5_SIGNATURE: &[u8; 8] = b"\x89HDF\r\n\x1a\n";
@@ -76,5 +76,12 @@ pub(super) fn sniff(path: &Path, handle: &dyn FileHandle) -> Result<Signature> {
 pub(crate) fn looks_like_netcdf(path: &Path) -> bool {
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     ["nc", "nc2", "nc3", "nc4", "cdf", "netcdf"].iter().any(|known| extension == *known)
-        || path.is_file() && LocalStore.open(path).is_ok_and(|handle| sniff(path, &*handle).is_ok())
+        || path.is_file() && has_signature(path)
+}
+
+/// Also true where a passing fault hides the signature, so that the scan reports that fault.
+fn has_signature(path: &Path) -> bool {
+    let open = || LocalStore.open(path).map_err(|cause| Error::io(path, cause));
+    let signature = retry::with_reopening(|| sniff(path, &*open()?));
+    signature.err().is_none_or(|error| retry::may_be_stale(&error) || error.is_out_of_descriptors())
 }

@@ -1,5 +1,6 @@
 //! Reads and decodes a small variable, such as a coordinate, on the calling thread.
 
+use super::locate::split_for_locating;
 use super::open_file::OpenFile;
 use crate::Result;
 use crate::codec::Decompressor;
@@ -10,6 +11,8 @@ use crate::store::{Purpose, SerialReader};
 use crate::util::bytes::grow;
 
 const MAX_READ_BYTES: usize = 1 << 20;
+/// Planning this many chunks takes about 8 MiB.
+const MAX_CHUNKS_AT_ONCE: u64 = 1 << 14;
 
 /// The bytes of the decoded values in one slice of each dimension.
 pub(crate) fn read_slices(
@@ -22,8 +25,16 @@ pub(crate) fn read_slices(
     let len = shape.iter().fold(decoding.output.size(), |bytes, &len| bytes.saturating_mul(len));
     let selection = Selection { slices: slices.into(), ..Selection::all(&shape) };
     let mut values = Vec::new();
-    let read = || read_into(open, variable_index, decoding, selection, grow(&mut values, len)?);
-    read().map_err(|error| error.for_file(&open.file.path))?;
+    let variable = &open.file.header.variables[variable_index];
+    for (number, part) in
+        split_for_locating(variable, vec![selection], MAX_CHUNKS_AT_ONCE).iter().enumerate()
+    {
+        if number > 0 {
+            open.forget_chunks(variable_index);
+        }
+        let mut read = || read_into(open, variable_index, decoding, part, grow(&mut values, len)?);
+        read().map_err(|error| error.for_file(&open.file.path))?;
+    }
     Ok(values)
 }
 
@@ -31,13 +42,12 @@ fn read_into(
     open: &OpenFile,
     variable_index: usize,
     decoding: &Decoding,
-    selection: Selection,
+    boxes: &[Selection],
     values: &mut [u8],
 ) -> Result<()> {
-    let boxes = [selection];
-    let (variable, layout) = open.locate(variable_index, &boxes, &SerialReader)?;
+    let (variable, layout) = open.locate(variable_index, boxes, &SerialReader)?;
     let limits = PieceLimits { max_bytes: MAX_READ_BYTES, max_gap: variable.max_gap() };
-    let pieces = plan(&layout, &boxes, limits);
+    let pieces = plan(&layout, boxes, limits);
     let groups = group_reads(pieces, limits.max_gap, |size| size.read_bytes <= MAX_READ_BYTES);
 
     let mut target = Target::new(values);

@@ -8,7 +8,7 @@ use super::file::FileMetadata;
 use super::libnetcdf::LibraryFile;
 use crate::codec::Decompressor;
 use crate::layout::{JoinedRead, Piece, PieceSource, Variable};
-use crate::store::{FileHandle, Purpose};
+use crate::store::{FileHandle, FileVersion, Purpose};
 use crate::{Error, Result};
 
 pub(crate) struct OpenVariable {
@@ -39,6 +39,11 @@ impl OpenVariable {
     /// Whether the file may have been written to since it was opened.
     pub fn has_changed(&self) -> bool {
         !self.handle.stat().is_ok_and(|version| version == self.handle.version())
+    }
+
+    /// The version that the file had when it was opened.
+    pub fn version(&self) -> FileVersion {
+        self.handle.version()
     }
 
     /// Why libnetcdf does the reading, if it does.

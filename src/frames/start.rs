@@ -65,7 +65,7 @@ impl FramesBuilder {
         let request = self.plan_request(&resolved, batch_plan);
         log_advice(&request, &fitted);
 
-        let FittedPlan { plan, order, amplification } = fitted;
+        let FittedPlan { plan, order, amplification, .. } = fitted;
         let rings = prefetch_rings(&request, &plan.rings);
         let ring_of_channel =
             ring_of_channel(resolved.buffer_plan.channels.len(), &resolved.groups);

@@ -7,6 +7,7 @@ mod piece;
 mod plan;
 mod selection;
 mod span;
+mod split;
 
 pub(crate) use chunk_index::{ChunkIndex, ChunkRegion, ChunkTable, Corner, StoredChunk};
 pub(crate) use header::{
@@ -17,3 +18,4 @@ pub(crate) use piece::{Piece, PieceSource};
 pub(crate) use plan::{PieceLimits, Storage, VariableLayout, plan};
 pub(crate) use selection::{Indices, Selection, Slice};
 pub use span::Span;
+pub(crate) use split::{chunk_count, split_by_chunks};

@@ -1,4 +1,4 @@
-//! A queue of jobs for a pool of threads, with limits on open files and on bytes in flight.
+//! A queue of jobs for a pool of threads, with limits on open files, planned chunks and bytes in flight.
 //!
 //! Jobs start in the order of their loads, and only when their [`Cost`] is within the limits. A job
 //! that must wait stays in the queue, where an earlier load can still overtake it. A job that opens
@@ -15,6 +15,9 @@ use parking_lot::{Condvar, Mutex};
 
 use super::by_load::ByLoad;
 
+/// After descriptors have run out, one more file may be open for each 32 that have been closed.
+const CLOSES_PER_RAISE: usize = 32;
+
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Limits {
     /// The threads that always work.
@@ -22,6 +25,8 @@ pub(super) struct Limits {
     /// `threads` plus the spare threads.
     pub max_threads: usize,
     pub open_files: usize,
+    /// A job that plans more chunks than this limit runs when no other chunks are planned.
+    pub planned_chunks: usize,
     /// A job that is larger than this limit runs when no other bytes are in flight.
     pub bytes_in_flight: usize,
 }
@@ -29,7 +34,10 @@ pub(super) struct Limits {
 /// What a job counts against the limits.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Cost {
-    OpenFile,
+    /// An open file, of which this many chunks are planned.
+    OpenFile {
+        chunks: usize,
+    },
     Bytes(usize),
 }
 
@@ -67,11 +75,15 @@ pub(super) struct AdmissionQueue<Job> {
 }
 
 struct State<Job> {
-    /// The jobs that cost an open file.
-    opens: ByLoad<Job>,
+    /// The jobs that cost an open file, each with its number of chunks.
+    opens: ByLoad<(usize, Job)>,
     /// The jobs that cost bytes, each with that cost.
     reads: ByLoad<(usize, Job)>,
     open_files: usize,
+    /// [`Limits::open_files`], or fewer after descriptors have run out.
+    max_open_files: usize,
+    closes_since_shortage: usize,
+    planned_chunks: usize,
     bytes_in_flight: usize,
     /// The reads that have started, and whose permits are not yet dropped.
     reads_in_flight: usize,
@@ -93,22 +105,28 @@ impl<Job> State<Job> {
         // Reads in flight count too, because those that wait for a core keep their files open.
         let reads_run_low = self.reads.len() + self.reads_in_flight < 3 * working_threads;
         if (open_is_earliest || reads_run_low)
-            && self.open_files < limits.open_files
-            && let Some(job) = self.opens.pop()
+            && self.open_files < self.max_open_files
+            && let Some(&(chunks, _)) = self.opens.first()
+            && fits(chunks, self.planned_chunks, limits.planned_chunks)
         {
             self.open_files += 1;
-            return Some((job, Cost::OpenFile));
+            self.planned_chunks += chunks;
+            return self.opens.pop().map(|(_, job)| (job, Cost::OpenFile { chunks }));
         }
         let &(bytes, _) = self.reads.first()?;
-        let total = self.bytes_in_flight.saturating_add(bytes);
-        if total > limits.bytes_in_flight && self.bytes_in_flight > 0 {
+        if !fits(bytes, self.bytes_in_flight, limits.bytes_in_flight) {
             return None;
         }
-        self.bytes_in_flight = total;
+        self.bytes_in_flight += bytes;
         self.reads_in_flight += 1;
         self.last_read_load = reading_load;
         self.reads.pop().map(|(_, job)| (job, Cost::Bytes(bytes)))
     }
+}
+
+/// A cost that is over the limit fits once nothing else is in use, and no cost always fits.
+fn fits(cost: usize, in_use: usize, limit: usize) -> bool {
+    cost == 0 || in_use == 0 || in_use.saturating_add(cost) <= limit
 }
 
 impl<Job: Send + 'static> AdmissionQueue<Job> {
@@ -117,6 +135,9 @@ impl<Job: Send + 'static> AdmissionQueue<Job> {
             opens: ByLoad::default(),
             reads: ByLoad::default(),
             open_files: 0,
+            max_open_files: limits.open_files,
+            closes_since_shortage: 0,
+            planned_chunks: 0,
             bytes_in_flight: 0,
             reads_in_flight: 0,
             last_read_load: 0,
@@ -136,7 +157,7 @@ impl<Job: Send + 'static> AdmissionQueue<Job> {
         let mut state = self.state.lock();
         for (job, cost) in jobs {
             match cost {
-                Cost::OpenFile => state.opens.push(load_number, job),
+                Cost::OpenFile { chunks } => state.opens.push(load_number, (chunks, job)),
                 Cost::Bytes(bytes) => state.reads.push(load_number, (bytes, job)),
             }
             self.earliest_load.fetch_min(load_number, Relaxed);
@@ -175,6 +196,17 @@ impl<Job: Send + 'static> AdmissionQueue<Job> {
         self.earliest_load.load(Relaxed) < load_number
     }
 
+    /// Lowers the limit on open files, after the job that calls this has found no descriptor free.
+    ///
+    /// Returns whether other jobs have files open. If none has, none will until the caller's permit is dropped.
+    pub fn lower_open_files(&self) -> bool {
+        let mut state = self.state.lock();
+        let others = state.open_files.saturating_sub(1);
+        state.max_open_files = state.max_open_files.min(others).max(1);
+        state.closes_since_shortage = 0;
+        others > 0
+    }
+
     pub fn has_spare_threads(&self) -> bool {
         self.limits.max_threads > self.limits.threads
     }
@@ -207,7 +239,14 @@ impl<Job: Send> Release for AdmissionQueue<Job> {
     fn release(&self, cost: Cost) {
         let mut state = self.state.lock();
         match cost {
-            Cost::OpenFile => state.open_files -= 1,
+            Cost::OpenFile { chunks } => {
+                state.open_files -= 1;
+                state.planned_chunks -= chunks;
+                state.closes_since_shortage += 1;
+                if state.closes_since_shortage.is_multiple_of(CLOSES_PER_RAISE) {
+                    state.max_open_files = self.limits.open_files.min(state.max_open_files + 1);
+                }
+            }
             Cost::Bytes(bytes) => {
                 state.bytes_in_flight -= bytes;
                 state.reads_in_flight -= 1;
@@ -223,8 +262,14 @@ impl<Job: Send> Release for AdmissionQueue<Job> {
 mod tests {
     use super::*;
 
-    const LIMITS: Limits =
-        Limits { threads: 1, max_threads: 4, open_files: 1, bytes_in_flight: 10 };
+    const LIMITS: Limits = Limits {
+        threads: 1,
+        max_threads: 4,
+        open_files: 1,
+        planned_chunks: 10,
+        bytes_in_flight: 10,
+    };
+    const OPEN: Cost = Cost::OpenFile { chunks: 0 };
 
     /// What `pop` gives, or `None` where it would wait.
     fn try_pop(queue: &Arc<AdmissionQueue<char>>) -> Option<(char, Permit)> {
@@ -260,7 +305,7 @@ mod tests {
     fn a_file_is_opened_when_reads_run_low_and_another_is_closed() {
         let queue = AdmissionQueue::new(LIMITS);
         queue.push(0, ['r', 's', 't'].map(|job| (job, Cost::Bytes(1))));
-        queue.push(1, [('o', Cost::OpenFile), ('p', Cost::OpenFile)]);
+        queue.push(1, [('o', OPEN), ('p', OPEN)]);
         let mut reads: Vec<_> = std::iter::from_fn(|| try_pop(&queue)).collect();
         assert_eq!(reads.iter().map(|(job, _)| job).collect::<String>(), "rst");
         reads.pop();
@@ -275,8 +320,35 @@ mod tests {
         let queue = AdmissionQueue::new(LIMITS);
         queue.push(5, ['r', 's', 't'].map(|job| (job, Cost::Bytes(1))));
         let _reads: Vec<_> = std::iter::from_fn(|| try_pop(&queue)).collect();
-        queue.push(4, [('o', Cost::OpenFile)]);
+        queue.push(4, [('o', OPEN)]);
         assert_eq!(try_pop(&queue).unwrap().0, 'o');
+    }
+
+    #[test]
+    fn a_file_waits_until_the_chunks_that_are_planned_leave_room_for_its_own() {
+        let queue = AdmissionQueue::new(Limits { open_files: 9, ..LIMITS });
+        queue.push(
+            0,
+            [('a', 6), ('b', 4), ('c', 1)].map(|(job, chunks)| (job, Cost::OpenFile { chunks })),
+        );
+        let mut open: Vec<_> = std::iter::from_fn(|| try_pop(&queue)).collect();
+        assert_eq!(open.len(), 2);
+        open.pop();
+        assert_eq!(try_pop(&queue).unwrap().0, 'c');
+    }
+
+    #[test]
+    fn fewer_files_are_open_after_a_shortage_and_then_more_again() {
+        let queue = AdmissionQueue::new(Limits { open_files: 3, ..LIMITS });
+        queue.push(0, [('o', OPEN); 200]);
+        let open_all = || Vec::from_iter(std::iter::from_fn(|| try_pop(&queue)));
+        for (open_files, has_others) in [(3, true), (2, true), (1, false)] {
+            let open = open_all();
+            assert_eq!((open.len(), queue.lower_open_files()), (open_files, has_others));
+        }
+        let mut counts: Vec<usize> = (0..60).map(|_| open_all().len()).collect();
+        counts.dedup();
+        assert_eq!(counts, [1, 2, 3]);
     }
 
     #[test]

@@ -2,7 +2,7 @@
 //!
 //! Every load asks the store for its file's version. While the version is unchanged, the load reads
 //! no metadata that an earlier load has read. A new version starts with an empty index, and is
-//! checked against the scan.
+//! checked against the scan. So does a file that only has another inode, because its chunks may lie elsewhere.
 
 use std::io;
 use std::sync::Arc;
@@ -12,11 +12,9 @@ use parking_lot::Mutex;
 
 use crate::dataset::FileSelection;
 use crate::format::{FileIndex, FileMetadata, OpenFile};
+use crate::store::descriptors::KeptFiles;
 use crate::store::{CacheTag, FileHandle, Store};
 use crate::{Error, Result};
-
-/// Holds the indexes of about 300 files of 1,000 chunks, or of 1,800 files of a few chunks.
-pub(super) const INDEX_BYTES: usize = 128 << 20;
 
 /// The address of a file's [`FileMetadata`], which the loader's channels keep alive.
 type FileId = usize;
@@ -29,9 +27,8 @@ pub(super) struct IndexCache {
     /// If given, files are read through this store rather than through the store of the scan.
     store: Option<Arc<dyn Store>>,
     indexes: Mutex<Indexes>,
-    /// The files that were used last stay open, up to `max_kept_open` of them.
-    kept_open: Mutex<LruCache<FileId, Arc<dyn FileHandle>>>,
-    max_kept_open: usize,
+    /// The files that were used last stay open.
+    kept_open: KeptFiles,
 }
 
 struct Indexes {
@@ -48,12 +45,11 @@ struct Entry {
 }
 
 impl IndexCache {
-    pub fn new(store: Option<Arc<dyn Store>>, max_bytes: usize, max_kept_open: usize) -> Self {
+    pub fn new(store: Option<Arc<dyn Store>>, max_bytes: usize, kept_open: KeptFiles) -> Self {
         Self {
             store,
             indexes: Mutex::new(Indexes { entries: LruCache::unbounded(), bytes: 0, max_bytes }),
-            kept_open: Mutex::new(LruCache::unbounded()),
-            max_kept_open,
+            kept_open,
         }
     }
 
@@ -80,23 +76,18 @@ impl IndexCache {
     /// After a failure, makes the next load start afresh: a descriptor may have gone stale.
     pub fn forget(&self, file: &Arc<FileMetadata>) {
         self.indexes.lock().remove(id_of(file));
-        let _closed_after_the_lock = self.kept_open.lock().pop(&id_of(file));
+        self.kept_open.remove(id_of(file));
     }
 
     fn handle(&self, file: &Arc<FileMetadata>) -> io::Result<Arc<dyn FileHandle>> {
         let store = self.store.as_ref().unwrap_or(&file.store);
-        let kept = self.kept_open.lock().get(&id_of(file)).cloned();
-        if let Some(handle) = kept
+        if let Some(handle) = self.kept_open.get(id_of(file))
             && store.cache_tag(&file.absolute).is_ok_and(|tag| tag == handle.cache_tag())
         {
             return Ok(handle);
         }
         let handle = store.open(&file.absolute)?;
-        let mut kept_open = self.kept_open.lock();
-        let replaced = kept_open.put(id_of(file), Arc::clone(&handle));
-        let evicted = (kept_open.len() > self.max_kept_open).then(|| kept_open.pop_lru());
-        // Closing a file can wait for a server, so the lock is released first.
-        drop((kept_open, replaced, evicted));
+        self.kept_open.insert(id_of(file), Arc::clone(&handle));
         Ok(handle)
     }
 }

@@ -3,20 +3,22 @@
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
-use super::admission::{AdmissionQueue, Cost, Limits};
+use super::admission::{AdmissionQueue, Limits};
 use super::cpu::CpuStage;
-use super::fetch::{FetchJob, FetchQueue, Fetcher, MetadataReader};
+use super::fetch::{FetchJob, FetchQueue, Fetcher, LocateJob, MetadataReader};
 use super::file_read::{ChannelState, FileRequest};
 use super::gpu::{InflateQueue, InflateWorker};
-use super::index_cache::{INDEX_BYTES, IndexCache};
+use super::index_cache::IndexCache;
 use super::locate::Locator;
 use super::metrics::{Counter, Counters};
 use super::progress::{Load, LoadRequest};
 use super::sizing::Sizing;
 use super::upload::Uploader;
 use super::workload::Workload;
-use crate::dataset::ResolvedChannel;
+use crate::dataset::{FileSelection, ResolvedChannel};
 use crate::device::{Cpus, StagingPool};
+use crate::format::split_for_locating;
+use crate::store::descriptors::{KeptFiles, max_open_files};
 use crate::store::{CancelFlag, Store};
 use crate::{Device, Error, Result, Transfer};
 
@@ -27,6 +29,7 @@ const MAX_KEPT_OPEN: usize = 2;
 /// The stages of a buffer's loads, with their threads. Dropping it waits for work that has begun.
 pub(crate) struct Loader {
     channels: Vec<Arc<ChannelState>>,
+    chunks_per_request: usize,
     fetch_queue: Arc<FetchQueue>,
     cpu: Arc<CpuStage>,
     inflate_queue: Arc<InflateQueue>,
@@ -56,17 +59,21 @@ impl Loader {
 
         let max_open_files = max_open_files();
         let kept_open = MAX_KEPT_OPEN.min(max_open_files / 2);
-        let indexes = Arc::new(IndexCache::new(store, INDEX_BYTES, kept_open));
+        let kept_files = KeptFiles::new(kept_open, max_open_files);
+        let host_limits = options.host_limits;
+        let indexes = Arc::new(IndexCache::new(store, host_limits.index_bytes(), kept_files));
         let uploader = Arc::new(Uploader::new(device, staging, options.threads, counters)?);
         let mut loader = Self {
             channels: channels
                 .iter()
                 .map(|channel| ChannelState::new(device, channel))
                 .collect::<Result<_>>()?,
+            chunks_per_request: host_limits.chunks_per_request(),
             fetch_queue: AdmissionQueue::new(Limits {
                 threads: options.threads,
                 max_threads: options.reads,
                 open_files: max_open_files - kept_open,
+                planned_chunks: host_limits.planned_chunks(),
                 bytes_in_flight: sizing.max_bytes_in_flight(),
             }),
             cpu: Arc::new(CpuStage::new(&uploader, sizing, counters)),
@@ -137,7 +144,8 @@ impl Loader {
         let elements = elements_per_step * request.steps.len();
         let load = Load::new(&request, elements as u64, report);
         for (channel_state, target_offset) in wanted_channels {
-            for selection in channel_state.channel.file_selections(&request.steps) {
+            let selections = channel_state.channel.file_selections(&request.steps);
+            for selection in selections.into_iter().flat_map(|selection| self.split(selection)) {
                 let file_request = FileRequest {
                     load: Arc::clone(&load),
                     channel_state: Arc::clone(channel_state),
@@ -145,10 +153,22 @@ impl Loader {
                     target_offset,
                 };
                 self.fetch_queue
-                    .push(load.number, [(FetchJob::Locate(file_request), Cost::OpenFile)]);
+                    .push_locate(LocateJob { request: file_request.into(), attempt: 1 });
             }
         }
         load.cancel.clone()
+    }
+
+    /// The selection in parts of so few chunks that several parts can be planned at once. Nearly always
+    /// there is one part.
+    fn split(&self, mut selection: FileSelection) -> impl Iterator<Item = FileSelection> + use<> {
+        let boxes = std::mem::take(&mut selection.boxes);
+        let parts = split_for_locating(selection.variable(), boxes, self.chunks_per_request as u64);
+        parts.into_iter().map(move |boxes| {
+            let mut part = selection.clone();
+            part.boxes = boxes;
+            part
+        })
     }
 }
 
@@ -174,8 +194,8 @@ fn serve_fetch_queue(locator: &Locator, thread_number: usize) {
     let fetcher = &locator.fetcher;
     while let Some((job, permit)) = fetcher.queue.pop(thread_number) {
         match job {
-            FetchJob::Locate(request) => {
-                Arc::clone(&request.load).run_job(THREAD, || locator.locate(request, permit));
+            FetchJob::Locate(job) => {
+                Arc::clone(&job.request.load).run_job(THREAD, || locator.locate(job, permit));
             }
             FetchJob::Read(job) => {
                 Arc::clone(job.file_read.load()).run_job(THREAD, || fetcher.fetch(job, permit));
@@ -191,12 +211,4 @@ fn spawn(name: &str, cpus: &Cpus, work: impl FnOnce() + Send + 'static) -> Resul
         work();
     });
     thread.map_err(Error::thread_spawn_failed)
-}
-
-/// A quarter of the file descriptors that the process may have.
-fn max_open_files() -> usize {
-    let mut limit = libc::rlimit { rlim_cur: 256, rlim_max: 0 };
-    // SAFETY: the call writes only `limit`.
-    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
-    (limit.rlim_cur / 4).clamp(1, 4096) as usize
 }

@@ -4,14 +4,16 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::admission::Permit;
-use super::fetch::{Fetcher, MetadataReader};
-use super::file_read::{FileRead, FileRequest};
+use super::fetch::{Fetcher, LocateJob, MetadataReader};
+use super::file_read::{Attempt, FileRead, FileRequest};
 use super::index_cache::IndexCache;
 use super::metrics::{Counter, Counters};
 use super::sizing::Sizing;
 use super::workload::Workload;
 use crate::format::{OpenFile, OpenVariable};
 use crate::layout::{PieceLimits, VariableLayout, plan};
+use crate::store::descriptors::{self, FileUse};
+use crate::store::retry;
 use crate::util::cores::noting_sleep;
 use crate::util::escape::escape_controls;
 use crate::{Reader, Result};
@@ -28,17 +30,29 @@ pub(super) struct Locator {
 impl Locator {
     /// Plans the request, and hands its pieces to the fetch stage. `open_file` counts the file as
     /// open until the last of those pieces has been decoded.
-    pub fn locate(&self, request: FileRequest, open_file: Permit) -> Result<()> {
+    pub fn locate(&self, job: LocateJob, open_file: Permit) -> Result<()> {
         let start = Instant::now();
+        let request = Arc::clone(&job.request);
         let selection = &request.selection;
-        let (variable, layout) = match self.open_variable(&request) {
-            Ok(located) => located,
+        let open = || retry::while_stale(|| self.open_variable(&request));
+        let file_use = FileUse::begin();
+        let opened = match open().map(|located| (located, file_use)) {
+            Err(error) if error.is_out_of_descriptors() => {
+                // The loader's other open files may need this thread, so the job waits for them in the queue.
+                if self.fetcher.queue.lower_open_files() {
+                    self.fetcher.queue.push_locate(job);
+                    return Ok(());
+                }
+                descriptors::when_available(open)
+            }
+            opened => opened,
+        };
+        let ((variable, layout), file_use) = match opened {
+            Ok(opened) => opened,
             Err(error) => {
-                return request.load.mark_bad(
-                    selection.frames.clone(),
-                    selection.elements(),
-                    error,
-                );
+                request.load.mark_bad(selection.frames.clone(), error)?;
+                request.load.count_written(selection.elements());
+                return Ok(());
             }
         };
         if let Some(reason) = variable.library_reason() {
@@ -56,11 +70,28 @@ impl Locator {
 
         let deflated = pieces.iter().filter(|piece| piece.as_zlib_chunk(element_bytes).is_some());
         let entry = self.workload.add(&request.load.cancel, deflated.count());
-        let file_read =
-            FileRead { variable, _workload_entry: entry, _open_file: open_file, request };
+        let file_read = FileRead {
+            variable,
+            _workload_entry: entry,
+            _file_use: file_use,
+            _open_file: open_file,
+            request,
+            attempt: self.attempt(job),
+        };
         self.fetcher.submit(&Arc::new(file_read), pieces, job_bytes, self.workload.size());
         self.counters.add_time(Counter::Planning, start.elapsed());
         Ok(())
+    }
+
+    fn attempt(&self, job: LocateJob) -> Attempt {
+        // The queue holds the attempt's jobs, so a strong reference would make a cycle.
+        let queue = Arc::downgrade(&self.fetcher.queue);
+        let next = LocateJob { attempt: job.attempt + 1, ..job.clone() };
+        Attempt::new(&job.request.load, job.attempt, move || {
+            if let Some(queue) = queue.upgrade() {
+                queue.push_locate(next.clone());
+            }
+        })
     }
 
     fn open_variable(&self, request: &FileRequest) -> Result<(OpenVariable, VariableLayout)> {

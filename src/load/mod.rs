@@ -16,6 +16,7 @@ mod cpu;
 mod fetch;
 mod file_read;
 pub(crate) mod gpu;
+mod host_limits;
 mod index_cache;
 mod loader;
 mod locate;
@@ -26,6 +27,7 @@ mod sizing;
 pub(crate) mod upload;
 mod workload;
 
+pub(crate) use self::host_limits::HostLimits;
 pub(crate) use self::loader::Loader;
 pub(crate) use self::metrics::{Counter, Counters};
 pub use self::metrics::{Metrics, Stage};

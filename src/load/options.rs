@@ -1,5 +1,6 @@
 //! A loader's options, and the one function that chooses between the CPU and the GPU.
 
+use super::host_limits::HostLimits;
 use crate::util::names::named;
 
 /// Where deflated chunks are inflated. All choices give the same values and the same errors.
@@ -33,6 +34,7 @@ pub(crate) struct LoaderOptions {
     pub has_gpu: bool,
     /// How many loaders share the machine's pinned memory.
     pub loaders_on_node: usize,
+    pub host_limits: HostLimits,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -98,6 +100,7 @@ mod tests {
         inflate: Inflate::Auto,
         has_gpu: true,
         loaders_on_node: 1,
+        host_limits: HostLimits::for_budget(4 << 30),
     };
     const MANY: Chunks = Chunks { gpu_can_inflate: true, concurrent: 9 };
 

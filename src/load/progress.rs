@@ -68,18 +68,16 @@ impl Load {
         self.unwritten.fetch_sub(elements, Ordering::Relaxed);
     }
 
-    /// Lists `frames` as bad, and stops waiting for `elements` elements, which no kernel will
-    /// write.
+    /// Lists `frames` as bad. The caller must then count the elements that no kernel will write.
     ///
     /// Returns the error instead if it must fail the whole load: if the error is not the fault of a
     /// file, or if the request keeps no list of bad frames.
-    pub fn mark_bad(&self, frames: Range<usize>, elements: u64, error: Error) -> Result<()> {
+    pub fn mark_bad(&self, frames: Range<usize>, error: Error) -> Result<()> {
         let Some(bad_frames) = self.bad_frames.as_ref().filter(|_| error.bad_file().is_some())
         else {
             return Err(error);
         };
         bad_frames.lock().extend(frames.map(|frame| (frame, error.clone())));
-        self.count_written(elements);
         Ok(())
     }
 

@@ -139,8 +139,7 @@ impl Sizing {
 
     /// Whether the chunks are deflated, and a staging buffer holds one even if it did not shrink.
     fn holds_deflated_chunk(&self, size: &StoredSize) -> bool {
-        size.is_deflated
-            && size.chunk_bytes.is_some_and(|chunk| chunk <= self.buffer_bytes - TABLE_BYTES)
+        size.is_deflated && size.chunk_bytes.is_some_and(|chunk| self.holds(chunk))
     }
 
     /// The choice that is in effect: the caller's, unless there is no scratch.
@@ -164,9 +163,17 @@ impl Sizing {
         self.scratch.device_bytes()
     }
 
-    /// The fetch stage's limit: one full buffer, or one chunk, for each read.
+    /// The fetch stage's limit: one full buffer, or one chunk, for each read, as far as the host's memory
+    /// allows. It never keeps a staging buffer from being filled.
     pub(super) fn max_bytes_in_flight(&self) -> usize {
-        self.options.reads.saturating_mul(self.buffer_bytes.max(self.largest_chunk))
+        let wanted = self.options.reads.saturating_mul(self.buffer_bytes.max(self.largest_chunk));
+        let staging_bytes = self.staging_buffers * self.buffer_bytes;
+        wanted.min(self.options.host_limits.fetched_bytes().max(staging_bytes))
+    }
+
+    /// Whether a staging buffer holds a piece of `len` bytes with the usual tables.
+    pub(super) fn holds(&self, len: usize) -> bool {
+        len <= self.buffer_bytes - TABLE_BYTES
     }
 
     pub(super) fn max_job_bytes(&self) -> usize {
@@ -190,6 +197,7 @@ fn largest_chunk(sizes: &[StoredSize]) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::load::HostLimits;
 
     fn sizing(
         variable_bytes: usize,
@@ -205,6 +213,7 @@ mod tests {
             inflate,
             has_gpu: true,
             loaders_on_node: 1,
+            host_limits: HostLimits::for_budget(budget.saturating_mul(4)),
         };
         Sizing::for_sizes(&[size], options, budget)
     }
@@ -255,6 +264,7 @@ mod tests {
             inflate: Inflate::Auto,
             has_gpu: true,
             loaders_on_node: 8,
+            host_limits: HostLimits::for_budget(4 << 30),
         };
         let sizing = Sizing::for_sizes(&[size], options, 1 << 30);
         assert!(
@@ -262,6 +272,19 @@ mod tests {
             "{sizing:?}"
         );
         assert!(sizing.scratch.workers > 0, "{sizing:?}");
+    }
+
+    #[test]
+    fn only_large_chunks_under_a_small_budget_have_fewer_bytes_in_flight() {
+        let reads_in_flight = |chunk, budget: usize| {
+            let sizing = sizing(usize::MAX, chunk, 16, Inflate::Auto, budget / 4);
+            sizing.max_bytes_in_flight() / sizing.buffer_bytes.max(chunk)
+        };
+        for budget in [256 << 20, 512 << 20, 4 << 30] {
+            assert_eq!([50_000, 4_000_000].map(|chunk| reads_in_flight(chunk, budget)), [32, 32]);
+        }
+        assert_eq!([512 << 20, 4 << 30].map(|budget| reads_in_flight(12 << 20, budget)), [21, 21]);
+        assert_eq!([256 << 20, 4 << 30].map(|budget| reads_in_flight(64 << 20, budget)), [2, 16]);
     }
 
     #[test]

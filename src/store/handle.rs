@@ -83,10 +83,8 @@ impl FileVersion {
         self.inode == other.inode && self.created_nanos == other.created_nanos
     }
 
-    /// Whether the length and the time of modification agree, as they do for a faithful copy.
-    pub fn has_same_len_and_mtime(&self, other: &Self) -> bool {
-        self.len == other.len
-            && self.modified_seconds == other.modified_seconds
+    pub fn has_same_mtime(&self, other: &Self) -> bool {
+        self.modified_seconds == other.modified_seconds
             && self.modified_nanos == other.modified_nanos
     }
 }

@@ -3,10 +3,12 @@
 //! Every read of the direct path goes through a [`FileHandle`], so a test can delay, count or fail
 //! reads with a [`Store`] of its own.
 
+pub(crate) mod descriptors;
 mod handle;
 mod local;
 mod metadata_pages;
 mod reads;
+pub(crate) mod retry;
 
 pub(crate) use handle::{CacheTag, CancelFlag, FileHandle, FileVersion, Purpose, Store};
 pub(crate) use local::LocalStore;

@@ -21,7 +21,7 @@ pub struct Probe(OpenFile);
 impl Probe {
     /// Reads the header.
     pub fn open(path: &Path, reader: Reader) -> Result<Self> {
-        Scanner::default().scan(path, reader).map(Self)
+        Scanner::default().scan(path, reader, false).map(Self)
     }
 
     /// The name and shape of each variable.

@@ -6,6 +6,7 @@ mod support;
 
 mod bad_input;
 mod buffer;
+mod changed_files;
 mod chunk_index;
 #[cfg(feature = "cli")]
 mod command;
@@ -17,6 +18,7 @@ mod endurance;
 mod equivalence;
 mod formats;
 mod frames;
+mod host_budget;
 #[cfg(feature = "cli")]
 mod hostile;
 mod inflate;

@@ -152,21 +152,21 @@ fn a_file_is_opened_afresh_after_any_read_of_it_has_failed() {
         let folder = Folder::with_series(&[1]);
         let log = Log::default();
         let record = log.hook();
-        let is_stale = AtomicBool::new(true);
+        let is_failing = AtomicBool::new(true);
         let fail_once = move |access: &Access<'_>| {
             let is_chosen = match access.kind() {
                 AccessKind::Open => false,
                 AccessKind::Metadata(..) => fails_metadata,
                 AccessKind::Values(..) | AccessKind::LibraryValues => !fails_metadata,
             };
-            match is_chosen && is_stale.swap(false, SeqCst) {
-                true => Err(std::io::ErrorKind::StaleNetworkFileHandle.into()),
+            match is_chosen && is_failing.swap(false, SeqCst) {
+                true => Err(std::io::ErrorKind::TimedOut.into()),
                 false => record(access),
             }
         };
         let builder = buffer_of(&Series::open(folder.path()).unwrap());
         let buffer = testing::steer_store(builder, fail_once).build().unwrap();
-        assert_refused(load(&buffer, 0..1), &["0.nc", "stale"]);
+        assert_refused(load(&buffer, 0..1), &["0.nc", "timed out"]);
         assert_eq!(load(&buffer, 0..1).unwrap(), numbered([0]));
         assert_eq!(log.opens(), 2);
     }
@@ -202,7 +202,7 @@ fn the_nodes_of_a_chunk_index_are_read_at_once_from_slow_storage() {
 }
 
 /// The bytes of two files with the same values and the same length, whose chunks lie in opposite orders.
-fn twins(folder: &Folder) -> [Vec<u8>; 2] {
+pub fn twins(folder: &Folder) -> [Vec<u8>; 2] {
     [[0, 1, 2, 3], [3, 2, 1, 0]].map(|order| {
         let path = folder.join("twin");
         let mut file = netcdf::create(&path).unwrap();

@@ -72,7 +72,7 @@ fn restoring_touches_no_file_and_keeps_what_was_skipped() {
 }
 
 #[test]
-fn a_restored_series_accepts_an_exact_copy_of_a_file_and_nothing_else() {
+fn a_series_accepts_an_exact_copy_of_a_file_and_nothing_else() {
     let folder = Folder::new();
     let path = folder.join("v.nc");
     let other = folder.join(".other");
@@ -89,7 +89,7 @@ fn a_restored_series_accepts_an_exact_copy_of_a_file_and_nothing_else() {
     fs::copy(&path, &other).unwrap();
     replace(modified);
     assert_eq!(values(&copy, "v").unwrap(), numbered(0..2));
-    assert!(is_refused(&series));
+    assert_eq!(values(&series, "v").unwrap(), numbered(0..2));
 
     fs::copy(&path, &other).unwrap();
     replace(std::time::UNIX_EPOCH);

@@ -12,10 +12,11 @@ use super::series::Series;
 use super::skipped::Skipped;
 use crate::dataset::cf::StepDim;
 use crate::format::Scanner;
+use crate::store::{descriptors, retry};
 use crate::util::parallel;
 use crate::{Error, Reader, Result};
 
-/// Each scanning thread holds up to three file descriptors, and a process may be limited to 256.
+/// More threads than this stop helping.
 const MAX_SCAN_THREADS: usize = 64;
 
 /// What a scanning thread keeps from one file to the next, to share equal metadata between them.
@@ -78,7 +79,8 @@ impl SeriesBuilder {
         Self { keep_order, ..self }
     }
 
-    /// How many files are scanned at once. One for each core by default, and at most 64.
+    /// How many files are scanned at once. One for each core by default, at most 64, and fewer if
+    /// the process has few file descriptors left.
     pub fn threads(self, threads: usize) -> Self {
         Self { threads: threads.min(MAX_SCAN_THREADS), ..self }
     }
@@ -114,7 +116,8 @@ impl SeriesBuilder {
 
         let mut files = Vec::new();
         let mut errors = Vec::new();
-        for outcome in parallel::map(&paths, self.threads, scan_file)? {
+        let threads = self.threads.min(descriptors::max_open_files());
+        for outcome in parallel::map(&paths, threads, scan_file)? {
             match outcome {
                 ScanOutcome::Scanned(scanned) => files.push(scanned),
                 ScanOutcome::Skipped(error) => errors.push(error),
@@ -153,7 +156,8 @@ impl SeriesBuilder {
         if self.is_cancelled() {
             return Err(Error::Cancelled);
         }
-        let result = state.scanner.scan(path, self.reader).and_then(|open| {
+        let result = retry::with_reopening(|| {
+            let open = state.scanner.scan(path, self.reader, self.allows(Allow::Touched))?;
             ScannedFile::new(&open, &self.step_dim, with_coordinates, state.previous.as_deref())
         });
         match result {

@@ -10,6 +10,7 @@ use super::whole_variable;
 use crate::dataset::cf::{StepDim, time_candidates};
 use crate::format::{FileMetadata, OpenFile};
 use crate::layout::{Header, Variable};
+use crate::store::retry::with_reopening;
 use crate::{DType, Error, Result};
 
 /// The scan reads coordinates up to this length. Longer ones are read when they are needed.
@@ -228,7 +229,7 @@ impl ScannedFile {
     pub fn coordinate(&self, index: usize) -> Result<Arc<[f64]>> {
         match self.cached_coordinate(index) {
             Some(values) => Ok(values),
-            None => read_coordinate(&self.reopen()?, index),
+            None => with_reopening(|| read_coordinate(&self.reopen()?, index)),
         }
     }
 

@@ -32,6 +32,8 @@ pub(super) fn from_records(payload: v1::Payload) -> Option<Series> {
 #[derive(Default)]
 struct Restorer {
     converted: SharedValues,
+    /// Whether the scan that is being converted has [`Allow::Touched`].
+    allows_touched: bool,
 }
 
 impl Restorer {
@@ -75,12 +77,14 @@ impl Restorer {
             })?),
             None => None,
         };
+        let options = options(record.options);
+        self.allows_touched = options.allows(Allow::Touched);
         Some(Scan {
             prefix: record.prefix,
             files: self
                 .shared_list(record.files, |restorer, file| restorer.shared(file, Self::file))?,
             skipped: record.skipped.into_iter().map(skipped_file).collect(),
-            options: options(record.options),
+            options,
             kept_times,
         })
     }
@@ -112,6 +116,7 @@ impl Restorer {
             Header { format: format(record.format), variables },
             reader(record.read_path),
             file_version(record.version),
+            self.allows_touched,
         )))
     }
 

@@ -9,6 +9,7 @@ use crate::decode::Decoding;
 use crate::format::{FileMetadata, OpenFile};
 use crate::layout::{Selection, Variable};
 
+#[derive(Clone)]
 pub(crate) struct FileSelection {
     /// The file's number among the channel's files.
     pub file_number: usize,

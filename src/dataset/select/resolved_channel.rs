@@ -14,6 +14,7 @@ use crate::dataset::validate::{check_no_steps_lost, consistency};
 use crate::decode::{Decoding, Normalisation};
 use crate::format::limits;
 use crate::layout::{Indices, Selection, Slice};
+use crate::store::retry::with_reopening;
 use crate::util::escape::escape_controls;
 use crate::{DType, Output, Result};
 
@@ -188,7 +189,9 @@ impl ResolvedChannel {
         if ndim > 1 {
             return Err(file.mismatch(format!("{name} is no axis: it has {ndim} dimensions")));
         }
-        whole_variable::read_as(&file.scanned.reopen()?, index, dtype, self.valid_range).map(Ok)
+        let read =
+            || whole_variable::read_as(&file.scanned.reopen()?, index, dtype, self.valid_range);
+        with_reopening(read).map(Ok)
     }
 
     /// One selection for each file that holds some of `steps`, which must ascend. None is empty.

@@ -1,17 +1,16 @@
 //! The host back end: memory is the heap, and streams are threads.
 
+mod free_memory;
 mod queue;
 
 use std::alloc::{self, Layout};
 
+pub(crate) use self::free_memory::free_host_bytes;
 use super::backend::{Allocation, Backend, Queue};
 use crate::{Error, Result};
 
 /// The highest alignment that `calloc` gives. With it, large allocations are untouched zero pages.
 const ALIGNMENT: usize = 16;
-
-/// Assumed if the system does not report its free memory.
-const FALLBACK_FREE_MEMORY: usize = 4 << 30;
 
 pub(super) struct HostBackend;
 
@@ -25,7 +24,7 @@ impl Backend for HostBackend {
     }
 
     fn free_memory(&self) -> Result<usize> {
-        Ok(available_kilobytes().map_or(FALLBACK_FREE_MEMORY, |free| free.saturating_mul(1024)))
+        Ok(free_host_bytes())
     }
 
     fn allocate(&self, bytes: usize) -> Result<Option<Box<dyn Allocation>>> {
@@ -53,12 +52,6 @@ impl Backend for HostBackend {
             "the data is on the host, but the stream is a CUDA stream".into(),
         ))
     }
-}
-
-fn available_kilobytes() -> Option<usize> {
-    let report = std::fs::read_to_string("/proc/meminfo").ok()?;
-    let value = report.lines().find_map(|line| line.strip_prefix("MemAvailable:"))?;
-    value.split_whitespace().next()?.parse().ok()
 }
 
 /// Zeroed heap memory.

@@ -18,7 +18,7 @@ use crate::store::RangeReader;
 
 /// The children of a full node under HDF5's default settings. A larger node takes a second read.
 const USUAL_CHILDREN: usize = 64;
-/// Bounds the memory of the reads that are asked for at once.
+/// Bounds the memory of the nodes that are read and parsed at once.
 const MAX_NODES_AT_ONCE: usize = 256;
 
 pub(super) struct ChunkTree<'a> {
@@ -30,43 +30,46 @@ pub(super) struct ChunkTree<'a> {
 }
 
 impl ChunkTree<'_> {
-    /// The entries of the leaves that can hold a chunk of `region`, or else of all leaves. `None` if
-    /// the nodes do not make a tree of chunks.
-    pub fn entries(
+    /// Visits the entries of the leaves that can hold a chunk of `region`, or else of all leaves. Returns
+    /// whether the nodes make a tree of chunks.
+    pub fn visit_entries(
         &self,
         region: Option<&ChunkRegion>,
-    ) -> Result<Option<Vec<ChunkEntry>>, ParseError> {
+        mut visit: impl FnMut(ChunkEntry),
+    ) -> Result<bool, ParseError> {
         let mut addresses = vec![self.root];
         let mut seen = HashSet::new();
         let mut bytes_parsed = 0;
         let mut expected_level = None;
-        let mut chunks = Vec::new();
         while !addresses.is_empty() {
             if !addresses.iter().all(|&address| seen.insert(address)) {
-                return Ok(None);
+                return Ok(false);
             }
-            let nodes = self.read_level(&std::mem::take(&mut addresses), &mut bytes_parsed)?;
-            let level = expected_level.unwrap_or(nodes[0].level);
-            expected_level = level.checked_sub(1);
-            // A node whose count is damaged hides its last branches, but their siblings still link to them.
-            let next_sibling = nodes[nodes.len() - 1].right_sibling;
-            if region.is_none()
-                && !Cursor::is_undefined_offset(next_sibling, self.superblock.offset_size)
-            {
-                return Ok(None);
-            }
-            for node in nodes {
-                match self.children_of(node, level) {
-                    Some(children) if level == 0 => chunks.extend(children),
-                    Some(children) if !children.is_empty() => {
-                        let wanted = branches_into(&children, region);
-                        addresses.extend(wanted.iter().map(|branch| branch.address));
+            let mut has_next_sibling = false;
+            for batch in std::mem::take(&mut addresses).chunks(MAX_NODES_AT_ONCE) {
+                for node in self.read_nodes(batch, &mut bytes_parsed)? {
+                    let level = *expected_level.get_or_insert(node.level);
+                    has_next_sibling = !Cursor::is_undefined_offset(
+                        node.right_sibling,
+                        self.superblock.offset_size,
+                    );
+                    match self.children_of(node, level) {
+                        Some(children) if level == 0 => children.into_iter().for_each(&mut visit),
+                        Some(children) if !children.is_empty() => {
+                            let wanted = branches_into(&children, region);
+                            addresses.extend(wanted.iter().map(|branch| branch.address));
+                        }
+                        _ => return Ok(false),
                     }
-                    _ => return Ok(None),
                 }
             }
+            // A node whose count is damaged hides its last branches, but their siblings still link to them.
+            if region.is_none() && has_next_sibling {
+                return Ok(false);
+            }
+            expected_level = expected_level.and_then(|level| level.checked_sub(1));
         }
-        Ok(Some(chunks))
+        Ok(true)
     }
 
     /// Whether the first node of a level lies at `address`. Where the root's level is damaged, such a
@@ -77,22 +80,15 @@ impl ChunkTree<'_> {
         start.is_ok_and(|start| start.starts_with(b"TREE\x01") && start.ends_with(&[0xff; 4]))
     }
 
-    fn read_level(
+    fn read_nodes(
         &self,
         addresses: &[u64],
         bytes_parsed: &mut u64,
     ) -> Result<Vec<BTreeV1Node>, ParseError> {
         let usual_len = self.node_len(USUAL_CHILDREN) as u64;
-        let mut nodes = Vec::new();
-        for addresses in addresses.chunks(MAX_NODES_AT_ONCE) {
-            let ranges =
-                addresses.iter().map(|&address| address..address.saturating_add(usual_len));
-            self.space.prefetch(ranges, self.range_reader)?;
-            for &address in addresses {
-                nodes.push(self.read_node(address, bytes_parsed)?);
-            }
-        }
-        Ok(nodes)
+        let ranges = addresses.iter().map(|&address| address..address.saturating_add(usual_len));
+        self.space.prefetch(ranges, self.range_reader)?;
+        addresses.iter().map(|&address| self.read_node(address, bytes_parsed)).collect()
     }
 
     fn read_node(&self, address: u64, bytes_parsed: &mut u64) -> Result<BTreeV1Node, ParseError> {

@@ -142,14 +142,6 @@ impl ChunkedDataset {
             range_reader,
         };
         let fault = |fault| damaged(space.bytes, &self.variable, fault);
-        let walk = |region: Option<&ChunkRegion>| {
-            // A node that is taken for a chunk fails every codec but shuffle, which spares this read.
-            let needs_check = self.variable.codecs.only_shuffles() || region.is_none();
-            let is_node = |entry: &ChunkEntry| needs_check && tree.is_first_node(entry.address);
-            let entries =
-                tree.entries(region)?.filter(|entries| !entries.first().is_some_and(is_node));
-            entries.ok_or_else(|| fault("its chunk index is no tree of chunks"))
-        };
         // An entry that is off the grid is kept if it falls into a wanted chunk, so that it is refused.
         let is_wanted = |entry: &ChunkEntry| {
             let indices = entry.offsets.iter().zip(&self.chunk_shape);
@@ -157,26 +149,40 @@ impl ChunkedDataset {
                 indices.map(|(&index, len)| index as usize / len * len),
             ))
         };
-
-        let mut entries = walk(Some(region))?;
-        entries.retain(is_wanted);
-        // This index has no checksum, and a damaged key makes chunks look unwritten.
-        if (entries.len() as u64) < region.count {
-            entries = walk(None)?;
-            if !self.are_in_order(&entries) {
-                return Err(fault("its chunk index has an entry out of place"));
+        // Only the wanted entries are kept, because the leaves may list millions of others.
+        let walk = |region: Option<&ChunkRegion>| {
+            let mut wanted = Vec::new();
+            let mut first_address = None;
+            let mut previous: Option<ChunkEntry> = None;
+            let mut is_in_order = true;
+            let is_tree = tree.visit_entries(region, |entry| {
+                first_address.get_or_insert(entry.address);
+                if region.is_some() {
+                    return wanted.extend(is_wanted(&entry).then_some(entry));
+                }
+                is_in_order &= self.may_follow(previous.as_ref(), &entry);
+                wanted.extend(is_wanted(&entry).then(|| entry.clone()));
+                previous = Some(entry);
+            })?;
+            // A node that is taken for a chunk fails every codec but shuffle, which spares this read.
+            let needs_check = self.variable.codecs.only_shuffles() || region.is_none();
+            if !is_tree || needs_check && first_address.is_some_and(|at| tree.is_first_node(at)) {
+                return Err(fault("its chunk index is no tree of chunks"));
             }
-            entries.retain(is_wanted);
-        }
-        Ok(entries)
+            is_in_order
+                .then_some(wanted)
+                .ok_or_else(|| fault("its chunk index has an entry out of place"))
+        };
+
+        let entries = walk(Some(region))?;
+        // This index has no checksum, and a damaged key makes chunks look unwritten.
+        if (entries.len() as u64) < region.count { walk(None) } else { Ok(entries) }
     }
 
-    /// Whether the entries ascend, and all lie within the dataset.
-    fn are_in_order(&self, entries: &[ChunkEntry]) -> bool {
-        let is_inside = |entry: &ChunkEntry| {
-            entry.offsets.iter().zip(&self.shape).all(|(index, len)| index < len)
-        };
-        entries.iter().all(is_inside) && entries.is_sorted_by(|a, b| a.offsets < b.offsets)
+    /// Whether the entry comes after the `previous` one, and lies within the dataset.
+    fn may_follow(&self, previous: Option<&ChunkEntry>, entry: &ChunkEntry) -> bool {
+        entry.offsets.iter().zip(&self.shape).all(|(index, len)| index < len)
+            && previous.is_none_or(|previous| previous.offsets < entry.offsets)
     }
 
     /// The corner and the place of a chunk, if its entry is plausible.

@@ -96,10 +96,13 @@ unsafe extern "C" fn note_failed_read(
     // SAFETY: libhdf5 gives an entry, whose text is terminated if it has one.
     let text =
         unsafe { Some((*entry).desc).filter(|at| !at.is_null()).map(|at| CStr::from_ptr(at)) };
-    if let Some(rest) = text.unwrap_or_default().to_string_lossy().strip_prefix("file read failed")
-    {
-        let errno = || rest.rsplit_once("errno = ")?.1.split(',').next()?.parse().ok();
+    let text = text.unwrap_or_default().to_string_lossy();
+    let errno = || text.rsplit_once("errno = ")?.1.split(',').next()?.parse().ok();
+    if text.starts_with("file read failed") {
         ERRNO.set(errno().or(Some(libc::EIO)));
+    } else if let Some(libc::ESTALE | libc::EMFILE | libc::ENFILE) = errno() {
+        // These say nothing about the file, also where they fail its opening.
+        ERRNO.set(errno());
     }
     0
 }

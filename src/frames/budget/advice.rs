@@ -34,6 +34,10 @@ fn log_read_amplification(request: &PlanRequest<'_>, fitted: &FittedPlan) {
         Some(Shuffle::Exact) => {
             ("an exact shuffle comes back to them".into(), "shuffle block-wise")
         }
+        _ if fitted.lacks_room_for_pool => (
+            "this process's share of the free memory cannot hold the blocks that are shuffled together".into(),
+            "state a memory budget, so that the shuffle is planned for it",
+        ),
         None if !request.windows.is_ascending => {
             ("the list of steps comes back to them".into(), "sort the list")
         }
@@ -56,9 +60,13 @@ fn log_read_amplification(request: &PlanRequest<'_>, fitted: &FittedPlan) {
     // Windows reach out of a shuffle's blocks under any budget that does not hold the whole series.
     let is_unavoidable = request.is_block_shuffle() && spanned_steps > 1;
     let goal = if is_unavoidable && level == Level::Warn { TOLERABLE_AMPLIFICATION } else { 1.0 };
-    let budget_hint = larger_budget_hint(request, |fitted| {
+    let is_good = |fitted: &FittedPlan| {
         fitted.amplification.factor <= goal && !shuffles_only_neighbours(&fitted.order)
-    });
+    };
+    let budget_hint = match fitted.lacks_room_for_pool {
+        true => String::new(),
+        false => larger_budget_hint(request, is_good),
+    };
     let channels = &request.buffer_plan.channels;
     let names: Vec<&str> = group.channels.iter().map(|&index| &*channels[index].name).collect();
     log::log!(

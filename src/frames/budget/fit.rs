@@ -27,6 +27,8 @@ pub(crate) struct FittedPlan {
     pub plan: Plan,
     pub order: EpochOrder,
     pub amplification: ReadAmplification,
+    /// Whether the host has too little memory for the blocks that a block-wise shuffle mixes.
+    pub lacks_room_for_pool: bool,
 }
 
 /// Plans the rings and the order, or fails with [`Error::OverBudget`]. It allocates no device memory.
@@ -34,7 +36,7 @@ pub(crate) fn fit(request: &PlanRequest<'_>) -> Result<FittedPlan> {
     let fitted = if request.is_block_shuffle() {
         fit_block_shuffle(request)
     } else {
-        fit_other_order(request)
+        fit_up_to_ceiling(request, None)
     };
     fitted.map_err(|shortfall| over_budget(request, shortfall))
 }
@@ -54,10 +56,34 @@ fn fit_block_shuffle(request: &PlanRequest<'_>) -> Result<FittedPlan, BudgetShor
         ring_plan.ring.slots = ring.min_slots;
         ring_plan
     });
-    Ok(complete(request, Plan { rings: rings.collect() }, Some(shuffle)))
+    let plan = Plan { rings: rings.collect() };
+    let bytes = plan.bytes().saturating_add(overhead_bytes(request));
+    if request.buffer_plan.host_ceiling.is_some_and(|ceiling| bytes > ceiling) {
+        // The order stays, because other ranks and saved positions rely on it. Any ring can play it.
+        let fitted = fit_up_to_ceiling(request, Some(&shuffle))?;
+        return Ok(FittedPlan { lacks_room_for_pool: true, ..fitted });
+    }
+    Ok(complete(request, plan, Some(shuffle)))
 }
 
-fn fit_other_order(request: &PlanRequest<'_>) -> Result<FittedPlan, BudgetShortfall> {
+/// Where the host's default budget cannot hold the smallest ring, that ring is added to the budget.
+fn fit_up_to_ceiling(
+    request: &PlanRequest<'_>,
+    shuffle: Option<&BlockShuffle>,
+) -> Result<FittedPlan, BudgetShortfall> {
+    fit_any_order(request, shuffle).or_else(|shortfall| {
+        let Some(ceiling) = request.buffer_plan.host_ceiling else { return Err(shortfall) };
+        let budget = ceiling.min(shortfall.budget_bytes.saturating_add(shortfall.needed_bytes));
+        let buffer_plan = &request.buffer_plan.raised_to(budget);
+        fit_any_order(&PlanRequest { buffer_plan, ..*request }, shuffle)
+    })
+}
+
+/// Chooses blocks by the budget alone. They have no effect on the order.
+fn fit_any_order(
+    request: &PlanRequest<'_>,
+    shuffle: Option<&BlockShuffle>,
+) -> Result<FittedPlan, BudgetShortfall> {
     let fits = |plan: &Plan| plan.bytes() <= bytes_for_slots(request);
     let target_steps = (target_block_bytes(request) / request.step_bytes().max(1))
         .clamp(1, MAX_BLOCK_STEPS)
@@ -68,7 +94,7 @@ fn fit_other_order(request: &PlanRequest<'_>) -> Result<FittedPlan, BudgetShortf
         let needed_bytes = smallest.bytes().saturating_add(overhead_bytes(request));
         return Err(BudgetShortfall { needed_bytes, budget_bytes: request.buffer_plan.budget });
     };
-    let large_blocks = complete(request, plan, None);
+    let large_blocks = complete(request, plan, shuffle.cloned());
     if request.is_in_order() {
         return Ok(large_blocks);
     }
@@ -78,7 +104,7 @@ fn fit_other_order(request: &PlanRequest<'_>) -> Result<FittedPlan, BudgetShortf
     if !fits(&plan) {
         return Ok(large_blocks);
     }
-    let single_steps = complete(request, plan, None);
+    let single_steps = complete(request, plan, shuffle.cloned());
     let cost = |fitted: &FittedPlan| fitted.amplification.decompressed_bytes;
     Ok(if cost(&single_steps) < cost(&large_blocks) { single_steps } else { large_blocks })
 }
@@ -111,7 +137,7 @@ fn complete(
         shard: request.shard,
     };
     let amplification = ReadAmplification::estimate(request, &plan, &order);
-    FittedPlan { plan, order, amplification }
+    FittedPlan { plan, order, amplification, lacks_room_for_pool: false }
 }
 
 /// What staging, scratch, static channels and batches take of the budget.

@@ -3,5 +3,6 @@
 mod buffers;
 mod stage;
 mod upload_builder;
+mod workspace;
 
 pub(super) use self::stage::CpuStage;

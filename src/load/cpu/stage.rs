@@ -1,13 +1,13 @@
 //! The queue of fetched chunks, and the work of a decompress thread.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::Instant;
 use std::vec;
 
 use super::buffers::{BufferPool, ReadBuffer};
 use super::upload_builder::UploadBuilder;
+use super::workspace::{SharedWorkspaces, Workspace, WorkspaceSize};
 use crate::Result;
-use crate::codec::Decompressor;
 use crate::device::copy_non_temporal;
 use crate::layout::Piece;
 use crate::load::admission::{AdmissionQueue, Cost, Limits, Permit};
@@ -24,6 +24,8 @@ const CPU_CACHE_CHUNK_BYTES: usize = 512 << 10;
 pub(in crate::load) struct CpuStage {
     queue: Arc<AdmissionQueue<DecompressJob>>,
     buffers: Arc<BufferPool>,
+    shared_workspaces: SharedWorkspaces,
+    idle_threads_warning: Once,
     uploader: Arc<Uploader>,
     sizing: Sizing,
     counters: Arc<Counters>,
@@ -33,26 +35,29 @@ struct DecompressJob {
     buffer: ReadBuffer,
     /// The pieces in the buffer that have not been added to an upload yet.
     pieces: vec::IntoIter<FetchedPiece>,
+    /// `None` if the thread's own workspace will do.
+    shared_workspace: Option<WorkspaceSize>,
     _in_flight: Permit,
     file_read: Arc<FileRead>,
 }
 
-/// What one thread reuses from chunk to chunk.
-#[derive(Default)]
-struct Workspace {
-    decompressor: Decompressor,
-    /// For a chunk that is not decompressed straight into staging.
-    chunk: Vec<u8>,
-}
-
 impl CpuStage {
     pub fn new(uploader: &Arc<Uploader>, sizing: Sizing, counters: &Arc<Counters>) -> Self {
-        // The fetch stage has admitted every job already, so this queue only orders them.
+        // The fetch stage has admitted every job already, so only the shared workspaces count here.
         let threads = sizing.options.threads;
-        let limits = Limits { threads, max_threads: threads, open_files: 0, bytes_in_flight: 0 };
+        let host_limits = sizing.options.host_limits;
+        let limits = Limits {
+            threads,
+            max_threads: threads,
+            open_files: 0,
+            planned_chunks: 0,
+            bytes_in_flight: host_limits.workspace_bytes(),
+        };
         Self {
             queue: AdmissionQueue::new(limits),
-            buffers: BufferPool::new(sizing.max_bytes_in_flight()),
+            buffers: BufferPool::new(sizing.max_bytes_in_flight(), host_limits.fetched_bytes()),
+            shared_workspaces: SharedWorkspaces::new(limits.bytes_in_flight),
+            idle_threads_warning: Once::new(),
             uploader: Arc::clone(uploader),
             sizing,
             counters: Arc::clone(counters),
@@ -76,12 +81,43 @@ impl CpuStage {
         pieces: Vec<FetchedPiece>,
         in_flight: Permit,
     ) {
+        // A job has several pieces only if they are small.
+        let shared_workspace = match &pieces[..] {
+            [only] => WorkspaceSize::if_large(&only.piece, &self.sizing),
+            _ => None,
+        };
+        if let Some(size) = shared_workspace {
+            self.warn_if_threads_idle(&file_read, size);
+        }
         let pieces = pieces.into_iter();
-        self.push_job(DecompressJob { buffer, pieces, _in_flight: in_flight, file_read });
+        self.push_job(DecompressJob {
+            buffer,
+            pieces,
+            shared_workspace,
+            _in_flight: in_flight,
+            file_read,
+        });
+    }
+
+    /// Warns once if memory leaves more than half of the threads without a chunk of this size.
+    fn warn_if_threads_idle(&self, file_read: &FileRead, size: WorkspaceSize) {
+        let threads = self.sizing.options.threads;
+        let at_once = (self.sizing.options.host_limits.workspace_bytes() / size.bytes()).max(1);
+        if 2 * at_once < threads {
+            self.idle_threads_warning.call_once(|| {
+                log::warn!(
+                    "{}: a chunk takes {} bytes to decompress, so memory allows only {at_once} of \
+                     {threads} threads to work; raise the memory budget",
+                    file_read.request.describe(),
+                    size.bytes()
+                );
+            });
+        }
     }
 
     fn push_job(&self, job: DecompressJob) {
-        self.queue.push(job.file_read.load().number, [(job, Cost::Bytes(0))]);
+        let cost = Cost::Bytes(job.shared_workspace.map_or(0, WorkspaceSize::bytes));
+        self.queue.push(job.file_read.load().number, [(job, cost)]);
     }
 
     pub fn close(&self) {
@@ -92,9 +128,12 @@ impl CpuStage {
     pub fn serve(&self) {
         let mut workspace = Workspace::default();
         // This queue has no spare threads, so every thread can pass as thread 0.
-        while let Some((job, _)) = self.queue.pop(0) {
+        while let Some((job, _permit)) = self.queue.pop(0) {
             let load = Arc::clone(job.file_read.load());
-            load.run_job("a decompress thread", || self.run(job, &mut workspace));
+            load.run_job("a decompress thread", || match job.shared_workspace {
+                Some(size) => self.shared_workspaces.with(size, |shared| self.run(job, shared)),
+                None => self.run(job, &mut workspace),
+            });
         }
     }
 
@@ -105,7 +144,7 @@ impl CpuStage {
         let load = file_read.load();
         let mut upload =
             UploadBuilder::new(&self.uploader, &file_read, self.sizing.max_job_bytes());
-        while !load.cancel.is_cancelled()
+        while !file_read.should_stop()
             && let Some(FetchedPiece { piece, position }) = job.pieces.next()
         {
             let stored = &job.buffer.bytes()[position];

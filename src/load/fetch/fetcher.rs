@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::job::{FetchQueue, NextStage, ReadJob};
-use crate::Result;
+use crate::format::OpenFile;
 use crate::layout::{JoinedRead, Piece, PieceSource};
 use crate::load::admission::Permit;
 use crate::load::cpu::CpuStage;
@@ -16,6 +16,7 @@ use crate::load::options::{Backlog, Chunks, Processor};
 use crate::load::sizing::Sizing;
 use crate::load::upload::{ALIGNMENT, Uploader};
 use crate::store::Purpose;
+use crate::{Error, Result};
 
 /// About the time that a core takes to inflate a megabyte.
 const CORE_TIME_PER_MB: Duration = Duration::from_micros(1500);
@@ -102,7 +103,7 @@ impl Fetcher {
         let mut outcome = Ok(());
         let mut reads = reads.into_iter();
         while outcome.is_ok()
-            && !load.cancel.is_cancelled()
+            && !file_read.should_stop()
             && let Some(read) = reads.next()
         {
             outcome = self.append_read(&file_read, read, buffer, &mut fetched);
@@ -117,11 +118,21 @@ impl Fetcher {
             }
         }
         // A change to the file explains a failed read, or a bad chunk, better than their own errors do.
-        if let Err(error) = self.check_unchanged(&file_read) {
+        if !file_read.attempt.is_abandoned()
+            && let Err(error) = self.check_unchanged(&file_read)
+        {
+            self.note_failure(&file_read, &error);
             let pieces = fetched.pieces.drain(..);
             let elements =
                 pieces.flat_map(|fetched| fetched.piece.copies).map(|copy| copy.elements());
-            load.mark_bad(file_read.request.selection.frames.clone(), elements.sum(), error)?;
+            file_read.mark_frames_bad(
+                file_read.request.selection.frames.clone(),
+                elements.sum(),
+                error,
+            )?;
+        }
+        if file_read.attempt.is_abandoned() {
+            return Ok(Fetched::default());
         }
         outcome.map(|()| fetched)
     }
@@ -146,8 +157,11 @@ impl Fetcher {
         };
         let outcome =
             if is_sampled { self.queue.read_and_adapt_threads(read_joined) } else { read_joined() };
-        if outcome.is_err() {
-            self.indexes.forget(file_read.request.selection.file());
+        if let Err(error) = &outcome {
+            self.note_failure(file_read, error);
+            if file_read.attempt.abandon_for(error) {
+                return Ok(());
+            }
         }
         fetched.len += read.len().next_multiple_of(ALIGNMENT);
 
@@ -157,7 +171,7 @@ impl Fetcher {
             let position = start + position.start..start + position.end;
             let outcome = match &outcome {
                 // Retry each piece of a failed read alone, so that only unreadable pieces are lost.
-                Err(_) if is_joined && !file_read.load().cancel.is_cancelled() => {
+                Err(_) if is_joined && !file_read.should_stop() => {
                     let out = &mut buffer[position.clone()];
                     self.read_with_metrics(&piece, out, |out| {
                         variable.read_piece(&piece, out, purpose)
@@ -171,6 +185,14 @@ impl Fetcher {
             }
         }
         Ok(())
+    }
+
+    /// Makes the next attempt, or the next load, open the file afresh and with a descriptor to spare.
+    fn note_failure(&self, file_read: &FileRead, error: &Error) {
+        self.indexes.forget(file_read.request.selection.file());
+        if error.is_out_of_descriptors() {
+            self.queue.lower_open_files();
+        }
     }
 
     /// Runs a read whose first piece is `piece`, and adds the read's time and bytes to the metrics.
@@ -189,12 +211,18 @@ impl Fetcher {
         Ok(())
     }
 
-    /// What was read while the file changed is valid only if the change was an append.
+    /// What was read while the file changed is valid only if the change was an append. After any other
+    /// change the chunks may have moved, even if the file still looks as it was scanned.
     fn check_unchanged(&self, file_read: &FileRead) -> Result<()> {
         if !file_read.variable.has_changed() {
             return Ok(());
         }
         // Opening the new version checks it against the scan.
-        self.indexes.with_file(&file_read.request.selection, |_| Ok(()))
+        let variable = &file_read.variable;
+        let was_appended_to = |open: &OpenFile| Ok(open.is_resized_version_of(&variable.version()));
+        match self.indexes.with_file(&file_read.request.selection, was_appended_to)? {
+            true => Ok(()),
+            false => Err(Error::Changed { path: variable.path().into() }),
+        }
     }
 }

@@ -13,8 +13,15 @@ pub(in crate::load) type FetchQueue = AdmissionQueue<FetchJob>;
 
 pub(in crate::load) enum FetchJob {
     /// Locating runs on the fetch threads, because it may have to read metadata.
-    Locate(FileRequest),
+    Locate(LocateJob),
     Read(ReadJob),
+}
+
+#[derive(Clone)]
+pub(in crate::load) struct LocateJob {
+    pub request: Arc<FileRequest>,
+    /// Which attempt at the request this starts, from 1.
+    pub attempt: usize,
 }
 
 /// Reads that go into one buffer: a staging buffer, or ordinary memory if the next stage is the
@@ -48,6 +55,12 @@ impl ReadJob {
 }
 
 impl FetchQueue {
+    pub(in crate::load) fn push_locate(&self, job: LocateJob) {
+        let load_number = job.request.load.number;
+        let cost = job.request.cost();
+        self.push(load_number, [(FetchJob::Locate(job), cost)]);
+    }
+
     /// Runs a read, and adjusts the number of working threads by whether the read had to wait for
     /// storage.
     pub(super) fn read_and_adapt_threads<T>(&self, read: impl FnOnce() -> T) -> T {

@@ -9,5 +9,5 @@ mod metadata;
 mod submit;
 
 pub(super) use self::fetcher::Fetcher;
-pub(super) use self::job::{FetchJob, FetchQueue};
+pub(super) use self::job::{FetchJob, FetchQueue, LocateJob};
 pub(super) use self::metadata::MetadataReader;

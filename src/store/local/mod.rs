@@ -31,13 +31,24 @@ impl Store for LocalStore {
     }
 
     fn open(&self, absolute_path: &Path) -> io::Result<Arc<dyn FileHandle>> {
-        // Without the flag, opening a named pipe would wait for a writer.
-        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(absolute_path)?;
+        let file = open_for_reading(absolute_path)?;
         let metadata = file.metadata()?;
         if !metadata.is_file() {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file"));
         }
         Ok(Arc::new(LocalFile { file, tag: metadata.into() }))
+    }
+}
+
+fn open_for_reading(path: &Path) -> io::Result<File> {
+    // Without the flag, opening a named pipe would wait for a writer.
+    match File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path) {
+        // A program such as a file server holds a lease. The system asks for it back, and takes it
+        // after `lease-break-time`, so this wait ends.
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock && path.is_file() => {
+            File::open(path)
+        }
+        outcome => outcome,
     }
 }
 

@@ -1,65 +1,91 @@
-//! Tells whether a program has a file open for writing. No lock outlasts the question.
+//! Tells whether a program has a file open for writing.
+//!
+//! libhdf5 locks a file that it writes, and fails if it cannot have the lock at once. So locks are only
+//! looked at here, and never taken. A lease is taken, but a writer's `open` waits for that to end.
 
 use std::fs::File;
-use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
 
 pub(super) fn has_writer(file: &File) -> bool {
     #[cfg(target_os = "linux")]
-    if let Some(is_refused) = lease::is_refused(file) {
-        return is_refused;
+    return linux::is_lease_refused(file)
+        .unwrap_or_else(|| has_write_lock(file) || linux::has_exclusive_flock(file));
+    #[cfg(not(target_os = "linux"))]
+    has_write_lock(file)
+}
+
+/// Finds record locks. On NFS, SMB and macOS, an exclusive `flock` counts as one.
+fn has_write_lock(file: &File) -> bool {
+    // SAFETY: zeros are a valid `flock`, which covers the whole file. The descriptor is open, and the
+    // call writes only `lock`.
+    unsafe {
+        let mut lock: libc::flock = std::mem::zeroed();
+        lock.l_type = libc::F_RDLCK as _;
+        libc::fcntl(file.as_raw_fd(), libc::F_GETLK, &mut lock) == 0
+            && lock.l_type == libc::F_WRLCK as libc::c_short
     }
-    // libhdf5 holds this lock exclusively while it writes.
-    // SAFETY: the descriptor is open, and the calls take no pointers.
-    let flock = |operation| unsafe { libc::flock(file.as_raw_fd(), operation) };
-    let is_locked = flock(libc::LOCK_SH | libc::LOCK_NB) != 0 && would_block();
-    flock(libc::LOCK_UN);
-    is_locked
 }
 
-fn would_block() -> bool {
-    io::Error::last_os_error().kind() == ErrorKind::WouldBlock
-}
-
-/// Linux grants a read lease only on a file that nobody has open for writing, with a lock or not.
 #[cfg(target_os = "linux")]
-mod lease {
-    use super::{AsRawFd, File, would_block};
+mod linux {
+    use std::io::{self, ErrorKind};
+    use std::os::unix::fs::MetadataExt;
+
+    use procfs_core::{FromRead, Lock, LockKind, LockType, Locks};
+
+    use super::{AsRawFd, File};
 
     /// The `libc` crate lacks it.
     const F_SETSIG: libc::c_int = 10;
+    /// NFS and SMB refuse leases for reasons of their own.
+    const LOCAL_FILE_SYSTEMS: [u32; 5] = [
+        libc::EXT4_SUPER_MAGIC as u32,
+        libc::XFS_SUPER_MAGIC as u32,
+        libc::BTRFS_SUPER_MAGIC as u32,
+        libc::TMPFS_MAGIC as u32,
+        libc::OVERLAYFS_SUPER_MAGIC as u32,
+    ];
 
+    /// Linux grants a read lease only on a file that nobody has open for writing, with a lock or not.
     /// `None` where leases tell nothing: on another user's file, and over a network.
-    pub fn is_refused(file: &File) -> Option<bool> {
+    pub fn is_lease_refused(file: &File) -> Option<bool> {
         // SAFETY: the descriptor is open, and these commands take no pointers.
         let fcntl = |command, value: libc::c_int| unsafe {
             libc::fcntl(file.as_raw_fd(), command, value) == 0
         };
         // A writer that arrives meanwhile raises a signal here. Unlike SIGIO, this one is harmless.
-        if !is_local(file) || !fcntl(F_SETSIG, libc::SIGURG) {
+        if !LOCAL_FILE_SYSTEMS.contains(&file_system(file)?) || !fcntl(F_SETSIG, libc::SIGURG) {
             return None;
         }
         if !fcntl(libc::F_SETLEASE, libc::F_RDLCK) {
-            return would_block().then_some(true);
+            return (io::Error::last_os_error().kind() == ErrorKind::WouldBlock).then_some(true);
         }
         fcntl(libc::F_SETLEASE, libc::F_UNLCK);
         Some(false)
     }
 
-    /// NFS and SMB refuse leases for reasons of their own.
-    fn is_local(file: &File) -> bool {
-        const LOCAL: [u32; 5] = [
-            libc::EXT4_SUPER_MAGIC as u32,
-            libc::XFS_SUPER_MAGIC as u32,
-            libc::BTRFS_SUPER_MAGIC as u32,
-            libc::TMPFS_MAGIC as u32,
-            libc::OVERLAYFS_SUPER_MAGIC as u32,
-        ];
+    /// Looks in the kernel's list of this machine's locks.
+    pub fn has_exclusive_flock(file: &File) -> bool {
+        // The list can take milliseconds to read, and NFS shows its locks as record locks.
+        if file_system(file) == Some(libc::NFS_SUPER_MAGIC as u32) {
+            return false;
+        }
+        let Ok(metadata) = file.metadata() else { return false };
+        let is_exclusive_flock = |lock: &Lock| {
+            lock.lock_type == LockType::FLock
+                && matches!(lock.kind, LockKind::Write)
+                && lock.inode == metadata.ino()
+                && libc::makedev(lock.devmaj, lock.devmin) == metadata.dev()
+        };
+        Locks::from_file("/proc/locks").is_ok_and(|locks| locks.0.iter().any(is_exclusive_flock))
+    }
+
+    /// The magic number of the file's file system.
+    fn file_system(file: &File) -> Option<u32> {
         // SAFETY: zeros are a valid `statfs`, and the descriptor is open.
         unsafe {
-            let mut file_system: libc::statfs = std::mem::zeroed();
-            libc::fstatfs(file.as_raw_fd(), &mut file_system) == 0
-                && LOCAL.contains(&(file_system.f_type as u32))
+            let mut status: libc::statfs = std::mem::zeroed();
+            (libc::fstatfs(file.as_raw_fd(), &mut status) == 0).then_some(status.f_type as u32)
         }
     }
 }
@@ -73,13 +99,34 @@ mod tests {
         // A temporary folder may be on a file system without leases; shared memory is always tmpfs.
         let (writer, path) = tempfile::NamedTempFile::new_in("/dev/shm").unwrap().into_parts();
         let reader = File::open(&path).unwrap();
-        assert_eq!(lease::is_refused(&reader), Some(true));
+        assert_eq!(linux::is_lease_refused(&reader), Some(true));
         assert!(has_writer(&reader));
         drop(writer);
-        assert_eq!(lease::is_refused(&reader), Some(false));
+        assert_eq!(linux::is_lease_refused(&reader), Some(false));
         assert!(!has_writer(&reader));
         // No lease is left behind to hold up the next writer.
         // SAFETY: the descriptor is open, and the command takes no pointers.
         assert_eq!(unsafe { libc::fcntl(reader.as_raw_fd(), libc::F_GETLEASE) }, libc::F_UNLCK);
+    }
+
+    #[test]
+    fn only_exclusive_locks_on_this_very_file_are_found() {
+        let [file, other] = [(); 2].map(|()| tempfile::NamedTempFile::new_in("/dev/shm").unwrap());
+        let [reader, other_reader] = [&file, &other].map(|file| File::open(file.path()).unwrap());
+        for (operation, kind, is_found) in
+            [(libc::LOCK_SH, libc::F_RDLCK, false), (libc::LOCK_EX, libc::F_WRLCK, true)]
+        {
+            // SAFETY: zeros are a valid `flock`, and the descriptor is open.
+            unsafe {
+                let record = libc::flock { l_type: kind as _, ..std::mem::zeroed() };
+                assert_eq!(libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &record), 0);
+                assert_eq!(libc::flock(file.as_raw_fd(), operation), 0);
+            }
+            assert_eq!(
+                [has_write_lock(&reader), linux::has_exclusive_flock(&reader)],
+                [is_found; 2]
+            );
+            assert!(!has_write_lock(&other_reader) && !linux::has_exclusive_flock(&other_reader));
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicIsize, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicI32, AtomicIsize, AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 use ncfeed::Error;
@@ -54,6 +54,8 @@ static STRUCK: [AtomicUsize; RARITY.len()] = [const { AtomicUsize::new(0) }; RAR
 pub static FAILING_LEN: AtomicUsize = AtomicUsize::new(usize::MAX);
 /// Each read counts this down, and the one that finds it at 0 fails.
 pub static READS_TO_A_FAILURE: AtomicIsize = AtomicIsize::new(-1);
+/// What a failed read fails with.
+pub static FAILURE_ERRNO: AtomicI32 = AtomicI32::new(libc::EIO);
 
 /// Arms about a third, and the one whose turn it is.
 pub fn arm(round: usize, random: &mut Random) -> Vec<Fault> {
@@ -141,7 +143,9 @@ unsafe extern "C" fn pread64(file: i32, out: *mut libc::c_void, len: usize, at: 
     }
     let is_doomed =
         READS_TO_A_FAILURE.fetch_sub(1, Relaxed) == 0 || len == FAILING_LEN.load(Relaxed);
-    for (fault, number) in [(InterruptedRead, libc::EINTR), (FailedRead, libc::EIO)] {
+    for (fault, number) in
+        [(InterruptedRead, libc::EINTR), (FailedRead, FAILURE_ERRNO.load(Relaxed))]
+    {
         if strikes(fault) || fault == FailedRead && is_doomed {
             // SAFETY: it is this thread's own.
             unsafe { *libc::__errno_location() = number };

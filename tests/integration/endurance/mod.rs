@@ -5,9 +5,13 @@ mod aftermath;
 mod archive;
 mod buffers;
 mod caller;
+mod descriptors;
 mod faults;
+mod locks;
+mod memory;
 mod playing;
 mod soak;
+mod stale;
 mod stress;
 
 use std::process::Command;
@@ -35,6 +39,20 @@ fn alone(module: &str, name: &str, device: Device, test: impl FnOnce(Device)) {
     assert!(output.status.success() && said.contains(" 1 passed"), "{}\n{said}", output.status);
     println!("{said}");
 }
+
+/// Makes a test out of each function, which runs on the host in a process of its own.
+macro_rules! alone_on_the_host {
+    ($($test:ident),* $(,)?) => {
+        mod host {$(
+            #[test]
+            fn $test() {
+                let module = module_path!().strip_suffix("::host").unwrap();
+                super::super::alone(module, stringify!($test), ncfeed::Device::host(), super::$test);
+            }
+        )*}
+    };
+}
+use alone_on_the_host;
 
 fn setting(name: &str, default: usize) -> usize {
     std::env::var(name).map_or(default, |text| text.parse().expect(name))
