@@ -73,7 +73,7 @@ impl Coalescer {
             let mut slices: Vec<Slice> =
                 hyperslab.iter().map(|range| Slice::new(range.start, range.len(), 1)).collect();
             slices[self.coalesced.axis] = Slice::new(index, 1, 1);
-            reader.read_stored(self.coalesced.mask.stored, &Selection::dense(slices), out)
+            reader.read_stored(self.coalesced.mask.stored, &[Selection::dense(slices)], out)
         };
         read_at_index(0, out)?;
 

@@ -1,5 +1,6 @@
 //! Reads and decodes part of a variable, such as a coordinate, on the calling thread.
 
+use super::locate::split_for_locating;
 use super::open_file::OpenFile;
 use super::variable::OpenVariable;
 use crate::codec::Decompressor;
@@ -11,6 +12,8 @@ use crate::util::bytes::grow;
 use crate::{DType, Result};
 
 const MAX_READ_BYTES: usize = 1 << 20;
+/// Planning this many chunks takes about 8 MiB.
+const MAX_CHUNKS_AT_ONCE: u64 = 1 << 14;
 
 /// The bytes of the decoded values in one slice of each dimension.
 pub(crate) fn read_slices(
@@ -21,16 +24,22 @@ pub(crate) fn read_slices(
 ) -> Result<Vec<u8>> {
     let counts = slices.iter().map(|slice| slice.count);
     let len = counts.fold(decoding.output.size(), usize::saturating_mul);
-    let boxes = [Selection::dense(slices)];
+    let variable = &open.file.header.variables[variable_index];
+    let parts = split_for_locating(variable, vec![Selection::dense(slices)], MAX_CHUNKS_AT_ONCE);
     let mut values = Vec::new();
-    let mut read = || {
+    let mut read = |boxes: &[Selection]| {
         let values = grow(&mut values, len)?;
-        let (variable, layout) = open.locate(variable_index, &boxes, &SerialReader)?;
+        let (variable, layout) = open.locate(variable_index, boxes, &SerialReader)?;
         let reader =
             SelectionReader { variable: &variable, layout: &layout, purpose: Purpose::Metadata };
-        reader.read(decoding, variable.is_big_endian, &boxes[0], values)
+        reader.read(decoding, variable.is_big_endian, boxes, values)
     };
-    read().map_err(|error| error.for_file(&open.file.path))?;
+    for (number, part) in parts.iter().enumerate() {
+        if number > 0 {
+            open.forget_chunks(variable_index);
+        }
+        read(part).map_err(|error| error.for_file(&open.file.path))?;
+    }
     Ok(values)
 }
 
@@ -43,21 +52,21 @@ pub(super) struct SelectionReader<'a> {
 
 impl SelectionReader<'_> {
     /// Fills `out` with the selected elements, in their stored type and byte order.
-    pub fn read_stored(&self, stored: DType, selection: &Selection, out: &mut [u8]) -> Result<()> {
+    pub fn read_stored(&self, stored: DType, boxes: &[Selection], out: &mut [u8]) -> Result<()> {
         // The decoder swaps no bytes of elements that it takes for native ones.
-        self.read(&Decoding::raw(stored), cfg!(target_endian = "big"), selection, out)
+        self.read(&Decoding::raw(stored), cfg!(target_endian = "big"), boxes, out)
     }
 
     fn read(
         &self,
         decoding: &Decoding,
         is_big_endian: bool,
-        selection: &Selection,
+        boxes: &[Selection],
         values: &mut [u8],
     ) -> Result<()> {
         let variable = self.variable;
         let limits = PieceLimits { max_bytes: MAX_READ_BYTES, max_gap: variable.max_gap() };
-        let pieces = plan(self.layout, std::slice::from_ref(selection), limits);
+        let pieces = plan(self.layout, boxes, limits);
         let groups = group_reads(pieces, limits.max_gap, |size| size.read_bytes <= MAX_READ_BYTES);
 
         let mut target = Target::new(values);

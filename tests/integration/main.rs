@@ -7,6 +7,7 @@ mod support;
 mod arranging;
 mod bad_input;
 mod buffer;
+mod changed_files;
 mod chunk_index;
 #[cfg(feature = "cli")]
 mod command;
@@ -20,6 +21,7 @@ mod formats;
 mod frames;
 #[cfg(feature = "cli")]
 mod globs;
+mod host_budget;
 #[cfg(feature = "cli")]
 mod hostile;
 mod inflate;

@@ -8,6 +8,7 @@ use std::{fs, io};
 
 use super::wildcards;
 use crate::format::looks_like_netcdf;
+use crate::store::retry::with_reopening;
 use crate::{Error, Result};
 
 const ARCHIVE_EXTENSIONS: [&str; 5] = ["gz", "bz2", "xz", "zst", "zip"];
@@ -16,8 +17,10 @@ const ARCHIVE_EXTENSIONS: [&str; 5] = ["gz", "bz2", "xz", "zst", "zip"];
 pub(super) fn expand(path: &Path) -> Result<Vec<PathBuf>> {
     let glob = path.to_str().filter(|text| wildcards::has_wildcard(text) && !path.exists());
     let mut candidates = match glob {
-        Some(glob) => wildcards::matches(glob)?,
-        None if path.is_dir() => visible_entries(path).map_err(|cause| Error::io(path, cause))?,
+        Some(glob) => with_reopening(|| wildcards::matches(glob))?,
+        None if path.is_dir() => {
+            with_reopening(|| visible_entries(path).map_err(|cause| Error::io(path, cause)))?
+        }
         None => return Ok(vec![path.into()]),
     };
     candidates.retain(|path| !path.is_dir());
