@@ -28,8 +28,10 @@ fn has_write_lock(file: &File) -> bool {
 
 #[cfg(target_os = "linux")]
 mod linux {
+    use std::cell::RefCell;
     use std::io::{self, ErrorKind};
     use std::os::unix::fs::MetadataExt;
+    use std::time::{Duration, Instant};
 
     use procfs_core::{FromRead, Lock, LockKind, LockType, Locks};
 
@@ -45,6 +47,16 @@ mod linux {
         libc::TMPFS_MAGIC as u32,
         libc::OVERLAYFS_SUPER_MAGIC as u32,
     ];
+
+    /// A writer that took its lock since a recent list was read has not yet written to a file that is
+    /// at rest. So one list serves for many such files of an archive.
+    const TIME_TO_REST: Duration = Duration::from_secs(60);
+    const MAX_LIST_AGE: Duration = Duration::from_secs(1);
+
+    thread_local! {
+        /// The kernel's list of locks, and when this thread read it.
+        static RECENT_LOCKS: RefCell<Option<(Instant, Vec<Lock>)>> = const { RefCell::new(None) };
+    }
 
     /// Linux grants a read lease only on a file that nobody has open for writing, with a lock or not.
     /// `None` where leases tell nothing: on another user's file, and over a network.
@@ -77,7 +89,20 @@ mod linux {
                 && lock.inode == metadata.ino()
                 && libc::makedev(lock.devmaj, lock.devmin) == metadata.dev()
         };
-        Locks::from_file("/proc/locks").is_ok_and(|locks| locks.0.iter().any(is_exclusive_flock))
+        let is_at_rest = metadata.modified().is_ok_and(|modified| {
+            modified.elapsed().is_ok_and(|unmodified_for| unmodified_for > TIME_TO_REST)
+        });
+        RECENT_LOCKS.with_borrow_mut(|recent| {
+            if let Some((read_at, locks)) = recent
+                && is_at_rest
+                && read_at.elapsed() < MAX_LIST_AGE
+                && !locks.iter().any(is_exclusive_flock)
+            {
+                return false;
+            }
+            let locks = Locks::from_file("/proc/locks").map_or(Vec::new(), |locks| locks.0);
+            recent.insert((Instant::now(), locks)).1.iter().any(is_exclusive_flock)
+        })
     }
 
     /// The magic number of the file's file system.
@@ -107,6 +132,22 @@ mod tests {
         // No lease is left behind to hold up the next writer.
         // SAFETY: the descriptor is open, and the command takes no pointers.
         assert_eq!(unsafe { libc::fcntl(reader.as_raw_fd(), libc::F_GETLEASE) }, libc::F_UNLCK);
+    }
+
+    #[test]
+    fn a_recent_list_of_locks_never_outlasts_a_lock_or_hides_a_write() {
+        let file = tempfile::tempfile_in("/dev/shm").unwrap();
+        // SAFETY: the descriptor is open, and the call takes no pointers.
+        let flock = |operation| assert_eq!(unsafe { libc::flock(file.as_raw_fd(), operation) }, 0);
+        let long_ago = std::time::SystemTime::UNIX_EPOCH;
+        flock(libc::LOCK_EX);
+        file.set_modified(long_ago).unwrap();
+        assert!(linux::has_exclusive_flock(&file));
+        flock(libc::LOCK_UN);
+        assert!(!linux::has_exclusive_flock(&file));
+        flock(libc::LOCK_EX);
+        file.set_len(1).unwrap();
+        assert!(linux::has_exclusive_flock(&file));
     }
 
     #[test]
