@@ -24,6 +24,21 @@ struct Tile {
 };
 static_assert(sizeof(Tile) == 112);
 
+// What has been seen of one frame. Must match `Mark` in src/decode/marks.rs.
+struct Mark {
+    u8 has_valid, has_out_of_range;
+};
+
+// A stored 16-bit float. It is compared and unpacked as a float, which holds it exactly.
+struct Half {
+    u16 bits;
+    __device__ operator float() const {
+        float value;
+        asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+        return value;
+    }
+};
+
 enum Arithmetic : u32 { RAW, IN_F32, IN_F64 };
 
 // Must match the layout in src/load/upload/decode_kernel.rs.
@@ -43,6 +58,16 @@ struct DecodeArgs {
     u32 big_endian;
 };
 static_assert(sizeof(DecodeArgs) == 128);
+
+// For a variable that has a valid range. Must match the layout in src/load/upload/decode_kernel.rs.
+struct MarkingArgs : DecodeArgs {
+    Mark* marks;  // one for each frame, from element `marks_start` of the target on
+    u64 marks_start, frame_len, mark_count;
+};
+static_assert(sizeof(MarkingArgs) == 160);
+
+template <typename Args>
+constexpr bool MARKS_FRAMES = sizeof(Args) == sizeof(MarkingArgs);
 
 // N neighbouring elements, loaded and stored with one instruction where they fit.
 template <typename T, u32 N>
@@ -178,8 +203,26 @@ __device__ LoadedVector<Bits, N> load_vector(const DecodeArgs& args, const Tile&
     return {load_bits<Bits, N>(args.source + source, tile.plane_stride, args.big_endian), target};
 }
 
-template <typename Stored, typename Bits, u32 N>
-__device__ void decode_vectors(const DecodeArgs& args, const Tile& tile) {
+// Marks the frame of a vector. Every thread writes the same value, so the race between them is harmless. The test
+// before the store spares all but the first few stores to each mark.
+template <typename Stored, u32 N>
+__device__ void mark_frame(const MarkingArgs& args, u64 target_index, Vector<Stored, N> values, u32 range_mask,
+                           u32 fill_mask) {
+    bool has_valid = false;
+#pragma unroll
+    for (u32 i = 0; i < N; i++) {
+        const bool is_nan = values.items[i] != values.items[i];
+        has_valid |= !((range_mask | fill_mask) >> i & 1) && !is_nan;
+    }
+    if (!has_valid && !(range_mask & ~fill_mask)) return;
+    const u64 frame = (target_index - args.marks_start) / args.frame_len;
+    if (frame >= args.mark_count) return;
+    u8& mark = has_valid ? args.marks[frame].has_valid : args.marks[frame].has_out_of_range;
+    if (!mark) mark = 1;
+}
+
+template <typename Stored, typename Bits, u32 N, typename Args>
+__device__ void decode_vectors(const Args& args, const Tile& tile) {
     const u32 elements = tile.count[0] * tile.count[1] * tile.count[2] * tile.count[3];
     const u32 first = (blockIdx.x - tile.first_thread_block) * DECODE_ELEMENTS_PER_THREAD_BLOCK;
     const u32 end = min(elements, first + DECODE_ELEMENTS_PER_THREAD_BLOCK);
@@ -191,31 +234,33 @@ __device__ void decode_vectors(const DecodeArgs& args, const Tile& tile) {
             continue;
         }
         Vector<Stored, N> values;
-        u32 missing_mask = 0;
+        u32 range_mask = 0, fill_mask = 0;
 #pragma unroll
         for (u32 i = 0; i < N; i++) {
             const Stored value = values.items[i] = from_low_bits<Stored>(bits.items[i]);
-            missing_mask |= (value < from_low_bits<Stored>(args.valid_min) ||
-                             value > from_low_bits<Stored>(args.valid_max)) << i;
+            range_mask |= (value < from_low_bits<Stored>(args.valid_min) ||
+                           value > from_low_bits<Stored>(args.valid_max)) << i;
         }
 #pragma unroll 1
         for (u32 missing_index = 0; missing_index < args.missing_count; missing_index++) {
 #pragma unroll
             for (u32 i = 0; i < N; i++) {
-                missing_mask |= (values.items[i] == from_low_bits<Stored>(args.missing[missing_index])) << i;
+                fill_mask |= (values.items[i] == from_low_bits<Stored>(args.missing[missing_index])) << i;
             }
         }
-        unpack_and_store(args, target, values, missing_mask);
+        if constexpr (MARKS_FRAMES<Args>) mark_frame(args, target, values, range_mask, fill_mask);
+        unpack_and_store(args, target, values, range_mask | fill_mask);
     }
 }
 
 // Whether the tile's rows divide into vectors of four elements that are contiguous and aligned in both source
-// and target, and that each lie within one level.
-template <typename Bits>
-__device__ bool can_vectorise(const DecodeArgs& args, const Tile& tile) {
+// and target, and that each lie within one level and one marked frame.
+template <typename Bits, typename Args>
+__device__ bool can_vectorise(const Args& args, const Tile& tile) {
     const bool is_shuffled = tile.plane_stride != 1;
     u64 source_alignment = reinterpret_cast<u64>(args.source + tile.source) | (is_shuffled ? tile.plane_stride : 0);
     u64 target_alignment = tile.target | tile.count[3] | (args.level_count > 1 ? args.level_len : 0);
+    if constexpr (MARKS_FRAMES<Args>) target_alignment |= args.frame_len;
 #pragma unroll
     for (int axis = 0; axis < 3; axis++) {
         source_alignment |= tile.source_stride[axis];
@@ -227,8 +272,8 @@ __device__ bool can_vectorise(const DecodeArgs& args, const Tile& tile) {
 }
 
 // Decodes this thread block's part of a tile.
-template <typename Stored, typename Bits>
-__device__ void decode_tile_part(const DecodeArgs& args, const Tile& tile) {
+template <typename Stored, typename Bits, typename Args>
+__device__ void decode_tile_part(const Args& args, const Tile& tile) {
     if (can_vectorise<Bits>(args, tile)) decode_vectors<Stored, Bits, 4>(args, tile);
     else decode_vectors<Stored, Bits, 1>(args, tile);
 }
@@ -248,7 +293,8 @@ __device__ inline const Tile& find_tile(const DecodeArgs& args) {
     return args.tiles[low];
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) decode(const DecodeArgs args) {
+template <typename Args>
+__device__ __forceinline__ void decode_thread_block(const Args& args) {
     const Tile& tile = find_tile(args);
     switch (args.stored) {
         case I8: return decode_tile_part<signed char, u8>(args, tile);
@@ -261,6 +307,16 @@ extern "C" __global__ void __launch_bounds__(THREADS) decode(const DecodeArgs ar
         case U64: return decode_tile_part<u64, u64>(args, tile);
         case F32: return decode_tile_part<float, u32>(args, tile);
         case F64: return decode_tile_part<double, u64>(args, tile);
+        case F16: return decode_tile_part<Half, u16>(args, tile);
         default: __trap();
     }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS) decode(const DecodeArgs args) {
+    decode_thread_block(args);
+}
+
+// Marking takes more registers, so it has a kernel of its own.
+extern "C" __global__ void __launch_bounds__(THREADS) decode_and_mark(const MarkingArgs args) {
+    decode_thread_block(args);
 }

@@ -10,7 +10,9 @@ use std::ops::{Add, Mul};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use multiversion::multiversion;
 
+use super::marks::{FrameMarks, mark_frames};
 use super::normalise::{TargetRange, normalise};
+use super::stored::Stored;
 use super::{Decoding, Tile, Unpacking, with_stored_type};
 use crate::DType;
 
@@ -54,13 +56,15 @@ impl<'a> Target<'a> {
     }
 }
 
-/// Decodes `tiles` of `source`. Returns whether a finite value became infinite in narrowing.
+/// Decodes `tiles` of `source`, and sets the `marks` of their frames. Returns whether a finite value
+/// became infinite in narrowing.
 pub(crate) fn decode(
     decoding: &Decoding,
     big_endian: bool,
     source: &[u8],
     tiles: impl IntoIterator<Item = Tile>,
     target: &mut Target<'_>,
+    mut marks: Option<FrameMarks<'_>>,
 ) -> bool {
     let gather = match decoding.stored.size() {
         1 => gather::<1>,
@@ -88,6 +92,12 @@ pub(crate) fn decode(
                 gather(&source[segment.source..], source_stride, plane, swap, stored);
                 ranges.push(TargetRange { first: segment.target, len: segment.len });
                 run_len += segment.len;
+            }
+            if let Some((marks, unpacking)) = marks.as_mut().zip(decoding.unpacking.as_ref()) {
+                with_stored_type!(
+                    decoding.stored,
+                    mark_frames(marks, unpacking, &scratch.stored, &ranges, target_stride)
+                );
             }
             let mut output = scratch.convert(decoding, &ranges, target_stride, &mut overflowed);
             for range in ranges.drain(..) {
@@ -225,32 +235,6 @@ impl Scratch {
         &cast_slice(&self.narrowed)[..bytes]
     }
 }
-
-/// A type that a file can store.
-trait Stored: Pod + PartialOrd {
-    fn from_low_bits(bits: u64) -> Self;
-    fn to_f32(self) -> f32;
-    fn to_f64(self) -> f64;
-}
-
-macro_rules! stored {
-    ($($rust:ty = $bits:ty),*) => {$(
-        impl Stored for $rust {
-            fn from_low_bits(bits: u64) -> Self {
-                bytemuck::cast(bits as $bits)
-            }
-            fn to_f32(self) -> f32 {
-                self as f32
-            }
-            fn to_f64(self) -> f64 {
-                self as f64
-            }
-        }
-    )*};
-}
-
-stored!(i8 = u8, u8 = u8, i16 = u16, u16 = u16, i32 = u32, u32 = u32, i64 = u64, u64 = u64);
-stored!(f32 = u32, f64 = u64);
 
 /// A type that unpacking computes in. NaN stands for missing.
 trait Float: Stored + Add<Output = Self> + Mul<Output = Self> {

@@ -55,6 +55,15 @@ impl Decoding {
         self.unpacking.as_ref()?.normalisation.as_deref()
     }
 
+    /// Whether the valid range is narrower than the stored type.
+    pub fn has_range(&self) -> bool {
+        self.unpacking.as_ref().is_some_and(|unpacking| {
+            let bounds =
+                (self.stored.value_of(unpacking.low), self.stored.value_of(unpacking.high));
+            bounds != self.stored.limits()
+        })
+    }
+
     /// Whether a finite value can become infinite on its way to the output type.
     pub fn narrows(&self) -> bool {
         let Some(unpacking) = &self.unpacking else { return false };

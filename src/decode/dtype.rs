@@ -80,6 +80,7 @@ impl DType {
     pub(crate) fn value_of(self, bits: u64) -> Number {
         let unused_bits = 64 - 8 * self.size();
         match self {
+            Self::F16 => Number::Float(half::f16::from_bits(bits as u16).into()),
             Self::F32 => Number::Float(f32::from_bits(bits as u32).into()),
             Self::F64 => Number::Float(f64::from_bits(bits)),
             _ if self == self.unsigned() => {
@@ -93,6 +94,7 @@ impl DType {
     /// other case the value must fit exactly.
     pub(crate) fn bits_of(self, value: Number) -> Option<u64> {
         let bits = match self {
+            Self::F16 => half::f16::from_f64(value.as_f64()).to_bits().into(),
             Self::F32 => (value.as_f64() as f32).to_bits().into(),
             Self::F64 => value.as_f64().to_bits(),
             _ => value.as_int()? as u64 & u64::MAX >> (64 - 8 * self.size()),
@@ -122,6 +124,14 @@ impl Number {
         match self {
             Self::Int(value) => Some(value),
             Self::Float(value) => (value.fract() == 0.0).then_some(value as i128),
+        }
+    }
+
+    /// False if either is NaN.
+    pub fn exceeds(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Int(a), Self::Int(b)) => a > b,
+            _ => self.as_f64() > other.as_f64(),
         }
     }
 }
@@ -185,7 +195,8 @@ macro_rules! with_stored_type {
             DType::U64 => $function::<u64>($($argument),*),
             DType::F32 => $function::<f32>($($argument),*),
             DType::F64 => $function::<f64>($($argument),*),
-            DType::F16 | DType::Bf16 => unreachable!("NetCDF stores no 16-bit floats"),
+            DType::F16 => $function::<half::f16>($($argument),*),
+            DType::Bf16 => unreachable!("no reader gives bfloat16 as a stored type"),
         }
     };
 }

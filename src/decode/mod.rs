@@ -7,10 +7,13 @@
 pub(crate) mod cpu;
 mod decoding;
 mod dtype;
+mod marks;
 mod normalise;
+mod stored;
 mod strided_copy;
 
 pub(crate) use decoding::{Decoding, Normalisation, Unpacking};
 pub use dtype::Output;
 pub(crate) use dtype::{Number, with_stored_type};
+pub(crate) use marks::{FrameMarks, Mark};
 pub(crate) use strided_copy::{CopyAxis, PerAxis, StridedCopy, Tile, dense_strides};

@@ -56,6 +56,12 @@ impl Tile {
         self.count.iter().map(|&count| u64::from(count)).product()
     }
 
+    /// The lowest and the highest element of the target that the tile writes.
+    pub fn target_ends(&self) -> [u64; 2] {
+        let axes = self.count.iter().zip(self.target_stride);
+        ends(self.target, axes.map(|(&count, stride)| i64::from(count - 1) * stride))
+    }
+
     /// The same elements in a source of `bytes` bytes that is shuffled by `width`. That is the size
     /// of an element, or 1 for no shuffle.
     pub fn shuffled(self, width: usize, bytes: usize) -> Self {
@@ -67,6 +73,13 @@ impl Tile {
         let source_stride = self.source_stride.map(|stride| stride / width);
         Self { source: self.source / width, source_stride, plane_stride, ..self }
     }
+}
+
+/// The lowest and the highest position of a box that reaches from `first` by these `extents`.
+fn ends(first: u64, extents: impl Iterator<Item = i64>) -> [u64; 2] {
+    extents.fold([first; 2], |[low, high], extent| {
+        [low.wrapping_add_signed(extent.min(0)), high.wrapping_add_signed(extent.max(0))]
+    })
 }
 
 /// The strides of a dense, C-ordered array whose innermost stride is `unit`.
@@ -103,9 +116,7 @@ impl StridedCopy {
     /// The lowest and the highest element of the target that the copy writes.
     pub fn target_ends(&self) -> [u64; 2] {
         let extents = self.axes.iter().map(|axis| (axis.count - 1) as i64 * axis.target_stride);
-        extents.fold([self.target; 2], |[low, high], extent| {
-            [low.wrapping_add_signed(extent.min(0)), high.wrapping_add_signed(extent.max(0))]
-        })
+        ends(self.target, extents)
     }
 
     /// Bytes from the start of the first element to the end of the last, each `width` bytes long.

@@ -1,6 +1,7 @@
 //! Parses the header of a classic file: CDF-1, CDF-2 or CDF-5.
 
 use std::io::{BufReader, Read};
+use std::ops::Range;
 use std::path::Path;
 
 use super::limits::{HeaderSize, check_name};
@@ -16,11 +17,20 @@ const DIMENSIONS_TAG: u64 = 10;
 const VARIABLES_TAG: u64 = 11;
 const ATTRIBUTES_TAG: u64 = 12;
 
-/// Also checks that the file is as long as the header says, which libnetcdf does not.
+/// Also checks that the file was not cut short, which libnetcdf does not.
 pub(super) fn read_header(path: &Path, handle: &dyn FileHandle, version: u8) -> Result<Header> {
     let input = BufReader::new(FileCursor { handle, offset: MAGIC_BYTES });
     let len = handle.version().len;
     Parser { path, input, offset: MAGIC_BYTES, len, version, size: HeaderSize::default() }.header()
+}
+
+/// The first index along its first dimension of which a file of `file_len` bytes lacks a part of
+/// `variable`. That is the last record, or 0 if the variable has no records.
+pub(super) fn first_unwritten(variable: &Variable, file_len: u64) -> Option<usize> {
+    let Route::Classic { offset, record_stride } = variable.route else { return None };
+    let Some(stride) = record_stride else { return (offset >= file_len).then_some(0) };
+    let last = variable.extent.first()?.checked_sub(1)?;
+    (stride.saturating_mul(last as u64).saturating_add(offset) >= file_len).then_some(last)
 }
 
 struct Parser<'a> {
@@ -38,6 +48,12 @@ struct Entry {
     offset: u64,
     /// The bytes of the variable, or of one record if it has records. Padding is not counted.
     bytes: u64,
+    has_records: bool,
+}
+
+/// Where a variable lies, or its last record if it has records.
+struct LastPart {
+    bytes: Range<u64>,
     has_records: bool,
 }
 
@@ -65,7 +81,7 @@ impl Parser<'_> {
             stated_records
         };
 
-        let mut expected = 0;
+        let mut last_parts = Vec::new();
         let mut variables = Vec::new();
         for Entry { mut variable, offset, bytes, has_records } in entries {
             if let Some(earlier_records) =
@@ -75,7 +91,7 @@ impl Parser<'_> {
                     return Err(self.damaged(format!("{} starts inside the header", variable.name)));
                 }
                 let last = earlier_records.saturating_mul(record_stride).saturating_add(offset);
-                expected = expected.max(last.saturating_add(bytes));
+                last_parts.push(LastPart { bytes: last..last.saturating_add(bytes), has_records });
             }
             if has_records {
                 variable.dimensions[0].len = records as usize;
@@ -85,8 +101,22 @@ impl Parser<'_> {
                 Route::Classic { offset, record_stride: has_records.then_some(record_stride) };
             variables.push(variable);
         }
-        self.require_len(expected)?;
+        self.check_end(&last_parts)?;
         Ok(Header::new(Format::Classic(self.version), variables))
+    }
+
+    /// PnetCDF does not extend a file for the variables at its end that were never written. Such a
+    /// file ends between two variables, and has begun its last record. Any other short file was cut.
+    fn check_end(&self, parts: &[LastPart]) -> Result<()> {
+        let expected = parts.iter().map(|part| part.bytes.end).max().unwrap_or(0);
+        let has_begun = |part: &LastPart| part.bytes.start < self.len;
+        let cuts_a_part = parts.iter().any(|part| has_begun(part) && part.bytes.end > self.len);
+        let mut in_records = parts.iter().filter(|part| part.has_records).peekable();
+        let lacks_a_record = in_records.peek().is_some() && !in_records.any(has_begun);
+        match cuts_a_part || lacks_a_record || i64::try_from(expected).is_err() {
+            true => self.require_len(expected),
+            false => Ok(()),
+        }
     }
 
     fn variable(&mut self, known: &[Dimension]) -> Result<Entry> {

@@ -59,6 +59,10 @@ impl HeaderSize {
         self.check()
     }
 
+    pub fn reset(&self) {
+        self.0.store(0, Ordering::Relaxed);
+    }
+
     pub fn check(&self) -> Result<(), String> {
         match self.0.load(Ordering::Relaxed) <= MAX_HEADER_BYTES {
             true => Ok(()),

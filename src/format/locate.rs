@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::classic::first_unwritten;
 use super::hdf5::Dataset;
 use super::limits;
 use super::open_file::OpenFile;
@@ -47,7 +48,11 @@ impl OpenFile {
                 if let Some((first, record_stride)) = strides.first_mut().zip(*record_stride) {
                     *first = record_stride;
                 }
-                let storage = Storage::Strided { offset: *offset, strides };
+                let offset = *offset;
+                let storage = match first_unwritten(variable, self.version().len) {
+                    Some(written @ 1..) => Storage::ShortRecords { offset, strides, written },
+                    _ => Storage::Strided { offset, strides },
+                };
                 Ok(Located { storage, is_big_endian: true })
             }
             Route::Hdf5 { dataset } => in_dataset(dataset),

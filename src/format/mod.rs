@@ -4,6 +4,7 @@
 //! path asks libnetcdf, and takes whatever the direct path does not positively recognise.
 
 mod classic;
+mod comparison;
 mod file;
 mod file_index;
 mod filters;

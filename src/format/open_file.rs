@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::comparison::as_known_to_scan;
 use super::file::FileMetadata;
 use super::file_index::FileIndex;
 use super::parsers::{HeaderUse, Parsers};
@@ -62,7 +63,8 @@ impl OpenFile {
     }
 
     fn current_header(&self) -> Result<Header> {
-        self.parsers.read_header(self.file.reader, HeaderUse::Comparison)
+        let current = self.parsers.read_header(self.file.reader, HeaderUse::Comparison)?;
+        Ok(as_known_to_scan(current, &self.file.header))
     }
 
     fn is_copy(&self) -> Result<bool> {

@@ -100,7 +100,8 @@ impl Parsers {
         if reader != Reader::Library {
             return Ok(header);
         }
-        let mut variables = self.library()?.variables(&self.path, header.format, ASKED_FOR)?;
+        let mut variables =
+            self.library()?.variables(&self.path, header.format, ASKED_FOR, Vec::new())?;
         // In a file written as a stream, libnetcdf takes the placeholder for the number of records.
         let mut dimensions = header.variables.iter().flat_map(|variable| &variable.dimensions);
         if let Some(records) = dimensions.find(|dimension| dimension.unlimited) {
@@ -113,25 +114,40 @@ impl Parsers {
                 }
             }
         }
+        // libnetcdf would give zeros for what the file lacks, so the direct path reads such a variable.
+        let len = self.handle.version().len;
+        for (variable, parsed) in variables.iter_mut().zip(&*header.variables) {
+            if classic::first_unwritten(parsed, len).is_some() {
+                variable.route = parsed.route.clone();
+            }
+        }
         Ok(Header::new(header.format, variables))
     }
 
     fn hdf5_header(&self, reader: Reader, memo: &mut hdf5::AttributeMemo) -> Result<Header> {
         // The library path needs this parse too, because libnetcdf can crash on what it refuses.
-        let reason = match self.hdf5().and_then(|parser| hdf5::read_header(parser, memo)) {
+        let parsed = self.hdf5().and_then(|parser| hdf5::read_header(parser, memo));
+        let hdf5::Description { header, enums } = match parsed {
+            Ok(description) => description,
             Err(Refusal::Fault(error)) => return Err(error),
+            Err(Refusal::Unrecognised(reason)) => {
+                hdf5::Description { header: Err(reason), enums: Vec::new() }
+            }
+        };
+        let reason = match header {
             Ok(_) if reader == Reader::Library => ASKED_FOR.into(),
             Ok(header) => return Ok(header),
-            Err(Refusal::Unrecognised(reason)) if reader == Reader::Direct => {
+            Err(reason) if reader == Reader::Direct => {
                 let fault = format!("the direct path cannot read it: {reason}");
                 return Err(Error::unsupported(&self.path, fault));
             }
-            Err(Refusal::Unrecognised(reason)) => {
+            Err(reason) => {
                 check_links_and_names(&self.path, &self.absolute, self.handle.version())?;
                 if reader == Reader::Auto { reason } else { ASKED_FOR.into() }
             }
         };
-        let mut variables = self.library()?.variables(&self.path, Format::Netcdf4, &reason)?;
+        let mut variables =
+            self.library()?.variables(&self.path, Format::Netcdf4, &reason, enums)?;
         if reader == Reader::Auto {
             variables.iter_mut().for_each(|variable| self.route_zstd_directly(variable));
         }

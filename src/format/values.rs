@@ -55,7 +55,8 @@ fn read_into(
                 bytes,
                 &mut decompressor,
             )?;
-            cpu::decode(decoding, variable.is_big_endian, bytes, piece.tiles(0), &mut target);
+            let tiles = piece.tiles(0);
+            cpu::decode(decoding, variable.is_big_endian, bytes, tiles, &mut target, None);
         }
     }
     Ok(())

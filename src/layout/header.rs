@@ -222,12 +222,21 @@ impl Variable {
 }
 
 impl Attribute {
+    /// The attributes that mask or unpack values.
+    pub const MASKS_AND_PACKING: [&str; 7] = [
+        "_FillValue",
+        "missing_value",
+        "valid_range",
+        "valid_min",
+        "valid_max",
+        "scale_factor",
+        "add_offset",
+    ];
+
     /// Whether an attribute of this name changes a variable's values or times.
     pub fn bears_on_values(name: &str) -> bool {
-        let masks = ["_FillValue", "missing_value", "valid_range", "valid_min", "valid_max"];
-        let others =
-            ["scale_factor", "add_offset", "_Unsigned", "units", "calendar", "coordinates"];
-        masks.contains(&name) || others.contains(&name)
+        let others = ["_Unsigned", "units", "calendar", "coordinates"];
+        Self::MASKS_AND_PACKING.contains(&name) || others.contains(&name)
     }
 
     /// The memory that its value takes.

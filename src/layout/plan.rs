@@ -25,6 +25,9 @@ pub(crate) struct VariableLayout {
 pub(crate) enum Storage {
     /// In the file from `offset` on. The strides are in bytes.
     Strided { offset: u64, strides: PerAxis<u64> },
+    /// As `Strided`, but the file ends after `written` indices of the first dimension. No piece
+    /// reaches across that end, so only the reads of what is missing fail.
+    ShortRecords { offset: u64, strides: PerAxis<u64>, written: usize },
     /// In the header.
     Inline(Vec<u8>),
     /// Never written: every element has these bytes.
@@ -126,6 +129,15 @@ impl Planner {
         match &layout.storage {
             Storage::Strided { offset, strides } => {
                 self.add_plain(*offset, &copy_of(selection, &origin, strides));
+            }
+            Storage::ShortRecords { offset, strides, written } => {
+                for records in [0..*written, *written..usize::MAX] {
+                    let mut part = selection.clone();
+                    part.restrict(0, records);
+                    if part.elements() > 0 {
+                        self.add_plain(*offset, &copy_of(&part, &origin, strides));
+                    }
+                }
             }
             Storage::Constant(element) => self.add_constant(selection, element),
             Storage::Inline(bytes) => {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, Once};
 
 use super::admission::Permit;
+use super::findings::Findings;
 use super::progress::Load;
 use super::workload::WorkloadEntry;
 use crate::dataset::{FileSelection, ResolvedChannel};
@@ -21,6 +22,7 @@ pub(super) struct ChannelState {
     pub normalisation: Option<Memory>,
     pub library_path_warning: Once,
     overflow_warning: Once,
+    range_warning: Arc<Once>,
 }
 
 impl ChannelState {
@@ -31,6 +33,7 @@ impl ChannelState {
             normalisation: table.map(|bytes| Memory::with_contents(device, bytes)).transpose()?,
             library_path_warning: Once::new(),
             overflow_warning: Once::new(),
+            range_warning: Arc::new(Once::new()),
         }))
     }
 }
@@ -72,10 +75,14 @@ impl FileRead {
         &self.request.load
     }
 
+    pub fn frame_len(&self) -> usize {
+        self.request.channel_state.channel.frame_len()
+    }
+
     /// As [`Load::mark_bad`], for the frames that a piece would have filled.
     pub fn mark_bad(&self, piece: &Piece, error: Error) -> Result<()> {
         let error = error.for_file(self.variable.path());
-        let frame_len = self.request.channel_state.channel.frame_len() as u64;
+        let frame_len = self.frame_len() as u64;
         piece.copies.iter().try_for_each(|copy| {
             let [first, last] = copy.target_ends().map(|element| (element / frame_len) as usize);
             self.load().mark_bad(first..last + 1, copy.elements(), error.clone())
@@ -83,13 +90,19 @@ impl FileRead {
     }
 
     /// Records that a decode kernel has finished writing `elements`.
-    pub fn count_decoded(&self, elements: u64, has_overflowed: bool) {
-        if has_overflowed {
+    pub fn count_decoded(&self, elements: u64, findings: &Findings<'_>) {
+        if findings.has_overflowed {
             self.request.channel_state.overflow_warning.call_once(|| {
                 let what = self.request.describe();
                 let output = self.request.selection.decoding.output;
                 log::warn!("{what} has values too large for {output}; they became infinite");
             });
+        }
+        let request = &self.request;
+        let warning = &request.channel_state.range_warning;
+        if !findings.frames.is_empty() && !warning.is_completed() {
+            let mut marks = self.load().marks.lock();
+            marks.add(request.target_offset, findings, warning, || request.describe());
         }
         self.load().count_written(elements);
     }

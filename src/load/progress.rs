@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
+use super::range_warning::MarkTally;
 use crate::device::Memory;
 use crate::error::catch_panic;
 use crate::layout::Indices;
@@ -39,6 +40,7 @@ pub(super) struct Load {
     pub number: u64,
     pub target: Arc<Memory>,
     pub cancel: CancelFlag,
+    pub marks: Mutex<MarkTally>,
     /// Elements that no finished kernel has written, and that are in no bad frame. The load is valid
     /// only if this reaches zero, so a job that is lost cannot go unnoticed.
     unwritten: AtomicU64,
@@ -57,6 +59,7 @@ impl Load {
             number: request.number,
             target: Arc::clone(&request.target),
             cancel: CancelFlag::default(),
+            marks: Mutex::default(),
             unwritten: elements.into(),
             failure: OnceLock::new(),
             bad_frames: request.bad_frames.clone(),
@@ -107,6 +110,11 @@ impl Drop for Load {
             (None, 0) => Ok(()),
             (None, _) => Err(Error::Cancelled),
         };
+        if outcome.is_ok() {
+            let bad_frames = self.bad_frames.as_deref();
+            let is_whole = |frame| bad_frames.is_none_or(|bad| !bad.lock().contains_key(&frame));
+            self.marks.get_mut().warn(is_whole);
+        }
         if let Some(report) = self.report.take() {
             report(outcome);
         }

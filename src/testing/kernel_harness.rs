@@ -134,7 +134,7 @@ pub(super) fn decode_alone(
     let decoding = &selection.decoding;
     let source_len = bytes.len();
     bytes.resize(source_len + Tables::len_for(decoding, tiles.len()), 0);
-    let tables = Tables::write(&mut bytes, source_len, decoding, tiles);
+    let tables = Tables::write(&mut bytes, source_len, decoding, channel.frame_len(), tiles);
     let upload = Memory::with_contents(device, &bytes)?;
 
     let elements = selection.elements() as usize;
@@ -147,13 +147,7 @@ pub(super) fn decode_alone(
     };
     let base = upload.address();
     let kernel = || {
-        DecodeKernel::new(
-            &target,
-            base..base + source_len,
-            base,
-            &tables,
-            base + tables.overflow_flag,
-        )
+        DecodeKernel::new(&target, base..base + source_len, base, &tables, base + tables.findings)
     };
     // SAFETY: the upload and the output are this function's own.
     let times = (0..runs).map(|_| unsafe { time(device, kernel()) });

@@ -15,6 +15,7 @@ mod cust_interop;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod endurance;
 mod equivalence;
+mod file_kinds;
 mod formats;
 mod frames;
 #[cfg(feature = "cli")]
@@ -24,6 +25,7 @@ mod inflate;
 mod info;
 mod layering;
 mod leases;
+mod masks;
 mod metadata;
 mod protocol;
 mod reduce;
@@ -32,6 +34,7 @@ mod render;
 mod runtime;
 mod series;
 mod sets;
+mod stored_types;
 mod time;
 mod transport;
 mod tree;

@@ -171,7 +171,7 @@ fn fills_and_ranges_mask_values(device: Device) {
         &[0, 1, 29, 30],
         &[0.0, NAN, NAN, 30.0],
     );
-    check(device, |v| v.with("missing_value", "1").with("valid_max", 0.5f64), &[1i32], &[1.0]);
+    check(device, |v| v.with("missing_value", "n/a").with("valid_max", 0.5f64), &[1i32], &[1.0]);
     check(
         device,
         |v| v.with("valid_min", 1i16).with("valid_max", 2i16),

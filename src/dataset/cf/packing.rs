@@ -91,7 +91,7 @@ impl<'a> Packing<'a> {
         let is_packed_with_f32 = [SCALE, OFFSET]
             .iter()
             .filter_map(|name| self.variable.attribute(name))
-            .all(|value| matches!(value, Attribute::Numbers(DType::F32, _)));
+            .all(|value| matches!(value, Attribute::Numbers(DType::F16 | DType::F32, _)));
         !(is_exact_in_f32 && is_packed_with_f32)
     }
 
@@ -101,10 +101,16 @@ impl<'a> Packing<'a> {
     }
 
     fn missing_bits(&self) -> Vec<u64> {
-        let fills = self.attribute_values("_FillValue");
-        let explicit = fills.iter().chain(self.attribute_values("missing_value"));
-        let mut missing: Vec<u64> = explicit.filter_map(|&value| self.stored_bits(value)).collect();
-        if fills.is_empty() && self.stored.size() > 1 && !self.is_marked_unsigned {
+        let explicit = ["_FillValue", "missing_value"].into_iter().flat_map(|name| {
+            match self.variable.text(name) {
+                Some(text) => numbers_in_text(text, self.stored).unwrap_or_default(),
+                None => self.attribute_values(name).to_vec(),
+            }
+        });
+        let mut missing: Vec<u64> = explicit.filter_map(|value| self.stored_bits(value)).collect();
+        // No library fills with text, so the default stays in force beside it.
+        let has_fill = !self.attribute_values("_FillValue").is_empty();
+        if !has_fill && self.stored.size() > 1 && !self.is_marked_unsigned {
             missing.push(Variable::default_fill_bits(self.stored));
         }
         missing.sort_unstable();
@@ -114,29 +120,100 @@ impl<'a> Packing<'a> {
 
     /// The lowest and the highest valid stored value, where the attributes give them.
     fn valid_range_bits(&self) -> [Option<u64>; 2] {
-        let has_packed_integers = is_packed(self.variable) && !self.stored.is_float();
-        let is_in_unpacked_units = |bound| has_packed_integers && matches!(bound, Number::Float(_));
-        let is_usable = |bound| is_in_unpacked_units(bound) || self.stored_bits(bound).is_some();
-        let bounds = match *self.attribute_values("valid_range") {
-            // Both ends must be usable: 0 to 255 on signed bytes must not mask the negative ones.
-            [low, high] if is_usable(low) && is_usable(high) => [Some(low), Some(high)],
-            _ => {
-                ["valid_min", "valid_max"].map(|name| self.attribute_values(name).first().copied())
-            }
+        let bound = |name, position| {
+            let (dtype, values) = self.variable.numbers(name)?;
+            self.bound(dtype, *values.get(position)?)
         };
+        let mut bounds = match [0, 1].map(|position| bound("valid_range", position)) {
+            // Both ends must be usable: 0 to 255 on signed bytes must not mask the negative ones.
+            both @ [Some(_), Some(_)] if self.attribute_values("valid_range").len() == 2 => both,
+            _ => ["valid_min", "valid_max"].map(|name| bound(name, 0)),
+        };
+        let is_reversed = match bounds {
+            [Some(Bound::Stored(low)), Some(Bound::Stored(high))] => {
+                self.stored.value_of(low).exceeds(self.stored.value_of(high))
+            }
+            [Some(Bound::Unpacked(low)), Some(Bound::Unpacked(high))] => low.exceeds(high),
+            _ => false,
+        };
+        if is_reversed {
+            bounds.reverse();
+        }
         let mut bits = [None, None];
         for (end, bound) in bounds.into_iter().enumerate() {
             match bound {
-                Some(bound) if is_in_unpacked_units(bound) => {
-                    let packed = ((bound.as_f64() - self.offset) / self.scale).round_ties_even();
+                Some(Bound::Unpacked(value)) => {
                     // A negative scale turns the lower bound into the upper one.
                     let packed_end = if self.scale < 0.0 { 1 - end } else { end };
-                    bits[packed_end] = self.stored.bits_of(Number::Float(packed));
+                    bits[packed_end] = self.packed_bound(value, packed_end == 0);
                 }
-                Some(bound) => bits[end] = bits[end].or(self.stored_bits(bound)),
+                Some(Bound::Stored(stored)) => bits[end] = bits[end].or(Some(stored)),
                 None => {}
             }
         }
         bits
     }
+
+    /// What `value` means in an attribute of the type `dtype`. `None` if it is no stored value.
+    fn bound(&self, dtype: DType, value: Number) -> Option<Bound> {
+        let is_float_on_integers = dtype.is_float() && !self.stored.is_float();
+        let has_unpacked_type =
+            self.unpacked_type() == Some(dtype) && dtype.size() > self.stored.size();
+        if is_packed(self.variable) && (is_float_on_integers || has_unpacked_type) {
+            return Some(Bound::Unpacked(value));
+        }
+        self.stored_bits(value).map(Bound::Stored)
+    }
+
+    /// The wider of the types of the scale and the offset. Any float is wider than an integer.
+    fn unpacked_type(&self) -> Option<DType> {
+        let types = [SCALE, OFFSET].into_iter().filter_map(|name| self.variable.numbers(name));
+        types.map(|(dtype, _)| dtype).max_by_key(|dtype| (dtype.is_float(), dtype.size()))
+    }
+
+    /// The stored bits of a bound that is in unpacked units.
+    fn packed_bound(&self, value: Number, is_lower: bool) -> Option<u64> {
+        let packed = (value.as_f64() - self.offset) / self.scale;
+        let rounded = match value {
+            _ if self.stored.is_float() => packed,
+            // A floating bound has been rounded, and stands for the nearest stored value.
+            Number::Float(_) => packed.round_ties_even(),
+            Number::Int(_) if is_lower => packed.ceil(),
+            Number::Int(_) => packed.floor(),
+        };
+        self.stored.bits_of(Number::Float(rounded)).filter(|_| rounded.is_finite())
+    }
+}
+
+/// One end of a valid range.
+#[derive(Clone, Copy)]
+enum Bound {
+    /// As bits of the stored type.
+    Stored(u64),
+    Unpacked(Number),
+}
+
+/// The missing values of a `stored` type that a text lists, such as `-99.9f` or `-999, 1.D20`. `None`
+/// if the text has anything but numbers.
+fn numbers_in_text(text: &str, stored: DType) -> Option<Vec<Number>> {
+    let is_separator = |letter: char| letter.is_whitespace() || ",;[]".contains(letter);
+    let mut numbers = Vec::new();
+    for word in text.split(is_separator).filter(|word| !word.is_empty()) {
+        let word = word.to_ascii_lowercase();
+        // CDL and C give a number's type in a suffix, and Fortran writes its exponent with a D.
+        let digits = match word.parse::<f64>() {
+            Ok(_) => word.clone(),
+            Err(_) => word.trim_end_matches(['b', 's', 'l', 'u', 'f', 'd']).replace('d', "e"),
+        };
+        let value: f64 = digits.parse().ok()?;
+        numbers.push(match digits.parse() {
+            Ok(integer) if !stored.is_float() => Number::Int(integer),
+            _ => Number::Float(value),
+        });
+        // Doubles may hold the float that was named, or the double that was meant.
+        if stored == DType::F64 && word.ends_with('f') {
+            numbers.push(Number::Float((value as f32).into()));
+        }
+    }
+    Some(numbers)
 }

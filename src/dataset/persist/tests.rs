@@ -109,7 +109,7 @@ fn shared_values_are_restored_as_one_copy() {
     assert!(std::ptr::eq(variable(&first.metadata, "T"), variable(&second.metadata, "T")));
 }
 
-/// No NetCDF file stores 16-bit floats, and the fixtures' file system records creation times.
+/// No saved fixture has 16-bit floats, and the fixtures' file system records creation times.
 #[test]
 fn values_that_no_fixture_holds_keep_their_encoding() {
     for (dtype, record, tag) in

@@ -18,7 +18,8 @@ static FATBIN: &Aligned<[u8]> =
     &Aligned(*include_bytes!(concat!(env!("OUT_DIR"), "/ncfeed.fatbin")));
 
 /// All kernels are looked up at once, because loading one later would wait for the caller's kernels.
-const KERNELS: [&str; 6] = ["colour", "decode", "fill", "gather", "inflate", "reduce"];
+const KERNELS: [&str; 7] =
+    ["colour", "decode", "decode_and_mark", "fill", "gather", "inflate", "reduce"];
 
 pub(super) struct Context {
     /// The `CUmodule`. `None` until the kernels are loaded.

@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
-use hdf5_reader::group::Group;
-use hdf5_reader::messages::attribute::AttributeMessage;
-use hdf5_reader::messages::datatype::VarLenKind;
-use hdf5_reader::reference::read_object_references;
-use hdf5_reader::{Datatype, StringSize};
+use hdf5_reader::io::Cursor;
 
-use super::failure::Failure;
-use super::parser::Meter;
-use super::types::{NumericType, numeric_type};
+use super::failure::{Failure, unrecognised};
+use super::global_heap::GlobalHeap;
+use super::messages::AttributeMessage;
+use super::meter::Meter;
+use super::types::{NumericType, ValueType};
+use crate::DType;
 use crate::decode::Number;
 use crate::format::limits::check_name;
 use crate::layout::Attribute;
@@ -33,26 +32,24 @@ pub(super) struct Attributes {
 }
 
 impl Attributes {
-    /// Reads nothing but the messages.
+    /// Reads nothing but the messages, whose bytes have been counted.
     pub fn new(messages: Vec<AttributeMessage>, meter: &Meter) -> Result<Self, Failure> {
         let mut attributes = Self::default();
         for message in messages {
-            let bytes = &message.raw_data;
+            let bytes = &message.data;
             check_name(message.name.len() as u64).map_err(Failure::OverLimit)?;
-            meter.add(message.name.len() + bytes.len())?;
-            match (&message.datatype, numeric_type(&message.datatype)) {
+            match message.value_type {
                 _ if message.name == "DIMENSION_LIST" => attributes.dimension_list = Some(message),
-                (Datatype::String { size: StringSize::Fixed(len), .. }, _) => {
-                    let text = Attribute::from_texts(bytes.chunks((*len).max(1) as usize));
+                ValueType::FixedText(len) => {
+                    let text = Attribute::from_texts(bytes.chunks(len.max(1) as usize));
                     attributes.add(message.name, text);
                 }
-                (
-                    Datatype::String { .. } | Datatype::VarLen { kind: VarLenKind::String, .. },
-                    _,
-                ) => {
-                    attributes.strings.push(message);
-                }
-                (_, Some(NumericType { dtype, is_big_endian })) => {
+                ValueType::VariableText => attributes.strings.push(message),
+                // An enum or float16 is kept where it changes the values, as on the library path.
+                ValueType::Number(NumericType { dtype, is_big_endian, is_enum, .. })
+                    if Attribute::MASKS_AND_PACKING.contains(&&*message.name)
+                        || !(is_enum || dtype == DType::F16) =>
+                {
                     meter.add(bytes.len() / dtype.size() * size_of::<Number>())?;
                     let numbers = Attribute::from_number_bytes(dtype, bytes, is_big_endian);
                     attributes.add(message.name, numbers);
@@ -72,10 +69,10 @@ impl Attributes {
         list.insert(list.partition_point(|(other, _)| *other < name), (name, value));
     }
 
-    /// Adds the strings of variable length, as the file of `root` has them.
+    /// Adds the strings of variable length, as the file of `heap` has them.
     pub fn with_strings(
         mut self: Arc<Self>,
-        root: &Group,
+        heap: &mut GlobalHeap<'_>,
         meter: &Meter,
     ) -> Result<Arc<Self>, Failure> {
         if !self.strings.is_empty() {
@@ -83,7 +80,7 @@ impl Attributes {
             meter.add(self.shown.iter().map(|(name, value)| name.len() + value.bytes()).sum())?;
             let attributes = Arc::make_mut(&mut self);
             for message in std::mem::take(&mut attributes.strings) {
-                let texts = variable_length_values(root, &message, 1, meter)?;
+                let texts = heap.values(&message.data, 1)?;
                 attributes
                     .add(message.name, Attribute::from_texts(texts.iter().map(Vec::as_slice)));
             }
@@ -92,10 +89,19 @@ impl Attributes {
     }
 
     /// The addresses of the scales that are attached to each dimension.
-    pub fn scales(&self, root: &Group, meter: &Meter) -> Result<Option<Vec<Vec<u64>>>, Failure> {
+    pub fn scales(&self, heap: &mut GlobalHeap<'_>) -> Result<Option<Vec<Vec<u64>>>, Failure> {
         let Some(message) = &self.dimension_list else { return Ok(None) };
-        let lists = variable_length_values(root, message, root.offset_size().into(), meter)?;
-        let addresses = lists.iter().map(|list| read_object_references(list, root.offset_size()));
+        let offset_size = heap.offset_size();
+        let width = match message.value_type {
+            ValueType::AddressLists(width) => usize::from(width),
+            ValueType::ReferenceLists => {
+                return unrecognised("its dimensions are attached by the references of HDF5 1.12");
+            }
+            _ => offset_size.into(),
+        };
+        let address = |item| Cursor::new(item).read_offset(offset_size);
+        let lists = heap.values(&message.data, width)?;
+        let addresses = lists.iter().map(|list| list.chunks_exact(width).map(address).collect());
         Ok(Some(addresses.collect::<Result<_, _>>()?))
     }
 
@@ -103,20 +109,4 @@ impl Attributes {
     pub fn hidden(&self, name: &str) -> Option<&Attribute> {
         self.bookkeeping.iter().find(|(key, _)| key == name).map(|(_, value)| value)
     }
-}
-
-/// The bytes of each value of variable length, whose items are `width` bytes wide.
-fn variable_length_values(
-    root: &Group,
-    message: &AttributeMessage,
-    width: usize,
-    meter: &Meter,
-) -> Result<Vec<Vec<u8>>, Failure> {
-    let references = message.raw_data.chunks_exact(8 + usize::from(root.offset_size()));
-    // Every reference may be to the same long value, which the parser reads only once.
-    let resolve = |reference| {
-        let bytes = root.resolve_vlen_reference_bytes(reference, width)?;
-        meter.add(size_of::<Vec<u8>>() + bytes.len()).map(|()| bytes)
-    };
-    references.map(resolve).collect()
 }

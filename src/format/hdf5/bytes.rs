@@ -42,7 +42,7 @@ impl MetadataBytes {
         if let Some(cause) = self.failed_read.get() {
             return Err(Error::io(&self.path, Arc::clone(cause)).into());
         }
-        let parsed = outcome.map_err(|panic| Error::damaged(&self.path, panic.to_string()))?;
+        let parsed = outcome.unwrap_or_else(|panic| Err(Failure::of_panic(&panic)));
         parsed.map_err(|failure| failure.into_refusal(&self.path))
     }
 

@@ -3,26 +3,22 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use hdf5_reader::Hdf5File;
 use hdf5_reader::io::Cursor;
-use hdf5_reader::messages::HdfMessage;
-use hdf5_reader::messages::fill_value::FillTime;
+use hdf5_reader::messages::dataspace::UNLIMITED;
 use hdf5_reader::messages::layout::DataLayout;
 use parking_lot::Mutex;
 
 use super::bytes::{AddressSpace, MetadataBytes};
 use super::chunks::{ChunkedDataset, bytes_in, damaged, offset_of_data};
 use super::failure::{Failure, unrecognised};
+use super::object::Object;
 use super::parser::Parser;
-use super::types::{NumericType, has_usual_bit_layout, is_char, numeric_type};
+use super::types::{NumericType, ValueType};
 use crate::decode::dense_strides;
 use crate::format::refusal::Refusal;
 use crate::layout::{ChunkIndex, ChunkRegion, ChunkTable, Storage, Variable};
 use crate::store::RangeReader;
 use crate::{DType, Error};
-
-/// What the parser calls `H5D_FILL_TIME_NEVER`: it has the names of the fill times mixed up.
-const FILL_NEVER: FillTime = FillTime::Always;
 
 /// It needs no parser once it is open, so loads can share it.
 pub(in crate::format) struct Dataset {
@@ -44,37 +40,28 @@ enum Values {
 impl Dataset {
     /// Parses the dataset `name`, which must still be what the scan saw as `variable`.
     pub fn open(parser: &Parser, name: &str, variable: &Arc<Variable>) -> Result<Self, Refusal> {
-        parser.look_up(|file| Self::parse(file, &parser.meter.bytes, name, variable))
+        let Some(object) = parser.find(name)? else {
+            return Err(Refusal::Unrecognised(format!("its dataset {name} cannot be found")));
+        };
+        parser.meter.guard(|| Self::new(parser, object, variable))
     }
 
-    fn parse(
-        file: &Hdf5File,
-        bytes: &MetadataBytes,
-        name: &str,
-        variable: &Arc<Variable>,
-    ) -> Result<Self, Failure> {
-        let dataset = file.dataset(name)?;
-        let as_bytes = NumericType { dtype: DType::U8, is_big_endian: false };
-        let stored = numeric_type(dataset.dtype()).or(is_char(dataset.dtype()).then_some(as_bytes));
-        let Some(NumericType { dtype, is_big_endian }) =
-            stored.filter(|stored| Some(stored.dtype) == variable.stored_type())
+    fn new(parser: &Parser, object: Object, variable: &Arc<Variable>) -> Result<Self, Failure> {
+        let bytes = &parser.meter.bytes;
+        let Object { space: Some(space), layout: Some(layout), is_never_filled, .. } = object
         else {
+            return unrecognised("it has no shape or no layout");
+        };
+        let (dtype, is_big_endian) = match object.value_type {
+            Some(ValueType::Number(NumericType { has_usual_bit_layout: false, .. })) => {
+                return unrecognised("its type has an unusual bit layout");
+            }
+            Some(ValueType::Number(numeric)) => (Some(numeric.dtype), numeric.is_big_endian),
+            other => (other.filter(|text| text.is_char()).map(|_| DType::U8), false),
+        };
+        let Some(dtype) = dtype.filter(|_| dtype == variable.stored_type()) else {
             return Err(Error::Changed { path: bytes.path.clone() }.into());
         };
-        if !variable.is_chars && !has_usual_bit_layout(dtype, &dataset.raw_datatype()?) {
-            return unrecognised("its type has an unusual bit layout");
-        }
-
-        let mut layout = None;
-        let mut is_never_filled = false;
-        for message in &file.get_or_parse_header(dataset.address())?.messages {
-            match message {
-                HdfMessage::DataLayout(message) => layout = Some(message.layout.clone()),
-                HdfMessage::FillValue(fill) => is_never_filled |= fill.fill_time == FILL_NEVER,
-                _ => {}
-            }
-        }
-        let Some(layout) = layout else { return unrecognised("it has no layout") };
         // HDF5 fills with zeros unless told otherwise. Where it does not fill at all, the value is
         // undefined, and ncfeed takes the one that reads as missing.
         let unwritten = match variable.stored_fill.is_some() || is_never_filled {
@@ -82,7 +69,7 @@ impl Dataset {
             false => vec![0; dtype.size()],
         };
 
-        let superblock = file.superblock();
+        let superblock = &parser.superblock;
         let element_bytes = dtype.size() as u64;
         let whole_bytes = bytes_in(&variable.extent, element_bytes);
         let values = match layout {
@@ -105,13 +92,18 @@ impl Dataset {
                 if chunk_shape.len() != variable.extent.len() {
                     return Err(damaged(bytes, variable, "its chunk shape is impossible"));
                 }
+                // Unlimited is all ones, however few bytes a length has.
+                let widen = |max| match Cursor::is_undefined_offset(max, superblock.length_size) {
+                    true => UNLIMITED,
+                    false => max,
+                };
                 let dataset = ChunkedDataset {
                     variable: Arc::clone(variable),
                     superblock: superblock.clone(),
                     index_address: address,
                     indexing: chunk_indexing,
-                    shape: dataset.shape().into(),
-                    max_shape: dataset.max_dims().map(Into::into),
+                    shape: space.dims,
+                    max_shape: space.max_dims.map(|max| max.into_iter().map(widen).collect()),
                     chunk_shape,
                     element_bytes,
                 };

@@ -1,4 +1,14 @@
 //! What can go wrong while HDF5 metadata is parsed, and whether that means that the file is damaged.
+//!
+//! Damage keeps a file from libnetcdf, so it must be proven. A structure is parsed only at an address
+//! that fully recognised metadata has given, and is damaged if it:
+//!
+//! - lacks its signature, or fails its checksum;
+//! - has a known version, and reaches past its message, its heap or the file;
+//! - contradicts other metadata.
+//!
+//! Anything else is a gap in the parser: an unknown version or encoding, any other error of the
+//! `hdf5-reader` crate, or a panic. A gap leaves the file to the library path.
 
 use std::fmt::Display;
 use std::path::Path;
@@ -39,7 +49,37 @@ fn damaged_metadata(path: &Path, fault: impl Display) -> Refusal {
     Error::damaged(path, format!("in its HDF5 metadata: {fault}; fetch it again")).into()
 }
 
+fn unusual_metadata(fault: impl Display) -> String {
+    format!("its HDF5 metadata is unusual ({fault})")
+}
+
+/// The first gap in the parser that a walk has met.
+#[derive(Default)]
+pub(super) struct Gaps(pub Option<String>);
+
+impl Gaps {
+    /// Notes a gap, so that the walk can go on. Any other failure ends the walk.
+    pub fn pass_over<T>(&mut self, outcome: Result<T, Failure>) -> Result<Option<T>, Failure> {
+        let reason = match outcome {
+            Ok(value) => return Ok(Some(value)),
+            Err(Failure::Refused(Refusal::Unrecognised(reason))) => reason,
+            Err(Failure::Parser(error)) if !is_damage(&error) => unusual_metadata(error),
+            Err(failure) => return Err(failure),
+        };
+        self.0.get_or_insert(reason);
+        Ok(None)
+    }
+
+    pub fn check(self) -> Result<(), Failure> {
+        self.0.map_or(Ok(()), unrecognised)
+    }
+}
+
 impl Failure {
+    pub fn of_panic(panic: &Error) -> Self {
+        Self::Refused(Refusal::Unrecognised(unusual_metadata(panic)))
+    }
+
     /// Sorts the failure into a fault of the file or a gap in the parser.
     pub fn into_refusal(self, path: &Path) -> Refusal {
         match self {
@@ -47,9 +87,7 @@ impl Failure {
             Self::Damage(fault) => damaged_metadata(path, fault),
             Self::OverLimit(fault) => Error::unsupported(path, fault).into(),
             Self::Parser(error) if is_damage(&error) => damaged_metadata(path, error),
-            Self::Parser(error) => {
-                Refusal::Unrecognised(format!("its HDF5 metadata is unusual ({error})"))
-            }
+            Self::Parser(error) => Refusal::Unrecognised(unusual_metadata(error)),
         }
     }
 }

@@ -3,15 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use hdf5_reader::messages::HdfMessage;
-use hdf5_reader::messages::dataspace::DataspaceType;
+use hdf5_reader::messages::dataspace::{DataspaceType, UNLIMITED};
 
-use super::failure::{Failure, unrecognised};
+use super::failure::{Failure, Gaps, unrecognised};
 use super::objects::{AttributeMemo, DatasetHeader, list_datasets};
 use super::parser::Parser;
-use super::types::{NumericType, is_char, numeric_type};
-use crate::codec::CodecChain;
-use crate::format::filters::codec_of_filter;
+use super::types::NumericType;
 use crate::format::refusal::Refusal;
 use crate::layout::{
     Attribute, Dimension, EXTERNAL_DATA, Format, Header, NON_COORDINATE_PREFIX, Route, Variable,
@@ -20,49 +17,55 @@ use crate::layout::{
 /// How the `NAME` of a scale that is only a dimension starts.
 const BARE_DIMENSION: &str = "This is a netCDF dimension but not a netCDF variable";
 
+/// What the direct path makes of a file in which it has found no damage.
+pub(in crate::format) struct Description {
+    /// The error says what was not recognised.
+    pub header: Result<Header, String>,
+    /// The library path needs these also without a header, because libnetcdf may pass over them.
+    pub enums: Vec<EnumVariable>,
+}
+
+pub(in crate::format) struct EnumVariable {
+    /// Among the file's variables.
+    pub position: usize,
+    /// If it has no NetCDF dimensions, their names are empty.
+    pub variable: Variable,
+}
+
 pub(in crate::format) fn read_header(
     parser: &Parser,
     memo: &mut AttributeMemo,
-) -> Result<Header, Refusal> {
-    parser.parse(|file| {
-        let mut objects = list_datasets(file, memo, &parser.meter)?;
+) -> Result<Description, Refusal> {
+    parser.meter.guard(|| {
+        let mut gaps = Gaps::default();
+        let objects = list_datasets(parser, memo, &mut gaps)?;
         let mut dimensions: HashMap<u64, Dimension> =
             objects.iter().filter_map(DatasetHeader::dimension).collect();
-        for object in &objects {
-            if object.scales.iter().flatten().flatten().any(|scale| !dimensions.contains_key(scale))
-            {
-                return Err(Failure::Damage(format!(
-                    "a dimension of {} does not exist",
-                    object.path()
-                )));
-            }
+        // After a gap, the scale may be among what was left out.
+        if gaps.0.is_none() {
+            objects.iter().try_for_each(|object| object.check_scales_exist(&dimensions))?;
         }
-        let variables = objects.iter().filter(|object| !object.is_bare_dimension());
-        let scales: Vec<Vec<u64>> =
-            variables.map(|object| object.scales(&objects)).collect::<Result<_, _>>()?;
-        objects.retain(|object| !object.is_bare_dimension());
+        let variables = || objects.iter().filter(|object| !object.is_bare_dimension());
+        let mut scales = Vec::new();
+        for object in variables() {
+            let fit = |scales: Vec<u64>| object.fit(&scales, &mut dimensions).map(|()| scales);
+            scales.push(gaps.pass_over(object.scales(&objects).and_then(fit))?);
+        }
 
-        // An unlimited dimension is as long as the longest variable along it.
-        for (object, scales) in objects.iter().zip(&scales) {
-            for (scale, &extent) in scales.iter().zip(&object.space.dims) {
-                match dimensions.get_mut(scale) {
-                    Some(dimension) if dimension.unlimited => {
-                        dimension.len = dimension.len.max(extent as usize)
-                    }
-                    Some(dimension) if dimension.len == extent as usize => {}
-                    _ => {
-                        return unrecognised(format!(
-                            "{} does not match its dimensions",
-                            object.path()
-                        ));
-                    }
-                }
+        let mut enums = Vec::new();
+        let mut described = Vec::new();
+        for (position, (object, scales)) in variables().zip(scales).enumerate() {
+            let variable = object.to_variable(match scales {
+                Some(scales) => scales.iter().map(|scale| dimensions[scale].clone()).collect(),
+                None => object.unnamed_dimensions(),
+            });
+            if object.value_type.numeric().is_some_and(|numeric| numeric.is_enum) {
+                enums.push(EnumVariable { position, variable: variable.clone() });
             }
+            described.push(variable);
         }
-        let variables = objects.into_iter().zip(&scales).map(|(object, scales)| {
-            object.into_variable(scales.iter().map(|scale| dimensions[scale].clone()).collect())
-        });
-        Ok(Header::new(Format::Netcdf4, variables.collect::<Result<_, _>>()?))
+        let header = gaps.0.map_or_else(|| Ok(Header::new(Format::Netcdf4, described)), Err);
+        Ok(Description { header, enums })
     })
 }
 
@@ -79,8 +82,7 @@ impl DatasetHeader {
     /// The dimension that a scale stands for, by its address. An unlimited one starts empty.
     fn dimension(&self) -> Option<(u64, Dimension)> {
         let &len = self.space.dims.first().filter(|_| self.is_scale())?;
-        let max = self.space.max_dims.as_ref().and_then(|max| max.first());
-        let unlimited = len == 0 || max == Some(&u64::MAX);
+        let unlimited = len == 0 || self.is_unlimited(0);
         let len = if unlimited { 0 } else { len as usize };
         Some((self.address, Dimension { name: self.name.clone(), len, unlimited }))
     }
@@ -116,45 +118,65 @@ impl DatasetHeader {
         }
     }
 
-    fn into_variable(self, dimensions: Vec<Dimension>) -> Result<Variable, Failure> {
-        let is_null = self.space.dataspace_type == DataspaceType::Null;
-        let numeric = numeric_type(&self.datatype).filter(|_| !is_null);
-        let mut fill = None;
-        let mut codecs = CodecChain::default();
-        let mut reason = None;
-        for message in &self.header.messages {
-            match message {
-                HdfMessage::FilterPipeline(pipeline) => {
-                    let filters = pipeline.filters.iter();
-                    codecs = filters
-                        .map(|filter| codec_of_filter(filter.id, &filter.client_data))
-                        .collect();
+    fn check_scales_exist(&self, dimensions: &HashMap<u64, Dimension>) -> Result<(), Failure> {
+        match self.scales.iter().flatten().flatten().all(|scale| dimensions.contains_key(scale)) {
+            true => Ok(()),
+            false => Err(Failure::Damage(format!("a dimension of {} does not exist", self.path()))),
+        }
+    }
+
+    /// Checks the dataset's shape against the dimensions of its `scales`. An unlimited dimension is
+    /// as long as the longest variable along it.
+    fn fit(&self, scales: &[u64], dimensions: &mut HashMap<u64, Dimension>) -> Result<(), Failure> {
+        for (scale, &extent) in scales.iter().zip(&self.space.dims) {
+            match dimensions.get_mut(scale) {
+                Some(dimension) if dimension.unlimited => {
+                    dimension.len = dimension.len.max(extent as usize)
                 }
-                HdfMessage::ExternalFiles(_) => reason = Some(EXTERNAL_DATA.to_owned()),
-                HdfMessage::FillValue(message) => fill = message.value.as_ref().or(fill),
-                _ => {}
+                Some(dimension) if dimension.len == extent as usize => {}
+                _ => return unrecognised(format!("{} does not match its dimensions", self.path())),
             }
         }
-        if let Some(filter) = codecs.first_unsupported() {
-            reason = Some(format!("it uses the {filter} filter"));
-        }
-        let dataset = self.path();
+        Ok(())
+    }
+
+    fn is_unlimited(&self, axis: usize) -> bool {
+        self.space.max_dims.as_ref().is_some_and(|max| max[axis] == UNLIMITED)
+    }
+
+    fn unnamed_dimensions(&self) -> Vec<Dimension> {
+        let dimension = |(axis, &len): (usize, &u64)| Dimension {
+            name: String::new(),
+            len: len as usize,
+            unlimited: self.is_unlimited(axis),
+        };
+        self.space.dims.iter().enumerate().map(dimension).collect()
+    }
+
+    fn to_variable(&self, dimensions: Vec<Dimension>) -> Variable {
+        let is_null = self.space.dataspace_type == DataspaceType::Null;
+        let numeric = self.value_type.numeric().filter(|_| !is_null);
+        let route = match self.codecs.first_unsupported() {
+            Some(filter) => Route::Library { reason: format!("it uses the {filter} filter") },
+            None if self.has_external_data => Route::Library { reason: EXTERNAL_DATA.into() },
+            None => Route::Hdf5 { dataset: self.path() },
+        };
         let name = self.name.strip_prefix(NON_COORDINATE_PREFIX).unwrap_or(&self.name);
-        Ok(Variable {
+        Variable {
             name: [&self.prefix, name].concat(),
             dimensions,
             dtype: numeric.map(|numeric| numeric.dtype),
-            is_chars: is_char(&self.datatype) && !is_null,
-            stored_fill: numeric.zip(fill).and_then(
-                |(NumericType { dtype, is_big_endian }, fill)| {
+            is_chars: self.value_type.is_char() && !is_null,
+            stored_fill: numeric.zip(self.fill.as_ref()).and_then(
+                |(NumericType { dtype, is_big_endian, .. }, fill)| {
                     (fill.len() == dtype.size()).then(|| dtype.read(fill, is_big_endian))
                 },
             ),
             attributes: Arc::clone(&self.attributes.shown),
             extent: self.space.dims.iter().map(|&len| len as usize).collect(),
             chunks: self.chunks.clone(),
-            codecs,
-            route: reason.map_or(Route::Hdf5 { dataset }, |reason| Route::Library { reason }),
-        })
+            codecs: self.codecs.clone(),
+            route,
+        }
     }
 }

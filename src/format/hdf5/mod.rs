@@ -1,6 +1,7 @@
 //! The direct path's view of NetCDF-4, and the only code that names the `hdf5-reader` crate.
 //!
-//! That crate parses headers and chunk indexes. No values go through it.
+//! That crate parses most messages, the B-trees and the chunk indexes. ncfeed itself walks object
+//! headers, groups and heaps, where the crate has gaps. No values go through it.
 
 mod attributes;
 mod btree;
@@ -8,14 +9,23 @@ mod bytes;
 mod chunks;
 mod dataset;
 mod failure;
+mod fractal_heap;
+mod global_heap;
+mod groups;
 mod header;
 mod memo;
+mod messages;
+mod meter;
+mod object;
+mod object_header;
 mod objects;
 mod parser;
+mod source;
+mod superblock;
 mod types;
 
 pub(super) use bytes::MetadataBytes;
 pub(super) use dataset::Dataset;
-pub(super) use header::read_header;
+pub(super) use header::{Description, EnumVariable, read_header};
 pub(super) use objects::AttributeMemo;
 pub(super) use parser::Parser;

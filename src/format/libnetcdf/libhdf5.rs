@@ -4,20 +4,23 @@
 
 use std::collections::BTreeSet;
 use std::ffi::CString;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr;
+use std::sync::Arc;
 
-use hdf5_metno_sys::h5::herr_t;
 use hdf5_metno_sys::h5i::hid_t;
 use hdf5_metno_sys::h5p::H5P_DEFAULT;
 use hdf5_metno_sys::{LOCK, h5, h5d, h5e, h5f, h5i, h5p, h5s, h5t, h5z};
 
+use super::extra_types::{ExtraType, extra_attribute};
+use super::id::Id;
 use crate::DType;
 use crate::codec::CodecChain;
 use crate::decode::Number;
 use crate::format::filters::codec_of_filter;
-use crate::layout::{EXTERNAL_DATA, Route, Variable};
+use crate::layout::{Attribute, EXTERNAL_DATA, Route, Variable};
 
 /// Runs `work` under the lock, and keeps libhdf5 from printing.
 ///
@@ -38,45 +41,68 @@ pub(super) fn has_filter(id: u16) -> bool {
     quietly(|| unsafe { h5z::H5Zfilter_avail(id.into()) > 0 })
 }
 
-/// An open HDF5 object. It must be dropped under the lock.
-pub(super) struct Id(pub hid_t, unsafe extern "C" fn(hid_t) -> herr_t);
-
-impl Id {
-    pub fn new(id: hid_t, close: unsafe extern "C" fn(hid_t) -> herr_t) -> Option<Self> {
-        (id >= 0).then(|| Self(id, close))
-    }
-}
-
-impl Drop for Id {
-    fn drop(&mut self) {
-        // SAFETY: the object is open, and this is the function that closes its kind.
-        unsafe { (self.1)(self.0) };
-    }
-}
-
-/// Fills in the extent, filters and stored fill of each variable that can be read, characters too.
+/// Fills in the extent, filters and stored fill of each variable that can be read, characters too,
+/// and what libnetcdf does not tell of enums and float16.
 ///
 /// The extent matters most: libnetcdf scrambles a variable that is read past it along an inner
 /// unlimited dimension, and does not say where it ends.
 pub(super) fn add_storage(path: &Path, variables: &mut [Variable]) -> Option<()> {
     let file = open(path)?;
-    for variable in variables.iter_mut().filter(|variable| variable.stored_type().is_some()) {
-        let dataset = variable.dataset_names().into_iter().find_map(|name| {
-            let name = CString::new(name).ok()?;
-            // SAFETY: under the lock, with an open file and a terminated name.
-            Id::new(unsafe { h5d::H5Dopen2(file.0, name.as_ptr(), H5P_DEFAULT) }, h5d::H5Dclose)
-        })?;
+    for variable in variables {
+        let dataset = open_dataset(&file, variable);
+        let extra_type = dataset.as_ref().and_then(ExtraType::of_dataset);
+        variable.dtype = extra_type.as_ref().map(|extra| extra.dtype).or(variable.dtype);
+        if variable.stored_type().is_none() {
+            continue;
+        }
+        let dataset = dataset?;
+        add_extra_attributes(&dataset, variable)?;
         variable.extent =
             extent(&dataset).filter(|extent| extent.len() == variable.dimensions.len())?;
         // SAFETY: under the lock, with an open dataset.
         let creation = Id::new(unsafe { h5d::H5Dget_create_plist(dataset.0) }, h5p::H5Pclose)?;
         variable.codecs = codecs(&creation)?;
-        variable.stored_fill = variable.dtype.and_then(|dtype| fill(&dataset, &creation, dtype));
+        variable.stored_fill = match extra_type {
+            Some(extra) => fill_as(&creation, &extra.id, extra.dtype, extra.is_big_endian),
+            None => variable.dtype.and_then(|dtype| fill(&dataset, &creation, dtype)),
+        };
         if has_external_data(&creation) {
             variable.route = Route::Library { reason: EXTERNAL_DATA.into() };
         }
     }
     Some(())
+}
+
+fn open_dataset(file: &Id, variable: &Variable) -> Option<Id> {
+    variable.dataset_names().into_iter().find_map(|name| {
+        let name = CString::new(name).ok()?;
+        // SAFETY: under the lock, with an open file and a terminated name.
+        Id::new(unsafe { h5d::H5Dopen2(file.0, name.as_ptr(), H5P_DEFAULT) }, h5d::H5Dclose)
+    })
+}
+
+fn add_extra_attributes(dataset: &Id, variable: &mut Variable) -> Option<()> {
+    for name in Attribute::MASKS_AND_PACKING {
+        if let Some(value) = extra_attribute(dataset, name).ok()? {
+            let attributes = Arc::make_mut(&mut variable.attributes);
+            attributes.retain(|(known, _)| known != name);
+            attributes.push((name.into(), value));
+        }
+    }
+    Some(())
+}
+
+/// Reads a box of an enum or of float16, in native byte order.
+pub(super) fn read_extra_type(
+    path: &Path,
+    variable: &Variable,
+    ranges: &[Range<usize>],
+    out: &mut [u8],
+) -> Option<()> {
+    let file = open(path)?;
+    let dataset = open_dataset(&file, variable)?;
+    let extra_type = ExtraType::of_dataset(&dataset)?;
+    (Some(extra_type.dtype) == variable.dtype).then(|| extra_type.read(&dataset, ranges, out))?
 }
 
 /// If libnetcdf has the file open too, HDF5 insists on the same close degree, which differs
@@ -142,20 +168,35 @@ fn extent(dataset: &Id) -> Option<Vec<usize>> {
 }
 
 fn fill(dataset: &Id, creation: &Id, dtype: DType) -> Option<Number> {
+    // SAFETY: under the lock, with open objects.
+    let native = unsafe {
+        let stored = Id::new(h5d::H5Dget_type(dataset.0), h5t::H5Tclose)?;
+        h5t::H5Tget_native_type(stored.0, h5t::H5T_direction_t::H5T_DIR_DEFAULT)
+    };
+    fill_as(creation, &Id::new(native, h5t::H5Tclose)?, dtype, cfg!(target_endian = "big"))
+}
+
+/// The fill value, if one was set. `datatype` is libhdf5's name for `dtype` in that byte order.
+fn fill_as(creation: &Id, datatype: &Id, dtype: DType, is_big_endian: bool) -> Option<Number> {
     use h5d::H5D_fill_value_t::{H5D_FILL_VALUE_UNDEFINED, H5D_FILL_VALUE_USER_DEFINED};
     let mut kind = H5D_FILL_VALUE_UNDEFINED;
     let mut bytes = vec![0u8; dtype.size()];
     // SAFETY: under the lock, with open objects; `bytes` is checked to be the size of the type.
     let found = unsafe {
-        let stored = Id::new(h5d::H5Dget_type(dataset.0), h5t::H5Tclose)?;
-        let native = h5t::H5Tget_native_type(stored.0, h5t::H5T_direction_t::H5T_DIR_DEFAULT);
-        let native = Id::new(native, h5t::H5Tclose)?;
         h5p::H5Pfill_value_defined(creation.0, &mut kind);
         kind == H5D_FILL_VALUE_USER_DEFINED
-            && h5t::H5Tget_size(native.0) == bytes.len()
-            && h5p::H5Pget_fill_value(creation.0, native.0, bytes.as_mut_ptr().cast()) >= 0
+            && h5t::H5Tget_size(datatype.0) == bytes.len()
+            && h5p::H5Pget_fill_value(creation.0, datatype.0, bytes.as_mut_ptr().cast()) >= 0
     };
-    found.then(|| dtype.read(&bytes, cfg!(target_endian = "big")))
+    found.then(|| dtype.read(&bytes, is_big_endian))
+}
+
+/// The version of the libhdf5 in use, such as `1.10.8`.
+pub(super) fn version() -> String {
+    let [mut major, mut minor, mut release] = [0; 3];
+    // SAFETY: under the lock, with a place for each number.
+    quietly(|| unsafe { h5::H5get_libversion(&mut major, &mut minor, &mut release) });
+    format!("{major}.{minor}.{release}")
 }
 
 fn has_external_data(creation: &Id) -> bool {

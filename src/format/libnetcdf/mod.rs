@@ -1,7 +1,10 @@
 //! The library path: libnetcdf, through the `netcdf` crate. One lock covers all of its calls.
 
+mod extra_types;
 mod failure;
 mod handle;
+mod hidden;
+mod id;
 mod libhdf5;
 mod precheck;
 
@@ -11,9 +14,11 @@ use std::path::Path;
 use netcdf::AttributeValue;
 use netcdf::types::{FloatType, IntType, NcVariableType};
 
+use self::failure::NC_EHDFERR;
 use self::handle::Handle;
 pub(super) use self::precheck::check_links_and_names;
 use super::filters::filter_number;
+use super::hdf5::EnumVariable;
 use crate::codec::CodecChain;
 use crate::layout::{Attribute, Dimension, Format, Route, Variable};
 use crate::store::FileVersion;
@@ -141,8 +146,15 @@ impl LibraryFile {
         handle.with(path, "its header", |_| Ok(())).map(|()| Self(handle))
     }
 
-    /// Describes every variable. Each gets the library route, for `reason`.
-    pub fn variables(&self, path: &Path, format: Format, reason: &str) -> Result<Vec<Variable>> {
+    /// Describes every variable. Each gets the library route, for `reason`. `enums` are the
+    /// variables that libnetcdf may pass over.
+    pub fn variables(
+        &self,
+        path: &Path,
+        format: Format,
+        reason: &str,
+        enums: Vec<EnumVariable>,
+    ) -> Result<Vec<Variable>> {
         let mut variables = Vec::new();
         let has_storage = self.0.with(path, "its header", |file| {
             for variable in file.variables() {
@@ -150,6 +162,7 @@ impl LibraryFile {
             }
             let in_groups = |root| describe_groups(&root, "", &[], reason, &mut variables);
             file.root().map_or(Ok(()), in_groups)?;
+            hidden::add_hidden(&mut variables, enums, reason);
             Ok(format != Format::Netcdf4
                 || libhdf5::add_storage(self.0.absolute(), &mut variables).is_some())
         })?;
@@ -178,10 +191,14 @@ impl LibraryFile {
             }
         }
         self.0.with(path, &variable.name, |file| {
-            let found = file.variable(&variable.name);
-            found
-                .ok_or_else(|| netcdf::Error::NotFound(variable.name.clone()))?
-                .get_raw_values_into(out, ranges)
+            let has_scanned_type = |found: &netcdf::Variable<'_>| {
+                variable.is_chars || numeric_type(&found.vartype()) == variable.dtype
+            };
+            match file.variable(&variable.name).filter(has_scanned_type) {
+                Some(found) => found.get_raw_values_into(out, ranges),
+                None => libhdf5::read_extra_type(self.0.absolute(), variable, ranges, out)
+                    .ok_or(netcdf::Error::Netcdf(NC_EHDFERR)),
+            }
         })
     }
 }

@@ -15,7 +15,8 @@ use hdf5_metno_sys::h5p::H5P_DEFAULT;
 use hdf5_metno_sys::{h5a, h5l, h5o};
 
 use super::handle::Handle;
-use super::libhdf5::{self, Id};
+use super::id::Id;
+use super::libhdf5;
 use crate::format::limits;
 use crate::store::FileVersion;
 use crate::{Error, Result};

@@ -1,11 +1,12 @@
 //! The size of the device memory in which inflate workers gather and inflate chunks.
 //!
 //! ```text
-//! one worker's scratch   | jobs | overflow flags | upload | its chunks | upload | its chunks | ... |
-//!                        └─────── job table ─────┘
+//! one worker's scratch   | jobs | findings | upload | its chunks | upload | its chunks | ... |
+//!                        └─── job table ───┘
 //! ```
 
 use super::kernel::InflateJob;
+use crate::load::findings::{FLAG_BYTES, MAX_FINDINGS_BYTES};
 use crate::load::upload::ALIGNMENT;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -28,9 +29,10 @@ impl ScratchSize {
         (self.bytes >> 10).clamp(1, 8192)
     }
 
+    /// Holds the jobs and the findings of any one upload, and of all that fit if they mark no frames.
     pub(super) fn job_table_bytes(self) -> usize {
-        let bytes_per_chunk = size_of::<InflateJob>() + size_of::<u32>();
-        (self.max_chunks() * bytes_per_chunk).next_multiple_of(ALIGNMENT)
+        let bytes_per_chunk = size_of::<InflateJob>() + FLAG_BYTES;
+        (self.max_chunks() * bytes_per_chunk + MAX_FINDINGS_BYTES).next_multiple_of(ALIGNMENT)
     }
 
     /// The device memory of all workers together.

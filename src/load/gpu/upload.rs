@@ -45,6 +45,11 @@ impl CompressedUpload {
             && staged.max(inflated) < InflateJob::TOO_LONG
     }
 
+    /// What the upload takes of a worker's job table: its jobs and its findings.
+    pub(super) fn job_table_bytes(&self) -> usize {
+        size_of_val(&self.jobs[..]) + self.tables.findings_layout.bytes()
+    }
+
     /// `chunks` lie in the first `len` bytes of `staging`, and [`fit`](Self::fits) a worker.
     pub fn new(
         file_read: Arc<FileRead>,
@@ -67,8 +72,8 @@ impl CompressedUpload {
             inflated_len += chunk.inflated_len.next_multiple_of(ALIGNMENT);
             largest_chunk = largest_chunk.max(chunk.inflated_len);
         }
-        let tables =
-            Tables::write(staging.bytes(), len, &file_read.request.selection.decoding, tiles);
+        let decoding = &file_read.request.selection.decoding;
+        let tables = Tables::write(staging.bytes(), len, decoding, file_read.frame_len(), tiles);
         let inflated_start = tables.end.next_multiple_of(ALIGNMENT);
         Self {
             staging: Some(staging),

@@ -108,11 +108,13 @@ impl InflateWorker {
         let mut copy_timer = None;
         let mut chunks = 0;
         let mut used_bytes = 0;
+        let mut table_bytes = 0;
         let mut largest_chunk = 0;
         loop {
             let fits = |upload: &CompressedUpload| {
                 chunks + upload.jobs.len() <= self.size.max_chunks()
                     && used_bytes + upload.inflated.end <= self.size.bytes
+                    && table_bytes + upload.job_table_bytes() <= self.job_table.len()
             };
             match queue.pop_if(fits) {
                 PopOutcome::Taken(upload) if upload.file_read.load().cancel.is_cancelled() => {}
@@ -120,6 +122,7 @@ impl InflateWorker {
                     let address = self.scratch.address() + self.job_table.len() + used_bytes;
                     chunks += upload.jobs.len();
                     used_bytes += upload.inflated.end;
+                    table_bytes += upload.job_table_bytes();
                     largest_chunk = largest_chunk.max(upload.largest_chunk);
                     copy_timer = self.copy_to_scratch(upload, address)?.or(copy_timer);
                 }
@@ -157,23 +160,25 @@ impl InflateWorker {
         timed(&self.stream, is_timed, || unsafe { self.stream.queue().copy(address, source, len) })
     }
 
-    /// Where the overflow flags start in the job table: after one job for each gathered chunk.
-    fn flags_offset(&self) -> usize {
+    /// Where the findings start in the job table: after one job for each gathered chunk.
+    fn findings_offset(&self) -> usize {
         let chunks: usize = self.gathered.iter().map(|gathered| gathered.upload.jobs.len()).sum();
         chunks * size_of::<InflateJob>()
     }
 
     /// Inflates and decodes what was gathered, and waits until the job table has come back.
     fn launch(&mut self, copy_timer: Option<Timer>) -> Result<()> {
-        let flags_offset = self.flags_offset();
-        let table_len = flags_offset + self.gathered.len() * size_of::<u32>();
-        let (jobs, flags) = self.job_table.bytes_mut()[..table_len].split_at_mut(flags_offset);
+        let findings_offset = self.findings_offset();
+        let table_len =
+            self.gathered.iter().map(|gathered| gathered.upload.job_table_bytes()).sum();
+        let (jobs, findings) =
+            self.job_table.bytes_mut()[..table_len].split_at_mut(findings_offset);
         let jobs: &mut [InflateJob] = cast_slice_mut(jobs);
         let placed_jobs = self.gathered.iter().flat_map(|Gathered { upload, address }| {
             upload.jobs.iter().map(|job| job.with_base_addresses(*address, *address))
         });
         jobs.iter_mut().zip(placed_jobs).for_each(|(entry, job)| *entry = job);
-        flags.fill(0);
+        findings.fill(0);
         let inflate =
             InflateKernel { jobs: self.scratch.address() as u64, count: jobs.len() as u32 };
 
@@ -183,6 +188,8 @@ impl InflateWorker {
         let is_timed = copy_timer.is_some();
         let copies_done = queue.record(false)?;
         let mut decode_timer = None;
+        // The findings in the job table come back in one copy, unlike those in each upload's tables.
+        let mut findings_address = table_on_device + findings_offset;
         // SAFETY: this function waits below, or the caller drains the stream, before the job table, the
         // scratch or an upload's target is touched again. No other work has those elements of the target.
         let inflate_timer = unsafe {
@@ -191,10 +198,9 @@ impl InflateWorker {
             for (number, Gathered { upload, address }) in self.gathered.iter().enumerate() {
                 let target = DecodeTarget::of(&upload.file_read);
                 let source = address + upload.inflated.start..address + upload.inflated.end;
-                // The flags in the job table come back in one copy, unlike those in each upload's tables.
-                let flag_address = table_on_device + flags_offset + number * size_of::<u32>();
                 let decode =
-                    DecodeKernel::new(&target, source, *address, &upload.tables, flag_address);
+                    DecodeKernel::new(&target, source, *address, &upload.tables, findings_address);
+                findings_address += upload.tables.findings_layout.bytes();
                 let launch = || queue.launch(Box::new(decode));
                 decode_timer =
                     timed(&self.stream, is_timed && number == 0, launch)?.or(decode_timer);
@@ -223,10 +229,11 @@ impl InflateWorker {
 
     /// Tells the loads what the launch has written. The elements of a refused upload stay unwritten.
     fn report(&mut self, redo_on_cpu: impl Fn(&Arc<FileRead>, Vec<Piece>)) {
-        let (jobs, flags) = self.job_table.bytes().split_at(self.flags_offset());
+        let (jobs, mut findings) = self.job_table.bytes().split_at(self.findings_offset());
         let mut jobs: &[InflateJob] = cast_slice(jobs);
-        let flags: &[u32] = cast_slice(flags);
-        for (Gathered { upload, .. }, &flag) in self.gathered.drain(..).zip(flags) {
+        for Gathered { upload, .. } in self.gathered.drain(..) {
+            let layout = &upload.tables.findings_layout;
+            let found = findings.split_off(..layout.bytes()).expect("the table has all findings");
             let finished = jobs.split_off(..upload.jobs.len()).expect("the table has every job");
             self.counters.add(Counter::BytesUploaded, upload.tables.end);
             if let Some(refused) = finished.iter().find(|job| job.status != Status::Inflated as u32)
@@ -238,7 +245,7 @@ impl InflateWorker {
             }
             self.counters.add(Counter::ChunksDecoded, finished.len());
             self.counters.add(Counter::ChunksOnDevice, finished.len());
-            upload.file_read.count_decoded(upload.tables.elements, flag != 0);
+            upload.file_read.count_decoded(upload.tables.elements, &layout.read(found));
         }
     }
 }

@@ -8,9 +8,10 @@ use bytemuck::{Pod, Zeroable};
 
 use super::tables::Tables;
 use crate::decode::cpu::{self, Target};
-use crate::decode::{Decoding, Tile};
+use crate::decode::{Decoding, FrameMarks, Mark, Tile};
 use crate::device::{Kernel, Memory};
 use crate::load::file_read::FileRead;
+use crate::load::findings::FLAG_BYTES;
 
 /// How stored elements are decoded, and the memory that they go to.
 pub(crate) struct DecodeTarget<'a> {
@@ -36,7 +37,7 @@ impl<'a> DecodeTarget<'a> {
     }
 }
 
-/// `DecodeArgs` in kernels/decode.cuh.
+/// `MarkingArgs` in kernels/decode.cuh, which starts with `DecodeArgs`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Args {
@@ -60,9 +61,16 @@ struct Args {
     /// 0 copies, 1 computes in `f32`, 2 in `f64`.
     arithmetic: u32,
     big_endian: u32,
+    // Only `MarkingArgs` has these.
+    marks: u64,
+    marks_start: u64,
+    frame_len: u64,
+    mark_count: u64,
 }
 
-const _: () = assert!(size_of::<Args>() == 128 && size_of::<Tile>() == 112);
+const DECODE_ARGS_BYTES: usize = std::mem::offset_of!(Args, marks);
+const _: () = assert!(DECODE_ARGS_BYTES == 128 && size_of::<Args>() == 160);
+const _: () = assert!(size_of::<Tile>() == 112);
 
 pub(crate) struct DecodeKernel {
     args: Args,
@@ -74,21 +82,26 @@ pub(crate) struct DecodeKernel {
 
 impl DecodeKernel {
     /// `source` has the addresses of the bytes to decode, and the offsets of `tables` count from
-    /// `tables_base`. The word at `flag_address` is set if a value overflows.
+    /// `tables_base`. The findings are written to `findings_address`, which holds zeros.
     pub fn new(
         target: &DecodeTarget<'_>,
         source: Range<usize>,
         tables_base: usize,
         tables: &Tables,
-        flag_address: usize,
+        findings_address: usize,
     ) -> Self {
         let decoding = target.decoding;
+        let findings = &tables.findings_layout;
         let mut args = Args {
             source: source.start as u64,
             target: target.addresses.start as u64,
             tiles: (tables_base + tables.tiles) as u64,
             missing: (tables_base + tables.missing_values) as u64,
-            overflowed: flag_address as u64,
+            overflowed: findings_address as u64,
+            marks: (findings_address + FLAG_BYTES) as u64,
+            marks_start: (findings.frames.start * findings.frame_len) as u64,
+            frame_len: findings.frame_len as u64,
+            mark_count: findings.mark_count() as u64,
             tile_count: tables.tile_count as u32,
             missing_count: decoding.missing().len() as u32,
             stored: decoding.stored as u32,
@@ -121,7 +134,7 @@ impl DecodeKernel {
 
 impl Kernel for DecodeKernel {
     fn name(&self) -> &'static str {
-        "decode"
+        if self.args.mark_count == 0 { "decode" } else { "decode_and_mark" }
     }
 
     fn thread_blocks(&self) -> u32 {
@@ -129,7 +142,8 @@ impl Kernel for DecodeKernel {
     }
 
     fn args(&self) -> &[u8] {
-        bytemuck::bytes_of(&self.args)
+        let all = bytemuck::bytes_of(&self.args);
+        if self.args.mark_count == 0 { &all[..DECODE_ARGS_BYTES] } else { all }
     }
 
     unsafe fn run_on_host(&self) {
@@ -140,12 +154,18 @@ impl Kernel for DecodeKernel {
             let source = slice::from_raw_parts(args.source as *const u8, self.source_len);
             let tiles = slice::from_raw_parts(args.tiles as *const Tile, args.tile_count as usize);
             let mut target = Target::shared(args.target as *mut u8, self.target_len);
+            let marks = (args.mark_count > 0).then(|| FrameMarks {
+                marks: slice::from_raw_parts_mut(args.marks as *mut Mark, args.mark_count as usize),
+                start: args.marks_start as usize,
+                frame_len: args.frame_len as usize,
+            });
             let overflowed = cpu::decode(
                 &self.decoding,
                 args.big_endian != 0,
                 source,
                 tiles.iter().copied(),
                 &mut target,
+                marks,
             );
             (args.overflowed as *mut u32).write(overflowed.into());
         }

@@ -1,7 +1,7 @@
 //! The tables that tell the decode kernel what to do. They follow an upload's bytes in its buffer:
 //!
 //! ```text
-//! | bytes | bytes | ... | overflow flag | missing values | tiles |
+//! | bytes | bytes | ... | findings | missing values | tiles |
 //! ```
 
 use bytemuck::cast_slice;
@@ -9,17 +9,17 @@ use bytemuck::cast_slice;
 use crate::decode::{Decoding, Tile};
 use crate::layout::GroupSize;
 use crate::load::file_read::FileRead;
+use crate::load::findings::FindingsLayout;
 
 /// Reads, pieces and tables start on multiples of this, so that kernels can load whole elements.
 pub(crate) const ALIGNMENT: usize = 16;
-pub(super) const FLAG_BYTES: usize = 8;
 /// `DECODE_ELEMENTS_PER_THREAD_BLOCK` in kernels/decode.cuh.
 const THREAD_BLOCK_ELEMENTS: u64 = 8192;
 
 /// Where an upload's tables lie, in bytes from the start of its buffer.
 pub(crate) struct Tables {
-    /// Zero, until the kernel finds a value too large for the output type.
-    pub overflow_flag: usize,
+    pub findings: usize,
+    pub findings_layout: FindingsLayout,
     pub missing_values: usize,
     pub tiles: usize,
     /// The end of the tables, and so the length of the upload.
@@ -33,7 +33,9 @@ pub(crate) struct Tables {
 impl Tables {
     /// The length of the tables for an upload with `tiles` tiles.
     pub fn len_for(decoding: &Decoding, tiles: usize) -> usize {
-        FLAG_BYTES + size_of_val(decoding.missing()) + tiles * size_of::<Tile>()
+        FindingsLayout::max_bytes(decoding)
+            + size_of_val(decoding.missing())
+            + tiles * size_of::<Tile>()
     }
 
     /// Writes the tables into `buffer` from `start` on, which is aligned.
@@ -41,6 +43,7 @@ impl Tables {
         buffer: &mut [u8],
         start: usize,
         decoding: &Decoding,
+        frame_len: usize,
         mut tiles: Vec<Tile>,
     ) -> Self {
         let mut thread_blocks = 0;
@@ -48,14 +51,17 @@ impl Tables {
             tile.first_thread_block = thread_blocks;
             thread_blocks += tile.elements().div_ceil(THREAD_BLOCK_ELEMENTS);
         }
-        let mut end = start;
+        let findings_layout = FindingsLayout::new(decoding, &tiles, frame_len);
+        let mut end = start + findings_layout.bytes();
+        buffer[start..end].fill(0);
         let mut append = |table: &[u8]| {
             buffer[end..][..table.len()].copy_from_slice(table);
             end += table.len();
             end - table.len()
         };
         Self {
-            overflow_flag: append(&[0; FLAG_BYTES]),
+            findings: start,
+            findings_layout,
             missing_values: append(cast_slice(decoding.missing())),
             tiles: append(cast_slice(&tiles)),
             end,

@@ -8,7 +8,7 @@ use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 
 use super::decode_kernel::{DecodeKernel, DecodeTarget};
-use super::tables::{FLAG_BYTES, Tables};
+use super::tables::Tables;
 use super::timing::{UploadTiming, timed};
 use crate::decode::Tile;
 use crate::device::{Event, Staging, StagingPool};
@@ -103,14 +103,15 @@ impl Uploader {
             return Ok(());
         }
         let decoding = &file_read.request.selection.decoding;
-        let tables = Tables::write(staging.bytes(), len, decoding, tiles);
+        let tables = Tables::write(staging.bytes(), len, decoding, file_read.frame_len(), tiles);
         let base = staging.device_address();
-        let flag_address = base + tables.overflow_flag;
+        let findings_address = base + tables.findings;
         let target = DecodeTarget::of(file_read);
-        let kernel = DecodeKernel::new(&target, base..base + len, base, &tables, flag_address);
-        // Only a conversion to a narrower type can overflow, so only then is the flag copied back.
-        let flag_len = if decoding.narrows() { FLAG_BYTES } else { 0 };
-        let flag = tables.overflow_flag..tables.overflow_flag + flag_len;
+        let kernel = DecodeKernel::new(&target, base..base + len, base, &tables, findings_address);
+        // Only a narrower type or a valid range gives findings, so only then are they copied back.
+        let has_findings = decoding.narrows() || decoding.has_range();
+        let findings_len = if has_findings { tables.findings_layout.bytes() } else { 0 };
+        let findings = tables.findings..tables.findings + findings_len;
 
         let number = self.uploads_sent.fetch_add(1, Ordering::Relaxed);
         let is_timed = !self.is_gpu || number.is_multiple_of(TIMED_ONE_IN);
@@ -122,7 +123,7 @@ impl Uploader {
         let enqueue = || unsafe {
             let copy = timed(&stream, is_timed, || staging.upload(0..tables.end, queue))?;
             let decode = timed(&stream, is_timed, || queue.launch(Box::new(kernel)))?;
-            staging.return_to_host(tables.end, flag, queue)?;
+            staging.return_to_host(tables.end, findings, queue)?;
             Ok((queue.record(false)?, UploadTiming::new(tables.end, copy, decode)))
         };
         // After a failure, the work that is already queued still uses the staging buffer.
@@ -155,8 +156,9 @@ impl Uploader {
             if let Some(timing) = &upload.timing {
                 timing.add_to(&self.counters)?;
             }
-            let flag = &upload.staging.bytes()[upload.tables.overflow_flag..][..FLAG_BYTES];
-            upload.file_read.count_decoded(upload.tables.elements, flag != [0; FLAG_BYTES]);
+            let tables = &upload.tables;
+            let findings = tables.findings_layout.read(&upload.staging.bytes()[tables.findings..]);
+            upload.file_read.count_decoded(tables.elements, &findings);
             Ok(())
         });
         if let Err(error) = outcome {

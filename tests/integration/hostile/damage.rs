@@ -54,7 +54,12 @@ fn damage_on_which_libhdf5_would_crash_is_found_first() {
 }
 
 fn originals() -> Vec<PathBuf> {
-    let patterns = ["data/*/*.nc*", "tests/fixtures/*.nc", "tests/fixtures/*.h5"];
+    let patterns = [
+        "data/*/*.nc*",
+        "tests/fixtures/*.nc",
+        "tests/fixtures/*.h5",
+        "tests/fixtures/kinds/[st]*.nc",
+    ];
     patterns.iter().flat_map(|pattern| glob::glob(pattern).unwrap()).map(Result::unwrap).collect()
 }
 

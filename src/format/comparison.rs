@@ -1,0 +1,65 @@
+//! Prepares a file's present header for comparison with one that an earlier release may have scanned.
+//!
+//! A saved series keeps what its release knew. That release may have taken a type for not numeric, or
+//! left to libnetcdf a file that the direct path reads now. Neither is a change in the file.
+
+use crate::DType;
+use crate::layout::{Attribute, Format, Header, Route, Variable};
+
+/// `current`, without what the release that read `scanned` could not have known.
+pub(super) fn as_known_to_scan(current: Header, scanned: &Header) -> Header {
+    if current.variables == scanned.variables {
+        return current;
+    }
+    // libnetcdf passes over some datasets, and may list the others in another order.
+    let was_listed_by_library = scanned.variables.iter().any(|before| !before.is_direct());
+    let mut variables: Vec<(Option<usize>, Variable)> = Vec::new();
+    for now in current.variables.iter() {
+        match scanned.find(&now.name) {
+            Some(position) => {
+                variables.push((Some(position), as_known(now, &scanned.variables[position])));
+            }
+            None if was_listed_by_library && current.format == Format::Netcdf4 => {}
+            None => variables.push((None, Variable::clone(now))),
+        }
+    }
+    if was_listed_by_library {
+        variables.sort_by_key(|(position, _)| *position);
+    }
+    Header::new(current.format, variables.into_iter().map(|(_, variable)| variable).collect())
+}
+
+fn as_known(now: &Variable, before: &Variable) -> Variable {
+    if before.stored_type().is_none() && now.dtype.is_some() {
+        // Its values cannot be loaded, so only its shape counts.
+        let extent = if now.shape() == before.shape() { &before.extent } else { &now.extent };
+        let dimensions = now.dimensions.clone();
+        return Variable { dimensions, extent: extent.clone(), ..before.clone() };
+    }
+    let mut known = now.clone();
+    let has_f16 = now.dtype == Some(DType::F16)
+        || now
+            .attributes
+            .iter()
+            .any(|(_, value)| matches!(value, Attribute::Numbers(DType::F16, _)));
+    if matches!(before.route, Route::Library { .. }) && (now.route != before.route || has_f16) {
+        known.route = before.route.clone();
+        // libnetcdf widens float16, and still does when it is asked for the variable as scanned.
+        if now.dtype == Some(DType::F16) && before.dtype == Some(DType::F32) {
+            known.dtype = before.dtype;
+        }
+        if decodes_alike(now, before) {
+            known.attributes = before.attributes.clone();
+        }
+    }
+    known
+}
+
+/// Whether the attributes that bear on values are equal, whatever their order and their types.
+fn decodes_alike(now: &Variable, before: &Variable) -> bool {
+    let names = now.attributes.iter().chain(&*before.attributes).map(|(name, _)| name);
+    names.filter(|name| Attribute::bears_on_values(name)).all(|name| {
+        let numbers = |variable| Variable::numbers(variable, name).map(|(_, values)| values);
+        now.text(name) == before.text(name) && numbers(now) == numbers(before)
+    })
+}
