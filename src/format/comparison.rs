@@ -3,6 +3,7 @@
 //! A saved series keeps what its release knew. That release may have taken a type for not numeric, or
 //! left to libnetcdf a file that the direct path reads now. Neither is a change in the file.
 
+use super::libnetcdf::PHONY_PREFIX;
 use crate::DType;
 use crate::layout::{Attribute, Format, Header, Route, Variable};
 
@@ -30,13 +31,18 @@ pub(super) fn as_known_to_scan(current: Header, scanned: &Header) -> Header {
 }
 
 fn as_known(now: &Variable, before: &Variable) -> Variable {
+    let mut known = now.clone();
+    // The numbers in these names depend on which datasets libnetcdf passes over.
+    for (dimension, earlier) in known.dimensions.iter_mut().zip(&before.dimensions) {
+        if dimension.name.starts_with(PHONY_PREFIX) && earlier.name.starts_with(PHONY_PREFIX) {
+            dimension.name.clone_from(&earlier.name);
+        }
+    }
     if before.stored_type().is_none() && now.dtype.is_some() {
         // Its values cannot be loaded, so only its shape counts.
         let extent = if now.shape() == before.shape() { &before.extent } else { &now.extent };
-        let dimensions = now.dimensions.clone();
-        return Variable { dimensions, extent: extent.clone(), ..before.clone() };
+        return Variable { dimensions: known.dimensions, extent: extent.clone(), ..before.clone() };
     }
-    let mut known = now.clone();
     let has_f16 = now.dtype == Some(DType::F16)
         || now
             .attributes

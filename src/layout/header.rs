@@ -9,6 +9,8 @@ use crate::decode::Number;
 
 /// Starts the HDF5 name of a variable that is named like a dimension, but is not its coordinate.
 pub(crate) const NON_COORDINATE_PREFIX: &str = "_nc4_non_coord_";
+/// An attribute that both read paths add to an enum, whose `dtype` is that of its integers.
+const ENUM_ATTRIBUTE: &str = "_Enum";
 /// The reason for the library route of a dataset that is virtual, or has external storage.
 pub(crate) const EXTERNAL_DATA: &str = "its data lies in other files";
 
@@ -142,6 +144,17 @@ impl Variable {
     /// Whether its data lie in other files, so that its own file's length does not bound it.
     pub fn has_external_data(&self) -> bool {
         matches!(&self.route, Route::Library { reason } if reason == EXTERNAL_DATA)
+    }
+
+    pub fn is_enum(&self) -> bool {
+        self.attribute(ENUM_ATTRIBUTE).is_some()
+    }
+
+    pub fn mark_as_enum(&mut self) {
+        if !self.is_enum() {
+            let mark = (ENUM_ATTRIBUTE.into(), Attribute::Text("true".into()));
+            Arc::make_mut(&mut self.attributes).push(mark);
+        }
     }
 
     pub fn is_deflated(&self) -> bool {

@@ -5,8 +5,9 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use half::f16;
 use ncfeed::{Channel, DType, Device, Error, F16, Output, Reader, Series};
+use netcdf::types::{EnumType, NcVariableType};
 
-use crate::support::{BOTH_PATHS, assert_same, load, on_both_back_ends, open, set_up};
+use crate::support::{BOTH_PATHS, Folder, assert_same, load, on_both_back_ends, open, set_up};
 
 const KINDS: &str = "tests/fixtures/kinds";
 
@@ -63,6 +64,28 @@ fn h5py_enums_booleans_and_float16_are_read_with_or_without_dimensions(device: D
     }
 }
 
+#[test]
+fn enum_is_the_default_variable_only_where_there_is_no_other() {
+    let folder = Folder::new();
+    let path = folder.join("a.nc");
+    let mut file = netcdf::create(&path).unwrap();
+    let cloud = NcVariableType::Enum(EnumType {
+        name: "cloud".into(),
+        fieldnames: vec!["clear".into()],
+        fieldvalues: vec![0u8].into(),
+    });
+    file.add_type_from_descriptor(cloud.clone()).unwrap();
+    file.add_variable_with_type("flag", &[], &cloud).unwrap();
+    drop(file);
+    let only = || {
+        BOTH_PATHS
+            .map(|reader| open(&path, reader).unwrap().only_variable().unwrap().name().to_owned())
+    };
+    assert_eq!(only(), ["flag"; 2]);
+    netcdf::append(&path).unwrap().add_variable::<f32>("v", &[]).unwrap();
+    assert_eq!(only(), ["v"; 2]);
+}
+
 fn every_float16_is_widened_exactly(device: Device) {
     let series = Series::open(format!("{KINDS}/every_f16.h5")).unwrap();
     let bits = |output| -> Vec<u16> {
@@ -78,14 +101,21 @@ fn every_float16_is_widened_exactly(device: Device) {
 }
 
 /// Each `NAME.READER.series` was saved by ncfeed 0.1.0, which read none of these types but for float16
-/// through libnetcdf. Its file lay in the folder below, and was modified at the second below.
+/// through libnetcdf. The `library` ones are from libnetcdf 4.9.0, which passes over booleans.
+/// Its file lay in the folder below, and was modified at the second below.
 #[test]
 fn series_saved_before_these_types_were_read_loads_from_a_copy() {
-    const FOLDER: &[u8] = b"/tmp/ncfeed-00000000";
+    const FOLDER: &str = "/tmp/ncfeed-00000000";
     const MODIFIED: Duration = Duration::from_secs(1_000_000_000);
     set_up();
     let folder =
         tempfile::Builder::new().prefix("ncfeed-").rand_bytes(8).tempdir_in("/tmp").unwrap();
+    // Each byte of a path is saved as a signed variable-length integer.
+    let [old, new] = [FOLDER, folder.path().to_str().unwrap()].map(|path| -> Vec<u8> {
+        path.bytes()
+            .flat_map(|byte| if byte < 64 { vec![2 * byte] } else { vec![2 * byte, 1] })
+            .collect()
+    });
     for name in ["enums.nc", "types.nc", "types.h5"] {
         let copy = folder.path().join(name);
         fs::copy(format!("{KINDS}/{name}"), &copy).unwrap();
@@ -93,9 +123,8 @@ fn series_saved_before_these_types_were_read_loads_from_a_copy() {
             let saved = fs::read(format!("{KINDS}/{name}.{reader}.series")).unwrap();
             let (first_line, compressed) = saved.split_at(b"ncfeed-series/1\n".len());
             let mut payload = zstd::decode_all(compressed).unwrap();
-            while let Some(at) = payload.windows(FOLDER.len()).position(|found| found == FOLDER) {
-                let new = folder.path().as_os_str().as_encoded_bytes();
-                payload[at..][..FOLDER.len()].copy_from_slice(new);
+            while let Some(at) = payload.windows(old.len()).position(|found| found == old) {
+                payload.splice(at..at + old.len(), new.clone());
             }
             let moved = [first_line, &zstd::encode_all(&payload[..], 1).unwrap()].concat();
             let load_v = |modified| {

@@ -9,6 +9,7 @@ const REFERENCE_ATTRIBUTES: [&str; 5] =
     ["coordinates", "bounds", "climatology", "grid_mapping", "formula_terms"];
 
 /// The indices of the numeric variables that are not coordinates, bounds or grid mappings.
+/// Enums and booleans are flags about the others, and count only where there are no others.
 pub(crate) fn data_variables(header: &Header) -> Vec<usize> {
     let mut referenced = HashSet::new();
     for variable in header.variables.iter() {
@@ -25,7 +26,10 @@ pub(crate) fn data_variables(header: &Header) -> Vec<usize> {
             && !variable.is_coordinate()
             && !referenced.contains(variable.base_name())
     };
-    (0..header.variables.len()).filter(is_data).collect()
+    let (flags, others): (Vec<usize>, Vec<usize>) = (0..header.variables.len())
+        .filter(is_data)
+        .partition(|&index| header.variables[index].is_enum());
+    if others.is_empty() { flags } else { others }
 }
 
 /// The index of a file's main variable: its largest data variable, or the first of several.

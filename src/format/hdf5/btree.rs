@@ -16,6 +16,8 @@ use super::bytes::AddressSpace;
 use crate::layout::ChunkRegion;
 use crate::store::RangeReader;
 
+/// With the type of a node that lists chunks.
+const SIGNATURE: &[u8] = b"TREE\x01";
 /// The children of a full node under HDF5's default settings. A larger node takes a second read.
 const USUAL_CHILDREN: usize = 64;
 /// Bounds the memory of the reads that are asked for at once.
@@ -74,7 +76,7 @@ impl ChunkTree<'_> {
     pub fn is_first_node(&self, address: u64) -> bool {
         let start = self.space.read_range(address, 12);
         // It has the signature, and no left sibling.
-        start.is_ok_and(|start| start.starts_with(b"TREE\x01") && start.ends_with(&[0xff; 4]))
+        start.is_ok_and(|start| start.starts_with(SIGNATURE) && start.ends_with(&[0xff; 4]))
     }
 
     fn read_level(
@@ -97,7 +99,11 @@ impl ChunkTree<'_> {
 
     fn read_node(&self, address: u64, bytes_parsed: &mut u64) -> Result<BTreeV1Node, ParseError> {
         // The signature, the node's type and its level come before the number of children.
-        let children = Cursor::new(&self.space.read_range(address, 8)?[6..]).read_u16_le()?;
+        let start = self.space.read_range(address, 8)?;
+        if !start.starts_with(SIGNATURE) {
+            return Err(ParseError::InvalidBTreeSignature);
+        }
+        let children = Cursor::new(&start[6..]).read_u16_le()?;
         let len = self.node_len(children.into());
         let bytes = self.space.read_range(address, len)?;
         // Nodes that overlap could list far more chunks than the file has bytes.

@@ -55,11 +55,12 @@ pub(in crate::format) fn read_header(
         let mut enums = Vec::new();
         let mut described = Vec::new();
         for (position, (object, scales)) in variables().zip(scales).enumerate() {
-            let variable = object.to_variable(match scales {
+            let mut variable = object.to_variable(match scales {
                 Some(scales) => scales.iter().map(|scale| dimensions[scale].clone()).collect(),
                 None => object.unnamed_dimensions(),
             });
             if object.value_type.numeric().is_some_and(|numeric| numeric.is_enum) {
+                variable.mark_as_enum();
                 enums.push(EnumVariable { position, variable: variable.clone() });
             }
             described.push(variable);

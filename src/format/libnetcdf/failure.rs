@@ -146,7 +146,8 @@ unsafe extern "C" fn note_cause(
         _ if PROOFS_OF_DAMAGE.iter().any(|proof| words.contains(proof)) => {
             *cause = Some(Cause::Damage(text));
         }
-        None if depth == 0 => *cause = Some(Cause::Unproven(text)),
+        // libnetcdf expects some calls to fail, so only the last failure tells why it gave up.
+        _ if depth == 0 => *cause = Some(Cause::Unproven(text)),
         _ => {}
     });
     0

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use crate::format::hdf5::EnumVariable;
 use crate::layout::{Dimension, Route, Variable};
 
-const PHONY_PREFIX: &str = "phony_dim_";
+/// Starts the names that libnetcdf makes up for the dimensions of plain HDF5.
+pub(in crate::format) const PHONY_PREFIX: &str = "phony_dim_";
 
 pub(super) fn add_hidden(variables: &mut Vec<Variable>, enums: Vec<EnumVariable>, reason: &str) {
     let listed: HashSet<String> = variables.iter().map(|variable| variable.name.clone()).collect();

@@ -55,6 +55,9 @@ pub(super) fn add_storage(path: &Path, variables: &mut [Variable]) -> Option<()>
         if variable.stored_type().is_none() {
             continue;
         }
+        if extra_type.as_ref().is_some_and(|extra| !extra.dtype.is_float()) {
+            variable.mark_as_enum();
+        }
         let dataset = dataset?;
         add_extra_attributes(&dataset, variable)?;
         variable.extent =

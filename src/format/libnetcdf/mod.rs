@@ -16,6 +16,7 @@ use netcdf::types::{FloatType, IntType, NcVariableType};
 
 use self::failure::NC_EHDFERR;
 use self::handle::Handle;
+pub(super) use self::hidden::PHONY_PREFIX;
 pub(super) use self::precheck::check_links_and_names;
 use super::filters::filter_number;
 use super::hdf5::EnumVariable;
