@@ -5,7 +5,7 @@
 
 use super::libnetcdf::PHONY_PREFIX;
 use crate::DType;
-use crate::layout::{Attribute, Format, Header, Route, Variable};
+use crate::layout::{Attribute, Header, Route, Variable};
 
 /// `current`, without what the release that read `scanned` could not have known.
 pub(super) fn as_known_to_scan(current: Header, scanned: &Header) -> Header {
@@ -20,12 +20,12 @@ pub(super) fn as_known_to_scan(current: Header, scanned: &Header) -> Header {
             Some(position) => {
                 variables.push((Some(position), as_known(now, &scanned.variables[position])));
             }
-            None if was_listed_by_library && current.format == Format::Netcdf4 => {}
+            None if was_listed_by_library && (now.is_enum() || now.stored_type().is_none()) => {}
             None => variables.push((None, Variable::clone(now))),
         }
     }
     if was_listed_by_library {
-        variables.sort_by_key(|(position, _)| *position);
+        variables.sort_by_key(|(position, _)| position.unwrap_or(usize::MAX));
     }
     Header::new(current.format, variables.into_iter().map(|(_, variable)| variable).collect())
 }
