@@ -111,6 +111,7 @@ impl Coalescer {
             elements,
             StridedCopy::new(0, 0, [axis]).tiles(0, 1),
             &mut Target::new(bytemuck::cast_slice_mut(&mut values)),
+            None,
         );
         Ok(values)
     }

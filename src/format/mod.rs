@@ -5,6 +5,7 @@
 
 mod classic;
 mod coalesce;
+mod comparison;
 mod file;
 mod file_index;
 mod filters;

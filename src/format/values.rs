@@ -84,7 +84,7 @@ impl SelectionReader<'_> {
                     bytes,
                     &mut decompressor,
                 )?;
-                cpu::decode(decoding, is_big_endian, bytes, piece.tiles(0), &mut target);
+                cpu::decode(decoding, is_big_endian, bytes, piece.tiles(0), &mut target, None);
             }
         }
         Ok(())

@@ -9,6 +9,8 @@ use crate::decode::Number;
 
 /// Starts the HDF5 name of a variable that is named like a dimension, but is not its coordinate.
 pub(crate) const NON_COORDINATE_PREFIX: &str = "_nc4_non_coord_";
+/// An attribute that both read paths add to an enum, whose `dtype` is that of its integers.
+const ENUM_ATTRIBUTE: &str = "_Enum";
 /// The reason for the library route of a dataset that is virtual, or has external storage.
 pub(crate) const EXTERNAL_DATA: &str = "its data lies in other files";
 
@@ -156,6 +158,17 @@ impl Variable {
         matches!(&self.route, Route::Library { reason } if reason == EXTERNAL_DATA)
     }
 
+    pub fn is_enum(&self) -> bool {
+        self.attribute(ENUM_ATTRIBUTE).is_some()
+    }
+
+    pub fn mark_as_enum(&mut self) {
+        if !self.is_enum() {
+            let mark = (ENUM_ATTRIBUTE.into(), Attribute::Text("true".into()));
+            Arc::make_mut(&mut self.attributes).push(mark);
+        }
+    }
+
     pub fn is_deflated(&self) -> bool {
         self.codecs.contains(&Codec::Deflate)
     }
@@ -234,12 +247,21 @@ impl Variable {
 }
 
 impl Attribute {
+    /// The attributes that mask or unpack values.
+    pub const MASKS_AND_PACKING: [&str; 7] = [
+        "_FillValue",
+        "missing_value",
+        "valid_range",
+        "valid_min",
+        "valid_max",
+        "scale_factor",
+        "add_offset",
+    ];
+
     /// Whether an attribute of this name changes a variable's values or times.
     pub fn bears_on_values(name: &str) -> bool {
-        let masks = ["_FillValue", "missing_value", "valid_range", "valid_min", "valid_max"];
-        let others =
-            ["scale_factor", "add_offset", "_Unsigned", "units", "calendar", "coordinates"];
-        masks.contains(&name) || others.contains(&name)
+        let others = ["_Unsigned", "units", "calendar", "coordinates"];
+        Self::MASKS_AND_PACKING.contains(&name) || others.contains(&name)
     }
 
     /// The memory that its value takes.

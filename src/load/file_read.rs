@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Once};
 
 use super::admission::{Cost, Permit};
+use super::findings::Findings;
 use super::progress::Load;
 use super::workload::WorkloadEntry;
 use crate::dataset::{FileSelection, ResolvedChannel};
@@ -32,6 +33,7 @@ pub(super) struct ChannelState {
     pub normalisation: Option<Memory>,
     pub library_path_warning: Once,
     overflow_warning: Once,
+    range_warning: Arc<Once>,
 }
 
 impl ChannelState {
@@ -42,6 +44,7 @@ impl ChannelState {
             normalisation: table.map(|bytes| Memory::with_contents(device, bytes)).transpose()?,
             library_path_warning: Once::new(),
             overflow_warning: Once::new(),
+            range_warning: Arc::new(Once::new()),
         }))
     }
 }
@@ -146,6 +149,10 @@ impl FileRead {
         &self.request.load
     }
 
+    pub fn frame_len(&self) -> usize {
+        self.request.channel_state.channel.frame_len()
+    }
+
     /// Fills `out`, which is `read.len()` bytes long.
     pub fn read(&self, read: &JoinedRead, out: &mut [u8], purpose: Purpose<'_>) -> Result<()> {
         match (&self.coalescer, &read.pieces[0].source) {
@@ -173,7 +180,7 @@ impl FileRead {
     /// As [`Self::mark_frames_bad`], for the frames that a piece would have filled.
     pub fn mark_bad(&self, piece: &Piece, error: Error) -> Result<()> {
         let error = error.for_file(self.variable.path());
-        let frame_len = self.request.channel_state.channel.frame_len() as u64;
+        let frame_len = self.frame_len() as u64;
         piece.copies.iter().try_for_each(|copy| {
             let [first, last] = copy.target_ends().map(|element| (element / frame_len) as usize);
             self.mark_frames_bad(first..last + 1, copy.elements(), error.clone())
@@ -181,13 +188,19 @@ impl FileRead {
     }
 
     /// Records that a decode kernel has finished writing `elements`.
-    pub fn count_decoded(&self, elements: u64, has_overflowed: bool) {
-        if has_overflowed {
+    pub fn count_decoded(&self, elements: u64, findings: &Findings<'_>) {
+        if findings.has_overflowed {
             self.request.channel_state.overflow_warning.call_once(|| {
                 let what = self.request.describe();
                 let output = self.request.selection.decoding.output;
                 log::warn!("{what} has values too large for {output}; they became infinite");
             });
+        }
+        let request = &self.request;
+        let warning = &request.channel_state.range_warning;
+        if !findings.frames.is_empty() && !warning.is_completed() {
+            let mut marks = self.load().marks.lock();
+            marks.add(request.target_offset, findings, warning, || request.describe());
         }
         self.attempt.elements_done.fetch_add(elements, Relaxed);
     }

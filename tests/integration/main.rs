@@ -17,6 +17,7 @@ mod cust_interop;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod endurance;
 mod equivalence;
+mod file_kinds;
 mod formats;
 mod frames;
 #[cfg(feature = "cli")]
@@ -29,6 +30,7 @@ mod inflate;
 mod info;
 mod layering;
 mod leases;
+mod masks;
 mod metadata;
 mod protocol;
 mod reduce;
@@ -38,6 +40,7 @@ mod repeats;
 mod runtime;
 mod series;
 mod sets;
+mod stored_types;
 mod time;
 mod transport;
 mod tree;
