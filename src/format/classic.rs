@@ -18,9 +18,19 @@ const ATTRIBUTES_TAG: u64 = 12;
 
 /// Also checks that the file is as long as the header says, which libnetcdf does not.
 pub(super) fn read_header(path: &Path, handle: &dyn FileHandle, version: u8) -> Result<Header> {
-    let input = BufReader::new(FileCursor { handle, offset: MAGIC_BYTES });
-    let len = handle.version().len;
-    Parser { path, input, offset: MAGIC_BYTES, len, version, size: HeaderSize::default() }.header()
+    Parser::new(path, handle, version).header()
+}
+
+pub(super) fn read_global_attributes(
+    path: &Path,
+    handle: &dyn FileHandle,
+    version: u8,
+) -> Result<Vec<(String, Attribute)>> {
+    let mut parser = Parser::new(path, handle, version);
+    // The number of records and the dimensions come first.
+    parser.count()?;
+    parser.list(DIMENSIONS_TAG, |parser| parser.name().and_then(|_| parser.count()))?;
+    parser.list(ATTRIBUTES_TAG, Parser::attribute)
 }
 
 struct Parser<'a> {
@@ -41,7 +51,13 @@ struct Entry {
     has_records: bool,
 }
 
-impl Parser<'_> {
+impl<'a> Parser<'a> {
+    fn new(path: &'a Path, handle: &'a dyn FileHandle, version: u8) -> Self {
+        let input = BufReader::new(FileCursor { handle, offset: MAGIC_BYTES });
+        let len = handle.version().len;
+        Self { path, input, offset: MAGIC_BYTES, len, version, size: HeaderSize::default() }
+    }
+
     fn header(mut self) -> Result<Header> {
         let stated_records = self.count()?;
         let dimensions = self.list(DIMENSIONS_TAG, |parser| {

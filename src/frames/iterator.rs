@@ -134,7 +134,8 @@ impl Frames {
 
     /// Goes on from a saved position, or fails with [`Error::WrongPosition`] and does not move.
     pub fn resume(&mut self, position: &Position) -> Result<()> {
-        position.check(&self.prefetcher.schedule.order, self.fingerprints())?;
+        let fingerprints = self.fingerprints().for_resuming(position, self.buffer().channels());
+        position.check(&self.prefetcher.schedule.order, fingerprints)?;
         self.prefetcher.schedule.go_to(position.cursor, position.is_reversed);
         self.reschedule()
     }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use super::dating::{DatingOptions, find_time_var, no_time_var};
 use super::discover::{expand, natural_order};
 use super::options::{Allow, SeriesBuilder};
 use super::scan::Scan;
@@ -41,12 +42,14 @@ impl SeriesBuilder {
         Self { step_dim, ..self }
     }
 
-    /// Takes the times of the steps from this variable, such as a forecast's `valid_time`.
+    /// Takes the times of the steps from this variable, such as a forecast's `valid_time`. Unless
+    /// [`Self::step_dim`] says otherwise, the series steps along the variable's dimension.
     pub fn time_var(self, name: impl Into<String>) -> Self {
         Self { time_var: Some(name.into()), ..self }
     }
 
-    /// Takes each file's time from its name, by a strftime pattern such as `rain_%d%m%Y.nc`.
+    /// Takes each file's time from its name, by a strftime pattern such as `rain_%d%m%Y.nc`. A `*` at
+    /// either end of the pattern stands for any text. Each file must hold one step.
     pub fn time_from_name(self, pattern: impl Into<String>) -> Self {
         Self { time_from_name: Some(pattern.into()), ..self }
     }
@@ -102,6 +105,7 @@ impl SeriesBuilder {
 
     /// Scans files, folders and globs.
     pub fn open(self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Series> {
+        let dating = DatingOptions::new(&self)?;
         let expanded = paths.into_iter().map(|path| expand(path.as_ref()));
         let paths = expanded.collect::<Result<Vec<_>>>()?.concat();
         if paths.is_empty() {
@@ -109,8 +113,9 @@ impl SeriesBuilder {
         }
         // A single file has no other grid to be compared with.
         let with_coordinates = paths.len() > 1;
-        let scan_file =
-            |path: &PathBuf, state: &mut ThreadState| self.scan_file(path, with_coordinates, state);
+        let scan_file = |path: &PathBuf, state: &mut ThreadState| {
+            self.scan_file(path, &dating, with_coordinates, state)
+        };
 
         let mut files = Vec::new();
         let mut errors = Vec::new();
@@ -125,6 +130,11 @@ impl SeriesBuilder {
         }
         errors.iter().for_each(|error| log::warn!("skipped {error}"));
 
+        if let Some(name) = &self.time_var
+            && files.iter().all(|scanned| find_time_var(scanned.header(), name).is_none())
+        {
+            return Err(no_time_var(&files[0].metadata, name));
+        }
         if let StepDim::Named(name) = &self.step_dim
             && !files.iter().any(|scanned| has_dimension(scanned, name))
         {
@@ -147,6 +157,7 @@ impl SeriesBuilder {
     fn scan_file(
         &self,
         path: &Path,
+        dating: &DatingOptions<'_>,
         with_coordinates: bool,
         state: &mut ThreadState,
     ) -> Result<ScanOutcome> {
@@ -154,7 +165,7 @@ impl SeriesBuilder {
             return Err(Error::Cancelled);
         }
         let result = state.scanner.scan(path, self.reader).and_then(|open| {
-            ScannedFile::new(&open, &self.step_dim, with_coordinates, state.previous.as_deref())
+            ScannedFile::new(&open, dating, with_coordinates, state.previous.as_deref())
         });
         match result {
             Ok(scanned) => {
@@ -175,11 +186,12 @@ fn has_dimension(scanned: &ScannedFile, name: &str) -> bool {
     variables.flat_map(|variable| &variable.dimensions).any(|dimension| dimension.name == name)
 }
 
-/// Files without times come last. Ties go by name.
+/// Files that are dated only as a whole follow the others, and files without times come last. Ties
+/// go by name.
 fn sort_by_time(files: &mut [Arc<ScannedFile>]) {
     let key = |scanned: &ScannedFile| {
-        let first_time = scanned.primary_times().map(|times| times.first);
-        (first_time.is_none(), first_time)
+        let first_time = scanned.first_time();
+        (scanned.primary_times().is_none(), first_time.is_none(), first_time)
     };
     files.sort_by(|a, b| key(a).cmp(&key(b)).then_with(|| natural_order(a.path(), b.path())));
 }

@@ -3,8 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::dating::Stepping;
 use super::file_times::DecodedTimes;
-use super::scanned_file::{ScannedFile, Stepping};
+use super::scanned_file::ScannedFile;
 use crate::Error;
 use crate::layout::{Dimension, Header, Variable};
 
@@ -70,10 +71,17 @@ impl FileVariable {
         self.scanned.time_variable_of(self.index)
     }
 
-    /// Whether the variable has no step dimension, time dimension or time variable.
+    /// Whether the variable has no step dimension, time dimension or time of its own.
     pub fn looks_static(&self) -> bool {
         let Stepping { step_axis, time_axis, time_entry } = self.stepping();
-        step_axis.is_none() && time_axis.is_none() && time_entry.is_none()
+        step_axis.is_none()
+            && time_axis.is_none()
+            && (time_entry.is_none() || self.has_time_of_file())
+    }
+
+    /// Whether the variable's time is only that of its file as a whole.
+    pub fn has_time_of_file(&self) -> bool {
+        self.stepping().time_entry.is_some_and(|entry| self.scanned.file_time_entry == Some(entry))
     }
 
     /// All dimensions but the step dimension, each with its position among the variable's.

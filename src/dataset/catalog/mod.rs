@@ -6,6 +6,7 @@
 
 mod breaks;
 mod builder;
+mod dating;
 mod discover;
 mod file_sets;
 mod file_times;
@@ -17,17 +18,19 @@ mod scanned_file;
 mod series;
 mod skipped;
 mod steps;
+mod uncorrected_times;
 mod variable_info;
 pub(super) mod whole_variable;
 
+pub(super) use dating::Stepping;
 pub(super) use discover::name_pattern;
 pub(super) use file_sets::group_by_main_variable;
-pub(super) use file_times::{DecodedTimes, describe_time_variable};
+pub(super) use file_times::{DecodedTimes, TimeEntry, describe_time_variable};
 pub(super) use file_variable::FileVariable;
 pub use join::Align;
 pub use options::{Allow, SeriesBuilder};
 pub(super) use scan::{Scan, VariableFiles};
-pub(super) use scanned_file::{CachedCoordinate, ScannedFile, Stepping, TimeVariable};
+pub(super) use scanned_file::{CachedCoordinate, ScannedFile};
 pub use series::Series;
 pub use skipped::Skipped;
 pub(super) use steps::FileRun;

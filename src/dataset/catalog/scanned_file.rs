@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::file_times::{DecodedTimes, read_times};
+use super::dating::{Dating, DatingOptions, Stepping, date_file};
+use super::file_times::{DecodedTimes, TimeEntry, TimeReader};
 use super::whole_variable;
-use crate::dataset::cf::{StepDim, time_candidates};
+use crate::dataset::cf::Time;
 use crate::format::{FileMetadata, OpenFile};
 use crate::layout::{Header, Variable};
 use crate::{DType, Error, Result};
@@ -15,34 +16,20 @@ use crate::{DType, Error, Result};
 /// The scan reads coordinates up to this length. Longer ones are read when they are needed.
 const MAX_SCANNED_COORDINATE_LEN: usize = 1 << 14;
 
-/// An *index* is a position in the header's variables, and an *entry* one in `time_variables`.
+/// An *index* is a position in the header's variables, and an *entry* one in `time_entries`.
 pub(crate) struct ScannedFile {
     pub metadata: Arc<FileMetadata>,
     /// One per variable. Files with the same structure share the list.
     pub stepping: Arc<[Stepping]>,
-    /// Every variable that was tried as a source of times.
-    pub time_variables: Vec<TimeVariable>,
-    /// The entry that the file is ordered by: that of its largest variable with times.
+    /// Every source of times that was tried, in that order.
+    pub time_entries: Vec<TimeEntry>,
+    /// The entry of the largest variable that has times of its own.
     pub primary_time_entry: Option<usize>,
+    /// The entry that dates the file as a whole, where its main variable has no times. A variable
+    /// with this entry may still be static.
+    pub file_time_entry: Option<usize>,
     /// The coordinates read so far. Files on the same grid share the list.
     pub coordinates: Mutex<Arc<Vec<CachedCoordinate>>>,
-}
-
-/// How one variable divides into steps.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Stepping {
-    /// The position of the step dimension among the variable's dimensions.
-    pub step_axis: Option<usize>,
-    /// What `step_axis` would be under [`StepDim::Auto`].
-    pub time_axis: Option<usize>,
-    /// The entry that holds the times of the steps.
-    pub time_entry: Option<usize>,
-}
-
-pub(crate) struct TimeVariable {
-    pub index: usize,
-    /// The times, or the reason why they cannot be decoded.
-    pub times: Result<DecodedTimes, String>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -54,46 +41,25 @@ pub(crate) struct CachedCoordinate {
 impl ScannedFile {
     /// Reads the file's times, and optionally its short coordinates. Whatever equals its counterpart
     /// in the `previous` file is shared with that file.
-    pub fn new(
+    pub(super) fn new(
         open: &OpenFile,
-        step_dim: &StepDim,
+        options: &DatingOptions<'_>,
         with_coordinates: bool,
         previous: Option<&Self>,
     ) -> Result<Self> {
-        let header = &open.file.header;
+        let Dating { stepping, mut entries, primary_entry, file_entry } = date_file(open, options)?;
+        entries.shrink_to_fit();
         let mut scanned = Self {
             metadata: Arc::clone(&open.file),
-            stepping: Arc::default(),
-            time_variables: Vec::new(),
-            primary_time_entry: None,
+            stepping: match previous {
+                Some(previous) if *previous.stepping == *stepping => Arc::clone(&previous.stepping),
+                _ => stepping.into(),
+            },
+            time_entries: entries,
+            primary_time_entry: primary_entry,
+            file_time_entry: file_entry,
             coordinates: Mutex::default(),
         };
-        let mut stepping = Vec::new();
-        let mut largest_with_times = 0;
-        for variable in header.variables.iter() {
-            let axis_by = |rule: &StepDim| rule.choose(header, variable).map(|chosen| chosen.axis);
-            let time_axis = axis_by(&StepDim::Auto);
-            let step_axis = if *step_dim == StepDim::Auto { time_axis } else { axis_by(step_dim) };
-            // Files are ordered by their time dimension, whichever dimension is stepped along.
-            let ordering_entry = scanned.find_time_entry(open, variable, time_axis)?;
-            let time_entry = if step_axis == time_axis {
-                ordering_entry
-            } else {
-                scanned.find_time_entry(open, variable, step_axis)?
-            };
-            stepping.push(Stepping { step_axis, time_axis, time_entry });
-
-            let has_times = matches!(scanned.times_at(ordering_entry), Ok(Some(_)));
-            if has_times && variable.elements() > largest_with_times {
-                scanned.primary_time_entry = ordering_entry;
-                largest_with_times = variable.elements();
-            }
-        }
-        scanned.stepping = match previous {
-            Some(previous) if *previous.stepping == *stepping => Arc::clone(&previous.stepping),
-            _ => stepping.into(),
-        };
-        scanned.time_variables.shrink_to_fit();
         if with_coordinates {
             scanned.cache_short_coordinates(open, previous);
         }
@@ -105,7 +71,7 @@ impl ScannedFile {
     pub fn is_consistent(&self) -> bool {
         let variables = &self.header().variables;
         let is_valid_entry =
-            |entry: Option<usize>| entry.is_none_or(|entry| entry < self.time_variables.len());
+            |entry: Option<usize>| entry.is_none_or(|entry| entry < self.time_entries.len());
         let is_valid_stepping = |(stepping, variable): (&Stepping, &Arc<Variable>)| {
             let mut axes = stepping.step_axis.into_iter().chain(stepping.time_axis);
             is_valid_entry(stepping.time_entry) && axes.all(|axis| axis < variable.dimensions.len())
@@ -117,43 +83,13 @@ impl ScannedFile {
         self.stepping.len() == variables.len()
             && self.stepping.iter().zip(variables.iter()).all(is_valid_stepping)
             && is_valid_entry(self.primary_time_entry)
-            && self.time_variables.iter().all(|time| time.index < variables.len())
+            && is_valid_entry(self.file_time_entry)
+            && self
+                .time_entries
+                .iter()
+                .flat_map(|entry| entry.source.indices())
+                .all(|index| index < variables.len())
             && self.coordinates.lock().iter().all(is_valid_coordinate)
-    }
-
-    /// The entry of the first candidate that decodes, or else of the first candidate. Adds an entry
-    /// for each candidate that it has to read.
-    fn find_time_entry(
-        &mut self,
-        open: &OpenFile,
-        variable: &Variable,
-        axis: Option<usize>,
-    ) -> Result<Option<usize>> {
-        let mut first_undecodable = None;
-        for index in time_candidates(&open.file.header, variable, axis) {
-            let existing = self.time_variables.iter().position(|time| time.index == index);
-            let entry = existing.unwrap_or(self.time_variables.len());
-            if existing.is_none() {
-                let times = read_times(open, index, self.time_values_read_before(open, entry))?;
-                self.time_variables.push(TimeVariable { index, times });
-            }
-            if self.time_variables[entry].times.is_ok() {
-                return Ok(Some(entry));
-            }
-            first_undecodable.get_or_insert(entry);
-        }
-        Ok(first_undecodable)
-    }
-
-    /// The number of values that were read for the entries before this one.
-    fn time_values_read_before(&self, open: &OpenFile, entry: usize) -> usize {
-        let mut values_read = 0;
-        for time in &self.time_variables[..entry] {
-            if whole_variable::check_len(open, time.index, values_read).is_ok() {
-                values_read += self.header().variables[time.index].elements();
-            }
-        }
-        values_read
     }
 
     /// Reading these now saves opening every file again to compare grids.
@@ -191,7 +127,13 @@ impl ScannedFile {
         &self.metadata.header
     }
 
-    /// The times that the file is ordered by.
+    /// What the file is ordered by: the first of its primary times, or else the time of the whole file.
+    pub fn first_time(&self) -> Option<Time> {
+        let times = self.times_at(self.primary_time_entry.or(self.file_time_entry)).ok()??;
+        Some(times.first)
+    }
+
+    /// The times of the largest variable that has times of its own.
     pub fn primary_times(&self) -> Option<&DecodedTimes> {
         self.times_at(self.primary_time_entry).ok()?
     }
@@ -204,12 +146,12 @@ impl ScannedFile {
     /// The variable that holds the times of a variable's steps, whether they can be decoded or not.
     pub fn time_variable_of(&self, index: usize) -> Option<&Variable> {
         let entry = self.stepping[index].time_entry?;
-        Some(&self.header().variables[self.time_variables[entry].index])
+        Some(&self.header().variables[self.time_entries[entry].source.indices().next()?])
     }
 
     fn times_at(&self, entry: Option<usize>) -> Result<Option<&DecodedTimes>, &str> {
         let Some(entry) = entry else { return Ok(None) };
-        self.time_variables[entry].times.as_ref().map(Some).map_err(String::as_str)
+        self.time_entries[entry].times.as_ref().map(Some).map_err(String::as_str)
     }
 
     pub fn cached_coordinate(&self, index: usize) -> Option<Arc<[f64]>> {
@@ -246,9 +188,9 @@ impl ScannedFile {
             return Ok(());
         }
         // Only the times tell appended steps from a longer file that was copied over this one.
-        for (entry, time) in self.time_variables.iter().enumerate() {
-            let values_read = self.time_values_read_before(open, entry);
-            if read_times(open, time.index, values_read)? != time.times {
+        let mut reader = TimeReader::new(open);
+        for entry in &self.time_entries {
+            if !entry.is_unchanged(&mut reader)? {
                 return Err(Error::Changed { path: self.path().into() });
             }
         }

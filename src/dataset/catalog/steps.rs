@@ -55,7 +55,9 @@ impl Steps {
         let mut file_starts = vec![0];
         let mut kept_indices = None;
         match kept_times {
-            Some(kept_times) if files.iter().any(|file| file.times().is_some()) => {
+            Some(kept_times)
+                if files.iter().any(|file| file.times().is_some() && !file.looks_static()) =>
+            {
                 let mut unseen_times = kept_times.clone();
                 let mut indices = Vec::new();
                 for file in files.iter() {

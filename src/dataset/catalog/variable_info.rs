@@ -24,7 +24,10 @@ impl VariableInfo {
         Self {
             name: scan.full_name(&variable.name),
             variable: Arc::clone(variable),
-            step_axis: scan.options.step_dim.choose(first.header(), variable),
+            step_axis: first
+                .stepping()
+                .step_axis
+                .map(|axis| scan.options.step_dim.explain(first.header(), variable, axis)),
             is_data,
             library_reason: library_reason(scan, first),
         }

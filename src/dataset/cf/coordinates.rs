@@ -1,6 +1,6 @@
-//! Finds a variable's auxiliary coordinates, and the variables that may hold the times of its steps.
+//! Finds a variable's auxiliary coordinates, and reads the attributes of a time coordinate.
 
-use super::time::TimeUnits;
+use super::time::{Calendar, TimeUnits};
 use crate::layout::{Header, Variable};
 
 /// The indices of the variables that the `coordinates` attribute names. Unknown names are ignored.
@@ -23,45 +23,25 @@ pub(crate) fn has_time_units(variable: &Variable) -> bool {
     variable.text("units").is_some_and(TimeUnits::look_like_time)
 }
 
-/// The indices of the variables that may hold the times of `variable` along `axis`, best first.
-pub(crate) fn time_candidates(
-    header: &Header,
-    variable: &Variable,
-    axis: Option<usize>,
-) -> Vec<usize> {
-    let dimension = axis.map(|axis| &variable.dimensions[axis]);
-    let is_numeric = |&index: &usize| header.variables[index].dtype.is_some();
-    let dimension_coordinate =
-        dimension.and_then(|dimension| header.coordinate(variable, dimension)).filter(is_numeric);
+/// `None` if the units or the calendar are not understood.
+pub(crate) fn time_units(variable: &Variable) -> Option<TimeUnits> {
+    let calendar = calendar_of(variable)?;
+    let units = variable.text("units")?;
+    // Ferret may give the origin in an attribute of its own.
+    TimeUnits::parse(units, calendar).or_else(|| {
+        TimeUnits::parse(&format!("{units} since {}", variable.text("time_origin")?), calendar)
+    })
+}
 
-    let mut auxiliary: Vec<usize> =
-        auxiliary_coordinates(header, variable).filter(is_numeric).collect();
-    auxiliary.retain(|&index| {
-        let candidate = &header.variables[index];
-        let has_one_value_per_step = match &candidate.dimensions[..] {
-            [] => dimension.is_none_or(|dimension| dimension.len == 1),
-            [only] => Some(only) == dimension,
-            _ => false,
-        };
-        has_one_value_per_step && has_time_units(candidate)
-    });
-    // A forecast also names its reference time, which is not the time of its steps.
-    auxiliary.sort_by_key(|&index| {
-        let candidate = &header.variables[index];
-        let is_reference_time = candidate.text("standard_name") == Some("forecast_reference_time");
-        (is_reference_time, !is_marked_as_time(candidate))
-    });
-    let (scalars, one_dimensional): (Vec<_>, Vec<_>) =
-        auxiliary.iter().partition(|&&index| header.variables[index].dimensions.is_empty());
+pub(crate) fn calendar_of(variable: &Variable) -> Option<Calendar> {
+    // A calendar that the file defines itself must not be taken for the default one.
+    if variable.attribute("month_lengths").is_some() {
+        return None;
+    }
+    Calendar::parse(calendar_name(variable))
+}
 
-    let wrf_times = header.find_near(variable, "Times").filter(|&index| {
-        let times = &header.variables[index];
-        times.is_chars && matches!(&times.dimensions[..], [outer, _] if Some(outer) == dimension)
-    });
-    dimension_coordinate
-        .into_iter()
-        .chain(one_dimensional)
-        .chain(wrf_times)
-        .chain(scalars)
-        .collect()
+/// Empty if the variable names no calendar.
+pub(crate) fn calendar_name(variable: &Variable) -> &str {
+    variable.text("calendar").or_else(|| variable.text("calendar_type")).unwrap_or_default()
 }

@@ -5,17 +5,23 @@
 mod attributes;
 mod coordinates;
 pub(super) mod direction;
+mod global_times;
 pub(super) mod packing;
 pub(super) mod roles;
 mod step_dim;
 mod time;
+mod time_sources;
 
 pub use attributes::Attributes;
-pub(super) use coordinates::{auxiliary_coordinates, has_time_units, time_candidates};
+pub(super) use coordinates::{
+    auxiliary_coordinates, calendar_name, calendar_of, has_time_units, time_units,
+};
 pub use direction::Direction;
-pub(super) use step_dim::StepAxis;
+pub(super) use global_times::{MPAS_CALENDAR_ATTRIBUTE, coverage_start, is_coverage_attribute};
 pub use step_dim::StepDim;
+pub(super) use step_dim::{StepAxis, is_named_like_date};
 pub use time::Time;
 #[cfg(feature = "testing")]
 pub use time::decode_time;
-pub(super) use time::{Calendar, TimeUnits};
+pub(super) use time::{Calendar, DigitLayout, NamePattern, round_f32_times};
+pub(super) use time_sources::{Candidate, SearchKey, TimeSource, TimeSources};

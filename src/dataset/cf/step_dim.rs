@@ -4,6 +4,9 @@ use super::coordinates::{has_time_units, is_marked_as_time};
 use crate::layout::{Dimension, Header, Variable};
 
 const TIME_DIMENSION_NAMES: [&str; 5] = ["time", "times", "t", "valid_time", "time_counter"];
+/// These are stepped along only where times are found for them.
+const DATE_DIMENSION_NAMES: [&str; 6] =
+    ["date", "dates", "datetime", "date_time", "timestamp", "tstep"];
 
 /// Which dimension a series steps along.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Default)]
@@ -39,6 +42,17 @@ pub(crate) struct StepAxis {
 }
 
 impl StepDim {
+    /// Explains `axis`, which a scan chose. The scan also reads times, so it may differ from [`Self::choose`].
+    pub(in crate::dataset) fn explain(
+        &self,
+        header: &Header,
+        variable: &Variable,
+        axis: usize,
+    ) -> StepAxis {
+        let by_header = self.choose(header, variable).filter(|chosen| chosen.axis == axis);
+        by_header.unwrap_or(StepAxis { axis, reason: "the file has times along it" })
+    }
+
     pub(in crate::dataset) fn choose(
         &self,
         header: &Header,
@@ -71,6 +85,10 @@ fn choose_automatically(header: &Header, variable: &Variable) -> Option<StepAxis
         return Some(StepAxis { axis, reason: "it is named like a time" });
     }
     dimensions.first()?.unlimited.then_some(StepAxis { axis: 0, reason: "it is unlimited" })
+}
+
+pub(crate) fn is_named_like_date(dimension: &Dimension) -> bool {
+    DATE_DIMENSION_NAMES.iter().any(|name| dimension.name.eq_ignore_ascii_case(name))
 }
 
 fn is_named_like_time(dimension: &Dimension) -> bool {

@@ -1,15 +1,18 @@
 //! Saves a series as bytes, so that another process need not scan its files again.
 //!
 //! The bytes are `ncfeed-series/`, the version, a line feed, and one zstd frame with a checksum that
-//! holds the payload. [`v1`] defines the payload in record types of its own, and is frozen. [`save`]
-//! and [`restore`] convert between those records and the runtime types, and change with the latter.
+//! holds the payload. [`v1`] and [`v2`] define payloads in record types of their own, and are frozen.
+//! [`save`] and [`restore`] convert between the newest records and the runtime types, and change with
+//! the latter. [`migrate`] brings older records up to the newest.
 
+mod migrate;
 mod restore;
 mod save;
 mod sharing;
 #[cfg(test)]
 mod tests;
 mod v1;
+mod v2;
 
 use std::io::Write;
 
@@ -17,7 +20,8 @@ use super::catalog::Series;
 use crate::{Error, Result};
 
 const MAGIC: &str = "ncfeed-series/";
-const VERSION: &str = "1";
+/// The version that is written.
+const VERSION: &str = "2";
 const ZSTD_LEVEL: i32 = 1;
 
 impl Series {
@@ -31,7 +35,7 @@ impl Series {
     /// # Ok::<(), ncfeed::Error>(())
     /// ```
     pub fn to_bytes(&self) -> Vec<u8> {
-        let payload = v1::serialize(&save::to_records(self));
+        let payload = v2::serialize(&save::to_records(self));
         let first_line = format!("{MAGIC}{VERSION}\n").into_bytes();
         let compress = || {
             let mut encoder = zstd::Encoder::new(first_line, ZSTD_LEVEL)?;
@@ -56,16 +60,20 @@ impl Series {
             .ok_or_else(|| invalid(&format!("it does not start with {MAGIC}")))?;
         let mut sections = after_magic.splitn(2, |&byte| byte == b'\n');
         let version = sections.next().unwrap_or_default();
-        if version != VERSION.as_bytes() {
-            let version = String::from_utf8_lossy(&version[..version.len().min(16)]);
-            return Err(invalid(&format!(
-                "it has version {version:?} of the format, and this ncfeed reads {VERSION}"
-            )));
-        }
+        let read_records: fn(&[u8]) -> Option<v2::Payload> = match version {
+            b"1" => |payload| v1::deserialize(payload).map(migrate::from_version_1),
+            b"2" => v2::deserialize,
+            _ => {
+                let version = String::from_utf8_lossy(&version[..version.len().min(16)]);
+                return Err(invalid(&format!(
+                    "it has version {version:?} of the format, and this ncfeed reads 1 to {VERSION}"
+                )));
+            }
+        };
         sections
             .next()
             .and_then(|compressed| zstd::decode_all(compressed).ok())
-            .and_then(|payload| v1::deserialize(&payload))
+            .and_then(|payload| read_records(&payload))
             .and_then(restore::from_records)
             .ok_or_else(|| invalid("it is damaged or cut short"))
     }

@@ -1,4 +1,4 @@
-//! Converts the records of version 1 to a series, and refuses records that contradict themselves.
+//! Converts the records of version 2 to a series, and refuses records that contradict themselves.
 //!
 //! Other code relies on the invariants of a scan, such as indices being in range. A function here
 //! returns `None` for a record that breaks one.
@@ -10,20 +10,20 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::sharing::SharedValues;
-use super::v1;
+use super::v2;
 use crate::codec::Codec;
 use crate::dataset::catalog::{
     Allow, CachedCoordinate, DecodedTimes, Scan, ScannedFile, Series, SeriesBuilder, Skipped,
-    Stepping, TimeVariable,
+    Stepping, TimeEntry,
 };
-use crate::dataset::cf::{Calendar, StepDim, Time};
+use crate::dataset::cf::{Calendar, StepDim, Time, TimeSource};
 use crate::decode::Number;
 use crate::format::{FileMetadata, codec_of_filter};
 use crate::layout::{Attribute, Dimension, Format, Header, Route, Variable};
 use crate::store::FileVersion;
 use crate::{DType, Error, Reader};
 
-pub(super) fn from_records(payload: v1::Payload) -> Option<Series> {
+pub(super) fn from_records(payload: v2::Payload) -> Option<Series> {
     let scans: Arc<[Scan]> = Restorer::default().shared_list(payload, Restorer::scan)?;
     (!scans.is_empty()).then_some(Series { scans })
 }
@@ -65,7 +65,7 @@ impl Restorer {
         })
     }
 
-    fn scan(&mut self, record: v1::Scan) -> Option<Scan> {
+    fn scan(&mut self, record: v2::Scan) -> Option<Scan> {
         if record.files.is_empty() {
             return None;
         }
@@ -85,24 +85,25 @@ impl Restorer {
         })
     }
 
-    fn file(&mut self, record: v1::ScannedFile) -> Option<Arc<ScannedFile>> {
-        let time_variables = record.time_variables.into_iter().map(time_variable);
+    fn file(&mut self, record: v2::ScannedFile) -> Option<Arc<ScannedFile>> {
+        let time_entries = record.time_entries.into_iter().map(time_entry);
         let file = ScannedFile {
             metadata: self.shared(record.metadata, Self::metadata)?,
             stepping: self.shared_list(record.stepping, |_, item| Some(stepping(item)))?,
-            time_variables: time_variables.collect::<Option<_>>()?,
+            time_entries: time_entries.collect::<Option<_>>()?,
             primary_time_entry: record.primary_time_entry,
+            file_time_entry: record.file_time_entry,
             coordinates: Mutex::new(self.shared_list(record.coordinates, Self::coordinate)?),
         };
         file.is_consistent().then(|| Arc::new(file))
     }
 
-    fn coordinate(&mut self, record: v1::Coordinate) -> Option<CachedCoordinate> {
+    fn coordinate(&mut self, record: v2::Coordinate) -> Option<CachedCoordinate> {
         let values = self.shared(record.values, |_, values| Some(Arc::<[f64]>::from(values)))?;
         Some(CachedCoordinate { index: record.index, values })
     }
 
-    fn metadata(&mut self, record: v1::FileMetadata) -> Option<Arc<FileMetadata>> {
+    fn metadata(&mut self, record: v2::FileMetadata) -> Option<Arc<FileMetadata>> {
         let variables = self.shared_list(record.variables, |restorer, variable| {
             restorer.shared(variable, Self::variable)
         })?;
@@ -115,13 +116,16 @@ impl Restorer {
         )))
     }
 
-    fn variable(&mut self, record: v1::Variable) -> Option<Arc<Variable>> {
+    fn variable(&mut self, record: v2::Variable) -> Option<Arc<Variable>> {
         let variable = Variable {
             name: record.name,
             dimensions: record.dimensions.into_iter().map(dimension).collect(),
-            dtype: record.dtype.map(dtype),
+            dtype: match record.dtype {
+                Some(record) => Some(stored_type(record)?),
+                None => None,
+            },
             is_chars: record.is_chars,
-            attributes: self.shared_list(record.attributes, |_, item| Some(attribute(item)))?,
+            attributes: self.shared_list(record.attributes, |_, item| attribute(item))?,
             extent: record.extent,
             stored_fill: record.stored_fill.map(number),
             chunks: record.chunk_shape,
@@ -150,12 +154,12 @@ impl<T> FromVec<T> for Vec<T> {
 }
 
 /// The path and the message survive. The error's kind does not: it becomes an [`Error::Io`].
-fn skipped_file(record: v1::SkippedFile) -> Skipped {
+fn skipped_file(record: v2::SkippedFile) -> Skipped {
     Skipped::whole_file(Error::io(&record.path, io::Error::other(record.cause)))
 }
 
 /// Options that belong to the process, such as the number of threads, get their defaults.
-fn options(record: v1::Options) -> SeriesBuilder {
+fn options(record: v2::Options) -> SeriesBuilder {
     SeriesBuilder {
         reader: reader(record.read_path),
         step_dim: step_dim(record.step_dim),
@@ -163,36 +167,42 @@ fn options(record: v1::Options) -> SeriesBuilder {
         keep_order: record.keep_order,
         allowed: record.allowed.into_iter().map(allow).collect(),
         skip_bad_files: record.skip_bad_files,
+        time_var: record.time_var,
+        time_from_name: record.time_from_name,
+        align: record.align,
+        coalesce: record.coalesce,
+        drop_repeats: record.drop_repeats,
         ..SeriesBuilder::new()
     }
 }
 
-fn reader(record: v1::ReadPath) -> Reader {
+fn reader(record: v2::ReadPath) -> Reader {
     match record {
-        v1::ReadPath::Auto => Reader::Auto,
-        v1::ReadPath::Direct => Reader::Direct,
-        v1::ReadPath::Library => Reader::Library,
+        v2::ReadPath::Auto => Reader::Auto,
+        v2::ReadPath::Direct => Reader::Direct,
+        v2::ReadPath::Library => Reader::Library,
     }
 }
 
-fn step_dim(record: v1::StepDim) -> StepDim {
+fn step_dim(record: v2::StepDim) -> StepDim {
     match record {
-        v1::StepDim::Auto => StepDim::Auto,
-        v1::StepDim::None => StepDim::None,
-        v1::StepDim::Named { name } => StepDim::Named(name),
+        v2::StepDim::Auto => StepDim::Auto,
+        v2::StepDim::None => StepDim::None,
+        v2::StepDim::Named { name } => StepDim::Named(name),
     }
 }
 
-fn allow(record: v1::Allow) -> Allow {
+fn allow(record: v2::Allow) -> Allow {
     match record {
-        v1::Allow::Overlap => Allow::Overlap,
-        v1::Allow::Units => Allow::Units,
-        v1::Allow::Calendars => Allow::Calendars,
-        v1::Allow::Coordinates => Allow::Coordinates,
+        v2::Allow::Overlap => Allow::Overlap,
+        v2::Allow::Units => Allow::Units,
+        v2::Allow::Calendars => Allow::Calendars,
+        v2::Allow::Coordinates => Allow::Coordinates,
+        v2::Allow::Touched => Allow::Touched,
     }
 }
 
-fn stepping(record: v1::Stepping) -> Stepping {
+fn stepping(record: v2::Stepping) -> Stepping {
     Stepping {
         step_axis: record.step_axis,
         time_axis: record.time_axis,
@@ -200,12 +210,16 @@ fn stepping(record: v1::Stepping) -> Stepping {
     }
 }
 
-fn time_variable(record: v1::TimeVariable) -> Option<TimeVariable> {
+fn time_entry(record: v2::TimeEntry) -> Option<TimeEntry> {
     let times = match record.times {
-        v1::Times::Undecodable { reason } => Err(reason),
-        v1::Times::Decoded { values, calendar: saved_calendar, first, earliest, latest } => {
+        v2::Times::Undecodable { reason } => Err(reason),
+        v2::Times::Decoded { values, calendar: saved_calendar, first, earliest, latest } => {
             Ok(DecodedTimes {
                 values: step_times(values)?,
+                uncorrected: match record.uncorrected {
+                    Some(times) => Some(step_times(times)?.into()),
+                    None => None,
+                },
                 calendar: calendar(saved_calendar),
                 first: time(first)?,
                 earliest: time(earliest)?,
@@ -213,11 +227,26 @@ fn time_variable(record: v1::TimeVariable) -> Option<TimeVariable> {
             })
         }
     };
-    Some(TimeVariable { index: record.index, times })
+    Some(TimeEntry { source: time_source(record.source), times })
+}
+
+fn time_source(record: v2::TimeSource) -> TimeSource {
+    match record {
+        v2::TimeSource::Counts { index } => TimeSource::Counts { index },
+        v2::TimeSource::Text { index } => TimeSource::Text { index },
+        v2::TimeSource::DaysAndMillis { days, millis } => {
+            TimeSource::DaysAndMillis { days, millis }
+        }
+        v2::TimeSource::DateFlags { index } => TimeSource::DateFlags { index },
+        v2::TimeSource::Digits { index, seconds } => TimeSource::Digits { index, seconds },
+        v2::TimeSource::Coverage => TimeSource::Coverage,
+        v2::TimeSource::FileName => TimeSource::FileName,
+        v2::TimeSource::SavedInVersion1 { index } => TimeSource::SavedInVersion1 { index },
+    }
 }
 
 /// A step may have no time, but a time that it has must be valid.
-fn step_times(records: Vec<Option<v1::Time>>) -> Option<Vec<Option<Time>>> {
+fn step_times(records: Vec<Option<v2::Time>>) -> Option<Vec<Option<Time>>> {
     let mut times = Vec::with_capacity(records.len());
     for record in records {
         times.push(match record {
@@ -228,31 +257,31 @@ fn step_times(records: Vec<Option<v1::Time>>) -> Option<Vec<Option<Time>>> {
     Some(times)
 }
 
-fn time(record: v1::Time) -> Option<Time> {
+fn time(record: v2::Time) -> Option<Time> {
     Time::checked(record.year, record.month, record.day, record.micros_of_day)
 }
 
-fn calendar(record: v1::Calendar) -> Calendar {
+fn calendar(record: v2::Calendar) -> Calendar {
     match record {
-        v1::Calendar::Standard => Calendar::Standard,
-        v1::Calendar::ProlepticGregorian => Calendar::ProlepticGregorian,
-        v1::Calendar::Julian => Calendar::Julian,
-        v1::Calendar::NoLeap => Calendar::NoLeap,
-        v1::Calendar::AllLeap => Calendar::AllLeap,
-        v1::Calendar::Days360 => Calendar::Days360,
-        v1::Calendar::Utc => Calendar::Utc,
-        v1::Calendar::Tai => Calendar::Tai,
+        v2::Calendar::Standard => Calendar::Standard,
+        v2::Calendar::ProlepticGregorian => Calendar::ProlepticGregorian,
+        v2::Calendar::Julian => Calendar::Julian,
+        v2::Calendar::NoLeap => Calendar::NoLeap,
+        v2::Calendar::AllLeap => Calendar::AllLeap,
+        v2::Calendar::Days360 => Calendar::Days360,
+        v2::Calendar::Utc => Calendar::Utc,
+        v2::Calendar::Tai => Calendar::Tai,
     }
 }
 
-fn format(record: v1::Format) -> Format {
+fn format(record: v2::Format) -> Format {
     match record {
-        v1::Format::Classic { version } => Format::Classic(version),
-        v1::Format::Netcdf4 => Format::Netcdf4,
+        v2::Format::Classic { version } => Format::Classic(version),
+        v2::Format::Netcdf4 => Format::Netcdf4,
     }
 }
 
-fn file_version(record: v1::FileVersion) -> FileVersion {
+fn file_version(record: v2::FileVersion) -> FileVersion {
     FileVersion {
         inode: record.inode,
         created_nanos: record.created_nanos,
@@ -262,58 +291,59 @@ fn file_version(record: v1::FileVersion) -> FileVersion {
     }
 }
 
-fn dimension(record: v1::Dimension) -> Dimension {
+fn dimension(record: v2::Dimension) -> Dimension {
     Dimension { name: record.name, len: record.len, unlimited: record.unlimited }
 }
 
-fn attribute(record: v1::Attribute) -> (String, Attribute) {
+fn attribute(record: v2::Attribute) -> Option<(String, Attribute)> {
     let value = match record.value {
-        v1::AttributeValue::Text { text } => Attribute::Text(text),
-        v1::AttributeValue::Numbers { dtype: stored, values } => {
-            Attribute::Numbers(dtype(stored), values.into_iter().map(number).collect())
+        v2::AttributeValue::Text { text } => Attribute::Text(text),
+        v2::AttributeValue::Numbers { dtype: stored, values } => {
+            Attribute::Numbers(stored_type(stored)?, values.into_iter().map(number).collect())
         }
     };
-    (record.name, value)
+    Some((record.name, value))
 }
 
-fn dtype(record: v1::DType) -> DType {
+/// `bf16` is only an output type. No file stores it, so nothing can decode it.
+fn stored_type(record: v2::DType) -> Option<DType> {
+    Some(match record {
+        v2::DType::I8 => DType::I8,
+        v2::DType::U8 => DType::U8,
+        v2::DType::I16 => DType::I16,
+        v2::DType::U16 => DType::U16,
+        v2::DType::I32 => DType::I32,
+        v2::DType::U32 => DType::U32,
+        v2::DType::I64 => DType::I64,
+        v2::DType::U64 => DType::U64,
+        v2::DType::F32 => DType::F32,
+        v2::DType::F64 => DType::F64,
+        v2::DType::F16 => DType::F16,
+        v2::DType::Bf16 => return None,
+    })
+}
+
+fn number(record: v2::Number) -> Number {
     match record {
-        v1::DType::I8 => DType::I8,
-        v1::DType::U8 => DType::U8,
-        v1::DType::I16 => DType::I16,
-        v1::DType::U16 => DType::U16,
-        v1::DType::I32 => DType::I32,
-        v1::DType::U32 => DType::U32,
-        v1::DType::I64 => DType::I64,
-        v1::DType::U64 => DType::U64,
-        v1::DType::F32 => DType::F32,
-        v1::DType::F64 => DType::F64,
-        v1::DType::F16 => DType::F16,
-        v1::DType::Bf16 => DType::Bf16,
+        v2::Number::Int { value } => Number::Int(value),
+        v2::Number::Float { value } => Number::Float(value),
     }
 }
 
-fn number(record: v1::Number) -> Number {
+fn codec(record: v2::Codec) -> Codec {
     match record {
-        v1::Number::Int { value } => Number::Int(value),
-        v1::Number::Float { value } => Number::Float(value),
+        v2::Codec::Deflate => Codec::Deflate,
+        v2::Codec::Shuffle { width } => Codec::Shuffle { width },
+        v2::Codec::Fletcher32 => Codec::Fletcher32,
+        v2::Codec::Zstd => Codec::Zstd,
+        v2::Codec::Other { hdf5_filter } => codec_of_filter(hdf5_filter, &[]),
     }
 }
 
-fn codec(record: v1::Codec) -> Codec {
+fn route(record: v2::Route) -> Route {
     match record {
-        v1::Codec::Deflate => Codec::Deflate,
-        v1::Codec::Shuffle { width } => Codec::Shuffle { width },
-        v1::Codec::Fletcher32 => Codec::Fletcher32,
-        v1::Codec::Zstd => Codec::Zstd,
-        v1::Codec::Other { hdf5_filter } => codec_of_filter(hdf5_filter, &[]),
-    }
-}
-
-fn route(record: v1::Route) -> Route {
-    match record {
-        v1::Route::Classic { offset, record_stride } => Route::Classic { offset, record_stride },
-        v1::Route::Hdf5 { dataset } => Route::Hdf5 { dataset },
-        v1::Route::Library { reason } => Route::Library { reason },
+        v2::Route::Classic { offset, record_stride } => Route::Classic { offset, record_stride },
+        v2::Route::Hdf5 { dataset } => Route::Hdf5 { dataset },
+        v2::Route::Library { reason } => Route::Library { reason },
     }
 }

@@ -1,17 +1,16 @@
-//! Converts a series to the records of version 1.
+//! Converts a series to the records of version 2.
 
 use std::collections::HashSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use super::sharing::SharedValues;
-use super::v1;
+use super::v2;
 use crate::codec::Codec;
 use crate::dataset::catalog::{
-    Allow, CachedCoordinate, Scan, ScannedFile, Series, SeriesBuilder, Skipped, Stepping,
-    TimeVariable,
+    Allow, CachedCoordinate, Scan, ScannedFile, Series, SeriesBuilder, Skipped, Stepping, TimeEntry,
 };
-use crate::dataset::cf::{Calendar, StepDim, Time};
+use crate::dataset::cf::{Calendar, StepDim, Time, TimeSource};
 use crate::decode::Number;
 use crate::format::FileMetadata;
 use crate::layout::{Attribute, Dimension, Format, Route, Variable};
@@ -19,7 +18,7 @@ use crate::store::FileVersion;
 use crate::util::escape::format_escaped;
 use crate::{DType, Reader};
 
-pub(super) fn to_records(series: &Series) -> v1::Payload {
+pub(super) fn to_records(series: &Series) -> v2::Payload {
     Saver::default().shared_list(&series.scans, Saver::scan)
 }
 
@@ -54,9 +53,9 @@ impl Saver {
         })
     }
 
-    fn scan(&mut self, scan: &Scan) -> v1::Scan {
+    fn scan(&mut self, scan: &Scan) -> v2::Scan {
         let kept_times = scan.kept_times.as_ref();
-        v1::Scan {
+        v2::Scan {
             prefix: scan.prefix.clone(),
             files: self.shared_list(&scan.files, |saver, file| saver.shared(file, Self::file)),
             skipped: scan.skipped.iter().map(skipped_file).collect(),
@@ -65,27 +64,28 @@ impl Saver {
         }
     }
 
-    fn file(&mut self, file: &ScannedFile) -> v1::ScannedFile {
+    fn file(&mut self, file: &ScannedFile) -> v2::ScannedFile {
         let coordinates = Arc::clone(&file.coordinates.lock());
-        v1::ScannedFile {
+        v2::ScannedFile {
             metadata: self.shared(&file.metadata, Self::metadata),
             stepping: self.shared_list(&file.stepping, |_, item| stepping(item)),
-            time_variables: file.time_variables.iter().map(time_variable).collect(),
+            time_entries: file.time_entries.iter().map(time_entry).collect(),
             primary_time_entry: file.primary_time_entry,
+            file_time_entry: file.file_time_entry,
             coordinates: self.shared_list(&coordinates, Self::coordinate),
         }
     }
 
-    fn coordinate(&mut self, coordinate: &CachedCoordinate) -> v1::Coordinate {
+    fn coordinate(&mut self, coordinate: &CachedCoordinate) -> v2::Coordinate {
         let values = self.shared(&coordinate.values, |_, values| values.to_vec());
-        v1::Coordinate { index: coordinate.index, values }
+        v2::Coordinate { index: coordinate.index, values }
     }
 
-    fn metadata(&mut self, metadata: &FileMetadata) -> v1::FileMetadata {
+    fn metadata(&mut self, metadata: &FileMetadata) -> v2::FileMetadata {
         let variables = self.shared_list(&metadata.header.variables, |saver, variable| {
             saver.shared(variable, Self::variable)
         });
-        v1::FileMetadata {
+        v2::FileMetadata {
             path: metadata.path.clone(),
             absolute_path: metadata.absolute.clone(),
             format: format(metadata.header.format),
@@ -95,8 +95,8 @@ impl Saver {
         }
     }
 
-    fn variable(&mut self, variable: &Variable) -> v1::Variable {
-        v1::Variable {
+    fn variable(&mut self, variable: &Variable) -> v2::Variable {
+        v2::Variable {
             name: variable.name.clone(),
             dimensions: variable.dimensions.iter().map(dimension).collect(),
             dtype: variable.dtype.map(dtype),
@@ -112,106 +112,135 @@ impl Saver {
     }
 }
 
-fn skipped_file(skipped: &Skipped) -> v1::SkippedFile {
+fn skipped_file(skipped: &Skipped) -> v2::SkippedFile {
     let message = skipped.error().to_string();
     let leading_path = format_escaped!("{}: ", skipped.path().display());
     let cause = message.strip_prefix(&leading_path).unwrap_or(&message);
-    v1::SkippedFile { path: skipped.path().into(), cause: cause.into() }
+    v2::SkippedFile { path: skipped.path().into(), cause: cause.into() }
 }
 
-fn options(options: &SeriesBuilder) -> v1::Options {
-    v1::Options {
+fn options(options: &SeriesBuilder) -> v2::Options {
+    v2::Options {
         read_path: read_path(options.reader),
         step_dim: step_dim(&options.step_dim),
         valid_range: options.valid_range,
         keep_order: options.keep_order,
-        allowed: options.allowed.iter().copied().filter_map(allow).collect(),
+        allowed: options.allowed.iter().copied().map(allow).collect(),
         skip_bad_files: options.skip_bad_files,
+        time_var: options.time_var.clone(),
+        time_from_name: options.time_from_name.clone(),
+        align: options.align,
+        coalesce: options.coalesce.clone(),
+        drop_repeats: options.drop_repeats,
     }
 }
 
-fn read_path(reader: Reader) -> v1::ReadPath {
+fn read_path(reader: Reader) -> v2::ReadPath {
     match reader {
-        Reader::Auto => v1::ReadPath::Auto,
-        Reader::Direct => v1::ReadPath::Direct,
-        Reader::Library => v1::ReadPath::Library,
+        Reader::Auto => v2::ReadPath::Auto,
+        Reader::Direct => v2::ReadPath::Direct,
+        Reader::Library => v2::ReadPath::Library,
     }
 }
 
-fn step_dim(step_dim: &StepDim) -> v1::StepDim {
+fn step_dim(step_dim: &StepDim) -> v2::StepDim {
     match step_dim {
-        StepDim::Auto => v1::StepDim::Auto,
-        StepDim::None => v1::StepDim::None,
-        StepDim::Named(name) => v1::StepDim::Named { name: name.clone() },
+        StepDim::Auto => v2::StepDim::Auto,
+        StepDim::None => v2::StepDim::None,
+        StepDim::Named(name) => v2::StepDim::Named { name: name.clone() },
     }
 }
 
-fn allow(difference: Allow) -> Option<v1::Allow> {
+fn allow(difference: Allow) -> v2::Allow {
     match difference {
-        Allow::Overlap => Some(v1::Allow::Overlap),
-        Allow::Units => Some(v1::Allow::Units),
-        Allow::Calendars => Some(v1::Allow::Calendars),
-        Allow::Coordinates => Some(v1::Allow::Coordinates),
-        Allow::Touched => None,
+        Allow::Overlap => v2::Allow::Overlap,
+        Allow::Units => v2::Allow::Units,
+        Allow::Calendars => v2::Allow::Calendars,
+        Allow::Coordinates => v2::Allow::Coordinates,
+        Allow::Touched => v2::Allow::Touched,
     }
 }
 
-fn stepping(stepping: &Stepping) -> v1::Stepping {
-    v1::Stepping {
+fn stepping(stepping: &Stepping) -> v2::Stepping {
+    v2::Stepping {
         step_axis: stepping.step_axis,
         time_axis: stepping.time_axis,
         time_entry: stepping.time_entry,
     }
 }
 
-fn time_variable(variable: &TimeVariable) -> v1::TimeVariable {
-    let times = match &variable.times {
-        Err(reason) => v1::Times::Undecodable { reason: reason.clone() },
-        Ok(times) => v1::Times::Decoded {
-            values: times.values.iter().map(|value| value.map(time)).collect(),
+fn time_entry(entry: &TimeEntry) -> v2::TimeEntry {
+    let times = match &entry.times {
+        Err(reason) => v2::Times::Undecodable { reason: reason.clone() },
+        Ok(times) => v2::Times::Decoded {
+            values: step_times(&times.values),
             calendar: calendar(times.calendar),
             first: time(times.first),
             earliest: time(times.earliest),
             latest: time(times.latest),
         },
     };
-    v1::TimeVariable { index: variable.index, times }
+    let uncorrected = entry.times.as_ref().ok().and_then(|times| times.uncorrected.as_deref());
+    v2::TimeEntry {
+        source: time_source(entry.source),
+        times,
+        uncorrected: uncorrected.map(step_times),
+    }
+}
+
+fn step_times(times: &[Option<Time>]) -> Vec<Option<v2::Time>> {
+    times.iter().map(|value| value.map(time)).collect()
+}
+
+fn time_source(source: TimeSource) -> v2::TimeSource {
+    match source {
+        TimeSource::Counts { index } => v2::TimeSource::Counts { index },
+        TimeSource::Text { index } => v2::TimeSource::Text { index },
+        TimeSource::DaysAndMillis { days, millis } => {
+            v2::TimeSource::DaysAndMillis { days, millis }
+        }
+        TimeSource::DateFlags { index } => v2::TimeSource::DateFlags { index },
+        TimeSource::Digits { index, seconds } => v2::TimeSource::Digits { index, seconds },
+        TimeSource::Coverage => v2::TimeSource::Coverage,
+        TimeSource::FileName => v2::TimeSource::FileName,
+        TimeSource::SavedInVersion1 { index } => v2::TimeSource::SavedInVersion1 { index },
+    }
 }
 
 /// Sorts the set, so that equal series give equal bytes.
-fn sorted_times(times: &HashSet<Time>) -> Vec<v1::Time> {
+fn sorted_times(times: &HashSet<Time>) -> Vec<v2::Time> {
     let mut sorted: Vec<Time> = times.iter().copied().collect();
     sorted.sort_unstable();
     sorted.into_iter().map(time).collect()
 }
 
-fn time(time: Time) -> v1::Time {
+fn time(time: Time) -> v2::Time {
     let (year, month, day) = time.date();
-    v1::Time { year, month, day, micros_of_day: time.time_of_day().as_micros() as i64 }
+    v2::Time { year, month, day, micros_of_day: time.time_of_day().as_micros() as i64 }
 }
 
-fn calendar(calendar: Calendar) -> v1::Calendar {
+fn calendar(calendar: Calendar) -> v2::Calendar {
     match calendar {
-        Calendar::Standard => v1::Calendar::Standard,
-        Calendar::ProlepticGregorian => v1::Calendar::ProlepticGregorian,
-        Calendar::Julian => v1::Calendar::Julian,
-        Calendar::NoLeap => v1::Calendar::NoLeap,
-        Calendar::AllLeap => v1::Calendar::AllLeap,
-        Calendar::Days360 => v1::Calendar::Days360,
-        Calendar::Utc => v1::Calendar::Utc,
-        Calendar::Tai => v1::Calendar::Tai,
+        Calendar::Standard => v2::Calendar::Standard,
+        Calendar::ProlepticGregorian => v2::Calendar::ProlepticGregorian,
+        Calendar::Julian => v2::Calendar::Julian,
+        Calendar::NoLeap => v2::Calendar::NoLeap,
+        Calendar::AllLeap => v2::Calendar::AllLeap,
+        Calendar::Days360 => v2::Calendar::Days360,
+        Calendar::Utc => v2::Calendar::Utc,
+        Calendar::Tai => v2::Calendar::Tai,
     }
 }
 
-fn format(format: Format) -> v1::Format {
+fn format(format: Format) -> v2::Format {
     match format {
-        Format::Classic(version) => v1::Format::Classic { version },
-        Format::Netcdf4 => v1::Format::Netcdf4,
+        Format::Classic(version) => v2::Format::Classic { version },
+        Format::Netcdf4 => v2::Format::Netcdf4,
     }
 }
 
-fn file_version(version: FileVersion) -> v1::FileVersion {
-    v1::FileVersion {
+fn file_version(version: FileVersion) -> v2::FileVersion {
+    v2::FileVersion {
         inode: version.inode,
         created_nanos: version.created_nanos,
         len: version.len,
@@ -220,63 +249,63 @@ fn file_version(version: FileVersion) -> v1::FileVersion {
     }
 }
 
-fn dimension(dimension: &Dimension) -> v1::Dimension {
-    v1::Dimension {
+fn dimension(dimension: &Dimension) -> v2::Dimension {
+    v2::Dimension {
         name: dimension.name.clone(),
         len: dimension.len,
         unlimited: dimension.unlimited,
     }
 }
 
-fn attribute(name: &str, value: &Attribute) -> v1::Attribute {
+fn attribute(name: &str, value: &Attribute) -> v2::Attribute {
     let value = match value {
-        Attribute::Text(text) => v1::AttributeValue::Text { text: text.clone() },
-        Attribute::Numbers(stored, values) => v1::AttributeValue::Numbers {
+        Attribute::Text(text) => v2::AttributeValue::Text { text: text.clone() },
+        Attribute::Numbers(stored, values) => v2::AttributeValue::Numbers {
             dtype: dtype(*stored),
             values: values.iter().copied().map(number).collect(),
         },
     };
-    v1::Attribute { name: name.into(), value }
+    v2::Attribute { name: name.into(), value }
 }
 
-fn dtype(dtype: DType) -> v1::DType {
+fn dtype(dtype: DType) -> v2::DType {
     match dtype {
-        DType::I8 => v1::DType::I8,
-        DType::U8 => v1::DType::U8,
-        DType::I16 => v1::DType::I16,
-        DType::U16 => v1::DType::U16,
-        DType::I32 => v1::DType::I32,
-        DType::U32 => v1::DType::U32,
-        DType::I64 => v1::DType::I64,
-        DType::U64 => v1::DType::U64,
-        DType::F32 => v1::DType::F32,
-        DType::F64 => v1::DType::F64,
-        DType::F16 => v1::DType::F16,
-        DType::Bf16 => v1::DType::Bf16,
+        DType::I8 => v2::DType::I8,
+        DType::U8 => v2::DType::U8,
+        DType::I16 => v2::DType::I16,
+        DType::U16 => v2::DType::U16,
+        DType::I32 => v2::DType::I32,
+        DType::U32 => v2::DType::U32,
+        DType::I64 => v2::DType::I64,
+        DType::U64 => v2::DType::U64,
+        DType::F32 => v2::DType::F32,
+        DType::F64 => v2::DType::F64,
+        DType::F16 => v2::DType::F16,
+        DType::Bf16 => v2::DType::Bf16,
     }
 }
 
-fn number(number: Number) -> v1::Number {
+fn number(number: Number) -> v2::Number {
     match number {
-        Number::Int(value) => v1::Number::Int { value },
-        Number::Float(value) => v1::Number::Float { value },
+        Number::Int(value) => v2::Number::Int { value },
+        Number::Float(value) => v2::Number::Float { value },
     }
 }
 
-fn codec(codec: Codec) -> v1::Codec {
+fn codec(codec: Codec) -> v2::Codec {
     match codec {
-        Codec::Deflate => v1::Codec::Deflate,
-        Codec::Shuffle { width } => v1::Codec::Shuffle { width },
-        Codec::Fletcher32 => v1::Codec::Fletcher32,
-        Codec::Zstd => v1::Codec::Zstd,
-        Codec::Unsupported { number, .. } => v1::Codec::Other { hdf5_filter: number },
+        Codec::Deflate => v2::Codec::Deflate,
+        Codec::Shuffle { width } => v2::Codec::Shuffle { width },
+        Codec::Fletcher32 => v2::Codec::Fletcher32,
+        Codec::Zstd => v2::Codec::Zstd,
+        Codec::Unsupported { number, .. } => v2::Codec::Other { hdf5_filter: number },
     }
 }
 
-fn route(route: &Route) -> v1::Route {
+fn route(route: &Route) -> v2::Route {
     match route {
-        &Route::Classic { offset, record_stride } => v1::Route::Classic { offset, record_stride },
-        Route::Hdf5 { dataset } => v1::Route::Hdf5 { dataset: dataset.clone() },
-        Route::Library { reason } => v1::Route::Library { reason: reason.clone() },
+        &Route::Classic { offset, record_stride } => v2::Route::Classic { offset, record_stride },
+        Route::Hdf5 { dataset } => v2::Route::Hdf5 { dataset: dataset.clone() },
+        Route::Library { reason } => v2::Route::Library { reason: reason.clone() },
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::{restore, save, v1};
+use super::{restore, save, v1, v2};
 use crate::codec::Codec;
 use crate::decode::Number;
 use crate::format::FileMetadata;
@@ -109,41 +109,69 @@ fn shared_values_are_restored_as_one_copy() {
     assert!(std::ptr::eq(variable(&first.metadata, "T"), variable(&second.metadata, "T")));
 }
 
-/// No NetCDF file stores 16-bit floats, and the fixtures' file system records creation times.
+/// A payload whose first variable has this stored type, in a file without a creation time.
+fn payload_with(dtype: v2::DType) -> Vec<u8> {
+    let mut payload = save::to_records(&fixture("hdf5"));
+    let files = Rc::make_mut(&mut Rc::make_mut(&mut payload)[0].files);
+    let metadata = Rc::make_mut(&mut Rc::make_mut(&mut files[0]).metadata);
+    Rc::make_mut(&mut Rc::make_mut(&mut metadata.variables)[0]).dtype = Some(dtype);
+    metadata.version = v2::FileVersion {
+        inode: 1,
+        created_nanos: None,
+        len: 2,
+        modified_seconds: -2,
+        modified_nanos: 4,
+    };
+    assert_eq!(v2::serialize(&metadata.version), [2, 0, 4, 3, 8]);
+    v2::serialize(&payload)
+}
+
+/// No fixture stores 16-bit floats, and the fixtures' file system records creation times.
 #[test]
 fn values_that_no_fixture_holds_keep_their_encoding() {
-    for (dtype, record, tag) in
-        [(DType::F16, v1::DType::F16, 20), (DType::Bf16, v1::DType::Bf16, 22)]
-    {
-        assert_eq!(v1::serialize(&record), [tag]);
-        let mut payload = save::to_records(&fixture("hdf5"));
-        let files = Rc::make_mut(&mut Rc::make_mut(&mut payload)[0].files);
-        let metadata = Rc::make_mut(&mut Rc::make_mut(&mut files[0]).metadata);
-        Rc::make_mut(&mut Rc::make_mut(&mut metadata.variables)[0]).dtype = Some(record);
-        metadata.version = v1::FileVersion {
-            inode: 1,
-            created_nanos: None,
-            len: 2,
-            modified_seconds: -2,
-            modified_nanos: 4,
-        };
-        assert_eq!(v1::serialize(&metadata.version), [2, 0, 4, 3, 8]);
+    assert_eq!([v1::DType::F16, v1::DType::Bf16].map(|dtype| v1::serialize(&dtype)), [[20], [22]]);
+    let bytes = payload_with(v2::DType::F16);
+    let series = restore::from_records(v2::deserialize(&bytes).unwrap()).unwrap();
+    let metadata = &series.scans[0].files[0].metadata;
+    assert_eq!(metadata.header.variables[0].dtype, Some(DType::F16));
+    assert_eq!(metadata.version.created_nanos, None);
+    assert_eq!(v2::serialize(&save::to_records(&series)), bytes);
+}
 
-        let bytes = v1::serialize(&payload);
-        let series = restore::from_records(v1::deserialize(&bytes).unwrap()).unwrap();
-        let metadata = &series.scans[0].files[0].metadata;
-        assert_eq!(
-            (metadata.header.variables[0].dtype, metadata.version.created_nanos),
-            (Some(dtype), None)
-        );
-        assert_eq!(v1::serialize(&save::to_records(&series)), bytes);
+#[test]
+fn bf16_is_refused_as_a_stored_type() {
+    let records = v2::deserialize(&payload_with(v2::DType::Bf16)).unwrap();
+    assert!(restore::from_records(records).is_none());
+}
+
+#[test]
+fn version_1_records_are_written_again_byte_for_byte() {
+    let fixtures = glob::glob("tests/fixtures/series_v1/*.bin").unwrap().map(Result::unwrap);
+    for path in fixtures.chain(["tests/fixtures/series.v1".into()]) {
+        let bytes = fs::read(&path).unwrap();
+        let payload = zstd::decode_all(bytes.strip_prefix(b"ncfeed-series/1\n").unwrap()).unwrap();
+        let records: v1::Payload = v1::deserialize(&payload).unwrap();
+        assert!(v1::serialize(&records) == payload, "{path:?}");
     }
 }
 
 #[test]
-fn version_1_imports_nothing_from_the_rest_of_the_crate() {
-    for entry in fs::read_dir("src/dataset/persist/v1").unwrap() {
-        let path = entry.unwrap().path();
+fn options_of_version_2_are_restored() {
+    let bytes = fs::read("tests/fixtures/series_v2/joined.bin").unwrap();
+    let series = Series::from_bytes(&bytes).unwrap();
+    let options_of = |prefix: &str| {
+        let scan = series.scans.iter().find(|scan| scan.prefix == prefix).unwrap();
+        format!("{:?}", scan.options)
+    };
+    let by_variable = Series::builder().time_var("valid_time").align(true).allow(Allow::Touched);
+    assert_eq!(options_of("forecast/"), format!("{by_variable:?}"));
+    let by_name = Series::builder().time_from_name("rain_%d%m%Y.nc").coalesce("expver");
+    assert_eq!(options_of("rain/"), format!("{:?}", by_name.drop_repeats(true)));
+}
+
+#[test]
+fn the_frozen_versions_import_nothing_from_the_rest_of_the_crate() {
+    for path in glob::glob("src/dataset/persist/v[0-9]/*.rs").unwrap().map(Result::unwrap) {
         let source = fs::read_to_string(&path).unwrap();
         assert!(!source.contains("crate::") && !source.contains("super::super"), "{path:?}");
     }

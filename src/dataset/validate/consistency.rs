@@ -6,6 +6,7 @@ use crate::Result;
 use crate::dataset::catalog::{
     Allow, DecodedTimes, FileVariable, SeriesBuilder, Steps, describe_time_variable,
 };
+use crate::dataset::cf::has_time_units;
 use crate::util::escape::format_escaped;
 
 /// Runs every check whose failure is an error.
@@ -43,14 +44,26 @@ fn warn_of_missing_times(files: &[FileVariable]) {
 
 /// Returns `None` if all of the file's steps have times, or if none are expected.
 fn why_times_are_missing(file: &FileVariable, first: &FileVariable) -> Option<String> {
+    const BY_VARIABLE: &str = "time_var (--time-var) names the variable that dates them";
+    const BY_NAME: &str = "time_from_name (--time-from-name) dates each file by its name";
+    let name_hint = || if file.step_count() == 1 { format!("; {BY_NAME}") } else { String::new() };
     match file.scanned.times_of(file.index) {
-        Err(reason) => Some(reason.into()),
+        Err(reason) => Some(format!("{reason}; {BY_VARIABLE}{}", name_hint())),
         Ok(Some(times)) if times.values.contains(&None) => {
             let time_variable = describe_time_variable(file.time_variable()?);
             Some(format!("{time_variable} holds values that are no times"))
         }
         Ok(None) if file.scanned.primary_times().is_none() && first.times().is_some() => {
-            Some("the file has none, and so comes last".into())
+            Some(format!("the file has none, and so comes last{}", name_hint()))
+        }
+        Ok(None) if file == first => {
+            let dimension = &file.variable().dimensions[file.stepping().step_axis?];
+            let times = file.header().variables.iter().filter(|time| {
+                time.dimensions == std::slice::from_ref(dimension) && has_time_units(time)
+            });
+            let names: Vec<&str> = times.map(|time| &*time.name).take(8).collect();
+            let names = Some(names.join(", ")).filter(|names| !names.is_empty())?;
+            Some(format!("none of {names} is marked as their time; {BY_VARIABLE}"))
         }
         Ok(_) => None,
     }

@@ -13,7 +13,7 @@ pub(crate) fn check_same_steps(
     reference_name: &str,
     reference: &Steps,
 ) -> Result<()> {
-    if are_stored_together(steps, reference) {
+    if are_stored_together(steps, reference) || are_paired_by_file(steps, reference) {
         return Ok(());
     }
     let Some(step) = first_differing_step(steps, reference) else {
@@ -43,6 +43,22 @@ fn are_stored_together(a: &Steps, b: &Steps) -> bool {
         && !b.may_omit_steps()
         && a.files.len() == b.files.len()
         && a.files.iter().zip(b.files.iter()).all(is_same_storage)
+}
+
+/// The time of a whole file is when its first measurement was made, which differs between the
+/// products of one day. So such files pair up in order, unless they are half an interval apart.
+fn are_paired_by_file(a: &Steps, b: &Steps) -> bool {
+    let has_file_times = |steps: &Steps| steps.files.iter().any(FileVariable::has_time_of_file);
+    if !(has_file_times(a) || has_file_times(b)) || !a.by_file().eq(b.by_file()) {
+        return false;
+    }
+    let (Some(calendar), Some(interval)) = (a.first_calendar(), a.interval().or(b.interval()))
+    else {
+        return true;
+    };
+    (0..a.len())
+        .filter_map(|step| a.time(step).zip(b.time(step)))
+        .all(|(a, b)| 2 * calendar.micros(a).abs_diff(calendar.micros(b)) < interval.as_micros())
 }
 
 fn first_differing_step(a: &Steps, b: &Steps) -> Option<usize> {

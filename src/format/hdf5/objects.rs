@@ -91,6 +91,29 @@ pub(super) fn list_datasets(
     Ok(objects)
 }
 
+/// The attributes of the root group, which NetCDF calls global.
+pub(super) fn root_attribute_messages(
+    file: &Hdf5File,
+    meter: &Meter,
+) -> Result<Vec<attribute::AttributeMessage>, Failure> {
+    let walk = GroupWalk { file, root: file.root_group()?, memo: &mut Default::default(), meter };
+    let mut found = Vec::new();
+    for message in &file.get_or_parse_header(walk.root.address())?.messages {
+        match message {
+            HdfMessage::Attribute(attribute) => found.push(attribute.clone()),
+            HdfMessage::AttributeInfo(info) => {
+                if let Some(dense) =
+                    walk.dense_storage(info.fractal_heap_address, info.btree_name_index_address)
+                {
+                    found.extend(dense.messages(file.storage(), attribute::parse)?);
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(found)
+}
+
 struct GroupWalk<'a> {
     file: &'a Hdf5File,
     root: Group,

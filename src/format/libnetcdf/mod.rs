@@ -158,6 +158,17 @@ impl LibraryFile {
         })
     }
 
+    pub fn global_attributes(
+        &self,
+        path: &Path,
+        is_wanted: fn(&str) -> bool,
+    ) -> Result<Vec<(String, Attribute)>> {
+        self.0.with(path, "its global attributes", |file| {
+            let wanted = file.attributes().filter(|attribute| is_wanted(attribute.name()));
+            wanted.map(|found| Ok((found.name().to_owned(), convert(found.value()?)))).collect()
+        })
+    }
+
     /// Reads a box of the stored type, in native byte order.
     pub fn read(
         &self,

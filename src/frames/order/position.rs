@@ -9,7 +9,7 @@ use super::epoch::EpochOrder;
 use super::random::fingerprint;
 use super::windows::Windows;
 use crate::dataset::ResolvedChannel;
-use crate::{Error, Result};
+use crate::{Error, Result, Steps, Time};
 
 const FORMAT: &str = "ncfeed-position";
 const VERSION: &str = "1";
@@ -68,15 +68,27 @@ pub(crate) struct Fingerprints {
 impl Fingerprints {
     pub fn new(channels: &[Arc<ResolvedChannel>], windows: &Windows, order: &EpochOrder) -> Self {
         Self {
-            series: series_fingerprint(channels),
+            series: series_fingerprint(channels, Steps::time),
             windows: windows.fingerprint(),
             shuffle: order.fingerprint(),
         }
     }
+
+    /// The fingerprints to check `position` against. ncfeed 0.1 found no times in some files, and
+    /// left others as their floats stand, but its positions hold where the steps are the same.
+    pub fn for_resuming(self, position: &Position, channels: &[Arc<ResolvedChannel>]) -> Self {
+        let series = position.fingerprints.series;
+        let earlier_times: [TimeOfStep; 2] = [|_, _| None, Steps::uncorrected_time];
+        let has_same_steps = series == self.series
+            || earlier_times.iter().any(|&time_of| series_fingerprint(channels, time_of) == series);
+        if has_same_steps { Self { series, ..self } } else { self }
+    }
 }
 
+type TimeOfStep = fn(&Steps, usize) -> Option<Time>;
+
 /// A hash of the names and lengths of each channel's files, and of the times of the steps.
-fn series_fingerprint(channels: &[Arc<ResolvedChannel>]) -> u64 {
+fn series_fingerprint(channels: &[Arc<ResolvedChannel>], time_of: TimeOfStep) -> u64 {
     let files = channels.iter().flat_map(|channel| {
         let name_hashes = channel.steps.paths().map(|path| {
             let name = path.file_name().unwrap_or_default();
@@ -87,7 +99,7 @@ fn series_fingerprint(channels: &[Arc<ResolvedChannel>]) -> u64 {
     });
     let first_stepped = channels.iter().find(|channel| !channel.is_static);
     let steps = &first_stepped.unwrap_or(&channels[0]).steps;
-    let times = (0..steps.len()).filter_map(|step| steps.time(step)).flat_map(|time| {
+    let times = (0..steps.len()).filter_map(|step| time_of(steps, step)).flat_map(|time| {
         let (year, month, day) = time.date();
         [year as u64, month.into(), day.into(), time.time_of_day().as_micros() as u64]
     });

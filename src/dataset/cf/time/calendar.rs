@@ -23,14 +23,23 @@ pub(crate) enum Calendar {
 impl Calendar {
     /// An empty name, as for a file that names no calendar, gives the standard one.
     pub fn parse(name: &str) -> Option<Self> {
-        Some(match name.to_ascii_lowercase().replace([' ', '-', '_'], "").as_str() {
+        let name = name.to_ascii_lowercase().replace([' ', '-', '_', '/'], "");
+        let name = name.strip_suffix("calendar").filter(|stem| !stem.is_empty()).unwrap_or(&name);
+        Some(match name {
             "" | "standard" | "gregorian" | "mixed" => Self::Standard,
-            "prolepticgregorian" | "proleptic" | "iso8601" => Self::ProlepticGregorian,
-            "julian" => Self::Julian,
+            "juliangregorian" | "gregorianjulian" | "mixedgregorianjulian" => Self::Standard,
+            "prolepticgregorian" | "gregorianproleptic" | "proleptic" | "iso8601" => {
+                Self::ProlepticGregorian
+            }
+            "julian" | "prolepticjulian" | "julianproleptic" => Self::Julian,
             "noleap" | "365day" | "365days" | "365d" | "365" => Self::NoLeap,
+            "gregoriannoleap" | "nonleap" | "noleapyear" | "noleapyears" => Self::NoLeap,
             "allleap" | "366day" | "366days" | "366d" | "366" => Self::AllLeap,
             "360day" | "360days" | "360d" | "360" => Self::Days360,
             "thirtydaymonths" | "uniform30day" => Self::Days360,
+            // As ROMS writes them.
+            "360.0daysineveryyear" => Self::Days360,
+            "365.0daysineveryyear" => Self::NoLeap,
             "utc" => Self::Utc,
             "tai" => Self::Tai,
             _ => return None,

@@ -103,6 +103,10 @@ impl Time {
         is_valid.then(|| (Self::new(date, micros_of_day), precision))
     }
 
+    pub(super) fn micros_of_day(self) -> i64 {
+        self.micros_of_day
+    }
+
     fn to_date(self) -> Date {
         Date { year: self.year.into(), month: self.month.into(), day: self.day.into() }
     }
@@ -117,6 +121,16 @@ impl Calendar {
             Self::Standard | Self::Utc => Self::ProlepticGregorian,
             _ => self,
         }
+    }
+
+    /// The time that is `micros` later, without leap seconds.
+    pub fn shift(self, time: Time, micros: i64) -> Time {
+        if micros == 0 {
+            return time;
+        }
+        let micros = time.micros_of_day + micros;
+        let day = self.day_number_unchecked(time.to_date()) + micros.div_euclid(MICROS_PER_DAY);
+        Time::new(self.date(day), micros.rem_euclid(MICROS_PER_DAY))
     }
 
     /// Microseconds since day 0, without leap seconds. A day past the end of its month, such as

@@ -4,11 +4,18 @@ mod calendar;
 mod date;
 mod datetime;
 mod leap_seconds;
+mod name_pattern;
 mod parser;
+mod rounding;
+mod spelling;
+mod stated;
 mod units;
 
 pub(crate) use calendar::Calendar;
 pub use datetime::Time;
+pub(crate) use name_pattern::NamePattern;
+pub(crate) use rounding::round_f32_times;
+pub(crate) use stated::DigitLayout;
 pub(crate) use units::TimeUnits;
 #[cfg(feature = "testing")]
 pub use units::decode_time;

@@ -1,6 +1,7 @@
 //! Parses dates, times of day and zones, as UDUNITS and ISO 8601 spell them.
 
 use super::date::{Date, MAX_YEAR, MICROS_PER_SECOND};
+use super::spelling::to_iso_order;
 
 /// The smallest field that a text gave.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -17,6 +18,16 @@ pub(super) struct ParsedTime {
     pub date: Date,
     pub micros_of_day: i64,
     pub precision: Precision,
+}
+
+/// Parses all of a lower-case text as a date, an optional time of day and an optional zone. The
+/// zone is given in microseconds ahead of UTC.
+pub(super) fn parse_in_any_spelling(text: &str) -> Option<(ParsedTime, i64)> {
+    let parse = |text: &str| {
+        let mut parser = DateParser::new(text);
+        Some((parser.date_and_time()?, parser.zone_offset()?))
+    };
+    parse(text).or_else(|| parse(&to_iso_order(text)?))
 }
 
 /// A cursor over lower-case text. Its methods return `None` where the text is malformed.

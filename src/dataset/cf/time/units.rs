@@ -4,7 +4,7 @@ use super::calendar::Calendar;
 use super::date::{Date, MAX_MICROS_PER_DAY, MAX_YEAR, MICROS_PER_DAY};
 use super::datetime::Time;
 use super::leap_seconds;
-use super::parser::{DateParser, ParsedTime};
+use super::parser::{ParsedTime, parse_in_any_spelling};
 use crate::decode::Number;
 
 // Durations in nanoseconds.
@@ -22,9 +22,17 @@ const MAX_SNAP_NANOS: f64 = 1e6;
 
 pub(crate) struct TimeUnits {
     pub calendar: Calendar,
-    nanos_per_unit: i128,
-    /// Counted from the start of the calendar's day 0, in UTC. `None` for [`ABSOLUTE_UNITS`].
-    epoch_nanos: Option<i128>,
+    scale: Scale,
+}
+
+enum Scale {
+    /// A unit of one length. The origin is counted from the start of the calendar's day 0, in UTC.
+    Fixed { nanos_per_unit: i128, epoch_nanos: i128 },
+    /// Months or years of a calendar in which their lengths vary. The origin is `micros` after the
+    /// start of `date`.
+    Months { months_per_unit: i64, date: Date, micros: i64 },
+    /// [`ABSOLUTE_UNITS`].
+    Absolute,
 }
 
 impl TimeUnits {
@@ -41,25 +49,56 @@ impl TimeUnits {
     pub fn parse(units: &str, calendar: Calendar) -> Option<Self> {
         let units = canonical(units);
         if units == ABSOLUTE_UNITS {
-            return Some(Self { calendar, nanos_per_unit: DAY, epoch_nanos: None });
+            return Some(Self { calendar, scale: Scale::Absolute });
         }
         let (unit, epoch) = split_unit_and_epoch(&units)?;
-        let mut parser = DateParser::new(epoch);
-        let ParsedTime { mut date, micros_of_day, .. } = parser.date_and_time()?;
+        let (ParsedTime { mut date, micros_of_day, .. }, zone_offset) =
+            parse_in_any_spelling(epoch)?;
         if date.year < 0 && matches!(calendar, Calendar::Standard | Calendar::Julian) {
             // In these calendars the year before 1 is written -1.
             date.year += 1;
         }
         let day = calendar.day_number(date)?;
+        let micros = micros_of_day - zone_offset;
+        let Some(nanos_per_unit) = nanos_per(unit, calendar) else {
+            let scale = Scale::Months { months_per_unit: months_per(unit)?, date, micros };
+            return Some(Self { calendar, scale });
+        };
         let leap_micros =
             if calendar == Calendar::Utc { leap_seconds::micros_before(day) } else { 0 };
-        let micros = micros_of_day + leap_micros - parser.zone_offset()?;
-        let epoch_nanos = Some(i128::from(day) * DAY + i128::from(micros) * 1000);
-        Some(Self { calendar, nanos_per_unit: nanos_per(unit, calendar)?, epoch_nanos })
+        let epoch_nanos = i128::from(day) * DAY + i128::from(micros + leap_micros) * 1000;
+        Some(Self { calendar, scale: Scale::Fixed { nanos_per_unit, epoch_nanos } })
+    }
+
+    /// Whether the unit is a month or a year that has no fixed length.
+    pub fn counts_months(&self) -> bool {
+        matches!(self.scale, Scale::Months { .. })
+    }
+
+    /// Whether a value, unless it is missing, has a meaning in these units. Half a month has none.
+    pub fn can_count(&self, value: Number) -> bool {
+        let value = value.as_f64();
+        !self.counts_months() || !value.is_finite() || value.fract() == 0.0
+    }
+
+    /// Zero for months, which are counted exactly or not at all.
+    pub fn micros_per_unit(&self) -> f64 {
+        self.nanos_per_unit() as f64 / 1000.0
+    }
+
+    fn nanos_per_unit(&self) -> i128 {
+        match self.scale {
+            Scale::Fixed { nanos_per_unit, .. } => nanos_per_unit,
+            Scale::Months { .. } => 0,
+            Scale::Absolute => DAY,
+        }
     }
 
     /// `epsilon` is the machine epsilon of the type in which the value was stored.
     pub fn time(&self, value: Number, epsilon: f64) -> Option<Time> {
+        if !self.can_count(value) {
+            return None;
+        }
         // The integer part is scaled exactly: in `f64` the product would lose microseconds.
         let (integer, fraction) = match value {
             Number::Int(integer) => (integer, 0.0),
@@ -70,11 +109,11 @@ impl TimeUnits {
         if (integer_nanos / DAY / 360).abs() >= MAX_YEAR.into() {
             return None;
         }
-        let mut nanos = integer_nanos + (fraction * self.nanos_per_unit as f64) as i128;
+        let mut nanos = integer_nanos + (fraction * self.nanos_per_unit() as f64) as i128;
 
         // No float holds 1/24: an hour in days must not become 00:59:59.999997.
         let nearest_second = (nanos + SECOND / 2).div_euclid(SECOND) * SECOND;
-        let rounding_error = (value.as_f64() * self.nanos_per_unit as f64).abs() * epsilon;
+        let rounding_error = (value.as_f64() * self.nanos_per_unit() as f64).abs() * epsilon;
         let distance = (nanos - nearest_second).abs() as f64;
         if fraction != 0.0 && distance <= rounding_error.min(MAX_SNAP_NANOS) {
             nanos = nearest_second;
@@ -83,7 +122,7 @@ impl TimeUnits {
         let micros = (nanos + 500).div_euclid(1000);
         let mut day = micros.div_euclid(MICROS_PER_DAY.into()) as i64;
         let mut micros_of_day = micros.rem_euclid(MICROS_PER_DAY.into()) as i64;
-        if self.calendar == Calendar::Utc && self.epoch_nanos.is_some() {
+        if self.calendar == Calendar::Utc && matches!(self.scale, Scale::Fixed { .. }) {
             (day, micros_of_day) = leap_seconds::correct(day, micros_of_day);
         }
         debug_assert!(micros_of_day < MAX_MICROS_PER_DAY);
@@ -91,12 +130,30 @@ impl TimeUnits {
     }
 
     fn nanos_since_day_0(&self, value: i128) -> Option<i128> {
-        if let Some(epoch_nanos) = self.epoch_nanos {
-            return value.checked_mul(self.nanos_per_unit)?.checked_add(epoch_nanos);
+        match self.scale {
+            Scale::Fixed { nanos_per_unit, epoch_nanos } => {
+                value.checked_mul(nanos_per_unit)?.checked_add(epoch_nanos)
+            }
+            Scale::Months { months_per_unit, date, micros } => {
+                let months = i64::try_from(value).ok()?.checked_mul(months_per_unit)?;
+                let day = self.day_after_months(date, months)?;
+                Some(i128::from(day) * DAY + i128::from(micros) * 1000)
+            }
+            Scale::Absolute => {
+                let digits =
+                    i64::try_from(value).ok().filter(|digits| (0..MAX_YEAR).contains(digits))?;
+                let day = self.calendar.day_number(Date::from_yyyymmdd(digits))?;
+                Some(i128::from(day) * DAY)
+            }
         }
-        let digits = i64::try_from(value).ok().filter(|digits| (0..MAX_YEAR).contains(digits))?;
-        let day = self.calendar.day_number(Date::from_yyyymmdd(digits))?;
-        Some(i128::from(day) * DAY)
+    }
+
+    /// The same day of a later month, or the last day of a month that is too short.
+    fn day_after_months(&self, date: Date, months: i64) -> Option<i64> {
+        let months = months.checked_add(12 * date.year + date.month - 1)?;
+        let year = Some(months.div_euclid(12)).filter(|year| year.abs() < MAX_YEAR)?;
+        let month = months.rem_euclid(12) + 1;
+        (1..=date.day).rev().find_map(|day| self.calendar.day_number(Date { year, month, day }))
     }
 }
 
@@ -116,12 +173,26 @@ fn split_unit_and_epoch(units: &str) -> Option<(&str, &str)> {
     EPOCH_SEPARATORS.iter().find_map(|separator| units.split_once(separator))
 }
 
-/// The length of a unit, which may follow a count, as in `3 hours`.
-fn nanos_per(unit: &str, calendar: Calendar) -> Option<i128> {
+/// Splits `3 hours` into its count, which may be left out, and its unit in the singular.
+fn split_count(unit: &str) -> Option<(u32, &str)> {
     let (count, unit) = unit.split_at(unit.bytes().take_while(u8::is_ascii_digit).count());
     let count = if count.is_empty() { 1 } else { count.parse::<u32>().ok().filter(|&n| n > 0)? };
     let unit = unit.trim();
-    let singular = unit.strip_suffix('s').filter(|stem| stem.chars().count() > 1).unwrap_or(unit);
+    Some((count, unit.strip_suffix('s').filter(|stem| stem.chars().count() > 1).unwrap_or(unit)))
+}
+
+fn months_per(unit: &str) -> Option<i64> {
+    let (count, singular) = split_count(unit)?;
+    match singular.trim_start_matches("calendar").trim_start_matches([' ', '_']) {
+        "month" | "mon" => Some(count.into()),
+        "year" | "yr" => Some(12 * i64::from(count)),
+        _ => None,
+    }
+}
+
+/// The length of a unit, if it has one in this calendar.
+fn nanos_per(unit: &str, calendar: Calendar) -> Option<i128> {
+    let (count, singular) = split_count(unit)?;
     let nanos = match (singular, calendar) {
         ("nanosecond" | "nanosec" | "nsec" | "ns", _) => 1,
         ("microsecond" | "microsec" | "usec" | "us" | "µs" | "μs", _) => 1_000,
@@ -208,6 +279,37 @@ mod tests {
     }
 
     #[test]
+    fn whole_months_and_years_are_counted_on_the_calendar() {
+        assert_times(&[
+            ("months since 1979-01-15 12:00", "", 13.0, "1980-02-15T12:00:00"),
+            ("months since 1979-01-01", "noleap", -1.0, "1978-12-01T00:00:00"),
+            ("months since 2000-01-31", "", 1.0, "2000-02-29T00:00:00"),
+            ("months since 2000-01-31", "", 2.0, "2000-03-31T00:00:00"),
+            ("3 calendar_months since 2000-01", "", 2.0, "2000-07-01T00:00:00"),
+            ("years since 1850-7-1", "julian", 170.0, "2020-07-01T00:00:00"),
+        ]);
+        for value in [0.5, 1e18, -1e300, f64::NAN] {
+            assert_eq!(time("months since 2000-01-01", "", value), None);
+        }
+    }
+
+    #[test]
+    fn origins_and_calendars_are_read_in_other_spellings() {
+        assert_times(&[
+            ("seconds since 10-JUN-1996 04:03:36", "", 60.0, "1996-06-10T04:04:36"),
+            ("months since jan 1899", "", 12.0, "1900-01-01T00:00:00"),
+            ("days since January 2, 1970", "", 0.0, "1970-01-02T00:00:00"),
+            ("days since 00:00:00 UTC on 1 Sept 1970", "", 1.0, "1970-09-02T00:00:00"),
+            ("hours since 2000-Feb-03 06:00 +01:00", "", 0.0, "2000-02-03T05:00:00"),
+            ("hours since 2000/02/03 06:00:00", "", 0.0, "2000-02-03T06:00:00"),
+            ("hours since 2000.02.03", "", 0.0, "2000-02-03T00:00:00"),
+            ("days since 1582-10-04", "gregorian_proleptic", 1.0, "1582-10-05T00:00:00"),
+            ("days since 2000-02-28", "gregorian_noleap", 1.0, "2000-03-01T00:00:00"),
+            ("days since 1-2-28", "360.0 days in every year", 2.0, "0001-02-30T00:00:00"),
+        ]);
+    }
+
+    #[test]
     fn rounding_of_the_stored_value_does_not_hide_a_whole_second() {
         for hour in 0..24 {
             let days = 737_426.0 + f64::from(hour) / 24.0;
@@ -228,7 +330,9 @@ mod tests {
     #[test]
     fn what_is_not_understood_is_no_time() {
         for units in [
-            "months since 2000-01-01",
+            "days since 01/02/2000",
+            "days since 1-JAN-99",
+            "days since 0.0",
             "days since 2001-02-29",
             "days since 1582-10-10",
             "days since 2000-01-01 EST",

@@ -27,4 +27,4 @@ mod schema;
 mod wire;
 
 pub(super) use schema::*;
-pub(super) use wire::{deserialize, serialize};
+pub(super) use wire::{Reader, Wire, Writer, deserialize, serialize, wire_enums, wire_structs};

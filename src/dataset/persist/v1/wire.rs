@@ -73,7 +73,7 @@ macro_rules! wire_structs {
         }
     )+};
 }
-pub(super) use wire_structs;
+pub(crate) use wire_structs;
 
 /// Declares enums that are encoded as a variant's tag, and then its fields.
 macro_rules! wire_enums {
@@ -104,7 +104,7 @@ macro_rules! wire_enums {
         }
     )+};
 }
-pub(super) use wire_enums;
+pub(crate) use wire_enums;
 
 impl Wire for i128 {
     fn write(&self, writer: &mut Writer) {

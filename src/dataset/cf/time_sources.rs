@@ -1,0 +1,421 @@
+//! The sources of a variable's times, as a table in the order in which they are tried.
+//!
+//! docs/formats.md has the same table. Finding a source reads nothing but the header.
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
+
+use super::coordinates::{auxiliary_coordinates, has_time_units, is_marked_as_time, time_units};
+use super::time::DigitLayout;
+use crate::layout::{Dimension, Header, Variable};
+
+/// Where times come from. Each number is a position in the header's variables.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum TimeSource {
+    /// CF's counts of a unit since an origin.
+    Counts {
+        index: usize,
+    },
+    /// Rows of characters, or strings.
+    Text {
+        index: usize,
+    },
+    /// FVCOM's `Itime` and `Itime2`.
+    DaysAndMillis {
+        days: usize,
+        millis: usize,
+    },
+    /// IOAPI's `TFLAG`.
+    DateFlags {
+        index: usize,
+    },
+    /// Numbers such as 20200131, perhaps with CAM's `datesec`.
+    Digits {
+        index: usize,
+        seconds: Option<usize>,
+    },
+    /// The global attributes that say when the file's data start.
+    Coverage,
+    FileName,
+    /// Counts or text, as a saved series of version 1 holds them. Its decoder knew fewer spellings,
+    /// and did not round `f32` values.
+    SavedInVersion1 {
+        index: usize,
+    },
+}
+
+impl TimeSource {
+    /// The variables that are read, the main one first.
+    pub fn indices(self) -> impl Iterator<Item = usize> {
+        let indices = match self {
+            Self::Counts { index }
+            | Self::Text { index }
+            | Self::DateFlags { index }
+            | Self::SavedInVersion1 { index } => [Some(index), None],
+            Self::DaysAndMillis { days, millis } => [Some(days), Some(millis)],
+            Self::Digits { index, seconds } => [Some(index), seconds],
+            Self::Coverage | Self::FileName => [None, None],
+        };
+        indices.into_iter().flatten()
+    }
+
+    /// How the variable at `index` holds times, judged by its type, name and units.
+    pub fn of_variable(header: &Header, index: usize) -> Self {
+        let variable = &header.variables[index];
+        let companion = |name| {
+            header.find_near(variable, name).filter(|&other| {
+                let other = &header.variables[other];
+                other.dtype.is_some() && other.dimensions == variable.dimensions
+            })
+        };
+        match variable.base_name() {
+            _ if variable.dtype.is_none() => Self::Text { index },
+            "TFLAG" if matches!(&variable.dimensions[..], [_, _, pair] if pair.len == 2) => {
+                Self::DateFlags { index }
+            }
+            "Itime" => match companion("Itime2") {
+                Some(millis) => Self::DaysAndMillis { days: index, millis },
+                None => Self::Counts { index },
+            },
+            _ if holds_digits(variable) => Self::Digits { index, seconds: companion("datesec") },
+            _ => Self::Counts { index },
+        }
+    }
+
+    /// The dimensions of `variable`, the source's main one, along which it has one time for each index.
+    pub fn dimensions(self, variable: &Variable) -> &[Dimension] {
+        let inner_count = match self {
+            Self::DateFlags { .. } => 2,
+            _ => usize::from(variable.is_chars),
+        };
+        &variable.dimensions[..variable.dimensions.len().saturating_sub(inner_count)]
+    }
+}
+
+/// A source that may hold a variable's times.
+#[derive(Clone, Copy)]
+pub(crate) struct Candidate {
+    pub source: TimeSource,
+    /// Whether only its values can show that it holds times. If they do not, no warning is due.
+    pub is_tentative: bool,
+}
+
+struct Row {
+    find: fn(&Search<'_, '_>) -> Vec<TimeSource>,
+    is_tentative: bool,
+}
+
+#[rustfmt::skip]
+const SOURCES: [Row; 10] = [
+    Row { find: dimension_coordinate,    is_tentative: false },
+    Row { find: auxiliary_times,         is_tentative: false },
+    Row { find: model_clock,             is_tentative: false },
+    Row { find: scalar_times,            is_tentative: false },
+    Row { find: coordinate_in_months,    is_tentative: false },
+    Row { find: named_by_time_attribute, is_tentative: false },
+    Row { find: date_flags,              is_tentative: true },
+    Row { find: only_time_variable,      is_tentative: false },
+    Row { find: spelt_out_dates,         is_tentative: true },
+    Row { find: reference_times,         is_tentative: false },
+];
+
+/// The exact times that models write: WRF's and FVCOM's text, MPAS's, and FVCOM's integers.
+const MODEL_CLOCK_NAMES: [&str; 5] =
+    ["Times", "xtime", "xtime_startMonthly", "xtime_startDaily", "Itime"];
+
+/// What names such as `time_str` and `dateTimeUTC` are made of.
+const TIME_NAME_PARTS: [&str; 12] =
+    ["stamp", "string", "str", "iso", "8601", "utc", "valid", "text", "char", "obs", "s", "_"];
+
+/// Parts of the names of times that do not date the data, such as `reftime` and ROMS's `dstart`.
+const OTHER_TIME_NAME_PARTS: [&str; 12] = [
+    "ref", "base", "dstart", "init", "epoch", "origin", "creat", "modif", "updat", "process",
+    "written", "calib",
+];
+
+/// Bounds the work for one variable, whatever the header holds.
+const MAX_SPELT_OUT_CANDIDATES: usize = 4;
+
+/// Finds the sources of times in one header.
+pub(crate) struct TimeSources<'a> {
+    header: &'a Header,
+    /// Made in one pass over the header, when a variable first needs it.
+    by_place: OnceCell<HashMap<Place<'a>, Unattached>>,
+}
+
+/// A group, and a dimension in it. Without a dimension, the place of what has a single value.
+#[derive(PartialEq, Eq, Hash)]
+struct Place<'a> {
+    group: &'a str,
+    dimension: Option<(&'a str, usize)>,
+}
+
+/// The variables of one place that look like times, whether or not another variable names them.
+#[derive(Default)]
+struct Unattached {
+    counts: Vec<usize>,
+    /// Those of `counts` that are marked as time, or named `time`.
+    marked_counts: Vec<usize>,
+    spelt_out: Vec<TimeSource>,
+}
+
+impl Unattached {
+    fn only_count(&self) -> Option<TimeSource> {
+        match (&self.counts[..], &self.marked_counts[..]) {
+            (&[index], _) | (_, &[index]) => Some(TimeSource::Counts { index }),
+            _ => None,
+        }
+    }
+
+    fn spelt_out(&self) -> impl Iterator<Item = TimeSource> {
+        self.spelt_out.iter().copied().take(MAX_SPELT_OUT_CANDIDATES)
+    }
+}
+
+/// All that the sources of a variable's times depend on. Most variables of a file have the same.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct SearchKey<'a> {
+    place: Place<'a>,
+    is_unlimited: bool,
+    attributes: [Option<&'a str>; 2],
+}
+
+impl<'a> SearchKey<'a> {
+    pub fn new(variable: &'a Variable, dimension: Option<&'a Dimension>) -> Self {
+        Self {
+            place: Place::new(group_of(variable), dimension),
+            is_unlimited: dimension.is_some_and(|dimension| dimension.unlimited),
+            attributes: ["coordinates", "time"].map(|name| variable.text(name)),
+        }
+    }
+}
+
+impl<'a> Place<'a> {
+    fn new(group: &'a str, dimension: Option<&'a Dimension>) -> Self {
+        Self { group, dimension: dimension.map(|dimension| (&*dimension.name, dimension.len)) }
+    }
+}
+
+impl<'a> TimeSources<'a> {
+    pub fn new(header: &'a Header) -> Self {
+        Self { header, by_place: OnceCell::new() }
+    }
+
+    /// What may hold the times of `variable` along `dimension`, best first. Later rows of the table
+    /// are searched only when the iterator reaches them.
+    pub fn candidates<'s>(
+        &'s self,
+        variable: &'a Variable,
+        dimension: Option<&'a Dimension>,
+    ) -> impl Iterator<Item = Candidate> + use<'s, 'a> {
+        let search = Search { sources: self, variable, dimension };
+        SOURCES.into_iter().flat_map(move |Row { find, is_tentative }| {
+            find(&search).into_iter().map(move |source| Candidate { source, is_tentative })
+        })
+    }
+
+    /// The exact times that may stand beside the floating-point times of the variable at `index`.
+    pub fn exact_times_beside(&self, index: usize) -> Vec<TimeSource> {
+        let variable = &self.header.variables[index];
+        model_clock(&Search { sources: self, variable, dimension: variable.dimensions.first() })
+    }
+
+    /// The variables with a single value that may date the whole file of `variable`, best first.
+    pub fn single_times(&self, variable: &'a Variable) -> Vec<TimeSource> {
+        let Some(unattached) = self.nearest(variable, None) else { return Vec::new() };
+        unattached.only_count().into_iter().chain(unattached.spelt_out()).collect()
+    }
+
+    /// Looks from the group of `variable` outwards.
+    fn nearest(
+        &self,
+        variable: &'a Variable,
+        dimension: Option<&'a Dimension>,
+    ) -> Option<&Unattached> {
+        let by_place = self.by_place.get_or_init(|| unattached_by_place(self.header));
+        let groups = variable.name.rmatch_indices('/').map(|(at, _)| &variable.name[..=at]);
+        groups.chain([""]).find_map(|group| by_place.get(&Place::new(group, dimension)))
+    }
+}
+
+fn unattached_by_place(header: &Header) -> HashMap<Place<'_>, Unattached> {
+    let mut by_place: HashMap<_, Unattached> = HashMap::new();
+    for (index, variable) in header.variables.iter().enumerate() {
+        if variable.dimensions.len() > 2 {
+            continue;
+        }
+        let source = TimeSource::of_variable(header, index);
+        let looks_like_time = match source {
+            TimeSource::Counts { .. } => has_time_units(variable),
+            TimeSource::Text { .. } => {
+                let is_coordinate = variable.dimensions.first().is_some_and(|first| first.name == variable.base_name());
+                is_coordinate || is_marked_as_time(variable) || is_named_time(variable)
+            }
+            _ => matches!(source, TimeSource::Digits { .. }),
+        };
+        if !looks_like_time || is_another_kind_of_time(variable) {
+            continue;
+        }
+        let dimensions = source.dimensions(variable);
+        let is_counts = matches!(source, TimeSource::Counts { .. });
+        // A coordinate with time units has its own rows in the table.
+        let is_along_one = dimensions.len() == 1 && !(is_counts && variable.is_coordinate());
+        let is_single = dimensions.iter().all(|dimension| dimension.len == 1);
+        let along = is_along_one.then(|| dimensions.first());
+        for dimension in along.into_iter().chain(is_single.then_some(None)) {
+            let unattached = by_place.entry(Place::new(group_of(variable), dimension)).or_default();
+            if is_counts {
+                unattached.counts.push(index);
+                if is_marked_as_time(variable) || variable.base_name().eq_ignore_ascii_case("time")
+                {
+                    unattached.marked_counts.push(index);
+                }
+            } else {
+                unattached.spelt_out.push(source);
+            }
+        }
+    }
+    // A `date` may be only the day of the `time` beside it.
+    let is_date = |source: &TimeSource| {
+        source.indices().any(|index| !lower_case_name(&header.variables[index]).contains("time"))
+    };
+    by_place.values_mut().for_each(|unattached| unattached.spelt_out.sort_by_key(is_date));
+    by_place
+}
+
+/// One variable's search for its times along a dimension, or without one.
+#[derive(Clone, Copy)]
+struct Search<'s, 'a> {
+    sources: &'s TimeSources<'a>,
+    variable: &'a Variable,
+    dimension: Option<&'a Dimension>,
+}
+
+impl<'s, 'a> Search<'s, 'a> {
+    fn variable_at(&self, index: usize) -> &'a Variable {
+        &self.sources.header.variables[index]
+    }
+
+    /// The variable of this name, if it has one time for each index of the dimension.
+    fn named(&self, name: &str) -> Option<TimeSource> {
+        let dimension = self.dimension?;
+        let index = self.sources.header.find_near(self.variable, name)?;
+        let source = TimeSource::of_variable(self.sources.header, index);
+        let dimensions = source.dimensions(self.variable_at(index));
+        (dimensions == std::slice::from_ref(dimension)).then_some(source)
+    }
+
+    fn coordinate(&self, counts_months: bool) -> Vec<TimeSource> {
+        let header = self.sources.header;
+        let index =
+            self.dimension.and_then(|dimension| header.coordinate(self.variable, dimension));
+        let is_wanted = |&index: &usize| {
+            let coordinate = self.variable_at(index);
+            coordinate.dtype.is_some()
+                && time_units(coordinate).is_some_and(|units| units.counts_months())
+                    == counts_months
+        };
+        Vec::from_iter(index.filter(is_wanted).map(|index| TimeSource::Counts { index }))
+    }
+
+    /// The times in `coordinates` that `is_wanted` accepts. A forecast also names its reference
+    /// time, which is not the time of its steps and so comes last.
+    fn auxiliary(&self, is_wanted: impl Fn(&Variable) -> bool) -> Vec<TimeSource> {
+        let is_time = |&index: &usize| {
+            let time = self.variable_at(index);
+            time.dtype.is_some() && is_wanted(time) && has_time_units(time)
+        };
+        let mut indices: Vec<usize> =
+            auxiliary_coordinates(self.sources.header, self.variable).filter(is_time).collect();
+        indices.sort_by_key(|&index| {
+            let time = self.variable_at(index);
+            (is_reference_time(time), !is_marked_as_time(time))
+        });
+        indices.into_iter().map(|index| TimeSource::Counts { index }).collect()
+    }
+
+    fn is_scalar_of_single_step(&self, time: &Variable) -> bool {
+        time.dimensions.is_empty() && self.dimension.is_none_or(|dimension| dimension.len == 1)
+    }
+
+    fn unattached(&self) -> Option<&'s Unattached> {
+        self.sources.nearest(self.variable, Some(self.dimension?))
+    }
+}
+
+fn dimension_coordinate(search: &Search<'_, '_>) -> Vec<TimeSource> {
+    search.coordinate(false)
+}
+
+fn auxiliary_times(search: &Search<'_, '_>) -> Vec<TimeSource> {
+    search
+        .auxiliary(|time| matches!(&time.dimensions[..], [only] if Some(only) == search.dimension))
+}
+
+fn model_clock(search: &Search<'_, '_>) -> Vec<TimeSource> {
+    let is_exact = |source: &TimeSource| {
+        matches!(source, TimeSource::Text { .. } | TimeSource::DaysAndMillis { .. })
+    };
+    MODEL_CLOCK_NAMES.iter().filter_map(|name| search.named(name)).filter(is_exact).collect()
+}
+
+fn scalar_times(search: &Search<'_, '_>) -> Vec<TimeSource> {
+    search.auxiliary(|time| search.is_scalar_of_single_step(time) && !is_reference_time(time))
+}
+
+/// A count of months says less than a time beside it, which may give the day.
+fn coordinate_in_months(search: &Search<'_, '_>) -> Vec<TimeSource> {
+    search.coordinate(true)
+}
+
+/// ROMS names a variable's time in an attribute of its own.
+fn named_by_time_attribute(search: &Search<'_, '_>) -> Vec<TimeSource> {
+    Vec::from_iter(search.variable.text("time").and_then(|name| search.named(name)))
+}
+
+fn date_flags(search: &Search<'_, '_>) -> Vec<TimeSource> {
+    Vec::from_iter(search.named("TFLAG"))
+}
+
+fn only_time_variable(search: &Search<'_, '_>) -> Vec<TimeSource> {
+    Vec::from_iter(search.unattached().and_then(Unattached::only_count))
+}
+
+fn spelt_out_dates(search: &Search<'_, '_>) -> Vec<TimeSource> {
+    search.unattached().into_iter().flat_map(Unattached::spelt_out).collect()
+}
+
+fn reference_times(search: &Search<'_, '_>) -> Vec<TimeSource> {
+    search.auxiliary(|time| search.is_scalar_of_single_step(time) && is_reference_time(time))
+}
+
+fn is_reference_time(variable: &Variable) -> bool {
+    variable.text("standard_name") == Some("forecast_reference_time")
+}
+
+fn is_another_kind_of_time(variable: &Variable) -> bool {
+    let name = lower_case_name(variable);
+    let has_other_name = OTHER_TIME_NAME_PARTS.iter().any(|part| name.contains(part));
+    is_reference_time(variable) || (has_other_name && !is_marked_as_time(variable))
+}
+
+fn is_named_time(variable: &Variable) -> bool {
+    let name = lower_case_name(variable);
+    let rest = name.replace("time", "").replace("date", "");
+    rest.len() < name.len()
+        && TIME_NAME_PARTS.iter().fold(rest, |rest, part| rest.replace(part, "")).is_empty()
+}
+
+fn holds_digits(variable: &Variable) -> bool {
+    let is_date = variable.base_name().eq_ignore_ascii_case("date") && !has_time_units(variable);
+    is_date || variable.text("units").and_then(DigitLayout::from_units).is_some()
+}
+
+fn lower_case_name(variable: &Variable) -> String {
+    variable.base_name().to_ascii_lowercase()
+}
+
+/// The names of the variable's groups, each followed by a slash.
+fn group_of(variable: &Variable) -> &str {
+    &variable.name[..variable.name.len() - variable.base_name().len()]
+}
