@@ -4,11 +4,16 @@
 use ncfeed::Series;
 use ncfeed_fuzz::{accepted, heap, series};
 
-const START: &[u8] = b"ncfeed-series/1\n";
+const STARTS: [&[u8]; 2] = [b"ncfeed-series/1\n", b"ncfeed-series/2\n"];
 const MOST_BYTES: usize = 32 << 10;
 
+/// An input keeps the version of the format that it has.
+fn start_of(input: &[u8]) -> &'static [u8] {
+    STARTS.into_iter().find(|start| input.starts_with(start)).unwrap_or(STARTS[1])
+}
+
 fn unpacked(input: &[u8]) -> Option<Vec<u8>> {
-    zstd::bulk::decompress(input.strip_prefix(START)?, MOST_BYTES).ok()
+    zstd::bulk::decompress(input.strip_prefix(start_of(input))?, MOST_BYTES).ok()
 }
 
 // What is inside the zstd frame is mutated, because the frame's checksum would stop nearly all else.
@@ -17,7 +22,8 @@ libfuzzer_sys::fuzz_mutator!(|input: &mut [u8], len: usize, max_len: usize, _see
     let before = inner.len();
     inner.resize(MOST_BYTES, 0);
     let after = libfuzzer_sys::fuzzer_mutate(&mut inner, before, MOST_BYTES);
-    let packed = [START, &zstd::bulk::compress(&inner[..after], 1).unwrap()].concat();
+    let start = start_of(&input[..len]);
+    let packed = [start, &zstd::bulk::compress(&inner[..after], 1).unwrap()].concat();
     let len = packed.len().min(max_len);
     input[..len].copy_from_slice(&packed[..len]);
     len

@@ -187,11 +187,11 @@ fn times_that_cannot_be_decoded_are_null_with_a_warning() {
     let folder = Folder::new();
     let path = Spec::new(&[1]).write(&folder.join("a.nc"), &[5]);
     let mut file = netcdf::append(&path).unwrap();
-    file.variable_mut("time").unwrap().put_attribute("units", "months since 2000-1-1").unwrap();
+    file.variable_mut("time").unwrap().put_attribute("units", "ticks since 2000-1-1").unwrap();
     drop(file);
     let (status, stdout, stderr) = run(&format!("stats {} --json --device host", path.display()));
     assert!(status == 0 && stdout.contains(r#""time":null,"min":5.0"#), "{stdout}");
-    assert!(stderr.contains("a.nc") && stderr.contains("months since 2000-1-1"), "{stderr}");
+    assert!(stderr.contains("a.nc") && stderr.contains("ticks since 2000-1-1"), "{stderr}");
 }
 
 fn export_writes_the_sentinel_for_missing_values(device: Device) {

@@ -30,9 +30,11 @@ mod reduce;
 #[cfg(feature = "cli")]
 mod render;
 mod runtime;
+mod saved_times;
 mod series;
 mod sets;
 mod time;
+mod time_sources;
 mod transport;
 mod tree;
 mod values;

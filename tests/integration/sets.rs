@@ -309,13 +309,13 @@ fn times_that_cannot_be_decoded_must_still_be_equal() {
     for (name, months) in [("ua", [0, 1]), ("va", [0, 1]), ("ta", [12, 13])] {
         Spec::at(months)
             .named(name)
-            .time_with("units", "months since 1850-1-1")
+            .time_with("units", "ticks since 1850-1-1")
             .write_in(&folder, name);
     }
     let series = Series::open(folder.path()).unwrap();
     build(&series, ["ua", "va"], &Device::host()).unwrap();
     assert_refused(
         build(&series, ["ua", "ta"], &Device::host()),
-        &["ta cannot be aligned", "months since"],
+        &["ta cannot be aligned", "ticks since"],
     );
 }

@@ -115,7 +115,7 @@ fn what_files_share_is_saved_once() {
             spec.write(&folder.join(&format!("{file}.nc")), &[0f32; 4000]);
         }
         let bytes = Series::builder().threads(1).open([folder.path()]).unwrap().to_bytes();
-        zstd::decode_all(&bytes[b"ncfeed-series/1\n".len()..]).unwrap().len()
+        zstd::decode_all(&bytes[b"ncfeed-series/2\n".len()..]).unwrap().len()
     };
     let two = size_with(0..2);
     let twelve = size_with(2..12);
@@ -132,7 +132,7 @@ fn damaged_bytes_are_refused_and_never_give_another_series() {
         damaged[position] ^= 0x10;
         assert!(!Series::from_bytes(&damaged).is_ok_and(|copy| copy.to_bytes() != bytes));
     }
-    assert_refused(Series::from_bytes(b"ncfeed-series/2\n"), &["version \"2\"", "reads 1"]);
+    assert_refused(Series::from_bytes(b"ncfeed-series/3\n"), &["version \"3\"", "reads 1 to 2"]);
 }
 
 /// The fixture is [`joined`] with a skipped file, and is never written again.
@@ -190,7 +190,7 @@ fn listing(series: &Series) -> String {
 }
 
 fn payload(bytes: &[u8]) -> Vec<u8> {
-    zstd::decode_all(bytes.strip_prefix(b"ncfeed-series/1\n").unwrap()).unwrap()
+    zstd::decode_all(bytes.strip_prefix(b"ncfeed-series/2\n").unwrap()).unwrap()
 }
 
 /// `tests/fixtures/series_v1/README.md` says what each fixture covers.
@@ -206,13 +206,23 @@ fn version_1_fixtures_restore_what_was_saved() {
     }
 }
 
+#[test]
+fn version_1_fixtures_lose_nothing_when_they_are_saved_again() {
+    for name in VERSION_1_FIXTURES {
+        let bytes = fs::read(format!("tests/fixtures/series_v1/{name}.bin")).unwrap();
+        let series = Series::from_bytes(&bytes).unwrap();
+        assert_eq!(listing(&restored(&series)), listing(&series), "{name}");
+    }
+}
+
 /// Compares payloads, because the compressed bytes may change with zstd's version.
 #[test]
-fn version_1_fixtures_are_written_again_byte_for_byte() {
-    let paths = VERSION_1_FIXTURES.map(|name| format!("tests/fixtures/series_v1/{name}.bin"));
-    for path in paths.iter().map(String::as_str).chain(["tests/fixtures/series.v1"]) {
-        let bytes = fs::read(path).unwrap();
-        let written_again = Series::from_bytes(&bytes).unwrap().to_bytes();
-        assert!(payload(&written_again) == payload(&bytes), "{path}");
+fn version_2_fixtures_restore_what_was_saved_and_are_written_again_byte_for_byte() {
+    for name in ["joined", "migrated", "sources"] {
+        let bytes = fs::read(format!("tests/fixtures/series_v2/{name}.bin")).unwrap();
+        let expected = fs::read_to_string(format!("tests/fixtures/series_v2/{name}.txt")).unwrap();
+        let series = Series::from_bytes(&bytes).unwrap();
+        assert_eq!(listing(&series), expected, "{name}");
+        assert!(payload(&series.to_bytes()) == payload(&bytes), "{name}");
     }
 }

@@ -6,8 +6,8 @@ use super::file_times::{DecodedTimes, TimeEntry, TimeReader};
 use super::options::SeriesBuilder;
 use crate::dataset::cf::roles::main_variable;
 use crate::dataset::cf::{
-    Calendar, Candidate, NamePattern, SearchKey, StepDim, TimeSource, TimeSources, has_time_units,
-    is_named_like_date,
+    Calendar, Candidate, Evidence, NamePattern, SearchKey, StepDim, TimeSource, TimeSources,
+    has_time_units, is_named_like_date,
 };
 use crate::format::{FileMetadata, OpenFile};
 use crate::layout::{Dimension, Header, Variable};
@@ -161,15 +161,16 @@ impl<'a> Dater<'a> {
             return Ok(entry);
         }
         let mut found = None;
-        for Candidate { source, is_tentative } in self.sources.candidates(variable, dimension) {
+        for Candidate { source, evidence } in self.sources.candidates(variable, dimension) {
             let entry =
                 read_once(&mut self.reader, &mut self.entries, &mut self.entry_by_source, source)?;
-            if self.entries[entry].times.is_ok() {
-                found = Some(entry);
-                break;
-            }
-            if !is_tentative {
-                found.get_or_insert(entry);
+            match &self.entries[entry].times {
+                Ok(times) if evidence != Evidence::Elimination || times.are_in_order() => {
+                    found = Some(entry);
+                    break;
+                }
+                Err(_) if evidence != Evidence::Name => found = found.or(Some(entry)),
+                _ => {}
             }
         }
         let found = found.map(|entry| self.prefer_exact(entry)).transpose()?;
@@ -247,7 +248,15 @@ impl<'a> Dater<'a> {
     /// dimension, a variable without one is static.
     fn single_steps(&self, dated: &[Dated]) -> Vec<usize> {
         let main = main_variable(self.header);
-        let is_snapshot = main.is_none_or(|main| dated[main].stepping.time_axis.is_none());
+        // The main variable may be a mesh. What has at most two values for each step is a time or its bounds.
+        let is_stepped_data = |index: usize| {
+            let variable = &self.header.variables[index];
+            dated[index].stepping.time_axis.is_some_and(|axis| {
+                let is_field = variable.elements() / variable.dimensions[axis].len.max(1) > 2;
+                Some(index) == main || (is_field && variable.dtype.is_some())
+            })
+        };
+        let is_snapshot = !(0..dated.len()).any(is_stepped_data);
         let is_single_step = |&index: &usize| {
             let is_static = dated[index].stepping.time_axis.is_none()
                 && (!is_snapshot || self.header.variables[index].is_coordinate());

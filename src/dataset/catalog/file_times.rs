@@ -43,6 +43,12 @@ impl DecodedTimes {
         Some(Self { values, uncorrected: None, calendar, first, earliest, latest })
     }
 
+    /// Whether the valid times only rise, or only fall.
+    pub(super) fn are_in_order(&self) -> bool {
+        let valid = || self.values.iter().flatten();
+        valid().is_sorted() || valid().rev().is_sorted()
+    }
+
     pub fn uncorrected_values(&self) -> &[Option<Time>] {
         self.uncorrected.as_deref().unwrap_or(&self.values)
     }

@@ -24,4 +24,4 @@ pub use time::Time;
 #[cfg(feature = "testing")]
 pub use time::decode_time;
 pub(super) use time::{Calendar, DigitLayout, NamePattern, round_f32_times};
-pub(super) use time_sources::{Candidate, SearchKey, TimeSource, TimeSources};
+pub(super) use time_sources::{Candidate, Evidence, SearchKey, TimeSource, TimeSources};

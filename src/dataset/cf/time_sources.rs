@@ -96,27 +96,34 @@ impl TimeSource {
 #[derive(Clone, Copy)]
 pub(crate) struct Candidate {
     pub source: TimeSource,
-    /// Whether only its values can show that it holds times. If they do not, no warning is due.
-    pub is_tentative: bool,
+    pub evidence: Evidence,
 }
 
-struct Row {
-    find: fn(&Search<'_, '_>) -> Vec<TimeSource>,
-    is_tentative: bool,
+/// Why a source is taken for a variable's times, and so what is asked of its values.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Evidence {
+    /// The file or its convention says so. Values that cannot be decoded call for a warning.
+    Declared,
+    /// Only its name suggests it, so values that cannot be decoded are simply no times.
+    Name,
+    /// No other time lies along the dimension. The values must be in order, which those of a list
+    /// of events, or of a date that is itself data, are not.
+    Elimination,
 }
 
-#[rustfmt::skip]
-const SOURCES: [Row; 10] = [
-    Row { find: dimension_coordinate,    is_tentative: false },
-    Row { find: auxiliary_times,         is_tentative: false },
-    Row { find: model_clock,             is_tentative: false },
-    Row { find: scalar_times,            is_tentative: false },
-    Row { find: coordinate_in_months,    is_tentative: false },
-    Row { find: named_by_time_attribute, is_tentative: false },
-    Row { find: date_flags,              is_tentative: true },
-    Row { find: only_time_variable,      is_tentative: false },
-    Row { find: spelt_out_dates,         is_tentative: true },
-    Row { find: reference_times,         is_tentative: false },
+type Find = fn(&Search<'_, '_>) -> Vec<TimeSource>;
+
+const SOURCES: [(Find, Evidence); 10] = [
+    (dimension_coordinate, Evidence::Declared),
+    (auxiliary_times, Evidence::Declared),
+    (model_clock, Evidence::Declared),
+    (scalar_times, Evidence::Declared),
+    (coordinate_in_months, Evidence::Declared),
+    (named_by_time_attribute, Evidence::Declared),
+    (date_flags, Evidence::Name),
+    (only_time_variable, Evidence::Elimination),
+    (spelt_out_dates, Evidence::Name),
+    (reference_times, Evidence::Declared),
 ];
 
 /// The exact times that models write: WRF's and FVCOM's text, MPAS's, and FVCOM's integers.
@@ -209,8 +216,8 @@ impl<'a> TimeSources<'a> {
         dimension: Option<&'a Dimension>,
     ) -> impl Iterator<Item = Candidate> + use<'s, 'a> {
         let search = Search { sources: self, variable, dimension };
-        SOURCES.into_iter().flat_map(move |Row { find, is_tentative }| {
-            find(&search).into_iter().map(move |source| Candidate { source, is_tentative })
+        SOURCES.into_iter().flat_map(move |(find, evidence)| {
+            find(&search).into_iter().map(move |source| Candidate { source, evidence })
         })
     }
 
@@ -248,7 +255,10 @@ fn unattached_by_place(header: &Header) -> HashMap<Place<'_>, Unattached> {
         let looks_like_time = match source {
             TimeSource::Counts { .. } => has_time_units(variable),
             TimeSource::Text { .. } => {
-                let is_coordinate = variable.dimensions.first().is_some_and(|first| first.name == variable.base_name());
+                let is_coordinate = variable
+                    .dimensions
+                    .first()
+                    .is_some_and(|first| first.name == variable.base_name());
                 is_coordinate || is_marked_as_time(variable) || is_named_time(variable)
             }
             _ => matches!(source, TimeSource::Digits { .. }),

@@ -5,12 +5,12 @@ use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::{restore, save, v1, v2};
+use super::{migrate, restore, save, v1, v2};
 use crate::codec::Codec;
 use crate::decode::Number;
 use crate::format::FileMetadata;
 use crate::layout::{Route, Variable};
-use crate::{Allow, DType, Reader, Series, StepDim};
+use crate::{Allow, DType, Error, Reader, Series, StepDim};
 
 fn fixture(name: &str) -> Series {
     let bytes = fs::read(format!("tests/fixtures/series_v1/{name}.bin")).unwrap();
@@ -153,6 +153,55 @@ fn version_1_records_are_written_again_byte_for_byte() {
         let records: v1::Payload = v1::deserialize(&payload).unwrap();
         assert!(v1::serialize(&records) == payload, "{path:?}");
     }
+}
+
+/// Restores `series_v1/times.bin` as if it had been saved from the copies of its files in `folder`.
+fn saved_times_in(folder: &Path, inode_offset: u64) -> Series {
+    let bytes = fs::read("tests/fixtures/series_v1/times.bin").unwrap();
+    let payload = zstd::decode_all(bytes.strip_prefix(b"ncfeed-series/1\n").unwrap()).unwrap();
+    let mut records: v1::Payload = v1::deserialize(&payload).unwrap();
+    for file in Rc::make_mut(&mut Rc::make_mut(&mut records)[0].files) {
+        let metadata = Rc::make_mut(&mut Rc::make_mut(file).metadata);
+        let copy = folder.join(metadata.path.file_name().unwrap());
+        fs::copy(Path::new("tests/fixtures").join(&metadata.path), &copy).unwrap();
+        let current = save::to_records(&Series::open(&copy).unwrap());
+        metadata.version = current[0].files[0].metadata.version.clone();
+        metadata.version.inode += inode_offset;
+        metadata.absolute_path = copy;
+    }
+    restore::from_records(migrate::from_version_1(records)).unwrap()
+}
+
+#[test]
+fn version_1_accepts_copies_of_files_whose_times_are_now_read_otherwise() {
+    let folder = tempfile::tempdir().unwrap();
+    let series = saved_times_in(folder.path(), 1);
+    // It must also hold once the series has been saved again, in the newest version.
+    for series in [Series::from_bytes(&series.to_bytes()).unwrap(), series] {
+        for file in series.files() {
+            assert!(file.reopen().unwrap().differs_from_scan(), "{:?}", file.path());
+        }
+    }
+}
+
+#[test]
+fn version_1_accepts_appended_steps_but_not_other_times() {
+    let folder = tempfile::tempdir().unwrap();
+    let series = saved_times_in(folder.path(), 0);
+    for file in series.files() {
+        let mut bytes = fs::read(&file.metadata.absolute).unwrap();
+        bytes.extend([0; 64]);
+        fs::write(&file.metadata.absolute, &bytes).unwrap();
+        assert!(file.reopen().unwrap().differs_from_scan(), "{:?}", file.path());
+    }
+
+    let first = &series.scans[0].files[0];
+    let time = variable(&first.metadata, "time");
+    let Route::Classic { offset, .. } = time.route else { panic!("the file is classic") };
+    let mut bytes = fs::read(&first.metadata.absolute).unwrap();
+    bytes[offset as usize..][..4].copy_from_slice(&1825f32.to_be_bytes());
+    fs::write(&first.metadata.absolute, &bytes).unwrap();
+    assert!(matches!(first.reopen(), Err(Error::Changed { .. })));
 }
 
 #[test]

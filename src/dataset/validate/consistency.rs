@@ -63,7 +63,7 @@ fn why_times_are_missing(file: &FileVariable, first: &FileVariable) -> Option<St
             });
             let names: Vec<&str> = times.map(|time| &*time.name).take(8).collect();
             let names = Some(names.join(", ")).filter(|names| !names.is_empty())?;
-            Some(format!("none of {names} is marked as their time; {BY_VARIABLE}"))
+            Some(format!("its coordinates attribute names none of {names}; {BY_VARIABLE}"))
         }
         Ok(_) => None,
     }

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use super::epoch::EpochOrder;
-use super::random::fingerprint;
+use super::random::{fingerprint, prefix_fingerprints};
 use super::windows::Windows;
 use crate::dataset::ResolvedChannel;
 use crate::{Error, Result, Steps, Time};
@@ -68,42 +68,52 @@ pub(crate) struct Fingerprints {
 impl Fingerprints {
     pub fn new(channels: &[Arc<ResolvedChannel>], windows: &Windows, order: &EpochOrder) -> Self {
         Self {
-            series: series_fingerprint(channels, Steps::time),
+            series: series_fingerprint(channels),
             windows: windows.fingerprint(),
             shuffle: order.fingerprint(),
         }
     }
 
-    /// The fingerprints to check `position` against. ncfeed 0.1 found no times in some files, and
-    /// left others as their floats stand, but its positions hold where the steps are the same.
+    /// The fingerprints to check `position` against. One that ncfeed 0.1 saved holds wherever the
+    /// steps are the same, even if they have gained times since, or their rounding was corrected.
     pub fn for_resuming(self, position: &Position, channels: &[Arc<ResolvedChannel>]) -> Self {
         let series = position.fingerprints.series;
-        let earlier_times: [TimeOfStep; 2] = [|_, _| None, Steps::uncorrected_time];
-        let has_same_steps = series == self.series
-            || earlier_times.iter().any(|&time_of| series_fingerprint(channels, time_of) == series);
-        if has_same_steps { Self { series, ..self } } else { self }
+        let had_same_steps = || {
+            // Files without times came last, so the times that were known then come first now.
+            let times = time_numbers(channels, Steps::uncorrected_time);
+            let hashes = prefix_fingerprints(file_numbers(channels).chain(times));
+            hashes.skip(file_numbers(channels).count() - 1).any(|hash| hash == series)
+        };
+        if series != self.series && had_same_steps() { Self { series, ..self } } else { self }
     }
 }
 
-type TimeOfStep = fn(&Steps, usize) -> Option<Time>;
-
 /// A hash of the names and lengths of each channel's files, and of the times of the steps.
-fn series_fingerprint(channels: &[Arc<ResolvedChannel>], time_of: TimeOfStep) -> u64 {
-    let files = channels.iter().flat_map(|channel| {
+fn series_fingerprint(channels: &[Arc<ResolvedChannel>]) -> u64 {
+    fingerprint(file_numbers(channels).chain(time_numbers(channels, Steps::time)))
+}
+
+fn file_numbers(channels: &[Arc<ResolvedChannel>]) -> impl Iterator<Item = u64> {
+    channels.iter().flat_map(|channel| {
         let name_hashes = channel.steps.paths().map(|path| {
             let name = path.file_name().unwrap_or_default();
             fingerprint(name.as_bytes().iter().map(|&byte| byte.into()))
         });
         let file_ends = channel.steps.by_file().map(|steps| steps.end as u64);
         name_hashes.chain(file_ends)
-    });
+    })
+}
+
+fn time_numbers(
+    channels: &[Arc<ResolvedChannel>],
+    time_of: fn(&Steps, usize) -> Option<Time>,
+) -> impl Iterator<Item = u64> {
     let first_stepped = channels.iter().find(|channel| !channel.is_static);
     let steps = &first_stepped.unwrap_or(&channels[0]).steps;
-    let times = (0..steps.len()).filter_map(|step| time_of(steps, step)).flat_map(|time| {
+    (0..steps.len()).filter_map(move |step| time_of(steps, step)).flat_map(|time| {
         let (year, month, day) = time.date();
         [year as u64, month.into(), day.into(), time.time_of_day().as_micros() as u64]
-    });
-    fingerprint(files.chain(times))
+    })
 }
 
 impl Position {

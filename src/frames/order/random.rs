@@ -14,6 +14,14 @@ pub(super) fn fingerprint(numbers: impl IntoIterator<Item = u64>) -> u64 {
     SplitMix64::seeded(numbers).next_u64()
 }
 
+/// The [`fingerprint`] of the first number, of the first two, and so on.
+pub(super) fn prefix_fingerprints(numbers: impl Iterator<Item = u64>) -> impl Iterator<Item = u64> {
+    numbers.scan(fingerprint([]), |hash, number| {
+        *hash = SplitMix64 { state: *hash ^ number }.next_u64();
+        Some(*hash)
+    })
+}
+
 impl SplitMix64 {
     pub fn seeded(seeds: impl IntoIterator<Item = u64>) -> Self {
         let mut generator = Self { state: 0 };

@@ -6,7 +6,7 @@ use crate::support::{Folder, Spec, assert_refused};
 
 #[test]
 fn contents_that_contradict_themselves_are_refused_or_do_no_harm() {
-    const START: &[u8] = b"ncfeed-series/1\n";
+    const START: &[u8] = b"ncfeed-series/2\n";
     let restore = |payload: &[u8]| {
         Series::from_bytes(&[START, &zstd::bulk::compress(payload, 1).unwrap()].concat())
     };
