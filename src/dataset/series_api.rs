@@ -11,7 +11,7 @@ use super::catalog::{
 use super::cf::roles::data_variables;
 use super::select::{Channel, Dimension, frame_dimensions};
 use super::validate::{check_no_steps_lost, common_steps, consistency};
-use crate::{Error, Result};
+use crate::{DType, Error, Result};
 
 impl Series {
     /// Opens a file, a folder or a glob, and orders the files by their first times.
@@ -59,12 +59,14 @@ impl Series {
         Ok(VariableInfo::new(scan, first, is_data))
     }
 
-    /// The only data variable. If there is not exactly one, the error lists them.
+    /// The only data variable, or the only one that is not `f16`. If there is not exactly one, the error lists them.
     pub fn only_variable(&self) -> Result<VariableInfo> {
         let mut variables = self.variables();
         variables.retain(VariableInfo::is_data);
-        if variables.len() == 1 {
-            return Ok(variables.remove(0));
+        let is_not_half = |variable: &&VariableInfo| variable.dtype() != Some(DType::F16);
+        let not_half: Vec<_> = variables.iter().filter(is_not_half).collect();
+        if let ([only], _) | (_, &[only]) = (&variables[..], &not_half[..]) {
+            return Ok(only.clone());
         }
         let names: Vec<&str> = variables.iter().map(VariableInfo::name).collect();
         let message = format!(

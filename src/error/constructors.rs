@@ -25,7 +25,12 @@ impl Error {
     }
 
     pub(crate) fn unsupported(path: &Path, detail: impl Into<String>) -> Self {
-        Self::Unsupported { path: path.into(), detail: detail.into() }
+        Self::Unsupported { path: path.into(), detail: detail.into(), may_be_damaged: false }
+    }
+
+    /// For a failure of libhdf5 that damage would explain, and so would a file that is too new for it.
+    pub(crate) fn unsupported_or_damaged(path: &Path, detail: impl Into<String>) -> Self {
+        Self::Unsupported { path: path.into(), detail: detail.into(), may_be_damaged: true }
     }
 
     pub(crate) fn mismatch(path: &Path, detail: impl Into<String>) -> Self {

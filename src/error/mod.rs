@@ -132,6 +132,8 @@ pub enum Error {
         path: PathBuf,
         #[doc(hidden)]
         detail: String,
+        #[doc(hidden)]
+        may_be_damaged: bool,
     },
 
     /// No variable has this name.
@@ -355,7 +357,8 @@ impl Error {
             | Self::Truncated { path, .. }
             | Self::Damaged { path, .. }
             | Self::Changed { path }
-            | Self::BeingWritten { path, .. } => Some(path),
+            | Self::BeingWritten { path, .. }
+            | Self::Unsupported { path, may_be_damaged: true, .. } => Some(path),
             _ => None,
         }
     }

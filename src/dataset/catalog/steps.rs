@@ -51,12 +51,12 @@ impl Steps {
         Self::new(files, BTreeMap::new())
     }
 
-    /// Only the first step at each of `kept_times`, unless the variable has no times at all.
+    /// Only the first step at each of `kept_times`, unless the variable is static or has no times.
     pub(in crate::dataset) fn at_times(
         files: Arc<[FileVariable]>,
         kept_times: &HashSet<Time>,
     ) -> Self {
-        if files.iter().all(|file| file.times().is_none()) {
+        if files.iter().all(|file| file.times().is_none() || file.looks_static()) {
             return Self::all(files);
         }
         let mut unseen_times = kept_times.clone();

@@ -21,7 +21,10 @@ pub struct VariableInfo {
 impl VariableInfo {
     pub(in crate::dataset) fn new(scan: &Scan, first: &FileVariable, is_data: bool) -> Self {
         let mut variable = Arc::clone(first.variable());
-        let mut step_axis = scan.options.step_dim.choose(first.header(), &variable);
+        let mut step_axis = first
+            .stepping()
+            .step_axis
+            .map(|axis| scan.options.step_dim.explain(first.header(), &variable, axis));
         if let Some(coalesced_axis) = first.coalesced_axis() {
             let variable = Arc::make_mut(&mut variable);
             variable.dimensions.remove(coalesced_axis);

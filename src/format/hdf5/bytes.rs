@@ -33,6 +33,11 @@ impl MetadataBytes {
         }
     }
 
+    /// The same bytes, for another parse.
+    pub(super) fn duplicate(&self) -> Self {
+        Self::new(&self.path, &self.handle, &self.pages)
+    }
+
     /// Runs `parse`, which reads these bytes, and turns whatever goes wrong into a refusal.
     pub(super) fn guard<T>(
         &self,

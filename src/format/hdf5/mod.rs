@@ -1,7 +1,8 @@
 //! The direct path's view of NetCDF-4, and the only code that names the `hdf5-reader` crate.
 //!
 //! That crate parses most messages, the B-trees and the chunk indexes. ncfeed itself walks object
-//! headers, groups and heaps, where the crate has gaps. No values go through it.
+//! headers, groups and heaps, where the crate has gaps. No values go through it, except strings that
+//! hold times.
 
 mod attributes;
 mod btree;
@@ -22,6 +23,7 @@ mod objects;
 mod parser;
 mod source;
 mod superblock;
+mod texts;
 mod types;
 
 pub(super) use bytes::MetadataBytes;
@@ -29,3 +31,4 @@ pub(super) use dataset::Dataset;
 pub(super) use header::{Description, EnumVariable, read_header};
 pub(super) use objects::AttributeMemo;
 pub(super) use parser::Parser;
+pub(super) use texts::{read_root_attributes, read_string_rows};

@@ -100,7 +100,7 @@ impl Failure {
                 "{cannot} with libhdf5 {version} ({why}); if the file is sound, a newer libhdf5 or \
                  the direct path may read it"
             );
-            Error::unsupported(path, fault)
+            Error::unsupported_or_damaged(path, fault)
         };
         match cause {
             Some(Cause::Damage(why)) => {
