@@ -306,7 +306,7 @@ impl LeasedArray<'_> {
     /// slot, and may be written.
     pub fn to_device(&self, device: &Device) -> Result<Lease> {
         let memory = Memory::new(device, self.bytes())?;
-        let stream = if device.is_host() { self.memory.device() } else { device }.stream()?;
+        let stream = if device.is_host() { self.memory.device() } else { device }.copy_stream()?;
         // SAFETY: both ranges hold `self.bytes()` bytes, and stay alive until the stream is
         // synchronised below.
         unsafe { stream.queue().copy(memory.address(), self.ptr().addr(), self.bytes()) }?;

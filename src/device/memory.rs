@@ -10,8 +10,7 @@ use parking_lot::{Mutex, MutexGuard};
 use super::backend::{Allocation, Event, OnFailure, Queue};
 use super::deferred_drop::{ResourceKind, remove_events, wait_for_all};
 use super::stream::queue_of;
-use super::stream_pool::StreamKind;
-use super::{AsStream, Device, Reclaim, Stream, View, ViewMut};
+use super::{AsStream, Device, Reclaim, View, ViewMut};
 use crate::{Element, Error, Result};
 
 /// Device memory. Once dropped, it is freed when the streams that it was lent to are done with it.
@@ -51,7 +50,7 @@ impl Memory {
     /// Overwrites the whole allocation with `bytes`, and waits.
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
         assert_eq!(bytes.len(), self.len, "a write does not match its allocation");
-        let stream = Stream::from_pool(&self.device, StreamKind::Normal)?;
+        let stream = self.device.copy_stream()?;
         let to = self.address();
         let from = bytes.as_ptr() as usize;
         // SAFETY: both ranges hold `bytes.len()` bytes, and outlive the wait below.
@@ -86,7 +85,7 @@ impl Memory {
             out.copy_from_slice(bytes);
             return Ok(());
         }
-        let stream = Stream::from_pool(&self.device, StreamKind::Normal)?;
+        let stream = self.device.copy_stream()?;
         let to = out.as_mut_ptr() as usize;
         let from = self.address() + offset;
         // SAFETY: both ranges hold `out.len()` bytes, and outlive the wait below.

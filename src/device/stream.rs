@@ -11,9 +11,14 @@ use super::stream_pool::StreamKind;
 use crate::{Error, Result};
 
 impl Device {
-    /// A high-priority stream: its kernels are scheduled before the caller's.
+    /// A high-priority stream for internal use: its kernels are scheduled before the caller's.
     pub(crate) fn high_priority_stream(&self) -> Result<Stream> {
-        Stream::from_pool(self, StreamKind::HighPriority)
+        Stream::for_internal_use(self, StreamKind::HighPriority)
+    }
+
+    /// A stream for one copy that the caller waits for.
+    pub(crate) fn copy_stream(&self) -> Result<Stream> {
+        Stream::for_internal_use(self, StreamKind::Normal)
     }
 
     /// Fails if this device's memory cannot be lent to `stream`.
@@ -33,12 +38,19 @@ struct StreamInner {
     /// `None` only while dropping.
     queue: Option<Box<dyn Queue>>,
     kind: StreamKind,
+    returns_to_pool: bool,
     device: Device,
 }
 
 impl Stream {
-    fn new(device: &Device, kind: StreamKind, queue: Box<dyn Queue>) -> Self {
-        Self(Arc::new(StreamInner { queue: Some(queue), kind, device: device.clone() }))
+    fn new(
+        device: &Device,
+        kind: StreamKind,
+        queue: Box<dyn Queue>,
+        returns_to_pool: bool,
+    ) -> Self {
+        let device = device.clone();
+        Self(Arc::new(StreamInner { queue: Some(queue), kind, returns_to_pool, device }))
     }
 
     pub(super) fn from_pool(device: &Device, kind: StreamKind) -> Result<Self> {
@@ -46,7 +58,20 @@ impl Stream {
             Some(queue) => queue,
             None => device.backend().create_stream(kind == StreamKind::HighPriority)?,
         };
-        Ok(Self::new(device, kind, queue))
+        Ok(Self::new(device, kind, queue, true))
+    }
+
+    /// As [`Self::from_pool`], but adds no thread to the host's pool. Every array keeps its device's
+    /// pool alive, so such a thread would outlive the frames or the buffer that needed it.
+    fn for_internal_use(device: &Device, kind: StreamKind) -> Result<Self> {
+        if !device.backend().is_host() {
+            return Self::from_pool(device, kind);
+        }
+        if let Some(queue) = device.0.stream_pool.take(kind) {
+            return Ok(Self::new(device, kind, queue, true));
+        }
+        let queue = device.backend().create_stream(kind == StreamKind::HighPriority)?;
+        Ok(Self::new(device, kind, queue, false))
     }
 
     /// Wraps a `CUstream` or `cudaStream_t` of `device`, for an API that stores a stream, such as
@@ -58,7 +83,7 @@ impl Stream {
     pub unsafe fn from_raw(device: &Device, stream: *mut c_void) -> Result<Self> {
         // SAFETY: the same contract.
         let queue = unsafe { device.backend().borrow_stream(stream as usize) }?;
-        Ok(Self::new(device, StreamKind::Foreign, queue))
+        Ok(Self::new(device, StreamKind::Foreign, queue, false))
     }
 
     /// The device that the stream belongs to.
@@ -97,7 +122,7 @@ impl Stream {
 
 impl Drop for StreamInner {
     fn drop(&mut self) {
-        if let Some(queue) = self.queue.take().filter(|_| self.kind != StreamKind::Foreign) {
+        if let Some(queue) = self.queue.take().filter(|_| self.returns_to_pool) {
             self.device.0.stream_pool.put(self.kind, queue);
         }
     }

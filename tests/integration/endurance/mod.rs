@@ -6,6 +6,7 @@ mod archive;
 mod buffers;
 mod caller;
 mod faults;
+mod kept_arrays;
 mod playing;
 mod soak;
 mod stress;
