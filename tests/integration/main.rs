@@ -22,6 +22,7 @@ mod hostile;
 mod inflate;
 #[cfg(feature = "cli")]
 mod info;
+mod invariants;
 mod layering;
 mod leases;
 mod metadata;

@@ -138,7 +138,7 @@ class Steps:
 
     def _summary(self) -> str:
         count = f"{len(self)} step{'' if len(self) == 1 else 's'}"
-        if self.times is None:
+        if self.times is None or len(self) == 0:
             return count
         first, last = (str(self.times[step]).removesuffix(".000000") for step in (0, -1))
         return f"{count} from {first} to {last} ({self.calendar})"
