@@ -151,7 +151,7 @@ impl FramesBuilder {
     }
 
     /// Whether to leave out windows that cross a gap or a repeat in time, or a jump in the list of
-    /// steps.
+    /// steps. Otherwise such windows are given, and one warning counts them.
     pub fn skip_gaps(self, skips_gaps: bool) -> Self {
         Self { window_shape: WindowShape { skips_gaps, ..self.window_shape }, ..self }
     }

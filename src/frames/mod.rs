@@ -13,6 +13,7 @@ mod budget;
 mod builder;
 mod errors;
 mod frame;
+mod gap_warning;
 mod iterator;
 mod order;
 mod pinned_orders;

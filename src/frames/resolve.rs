@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::builder::{FramesBuilder, ShardOption, StepSelection};
 use super::errors::{no_such_step, steps_have_no_times};
+use super::gap_warning::warn_of_uneven_windows;
 use super::order::blocks::{ChannelGroup, group_channels};
 use super::order::shard::Shard;
 use super::order::windows::{MAX_STEPS, WindowShape, Windows};
@@ -31,8 +32,9 @@ impl FramesBuilder {
         let buffer_plan = self.plan_buffer()?;
         let channels = &buffer_plan.channels;
         let chosen_steps = self.chosen_steps(channels)?;
-        let windows =
-            Windows::new(&lead_channel(channels).steps, &chosen_steps, self.window_shape)?;
+        let steps = &lead_channel(channels).steps;
+        let windows = Windows::new(steps, &chosen_steps, self.window_shape)?;
+        warn_of_uneven_windows(steps, &chosen_steps, &windows);
         let groups = group_channels(channels, &windows);
         Ok(ResolvedOptions { buffer_plan, windows, groups, shard })
     }

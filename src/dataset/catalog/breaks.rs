@@ -14,14 +14,16 @@ impl Steps {
             |from, to| Some(calendar.micros(self.time(to)?) - calendar.micros(self.time(from)?));
         let interval = self.interval().unwrap_or_default().as_micros();
 
-        // The gaps and repeats among all steps, whether chosen or not.
-        let follows_previous = |step| {
-            micros_between(step - 1, step)
-                .is_some_and(|micros| micros > 0 && !is_gap(micros.unsigned_abs(), interval))
+        // The gaps and repeats among all steps, whether chosen or not. Only the steps that have times
+        // are visited, because a header may claim any number of others.
+        let follows_previous = |&step: &usize| {
+            let micros = step.checked_sub(1).and_then(|previous| micros_between(previous, step));
+            micros.is_some_and(|micros| micros > 0 && !is_gap(micros.unsigned_abs(), interval))
         };
-        let series_breaks: Vec<usize> =
-            (1..self.len()).filter(|&step| !follows_previous(step)).collect();
-        let series_breaks_up_to = |last| series_breaks.partition_point(|&step| step <= last);
+        let regular_steps: Vec<usize> =
+            self.timed_steps().map(|timed| timed.step).filter(follows_previous).collect();
+        let series_breaks_up_to =
+            |last: usize| last - regular_steps.partition_point(|&step| step <= last);
 
         let stride_between = |from: usize, to: usize| to as i128 - from as i128;
         let durations = chosen.windows(2).filter_map(|pair| micros_between(pair[0], pair[1]));
