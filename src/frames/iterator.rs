@@ -120,8 +120,10 @@ impl Frames {
     }
 
     /// Goes to the start of an epoch. Epochs count from 0, and a shuffle orders each differently.
+    /// Steps that were skipped are tried again, even if the epoch is the present one.
     pub fn set_epoch(&mut self, epoch: u64) -> Result<()> {
         self.prefetcher.schedule.go_to(Cursor::start_of(epoch), self.is_reversed());
+        self.prefetcher.retry_skipped_steps(epoch);
         self.reschedule()
     }
 
@@ -136,6 +138,7 @@ impl Frames {
     pub fn resume(&mut self, position: &Position) -> Result<()> {
         position.check(&self.prefetcher.schedule.order, self.fingerprints())?;
         self.prefetcher.schedule.go_to(position.cursor, position.is_reversed);
+        self.prefetcher.retry_skipped_steps(position.epoch());
         self.reschedule()
     }
 
@@ -165,7 +168,7 @@ impl Frames {
         self.buffer().threads()
     }
 
-    /// What [`OnBadFile::Skip`](crate::OnBadFile::Skip) has left out so far, file by file.
+    /// What [`OnBadFile::Skip`](crate::OnBadFile::Skip) has left out of any epoch so far, file by file.
     pub fn skipped(&self) -> &[Skipped] {
         &self.prefetcher.skipped
     }

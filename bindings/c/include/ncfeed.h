@@ -224,7 +224,7 @@ typedef struct {
     uint64_t seed;
     size_t rank;             /* the shard to take */
     size_t world_size;       /* the number of disjoint shards */
-    const char *on_bad_file; /* "stop" or "skip" */
+    const char *on_bad_file; /* "stop", or "skip", which tries again in each epoch */
     size_t cache;            /* bytes of device memory, in addition to `memory`, for a block cache */
     int skip_gaps;           /* leaves out windows that cross a gap in time */
     int reverse;

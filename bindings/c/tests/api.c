@@ -172,6 +172,31 @@ static void the_options_of_frames_reach_the_engine(void) {
     CHECK(!strcmp(first, PLAYED(.shuffle = "exact", .seed = 1)));
 }
 
+static void a_skipped_file_is_back_in_the_next_epoch(void) {
+    char folder[] = "/tmp/ncfeed-XXXXXX", links[2][64], *targets[2];
+    CHECK(mkdtemp(folder));
+    for (size_t file = 0; file < 2; file++) {
+        const char *path;
+        OK(ncfeed_series_path(storm, file, &path));
+        sprintf(links[file], "%s/%zu.nc", folder, file);
+        CHECK((targets[file] = realpath(path, NULL)) && !symlink(targets[file], links[file]));
+    }
+    ncfeed_series *series = open_series(folder, NULL);
+    ncfeed_load_options load = load_t();
+    ncfeed_frames_options options = NCFEED_INIT(ncfeed_frames_options);
+    options.step_start = 6, options.step_end = 10, options.on_bad_file = "skip";
+    ncfeed_frames *frames;
+    CHECK(!unlink(links[1]));
+    OK(ncfeed_frames_new(series, &load, &options, &frames));
+    CHECK(!strcmp(play(frames, 1, 6), "6 7"));
+    CHECK(!symlink(targets[1], links[1]));
+    OK(ncfeed_frames_set_epoch(frames, 1));
+    CHECK(!strcmp(play(frames, 1, 6), "6 7 8 9"));
+    ncfeed_frames_free(frames), ncfeed_series_free(series);
+    CHECK(!unlink(links[0]) && !unlink(links[1]) && !rmdir(folder));
+    free(targets[0]), free(targets[1]);
+}
+
 static void frames_seek_turn_and_resume(void) {
     ncfeed_load_options load = load_t();
     load.threads = 3, load.reads = 4, load.inflate = "gpu", load.transfer = "pageable", load.placement = "any";
@@ -430,6 +455,7 @@ int main(void) {
         the_options_of_a_series_and_the_log_reach_the_engine,
         frames_hold_what_libnetcdf_reads_at_the_same_time,
         the_options_of_frames_reach_the_engine,
+        a_skipped_file_is_back_in_the_next_epoch,
         frames_seek_turn_and_resume,
         channels_crop_and_scale,
         slots_follow_their_protocol,

@@ -4,6 +4,7 @@
 //! windows need, and which slots can be evicted. The `Prefetcher` starts and cancels the loads. All
 //! of this runs on the caller's thread.
 
+mod bad_steps;
 pub(super) mod prefetcher;
 pub(super) mod ring;
 pub(super) mod schedule;

@@ -20,7 +20,7 @@ pub enum OnBadFile {
     #[default]
     Stop,
     /// Leave out the windows that need an unreadable step, warn once for each file, and list the
-    /// steps in [`Frames::skipped`](crate::Frames::skipped).
+    /// steps in [`Frames::skipped`](crate::Frames::skipped). Each epoch tries those steps again.
     Skip,
 }
 
@@ -35,6 +35,8 @@ pub(crate) struct Prefetcher {
     ring_of_channel: Arc<[usize]>,
     on_bad_file: OnBadFile,
     pub skipped: Vec<Skipped>,
+    /// The epoch that skipped steps are left out of. `None` after that epoch has run out of windows.
+    present_epoch: Option<u64>,
     /// The tick of the next window, which is the number of windows given so far.
     now: u64,
     /// From a seek until its window is given, no other block starts to load. Other loads would keep
@@ -79,6 +81,7 @@ impl Prefetcher {
             ring_of_channel,
             on_bad_file,
             skipped: Vec::new(),
+            present_epoch: Some(0),
             now: 0,
             is_seeking: false,
             timed_until: None,
@@ -96,6 +99,20 @@ impl Prefetcher {
         }
         self.cancel_out_of_order_loads();
         self.prefetch()
+    }
+
+    /// Tries every skipped step again, from `epoch` on. The caller then reschedules.
+    pub fn retry_skipped_steps(&mut self, epoch: u64) {
+        self.schedule.forget_all_bad_steps();
+        self.begin_epoch(epoch);
+    }
+
+    /// From here on, a step is skipped only if a load that starts after this call cannot read it.
+    fn begin_epoch(&mut self, epoch: u64) {
+        self.present_epoch = Some(epoch);
+        if self.on_bad_file == OnBadFile::Skip {
+            self.rings.iter_mut().for_each(PrefetchRing::begin_epoch);
+        }
     }
 
     /// The stages serve loads in the order they were started. So a pending load is cancelled, to be
@@ -172,10 +189,13 @@ impl Prefetcher {
         let outcome = loop {
             let Some(scheduled) = self.schedule.peek(0) else {
                 self.rings.iter_mut().for_each(PrefetchRing::clear_needed);
-                break self.error_if_ended_early().map(Err);
+                break self.fail_if_ended_early().map(Err);
             };
             if only_epoch.is_some_and(|epoch| epoch != scheduled.epoch()) {
                 break None;
+            }
+            if self.present_epoch != Some(scheduled.epoch()) {
+                self.begin_epoch(scheduled.epoch());
             }
             match self.assemble_window(scheduled, deadline) {
                 Ok(window) => {
@@ -185,7 +205,11 @@ impl Prefetcher {
                 }
                 Err(NotReady::Loading) => return Poll::Pending,
                 Err(NotReady::BadFrame { ring, slot, error }) => match self.on_bad_file {
-                    OnBadFile::Skip => self.skip_bad_steps(ring, slot)?,
+                    OnBadFile::Skip => {
+                        if !self.rings[ring].evict_outdated_failure(slot) {
+                            self.skip_bad_steps(scheduled.epoch(), ring, slot)?;
+                        }
+                    }
                     OnBadFile::Stop => {
                         self.rings.iter_mut().for_each(PrefetchRing::evict_bad_blocks);
                         break Some(Err(error));
@@ -198,19 +222,23 @@ impl Prefetcher {
         Poll::Ready(outcome)
     }
 
-    /// The error for a loop or an equal shard whose remaining windows have all been skipped.
-    fn error_if_ended_early(&self) -> Option<Error> {
-        let last_skipped = self.skipped.last()?;
+    /// The error for a loop or an equal shard whose remaining windows have all been skipped. The next
+    /// call tries those windows again.
+    fn fail_if_ended_early(&mut self) -> Option<Error> {
+        let last_skipped = self.skipped.last().filter(|_| self.schedule.owes_windows())?;
+        if let Some(epoch) = self.present_epoch.take() {
+            self.schedule.forget_bad_steps(epoch);
+        }
         let fault = "with its bad steps skipped, this loop or shard has no window left";
-        self.schedule.owes_windows().then(|| Error::mismatch(last_skipped.path(), fault))
+        Some(Error::mismatch(last_skipped.path(), fault))
     }
 
-    /// Takes the unreadable steps of a slot's block out of the schedule.
-    fn skip_bad_steps(&mut self, ring: usize, slot: usize) -> Result<()> {
+    /// Takes the unreadable steps of a slot's block out of one epoch.
+    fn skip_bad_steps(&mut self, epoch: u64, ring: usize, slot: usize) -> Result<()> {
         for (used_index, error) in self.rings[ring].bad_steps(slot) {
             let step = self.schedule.windows.used_steps[used_index];
             Skipped::note(&mut self.skipped, step, error);
-            self.schedule.mark_bad_step(used_index);
+            self.schedule.mark_bad_step(epoch, used_index);
         }
         self.reschedule()
     }

@@ -51,6 +51,8 @@ pub(crate) struct PrefetchRing {
     reuses_between_epochs: bool,
     /// Whether there are slots to load a window anew while the caller holds another.
     holds_two_windows: bool,
+    /// The most blocks that hold the steps of one window.
+    blocks_per_window: usize,
 }
 
 impl PrefetchRing {
@@ -78,6 +80,7 @@ impl PrefetchRing {
             keeps_spanned_blocks,
             reuses_between_epochs,
             holds_two_windows: slot_count >= 2 * plan.footprint.touched,
+            blocks_per_window: plan.footprint.touched,
         }
     }
 
@@ -207,7 +210,7 @@ impl PrefetchRing {
         let steps = used_steps[self.blocks.range(key.block)].iter().copied().collect();
         let request = buffer.request_block(steps, self.first_slot + slot)?;
         let state = SlotState::Loading { key, request };
-        self.slots[slot] = Slot { state, is_needed: true, last_used: 0 };
+        self.slots[slot] = Slot { state, is_needed: true, ..Slot::default() };
         self.needed.entry(key).and_modify(|block| block.slot = Some(slot));
         Ok(())
     }
@@ -237,6 +240,28 @@ impl PrefetchRing {
                 self.evict(index);
             }
         }
+    }
+
+    /// Notes that all loads so far were started before the epoch that now begins.
+    pub(super) fn begin_epoch(&mut self) {
+        for slot in 0..self.slots.len() {
+            self.slots[slot].predates_epoch = true;
+            self.evict_outdated_failure(slot);
+        }
+    }
+
+    /// Evicts the slot's block if it has unreadable frames from a load of an earlier epoch, and says
+    /// whether it did. A block that the caller holds stays if too few slots are free to load it anew.
+    pub(super) fn evict_outdated_failure(&mut self, index: usize) -> bool {
+        let slot = &self.slots[index];
+        let free_slots = || self.slots.iter().filter(|slot| !slot.is_held()).count();
+        let should_evict = slot.predates_epoch
+            && slot.has_bad_frames()
+            && (!slot.is_held() || free_slots() >= self.blocks_per_window);
+        if should_evict {
+            self.evict(index);
+        }
+        should_evict
     }
 
     pub(super) fn cancel_unneeded_loads(&mut self) {

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::bad_steps::BadSteps;
 use crate::frames::order::epoch::EpochOrder;
 use crate::frames::order::position::{Cursor, Fingerprints, Position};
 use crate::frames::order::substitutes::substitutes;
@@ -49,8 +50,7 @@ pub(crate) struct Schedule {
     upcoming: VecDeque<ScheduledWindow>,
     /// The two epochs that were listed last, the newer first.
     cached_epochs: VecDeque<CachedEpoch>,
-    /// For each used index, whether the step is unreadable. Empty until one such step is found.
-    is_bad_step: Vec<bool>,
+    bad_steps: BadSteps,
 }
 
 impl Schedule {
@@ -64,7 +64,7 @@ impl Schedule {
             last_move: CursorMove::EpochStart,
             upcoming: VecDeque::new(),
             cached_epochs: VecDeque::new(),
-            is_bad_step: Vec::new(),
+            bad_steps: BadSteps::default(),
         }
     }
 
@@ -128,15 +128,18 @@ impl Schedule {
         let epoch_windows = &self.cached_epochs[cache_index].windows;
         let first_step = |window: u32| self.windows.first_step(window as usize);
 
-        let can_bisect =
-            self.order.seed.is_none() && self.windows.is_ascending && self.is_bad_step.is_empty();
+        let can_bisect = self.order.seed.is_none()
+            && self.windows.is_ascending
+            && !self.bad_steps.has_any(epoch);
         let candidates = if can_bisect {
             let after = epoch_windows.partition_point(|&window| first_step(window) < step);
             after.saturating_sub(1)..epoch_windows.len().min(after + 1)
         } else {
             0..epoch_windows.len()
         };
-        let readable = candidates.filter(|&index| self.is_readable(epoch_windows[index] as usize));
+        let readable = candidates.filter(|&index| {
+            self.bad_steps.is_readable(epoch, epoch_windows[index] as usize, &self.windows)
+        });
         let nearest = readable.min_by_key(|&index| {
             let start = first_step(epoch_windows[index]);
             (start.abs_diff(step), start)
@@ -161,10 +164,21 @@ impl Schedule {
         self.last_move = last_move;
     }
 
-    /// From now on, leaves out every window that has this step.
-    pub fn mark_bad_step(&mut self, used_index: usize) {
-        self.is_bad_step.resize(self.windows.used_steps.len(), false);
-        self.is_bad_step[used_index] = true;
+    /// Leaves every window that has this step out of one epoch.
+    pub fn mark_bad_step(&mut self, epoch: u64, used_index: usize) {
+        self.bad_steps.mark(epoch, used_index, &self.windows);
+        self.upcoming.clear();
+    }
+
+    /// Puts the windows that were left out of an epoch back into it.
+    pub fn forget_bad_steps(&mut self, epoch: u64) {
+        self.bad_steps.forget(epoch);
+        self.upcoming.clear();
+    }
+
+    /// Puts the windows that were left out back into every epoch.
+    pub fn forget_all_bad_steps(&mut self) {
+        self.bad_steps = BadSteps::default();
         self.upcoming.clear();
     }
 
@@ -177,7 +191,7 @@ impl Schedule {
         // If two epochs have no readable window, none has.
         for _ in 0..2 * len {
             if cursor.passed == len {
-                if !self.looping {
+                if !self.looping || self.has_only_bad_windows(cursor.epoch) {
                     return None;
                 }
                 cursor = Cursor::start_of(cursor.epoch.wrapping_add(1));
@@ -200,12 +214,15 @@ impl Schedule {
     fn readable_window(&mut self, epoch: u64, index: usize) -> Option<usize> {
         let cache_index = self.cache_epoch(epoch);
         let window = self.cached_epochs[cache_index].windows[index] as usize;
-        self.is_readable(window).then_some(window)
+        self.bad_steps.is_readable(epoch, window, &self.windows).then_some(window)
     }
 
-    fn is_readable(&self, window: usize) -> bool {
-        self.is_bad_step.is_empty()
-            || self.windows.used_indices(window).all(|used_index| !self.is_bad_step[used_index])
+    /// Whether `epoch` has found all its windows unreadable, and later epochs have no others.
+    fn has_only_bad_windows(&mut self, epoch: u64) -> bool {
+        let epochs_have_same_windows =
+            self.order.seed.is_none() || self.order.shard.world_size == 1;
+        epochs_have_same_windows
+            && (0..self.order.len()).all(|index| self.readable_window(epoch, index).is_none())
     }
 
     /// Turns an index into an epoch's order into a count in the direction of play, and back.

@@ -46,6 +46,8 @@ pub(super) struct Slot {
     pub is_needed: bool,
     /// One more than the last tick at which a window used the slot, or 0 if none has.
     pub last_used: u64,
+    /// Whether the load was started before the present epoch began. Its failures may be out of date.
+    pub predates_epoch: bool,
 }
 
 /// Slots are evicted in ascending order of this key.

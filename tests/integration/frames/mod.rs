@@ -4,6 +4,7 @@ mod bad_files;
 mod batches;
 mod counts;
 mod order;
+mod outages;
 mod play;
 mod property;
 mod regions;

@@ -1,0 +1,50 @@
+//! Remembers the unreadable steps of each epoch. A step that one epoch skips is tried in the next.
+
+use std::collections::VecDeque;
+
+use crate::frames::order::windows::Windows;
+
+/// The search for a readable window can cross three epochs, and a failed batch can rewind the cursor
+/// into the epoch before those.
+const MAX_EPOCHS: usize = 4;
+
+struct EpochBadSteps {
+    epoch: u64,
+    /// By used index.
+    is_bad: Vec<bool>,
+}
+
+/// Has an entry for each recent epoch that met an unreadable step, the newest first.
+#[derive(Default)]
+pub(super) struct BadSteps(VecDeque<EpochBadSteps>);
+
+impl BadSteps {
+    pub fn mark(&mut self, epoch: u64, used_index: usize, windows: &Windows) {
+        let index = self.0.iter().position(|entry| entry.epoch == epoch).unwrap_or_else(|| {
+            self.0.truncate(MAX_EPOCHS - 1);
+            let is_bad = vec![false; windows.used_steps.len()];
+            self.0.push_front(EpochBadSteps { epoch, is_bad });
+            0
+        });
+        self.0[index].is_bad[used_index] = true;
+    }
+
+    pub fn forget(&mut self, epoch: u64) {
+        self.0.retain(|entry| entry.epoch != epoch);
+    }
+
+    /// Whether the epoch has met any unreadable step.
+    pub fn has_any(&self, epoch: u64) -> bool {
+        self.of_epoch(epoch).is_some()
+    }
+
+    /// Whether the epoch has found none of the window's steps unreadable.
+    pub fn is_readable(&self, epoch: u64, window: usize, windows: &Windows) -> bool {
+        self.of_epoch(epoch)
+            .is_none_or(|is_bad| windows.used_indices(window).all(|index| !is_bad[index]))
+    }
+
+    fn of_epoch(&self, epoch: u64) -> Option<&[bool]> {
+        self.0.iter().find(|entry| entry.epoch == epoch).map(|entry| &*entry.is_bad)
+    }
+}
