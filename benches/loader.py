@@ -21,6 +21,7 @@ def rate(folder: str, device: str, batch_size: int, seed: int, seconds: float) -
     with Loader(
         series, "v", batch_size, shuffle=True, seed=seed, device=device, reuse_between_epochs=False
     ) as loader:
+        len(loader)  # The first use allocates, which the times of Rust leave out too.
         start, total = time.perf_counter(), 0
         while True:
             for batch in loader:

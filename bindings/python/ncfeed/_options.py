@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
@@ -102,6 +103,19 @@ def materialise_iterators(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(materialise_iterators, value))
     return list(value) if isinstance(value, Iterator) else value
+
+
+def snapshot(value: Any) -> Any:
+    """A copy of an option that can be read again and again, whatever the caller changes later."""
+    if isinstance(value, Mapping):
+        return {key: snapshot(item) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return tuple(map(snapshot, value))
+    if hasattr(value, "shape"):  # An array or a tensor.
+        return copy.deepcopy(value)
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes | range):
+        return list(value)
+    return value
 
 
 class Channel:

@@ -10,17 +10,15 @@ import torch
 from numpy.typing import NDArray
 from torch.utils.dlpack import from_dlpack
 
-from . import _core
+from . import _core, _launcher
 from ._frames import Batches
-from ._options import Channels, Shuffle, WindowOptions
+from ._options import Channel, Channels, Shuffle, WindowOptions, snapshot, to_channel_list
 from ._series import Series, core_series
 
 __all__ = ["Batch", "Loader", "Sampler"]
 
-LOCAL_RANK_VARIABLES = [
-    ("LOCAL_RANK", "LOCAL_WORLD_SIZE"),
-    ("OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"),
-]
+# The engine's limit on its default number of threads.
+MAX_DEFAULT_THREADS = 64
 
 
 class Batch(NamedTuple):
@@ -34,31 +32,41 @@ class Batch(NamedTuple):
     """The time of each of `steps`, in the form of `Steps.times`."""
 
 
-def is_distributed() -> bool:
-    return torch.distributed.is_available() and torch.distributed.is_initialized()
+class Rank(NamedTuple):
+    rank: int
+    world_size: int
 
 
-def default_shard() -> tuple[int, int] | None:
-    if is_distributed():
-        return torch.distributed.get_rank(), torch.distributed.get_world_size()
-    if os.environ.get("WORLD_SIZE", "1") != "1":
-        raise RuntimeError(
-            "WORLD_SIZE is set, but torch.distributed has not been initialised, so every rank "
-            "would get every sample: call init_process_group first, or pass a shard"
-        )
-    return None
+class Handover(NamedTuple):
+    """Where one `Batches` stopped, for the next to go on from."""
+
+    shard: tuple[int, ...]
+    position: str
+    epoch: int
+    """The epoch that the next batch belongs to."""
+    is_restored: bool
+    """Whether the position came from `load_state_dict`, and lies within an epoch."""
 
 
-def default_node_share() -> tuple[int, int] | None:
-    """The local rank and the ranks on this node: from the launcher, or one for each visible GPU."""
-    for rank_variable, size_variable in LOCAL_RANK_VARIABLES:
-        if rank_variable in os.environ and size_variable in os.environ:
-            return int(os.environ[rank_variable]), int(os.environ[size_variable])
-    if not is_distributed():
+def rank_in_process_group() -> Rank | None:
+    if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
         return None
-    world_size = torch.distributed.get_world_size()
-    ranks = min(world_size, torch.cuda.device_count() or world_size)
-    return torch.distributed.get_rank() % ranks, ranks
+    return Rank(torch.distributed.get_rank(), torch.distributed.get_world_size())
+
+
+def default_node_options(rank: Rank | None) -> dict[str, Any]:
+    """The share of this node: from the launcher, or else with one rank for each visible GPU."""
+    if share := _launcher.node_share(None if rank is None else rank.world_size):
+        options: dict[str, Any] = {"share_node": (share.local_rank, share.local_ranks)}
+        if share.own_cpus:
+            # The engine would divide this rank's own CPUs between the ranks once more.
+            usable_cpus = len(os.sched_getaffinity(0))
+            options["threads"] = min(share.own_cpus, usable_cpus, MAX_DEFAULT_THREADS)
+        return options
+    if rank is None:
+        return {}
+    local_ranks = min(rank.world_size, torch.cuda.device_count() or rank.world_size)
+    return {"share_node": (rank.rank % local_ranks, local_ranks)}
 
 
 class Sampler:
@@ -80,6 +88,10 @@ class Loader:
     Takes the options of `Series.frames`. By default the `device` is PyTorch's current one, the
     `shard` comes from `torch.distributed`, and the ranks on a node divide its cores.
 
+    A loader may be made before the process group, as under Lightning. It then starts loading at its
+    first use, and takes all three defaults from the group once there is one. If a launcher has
+    started several ranks, a use without a group or a `shard` raises RuntimeError.
+
     After a complete epoch, iteration continues with the next. An interrupted epoch restarts.
     """
 
@@ -96,23 +108,58 @@ class Loader:
     ) -> None:
         if "looping" in options:
             raise TypeError("a loader gives one epoch at a time, so it takes no 'looping'")
-        options["shard"] = options.get("shard") or default_shard()
-        options["share_node"] = options.get("share_node") or default_node_share()
-        if options.get("device") in (None, "auto"):
-            options["device"] = "cuda" if torch.cuda.is_available() else "cpu"
+        channel_list = to_channel_list(core_series(series), channels)
         keywords = {**options, "window": window, "shuffle": shuffle, "drop_last": drop_last}
         # Looping prefetches into the next epoch. Without a shuffle, it would only take more memory.
         keywords["looping"] = bool(shuffle)
 
-        self.batches = Batches(core_series(series), channels, batch_size, keywords)
-        """The underlying `Batches`, which has the metrics, the dimensions and the skipped files."""
         self.batch_size = batch_size
         self.drop_last = drop_last
-        self.device = torch.device(self.batches.device.replace("host", "cpu"))
+        self.batch_sampler: None = None
+        """Always None. Lightning reads it from any validation loader that has a `sampler`."""
+        self._series = series
+        self._channels = [
+            Channel(channel.variable, channel.name, **snapshot(channel.options))
+            for channel in channel_list
+        ]
+        self._keywords: dict[str, Any] = {
+            key: snapshot(value) for key, value in keywords.items() if value is not None
+        }
+        self._gpu_when_made = torch.cuda.current_device() if torch.cuda.is_initialized() else None
+
+        self._batches: Batches | None = None
+        # The process group's rank and the shard that `_batches` was started with.
+        self._rank: Rank | None = None
+        self._shard: tuple[int, ...] = (0, 1)
+        self._handover: Handover | None = None
+        self._is_closed = False
+
         self._positioned_by: Literal["set_epoch", "load_state_dict"] | None = "set_epoch"
         self._has_ended = False
         # Identifies the only valid iterator. A reference to the iterator would create a cycle.
         self._iterator_token: object = None
+        # Counts the changes of position other than by iteration.
+        self._moves = 0
+
+        if rank := rank_in_process_group():
+            self._start(rank)
+        else:
+            self._check_options()
+
+    @property
+    def batches(self) -> Batches:
+        """The underlying `Batches`, which has the metrics, the dimensions and the skipped files."""
+        rank = rank_in_process_group()
+        if self._batches is not None and (self._is_closed or rank in (None, self._rank)):
+            return self._batches
+        if self._is_closed:
+            raise ValueError("the loader has been closed")
+        return self._start(rank)
+
+    @property
+    def device(self) -> torch.device:
+        """The device that holds the batches."""
+        return torch.device(self.batches.device.replace("host", "cpu"))
 
     def __len__(self) -> int:
         """The number of batches in one epoch of this rank."""
@@ -121,7 +168,7 @@ class Loader:
     @property
     def epoch(self) -> int:
         """The epoch that the next batch belongs to."""
-        return self._progress()["epoch"] + self._is_at_end()
+        return self._epoch_of_next_batch(self._progress())
 
     @property
     def sampler(self) -> Sampler:
@@ -130,11 +177,11 @@ class Loader:
 
     def set_epoch(self, epoch: int) -> None:
         """Selects the next epoch. An epoch just restored by `load_state_dict` is not reset."""
-        if self._positioned_by is None or epoch != self._progress()["epoch"]:
+        if epoch != self._progress()["epoch"] or self._positioned_by is None:
             self.batches.set_epoch(epoch)
             self._has_ended = False
         self._positioned_by = "set_epoch"
-        self._iterator_token = None
+        self._moves += 1
 
     def state_dict(self) -> dict[str, str]:
         """The position after the last batch. Equal shards share it, so one rank may save it."""
@@ -145,16 +192,19 @@ class Loader:
         self.batches.resume(state["position"])
         self._positioned_by = "load_state_dict"
         self._has_ended = False
-        self._iterator_token = None
+        self._moves += 1
 
     def __iter__(self) -> Iterator[Batch]:
+        epoch = self.epoch
         if self._positioned_by != "set_epoch":
-            self.set_epoch(self.epoch)
+            self.set_epoch(epoch)
         return EpochIterator(self)
 
     def close(self) -> None:
         """Stops loading and frees the memory, as dropping it does."""
-        self.batches.close()
+        self._is_closed = True
+        if self._batches is not None:
+            self._batches.close()
 
     def __enter__(self) -> Self:
         return self
@@ -162,17 +212,76 @@ class Loader:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The options and the position. The copy starts loading at its first use."""
+        return vars(self) | {"_batches": None, "_handover": self._present_handover()}
+
     def __repr__(self) -> str:
-        return repr(self.batches).replace("ncfeed.Batches", "ncfeed.torch.Loader")
+        if self._batches is None:
+            return f"<ncfeed.torch.Loader: {'closed' if self._is_closed else 'not started'}>"
+        return repr(self._batches).replace("ncfeed.Batches", "ncfeed.torch.Loader")
+
+    def _check_options(self) -> None:
+        """Raises for a wrong channel or keyword, with no GPU opened and no step loaded."""
+        trial = {"device": "host", "steps": [], "cache": None, "memory": None, "drop_last": False}
+        self._new_batches(self._keywords | trial).close()
+
+    def _new_batches(self, keywords: Mapping[str, Any]) -> Batches:
+        return Batches(core_series(self._series), self._channels, self.batch_size, keywords)
+
+    def _keywords_for(self, rank: Rank | None) -> dict[str, Any]:
+        """The caller's options, with the defaults that depend on the process group."""
+        keywords = dict(self._keywords)
+        if "shard" not in keywords:
+            if rank is None:
+                _launcher.check_single_process()
+            keywords["shard"] = rank
+        if "share_node" not in keywords:
+            keywords = default_node_options(rank) | keywords
+        if keywords.get("device", "auto") == "auto":
+            keywords["device"] = "cuda" if torch.cuda.is_available() else "cpu"
+        if str(keywords["device"]) == "cuda" and rank is None and self._gpu_when_made is not None:
+            keywords["device"] = f"cuda:{self._gpu_when_made}"
+        return keywords
+
+    def _start(self, rank: Rank | None) -> Batches:
+        """Starts loading for this rank, in place of any earlier `Batches`."""
+        keywords = self._keywords_for(rank)
+        handover = self._handover = self._present_handover()
+        if self._batches is not None:
+            self._batches.close()
+            self._batches = None
+        batches = self._batches = self._new_batches(keywords)
+        self._rank = rank
+        self._shard = tuple(keywords["shard"] or (0, 1))
+        self._handover = None
+        if handover is None:
+            return batches
+        if handover.shard == self._shard:
+            batches.resume(handover.position)
+            return batches
+        self._positioned_by = None
+        self.set_epoch(handover.epoch)
+        if handover.is_restored:
+            self.load_state_dict({"position": handover.position})
+        return batches
+
+    def _present_handover(self) -> Handover | None:
+        if self._batches is None or self._is_closed:
+            return self._handover
+        progress = self._batches._engine.progress()
+        epoch = self._epoch_of_next_batch(progress)
+        is_within_epoch = progress["windows_done"] > 0 and epoch == progress["epoch"]
+        is_restored = is_within_epoch and self._positioned_by is not None
+        return Handover(self._shard, self._batches.position(), epoch, is_restored)
 
     def _progress(self) -> _core._Progress:
         return self.batches._engine.progress()
 
-    def _is_at_end(self) -> bool:
-        progress = self._progress()
+    def _epoch_of_next_batch(self, progress: _core._Progress) -> int:
         smallest_batch = self.batch_size if self.drop_last else 1
         is_exhausted = progress["windows_done"] > 0 and progress["windows_left"] < smallest_batch
-        return self._has_ended or is_exhausted
+        return progress["epoch"] + (self._has_ended or is_exhausted)
 
     def _next_batch(self, epoch: int) -> Batch:
         if self.device.type == "cuda" and torch.cuda.is_current_stream_capturing():
@@ -187,12 +296,16 @@ class Loader:
 
 
 class EpochIterator(Iterator[Batch]):
-    """Iterates over one epoch. After an error, the next call retries the same batch."""
+    """Iterates over one epoch. After an error, the next call retries the same batch.
+
+    The epoch is fixed by the first batch, because Lightning calls `set_epoch` after `iter`.
+    """
 
     def __init__(self, loader: Loader) -> None:
         self._loader = loader
         self._iterator_token = loader._iterator_token = object()
-        self._epoch = loader._progress()["epoch"]
+        self._epoch: int | None = None
+        self._moves = loader._moves
         self._has_ended = False
 
     def __len__(self) -> int:
@@ -201,12 +314,17 @@ class EpochIterator(Iterator[Batch]):
     def __next__(self) -> Batch:
         if self._has_ended:
             raise StopIteration
-        if self._loader._iterator_token is not self._iterator_token:
+        loader = self._loader
+        # This comes first, because it moves the loader if a process group has appeared.
+        present_epoch = loader._progress()["epoch"]
+        if self._epoch is None:
+            self._epoch, self._moves = present_epoch, loader._moves
+        if loader._iterator_token is not self._iterator_token or loader._moves != self._moves:
             raise RuntimeError(
                 "the loader has been moved or iterated anew since this iterator began"
             )
         try:
-            return self._loader._next_batch(self._epoch)
+            return loader._next_batch(self._epoch)
         except StopIteration:
-            self._has_ended = self._loader._has_ended = True
+            self._has_ended = loader._has_ended = True
             raise

@@ -20,7 +20,7 @@ def series_of(tmp_path):
 
 @pytest.fixture
 def play(caplog):
-    """The number of windows in an epoch, and the warnings of two epochs."""
+    """The number of windows in an epoch, and what two epochs warn of their windows."""
 
     def play_twice(series, **options):
         caplog.clear()
@@ -28,7 +28,7 @@ def play(caplog):
         count = sum(1 for _ in frames)
         frames.set_epoch(1)
         assert sum(1 for _ in frames) == count
-        return count, caplog.messages
+        return count, [message for message in caplog.messages if " windows " in message]
 
     return play_twice
 
