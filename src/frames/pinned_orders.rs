@@ -206,7 +206,7 @@ mod tests {
             };
             if let Some(interval) = self.bad_step_interval {
                 for index in (0..schedule.windows.used_steps.len()).step_by(interval) {
-                    schedule.mark_bad_step(index);
+                    (0..2).for_each(|epoch| schedule.mark_bad_step(epoch, index));
                 }
             }
             // FNV-1a, over the first step of each window.

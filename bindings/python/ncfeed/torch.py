@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch.utils.dlpack import from_dlpack
 
 from . import _core, _launcher
+from ._cache import device_name
 from ._frames import Batches
 from ._options import Channel, Channels, Shuffle, WindowOptions, snapshot, to_channel_list
 from ._series import Series, core_series
@@ -125,7 +126,8 @@ class Loader:
         self._keywords: dict[str, Any] = {
             key: snapshot(value) for key, value in keywords.items() if value is not None
         }
-        self._gpu_when_made = torch.cuda.current_device() if torch.cuda.is_initialized() else None
+        # PyTorch's current GPU, or plain `cuda` if it has none yet.
+        self._gpu_when_made = device_name("cuda")
 
         self._batches: Batches | None = None
         # The process group's rank and the shard that `_batches` was started with.
@@ -223,8 +225,8 @@ class Loader:
 
     def _check_options(self) -> None:
         """Raises for a wrong channel or keyword, with no GPU opened and no step loaded."""
-        trial = {"device": "host", "steps": [], "cache": None, "memory": None, "drop_last": False}
-        self._new_batches(self._keywords | trial).close()
+        defaults = dict.fromkeys(["cache", "memory", "drop_last"])
+        self._new_batches({**self._keywords, **defaults, "device": "host", "steps": []}).close()
 
     def _new_batches(self, keywords: Mapping[str, Any]) -> Batches:
         return Batches(core_series(self._series), self._channels, self.batch_size, keywords)
@@ -240,8 +242,8 @@ class Loader:
             keywords = default_node_options(rank) | keywords
         if keywords.get("device", "auto") == "auto":
             keywords["device"] = "cuda" if torch.cuda.is_available() else "cpu"
-        if str(keywords["device"]) == "cuda" and rank is None and self._gpu_when_made is not None:
-            keywords["device"] = f"cuda:{self._gpu_when_made}"
+        if str(keywords["device"]) == "cuda" and rank is None:
+            keywords["device"] = self._gpu_when_made
         return keywords
 
     def _start(self, rank: Rank | None) -> Batches:
