@@ -28,6 +28,7 @@ mod hostile;
 mod inflate;
 #[cfg(feature = "cli")]
 mod info;
+mod invariants;
 mod layering;
 mod leases;
 mod masks;

@@ -7,6 +7,7 @@ mod buffers;
 mod caller;
 mod descriptors;
 mod faults;
+mod kept_arrays;
 mod locks;
 mod memory;
 mod playing;
