@@ -122,6 +122,63 @@ fn allowing_a_reversed_axis_gives_a_warning_that_names_align() {
 }
 
 #[test]
+fn align_flips_by_any_coordinate_and_only_what_runs_the_other_way() {
+    let north_up = |step| numbered([step]).chunks(8).rev().flatten().copied().collect::<Vec<_>>();
+    let load_both = |folder: &Folder, builder: SeriesBuilder| {
+        load::<f32>(&builder.open([folder.path()])?, "v", Output::F32, &Device::host())
+    };
+    let moving = || aligned().allow(Allow::Coordinates);
+
+    let date_line = Folder::new();
+    for (hour, values) in [[0.0, 90.0, 180.0, 270.0], [0.0, 90.0, -180.0, -90.0]].iter().enumerate()
+    {
+        Spec::at([hour])
+            .coordinate("lat", "lat", values)
+            .write_in(&date_line, &format!("{hour}.nc"));
+    }
+    assert_eq!(load_both(&date_line, moving()).unwrap(), numbered(0..2));
+
+    let shifted = Folder::new();
+    Spec::at([0]).coordinate("lat", "lat", &LAT).write_in(&shifted, "0.nc");
+    let spec = Spec::at([1]).coordinate("lat", "lat", &[31.0, 11.0, -9.0, -29.0]);
+    spec.write(&shifted.join("1.nc"), &north_up(1));
+    assert_refused(load_both(&shifted, Series::builder()), &["lat reversed", "--align"]);
+    assert_eq!(load_both(&shifted, moving()).unwrap(), numbered(0..2));
+
+    let stations = Folder::new();
+    let with_places = |hour, ids: [f64; 4]| {
+        let spec = Spec::at([hour]).with("coordinates", "id height");
+        spec.coordinate("id", "lat", &ids).coordinate("height", "lat", &ids.map(f64::sqrt))
+    };
+    with_places(0, [3.0, 1.0, 7.0, 5.0]).write_in(&stations, "0.nc");
+    with_places(1, [5.0, 7.0, 1.0, 3.0]).write(&stations.join("1.nc"), &north_up(1));
+    assert_eq!(load_both(&stations, aligned()).unwrap(), numbered(0..2));
+}
+
+#[test]
+fn dimensions_that_are_renamed_and_swapped_are_told_by_their_names() {
+    let folder = Folder::new();
+    let square = |hour| Spec::new(&[1, 2, 2]).first_hour(hour);
+    square(0).dimensions(["time", "lat", "lon"]).write(&folder.join("a.nc"), &[1u8, 2, 3, 4]);
+    let swapped = square(1).dimensions(["time", "longitude", "latitude"]);
+    swapped.write(&folder.join("b.nc"), &[5u8, 7, 6, 8]);
+    assert_refused(Series::open(folder.path()).unwrap().check("v"), &["another order", "--align"]);
+    let series = aligned().open([folder.path()]).unwrap();
+    let loaded = load::<u8>(&series, "v", Output::Raw, &Device::host());
+    assert_eq!(loaded.unwrap(), [1, 2, 3, 4, 5, 6, 7, 8]);
+}
+
+#[test]
+fn levels_are_not_offered_for_coalescing() {
+    let folder = Folder::new();
+    let (spec, stored, _) = with_expver(1);
+    spec.dimensions(["time", "level", "lat", "lon"]).write(&folder.join("b.nc"), &stored);
+    Spec::at([0]).write_in(&folder, "a.nc");
+    let error = assert_refused(Series::open(folder.path()).unwrap().check("v"), &["level 3"]);
+    assert!(!error.to_string().contains("coalesce"), "{error}");
+}
+
+#[test]
 fn align_does_not_accept_another_grid() {
     let folder = Folder::new();
     Spec::at([0]).coordinate("lat", "lat", &LAT).write_in(&folder, "a.nc");

@@ -64,6 +64,7 @@ fn reversed_range_is_put_in_order(device: Device) {
     };
     check(&device, packed(0.5), &[-11i16, -10, 10, 11], &inside);
     check(&device, packed(-0.5), &[11i16, 10, -10, -11], &inside);
+    check(&device, |v| v.with("valid_range", vec![0i8, -2]), &[0i8, 7, -1], &[NAN; 3]);
     let unsigned = |v: Spec| v.with("_Unsigned", "true").with("valid_range", vec![-6i8, 1]);
     check(&device, unsigned, &[0i8, 1, -6, -5], &[NAN, 1.0, 250.0, NAN]);
 }
@@ -73,10 +74,12 @@ fn range_of_the_unpacked_type_is_in_unpacked_units(device: Device) {
     check(&device, offset, &[-32768i16, -32648, -31768, -31767], &[NAN, 120.0, 1000.0, NAN]);
     let tens = |v: Spec| v.with("scale_factor", 10i32).with("valid_range", vec![4i32, 96]);
     check(&device, tens, &[0i8, 1, 9, 10], &[NAN, 10.0, 90.0, NAN]);
-    let floats = |v: Spec| v.with("scale_factor", 0.25f64).with("valid_max", 2f64);
-    check(&device, floats, &[8f32, 8.5], &[2.0, NAN]);
 
-    // A range of the stored type, or of neither type, is in stored units.
+    // A range of the stored type, of neither type, or of Python's default types is in stored units.
+    let floats = |v: Spec| v.with("scale_factor", 0.25f64).with("valid_max", 8f64);
+    check(&device, floats, &[8f32, 8.5], &[2.0, NAN]);
+    let integers = |v: Spec| v.with("scale_factor", 10i64).with("valid_max", 20i64);
+    check(&device, integers, &[20i16, 21], &[200.0, NAN]);
     let stored = |v: Spec| v.with("scale_factor", 10i16).with("valid_max", 20i16);
     check(&device, stored, &[20i16, 21], &[200.0, NAN]);
     let neither = |v: Spec| v.with("scale_factor", 10f32).with("valid_max", 20i32);

@@ -1,9 +1,14 @@
 //! Arranges the frames of a variable's files alike: the same order of dimensions, and the same
 //! direction along each.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use super::file_variable::{FileVariable, FrameAxis};
 use super::scan::{Scan, VariableFiles};
 use crate::Result;
+use crate::dataset::cf::coordinate_values::run_opposite_ways;
+use crate::dataset::cf::direction;
 use crate::decode::PerAxis;
 use crate::layout::Dimension;
 
@@ -14,9 +19,12 @@ use crate::layout::Dimension;
 pub(super) fn align<'a>(variable: VariableFiles<'a>) -> Result<VariableFiles<'a>> {
     let VariableFiles { scan, files } = variable;
     let first = &files[0];
-    let mut ascends = Vec::new();
-    for (_, dimension) in first.frame_dimensions() {
-        ascends.push(direction_in_scan(scan, dimension)?);
+    // By the position in the frame, and the name of an auxiliary coordinate.
+    let mut references: HashMap<(usize, Option<&str>), Arc<[f64]>> = HashMap::new();
+    for (position, (_, dimension)) in first.frame_dimensions().enumerate() {
+        if let Some(values) = first_coordinate_in_scan(scan, dimension)? {
+            references.insert((position, None), values);
+        }
     }
 
     let mut aligned = Vec::with_capacity(files.len());
@@ -25,13 +33,15 @@ pub(super) fn align<'a>(variable: VariableFiles<'a>) -> Result<VariableFiles<'a>
             aligned.push(file.clone());
             continue;
         };
-        for (frame_axis, expected) in axes.iter_mut().zip(&mut ascends) {
-            let Some(index) = file.coordinate_index(frame_axis.axis) else { continue };
-            // Times ascend in every file, and differ between files.
+        for (position, frame_axis) in axes.iter_mut().enumerate() {
+            // Times differ between files.
             if Some(frame_axis.axis) != file.stepping().time_axis
-                && let Some(actual) = is_ascending(&file.scanned.coordinate(index)?)
+                && let Some((index, name)) = file.coordinates_along(frame_axis.axis).next()
             {
-                frame_axis.is_flipped = actual != *expected.get_or_insert(actual);
+                let values = file.scanned.coordinate(index)?;
+                let expected =
+                    references.entry((position, name)).or_insert_with(|| Arc::clone(&values));
+                frame_axis.is_flipped = values != *expected && run_opposite_ways(&values, expected);
             }
         }
         aligned.push(file.with_frame_axes(axes));
@@ -39,26 +49,38 @@ pub(super) fn align<'a>(variable: VariableFiles<'a>) -> Result<VariableFiles<'a>
     Ok(VariableFiles { scan, files: aligned.into() })
 }
 
-/// The frame axes of `file` in the order of those of `first`. Dimensions are matched by name, and
-/// the renamed ones in their order. Returns `None` if the numbers of dimensions differ.
+/// The frame axes of `file` in the order of those of `first`. Dimensions are matched by name, then
+/// by what their names say (`lat` and `latitude`), and then in their order.
+///
+/// Returns `None` if the numbers of dimensions differ.
 pub(in crate::dataset) fn in_order_of(
     first: &FileVariable,
     file: &FileVariable,
 ) -> Option<PerAxis<FrameAxis>> {
     let mut unmatched: Vec<_> = file.frame_dimensions().collect();
-    let mut by_name = Vec::new();
-    for (_, expected) in first.frame_dimensions() {
-        let position = unmatched.iter().position(|(_, actual)| actual.name == expected.name);
-        by_name.push(position.map(|position| unmatched.remove(position).0));
+    if unmatched.len() != first.frame_axes().len() {
+        return None;
     }
-    let mut renamed = unmatched.into_iter().map(|(axis, _)| axis);
-    let axes = by_name.into_iter().map(|axis| axis.or_else(|| renamed.next()).map(FrameAxis::new));
-    let axes: PerAxis<FrameAxis> = axes.collect::<Option<_>>()?;
-    renamed.next().is_none().then_some(axes)
+    let rules: [fn(&str, &str) -> bool; 3] = [
+        |a, b| a == b,
+        |a, b| direction::from_name(a).is_some_and(|found| Some(found) == direction::from_name(b)),
+        |_, _| true,
+    ];
+    let mut axes = vec![None; unmatched.len()];
+    for is_match in rules {
+        for (axis, (_, expected)) in axes.iter_mut().zip(first.frame_dimensions()) {
+            let found =
+                unmatched.iter().position(|(_, actual)| is_match(&actual.name, &expected.name));
+            if let (None, Some(position)) = (*axis, found) {
+                *axis = Some(FrameAxis::new(unmatched.remove(position).0));
+            }
+        }
+    }
+    axes.into_iter().collect()
 }
 
-/// Whether the dimension's coordinate ascends in the first file of the scan that has it.
-fn direction_in_scan(scan: &Scan, dimension: &Dimension) -> Result<Option<bool>> {
+/// The values of the dimension's coordinate in the first file of the scan that has it.
+fn first_coordinate_in_scan(scan: &Scan, dimension: &Dimension) -> Result<Option<Arc<[f64]>>> {
     for (file_number, index) in scan.variable_index().first_files_with(&dimension.name) {
         let scanned = &scan.files[file_number];
         let coordinate = &scanned.header().variables[index];
@@ -66,14 +88,8 @@ fn direction_in_scan(scan: &Scan, dimension: &Dimension) -> Result<Option<bool>>
             && coordinate.dtype.is_some()
             && coordinate.elements() == dimension.len
         {
-            return Ok(is_ascending(&scanned.coordinate(index)?));
+            return scanned.coordinate(index).map(Some);
         }
     }
     Ok(None)
-}
-
-/// `None` if the ends are equal, or one is missing.
-fn is_ascending(values: &[f64]) -> Option<bool> {
-    let order = values.first()?.partial_cmp(values.last()?)?;
-    order.is_ne().then_some(order.is_lt())
 }

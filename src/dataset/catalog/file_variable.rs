@@ -7,7 +7,7 @@ use super::dating::Stepping;
 use super::file_times::DecodedTimes;
 use super::scanned_file::ScannedFile;
 use crate::Error;
-use crate::dataset::cf::auxiliary_coordinates;
+use crate::dataset::cf::{auxiliary_coordinates, has_time_units};
 use crate::decode::PerAxis;
 use crate::layout::{Dimension, Header, Indices, Variable};
 
@@ -148,6 +148,24 @@ impl FileVariable {
     pub fn stored_indices(&self, frame_axis: FrameAxis, indices: &Indices) -> Indices {
         let len = self.variable().dimensions[frame_axis.axis].len;
         if frame_axis.is_flipped { indices.mirrored(len) } else { indices.clone() }
+    }
+
+    /// The positions in the header of a dimension's numeric 1-D coordinates: its own, and then the
+    /// auxiliary ones, each of which comes with its name.
+    pub fn coordinates_along(&self, axis: usize) -> impl Iterator<Item = (usize, Option<&str>)> {
+        let header = self.header();
+        let dimension = &self.variable().dimensions[axis];
+        let own = header.coordinate(self.variable(), dimension);
+        let auxiliary = auxiliary_coordinates(header, self.variable()).filter(move |&index| {
+            let coordinate = &header.variables[index];
+            Some(index) != own
+                && coordinate.dimensions == std::slice::from_ref(dimension)
+                && !has_time_units(coordinate)
+        });
+        own.into_iter()
+            .chain(auxiliary)
+            .filter(|&index| index != self.index && header.variables[index].dtype.is_some())
+            .map(move |index| (index, (Some(index) != own).then(|| &*header.variables[index].name)))
     }
 
     /// The position in the header of a dimension's numeric coordinate: the variable that is named

@@ -1,8 +1,9 @@
 //! Interprets a header by the CF conventions: packing, coordinates, step dimensions and time.
 //!
-//! Nothing here reads a file, or compares two.
+//! Nothing here reads a file.
 
 mod attributes;
+pub(super) mod coordinate_values;
 mod coordinates;
 pub(super) mod direction;
 mod global_times;

@@ -131,7 +131,12 @@ impl<'a> Packing<'a> {
         };
         let is_reversed = match bounds {
             [Some(Bound::Stored(low)), Some(Bound::Stored(high))] => {
-                self.stored.value_of(low).exceeds(self.stored.value_of(high))
+                let [low, high] = [low, high].map(|bits| self.stored.value_of(bits));
+                // `0, -2` on bytes is more likely 0 to 254, from a writer that left `_Unsigned` out.
+                // As it stands it masks everything, which is warned of.
+                let may_have_wrapped =
+                    matches!((low, high), (Number::Int(0 | 1), Number::Int(..0)));
+                low.exceeds(high) && !may_have_wrapped
             }
             [Some(Bound::Unpacked(low)), Some(Bound::Unpacked(high))] => low.exceeds(high),
             _ => false,
@@ -157,8 +162,9 @@ impl<'a> Packing<'a> {
     /// What `value` means in an attribute of the type `dtype`. `None` if it is no stored value.
     fn bound(&self, dtype: DType, value: Number) -> Option<Bound> {
         let is_float_on_integers = dtype.is_float() && !self.stored.is_float();
-        let has_unpacked_type =
-            self.unpacked_type() == Some(dtype) && dtype.size() > self.stored.size();
+        // Python writes every number with 64 bits, so there the type says nothing.
+        let has_unpacked_type = self.unpacked_type() == Some(dtype)
+            && (self.stored.size() + 1..8).contains(&dtype.size());
         if is_packed(self.variable) && (is_float_on_integers || has_unpacked_type) {
             return Some(Bound::Unpacked(value));
         }

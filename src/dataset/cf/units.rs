@@ -32,10 +32,10 @@ const UNITS: [(&str, &str, &str); 27] = [
     ("Hz", "hertz", "s-1"),
     ("L l", "liter litre", "0.001 m3"),
     ("N", "newton", "kg m s-2"),
-    ("Pa", "pascal", "N m-2"),
+    ("Pa pa", "pascal", "N m-2"),
     ("b bar", "bar", "100000 Pa"),
-    ("J", "joule", "N m"),
-    ("W", "watt", "J s-1"),
+    ("J j", "joule", "N m"),
+    ("W w", "watt", "J s-1"),
 ];
 
 /// Each prefix's symbols, its name and its factor.
@@ -129,6 +129,7 @@ fn with_plain_exponents(text: &str) -> String {
         ("²", "2"),
         ("³", "3"),
         (" per ", "/"),
+        ("Deg", "deg"),
         ("deg ", "deg"),
         ("degree ", "degree_"),
         ("degrees ", "degrees_"),
@@ -145,7 +146,10 @@ impl<'a> Parser<'a> {
     fn product(&mut self) -> Option<Unit> {
         let mut product = Unit::number(1.0);
         loop {
-            self.rest = self.rest.trim_start_matches([' ', '.', '*', '·']);
+            self.rest = self.rest.trim_start_matches([' ', '*', '·']);
+            if !self.is_at_fraction() && self.skip(".") {
+                continue;
+            }
             if self.rest.is_empty() || self.rest.starts_with(')') {
                 return Some(product);
             }
@@ -158,9 +162,10 @@ impl<'a> Parser<'a> {
     fn factor(&mut self) -> Option<Unit> {
         if self.skip("(") {
             let inner = self.product()?;
-            return self.skip(")").then_some(inner);
+            self.rest = self.rest.strip_prefix(')')?;
+            return Some(inner);
         }
-        if self.rest.starts_with(|first: char| first.is_ascii_digit()) {
+        if self.is_at_fraction() || self.rest.starts_with(|first: char| first.is_ascii_digit()) {
             return self.number().map(Unit::number);
         }
         match self.take_while(|letter| letter.is_alphabetic() || "_%°℃".contains(letter)) {
@@ -181,23 +186,27 @@ impl<'a> Parser<'a> {
 
     /// 1 where none is written.
     fn exponent(&mut self) -> Option<i8> {
-        self.rest = self.rest.strip_prefix('^').unwrap_or(self.rest);
+        let closing = [("^(", ")"), ("^{", "}"), ("^", "")]
+            .into_iter()
+            .find(|(opening, _)| self.skip(opening));
         let digits = self.take_while(|digit| digit.is_ascii_digit() || "+-".contains(digit));
-        let is_fraction = self.rest.strip_prefix('.').is_some_and(|after_point| {
-            after_point.starts_with(|digit: char| digit.is_ascii_digit())
-        });
+        self.rest = self.rest.strip_prefix(closing.map_or("", |(_, closing)| closing))?;
         match digits {
             "" => Some(1),
-            _ if is_fraction => None,
+            _ if self.is_at_fraction() => None,
             _ => digits.parse().ok(),
         }
+    }
+
+    /// Whether a decimal point is next, rather than a dot that multiplies.
+    fn is_at_fraction(&self) -> bool {
+        matches!(self.rest.as_bytes(), [b'.', b'0'..=b'9', ..])
     }
 
     /// Takes `token` and the spaces after it, if `token` is next.
     fn skip(&mut self, token: &str) -> bool {
         let after = self.rest.strip_prefix(token);
-        self.rest =
-            after.map_or(self.rest, |after| if token == ")" { after } else { after.trim_start() });
+        self.rest = after.map_or(self.rest, str::trim_start);
         after.is_some()
     }
 
@@ -238,9 +247,19 @@ mod tests {
     use super::*;
 
     /// The spellings in a row are equal, and differ from those in every other row.
-    const SPELLINGS: [&[&str]; 27] = [
+    const SPELLINGS: [&[&str]; 28] = [
         &["K", "Kelvin", "kelvin", "degK", "degrees_K", "deg K", "degrees Kelvin"],
-        &["degC", "Celsius", "degree_Celsius", "degrees C", "°C", "C", "deg_C"],
+        &[
+            "degC",
+            "Celsius",
+            "degree_Celsius",
+            "degrees C",
+            "°C",
+            "C",
+            "deg_C",
+            "Degrees C",
+            "Deg C",
+        ],
         &["degF", "degrees_Fahrenheit"],
         &["m s-1", "m/s", "m s**-1", "m.s^-1", "meters per second", "metre second-1", "m s⁻¹"],
         &["ms-1", "1/millisecond", "kHz"],
@@ -251,10 +270,21 @@ mod tests {
         &["mm/hr", "mm h-1"],
         &["mm"],
         &["Mm"],
+        &[".1 mm", "0.1 mm"],
         &["kg m-2"],
-        &["W m-2", "W/m2", "Watts/m**2", "J m-2 s-1", "W/m²", "(W) / (m)^2"],
+        &[
+            "W m-2",
+            "W/m2",
+            "Watts/m**2",
+            "J m-2 s-1",
+            "W/m²",
+            "(W) / (m)^2",
+            "w/m2",
+            "W m^(-2)",
+            "W m^{-2}",
+        ],
         &["m2 s-2", "J kg-1", "(m/s)^2"],
-        &["hPa", "mb", "mbar", "millibars", "100 Pa"],
+        &["hPa", "hpa", "mb", "mbar", "millibars", "100 Pa"],
         &["Pa", "N/m2", "pascals"],
         &["%", "percent"],
         &["kg kg-1", "kg/kg", "g/g"],

@@ -6,7 +6,8 @@ use super::hints;
 use crate::Result;
 use crate::dataset::catalog::align::in_order_of;
 use crate::dataset::catalog::{Allow, FileVariable, FrameAxis, SeriesBuilder};
-use crate::dataset::cf::{auxiliary_coordinates, has_time_units};
+use crate::dataset::cf::coordinate_values::{Difference, find_difference, run_opposite_ways};
+use crate::dataset::cf::{auxiliary_coordinates, direction, has_time_units};
 use crate::layout::{Dimension, Indices, Variable};
 use crate::util::escape::format_escaped;
 use crate::util::parallel;
@@ -40,12 +41,6 @@ struct Comparison<'a> {
     reference: usize,
 }
 
-enum Difference {
-    Reversed,
-    /// The first position at which the values differ.
-    At(usize),
-}
-
 /// Checks that a variable is on the same grid in all of its files.
 pub(super) fn check(files: &[FileVariable], options: &SeriesBuilder) -> Result<()> {
     files.iter().try_for_each(|file| check_dimensions(file, &files[0]))?;
@@ -70,7 +65,7 @@ pub(super) fn check(files: &[FileVariable], options: &SeriesBuilder) -> Result<(
     }
     let compare = |comparison: &Comparison<'_>, _: &mut ()| {
         let Comparison { coordinate, reference } = comparison;
-        check_values(coordinate, &references[*reference], &reference_values[*reference])
+        check_values(coordinate, &references[*reference], &reference_values[*reference], options)
     };
     parallel::map(&comparisons, options.threads, compare).map(drop)
 }
@@ -79,6 +74,7 @@ fn check_values(
     coordinate: &FileCoordinate<'_>,
     reference: &FileCoordinate<'_>,
     expected: &Arc<[f64]>,
+    options: &SeriesBuilder,
 ) -> Result<()> {
     let values = coordinate.values()?;
     if values == *expected {
@@ -87,11 +83,12 @@ fn check_values(
         return Ok(());
     }
     let Some(difference) = find_difference(&values, expected) else { return Ok(()) };
-    let detail = coordinate.describe(&difference, &values, reference, expected);
-    let hint = match difference {
-        Difference::Reversed => hints::ALIGN.into(),
-        Difference::At(_) => hints::allow(Allow::Coordinates),
+    let (difference, hint) = if run_opposite_ways(&values, expected) && !options.align {
+        (Difference::Reversed, hints::ALIGN.into())
+    } else {
+        (difference, hints::allow(Allow::Coordinates))
     };
+    let detail = coordinate.describe(&difference, &values, reference, expected);
     Err(coordinate.file.mismatch(format!("{detail}; {hint}")))
 }
 
@@ -159,11 +156,11 @@ pub(super) fn warn_of_reversed_axes(files: &[FileVariable], options: &SeriesBuil
         let reference =
             references.iter().find(|reference| reference.corresponds_to(&coordinate))?;
         let values = coordinate.cached_values()?;
-        let expected = reference.cached_values().filter(|expected| *expected != values)?;
-        let difference @ Difference::Reversed = find_difference(&values, &expected)? else {
+        let expected = reference.cached_values()?;
+        if values == expected || !run_opposite_ways(&values, &expected) {
             return None;
-        };
-        let detail = coordinate.describe(&difference, &values, reference, &expected);
+        }
+        let detail = coordinate.describe(&Difference::Reversed, &values, reference, &expected);
         Some(format_escaped!("{}: {detail}", coordinate.file.path().display()))
     };
     if let Some(detail) = files.iter().flat_map(frame_coordinates).find_map(describe_if_reversed) {
@@ -220,16 +217,18 @@ fn scalar_coordinates(file: &FileVariable) -> impl Iterator<Item = &Variable> {
 
 fn check_dimensions(file: &FileVariable, first: &FileVariable) -> Result<()> {
     let dimensions = |file| FileVariable::frame_dimensions(file).map(|(_, dimension)| dimension);
-    let has_dimension = |file, name: &str| dimensions(file).any(|dimension| dimension.name == name);
     let pairs = || dimensions(file).zip(dimensions(first));
     // A dimension may be renamed, but not to the name of another.
-    let has_moved = |(actual, expected): (&Dimension, &Dimension)| {
-        actual.name != expected.name
-            && (has_dimension(first, &actual.name) || has_dimension(file, &expected.name))
+    let has_moved = || {
+        pairs().any(|(actual, expected)| actual.name != expected.name)
+            && in_order_of(first, file).is_some_and(|axes| {
+                let stored_axes = file.frame_dimensions().map(|(axis, _)| axis);
+                axes.iter().map(|frame_axis| frame_axis.axis).ne(stored_axes)
+            })
     };
     let problem = if dimensions(file).count() != dimensions(first).count() {
         "has other dimensions".into()
-    } else if pairs().any(has_moved) {
+    } else if has_moved() {
         "has its dimensions in another order".into()
     } else if let Some((actual, _)) = pairs().find(|(actual, expected)| actual.len != expected.len)
     {
@@ -265,7 +264,12 @@ fn hint_for_dimensions(file: &FileVariable, first: &FileVariable) -> Option<Stri
         return Some(hints::ALIGN.into());
     }
     let dimensions = file.frame_dimensions().chain(first.frame_dimensions());
-    let mut names = dimensions.map(|(_, dimension)| &*dimension.name);
+    // Levels and points each hold values of their own.
+    let may_coalesce = |dimension: &&Dimension| {
+        dimension.len == 1 || direction::from_name(&dimension.name).is_none()
+    };
+    let dimensions = dimensions.map(|(_, dimension)| dimension).filter(may_coalesce);
+    let mut names = dimensions.map(|dimension| &*dimension.name);
     let agree_without = |name: &&str| {
         let [file, first] = [file, first].map(|file| file.clone().coalescing(name));
         let is_in_only_one = file.coalesced_axis().is_some() != first.coalesced_axis().is_some();
@@ -282,29 +286,20 @@ fn frame_coordinates(file: &FileVariable) -> impl Iterator<Item = FileCoordinate
         .flat_map(|(frame_axis, stored)| coordinates_along(file, stored, frame_axis))
 }
 
-/// The dimension's own coordinate, and then the auxiliary ones.
 fn coordinates_along(
     file: &FileVariable,
     FrameAxis { axis, is_flipped }: FrameAxis,
     frame_axis: usize,
 ) -> impl Iterator<Item = FileCoordinate<'_>> {
     let dimension = &file.variable().dimensions[axis];
-    let header = file.header();
-    let primary = header.coordinate(file.variable(), dimension);
-    let auxiliary = auxiliary_coordinates(header, file.variable()).filter(move |&index| {
-        let coordinate = &header.variables[index];
-        Some(index) != primary
-            && coordinate.dimensions == std::slice::from_ref(dimension)
-            && !has_time_units(coordinate)
-    });
-    primary
-        .into_iter()
-        .chain(auxiliary)
-        .filter(|&index| index != file.index && header.variables[index].dtype.is_some())
-        .map(move |index| {
-            let auxiliary_name = (Some(index) != primary).then(|| &*header.variables[index].name);
-            FileCoordinate { file, index, dimension, frame_axis, is_flipped, auxiliary_name }
-        })
+    file.coordinates_along(axis).map(move |(index, auxiliary_name)| FileCoordinate {
+        file,
+        index,
+        dimension,
+        frame_axis,
+        is_flipped,
+        auxiliary_name,
+    })
 }
 
 impl FileCoordinate<'_> {
@@ -363,55 +358,5 @@ impl FileCoordinate<'_> {
                 values[position], expected[position]
             ),
         }
-    }
-}
-
-/// How two coordinates of the same length differ, beyond a thousandth of a cell and the rounding
-/// of `f32`.
-fn find_difference(values: &[f64], expected: &[f64]) -> Option<Difference> {
-    const EPSILON: f64 = f32::EPSILON as f64;
-    let largest = expected.iter().fold(0f64, |largest, value| largest.max(value.abs()));
-    let differs = |(position, &value): (usize, &f64)| {
-        let target = expected[position];
-        let distance_to =
-            |neighbour: Option<usize>| Some((expected.get(neighbour?)? - target).abs());
-        let to_previous = distance_to(position.checked_sub(1));
-        let to_next = distance_to(Some(position + 1)).or(to_previous).unwrap_or(0.0);
-        let cell = to_next.min(to_previous.unwrap_or(to_next));
-        // A value near zero that was computed from the axis's end has the rounding error of that end.
-        let inherited_error = (EPSILON * largest).min(to_next / 1000.0);
-        let tolerance = (cell / 1000.0).max(inherited_error).max(EPSILON * target.abs());
-        let is_close = (value - target).abs() <= tolerance && tolerance.is_finite();
-        !(is_close || value == target || (value.is_nan() && target.is_nan()))
-    };
-    let position = values.iter().enumerate().position(differs)?;
-    let is_reversed = !values.iter().rev().enumerate().any(differs);
-    Some(if is_reversed { Difference::Reversed } else { Difference::At(position) })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_rounding_and_a_thousandth_of_a_cell_are_forgiven() {
-        let exact: Vec<f64> = (0..1801).map(|at| -90.0 + 0.1 * f64::from(at)).collect();
-        let rounded: Vec<f64> = exact.iter().map(|&value| f64::from(value as f32)).collect();
-        let computed: Vec<f64> =
-            (0..1801u16).map(|at| f64::from(-90.0 + 0.1 * f32::from(at))).collect();
-        assert!(
-            find_difference(&rounded, &exact).is_none()
-                && find_difference(&exact, &rounded).is_none()
-        );
-        assert!(find_difference(&computed[..1200], &exact[..1200]).is_none());
-
-        assert!(find_difference(&[0.0, 1.0009, 11.009], &[0.0, 1.0, 11.0]).is_none());
-        let beside_a_small_cell = find_difference(&[0.0, 1.002, 11.0], &[0.0, 1.0, 11.0]);
-        assert!(matches!(beside_a_small_cell, Some(Difference::At(1))));
-
-        let pascals = find_difference(&[1e5, 1.0, 0.02, 0.01], &[1e5, 1.0, 0.02, 0.015]);
-        assert!(matches!(pascals, Some(Difference::At(3))));
-        assert!(matches!(find_difference(&[0.0, 1.0], &[0.0, f64::NAN]), Some(Difference::At(1))));
-        assert!(matches!(find_difference(&[2.0, 1.0], &[1.0, 2.0]), Some(Difference::Reversed)));
     }
 }

@@ -12,8 +12,5 @@ pub(super) fn allow(difference: Allow) -> String {
 }
 
 pub(super) fn coalesce(dimension: &str) -> String {
-    format!(
-        "to take each value from the first {dimension} that has it, \
-         open with coalesce (--coalesce {dimension})"
-    )
+    format!("if only one {dimension} holds each value, open with coalesce (--coalesce {dimension})")
 }
