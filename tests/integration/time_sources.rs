@@ -182,7 +182,7 @@ fn wrf_text_beats_its_count_of_minutes() {
     assert_times(&folder, &["2020-01-01", "2020-01-01T00:03:20"]);
     // Text that was never written takes no time away.
     write(&["2020-01-01_00:00:00"]);
-    assert_times(&folder, &["2020-01-01", "2020-01-01T00:05"]);
+    assert_times(&folder, &["2020-01-01", "2020-01-01T00:04"]);
 }
 
 #[test]
@@ -300,7 +300,7 @@ fn the_one_time_along_the_step_dimension_needs_no_mention() {
     with_time().add("dstart", &[-5.0], &[HOURS]).data("record", 2, &[]);
     assert_times(&folder, &expected);
 
-    let with_two = |attributes| with_time().add("end record", &[6.0, 12.0], attributes);
+    let with_two = |attributes| with_time().add("model_time record", &[6.0, 12.0], attributes);
     with_two(&[HOURS]).data("record", 2, &[]);
     assert_times(&folder, &["", ""]);
     with_two(&[HOURS]).data("record", 2, &[("time", "ocean_time")]);
@@ -312,10 +312,10 @@ fn the_one_time_along_the_step_dimension_needs_no_mention() {
 #[test]
 fn the_times_of_a_list_of_events_date_only_what_names_them() {
     let folder = Folder::new();
-    let with_events = || records(&folder).add("event_time record", &[6.0, 0.0, 12.0], &[HOURS]);
+    let with_events = || records(&folder).add("obs_time record", &[6.0, 0.0, 12.0], &[HOURS]);
     with_events().data("record", 3, &[]);
     assert_times(&folder, &["", "", ""]);
-    with_events().data("record", 3, &[("coordinates", "event_time")]);
+    with_events().data("record", 3, &[("coordinates", "obs_time")]);
     assert_times(&folder, &["2020-01-01T06", "2020-01-01T00", "2020-01-01T12"]);
 }
 
@@ -557,4 +557,119 @@ fn a_warning_of_missing_times_names_the_options_that_help() {
     assert!(warning().contains("--time-from-name"));
     write_ioapi(&folder, 1, &[0; 4]);
     assert_eq!(warning(), "");
+}
+
+/// The first value of each step of `v`.
+fn step_values(series: &Series) -> Vec<f32> {
+    let values: Vec<f32> = load(series, "v", Output::F32, &Device::host()).unwrap();
+    values.into_iter().step_by(3).collect()
+}
+
+#[test]
+fn exact_f32_times_stay_across_a_gap_and_in_files_of_one_step() {
+    let minutes = [18f32, 24.0, 36.0, 42.0].map(|minute| 26_297_280.0 + minute);
+    let expected = ["2020-01-01T00:18", "2020-01-01T00:24", "2020-01-01T00:36", "2020-01-01T00:42"];
+    for steps in [1, 4] {
+        let folder = Folder::new();
+        for (number, values) in minutes.chunks(steps).enumerate() {
+            Writer::new(&folder, &format!("{number}.nc"), &[("time", steps)])
+                .add("time time", values, &[("units", "minutes since 1970-01-01")])
+                .data("time", steps, &[]);
+        }
+        assert_times(&folder, &expected);
+    }
+}
+
+#[test]
+fn a_guess_replaces_an_undecodable_time_only_if_it_tells_the_steps_apart() {
+    let folder = Folder::new();
+    let with_time = |values: &[i32], units| {
+        let file = Writer::new(&folder, "a.nc", &[("time", values.len())]);
+        file.add("time time", values, &[("units", units)])
+    };
+    for declaration in ["analysis_time time", "model_time time", "start_time", "date"] {
+        with_time(&[6], "hours").add(declaration, &[0.0], &[HOURS]).data("time", 1, &[]);
+        assert_times(&folder, &[""]);
+    }
+    with_time(&[6], "hours").global(&[("time_coverage_start", "2020-01-01")]).data("time", 1, &[]);
+    assert_times(&folder, &[""]);
+    let dates = [20_200_101, 20_200_102];
+    with_time(&[60_000, 120_000], "HHMMSS").add("date time", &dates, &[]).data("time", 2, &[]);
+    assert_times(&folder, &["", ""]);
+    #[cfg(feature = "cli")]
+    {
+        let line = format!("stats {} --var v --device host", folder.path().display());
+        let (_, _, stderr) = crate::support::cli::run(&line);
+        assert!(stderr.contains("have no time") && stderr.contains("HHMMSS"), "{stderr}");
+    }
+    let with_hour = records(&folder).add("hour record", &[6], &[]);
+    with_hour.add("date record", &dates[..1], &[]).data("record", 1, &[]);
+    assert_times(&folder, &[""]);
+    records(&folder).add("model_time record", &[6.0, 6.0], &[HOURS]).data("record", 2, &[]);
+    assert_times(&folder, &["", ""]);
+
+    with_time(&[0, 1], "1").add("date time", &dates, &[]).data("time", 2, &[]);
+    assert_times(&folder, &["2020-01-01", "2020-01-02"]);
+    with_time(&[0, 6], "hours").add("model_time time", &[0.0, 6.0], &[HOURS]).data("time", 2, &[]);
+    assert_times(&folder, &["2020-01-01T00", "2020-01-01T06"]);
+    with_time(&[6], "hours").add("valid_time time", &[6.0], &[HOURS]).data("time", 1, &[]);
+    assert_times(&folder, &["2020-01-01T06"]);
+}
+
+#[test]
+fn the_time_of_something_else_dates_nothing() {
+    let folder = Folder::new();
+    let file = with_coverage(&folder, "a.nc", "2022-05-05");
+    file.add("launch_time", &[0.0], &[HOURS]).snapshot("v", 1.0);
+    assert_times(&folder, &["2022-05-05"]);
+    let with_peaks = || records(&folder).add("time_of_max record", &[7.0, 40.0], &[HOURS]);
+    with_peaks().data("record", 2, &[]);
+    assert_times(&folder, &["", ""]);
+    with_peaks().add("obsTime record", &[0.0, 24.0], &[HOURS]).data("record", 2, &[]);
+    assert_times(&folder, &["2020-01-01", "2020-01-02"]);
+}
+
+#[test]
+fn a_partly_dated_folder_keeps_the_order_of_names_that_agree_with_its_times() {
+    let folder = Folder::new();
+    for (number, start) in [(0u8, ""), (1, "2020-01-02"), (2, ""), (3, "2020-01-04")] {
+        with_coverage(&folder, &format!("d{number}.nc"), start).snapshot("v", number.into());
+    }
+    let series = assert_times(&folder, &["", "2020-01-02", "", "2020-01-04"]);
+    assert_eq!(step_values(&series), [0.0, 1.0, 2.0, 3.0]);
+
+    let folder = Folder::new();
+    for (name, months) in [("a.nc", 0.0), ("b.nc", 1.5), ("c.nc", 2.0)] {
+        Writer::new(&folder, name, &[("time", 1)])
+            .add("time time", &[months], &[("units", "months since 2000-01-01")])
+            .data("time", 1, &[]);
+    }
+    assert_times(&folder, &["2000-01-01", "", "2000-03-01"]);
+}
+
+#[test]
+fn a_file_that_states_no_calendar_takes_that_of_the_others() {
+    let folder = Folder::new();
+    with_coverage(&folder, "a.nc", "2020-02-28").data("time", 1, &[]);
+    Writer::new(&folder, "b.nc", &[("time", 1)])
+        .add("time time", &[0.0], &[("units", "days since 2020-03-01"), ("calendar", "noleap")])
+        .data("time", 1, &[]);
+    let steps = assert_times(&folder, &["2020-02-28", "2020-03-01"]).steps("v").unwrap();
+    assert_eq!((steps.calendar(), steps.interval().unwrap().as_secs()), (Some("noleap"), 86_400));
+}
+
+#[test]
+fn only_the_name_of_a_static_file_need_not_fit_the_pattern() {
+    let folder = Folder::new();
+    let open = || by_name("r_%Y%m%d.nc").open([folder.path()]);
+    Writer::new(&folder, "mask.nc", &[]).snapshot("mask", 1.0);
+    assert_refused(open(), &["mask.nc", "no date"]);
+    for name in ["r_20200101.nc", "r_20200102.nc"] {
+        Writer::new(&folder, name, &[]).snapshot("v", 1.0);
+    }
+    let series =
+        assert_times_with(by_name("r_%Y%m%d.nc"), folder.path(), &["2020-01-01", "2020-01-02"]);
+    build(&series, &["v", "mask"]).unwrap();
+    Writer::new(&folder, "r_20200230.nc", &[]).snapshot("v", 1.0);
+    assert_refused(open(), &["r_20200230.nc", "no date"]);
 }

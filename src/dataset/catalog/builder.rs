@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use super::dating::{DatingOptions, find_time_var, no_time_var};
-use super::discover::{expand, natural_order};
+use super::discover::expand;
 use super::duplicates::drop_duplicates;
+use super::file_order::{check_names_fit, sort_by_time};
 use super::options::{Allow, SeriesBuilder};
 use super::scan::Scan;
 use super::scanned_file::ScannedFile;
@@ -139,6 +140,9 @@ impl SeriesBuilder {
         {
             return Err(no_time_var(&files[0].metadata, name));
         }
+        if let Some(pattern) = &self.time_from_name {
+            check_names_fit(&files, pattern)?;
+        }
         if let StepDim::Named(name) = &self.step_dim
             && !files.iter().any(|scanned| has_dimension(scanned, name))
         {
@@ -153,7 +157,7 @@ impl SeriesBuilder {
             drop_duplicates(&mut files);
         }
         if !self.keep_order {
-            sort_by_time(&mut files);
+            sort_by_time(&mut files, self.time_var.is_some() || self.time_from_name.is_some());
         }
         let scan = Scan {
             prefix: String::new(),
@@ -219,14 +223,4 @@ fn check_coalesced_dimension(files: &[Arc<ScannedFile>], name: &str) -> Result<(
         }
     }
     Ok(())
-}
-
-/// Files that are dated only as a whole follow the others, and files without times come last. Ties
-/// go by name.
-fn sort_by_time(files: &mut [Arc<ScannedFile>]) {
-    let key = |scanned: &ScannedFile| {
-        let first_time = scanned.first_time();
-        (scanned.primary_times().is_none(), first_time.is_none(), first_time)
-    };
-    files.sort_by(|a, b| key(a).cmp(&key(b)).then_with(|| natural_order(a.path(), b.path())));
 }

@@ -7,7 +7,7 @@ use super::options::SeriesBuilder;
 use crate::dataset::cf::roles::main_variable;
 use crate::dataset::cf::{
     Calendar, Candidate, Evidence, NamePattern, SearchKey, StepDim, TimeSource, TimeSources,
-    has_time_units, is_named_like_date,
+    has_time_units, is_named_like_date, states_units,
 };
 use crate::format::{FileMetadata, OpenFile};
 use crate::layout::{Dimension, Header, Variable};
@@ -68,6 +68,10 @@ pub(super) fn no_time_var(file: &FileMetadata, name: &str) -> Error {
     Error::mismatch(&file.path, format!("it has no variable {name:?} to take times from{hint}"))
 }
 
+pub(super) fn no_date_in_name(file: &FileMetadata, pattern: &str) -> Error {
+    Error::mismatch(&file.path, format!("its name gives no date by the pattern {pattern:?}"))
+}
+
 /// The fields are those of a scanned file.
 pub(super) struct Dating {
     pub stepping: Vec<Stepping>,
@@ -110,6 +114,12 @@ struct Dated {
     stepping: Stepping,
     /// The entry along its time dimension, which orders files whichever dimension is stepped along.
     ordering_entry: Option<usize>,
+}
+
+impl Dated {
+    fn is_static(&self) -> bool {
+        self.stepping.time_axis.or(self.ordering_entry).is_none()
+    }
 }
 
 struct Dater<'a> {
@@ -164,14 +174,35 @@ impl<'a> Dater<'a> {
         for Candidate { source, evidence } in self.sources.candidates(variable, dimension) {
             let entry =
                 read_once(&mut self.reader, &mut self.entries, &mut self.entry_by_source, source)?;
-            match &self.entries[entry].times {
-                Ok(times) if evidence != Evidence::Elimination || times.are_in_order() => {
-                    found = Some(entry);
-                    break;
+            let times = match &self.entries[entry].times {
+                Ok(times) => times,
+                Err(_) => {
+                    found = found.or((evidence != Evidence::Name).then_some(entry));
+                    continue;
                 }
-                Err(_) if evidence != Evidence::Name => found = found.or(Some(entry)),
-                _ => {}
+            };
+            if evidence != Evidence::Declared {
+                let are_all_alike = times.repeats().min() == Some(true);
+                if are_all_alike || (evidence == Evidence::Elimination && !times.are_in_order()) {
+                    continue;
+                }
+                if let Some(index) = self.sources.partial_time(variable, dimension)
+                    && !can_replace_partial_time(times, source.is_vouched_for(self.header))
+                {
+                    // Its entry holds the reason for the warning.
+                    let partial = TimeSource::Counts { index };
+                    let entry = read_once(
+                        &mut self.reader,
+                        &mut self.entries,
+                        &mut self.entry_by_source,
+                        partial,
+                    )?;
+                    found = found.or(Some(entry));
+                    continue;
+                }
             }
+            found = Some(entry);
+            break;
         }
         let found = found.map(|entry| self.prefer_exact(entry)).transpose()?;
         self.entry_by_search.insert(key, found);
@@ -278,6 +309,11 @@ impl<'a> Dater<'a> {
         else {
             return Ok(None);
         };
+        let main_dimension =
+            dated[main].stepping.time_axis.map(|axis| &variables[main].dimensions[axis]);
+        if self.sources.partial_time(&variables[main], main_dimension).is_some() {
+            return Ok(None);
+        }
         let mut sources = match self.step_count(main, dated) {
             1 => self.sources.single_times(&variables[main]),
             _ => Vec::new(),
@@ -311,7 +347,7 @@ impl<'a> Dater<'a> {
         [dated.ordering_entry, dated.stepping.time_entry].into_iter().flatten().all(|entry| {
             let TimeEntry { source, times } = &self.entries[entry];
             times.is_err()
-                && !source.indices().any(|index| has_time_units(&self.header.variables[index]))
+                && !source.indices().any(|index| states_units(&self.header.variables[index]))
         })
     }
 
@@ -319,8 +355,9 @@ impl<'a> Dater<'a> {
         let file = &self.open.file;
         let time = pattern.time(&file.absolute);
         let Some(times) = DecodedTimes::new(vec![time], Calendar::ProlepticGregorian) else {
-            let detail = format!("its name gives no date by the pattern {:?}", pattern.text);
-            return Err(Error::mismatch(&file.path, detail));
+            // Only the other files can tell whether such a file is a snapshot instead.
+            let is_static = dated.iter().all(Dated::is_static);
+            return if is_static { Ok(()) } else { Err(no_date_in_name(file, pattern.text)) };
         };
         if let Some(main) = main_variable(self.header)
             && let count @ 2.. = self.step_count(main, dated)
@@ -345,9 +382,11 @@ impl<'a> Dater<'a> {
     fn date_by_variable(&mut self, name: &str, dated: &mut [Dated]) -> Result<()> {
         let file = &self.open.file;
         let Some(time_index) = find_time_var(self.header, name) else {
-            let is_static =
-                |dated: &Dated| dated.stepping.time_axis.or(dated.ordering_entry).is_none();
-            return if dated.iter().all(is_static) { Ok(()) } else { Err(no_time_var(file, name)) };
+            return if dated.iter().all(Dated::is_static) {
+                Ok(())
+            } else {
+                Err(no_time_var(file, name))
+            };
         };
         let time_variable = &self.header.variables[time_index];
         let source = TimeSource::of_variable(self.header, time_index);
@@ -404,6 +443,16 @@ fn read_once(
     entries.push(TimeEntry { source, times: reader.read(source)? });
     entry_by_source.insert(source, entries.len() - 1);
     Ok(entries.len() - 1)
+}
+
+/// Whether guessed times tell the steps apart as well as a lead time or a time of day beside them.
+/// A single time may be the start of a run, and midnights may be only the days.
+fn can_replace_partial_time(times: &DecodedTimes, is_vouched_for: bool) -> bool {
+    match times.repeats().max() {
+        Some(true) => false,
+        Some(false) => is_vouched_for || !times.are_all_midnight(),
+        None => is_vouched_for,
+    }
 }
 
 /// Whether `exact` has a time within `tolerance` microseconds of each one that `rounded` has.

@@ -2,16 +2,14 @@
 
 use super::whole_variable;
 use crate::dataset::cf::{
-    Calendar, DigitLayout, MPAS_CALENDAR_ATTRIBUTE, Time, TimeSource, calendar_name, calendar_of,
-    coverage_start, is_coverage_attribute, packing, round_f32_times, time_units,
+    Calendar, DigitLayout, MAX_EXACT_F32, MPAS_CALENDAR_ATTRIBUTE, Time, TimeSource, calendar_name,
+    calendar_of, coverage_start, is_coverage_attribute, is_model_clock, packing, round_f32_times,
+    time_units,
 };
 use crate::decode::{Decoding, Number};
 use crate::format::{OpenFile, STRING_ROW_BYTES};
 use crate::layout::Variable;
 use crate::{DType, Error, Result};
-
-/// `f32` holds every integer up to this one.
-const MAX_EXACT_F32: i64 = 1 << f32::MANTISSA_DIGITS;
 
 /// A source that has been read.
 pub(crate) struct TimeEntry {
@@ -47,6 +45,16 @@ impl DecodedTimes {
     pub(super) fn are_in_order(&self) -> bool {
         let valid = || self.values.iter().flatten();
         valid().is_sorted() || valid().rev().is_sorted()
+    }
+
+    /// Whether the valid times of neighbouring steps are equal, for each such pair.
+    pub(super) fn repeats(&self) -> impl Iterator<Item = bool> {
+        let valid = self.values.iter().flatten();
+        valid.clone().zip(valid.skip(1)).map(|(earlier, later)| earlier == later)
+    }
+
+    pub(super) fn are_all_midnight(&self) -> bool {
+        self.values.iter().flatten().all(|time| time.time_of_day().is_zero())
     }
 
     pub fn uncorrected_values(&self) -> &[Option<Time>] {
@@ -193,8 +201,7 @@ impl<'a> TimeReader<'a> {
         };
         let times = self.collect(bytes.chunks(row_len).map(parse))?;
         // WRF and MPAS write whole times, and a restart may repeat one.
-        let is_model_clock = is_wrf || variable.base_name().starts_with("xtime");
-        let is_complete = is_model_clock || !lack_time_of_day(&times);
+        let is_complete = is_model_clock(variable) || !lack_time_of_day(&times);
         Ok(DecodedTimes::new(times, calendar).filter(|_| is_complete))
     }
 

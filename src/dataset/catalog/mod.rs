@@ -10,6 +10,7 @@ mod builder;
 mod dating;
 mod discover;
 mod duplicates;
+mod file_order;
 mod file_sets;
 mod file_times;
 mod file_variable;

@@ -150,6 +150,14 @@ impl ScannedFile {
         Some(&self.header().variables[self.time_entries[entry].source.indices().next()?])
     }
 
+    /// Whether a variable has times in a calendar that the file states.
+    pub fn states_calendar_of(&self, index: usize) -> bool {
+        self.stepping[index].time_entry.is_some_and(|entry| {
+            let TimeEntry { source, times } = &self.time_entries[entry];
+            times.is_ok() && source.states_calendar(self.header())
+        })
+    }
+
     fn times_at(&self, entry: Option<usize>) -> Result<Option<&DecodedTimes>, &str> {
         let Some(entry) = entry else { return Ok(None) };
         self.time_entries[entry].times.as_ref().map(Some).map_err(String::as_str)

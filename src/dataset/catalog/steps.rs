@@ -255,7 +255,8 @@ impl Steps {
 
     /// The calendar of the first file that has times.
     pub(in crate::dataset) fn first_calendar(&self) -> Option<Calendar> {
-        self.files.iter().find_map(FileVariable::times).map(|times| times.calendar)
+        let stating = self.files.iter().filter(|file| file.scanned.states_calendar_of(file.index));
+        stating.chain(self.files.iter()).find_map(FileVariable::times).map(|times| times.calendar)
     }
 
     fn sorted_by_time(&self) -> &[TimedStep] {

@@ -24,5 +24,7 @@ pub(super) use step_dim::{StepAxis, is_named_like_date};
 pub use time::Time;
 #[cfg(feature = "testing")]
 pub use time::decode_time;
-pub(super) use time::{Calendar, DigitLayout, NamePattern, round_f32_times};
-pub(super) use time_sources::{Candidate, Evidence, SearchKey, TimeSource, TimeSources};
+pub(super) use time::{Calendar, DigitLayout, MAX_EXACT_F32, NamePattern, round_f32_times};
+pub(super) use time_sources::{
+    Candidate, Evidence, SearchKey, TimeSource, TimeSources, is_model_clock, states_units,
+};

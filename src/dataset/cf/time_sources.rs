@@ -5,7 +5,9 @@
 use std::cell::OnceCell;
 use std::collections::HashMap;
 
-use super::coordinates::{auxiliary_coordinates, has_time_units, is_marked_as_time, time_units};
+use super::coordinates::{
+    auxiliary_coordinates, calendar_name, has_time_units, is_marked_as_time, time_units,
+};
 use super::time::DigitLayout;
 use crate::layout::{Dimension, Header, Variable};
 
@@ -45,6 +47,45 @@ pub(crate) enum TimeSource {
 }
 
 impl TimeSource {
+    /// Whether a convention, a mark or the name `valid_time` says that this is the whole time of the data.
+    pub fn is_vouched_for(self, header: &Header) -> bool {
+        matches!(self, Self::DateFlags { .. } | Self::Digits { seconds: Some(_), .. })
+            || self
+                .indices()
+                .map(|index| &header.variables[index])
+                .any(|variable| is_marked_as_time(variable) || variable.base_name() == "valid_time")
+    }
+
+    /// Whether CF or WRF ties this source to the data, in units that have one meaning.
+    pub fn is_conventional(self, header: &Header) -> bool {
+        match self {
+            Self::Counts { index } => {
+                let time = &header.variables[index];
+                let names_time = |variable: &Variable| {
+                    auxiliary_coordinates(header, variable).any(|named| named == index)
+                };
+                time_units(time).is_some_and(|units| !units.counts_months())
+                    && (time.is_coordinate()
+                        || header.variables.iter().any(|variable| names_time(variable)))
+            }
+            Self::Text { index } => header.variables[index].base_name() == "Times",
+            Self::DaysAndMillis { .. } | Self::SavedInVersion1 { .. } => true,
+            _ => false,
+        }
+    }
+
+    /// Whether the file says which calendar these times are in, if only by CF's or a model's default.
+    pub fn states_calendar(self, header: &Header) -> bool {
+        match self {
+            Self::Coverage | Self::FileName | Self::DateFlags { .. } => false,
+            Self::Text { index } | Self::Digits { index, .. } => {
+                let variable = &header.variables[index];
+                is_model_clock(variable) || !calendar_name(variable).is_empty()
+            }
+            _ => true,
+        }
+    }
+
     /// The variables that are read, the main one first.
     pub fn indices(self) -> impl Iterator<Item = usize> {
         let indices = match self {
@@ -130,15 +171,34 @@ const SOURCES: [(Find, Evidence); 10] = [
 const MODEL_CLOCK_NAMES: [&str; 5] =
     ["Times", "xtime", "xtime_startMonthly", "xtime_startDaily", "Itime"];
 
-/// What names such as `time_str` and `dateTimeUTC` are made of.
-const TIME_NAME_PARTS: [&str; 12] =
-    ["stamp", "string", "str", "iso", "8601", "utc", "valid", "text", "char", "obs", "s", "_"];
-
-/// Parts of the names of times that do not date the data, such as `reftime` and ROMS's `dstart`.
-const OTHER_TIME_NAME_PARTS: [&str; 12] = [
-    "ref", "base", "dstart", "init", "epoch", "origin", "creat", "modif", "updat", "process",
-    "written", "calib",
+/// The name of a time of the data has one of these words.
+const TIME_WORDS: [&str; 13] = [
+    "time",
+    "times",
+    "xtime",
+    "itime",
+    "t",
+    "date",
+    "dates",
+    "datetime",
+    "timestamp",
+    "day",
+    "juld",
+    "jd",
+    "mjd",
 ];
+
+/// The other words that such a name may have. Any further word, as in `launch_time` or
+/// `time_of_max`, makes it the time of something else.
+#[rustfmt::skip]
+const QUALIFIERS: [&str; 27] = [
+    "stamp", "string", "str", "text", "char", "iso", "utc", "julian", "unix", "value", "values",
+    "valid", "obs", "observation", "measurement", "sample", "record", "step", "data",
+    "model", "ocean", "scrum", "counter", "centered", "instant", "offset", "mid",
+];
+
+/// Besides a coordinate, what may hold a lead time or a time of day.
+const PARTIAL_TIME_NAMES: [&str; 4] = ["time", "Time", "TIME", "hour"];
 
 /// Bounds the work for one variable, whatever the header holds.
 const MAX_SPELT_OUT_CANDIDATES: usize = 4;
@@ -233,6 +293,31 @@ impl<'a> TimeSources<'a> {
         unattached.only_count().into_iter().chain(unattached.spelt_out()).collect()
     }
 
+    /// A variable that says something about the times along `dimension`, but gives no dates: a lead
+    /// time in plain hours, or a time of day. Ask only where the coordinate could not be decoded.
+    pub fn partial_time(
+        &self,
+        variable: &Variable,
+        dimension: Option<&Dimension>,
+    ) -> Option<usize> {
+        let header = self.header;
+        let coordinate = dimension.and_then(|dimension| header.coordinate(variable, dimension));
+        let named = PARTIAL_TIME_NAMES.iter().filter_map(|name| header.find_near(variable, name));
+        let is_beside = |&index: &usize| {
+            let other = &header.variables[index];
+            let fits = match dimension.filter(|dimension| dimension.len != 1) {
+                Some(dimension) => other.dimensions == std::slice::from_ref(dimension),
+                None => other.elements() == 1,
+            };
+            fits && !has_time_units(other)
+        };
+        coordinate.into_iter().chain(named.filter(is_beside)).find(|&index| {
+            let other = &header.variables[index];
+            TimeSource::of_variable(header, index) == TimeSource::Counts { index }
+                && (states_units(other) || other.base_name() == "hour")
+        })
+    }
+
     /// Looks from the group of `variable` outwards.
     fn nearest(
         &self,
@@ -252,25 +337,24 @@ fn unattached_by_place(header: &Header) -> HashMap<Place<'_>, Unattached> {
             continue;
         }
         let source = TimeSource::of_variable(header, index);
-        let looks_like_time = match source {
+        let can_hold_times = match source {
             TimeSource::Counts { .. } => has_time_units(variable),
-            TimeSource::Text { .. } => {
-                let is_coordinate = variable
-                    .dimensions
-                    .first()
-                    .is_some_and(|first| first.name == variable.base_name());
-                is_coordinate || is_marked_as_time(variable) || is_named_time(variable)
-            }
-            _ => matches!(source, TimeSource::Digits { .. }),
+            _ => matches!(source, TimeSource::Text { .. } | TimeSource::Digits { .. }),
         };
-        if !looks_like_time || is_another_kind_of_time(variable) {
+        if !can_hold_times || is_reference_time(variable) {
+            continue;
+        }
+        let is_time_of_data = is_marked_as_time(variable) || is_named_time(variable.base_name());
+        let is_coordinate =
+            variable.dimensions.first().is_some_and(|first| first.name == variable.base_name());
+        if !is_time_of_data && !is_coordinate {
             continue;
         }
         let dimensions = source.dimensions(variable);
         let is_counts = matches!(source, TimeSource::Counts { .. });
         // A coordinate with time units has its own rows in the table.
-        let is_along_one = dimensions.len() == 1 && !(is_counts && variable.is_coordinate());
-        let is_single = dimensions.iter().all(|dimension| dimension.len == 1);
+        let is_along_one = dimensions.len() == 1 && !(is_counts && is_coordinate);
+        let is_single = is_time_of_data && dimensions.iter().all(|dimension| dimension.len == 1);
         let along = is_along_one.then(|| dimensions.first());
         for dimension in along.into_iter().chain(is_single.then_some(None)) {
             let unattached = by_place.entry(Place::new(group_of(variable), dimension)).or_default();
@@ -403,17 +487,34 @@ fn is_reference_time(variable: &Variable) -> bool {
     variable.text("standard_name") == Some("forecast_reference_time")
 }
 
-fn is_another_kind_of_time(variable: &Variable) -> bool {
-    let name = lower_case_name(variable);
-    let has_other_name = OTHER_TIME_NAME_PARTS.iter().any(|part| name.contains(part));
-    is_reference_time(variable) || (has_other_name && !is_marked_as_time(variable))
+pub(crate) fn is_model_clock(variable: &Variable) -> bool {
+    variable.base_name() == "Times" || variable.base_name().starts_with("xtime")
 }
 
-fn is_named_time(variable: &Variable) -> bool {
-    let name = lower_case_name(variable);
-    let rest = name.replace("time", "").replace("date", "");
-    rest.len() < name.len()
-        && TIME_NAME_PARTS.iter().fold(rest, |rest, part| rest.replace(part, "")).is_empty()
+/// Whether the variable measures something, rather than numbers its steps.
+pub(crate) fn states_units(variable: &Variable) -> bool {
+    let no_units = ["", "1", "-", "none", "unitless", "dimensionless", "count", "index"];
+    let is_none = |units: &str| no_units.iter().any(|none| units.trim().eq_ignore_ascii_case(none));
+    variable.text("units").is_some_and(|units| !is_none(units))
+}
+
+/// Words need no separator, so this accepts `time_str`, `dateTimeUTC` and `obstime`.
+fn is_named_time(name: &str) -> bool {
+    let mut letters = name.to_ascii_lowercase();
+    letters.retain(|letter| letter.is_alphabetic());
+    // For each length of a prefix that is made of words: whether one of them can be a time word.
+    let mut prefixes: Vec<Option<bool>> = vec![None; letters.len() + 1];
+    prefixes[0] = Some(false);
+    for start in 0..letters.len() {
+        let Some(has_time_word) = prefixes[start] else { continue };
+        for word in TIME_WORDS.iter().chain(&QUALIFIERS) {
+            if letters.as_bytes()[start..].starts_with(word.as_bytes()) {
+                let prefix = &mut prefixes[start + word.len()];
+                *prefix = (*prefix).max(Some(has_time_word || TIME_WORDS.contains(word)));
+            }
+        }
+    }
+    prefixes[letters.len()] == Some(true)
 }
 
 fn holds_digits(variable: &Variable) -> bool {

@@ -33,8 +33,9 @@ pub(crate) fn warn(steps: &Steps, options: &SeriesBuilder) {
 
 fn warn_of_missing_times(files: &[FileVariable]) {
     let name = files[0].variable_name();
-    for file in files.iter().filter(|file| file.step_count() > 0) {
-        if let Some(cause) = why_times_are_missing(file, &files[0]) {
+    let last_dated = files.iter().rposition(|file| file.times().is_some());
+    for (position, file) in files.iter().enumerate().filter(|(_, file)| file.step_count() > 0) {
+        if let Some(cause) = why_times_are_missing(file, position, last_dated) {
             let path = file.path().display();
             let message = format_escaped!("{path}: steps of {name} have no time, because {cause}");
             return log::warn!("{message}");
@@ -42,8 +43,13 @@ fn warn_of_missing_times(files: &[FileVariable]) {
     }
 }
 
-/// Returns `None` if all of the file's steps have times, or if none are expected.
-fn why_times_are_missing(file: &FileVariable, first: &FileVariable) -> Option<String> {
+/// Returns `None` if all of the file's steps have times, or if none are expected. `position` is the
+/// file's among those of its variable, and `last_dated` that of the last one with times.
+fn why_times_are_missing(
+    file: &FileVariable,
+    position: usize,
+    last_dated: Option<usize>,
+) -> Option<String> {
     const BY_VARIABLE: &str = "time_var (--time-var) names the variable that dates them";
     const BY_NAME: &str = "time_from_name (--time-from-name) dates each file by its name";
     let name_hint = || if file.step_count() == 1 { format!("; {BY_NAME}") } else { String::new() };
@@ -53,10 +59,12 @@ fn why_times_are_missing(file: &FileVariable, first: &FileVariable) -> Option<St
             let time_variable = describe_time_variable(file.time_variable()?);
             Some(format!("{time_variable} holds values that are no times"))
         }
-        Ok(None) if file.scanned.primary_times().is_none() && first.times().is_some() => {
-            Some(format!("the file has none, and so comes last{}", name_hint()))
+        Ok(None) if file.scanned.primary_times().is_none() && last_dated.is_some() => {
+            let place =
+                if last_dated < Some(position) { "comes last" } else { "is not placed by time" };
+            Some(format!("the file has none, and so {place}{}", name_hint()))
         }
-        Ok(None) if file == first => {
+        Ok(None) if position == 0 => {
             let dimension = &file.variable().dimensions[file.stepping().step_axis?];
             let times = file.header().variables.iter().filter(|time| {
                 time.dimensions == std::slice::from_ref(dimension) && has_time_units(time)
@@ -120,7 +128,7 @@ pub(crate) fn check_calendars<'a>(
     if options.allows(Allow::Calendars) {
         return Ok(());
     }
-    let files = files_with_times(files);
+    let files = files_with_times(files.filter(|file| file.scanned.states_calendar_of(file.index)));
     let Some(earliest) = files.iter().map(|timed| timed.earliest).min() else {
         return Ok(());
     };

@@ -97,6 +97,12 @@ impl Calendar {
         Date { year, month, day: days_left + 1 }
     }
 
+    /// The date of a day of the year, which is counted from 1.
+    pub(super) fn date_in_year(self, year: i64, day_of_year: i64) -> Option<Date> {
+        let date = self.date(self.day_number(Date { year, month: 1, day: 1 })? + day_of_year - 1);
+        (date.year == year).then_some(date)
+    }
+
     /// The day number of 1 January. Julian and Gregorian days share one numbering.
     fn year_start(self, year: i64) -> i64 {
         let multiples_before = |period: i64| (year + period - 1).div_euclid(period);

@@ -14,7 +14,7 @@ mod units;
 pub(crate) use calendar::Calendar;
 pub use datetime::Time;
 pub(crate) use name_pattern::NamePattern;
-pub(crate) use rounding::round_f32_times;
+pub(crate) use rounding::{MAX_EXACT_F32, round_f32_times};
 pub(crate) use stated::DigitLayout;
 pub(crate) use units::TimeUnits;
 #[cfg(feature = "testing")]

@@ -6,7 +6,7 @@ use jiff::civil;
 use jiff::fmt::strtime::BrokenDownTime;
 
 use super::calendar::Calendar;
-use super::date::{Date, MICROS_PER_SECOND};
+use super::date::Date;
 use super::datetime::Time;
 use crate::{Error, Result};
 
@@ -27,12 +27,23 @@ impl<'a> NamePattern<'a> {
         if pattern.format.contains('*') {
             return Err(invalid("a * may stand only at its start and at its end"));
         }
-        let sample = BrokenDownTime::from(civil::datetime(2011, 12, 13, 14, 15, 16, 0));
-        let name = sample.to_string(pattern.format).map_err(|cause| invalid(&cause.to_string()))?;
+        let sample = civil::datetime(2011, 12, 13, 14, 15, 16, 0);
+        let name = BrokenDownTime::from(sample)
+            .to_string(pattern.format)
+            .map_err(|cause| invalid(&cause.to_string()))?;
+        let truncations = [
+            sample,
+            sample.date().at(14, 15, 0, 0),
+            sample.date().at(14, 0, 0, 0),
+            sample.start_of_day(),
+            sample.first_of_month().start_of_day(),
+            sample.first_of_year().start_of_day(),
+        ];
         match pattern.match_at_start(name.as_bytes()) {
-            Some(_) => Ok(pattern),
-            None => Err(invalid(
-                "it must give a year, and skip no field down to its smallest, as rain_%Y%m%d.nc does",
+            Some(parsed) if truncations.contains(&parsed) => Ok(pattern),
+            _ => Err(invalid(
+                "it must give a year, and skip no field down to its smallest, as rain_%Y%m%d.nc \
+                 does; a week needs its weekday, and %I its %p",
             )),
         }
     }
@@ -47,35 +58,35 @@ impl<'a> NamePattern<'a> {
         // A star never ends within a number.
         let splits_number =
             |start: usize| start > 0 && name[start - 1..].iter().take(2).all(u8::is_ascii_digit);
-        (0..=last_start)
+        let parsed = (0..=last_start)
             .filter(|&start| !splits_number(start))
-            .find_map(|start| self.match_at_start(&name[start..]))
+            .find_map(|start| self.match_at_start(&name[start..]))?;
+        let date = Date {
+            year: parsed.year().into(),
+            month: parsed.month().into(),
+            day: parsed.day().into(),
+        };
+        let since_midnight = parsed.time().duration_since(civil::Time::midnight());
+        Calendar::ProlepticGregorian.time_on(date, since_midnight.as_micros() as i64)
     }
 
-    fn match_at_start(&self, name: &[u8]) -> Option<Time> {
+    fn match_at_start(&self, name: &[u8]) -> Option<civil::DateTime> {
         let (fields, len) = BrokenDownTime::parse_prefix(self.format, name).ok()?;
-        // The parser takes fields with too few digits, and would read 1112020 as one of two dates.
-        let is_exact =
-            fields.to_string(self.format).ok()?.as_bytes().eq_ignore_ascii_case(&name[..len]);
+        let parsed = first_instant(&fields)?;
+        // Writing the time back shows that every field was used. It also catches fields with too
+        // few digits, which would make 1112020 one of two dates.
+        let written = BrokenDownTime::from(parsed).to_string(self.format).ok()?;
+        let is_exact = written.as_bytes().eq_ignore_ascii_case(&name[..len]);
         let is_whole = len == name.len() || self.text.ends_with('*');
-        if is_exact && is_whole { time_of(&fields) } else { None }
+        (is_exact && is_whole).then_some(parsed)
     }
 }
 
 /// Fields below the smallest one that was given have their lowest values.
-fn time_of(fields: &BrokenDownTime) -> Option<Time> {
-    let has_day = fields.day().is_some() || fields.day_of_year().is_some();
-    let date = if has_day || fields.hour().is_some() {
-        fields.to_date().ok()?
-    } else {
-        civil::Date::new(fields.year()?, fields.month().unwrap_or(1), 1).ok()?
-    };
-    let since_midnight = fields.to_time().ok()?.duration_since(civil::Time::midnight());
-    let zone_seconds = fields.offset().map_or(0, |offset| i64::from(offset.seconds()));
-    let micros = since_midnight.as_micros() as i64 - zone_seconds * MICROS_PER_SECOND;
-    let date =
-        Date { year: date.year().into(), month: date.month().into(), day: date.day().into() };
-    Calendar::ProlepticGregorian.time_on(date, micros)
+fn first_instant(fields: &BrokenDownTime) -> Option<civil::DateTime> {
+    let first_of_month = || civil::Date::new(fields.year()?, fields.month().unwrap_or(1), 1).ok();
+    let date = fields.to_date().ok().or_else(first_of_month)?;
+    Some(date.to_datetime(fields.to_time().ok()?))
 }
 
 #[cfg(test)]
@@ -91,6 +102,9 @@ mod tests {
         for (pattern, path, expected) in [
             ("rain_%d%m%Y.nc", "/data/rain_31122019.nc", "2019-12-31"),
             ("t_%Y-%m.nc", "t_2020-02.nc", "2020-02-01"),
+            ("%G-W%V-%u.nc", "2020-W01-1.nc", "2019-12-30"),
+            ("%Y_%W_%a.nc", "2020_06_Mon.nc", "2020-02-10"),
+            ("%Y%m%d_%I%p.nc", "20200131_03PM.nc", "2020-01-31T15"),
             ("%Y.nc", "1979.nc", "1979-01-01"),
             ("%d%b%y.nc", "05JAN98.nc", "1998-01-05"),
             ("A%Y%j*", "A2020060.L3m_DAY.nc", "2020-02-29"),
@@ -108,6 +122,14 @@ mod tests {
             assert_eq!(time("%d%m%Y.nc", name), None, "{name}");
         }
         assert_eq!(time("*%Y.nc", "rain_20200131.nc"), None);
+    }
+
+    #[test]
+    fn a_field_that_cannot_be_used_is_refused() {
+        for pattern in ["%Y_%W", "%Y_%U", "%Y_%V", "%G_%V", "%Y%m_%a", "%Y%m%d_%I", "%Y%m%d_%p"] {
+            assert!(NamePattern::new(pattern).is_err(), "{pattern}");
+        }
+        assert_eq!(time("%Y%m%d_w%W.nc", "20200210_w30.nc"), None);
     }
 
     #[test]

@@ -1,7 +1,8 @@
 //! Parses dates, times of day and zones, as UDUNITS and ISO 8601 spell them.
 
+use super::calendar::Calendar;
 use super::date::{Date, MAX_YEAR, MICROS_PER_SECOND};
-use super::spelling::to_iso_order;
+use super::spelling::{from_day_of_year, to_iso_order};
 
 /// The smallest field that a text gave.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,12 +23,12 @@ pub(super) struct ParsedTime {
 
 /// Parses all of a lower-case text as a date, an optional time of day and an optional zone. The
 /// zone is given in microseconds ahead of UTC.
-pub(super) fn parse_in_any_spelling(text: &str) -> Option<(ParsedTime, i64)> {
+pub(super) fn parse_in_any_spelling(text: &str, calendar: Calendar) -> Option<(ParsedTime, i64)> {
     let parse = |text: &str| {
         let mut parser = DateParser::new(text);
         Some((parser.date_and_time()?, parser.zone_offset()?))
     };
-    parse(text).or_else(|| parse(&to_iso_order(text)?))
+    parse(text).or_else(|| parse(&from_day_of_year(text, calendar).or_else(|| to_iso_order(text))?))
 }
 
 /// A cursor over lower-case text. Its methods return `None` where the text is malformed.
@@ -90,12 +91,15 @@ impl<'a> DateParser<'a> {
             let date = Date::from_yyyymmdd(number);
             return Some((Date { year: sign * date.year, ..date }, Precision::Day));
         }
+        let len_before_month = self.remaining.len();
         let month = self.optional_field("-")?;
+        let is_day_of_year = len_before_month - self.remaining.len() >= "-DDD".len();
         let day = self.optional_field("-")?;
         let precision = match (month, day) {
             // `202001` is more likely a month without its dash than a year.
             (None, _) if digits.len() > 4 => return None,
             (None, _) => Precision::Year,
+            (_, None) if is_day_of_year => return None,
             (_, None) => Precision::Month,
             _ => Precision::Day,
         };

@@ -2,6 +2,8 @@
 //!
 //! Where the order of the fields would be a guess, as in `01/02/2000` or `1-JAN-99`, nothing is rewritten.
 
+use super::calendar::Calendar;
+
 const MONTH_NAMES: [&str; 12] = [
     "january",
     "february",
@@ -38,6 +40,18 @@ pub(super) fn to_iso_order(text: &str) -> Option<String> {
         Some((clock, date)) => reorder(&format!("{date} {clock}")),
         None => reorder(text),
     }
+}
+
+/// Rewrites ISO 8601's ordinal date, such as `2020-012`, with its month and day.
+pub(super) fn from_day_of_year(text: &str, calendar: Calendar) -> Option<String> {
+    let (year, after_year) = text.trim().split_once('-')?;
+    let digit_count = after_year.bytes().take_while(u8::is_ascii_digit).count();
+    let (day, rest) = after_year.split_at(digit_count);
+    if year.len() != 4 || day.len() != 3 {
+        return None;
+    }
+    let date = calendar.date_in_year(year.parse().ok()?, day.parse().ok()?)?;
+    Some(format!("{year}-{}-{}{rest}", date.month, date.day))
 }
 
 /// Splits `00:00:00 utc on 1 january 1970` into its time of day and its date.

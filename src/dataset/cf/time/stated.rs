@@ -30,7 +30,7 @@ impl Calendar {
         // In `01-02-03`, any of the three may be the year.
         let has_full_year =
             text.split(|letter: char| !letter.is_ascii_digit()).any(|digits| digits.len() >= 4);
-        let (parsed, zone_offset) = parse_in_any_spelling(&text).filter(|_| has_full_year)?;
+        let (parsed, zone_offset) = parse_in_any_spelling(&text, self).filter(|_| has_full_year)?;
         if parsed.precision == Precision::Year || parsed.micros_of_day > MICROS_PER_DAY {
             return None;
         }
@@ -50,9 +50,7 @@ impl Calendar {
     /// The time that IOAPI writes as YYYYDDD and HHMMSS. It writes zeros for data without a time.
     pub fn time_from_day_of_year(self, yyyyddd: i64, hhmmss: i64) -> Option<Time> {
         let year = Some(yyyyddd / 1000).filter(|year| (1..10_000).contains(year))?;
-        let date =
-            self.date(self.day_number(Date { year, month: 1, day: 1 })? + yyyyddd % 1000 - 1);
-        self.time_on(Some(date).filter(|date| date.year == year)?, micros_from_hhmmss(hhmmss)?)
+        self.time_on(self.date_in_year(year, yyyyddd % 1000)?, micros_from_hhmmss(hhmmss)?)
     }
 
     /// The time that is `micros` after the start of `date`, if the calendar has that date.
@@ -86,6 +84,8 @@ mod tests {
             ("2020-01-31T24:00:00", "2020-02-01"),
             ("31-Jan-2020 06:00", "2020-01-31T06"),
             ("2020-01", "2020-01-01"),
+            ("2020-012", "2020-01-12"),
+            ("2020-366T06:00:00Z", "2020-12-31T06"),
         ] {
             let time = Calendar::Standard.time_from_text(text);
             assert_eq!(time, Some(expected.parse().unwrap()), "{text}");
@@ -102,6 +102,8 @@ mod tests {
             "01/02/2020",
             "12:00:00",
             "2021-02-29",
+            "2021-366",
+            "2021-000",
             "0000-00-00",
         ] {
             assert_eq!(Calendar::Standard.time_from_text(text), None, "{text}");

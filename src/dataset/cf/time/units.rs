@@ -53,7 +53,7 @@ impl TimeUnits {
         }
         let (unit, epoch) = split_unit_and_epoch(&units)?;
         let (ParsedTime { mut date, micros_of_day, .. }, zone_offset) =
-            parse_in_any_spelling(epoch)?;
+            parse_in_any_spelling(epoch, calendar)?;
         if date.year < 0 && matches!(calendar, Calendar::Standard | Calendar::Julian) {
             // In these calendars the year before 1 is written -1.
             date.year += 1;
@@ -302,6 +302,7 @@ mod tests {
             ("days since 00:00:00 UTC on 1 Sept 1970", "", 1.0, "1970-09-02T00:00:00"),
             ("hours since 2000-Feb-03 06:00 +01:00", "", 0.0, "2000-02-03T05:00:00"),
             ("hours since 2000/02/03 06:00:00", "", 0.0, "2000-02-03T06:00:00"),
+            ("days since 2000-060", "noleap", 0.0, "2000-03-01T00:00:00"),
             ("hours since 2000.02.03", "", 0.0, "2000-02-03T00:00:00"),
             ("days since 1582-10-04", "gregorian_proleptic", 1.0, "1582-10-05T00:00:00"),
             ("days since 2000-02-28", "gregorian_noleap", 1.0, "2000-03-01T00:00:00"),
