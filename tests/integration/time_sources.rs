@@ -673,3 +673,15 @@ fn only_the_name_of_a_static_file_need_not_fit_the_pattern() {
     Writer::new(&folder, "r_20200230.nc", &[]).snapshot("v", 1.0);
     assert_refused(open(), &["r_20200230.nc", "no date"]);
 }
+
+#[cfg(feature = "cli")]
+#[test]
+fn files_that_share_a_coverage_are_not_said_to_be_repeats_to_drop() {
+    let folder = Folder::new();
+    for name in ["a.nc", "b.nc"] {
+        with_coverage(&folder, name, "2020-01-01").snapshot("v", 1.0);
+    }
+    let line = format!("stats {} --var v --device host", folder.path().display());
+    let (_, _, stderr) = crate::support::cli::run(&line);
+    assert!(stderr.contains("--time-from-name") && !stderr.contains("--drop-repeats"), "{stderr}");
+}

@@ -8,6 +8,8 @@ use crate::dataset::catalog::{Allow, FileVariable, SeriesBuilder, Steps, describ
 use crate::dataset::cf::{Calendar, Time, has_time_units, units};
 use crate::util::escape::format_escaped;
 
+const BY_NAME: &str = "time_from_name (--time-from-name) dates each file by its name";
+
 /// Runs every check whose failure is an error.
 pub(crate) fn check(files: &[FileVariable], options: &SeriesBuilder) -> Result<()> {
     for file in files {
@@ -51,7 +53,6 @@ fn why_times_are_missing(
     last_dated: Option<usize>,
 ) -> Option<String> {
     const BY_VARIABLE: &str = "time_var (--time-var) names the variable that dates them";
-    const BY_NAME: &str = "time_from_name (--time-from-name) dates each file by its name";
     let name_hint = || if file.step_count() == 1 { format!("; {BY_NAME}") } else { String::new() };
     match file.scanned.times_of(file.index) {
         Err(reason) => Some(format!("{reason}; {BY_VARIABLE}{}", name_hint())),
@@ -92,7 +93,9 @@ fn warn_of_repeated_times(files: &[FileVariable]) {
         0 => String::new(),
         count => format!(", as at {count} more places where files meet"),
     };
-    log::warn!("{repeat}; both steps are kept{others}; {}", hints::DROP_REPEATS);
+    // Files that were cut from one another share their global attributes, but not their data.
+    let hint = if later.file.has_time_of_file() { BY_NAME } else { hints::DROP_REPEATS };
+    log::warn!("{repeat}; both steps are kept{others}; {hint}");
 }
 
 fn check_units(files: &[FileVariable], options: &SeriesBuilder) -> Result<()> {
