@@ -82,7 +82,8 @@ def write(folder: Path, name: str, index: int) -> None:
             )
 
         if name == "merra2":
-            # MERRA-2 clears the low bits, and its headers describe many variables.
+            # MERRA-2 states a range, clears the low bits, and describes many variables.
+            v.valid_range = np.array([-1e15, 1e15], "f4")
             data = (data.view("u4") & np.uint32(0xFFFFFC00)).view("f4")
             for number in range(14):
                 other = file.createVariable(

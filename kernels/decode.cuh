@@ -205,9 +205,13 @@ __device__ LoadedVector<Bits, N> load_vector(const DecodeArgs& args, const Tile&
 
 // Marks the frame of a vector. Every thread writes the same value, so the race between them is harmless. The test
 // before the store spares all but the first few stores to each mark.
+//
+// `valid_frame_end` is where the frame ends that this thread has last marked as valid, or 0. That frame needs
+// no further mark, which spares most vectors a division and a load.
 template <typename Stored, u32 N>
 __device__ void mark_frame(const MarkingArgs& args, u64 target_index, Vector<Stored, N> values, u32 range_mask,
-                           u32 fill_mask) {
+                           u32 fill_mask, u64& valid_frame_end) {
+    if (target_index < valid_frame_end && valid_frame_end - target_index <= args.frame_len) return;
     bool has_valid = false;
 #pragma unroll
     for (u32 i = 0; i < N; i++) {
@@ -216,6 +220,7 @@ __device__ void mark_frame(const MarkingArgs& args, u64 target_index, Vector<Sto
     }
     if (!has_valid && !(range_mask & ~fill_mask)) return;
     const u64 frame = (target_index - args.marks_start) / args.frame_len;
+    if (has_valid) valid_frame_end = args.marks_start + (frame + 1) * args.frame_len;
     if (frame >= args.mark_count) return;
     u8& mark = has_valid ? args.marks[frame].has_valid : args.marks[frame].has_out_of_range;
     if (!mark) mark = 1;
@@ -226,6 +231,7 @@ __device__ void decode_vectors(const Args& args, const Tile& tile) {
     const u32 elements = tile.count[0] * tile.count[1] * tile.count[2] * tile.count[3];
     const u32 first = (blockIdx.x - tile.first_thread_block) * DECODE_ELEMENTS_PER_THREAD_BLOCK;
     const u32 end = min(elements, first + DECODE_ELEMENTS_PER_THREAD_BLOCK);
+    [[maybe_unused]] u64 valid_frame_end = 0;
 #pragma unroll 1
     for (u32 element = first + N * threadIdx.x; element < end; element += N * THREADS) {
         const auto [bits, target] = load_vector<Bits, N>(args, tile, element);
@@ -248,7 +254,7 @@ __device__ void decode_vectors(const Args& args, const Tile& tile) {
                 fill_mask |= (values.items[i] == from_low_bits<Stored>(args.missing[missing_index])) << i;
             }
         }
-        if constexpr (MARKS_FRAMES<Args>) mark_frame(args, target, values, range_mask, fill_mask);
+        if constexpr (MARKS_FRAMES<Args>) mark_frame(args, target, values, range_mask, fill_mask, valid_frame_end);
         unpack_and_store(args, target, values, range_mask | fill_mask);
     }
 }

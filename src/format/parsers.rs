@@ -20,8 +20,8 @@ const ASKED_FOR: &str = "it was asked for";
 
 /// Why a header is read.
 pub(super) enum HeaderUse<'a> {
-    /// For the first time. The memo has the attributes of earlier files.
-    Scan(&'a mut hdf5::AttributeMemo),
+    /// For the first time. The memo has what the headers of earlier files held.
+    Scan(&'a mut hdf5::HeaderMemo),
     /// To compare it with the scanned one.
     Comparison,
 }
@@ -124,7 +124,7 @@ impl Parsers {
         Ok(Header::new(header.format, variables))
     }
 
-    fn hdf5_header(&self, reader: Reader, memo: &mut hdf5::AttributeMemo) -> Result<Header> {
+    fn hdf5_header(&self, reader: Reader, memo: &mut hdf5::HeaderMemo) -> Result<Header> {
         // The library path needs this parse too, because libnetcdf can crash on what it refuses.
         let parsed = self.hdf5().and_then(|parser| hdf5::read_header(parser, memo));
         let hdf5::Description { header, enums } = match parsed {

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::file::FileMetadata;
-use super::hdf5::AttributeMemo;
+use super::hdf5::HeaderMemo;
 use super::open_file::OpenFile;
 use super::parsers::{HeaderUse, Parsers};
 use super::reader::Reader;
@@ -15,7 +15,7 @@ use crate::{Error, Result};
 /// and stored once.
 #[derive(Default)]
 pub(crate) struct Scanner {
-    memo: AttributeMemo,
+    memo: HeaderMemo,
     previous: Option<Arc<FileMetadata>>,
 }
 

@@ -3,7 +3,7 @@
 //! Parsers make many small reads close together, so the file is read in pages. Threads that want the
 //! same page wait for one read of it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
@@ -24,7 +24,7 @@ type Page = Mutex<Option<Arc<[u8]>>>;
 
 #[derive(Default)]
 pub(crate) struct MetadataPages {
-    by_number: Mutex<HashMap<u64, Arc<Page>>>,
+    by_number: Mutex<BTreeMap<u64, Arc<Page>>>,
 }
 
 /// A part of a buffer that others may share.
@@ -43,11 +43,23 @@ impl MetadataPages {
 
     /// The bytes of `range`, which lies within the file.
     pub fn read(&self, handle: &Arc<dyn FileHandle>, range: Range<u64>) -> io::Result<SharedBytes> {
-        let numbers: Vec<u64> = pages_of(&range).collect();
-        let mut pages = self.load(handle, &numbers, &SerialReader)?;
-        let buffer = if pages.len() == 1 { pages.remove(0) } else { pages.concat().into() };
-        let start = numbers.first().map_or(0, |&first| range.start - page_start(first)) as usize;
-        Ok(SharedBytes { buffer, range: start..start + (range.end - range.start) as usize })
+        let numbers = pages_of(&range);
+        let start = if range.is_empty() { 0 } else { range.start - page_start(numbers.start) };
+        let is_in_one_page = numbers.end == numbers.start + 1;
+        let buffer = match is_in_one_page.then(|| self.loaded(numbers.start)).flatten() {
+            Some(page) => page,
+            None => match &self.load(handle, &Vec::from_iter(numbers), &SerialReader)?[..] {
+                [page] => Arc::clone(page),
+                pages => pages.concat().into(),
+            },
+        };
+        let end = start + (range.end - range.start);
+        Ok(SharedBytes { buffer, range: start as usize..end as usize })
+    }
+
+    /// A page that has been read. Nearly every read of a parser finds one, and then allocates nothing.
+    fn loaded(&self, number: u64) -> Option<Arc<[u8]>> {
+        self.by_number.lock().get(&number)?.try_lock()?.clone()
     }
 
     /// Has `reader` read the missing pages of all `ranges` at once. What lies beyond the file is ignored.

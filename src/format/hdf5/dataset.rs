@@ -43,13 +43,12 @@ impl Dataset {
         let Some(object) = parser.find(name)? else {
             return Err(Refusal::Unrecognised(format!("its dataset {name} cannot be found")));
         };
-        parser.meter.guard(|| Self::new(parser, object, variable))
+        parser.meter.guard(|| Self::new(parser, &object, variable))
     }
 
-    fn new(parser: &Parser, object: Object, variable: &Arc<Variable>) -> Result<Self, Failure> {
+    fn new(parser: &Parser, object: &Object, variable: &Arc<Variable>) -> Result<Self, Failure> {
         let bytes = &parser.meter.bytes;
-        let Object { space: Some(space), layout: Some(layout), is_never_filled, .. } = object
-        else {
+        let (Some(space), Some(layout)) = (object.space.clone(), object.layout.clone()) else {
             return unrecognised("it has no shape or no layout");
         };
         let (dtype, is_big_endian) = match object.value_type {
@@ -64,7 +63,7 @@ impl Dataset {
         };
         // HDF5 fills with zeros unless told otherwise. Where it does not fill at all, the value is
         // undefined, and ncfeed takes the one that reads as missing.
-        let unwritten = match variable.stored_fill.is_some() || is_never_filled {
+        let unwritten = match variable.stored_fill.is_some() || object.is_never_filled {
             true => variable.fill_bytes(dtype, is_big_endian),
             false => vec![0; dtype.size()],
         };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use hdf5_reader::messages::dataspace::{DataspaceType, UNLIMITED};
 
 use super::failure::{Failure, Gaps, unrecognised};
-use super::objects::{AttributeMemo, DatasetHeader, list_datasets};
+use super::objects::{DatasetHeader, HeaderMemo, list_datasets};
 use super::parser::Parser;
 use super::types::NumericType;
 use crate::format::refusal::Refusal;
@@ -34,7 +34,7 @@ pub(in crate::format) struct EnumVariable {
 
 pub(in crate::format) fn read_header(
     parser: &Parser,
-    memo: &mut AttributeMemo,
+    memo: &mut HeaderMemo,
 ) -> Result<Description, Refusal> {
     parser.meter.guard(|| {
         let mut gaps = Gaps::default();
@@ -157,9 +157,11 @@ impl DatasetHeader {
     fn to_variable(&self, dimensions: Vec<Dimension>) -> Variable {
         let is_null = self.space.dataspace_type == DataspaceType::Null;
         let numeric = self.value_type.numeric().filter(|_| !is_null);
-        let route = match self.codecs.first_unsupported() {
+        let route = match self.object.codecs.first_unsupported() {
             Some(filter) => Route::Library { reason: format!("it uses the {filter} filter") },
-            None if self.has_external_data => Route::Library { reason: EXTERNAL_DATA.into() },
+            None if self.object.has_external_data => {
+                Route::Library { reason: EXTERNAL_DATA.into() }
+            }
             None => Route::Hdf5 { dataset: self.path() },
         };
         let name = self.name.strip_prefix(NON_COORDINATE_PREFIX).unwrap_or(&self.name);
@@ -168,7 +170,7 @@ impl DatasetHeader {
             dimensions,
             dtype: numeric.map(|numeric| numeric.dtype),
             is_chars: self.value_type.is_char() && !is_null,
-            stored_fill: numeric.zip(self.fill.as_ref()).and_then(
+            stored_fill: numeric.zip(self.object.fill.as_ref()).and_then(
                 |(NumericType { dtype, is_big_endian, .. }, fill)| {
                     (fill.len() == dtype.size()).then(|| dtype.read(fill, is_big_endian))
                 },
@@ -176,7 +178,7 @@ impl DatasetHeader {
             attributes: Arc::clone(&self.attributes.shown),
             extent: self.space.dims.iter().map(|&len| len as usize).collect(),
             chunks: self.chunks.clone(),
-            codecs: self.codecs.clone(),
+            codecs: self.object.codecs.clone(),
             route,
         }
     }

@@ -10,11 +10,14 @@ use hdf5_reader::error::Error as ParseError;
 use hdf5_reader::storage::{Storage, StorageBuffer};
 use parking_lot::Mutex;
 
-/// Bounds the memory, and is enough for several kinds of file with hundreds of variables each.
-const MAX_ENTRIES: usize = 2048;
+/// Enough for several kinds of file with hundreds of variables each. A larger file raises the limit.
+const USUAL_MAX_ENTRIES: usize = 2048;
 
-/// Results by the addresses that their parses started from.
-pub(super) struct Memo<T>(HashMap<[u64; 3], Parse<T>>);
+pub(super) struct Memo<T> {
+    /// By the addresses that the parses started from.
+    parses: HashMap<[u64; 3], Parse<T>>,
+    lookups_in_file: usize,
+}
 
 struct Parse<T> {
     reads: Vec<Read>,
@@ -28,11 +31,19 @@ struct Read {
 
 impl<T> Default for Memo<T> {
     fn default() -> Self {
-        Self(HashMap::new())
+        Self { parses: HashMap::new(), lookups_in_file: 0 }
     }
 }
 
 impl<T: Clone> Memo<T> {
+    /// Forgets everything if much of it is from files before the previous one.
+    pub fn begin_file(&mut self) {
+        if self.parses.len() > USUAL_MAX_ENTRIES.max(2 * self.lookups_in_file) {
+            self.parses.clear();
+        }
+        self.lookups_in_file = 0;
+    }
+
     /// `parse` must depend only on `key`, and on what it reads from the storage that it is given.
     pub fn get_or_parse<E>(
         &mut self,
@@ -40,19 +51,19 @@ impl<T: Clone> Memo<T> {
         storage: &dyn Storage,
         parse: impl FnOnce(&dyn Storage) -> Result<T, E>,
     ) -> Result<T, E> {
+        self.lookups_in_file += 1;
         let is_same = |Read { offset, bytes }: &Read| {
             storage.read_range(*offset, bytes.len()).is_ok_and(|now| now.as_ref() == &**bytes)
         };
-        if let Some(earlier) = self.0.get(&key).filter(|earlier| earlier.reads.iter().all(is_same))
+        if let Some(earlier) =
+            self.parses.get(&key).filter(|earlier| earlier.reads.iter().all(is_same))
         {
             return Ok(earlier.result.clone());
         }
         let recorder = Recorder { storage, reads: Mutex::default() };
         let result = parse(&recorder)?;
-        if self.0.len() == MAX_ENTRIES {
-            self.0.clear();
-        }
-        self.0.insert(key, Parse { reads: recorder.reads.into_inner(), result: result.clone() });
+        self.parses
+            .insert(key, Parse { reads: recorder.reads.into_inner(), result: result.clone() });
         Ok(result)
     }
 }
@@ -71,6 +82,8 @@ impl Storage for Recorder<'_> {
     fn read_range(&self, offset: u64, len: usize) -> Result<StorageBuffer, ParseError> {
         let bytes = self.storage.read_range(offset, len)?;
         let mut reads = self.reads.lock();
+        // A parser reads a structure's first bytes to learn its length, and then all of it.
+        reads.pop_if(|last| last.offset == offset && last.bytes.len() < len);
         if !reads.iter().any(|earlier| earlier.offset == offset && earlier.bytes.len() >= len) {
             reads.push(Read { offset, bytes: bytes.as_ref().into() });
         }

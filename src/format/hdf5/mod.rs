@@ -29,6 +29,6 @@ mod types;
 pub(super) use bytes::MetadataBytes;
 pub(super) use dataset::Dataset;
 pub(super) use header::{Description, EnumVariable, read_header};
-pub(super) use objects::AttributeMemo;
+pub(super) use objects::HeaderMemo;
 pub(super) use parser::Parser;
 pub(super) use texts::{read_root_attributes, read_string_rows};

@@ -21,7 +21,6 @@ use super::object::Object;
 use super::parser::Parser;
 use super::source::Source;
 use super::types::ValueType;
-use crate::codec::CodecChain;
 use crate::format::limits::{check_depth, check_object_name};
 
 /// A dataset: a variable, a dimension, or both.
@@ -33,9 +32,7 @@ pub(super) struct DatasetHeader {
     pub space: DataspaceMessage,
     pub value_type: ValueType,
     pub chunks: Option<Vec<usize>>,
-    pub codecs: CodecChain,
-    pub fill: Option<Vec<u8>>,
-    pub has_external_data: bool,
+    pub object: Arc<Object>,
     pub attributes: Arc<Attributes>,
     /// The addresses of the scales that are attached to each of its dimensions.
     pub scales: Option<Vec<Vec<u64>>>,
@@ -47,19 +44,43 @@ impl DatasetHeader {
     }
 }
 
-/// The attributes that earlier files held in heaps.
+/// What the headers of earlier files held.
 #[derive(Default)]
-pub(in crate::format) struct AttributeMemo(Memo<Arc<Attributes>>);
+pub(in crate::format) struct HeaderMemo {
+    members: Memo<Member>,
+    /// A dataset's header often differs between files whose heaps of attributes are the same.
+    dense_attributes: Memo<Arc<Attributes>>,
+}
+
+/// The object header of a group's member.
+#[derive(Clone)]
+struct Member {
+    object: Arc<Object>,
+    /// The attributes that a dataset has in that header, if it has any.
+    compact_attributes: Option<Arc<Attributes>>,
+}
+
+impl Member {
+    fn read(source: Source<'_>, meter: &Meter, address: u64) -> Result<Self, Failure> {
+        let mut object = Object::read(source, address)?;
+        let messages = std::mem::take(&mut object.attributes);
+        let has_attributes = object.layout.is_some() && !messages.is_empty();
+        let attributes = has_attributes.then(|| Attributes::new(messages, meter)).transpose()?;
+        Ok(Self { object: object.into(), compact_attributes: attributes.map(Arc::new) })
+    }
+}
 
 /// Every dataset, group by group, in the order in which they were made. What is left out is noted in
 /// `gaps`.
 pub(super) fn list_datasets(
     parser: &Parser,
-    memo: &mut AttributeMemo,
+    memo: &mut HeaderMemo,
     gaps: &mut Gaps,
 ) -> Result<Vec<DatasetHeader>, Failure> {
     let source = parser.source();
     let meter = &parser.meter;
+    memo.members.begin_file();
+    memo.dense_attributes.begin_file();
     let mut walk = GroupWalk {
         source,
         meter,
@@ -69,14 +90,18 @@ pub(super) fn list_datasets(
         seen: HashSet::new(),
         datasets: Vec::new(),
     };
-    let root = Object::read(source, parser.root)?;
-    let mut pending = vec![walk.group(String::new(), parser.root, root)?];
+    let root = walk.read_member(parser.root)?;
+    let mut pending = vec![walk.group(String::new(), parser.root, &root.object)?];
     while let Some(Group { prefix, address, links }) = pending.pop() {
         let mut subgroups = Vec::new();
         for link in links {
             subgroups.extend(gaps.pass_over(walk.member(&prefix, address, link))?.flatten());
         }
         pending.extend(subgroups.into_iter().rev());
+    }
+    // The scan goes on to read times and coordinates.
+    for dataset in walk.datasets.iter().filter(|dataset| dataset.space.dims.len() <= 1) {
+        parser.remember(dataset.path(), &dataset.object);
     }
     Ok(walk.datasets)
 }
@@ -91,7 +116,7 @@ struct Group {
 struct GroupWalk<'a> {
     source: Source<'a>,
     meter: &'a Meter,
-    memo: &'a mut AttributeMemo,
+    memo: &'a mut HeaderMemo,
     paths: PathResolver<'a>,
     global_heap: GlobalHeap<'a>,
     /// The addresses of the groups that have been met.
@@ -117,9 +142,10 @@ impl GroupWalk<'_> {
         check_object_name(&name).map_err(Failure::OverLimit)?;
         // Many links may lead to one header, and each makes its own copy of what is in it.
         self.meter.add(prefix.len() + size_of::<DatasetHeader>())?;
-        let object = Object::read(self.source, address)?;
+        let member = self.read_member(address)?;
+        let object = &member.object;
         if object.layout.is_some() {
-            let dataset = self.dataset(prefix, name, address, object)?;
+            let dataset = self.dataset(prefix, name, address, member)?;
             self.datasets.push(dataset);
         } else if object.is_group {
             return self.group(format!("{prefix}{name}/"), address, object).map(Some);
@@ -129,12 +155,19 @@ impl GroupWalk<'_> {
         Ok(None)
     }
 
-    fn group(&mut self, prefix: String, address: u64, object: Object) -> Result<Group, Failure> {
+    fn read_member(&mut self, address: u64) -> Result<Member, Failure> {
+        let Self { source, meter, .. } = *self;
+        self.memo.members.get_or_parse(memo_key(source, [address, 0]), source.storage, |storage| {
+            Member::read(Source { storage, ..source }, meter, address)
+        })
+    }
+
+    fn group(&mut self, prefix: String, address: u64, object: &Object) -> Result<Group, Failure> {
         if !self.seen.insert(address) {
             return unrecognised("a group is linked from two places");
         }
         check_depth(prefix.matches('/').count()).map_err(Failure::OverLimit)?;
-        Ok(Group { prefix, address, links: links(self.source, self.meter, &object)? })
+        Ok(Group { prefix, address, links: links(self.source, self.meter, object)? })
     }
 
     fn dataset(
@@ -142,15 +175,16 @@ impl GroupWalk<'_> {
         prefix: &str,
         name: String,
         address: u64,
-        mut object: Object,
+        member: Member,
     ) -> Result<DatasetHeader, Failure> {
-        let Some((space, value_type)) = object.space.take().zip(object.value_type) else {
+        let Member { object, compact_attributes } = member;
+        let Some((space, value_type)) = object.space.clone().zip(object.value_type) else {
             return unrecognised(format!("{prefix}{name} has no shape or no type"));
         };
         let chunks = chunk_shape(&object, space.dims.len()).map_err(|()| {
             Failure::Damage(format!("the chunks of {prefix}{name} do not fit its rank"))
         })?;
-        let attributes = self.attributes(&mut object)?;
+        let attributes = self.attributes(&object, compact_attributes)?;
         let scales = attributes.scales(&mut self.global_heap)?;
         if let Some(attribute) = value_type.numeric().and(attributes.unreadable.as_ref()) {
             return unrecognised(format!("{prefix}{name}:{attribute} has an unusual type"));
@@ -162,24 +196,23 @@ impl GroupWalk<'_> {
             space,
             value_type,
             chunks,
-            codecs: object.codecs,
-            fill: object.fill,
-            has_external_data: object.has_external_data,
+            object,
             attributes,
             scales,
         })
     }
 
-    /// Takes the attributes of a dataset or a group.
-    fn attributes(&mut self, object: &mut Object) -> Result<Arc<Attributes>, Failure> {
+    fn attributes(
+        &mut self,
+        object: &Object,
+        compact: Option<Arc<Attributes>>,
+    ) -> Result<Arc<Attributes>, Failure> {
         let Self { source, meter, .. } = *self;
-        let compact = std::mem::take(&mut object.attributes);
         let attributes = match object.dense_attributes {
-            None => Arc::new(Attributes::new(compact, meter)?),
-            Some(dense) if compact.is_empty() => {
-                let sizes = u16::from_le_bytes([source.offset_size, source.length_size]);
-                let key = [dense.heap, dense.index, sizes.into()];
-                self.memo.0.get_or_parse(key, source.storage, |storage| {
+            None => compact.unwrap_or_default(),
+            Some(dense) if compact.is_none() => {
+                let key = memo_key(source, [dense.heap, dense.index]);
+                self.memo.dense_attributes.get_or_parse(key, source.storage, |storage| {
                     let source = Source { storage, ..source };
                     let messages = dense.messages(source, |bytes| {
                         // Every entry of the index may be for the same long message.
@@ -193,6 +226,12 @@ impl GroupWalk<'_> {
         };
         attributes.with_strings(&mut self.global_heap, meter)
     }
+}
+
+/// A parse also depends on how wide the file's addresses and lengths are.
+fn memo_key(source: Source<'_>, addresses: [u64; 2]) -> [u64; 3] {
+    let sizes = u16::from_le_bytes([source.offset_size, source.length_size]);
+    [addresses[0], addresses[1], sizes.into()]
 }
 
 /// `None` for a dataset without chunks. It fails for an impossible shape, on which libhdf5 allocates without end.
