@@ -25,7 +25,7 @@ libfuzzer_sys::fuzz_target!(|input: (u8, usize, usize, &str)| {
         assert!(
             range.start() < range.end() && range.start().is_finite() && range.end().is_finite()
         );
-        let shown: f64 = syntax::six_digits(*range.end()).parse().unwrap();
+        let shown: f64 = syntax::format_six_digits(*range.end()).parse().unwrap();
         assert!((shown - range.end()).abs() <= range.end().abs() * 1e-5, "{shown}");
     }
     assert_ne!(syntax::parse_size(text), Ok(0));
