@@ -68,7 +68,7 @@ impl Coalescer {
         out: &mut [u8],
         purpose: Purpose<'_>,
     ) -> Result<()> {
-        let reader = SelectionReader { variable, layout: &self.stored, purpose };
+        let reader = SelectionReader { variable, layout: &self.stored, purpose, pages: None };
         let read_at_index = |index: usize, out: &mut [u8]| {
             let mut slices: Vec<Slice> =
                 hyperslab.iter().map(|range| Slice::new(range.start, range.len(), 1)).collect();

@@ -1,9 +1,9 @@
 //! What has been learnt about one version of a file since it was scanned. Loads share it, so that
 //! they read and parse the file's metadata once.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::hdf5::Dataset;

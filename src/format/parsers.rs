@@ -78,8 +78,8 @@ impl Parsers {
         let signature = sniff(&self.path, &*self.handle);
         // A file that is being written may have no signature yet, so this check comes first.
         match (&signature, &purpose) {
-            (Ok(Signature::Hdf5 { superblock_at }), _) => {
-                writer::check_hdf5(&self.path, &*self.handle, *superblock_at)?;
+            (Ok(Signature::Hdf5 { superblock }), _) => {
+                writer::check_hdf5(&self.path, &*self.handle, superblock)?;
             }
             (_, HeaderUse::Scan(_)) => writer::check(&self.path, &*self.handle)?,
             // Appending to a classic file leaves the records that were scanned as they are.

@@ -25,35 +25,34 @@ const OTHER_FORMATS: [(&[u8], &str); 10] = [
 
 pub(super) enum Signature {
     /// CDF-1, CDF-2 or CDF-5.
-    Classic {
-        version: u8,
-    },
+    Classic { version: u8 },
     Hdf5 {
-        superblock_at: u64,
+        /// The first bytes of the superblock, as far as the file has them.
+        superblock: Vec<u8>,
     },
 }
 
 /// The error says what the file is instead, where that can be told.
 pub(super) fn sniff(path: &Path, handle: &dyn FileHandle) -> Result<Signature> {
     let len = handle.version().len;
-    let read = |bytes: &mut [u8], offset| {
-        handle.read_at(offset, bytes, Purpose::Metadata).map_err(|cause| Error::io(path, cause))
+    let read_start = |offset: u64| {
+        let mut bytes = vec![0; (len - offset).min(64) as usize];
+        let outcome = handle.read_at(offset, &mut bytes, Purpose::Metadata);
+        outcome.map(|()| bytes).map_err(|cause| Error::io(path, cause))
     };
-    let mut start = vec![0; len.min(64) as usize];
-    read(&mut start, 0)?;
+    let start = read_start(0)?;
     if let [b'C', b'D', b'F', version @ (1 | 2 | 5), ..] = start[..] {
         return Ok(Signature::Classic { version });
     }
     if start.starts_with(HDF5_SIGNATURE) {
-        return Ok(Signature::Hdf5 { superblock_at: 0 });
+        return Ok(Signature::Hdf5 { superblock: start });
     }
     let refuse = |found| Err(Error::NotNetcdf { path: path.into(), found });
     // HDF5 may follow a user block of any content, whose size is a power of two from 512 on.
     for at in (9..63).map(|power| 1 << power).take_while(|at| at + 8 <= len) {
-        let mut signature = [0; 8];
-        read(&mut signature, at)?;
-        if signature == *HDF5_SIGNATURE {
-            return Ok(Signature::Hdf5 { superblock_at: at });
+        let superblock = read_start(at)?;
+        if superblock.starts_with(HDF5_SIGNATURE) {
+            return Ok(Signature::Hdf5 { superblock });
         }
     }
     let content = start.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&start).trim_ascii_start();

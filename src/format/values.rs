@@ -7,7 +7,7 @@ use crate::codec::Decompressor;
 use crate::decode::Decoding;
 use crate::decode::cpu::{self, Target};
 use crate::layout::{PieceLimits, Selection, Slice, VariableLayout, group_reads, plan};
-use crate::store::{Purpose, SerialReader};
+use crate::store::{MetadataPages, Purpose, SerialReader};
 use crate::util::bytes::grow;
 use crate::{DType, Result};
 
@@ -30,8 +30,12 @@ pub(crate) fn read_slices(
     let mut read = |boxes: &[Selection]| {
         let values = grow(&mut values, len)?;
         let (variable, layout) = open.locate(variable_index, boxes, &SerialReader)?;
-        let reader =
-            SelectionReader { variable: &variable, layout: &layout, purpose: Purpose::Metadata };
+        let reader = SelectionReader {
+            variable: &variable,
+            layout: &layout,
+            purpose: Purpose::Metadata,
+            pages: Some(&open.parsers.index.pages),
+        };
         reader.read(decoding, variable.is_big_endian, boxes, values)
     };
     for (number, part) in parts.iter().enumerate() {
@@ -48,6 +52,8 @@ pub(super) struct SelectionReader<'a> {
     pub variable: &'a OpenVariable,
     pub layout: &'a VariableLayout,
     pub purpose: Purpose<'a>,
+    /// Times and coordinates often lie among the metadata that have been read already.
+    pub pages: Option<&'a MetadataPages>,
 }
 
 impl SelectionReader<'_> {
@@ -75,7 +81,10 @@ impl SelectionReader<'_> {
         let mut piece_buffer = Vec::new();
         for read in groups.iter().flat_map(|group| &group.reads) {
             let stored = grow(&mut read_buffer, read.len())?;
-            variable.read(read, stored, self.purpose)?;
+            let in_pages = self.pages.zip(read.file_range.as_ref());
+            if !in_pages.is_some_and(|(pages, range)| pages.copy_if_loaded(range.start, stored)) {
+                variable.read(read, stored, self.purpose)?;
+            }
             for piece in &read.pieces {
                 let bytes = grow(&mut piece_buffer, piece.len)?;
                 variable.decompress(

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::store::{FileHandle, Purpose};
+use crate::store::FileHandle;
 use crate::{Error, Result};
 
 const WAIT: &str = "wait until the program that writes it has closed it, or leave it out";
@@ -17,13 +17,12 @@ pub(super) fn check(path: &Path, handle: &dyn FileHandle) -> Result<()> {
 }
 
 /// libhdf5 sets flags in the superblock for as long as it writes.
-pub(super) fn check_hdf5(path: &Path, handle: &dyn FileHandle, superblock_at: u64) -> Result<()> {
+pub(super) fn check_hdf5(path: &Path, handle: &dyn FileHandle, superblock: &[u8]) -> Result<()> {
     const WRITING_FLAGS: u8 = 0b101;
-    let mut superblock = [0; 21];
-    // A file too short for this read is reported by the parser.
-    drop(handle.read_at(superblock_at, &mut superblock, Purpose::Metadata));
-    let version = superblock[8];
-    let flags = superblock[if version < 2 { 20 } else { 11 }];
+    // A superblock that is cut short is reported by the parser.
+    let byte_at = |position: usize| superblock.get(position).copied().unwrap_or_default();
+    let version = byte_at(8);
+    let flags = byte_at(if version < 2 { 20 } else { 11 });
     match flags & WRITING_FLAGS {
         0 => check(path, handle),
         // Old libraries left the flags set on finished files, so they count only from version 3 on.

@@ -123,8 +123,12 @@ impl Header {
         if let Some(absolute) = name.strip_prefix('/') {
             return self.find(absolute);
         }
-        let levels_up = name.matches("../").count();
-        let name = name.trim_start_matches("../");
+        let mut levels_up = 0;
+        let mut name = name;
+        while let Some(rest) = name.strip_prefix("../") {
+            levels_up += 1;
+            name = rest;
+        }
         let groups = user.name.rmatch_indices('/').map(|(at, _)| &user.name[..=at]);
         let mut scopes = groups.chain([""]).skip(levels_up);
         scopes.find_map(|scope| match scope {

@@ -57,6 +57,15 @@ impl MetadataPages {
         Ok(SharedBytes { buffer, range: start as usize..end as usize })
     }
 
+    /// Fills `out` from `offset` on, if those bytes lie in one page that has been read. Returns whether
+    /// they do.
+    pub fn copy_if_loaded(&self, offset: u64, out: &mut [u8]) -> bool {
+        let number = pages_of(&(offset..offset.saturating_add(1))).start;
+        let Some(page) = self.loaded(number) else { return false };
+        let from_offset = page.get((offset - page_start(number)) as usize..).unwrap_or_default();
+        from_offset.get(..out.len()).map(|bytes| out.copy_from_slice(bytes)).is_some()
+    }
+
     /// A page that has been read. Nearly every read of a parser finds one, and then allocates nothing.
     fn loaded(&self, number: u64) -> Option<Arc<[u8]>> {
         self.by_number.lock().get(&number)?.try_lock()?.clone()
@@ -167,6 +176,10 @@ mod tests {
             for (a, b) in ends {
                 let read = pages.read(&handle, a.min(b)..a.max(b)).unwrap();
                 prop_assert!(read.buffer[read.range] == bytes[a.min(b) as usize..a.max(b) as usize]);
+                let mut copy = [0; 3000];
+                if pages.copy_if_loaded(a, &mut copy) {
+                    prop_assert!(copy == bytes[a as usize..][..3000]);
+                }
             }
         }
     }

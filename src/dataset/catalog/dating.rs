@@ -1,6 +1,6 @@
 //! Gives each variable of a file its step dimension and its times, reading each source at most once.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::file_times::{DecodedTimes, TimeEntry, TimeReader};
 use super::options::SeriesBuilder;
@@ -89,9 +89,9 @@ pub(super) fn date_file(open: &OpenFile, options: &DatingOptions<'_>) -> Result<
         reader: TimeReader::new(open),
         sources: TimeSources::new(header),
         entries: Vec::new(),
-        entry_by_source: HashMap::new(),
-        entry_by_search: HashMap::new(),
-        best_entries: HashMap::new(),
+        entry_by_source: HashMap::default(),
+        entry_by_search: HashMap::default(),
+        best_entries: HashMap::default(),
     };
     let mut dated: Vec<Dated> =
         header.variables.iter().map(|variable| dater.date(variable)).collect::<Result<_>>()?;

@@ -1,7 +1,8 @@
 //! Finds the files of a scan that have a variable, without looking at those that lack it.
 
-use std::collections::HashMap;
 use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use super::scanned_file::ScannedFile;
 
@@ -25,8 +26,8 @@ struct Occurrence {
 impl VariableIndex {
     pub fn new(files: &[Arc<ScannedFile>]) -> Self {
         let mut kinds: Vec<Vec<usize>> = Vec::new();
-        let mut occurrences: HashMap<String, Vec<Occurrence>> = HashMap::new();
-        let mut kind_of_signature = HashMap::new();
+        let mut occurrences: HashMap<String, Vec<Occurrence>> = HashMap::default();
+        let mut kind_of_signature = HashMap::default();
         for (file_number, scanned) in files.iter().enumerate() {
             let header = scanned.header();
             let variables = header.variables.iter();

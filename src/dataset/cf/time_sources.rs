@@ -3,7 +3,8 @@
 //! docs/formats.md has the same table. Finding a source reads nothing but the header.
 
 use std::cell::OnceCell;
-use std::collections::HashMap;
+
+use foldhash::HashMap;
 
 use super::coordinates::{
     auxiliary_coordinates, calendar_name, has_time_units, is_marked_as_time, time_units,
@@ -331,7 +332,7 @@ impl<'a> TimeSources<'a> {
 }
 
 fn unattached_by_place(header: &Header) -> HashMap<Place<'_>, Unattached> {
-    let mut by_place: HashMap<_, Unattached> = HashMap::new();
+    let mut by_place: HashMap<_, Unattached> = HashMap::default();
     for (index, variable) in header.variables.iter().enumerate() {
         if variable.dimensions.len() > 2 {
             continue;

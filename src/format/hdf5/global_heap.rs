@@ -2,10 +2,12 @@
 //!
 //! The `hdf5-reader` crate misses the padding that the heap has where lengths are under 8 bytes.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::ops::Range;
 
+use foldhash::HashMap;
 use hdf5_reader::io::Cursor;
+use hdf5_reader::storage::StorageBuffer;
 
 use super::failure::Failure;
 use super::meter::Meter;
@@ -15,8 +17,19 @@ use super::source::Source;
 const HEADER_BYTES: usize = 16;
 const SIGNATURE: &[u8] = b"GCOL\x01";
 
-/// The objects of a collection, by their numbers.
-type Collection = HashMap<u32, Vec<u8>>;
+struct Collection {
+    bytes: StorageBuffer,
+    /// The number of each object and where it lies in `bytes`, sorted by number.
+    objects: Vec<(u32, Range<usize>)>,
+}
+
+impl Collection {
+    fn get(&self, number: u32) -> Option<&[u8]> {
+        let position = self.objects.partition_point(|(other, _)| *other < number);
+        let (_, range) = self.objects.get(position).filter(|(other, _)| *other == number)?;
+        Some(&self.bytes[range.clone()])
+    }
+}
 
 pub(super) struct GlobalHeap<'a> {
     source: Source<'a>,
@@ -27,7 +40,7 @@ pub(super) struct GlobalHeap<'a> {
 
 impl<'a> GlobalHeap<'a> {
     pub fn new(source: Source<'a>, meter: &'a Meter) -> Self {
-        Self { source, meter, collections: HashMap::new() }
+        Self { source, meter, collections: HashMap::default() }
     }
 
     pub fn offset_size(&self) -> u8 {
@@ -58,7 +71,7 @@ impl<'a> GlobalHeap<'a> {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(entry) => entry.insert(read_collection(self.source, address)?),
         };
-        collection.get(&number).and_then(|object| object.get(..items * width)).ok_or_else(|| {
+        collection.get(number).and_then(|object| object.get(..items * width)).ok_or_else(|| {
             Failure::Damage(format!("the global heap at address {address} lacks value {number}"))
         })
     }
@@ -70,7 +83,7 @@ fn read_collection(source: Source<'_>, address: u64) -> Result<Collection, Failu
     let bytes = source.read(address, len)?;
     let mut cursor = Cursor::new(&bytes);
     cursor.skip(HEADER_BYTES)?;
-    let mut objects = Collection::new();
+    let mut objects = Vec::new();
     while cursor.remaining() >= HEADER_BYTES as u64 {
         let header = cursor.read_bytes(HEADER_BYTES)?;
         let number = Cursor::new(header).read_u16_le()?;
@@ -78,10 +91,12 @@ fn read_collection(source: Source<'_>, address: u64) -> Result<Collection, Failu
         if number == 0 {
             break;
         }
+        let start = cursor.position() as usize;
         let object = cursor.read_bytes(len_in(header)? as usize)?;
-        objects.entry(number.into()).or_insert_with(|| object.to_vec());
+        objects.push((number.into(), start..start + object.len()));
         let padding = object.len().next_multiple_of(8) - object.len();
         cursor.skip(padding.min(cursor.remaining() as usize))?;
     }
-    Ok(objects)
+    objects.sort_by_key(|(number, _)| *number);
+    Ok(Collection { bytes, objects })
 }

@@ -1,8 +1,8 @@
 //! Reads NetCDF's variables and dimensions out of HDF5's datasets and dimension scales.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use hdf5_reader::messages::dataspace::{DataspaceType, UNLIMITED};
 
 use super::failure::{Failure, Gaps, unrecognised};

@@ -4,8 +4,7 @@
 //! in the same place. A parse depends on nothing but the bytes that it reads: where those are equal,
 //! so is its result, and their checksums hold too.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use hdf5_reader::error::Error as ParseError;
 use hdf5_reader::storage::{Storage, StorageBuffer};
 use parking_lot::Mutex;
@@ -31,7 +30,7 @@ struct Read {
 
 impl<T> Default for Memo<T> {
     fn default() -> Self {
-        Self { parses: HashMap::new(), lookups_in_file: 0 }
+        Self { parses: HashMap::default(), lookups_in_file: 0 }
     }
 }
 

@@ -1,7 +1,6 @@
 //! Splits an object header of either version into its messages.
 
-use std::collections::HashSet;
-
+use foldhash::HashSet;
 use hdf5_reader::io::Cursor;
 use hdf5_reader::messages::MSG_CONTINUATION;
 
@@ -73,7 +72,7 @@ pub(super) fn for_each_message(
         _ => return Err(Failure::Damage(format!("address {address} has no object header"))),
     };
 
-    let mut seen = HashSet::new();
+    let mut seen = HashSet::default();
     while let Some((address, len)) = continuations.pop() {
         if !seen.insert(address) {
             return Err(Failure::Damage("an object header continues in a circle".into()));

@@ -3,9 +3,9 @@
 //! The walk goes on past what it does not recognise. The file then goes to libnetcdf, so all of it
 //! that can be checked for damage must have been.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use hdf5_reader::messages::dataspace::DataspaceMessage;
 use hdf5_reader::messages::layout::DataLayout;
 use hdf5_reader::messages::link::{LinkMessage, LinkTarget};
@@ -87,7 +87,7 @@ pub(super) fn list_datasets(
         memo,
         paths: PathResolver::new(source, meter, parser.root),
         global_heap: GlobalHeap::new(source, meter),
-        seen: HashSet::new(),
+        seen: HashSet::default(),
         datasets: Vec::new(),
     };
     let root = walk.read_member(parser.root)?;

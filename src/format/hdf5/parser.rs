@@ -1,9 +1,9 @@
 //! An open HDF5 file, in which objects can be looked up.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use hdf5_reader::superblock::Superblock;
 
 use super::bytes::MetadataBytes;

@@ -38,6 +38,13 @@ enum Scale {
 impl TimeUnits {
     /// Whether these are the units of a time, even if they cannot be decoded.
     pub fn look_like_time(units: &str) -> bool {
+        // The scan asks this of every dimension of every variable, so the usual answers come first.
+        if units.contains(" since ") && units == units.trim() {
+            return true;
+        }
+        if !units.contains(|letter: char| letter.is_whitespace() || letter == '@') {
+            return false;
+        }
         let units = canonical(units);
         // The 360-day calendar is the one in which every unit has a length.
         let is_time_unit = |unit| nanos_per(unit, Calendar::Days360).is_some();
