@@ -5,10 +5,10 @@
 //! file may hold its chunks elsewhere, so nothing of the old plan is kept.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Once};
 
 use super::admission::{Cost, Permit};
+use super::attempt::Attempt;
 use super::findings::Findings;
 use super::progress::Load;
 use super::workload::WorkloadEntry;
@@ -18,13 +18,8 @@ use crate::format::{Coalescer, OpenVariable, chunks_touched};
 use crate::layout::{JoinedRead, Piece, PieceSource};
 use crate::store::Purpose;
 use crate::store::descriptors::FileUse;
-use crate::store::retry::{MAX_ATTEMPTS, may_be_stale};
 use crate::util::escape::format_escaped;
 use crate::{Device, Error, Result};
-
-/// libnetcdf may have to open its file again for any read. If it finds no descriptor, fewer files are
-/// opened at once for the next attempt, so these attempts come to an end sooner than this.
-const MAX_ATTEMPTS_WITHOUT_DESCRIPTORS: usize = 32;
 
 /// A channel, with what all its loads share.
 pub(super) struct ChannelState {
@@ -90,60 +85,6 @@ pub(super) struct FileRead {
     pub attempt: Attempt,
 }
 
-/// One attempt at a request. When it is dropped, it counts its elements for the load, or starts the next.
-pub(super) struct Attempt {
-    load: Arc<Load>,
-    /// From 1.
-    number: usize,
-    /// The elements that a finished kernel has written, or that are in a bad frame.
-    elements_done: AtomicU64,
-    is_abandoned: AtomicBool,
-    start_next: Box<dyn Fn() + Send + Sync>,
-}
-
-impl Attempt {
-    pub fn new(
-        load: &Arc<Load>,
-        number: usize,
-        start_next: impl Fn() + Send + Sync + 'static,
-    ) -> Self {
-        Self {
-            load: Arc::clone(load),
-            number,
-            elements_done: 0.into(),
-            is_abandoned: false.into(),
-            start_next: Box::new(start_next),
-        }
-    }
-
-    pub fn is_abandoned(&self) -> bool {
-        self.is_abandoned.load(Relaxed)
-    }
-
-    /// Abandons this attempt if another may avoid `error`. Returns whether it is abandoned.
-    pub fn abandon_for(&self, error: &Error) -> bool {
-        let max_attempts = match error {
-            _ if may_be_stale(error) => MAX_ATTEMPTS,
-            _ if error.is_out_of_descriptors() => MAX_ATTEMPTS_WITHOUT_DESCRIPTORS,
-            _ => 1,
-        };
-        if self.number < max_attempts && !self.is_abandoned.swap(true, Relaxed) {
-            log::debug!("trying again: {error}");
-        }
-        self.is_abandoned()
-    }
-}
-
-impl Drop for Attempt {
-    fn drop(&mut self) {
-        if !self.is_abandoned() {
-            self.load.count_written(*self.elements_done.get_mut());
-        } else if !self.load.cancel.is_cancelled() {
-            (self.start_next)();
-        }
-    }
-}
-
 impl FileRead {
     pub fn load(&self) -> &Arc<Load> {
         &self.request.load
@@ -168,22 +109,13 @@ impl FileRead {
         self.load().cancel.is_cancelled() || self.attempt.is_abandoned()
     }
 
-    /// As [`Load::mark_bad`], unless another attempt may avoid the error. No kernel will write `elements`.
-    pub fn mark_frames_bad(&self, frames: Range<usize>, elements: u64, error: Error) -> Result<()> {
-        if !self.attempt.abandon_for(&error) {
-            self.load().mark_bad(frames, error)?;
-            self.attempt.elements_done.fetch_add(elements, Relaxed);
-        }
-        Ok(())
-    }
-
-    /// As [`Self::mark_frames_bad`], for the frames that a piece would have filled.
+    /// As [`Attempt::mark_bad`], for the frames that a piece would have filled.
     pub fn mark_bad(&self, piece: &Piece, error: Error) -> Result<()> {
         let error = error.for_file(self.variable.path());
         let frame_len = self.frame_len() as u64;
         piece.copies.iter().try_for_each(|copy| {
             let [first, last] = copy.target_ends().map(|element| (element / frame_len) as usize);
-            self.mark_frames_bad(first..last + 1, copy.elements(), error.clone())
+            self.attempt.mark_bad(first..last + 1, copy.elements(), error.clone())
         })
     }
 
@@ -202,7 +134,7 @@ impl FileRead {
             let mut marks = self.load().marks.lock();
             marks.add(request.target_offset, findings, warning, || request.describe());
         }
-        self.attempt.elements_done.fetch_add(elements, Relaxed);
+        self.attempt.count_done(elements);
     }
 }
 

@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::admission::Permit;
+use super::attempt::Attempt;
 use super::fetch::{Fetcher, LocateJob, MetadataReader};
-use super::file_read::{Attempt, FileRead, FileRequest};
+use super::file_read::{FileRead, FileRequest};
 use super::index_cache::IndexCache;
 use super::metrics::{Counter, Counters};
 use super::sizing::Sizing;

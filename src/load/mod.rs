@@ -11,6 +11,7 @@
 //! dropped.
 
 mod admission;
+mod attempt;
 mod by_load;
 mod cpu;
 mod fetch;

@@ -71,17 +71,25 @@ impl Load {
         self.unwritten.fetch_sub(elements, Ordering::Relaxed);
     }
 
-    /// Lists `frames` as bad. The caller must then count the elements that no kernel will write.
-    ///
-    /// Returns the error instead if it must fail the whole load: if the error is not the fault of a
-    /// file, or if the request keeps no list of bad frames.
+    /// Lists `frames` as bad, unless the load cannot [tolerate](Self::tolerate) the error. The caller
+    /// must then count the elements that no kernel will write.
     pub fn mark_bad(&self, frames: Range<usize>, error: Error) -> Result<()> {
-        let Some(bad_frames) = self.bad_frames.as_ref().filter(|_| error.bad_file().is_some())
-        else {
-            return Err(error);
-        };
-        bad_frames.lock().extend(frames.map(|frame| (frame, error.clone())));
+        let error = self.tolerate(error)?;
+        self.add_bad_frames(frames.map(|frame| (frame, error.clone())).collect());
         Ok(())
+    }
+
+    /// Gives the error back as `Err` if it must fail the whole load: if the error is not the fault of
+    /// a file, or if the request keeps no list of bad frames.
+    pub fn tolerate(&self, error: Error) -> Result<Error> {
+        if self.bad_frames.is_some() && error.bad_file().is_some() { Ok(error) } else { Err(error) }
+    }
+
+    /// Lists frames whose errors the load has tolerated.
+    pub fn add_bad_frames(&self, frames: BadFrames) {
+        if let Some(bad_frames) = self.bad_frames.as_ref().filter(|_| !frames.is_empty()) {
+            bad_frames.lock().extend(frames);
+        }
     }
 
     /// Keeps the first failure, and stops the rest of the load.

@@ -125,7 +125,7 @@ impl Fetcher {
             let pieces = fetched.pieces.drain(..);
             let elements =
                 pieces.flat_map(|fetched| fetched.piece.copies).map(|copy| copy.elements());
-            file_read.mark_frames_bad(
+            file_read.attempt.mark_bad(
                 file_read.request.selection.frames.clone(),
                 elements.sum(),
                 error,

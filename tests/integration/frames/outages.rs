@@ -1,13 +1,13 @@
 //! A file that is skipped while it cannot be read comes back in the next epoch.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::task::Poll;
 
 use ncfeed::{Batches, Device, FramesBuilder, Inflate, OnBadFile, Shuffle, testing};
 
 use super::{builder, checked, sorted, steps, tight};
-use crate::support::{Folder, PATIENCE, assert_refused, numbered, on_both_back_ends};
+use crate::support::{Folder, PATIENCE, Spec, assert_refused, numbered, on_both_back_ends};
 
 on_both_back_ends!(
     each_epoch_of_a_loop_tries_a_skipped_file_again,
@@ -140,4 +140,33 @@ fn a_block_is_read_again_beside_a_frame_of_it_that_is_held() {
     assert_eq!((checked(&held), checked(&first)), (vec![5], vec![0]));
     drop((held, first));
     assert_eq!(steps(frames.take(5)), [1, 2, 3, 4, 5]);
+}
+
+#[test]
+fn frames_that_an_abandoned_attempt_found_bad_are_given_if_the_next_reads_them() {
+    let folder = Folder::new();
+    // Each step has two chunks, so that one load reads both whatever the size of a block.
+    Spec::at(0..1).deflate(&[1, 2, 8]).write_in(&folder, "0.nc");
+    for on_bad_file in [OnBadFile::Skip, OnBadFile::Stop] {
+        let first_offset = OnceLock::new();
+        let has_gone_stale = Arc::new(AtomicBool::new(false));
+        let fail_then_go_stale = {
+            let has_gone_stale = Arc::clone(&has_gone_stale);
+            move |read: &testing::Read<'_>| {
+                let testing::AccessKind::Values(offset, _) = read.kind() else { return Ok(()) };
+                if has_gone_stale.load(Ordering::Relaxed) {
+                    return Ok(());
+                }
+                if offset == *first_offset.get_or_init(|| offset) {
+                    return Err(std::io::Error::from_raw_os_error(libc::EIO));
+                }
+                has_gone_stale.store(true, Ordering::Relaxed);
+                Err(std::io::Error::from_raw_os_error(libc::ESTALE))
+            }
+        };
+        let options = builder(&folder, &Device::host()).on_bad_file(on_bad_file).threads(1);
+        let mut frames = testing::steer_frames(options, fail_then_go_stale).build().unwrap();
+        assert_eq!(steps(frames.by_ref()), [0]);
+        assert!(has_gone_stale.load(Ordering::Relaxed) && frames.skipped().is_empty());
+    }
 }
