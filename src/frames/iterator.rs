@@ -171,7 +171,7 @@ impl Frames {
 
     /// What [`OnBadFile::Skip`](crate::OnBadFile::Skip) has left out of any epoch so far, file by file.
     pub fn skipped(&self) -> &[Skipped] {
-        &self.prefetcher.skipped
+        self.prefetcher.skip_log.files()
     }
 
     /// About how often one epoch reads and decompresses each chunk, for the channel where that is

@@ -23,6 +23,28 @@ def test_a_skipped_file_is_back_in_the_next_epoch(tmp_path, device, shuffle, cap
     assert sum("skipping" in message for message in caplog.messages) == 1
 
 
+@pytest.mark.parametrize("options", [{}, {"shuffle": True}, {"shuffle": True, "shard": (0, 2)}])
+def test_each_outage_of_a_file_is_warned_of_once(tmp_path, options, caplog):
+    series = ncfeed.open(write_series(tmp_path, 3, 8))
+    path, away = tmp_path / "01.nc", tmp_path / "away"
+    path.rename(away)
+    options = options | {"on_bad_file": "skip", "reuse_between_epochs": False, "device": "host"}
+    loader = Loader(series, **options)
+
+    def warnings_after(epochs):
+        for _ in range(epochs):
+            list(loader)
+        return sum("skipping" in message for message in caplog.messages)
+
+    assert warnings_after(3) == 1
+    away.rename(path)
+    assert warnings_after(3) == 1
+    path.rename(away)
+    # Prefetching may have read the first epochs of this outage already.
+    assert warnings_after(6) >= 2
+    assert warnings_after(0) == warnings_after(3)
+
+
 def test_arrays_that_are_kept_keep_no_thread():
     script = """
         import pathlib, time, ncfeed, numpy

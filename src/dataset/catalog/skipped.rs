@@ -17,6 +17,10 @@ impl Skipped {
         Self { steps: Vec::new(), error }
     }
 
+    pub(crate) fn from_step(step: usize, error: Error) -> Self {
+        Self { steps: vec![step], error }
+    }
+
     /// The file's bad steps that iteration has reached so far, in ascending order.
     ///
     /// A step that is bad in the files of several channels is listed under one of those files. The
@@ -35,18 +39,9 @@ impl Skipped {
         &self.error
     }
 
-    /// Adds a bad step to the record of the file that `error` names. Warns once per file.
-    pub(crate) fn note(records: &mut Vec<Self>, step: usize, error: &Error) {
-        match records.iter_mut().rfind(|record| record.error.path() == error.path()) {
-            Some(record) => {
-                if let Err(position) = record.steps.binary_search(&step) {
-                    record.steps.insert(position, step);
-                }
-            }
-            None => {
-                log::warn!("skipping steps of {error}");
-                records.push(Self { steps: vec![step], error: error.clone() });
-            }
+    pub(crate) fn add_step(&mut self, step: usize) {
+        if let Err(position) = self.steps.binary_search(&step) {
+            self.steps.insert(position, step);
         }
     }
 }

@@ -8,4 +8,5 @@ mod bad_steps;
 pub(super) mod prefetcher;
 pub(super) mod ring;
 pub(super) mod schedule;
+mod skip_log;
 mod slot;

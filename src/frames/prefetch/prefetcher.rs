@@ -6,11 +6,12 @@ use std::time::Instant;
 
 use super::ring::{NeededBlock, PrefetchRing};
 use super::schedule::{Schedule, ScheduledWindow};
+use super::skip_log::SkipLog;
 use super::slot::BlockKey;
 use crate::frames::frame::{Frame, FrameLocation, Window};
 use crate::load::Counter;
 use crate::util::names::named;
-use crate::{Error, GpuBuffer, Result, Skipped};
+use crate::{Error, GpuBuffer, Result};
 
 /// What [`Frames`](crate::Frames) do when a file turns out damaged, changed or gone.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
@@ -19,8 +20,8 @@ pub enum OnBadFile {
     /// Give the error in place of the first window that needs an unreadable step.
     #[default]
     Stop,
-    /// Leave out the windows that need an unreadable step, warn once for each file, and list the
-    /// steps in [`Frames::skipped`](crate::Frames::skipped). Each epoch tries those steps again.
+    /// Leave out the windows that need an unreadable step, warn once for each outage of a file, and
+    /// list the steps in [`Frames::skipped`](crate::Frames::skipped). Each epoch tries them again.
     Skip,
 }
 
@@ -34,7 +35,7 @@ pub(crate) struct Prefetcher {
     /// A static channel can be read through any ring, and has the first.
     ring_of_channel: Arc<[usize]>,
     on_bad_file: OnBadFile,
-    pub skipped: Vec<Skipped>,
+    pub skip_log: SkipLog,
     /// The epoch that skipped steps are left out of. `None` after that epoch has run out of windows.
     present_epoch: Option<u64>,
     /// The tick of the next window, which is the number of windows given so far.
@@ -80,7 +81,7 @@ impl Prefetcher {
             schedule,
             ring_of_channel,
             on_bad_file,
-            skipped: Vec::new(),
+            skip_log: SkipLog::default(),
             present_epoch: Some(0),
             now: 0,
             is_seeking: false,
@@ -225,7 +226,7 @@ impl Prefetcher {
     /// The error for a loop or an equal shard whose remaining windows have all been skipped. The next
     /// call tries those windows again.
     fn fail_if_ended_early(&mut self) -> Option<Error> {
-        let last_skipped = self.skipped.last().filter(|_| self.schedule.owes_windows())?;
+        let last_skipped = self.skip_log.files().last().filter(|_| self.schedule.owes_windows())?;
         if let Some(epoch) = self.present_epoch.take() {
             self.schedule.forget_bad_steps(epoch);
         }
@@ -236,8 +237,7 @@ impl Prefetcher {
     /// Takes the unreadable steps of a slot's block out of one epoch.
     fn skip_bad_steps(&mut self, epoch: u64, ring: usize, slot: usize) -> Result<()> {
         for (used_index, error) in self.rings[ring].bad_steps(slot) {
-            let step = self.schedule.windows.used_steps[used_index];
-            Skipped::note(&mut self.skipped, step, error);
+            self.skip_log.note_failed(&self.schedule.windows.used_steps, used_index, error);
             self.schedule.mark_bad_step(epoch, used_index);
         }
         self.reschedule()
@@ -298,6 +298,7 @@ impl Prefetcher {
             }
             locations.push(FrameLocation { block: loaded.handle, index_in_block });
         }
+        self.skip_log.note_given(used_index);
         let step = self.schedule.windows.used_steps[used_index];
         let time = self.buffer.steps().time(step);
         Ok(Frame::new(step, time, locations, Arc::clone(&self.ring_of_channel)))
