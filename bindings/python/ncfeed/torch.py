@@ -20,6 +20,8 @@ __all__ = ["Batch", "Loader", "Sampler"]
 
 # The engine's limit on its default number of threads.
 MAX_DEFAULT_THREADS = 64
+# The engine's default number of reads in flight, which the ranks on a node divide.
+DEFAULT_READS = 32
 
 
 class Batch(NamedTuple):
@@ -55,14 +57,17 @@ def rank_in_process_group() -> Rank | None:
     return Rank(torch.distributed.get_rank(), torch.distributed.get_world_size())
 
 
-def default_node_options(rank: Rank | None) -> dict[str, Any]:
+def default_node_options(rank: Rank | None, has_threads: bool) -> dict[str, Any]:
     """The share of this node: from the launcher, or else with one rank for each visible GPU."""
     if share := _launcher.node_share(None if rank is None else rank.world_size):
         options: dict[str, Any] = {"share_node": (share.local_rank, share.local_ranks)}
-        if share.own_cpus:
+        if share.own_cpus and not has_threads:
             # The engine would divide this rank's own CPUs between the ranks once more.
             usable_cpus = len(os.sched_getaffinity(0))
             options["threads"] = min(share.own_cpus, usable_cpus, MAX_DEFAULT_THREADS)
+            # Given `threads` alone, the engine would make no more reads than that.
+            default_reads = len(range(share.local_rank, DEFAULT_READS, share.local_ranks))
+            options["reads"] = max(default_reads, 1)
         return options
     if rank is None:
         return {}
@@ -133,7 +138,9 @@ class Loader:
         # The process group's rank and the shard that `_batches` was started with.
         self._rank: Rank | None = None
         self._shard: tuple[int, ...] = (0, 1)
+        # It is kept until `_batches` has taken it over, or the caller has chosen another position.
         self._handover: Handover | None = None
+        self._was_handover_refused = False
         self._is_closed = False
 
         self._positioned_by: Literal["set_epoch", "load_state_dict"] | None = "set_epoch"
@@ -151,12 +158,10 @@ class Loader:
     @property
     def batches(self) -> Batches:
         """The underlying `Batches`, which has the metrics, the dimensions and the skipped files."""
-        rank = rank_in_process_group()
-        if self._batches is not None and (self._is_closed or rank in (None, self._rank)):
-            return self._batches
-        if self._is_closed:
-            raise ValueError("the loader has been closed")
-        return self._start(rank)
+        batches = self._batches_for_group()
+        if self._handover is not None and not self._is_closed:
+            self._take_over(batches, self._handover)
+        return batches
 
     @property
     def device(self) -> torch.device:
@@ -179,8 +184,13 @@ class Loader:
 
     def set_epoch(self, epoch: int) -> None:
         """Selects the next epoch. An epoch just restored by `load_state_dict` is not reset."""
-        if epoch != self._progress()["epoch"] or self._positioned_by is None:
-            self.batches.set_epoch(epoch)
+        if (
+            self._was_handover_refused
+            or epoch != self._progress()["epoch"]
+            or self._positioned_by is None
+        ):
+            self._batches_for_group().set_epoch(epoch)
+            self._drop_handover()
             self._has_ended = False
         self._positioned_by = "set_epoch"
         self._moves += 1
@@ -191,7 +201,8 @@ class Loader:
 
     def load_state_dict(self, state: Mapping[str, str]) -> None:
         """Resumes from a saved state. Raises ValueError if it was saved with another order."""
-        self.batches.resume(state["position"])
+        self._batches_for_group().resume(state["position"])
+        self._drop_handover()
         self._positioned_by = "load_state_dict"
         self._has_ended = False
         self._moves += 1
@@ -239,37 +250,57 @@ class Loader:
                 _launcher.check_single_process()
             keywords["shard"] = rank
         if "share_node" not in keywords:
-            keywords = default_node_options(rank) | keywords
+            keywords = default_node_options(rank, has_threads="threads" in keywords) | keywords
         if keywords.get("device", "auto") == "auto":
             keywords["device"] = "cuda" if torch.cuda.is_available() else "cpu"
         if str(keywords["device"]) == "cuda" and rank is None:
             keywords["device"] = self._gpu_when_made
         return keywords
 
+    def _batches_for_group(self) -> Batches:
+        """The `Batches` for the present process group. A handover may still be due."""
+        rank = rank_in_process_group()
+        if self._batches is not None and (self._is_closed or rank in (None, self._rank)):
+            return self._batches
+        if self._is_closed:
+            raise ValueError("the loader has been closed")
+        return self._start(rank)
+
     def _start(self, rank: Rank | None) -> Batches:
         """Starts loading for this rank, in place of any earlier `Batches`."""
         keywords = self._keywords_for(rank)
-        handover = self._handover = self._present_handover()
+        self._handover = self._present_handover()
         if self._batches is not None:
             self._batches.close()
             self._batches = None
         batches = self._batches = self._new_batches(keywords)
         self._rank = rank
         self._shard = tuple(keywords["shard"] or (0, 1))
-        self._handover = None
-        if handover is None:
-            return batches
-        if handover.shard == self._shard:
-            batches.resume(handover.position)
-            return batches
-        self._positioned_by = None
-        self.set_epoch(handover.epoch)
-        if handover.is_restored:
-            self.load_state_dict({"position": handover.position})
         return batches
 
+    def _take_over(self, batches: Batches, handover: Handover) -> None:
+        """Goes on from the handover. If that raises, the next use of the loader raises again."""
+        is_same_shard = handover.shard == self._shard
+        try:
+            if is_same_shard or handover.is_restored:
+                batches.resume(handover.position)
+            else:
+                batches.set_epoch(handover.epoch)
+        except ValueError:
+            self._was_handover_refused = True
+            raise
+        self._drop_handover()
+        if not is_same_shard:
+            self._positioned_by = "load_state_dict" if handover.is_restored else "set_epoch"
+            self._has_ended = False
+            self._moves += 1
+
+    def _drop_handover(self) -> None:
+        self._handover = None
+        self._was_handover_refused = False
+
     def _present_handover(self) -> Handover | None:
-        if self._batches is None or self._is_closed:
+        if self._batches is None or self._is_closed or self._handover is not None:
             return self._handover
         progress = self._batches._engine.progress()
         epoch = self._epoch_of_next_batch(progress)

@@ -129,13 +129,40 @@ def test_a_given_shard_goes_on_where_it_was_when_the_group_appears(loader_of, jo
     assert first + order(batches) == ALL_STEPS
 
 
-def test_a_state_of_one_process_is_not_resumed_by_a_group(loader_of, join_group):
+@pytest.fixture
+def restored_before_group(loader_of, join_group):
     saver, loader = loader_of(), loader_of()
     next(iter(saver))
     loader.load_state_dict(saver.state_dict())
     join_group(0, 2)
-    with pytest.raises(ValueError, match="world size"):
-        iter(loader)
+    return loader
+
+
+def test_a_state_of_one_process_is_refused_by_a_group_until_an_epoch_is_set(restored_before_group):
+    loader = restored_before_group
+    for use in [lambda loader: loader.set_epoch(0), iter, iter, len, Loader.state_dict]:
+        with pytest.raises(ValueError, match="world size"):
+            use(loader)
+    with pytest.raises(ValueError, match="position"):
+        loader.load_state_dict({"position": "nonsense"})
+    for each in [loader, pickle.loads(pickle.dumps(loader))]:
+        with pytest.raises(ValueError, match="world size"):
+            iter(each)
+        each.set_epoch(0)
+        assert order(each) == ALL_STEPS[:14]
+
+
+@pytest.mark.parametrize("was_refused", [False, True])
+def test_a_state_of_the_group_replaces_one_of_one_process(
+    loader_of, restored_before_group, was_refused
+):
+    saver, loader = loader_of(), restored_before_group
+    next(iter(saver))
+    if was_refused:
+        with pytest.raises(ValueError, match="world size"):
+            iter(loader)
+    loader.load_state_dict(saver.state_dict())
+    assert order(loader) == ALL_STEPS[4:14]
 
 
 def test_the_shard_outlasts_the_group(loader_of, join_group, monkeypatch):
@@ -234,3 +261,15 @@ def test_a_slurm_task_keeps_its_own_cpus(loader_of, set_variables, join_group):
     join_group(9, 11)
     assert loader_of().batches.threads == min(2, len(os.sched_getaffinity(0)))
     assert loader_of(threads=3).batches.threads == 3
+
+
+@pytest.mark.parametrize(
+    ("options", "reads"), [({}, 11), ({"reads": 5}, 5), ({"threads": 3}, None)]
+)
+def test_a_slurm_task_keeps_its_share_of_the_reads(
+    loader_of, set_variables, join_group, engine_options, options, reads
+):
+    set_variables(SRUN_TASK | {"SLURM_CPUS_PER_TASK": 2})
+    join_group(9, 11)
+    loader_of(**options)
+    assert engine_options[-1].get("reads") == reads
