@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::handle::FileHandle;
+use super::handle::{FileHandle, Purpose};
 use super::reads::{RangeReader, SerialReader};
 
 /// Page 0 is this long, because most of a header lies at the start of its file.
@@ -45,13 +45,10 @@ impl MetadataPages {
     pub fn read(&self, handle: &Arc<dyn FileHandle>, range: Range<u64>) -> io::Result<SharedBytes> {
         let numbers = pages_of(&range);
         let start = if range.is_empty() { 0 } else { range.start - page_start(numbers.start) };
-        let is_in_one_page = numbers.end == numbers.start + 1;
-        let buffer = match is_in_one_page.then(|| self.loaded(numbers.start)).flatten() {
-            Some(page) => page,
-            None => match &self.load(handle, &Vec::from_iter(numbers), &SerialReader)?[..] {
-                [page] => Arc::clone(page),
-                pages => pages.concat().into(),
-            },
+        let buffer = if numbers.end == numbers.start + 1 {
+            self.load_one(&**handle, numbers.start)?
+        } else {
+            self.load(handle, &Vec::from_iter(numbers), &SerialReader)?.concat().into()
         };
         let end = start + (range.end - range.start);
         Ok(SharedBytes { buffer, range: start as usize..end as usize })
@@ -66,7 +63,24 @@ impl MetadataPages {
         from_offset.get(..out.len()).map(|bytes| out.copy_from_slice(bytes)).is_some()
     }
 
-    /// A page that has been read. Nearly every read of a parser finds one, and then allocates nothing.
+    /// Nearly every read of a parser lies in one page. That page is read in place, with no copy.
+    fn load_one(&self, handle: &dyn FileHandle, number: u64) -> io::Result<Arc<[u8]>> {
+        if let Some(bytes) = self.loaded(number) {
+            return Ok(bytes);
+        }
+        let page = self.find_or_add(&[number]).remove(0);
+        let mut page = page.lock();
+        if let Some(bytes) = &*page {
+            return Ok(Arc::clone(bytes));
+        }
+        let start = page_start(number);
+        let len = page_start(number + 1).min(handle.version().len) - start;
+        let mut bytes: Arc<[u8]> = std::iter::repeat_n(0, len as usize).collect();
+        handle.read_at(start, Arc::make_mut(&mut bytes), Purpose::Metadata)?;
+        Ok(Arc::clone(page.insert(bytes)))
+    }
+
+    /// A page that has been read, and that no other thread has locked.
     fn loaded(&self, number: u64) -> Option<Arc<[u8]>> {
         self.by_number.lock().get(&number)?.try_lock()?.clone()
     }

@@ -16,14 +16,17 @@ const ARCHIVE_EXTENSIONS: [&str; 5] = ["gz", "bz2", "xz", "zst", "zip"];
 /// The files that `path` stands for, in natural order. A path that exists is never taken for a glob.
 pub(super) fn expand(path: &Path) -> Result<Vec<PathBuf>> {
     let glob = path.to_str().filter(|text| wildcards::has_wildcard(text) && !path.exists());
-    let mut candidates = match glob {
-        Some(glob) => with_reopening(|| wildcards::matches(glob))?,
+    let candidates = match glob {
+        Some(glob) => {
+            let mut matches = with_reopening(|| wildcards::matches(glob))?;
+            matches.retain(|path| !path.is_dir());
+            matches
+        }
         None if path.is_dir() => {
-            with_reopening(|| visible_entries(path).map_err(|cause| Error::io(path, cause)))?
+            with_reopening(|| visible_files(path).map_err(|cause| Error::io(path, cause)))?
         }
         None => return Ok(vec![path.into()]),
     };
-    candidates.retain(|path| !path.is_dir());
     let (mut files, not_netcdf): (Vec<_>, Vec<_>) =
         candidates.into_iter().partition(|path| looks_like_netcdf(path));
     if !not_netcdf.is_empty() {
@@ -38,9 +41,13 @@ pub(super) fn expand(path: &Path) -> Result<Vec<PathBuf>> {
     if files.is_empty() { Err(Error::NoFiles { path: path.into() }) } else { Ok(files) }
 }
 
-fn visible_entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
+fn visible_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
     entries.retain(|entry| !entry.file_name().as_bytes().starts_with(b"."));
+    // The listing gives each entry's type, so only a link needs a call of its own.
+    entries.retain(|entry| {
+        entry.file_type().is_ok_and(|kind| kind.is_file()) || !entry.path().is_dir()
+    });
     Ok(entries.iter().map(fs::DirEntry::path).collect())
 }
 

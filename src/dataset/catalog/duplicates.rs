@@ -1,8 +1,9 @@
 //! Drops a file that the paths reach twice, as through a link or two globs.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use super::scanned_file::ScannedFile;
 use crate::dataset::cf::Time;
@@ -19,11 +20,11 @@ enum Identity {
 
 /// Keeps the first occurrence of each file.
 pub(super) fn drop_duplicates(files: &mut Vec<Arc<ScannedFile>>) {
-    let mut paths_to_inode: HashMap<u64, usize> = HashMap::new();
+    let mut paths_to_inode: HashMap<u64, usize> = HashMap::default();
     for scanned in files.iter() {
         *paths_to_inode.entry(scanned.metadata.version.inode).or_default() += 1;
     }
-    let mut kept: HashMap<(u64, Identity), Vec<Arc<ScannedFile>>> = HashMap::new();
+    let mut kept: HashMap<(u64, Identity), Vec<Arc<ScannedFile>>> = HashMap::default();
     files.retain(|scanned| {
         let inode = scanned.metadata.version.inode;
         if paths_to_inode[&inode] == 1 {
