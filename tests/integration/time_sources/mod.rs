@@ -150,3 +150,10 @@ fn step_values(series: &Series) -> Vec<f32> {
     let values: Vec<f32> = load(series, "v", Output::F32, &Device::host()).unwrap();
     values.into_iter().step_by(3).collect()
 }
+
+fn write_ioapi(folder: &Folder, steps: usize, flags: &[i32]) {
+    let dimensions = [("TSTEP", steps), ("VAR", 2), ("DATE-TIME", 2)];
+    Writer::in_format(Format::Cdf2, &folder.join("a.nc"), &dimensions)
+        .add("TFLAG TSTEP VAR DATE-TIME", flags, &[("units", "<YYYYDDD,HHMMSS>")])
+        .data("TSTEP", steps, &[]);
+}

@@ -108,13 +108,6 @@ fn text_that_is_not_the_time_of_the_steps_dates_nothing() {
     }
 }
 
-fn write_ioapi(folder: &Folder, steps: usize, flags: &[i32]) {
-    let dimensions = [("TSTEP", steps), ("VAR", 2), ("DATE-TIME", 2)];
-    Writer::in_format(Format::Cdf2, &folder.join("a.nc"), &dimensions)
-        .add("TFLAG TSTEP VAR DATE-TIME", flags, &[("units", "<YYYYDDD,HHMMSS>")])
-        .data("TSTEP", steps, &[]);
-}
-
 #[test]
 fn ioapi_flags_date_the_steps_unless_the_file_is_time_independent() {
     assert_times_with(Series::builder(), &fixture("cmaq.nc"), &["2017-07-25T00", "2017-07-25T01"]);
