@@ -25,7 +25,8 @@ fn whichever_read_is_stale_the_values_arrive(device: Device) {
             READS_TO_A_FAILURE.store(read, Relaxed);
             assert_eq!(scan_and_load().unwrap(), numbered(0..3), "read {read} of {reader}");
             if READS_TO_A_FAILURE.swap(-1, Relaxed) >= 0 {
-                assert!(read > 5, "the reads did not fail");
+                // The direct path makes the fewest: two for the scan, one to select, and two to load.
+                assert!(read >= 5, "the reads did not fail");
                 break;
             }
         }
