@@ -48,12 +48,22 @@ pub fn measure(args: &Args, targets: &mut Targets) -> Result<()> {
     }
 
     let folder = SMALL_FILES.prepare(args)?;
-    let [own, peer] =
-        medians(args, |turn| if turn == 0 { with_info(&folder) } else { with_libnetcdf(&folder) })?;
+    let [own, in_c, in_python] = medians(args, |turn| match turn {
+        0 => with_info(&folder),
+        1 => with_libnetcdf(&folder),
+        _ => with_netcdf4_python(&folder),
+    })?;
     let name = SMALL_FILES.describe();
-    println!("\n| archive | `info`, seconds | libnetcdf |\n|---|--:|--:|");
-    println!("| {name} | {own:.4} | {peer:.3} |");
-    targets.at_least(&format!("{name}: libnetcdf / info"), 12.0, peer / own);
+    println!(
+        "
+| archive | `info`, seconds | `nc_open` alone | netCDF4-python |"
+    );
+    println!(
+        "|---|--:|--:|--:|
+| {name} | {own:.4} | {in_c:.3} | {in_python:.3} |"
+    );
+    targets.at_least(&format!("{name}: nc_open alone / info"), 12.0, in_c / own);
+    targets.at_least(&format!("{name}: netCDF4-python / info"), 12.0, in_python / own);
     Ok(())
 }
 
@@ -100,7 +110,8 @@ fn with_netcdf4_python(folder: &Path) -> Result<f64> {
     Ok(String::from_utf8(output.stdout)?.trim().parse()?)
 }
 
-/// Seconds to open and close each file. It reads no values, and more threads would queue for its lock.
+/// Seconds to open and close each file, for which libnetcdf reads neither attributes nor times.
+/// More threads would queue for its lock.
 fn with_libnetcdf(folder: &Path) -> Result<f64> {
     let start = Instant::now();
     for entry in folder.read_dir()? {
