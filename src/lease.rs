@@ -10,14 +10,15 @@ use parking_lot::Mutex;
 
 use crate::device::Memory;
 use crate::{
-    Attributes, Batch, DType, DataHandle, Device, Dimension, Error, Field, Frame, Result, Stream,
+    Attributes, Batch, DType, DataHandle, Device, Dimension, Error, Field, Frame, Result, Run,
+    Stream,
 };
 
 /// The value of `CU_STREAM_PER_THREAD`. Handles up to this value all stand for a default stream.
 const PER_THREAD_STREAM: usize = 2;
 
-/// A [`Frame`], a [`DataHandle`] or a [`Batch`] whose device pointers stay valid for as long as the
-/// lease lives.
+/// A [`Frame`], a [`Run`], a [`DataHandle`] or a [`Batch`] whose device pointers stay valid for as
+/// long as the lease lives.
 ///
 /// Record each stream that reads the arrays. When the lease is dropped, an event is recorded on
 /// each such stream, and the memory is neither overwritten nor freed until all the events have
@@ -44,6 +45,7 @@ pub struct Lease {
 /// The value that keeps the leased memory alive.
 enum Owner {
     Frame(Frame),
+    Run(Run),
     Handle(DataHandle),
     Batch(Batch),
     Copy { memory: Memory, dtype: DType, shape: Vec<usize> },
@@ -54,6 +56,7 @@ impl Owner {
     fn len(&self) -> usize {
         match self {
             Self::Frame(frame) => frame.fields().len(),
+            Self::Run(run) => run.fields().len(),
             Self::Handle(handle) => handle.fields().len(),
             Self::Batch(_) | Self::Copy { .. } => 1,
         }
@@ -70,7 +73,8 @@ impl Owner {
         };
         let field = match self {
             Self::Frame(frame) => frame.field_at(index),
-            Self::Handle(handle) => handle.field_at(index, None),
+            Self::Run(run) => run.field_at(index),
+            Self::Handle(handle) => handle.field_at(index),
             Self::Batch(batch) => {
                 return without_field(&*batch.memory, batch.dtype(), batch.shape());
             }
@@ -85,6 +89,12 @@ impl Owner {
 impl From<Frame> for Lease {
     fn from(frame: Frame) -> Self {
         Self::new(Owner::Frame(frame))
+    }
+}
+
+impl From<Run> for Lease {
+    fn from(run: Run) -> Self {
+        Self::new(Owner::Run(run))
     }
 }
 
@@ -136,6 +146,7 @@ impl Lease {
     pub fn find(&self, name: &str) -> Result<usize> {
         match self.owner() {
             Owner::Frame(frame) => frame.find(name),
+            Owner::Run(run) => run.find(name),
             Owner::Handle(handle) => handle.find(name),
             _ => Err(Error::InvalidArgument(format!("this is one array, with no field {name:?}"))),
         }
@@ -145,14 +156,14 @@ impl Lease {
     /// in order. Empty for a batch or a copy.
     pub fn attributes(&self, index: usize) -> Result<Vec<Attributes>> {
         let Some(field) = self.array(index)?.field else { return Ok(Vec::new()) };
-        match self.owner() {
-            Owner::Handle(handle) if !field.is_static() => (0..handle.steps().len())
-                .map(|frame_index| {
-                    handle.frame(field.name(), frame_index).map(|frame| frame.attributes())
-                })
-                .collect(),
-            _ => Ok(vec![field.attributes()]),
-        }
+        let of_step = |step| field.attributes_of_step(step);
+        Ok(match self.owner() {
+            Owner::Run(run) if !field.is_static() => {
+                run.steps().iter().copied().map(of_step).collect()
+            }
+            Owner::Handle(handle) if !field.is_static() => handle.steps().map(of_step).collect(),
+            _ => vec![field.attributes()],
+        })
     }
 
     /// Keeps the memory from being reused until all work that is queued on `stream` before the

@@ -90,7 +90,7 @@ pub use element::{Bf16, DType, Element, F16};
 pub use error::{Error, Result};
 pub use format::Reader;
 pub use frames::{
-    Batch, Batches, Frame, Frames, FramesBuilder, OnBadFile, Position, Shuffle, Window,
+    Batch, Batches, Frame, Frames, FramesBuilder, OnBadFile, Position, Run, Shuffle, Window,
 };
 pub use layout::Span;
 pub use lease::{Lease, LeasedArray};

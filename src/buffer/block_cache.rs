@@ -51,7 +51,7 @@ impl BlockCache {
         let (key, entry_layout) = self.key_and_layout(&handle.steps, handle.slot());
         let queue = self.stream.queue();
         let copy_channel = |destination: usize, channel_index: usize| {
-            let (slot_memory, bytes) = handle.field_at(channel_index, None).memory_range();
+            let (slot_memory, bytes) = handle.field_at(channel_index).memory_range();
             // SAFETY: the entry has space for these frames at `destination`, and both the slot and
             // the entry are lent to the stream.
             unsafe { queue.copy(destination, slot_memory.address() + bytes.start, bytes.len()) }

@@ -12,8 +12,8 @@ use crate::{
 };
 
 /// One channel's values, as a dense, C-ordered array. A field of a
-/// [`DataHandle`](crate::DataHandle) has the shape `[steps, ...frame]`. A field of a
-/// [`Frame`](crate::Frame) has no step dimension.
+/// [`DataHandle`](crate::DataHandle) or a [`Run`](crate::Run) has the shape `[steps, ...frame]`. A
+/// field of a [`Frame`](crate::Frame) has no step dimension.
 pub struct Field<'a> {
     channel: &'a ResolvedChannel,
     memory: &'a Memory,
@@ -50,8 +50,8 @@ impl<'a> Field<'a> {
         self.channel.dtype
     }
 
-    /// The frame's dimensions in the file's order. In a field of a whole slot, the number of steps
-    /// comes first.
+    /// The frame's dimensions in the file's order. In a field of a whole slot or of a run, the
+    /// number of steps comes first.
     pub fn shape(&self) -> &[usize] {
         &self.shape[usize::from(!self.has_step_dimension)..]
     }
@@ -64,7 +64,12 @@ impl<'a> Field<'a> {
     /// The variable's attributes, from the file of the first step. Raw frames need these to be
     /// decoded, since packing may differ from file to file.
     pub fn attributes(&self) -> Attributes {
-        self.channel.steps.attributes(if self.is_static() { 0 } else { self.step })
+        self.attributes_of_step(if self.is_static() { 0 } else { self.step })
+    }
+
+    /// The variable's attributes in the file of any step.
+    pub(crate) fn attributes_of_step(&self, step: usize) -> Attributes {
+        self.channel.steps.attributes(step)
     }
 
     /// The number of frames, and the number of elements in each frame.

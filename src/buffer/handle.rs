@@ -74,17 +74,22 @@ impl DataHandle {
 
     /// The time of each of [`Self::steps`], where it is known.
     pub fn times(&self) -> impl ExactSizeIterator<Item = Option<Time>> {
-        self.steps().map(|step| self.layout.steps().time(step))
+        self.steps().map(|step| self.time_of(step))
+    }
+
+    /// The time of any step of the series.
+    pub(crate) fn time_of(&self, step: usize) -> Option<Time> {
+        self.layout.steps().time(step)
     }
 
     /// One of the variables that the buffer loads.
     pub fn field(&self, name: &str) -> Result<Field<'_>> {
-        self.find(name).map(|channel_index| self.field_at(channel_index, None))
+        self.find(name).map(|channel_index| self.field_at(channel_index))
     }
 
     /// All variables that the buffer loads, in the order they were named.
     pub fn fields(&self) -> impl ExactSizeIterator<Item = Field<'_>> {
-        (0..self.layout.channels.len()).map(|channel_index| self.field_at(channel_index, None))
+        (0..self.layout.channels.len()).map(|channel_index| self.field_at(channel_index))
     }
 
     /// One frame of a variable, without the step dimension. `index` counts the slot's steps.
@@ -96,7 +101,8 @@ impl DataHandle {
                 "slot {slot} has no frame {index}: it has {count}, numbered from 0"
             ))
         })?;
-        self.find(name).map(|channel_index| self.field_at(channel_index, Some((index, step))))
+        let frame = SlotFrame { index, step };
+        self.find(name).map(|channel_index| self.frames_at(channel_index, frame, None))
     }
 
     pub(crate) fn is_cached(&self) -> bool {
@@ -108,25 +114,38 @@ impl DataHandle {
         self.layout.channel_index(name)
     }
 
-    /// The field of a channel that is static or in this slot. `frame` selects one frame by its
-    /// index in the slot and its step; `None` selects all frames.
-    pub(crate) fn field_at(
+    /// All frames of a channel that is static or in this slot.
+    pub(crate) fn field_at(&self, channel_index: usize) -> Field<'_> {
+        let first = SlotFrame { index: 0, step: self.steps.get(0).unwrap_or(0) };
+        self.frames_at(channel_index, first, Some(self.steps.len()))
+    }
+
+    /// `count` frames from `first` on, of a channel that is static or in this slot. `None` gives
+    /// `first` alone, without a step dimension.
+    pub(crate) fn frames_at(
         &self,
         channel_index: usize,
-        frame: Option<(usize, usize)>,
+        first: SlotFrame,
+        count: Option<usize>,
     ) -> Field<'_> {
         let channel = &self.layout.channels[channel_index];
-        let (index, step) = frame.unwrap_or_else(|| (0, self.steps.get(0).unwrap_or(0)));
-        let (memory, offset, frames) =
-            match (&self.layout.statics[channel_index], self.offsets[channel_index]) {
-                (Some(memory), _) => (memory, 0, 1),
-                (None, Some(start)) => {
-                    (&self.memory, start + index * channel.frame_bytes(), self.steps.len())
-                }
-                (None, None) => unreachable!("the slot's ring holds the channel"),
-            };
-        Field::new(channel, memory, offset, step, frame.is_none().then_some(frames))
+        match (&self.layout.statics[channel_index], self.offsets[channel_index]) {
+            (Some(memory), _) => Field::new(channel, memory, 0, first.step, count.map(|_| 1)),
+            (None, Some(start)) => {
+                let offset = start + first.index * channel.frame_bytes();
+                Field::new(channel, &self.memory, offset, first.step, count)
+            }
+            (None, None) => unreachable!("the slot's ring holds the channel"),
+        }
     }
+}
+
+/// One of the frames in a slot.
+#[derive(Clone, Copy)]
+pub(crate) struct SlotFrame {
+    /// Counts the slot's frames.
+    pub index: usize,
+    pub step: usize,
 }
 
 impl Drop for DataHandle {

@@ -25,6 +25,7 @@ pub use self::builder::GpuBufferBuilder;
 pub use self::field::Field;
 pub use self::gpu_buffer::GpuBuffer;
 pub use self::handle::DataHandle;
+pub(crate) use self::handle::SlotFrame;
 pub(crate) use self::layout::{Ring, lead_channel, step_bytes};
 pub(crate) use self::plan::BufferPlan;
 pub use self::size::Size;

@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use crate::buffer::SlotFrame;
 use crate::{DataHandle, Field, Result, Time};
 
 /// One step of every channel. A frame keeps its blocks resident, and may outlive the
@@ -54,7 +55,7 @@ impl Frame {
 
     /// All channels, in the order they were named.
     pub fn fields(&self) -> impl ExactSizeIterator<Item = Field<'_>> {
-        (0..self.ring_of_channel.len()).map(|channel| self.field_at(channel))
+        (0..self.channel_count()).map(|channel| self.field_at(channel))
     }
 
     /// The index of the channel with this name.
@@ -63,8 +64,36 @@ impl Frame {
     }
 
     pub(crate) fn field_at(&self, channel: usize) -> Field<'_> {
+        self.frames_at(channel, None)
+    }
+
+    /// A channel of this frame and of those after it in its block, `count` in all.
+    pub(super) fn run_field_at(&self, channel: usize, count: usize) -> Field<'_> {
+        self.frames_at(channel, Some(count))
+    }
+
+    pub(super) fn channel_count(&self) -> usize {
+        self.ring_of_channel.len()
+    }
+
+    /// The frame that lies `distance` frames further on in each of this frame's blocks.
+    pub(super) fn later_in_blocks(&self, distance: usize, step: usize) -> Self {
+        let mut later = Self { step, time: self.time_of(step), ..self.clone() };
+        for location in &mut later.locations {
+            location.index_in_block += distance;
+        }
+        later
+    }
+
+    /// The time of any step of the series.
+    pub(super) fn time_of(&self, step: usize) -> Option<Time> {
+        self.locations[0].block.time_of(step)
+    }
+
+    fn frames_at(&self, channel: usize, count: Option<usize>) -> Field<'_> {
         let location = &self.locations[self.ring_of_channel[channel]];
-        location.block.field_at(channel, Some((location.index_in_block, self.step)))
+        let first = SlotFrame { index: location.index_in_block, step: self.step };
+        location.block.frames_at(channel, first, count)
     }
 }
 

@@ -10,6 +10,8 @@ use super::errors::{no_such_step, steps_have_no_times};
 use super::frame::Window;
 use super::order::position::{Cursor, Fingerprints, Position};
 use super::prefetch::prefetcher::Prefetcher;
+use super::run::Run;
+use crate::error::check_count;
 use crate::{Device, Dimension, Error, GpuBuffer, Metrics, Result, Series, Skipped, Steps, Time};
 
 /// How often a timed wait checks whether another thread has dropped the frames that fill the ring.
@@ -80,6 +82,51 @@ impl Frames {
                 outcome => return outcome,
             }
         }
+    }
+
+    /// The coming frames in [`Run`]s of up to `max_frames`. Where frames are small, a launch for each
+    /// run is many times as fast as one for each frame.
+    ///
+    /// A run ends with its block, so its length depends on the budget and the threads. It also ends
+    /// with an epoch, before an unreadable frame, and wherever the order does not go on to the next
+    /// chosen step: in reverse play every run has one frame. Errors come as from
+    /// [`next`](Iterator::next), and the two may be mixed. Windows of several frames are refused.
+    ///
+    /// ```
+    /// let series = ncfeed::Series::open("data/storm")?;
+    /// let mut frames = ncfeed::Frames::builder(&series).variables(["T"]).build()?;
+    /// for run in frames.runs(usize::MAX) {
+    ///     let run = run?;
+    ///     assert_eq!(run.field("T")?.shape(), [run.steps().len(), 6, 37, 48]);
+    /// }
+    /// # Ok::<(), ncfeed::Error>(())
+    /// ```
+    pub fn runs(&mut self, max_frames: usize) -> impl Iterator<Item = Result<Run>> {
+        std::iter::from_fn(move || {
+            let outcome = self.next_run(max_frames, |frames| frames.prefetcher.next(None, None));
+            self.end_on_second_error(expect_ready(outcome))
+        })
+    }
+
+    /// The next of [`Self::runs`], if its first frame comes within `timeout`. It waits as
+    /// [`Self::poll_for`] does.
+    pub fn poll_run(&mut self, max_frames: usize, timeout: Duration) -> Poll<Option<Result<Run>>> {
+        self.next_run(max_frames, |frames| frames.poll_for(timeout))
+    }
+
+    /// The run that starts with the window that `next_window` gives.
+    fn next_run(
+        &mut self,
+        max_frames: usize,
+        next_window: impl FnOnce(&mut Self) -> Poll<Option<Result<Window>>>,
+    ) -> Poll<Option<Result<Run>>> {
+        check_count("frames in a run", max_frames, usize::MAX)?;
+        let window_len = self.prefetcher.schedule.windows.shape.len;
+        if window_len != 1 {
+            let fault = format!("a run is of single frames, but a window here has {window_len}");
+            return Poll::Ready(Some(Err(Error::InvalidArgument(fault))));
+        }
+        next_window(self).map_ok(|window| self.prefetcher.extend_to_run(&window, max_frames))
     }
 
     /// Moves to the window that starts at `step`, or else nearest to `step`, and returns that

@@ -20,6 +20,7 @@ mod pinned_orders;
 mod prefetch;
 mod resolve;
 mod resources;
+mod run;
 mod start;
 
 pub use self::batch::array::Batch;
@@ -30,3 +31,4 @@ pub use self::iterator::Frames;
 pub use self::order::epoch::Shuffle;
 pub use self::order::position::Position;
 pub use self::prefetch::prefetcher::OnBadFile;
+pub use self::run::Run;

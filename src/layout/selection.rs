@@ -47,16 +47,16 @@ impl Slice {
 ///
 /// A run is empty only if it is the only one.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Indices(Arc<[Run]>);
+pub(crate) struct Indices(Arc<[IndexRun]>);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Run {
+pub(crate) struct IndexRun {
     pub slice: Slice,
     /// Whether it is taken from its last index to its first.
     pub backwards: bool,
 }
 
-impl Run {
+impl IndexRun {
     fn index(self, position: usize) -> usize {
         self.slice.index(if self.backwards { self.slice.count - 1 - position } else { position })
     }
@@ -88,7 +88,7 @@ impl Indices {
     }
 
     /// Each run, with the number of indices before it.
-    pub fn runs(&self) -> impl ExactSizeIterator<Item = (usize, Run)> {
+    pub fn runs(&self) -> impl ExactSizeIterator<Item = (usize, IndexRun)> {
         let mut before = 0;
         self.0.iter().map(move |&run| {
             before += run.slice.count;
@@ -98,7 +98,7 @@ impl Indices {
 
     /// The same points of a dimension of length `len`, counted from its other end.
     pub fn mirrored(&self, len: usize) -> Self {
-        let mirror = |&Run { slice, backwards }: &Run| Run {
+        let mirror = |&IndexRun { slice, backwards }: &IndexRun| IndexRun {
             slice: Slice { start: len.saturating_sub(slice.bounds().end), ..slice },
             backwards: !backwards,
         };
@@ -106,14 +106,16 @@ impl Indices {
     }
 
     pub fn reversed(&self) -> Self {
-        Self(self.0.iter().rev().map(|&run| Run { backwards: !run.backwards, ..run }).collect())
+        Self(
+            self.0.iter().rev().map(|&run| IndexRun { backwards: !run.backwards, ..run }).collect(),
+        )
     }
 }
 
 /// For the log: `4:9, 12:20:2`, whichever way each run is taken.
 impl fmt::Display for Indices {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let describe = |run: &Run| match (run.slice.bounds(), run.slice.stride) {
+        let describe = |run: &IndexRun| match (run.slice.bounds(), run.slice.stride) {
             (Range { start, end }, 1) => format!("{start}:{end}"),
             (Range { start, end }, stride) => format!("{start}:{end}:{stride}"),
         };
@@ -123,7 +125,7 @@ impl fmt::Display for Indices {
 
 impl From<Slice> for Indices {
     fn from(slice: Slice) -> Self {
-        Self([Run { slice, backwards: false }].into())
+        Self([IndexRun { slice, backwards: false }].into())
     }
 }
 
@@ -142,7 +144,7 @@ impl FromIterator<usize> for Indices {
                 count += 1;
             }
             let slice = Slice::new(first.min(last), count, (stride as isize).unsigned_abs());
-            runs.push(Run { slice, backwards: last < first });
+            runs.push(IndexRun { slice, backwards: last < first });
         }
         Self(runs.into())
     }
@@ -179,7 +181,7 @@ impl Selection {
         let shape: Vec<usize> = dimensions.iter().map(Indices::len).collect();
         let mut boxes = vec![Self::all(&shape)];
         for (axis, indices) in dimensions.iter().enumerate() {
-            let take = |mut part: Self, (before, run): (usize, Run)| {
+            let take = |mut part: Self, (before, run): (usize, IndexRun)| {
                 let first =
                     before + if run.backwards { run.slice.count.saturating_sub(1) } else { 0 };
                 part.slices[axis] = run.slice;

@@ -82,6 +82,12 @@ fn bench_reports_a_rate_and_the_same_checksum_on_both_paths(device: Device) {
             [&report["bytes"], &report["reader"], &report["device"]],
             [&json!(3 * 5 * 128), &json!(reader), &json!(device.to_string())]
         );
+        assert_eq!([&report["launch_per"], &report["launches"]], [&json!("run"), &json!(3 * 2)]);
+        let per_frame = &json_lines(&format!("{line} --launch-per-frame"))[0];
+        assert_eq!(
+            [&per_frame["launch_per"], &per_frame["launches"], &per_frame["checksum"]],
+            [&json!("frame"), &json!(3 * 5), &report["checksum"]]
+        );
         for key in ["gb_per_s", "setup_ms", "first_frame_ms", "stall_ms"] {
             assert!(report[key].as_f64().unwrap() > 0.0, "{key}");
         }

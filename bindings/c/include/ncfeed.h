@@ -247,6 +247,12 @@ void ncfeed_frames_free(ncfeed_frames *frames);
 ncfeed_status ncfeed_frames_next(ncfeed_frames *frames, double timeout, ncfeed_lease **window,
                                  size_t count);
 
+/* Like ncfeed_frames_next, but stores one lease for a run of frames that follow one another in play
+ * and in memory, so that one launch serves all. A run has from 1 to `max_frames` frames, and 0 sets
+ * no limit. Windows of several frames are refused. */
+ncfeed_status ncfeed_frames_next_run(ncfeed_frames *frames, double timeout, size_t max_frames,
+                                     ncfeed_lease **run);
+
 /* Moves to the window that starts nearest to a step, without waiting. `found` may be NULL. */
 ncfeed_status ncfeed_frames_seek(ncfeed_frames *frames, size_t step, size_t *found);
 ncfeed_status ncfeed_frames_set_reverse(ncfeed_frames *frames, int reverse);
@@ -330,7 +336,7 @@ typedef struct {
     const void *data;    /* on the device */
     size_t bytes;
     size_t rank;         /* the number of dimensions */
-    const size_t *shape; /* [steps, ...frame] in a slot; a frame has no step dimension */
+    const size_t *shape; /* [steps, ...frame] in a slot or a run; a frame has no step dimension */
     ncfeed_dtype dtype;
     int is_static;
 } ncfeed_view;
@@ -354,7 +360,7 @@ typedef struct {
     size_t struct_size;
     const size_t *steps; /* numbered through the whole series; valid until the lease is released */
     size_t step_count;   /* 1 for a frame */
-    uint64_t epoch;      /* of a frame; 0 for a slot */
+    uint64_t epoch;      /* of a frame or a run; 0 for a slot */
 } ncfeed_lease_info;
 
 ncfeed_status ncfeed_lease_describe(ncfeed_lease *lease, ncfeed_lease_info *info);

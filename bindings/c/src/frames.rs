@@ -5,7 +5,7 @@ use std::ops::Bound::{Included, Unbounded};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use ncfeed::{Cache, Error, FramesBuilder, Span, Time, Window};
+use ncfeed::{Cache, Error, FramesBuilder, Span, Time};
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::args::{
@@ -27,19 +27,24 @@ pub struct Frames {
 }
 
 impl Frames {
-    fn next(&self, timeout: Option<Duration>) -> Result<Window> {
+    /// Calls `poll` with the time for which it may wait, until it is ready or `timeout` has passed.
+    fn wait<T>(
+        &self,
+        timeout: Option<Duration>,
+        poll: impl Fn(&mut ncfeed::Frames, Duration) -> Poll<Option<ncfeed::Result<T>>>,
+    ) -> Result<T> {
         let start = Instant::now();
         loop {
             let remaining = timeout.map(|timeout| timeout.saturating_sub(start.elapsed()));
             let last_interval = remaining.filter(|remaining| *remaining <= MAX_LOCK_TIME);
             let mut frames = self.frames.lock();
-            let outcome = frames.poll_for(last_interval.unwrap_or(MAX_LOCK_TIME));
+            let outcome = poll(&mut frames, last_interval.unwrap_or(MAX_LOCK_TIME));
             MutexGuard::unlock_fair(frames);
             match outcome {
                 // Another thread may still release its leases.
                 Poll::Ready(Some(Err(Error::AllHeld { .. })))
                     if timeout.is_some() && last_interval.is_none() => {}
-                Poll::Ready(window) => return Ok(window.ok_or(EarlyReturn::End)??),
+                Poll::Ready(item) => return Ok(item.ok_or(EarlyReturn::End)??),
                 Poll::Pending if last_interval.is_some() => return Err(EarlyReturn::NotReady),
                 Poll::Pending => {}
             }
@@ -165,13 +170,29 @@ extern "C" fn ncfeed_frames_next(
                 frames.window_len
             )));
         }
-        let window = frames.next(load::timeout(timeout)?)?;
+        let window = frames.wait(load::timeout(timeout)?, ncfeed::Frames::poll_for)?;
         for (output, frame) in outputs.iter_mut().zip(window.iter()) {
             let lease = Lease::new(vec![frame.step()], window.epoch(), frame.clone());
             output.write(Some(Box::new(lease)));
         }
         Ok(())
     })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ncfeed_frames_next_run(
+    frames: Option<&Frames>,
+    timeout: f64,
+    max_frames: usize,
+    lease: OutPtr<Option<Box<Lease>>>,
+) -> Status {
+    let max_frames = non_zero(max_frames).unwrap_or(usize::MAX);
+    let next_run = || {
+        let poll = |frames: &mut ncfeed::Frames, interval| frames.poll_run(max_frames, interval);
+        let run = require_handle(frames)?.wait(load::timeout(timeout)?, poll)?;
+        Ok(Lease::new(run.steps().to_vec(), run.epoch(), run))
+    };
+    guard(|| lease.set_new_handle(next_run))
 }
 
 #[unsafe(no_mangle)]

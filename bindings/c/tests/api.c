@@ -179,6 +179,32 @@ static void frames_hold_what_libnetcdf_reads_at_the_same_time(void) {
     OK(ncfeed_lease_release(last));
 }
 
+static void a_run_holds_consecutive_frames(void) {
+    ncfeed_load_options load = load_t();
+    ncfeed_frames *frames;
+    OK(ncfeed_frames_new(storm, &load, NULL, &frames));
+    FAILS(ncfeed_frames_next_run(frames, NCFEED_WAIT, 3, NULL), NCFEED_INVALID_ARGUMENT, "NULL");
+
+    /* The first file has 8 steps. */
+    const size_t limits[] = {3, 0}, lengths[] = {3, 5};
+    size_t step = 0;
+    ncfeed_lease *run;
+    for (size_t at = 0; at < 2; at++) {
+        OK(ncfeed_frames_next_run(frames, NCFEED_WAIT, limits[at], &run));
+        ncfeed_view view = view_of(run, T);
+        CHECK(view.rank == 4 && view.shape[0] == lengths[at] && about(run).step_count == lengths[at]);
+        for (size_t frame = 0; frame < lengths[at]; frame++, step++) {
+            CHECK(about(run).steps[frame] == step);
+            CHECK(holds_step((const float *)view.data + frame * FRAME, step));
+        }
+        OK(ncfeed_lease_release(run));
+    }
+    OK(ncfeed_frames_seek(frames, STEPS - 1, NULL));
+    CHECK(!strcmp(play(frames, 1, 1), "28"));
+    CHECK(ncfeed_frames_next_run(frames, NCFEED_WAIT, 0, &run) == NCFEED_END && run == NULL);
+    ncfeed_frames_free(frames);
+}
+
 static void the_options_of_frames_reach_the_engine(void) {
     size_t list[] = {0, 1, 5, 6};
     CHECK(!strcmp(PLAYED(.step_start = 2, .step_end = 9, .step_stride = 3, .reverse = 1), "8 5 2"));
@@ -476,6 +502,7 @@ int main(void) {
         the_options_of_a_series_and_the_log_reach_the_engine,
         the_options_for_irregular_archives_reach_the_engine,
         frames_hold_what_libnetcdf_reads_at_the_same_time,
+        a_run_holds_consecutive_frames,
         the_options_of_frames_reach_the_engine,
         a_skipped_file_is_back_in_the_next_epoch,
         frames_seek_turn_and_resume,

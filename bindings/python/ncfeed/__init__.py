@@ -21,7 +21,7 @@ from ._arrays import Array, Batch, Field
 from ._buffer import GpuBuffer, Size, Ticket
 from ._cache import Cache
 from ._errors import BadFileError, CancelledError, DeviceError, LeasedError
-from ._frame import DataHandle, Frame
+from ._frame import DataHandle, Frame, Run
 from ._frames import Batches, Frames
 from ._options import Channel
 from ._records import Dimension, Metrics, Skipped, VariableInfo
@@ -50,6 +50,7 @@ __all__ = [
     "GpuBuffer",
     "LeasedError",
     "Metrics",
+    "Run",
     "Series",
     "Size",
     "Skipped",

@@ -31,6 +31,11 @@ class _Frame(TypedDict):
     step: int
     epoch: int
 
+class _Run(TypedDict):
+    lease: Lease
+    steps: list[int]
+    epoch: int
+
 class _Handle(TypedDict):
     lease: Lease
     slot: int
@@ -122,6 +127,7 @@ class _PrefetchIterator:
 class Frames(_PrefetchIterator):
     def __new__(cls, series: Series, options: _EngineArguments) -> Self: ...
     def next(self, timeout: float | None) -> list[_Frame] | None: ...
+    def next_run(self, max_frames: int | None) -> _Run | None: ...
     def seek(self, step: int) -> int: ...
     def seek_time(self, time: str) -> int: ...
     def set_reverse(self, reverse: bool) -> None: ...

@@ -1,4 +1,4 @@
-"""Frames and handles: the fields that share one lease."""
+"""Frames, runs and handles: the fields that share one lease."""
 
 from __future__ import annotations
 
@@ -83,7 +83,7 @@ class FieldMapping(Mapping[str, Field]):
 
     def _live_lease(self) -> _core.Lease:
         if self._lease is None:
-            raise ValueError("the frame or handle has been released")
+            raise ValueError("the frame, run or handle has been released")
         return self._lease
 
     def _summary(self) -> str:
@@ -116,7 +116,38 @@ class Frame(FieldMapping):
         return f"<ncfeed.Frame {self.step}{time_suffix}: {self._summary()}>"
 
 
-class DataHandle(FieldMapping):
+class StepsMapping(FieldMapping):
+    """Several steps of every channel. The fields have the shape `[steps, ...frame]`."""
+
+    def __init__(self, metadata: FrameMetadata, lease: _core.Lease, steps: list[int]) -> None:
+        super().__init__(metadata, lease, steps)
+        self.steps = tuple(steps)
+        """The steps that the fields hold, numbered through the whole series."""
+
+    @property
+    def times(self) -> NDArray[Any] | None:
+        """The time of each of `steps`, in the form of `Steps.times`."""
+        times: NDArray[Any] | None = self._metadata.steps._times_of(self._steps)
+        return times
+
+
+class Run(StepsMapping):
+    """Consecutive frames, from `Frames.runs`. Its fields have the shape `[steps, ...frame]`.
+
+    Drop the run, and the tensors exported from it, as soon as their kernels are queued.
+    """
+
+    def __init__(
+        self, metadata: FrameMetadata, lease: _core.Lease, steps: list[int], epoch: int
+    ) -> None:
+        super().__init__(metadata, lease, steps)
+        self.epoch = epoch
+
+    def __repr__(self) -> str:
+        return f"<ncfeed.Run from step {self.steps[0]}: {self._summary()}>"
+
+
+class DataHandle(StepsMapping):
     """A lease on a slot of a `GpuBuffer`. Its fields have the shape `[steps, ...frame]`."""
 
     def __init__(
@@ -124,14 +155,6 @@ class DataHandle(FieldMapping):
     ) -> None:
         super().__init__(metadata, lease, steps)
         self.slot = slot
-        self.steps = tuple(steps)
-        """The steps that the slot holds, numbered through the whole series."""
-
-    @property
-    def times(self) -> NDArray[Any] | None:
-        """The time of each of `steps`, in the form of `Steps.times`."""
-        times: NDArray[Any] | None = self._metadata.steps._times_of(self._steps)
-        return times
 
     def __repr__(self) -> str:
         return f"<ncfeed.DataHandle of slot {self.slot}: {self._summary()}>"

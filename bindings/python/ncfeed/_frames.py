@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Generic, Self, TypeVar, cast
 
 from . import _core
 from ._arrays import Batch
 from ._background import BackgroundLoader
-from ._frame import Frame
+from ._frame import Frame, Run
 from ._options import Channels, engine_arguments, to_channel_list
 from ._records import Dimension, Skipped, to_dimensions
 from ._steps import Date, date_text
@@ -78,6 +78,14 @@ class Frames(PrefetchIterator, Generic[Item]):
         """The next item, or None after `timeout` seconds. Raises StopIteration at the end."""
         return cast(Item | None, self._next_window(timeout))
 
+    def runs(self, max_frames: int | None = None) -> Iterator[Run]:
+        """The coming frames in runs, with no copy. For small frames, that is many times as fast.
+
+        A run ends with its block or its epoch, and wherever the order does not go on to the next
+        selected step. A `window` of several frames is refused.
+        """
+        return iter(lambda: self._next_run(max_frames), None)
+
     def seek(self, step: int) -> int:
         """Moves to the window that starts nearest to `step`. Returns its step without waiting."""
         return self._engine.seek(step)
@@ -94,6 +102,10 @@ class Frames(PrefetchIterator, Generic[Item]):
     @reverse.setter
     def reverse(self, reverse: bool) -> None:
         self._engine.set_reverse(reverse)
+
+    def _next_run(self, max_frames: int | None) -> Run | None:
+        run = self._engine.next_run(max_frames)
+        return None if run is None else Run(self._metadata, **run)
 
     def _next_window(self, timeout: float | None) -> Frame | tuple[Frame, ...] | None:
         window = self._engine.next(timeout)

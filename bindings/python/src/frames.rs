@@ -153,6 +153,20 @@ impl Frame {
     }
 }
 
+/// The arguments of the Python class `Run`.
+#[derive(IntoPyObject)]
+struct Run {
+    lease: Lease,
+    steps: Vec<usize>,
+    epoch: u64,
+}
+
+impl Run {
+    fn new(run: ncfeed::Run) -> Self {
+        Self { steps: run.steps().to_vec(), epoch: run.epoch(), lease: Lease::new(run) }
+    }
+}
+
 iterator_methods! {
     Frames, |frames| frames,
 
@@ -174,6 +188,17 @@ iterator_methods! {
             })
         })?;
         Ok(window.map(|window| window.map(Frame::from_window).unwrap_or_default()))
+    }
+
+    /// The next run, or `None` at the end.
+    #[pyo3(signature = (max_frames))]
+    fn next_run(&self, py: Python<'_>, max_frames: Option<usize>) -> Result<Option<Run>> {
+        let shared_ref = self.0.shared_ref()?;
+        let max_frames = max_frames.unwrap_or(usize::MAX);
+        let run = wait::poll_until_ready(py, |interval| {
+            shared_ref.with(|frames| poll_to_option(frames.lock().poll_run(max_frames, interval)))
+        })?;
+        Ok(run.map(Run::new))
     }
 
     fn seek(&self, py: Python<'_>, step: usize) -> Result<usize> {

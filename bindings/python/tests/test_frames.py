@@ -32,6 +32,27 @@ def test_frames_hold_what_netcdf4_reads(storm, device):
         next(frames)
 
 
+def test_a_run_holds_consecutive_frames(storm, device):
+    frames = storm.frames(["U", Channel("T", static=True)], device=device)
+    assert next(frames).step == 0
+    runs = list(frames.runs(5))
+    assert [len(run.steps) for run in runs] == [5, 2, 5, 3, 5, 3, 5]
+    values = np.concatenate([run["U"].to_numpy() for run in runs])
+    assert_array_equal(values, expected("storm", "U")[1:])
+    assert_array_equal(np.concatenate([run.times for run in runs]), storm.times[1:])
+    assert_array_equal(runs[3]["T"].to_numpy(), expected("storm", "T")[:1])
+    assert_array_equal(runs[1].to_xarray()["U"].time, storm.times[6:8])
+    assert repr(runs[1]).startswith("<ncfeed.Run from step 6: U float32 (2, 6, 37, 48)")
+
+    frames.set_epoch(3)
+    run = next(frames.runs())
+    assert (run.steps, run.epoch) == (tuple(range(8)), 3)
+    with pytest.raises(ValueError, match="cannot be zero"):
+        next(frames.runs(0))
+    with pytest.raises(ValueError, match="a window here has 2"):
+        next(storm.frames("U", window=2, device=device).runs())
+
+
 def test_regions_and_channels(storm, device):
     lat, t = storm.coordinates["lat"], expected("storm", "T")[0]
     channels = [

@@ -23,6 +23,10 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     passes: Option<NonZeroUsize>,
 
+    /// Launch the kernel for each frame, rather than for each run of consecutive frames
+    #[arg(long)]
+    launch_per_frame: bool,
+
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -49,16 +53,22 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), CommandError> {
     let mut passes = 0;
     let mut checksum = 0.0;
     let mut bytes = 0;
+    let mut launches = 0;
+    let max_frames = if args.launch_per_frame { 1 } else { usize::MAX };
     while needs_another_pass(passes) {
         passes += 1;
         progress.set_length(steps.saturating_mul(args.passes.map_or(passes, usize::from)) as u64);
-        for window in frames.by_ref().take(steps) {
-            let window = window?;
+        let mut steps_done = 0;
+        while steps_done < steps
+            && let Some(run) = frames.runs(max_frames).next().transpose()?
+        {
             first_frame.get_or_insert_with(|| start.elapsed());
-            let field = window[0].field(variable.name())?;
+            let field = run.field(variable.name())?;
             bytes += field.shape().iter().product::<usize>() * field.dtype().size();
             reducer.start(&field)?;
-            progress.inc(1);
+            launches += 1;
+            steps_done += run.steps().len();
+            progress.inc(run.steps().len() as u64);
         }
         let summaries = reducer.finish()?;
         if passes == 1 {
@@ -72,6 +82,7 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), CommandError> {
     let gb_per_s = bytes as f64 / 1e9 / elapsed.as_secs_f64();
     let device = frames.device();
     let reader = if metrics.library_opens() > 0 { "library" } else { "direct" };
+    let launch_per = if args.launch_per_frame { "frame" } else { "run" };
     let ms = |time: Duration| time.as_micros() as f64 / 1e3;
     if args.json {
         let report = json!({
@@ -87,6 +98,8 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), CommandError> {
             "chunks": metrics.chunks_decoded(),
             "chunks_on_device": metrics.chunks_on_device(),
             "limit": metrics.limit().map(|stage| stage.to_string()),
+            "launch_per": launch_per,
+            "launches": launches,
             "passes": passes,
             "steps": steps,
             "bytes": bytes,
@@ -112,6 +125,7 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), CommandError> {
         device.name()
     )?;
     writeln!(out, "{passes} pass(es) of {steps} step(s) in {elapsed:.2?}; checksum {checksum}")?;
+    writeln!(out, "{launches} launch(es), one for each {launch_per}")?;
     writeln!(out, "set-up {setup:.1?}, first frame {:.1?}", first_frame.unwrap_or_default())?;
     let [pinned, device_memory] = [metrics.pinned_bytes(), metrics.device_bytes()].map(format_size);
     writeln!(out, "{pinned} of staging, {device_memory} on the device\n{metrics}")?;

@@ -11,6 +11,9 @@ use crate::error::CommandError;
 use crate::options::Options;
 use crate::progress;
 
+/// Small frames are copied from the device in runs of up to 16 MiB.
+const MAX_RUN_BYTES: usize = 16 << 20;
+
 #[derive(Clone, Copy, ValueEnum)]
 enum FloatType {
     F32,
@@ -60,16 +63,21 @@ pub fn run(args: &Args) -> Result<(), CommandError> {
     if let Some(sentinel) = args.sentinel {
         builder = builder.sentinel(sentinel);
     }
-    let frames = builder.build()?;
+    let mut frames = builder.build()?;
     let mut out = AtomicFile::create(&args.out, &series)?;
 
     let count = frames.epoch_len();
     let write_error = CommandError::writing(&args.out);
     let shape = [vec![count], args.options.frame_shape(&variable)].concat();
     out.file.write_all(&npy_header(dtype, &shape)).map_err(&write_error)?;
-    for window in progress::bar(count).wrap_iter(frames) {
-        let bytes = window?[0].field(variable.name())?.to_bytes()?;
+    let frame_bytes = shape[1..].iter().product::<usize>() * dtype.size();
+    let max_frames = (MAX_RUN_BYTES / frame_bytes.max(1)).max(1);
+    let progress = progress::bar(count);
+    for run in frames.runs(max_frames) {
+        let run = run?;
+        let bytes = run.field(variable.name())?.to_bytes()?;
         out.file.write_all(&bytes).map_err(&write_error)?;
+        progress.inc(run.steps().len() as u64);
     }
     out.finish()
 }

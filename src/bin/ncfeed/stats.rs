@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::task::Poll;
+use std::time::Duration;
 
 use ncfeed::Time;
 use ncfeed::ops::{Reducer, Summary};
@@ -40,7 +41,7 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), CommandError> {
     let mut pending_rows = Vec::new();
     loop {
         // Rows are printed whenever there is nothing else to do, and before any error.
-        let polled = frames.poll();
+        let polled = frames.poll_run(usize::MAX, Duration::ZERO);
         if pending_rows.len() >= MAX_PENDING_ROWS || !matches!(polled, Poll::Ready(Some(Ok(_)))) {
             let summaries = reducer.finish()?;
             progress.inc(pending_rows.len() as u64);
@@ -53,11 +54,11 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), CommandError> {
         }
         let next = match polled {
             Poll::Ready(next) => next,
-            Poll::Pending => frames.next(),
+            Poll::Pending => frames.runs(usize::MAX).next(),
         };
-        let Some(window) = next.transpose()? else { return Ok(()) };
-        reducer.start(&window[0].field(variable.name())?)?;
-        pending_rows.push((window[0].step(), window[0].time()));
+        let Some(run) = next.transpose()? else { return Ok(()) };
+        reducer.start(&run.field(variable.name())?)?;
+        pending_rows.extend(run.steps().iter().copied().zip(run.times()));
     }
 }
 

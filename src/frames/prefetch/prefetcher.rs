@@ -9,6 +9,7 @@ use super::schedule::{Schedule, ScheduledWindow};
 use super::skip_log::SkipLog;
 use super::slot::BlockKey;
 use crate::frames::frame::{Frame, FrameLocation, Window};
+use crate::frames::run::Run;
 use crate::load::Counter;
 use crate::util::names::named;
 use crate::{Error, GpuBuffer, Result};
@@ -200,8 +201,7 @@ impl Prefetcher {
             }
             match self.assemble_window(scheduled, deadline) {
                 Ok(window) => {
-                    self.schedule.advance();
-                    self.now += 1;
+                    self.advance();
                     break Some(Ok(window));
                 }
                 Err(NotReady::Loading) => return Poll::Pending,
@@ -221,6 +221,35 @@ impl Prefetcher {
         };
         self.record_times(outcome.is_some());
         Poll::Ready(outcome)
+    }
+
+    /// Extends a window of one frame, which [`Self::next`] has just given, by the frames that follow it
+    /// both in the schedule and in every ring's block.
+    pub fn extend_to_run(&mut self, window: &Window, max_frames: usize) -> Run {
+        let epoch = window.epoch();
+        let first = window[0].clone();
+        let windows = Arc::clone(&self.schedule.windows);
+        let start = windows.used_steps.partition_point(|&step| step < first.step());
+        let readable_ends = self.rings.iter().map(|ring| ring.readable_end(epoch, start));
+        let max_end = readable_ends.fold(start.saturating_add(max_frames), usize::min);
+
+        let mut end = start + 1;
+        while end < max_end
+            && let Some(scheduled) = self.schedule.peek(0)
+            && scheduled.epoch() == epoch
+            && windows.used_index(scheduled.window, 0) == end
+        {
+            self.skip_log.note_given(end);
+            self.advance();
+            end += 1;
+        }
+        Run::new(first, windows.used_steps[start..end].to_vec(), epoch)
+    }
+
+    /// Moves past a window that is being given.
+    fn advance(&mut self) {
+        self.schedule.advance();
+        self.now += 1;
     }
 
     /// The error for a loop or an equal shard whose remaining windows have all been skipped. The next

@@ -91,16 +91,16 @@ impl PrefetchRing {
     /// The blocks that hold a window's steps.
     pub(super) fn keys_of(&self, scheduled: ScheduledWindow, windows: &Windows) -> Vec<BlockKey> {
         let blocks = self.blocks.touched_by(windows, scheduled.window);
-        blocks.map(|block| self.key(scheduled, block)).collect()
+        blocks.map(|block| self.key(scheduled.epoch(), block)).collect()
     }
 
     /// The block that holds one step of a window.
     pub(super) fn key_of_step(&self, scheduled: ScheduledWindow, used_index: usize) -> BlockKey {
-        self.key(scheduled, self.blocks.part_of(used_index))
+        self.key(scheduled.epoch(), self.blocks.part_of(used_index))
     }
 
-    fn key(&self, scheduled: ScheduledWindow, block: usize) -> BlockKey {
-        BlockKey { epoch: if self.reuses_between_epochs { 0 } else { scheduled.epoch() }, block }
+    fn key(&self, epoch: u64, block: usize) -> BlockKey {
+        BlockKey { epoch: if self.reuses_between_epochs { 0 } else { epoch }, block }
     }
 
     /// Forgets which blocks are needed, after the schedule has changed. Loaded blocks stay resident.
@@ -136,7 +136,8 @@ impl PrefetchRing {
                 Range::default()
             };
             let fits = touched.into_iter().all(|key| self.try_add_needed(key, now))
-                && spanned.all(|block| self.try_add_needed(self.key(scheduled, block), now));
+                && spanned
+                    .all(|block| self.try_add_needed(self.key(scheduled.epoch(), block), now));
             if !fits {
                 return;
             }
@@ -191,6 +192,19 @@ impl PrefetchRing {
     pub(super) fn is_ready(&self, key: BlockKey) -> bool {
         let state = self.slot_of(key).map(|slot| &self.slots[slot].state);
         matches!(state, Some(SlotState::Loaded { bad_frames, .. }) if bad_frames.is_empty())
+    }
+
+    /// The used index at which the readable frames from `used_index` on end: at a bad frame, or at the
+    /// end of the block. A frame must just have been taken from that block.
+    pub(super) fn readable_end(&self, epoch: u64, used_index: usize) -> usize {
+        let key = self.key(epoch, self.blocks.part_of(used_index));
+        let state = self.slot_of(key).map(|slot| &self.slots[slot].state);
+        let Some(SlotState::Loaded { bad_frames, .. }) = state else {
+            unreachable!("a block stays in its slot until the next call");
+        };
+        let block = self.blocks.range(key.block);
+        let next_bad_frame = bad_frames.range(used_index - block.start..).next();
+        next_bad_frame.map_or(block.end, |(index_in_block, _)| block.start + index_in_block)
     }
 
     /// The number of the slot's load, if that load has not ended.

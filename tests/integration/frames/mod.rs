@@ -8,6 +8,7 @@ mod outages;
 mod play;
 mod property;
 mod regions;
+mod runs;
 mod seeking;
 
 use ncfeed::{Device, Error, Frames, FramesBuilder, Result, Series, Window};
