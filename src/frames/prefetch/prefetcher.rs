@@ -113,7 +113,7 @@ impl Prefetcher {
     fn begin_epoch(&mut self, epoch: u64) {
         self.present_epoch = Some(epoch);
         if self.on_bad_file == OnBadFile::Skip {
-            self.rings.iter_mut().for_each(PrefetchRing::begin_epoch);
+            self.rings.iter_mut().for_each(PrefetchRing::forget_failures);
         }
     }
 
@@ -205,17 +205,18 @@ impl Prefetcher {
                     break Some(Ok(window));
                 }
                 Err(NotReady::Loading) => return Poll::Pending,
-                Err(NotReady::BadFrame { ring, slot, error }) => match self.on_bad_file {
-                    OnBadFile::Skip => {
-                        if !self.rings[ring].evict_outdated_failure(slot) {
-                            self.skip_bad_steps(scheduled.epoch(), ring, slot)?;
+                Err(NotReady::BadFrame { ring, slot, error }) => {
+                    if self.rings[ring].evict_outdated_failure(slot) {
+                        continue;
+                    }
+                    match self.on_bad_file {
+                        OnBadFile::Skip => self.skip_bad_steps(scheduled.epoch(), ring, slot)?,
+                        OnBadFile::Stop => {
+                            self.rings.iter_mut().for_each(PrefetchRing::forget_failures);
+                            break Some(Err(error));
                         }
                     }
-                    OnBadFile::Stop => {
-                        self.rings.iter_mut().for_each(PrefetchRing::evict_bad_blocks);
-                        break Some(Err(error));
-                    }
-                },
+                }
                 Err(NotReady::Failed(error)) => break Some(Err(error)),
             }
         };

@@ -49,8 +49,6 @@ pub(crate) struct PrefetchRing {
     /// Whether the blocks between a window's steps count as needed, because later windows use them.
     keeps_spanned_blocks: bool,
     reuses_between_epochs: bool,
-    /// Whether there are slots to load a window anew while the caller holds another.
-    holds_two_windows: bool,
     /// The most blocks that hold the steps of one window.
     blocks_per_window: usize,
 }
@@ -79,7 +77,6 @@ impl PrefetchRing {
             horizon: 0,
             keeps_spanned_blocks,
             reuses_between_epochs,
-            holds_two_windows: slot_count >= 2 * plan.footprint.touched,
             blocks_per_window: plan.footprint.touched,
         }
     }
@@ -245,31 +242,21 @@ impl PrefetchRing {
         }
     }
 
-    /// Evicts the blocks that have unreadable frames, so that a retry reads the files as they are by
-    /// then. A block that the caller holds stays if the ring has no other slot to load it into.
-    pub(super) fn evict_bad_blocks(&mut self) {
-        for index in 0..self.slots.len() {
-            let slot = &self.slots[index];
-            if slot.has_bad_frames() && (self.holds_two_windows || !slot.is_held()) {
-                self.evict(index);
-            }
-        }
-    }
-
-    /// Notes that all loads so far were started before the epoch that now begins.
-    pub(super) fn begin_epoch(&mut self) {
+    /// Makes the failures of all loads so far outdated, even those that are yet to be reported. A retry
+    /// or a new epoch thus reads the files as they are by then.
+    pub(super) fn forget_failures(&mut self) {
         for slot in 0..self.slots.len() {
-            self.slots[slot].predates_epoch = true;
+            self.slots[slot].predates_retry = true;
             self.evict_outdated_failure(slot);
         }
     }
 
-    /// Evicts the slot's block if it has unreadable frames from a load of an earlier epoch, and says
-    /// whether it did. A block that the caller holds stays if too few slots are free to load it anew.
+    /// Evicts the slot's block if it has unreadable frames from an outdated load, and says whether it
+    /// did. A block that the caller holds stays if too few slots are free to load it anew.
     pub(super) fn evict_outdated_failure(&mut self, index: usize) -> bool {
         let slot = &self.slots[index];
         let free_slots = || self.slots.iter().filter(|slot| !slot.is_held()).count();
-        let should_evict = slot.predates_epoch
+        let should_evict = slot.predates_retry
             && slot.has_bad_frames()
             && (!slot.is_held() || free_slots() >= self.blocks_per_window);
         if should_evict {

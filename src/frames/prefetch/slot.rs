@@ -46,8 +46,9 @@ pub(super) struct Slot {
     pub is_needed: bool,
     /// One more than the last tick at which a window used the slot, or 0 if none has.
     pub last_used: u64,
-    /// Whether the load was started before the present epoch began. Its failures may be out of date.
-    pub predates_epoch: bool,
+    /// Whether the load was started before the last error was given, or before an epoch that skips bad
+    /// files began. Its failures may be out of date.
+    pub predates_retry: bool,
 }
 
 /// Slots are evicted in ascending order of this key.

@@ -103,16 +103,41 @@ fn a_read_that_failed_is_tried_again_beside_frames_that_are_held(device: Device)
 
 #[test]
 fn a_retry_forgets_every_fault_that_read_ahead_has_met() {
-    let (folder, reads) = (Folder::with_series(&[1; 4]), AtomicUsize::new(0));
+    let folder = Folder::with_series(&[1; 4]);
+    let reads = [const { AtomicUsize::new(0) }; 4];
     let (report, outage_is_over) = std::sync::mpsc::channel();
-    let outage = move |_: &testing::Read<'_>| match reads.fetch_add(1, Ordering::Relaxed) {
-        0..3 => Err(std::io::Error::other("an outage")),
-        _ => report.send(()).or(Ok(())),
+    let outage = move |read: &testing::Read<'_>| {
+        let is_first_read = reads[read.file()].fetch_add(1, Ordering::Relaxed) == 0;
+        match read.file() {
+            0..3 if is_first_read => Err(std::io::Error::other("an outage")),
+            _ => report.send(()).or(Ok(())),
+        }
     };
     let options = builder(&folder, &Device::host()).threads(1).window(2);
     let mut frames = testing::steer_frames(options, outage).build().unwrap();
     outage_is_over.recv_timeout(PATIENCE).unwrap();
     assert_refused(frames.next().unwrap(), &["0.nc", "an outage"]);
+    assert_eq!(steps(frames), [0, 1, 2]);
+}
+
+#[test]
+fn a_retry_forgets_a_fault_that_read_ahead_has_yet_to_report() {
+    let folder = Folder::with_series(&[1; 3]);
+    let (end_slow_read, slow_read_may_end) = crossbeam_channel::bounded(1);
+    let reads = [const { AtomicUsize::new(0) }; 3];
+    let outage = move |read: &testing::Read<'_>| {
+        if reads[read.file()].fetch_add(1, Ordering::Relaxed) > 0 {
+            return Ok(());
+        }
+        if read.file() == 2 {
+            slow_read_may_end.recv_timeout(PATIENCE).unwrap();
+        }
+        Err(std::io::Error::other("an outage"))
+    };
+    let options = builder(&folder, &Device::host());
+    let mut frames = testing::steer_frames(options, outage).build().unwrap();
+    assert_refused(frames.next().unwrap(), &["0.nc", "an outage"]);
+    end_slow_read.send(()).unwrap();
     assert_eq!(steps(frames), [0, 1, 2]);
 }
 
