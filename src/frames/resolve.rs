@@ -3,6 +3,7 @@
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
+use super::budget::interleaving::groups_for_reading;
 use super::builder::{FramesBuilder, ShardOption, StepSelection};
 use super::errors::{no_such_step, steps_have_no_times};
 use super::gap_warning::warn_of_uneven_windows;
@@ -19,6 +20,8 @@ pub(super) struct ResolvedOptions {
     pub buffer_plan: BufferPlan,
     pub windows: Windows,
     pub groups: Vec<ChannelGroup>,
+    /// The same groups as the frozen order of a block-wise shuffle sees them.
+    pub shuffle_groups: Vec<ChannelGroup>,
     pub shard: Shard,
 }
 
@@ -35,8 +38,9 @@ impl FramesBuilder {
         let steps = &lead_channel(channels).steps;
         let windows = Windows::new(steps, &chosen_steps, self.window_shape)?;
         warn_of_uneven_windows(steps, &chosen_steps, &windows);
-        let groups = group_channels(channels, &windows);
-        Ok(ResolvedOptions { buffer_plan, windows, groups, shard })
+        let shuffle_groups = group_channels(channels, &windows);
+        let groups = groups_for_reading(&shuffle_groups, channels, &windows.used_steps);
+        Ok(ResolvedOptions { buffer_plan, windows, groups, shuffle_groups, shard })
     }
 
     /// The members of a [`Group`](crate::Group) divide their rank's shard between them.

@@ -42,6 +42,7 @@ impl FramesBuilder {
             buffer_plan: &resolved.buffer_plan,
             windows: &resolved.windows,
             groups: &resolved.groups,
+            shuffle_groups: &resolved.shuffle_groups,
             shuffle: self.shuffle,
             seed: self.seed,
             shard: resolved.shard,

@@ -8,6 +8,7 @@ mod channel;
 mod content_key;
 mod dimension;
 mod file_selection;
+mod interleaving;
 mod normalisation;
 mod region;
 mod resolve;

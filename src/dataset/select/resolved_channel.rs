@@ -7,6 +7,7 @@ use super::channel::Channel;
 use super::content_key::{ContentKey, FrameSource};
 use super::dimension::Dimension;
 use super::file_selection::FileSelection;
+use super::interleaving::Interleaving;
 use super::normalisation::resolve_normalisation;
 use super::region::resolve_region;
 use crate::dataset::catalog::{FileRun, FileVariable, Steps, VariableFiles, whole_variable};
@@ -160,6 +161,21 @@ impl ResolvedChannel {
             _ => 1,
         };
         (file_number, index / depth)
+    }
+
+    /// Whether any file has uncompressed steps that cannot be read apart.
+    pub fn is_interleaved(&self) -> bool {
+        self.steps.files.iter().any(|file| Interleaving::of(file).is_some())
+    }
+
+    /// Whether two steps are uncompressed, and reading one reads the other too.
+    pub fn are_interleaved(&self, step: usize, other_step: usize) -> bool {
+        let stretch_of = |step| {
+            let (file_number, index) = self.steps.locate(step)?;
+            let interleaving = Interleaving::of(&self.steps.files[file_number])?;
+            Some((file_number, interleaving.stretch_start(index)))
+        };
+        stretch_of(step).is_some_and(|stretch| Some(stretch) == stretch_of(other_step))
     }
 
     /// The variable's size in each file.

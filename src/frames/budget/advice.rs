@@ -30,6 +30,7 @@ fn log_read_amplification(request: &PlanRequest<'_>, fitted: &FittedPlan) {
     let chunk_steps = group.boundaries.time_chunks.longest();
     let block_steps = fitted.plan.rings[fitted.amplification.worst_ring].ring.slot_steps;
     let spanned_steps = request.windows.shape.reach() + 1;
+    let is_interleaved = request.is_interleaved(fitted.amplification.worst_ring);
     let (cause, hint): (String, _) = match request.shuffle {
         Some(Shuffle::Exact) => {
             ("an exact shuffle comes back to them".into(), "shuffle block-wise")
@@ -40,6 +41,15 @@ fn log_read_amplification(request: &PlanRequest<'_>, fitted: &FittedPlan) {
         ),
         None if !request.windows.is_ascending => {
             ("the list of steps comes back to them".into(), "sort the list")
+        }
+        _ if block_steps < chunk_steps && is_interleaved => (
+            format!(
+                "{chunk_steps} steps lie interleaved in them, and the budget allows blocks of {block_steps}"
+            ),
+            "select less",
+        ),
+        Some(Shuffle::Blocks) if is_interleaved => {
+            ("the shuffle parts steps that lie interleaved in them".into(), "select less")
         }
         _ if block_steps < chunk_steps => (
             format!(
@@ -69,10 +79,15 @@ fn log_read_amplification(request: &PlanRequest<'_>, fitted: &FittedPlan) {
     };
     let channels = &request.buffer_plan.channels;
     let names: Vec<&str> = group.channels.iter().map(|&index| &*channels[index].name).collect();
+    let names = names.join(", ");
+    let names = escape_controls(&names);
+    let repeated_work = match is_interleaved {
+        true => format!("the files of {names} are read"),
+        false => format!("the chunks of {names} are decoded"),
+    };
     log::log!(
         level,
-        "the chunks of {} are decoded about {factor:.1} times in each pass, because {cause}; {budget_hint}{hint}",
-        escape_controls(&names.join(", "))
+        "{repeated_work} about {factor:.1} times in each pass, because {cause}; {budget_hint}{hint}"
     );
 }
 

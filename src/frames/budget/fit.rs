@@ -44,7 +44,7 @@ pub(crate) fn fit(request: &PlanRequest<'_>) -> Result<FittedPlan> {
 fn fit_block_shuffle(request: &PlanRequest<'_>) -> Result<FittedPlan, BudgetShortfall> {
     let ShufflePlan { shuffle, rings } = ShufflePlan::new(&ShuffleInputs {
         channels: &request.buffer_plan.channels,
-        groups: request.groups,
+        groups: request.shuffle_groups,
         windows: request.windows,
         shard: request.shard,
         stated_budget: request.buffer_plan.stated_budget,
@@ -63,7 +63,19 @@ fn fit_block_shuffle(request: &PlanRequest<'_>) -> Result<FittedPlan, BudgetShor
         let fitted = fit_up_to_ceiling(request, Some(&shuffle))?;
         return Ok(FittedPlan { lacks_room_for_pool: true, ..fitted });
     }
-    Ok(complete(request, plan, Some(shuffle)))
+    // The shuffle's own blocks take no account of interleaved steps.
+    let is_interleaved = (0..request.groups.len()).any(|group| request.is_interleaved(group));
+    let other_blocks = is_interleaved.then(|| fit_any_order(request, Some(&shuffle)));
+    let own_blocks = complete(request, plan, Some(shuffle));
+    Ok(match other_blocks {
+        Some(Ok(other_blocks)) => cheaper(own_blocks, other_blocks),
+        _ => own_blocks,
+    })
+}
+
+/// The plan that decompresses less, or the first if they are equal.
+fn cheaper(first: FittedPlan, second: FittedPlan) -> FittedPlan {
+    std::cmp::min_by_key(first, second, |fitted| fitted.amplification.decompressed_bytes)
 }
 
 /// Where the host's default budget cannot hold the smallest ring, that ring is added to the budget.
@@ -104,9 +116,7 @@ fn fit_any_order(
     if !fits(&plan) {
         return Ok(large_blocks);
     }
-    let single_steps = complete(request, plan, shuffle.cloned());
-    let cost = |fitted: &FittedPlan| fitted.amplification.decompressed_bytes;
-    Ok(if cost(&single_steps) < cost(&large_blocks) { single_steps } else { large_blocks })
+    Ok(cheaper(large_blocks, complete(request, plan, shuffle.cloned())))
 }
 
 /// The fewest slots that work with blocks of this size.

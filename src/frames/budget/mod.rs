@@ -3,5 +3,6 @@
 pub(super) mod advice;
 mod amplification;
 pub(super) mod fit;
+pub(super) mod interleaving;
 pub(super) mod plan;
 pub(super) mod request;

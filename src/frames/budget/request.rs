@@ -11,6 +11,8 @@ pub(crate) struct PlanRequest<'a> {
     pub buffer_plan: &'a BufferPlan,
     pub windows: &'a Windows,
     pub groups: &'a [ChannelGroup],
+    /// The same groups as the frozen order of a block-wise shuffle sees them.
+    pub shuffle_groups: &'a [ChannelGroup],
     pub shuffle: Option<Shuffle>,
     /// Unused without a shuffle.
     pub seed: u64,
@@ -31,6 +33,11 @@ impl PlanRequest<'_> {
 
     pub fn is_block_shuffle(&self) -> bool {
         self.shuffle == Some(Shuffle::Blocks)
+    }
+
+    /// Whether a group's time chunks are stretches of interleaved steps, rather than compressed chunks.
+    pub fn is_interleaved(&self, group: usize) -> bool {
+        self.groups[group].boundaries != self.shuffle_groups[group].boundaries
     }
 
     /// The bytes of one frame of every stepped channel.

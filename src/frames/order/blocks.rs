@@ -9,10 +9,11 @@ use super::windows::Windows;
 use crate::dataset::ResolvedChannel;
 
 /// Stepped channels whose files and chunks divide the steps alike, and which so share their blocks.
+#[derive(Clone)]
 pub(crate) struct ChannelGroup {
     /// Indices into the list of all channels.
     pub channels: Vec<usize>,
-    pub boundaries: StorageBoundaries,
+    pub boundaries: Arc<StorageBoundaries>,
 }
 
 /// Puts each stepped channel into a group. Static channels are in none.
@@ -22,7 +23,7 @@ pub(crate) fn group_channels(
 ) -> Vec<ChannelGroup> {
     let mut groups: Vec<ChannelGroup> = Vec::new();
     for (index, channel) in channels.iter().enumerate().filter(|(_, channel)| !channel.is_static) {
-        let boundaries = StorageBoundaries::new(channel, &windows.used_steps);
+        let boundaries = Arc::new(StorageBoundaries::new(channel, &windows.used_steps));
         match groups.iter_mut().find(|group| group.boundaries == boundaries) {
             Some(group) => group.channels.push(index),
             None => groups.push(ChannelGroup { channels: vec![index], boundaries }),
@@ -36,6 +37,12 @@ impl ChannelGroup {
     pub fn blocks(&self, size: BlockSize, max_joined_steps: usize) -> Partition {
         let blocks = self.boundaries.cut(size.target_steps, size.max_steps);
         blocks.joined(max_joined_steps.min(size.target_steps))
+    }
+
+    /// The same channels and files with other time chunks, each of which lies in one file.
+    pub fn with_time_chunks(&self, time_chunks: Partition) -> Self {
+        let boundaries = StorageBoundaries { files: self.boundaries.files.clone(), time_chunks };
+        Self { channels: self.channels.clone(), boundaries: boundaries.into() }
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use ncfeed::{Channel, Device, FramesBuilder, Metrics, Shuffle};
 
 use super::{builder, steps, tight};
-use crate::support::{Folder, Spec, on_both_back_ends};
+use crate::support::{Folder, Format, Spec, on_both_back_ends};
 
 on_both_back_ends!(
     a_pass_either_way_decodes_each_chunk_once,
@@ -57,6 +57,48 @@ fn one_level_of_72_reads_under_3_percent(device: Device) {
     let (level, _) = after_a_pass(builder(&folder, &device).pick("d1", [40]));
     assert_eq!((whole.chunks_decoded(), level.chunks_decoded()), (72 * 32, 32));
     assert!(level.bytes_read() * 100 < whole.bytes_read() * 3);
+}
+
+/// How often a pass reads the `stored_bytes` of a variable: as counted, and as `Frames` tell.
+fn reads_of_a_pass(builder: FramesBuilder, stored_bytes: usize) -> (f64, f64) {
+    let (metrics, told) = after_a_pass(builder);
+    (metrics.bytes_read() as f64 / stored_bytes as f64, told)
+}
+
+#[test]
+fn uncompressed_steps_that_lie_interleaved_are_read_once() {
+    let time_last = Spec { time_axis: 2, unlimited: false, ..Spec::new(&[100, 100, 60]) };
+    let time_between = Spec { time_axis: 1, unlimited: false, ..Spec::new(&[1000, 60, 10]) };
+    let in_chunks = Spec { chunks: Some(vec![20, 5, 5]), ..Spec::new(&[60, 100, 100]) };
+    for spec in [time_last.clone(), time_last.format(Format::Cdf2), time_between, in_chunks] {
+        let folder = Folder::new();
+        for file in 0..3 {
+            write(&folder, &format!("{file}.nc"), spec.clone().first_hour(60 * file));
+        }
+        let options = builder(&folder, &Device::host()).memory(12 << 20);
+        let shuffled = options.clone().shuffle(Shuffle::Blocks, 0);
+        for options in [options.clone(), options.reverse(true), shuffled] {
+            let (counted, told) = reads_of_a_pass(options, 3 * 2_400_000);
+            assert!(counted < 1.05 && told == 1.0, "{spec:?}: told {told}, counted {counted}");
+        }
+    }
+}
+
+#[test]
+fn a_budget_that_parts_interleaved_steps_is_told_of() {
+    let folder = Folder::new();
+    write(&folder, "a.nc", Spec { time_axis: 2, unlimited: false, ..Spec::new(&[100, 100, 60]) });
+    let (counted, told) =
+        reads_of_a_pass(builder(&folder, &Device::host()).memory(1 << 20), 2_400_000);
+    assert!(counted > 4.0 && (told / counted - 1.0).abs() < 0.05, "told {told}, counted {counted}");
+}
+
+#[test]
+fn long_rows_of_steps_are_read_in_parts_and_once() {
+    let folder = Folder::new();
+    write(&folder, "a.nc", Spec { time_axis: 1, unlimited: false, ..Spec::new(&[50, 20_000]) });
+    let options = builder(&folder, &Device::host()).memory(2 << 20);
+    assert_eq!(reads_of_a_pass(options, 4_000_000), (1.0, 1.0));
 }
 
 #[test]
