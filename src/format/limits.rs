@@ -22,7 +22,7 @@ const MAX_CHUNK_BYTES: u64 = u32::MAX as u64;
 /// Keeps every index, stride and count of bytes within 63 bits.
 const MAX_VARIABLE_VALUES: u64 = 1 << 59;
 /// Each chunk takes a few hundred bytes to plan.
-pub(super) const MAX_CHUNKS_IN_LOAD: u64 = 1 << 22;
+pub(crate) const MAX_CHUNKS_IN_LOAD: u64 = 1 << 22;
 /// A time axis or a coordinate is held in memory whole.
 const MAX_AXIS_VALUES: u64 = 1 << 26;
 

@@ -18,4 +18,4 @@ pub(crate) use piece::{Piece, PieceSource};
 pub(crate) use plan::{PieceLimits, Storage, VariableLayout, plan};
 pub(crate) use selection::{Indices, Selection, Slice};
 pub use span::Span;
-pub(crate) use split::{chunk_count, split_by_chunks};
+pub(crate) use split::{chunk_count, chunk_ranges, split_by_chunks};

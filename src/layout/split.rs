@@ -36,7 +36,10 @@ pub(crate) fn split_by_chunks(
 }
 
 /// Along each axis, the numbers of the chunks from the first that `boxes` touch to the last.
-fn chunk_ranges(boxes: &[Selection], chunk_shape: &[usize]) -> impl Iterator<Item = Range<usize>> {
+pub(crate) fn chunk_ranges(
+    boxes: &[Selection],
+    chunk_shape: &[usize],
+) -> impl Iterator<Item = Range<usize>> {
     let axes = Selection::bounding_box(boxes).into_iter().zip(chunk_shape);
     axes.map(|(range, &len)| range.start / len..range.end.div_ceil(len))
 }

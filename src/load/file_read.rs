@@ -1,56 +1,34 @@
-//! The part of a load that one channel takes from one file. It starts as a [`FileRequest`], and
-//! locating turns it into a [`FileRead`], which all later jobs and uploads of that part share.
+//! The part of a load that one channel takes from one file, or several that want the same chunks. It starts
+//! as a [`FileRequest`], and locating turns it into a [`FileRead`], which all its later jobs and uploads share.
 //!
 //! If the open file goes stale, the file read is abandoned, and its request is located again. A reopened
 //! file may hold its chunks elsewhere, so nothing of the old plan is kept.
 
 use std::ops::Range;
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 
 use super::admission::{Cost, Permit};
 use super::attempt::Attempt;
+use super::channels::{RequestedChannel, RequestedChannels};
 use super::findings::Findings;
 use super::progress::Load;
+use super::tables::{ALIGNMENT, Tables};
 use super::workload::WorkloadEntry;
-use crate::dataset::{FileSelection, ResolvedChannel};
-use crate::device::Memory;
+use crate::dataset::FileSelection;
+use crate::decode::Tile;
 use crate::format::{Coalescer, OpenVariable, chunks_touched};
-use crate::layout::{JoinedRead, Piece, PieceSource};
+use crate::layout::{GroupSize, JoinedRead, Piece, PieceSource};
 use crate::store::Purpose;
 use crate::store::descriptors::FileUse;
 use crate::util::escape::format_escaped;
-use crate::{Device, Error, Result};
-
-/// A channel, with what all its loads share.
-pub(super) struct ChannelState {
-    pub channel: Arc<ResolvedChannel>,
-    /// The table of the channel's normalisation, on the device.
-    pub normalisation: Option<Memory>,
-    pub library_path_warning: Once,
-    overflow_warning: Once,
-    range_warning: Arc<Once>,
-}
-
-impl ChannelState {
-    pub fn new(device: &Device, channel: &Arc<ResolvedChannel>) -> Result<Arc<Self>> {
-        let table = channel.normalisation().map(|table| bytemuck::cast_slice(&table.levels));
-        Ok(Arc::new(Self {
-            channel: Arc::clone(channel),
-            normalisation: table.map(|bytes| Memory::with_contents(device, bytes)).transpose()?,
-            library_path_warning: Once::new(),
-            overflow_warning: Once::new(),
-            range_warning: Arc::new(Once::new()),
-        }))
-    }
-}
+use crate::{Error, Result};
 
 /// What is to be read from the file, and where it goes.
 pub(super) struct FileRequest {
     pub load: Arc<Load>,
-    pub channel_state: Arc<ChannelState>,
+    /// The boxes of all channels, with the decoding of the first.
     pub selection: FileSelection,
-    /// The byte of the load's target at which the channel's frames start.
-    pub target_offset: usize,
+    pub channels: RequestedChannels,
 }
 
 impl FileRequest {
@@ -62,7 +40,23 @@ impl FileRequest {
     /// What the request counts against the limits of the fetch stage.
     pub fn cost(&self) -> Cost {
         let chunks = chunks_touched(self.selection.variable(), &self.selection.boxes_to_read());
-        Cost::OpenFile { chunks: chunks as usize }
+        // Planning takes memory for each channel that wants a chunk.
+        Cost::OpenFile { chunks: (chunks as usize).saturating_mul(self.channels.0.len()) }
+    }
+
+    /// The most bytes that the tables of an upload with `tiles` tiles take.
+    pub fn tables_len(&self, tiles: usize) -> usize {
+        Tables::len_for(&self.selection.decoding, tiles, self.channels.0.len())
+    }
+
+    /// An upper bound on the staging that a group of reads takes with its tables.
+    pub fn staged_len(&self, size: &GroupSize) -> usize {
+        size.read_bytes.saturating_add(size.reads * ALIGNMENT + self.tables_len(size.tiles))
+    }
+
+    /// Writes the tables of an upload into `buffer` from `start` on.
+    pub fn write_tables(&self, buffer: &mut [u8], start: usize, tiles: Vec<Tile>) -> Tables {
+        Tables::write(buffer, start, &self.selection.decoding, self.channels.divide(tiles))
     }
 
     /// `file: variable`, to start a message with.
@@ -90,10 +84,6 @@ impl FileRead {
         &self.request.load
     }
 
-    pub fn frame_len(&self) -> usize {
-        self.request.channel_state.channel.frame_len()
-    }
-
     /// Fills `out`, which is `read.len()` bytes long.
     pub fn read(&self, read: &JoinedRead, out: &mut [u8], purpose: Purpose<'_>) -> Result<()> {
         match (&self.coalescer, &read.pieces[0].source) {
@@ -112,29 +102,34 @@ impl FileRead {
     /// As [`Attempt::mark_bad`], for the frames that a piece would have filled.
     pub fn mark_bad(&self, piece: &Piece, error: Error) -> Result<()> {
         let error = error.for_file(self.variable.path());
-        let frame_len = self.frame_len() as u64;
         piece.copies.iter().try_for_each(|copy| {
-            let [first, last] = copy.target_ends().map(|element| (element / frame_len) as usize);
-            self.attempt.mark_bad(first..last + 1, copy.elements(), error.clone())
+            let frames = self.request.channels.frames_of(copy);
+            self.attempt.mark_bad(frames, copy.elements(), error.clone())
         })
     }
 
-    /// Records that a decode kernel has finished writing `elements`.
-    pub fn count_decoded(&self, elements: u64, findings: &Findings<'_>) {
+    /// Records that the launches of an upload have finished, and have written `findings`.
+    pub fn count_decoded(&self, tables: &Tables, findings: &[u8]) {
+        for launch in &tables.launches {
+            let findings = launch.findings_layout.read(&findings[launch.findings_offset..]);
+            self.note_findings(&self.request.channels.0[launch.channel], &findings);
+            self.attempt.count_done(launch.elements);
+        }
+    }
+
+    fn note_findings(&self, channel: &RequestedChannel, findings: &Findings<'_>) {
         if findings.has_overflowed {
-            self.request.channel_state.overflow_warning.call_once(|| {
+            channel.state.overflow_warning.call_once(|| {
                 let what = self.request.describe();
-                let output = self.request.selection.decoding.output;
+                let output = channel.decoding.output;
                 log::warn!("{what} has values too large for {output}; they became infinite");
             });
         }
-        let request = &self.request;
-        let warning = &request.channel_state.range_warning;
+        let warning = &channel.state.range_warning;
         if !findings.frames.is_empty() && !warning.is_completed() {
             let mut marks = self.load().marks.lock();
-            marks.add(request.target_offset, findings, warning, || request.describe());
+            marks.add(channel.target_offset, findings, warning, || self.request.describe());
         }
-        self.attempt.count_done(elements);
     }
 }
 

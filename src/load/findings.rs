@@ -1,4 +1,4 @@
-//! What the decode kernel reports about the values of one upload. It is all zeros before the launch.
+//! What the decode kernel reports about the values of one launch. It is all zeros before the launch.
 //!
 //! ```text
 //! | overflow flag | a mark for each frame, if the variable has a valid range |
@@ -11,36 +11,43 @@ use bytemuck::cast_slice;
 use crate::decode::{Decoding, Mark, Tile};
 
 pub(super) const FLAG_BYTES: usize = 8;
-/// Bounds the marks of one upload. Frames beyond these are taken to have valid values.
+/// Bounds the marks of one upload, whose launches have equal shares. Frames beyond these are taken to have
+/// valid values.
 const MAX_MARKS: usize = 2048;
+/// Of an upload with one launch.
 pub(super) const MAX_FINDINGS_BYTES: usize = FLAG_BYTES + MAX_MARKS * size_of::<Mark>();
 
-/// Which frames an upload's findings are about.
+/// Which frames a launch's findings are about.
 #[derive(Default)]
 pub(crate) struct FindingsLayout {
-    /// From the first frame that the upload writes to, to the last. Empty without a valid range.
+    /// From the first frame that the launch writes to, to the last. Empty without a valid range.
     pub frames: Range<usize>,
     pub frame_len: usize,
+    mark_count: usize,
 }
 
 impl FindingsLayout {
-    pub fn new(decoding: &Decoding, tiles: &[Tile], frame_len: usize) -> Self {
+    /// For one of the `launches` of an upload.
+    pub fn new(decoding: &Decoding, tiles: &[Tile], frame_len: usize, launches: usize) -> Self {
         if !decoding.has_range() {
             return Self::default();
         }
         let ends = tiles.iter().flat_map(Tile::target_ends);
         let frames = ends.map(|element| element as usize / frame_len);
         let bounds = frames.clone().min().zip(frames.max());
-        Self { frames: bounds.map_or(0..0, |(first, last)| first..last + 1), frame_len }
+        let frames = bounds.map_or(0..0, |(first, last)| first..last + 1);
+        Self { mark_count: frames.len().min(MAX_MARKS / launches), frames, frame_len }
     }
 
-    /// The most bytes that the findings of any upload take.
-    pub fn max_bytes(decoding: &Decoding) -> usize {
-        if decoding.has_range() { MAX_FINDINGS_BYTES } else { FLAG_BYTES }
+    /// The most bytes that the findings of an upload with up to `launches` launches take.
+    pub fn max_bytes(decoding: &Decoding, launches: usize) -> usize {
+        let first_launch = if decoding.has_range() { MAX_FINDINGS_BYTES } else { FLAG_BYTES };
+        // Each further launch adds a flag, and the padding of its marks.
+        first_launch + launches.saturating_sub(1) * 2 * FLAG_BYTES
     }
 
     pub fn mark_count(&self) -> usize {
-        self.frames.len().min(MAX_MARKS)
+        self.mark_count
     }
 
     /// A multiple of 8, so that what follows is aligned.

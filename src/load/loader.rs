@@ -6,18 +6,17 @@ use std::thread::{self, JoinHandle};
 use super::admission::{AdmissionQueue, Limits};
 use super::cpu::CpuStage;
 use super::fetch::{FetchJob, FetchQueue, Fetcher, LocateJob, MetadataReader};
-use super::file_read::{ChannelState, FileRequest};
 use super::gpu::{InflateQueue, InflateWorker};
 use super::index_cache::IndexCache;
 use super::locate::Locator;
 use super::metrics::{Counter, Counters};
 use super::progress::{Load, LoadRequest};
+use super::requests::RequestPlanner;
 use super::sizing::Sizing;
 use super::upload::Uploader;
 use super::workload::Workload;
-use crate::dataset::{FileSelection, ResolvedChannel};
+use crate::dataset::ResolvedChannel;
 use crate::device::{Cpus, StagingPool};
-use crate::format::split_for_locating;
 use crate::store::descriptors::{KeptFiles, max_open_files};
 use crate::store::{CancelFlag, Store};
 use crate::{Device, Error, Result, Transfer};
@@ -28,8 +27,7 @@ const MAX_KEPT_OPEN: usize = 2;
 
 /// The stages of a buffer's loads, with their threads. Dropping it waits for work that has begun.
 pub(crate) struct Loader {
-    channels: Vec<Arc<ChannelState>>,
-    chunks_per_request: usize,
+    requests: RequestPlanner,
     fetch_queue: Arc<FetchQueue>,
     cpu: Arc<CpuStage>,
     inflate_queue: Arc<InflateQueue>,
@@ -64,11 +62,7 @@ impl Loader {
         let indexes = Arc::new(IndexCache::new(store, host_limits.index_bytes(), kept_files));
         let uploader = Arc::new(Uploader::new(device, staging, options.threads, counters)?);
         let mut loader = Self {
-            channels: channels
-                .iter()
-                .map(|channel| ChannelState::new(device, channel))
-                .collect::<Result<_>>()?,
-            chunks_per_request: host_limits.chunks_per_request(),
+            requests: RequestPlanner::new(device, channels, host_limits.chunks_per_request())?,
             fetch_queue: AdmissionQueue::new(Limits {
                 threads: options.threads,
                 max_threads: options.reads,
@@ -136,39 +130,11 @@ impl Loader {
         request: LoadRequest,
         report: impl FnOnce(Result<()>) + Send + Sync + 'static,
     ) -> CancelFlag {
-        let with_offsets = self.channels.iter().zip(request.offsets.iter());
-        let wanted_channels =
-            with_offsets.filter_map(|(state, offset)| offset.map(|offset| (state, offset)));
-        let elements_per_step: usize =
-            wanted_channels.clone().map(|(state, _)| state.channel.frame_len()).sum();
-        let elements = elements_per_step * request.steps.len();
-        let load = Load::new(&request, elements as u64, report);
-        for (channel_state, target_offset) in wanted_channels {
-            let selections = channel_state.channel.file_selections(&request.steps);
-            for selection in selections.into_iter().flat_map(|selection| self.split(selection)) {
-                let file_request = FileRequest {
-                    load: Arc::clone(&load),
-                    channel_state: Arc::clone(channel_state),
-                    selection,
-                    target_offset,
-                };
-                self.fetch_queue
-                    .push_locate(LocateJob { request: file_request.into(), attempt: 1 });
-            }
+        let load = Load::new(&request, self.requests.elements(&request), report);
+        for file_request in self.requests.file_requests(&request, &load) {
+            self.fetch_queue.push_locate(LocateJob { request: file_request.into(), attempt: 1 });
         }
         load.cancel.clone()
-    }
-
-    /// The selection in parts of so few chunks that several parts can be planned at once. Nearly always
-    /// there is one part.
-    fn split(&self, mut selection: FileSelection) -> impl Iterator<Item = FileSelection> + use<> {
-        let boxes = std::mem::take(&mut selection.boxes);
-        let parts = split_for_locating(selection.variable(), boxes, self.chunks_per_request as u64);
-        parts.into_iter().map(move |boxes| {
-            let mut part = selection.clone();
-            part.boxes = boxes;
-            part
-        })
     }
 }
 

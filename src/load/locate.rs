@@ -124,7 +124,7 @@ impl Locator {
 
 /// Logs once for each channel, as a warning unless the caller asked for the library path.
 fn log_library_path(request: &FileRequest, reason: &str) {
-    request.channel_state.library_path_warning.call_once(|| {
+    request.channels.0[0].state.library_path_warning.call_once(|| {
         let was_asked_for = request.selection.file().reader == Reader::Library;
         let level = if was_asked_for { log::Level::Info } else { log::Level::Warn };
         let what = request.describe();

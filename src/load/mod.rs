@@ -13,6 +13,7 @@
 mod admission;
 mod attempt;
 mod by_load;
+mod channels;
 mod cpu;
 mod fetch;
 mod file_read;
@@ -26,7 +27,9 @@ mod metrics;
 mod options;
 mod progress;
 mod range_warning;
+mod requests;
 mod sizing;
+pub(crate) mod tables;
 pub(crate) mod upload;
 mod workload;
 

@@ -10,7 +10,8 @@ use crate::dataset::ResolvedChannel;
 use crate::device::{Kernel, Memory};
 use crate::layout::{GroupSize, PieceLimits, Slice, plan};
 use crate::load::gpu::kernel::{InflateJob, InflateKernel, Status};
-use crate::load::upload::{ALIGNMENT, DecodeKernel, DecodeTarget, Tables};
+use crate::load::tables::{ALIGNMENT, ChannelTiles, Tables};
+use crate::load::upload::{DecodeKernel, DecodeTarget, UploadAddresses};
 use crate::store::{Purpose, SerialReader};
 use crate::{Device, Result, Timer};
 
@@ -133,8 +134,9 @@ pub(super) fn decode_alone(
     }
     let decoding = &selection.decoding;
     let source_len = bytes.len();
-    bytes.resize(source_len + Tables::len_for(decoding, tiles.len()), 0);
-    let tables = Tables::write(&mut bytes, source_len, decoding, channel.frame_len(), tiles);
+    bytes.resize(source_len + Tables::len_for(decoding, tiles.len(), 1), 0);
+    let tiles = ChannelTiles { channel: 0, frame_len: channel.frame_len(), tiles };
+    let tables = Tables::write(&mut bytes, source_len, decoding, vec![tiles]);
     let upload = Memory::with_contents(device, &bytes)?;
 
     let elements = selection.elements() as usize;
@@ -146,9 +148,12 @@ pub(super) fn decode_alone(
         addresses: output.address()..output.address() + output.len(),
     };
     let base = upload.address();
-    let kernel = || {
-        DecodeKernel::new(&target, base..base + source_len, base, &tables, base + tables.findings)
+    let addresses = UploadAddresses {
+        source: base..base + source_len,
+        tables_base: base,
+        findings: base + tables.findings.start,
     };
+    let kernel = || DecodeKernel::new(&target, &addresses, &tables, &tables.launches[0]);
     // SAFETY: the upload and the output are this function's own.
     let times = (0..runs).map(|_| unsafe { time(device, kernel()) });
     Ok((elements * decoding.stored.size() + output.len(), times.collect::<Result<_>>()?))

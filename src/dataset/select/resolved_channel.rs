@@ -94,6 +94,11 @@ impl ResolvedChannel {
         ChannelGrid { file: &self.steps.files[0], region: &self.region }
     }
 
+    /// Whether both channels are static or both are not, and are of the same variable in the same files.
+    pub fn has_same_files(&self, other: &Self) -> bool {
+        self.is_static == other.is_static && self.steps.files == other.steps.files
+    }
+
     pub fn frame_shape(&self) -> &[usize] {
         &self.frame_shape
     }

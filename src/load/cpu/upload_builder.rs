@@ -6,7 +6,8 @@ use crate::decode::Tile;
 use crate::device::Staging;
 use crate::layout::Piece;
 use crate::load::file_read::FileRead;
-use crate::load::upload::{ALIGNMENT, Tables, Uploader};
+use crate::load::tables::ALIGNMENT;
+use crate::load::upload::Uploader;
 use crate::{Error, Result};
 
 /// The longest run of unwanted bytes that is copied along when a large piece is cut into parts.
@@ -106,7 +107,7 @@ impl<'a> UploadBuilder<'a> {
     }
 
     fn fits(&self, len: usize, tiles: usize) -> bool {
-        let tables = Tables::len_for(&self.file_read.request.selection.decoding, tiles);
+        let tables = self.file_read.request.tables_len(tiles);
         len.next_multiple_of(ALIGNMENT) + tables <= self.uploader.buffer_bytes()
     }
 }

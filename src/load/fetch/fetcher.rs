@@ -14,7 +14,8 @@ use crate::load::index_cache::IndexCache;
 use crate::load::metrics::{Counter, Counters};
 use crate::load::options::{Backlog, Chunks, Processor};
 use crate::load::sizing::Sizing;
-use crate::load::upload::{ALIGNMENT, Uploader};
+use crate::load::tables::ALIGNMENT;
+use crate::load::upload::Uploader;
 use crate::store::Purpose;
 use crate::{Error, Result};
 

@@ -6,7 +6,7 @@ use crate::layout::JoinedRead;
 use crate::load::admission::{AdmissionQueue, Cost};
 use crate::load::file_read::{FileRead, FileRequest};
 use crate::load::gpu::ExpectedUpload;
-use crate::load::upload::ALIGNMENT;
+use crate::load::tables::ALIGNMENT;
 use crate::util::cores::noting_sleep;
 
 pub(in crate::load) type FetchQueue = AdmissionQueue<FetchJob>;

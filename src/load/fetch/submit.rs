@@ -8,7 +8,6 @@ use crate::layout::{GroupSize, Piece, group_reads};
 use crate::load::file_read::FileRead;
 use crate::load::gpu::CompressedUpload;
 use crate::load::options::{Backlog, Chunks, Processor};
-use crate::load::upload::staged_len;
 use crate::load::workload::WorkloadSize;
 
 /// The most bytes that the chunks of one GPU job inflate to. Small jobs fill a launch more evenly.
@@ -90,7 +89,7 @@ impl Fetcher {
     }
 
     fn fits_staging(&self, file_read: &FileRead, size: &GroupSize) -> bool {
-        staged_len(file_read, size) <= self.sizing.buffer_bytes
+        file_read.request.staged_len(size) <= self.sizing.buffer_bytes
     }
 
     fn fits_gpu(&self, file_read: &FileRead, size: &GroupSize) -> bool {

@@ -7,7 +7,7 @@
 
 use super::kernel::InflateJob;
 use crate::load::findings::{FLAG_BYTES, MAX_FINDINGS_BYTES};
-use crate::load::upload::ALIGNMENT;
+use crate::load::tables::ALIGNMENT;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct ScratchSize {
@@ -29,7 +29,7 @@ impl ScratchSize {
         (self.bytes >> 10).clamp(1, 8192)
     }
 
-    /// Holds the jobs and the findings of any one upload, and of all that fit if they mark no frames.
+    /// Holds the jobs and the findings of any one upload to one channel, and of all that fit if they mark no frames.
     pub(super) fn job_table_bytes(self) -> usize {
         let bytes_per_chunk = size_of::<InflateJob>() + FLAG_BYTES;
         (self.max_chunks() * bytes_per_chunk + MAX_FINDINGS_BYTES).next_multiple_of(ALIGNMENT)

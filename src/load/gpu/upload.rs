@@ -14,7 +14,8 @@ use crate::decode::Tile;
 use crate::device::Staging;
 use crate::layout::{GroupSize, Piece};
 use crate::load::file_read::{FetchedPiece, FileRead};
-use crate::load::upload::{ALIGNMENT, Tables, staged_len};
+use crate::load::findings::FindingsLayout;
+use crate::load::tables::{ALIGNMENT, Tables};
 
 /// All offsets in it count from the address in scratch to which a worker copies it.
 pub(in crate::load) struct CompressedUpload {
@@ -36,18 +37,22 @@ pub(in crate::load) struct CompressedUpload {
 impl CompressedUpload {
     /// Whether a worker can inflate a group of deflated chunks in one launch.
     pub fn fits(file_read: &FileRead, size: &GroupSize, scratch: ScratchSize) -> bool {
-        let staged = staged_len(file_read, size);
+        let staged = file_read.request.staged_len(size);
         // Each chunk may need extra bytes for a checksum after its data, and for padding to
         // alignment.
         let inflated = size.piece_bytes.saturating_add(size.pieces * 2 * ALIGNMENT);
+        let request = &file_read.request;
+        let launches = request.channels.0.len().min(size.tiles);
+        let findings = FindingsLayout::max_bytes(&request.selection.decoding, launches);
         size.pieces <= scratch.max_chunks()
+            && size.pieces * size_of::<InflateJob>() + findings <= scratch.job_table_bytes()
             && staged.saturating_add(inflated) <= scratch.bytes.saturating_sub(ALIGNMENT)
             && staged.max(inflated) < InflateJob::TOO_LONG
     }
 
     /// What the upload takes of a worker's job table: its jobs and its findings.
     pub(super) fn job_table_bytes(&self) -> usize {
-        size_of_val(&self.jobs[..]) + self.tables.findings_layout.bytes()
+        size_of_val(&self.jobs[..]) + self.tables.findings.len()
     }
 
     /// `chunks` lie in the first `len` bytes of `staging`, and [`fit`](Self::fits) a worker.
@@ -72,8 +77,7 @@ impl CompressedUpload {
             inflated_len += chunk.inflated_len.next_multiple_of(ALIGNMENT);
             largest_chunk = largest_chunk.max(chunk.inflated_len);
         }
-        let decoding = &file_read.request.selection.decoding;
-        let tables = Tables::write(staging.bytes(), len, decoding, file_read.frame_len(), tiles);
+        let tables = file_read.request.write_tables(staging.bytes(), len, tiles);
         let inflated_start = tables.end.next_multiple_of(ALIGNMENT);
         Self {
             staging: Some(staging),

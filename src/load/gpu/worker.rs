@@ -16,7 +16,7 @@ use crate::error::catch_panic;
 use crate::layout::Piece;
 use crate::load::file_read::FileRead;
 use crate::load::metrics::{Counter, Counters};
-use crate::load::upload::{DecodeKernel, DecodeTarget, UploadTiming, timed};
+use crate::load::upload::{UploadAddresses, UploadTiming, launch_decode, timed};
 use crate::{Device, Result, Stream, Timer, Transfer};
 
 /// A launch lasts as long as its largest chunk takes, and a worker gathers for about a third of that.
@@ -196,12 +196,13 @@ impl InflateWorker {
             queue.copy(table_on_device, table_on_host, table_len)?;
             let inflate_timer = timed(&self.stream, is_timed, || queue.launch(Box::new(inflate)))?;
             for (number, Gathered { upload, address }) in self.gathered.iter().enumerate() {
-                let target = DecodeTarget::of(&upload.file_read);
-                let source = address + upload.inflated.start..address + upload.inflated.end;
-                let decode =
-                    DecodeKernel::new(&target, source, *address, &upload.tables, findings_address);
-                findings_address += upload.tables.findings_layout.bytes();
-                let launch = || queue.launch(Box::new(decode));
+                let addresses = UploadAddresses {
+                    source: address + upload.inflated.start..address + upload.inflated.end,
+                    tables_base: *address,
+                    findings: findings_address,
+                };
+                findings_address += upload.tables.findings.len();
+                let launch = || launch_decode(queue, &upload.file_read, &upload.tables, &addresses);
                 decode_timer =
                     timed(&self.stream, is_timed && number == 0, launch)?.or(decode_timer);
             }
@@ -232,8 +233,8 @@ impl InflateWorker {
         let (jobs, mut findings) = self.job_table.bytes().split_at(self.findings_offset());
         let mut jobs: &[InflateJob] = cast_slice(jobs);
         for Gathered { upload, .. } in self.gathered.drain(..) {
-            let layout = &upload.tables.findings_layout;
-            let found = findings.split_off(..layout.bytes()).expect("the table has all findings");
+            let findings_len = upload.tables.findings.len();
+            let found = findings.split_off(..findings_len).expect("the table has all findings");
             let finished = jobs.split_off(..upload.jobs.len()).expect("the table has every job");
             self.counters.add(Counter::BytesUploaded, upload.tables.end);
             if let Some(refused) = finished.iter().find(|job| job.status != Status::Inflated as u32)
@@ -245,7 +246,7 @@ impl InflateWorker {
             }
             self.counters.add(Counter::ChunksDecoded, finished.len());
             self.counters.add(Counter::ChunksOnDevice, finished.len());
-            upload.file_read.count_decoded(upload.tables.elements, &layout.read(found));
+            upload.file_read.count_decoded(&upload.tables, found);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The launch of the decode kernel on one upload.
+//! The launches of the decode kernel on one upload.
 
 use std::ops::Range;
 use std::slice;
@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::tables::Tables;
+use crate::Result;
 use crate::decode::cpu::{self, Target};
 use crate::decode::{Decoding, FrameMarks, Mark, Tile};
-use crate::device::{Kernel, Memory};
+use crate::device::{Kernel, Memory, Queue};
 use crate::load::file_read::FileRead;
 use crate::load::findings::FLAG_BYTES;
+use crate::load::tables::{Launch, Tables};
 
 /// How stored elements are decoded, and the memory that they go to.
 pub(crate) struct DecodeTarget<'a> {
@@ -25,16 +26,46 @@ pub(crate) struct DecodeTarget<'a> {
 }
 
 impl<'a> DecodeTarget<'a> {
-    pub(in crate::load) fn of(file_read: &'a FileRead) -> Self {
-        let request = &file_read.request;
-        let target = &request.load.target;
+    /// For the channel at this index among those of the file request.
+    fn of(file_read: &'a FileRead, channel: usize) -> Self {
+        let channel = &file_read.request.channels.0[channel];
+        let target = &file_read.load().target;
         Self {
-            decoding: &request.selection.decoding,
+            decoding: &channel.decoding,
             is_big_endian: file_read.variable.is_big_endian,
-            normalisation: request.channel_state.normalisation.as_ref(),
-            addresses: target.address() + request.target_offset..target.address() + target.len(),
+            normalisation: channel.state.normalisation.as_ref(),
+            addresses: target.address() + channel.target_offset..target.address() + target.len(),
         }
     }
+}
+
+/// Where an upload lies on the device.
+pub(crate) struct UploadAddresses {
+    /// The bytes to decode.
+    pub source: Range<usize>,
+    /// The address from which the offsets of the tables count.
+    pub tables_base: usize,
+    /// Where the findings are written. It holds zeros.
+    pub findings: usize,
+}
+
+/// Queues the launches of an upload.
+///
+/// # Safety
+/// The upload and the load's target must live until the launches have run, and no other work may have
+/// the upload's elements of the target.
+pub(in crate::load) unsafe fn launch_decode(
+    queue: &dyn Queue,
+    file_read: &FileRead,
+    tables: &Tables,
+    addresses: &UploadAddresses,
+) -> Result<()> {
+    tables.launches.iter().try_for_each(|launch| {
+        let target = DecodeTarget::of(file_read, launch.channel);
+        let kernel = DecodeKernel::new(&target, addresses, tables, launch);
+        // SAFETY: the same contract.
+        unsafe { queue.launch(Box::new(kernel)) }
+    })
 }
 
 /// `MarkingArgs` in kernels/decode.cuh, which starts with `DecodeArgs`.
@@ -81,28 +112,28 @@ pub(crate) struct DecodeKernel {
 }
 
 impl DecodeKernel {
-    /// `source` has the addresses of the bytes to decode, and the offsets of `tables` count from
-    /// `tables_base`. The findings are written to `findings_address`, which holds zeros.
+    /// `launch` is one of those in `tables`.
     pub fn new(
         target: &DecodeTarget<'_>,
-        source: Range<usize>,
-        tables_base: usize,
+        addresses: &UploadAddresses,
         tables: &Tables,
-        findings_address: usize,
+        launch: &Launch,
     ) -> Self {
+        let UploadAddresses { source, tables_base, .. } = addresses;
         let decoding = target.decoding;
-        let findings = &tables.findings_layout;
+        let findings = &launch.findings_layout;
+        let findings_address = addresses.findings + launch.findings_offset;
         let mut args = Args {
             source: source.start as u64,
             target: target.addresses.start as u64,
-            tiles: (tables_base + tables.tiles) as u64,
+            tiles: (tables_base + launch.tiles) as u64,
             missing: (tables_base + tables.missing_values) as u64,
             overflowed: findings_address as u64,
             marks: (findings_address + FLAG_BYTES) as u64,
             marks_start: (findings.frames.start * findings.frame_len) as u64,
             frame_len: findings.frame_len as u64,
             mark_count: findings.mark_count() as u64,
-            tile_count: tables.tile_count as u32,
+            tile_count: launch.tile_count as u32,
             missing_count: decoding.missing().len() as u32,
             stored: decoding.stored as u32,
             output: decoding.output as u32,
@@ -124,7 +155,7 @@ impl DecodeKernel {
         }
         Self {
             args,
-            thread_blocks: tables.thread_blocks,
+            thread_blocks: launch.thread_blocks,
             decoding: Arc::clone(decoding),
             source_len: source.len(),
             target_len: target.addresses.len(),

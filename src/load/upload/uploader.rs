@@ -1,4 +1,4 @@
-//! Queues each upload on a stream, as one copy and one launch, and accounts for it when it has run.
+//! Queues each upload on a stream, as one copy and a launch for each channel, and accounts for it when it has run.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -7,14 +7,14 @@ use std::time::Instant;
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 
-use super::decode_kernel::{DecodeKernel, DecodeTarget};
-use super::tables::Tables;
+use super::decode_kernel::{UploadAddresses, launch_decode};
 use super::timing::{UploadTiming, timed};
 use crate::decode::Tile;
 use crate::device::{Event, Staging, StagingPool};
 use crate::error::catch_panic;
 use crate::load::file_read::FileRead;
 use crate::load::metrics::{Counter, Counters};
+use crate::load::tables::Tables;
 use crate::{Device, Result, Stream};
 
 /// Enough to overlap copies and kernels, and few enough not to share a hardware queue with the
@@ -102,16 +102,18 @@ impl Uploader {
         if tiles.is_empty() {
             return Ok(());
         }
-        let decoding = &file_read.request.selection.decoding;
-        let tables = Tables::write(staging.bytes(), len, decoding, file_read.frame_len(), tiles);
+        let request = &file_read.request;
+        let tables = request.write_tables(staging.bytes(), len, tiles);
         let base = staging.device_address();
-        let findings_address = base + tables.findings;
-        let target = DecodeTarget::of(file_read);
-        let kernel = DecodeKernel::new(&target, base..base + len, base, &tables, findings_address);
+        let addresses = UploadAddresses {
+            source: base..base + len,
+            tables_base: base,
+            findings: base + tables.findings.start,
+        };
         // Only a narrower type or a valid range gives findings, so only then are they copied back.
-        let has_findings = decoding.narrows() || decoding.has_range();
-        let findings_len = if has_findings { tables.findings_layout.bytes() } else { 0 };
-        let findings = tables.findings..tables.findings + findings_len;
+        let mut decodings = request.channels.0.iter().map(|channel| &channel.decoding);
+        let has_findings = decodings.any(|decoding| decoding.narrows() || decoding.has_range());
+        let findings = if has_findings { tables.findings.clone() } else { 0..0 };
 
         let number = self.uploads_sent.fetch_add(1, Ordering::Relaxed);
         let is_timed = !self.is_gpu || number.is_multiple_of(TIMED_ONE_IN);
@@ -122,7 +124,8 @@ impl Uploader {
         // and no other upload has these elements of the target.
         let enqueue = || unsafe {
             let copy = timed(&stream, is_timed, || staging.upload(0..tables.end, queue))?;
-            let decode = timed(&stream, is_timed, || queue.launch(Box::new(kernel)))?;
+            let decode =
+                timed(&stream, is_timed, || launch_decode(queue, file_read, &tables, &addresses))?;
             staging.return_to_host(tables.end, findings, queue)?;
             Ok((queue.record(false)?, UploadTiming::new(tables.end, copy, decode)))
         };
@@ -156,9 +159,8 @@ impl Uploader {
             if let Some(timing) = &upload.timing {
                 timing.add_to(&self.counters)?;
             }
-            let tables = &upload.tables;
-            let findings = tables.findings_layout.read(&upload.staging.bytes()[tables.findings..]);
-            upload.file_read.count_decoded(tables.elements, &findings);
+            let findings = &upload.staging.bytes()[upload.tables.findings.clone()];
+            upload.file_read.count_decoded(&upload.tables, findings);
             Ok(())
         });
         if let Err(error) = outcome {

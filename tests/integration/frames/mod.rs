@@ -10,6 +10,7 @@ mod property;
 mod regions;
 mod runs;
 mod seeking;
+mod shared_chunks;
 
 use ncfeed::{Device, Error, Frames, FramesBuilder, Result, Series, Window};
 
