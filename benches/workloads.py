@@ -1,18 +1,24 @@
-"""Write the benchmark's series: python benches/workloads.py OUT [SCALE [NAME...]].
+"""Write the benchmark's series: python benches/workloads.py OUT [SCALE [NAME...]] [--values V].
 
-The fields are synthetic, with a power-law spectrum so that they compress as real ones do, and lie
-in the layouts of real archives. netCDF4-python writes them, independently of ncfeed. The variable
-is always `v`. At scale 1 the series take 11 GB. Needs numpy and netCDF4.
+A series has the layout of a real archive. netCDF4-python or h5py writes it, independently of
+ncfeed, and its variable is always `v`. Needs numpy and netCDF4, and h5py for plain-hdf5.
+
+Without --values, the fields are smooth synthetic temperatures with a power-law spectrum. With no
+NAME either, seven series are written, which take 11 GB at scale 1.
+
+--values is a kind of benches/synthetic_values.py, or a .npy of benches/real_values.py. That field
+is repeated to fill each file, and the series' folder is NAME.KIND or NAME.STEM.
 """
 
+import argparse
 import multiprocessing
-import sys
 from pathlib import Path
 from typing import NamedTuple
 
 import netCDF4
 import numpy as np
 from numpy.typing import NDArray
+from synthetic_values import KINDS
 
 
 class Layout(NamedTuple):
@@ -20,10 +26,12 @@ class Layout(NamedTuple):
     steps: int
     frame: tuple[int, ...]
     chunks: tuple[int, ...] | None = None
+    deflate_level: int = 1
+    shuffle: bool = True
 
 
 SERIES = {
-    "merra2": Layout(64, 1, (72, 361, 576), (1, 1, 91, 144)),
+    "merra2": Layout(64, 1, (72, 361, 576), (1, 1, 91, 144), deflate_level=2),
     "cmip6": Layout(16, 730, (192, 288), (1, 192, 288)),
     "era5": Layout(32, 24, (721, 1440), (1, 721, 1440)),
     "cds": Layout(32, 24, (721, 1440), (12, 361, 720)),
@@ -31,6 +39,17 @@ SERIES = {
     "raw": Layout(32, 24, (721, 1440)),
     "packed": Layout(32, 24, (721, 1440)),
 }
+# These are written only when they are named.
+EXTRA_SERIES = {
+    "ncar-levels": Layout(16, 2, (37, 721, 1440), (1, 37, 721, 1440)),
+    "ncar-surface": Layout(4, 248, (721, 1440), (27, 139, 277)),
+    "cmip6-unshuffled": Layout(16, 730, (192, 288), (1, 192, 288), deflate_level=4, shuffle=False),
+    "coarse": Layout(16, 8760, (32, 64), (1, 32, 64)),
+    "plain-hdf5": Layout(4, 3, (73, 721, 1440)),
+}
+LAYOUTS = SERIES | EXTRA_SERIES
+# Each file starts this many values further into a repeated field, so that the files differ.
+FILE_SHIFT = 7919
 
 
 def planes(seed: int, count: int, ny: int, nx: int) -> NDArray[np.float32]:
@@ -48,27 +67,49 @@ def planes(seed: int, count: int, ny: int, nx: int) -> NDArray[np.float32]:
     return np.stack([climate + np.roll(a, 3 * i, 1) + np.roll(b, -7 * i, 1) for i in range(count)])
 
 
-def write(folder: Path, name: str, index: int) -> None:
-    _, steps, frame, chunks = SERIES[name]
-    count = steps * int(np.prod(frame[:-2]))
-    data = planes(index, count, frame[-2], frame[-1]).reshape(steps, *frame)
-    dims = ("time", "lev", "lat", "lon") if len(frame) == 3 else ("time", "lat", "lon")
-    path = folder / f"{name}_{index:03}.nc"
+def temperatures(name: str, index: int) -> NDArray[np.float32]:
+    """A file's values, with the precision of the archive that the layout is named for."""
+    layout = LAYOUTS[name]
+    count = layout.steps * int(np.prod(layout.frame[:-2]))
+    data = planes(index, count, *layout.frame[-2:]).reshape(layout.steps, *layout.frame)
+    if name == "merra2":
+        # MERRA-2 clears the low bits.
+        return (data.view("u4") & np.uint32(0xFFFFFC00)).view("f4")
+    if name in ("era5", "cds", "cds_month"):
+        # ERA5 comes from GRIB, so its values lie on a grid.
+        return (np.round(data * 512) / 512).astype("f4")
+    return data
+
+
+def write_hdf5(path: Path, data: NDArray[np.float32]) -> None:
+    """One contiguous dataset, with no dimensions and no times."""
+    import h5py  # type: ignore[import-untyped]
+
+    with h5py.File(path, "w") as file:
+        file["v"] = data
+
+
+def write_netcdf(path: Path, name: str, index: int, data: NDArray[np.float32]) -> None:
+    layout = LAYOUTS[name]
+    dims = ("time", "lev", "lat", "lon") if len(layout.frame) == 3 else ("time", "lat", "lon")
 
     with netCDF4.Dataset(
         path, "w", format="NETCDF3_64BIT_OFFSET" if name == "packed" else "NETCDF4"
     ) as file:
         for dim, size in zip(dims, data.shape, strict=True):
             file.createDimension(dim, size)
-            first = index * steps if dim == "time" else 0
+            first = index * layout.steps if dim == "time" else 0
             file.createVariable(dim, "f8", dim)[:] = first + np.arange(size)
         file["time"].units = "hours since 2020-01-01 00:00:00"
 
         if name == "packed":
+            missing = ~np.isfinite(data)
+            present = data[~missing]
             v = file.createVariable("v", "i2", dims, fill_value=-32767)
-            v.scale_factor = float(np.ptp(data)) / 65000
-            v.add_offset = float(data.max() + data.min()) / 2
-        elif chunks is None:
+            v.scale_factor = float(np.ptp(present)) / 65000 or 1.0
+            v.add_offset = float(present.max() + present.min()) / 2
+            data = np.ma.array(np.where(missing, present[0], data), mask=missing)
+        elif layout.chunks is None:
             v = file.createVariable("v", "f4", dims, contiguous=True)
         else:
             v = file.createVariable(
@@ -76,36 +117,70 @@ def write(folder: Path, name: str, index: int) -> None:
                 "f4",
                 dims,
                 zlib=True,
-                complevel=2 if name == "merra2" else 1,
-                chunksizes=chunks,
+                complevel=layout.deflate_level,
+                shuffle=layout.shuffle,
+                chunksizes=layout.chunks,
                 fill_value=1e15,
             )
 
         if name == "merra2":
-            # MERRA-2 states a range, clears the low bits, and describes many variables.
+            # MERRA-2 states a range, and describes many variables.
             v.valid_range = np.array([-1e15, 1e15], "f4")
-            data = (data.view("u4") & np.uint32(0xFFFFFC00)).view("f4")
             for number in range(14):
                 other = file.createVariable(
-                    f"other{number}", "f4", dims, zlib=True, chunksizes=chunks
+                    f"other{number}", "f4", dims, zlib=True, chunksizes=layout.chunks
                 )
                 other.setncatts({f"a{i}": "x" for i in range(12)})
-        elif name in ("era5", "cds", "cds_month"):
-            # ERA5 comes from GRIB, so its values lie on a grid.
-            data = (np.round(data * 512) / 512).astype("f4")
         v[:] = data
 
 
-def main(out: str, scale: str = "1", *names: str) -> None:
-    for name in names or SERIES:
-        # A series gets its name only when it is whole.
-        partial = Path(out, f".{name}")
-        partial.mkdir(parents=True, exist_ok=True)
-        files = max(2, round(SERIES[name].files * float(scale)))
-        with multiprocessing.Pool() as pool:
-            pool.starmap(write, [(partial, name, index) for index in range(files)], 1)
-        partial.rename(Path(out, name))
+def write(folder: Path, name: str, index: int, field: NDArray[np.float32] | None) -> None:
+    layout = LAYOUTS[name]
+    if field is None:
+        data = temperatures(name, index)
+    else:
+        data = np.resize(np.roll(field, FILE_SHIFT * index), (layout.steps, *layout.frame))
+    if name == "plain-hdf5":
+        write_hdf5(folder / f"{name}_{index:03}.h5", data)
+    else:
+        write_netcdf(folder / f"{name}_{index:03}.nc", name, index, data)
+
+
+def write_series(folder: Path, name: str, scale: float, field: NDArray[np.float32] | None) -> None:
+    # A series gets its name only when it is whole.
+    partial = folder.with_name(f".{folder.name}")
+    partial.mkdir(parents=True, exist_ok=True)
+    files = max(2, round(LAYOUTS[name].files * scale))
+    with multiprocessing.Pool() as pool:
+        pool.starmap(write, [(partial, name, index, field) for index in range(files)], 1)
+    partial.rename(folder)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("out", type=Path, metavar="OUT")
+    parser.add_argument("scale", type=float, nargs="?", default=1.0, metavar="SCALE")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(LAYOUTS))
+    parser.add_argument("--values", metavar="V", help=f"FILE.npy, {', '.join(KINDS)}")
+    args = parser.parse_args()
+    for name in args.names:
+        if name not in LAYOUTS:
+            parser.error(f"{name} is none of {', '.join(LAYOUTS)}")
+
+    if args.values is None:
+        field = None
+    elif args.values in KINDS:
+        field = KINDS[args.values]().astype("f4").ravel()
+    elif args.values.endswith(".npy"):
+        field = np.load(args.values)
+    else:
+        parser.error(f"{args.values} is no .npy, and none of {', '.join(KINDS)}")
+    suffix = f".{Path(args.values).stem}" if args.values else ""
+    for name in args.names or SERIES:
+        write_series(args.out / f"{name}{suffix}", name, args.scale, field)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()
