@@ -2,8 +2,8 @@
 
 For each folder of benches/workloads.py, one line goes to stdout: the GB/s of decoded float32 that
 arrive on the GPU, or `fails` if the peer cannot read the series, or `absent` if the peer is not
-installed. Reasons go to stderr. Set-up is left out of the rate, as it is of ncfeed's, and PyTorch
-does the upload.
+installed. A tab and the reason follow either word. Set-up is left out of the rate, as it is of
+ncfeed's, and PyTorch does the upload. The folder `-` is the files that stdin lists, one to a line.
 
   loader     PyTorch's DataLoader over netCDF4-python, 16 workers, in its steady state
   xarray     xarray with dask
@@ -40,6 +40,11 @@ NVCOMP_BATCH = 10**9
 
 # NumPy arrays, or the loader's tensors.
 Batches = Generator[Any, None, None]
+
+
+class Series(NamedTuple):
+    files: list[Path]
+    variable: str
 
 
 class PeerFails(Exception):
@@ -91,14 +96,16 @@ class Gpu:
         self.torch.cuda.synchronize()
 
 
-def slabs(path: Path, size: int, clock: Clock | None = None) -> Iterator[NDArray[np.float32]]:
+def slabs(
+    path: Path, variable: str, size: int, clock: Clock | None = None
+) -> Iterator[NDArray[np.float32]]:
     """A file's steps, about `size` bytes at a time, in whole chunks so that none is read twice."""
     import netCDF4
 
     with clock.paused() if clock else nullcontext():
         file = netCDF4.Dataset(path)
     with file:
-        v = file["v"]
+        v = file[variable]
         v.set_always_mask(False)
         chunking = v.chunking()
         depth = chunking[0] if isinstance(chunking, list) else 1
@@ -107,54 +114,57 @@ def slabs(path: Path, size: int, clock: Clock | None = None) -> Iterator[NDArray
             yield np.ma.filled(v[start : start + steps].astype("f4", copy=False), np.nan)
 
 
-def libnetcdf(files: list[Path], clock: Clock, gpu: Gpu | None) -> Batches:
-    for path in itertools.cycle(files):
-        for slab in slabs(path, 4 << 20, clock):
+def libnetcdf(series: Series, clock: Clock, gpu: Gpu | None) -> Batches:
+    for path in itertools.cycle(series.files):
+        for slab in slabs(path, series.variable, 4 << 20, clock):
             yield slab
             if clock.left() <= 0:
                 return
 
 
-def hidefix(files: list[Path], clock: Clock, gpu: Gpu | None) -> Batches:
+def hidefix(series: Series, clock: Clock, gpu: Gpu | None) -> Batches:
     index = importlib.import_module("hidefix").Index
-    for path in itertools.cycle(files):
+    for path in itertools.cycle(series.files):
         with clock.paused():
-            v = index(str(path)).dataset("v")
+            v = index(str(path)).dataset(series.variable)
         yield v[()].astype("f4", copy=False)
         if clock.left() <= 0:
             return
 
 
-def xarray(files: list[Path], clock: Clock, gpu: Gpu | None) -> Batches:
+def xarray(series: Series, clock: Clock, gpu: Gpu | None) -> Batches:
     """A batch is whole files: one at first, then as many as the time left allows."""
+    files = series.files
     # The default, a task for each chunk in the file, is several times slower on small chunks.
     open_files = partial(
         importlib.import_module("xarray").open_mfdataset,
         engine="netcdf4",
         chunks="auto",
-        preprocess=lambda file: file[["v"]],
+        preprocess=lambda file: file[[series.variable]],
         combine="nested",
         concat_dim="time",
     )
     count, done = 1, 0
     while count > 0:
         with clock.paused():
-            series = open_files([files[(done + i) % len(files)] for i in range(count)])
-        with series:
-            yield series["v"].astype("f4", copy=False).values
+            dataset = open_files([files[(done + i) % len(files)] for i in range(count)])
+        with dataset:
+            yield dataset[series.variable].astype("f4", copy=False).values
         done += count
         count = min(round(clock.left() * done / clock.timed()), len(files), WORKERS)
 
 
-def loader(files: list[Path], clock: Clock, gpu: Gpu | None) -> Batches:
+def loader(series: Series, clock: Clock, gpu: Gpu | None) -> Batches:
     from torch.utils import data
+
+    files = series.files
 
     class Slabs(data.IterableDataset[NDArray[np.float32]]):
         def __iter__(self) -> Iterator[NDArray[np.float32]]:
             worker = data.get_worker_info()
             assert worker is not None
             for path in itertools.cycle(files[worker.id % len(files) :: WORKERS]):
-                yield from slabs(path, 16 << 20)
+                yield from slabs(path, series.variable, 16 << 20)
 
     with clock.paused():
         # A forked worker must not collect this process's garbage, which may hold CUDA's memory.
@@ -187,7 +197,7 @@ def loader(files: list[Path], clock: Clock, gpu: Gpu | None) -> Batches:
             return
 
 
-Reader = Callable[[list[Path], Clock, Gpu | None], Batches]
+Reader = Callable[[Series, Clock, Gpu | None], Batches]
 
 # Each with the modules it needs, which are imported before any clock starts.
 READERS: dict[str, tuple[Reader, list[str]]] = {
@@ -198,10 +208,10 @@ READERS: dict[str, tuple[Reader, list[str]]] = {
 }
 
 
-def stream(reader: Reader, seconds: float, gpu: Gpu | None, files: list[Path]) -> float:
+def stream(reader: Reader, seconds: float, gpu: Gpu | None, series: Series) -> float:
     """The bytes a second that `reader` delivers."""
     clock, total = Clock(seconds), 0
-    with closing(reader(files, clock, gpu)) as batches:
+    with closing(reader(series, clock, gpu)) as batches:
         while True:
             with blaming_the_peer():
                 batch = next(batches, None)
@@ -220,14 +230,14 @@ class Chunks(NamedTuple):
     size: int  # of each, inflated
 
 
-def deflated_chunks(files: list[Path]) -> Chunks:
+def deflated_chunks(series: Series) -> Chunks:
     """The first chunks of a series, enough to fill nvCOMP's batch. A short series is repeated."""
     import h5py  # type: ignore[import-untyped]
 
     streams: list[bytes] = []
-    for path in itertools.cycle(files):
+    for path in itertools.cycle(series.files):
         with h5py.File(path) as file, path.open("rb") as raw:
-            v = file["v"]
+            v = file[series.variable]
             places: list[Any] = []
             if v.compression == "gzip":
                 v.id.chunk_iter(places.append)
@@ -278,11 +288,11 @@ class Nvcomp:
         if status := function(*arguments):
             raise PeerFails(f"{function.__name__} returned {status}")
 
-    def rate(self, files: list[Path]) -> float:
+    def rate(self, series: Series) -> float:
         """Inflated bytes a second: the median of three runs, after one that warms up."""
         cupy, wait = self.cupy, self.cupy.cuda.Device().synchronize
         with blaming_the_peer():
-            streams, size = deflated_chunks(files)
+            streams, size = deflated_chunks(series)
         count = len(streams)
 
         # Of the input, the output and the scratch. CuPy's allocations are aligned to 256 bytes.
@@ -341,7 +351,7 @@ class Nvcomp:
         return count * size / statistics.median(times[1:])
 
 
-def prepare(peer: str, seconds: float, host: bool) -> Callable[[list[Path]], float]:
+def prepare(peer: str, seconds: float, host: bool) -> Callable[[Series], float]:
     """Does what is needed once for all series. An ImportError means that the peer is absent."""
     if peer == "nvcomp":
         if host:
@@ -353,21 +363,33 @@ def prepare(peer: str, seconds: float, host: bool) -> Callable[[list[Path]], flo
     return partial(stream, reader, seconds, None if host else Gpu())
 
 
+def list_files(folder: Path) -> list[Path]:
+    if folder == Path("-"):
+        return [Path(os.fsdecode(line)) for line in sys.stdin.buffer.read().splitlines()]
+    return sorted([*folder.glob("*.nc"), *folder.glob("*.h5")])
+
+
+def last_line(error: Exception) -> str:
+    """The error of a DataLoader's worker comes at the end of its traceback."""
+    return str(error).strip().rpartition("\n")[2]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("peer", choices=[*READERS, "nvcomp"], metavar="PEER")
     parser.add_argument("folders", type=Path, nargs="+", metavar="FOLDER")
+    parser.add_argument("--var", default="v", help="the variable (default: v)")
     parser.add_argument("--seconds", type=float, default=2, help="for each folder (default: 2)")
     parser.add_argument("--host", action="store_true", help="leave the upload out")
     args = parser.parse_intermixed_args()
     if not 0 < args.seconds < math.inf:
         parser.error("--seconds must be positive")
-    series = [(folder, sorted(folder.glob("*.nc"))) for folder in args.folders]
+    series = [(folder, list_files(folder)) for folder in args.folders]
     for folder, files in series:
         if not files:
-            parser.error(f"{folder} holds no .nc files")
+            parser.error(f"{folder} holds no .nc or .h5 files")
 
     # Whatever a peer prints goes to stderr, so that stdout has only the answers.
     answers = os.fdopen(os.dup(1), "w", buffering=1)
@@ -377,14 +399,14 @@ def main() -> None:
         rate = prepare(args.peer, args.seconds, args.host)
     except ImportError as error:
         print(f"{args.peer} is absent: {error}", file=sys.stderr)
-        answers.write("absent\n" * len(series))
+        answers.write(f"absent\t{last_line(error)}\n" * len(series))
         return
     for folder, files in series:
         try:
-            print(f"{rate(files) / 1e9:.4f}", file=answers)
+            print(f"{rate(Series(files, args.var)) / 1e9:.4f}", file=answers)
         except PeerFails as error:
             print(f"{args.peer} fails on {folder}: {error}", file=sys.stderr)
-            print("fails", file=answers)
+            print(f"fails\t{last_line(error)}", file=answers)
 
 
 if __name__ == "__main__":

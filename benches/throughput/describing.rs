@@ -1,12 +1,12 @@
 //! How long `ncfeed info` takes on many variables and on many small files, beside libnetcdf.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::Instant;
 
 use crate::opening::{confine, warm};
 use crate::targets::Targets;
-use crate::{Args, Result, medians, python, run_generator};
+use crate::{Args, Result, medians, ncfeed_command, python, run_generator};
 
 const SCRIPT: &str = "benches/variables.py";
 
@@ -91,9 +91,7 @@ impl Archive {
 
 /// Seconds for the whole process, which opens the series, checks every variable and prints it.
 fn with_info(folder: &Path) -> Result<f64> {
-    let program = std::env::var_os("NCFEED_BIN");
-    let program = program.or(option_env!("CARGO_BIN_EXE_ncfeed").map(Into::into));
-    let mut info = Command::new(program.ok_or("`info` needs the feature `cli`")?);
+    let mut info = ncfeed_command()?;
     let start = Instant::now();
     let output = info.arg("info").arg(folder).stderr(Stdio::inherit()).output()?;
     let seconds = start.elapsed().as_secs_f64();

@@ -11,7 +11,7 @@ use std::{io, thread};
 use libdeflater::Decompressor;
 use ncfeed::testing::Fletcher32::Absent;
 use ncfeed::testing::{StoredChunk, StoredRange, stored_ranges};
-use ncfeed::{Array, Device, HostArray, Series};
+use ncfeed::{Array, Device, HostArray, Series, VariableInfo};
 
 use crate::Result;
 
@@ -19,6 +19,13 @@ const READ_BYTES: usize = 2 << 20;
 /// Each thread goes round this much pinned memory, so that the bytes reach memory rather than stay
 /// in the last-level cache, which has 300 MiB on some servers.
 const PINNED_BYTES: usize = 16 * READ_BYTES;
+/// A read passes over a gap of this size, such as a node of the chunk index. Larger gaps hold other
+/// variables.
+const MAX_GAP_BYTES: u64 = 16 << 10;
+/// The limits keep their files open, so they use only the first of a long series.
+const MAX_FILES: usize = 512;
+/// Fletcher-32 adds these to a chunk, and may do so before deflate.
+pub const CHECKSUM_BYTES: usize = 4;
 
 /// The stored bytes of a series' variable.
 pub struct Stored {
@@ -29,6 +36,10 @@ pub struct Stored {
     reads: Vec<(usize, Range<u64>)>,
     /// Decoded bytes for each stored byte.
     pub gain: f64,
+    /// Not 1 if the stored type is not `f32`, or if chunks reach past the array's edge.
+    pub decoded_per_inflated: f64,
+    /// Under 1 if the reads pass over gaps.
+    pub stored_per_read: f64,
     next: AtomicUsize,
     /// One for each thread.
     pinned: Vec<HostArray<u8>>,
@@ -36,24 +47,41 @@ pub struct Stored {
 
 impl Stored {
     pub fn new(folder: &Path, device: &Device, threads: usize) -> Result<Self> {
-        let series = Series::open(folder)?;
-        let (variable, mut chunks) =
-            (series.variable("v")?, stored_ranges(&series, "v", READ_BYTES)?);
-        let decoded =
-            series.paths().len() * variable.shape().iter().product::<usize>() * size_of::<f32>();
-        let stored: u64 = chunks.iter().map(|own| own.bytes.end - own.bytes.start).sum();
-        let mut reads = Vec::new();
-        for own in chunks.chunk_by(|a, b| a.file == b.file) {
-            let end = own[own.len() - 1].bytes.end;
-            let starts = (own[0].bytes.start..end).step_by(READ_BYTES);
-            reads.extend(starts.map(|at| (own[0].file, at..end.min(at + READ_BYTES as u64))));
+        Self::of_variable(&Series::open(folder)?, "v", device, threads)
+    }
+
+    pub fn of_variable(
+        series: &Series,
+        name: &str,
+        device: &Device,
+        threads: usize,
+    ) -> Result<Self> {
+        let variable = series.variable(name)?;
+        if let Some(reason) = variable.library_reason() {
+            return Err(format!("only libnetcdf finds its bytes, because {reason}").into());
         }
-        chunks.retain(|_| !variable.filters().is_empty());
+        let steps = series.steps(name)?;
+        let mut chunks = stored_ranges(series, name, READ_BYTES)?;
+        if chunks.is_empty() {
+            return Err("its values are in the header, or were never written".into());
+        }
+        let decoded = steps.len() * frame_len(&variable) * size_of::<f32>();
+        let stored = total_len(chunks.iter().map(|chunk| &chunk.bytes));
+        let inflated: usize = chunks.iter().map(|chunk| chunk.inflated).sum();
+        let mut reads = plan_reads(&chunks);
+        let read = total_len(reads.iter().map(|(_, bytes)| bytes));
+
+        let file_count = chunks[0].file + MAX_FILES;
+        let is_deflated = variable.filters().iter().any(|filter| filter == "deflate");
+        reads.retain(|(file, _)| *file < file_count);
+        chunks.retain(|chunk| is_deflated && chunk.file < file_count);
         Ok(Self {
-            files: series.paths().map(File::open).collect::<io::Result<_>>()?,
+            files: steps.paths().take(file_count).map(File::open).collect::<io::Result<_>>()?,
             chunks,
             reads,
             gain: decoded as f64 / stored as f64,
+            decoded_per_inflated: decoded as f64 / inflated as f64,
+            stored_per_read: stored as f64 / read as f64,
             next: AtomicUsize::new(0),
             pinned: (0..threads)
                 .map(|_| HostArray::zeros(device, PINNED_BYTES))
@@ -65,14 +93,27 @@ impl Stored {
         !self.chunks.is_empty()
     }
 
+    pub fn check_deflated(&self) -> Result<()> {
+        if self.is_deflated() { Ok(()) } else { Err("it is not deflated".into()) }
+    }
+
     /// The first chunks, taken round and round, that inflate to at least `bytes`.
     pub fn first_chunks(&self, bytes: usize) -> io::Result<Vec<StoredChunk>> {
-        let read = |chunk: &StoredRange| {
-            let mut bytes = vec![0; (chunk.bytes.end - chunk.bytes.start) as usize];
-            self.files[chunk.file].read_exact_at(&mut bytes, chunk.bytes.start)?;
-            Ok(StoredChunk { bytes, inflated: chunk.inflated, fletcher32: Absent, width: 1 })
-        };
-        self.chunks.iter().cycle().take(bytes.div_ceil(self.chunks[0].inflated)).map(read).collect()
+        let count = bytes.div_ceil(self.chunks[0].inflated);
+        self.chunks.iter().cycle().take(count).map(|chunk| self.read_chunk(chunk)).collect()
+    }
+
+    /// Evenly spaced chunks that inflate to at least `bytes`, or else all chunks.
+    pub fn spread_chunks(&self, bytes: usize) -> io::Result<Vec<StoredChunk>> {
+        let total = self.chunks.len();
+        let count = bytes.div_ceil(self.chunks[0].inflated).min(total);
+        (0..count).map(|index| self.read_chunk(&self.chunks[index * total / count])).collect()
+    }
+
+    fn read_chunk(&self, chunk: &StoredRange) -> io::Result<StoredChunk> {
+        let mut bytes = vec![0; (chunk.bytes.end - chunk.bytes.start) as usize];
+        self.files[chunk.file].read_exact_at(&mut bytes, chunk.bytes.start)?;
+        Ok(StoredChunk { bytes, inflated: chunk.inflated, fletcher32: Absent, width: 1 })
     }
 
     /// Also writes out what is dirty, which the system would otherwise do during a run.
@@ -112,7 +153,7 @@ impl Stored {
                 let chunk = &chunks[next.fetch_add(1, Ordering::Relaxed) % chunks.len()];
                 let len = (chunk.bytes.end - chunk.bytes.start) as usize;
                 stored.resize(stored.len().max(len), 0);
-                inflated.resize(chunk.inflated, 0);
+                inflated.resize(chunk.inflated + CHECKSUM_BYTES, 0);
                 files[chunk.file].read_exact_at(&mut stored[..len], chunk.bytes.start)?;
                 bytes += zlib
                     .zlib_decompress(&stored[..len], &mut inflated)
@@ -143,6 +184,33 @@ impl Stored {
         });
         Ok(rate? * self.gain)
     }
+}
+
+fn frame_len(variable: &VariableInfo) -> usize {
+    let mut shape = variable.shape();
+    if let Some(axis) = variable.step_axis() {
+        shape.remove(axis);
+    }
+    shape.iter().product()
+}
+
+fn total_len<'a>(ranges: impl Iterator<Item = &'a Range<u64>>) -> u64 {
+    ranges.map(|range| range.end - range.start).sum()
+}
+
+/// Covers the chunks with reads of at most `READ_BYTES`, in the order of the files.
+fn plan_reads(chunks: &[StoredRange]) -> Vec<(usize, Range<u64>)> {
+    let mut chunks: Vec<_> = chunks.iter().collect();
+    chunks.sort_by_key(|chunk| (chunk.file, chunk.bytes.start));
+    let mut reads = Vec::new();
+    for run in
+        chunks.chunk_by(|a, b| a.file == b.file && b.bytes.start <= a.bytes.end + MAX_GAP_BYTES)
+    {
+        let end = run[run.len() - 1].bytes.end;
+        let starts = (run[0].bytes.start..end).step_by(READ_BYTES);
+        reads.extend(starts.map(|at| (run[0].file, at..end.min(at + READ_BYTES as u64))));
+    }
+    reads
 }
 
 fn read_into<'a>(

@@ -1,12 +1,17 @@
-//! ncfeed beside its peers and the machine's limits, on six synthetic series, in one run.
+//! ncfeed beside its peers and the machine's limits, in one run.
+//!
+//! The series are six synthetic ones, unless options choose other layouts, other values or the
+//! user's own files.
 //!
 //! Rates are GB/s of decoded `f32`, from a warm page cache. Each is the median of several runs
 //! that alternate with its limit's, so that a noisy neighbour slows both. `Part` lists what is
 //! measured.
 
+mod absences;
 mod caching;
 mod cores;
 mod counting;
+mod defaults;
 mod describing;
 #[path = "../../examples/support/dot.rs"]
 mod dot;
@@ -21,34 +26,71 @@ mod playing;
 mod storage;
 mod streaming;
 mod targets;
+mod tokens;
+mod values;
+mod workloads;
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
 use ncfeed::{Device, Field, GpuBufferBuilder};
 
 use crate::targets::Targets;
+use crate::workloads::{SYNTHETIC_KINDS, Workload};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-const SERIES: [&str; 6] = ["merra2", "cmip6", "era5", "cds", "raw", "packed"];
-const DEFLATED: [&str; 4] = ["merra2", "cmip6", "era5", "cds"];
+/// What is measured without `--parts`, if all series are among the six that have targets.
+const STANDARD_PARTS: [Part; 16] = [
+    Part::Files,
+    Part::Peers,
+    Part::Kernels,
+    Part::Choices,
+    Part::Neighbour,
+    Part::Latency,
+    Part::Cold,
+    Part::Frames,
+    Part::Loader,
+    Part::Seeks,
+    Part::Counts,
+    Part::Folds,
+    Part::Transfers,
+    Part::Cache,
+    Part::Open,
+    Part::Info,
+];
+/// The parts that take the user's files. They are the default for series without targets.
+const GENERAL_PARTS: [Part; 2] = [Part::Defaults, Part::Values];
 
 #[derive(Parser)]
 struct Args {
-    /// Which series to stream [default: all]
-    #[arg(value_parser = SERIES)]
+    /// Which series to stream, each as LAYOUT or LAYOUT:VALUES [default: merra2 cmip6 era5 cds raw
+    /// packed; with --real or --synthetic, era5; with only --files, none]
+    ///
+    /// The other layouts are ncar-levels, ncar-surface, cmip6-unshuffled, coarse and plain-hdf5.
+    /// VALUES is a field of --real or a synthetic kind. A layout without it is filled with each
+    /// field of --real and each kind of --synthetic.
+    #[arg(value_parser = workloads::parse_name)]
     series: Vec<String>,
-    /// What to measure, separated by commas
-    #[arg(
-        long,
-        value_enum,
-        value_delimiter = ',',
-        default_value = "files,peers,kernels,choices,neighbour,latency,cold,frames,loader,seeks,counts,folds,transfers,cache,open,info"
-    )]
+    /// Your own series: a folder, a file or a quoted glob; may be repeated
+    #[arg(long, value_name = "PATH")]
+    files: Vec<PathBuf>,
+    /// The variable of --files [default: the one data variable]
+    #[arg(long, value_name = "V", requires = "files")]
+    var: Option<String>,
+    /// Real values to fill the layouts with: [NAME=]FILE:VARIABLE, or a .npz of named fields; may be
+    /// repeated
+    #[arg(long, value_name = "SOURCE")]
+    real: Vec<String>,
+    /// Kinds of synthetic values to fill the layouts with, separated by commas
+    #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = SYNTHETIC_KINDS)]
+    synthetic: Vec<String>,
+    /// What to measure, separated by commas [default: defaults and values; for the six standard
+    /// series, all the others]
+    #[arg(long, value_enum, value_delimiter = ',')]
     parts: Vec<Part>,
     /// Where the series are kept; those that are missing are written
     #[arg(long, default_value = "target/bench-series")]
@@ -69,6 +111,9 @@ struct Args {
     /// Passed by `cargo bench`, and not by `cargo test`
     #[arg(long, hide = true)]
     bench: bool,
+    /// The series that the options above choose.
+    #[arg(skip)]
+    workloads: Vec<Workload>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -105,27 +150,38 @@ enum Part {
     Open,
     /// The time of `ncfeed info` on many variables and on many small files, beside libnetcdf
     Info,
+    /// `ncfeed bench` with its defaults on all cores and on four, beside PyTorch and the limits
+    Defaults,
+    /// How hard the values are to inflate: libdeflate on one core, and deflate's tokens
+    Values,
 }
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
     env_logger::init();
     let args = Args::parse();
-    if !args.bench {
-        return Ok(());
+    if args.bench
+        && let Err(error) = run(args)
+    {
+        eprintln!("error: {error}");
+        return ExitCode::FAILURE;
     }
-    let is_chosen =
-        |name: &&str| args.series.is_empty() || args.series.iter().any(|own| own == name);
-    let (names, mut targets) =
-        (SERIES.into_iter().filter(is_chosen).collect::<Vec<_>>(), Targets::default());
+    ExitCode::SUCCESS
+}
+
+fn run(mut args: Args) -> Result<()> {
+    args.workloads = workloads::choose(&args)?;
+    let parts = args.chosen_parts()?;
+    let names = args.names(|_| true);
+    let deflated = args.names(Workload::has_deflated_layout);
+    let mut targets = Targets::default();
     println!(
         "{} ({}), {} cores",
         args.device,
         args.device.name(),
         std::thread::available_parallelism()?
     );
-    let deflated: Vec<_> = names.iter().copied().filter(|own| DEFLATED.contains(own)).collect();
     let mut rows = Vec::new();
-    for part in &args.parts {
+    for part in parts {
         match part {
             Part::Files => rows = files::measure(&args, &names, &mut targets)?,
             Part::Peers => peers::compare(&args, &rows)?,
@@ -144,17 +200,46 @@ fn main() -> Result<()> {
             Part::Cache => caching::measure(&args, &mut targets)?,
             Part::Open => opening::measure(&args, &mut targets)?,
             Part::Info => describing::measure(&args, &mut targets)?,
+            Part::Defaults => defaults::measure(&args)?,
+            Part::Values => values::measure(&args)?,
         }
+    }
+    if parts.iter().all(|part| GENERAL_PARTS.contains(part)) {
+        return Ok(());
+    }
+    if !args.has_targets() {
+        println!("\nNo target is judged, because not all series are among the six standard ones.");
+        return Ok(());
     }
     targets.report()
 }
 
 impl Args {
-    /// Where a series is. It is written if it is missing.
+    fn has_targets(&self) -> bool {
+        self.workloads.iter().all(Workload::has_targets)
+    }
+
+    fn chosen_parts(&self) -> Result<&[Part]> {
+        if self.parts.is_empty() {
+            return Ok(if self.has_targets() { &STANDARD_PARTS } else { &GENERAL_PARTS });
+        }
+        let are_general = self.parts.iter().all(|part| GENERAL_PARTS.contains(part));
+        if !are_general && !self.files.is_empty() {
+            return Err("only the parts `defaults` and `values` measure --files".into());
+        }
+        Ok(&self.parts)
+    }
+
+    fn names(&self, filter: impl Fn(&Workload) -> bool) -> Vec<&str> {
+        let chosen = self.workloads.iter().filter(|workload| filter(workload));
+        chosen.map(|workload| &*workload.name).collect()
+    }
+
+    /// Where a generated series is. It is written if it is missing.
     fn folder(&self, name: &str) -> Result<PathBuf> {
-        let folder = self.dir.join(name);
-        run_generator("benches/workloads.py", &folder, &self.dir, &[&self.scale, name])?;
-        Ok(folder)
+        let standard = workloads::standard(self, name);
+        let chosen = self.workloads.iter().find(|workload| workload.name == name);
+        Ok(chosen.unwrap_or(&standard).prepare(self)?.into())
     }
 
     fn duration(&self) -> Result<Duration> {
@@ -168,6 +253,13 @@ impl Args {
 
 fn python() -> Command {
     Command::new(std::env::var("PYTHON").unwrap_or("python3".into()))
+}
+
+/// The command that `NCFEED_BIN` names, or else the one that was built with the benchmark.
+fn ncfeed_command() -> Result<Command> {
+    let program = std::env::var_os("NCFEED_BIN");
+    let program = program.or(option_env!("CARGO_BIN_EXE_ncfeed").map(Into::into));
+    Ok(Command::new(program.ok_or("this part runs `ncfeed`, which needs the feature `cli`")?))
 }
 
 /// Runs `script` on `out` and `arguments`, unless the folder that it would write exists.

@@ -1,6 +1,10 @@
 //! What a user would pick instead, as benches/peers.py times it.
 
-use std::process::Stdio;
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::process::{Command, Stdio};
+
+use ncfeed::Series;
 
 use crate::cores::FEW;
 use crate::files::Row;
@@ -9,11 +13,37 @@ use crate::{Args, Result, python};
 /// For each series a rate, `fails` or `absent`.
 pub fn time(args: &Args, peer: &str, names: &[&str]) -> Result<Vec<String>> {
     let folders: Vec<_> = names.iter().map(|name| args.folder(name)).collect::<Result<_>>()?;
-    let mut script = python();
-    script.args(["benches/peers.py", peer, "--seconds", &args.seconds.to_string()]).args(folders);
-    let run = script.args(args.device.is_host().then_some("--host")).stderr(Stdio::inherit());
-    let lines: Vec<_> = String::from_utf8(run.output()?.stdout)?.lines().map(Into::into).collect();
+    let output = String::from_utf8(script(args, peer).args(folders).output()?.stdout)?;
+    let without_reason = |line: &str| line.split('\t').next().unwrap_or_default().to_string();
+    let lines: Vec<_> = output.lines().map(without_reason).collect();
     if lines.len() == names.len() { Ok(lines) } else { Err(format!("{peer} broke off").into()) }
+}
+
+/// The peer's rate on a variable of any series. An error says why there is none.
+pub fn time_variable(args: &Args, peer: &str, series: &Series, variable: &str) -> Result<f64> {
+    let mut list = Vec::new();
+    for path in series.steps(variable)?.paths() {
+        list.extend(path.as_os_str().as_bytes());
+        list.push(b'\n');
+    }
+    let mut script = script(args, peer);
+    script.arg(format!("--var={variable}")).arg("-").stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut child = script.spawn().map_err(|error| format!("Python does not start: {error}"))?;
+    // If the script ends without reading the list, its missing answer is the error to report.
+    _ = child.stdin.take().ok_or("no pipe")?.write_all(&list);
+    let answer = String::from_utf8(child.wait_with_output()?.stdout)?;
+    match answer.trim_end_matches('\n').split_once('\t') {
+        Some(("fails", reason)) => Err(format!("it fails with {reason}").into()),
+        Some((_, reason)) => Err(reason.into()),
+        None => Ok(answer.trim().parse().map_err(|_| "benches/peers.py broke off")?),
+    }
+}
+
+fn script(args: &Args, peer: &str) -> Command {
+    let mut script = python();
+    script.args(["benches/peers.py", peer, "--seconds", &args.seconds.to_string()]);
+    script.args(args.device.is_host().then_some("--host")).stderr(Stdio::inherit());
+    script
 }
 
 /// Three figures, or a word as it is.
