@@ -398,7 +398,6 @@ def main() -> None:
     try:
         rate = prepare(args.peer, args.seconds, args.host)
     except ImportError as error:
-        print(f"{args.peer} is absent: {error}", file=sys.stderr)
         answers.write(f"absent\t{last_line(error)}\n" * len(series))
         return
     for folder, files in series:

@@ -68,7 +68,7 @@ fn run_in_turns(args: &Args, workload: &Workload, path: &Path, series: &Series) 
     let mut runs = Runs {
         all_cores: Vec::new(),
         few_cores: match cores::within(true, || Ok(())) {
-            _ if core_count <= FEW => Err(format!("the machine has only {core_count}")),
+            _ if core_count <= FEW => Err(format!("there are only {core_count} cores")),
             Ok(()) => Ok(Vec::new()),
             Err(error) => Err(error.to_string()),
         },
@@ -140,7 +140,7 @@ fn print_row(name: &str, runs: Runs, loader: OrAbsent<f64>, absences: &mut Absen
     let few_cores_range = few_cores.clone().map(range).unwrap_or_default();
     let middle = |limit: OrAbsent<Vec<f64>>| limit.map(|mut rates| median(&mut rates));
     let reading = middle(runs.reading);
-    let share_of_reading = reading.as_ref().map(|limit| format!("{:.0}%", 100.0 * rate / limit));
+    let share_of_reading = reading.as_ref().map(|limit| format!("{:.1}%", 100.0 * rate / limit));
     let mebibytes = |key| format!("{:.0} MiB", median_of(reports, key) / f64::from(1 << 20));
     let text = |key| reports[0].0[key].as_str().unwrap_or_default().to_string();
 

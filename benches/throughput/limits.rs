@@ -11,7 +11,7 @@ use std::{io, thread};
 use libdeflater::Decompressor;
 use ncfeed::testing::Fletcher32::Absent;
 use ncfeed::testing::{StoredChunk, StoredRange, stored_ranges};
-use ncfeed::{Array, Device, HostArray, Series, VariableInfo};
+use ncfeed::{Array, Device, HostArray, Series, Steps, VariableInfo};
 
 use crate::Result;
 
@@ -57,15 +57,17 @@ impl Stored {
         threads: usize,
     ) -> Result<Self> {
         let variable = series.variable(name)?;
-        if let Some(reason) = variable.library_reason() {
-            return Err(format!("only libnetcdf finds its bytes, because {reason}").into());
-        }
         let steps = series.steps(name)?;
-        let mut chunks = stored_ranges(series, name, READ_BYTES)?;
+        let value_count = steps.len() * frame_len(&variable);
+        let mut chunks = match variable.library_reason() {
+            None => stored_ranges(series, name, READ_BYTES)?,
+            Some(reason) => whole_files(&steps, &variable, value_count)?
+                .ok_or(format!("only libnetcdf finds its bytes, because {reason}"))?,
+        };
         if chunks.is_empty() {
             return Err("its values are in the header, or were never written".into());
         }
-        let decoded = steps.len() * frame_len(&variable) * size_of::<f32>();
+        let decoded = value_count * size_of::<f32>();
         let stored = total_len(chunks.iter().map(|chunk| &chunk.bytes));
         let inflated: usize = chunks.iter().map(|chunk| chunk.inflated).sum();
         let mut reads = plan_reads(&chunks);
@@ -192,6 +194,23 @@ fn frame_len(variable: &VariableInfo) -> usize {
         shape.remove(axis);
     }
     shape.iter().product()
+}
+
+/// Each file as one range, if the variable has no filters and fills its files to within a hundredth.
+fn whole_files(
+    steps: &Steps,
+    variable: &VariableInfo,
+    value_count: usize,
+) -> io::Result<Option<Vec<StoredRange>>> {
+    let mut ranges = Vec::new();
+    for (file, path) in steps.paths().enumerate() {
+        let len = path.metadata()?.len();
+        ranges.push(StoredRange { file, bytes: 0..len, inflated: len as usize });
+    }
+    let variable_bytes = (value_count * variable.dtype().map_or(0, |dtype| dtype.size())) as u64;
+    let file_bytes = total_len(ranges.iter().map(|range| &range.bytes));
+    let fills_files = file_bytes.abs_diff(variable_bytes) <= file_bytes / 100;
+    Ok((fills_files && variable.filters().is_empty()).then_some(ranges))
 }
 
 fn total_len<'a>(ranges: impl Iterator<Item = &'a Range<u64>>) -> u64 {

@@ -14,6 +14,9 @@ use crate::{Args, Result, python};
 pub fn time(args: &Args, peer: &str, names: &[&str]) -> Result<Vec<String>> {
     let folders: Vec<_> = names.iter().map(|name| args.folder(name)).collect::<Result<_>>()?;
     let output = String::from_utf8(script(args, peer).args(folders).output()?.stdout)?;
+    if let Some(reason) = output.lines().find_map(|line| line.strip_prefix("absent\t")) {
+        eprintln!("{peer} is absent: {reason}");
+    }
     let without_reason = |line: &str| line.split('\t').next().unwrap_or_default().to_string();
     let lines: Vec<_> = output.lines().map(without_reason).collect();
     if lines.len() == names.len() { Ok(lines) } else { Err(format!("{peer} broke off").into()) }

@@ -6,6 +6,9 @@
 # With no stage named, all run. The benchmark and the Python tests need netCDF4 and more; what
 # scripts/gpu/peers.sh has downloaded is installed for it. Corpus and conformance need
 # gpu-kit/suite.tar.xz, which pack.sh makes where NCFEED_SUITE is set. Everything is unpacked and written under $WORK.
+#
+# To take real values along, first run `benches/real_values.py pack gpu-kit/values.npz FILE:VARIABLE...`
+# where the files are. Then give the benchmark `--real gpu-kit/values.npz`.
 set -uo pipefail
 cd "$(dirname "$0")/../.." || exit
 
