@@ -400,11 +400,11 @@ def main() -> None:
     except ImportError as error:
         answers.write(f"absent\t{last_line(error)}\n" * len(series))
         return
-    for folder, files in series:
+    for _, files in series:
         try:
             print(f"{rate(Series(files, args.var)) / 1e9:.4f}", file=answers)
         except PeerFails as error:
-            print(f"{args.peer} fails on {folder}: {error}", file=sys.stderr)
+            print(f"{args.peer} fails on {files[0].parent}: {error}", file=sys.stderr)
             print(f"fails\t{last_line(error)}", file=answers)
 
 

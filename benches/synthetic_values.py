@@ -59,7 +59,7 @@ def rounded_mantissas() -> Field:
     height = np.maximum(relief - np.quantile(relief, 0.64), 0)
     pressure = 101_000 + 1000 * noise(0, slope=3.7, feature_size=180) - 9800 * height
     bits = pressure.astype("f4").view("u4") & np.uint32(0xFFFFFC00)
-    return bits.view("f4").astype("f8")
+    return np.asarray(bits.view("f4"), "f8")
 
 
 def missing_land() -> Field:

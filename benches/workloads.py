@@ -13,7 +13,7 @@ is repeated to fill each file, and the series' folder is NAME.KIND or NAME.STEM.
 import argparse
 import multiprocessing
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import netCDF4
 import numpy as np
@@ -26,7 +26,7 @@ class Layout(NamedTuple):
     steps: int
     frame: tuple[int, ...]
     chunks: tuple[int, ...] | None = None
-    deflate_level: int = 1
+    deflate_level: Literal[1, 2, 4] = 1
     shuffle: bool = True
 
 
@@ -74,10 +74,10 @@ def temperatures(name: str, index: int) -> NDArray[np.float32]:
     data = planes(index, count, *layout.frame[-2:]).reshape(layout.steps, *layout.frame)
     if name == "merra2":
         # MERRA-2 clears the low bits.
-        return (data.view("u4") & np.uint32(0xFFFFFC00)).view("f4")
+        return np.asarray((data.view("u4") & np.uint32(0xFFFFFC00)).view("f4"), "f4")
     if name in ("era5", "cds", "cds_month"):
         # ERA5 comes from GRIB, so its values lie on a grid.
-        return (np.round(data * 512) / 512).astype("f4")
+        return np.asarray(np.round(data * 512) / 512, "f4")
     return data
 
 
