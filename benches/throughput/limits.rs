@@ -12,6 +12,7 @@ use libdeflater::Decompressor;
 use ncfeed::testing::Fletcher32::Absent;
 use ncfeed::testing::{StoredChunk, StoredRange, stored_ranges};
 use ncfeed::{Array, Device, HostArray, Series, Steps, VariableInfo};
+use parking_lot::Mutex;
 
 use crate::Result;
 
@@ -147,20 +148,27 @@ impl Stored {
     /// GB/s of `pread` and libdeflate.
     pub fn inflating(&mut self, duration: Duration) -> io::Result<f64> {
         let (files, chunks, next) = (&self.files, &self.chunks, &self.next);
+        // Mapping the pages for a large chunk takes much of a run, so it is done before the start.
+        let largest = chunks.iter().map(|chunk| chunk.inflated).max().unwrap_or_default();
+        let buffers = Mutex::new(vec![vec![1; largest + CHECKSUM_BYTES]; 2 * self.pinned.len()]);
+        let take_buffer = || buffers.lock().pop().expect("two for each thread");
+        let used_buffers = Mutex::new(Vec::new());
         on_all_threads(&mut self.pinned, |_, start| {
-            let (mut zlib, mut stored, mut inflated) =
-                (Decompressor::new(), Vec::new(), Vec::new());
+            let mut zlib = Decompressor::new();
+            let mut stored = take_buffer();
+            let mut inflated = take_buffer();
             let mut bytes = 0;
             while start.elapsed() < duration {
                 let chunk = &chunks[next.fetch_add(1, Ordering::Relaxed) % chunks.len()];
                 let len = (chunk.bytes.end - chunk.bytes.start) as usize;
                 stored.resize(stored.len().max(len), 0);
-                inflated.resize(chunk.inflated + CHECKSUM_BYTES, 0);
                 files[chunk.file].read_exact_at(&mut stored[..len], chunk.bytes.start)?;
                 bytes += zlib
                     .zlib_decompress(&stored[..len], &mut inflated)
                     .map_err(io::Error::other)?;
             }
+            // Unmapping is left until after the end.
+            used_buffers.lock().extend([stored, inflated]);
             Ok(bytes)
         })
     }
