@@ -3,17 +3,17 @@
 //! A saved series keeps what its release knew. That release may have taken a type for not numeric, or
 //! left to libnetcdf a file that the direct path reads now. Neither is a change in the file.
 
-use super::libnetcdf::PHONY_PREFIX;
 use crate::DType;
-use crate::layout::{Attribute, Header, Route, Variable};
+use crate::layout::{Attribute, Header, PHONY_PREFIX, Route, Variable};
 
 /// `current`, without what the release that read `scanned` could not have known.
 pub(super) fn as_known_to_scan(current: Header, scanned: &Header) -> Header {
     if current.variables == scanned.variables {
         return current;
     }
-    // libnetcdf passes over some datasets, and may list the others in another order.
-    let was_listed_by_library = scanned.variables.iter().any(|before| !before.is_direct());
+    // libnetcdf passes over some datasets. It listed plain HDF5 even where zstd kept every route direct.
+    let was_listed_by_library =
+        scanned.variables.iter().any(|before| !before.is_direct() || has_phony_dimension(before));
     let mut variables: Vec<(Option<usize>, Variable)> = Vec::new();
     for now in current.variables.iter() {
         match scanned.find(&now.name) {
@@ -24,10 +24,13 @@ pub(super) fn as_known_to_scan(current: Header, scanned: &Header) -> Header {
             None => variables.push((None, Variable::clone(now))),
         }
     }
-    if was_listed_by_library {
-        variables.sort_by_key(|(position, _)| position.unwrap_or(usize::MAX));
-    }
+    // The order of the variables has differed between releases, and between the paths.
+    variables.sort_by_key(|(position, _)| position.unwrap_or(usize::MAX));
     Header::new(current.format, variables.into_iter().map(|(_, variable)| variable).collect())
+}
+
+fn has_phony_dimension(variable: &Variable) -> bool {
+    variable.dimensions.iter().any(|dimension| dimension.name.starts_with(PHONY_PREFIX))
 }
 
 fn as_known(now: &Variable, before: &Variable) -> Variable {
@@ -38,7 +41,12 @@ fn as_known(now: &Variable, before: &Variable) -> Variable {
             dimension.name.clone_from(&earlier.name);
         }
     }
-    if before.stored_type().is_none() && now.dtype.is_some() {
+    // Where libnetcdf had skipped an enum, its dimensions were chosen among those of other variables.
+    if before.is_enum() && !before.is_direct() && now.extent == before.extent {
+        known.dimensions.clone_from(&before.dimensions);
+    }
+    let has_become_numeric = before.stored_type().is_none() && now.dtype.is_some();
+    if has_become_numeric || (!before.is_direct() && now.stored_type().is_none()) {
         // Its values cannot be loaded, so only its shape counts.
         let extent = if now.shape() == before.shape() { &before.extent } else { &now.extent };
         return Variable { dimensions: known.dimensions, extent: extent.clone(), ..before.clone() };
@@ -57,6 +65,11 @@ fn as_known(now: &Variable, before: &Variable) -> Variable {
         if decodes_alike(now, before) {
             known.attributes = before.attributes.clone();
         }
+    }
+    // libnetcdf lists attributes in their stored order, and the direct path by name.
+    let is_kept = |attribute| before.attributes.contains(attribute);
+    if now.attributes.len() == before.attributes.len() && now.attributes.iter().all(is_kept) {
+        known.attributes = before.attributes.clone();
     }
     known
 }

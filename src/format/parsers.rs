@@ -127,11 +127,11 @@ impl Parsers {
     fn hdf5_header(&self, reader: Reader, memo: &mut hdf5::HeaderMemo) -> Result<Header> {
         // The library path needs this parse too, because libnetcdf can crash on what it refuses.
         let parsed = self.hdf5().and_then(|parser| hdf5::read_header(parser, memo));
-        let hdf5::Description { header, enums } = match parsed {
+        let hdf5::Description { header, user_defined } = match parsed {
             Ok(description) => description,
             Err(Refusal::Fault(error)) => return Err(error),
             Err(Refusal::Unrecognised(reason)) => {
-                hdf5::Description { header: Err(reason), enums: Vec::new() }
+                hdf5::Description { header: Err(reason), user_defined: Vec::new() }
             }
         };
         let reason = match header {
@@ -147,7 +147,7 @@ impl Parsers {
             }
         };
         let mut variables =
-            self.library()?.variables(&self.path, Format::Netcdf4, &reason, enums)?;
+            self.library()?.variables(&self.path, Format::Netcdf4, &reason, user_defined)?;
         if reader == Reader::Auto {
             variables.iter_mut().for_each(|variable| self.route_zstd_directly(variable));
         }

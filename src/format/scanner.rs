@@ -36,3 +36,36 @@ impl Scanner {
         Ok(OpenFile { file, parsers })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::layout::{Route, Variable};
+
+    /// Without their routes, the order of their attributes, and the filters of what cannot be read.
+    fn variables(path: &Path, reader: Reader) -> Vec<Variable> {
+        let open = Scanner::default().scan(path, reader, false).unwrap();
+        let comparable = |variable: &Arc<Variable>| {
+            assert_eq!(variable.is_direct(), reader == Reader::Direct);
+            let mut variable = Variable::clone(variable);
+            variable.route = Route::Library { reason: String::new() };
+            Arc::make_mut(&mut variable.attributes).sort_by(|a, b| a.0.cmp(&b.0));
+            if variable.stored_type().is_none() {
+                variable.codecs = Default::default();
+            }
+            variable
+        };
+        open.file.header.variables.iter().map(comparable).collect()
+    }
+
+    #[test]
+    fn both_paths_give_the_same_header_for_plain_hdf5() {
+        let files = "no_scales.h5 all_scales.h5 later_scales.h5 lengths.h5 symbol_tables.h5 \
+                     name_order.h5 creation_order.h5 scales.h5 added_to.nc types.h5 storage.h5 zstd.h5";
+        for file in files.split_whitespace() {
+            let path = Path::new("tests/fixtures/plain").join(file);
+            let direct = variables(&path, Reader::Direct);
+            assert_eq!(direct, variables(&path, Reader::Library), "{file}");
+        }
+    }
+}

@@ -9,6 +9,8 @@ use crate::decode::Number;
 
 /// Starts the HDF5 name of a variable that is named like a dimension, but is not its coordinate.
 pub(crate) const NON_COORDINATE_PREFIX: &str = "_nc4_non_coord_";
+/// Starts the names that libnetcdf makes up for the dimensions of plain HDF5.
+pub(crate) const PHONY_PREFIX: &str = "phony_dim_";
 /// An attribute that both read paths add to an enum, whose `dtype` is that of its integers.
 const ENUM_ATTRIBUTE: &str = "_Enum";
 /// The reason for the library route of a dataset that is virtual, or has external storage.

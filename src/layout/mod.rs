@@ -11,7 +11,8 @@ mod split;
 
 pub(crate) use chunk_index::{ChunkIndex, ChunkRegion, ChunkTable, Corner, StoredChunk};
 pub(crate) use header::{
-    Attribute, Dimension, EXTERNAL_DATA, Format, Header, NON_COORDINATE_PREFIX, Route, Variable,
+    Attribute, Dimension, EXTERNAL_DATA, Format, Header, NON_COORDINATE_PREFIX, PHONY_PREFIX,
+    Route, Variable,
 };
 pub(crate) use join::{GroupSize, JoinedRead, group_reads};
 pub(crate) use piece::{Piece, PieceSource};

@@ -18,12 +18,19 @@ use crate::layout::Attribute;
 const BOOKKEEPING: [&str; 5] =
     ["CLASS", "NAME", "REFERENCE_LIST", "_Netcdf4Coordinates", "_Netcdf4Dimid"];
 
+/// `DIMENSION_SCALE` and a NUL.
+const SCALE_CLASS_TYPE: ValueType = ValueType::FixedText(16);
+
 /// The attributes of one dataset.
 #[derive(Default, Clone)]
 pub(super) struct Attributes {
     /// Sorted by name, because their stored order would make alike variables differ.
     pub shown: Arc<Vec<(String, Attribute)>>,
     bookkeeping: Vec<(String, Attribute)>,
+    /// Whether `CLASS` has the type with which libhdf5 marks a scale. Its versions differ on any other.
+    pub has_usual_class: bool,
+    /// Whether an attribute of float16 was left out.
+    pub omits_f16: bool,
     /// The name of an attribute of a user-defined type that changes the values, and so cannot be left out.
     pub unreadable: Option<String>,
     /// These and the dimension list hold only references to their values, which lie in the file's global heap.
@@ -38,6 +45,8 @@ impl Attributes {
         for message in messages {
             let bytes = &message.data;
             check_name(message.name.len() as u64).map_err(Failure::OverLimit)?;
+            attributes.has_usual_class |=
+                message.name == "CLASS" && message.value_type == SCALE_CLASS_TYPE;
             match message.value_type {
                 _ if message.name == "DIMENSION_LIST" => attributes.dimension_list = Some(message),
                 ValueType::FixedText(len) => {
@@ -56,6 +65,9 @@ impl Attributes {
                 }
                 _ if Attribute::bears_on_values(&message.name) => {
                     attributes.unreadable = Some(message.name)
+                }
+                ValueType::Number(NumericType { dtype: DType::F16, .. }) => {
+                    attributes.omits_f16 = true
                 }
                 _ => {}
             }

@@ -18,7 +18,7 @@ use super::source::Source;
 /// libhdf5 follows as many for one path.
 const MAX_SOFT_LINKS: usize = 16;
 
-/// A group's links, in the order in which they were made if the group keeps that.
+/// A group's links, in the order in which they were made if the group keeps that, and else by name.
 pub(super) fn links(
     source: Source<'_>,
     meter: &Meter,
@@ -36,7 +36,11 @@ pub(super) fn links(
             Ok(link::parse(&mut Cursor::new(bytes), offset_size, length_size, bytes.len())?)
         })?);
     }
-    links.sort_by_key(|link| link.creation_order);
+    // A link that was moved here may have kept its place in the order of another group.
+    match group.tracks_link_order {
+        true => links.sort_by_key(|link| link.creation_order),
+        false => links.sort_by(|a, b| a.name.cmp(&b.name)),
+    }
     Ok(links)
 }
 

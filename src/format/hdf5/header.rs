@@ -3,32 +3,35 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use hdf5_reader::messages::dataspace::{DataspaceType, UNLIMITED};
+use hdf5_reader::messages::dataspace::DataspaceType;
 
 use super::failure::{Failure, Gaps, unrecognised};
 use super::objects::{DatasetHeader, HeaderMemo, list_datasets};
 use super::parser::Parser;
-use super::types::NumericType;
+use super::phony::{VariableAxes, assign_dimensions};
+use super::plain::check_plain_file;
+use super::scales::DimensionId;
+use super::types::{NumericType, ValueType};
 use crate::format::refusal::Refusal;
 use crate::layout::{
-    Attribute, Dimension, EXTERNAL_DATA, Format, Header, NON_COORDINATE_PREFIX, Route, Variable,
+    Dimension, EXTERNAL_DATA, Format, Header, NON_COORDINATE_PREFIX, Route, Variable,
 };
 
-/// How the `NAME` of a scale that is only a dimension starts.
-const BARE_DIMENSION: &str = "This is a netCDF dimension but not a netCDF variable";
+type Dimensions = HashMap<DimensionId, Dimension>;
 
 /// What the direct path makes of a file in which it has found no damage.
 pub(in crate::format) struct Description {
     /// The error says what was not recognised.
     pub header: Result<Header, String>,
-    /// The library path needs these also without a header, because libnetcdf may pass over them.
-    pub enums: Vec<EnumVariable>,
+    /// The library path needs these, because libnetcdf may skip them. Without a header, only the enums.
+    pub user_defined: Vec<UserDefinedVariable>,
 }
 
-pub(in crate::format) struct EnumVariable {
+/// A variable of a user-defined type.
+pub(in crate::format) struct UserDefinedVariable {
     /// Among the file's variables.
     pub position: usize,
-    /// If it has no NetCDF dimensions, their names are empty.
+    /// If its dimensions are not known, their names are empty.
     pub variable: Variable,
 }
 
@@ -38,99 +41,81 @@ pub(in crate::format) fn read_header(
 ) -> Result<Description, Refusal> {
     parser.meter.guard(|| {
         let mut gaps = Gaps::default();
-        let objects = list_datasets(parser, memo, &mut gaps)?;
-        let mut dimensions: HashMap<u64, Dimension> =
-            objects.iter().filter_map(DatasetHeader::dimension).collect();
+        let datasets = list_datasets(parser, memo, &mut gaps)?;
+        let mut dimensions: Dimensions =
+            datasets.iter().filter_map(DatasetHeader::dimension).collect();
         // After a gap, the scale may be among what was left out.
         if gaps.0.is_none() {
-            objects.iter().try_for_each(|object| object.check_scales_exist(&dimensions))?;
+            datasets.iter().try_for_each(|dataset| dataset.check_scales_exist(&dimensions))?;
         }
-        let variables = || objects.iter().filter(|object| !object.is_bare_dimension());
-        let mut scales = Vec::new();
-        for object in variables() {
-            let fit = |scales: Vec<u64>| object.fit(&scales, &mut dimensions).map(|()| scales);
-            scales.push(gaps.pass_over(object.scales(&objects).and_then(fit))?);
+        let mut variables = Vec::new();
+        for dataset in datasets.iter().filter(|dataset| !dataset.is_bare_dimension()) {
+            let axes = gaps.pass_over(dataset.axis_scales(&datasets))?;
+            let axes = axes.unwrap_or_else(|| vec![None; dataset.space.dims.len()]);
+            variables.push(VariableAxes { dataset, axes });
         }
-
-        let mut enums = Vec::new();
-        let mut described = Vec::new();
-        for (position, (object, scales)) in variables().zip(scales).enumerate() {
-            let mut variable = object.to_variable(match scales {
-                Some(scales) => scales.iter().map(|scale| dimensions[scale].clone()).collect(),
-                None => object.unnamed_dimensions(),
-            });
-            if object.value_type.numeric().is_some_and(|numeric| numeric.is_enum) {
-                variable.mark_as_enum();
-                enums.push(EnumVariable { position, variable: variable.clone() });
-            }
-            described.push(variable);
+        let is_plain = variables.iter().any(|VariableAxes { dataset, axes }| {
+            axes.contains(&None) || dataset.has_axis_with_several_scales()
+        });
+        if is_plain {
+            // Every version of libnetcdf skips these.
+            variables.retain(|variable| variable.dataset.value_type != ValueType::Reference);
+            gaps.pass_over(check_plain_file(&datasets))?;
         }
-        let header = gaps.0.map_or_else(|| Ok(Header::new(Format::Netcdf4, described)), Err);
-        Ok(Description { header, enums })
+        if is_plain && gaps.0.is_none() {
+            gaps.pass_over(assign_dimensions(&datasets, &mut variables, &mut dimensions))?;
+        }
+        describe(&variables, dimensions, gaps)
     })
 }
 
-impl DatasetHeader {
-    fn is_scale(&self) -> bool {
-        matches!(self.attributes.hidden("CLASS"), Some(Attribute::Text(class)) if class == "DIMENSION_SCALE")
+fn describe(
+    variables: &[VariableAxes<'_>],
+    mut dimensions: Dimensions,
+    mut gaps: Gaps,
+) -> Result<Description, Failure> {
+    let mut fitted = Vec::new();
+    for VariableAxes { dataset, axes } in variables {
+        let ids: Option<Vec<DimensionId>> = axes.iter().copied().collect();
+        let fit = |ids: Vec<_>| dataset.fit(&ids, &mut dimensions).map(|()| ids);
+        fitted.push(gaps.pass_over(ids.map(fit).transpose())?.flatten());
     }
 
-    fn is_bare_dimension(&self) -> bool {
-        self.is_scale()
-            && matches!(self.attributes.hidden("NAME"), Some(Attribute::Text(name)) if name.starts_with(BARE_DIMENSION))
-    }
-
-    /// The dimension that a scale stands for, by its address. An unlimited one starts empty.
-    fn dimension(&self) -> Option<(u64, Dimension)> {
-        let &len = self.space.dims.first().filter(|_| self.is_scale())?;
-        let unlimited = len == 0 || self.is_unlimited(0);
-        let len = if unlimited { 0 } else { len as usize };
-        Some((self.address, Dimension { name: self.name.clone(), len, unlimited }))
-    }
-
-    /// The address of the scale of each dimension. They are never matched by size.
-    fn scales(&self, all: &[Self]) -> Result<Vec<u64>, Failure> {
-        let ndim = self.space.dims.len();
-        let with_id = |id| {
-            let has_id = |object: &&Self| {
-                object.is_scale()
-                    && matches!(object.attributes.hidden("_Netcdf4Dimid"), Some(Attribute::Numbers(_, ids)) if ids == &[id])
-            };
-            all.iter().find(has_id).map(|scale| scale.address)
-        };
-        let found: Option<Vec<u64>> =
-            match (&self.scales, self.attributes.hidden("_Netcdf4Coordinates")) {
-                _ if ndim == 0 => Some(Vec::new()),
-                _ if ndim == 1 && self.is_scale() => Some(vec![self.address]),
-                (Some(lists), _) => {
-                    lists.iter().map(|list| (list.len() == 1).then(|| list[0])).collect()
-                }
-                // A scale cannot have scales, so a coordinate of several dimensions numbers them.
-                (None, Some(Attribute::Numbers(_, ids))) => {
-                    ids.iter().copied().map(with_id).collect()
-                }
-                _ => None,
-            };
-        match found {
-            Some(scales) if scales.len() == ndim => Ok(scales),
-            _ => {
-                unrecognised(format!("{} has no NetCDF dimensions, as in plain HDF5", self.path()))
-            }
+    let mut user_defined = Vec::new();
+    let mut described = Vec::new();
+    for (position, (VariableAxes { dataset, .. }, ids)) in variables.iter().zip(fitted).enumerate()
+    {
+        let mut variable = dataset.to_variable(match ids {
+            Some(ids) => ids.iter().map(|id| dimensions[id].clone()).collect(),
+            None => dataset.unnamed_dimensions(),
+        });
+        let is_enum = dataset.value_type.numeric().is_some_and(|numeric| numeric.is_enum);
+        if is_enum {
+            variable.mark_as_enum();
         }
+        if is_enum || (dataset.value_type.is_user_defined() && gaps.0.is_none()) {
+            user_defined.push(UserDefinedVariable { position, variable: variable.clone() });
+        }
+        described.push(variable);
     }
+    let header = gaps.0.map_or_else(|| Ok(Header::new(Format::Netcdf4, described)), Err);
+    Ok(Description { header, user_defined })
+}
 
-    fn check_scales_exist(&self, dimensions: &HashMap<u64, Dimension>) -> Result<(), Failure> {
-        match self.scales.iter().flatten().flatten().all(|scale| dimensions.contains_key(scale)) {
+impl DatasetHeader {
+    fn check_scales_exist(&self, dimensions: &Dimensions) -> Result<(), Failure> {
+        let exists = |&address: &u64| dimensions.contains_key(&DimensionId::Scale(address));
+        match self.scales.iter().flatten().flatten().all(exists) {
             true => Ok(()),
             false => Err(Failure::Damage(format!("a dimension of {} does not exist", self.path()))),
         }
     }
 
-    /// Checks the dataset's shape against the dimensions of its `scales`. An unlimited dimension is
-    /// as long as the longest variable along it.
-    fn fit(&self, scales: &[u64], dimensions: &mut HashMap<u64, Dimension>) -> Result<(), Failure> {
-        for (scale, &extent) in scales.iter().zip(&self.space.dims) {
-            match dimensions.get_mut(scale) {
+    /// Checks the dataset's shape against its dimensions, `ids`. An unlimited dimension is as long as
+    /// the longest variable along it.
+    fn fit(&self, ids: &[DimensionId], dimensions: &mut Dimensions) -> Result<(), Failure> {
+        for (id, &extent) in ids.iter().zip(&self.space.dims) {
+            match dimensions.get_mut(id) {
                 Some(dimension) if dimension.unlimited => {
                     dimension.len = dimension.len.max(extent as usize)
                 }
@@ -139,10 +124,6 @@ impl DatasetHeader {
             }
         }
         Ok(())
-    }
-
-    fn is_unlimited(&self, axis: usize) -> bool {
-        self.space.max_dims.as_ref().is_some_and(|max| max[axis] == UNLIMITED)
     }
 
     fn unnamed_dimensions(&self) -> Vec<Dimension> {

@@ -1,4 +1,4 @@
-//! The direct path's view of NetCDF-4, and the only code that names the `hdf5-reader` crate.
+//! The direct path's view of NetCDF-4 and plain HDF5, and the only code that names the `hdf5-reader` crate.
 //!
 //! That crate parses most messages, the B-trees and the chunk indexes. ncfeed itself walks object
 //! headers, groups and heaps, where the crate has gaps. No values go through it, except strings that
@@ -21,6 +21,9 @@ mod object;
 mod object_header;
 mod objects;
 mod parser;
+mod phony;
+mod plain;
+mod scales;
 mod source;
 mod superblock;
 mod texts;
@@ -28,7 +31,7 @@ mod types;
 
 pub(super) use bytes::MetadataBytes;
 pub(super) use dataset::Dataset;
-pub(super) use header::{Description, EnumVariable, read_header};
+pub(super) use header::{Description, UserDefinedVariable, read_header};
 pub(super) use objects::HeaderMemo;
 pub(super) use parser::Parser;
 pub(super) use texts::{read_root_attributes, read_string_rows};

@@ -34,6 +34,7 @@ pub(super) struct Object {
     pub dense_attributes: Option<DenseStorage>,
 
     pub is_group: bool,
+    pub tracks_link_order: bool,
     pub links: Vec<LinkMessage>,
     pub dense_links: Option<DenseStorage>,
     /// The links of a group in the style of HDF5 1.6.
@@ -93,6 +94,7 @@ impl Object {
             HdfMessage::Link(link) => self.links.push(link),
             HdfMessage::LinkInfo(info) => {
                 self.is_group = true;
+                self.tracks_link_order = info.creation_order_tracked;
                 self.dense_links = dense(info.fractal_heap_address, info.btree_name_index_address);
             }
             HdfMessage::SymbolTable(table) => {

@@ -70,8 +70,8 @@ impl Member {
     }
 }
 
-/// Every dataset, group by group, in the order in which they were made. What is left out is noted in
-/// `gaps`.
+/// Every dataset, group by group, in libnetcdf's order: a group comes before its subgroups. What is
+/// left out is noted in `gaps`.
 pub(super) fn list_datasets(
     parser: &Parser,
     memo: &mut HeaderMemo,

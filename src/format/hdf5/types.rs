@@ -21,6 +21,11 @@ pub(super) enum ValueType {
     AddressLists(u8),
     /// Lists of the references that HDF5 1.12 added.
     ReferenceLists,
+    /// The reference to an object or a region.
+    Reference,
+    /// An integer or a float that is none of ncfeed's types, such as a long double.
+    OtherNumber,
+    /// A compound, an array, a list, a bit field or opaque bytes.
     Other,
 }
 
@@ -56,7 +61,11 @@ impl ValueType {
             Datatype::Enum { base, .. } => numeric_type(base, base_message)
                 .filter(|base| !base.dtype.is_float() && base.dtype.size() == parsed.size as usize)
                 .map_or(Self::Other, |base| Self::Number(NumericType { is_enum: true, ..base })),
-            other => numeric_type(other, message).map_or(Self::Other, Self::Number),
+            Datatype::Reference { .. } => Self::Reference,
+            number @ (Datatype::FixedPoint { .. } | Datatype::FloatingPoint { .. }) => {
+                numeric_type(number, message).map_or(Self::OtherNumber, Self::Number)
+            }
+            _ => Self::Other,
         };
         Ok((value_type, parsed.size))
     }
@@ -66,6 +75,21 @@ impl ValueType {
             Self::Number(numeric) => Some(numeric),
             _ => None,
         }
+    }
+
+    /// Whether libnetcdf needs a definition of the type. Its older versions skip a dataset without one.
+    pub fn is_user_defined(self) -> bool {
+        match self {
+            Self::Number(numeric) => numeric.is_enum,
+            Self::AddressLists(_) | Self::ReferenceLists | Self::Other => true,
+            Self::FixedText(_) | Self::VariableText | Self::Reference | Self::OtherNumber => false,
+        }
+    }
+
+    /// Whether it is a number that libhdf5 may convert to another type.
+    pub fn is_unusual_number(self) -> bool {
+        self == Self::OtherNumber
+            || self.numeric().is_some_and(|numeric| !numeric.has_usual_bit_layout)
     }
 
     pub fn is_char(self) -> bool {

@@ -1,16 +1,18 @@
-//! Adds to libnetcdf's variables the enums that it has passed over, as the direct path describes them.
+//! Adds to libnetcdf's variables those of user-defined types that it has skipped, as the direct path
+//! describes them.
 
 use std::collections::HashSet;
 
-use crate::format::hdf5::EnumVariable;
-use crate::layout::{Dimension, Route, Variable};
+use crate::format::hdf5::UserDefinedVariable;
+use crate::layout::{Dimension, PHONY_PREFIX, Route, Variable};
 
-/// Starts the names that libnetcdf makes up for the dimensions of plain HDF5.
-pub(in crate::format) const PHONY_PREFIX: &str = "phony_dim_";
-
-pub(super) fn add_hidden(variables: &mut Vec<Variable>, enums: Vec<EnumVariable>, reason: &str) {
+pub(super) fn add_hidden(
+    variables: &mut Vec<Variable>,
+    user_defined: Vec<UserDefinedVariable>,
+    reason: &str,
+) {
     let listed: HashSet<String> = variables.iter().map(|variable| variable.name.clone()).collect();
-    for EnumVariable { position, mut variable } in enums {
+    for UserDefinedVariable { position, mut variable } in user_defined {
         if !listed.contains(&variable.name) {
             name_dimensions(&mut variable, variables);
             variable.route = Route::Library { reason: reason.into() };

@@ -52,11 +52,16 @@ pub(super) fn add_storage(path: &Path, variables: &mut [Variable]) -> Option<()>
         let dataset = open_dataset(&file, variable);
         let extra_type = dataset.as_ref().and_then(ExtraType::of_dataset);
         variable.dtype = extra_type.as_ref().map(|extra| extra.dtype).or(variable.dtype);
-        if variable.stored_type().is_none() {
-            continue;
-        }
         if extra_type.as_ref().is_some_and(|extra| !extra.dtype.is_float()) {
             variable.mark_as_enum();
+        }
+        // Some versions of libnetcdf take such a dataset for a scalar, and make its value up.
+        if dataset.as_ref().is_some_and(has_null_space) {
+            variable.dtype = None;
+            variable.is_chars = false;
+        }
+        if variable.stored_type().is_none() {
+            continue;
         }
         let dataset = dataset?;
         add_extra_attributes(&dataset, variable)?;
@@ -157,6 +162,16 @@ fn objects(file: hid_t) -> Vec<hid_t> {
         let count = h5f::H5Fget_obj_ids(file, h5f::H5F_OBJ_ALL, ids.len(), ids.as_mut_ptr());
         ids.truncate(count.max(0) as usize);
         ids
+    }
+}
+
+/// Whether the dataset has a type but no shape and no value, like `h5py.Empty`.
+fn has_null_space(dataset: &Id) -> bool {
+    // SAFETY: under the lock, with open objects.
+    unsafe {
+        Id::new(h5d::H5Dget_space(dataset.0), h5s::H5Sclose).is_some_and(|space| {
+            h5s::H5Sget_simple_extent_type(space.0) == h5s::H5S_class_t::H5S_NULL
+        })
     }
 }
 

@@ -16,10 +16,9 @@ use netcdf::types::{FloatType, IntType, NcVariableType};
 
 use self::failure::NC_EHDFERR;
 use self::handle::Handle;
-pub(super) use self::hidden::PHONY_PREFIX;
 pub(super) use self::precheck::check_links_and_names;
 use super::filters::filter_number;
-use super::hdf5::EnumVariable;
+use super::hdf5::UserDefinedVariable;
 use crate::codec::CodecChain;
 use crate::layout::{Attribute, Dimension, Format, Route, Variable};
 use crate::store::FileVersion;
@@ -147,14 +146,14 @@ impl LibraryFile {
         handle.with(path, "its header", |_| Ok(())).map(|()| Self(handle))
     }
 
-    /// Describes every variable. Each gets the library route, for `reason`. `enums` are the
+    /// Describes every variable. Each gets the library route, for `reason`. `user_defined` are the
     /// variables that libnetcdf may pass over.
     pub fn variables(
         &self,
         path: &Path,
         format: Format,
         reason: &str,
-        enums: Vec<EnumVariable>,
+        user_defined: Vec<UserDefinedVariable>,
     ) -> Result<Vec<Variable>> {
         let mut variables = Vec::new();
         let has_storage = self.0.with(path, "its header", |file| {
@@ -163,7 +162,7 @@ impl LibraryFile {
             }
             let in_groups = |root| describe_groups(&root, "", &[], reason, &mut variables);
             file.root().map_or(Ok(()), in_groups)?;
-            hidden::add_hidden(&mut variables, enums, reason);
+            hidden::add_hidden(&mut variables, user_defined, reason);
             Ok(format != Format::Netcdf4
                 || libhdf5::add_storage(self.0.absolute(), &mut variables).is_some())
         })?;
