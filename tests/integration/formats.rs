@@ -156,16 +156,13 @@ fn zstd_and_fletcher32_are_read_directly(device: Device) {
 }
 
 #[test]
-fn plain_hdf5_is_read_by_the_library_unless_it_needs_zstd() {
+fn plain_hdf5_is_read_directly() {
     let series = Series::open("tests/fixtures/plain.h5").unwrap();
-    for (name, is_slow) in [("deflate", true), ("zstd", false)] {
-        assert_eq!(series.variable(name).unwrap().library_reason().is_some(), is_slow);
-        assert_eq!(
-            load::<f32>(&series, name, Output::F32, &Device::host()).unwrap(),
-            positions(105)
-        );
+    for name in ["deflate", "zstd"] {
+        assert_eq!(series.variable(name).unwrap().library_reason(), None);
+        let values = fixture("plain.h5", name, Reader::Direct, &Device::host());
+        assert_eq!(values.unwrap(), positions(105));
     }
-    assert_refused(open("tests/fixtures/plain.h5", Reader::Direct), &["plain.h5", "plain HDF5"]);
 }
 
 #[test]

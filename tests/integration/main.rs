@@ -33,6 +33,7 @@ mod layering;
 mod leases;
 mod masks;
 mod metadata;
+mod plain_hdf5;
 mod protocol;
 mod reduce;
 #[cfg(feature = "cli")]

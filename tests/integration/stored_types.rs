@@ -1,13 +1,12 @@
 //! Enums, booleans and float16. tests/fixtures/generate_kinds.py writes the files.
 
-use std::fs::{self, File};
-use std::time::{Duration, UNIX_EPOCH};
-
 use half::f16;
 use ncfeed::{Channel, DType, Device, Error, F16, Output, Reader, Series};
 use netcdf::types::{EnumType, NcVariableType};
 
-use crate::support::{BOTH_PATHS, Folder, assert_same, load, on_both_back_ends, open, set_up};
+use crate::support::{
+    BOTH_PATHS, Folder, SavedFileCopy, assert_same, load, on_both_back_ends, open, set_up,
+};
 
 const KINDS: &str = "tests/fixtures/kinds";
 
@@ -102,37 +101,18 @@ fn every_float16_is_widened_exactly(device: Device) {
 
 /// Each `NAME.READER.series` was saved by ncfeed 0.1.0, which read none of these types but for float16
 /// through libnetcdf. The `library` ones are from libnetcdf 4.9.0, which passes over booleans.
-/// Its file lay in the folder below, and was modified at the second below.
 #[test]
 fn series_saved_before_these_types_were_read_loads_from_a_copy() {
-    const FOLDER: &str = "/tmp/ncfeed-00000000";
-    const MODIFIED: Duration = Duration::from_secs(1_000_000_000);
     set_up();
-    let folder =
-        tempfile::Builder::new().prefix("ncfeed-").rand_bytes(8).tempdir_in("/tmp").unwrap();
-    // Each byte of a path is saved as a signed variable-length integer.
-    let [old, new] = [FOLDER, folder.path().to_str().unwrap()].map(|path| -> Vec<u8> {
-        path.bytes()
-            .flat_map(|byte| if byte < 64 { vec![2 * byte] } else { vec![2 * byte, 1] })
-            .collect()
-    });
     for name in ["enums.nc", "types.nc", "types.h5"] {
-        let copy = folder.path().join(name);
-        fs::copy(format!("{KINDS}/{name}"), &copy).unwrap();
         for reader in ["auto", "library"] {
-            let saved = fs::read(format!("{KINDS}/{name}.{reader}.series")).unwrap();
-            let (first_line, compressed) = saved.split_at(b"ncfeed-series/1\n".len());
-            let mut payload = zstd::decode_all(compressed).unwrap();
-            while let Some(at) = payload.windows(old.len()).position(|found| found == old) {
-                payload.splice(at..at + old.len(), new.clone());
-            }
-            let moved = [first_line, &zstd::encode_all(&payload[..], 1).unwrap()].concat();
-            let load_v = |modified| {
-                File::open(&copy).unwrap().set_modified(UNIX_EPOCH + modified).unwrap();
-                load::<f32>(&Series::from_bytes(&moved)?, "v", Output::F32, &Device::host())
-            };
-            assert_eq!(load_v(MODIFIED).unwrap(), elements(105, |at| at as f32), "{name} {reader}");
-            assert!(matches!(load_v(2 * MODIFIED), Err(Error::Changed { .. })), "{name} {reader}");
+            let copy = SavedFileCopy::new(format!("{KINDS}/{name}"));
+            let saved = copy.series_bytes(format!("{KINDS}/{name}.{reader}.series"));
+            let load_v =
+                || load::<f32>(&Series::from_bytes(&saved)?, "v", Output::F32, &Device::host());
+            assert_eq!(load_v().unwrap(), elements(105, |at| at as f32), "{name} {reader}");
+            copy.touch();
+            assert!(matches!(load_v(), Err(Error::Changed { .. })), "{name} {reader}");
         }
     }
 }

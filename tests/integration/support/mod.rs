@@ -4,6 +4,7 @@
 pub mod cli;
 mod files;
 mod random;
+mod saved;
 mod steering;
 
 use std::time::Duration;
@@ -11,6 +12,7 @@ use std::time::Duration;
 pub use files::{Folder, Format, Spec, numbered};
 use ncfeed::{Channel, DataHandle, Device, Element, GpuBuffer, Output, Reader, Result, Series};
 pub use random::Random;
+pub use saved::SavedFileCopy;
 pub use steering::{Gate, Reads};
 
 /// How long a test waits for something that must happen, before it fails rather than hangs.
