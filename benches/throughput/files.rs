@@ -79,7 +79,10 @@ fn row(args: &Args, name: &str, targets: &mut Targets) -> Result<Row> {
         targets.at_least(&format!("{name} on {FEW} cores, GB/s"), few, second);
     };
     match (name, is_host) {
-        ("merra2", true) => targets.at_least("merra2 / library path", 4.0, ncfeed / second),
+        ("merra2", true) => {
+            targets.at_least("merra2 / library path", 4.0, ncfeed / second);
+            targets.at_least("merra2 / libdeflate", 0.75, ncfeed / libdeflate);
+        }
         ("merra2" | "cmip6", false) => on_cores(30.0, 20.0),
         ("era5", false) => on_cores(18.0, 12.0),
         ("cds", false) => on_cores(12.0, 8.0),

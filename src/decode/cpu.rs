@@ -15,6 +15,7 @@ use super::normalise::{TargetRange, normalise};
 use super::stored::Stored;
 use super::{Decoding, Tile, Unpacking, with_stored_type};
 use crate::DType;
+use crate::util::cpu_cache::prefetch;
 
 /// The elements that go through each stage at a time.
 const RUN_LEN: usize = 1024;
@@ -48,6 +49,11 @@ impl<'a> Target<'a> {
         }
     }
 
+    /// Starts fetching the memory of consecutive elements that are about to be written.
+    fn prefetch(&self, range: &TargetRange, size: usize) {
+        prefetch(self.start.wrapping_add(range.first * size), range.len * size);
+    }
+
     fn write(&mut self, offset: usize, bytes: &[u8]) {
         let is_in_bounds = offset <= self.len && bytes.len() <= self.len - offset;
         assert!(is_in_bounds, "a tile lies outside its frame");
@@ -64,50 +70,107 @@ pub(crate) fn decode(
     source: &[u8],
     tiles: impl IntoIterator<Item = Tile>,
     target: &mut Target<'_>,
-    mut marks: Option<FrameMarks<'_>>,
+    marks: Option<FrameMarks<'_>>,
 ) -> bool {
-    let gather = match decoding.stored.size() {
-        1 => gather::<1>,
-        2 => gather::<2>,
-        4 => gather::<4>,
-        _ => gather::<8>,
+    let mut decoder = Decoder {
+        decoding,
+        swaps_bytes: big_endian != cfg!(target_endian = "big"),
+        source,
+        target,
+        marks,
+        stretches: Vec::new(),
+        ranges: Vec::new(),
+        run_len: 0,
+        scratch: Scratch::EMPTY,
+        has_overflowed: false,
     };
-    let swap = big_endian != cfg!(target_endian = "big");
-    let stored_size = decoding.stored.size();
-    let output_size = decoding.output.size();
-    let mut scratch = Scratch::EMPTY;
-    let mut overflowed = false;
     for tile in tiles {
-        let plane = tile.plane_stride as usize;
+        row_segments(&tile).for_each(|segment| decoder.add(&tile, segment));
+        decoder.finish_run(&tile);
+    }
+    decoder.has_overflowed
+}
+
+/// Collects the segments of a tile into runs, and decodes each run. Short rows share a run.
+struct Decoder<'a, 'target, 'marks> {
+    decoding: &'a Decoding,
+    swaps_bytes: bool,
+    source: &'a [u8],
+    target: &'a mut Target<'target>,
+    marks: Option<FrameMarks<'marks>>,
+    /// Where the elements of the run lie.
+    stretches: Vec<SourceStretch>,
+    /// Where they go.
+    ranges: Vec<TargetRange>,
+    run_len: usize,
+    scratch: Scratch,
+    has_overflowed: bool,
+}
+
+/// Evenly spaced elements of the source: a segment, or several that follow one another.
+struct SourceStretch {
+    /// The offset of the first element, in bytes.
+    start: usize,
+    len: usize,
+}
+
+impl Decoder<'_, '_, '_> {
+    fn add(&mut self, tile: &Tile, segment: RowSegment) {
+        if self.run_len + segment.len > RUN_LEN {
+            self.finish_run(tile);
+        }
         let source_stride = tile.source_stride[3] as usize;
+        match self.stretches.last_mut() {
+            Some(last) if last.start + last.len * source_stride == segment.source => {
+                last.len += segment.len;
+            }
+            _ => self.stretches.push(SourceStretch { start: segment.source, len: segment.len }),
+        }
+        let range = TargetRange { first: segment.target, len: segment.len };
+        if tile.target_stride[3] == 1 {
+            self.target.prefetch(&range, self.decoding.output.size());
+        }
+        self.ranges.push(range);
+        self.run_len += segment.len;
+    }
+
+    fn finish_run(&mut self, tile: &Tile) {
+        self.gather(tile);
+        let Self { decoding, scratch, ranges, .. } = self;
         let target_stride = tile.target_stride[3] as isize;
-        let mut segments = row_segments(&tile).peekable();
-        // Where each segment of the current run goes. Short rows share a run.
-        let mut ranges = Vec::new();
-        while segments.peek().is_some() {
-            let mut run_len = 0;
-            while let Some(segment) = segments.next_if(|segment| run_len + segment.len <= RUN_LEN) {
-                let unused = &mut cast_slice_mut(&mut scratch.stored)[run_len * stored_size..];
-                let stored = &mut unused[..segment.len * stored_size];
-                gather(&source[segment.source..], source_stride, plane, swap, stored);
-                ranges.push(TargetRange { first: segment.target, len: segment.len });
-                run_len += segment.len;
-            }
-            if let Some((marks, unpacking)) = marks.as_mut().zip(decoding.unpacking.as_ref()) {
-                with_stored_type!(
-                    decoding.stored,
-                    mark_frames(marks, unpacking, &scratch.stored, &ranges, target_stride)
-                );
-            }
-            let mut output = scratch.convert(decoding, &ranges, target_stride, &mut overflowed);
-            for range in ranges.drain(..) {
-                let (elements, remaining) = output.split_at(range.len * output_size);
-                target.scatter(range.first, target_stride, output_size, elements);
-                output = remaining;
-            }
+        if let Some((marks, unpacking)) = self.marks.as_mut().zip(decoding.unpacking.as_ref()) {
+            with_stored_type!(
+                decoding.stored,
+                mark_frames(marks, unpacking, &scratch.stored, ranges, target_stride)
+            );
+        }
+        let output_size = decoding.output.size();
+        let mut output = scratch.convert(decoding, ranges, target_stride, &mut self.has_overflowed);
+        for range in ranges.drain(..) {
+            let (elements, remaining) = output.split_at(range.len * output_size);
+            self.target.scatter(range.first, target_stride, output_size, elements);
+            output = remaining;
+        }
+        self.run_len = 0;
+    }
+
+    /// Puts the stored elements of the run into `scratch.stored`.
+    fn gather(&mut self, tile: &Tile) {
+        let stored_size = self.decoding.stored.size();
+        let gather = match stored_size {
+            1 => gather::<1>,
+            2 => gather::<2>,
+            4 => gather::<4>,
+            _ => gather::<8>,
+        };
+        let source_stride = tile.source_stride[3] as usize;
+        let plane_stride = tile.plane_stride as usize;
+        let mut unused: &mut [u8] = cast_slice_mut(&mut self.scratch.stored);
+        for SourceStretch { start, len } in self.stretches.drain(..) {
+            let stored = unused.split_off_mut(..len * stored_size).expect("a run fits scratch");
+            gather(&self.source[start..], source_stride, plane_stride, self.swaps_bytes, stored);
         }
     }
-    overflowed
 }
 
 /// Consecutive elements of one row, which is a tile's innermost axis.
@@ -168,10 +231,13 @@ fn gather<const N: usize>(source: &[u8], stride: usize, plane: usize, swap: bool
         let mut planes = [source; N];
         for (k, plane) in planes.iter_mut().enumerate() {
             *plane = &source[byte_offset(k)..][..len];
+            // The next run most likely follows, and the CPU does not foresee reads from several planes.
+            prefetch(plane.as_ptr_range().end, len);
         }
         for (i, element) in out.iter_mut().enumerate() {
-            let bits = (0..N).fold(0, |bits, k| bits | u64::from(planes[k][i]) << (8 * k));
-            element.copy_from_slice(&bits.to_le_bytes()[..N]);
+            for (byte, plane) in element.iter_mut().zip(planes) {
+                *byte = plane[i];
+            }
         }
     } else {
         for (i, element) in out.iter_mut().enumerate() {
@@ -297,12 +363,16 @@ fn unpack_in<S: Stored, F: Float>(unpacking: &Unpacking, stored: &[S], out: &mut
     let offset = F::from_stored(unpacking.offset);
     // Most variables have one missing value, which is tested in the same pass.
     let mut missing = unpacking.missing.iter();
-    let has_fill = !unpacking.missing.is_empty();
-    let fill = missing.next().map_or(low, |&bits| S::from_low_bits(bits));
-    for (out, &value) in out.iter_mut().zip(stored) {
+    let fill = missing.next().map(|&bits| S::from_low_bits(bits));
+    let unpack = |value: S, is_fill: bool| {
         let unpacked = F::from_stored(value) * scale + offset;
-        let is_missing = (value < low) | (value > high) | (has_fill & (value == fill));
-        *out = if is_missing { F::NAN } else { unpacked };
+        if (value < low) | (value > high) | is_fill { F::NAN } else { unpacked }
+    };
+    // A loop for each case vectorises better than one that tests whether there is a fill value.
+    let pairs = out.iter_mut().zip(stored);
+    match fill {
+        Some(fill) => pairs.for_each(|(out, &value)| *out = unpack(value, value == fill)),
+        None => pairs.for_each(|(out, &value)| *out = unpack(value, false)),
     }
     for &bits in missing {
         let missing = S::from_low_bits(bits);

@@ -6,6 +6,7 @@ use bytemuck::{Pod, Zeroable};
 use multiversion::multiversion;
 
 use crate::device::{HostMemory, Kernel, Memory, THREAD_BLOCK_SIZE};
+use crate::util::cpu_cache::prefetch;
 use crate::{DType, Element, Error, Field, Result, Stream};
 
 /// Elements for each thread block: `REDUCE_SEGMENT` in kernels/reduce.cuh.
@@ -308,6 +309,8 @@ macro_rules! reduce_on_host {
                 // Four rows at a time, so that a lane's state is stored a quarter as often.
                 let (quads, rest) = segment.as_chunks::<{ 4 * THREAD_BLOCK_SIZE }>();
                 for four_rows in quads {
+                    // The CPU does not foresee reads that take turns between four rows.
+                    prefetch(four_rows.as_ptr_range().end.cast(), size_of_val(four_rows));
                     for lane in 0..THREAD_BLOCK_SIZE {
                         let value = |row: usize| four_rows[row * THREAD_BLOCK_SIZE + lane];
                         accumulate(lane, &[value(0), value(1), value(2), value(3)]);

@@ -2,6 +2,7 @@
 
 pub(crate) mod bytes;
 pub(crate) mod cores;
+pub(crate) mod cpu_cache;
 pub(crate) mod escape;
 pub(crate) mod names;
 pub(crate) mod parallel;

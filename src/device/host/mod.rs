@@ -28,7 +28,7 @@ impl Backend for HostBackend {
     }
 
     fn allocate(&self, bytes: usize) -> Result<Option<Box<dyn Allocation>>> {
-        Ok(allocate(bytes).ok())
+        Ok(allocate_in_huge_pages(bytes).ok())
     }
 
     fn allocate_unified(&self, bytes: usize) -> Result<Option<Box<dyn Allocation>>> {
@@ -36,7 +36,7 @@ impl Backend for HostBackend {
     }
 
     fn allocate_pinned(&self, bytes: usize) -> Result<Box<dyn Allocation>> {
-        allocate(bytes)
+        allocate_in_huge_pages(bytes)
     }
 
     unsafe fn pin(&self, address: usize, _: usize, _: bool) -> Result<Box<dyn Allocation>> {
@@ -63,6 +63,20 @@ pub(super) fn allocate(bytes: usize) -> Result<Box<dyn Allocation>> {
         0 => Err(out_of_memory()),
         address => Ok(Box::new(HeapAllocation { address, layout })),
     }
+}
+
+/// As [`allocate`]. Huge pages, where the system grants them, spare most page faults and TLB misses.
+fn allocate_in_huge_pages(bytes: usize) -> Result<Box<dyn Allocation>> {
+    let allocation = allocate(bytes)?;
+    #[cfg(target_os = "linux")]
+    {
+        const HUGE_PAGE_BYTES: usize = 2 << 20;
+        let start = allocation.address().next_multiple_of(HUGE_PAGE_BYTES);
+        let len = (allocation.address() + bytes).saturating_sub(start);
+        // SAFETY: the range lies in the allocation, and this advice changes no data.
+        unsafe { libc::madvise(start as *mut _, len - len % HUGE_PAGE_BYTES, libc::MADV_HUGEPAGE) };
+    }
+    Ok(allocation)
 }
 
 /// The host back end needs no pinning, so a pin is only an address.
