@@ -49,6 +49,10 @@ pub(super) fn mark_frames<S: Stored>(
     ranges: &[TargetRange],
     stride: isize,
 ) {
+    // The last frame is usually the last to get a value.
+    if frames.marks.iter().rev().all(|mark| mark.has_valid != 0) {
+        return;
+    }
     let mut stored: &[S] = cast_slice(stored);
     for range in ranges {
         let mut position = range.first - frames.start;
