@@ -6,6 +6,7 @@ TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 VENV := $(TARGET)/python
 # The bindings link libnetcdf in, with the CMake of that environment.
 STATIC := PATH="$(VENV)/bin:$$PATH" CMAKE_GENERATOR=Ninja
+DEMO_SERIES := $(TARGET)/demo-series
 PREFIX := /usr/local
 
 .PHONY: demo test test-python test-c test-install install-c bench data python cmake
@@ -13,7 +14,8 @@ PREFIX := /usr/local
 demo:
 	@$(CARGO) build --release
 	@$(CARGO) run --release --quiet -- stats data/storm --var T
-	@$(CARGO) run --release --quiet -- bench data/storm --var T
+	@[ -d $(DEMO_SERIES) ] || cargo run --locked --release --quiet --package ncfeed-demo -- $(DEMO_SERIES)
+	@$(CARGO) run --release --quiet -- bench $(DEMO_SERIES)
 	@$(CARGO) run --release --quiet -- render data/storm --var U --out storm.gif
 
 # A driver is not enough for the tests of CUDA: they need a GPU.

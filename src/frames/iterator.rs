@@ -85,7 +85,7 @@ impl Frames {
     }
 
     /// The coming frames in [`Run`]s of up to `max_frames`. Where frames are small, a launch for each
-    /// run is many times as fast as one for each frame.
+    /// frame limits the rate, and a run needs only one.
     ///
     /// A run ends with its block, so its length depends on the budget and the threads. It also ends
     /// with an epoch, before an unreadable frame, and wherever the order does not go on to the next

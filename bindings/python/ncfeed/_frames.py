@@ -79,7 +79,7 @@ class Frames(PrefetchIterator, Generic[Item]):
         return cast(Item | None, self._next_window(timeout))
 
     def runs(self, max_frames: int | None = None) -> Iterator[Run]:
-        """The coming frames in runs, with no copy. For small frames, that is many times as fast.
+        """The coming frames in runs, with no copy. One call then serves many small frames.
 
         A run ends with its block or its epoch, and wherever the order does not go on to the next
         selected step. A `window` of several frames is refused.
