@@ -59,6 +59,12 @@ fn subgroups_are_numbered_first_and_members_in_the_order_that_their_group_keeps(
     );
 }
 
+/// Programs take their channels in this order.
+#[test]
+fn file_with_a_scale_on_every_axis_keeps_its_stored_order() {
+    assert_eq!(listing("stored_order.h5", Reader::Direct), "x(x) v(x) u(x) t(x)");
+}
+
 #[test]
 fn bare_axis_takes_a_scale_of_its_own_group() {
     assert_listing("later_scales.h5", "fields(2 3 lat lon) lat(lat) lon(lon) means(4 3 5 6)");

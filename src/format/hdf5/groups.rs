@@ -18,7 +18,7 @@ use super::source::Source;
 /// libhdf5 follows as many for one path.
 const MAX_SOFT_LINKS: usize = 16;
 
-/// A group's links, in the order in which they were made if the group keeps that, and else by name.
+/// A group's links, in the order in which they were made if the group keeps that, and else as stored.
 pub(super) fn links(
     source: Source<'_>,
     meter: &Meter,
@@ -36,12 +36,21 @@ pub(super) fn links(
             Ok(link::parse(&mut Cursor::new(bytes), offset_size, length_size, bytes.len())?)
         })?);
     }
-    // A link that was moved here may have kept its place in the order of another group.
-    match group.tracks_link_order {
-        true => links.sort_by_key(|link| link.creation_order),
-        false => links.sort_by(|a, b| a.name.cmp(&b.name)),
-    }
+    links.sort_by_key(|link| link.creation_order);
     Ok(links)
+}
+
+/// Where libnetcdf lists each of a group's `links`. It goes by name if the group keeps no order.
+pub(super) fn library_positions(group: &Object, links: &[LinkMessage]) -> Vec<usize> {
+    let mut listed: Vec<usize> = (0..links.len()).collect();
+    if !group.tracks_link_order {
+        listed.sort_by_key(|&index| &links[index].name);
+    }
+    let mut positions = vec![0; links.len()];
+    for (position, index) in listed.into_iter().enumerate() {
+        positions[index] = position;
+    }
+    positions
 }
 
 /// The crate takes the offset of a name to be as wide as an address, but it is as wide as a length.

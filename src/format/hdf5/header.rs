@@ -41,23 +41,21 @@ pub(in crate::format) fn read_header(
 ) -> Result<Description, Refusal> {
     parser.meter.guard(|| {
         let mut gaps = Gaps::default();
-        let datasets = list_datasets(parser, memo, &mut gaps)?;
-        let mut dimensions: Dimensions =
-            datasets.iter().filter_map(DatasetHeader::dimension).collect();
+        let mut datasets = list_datasets(parser, memo, &mut gaps)?;
+        let mut dimensions = list_dimensions(&datasets);
         // After a gap, the scale may be among what was left out.
         if gaps.0.is_none() {
             datasets.iter().try_for_each(|dataset| dataset.check_scales_exist(&dimensions))?;
         }
-        let mut variables = Vec::new();
-        for dataset in datasets.iter().filter(|dataset| !dataset.is_bare_dimension()) {
-            let axes = gaps.pass_over(dataset.axis_scales(&datasets))?;
-            let axes = axes.unwrap_or_else(|| vec![None; dataset.space.dims.len()]);
-            variables.push(VariableAxes { dataset, axes });
-        }
+        let mut variables = list_variables(&datasets, &mut gaps)?;
         let is_plain = variables.iter().any(|VariableAxes { dataset, axes }| {
             axes.contains(&None) || dataset.has_axis_with_several_scales()
         });
         if is_plain {
+            // The names of its dimensions depend on the order, and must be those of the library path.
+            datasets.sort_by_key(|dataset| dataset.library_order.clone());
+            dimensions = list_dimensions(&datasets);
+            variables = list_variables(&datasets, &mut gaps)?;
             // Every version of libnetcdf skips these.
             variables.retain(|variable| variable.dataset.value_type != ValueType::Reference);
             gaps.pass_over(check_plain_file(&datasets))?;
@@ -67,6 +65,23 @@ pub(in crate::format) fn read_header(
         }
         describe(&variables, dimensions, gaps)
     })
+}
+
+fn list_dimensions(datasets: &[DatasetHeader]) -> Dimensions {
+    datasets.iter().filter_map(DatasetHeader::dimension).collect()
+}
+
+fn list_variables<'a>(
+    datasets: &'a [DatasetHeader],
+    gaps: &mut Gaps,
+) -> Result<Vec<VariableAxes<'a>>, Failure> {
+    let mut variables = Vec::new();
+    for dataset in datasets.iter().filter(|dataset| !dataset.is_bare_dimension()) {
+        let axes = gaps.pass_over(dataset.axis_scales(datasets))?;
+        let axes = axes.unwrap_or_else(|| vec![None; dataset.space.dims.len()]);
+        variables.push(VariableAxes { dataset, axes });
+    }
+    Ok(variables)
 }
 
 fn describe(

@@ -13,7 +13,7 @@ use hdf5_reader::messages::link::{LinkMessage, LinkTarget};
 use super::attributes::Attributes;
 use super::failure::{Failure, Gaps, unrecognised};
 use super::global_heap::GlobalHeap;
-use super::groups::{PathResolver, links};
+use super::groups::{PathResolver, library_positions, links};
 use super::memo::Memo;
 use super::messages;
 use super::meter::Meter;
@@ -29,6 +29,7 @@ pub(super) struct DatasetHeader {
     pub prefix: String,
     pub name: String,
     pub address: u64,
+    pub library_order: LibraryOrder,
     pub space: DataspaceMessage,
     pub value_type: ValueType,
     pub chunks: Option<Vec<usize>>,
@@ -42,6 +43,14 @@ impl DatasetHeader {
     pub fn path(&self) -> String {
         [&*self.prefix, &self.name].concat()
     }
+}
+
+/// Sorts the members of groups as libnetcdf lists them: a group's datasets come before its subgroups.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct LibraryOrder {
+    /// The position of each group on the path, within its parent.
+    group_positions: Arc<[usize]>,
+    position: usize,
 }
 
 /// What the headers of earlier files held.
@@ -70,8 +79,7 @@ impl Member {
     }
 }
 
-/// Every dataset, group by group, in libnetcdf's order: a group comes before its subgroups. What is
-/// left out is noted in `gaps`.
+/// Every dataset, group by group, in the order of their [`links`]. What is left out is noted in `gaps`.
 pub(super) fn list_datasets(
     parser: &Parser,
     memo: &mut HeaderMemo,
@@ -91,11 +99,12 @@ pub(super) fn list_datasets(
         datasets: Vec::new(),
     };
     let root = walk.read_member(parser.root)?;
-    let mut pending = vec![walk.group(String::new(), parser.root, &root.object)?];
+    let mut pending = vec![walk.group(String::new(), parser.root, &root.object, [].into())?];
     while let Some(Group { prefix, address, links }) = pending.pop() {
         let mut subgroups = Vec::new();
-        for link in links {
-            subgroups.extend(gaps.pass_over(walk.member(&prefix, address, link))?.flatten());
+        for (link, library_order) in links {
+            let subgroup = walk.member(&prefix, address, link, library_order);
+            subgroups.extend(gaps.pass_over(subgroup)?.flatten());
         }
         pending.extend(subgroups.into_iter().rev());
     }
@@ -110,7 +119,7 @@ struct Group {
     /// Its path, followed by a slash. Empty for the root.
     prefix: String,
     address: u64,
-    links: Vec<LinkMessage>,
+    links: Vec<(LinkMessage, LibraryOrder)>,
 }
 
 struct GroupWalk<'a> {
@@ -131,6 +140,7 @@ impl GroupWalk<'_> {
         prefix: &str,
         group: u64,
         link: LinkMessage,
+        library_order: LibraryOrder,
     ) -> Result<Option<Group>, Failure> {
         let LinkMessage { name, target, .. } = link;
         let address = match target {
@@ -145,10 +155,14 @@ impl GroupWalk<'_> {
         let member = self.read_member(address)?;
         let object = &member.object;
         if object.layout.is_some() {
-            let dataset = self.dataset(prefix, name, address, member)?;
+            let dataset = self.dataset(prefix, name, address, library_order, member)?;
             self.datasets.push(dataset);
         } else if object.is_group {
-            return self.group(format!("{prefix}{name}/"), address, object).map(Some);
+            let positions =
+                [&library_order.group_positions[..], &[library_order.position]].concat();
+            return self
+                .group(format!("{prefix}{name}/"), address, object, positions.into())
+                .map(Some);
         } else if object.space.is_some() {
             return unrecognised(format!("{prefix}{name} has an unknown layout"));
         }
@@ -162,12 +176,23 @@ impl GroupWalk<'_> {
         })
     }
 
-    fn group(&mut self, prefix: String, address: u64, object: &Object) -> Result<Group, Failure> {
+    fn group(
+        &mut self,
+        prefix: String,
+        address: u64,
+        object: &Object,
+        group_positions: Arc<[usize]>,
+    ) -> Result<Group, Failure> {
         if !self.seen.insert(address) {
             return unrecognised("a group is linked from two places");
         }
         check_depth(prefix.matches('/').count()).map_err(Failure::OverLimit)?;
-        Ok(Group { prefix, address, links: links(self.source, self.meter, object)? })
+        let links = links(self.source, self.meter, object)?;
+        let orders = library_positions(object, &links).into_iter().map(|position| LibraryOrder {
+            group_positions: Arc::clone(&group_positions),
+            position,
+        });
+        Ok(Group { prefix, address, links: links.into_iter().zip(orders).collect() })
     }
 
     fn dataset(
@@ -175,6 +200,7 @@ impl GroupWalk<'_> {
         prefix: &str,
         name: String,
         address: u64,
+        library_order: LibraryOrder,
         member: Member,
     ) -> Result<DatasetHeader, Failure> {
         let Member { object, compact_attributes } = member;
@@ -193,6 +219,7 @@ impl GroupWalk<'_> {
             prefix: prefix.into(),
             name,
             address,
+            library_order,
             space,
             value_type,
             chunks,
