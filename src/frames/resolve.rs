@@ -20,8 +20,8 @@ pub(super) struct ResolvedOptions {
     pub buffer_plan: BufferPlan,
     pub windows: Windows,
     pub groups: Vec<ChannelGroup>,
-    /// The same groups as the frozen order of a block-wise shuffle sees them.
-    pub shuffle_groups: Vec<ChannelGroup>,
+    /// The same groups, with only compressed chunks as time chunks.
+    pub groups_by_codecs: Vec<ChannelGroup>,
     pub shard: Shard,
 }
 
@@ -38,9 +38,9 @@ impl FramesBuilder {
         let steps = &lead_channel(channels).steps;
         let windows = Windows::new(steps, &chosen_steps, self.window_shape)?;
         warn_of_uneven_windows(steps, &chosen_steps, &windows);
-        let shuffle_groups = group_channels(channels, &windows);
-        let groups = groups_for_reading(&shuffle_groups, channels, &windows.used_steps);
-        Ok(ResolvedOptions { buffer_plan, windows, groups, shuffle_groups, shard })
+        let groups_by_codecs = group_channels(channels, &windows);
+        let groups = groups_for_reading(&groups_by_codecs, channels, &windows.used_steps);
+        Ok(ResolvedOptions { buffer_plan, windows, groups, groups_by_codecs, shard })
     }
 
     /// The members of a [`Group`](crate::Group) divide their rank's shard between them.

@@ -42,7 +42,7 @@ impl FramesBuilder {
             buffer_plan: &resolved.buffer_plan,
             windows: &resolved.windows,
             groups: &resolved.groups,
-            shuffle_groups: &resolved.shuffle_groups,
+            groups_by_codecs: &resolved.groups_by_codecs,
             shuffle: self.shuffle,
             seed: self.seed,
             shard: resolved.shard,

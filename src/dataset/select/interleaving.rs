@@ -2,9 +2,10 @@
 
 use crate::dataset::catalog::FileVariable;
 
-/// Storage reads whole pages, and the fetch stage reads through gaps of a page. Stretches of two pages can
-/// be read apart.
-const MIN_STRETCH_BYTES: usize = 8 << 10;
+/// Storage reads whole pages.
+const PAGE_BYTES: usize = 4 << 10;
+/// The fetch stage reads through gaps of a page. Stretches of two pages can be read apart.
+const MIN_STRETCH_BYTES: usize = 2 * PAGE_BYTES;
 
 /// How the step dimension of one file is divided into stretches of interleaved steps.
 #[derive(Clone, Copy)]
@@ -29,10 +30,12 @@ impl Interleaving {
         let frame_is_contiguous = frame_len <= inner_len(chunk_shape);
 
         let chunk_steps = chunk_shape[step_axis];
-        let row_len = inner_len(chunk_shape).saturating_mul(chunk_steps);
-        let row_bytes = row_len.saturating_mul(variable.stored_type()?.size());
+        let contiguous_bytes =
+            inner_len(chunk_shape).saturating_mul(variable.stored_type()?.size());
+        let shares_pages = !frame_is_contiguous && contiguous_bytes < PAGE_BYTES;
+        let row_bytes = contiguous_bytes.saturating_mul(chunk_steps);
         let stretch_steps = chunk_steps.div_ceil((row_bytes / MIN_STRETCH_BYTES).max(1));
-        (stretch_steps > 1 && !frame_is_contiguous).then_some(Self { chunk_steps, stretch_steps })
+        (stretch_steps > 1 && shares_pages).then_some(Self { chunk_steps, stretch_steps })
     }
 
     /// The first index of the stretch that holds `index` of the step dimension.

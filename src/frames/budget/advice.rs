@@ -32,6 +32,9 @@ fn log_read_amplification(request: &PlanRequest<'_>, fitted: &FittedPlan) {
     let spanned_steps = request.windows.shape.reach() + 1;
     let is_interleaved = request.is_interleaved(fitted.amplification.worst_ring);
     let (cause, hint): (String, _) = match request.shuffle {
+        Some(_) if is_interleaved => {
+            ("the shuffle parts steps that lie interleaved in them".into(), "select less")
+        }
         Some(Shuffle::Exact) => {
             ("an exact shuffle comes back to them".into(), "shuffle block-wise")
         }
@@ -48,9 +51,6 @@ fn log_read_amplification(request: &PlanRequest<'_>, fitted: &FittedPlan) {
             ),
             "select less",
         ),
-        Some(Shuffle::Blocks) if is_interleaved => {
-            ("the shuffle parts steps that lie interleaved in them".into(), "select less")
-        }
         _ if block_steps < chunk_steps => (
             format!(
                 "they are {chunk_steps} steps deep, and the budget allows blocks of {block_steps}"
@@ -82,7 +82,7 @@ fn log_read_amplification(request: &PlanRequest<'_>, fitted: &FittedPlan) {
     let names = names.join(", ");
     let names = escape_controls(&names);
     let repeated_work = match is_interleaved {
-        true => format!("the files of {names} are read"),
+        true => format!("the pages that hold {names} are read"),
         false => format!("the chunks of {names} are decoded"),
     };
     log::log!(

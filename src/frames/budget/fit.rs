@@ -33,18 +33,38 @@ pub(crate) struct FittedPlan {
 
 /// Plans the rings and the order, or fails with [`Error::OverBudget`]. It allocates no device memory.
 pub(crate) fn fit(request: &PlanRequest<'_>) -> Result<FittedPlan> {
-    let fitted = if request.is_block_shuffle() {
-        fit_block_shuffle(request)
-    } else {
-        fit_up_to_ceiling(request, None)
+    let is_interleaved = (0..request.groups.len()).any(|group| request.is_interleaved(group));
+    let fitted = match is_interleaved && !request.is_in_order() {
+        true => fit_interleaved_out_of_order(request),
+        false => fit_time_chunks(request),
     };
     fitted.map_err(|shortfall| over_budget(request, shortfall))
+}
+
+fn fit_time_chunks(request: &PlanRequest<'_>) -> Result<FittedPlan, BudgetShortfall> {
+    match request.is_block_shuffle() {
+        true => fit_block_shuffle(request),
+        false => fit_up_to_ceiling(request, None),
+    }
+}
+
+/// Keeps interleaved steps together only if all of them stay resident. Otherwise each miss would decode a
+/// large block for one frame, and a few held frames would fill the ring.
+fn fit_interleaved_out_of_order(request: &PlanRequest<'_>) -> Result<FittedPlan, BudgetShortfall> {
+    // The frozen order of a block-wise shuffle comes from these groups too.
+    let mut parted =
+        fit_time_chunks(&PlanRequest { groups: request.groups_by_codecs, ..*request })?;
+    parted.amplification = ReadAmplification::estimate(request, &parted.plan, &parted.order);
+    Ok(match fit_any_order(request, parted.order.block_shuffle.as_ref()) {
+        Ok(together) if together.plan.holds_every_block() => cheaper(parted, together),
+        _ => parted,
+    })
 }
 
 fn fit_block_shuffle(request: &PlanRequest<'_>) -> Result<FittedPlan, BudgetShortfall> {
     let ShufflePlan { shuffle, rings } = ShufflePlan::new(&ShuffleInputs {
         channels: &request.buffer_plan.channels,
-        groups: request.shuffle_groups,
+        groups: request.groups,
         windows: request.windows,
         shard: request.shard,
         stated_budget: request.buffer_plan.stated_budget,
@@ -63,14 +83,7 @@ fn fit_block_shuffle(request: &PlanRequest<'_>) -> Result<FittedPlan, BudgetShor
         let fitted = fit_up_to_ceiling(request, Some(&shuffle))?;
         return Ok(FittedPlan { lacks_room_for_pool: true, ..fitted });
     }
-    // The shuffle's own blocks take no account of interleaved steps.
-    let is_interleaved = (0..request.groups.len()).any(|group| request.is_interleaved(group));
-    let other_blocks = is_interleaved.then(|| fit_any_order(request, Some(&shuffle)));
-    let own_blocks = complete(request, plan, Some(shuffle));
-    Ok(match other_blocks {
-        Some(Ok(other_blocks)) => cheaper(own_blocks, other_blocks),
-        _ => own_blocks,
-    })
+    Ok(complete(request, plan, Some(shuffle)))
 }
 
 /// The plan that decompresses less, or the first if they are equal.

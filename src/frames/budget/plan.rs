@@ -66,6 +66,11 @@ impl Plan {
         self.rings.iter().map(|plan| plan.ring.bytes()).fold(0, usize::saturating_add)
     }
 
+    /// Whether each ring has a slot for every one of its blocks.
+    pub(super) fn holds_every_block(&self) -> bool {
+        self.rings.iter().all(|plan| plan.ring.slots >= plan.blocks.len())
+    }
+
     /// Adds slots for the same number of steps to each ring, as many as fit `max_bytes` in all.
     pub(super) fn grow(&mut self, max_bytes: usize) {
         let fits = |extra_steps| {

@@ -11,8 +11,8 @@ pub(crate) struct PlanRequest<'a> {
     pub buffer_plan: &'a BufferPlan,
     pub windows: &'a Windows,
     pub groups: &'a [ChannelGroup],
-    /// The same groups as the frozen order of a block-wise shuffle sees them.
-    pub shuffle_groups: &'a [ChannelGroup],
+    /// The same groups, with only compressed chunks as time chunks.
+    pub groups_by_codecs: &'a [ChannelGroup],
     pub shuffle: Option<Shuffle>,
     /// Unused without a shuffle.
     pub seed: u64,
@@ -37,7 +37,7 @@ impl PlanRequest<'_> {
 
     /// Whether a group's time chunks are stretches of interleaved steps, rather than compressed chunks.
     pub fn is_interleaved(&self, group: usize) -> bool {
-        self.groups[group].boundaries != self.shuffle_groups[group].boundaries
+        self.groups[group].boundaries != self.groups_by_codecs[group].boundaries
     }
 
     /// The bytes of one frame of every stepped channel.

@@ -1,4 +1,4 @@
-//! Cuts the used steps into blocks, the runs of steps that are loaded as one, along the boundaries of
+//! Cuts the used steps into blocks, the ranges of steps that are loaded as one, along the boundaries of
 //! files and chunks.
 
 use std::iter::successors;
@@ -79,8 +79,8 @@ impl BlockSize {
 #[derive(PartialEq, Eq)]
 pub(crate) struct StorageBoundaries {
     files: Partition,
-    /// A *time chunk* is a run of steps that lie in the same compressed chunks. Without compression,
-    /// each step is a time chunk, because it can be read alone.
+    /// A *time chunk* is a range of steps that lie in the same compressed chunks. Without compression,
+    /// each step is a time chunk, unless `budget/interleaving.rs` joins it to its neighbours.
     pub time_chunks: Partition,
 }
 

@@ -94,6 +94,31 @@ fn a_budget_that_parts_interleaved_steps_is_told_of() {
 }
 
 #[test]
+fn a_shuffle_of_interleaved_steps_that_do_not_fit_has_small_blocks() {
+    let folder = Folder::new();
+    let spec = Spec { time_axis: 2, unlimited: false, ..Spec::new(&[50, 50, 60]) };
+    for file in 0..12 {
+        write(&folder, &format!("{file}.nc"), spec.clone().first_hour(60 * file));
+    }
+    for (shuffle, budget) in [(Shuffle::Exact, 3000 << 10), (Shuffle::Blocks, 9000 << 10)] {
+        let options = builder(&folder, &Device::host()).memory(budget).shuffle(shuffle, 0);
+        let frames = options.build().unwrap();
+        assert!(frames.decodes_per_chunk() > 1.5);
+        // Whole files would fill the ring.
+        let held: Vec<_> = frames.take(32).map(Result::unwrap).collect();
+        assert_eq!(held.len(), 32);
+    }
+}
+
+#[test]
+fn steps_that_fill_pages_of_their_own_are_shuffled_and_read_once() {
+    let folder = Folder::new();
+    write(&folder, "a.nc", Spec { chunks: Some(vec![24, 32, 32]), ..Spec::new(&[240, 64, 64]) });
+    let options = builder(&folder, &Device::host()).memory(2 << 20).shuffle(Shuffle::Exact, 0);
+    assert_eq!(reads_of_a_pass(options, 240 * 64 * 64 * 4), (1.0, 1.0));
+}
+
+#[test]
 fn long_rows_of_steps_are_read_in_parts_and_once() {
     let folder = Folder::new();
     write(&folder, "a.nc", Spec { time_axis: 1, unlimited: false, ..Spec::new(&[50, 20_000]) });
