@@ -2,7 +2,7 @@
 //!
 //! The files are other people's, so they are not in the repository: `$NCFEED_SUITE/corpus` has them.
 
-use ncfeed::{Device, GpuBuffer, Inflate, Output, Result, Series};
+use ncfeed::{Device, GpuBuffer, Inflate, Output, Result, Series, VariableInfo};
 
 use crate::support::{PATIENCE, with_gpu};
 
@@ -22,14 +22,17 @@ fn load(
     Ok((bytes, [buffer.metrics().chunks_decoded(), buffer.metrics().chunks_on_device()]))
 }
 
+/// How many times each chunk was deflated.
+fn deflate_count(variable: &VariableInfo) -> usize {
+    variable.filters().iter().filter(|filter| *filter == "deflate").count()
+}
+
 fn compare(device: Device) {
     let suite = std::env::var("NCFEED_SUITE").expect("NCFEED_SUITE names no suite");
     let (mut variables, mut chunks, mut by_library) = (0, 0, 0);
     for path in glob::glob(&format!("{suite}/corpus/*/*")).unwrap().map(Result::unwrap) {
         let Ok(series) = Series::open(&path) else { continue };
-        let is_deflated =
-            |own: &ncfeed::VariableInfo| own.filters().iter().any(|own| own == "deflate");
-        for variable in series.variables().into_iter().filter(is_deflated) {
+        for variable in series.variables().into_iter().filter(|own| deflate_count(own) > 0) {
             let (name, place) =
                 (variable.name(), format!("{}: {}", path.display(), variable.name()));
             for output in [Output::Raw, Output::F32] {
@@ -41,7 +44,9 @@ fn compare(device: Device) {
                     continue;
                 };
                 assert!(actual == expected, "{place} differs as {output:?}");
-                assert_eq!(on_device, decoded, "{place}");
+                // The kernel inflates a chunk once, so the CPU takes chunks that were deflated twice.
+                let expected_on_device = if deflate_count(&variable) == 1 { *decoded } else { 0 };
+                assert_eq!(*on_device, expected_on_device, "{place}");
                 if output == Output::Raw {
                     (variables, chunks) = (variables + 1, chunks + on_device);
                     by_library += usize::from(variable.library_reason().is_some());
