@@ -127,12 +127,14 @@ impl Parsers {
     fn hdf5_header(&self, reader: Reader, memo: &mut hdf5::HeaderMemo) -> Result<Header> {
         // The library path needs this parse too, because libnetcdf can crash on what it refuses.
         let parsed = self.hdf5().and_then(|parser| hdf5::read_header(parser, memo));
-        let hdf5::Description { header, user_defined } = match parsed {
+        let hdf5::Description { header, user_defined, partly_scaled } = match parsed {
             Ok(description) => description,
             Err(Refusal::Fault(error)) => return Err(error),
-            Err(Refusal::Unrecognised(reason)) => {
-                hdf5::Description { header: Err(reason), user_defined: Vec::new() }
-            }
+            Err(Refusal::Unrecognised(reason)) => hdf5::Description {
+                header: Err(reason),
+                user_defined: Vec::new(),
+                partly_scaled: None,
+            },
         };
         let reason = match header {
             Ok(_) if reader == Reader::Library => ASKED_FOR.into(),
@@ -146,6 +148,14 @@ impl Parsers {
                 if reader == Reader::Auto { reason } else { ASKED_FOR.into() }
             }
         };
+        // Some versions of libnetcdf open such a file, and give it wrong shapes.
+        if let Some(dataset) = partly_scaled {
+            let fault = format!(
+                "libnetcdf cannot read {dataset}, which has a scale on its first axis and none on \
+                 another; the file takes the library path because {reason}"
+            );
+            return Err(Error::unsupported(&self.path, fault));
+        }
         let mut variables =
             self.library()?.variables(&self.path, Format::Netcdf4, &reason, user_defined)?;
         if reader == Reader::Auto {

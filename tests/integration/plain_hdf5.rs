@@ -90,6 +90,22 @@ fn scale_on_the_first_axis_alone_is_kept() {
 }
 
 #[test]
+fn library_path_refuses_a_scale_on_the_first_axis_alone() {
+    let opened = open(fixture("first_scale.h5"), Reader::Library);
+    assert_refused(opened, &["first_scale.h5", "fields, which has a scale on its first axis"]);
+}
+
+/// libnetcdf has no right names to agree with, and may give `growing` the length of another axis.
+#[test]
+fn scale_on_the_first_axis_alone_keeps_a_file_with_a_boolean_on_the_direct_path() {
+    let expected = "bool(1) fields(time 2 3) growing(4) time(time)";
+    assert_eq!(listing("first_scale_and_bool.h5", Reader::Auto), expected);
+    let series = Series::open(fixture("first_scale_and_bool.h5")).unwrap();
+    assert_eq!(values(&series, "fields").unwrap(), positions(18));
+    assert_eq!(values(&series, "growing").unwrap(), positions(2));
+}
+
+#[test]
 fn references_are_left_out_and_other_types_are_listed() {
     assert_listing(
         "types.h5",

@@ -25,6 +25,8 @@ pub(in crate::format) struct Description {
     pub header: Result<Header, String>,
     /// The library path needs these, because libnetcdf may skip them. Without a header, only the enums.
     pub user_defined: Vec<UserDefinedVariable>,
+    /// The path of a dataset with a scale on its first axis and none on another.
+    pub partly_scaled: Option<String>,
 }
 
 /// A variable of a user-defined type.
@@ -60,10 +62,12 @@ pub(in crate::format) fn read_header(
             variables.retain(|variable| variable.dataset.value_type != ValueType::Reference);
             gaps.pass_over(check_plain_file(&datasets))?;
         }
+        let partly_scaled = variables.iter().find(|variable| variable.is_partly_scaled());
+        let partly_scaled = partly_scaled.map(|variable| variable.dataset.path());
         if is_plain && gaps.0.is_none() {
             gaps.pass_over(assign_dimensions(&datasets, &mut variables, &mut dimensions))?;
         }
-        describe(&variables, dimensions, gaps)
+        describe(&variables, dimensions, gaps, partly_scaled)
     })
 }
 
@@ -88,6 +92,7 @@ fn describe(
     variables: &[VariableAxes<'_>],
     mut dimensions: Dimensions,
     mut gaps: Gaps,
+    partly_scaled: Option<String>,
 ) -> Result<Description, Failure> {
     let mut fitted = Vec::new();
     for VariableAxes { dataset, axes } in variables {
@@ -114,7 +119,7 @@ fn describe(
         described.push(variable);
     }
     let header = gaps.0.map_or_else(|| Ok(Header::new(Format::Netcdf4, described)), Err);
-    Ok(Description { header, user_defined })
+    Ok(Description { header, user_defined, partly_scaled })
 }
 
 impl DatasetHeader {

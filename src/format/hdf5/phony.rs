@@ -20,6 +20,13 @@ pub(super) struct VariableAxes<'a> {
     pub axes: Vec<Option<DimensionId>>,
 }
 
+impl VariableAxes<'_> {
+    /// libnetcdf fails on a file with such a variable, or gives its bare axes arbitrary dimensions.
+    pub fn is_partly_scaled(&self) -> bool {
+        matches!(&self.axes[..], [Some(_), later @ ..] if later.contains(&None))
+    }
+}
+
 /// Gives every axis of `variables` a dimension, or on failure none. New ones are added to `dimensions`.
 ///
 /// `datasets` are all those of the file. Both lists are in the order of `list_datasets`.
@@ -30,6 +37,7 @@ pub(super) fn assign_dimensions(
 ) -> Result<(), Failure> {
     let mut numbering = Numbering {
         next_number: first_phony_number(datasets)?,
+        must_match_library: !variables.iter().any(VariableAxes::is_partly_scaled),
         doubt: None,
         candidates: scales_by_size(datasets),
         dimensions,
@@ -76,6 +84,8 @@ struct Doubt<'a> {
 
 struct Numbering<'a> {
     next_number: u64,
+    /// False for a file that libnetcdf cannot read, so that its versions do not matter.
+    must_match_library: bool,
     doubt: Option<Doubt<'a>>,
     /// The dimensions of each size, in the order in which they were made.
     candidates: HashMap<AxisSize<'a>, Vec<DimensionId>>,
@@ -94,7 +104,9 @@ impl<'a> Numbering<'a> {
             let known = scale.or_else(|| candidates?.iter().find(is_unused).copied());
             assigned.push(known.unwrap_or_else(|| self.add_dimension(dataset, axis)));
         }
-        self.check_doubt(dataset, &assigned)?;
+        if self.must_match_library {
+            self.check_doubt(dataset, &assigned)?;
+        }
         if dataset.value_type.is_user_defined() && self.next_number > first_number {
             self.doubt = Some(Doubt { dataset, ids: assigned.clone(), first_number });
         }
