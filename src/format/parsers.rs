@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::file_index::FileIndex;
-use super::libnetcdf::{LibraryFile, check_links_and_names};
+use super::libnetcdf::{LibraryFile, check_for_libnetcdf};
 use super::reader::Reader;
 use super::refusal::Refusal;
 use super::sniff::{Signature, sniff};
@@ -127,15 +127,14 @@ impl Parsers {
     fn hdf5_header(&self, reader: Reader, memo: &mut hdf5::HeaderMemo) -> Result<Header> {
         // The library path needs this parse too, because libnetcdf can crash on what it refuses.
         let parsed = self.hdf5().and_then(|parser| hdf5::read_header(parser, memo));
-        let hdf5::Description { header, user_defined, partly_scaled } = match parsed {
+        let hdf5::Description { header, user_defined, is_plain } = match parsed {
             Ok(description) => description,
             Err(Refusal::Fault(error)) => return Err(error),
-            Err(Refusal::Unrecognised(reason)) => hdf5::Description {
-                header: Err(reason),
-                user_defined: Vec::new(),
-                partly_scaled: None,
-            },
+            Err(Refusal::Unrecognised(reason)) => {
+                hdf5::Description { header: Err(reason), user_defined: Vec::new(), is_plain: false }
+            }
         };
+        let needs_precheck = header.is_err() || is_plain;
         let reason = match header {
             Ok(_) if reader == Reader::Library => ASKED_FOR.into(),
             Ok(header) => return Ok(header),
@@ -143,18 +142,11 @@ impl Parsers {
                 let fault = format!("the direct path cannot read it: {reason}");
                 return Err(Error::unsupported(&self.path, fault));
             }
-            Err(reason) => {
-                check_links_and_names(&self.path, &self.absolute, self.handle.version())?;
-                if reader == Reader::Auto { reason } else { ASKED_FOR.into() }
-            }
+            Err(reason) if reader == Reader::Auto => reason,
+            Err(_) => ASKED_FOR.into(),
         };
-        // Some versions of libnetcdf open such a file, and give it wrong shapes.
-        if let Some(dataset) = partly_scaled {
-            let fault = format!(
-                "libnetcdf cannot read {dataset}, which has a scale on its first axis and none on \
-                 another; the file takes the library path because {reason}"
-            );
-            return Err(Error::unsupported(&self.path, fault));
+        if needs_precheck {
+            check_for_libnetcdf(&self.path, &self.absolute, self.handle.version())?;
         }
         let mut variables =
             self.library()?.variables(&self.path, Format::Netcdf4, &reason, user_defined)?;

@@ -91,8 +91,14 @@ fn scale_on_the_first_axis_alone_is_kept() {
 
 #[test]
 fn library_path_refuses_a_scale_on_the_first_axis_alone() {
-    let opened = open(fixture("first_scale.h5"), Reader::Library);
-    assert_refused(opened, &["first_scale.h5", "fields, which has a scale on its first axis"]);
+    for (file, reader) in [
+        ("first_scale.h5", Reader::Library),
+        ("first_scale_linked.h5", Reader::Auto),
+        ("first_scale_virtual.h5", Reader::Auto),
+    ] {
+        let cause = "fields, which has a scale on its first axis";
+        assert_refused(open(fixture(file), reader), &[file, cause]);
+    }
 }
 
 /// libnetcdf has no right names to agree with, and may give `growing` the length of another axis.

@@ -25,8 +25,8 @@ pub(in crate::format) struct Description {
     pub header: Result<Header, String>,
     /// The library path needs these, because libnetcdf may skip them. Without a header, only the enums.
     pub user_defined: Vec<UserDefinedVariable>,
-    /// The path of a dataset with a scale on its first axis and none on another.
-    pub partly_scaled: Option<String>,
+    /// Whether some axis is known to have no scale, or several.
+    pub is_plain: bool,
 }
 
 /// A variable of a user-defined type.
@@ -62,12 +62,10 @@ pub(in crate::format) fn read_header(
             variables.retain(|variable| variable.dataset.value_type != ValueType::Reference);
             gaps.pass_over(check_plain_file(&datasets))?;
         }
-        let partly_scaled = variables.iter().find(|variable| variable.is_partly_scaled());
-        let partly_scaled = partly_scaled.map(|variable| variable.dataset.path());
         if is_plain && gaps.0.is_none() {
             gaps.pass_over(assign_dimensions(&datasets, &mut variables, &mut dimensions))?;
         }
-        describe(&variables, dimensions, gaps, partly_scaled)
+        describe(&variables, dimensions, gaps, is_plain)
     })
 }
 
@@ -92,7 +90,7 @@ fn describe(
     variables: &[VariableAxes<'_>],
     mut dimensions: Dimensions,
     mut gaps: Gaps,
-    partly_scaled: Option<String>,
+    is_plain: bool,
 ) -> Result<Description, Failure> {
     let mut fitted = Vec::new();
     for VariableAxes { dataset, axes } in variables {
@@ -119,7 +117,7 @@ fn describe(
         described.push(variable);
     }
     let header = gaps.0.map_or_else(|| Ok(Header::new(Format::Netcdf4, described)), Err);
-    Ok(Description { header, user_defined, partly_scaled })
+    Ok(Description { header, user_defined, is_plain })
 }
 
 impl DatasetHeader {

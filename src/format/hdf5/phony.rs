@@ -22,7 +22,7 @@ pub(super) struct VariableAxes<'a> {
 
 impl VariableAxes<'_> {
     /// libnetcdf fails on a file with such a variable, or gives its bare axes arbitrary dimensions.
-    pub fn is_partly_scaled(&self) -> bool {
+    fn is_partly_scaled(&self) -> bool {
         matches!(&self.axes[..], [Some(_), later @ ..] if later.contains(&None))
     }
 }

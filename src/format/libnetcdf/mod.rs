@@ -7,6 +7,7 @@ mod hidden;
 mod id;
 mod libhdf5;
 mod precheck;
+mod scales;
 
 use std::ops::Range;
 use std::path::Path;
@@ -16,7 +17,7 @@ use netcdf::types::{FloatType, IntType, NcVariableType};
 
 use self::failure::NC_EHDFERR;
 use self::handle::Handle;
-pub(super) use self::precheck::check_links_and_names;
+pub(super) use self::precheck::check_for_libnetcdf;
 use super::filters::filter_number;
 use super::hdf5::UserDefinedVariable;
 use crate::codec::CodecChain;

@@ -1,6 +1,7 @@
-//! Checks the links and names of an HDF5 file that the direct path does not recognise, before libnetcdf gets it.
+//! Checks the links, names and scales of a plain or unrecognised HDF5 file, before libnetcdf gets it.
 //!
 //! libnetcdf follows every link, also round in circles, and copies names into buffers of a fixed size.
+//! It may give wrong shapes to a file in which a dataset has a scale on its first axis and none on another.
 //! libhdf5 is asked here, because it follows soft and external links just as it will for libnetcdf.
 
 use std::ffi::{CStr, CString, c_char, c_void};
@@ -17,30 +18,31 @@ use hdf5_metno_sys::{h5a, h5l, h5o};
 use super::handle::Handle;
 use super::id::Id;
 use super::libhdf5;
+use super::scales::is_partly_scaled;
 use crate::format::limits;
 use crate::store::FileVersion;
 use crate::{Error, Result};
 
 /// What libhdf5 can read but not open is passed over: libnetcdf has the error for that.
-pub(in crate::format) fn check_links_and_names(
+pub(in crate::format) fn check_for_libnetcdf(
     path: &Path,
     absolute: &Path,
     checked: FileVersion,
 ) -> Result<()> {
     Handle::new(absolute, checked).without_libnetcdf(path, || match libhdf5::open(absolute) {
-        Some(file) => LinkCheck { path, file_bytes: checked.len, objects: 0 }.group(&file, 0),
+        Some(file) => Precheck { path, file_bytes: checked.len, objects: 0 }.group(&file, 0),
         None => Ok(()),
     })
 }
 
-struct LinkCheck<'a> {
+struct Precheck<'a> {
     path: &'a Path,
     file_bytes: u64,
     /// An object is counted once for every path of links that leads to it.
     objects: u64,
 }
 
-impl LinkCheck<'_> {
+impl Precheck<'_> {
     fn group(&mut self, group: &Id, depth: usize) -> Result<()> {
         // SAFETY: under the lock, with an open group; `collect_name` gets the list that it expects.
         let members = self.names(|list| unsafe {
@@ -76,9 +78,22 @@ impl LinkCheck<'_> {
                         list,
                     )
                 })?;
+                self.check_scales(&member, &name)?;
             }
         }
         Ok(())
+    }
+
+    fn check_scales(&self, dataset: &Id, name: &CStr) -> Result<()> {
+        if !is_partly_scaled(dataset) {
+            return Ok(());
+        }
+        let fault = format!(
+            "libnetcdf cannot read {}, which has a scale on its first axis and none on another; \
+             attach a scale to every axis or to none, or try `--reader direct`",
+            name.to_string_lossy()
+        );
+        Err(Error::unsupported(self.path, fault))
     }
 
     /// The names that `iterate` gives to [`collect_name`], if libnetcdf can take them all.
