@@ -101,7 +101,7 @@ fn library_path_refuses_a_scale_on_the_first_axis_alone() {
     }
 }
 
-/// libnetcdf has no right names to agree with, and may give `growing` the length of another axis.
+/// On the library path, this file fails to open, or `growing` is padded to the length of another axis.
 #[test]
 fn scale_on_the_first_axis_alone_keeps_a_file_with_a_boolean_on_the_direct_path() {
     let expected = "bool(1) fields(time 2 3) growing(4) time(time)";

@@ -21,7 +21,8 @@ pub(super) struct VariableAxes<'a> {
 }
 
 impl VariableAxes<'_> {
-    /// libnetcdf fails on a file with such a variable, or gives its bare axes arbitrary dimensions.
+    /// Whether the first axis has a scale and another has none. libnetcdf fails on the file of such
+    /// a variable, or gives the axes without a scale arbitrary dimensions.
     fn is_partly_scaled(&self) -> bool {
         matches!(&self.axes[..], [Some(_), later @ ..] if later.contains(&None))
     }
@@ -84,7 +85,8 @@ struct Doubt<'a> {
 
 struct Numbering<'a> {
     next_number: u64,
-    /// False for a file that libnetcdf cannot read, so that its versions do not matter.
+    /// Whether the names must equal those of every version of libnetcdf. They need not in a file with
+    /// a partly scaled variable, which no version reads rightly.
     must_match_library: bool,
     doubt: Option<Doubt<'a>>,
     /// The dimensions of each size, in the order in which they were made.

@@ -12,6 +12,7 @@ use hdf5_metno_sys::h5p::H5P_DEFAULT;
 use hdf5_metno_sys::h5t::{H5T_class_t, H5T_order_t, H5T_sign_t};
 use hdf5_metno_sys::{h5a, h5d, h5s, h5t};
 
+use super::attributes::{element_count, open_attribute};
 use super::id::Id;
 use crate::DType;
 use crate::layout::Attribute;
@@ -110,19 +111,14 @@ fn is_ieee_half(id: &Id) -> bool {
 /// The attribute `name` of `dataset`, if it is there and is an enum or float16. `Err` if libhdf5 fails.
 pub(super) fn extra_attribute(dataset: &Id, name: &str) -> Result<Option<Attribute>, ()> {
     let name = CString::new(name).map_err(drop)?;
-    // SAFETY: under the lock, with open objects and a terminated name. `bytes` holds every element.
+    let Some(attribute) = open_attribute(dataset, &name)? else { return Ok(None) };
+    // SAFETY: under the lock, with open objects. `bytes` holds every element.
     unsafe {
-        if h5a::H5Aexists(dataset.0, name.as_ptr()) == 0 {
-            return Ok(None);
-        }
-        let attribute = h5a::H5Aopen(dataset.0, name.as_ptr(), H5P_DEFAULT);
-        let attribute = Id::new(attribute, h5a::H5Aclose).ok_or(())?;
         let id = Id::new(h5a::H5Aget_type(attribute.0), h5t::H5Tclose).ok_or(())?;
         let Some(ExtraType { id, dtype, is_big_endian }) = ExtraType::new(id) else {
             return Ok(None);
         };
-        let space = Id::new(h5a::H5Aget_space(attribute.0), h5s::H5Sclose).ok_or(())?;
-        let count = usize::try_from(h5s::H5Sget_simple_extent_npoints(space.0)).ok();
+        let count = element_count(&attribute);
         let count = count.filter(|&count| count <= MAX_ATTRIBUTE_VALUES).ok_or(())?;
         let mut bytes = vec![0u8; count * dtype.size()];
         if h5a::H5Aread(attribute.0, id.0, bytes.as_mut_ptr().cast()) < 0 {

@@ -1,5 +1,6 @@
 //! The library path: libnetcdf, through the `netcdf` crate. One lock covers all of its calls.
 
+mod attributes;
 mod extra_types;
 mod failure;
 mod handle;
