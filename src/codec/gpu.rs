@@ -24,6 +24,9 @@ pub(crate) struct ZlibChunk {
     pub shuffle_width: usize,
     /// The length of the stream's output, with any checksum in it.
     pub inflated_len: usize,
+    /// How much of that output is needed. If it is less than `inflated_len`, inflating stops there,
+    /// and no checksum is verified.
+    pub wanted_len: usize,
 }
 
 impl CodecChain {
@@ -36,11 +39,16 @@ impl CodecChain {
         decoder_shuffle_width: Option<usize>,
     ) -> Option<ZlibChunk> {
         use Codec::{Deflate, Fletcher32 as Checksum, Shuffle};
-        let without_checksum =
-            ZlibChunk { fletcher32: Fletcher32::Absent, shuffle_width: 1, inflated_len: len };
+        let without_checksum = ZlibChunk {
+            fletcher32: Fletcher32::Absent,
+            shuffle_width: 1,
+            inflated_len: len,
+            wanted_len: len,
+        };
         let with_inner_checksum = ZlibChunk {
             fletcher32: Fletcher32::EndsOutput,
             inflated_len: len + CHECKSUM_BYTES,
+            wanted_len: len + CHECKSUM_BYTES,
             ..without_checksum
         };
         match self[..] {

@@ -63,6 +63,7 @@ impl InflateAlone {
                 fletcher32: *fletcher32,
                 shuffle_width: *width,
                 inflated_len: *inflated,
+                wanted_len: *inflated,
             };
             let job = InflateJob::new(input, bytes.len(), output, chunk);
             jobs.push(job.with_base_addresses(inputs.address(), outputs.address()));
