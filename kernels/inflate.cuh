@@ -1,67 +1,104 @@
-// Inflates and verifies zlib streams (RFC 1950), with one thread block for each stream.
+// Inflates and verifies zlib streams (RFC 1950), with many thread blocks for each stream.
 //
-// The kernel is fast because only the header of a deflate block is decoded serially: see
-// inflate/deflate_blocks.cuh for the Huffman codes, and inflate/output.cuh for the matches. That takes
-// several times the work of a serial decoder, and in return a few dozen large chunks keep up with PCIe. The
-// kernel needs no memory but its output and 41 kB of shared memory.
+// A serial decoder knows three things that a parallel one must work out: where each token starts, where its
+// output goes, and the 32 kB of output before it. The passes below run in this order, each as one launch over
+// all chunks. The first four cut a chunk's input into stretches, and the others cut its output into spans.
 //
-// Any input is safe. The kernel reads only the aligned words that hold the input, writes only the output, and
-// ends in a time that is bounded by the output's length. It accepts the streams that libdeflate accepts,
-// unless they have far more deflate blocks than a compressor produces. host/inflate.cpp runs it on a CPU.
+//   find       guesses where the first deflate block of each stretch starts
+//   measure    decodes each stretch without output, and leaves a checkpoint every 256 bits
+//   link       follows the stream from its start, adopts the stretches that guessed right, measures the rest
+//   place      turns the checkpoints' output positions from relative to absolute
+//   emit       decodes each span from its checkpoints, with markers for bytes that it copies from earlier spans
+//   windows    resolves the markers in the last 32 kB of each span, one span after another
+//   finish     resolves the other markers, and adds up the Adler-32
+//   fletcher   adds up the Fletcher-32
+//   verify     compares the checksums
+//
+// So every token is decoded at least twice, and in return one chunk can fill the GPU. A wrong guess costs time
+// and never changes the result.
+//
+// Any input is safe. The passes read only the aligned words that hold the input, write only the output and the
+// workspace, and end in a time that is bounded by the two lengths. They accept the streams that libdeflate
+// accepts, unless those have far more deflate blocks than a compressor produces. host/ runs them on a CPU.
 #pragma once
-#include "inflate/deflate_blocks.cuh"
+#include "inflate/checksums.cuh"
+#include "inflate/emit.cuh"
+#include "inflate/find.cuh"
+#include "inflate/link.cuh"
+#include "inflate/markers.cuh"
 
-// Whether a chunk has a Fletcher-32 checksum, and whether that ends the compressed or the inflated bytes.
-enum Fletcher32 : u32 { NO_FLETCHER32, ENDS_INPUT, ENDS_OUTPUT };
+// A thread block for each stretch.
+extern "C" __global__ void __launch_bounds__(BlockSearch::SEARCH_THREADS) inflate_find(InflateLaunch launch) {
+    __shared__ BlockSearch::SharedMemory shared;
+    const Chunk chunk = launch.chunk_of_stretch(blockIdx.x);
+    const u32 stretch = blockIdx.x - chunk.job.first_stretch;
+    const u32 start = find_first_block(chunk, stretch, shared);
+    if (threadIdx.x == 0) chunk.stretches()[stretch] = {start, {start, 0, 0, false}, 0};
+}
 
-// One chunk to inflate. Must match the layout in src/load/gpu/kernel.rs. Both lengths are below 2^27.
-struct InflateJob {
-    const u8* input;
-    u8* output;  // aligned to 16
-    u32 input_len, output_len;
-    Fletcher32 fletcher32;
-    u32 width;  // the element size if the output is shuffled, or else 1
-    Status status;
-    u32 unused;
-};
-static_assert(sizeof(InflateJob) == 40);
+// A warp for each stretch.
+extern "C" __global__ void __launch_bounds__(LANES) inflate_measure(InflateLaunch launch) {
+    __shared__ Measurer::SharedMemory shared;
+    const Chunk chunk = launch.chunk_of_stretch(blockIdx.x);
+    measure_stretch(chunk, blockIdx.x - chunk.job.first_stretch, shared);
+}
 
-__device__ inline Status inflate_stream(const u8* bytes, u32 len, Output& output, SharedMemory& shared) {
-    constexpr u32 HEADER_BYTES = 2, ADLER32_BYTES = 4, DEFLATE = 8, MAX_WINDOW_CODE = 7, HAS_DICTIONARY = 1 << 5;
-    if (len < HEADER_BYTES + ADLER32_BYTES) return BAD_STREAM;
-    const u32 method = bytes[0], flags = bytes[1];
-    if ((method << 8 | flags) % 31 || method % 16 != DEFLATE || method / 16 > MAX_WINDOW_CODE ||
-        flags & HAS_DICTIONARY) {
-        return BAD_STREAM;
+// A warp for each chunk.
+extern "C" __global__ void __launch_bounds__(LANES) inflate_link(InflateLaunch launch) {
+    __shared__ Measurer::SharedMemory shared;
+    const Chunk chunk = launch.chunk(blockIdx.x);
+    const Status status = link_stretches(chunk, shared);
+    if (threadIdx.x == 0) chunk.job.status = status;
+}
+
+// A thread block for each stretch.
+extern "C" __global__ void __launch_bounds__(THREADS) inflate_place(InflateLaunch launch) {
+    const Chunk chunk = launch.chunk_of_stretch(blockIdx.x);
+    place_checkpoints(chunk, blockIdx.x - chunk.job.first_stretch);
+}
+
+// A thread block for each span. Four share a multiprocessor: more would leave each too few registers.
+extern "C" __global__ void __launch_bounds__(THREADS, 4) inflate_emit(InflateLaunch launch) {
+    __shared__ Emitter::SharedMemory shared;
+    const Chunk chunk = launch.chunk_of_span(blockIdx.x);
+    if (chunk.job.status != INFLATED) return;
+    Emitter(chunk, chunk.span(blockIdx.x - chunk.job.first_span), shared).emit_span();
+}
+
+// A thread block of any size for each chunk.
+extern "C" __global__ void __launch_bounds__(1024) inflate_windows(InflateLaunch launch) {
+    const Chunk chunk = launch.chunk(blockIdx.x);
+    if (chunk.is_emitted()) resolve_windows(chunk);
+}
+
+// A thread block for each span.
+extern "C" __global__ void __launch_bounds__(THREADS) inflate_finish(InflateLaunch launch) {
+    __shared__ ThreadBlockSum sum;
+    const Chunk chunk = launch.chunk_of_span(blockIdx.x);
+    if (!chunk.is_emitted()) return;
+    const Span span = chunk.span(blockIdx.x - chunk.job.first_span);
+    Adler32 adler32(chunk.job.output_len);
+    for (u32 offset = STRIP_CELLS * threadIdx.x; offset < span.len; offset += STRIP_CELLS * THREADS) {
+        adler32.add(finish_strip(chunk, span, offset), span.start + offset);
     }
-    const Input input(bytes, len);
-    DeflateDecoder decoder(input, input.start + 8 * HEADER_BYTES, output, shared);
-    if (const Status status = decoder.decode_all(); status != INFLATED) return status;
-    const u32 trailer = (decoder.position + 7) / 8 * 8;
-    if (trailer + 8 * ADLER32_BYTES > input.end) return BAD_STREAM;
-    if (decoder.produced != output.len) return WRONG_SIZE;
-    output.finish();
-    const u32 stored_adler32 = __byte_perm(BitReader(input, trailer).peek(), 0, 0x0123);
-    return output.adler.total(output.len, shared.scan) == stored_adler32 ? INFLATED : BAD_STREAM;
+    adler32.add_to(chunk.job.adler32, sum);
 }
 
-__device__ inline Status inflate_chunk(const InflateJob& job, SharedMemory& shared) {
-    const auto checksum_matches = [&](const u8* bytes, u32 len, u32 width) {
-        return len >= 4 && verify_fletcher32(bytes, len, width, shared.scan);
-    };
-    Output output(shared.cells, job.output, job.output_len);
-    __syncthreads();
-    const bool input_has_checksum = job.fletcher32 == ENDS_INPUT;
-    if (input_has_checksum && !checksum_matches(job.input, job.input_len, 1)) return BAD_FLETCHER32;
-    const Status status =
-        inflate_stream(job.input, job.input_len - (input_has_checksum ? 4 : 0), output, shared);
-    if (status != INFLATED || job.fletcher32 != ENDS_OUTPUT) return status;
-    return checksum_matches(job.output, job.output_len, job.width) ? INFLATED : BAD_FLETCHER32;
+// A thread block for each span, which takes an equal share of the bytes that the checksum covers.
+extern "C" __global__ void __launch_bounds__(THREADS) inflate_fletcher(InflateLaunch launch) {
+    __shared__ ThreadBlockSum sum;
+    const Chunk chunk = launch.chunk_of_span(blockIdx.x);
+    if (!Fletcher32::is_wanted(chunk)) return;
+    Fletcher32(chunk.job).add_share(blockIdx.x - chunk.job.first_span, chunk.span_count(), sum);
 }
 
-// Four thread blocks share a multiprocessor. Fitting more would leave each fewer registers, and is slower.
-extern "C" __global__ void __launch_bounds__(THREADS, 4) inflate(InflateJob* jobs) {
-    __shared__ SharedMemory shared;
-    const Status status = inflate_chunk(jobs[blockIdx.x], shared);
-    if (threadIdx.x == 0) jobs[blockIdx.x].status = status;
+// A thread for each chunk.
+extern "C" __global__ void __launch_bounds__(THREADS) inflate_verify(InflateLaunch launch) {
+    const u32 index = blockIdx.x * THREADS + threadIdx.x;
+    if (index >= launch.job_count) return;
+    const Chunk chunk = launch.chunk(index);
+    InflateJob& job = chunk.job;
+    const bool fails_adler32 = chunk.is_wanted_whole() && !Adler32::matches(job);
+    if (job.status == INFLATED && (job.has_bad_distance || fails_adler32)) job.status = BAD_STREAM;
+    if (Fletcher32::is_wanted(chunk) && !Fletcher32(job).matches()) job.status = BAD_FLETCHER32;
 }

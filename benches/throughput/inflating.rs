@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use libdeflater::Decompressor;
 use ncfeed::ops::Reducer;
-use ncfeed::testing::{InflateAlone, StoredChunk, decode_alone};
+use ncfeed::testing::{InflateAlone, StoredChunk, WorkSplit, decode_alone};
 use ncfeed::{Array, Device, GpuBuffer, Inflate, Reader, Series, Timer};
 
 use crate::cores::{self, FEW};
@@ -61,7 +61,8 @@ fn middle(times: Vec<Duration>) -> f64 {
 
 /// Seconds for one launch. The kernel's checksums must hold, and libdeflate checks the last chunk.
 fn inflate(device: &Device, chunks: &[StoredChunk]) -> Result<f64> {
-    let mut batch = InflateAlone::new(device, chunks)?;
+    let mut batch =
+        InflateAlone::new(device, chunks, WorkSplit::for_chunks_up_to(chunks[0].inflated))?;
     let times = (0..LAUNCHES).map(|_| batch.run()).collect::<ncfeed::Result<_>>()?;
     let (results, last) = (batch.results()?, &chunks[chunks.len() - 1]);
     let mut expected = vec![0; last.inflated];

@@ -116,7 +116,13 @@ impl Stored {
     fn read_chunk(&self, chunk: &StoredRange) -> io::Result<StoredChunk> {
         let mut bytes = vec![0; (chunk.bytes.end - chunk.bytes.start) as usize];
         self.files[chunk.file].read_exact_at(&mut bytes, chunk.bytes.start)?;
-        Ok(StoredChunk { bytes, inflated: chunk.inflated, fletcher32: Absent, width: 1 })
+        Ok(StoredChunk {
+            bytes,
+            inflated: chunk.inflated,
+            wanted: None,
+            fletcher32: Absent,
+            width: 1,
+        })
     }
 
     /// Also writes out what is dirty, which the system would otherwise do during a run.

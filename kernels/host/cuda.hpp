@@ -10,6 +10,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <functional>
+#include <utility>
 
 #include "../types.cuh"
 
@@ -23,7 +24,7 @@ using std::min;
 
 inline struct {
     u32 x;
-} threadIdx, blockIdx;
+} threadIdx, blockIdx, blockDim;
 
 namespace fibers {
 
@@ -85,18 +86,28 @@ inline void run_warp(u32 first, bool backwards) {
 }
 
 // Runs one thread block to its end.
-inline void run(std::function<void()> work, bool backwards) {
+inline void run_thread_block(bool backwards) {
+    const u32 threads = blockDim.x;
+    do {
+        for (u32 turn = 0; turn < threads; turn += 32) {
+            run_warp(backwards ? threads - 32 - turn : turn, backwards);
+        }
+        check_converged(0, threads);
+        any_barrier_value = std::count(barrier_values, barrier_values + threads, 0) != threads;
+    } while (barrier_lines[0]);
+}
+
+// Runs a launch to its end, one thread block after another. `threads` is a multiple of 32, up to `THREADS`.
+inline void run_grid(std::function<void()> work, u32 thread_blocks, u32 threads, bool backwards) {
     if (!kernel) {
         for (u32 thread = 0; thread < THREADS; thread++) start_fiber(thread);
     }
     kernel = work;
-    do {
-        for (u32 turn = 0; turn < THREADS; turn += 32) {
-            run_warp(backwards ? THREADS - 32 - turn : turn, backwards);
-        }
-        check_converged(0, THREADS);
-        any_barrier_value = std::count(barrier_values, barrier_values + THREADS, 0) != THREADS;
-    } while (barrier_lines[0]);
+    blockDim.x = threads;
+    for (u32 turn = 0; turn < thread_blocks; turn++) {
+        blockIdx.x = backwards ? thread_blocks - 1 - turn : turn;
+        run_thread_block(backwards);
+    }
 }
 
 }  // namespace fibers
@@ -113,12 +124,32 @@ inline u32 __shfl_up_sync(u32, u32 value, u32 delta, int line = __builtin_LINE()
     return threadIdx.x % 32 < delta ? value : fibers::shuffle_values[threadIdx.x - delta];
 }
 
+inline u32 __shfl_sync(u32, u32 value, u32 lane, int line = __builtin_LINE()) {
+    fibers::wait_at_barrier(-line, value);
+    return fibers::shuffle_values[threadIdx.x / 32 * 32 + lane];
+}
+
+inline u32 __ballot_sync(u32, bool value, int line = __builtin_LINE()) {
+    fibers::wait_at_barrier(-line, value);
+    u32 lanes = 0;
+    for (u32 lane = 0; lane < 32; lane++) lanes |= fibers::shuffle_values[threadIdx.x / 32 * 32 + lane] << lane;
+    return lanes;
+}
+
 template <typename T>
 T __ldg(const T* address) {
     return *address;
 }
 
 inline void atomicOr(u32* address, u32 bits) { *address |= bits; }
+
+inline u32 atomicAdd(u32* address, u32 value) { return std::exchange(*address, *address + value); }
+
+inline void atomicMin(u32* address, u32 value) { *address = min(*address, value); }
+
+inline int __ffs(u32 bits) { return __builtin_ffs(bits); }
+
+inline int __ffsll(u64 bits) { return __builtin_ffsll(bits); }
 
 inline u32 __popc(u32 bits) { return __builtin_popcount(bits); }
 

@@ -1,6 +1,6 @@
-// Canonical Huffman codes (RFC 1951, 3.2.2), built by a whole thread block.
+// Canonical Huffman codes (RFC 1951, 3.2.2), built by a whole thread block of any size.
 #pragma once
-#include "bit_reader.cuh"
+#include "input.cuh"
 
 constexpr u32 MAX_CODEWORD_BITS = 15;
 constexpr u32 MAX_SYMBOLS = 288;
@@ -79,11 +79,17 @@ class HuffmanCode {
     }
 
 public:
-    __device__ u32 entry(u32 bits) const {
-        const u32 entry = table[low_bits(bits, TABLE_BITS)];
-        if (__builtin_expect(entry != 0, 1) || TABLE_BITS >= Alphabet::MAX_BITS) return entry;
+    // Zero if the codeword is longer than `TABLE_BITS`.
+    __device__ u32 short_entry(u32 bits) const { return table[low_bits(bits, TABLE_BITS)]; }
+
+    __device__ u32 long_entry(u32 bits) const {
         u32 length = TABLE_BITS + 1;
         return search(__brev(bits) >> (32 - MAX_CODEWORD_BITS), length);
+    }
+
+    __device__ u32 entry(u32 bits) const {
+        const u32 entry = short_entry(bits);
+        return __builtin_expect(entry != 0, 1) || TABLE_BITS >= Alphabet::MAX_BITS ? entry : long_entry(bits);
     }
 
     // Builds the tables, and returns whether the lengths form a valid code. Every thread calls this. It
@@ -91,11 +97,11 @@ public:
     __device__ bool build(const u8* lengths, u32 symbols, LengthHistogram& histogram) {
         const u32 thread = threadIdx.x;
         __syncthreads();
-        if (thread < (MAX_CODEWORD_BITS + 1) * LengthHistogram::WORDS) {
-            histogram.symbols_of_length[thread / LengthHistogram::WORDS][thread % LengthHistogram::WORDS] = 0;
+        if (thread <= MAX_CODEWORD_BITS) {
+            for (u32& bit_set : histogram.symbols_of_length[thread]) bit_set = 0;
         }
         __syncthreads();
-        for (u32 symbol = thread; symbol < symbols; symbol += THREADS) {
+        for (u32 symbol = thread; symbol < symbols; symbol += blockDim.x) {
             if (lengths[symbol]) {
                 atomicOr(&histogram.symbols_of_length[lengths[symbol]][symbol / 32], 1u << symbol % 32);
             }
@@ -105,7 +111,7 @@ public:
         __syncthreads();
         if (__syncthreads_or(thread == 0 && !assign_code_ranges(histogram))) return false;
 
-        for (u32 symbol = thread; symbol < symbols; symbol += THREADS) {
+        for (u32 symbol = thread; symbol < symbols; symbol += blockDim.x) {
             const u32 length = lengths[symbol];
             if (length) {
                 sorted[histogram.shorter[length] + histogram.count_below(length, symbol)] =
@@ -114,7 +120,7 @@ public:
         }
         __syncthreads();
         u32 length = 1;
-        for (u32 prefix = thread; prefix < 1 << TABLE_BITS; prefix += THREADS) {
+        for (u32 prefix = thread; prefix < 1 << TABLE_BITS; prefix += blockDim.x) {
             const u32 entry = search(prefix << (MAX_CODEWORD_BITS - TABLE_BITS), length);
             table[__brev(prefix) >> (32 - TABLE_BITS)] = length <= TABLE_BITS ? entry : 0;
         }

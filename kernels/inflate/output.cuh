@@ -1,11 +1,12 @@
-// Turns tokens into output bytes, one page at a time, in parallel even where matches copy other matches.
+// Turns tokens into the bytes of a span, one page at a time, in parallel even where matches copy other matches.
 //
 // Each output byte has a 16-bit cell in a ring of pages in shared memory. Tokens are put in their cells in
 // any order. Once a page is full, its matches are resolved by pointer jumping: each cell of a match points at
 // the cell that it copies, and repeatedly takes over that cell's contents. Every round halves all chains, so
-// a page needs at most twelve rounds.
+// a page needs at most twelve rounds. A cell that copies a byte from before the span becomes a marker: see
+// markers.cuh. Offsets count from the start of the span.
 #pragma once
-#include "checksums.cuh"
+#include "job.cuh"
 #include "tokens.cuh"
 
 // A strip is 16 consecutive cells. A match is put in its first cell and in the first cell of each further
@@ -15,16 +16,21 @@ constexpr u32 STRIP_CELLS = 16;
 constexpr u32 PAGE_CELLS = STRIP_CELLS * THREADS;
 constexpr u32 RING_CELLS = 4 * PAGE_CELLS;
 
+// The marker for the byte just before the span. Each byte further back adds 1.
+constexpr u32 FIRST_MARKER = PAGE_CELLS;
+
 struct alignas(16) CellRing {
     u16 ring[RING_CELLS];
 };
 
-// Every thread has a private copy. The copies are equal, except for their partial checksums.
+// Every thread has a private copy. The copies are equal, except for `lowest_source`.
 class Output {
     u16* ring;
-    u8* bytes;
+    const Span span;
     // Bytes that have been written from the ring to the output: a whole number of pages.
     u32 written = 0;
+    // The lowest offset that this thread's cells have copied from.
+    int lowest_source = 0;
 
     // A strip as 8 pairs of cells.
     struct alignas(16) Strip {
@@ -46,37 +52,40 @@ class Output {
         return common_bits != LITERAL;
     }
 
-    // Replaces each cell of a match with the byte that it copies. A thread takes every 256th cell, so that
-    // the lanes of a warp mostly read neighbouring cells.
-    __device__ void resolve_matches(u16* page) const {
-        u32 cells[STRIP_CELLS], common_bits = LITERAL;
+    // Replaces each cell of a match with the byte or marker that it copies. A thread takes every 256th cell, so
+    // that the lanes of a warp mostly read neighbouring cells.
+    __device__ void resolve_matches(u16* page) {
+        u32 cells[STRIP_CELLS];
 #pragma unroll
         for (u32 i = 0; i < STRIP_CELLS; i++) {
             const u32 index = i * THREADS + threadIdx.x, cell = page[index];
-            cells[i] = cell >= LITERAL ? cell : cell <= index ? index - cell : LITERAL | bytes[written + index - cell];
+            // Selections rather than branches let all loads of earlier bytes be in flight together.
+            const int in_page = cell >= LITERAL ? cell : index - cell, in_span = in_page + int(written);
+            const bool is_written = in_page < 0 && in_span >= 0;
+            const u32 low = is_written ? span.bytes[u32(in_span)] : 0;
+            const u32 high = is_written && span.markers ? span.markers[u32(in_span)] : LITERAL >> 8;
+            cells[i] = in_page >= 0 ? in_page : is_written ? high << 8 | low : FIRST_MARKER - 1 - in_span;
+            lowest_source = min(lowest_source, in_span);
         }
+        // From here on, a cell below `FIRST_MARKER` is the index of the cell that it copies.
+        const auto store_cells = [&] {
+            u32 lowest = LITERAL;
 #pragma unroll
-        for (u32 i = 0; i < STRIP_CELLS; i++) {
-            page[i * THREADS + threadIdx.x] = cells[i];
-            common_bits &= cells[i];
-        }
-        while (__syncthreads_or(common_bits != LITERAL)) {
-            const bool has_work = common_bits != LITERAL;
+            for (u32 i = 0; i < STRIP_CELLS; i++) {
+                page[i * THREADS + threadIdx.x] = cells[i];
+                lowest = min(lowest, cells[i]);
+            }
+            return lowest < FIRST_MARKER;
+        };
+        for (bool has_work = store_cells(); __syncthreads_or(has_work);) {
             if (has_work) {
 #pragma unroll
                 for (u32& cell : cells) {
-                    if (cell < LITERAL) cell = page[cell];
+                    if (cell < FIRST_MARKER) cell = page[cell];
                 }
             }
             __syncthreads();
-            if (has_work) {
-                common_bits = LITERAL;
-#pragma unroll
-                for (u32 i = 0; i < STRIP_CELLS; i++) {
-                    page[i * THREADS + threadIdx.x] = cells[i];
-                    common_bits &= cells[i];
-                }
-            }
+            if (has_work) has_work = store_cells();
         }
     }
 
@@ -87,51 +96,45 @@ class Output {
 
         const Strip strip = shared_strip;
         shared_strip = {};
-        const u32 index = written + STRIP_CELLS * threadIdx.x;
-        Bytes16 packed;
+        const auto select_bytes = [&](u32 selector) {
+            Bytes16 bytes;
 #pragma unroll
-        for (u32 i = 0; i < 4; i++) {
-            packed.words[i] = __byte_perm(strip.pairs[2 * i], strip.pairs[2 * i + 1], 0x6420);
-        }
-        if (index + STRIP_CELLS <= len) {
-            *reinterpret_cast<Bytes16*>(bytes + index) = packed;
-            adler.add(packed, len - index);
-        } else {
-#pragma unroll
-            for (u32 i = 0; i < STRIP_CELLS; i++) {
-                if (index + i >= len) break;
-                bytes[index + i] = packed.words[i / 4] >> 8 * (i % 4);
-                adler.add(bytes[index + i], len - index - i);
-            }
+            for (u32 i = 0; i < 4; i++) bytes.words[i] = __byte_perm(strip.pairs[2 * i], strip.pairs[2 * i + 1], selector);
+            return bytes;
+        };
+        if (const u32 offset = written + STRIP_CELLS * threadIdx.x; offset < span.len) {
+            Bytes16::at(span.bytes + offset) = select_bytes(0x6420);
+            if (span.markers) Bytes16::at(span.markers + offset) = select_bytes(0x7531);
         }
         written += PAGE_CELLS;
     }
 
 public:
-    const u32 len;
-    Adler32 adler;
-
-    // `bytes` is aligned to 16. A barrier must come before the first `put`.
-    __device__ Output(CellRing& cells, u8* bytes, u32 len) : ring(cells.ring), bytes(bytes), len(len) {
+    __device__ Output(CellRing& cells, const Span& span) : ring(cells.ring), span(span) {
         for (u32 index = threadIdx.x; index < RING_CELLS / STRIP_CELLS; index += THREADS) {
             reinterpret_cast<Strip*>(ring)[index] = {};
         }
+        __syncthreads();
     }
 
-    // The output position up to which the ring has cells.
-    __device__ u32 ring_end() const { return written + RING_CELLS; }
+    // Whether this thread has met a match that reaches back before the chunk's first byte.
+    __device__ bool has_bad_distance() const { return lowest_source + int(span.start) < 0; }
 
-    // Puts a token's value at `start`, and in the strips that begin after that and before `end`. A
-    // distance must not reach back before the first byte.
-    __device__ void put(u32 start, u32 end, u32 value) {
-        // Stores past the token's end are clamped to its last cell, which saves branches.
-        const auto put_at = [&](u32 index) { ring[min(index, end - 1) % RING_CELLS] = value; };
-        put_at(start);
-        put_at(start / STRIP_CELLS * STRIP_CELLS + STRIP_CELLS);
+    // The offset up to which the ring has cells of the span.
+    __device__ u32 ring_end() const { return min(written + RING_CELLS, span.len); }
+
+    // Puts a token's first value at `start`, and its last value in the strips that begin after that and before
+    // `end`.
+    __device__ void put(u32 start, u32 end, u32 first_value, u32 last_value) {
+        // Stores past the token's end are clamped to its last cell. That saves branches, and puts a second literal.
+        const auto put_last_at = [&](u32 offset) { ring[min(offset, end - 1) % RING_CELLS] = last_value; };
+        const u32 next_strip = start / STRIP_CELLS * STRIP_CELLS + STRIP_CELLS;
+        put_last_at(next_strip);
+        ring[start % RING_CELLS] = first_value;
 #pragma unroll 1
-        for (u32 index = start / STRIP_CELLS * STRIP_CELLS + 2 * STRIP_CELLS; index < end; index += 4 * STRIP_CELLS) {
+        for (u32 offset = next_strip + STRIP_CELLS; offset < end; offset += 4 * STRIP_CELLS) {
 #pragma unroll
-            for (u32 i = 0; i < 4; i++) put_at(index + i * STRIP_CELLS);
+            for (u32 i = 0; i < 4; i++) put_last_at(offset + i * STRIP_CELLS);
         }
     }
 
@@ -155,6 +158,6 @@ public:
         __syncthreads();
     }
 
-    // Like `write_up_to`, for the rest of the output.
-    __device__ void finish() { write_up_to(len + PAGE_CELLS - 1); }
+    // Like `write_up_to`, for the rest of the span.
+    __device__ void finish() { write_up_to(span.len + PAGE_CELLS - 1); }
 };

@@ -22,7 +22,7 @@ struct LiteralsAndLengths {
 // The distance alphabet. Above its low 5 bits, an entry has 4 bits for the number of extra bits, and then the
 // leading bits of the distance minus 1.
 struct Distances {
-    static constexpr u32 SYMBOLS = 32, MAX_BITS = 15, TABLE_BITS = 10;
+    static constexpr u32 SYMBOLS = 32, MAX_BITS = 15, TABLE_BITS = 9;
 
     __device__ static u32 entry_for(u32 symbol) {
         symbol = min(symbol, 29u);
@@ -41,15 +41,70 @@ struct CodewordLengths {
         const u32 extra = symbol == REPEAT ? 2 : symbol == FEW_ZEROS ? 3 : symbol == MANY_ZEROS ? 7 : 0;
         return symbol << 8 | extra << 5 | extra;
     }
+
+    // A header lists the symbols in this order: 16, 17, 18, 0, and then outwards from 8: 8, 7, 9, 6, ... 1, 15.
+    __device__ static constexpr u32 symbol_at(u32 index) {
+        return index < 4 ? (16 + index) % 19 : index % 2 ? 8 - (index - 3) / 2 : 6 + index / 2;
+    }
 };
 
-// A token's `value` is a distance, from 1 to 32768, or a byte with these bits set.
+// The header of a dynamic deflate block, after its first three bits.
+struct DynamicHeader {
+    u32 literal_count, distance_count;
+    // The codeword lengths of `CodewordLengths`, 3 bits each, in the order of `symbol_at`.
+    u64 header_lengths;
+    // The bit position of the other codeword lengths.
+    u32 lengths_start;
+
+    __device__ DynamicHeader(const Input& input, u32 position) {
+        const u32 counts = input.peek(position), header_bits = 3 * (4 + (counts >> 10 & 15));
+        literal_count = 257 + (counts & 31);
+        distance_count = 1 + (counts >> 5 & 31);
+        header_lengths = input.peek64(position + 14) & ((1ull << header_bits) - 1);
+        lengths_start = position + 14 + header_bits;
+    }
+
+    // Calls `add(first, repeats, length)` for each run of equal codeword lengths, while that returns true. Returns
+    // the bit position after the header, or zero if the header is not valid.
+    template <typename Code, typename Add>
+    __device__ u32 read_lengths(const Input& input, const Code& code, Add add) const {
+        using Symbols = CodewordLengths;
+        // A codeword with its extra bits.
+        constexpr u32 MAX_ENTRY_BITS = 14;
+        if (code.entry(input.peek(lengths_start)) >> 8 == Symbols::REPEAT) return 0;
+        const u32 count = literal_count + distance_count;
+        u32 position = lengths_start, filled = 0, length = 0;
+        while (filled < count) {
+            u64 bits = input.peek64(position);
+            for (const u32 last = position + 64 - MAX_ENTRY_BITS; position <= last && filled < count;) {
+                const u32 entry = code.entry(u32(bits)), symbol = entry >> 8;
+                // One thread runs this loop while the others wait, so the usual case has a short path of its own.
+                if (__builtin_expect(symbol < Symbols::REPEAT, 1)) {
+                    length = symbol;
+                    if (!add(filled++, 1, length)) return 0;
+                } else {
+                    const u32 min_repeats = symbol == Symbols::MANY_ZEROS ? 11 : 3;
+                    const u32 repeats = min_repeats + extra_value(u32(bits), entry, entry >> 5 & 7);
+                    if (symbol != Symbols::REPEAT) length = 0;
+                    if (!add(filled, repeats, length)) return 0;
+                    filled += repeats;
+                }
+                bits >>= entry_bits(entry);
+                position += entry_bits(entry);
+            }
+        }
+        return filled == count ? position : 0;
+    }
+};
+
+// A token's values are distances, from 1 to 32768, or bytes with these bits set.
 constexpr u32 LITERAL = 0xff00;
 
+// A match, one or two literals, or the end of the deflate block.
 struct Token {
-    // Bytes of output. Zero ends the deflate block.
-    u32 length;
-    u32 value;
+    u32 bits;    // of input
+    u32 length;  // bytes of output; zero ends the deflate block
+    u32 first_value, last_value;  // these differ only for two literals
 };
 
 class TokenDecoder {
@@ -58,7 +113,7 @@ class TokenDecoder {
 
     HuffmanCode<LiteralsAndLengths> literals;
     HuffmanCode<Distances> distances;
-    HuffmanCode<CodewordLengths> header;
+    HuffmanCode<CodewordLengths> header_code;
     LengthHistogram histogram;
     u8 header_lengths[CodewordLengths::SYMBOLS];
     // Padded, so that a final repeat that is too long stays in bounds.
@@ -70,32 +125,10 @@ class TokenDecoder {
                distances.build(lengths + literal_count, distance_count, histogram);
     }
 
-    // Runs on one thread, since each codeword's position depends on the one before. `lengths` must be zeroed
-    // first.
-    __device__ bool read_lengths(BitReader bits, u32 count) {
-        using Symbols = CodewordLengths;
-        if (header.entry(bits.peek()) >> 8 == Symbols::REPEAT) return false;
-        u32 filled = 0;
-        for (u32 length = 0; filled < count;) {
-            const u32 next_bits = bits.peek(), entry = header.entry(next_bits), symbol = entry >> 8;
-            bits.skip(entry_bits(entry));
-            const u32 min_repeats = symbol < Symbols::REPEAT ? 1 : symbol == Symbols::MANY_ZEROS ? 11 : 3;
-            const u32 repeats = min_repeats + extra_value(next_bits, entry, entry >> 5 & 7);
-            length = symbol < Symbols::REPEAT ? symbol : symbol == Symbols::REPEAT ? length : 0;
-#pragma unroll
-            for (u32 i = 0; i < MAX_REPEATS; i++) {
-                if (i < repeats) lengths[filled + i] = length;
-            }
-            filled += repeats;
-        }
-        header_end = bits.position;
-        return filled == count;
-    }
-
 public:
     // Builds the fixed codes. Every thread calls this.
     __device__ void set_fixed() {
-        for (u32 index = threadIdx.x; index < sizeof lengths; index += THREADS) {
+        for (u32 index = threadIdx.x; index < sizeof lengths; index += blockDim.x) {
             lengths[index] = index < 144 ? 8 : index < 256 ? 9 : index < 280 ? 7 : index < 288 ? 8 : 5;
         }
         build(LiteralsAndLengths::SYMBOLS, Distances::SYMBOLS);
@@ -104,40 +137,44 @@ public:
     // Builds the codes from a dynamic deflate block's header, and moves `position` past it. Returns whether
     // the header is valid. Every thread calls this.
     __device__ bool read_dynamic(const Input& input, u32& position) {
-        BitReader bits(input, position);
-        const u32 literal_count = 257 + bits.take(5);
-        const u32 distance_count = 1 + bits.take(5);
-        const u32 header_count = 4 + bits.take(4);
+        const DynamicHeader header(input, position);
         if (const u32 thread = threadIdx.x; thread < CodewordLengths::SYMBOLS) {
-            // The order is 16, 17, 18, 0, and then outwards from 8: 8, 7, 9, 6, ... 1, 15.
-            const u32 symbol = thread < 4 ? (16 + thread) % 19 : thread % 2 ? 8 - (thread - 3) / 2 : 6 + thread / 2;
-            header_lengths[symbol] = thread < header_count ? BitReader(input, bits.position + 3 * thread).take(3) : 0;
+            header_lengths[CodewordLengths::symbol_at(thread)] = header.header_lengths >> 3 * thread & 7;
         }
-        for (u32 index = threadIdx.x; index < sizeof lengths; index += THREADS) lengths[index] = 0;
-        if (!header.build(header_lengths, CodewordLengths::SYMBOLS, histogram)) return false;
-        const u32 count = literal_count + distance_count;
-        if (__syncthreads_or(threadIdx.x == 0 &&
-                             !read_lengths(BitReader(input, bits.position + 3 * header_count), count))) {
-            return false;
+        for (u32 index = threadIdx.x; index < sizeof lengths; index += blockDim.x) lengths[index] = 0;
+        if (!header_code.build(header_lengths, CodewordLengths::SYMBOLS, histogram)) return false;
+        // One thread reads the lengths, since each codeword's position depends on the one before.
+        if (threadIdx.x == 0) {
+            header_end = header.read_lengths(input, header_code, [&](u32 first, u32 repeats, u32 length) {
+#pragma unroll
+                for (u32 i = 0; i < MAX_REPEATS; i++) {
+                    if (i < repeats) lengths[first + i] = length;
+                }
+                return true;
+            });
         }
+        __syncthreads();
         position = header_end;
-        return build(literal_count, distance_count);
+        return position && build(header.literal_count, header.distance_count);
     }
 
-    // Decodes one token. A distance is looked up even after a literal, which costs less than the warp
-    // divergence of a branch.
-    __device__ Token next(BitReader& bits) const {
-        const u32 next_bits = bits.peek();
-        const u32 length_entry = literals.entry(next_bits), kind = length_entry >> 5 & 7;
-        bits.skip(entry_bits(length_entry));
-        const u32 distance_bits = bits.peek();
-        const u32 distance_entry = distances.entry(distance_bits), extra = distance_entry >> 5 & 15;
-        const bool is_match = kind < LiteralsAndLengths::BYTE;
-        bits.skip(is_match ? entry_bits(distance_entry) : 0);
+    // Decodes the token with which `bits` starts. The lanes that have a match need a second lookup, for the
+    // distance, so the other lanes use theirs for a second literal, if that starts within `bits_left`.
+    __device__ Token next(u64 bits, u32 bits_left) const {
+        constexpr u32 BYTE = LiteralsAndLengths::BYTE;
+        const u32 first = literals.entry(u32(bits)), kind = first >> 5 & 7;
+        const bool is_match = kind < BYTE;
+        const u32 second_bits = u32(bits >> entry_bits(first));
+        u32 second = is_match ? distances.short_entry(second_bits) : literals.short_entry(second_bits);
+        if (__builtin_expect(is_match && second == 0, 0)) second = distances.long_entry(second_bits);
+        const bool is_pair = kind == BYTE && (second >> 5 & 7) == BYTE && entry_bits(first) < bits_left;
 
-        const u32 length = 3 + (length_entry >> 8) + extra_value(next_bits, length_entry, kind);
-        const u32 distance = 1 + (distance_entry >> 9 << extra) + extra_value(distance_bits, distance_entry, extra);
-        return {is_match ? length : kind == LiteralsAndLengths::BYTE,
-                is_match ? distance : LITERAL | length_entry >> 8};
+        const u32 length = 3 + (first >> 8) + extra_value(u32(bits), first, kind);
+        const u32 extra = second >> 5 & 15;
+        const u32 distance = 1 + (second >> 9 << extra) + extra_value(second_bits, second, extra);
+        const u32 first_value = is_match ? distance : LITERAL | first >> 8;
+        return {entry_bits(first) + (is_match || is_pair ? entry_bits(second) : 0),
+                is_match ? length : u32(kind == BYTE) + is_pair, first_value,
+                is_pair ? LITERAL | second >> 8 : first_value};
     }
 };

@@ -5,6 +5,8 @@ use crate::load::HostLimits;
 use crate::{Device, Result};
 
 const MAX_DEFAULT_BYTES: usize = 4 << 30;
+/// Very large chunks raise the default on a GPU up to this.
+const MAX_DEFAULT_BYTES_FOR_LARGE_CHUNKS: usize = 8 << 30;
 
 pub(super) struct Budget {
     /// The device memory for slots, staging, scratch and static variables.
@@ -16,8 +18,14 @@ pub(super) struct Budget {
 
 impl Budget {
     /// The `stated` budget, or the default for one of `loaders_on_node` loaders. Those loaders share the
-    /// host's memory, but each is taken to have a GPU of its own.
-    pub fn new(stated: Option<usize>, device: &Device, loaders_on_node: usize) -> Result<Self> {
+    /// host's memory, but each is taken to have a GPU of its own. `bytes_for_chunks` is the budget that a
+    /// GPU needs to inflate the series' chunks at full speed.
+    pub fn new(
+        stated: Option<usize>,
+        device: &Device,
+        loaders_on_node: usize,
+        bytes_for_chunks: usize,
+    ) -> Result<Self> {
         let mut host_ceiling = None;
         let bytes = match stated {
             Some(bytes) => bytes,
@@ -26,13 +34,16 @@ impl Budget {
                 host_ceiling = Some(MAX_DEFAULT_BYTES.min(share / 2));
                 MAX_DEFAULT_BYTES.min(share / 4)
             }
-            None => MAX_DEFAULT_BYTES.min(device.available_memory()? / 4),
+            None => bytes_for_chunks
+                .clamp(MAX_DEFAULT_BYTES, MAX_DEFAULT_BYTES_FOR_LARGE_CHUNKS)
+                .min(device.available_memory()? / 4),
         };
         let host_share = free_host_bytes() / loaders_on_node;
+        let host_bytes = stated.unwrap_or(bytes.min(MAX_DEFAULT_BYTES));
         Ok(Self {
             bytes,
             host_ceiling,
-            host_limits: HostLimits::for_budget(bytes.min(host_share / 4)),
+            host_limits: HostLimits::for_budget(host_bytes.min(host_share / 4)),
         })
     }
 }

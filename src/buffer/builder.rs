@@ -8,7 +8,7 @@ use super::layout::{BufferLayout, Ring, lead_channel, step_bytes};
 use super::plan::{BufferPlan, STAGING_DIVISOR};
 use crate::dataset::{OutputOptions, ResolvedChannel, resolve_channels};
 use crate::error::check_count;
-use crate::load::{LoaderOptions, Sizing};
+use crate::load::{LoaderOptions, Sizing, resident_spans};
 use crate::store::Store;
 use crate::util::cores::{CoreShare, MAX_THREADS};
 use crate::{Channel, Device, Error, Inflate, Output, Placement, Result, Series, Transfer};
@@ -197,18 +197,22 @@ impl GpuBufferBuilder {
             Some(all) => self.share.threads(all),
             None => machine_share.threads(DEFAULT_READS),
         };
+        let bytes_for_chunks =
+            Sizing::bytes_to_overlap_chunks(&channels).saturating_mul(STAGING_DIVISOR);
         let Budget { bytes: budget, host_ceiling, host_limits } =
-            Budget::new(self.memory, &device, machine_share.count)?;
+            Budget::new(self.memory, &device, machine_share.count, bytes_for_chunks)?;
         let options = LoaderOptions {
             threads,
             reads,
             inflate: self.inflate,
             has_gpu: self.assumes_gpu || !device.is_host(),
+            resident_spans: resident_spans(&device),
             loaders_on_node: machine_share.count,
             host_limits,
         };
         Ok(BufferPlan {
             sizing: Sizing::new(&channels, options, budget / STAGING_DIVISOR),
+            max_staging_bytes: usize::MAX,
             channels,
             device,
             budget,

@@ -26,6 +26,8 @@ pub(crate) struct BufferPlan {
     /// The host refuses no allocation, but kills the process later.
     pub host_ceiling: Option<usize>,
     pub sizing: Sizing,
+    /// A cap on staging and scratch, beside their share of the budget.
+    pub(super) max_staging_bytes: usize,
     pub transfer: Transfer,
     pub cpus: Cpus,
     /// Only the blocks of `Frames` go through the cache.
@@ -36,8 +38,21 @@ pub(crate) struct BufferPlan {
 impl BufferPlan {
     /// The plan that this budget would give, had the caller stated it.
     pub fn with_budget(&self, budget: usize) -> Self {
-        let sizing = Sizing::new(&self.channels, self.sizing.options, budget / STAGING_DIVISOR);
+        let sizing = Sizing::new(&self.channels, self.sizing.options, self.staging_share(budget));
         Self { budget, stated_budget: Some(budget), host_ceiling: None, sizing, ..self.clone() }
+    }
+
+    /// This plan with at most `max_staging_bytes` for staging and scratch.
+    pub fn with_staging_cap(self, max_staging_bytes: usize) -> Self {
+        let mut plan = Self { max_staging_bytes, ..self };
+        if plan.sizing.bytes() > max_staging_bytes {
+            plan.sizing = Sizing::new(&plan.channels, plan.sizing.options, max_staging_bytes);
+        }
+        plan
+    }
+
+    fn staging_share(&self, budget: usize) -> usize {
+        (budget / STAGING_DIVISOR).min(self.max_staging_bytes)
     }
 
     /// This plan with more bytes for slots, and the same staging.
@@ -48,7 +63,7 @@ impl BufferPlan {
     /// The plan that leaves the most memory for slots, for a ring that does not fit otherwise.
     pub fn minimal(&self) -> Self {
         Self {
-            sizing: self.sizing.minimal(&self.channels, self.budget / STAGING_DIVISOR),
+            sizing: self.sizing.minimal(&self.channels, self.staging_share(self.budget)),
             ..self.clone()
         }
     }
@@ -96,7 +111,7 @@ impl BufferPlan {
         );
         if inflate == Inflate::Gpu && sizing.has_chunks_too_large_for_gpu(&layout.channels) {
             log::warn!(
-                "some chunks are too large for staging or for the memory budget, so the CPU may inflate them"
+                "some chunks are too large for the memory budget, so the CPU may inflate them"
             );
         }
         let layout = Arc::new(layout);

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::Transfer;
 use crate::Result;
 
-/// Threads in each thread block of a launch: `THREADS` in kernels/types.cuh.
+/// The usual number of threads in a thread block: `THREADS` in kernels/types.cuh.
 pub(crate) const THREAD_BLOCK_SIZE: usize = 256;
 
 /// Where Linux describes a device.
@@ -54,6 +54,12 @@ pub(crate) trait Backend: Any + Send + Sync {
     }
 
     fn free_memory(&self) -> Result<usize>;
+
+    /// How many thread blocks of a function in the fatbin the device runs at the same time, if each
+    /// has [`THREAD_BLOCK_SIZE`] threads.
+    fn resident_thread_blocks(&self, _function: &str) -> usize {
+        1
+    }
 
     /// Device memory, or `None` if there is not enough.
     fn allocate(&self, bytes: usize) -> Result<Option<Box<dyn Allocation>>>;
@@ -196,15 +202,29 @@ pub(crate) trait Event: Any + Send + Sync {
     fn elapsed_since(&self, earlier: &dyn Event) -> Duration;
 }
 
-/// A kernel with its arguments: a name in the fatbin, and an equivalent function for the host.
+/// One launch of a function in the fatbin.
+#[cfg_attr(not(feature = "cuda"), allow(dead_code))]
+pub(crate) struct Pass {
+    pub name: &'static str,
+    pub thread_blocks: u32,
+    /// In each thread block.
+    pub threads: u32,
+}
+
+impl Pass {
+    /// With [`THREAD_BLOCK_SIZE`] threads in each thread block.
+    pub fn new(name: &'static str, thread_blocks: u32) -> Self {
+        Self { name, thread_blocks, threads: THREAD_BLOCK_SIZE as u32 }
+    }
+}
+
+/// A kernel with its arguments: its passes on a GPU, and an equivalent function for the host.
 #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
 pub(crate) trait Kernel: Send {
-    fn name(&self) -> &'static str;
+    /// In the order in which they run.
+    fn passes(&self) -> Vec<Pass>;
 
-    /// How many thread blocks to launch, each of [`THREAD_BLOCK_SIZE`] threads.
-    fn thread_blocks(&self) -> u32;
-
-    /// The kernel's one parameter.
+    /// The one parameter of every pass.
     fn args(&self) -> &[u8];
 
     /// # Safety

@@ -97,7 +97,8 @@ impl OpenVariable {
         })
     }
 
-    fn read_at(&self, offset: u64, out: &mut [u8], purpose: Purpose<'_>) -> Result<()> {
+    /// Fills `out` with the file's bytes from `offset` on.
+    pub fn read_at(&self, offset: u64, out: &mut [u8], purpose: Purpose<'_>) -> Result<()> {
         let end = offset + out.len() as u64;
         self.handle.read_at(offset, out, purpose).map_err(|cause| match self.handle.stat() {
             Ok(version) if cause.kind() == ErrorKind::UnexpectedEof => {

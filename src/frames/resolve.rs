@@ -8,7 +8,9 @@ use super::builder::{FramesBuilder, ShardOption, StepSelection};
 use super::errors::{no_such_step, steps_have_no_times};
 use super::gap_warning::warn_of_uneven_windows;
 use super::order::blocks::{ChannelGroup, group_channels};
+use super::order::epoch::Shuffle;
 use super::order::shard::Shard;
+use super::order::shuffle_budget::MAX_STAGING_ALLOWANCE;
 use super::order::windows::{MAX_STEPS, WindowShape, Windows};
 use crate::buffer::{BufferPlan, lead_channel};
 use crate::dataset::ResolvedChannel;
@@ -74,6 +76,9 @@ impl FramesBuilder {
         }
         let mut buffer_plan = buffer.plan()?;
         buffer_plan.cache = self.cache.clone();
+        if self.shuffle == Some(Shuffle::Blocks) {
+            buffer_plan = buffer_plan.with_staging_cap(MAX_STAGING_ALLOWANCE);
+        }
         Ok(buffer_plan)
     }
 

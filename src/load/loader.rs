@@ -6,7 +6,7 @@ use std::thread::{self, JoinHandle};
 use super::admission::{AdmissionQueue, Limits};
 use super::cpu::CpuStage;
 use super::fetch::{FetchJob, FetchQueue, Fetcher, LocateJob, MetadataReader};
-use super::gpu::{InflateQueue, InflateWorker};
+use super::gpu::{Arena, InflateQueue, InflateWorker};
 use super::index_cache::IndexCache;
 use super::locate::Locator;
 use super::metrics::{Counter, Counters};
@@ -31,11 +31,13 @@ pub(crate) struct Loader {
     fetch_queue: Arc<FetchQueue>,
     cpu: Arc<CpuStage>,
     inflate_queue: Arc<InflateQueue>,
+    arena: Option<Arc<Arena>>,
     uploader: Arc<Uploader>,
     fetch_threads: Vec<JoinHandle<()>>,
     decompress_threads: Vec<JoinHandle<()>>,
-    /// The inflate workers and the completion thread, which wait for the device.
-    device_threads: Vec<JoinHandle<()>>,
+    /// At most one.
+    completion_thread: Vec<JoinHandle<()>>,
+    inflate_threads: Vec<JoinHandle<()>>,
 }
 
 impl Loader {
@@ -61,6 +63,8 @@ impl Loader {
         let host_limits = options.host_limits;
         let indexes = Arc::new(IndexCache::new(store, host_limits.index_bytes(), kept_files));
         let uploader = Arc::new(Uploader::new(device, staging, options.threads, counters)?);
+        let arena = (sizing.arena_bytes > 0)
+            .then(|| Arena::new(device, sizing.arena_bytes, options.threads, counters));
         let mut loader = Self {
             requests: RequestPlanner::new(device, channels, host_limits.chunks_per_request())?,
             fetch_queue: AdmissionQueue::new(Limits {
@@ -72,10 +76,12 @@ impl Loader {
             }),
             cpu: Arc::new(CpuStage::new(&uploader, sizing, counters)),
             inflate_queue: Arc::default(),
+            arena: arena.transpose()?,
             uploader,
             fetch_threads: Vec::new(),
             decompress_threads: Vec::new(),
-            device_threads: Vec::new(),
+            completion_thread: Vec::new(),
+            inflate_threads: Vec::new(),
         };
         let fetcher = Arc::new(Fetcher {
             queue: Arc::clone(&loader.fetch_queue),
@@ -83,6 +89,7 @@ impl Loader {
             uploader: Arc::clone(&loader.uploader),
             cpu: Arc::clone(&loader.cpu),
             inflate_queue: Arc::clone(&loader.inflate_queue),
+            arena: loader.arena.clone(),
             sizing,
             counters: Arc::clone(counters),
         });
@@ -98,7 +105,7 @@ impl Loader {
         // If a thread cannot start, dropping the loader ends the threads that have started.
         let uploader = Arc::clone(&loader.uploader);
         loader
-            .device_threads
+            .completion_thread
             .push(spawn("ncfeed-complete", cpus, move || uploader.serve_completions())?);
         for _ in 0..sizing.scratch.workers {
             let worker = InflateWorker::new(device, sizing.scratch, transfer, counters)?;
@@ -108,7 +115,7 @@ impl Loader {
                     fetcher.submit_again_for_cpu(file_read, pieces);
                 });
             };
-            loader.device_threads.push(spawn("ncfeed-inflate", cpus, serve)?);
+            loader.inflate_threads.push(spawn("ncfeed-inflate", cpus, serve)?);
         }
         for _ in 0..options.threads {
             let cpu = Arc::clone(&loader.cpu);
@@ -146,11 +153,13 @@ impl Drop for Loader {
         };
         self.fetch_queue.close();
         join(&mut self.fetch_threads);
+        self.arena.iter().for_each(|arena| arena.close());
         self.cpu.close();
         join(&mut self.decompress_threads);
-        self.inflate_queue.close();
         self.uploader.close();
-        join(&mut self.device_threads);
+        join(&mut self.completion_thread);
+        self.inflate_queue.close();
+        join(&mut self.inflate_threads);
     }
 }
 
@@ -165,6 +174,9 @@ fn serve_fetch_queue(locator: &Locator, thread_number: usize) {
             }
             FetchJob::Read(job) => {
                 Arc::clone(job.file_read.load()).run_job(THREAD, || fetcher.fetch(job, permit));
+            }
+            FetchJob::Part(job) => {
+                Arc::clone(job.file_read().load()).run_job(THREAD, || fetcher.fetch_part(job));
             }
         }
     }

@@ -33,6 +33,7 @@ pub(crate) mod tables;
 pub(crate) mod upload;
 mod workload;
 
+pub(crate) use self::gpu::kernel::resident_spans;
 pub(crate) use self::host_limits::HostLimits;
 pub(crate) use self::loader::Loader;
 pub(crate) use self::metrics::{Counter, Counters};

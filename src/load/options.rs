@@ -3,6 +3,9 @@
 use super::host_limits::HostLimits;
 use crate::util::names::named;
 
+/// About what a core inflates in the time of the GPU's shortest launch.
+const CORE_BYTES_PER_LAUNCH: usize = 1 << 20;
+
 /// Where deflated chunks are inflated. All choices give the same values and the same errors.
 ///
 /// It prints as, and parses from, `auto`, `cpu` or `gpu`.
@@ -15,7 +18,7 @@ pub enum Inflate {
     Auto,
     /// On the CPU, which takes no scratch memory on the device.
     Cpu,
-    /// On the device, for every chunk that fits staging and the memory budget. The host back end's
+    /// On the device, for every chunk that fits the memory budget. The host back end's
     /// streams stand in for a GPU.
     Gpu,
 }
@@ -32,6 +35,8 @@ pub(crate) struct LoaderOptions {
     pub inflate: Inflate,
     /// Whether the device inflates with hardware of its own. The host back end uses the same cores.
     pub has_gpu: bool,
+    /// How many spans of a chunk the device inflates at the same time.
+    pub resident_spans: usize,
     /// How many loaders share the machine's pinned memory.
     pub loaders_on_node: usize,
     pub host_limits: HostLimits,
@@ -50,6 +55,8 @@ pub(super) struct Chunks {
     pub gpu_can_inflate: bool,
     /// How many such chunks could be decompressed at the same time.
     pub concurrent: usize,
+    /// The bytes that one of them is inflated to.
+    pub bytes_each: usize,
 }
 
 /// How busy the two processors are.
@@ -72,13 +79,14 @@ impl LoaderOptions {
         chunks: Chunks,
         backlog: impl FnOnce() -> Backlog,
     ) -> Processor {
+        let cores_finish_first =
+            chunks.concurrent <= self.threads && chunks.bytes_each <= CORE_BYTES_PER_LAUNCH;
         match self.inflate {
             _ if !chunks.gpu_can_inflate => Processor::Cpu,
             Inflate::Cpu => Processor::Cpu,
             Inflate::Gpu => Processor::Gpu,
             Inflate::Auto if !self.has_gpu => Processor::Cpu,
-            // A GPU inflates one chunk no faster than a core does.
-            Inflate::Auto if chunks.concurrent <= self.threads => Processor::Cpu,
+            Inflate::Auto if cores_finish_first => Processor::Cpu,
             Inflate::Auto => {
                 let Backlog { gpu_is_behind, idle_cores } = backlog();
                 // A quarter of the cores must keep fetching, or the GPU's next launch is half empty.
@@ -99,10 +107,11 @@ mod tests {
         reads: 8,
         inflate: Inflate::Auto,
         has_gpu: true,
+        resident_spans: 528,
         loaders_on_node: 1,
         host_limits: HostLimits::for_budget(4 << 30),
     };
-    const MANY: Chunks = Chunks { gpu_can_inflate: true, concurrent: 9 };
+    const MANY: Chunks = Chunks { gpu_can_inflate: true, concurrent: 9, bytes_each: 200_000 };
 
     #[test]
     fn auto_takes_the_gpu_for_more_chunks_than_cores_and_lets_idle_cores_help() {
@@ -116,6 +125,12 @@ mod tests {
         assert_eq!(AUTO.choose_processor(Chunks { concurrent: 8, ..MANY }, || unreachable!()), Cpu);
         let on_host = LoaderOptions { has_gpu: false, ..AUTO };
         assert_eq!(on_host.choose_processor(MANY, || unreachable!()), Cpu);
+    }
+
+    #[test]
+    fn auto_takes_the_gpu_for_one_large_chunk() {
+        let large = Chunks { concurrent: 1, bytes_each: 4_000_000, ..MANY };
+        assert_eq!(AUTO.choose_processor(large, Backlog::default), Gpu);
     }
 
     #[test]

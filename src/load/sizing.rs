@@ -5,7 +5,9 @@
 use std::sync::Arc;
 
 use super::gpu::ScratchSize;
+use super::gpu::job::{InflateJob, WorkSplit};
 use super::options::{Backlog, Chunks, Inflate, LoaderOptions, Processor};
+use super::tables::ALIGNMENT;
 use crate::dataset::{ResolvedChannel, StoredSize};
 use crate::device::StagingPool;
 
@@ -21,15 +23,22 @@ const TABLE_BYTES: usize = 16 << 10;
 const MAX_STAGING_BYTES: usize = 448 << 20;
 /// The cap on pinned staging across all loaders of a node.
 const MAX_NODE_STAGING_BYTES: usize = 2 << 30;
-/// The cap on staging and scratch together.
+/// The cap on staging and scratch together, unless the chunks are so large that overlapping them needs more.
 const MAX_BYTES: usize = 1 << 30;
-/// Spare fetch threads are added only while one chunk for each fetch thread fits in these bytes.
+/// The GPU inflates any chunk within this many times its size: the compressed bytes, their
+/// checkpoints, the output and its markers.
+const GPU_BYTES_PER_CHUNK_BYTE: usize = 4;
+/// Reading overlaps inflating if the device has room for this many chunks.
+const OVERLAPPING_CHUNKS: usize = 3;
+/// Spare fetch threads are added only while one read for each fetch thread fits in these bytes.
 const MAX_SPARE_READS_BYTES: usize = 256 << 20;
 
+/// A larger chunk for the GPU is read in parts. A smaller one is read whole, so that a core can take it
+/// instead when the GPU is behind.
+const MAX_STAGED_GPU_CHUNK_BYTES: usize = 16 << 20;
 /// One worker gathers while three run. With more, their streams would share the GPU's hardware queues.
 const INFLATE_WORKERS: usize = 4;
-/// A worker's scratch should hold 32 chunks, and at least 64 MiB.
-const SCRATCH_CHUNKS: usize = 32;
+/// With less, launches of small chunks would be too short to be worth their cost.
 const MIN_SCRATCH_BYTES: usize = 64 << 20;
 /// The driver rounds large allocations up to a multiple of this.
 const ALLOCATION_GRAIN: usize = 2 << 20;
@@ -44,6 +53,10 @@ pub(crate) struct Sizing {
     /// The size of each staging buffer.
     pub(super) buffer_bytes: usize,
     pub(super) scratch: ScratchSize,
+    /// Zero unless the GPU inflates chunks that are too large for a staging buffer.
+    pub(super) arena_bytes: usize,
+    /// The largest chunk for which scratch is sized.
+    largest_gpu_chunk: usize,
     largest_chunk: usize,
 }
 
@@ -54,6 +67,12 @@ impl Sizing {
         Self::for_sizes(&sizes, options, budget)
     }
 
+    /// The device memory with which a GPU reads some of the channels' chunks while it inflates others.
+    pub fn bytes_to_overlap_chunks(channels: &[Arc<ResolvedChannel>]) -> usize {
+        let sizes = channels.iter().flat_map(|channel| channel.stored_sizes());
+        bytes_to_overlap(sizes.filter_map(|size| deflated_chunk(&size)).max().unwrap_or(0))
+    }
+
     /// This sizing without the memory that only makes loading faster: staging for spare fetch threads, and scratch
     /// that the caller did not ask for.
     pub fn minimal(self, channels: &[Arc<ResolvedChannel>], budget: usize) -> Self {
@@ -62,18 +81,24 @@ impl Sizing {
     }
 
     fn for_sizes(sizes: &[StoredSize], options: LoaderOptions, budget: usize) -> Self {
-        let max_reads = MAX_SPARE_READS_BYTES / largest_chunk(sizes);
-        let options =
-            LoaderOptions { reads: options.reads.min(max_reads).max(options.threads), ..options };
-        Self::with_scratch(sizes, options, budget.min(MAX_BYTES))
-            .unwrap_or_else(|| Self::staging_only(sizes, options, options.threads, budget))
+        let with_reads_of =
+            |read_bytes| LoaderOptions { reads: max_reads(options, read_bytes), ..options };
+        let chunk = largest_chunk(sizes);
+        let gpu_read_bytes = if chunk > MAX_STAGED_GPU_CHUNK_BYTES { UPLOAD_BYTES } else { chunk };
+        let max_bytes = MAX_BYTES.max(bytes_to_overlap(chunk));
+        Self::with_scratch(sizes, with_reads_of(gpu_read_bytes), budget.min(max_bytes))
+            .unwrap_or_else(|| {
+                Self::staging_only(sizes, with_reads_of(chunk), options.threads, usize::MAX, budget)
+            })
     }
 
-    /// The buffers are small enough that `filling_threads` can each have one.
+    /// The buffers are small enough that `filling_threads` can each have one. They are not made
+    /// to hold chunks above `max_chunk`.
     fn staging_only(
         sizes: &[StoredSize],
         options: LoaderOptions,
         filling_threads: usize,
+        max_chunk: usize,
         budget: usize,
     ) -> Self {
         let LoaderOptions { threads, reads, loaders_on_node, .. } = options;
@@ -82,7 +107,8 @@ impl Sizing {
         let max_payload = (max_pages * StagingPool::PAGE_BYTES).saturating_sub(TABLE_BYTES);
         // A chunk that fits is decompressed straight into staging. A larger one costs a copy.
         let wanted_payload = |size: &StoredSize| {
-            let fitting_chunk = size.chunk_bytes.filter(|&chunk| chunk <= max_payload);
+            let fitting_chunk =
+                size.chunk_bytes.filter(|&chunk| chunk <= max_payload.min(max_chunk));
             size.variable_bytes.min(UPLOAD_BYTES).max(fitting_chunk.unwrap_or(0))
         };
         let payload = sizes.iter().map(wanted_payload).max().unwrap_or(0);
@@ -104,6 +130,8 @@ impl Sizing {
             staging_buffers: (budget / buffer_bytes).clamp(2, wanted_buffers),
             buffer_bytes,
             scratch: ScratchSize::default(),
+            arena_bytes: 0,
+            largest_gpu_chunk: 0,
             largest_chunk: largest_chunk(sizes),
         }
     }
@@ -111,35 +139,97 @@ impl Sizing {
     /// `None` where the device should not inflate, or cannot.
     fn with_scratch(sizes: &[StoredSize], options: LoaderOptions, budget: usize) -> Option<Self> {
         let filling_threads = options.threads.min(THREADS_TO_FILL_BUS);
-        let staging = Self::staging_only(sizes, options, filling_threads, budget / 2);
-        let for_gpu = || sizes.iter().filter(|size| staging.holds_deflated_chunk(size));
-        let chunk = for_gpu().filter_map(|size| size.chunk_bytes).max()?;
-        let all_bytes = for_gpu().map(|size| size.variable_bytes).fold(0, usize::saturating_add);
-        // Scratch holds a chunk twice, compressed and inflated. At worst, compression has made it longer.
-        let worst_case = 2 * chunk + chunk / 8 + 2 * TABLE_BYTES;
-        let usual_case = chunk + chunk / 2;
-        let wanted =
-            (SCRATCH_CHUNKS * usual_case).max(MIN_SCRATCH_BYTES).min(all_bytes.saturating_mul(2));
-
+        let staging = Self::staging_only(
+            sizes,
+            options,
+            filling_threads,
+            MAX_STAGED_GPU_CHUNK_BYTES,
+            budget / 2,
+        );
         let free_bytes = budget.saturating_sub(staging.bytes());
-        let workers = INFLATE_WORKERS.min(free_bytes / worst_case);
-        let mut worker_bytes = wanted.max(worst_case).min(free_bytes.checked_div(workers)?);
-        if worker_bytes > 4 * worst_case.max(ALLOCATION_GRAIN) {
-            worker_bytes -= worker_bytes % ALLOCATION_GRAIN;
-        }
-        let scratch = ScratchSize::within(workers, worker_bytes);
+        let fits_gpu = |chunk: usize| {
+            InflateJob::can_hold(0, chunk)
+                && staging.min_worker_bytes(chunk) + staging.min_arena_bytes(chunk) <= free_bytes
+        };
+        let for_gpu = || sizes.iter().filter(|size| deflated_chunk(size).is_some_and(fits_gpu));
+        let chunk = for_gpu().filter_map(deflated_chunk).max()?;
+        let all_bytes = for_gpu().map(|size| size.variable_bytes).fold(0, usize::saturating_add);
+
+        let scratch = staging.scratch_for(chunk, all_bytes, free_bytes);
+        let arena_bytes = staging.arena_for(chunk, all_bytes, scratch, free_bytes);
+
         // One worker is always gathering.
         let chunks = Chunks {
             gpu_can_inflate: true,
-            concurrent: (workers - 1) * (scratch.bytes / usual_case),
+            concurrent: (scratch.workers - 1) * (scratch.bytes / staging.usual_worker_bytes(chunk)),
+            bytes_each: chunk,
         };
         let is_used = options.choose_processor(chunks, Backlog::default) == Processor::Gpu;
-        is_used.then_some(Self { scratch, ..staging })
+        is_used.then_some(Self { scratch, arena_bytes, largest_gpu_chunk: chunk, ..staging })
     }
 
-    /// Whether the chunks are deflated, and a staging buffer holds one even if it did not shrink.
-    fn holds_deflated_chunk(&self, size: &StoredSize) -> bool {
-        size.is_deflated && size.chunk_bytes.is_some_and(|chunk| self.holds(chunk))
+    /// The workers for `all_bytes` in chunks of `chunk` bytes. They leave room in `free_bytes` for an
+    /// arena, if one is needed.
+    fn scratch_for(&self, chunk: usize, all_bytes: usize, free_bytes: usize) -> ScratchSize {
+        // A launch fills the GPU if it has a span for each thread block that the GPU holds.
+        let filling_bytes = self.options.resident_spans * chunk.min(WorkSplit::FINEST.span_bytes);
+        let wanted_bytes = (filling_bytes.div_ceil(chunk) * self.usual_worker_bytes(chunk))
+            .max(MIN_SCRATCH_BYTES)
+            .min(all_bytes.saturating_mul(GPU_BYTES_PER_CHUNK_BYTE));
+
+        let min_bytes = self.min_worker_bytes(chunk);
+        let arena_share = match self.min_arena_bytes(chunk) {
+            0 => 0,
+            min_arena_bytes => min_arena_bytes.max(free_bytes / 5),
+        };
+        let workers_share = (free_bytes - arena_share).max(min_bytes);
+        let chunk_count = all_bytes.div_ceil(chunk).max(1);
+        let workers = INFLATE_WORKERS.min(workers_share / min_bytes).min(chunk_count);
+        let mut worker_bytes = wanted_bytes.max(min_bytes).min(workers_share / workers);
+        if worker_bytes > 4 * min_bytes.max(ALLOCATION_GRAIN) {
+            worker_bytes -= worker_bytes % ALLOCATION_GRAIN;
+        }
+        ScratchSize::within(workers, worker_bytes)
+    }
+
+    /// The arena holds the chunks that the workers have, and about as many that are being read.
+    fn arena_for(
+        &self,
+        chunk: usize,
+        all_bytes: usize,
+        scratch: ScratchSize,
+        free_bytes: usize,
+    ) -> usize {
+        if self.holds(chunk) {
+            return 0;
+        }
+        let wanted_bytes =
+            (scratch.device_bytes() / 2).min(all_bytes).max(self.min_arena_bytes(chunk));
+        let bytes = wanted_bytes.min(free_bytes - scratch.device_bytes());
+        bytes - bytes % ALIGNMENT
+    }
+
+    /// Real fields shrink to about half.
+    fn usual_worker_bytes(&self, chunk: usize) -> usize {
+        self.worker_bytes(chunk, chunk / 2)
+    }
+
+    /// What one chunk takes of a worker's scratch. That has the compressed bytes too, unless they are
+    /// in the arena.
+    fn worker_bytes(&self, chunk: usize, stored_bytes: usize) -> usize {
+        let copied_bytes = if self.holds(chunk) { stored_bytes } else { 0 };
+        copied_bytes + ScratchSize::inflating_bytes(1, stored_bytes, chunk)
+    }
+
+    /// The least device memory with which a worker takes any chunk of this size.
+    fn min_worker_bytes(&self, chunk: usize) -> usize {
+        let bytes = self.worker_bytes(chunk, incompressible_bytes(chunk)) + TABLE_BYTES;
+        // The job table grows with the scratch that it is part of.
+        ScratchSize { workers: 1, bytes: bytes + bytes / 64 }.device_bytes()
+    }
+
+    fn min_arena_bytes(&self, chunk: usize) -> usize {
+        if self.holds(chunk) { 0 } else { incompressible_bytes(chunk) }
     }
 
     /// The choice that is in effect: the caller's, unless there is no scratch.
@@ -147,11 +237,11 @@ impl Sizing {
         if self.scratch.workers == 0 { Inflate::Cpu } else { self.options.inflate }
     }
 
-    /// Whether the channels have deflated chunks that staging or scratch is too small for.
+    /// Whether the channels have deflated chunks that scratch is too small for.
     pub fn has_chunks_too_large_for_gpu(&self, channels: &[Arc<ResolvedChannel>]) -> bool {
         let sizes = channels.iter().flat_map(|channel| channel.stored_sizes());
-        let mut deflated = sizes.filter(|size| size.is_deflated);
-        deflated.any(|size| self.scratch.workers == 0 || !self.holds_deflated_chunk(&size))
+        let mut chunks = sizes.filter_map(|size| deflated_chunk(&size));
+        chunks.any(|chunk| chunk > self.largest_gpu_chunk)
     }
 
     /// The device memory of staging and scratch.
@@ -159,14 +249,16 @@ impl Sizing {
         self.staging_buffers * self.buffer_bytes + self.scratch_bytes()
     }
 
+    /// The device memory for inflating: the workers' scratch, and the arena.
     pub fn scratch_bytes(&self) -> usize {
-        self.scratch.device_bytes()
+        self.scratch.device_bytes() + self.arena_bytes
     }
 
     /// The fetch stage's limit: one full buffer, or one chunk, for each read, as far as the host's memory
     /// allows. It never keeps a staging buffer from being filled.
     pub(super) fn max_bytes_in_flight(&self) -> usize {
-        let wanted = self.options.reads.saturating_mul(self.buffer_bytes.max(self.largest_chunk));
+        let reads = max_reads(self.options, self.largest_chunk);
+        let wanted = reads.saturating_mul(self.buffer_bytes.max(self.largest_chunk));
         let staging_bytes = self.staging_buffers * self.buffer_bytes;
         wanted.min(self.options.host_limits.fetched_bytes().max(staging_bytes))
     }
@@ -188,6 +280,25 @@ impl Sizing {
         let per_core = bytes.saturating_mul(file_reads) / self.options.threads;
         per_core.max(MIN_JOB_BYTES).min(self.max_job_bytes()).next_multiple_of(CACHE_LINE)
     }
+}
+
+/// How many reads of `read_bytes` each may be in flight.
+fn max_reads(options: LoaderOptions, read_bytes: usize) -> usize {
+    options.reads.min(MAX_SPARE_READS_BYTES / read_bytes).max(options.threads)
+}
+
+fn bytes_to_overlap(chunk: usize) -> usize {
+    chunk.saturating_mul(OVERLAPPING_CHUNKS * GPU_BYTES_PER_CHUNK_BYTE)
+}
+
+/// The size of a variable's chunks, if they are deflated.
+fn deflated_chunk(size: &StoredSize) -> Option<usize> {
+    size.chunk_bytes.filter(|_| size.is_deflated)
+}
+
+/// The stored size of a chunk that deflate could not shrink.
+fn incompressible_bytes(chunk: usize) -> usize {
+    (chunk + chunk / 64 + TABLE_BYTES).min(InflateJob::MAX_INPUT_BYTES).next_multiple_of(ALIGNMENT)
 }
 
 fn largest_chunk(sizes: &[StoredSize]) -> usize {
@@ -212,6 +323,7 @@ mod tests {
             reads: threads.max(32),
             inflate,
             has_gpu: true,
+            resident_spans: 528,
             loaders_on_node: 1,
             host_limits: HostLimits::for_budget(budget.saturating_mul(4)),
         };
@@ -229,7 +341,9 @@ mod tests {
                 );
                 for budget in [0, 200_000, 1 << 20, 50 << 20, 900 << 20, usize::MAX] {
                     let on_gpu = sizing(usize::MAX, chunk, threads, Inflate::Gpu, budget);
-                    let max_bytes = budget.clamp(2 * (MIN_UPLOAD_BYTES + TABLE_BYTES), MAX_BYTES);
+                    // Only a chunk of over 85 MiB raises the cap.
+                    let cap = MAX_BYTES.max(12 * chunk);
+                    let max_bytes = budget.clamp(2 * (MIN_UPLOAD_BYTES + TABLE_BYTES), cap);
                     assert!(on_gpu.bytes() <= max_bytes, "{on_gpu:?}");
                     assert!(
                         on_gpu.staging_buffers * on_gpu.buffer_bytes <= MAX_STAGING_BYTES,
@@ -263,6 +377,7 @@ mod tests {
             reads: 24,
             inflate: Inflate::Auto,
             has_gpu: true,
+            resident_spans: 528,
             loaders_on_node: 8,
             host_limits: HostLimits::for_budget(4 << 30),
         };
@@ -294,17 +409,62 @@ mod tests {
     }
 
     #[test]
-    fn auto_has_scratch_where_it_would_hold_more_chunks_than_the_cores() {
+    fn auto_has_scratch_for_large_chunks_and_for_more_small_ones_than_cores() {
         let has_scratch = |chunk, threads, inflate, budget| {
             sizing(usize::MAX, chunk, threads, inflate, budget).scratch.workers > 0
         };
         assert!(has_scratch(50_000, 64, Inflate::Auto, 64 << 20));
-        assert!(has_scratch(12 << 20, 16, Inflate::Auto, 1 << 30));
-        assert!(!has_scratch(12 << 20, 64, Inflate::Auto, 1 << 30));
-        assert!(has_scratch(12 << 20, 64, Inflate::Gpu, 1 << 30));
-        assert!(!has_scratch(12 << 20, 4, Inflate::Auto, 160 << 20));
-        assert!(has_scratch(12 << 20, 4, Inflate::Gpu, 160 << 20));
-        assert!(!has_scratch(100 << 20, 4, Inflate::Gpu, 1 << 30));
+        assert!(!has_scratch(500_000, 64, Inflate::Auto, 64 << 20));
+        assert!(has_scratch(500_000, 64, Inflate::Gpu, 64 << 20));
+        assert!(has_scratch(12 << 20, 64, Inflate::Auto, 1 << 30));
+        assert!(has_scratch(12 << 20, 4, Inflate::Auto, 160 << 20));
+        assert!(has_scratch(100 << 20, 4, Inflate::Auto, 1 << 30));
+        assert!(!has_scratch(100 << 20, 4, Inflate::Gpu, 256 << 20));
         assert!(!has_scratch(50_000, 4, Inflate::Cpu, 1 << 30));
+    }
+
+    #[test]
+    fn wherever_there_is_scratch_it_takes_a_chunk_that_did_not_shrink() {
+        let mut sized = 0;
+        for chunk in [4, 8192, 130_000, 1_200_000, 4_152_960, 17 << 20, 154_000_000, 500 << 20] {
+            for budget in (0..60).map(|step| (200_000.0 * 1.2f64.powi(step)) as usize) {
+                let sizing = sizing(usize::MAX, chunk, 16, Inflate::Gpu, budget);
+                if sizing.scratch.workers == 0 {
+                    assert!(budget < 8 * chunk + (2 << 20), "{chunk} within {budget}");
+                    continue;
+                }
+                sized += 1;
+                let stored = chunk + chunk / 1000 + 64;
+                let is_in_parts = !sizing.holds(chunk);
+                let copied = TABLE_BYTES + if is_in_parts { 0 } else { stored };
+                let needed = copied + ScratchSize::inflating_bytes(1, stored, chunk);
+                assert!(needed <= sizing.scratch.bytes && sizing.bytes() <= budget, "{sizing:?}");
+                assert!(!is_in_parts || stored <= sizing.arena_bytes, "{sizing:?}");
+            }
+        }
+        assert!(sized > 200, "{sized}");
+    }
+
+    #[test]
+    fn scratch_follows_what_the_device_runs_at_once() {
+        let size = StoredSize {
+            variable_bytes: usize::MAX,
+            chunk_bytes: Some(4 << 20),
+            is_deflated: true,
+        };
+        let options = sizing(usize::MAX, 4 << 20, 16, Inflate::Auto, usize::MAX).options;
+        let [small, medium, large] = [40, 264, 528].map(|resident_spans| {
+            let options = LoaderOptions { resident_spans, ..options };
+            Sizing::for_sizes(&[size], options, usize::MAX).scratch_bytes()
+        });
+        assert!(small <= INFLATE_WORKERS * MIN_SCRATCH_BYTES, "{small}");
+        assert!(small < medium && medium < large, "{small}, {medium}, {large}");
+    }
+
+    #[test]
+    fn chunks_that_are_read_in_parts_pin_little_and_keep_all_reads() {
+        let sizing = sizing(usize::MAX, 154_000_000, 4, Inflate::Auto, 1 << 30);
+        assert_eq!((sizing.options.reads, sizing.scratch.workers), (32, 2));
+        assert!(sizing.staging_buffers * sizing.buffer_bytes < 100 << 20, "{sizing:?}");
     }
 }

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::device::{Kernel, Memory, THREAD_BLOCK_SIZE};
+use crate::device::{Kernel, Memory, Pass, THREAD_BLOCK_SIZE};
 use crate::{DType, Element, Error, Field, Result, Stream};
 
 const MAX_SIDE: usize = 1 << 15;
@@ -157,12 +157,10 @@ const _: () = assert!(size_of::<ColourArgs>() == 104);
 struct ColourKernel(ColourArgs);
 
 impl Kernel for ColourKernel {
-    fn name(&self) -> &'static str {
-        "colour"
-    }
-
-    fn thread_blocks(&self) -> u32 {
-        (self.0.size[0] * self.0.size[1]).div_ceil(THREAD_BLOCK_SIZE as u64) as u32
+    fn passes(&self) -> Vec<Pass> {
+        let thread_blocks =
+            (self.0.size[0] * self.0.size[1]).div_ceil(THREAD_BLOCK_SIZE as u64) as u32;
+        vec![Pass::new("colour", thread_blocks)]
     }
 
     fn args(&self) -> &[u8] {

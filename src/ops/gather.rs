@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::device::{Kernel, Memory};
+use crate::device::{Kernel, Memory, Pass};
 use crate::{Field, Result, Stream};
 
 /// Bytes for each thread block: `GATHER_GROUP_BYTES` in kernels/gather.cuh.
@@ -85,12 +85,8 @@ impl GatherKernel {
 }
 
 impl Kernel for GatherKernel {
-    fn name(&self) -> &'static str {
-        "gather"
-    }
-
-    fn thread_blocks(&self) -> u32 {
-        self.thread_blocks as u32
+    fn passes(&self) -> Vec<Pass> {
+        vec![Pass::new("gather", self.thread_blocks as u32)]
     }
 
     fn args(&self) -> &[u8] {

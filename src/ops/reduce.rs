@@ -5,7 +5,7 @@ use std::{fmt, slice};
 use bytemuck::{Pod, Zeroable};
 use multiversion::multiversion;
 
-use crate::device::{HostMemory, Kernel, Memory, THREAD_BLOCK_SIZE};
+use crate::device::{HostMemory, Kernel, Memory, Pass, THREAD_BLOCK_SIZE};
 use crate::util::cpu_cache::prefetch;
 use crate::{DType, Element, Error, Field, Result, Stream};
 
@@ -239,12 +239,8 @@ struct ReduceKernel {
 }
 
 impl Kernel for ReduceKernel {
-    fn name(&self) -> &'static str {
-        "reduce"
-    }
-
-    fn thread_blocks(&self) -> u32 {
-        self.thread_blocks
+    fn passes(&self) -> Vec<Pass> {
+        vec![Pass::new("reduce", self.thread_blocks)]
     }
 
     fn args(&self) -> &[u8] {

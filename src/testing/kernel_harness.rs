@@ -9,13 +9,14 @@ use crate::codec::{Decompressor, Fletcher32, ZlibChunk};
 use crate::dataset::ResolvedChannel;
 use crate::device::{Kernel, Memory};
 use crate::layout::{GroupSize, PieceLimits, Slice, plan};
-use crate::load::gpu::kernel::{InflateJob, InflateKernel, Status};
+use crate::load::gpu::job::{InflateJob, Status, WorkSplit};
+use crate::load::gpu::kernel::InflateKernel;
 use crate::load::tables::{ALIGNMENT, ChannelTiles, Tables};
 use crate::load::upload::{DecodeKernel, DecodeTarget, UploadAddresses};
 use crate::store::{Purpose, SerialReader};
 use crate::{Device, Result, Timer};
 
-/// The byte that surrounds each output, and must still be there after the launch.
+/// The byte that follows each output and each workspace, and must still be there after the launch.
 const FENCE: u8 = 0xa5;
 
 /// A chunk as it is stored, and what it is said to hold.
@@ -25,6 +26,8 @@ pub struct StoredChunk {
     pub bytes: Vec<u8>,
     /// What the stream should give, with any checksum in it.
     pub inflated: usize,
+    /// How much of that is wanted, if not all.
+    pub wanted: Option<usize>,
     /// Where its checksum is.
     pub fletcher32: Fletcher32,
     /// The element width by which the data and a checksum in the stream were shuffled, or 1.
@@ -35,69 +38,87 @@ pub struct StoredChunk {
 pub struct InflateAlone {
     /// Kept for the jobs, which point into it.
     _inputs: Memory,
+    /// Each chunk's output, and then its workspace.
     outputs: Memory,
-    jobs: Memory,
-    /// Where each chunk's output lies in `outputs`.
+    jobs: Vec<InflateJob>,
+    split: WorkSplit,
+    /// The jobs of the last run, on the device.
+    job_table: Option<Memory>,
+    /// Where each chunk's wanted output lies in `outputs`.
     output_ranges: Vec<Range<usize>>,
-}
-
-/// The length of an output with the fence that follows it.
-fn fenced_len(len: usize) -> usize {
-    (len + 1).next_multiple_of(ALIGNMENT)
+    /// The offset in `outputs` of each fence.
+    fences: Vec<usize>,
 }
 
 impl InflateAlone {
     /// Uploads at least one chunk.
-    pub fn new(device: &Device, chunks: &[StoredChunk]) -> Result<Self> {
+    pub fn new(device: &Device, chunks: &[StoredChunk], split: WorkSplit) -> Result<Self> {
         let mut stored = chunks.iter().map(|chunk| &chunk.bytes[..]).collect::<Vec<_>>().concat();
         stored.resize(stored.len().next_multiple_of(4), 0);
         let inputs = Memory::with_contents(device, &stored)?;
-        let outputs_len = chunks.iter().map(|chunk| fenced_len(chunk.inflated)).sum();
-        let outputs = Memory::with_contents(device, &vec![FENCE; outputs_len])?;
+
+        let mut fences = Vec::new();
+        let mut outputs_len = 0;
+        let mut place_with_fence = |len: usize| {
+            let start = outputs_len;
+            fences.push(start + len.next_multiple_of(ALIGNMENT));
+            outputs_len += len.next_multiple_of(ALIGNMENT) + ALIGNMENT;
+            start
+        };
         let mut jobs = Vec::new();
         let mut output_ranges = Vec::new();
         let mut input = 0;
-        let mut output = 0;
-        for StoredChunk { bytes, inflated, fletcher32, width } in chunks {
+        for StoredChunk { bytes, inflated, wanted, fletcher32, width } in chunks {
+            let wanted_len = wanted.unwrap_or(*inflated);
             let chunk = ZlibChunk {
                 fletcher32: *fletcher32,
                 shuffle_width: *width,
                 inflated_len: *inflated,
-                wanted_len: *inflated,
+                wanted_len,
             };
-            let job = InflateJob::new(input, bytes.len(), output, chunk);
-            jobs.push(job.with_base_addresses(inputs.address(), outputs.address()));
-            output_ranges.push(output..output + inflated);
+            let output = place_with_fence(wanted_len);
+            let workspace = place_with_fence(split.workspace_bytes(bytes.len(), wanted_len));
+            jobs.push(InflateJob::new(input..input + bytes.len(), output, workspace, chunk));
+            output_ranges.push(output..output + wanted_len);
             input += bytes.len();
-            output += fenced_len(*inflated);
         }
-        let jobs = Memory::with_contents(device, cast_slice(&jobs))?;
-        Ok(Self { _inputs: inputs, outputs, jobs, output_ranges })
+        let outputs = Memory::with_contents(device, &vec![FENCE; outputs_len])?;
+        for job in &mut jobs {
+            *job = job.with_base_addresses(inputs.address(), outputs.address());
+        }
+        Ok(Self { _inputs: inputs, outputs, jobs, split, job_table: None, output_ranges, fences })
     }
 
     /// Inflates all chunks in one launch, and says how long that took.
     pub fn run(&mut self) -> Result<Duration> {
-        let kernel = InflateKernel {
-            jobs: self.jobs.address() as u64,
-            count: self.output_ranges.len() as u32,
-        };
+        let device = self.outputs.device();
+        let kernel = InflateKernel::new(&mut self.jobs, self.split);
+        let job_table =
+            self.job_table.insert(Memory::with_contents(device, cast_slice(&self.jobs))?);
         // SAFETY: `self` holds all that the jobs name, and is borrowed.
-        unsafe { time(self.jobs.device(), kernel) }
+        unsafe { time(device, kernel.with_jobs_at(job_table.address())) }
     }
 
-    /// Each chunk's bytes, or its [`Status`] as a number. Panics if a byte beyond a chunk was written.
+    /// Each chunk's wanted bytes, or its [`Status`] as a number. Panics before the first run, or if a
+    /// fence was written.
     pub fn results(&self) -> Result<Vec<Result<Vec<u8>, u32>>> {
+        let job_table = self.job_table.as_ref().expect("the kernel has not run");
         // SAFETY: only `run` writes the outputs, and it waits for its kernel.
         let outputs = unsafe { self.outputs.to_vec::<u8>(0, self.outputs.len()) }?;
         // SAFETY: the same holds for the jobs.
-        let jobs = unsafe { self.jobs.to_vec::<u64>(0, self.jobs.len() / size_of::<u64>()) }?;
-        let result = |(job, range): (&InflateJob, &Range<usize>)| {
-            let fence = &outputs[range.end..range.start + fenced_len(range.len())];
-            assert!(fence.iter().all(|&byte| byte == FENCE), "the kernel wrote beyond an output");
-            match job.status == Status::Inflated as u32 {
-                true => Ok(outputs[range.clone()].to_vec()),
-                false => Err(job.status),
-            }
+        let jobs = unsafe { job_table.to_vec::<u64>(0, job_table.len() / size_of::<u64>()) }?;
+        for &fence in &self.fences {
+            assert_eq!(
+                outputs[fence..][..ALIGNMENT],
+                [FENCE; ALIGNMENT],
+                "the kernel wrote too far"
+            );
+        }
+        let result = |(job, range): (&InflateJob, &Range<usize>)| match job.status
+            == Status::Inflated as u32
+        {
+            true => Ok(outputs[range.clone()].to_vec()),
+            false => Err(job.status),
         };
         Ok(cast_slice(&jobs).iter().zip(&self.output_ranges).map(result).collect())
     }

@@ -17,7 +17,7 @@ pub use crate::codec::Fletcher32;
 use crate::dataset::{OutputOptions, ResolvedChannel, resolve_channels};
 pub use crate::device::{DeviceFault, FaultInjectingBackend};
 use crate::layout::{PieceLimits, Slice, plan};
-pub use crate::load::gpu::kernel::Status;
+pub use crate::load::gpu::job::{Status, WorkSplit};
 use crate::store::SerialReader;
 use crate::{
     Device, Frames, FramesBuilder, GpuBuffer, GpuBufferBuilder, Output, Result, Series, Stream,

@@ -18,8 +18,23 @@ static FATBIN: &Aligned<[u8]> =
     &Aligned(*include_bytes!(concat!(env!("OUT_DIR"), "/ncfeed.fatbin")));
 
 /// All kernels are looked up at once, because loading one later would wait for the caller's kernels.
-const KERNELS: [&str; 7] =
-    ["colour", "decode", "decode_and_mark", "fill", "gather", "inflate", "reduce"];
+const KERNELS: [&str; 15] = [
+    "colour",
+    "decode",
+    "decode_and_mark",
+    "fill",
+    "gather",
+    "inflate_emit",
+    "inflate_find",
+    "inflate_finish",
+    "inflate_fletcher",
+    "inflate_link",
+    "inflate_measure",
+    "inflate_place",
+    "inflate_verify",
+    "inflate_windows",
+    "reduce",
+];
 
 pub(super) struct Context {
     /// The `CUmodule`. `None` until the kernels are loaded.

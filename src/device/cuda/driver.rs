@@ -38,6 +38,7 @@ pub(super) const EVENT_BLOCKING_SYNC: u32 = 1;
 pub(super) const EVENT_DISABLE_TIMING: u32 = 2;
 
 pub(super) const DEVICE_CPU: i32 = -1;
+pub(super) const ATTRIBUTE_MULTIPROCESSOR_COUNT: u32 = 16;
 pub(super) const ATTRIBUTE_CAN_MAP_HOST_MEMORY: u32 = 19;
 pub(super) const ATTRIBUTE_CONCURRENT_MANAGED_ACCESS: u32 = 89;
 pub(super) const ATTRIBUTE_HOST_REGISTER_SUPPORTED: u32 = 99;
@@ -64,6 +65,12 @@ unsafe extern "C" {
         function: *mut CUfunction,
         module: CUmodule,
         name: *const c_char,
+    ) -> Status;
+    pub fn cuOccupancyMaxActiveBlocksPerMultiprocessor(
+        thread_blocks: *mut i32,
+        function: CUfunction,
+        threads: i32,
+        dynamic_shared_bytes: usize,
     ) -> Status;
     pub fn cuModuleUnload(module: CUmodule) -> Status;
 

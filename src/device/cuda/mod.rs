@@ -13,7 +13,7 @@ use std::sync::Arc;
 use self::context::Context;
 use self::queue::CudaQueue;
 use super::Transfer;
-use super::backend::{Allocation, Backend, PciLocation, Queue};
+use super::backend::{Allocation, Backend, PciLocation, Queue, THREAD_BLOCK_SIZE};
 use super::stream::sealed::{Sealed, StreamRef};
 use crate::{Error, Result};
 
@@ -135,6 +135,22 @@ impl Backend for CudaBackend {
         let status = unsafe { driver::cuMemGetInfo_v2(&mut free, &mut total) };
         status::check("asking for free GPU memory", status)?;
         Ok(free)
+    }
+
+    fn resident_thread_blocks(&self, function: &str) -> usize {
+        let function = self.context.function(function);
+        let mut multiprocessors = 1;
+        let mut on_each = 1;
+        let _guard = self.context.enter();
+        // SAFETY: both are places for the results. A call that fails leaves its result as it is, and
+        // the next call that matters reports the failure.
+        unsafe {
+            let attribute = driver::ATTRIBUTE_MULTIPROCESSOR_COUNT;
+            driver::cuDeviceGetAttribute(&mut multiprocessors, attribute, self.context.device);
+            let threads = THREAD_BLOCK_SIZE as i32;
+            driver::cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut on_each, function, threads, 0);
+        }
+        (multiprocessors * on_each) as usize
     }
 
     fn allocate(&self, bytes: usize) -> Result<Option<Box<dyn Allocation>>> {

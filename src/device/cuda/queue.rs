@@ -13,7 +13,7 @@ use super::context::Context;
 use super::driver;
 use super::status::check;
 use crate::device::backend::{
-    Event, EventState, Kernel, Location, OnFailure, Queue, QueueState, THREAD_BLOCK_SIZE,
+    Event, EventState, Kernel, Location, OnFailure, Pass, Queue, QueueState,
 };
 use crate::error::catch_panic;
 use crate::{Error, Result};
@@ -99,27 +99,26 @@ impl Queue for CudaQueue {
     }
 
     unsafe fn launch(&self, kernel: Box<dyn Kernel>) -> Result<()> {
-        let function = self.context.function(kernel.name());
         let mut parameters = [kernel.args().as_ptr() as *mut c_void];
-        let thread_blocks = kernel.thread_blocks();
-        let threads = THREAD_BLOCK_SIZE as u32;
-        // SAFETY: each kernel takes one struct, which the driver copies before it returns; the
-        // caller is responsible for the memory that the struct names.
-        self.run("launching a kernel", |stream| unsafe {
-            let parameters = parameters.as_mut_ptr();
-            driver::cuLaunchKernel(
-                function,
-                thread_blocks,
-                1,
-                1,
-                threads,
-                1,
-                1,
-                0,
-                stream,
-                parameters,
-                ptr::null_mut(),
-            )
+        kernel.passes().into_iter().try_for_each(|Pass { name, thread_blocks, threads }| {
+            let function = self.context.function(name);
+            // SAFETY: each pass takes one struct, which the driver copies before it returns; the
+            // caller is responsible for the memory that the struct names.
+            self.run("launching a kernel", |stream| unsafe {
+                driver::cuLaunchKernel(
+                    function,
+                    thread_blocks,
+                    1,
+                    1,
+                    threads,
+                    1,
+                    1,
+                    0,
+                    stream,
+                    parameters.as_mut_ptr(),
+                    ptr::null_mut(),
+                )
+            })
         })
     }
 

@@ -193,8 +193,9 @@ fn uses_whole_budget(request: &PlanRequest<'_>) -> bool {
 /// The bytes of slots that keep the stages of a load busy during a single pass in order.
 fn single_pass_bytes(request: &PlanRequest<'_>, minimal_plan: &Plan) -> usize {
     let block_bytes = target_block_bytes(request).max(block_bytes_for_threads(request));
-    // The inflate workers stay busy only if more chunks are requested than their scratch holds.
-    let bytes_for_inflate = 2 * request.buffer_plan.sizing.scratch_bytes();
+    // The inflate workers stay busy only if more chunks are requested than their scratch holds. The
+    // inflated chunks fill about a third of it.
+    let bytes_for_inflate = request.buffer_plan.sizing.scratch_bytes();
     let prefetch_bytes =
         (SINGLE_PASS_BLOCKS * block_bytes).max(2 * minimal_plan.bytes()).max(bytes_for_inflate);
     minimal_plan

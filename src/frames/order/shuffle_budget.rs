@@ -14,7 +14,7 @@ const DEFAULT_BUDGET: usize = 4 << 30;
 /// Staging and scratch are allowed a quarter of the budget, between 160 KiB and 1 GiB.
 const STAGING_DIVISOR: usize = 4;
 const MIN_STAGING_ALLOWANCE: usize = 160 << 10;
-const MAX_STAGING_ALLOWANCE: usize = 1 << 30;
+pub(crate) const MAX_STAGING_ALLOWANCE: usize = 1 << 30;
 /// The number of batches that are allowed for.
 const BATCH_BUFFERS: usize = 2;
 /// Within a slot, each channel is taken to start at a multiple of this many bytes.

@@ -9,7 +9,7 @@ use crate::layout::{JoinedRead, Piece, PieceSource};
 use crate::load::admission::Permit;
 use crate::load::cpu::CpuStage;
 use crate::load::file_read::{FetchedPiece, FileRead};
-use crate::load::gpu::{CompressedUpload, InflateQueue};
+use crate::load::gpu::{Arena, CompressedUpload, InflateQueue};
 use crate::load::index_cache::IndexCache;
 use crate::load::metrics::{Counter, Counters};
 use crate::load::options::{Backlog, Chunks, Processor};
@@ -28,6 +28,8 @@ pub(in crate::load) struct Fetcher {
     pub uploader: Arc<Uploader>,
     pub cpu: Arc<CpuStage>,
     pub inflate_queue: Arc<InflateQueue>,
+    /// `None` unless the GPU inflates chunks that are too large for staging.
+    pub arena: Option<Arc<Arena>>,
     pub sizing: Sizing,
     pub counters: Arc<Counters>,
 }
@@ -58,7 +60,8 @@ impl Fetcher {
                 let mut staging = self.uploader.take_staging();
                 let Fetched { pieces, len } = self.read_into(job, staging.bytes())?;
                 if !pieces.is_empty() {
-                    self.inflate_queue.push(CompressedUpload::new(file_read, staging, len, pieces));
+                    self.inflate_queue
+                        .push(CompressedUpload::staged(file_read, staging, len, pieces));
                 }
                 Ok(())
             }
@@ -89,7 +92,7 @@ impl Fetcher {
             Backlog { gpu_is_behind: !has_space, idle_cores: self.cpu.idle_threads() }
         };
         // When the job was made, its chunks suited the GPU, and there were enough of them.
-        let chunks = Chunks { gpu_can_inflate: true, concurrent: usize::MAX };
+        let chunks = Chunks { gpu_can_inflate: true, concurrent: usize::MAX, bytes_each: 0 };
         self.sizing.options.choose_processor(chunks, backlog) == Processor::Gpu
     }
 
@@ -203,18 +206,27 @@ impl Fetcher {
         out: &mut [u8],
         read: impl FnOnce(&mut [u8]) -> Result<()>,
     ) -> Result<()> {
+        match piece.source {
+            PieceSource::InMemory(_) => read(out),
+            _ => self.count_read(out, read),
+        }
+    }
+
+    pub(super) fn count_read(
+        &self,
+        out: &mut [u8],
+        read: impl FnOnce(&mut [u8]) -> Result<()>,
+    ) -> Result<()> {
         let start = Instant::now();
         read(out)?;
-        if !matches!(piece.source, PieceSource::InMemory(_)) {
-            self.counters.add_time(Counter::Reading, start.elapsed());
-            self.counters.add(Counter::BytesRead, out.len());
-        }
+        self.counters.add_time(Counter::Reading, start.elapsed());
+        self.counters.add(Counter::BytesRead, out.len());
         Ok(())
     }
 
     /// What was read while the file changed is valid only if the change was an append. After any other
     /// change the chunks may have moved, even if the file still looks as it was scanned.
-    fn check_unchanged(&self, file_read: &FileRead) -> Result<()> {
+    pub(super) fn check_unchanged(&self, file_read: &FileRead) -> Result<()> {
         if !file_read.variable.has_changed() {
             return Ok(());
         }

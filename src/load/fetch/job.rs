@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::parts::PartJob;
 use crate::layout::JoinedRead;
 use crate::load::admission::{AdmissionQueue, Cost};
 use crate::load::file_read::{FileRead, FileRequest};
@@ -15,6 +16,7 @@ pub(in crate::load) enum FetchJob {
     /// Locating runs on the fetch threads, because it may have to read metadata.
     Locate(LocateJob),
     Read(ReadJob),
+    Part(PartJob),
 }
 
 #[derive(Clone)]

@@ -6,6 +6,7 @@
 mod fetcher;
 mod job;
 mod metadata;
+mod parts;
 mod submit;
 
 pub(super) use self::fetcher::Fetcher;

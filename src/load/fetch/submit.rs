@@ -31,12 +31,20 @@ impl Fetcher {
                 for_upload.push(piece);
                 continue;
             }
-            let gpu_can_inflate = piece.as_zlib_chunk(file_read.request.element_bytes()).is_some()
-                && self.fits_gpu(file_read, &GroupSize::of(&piece));
-            let chunks = Chunks { gpu_can_inflate, concurrent: workload.deflated_chunks };
-            match self.sizing.options.choose_processor(chunks, Backlog::default) {
-                Processor::Gpu => for_gpu.push(piece),
-                Processor::Cpu => for_cpu.push(piece),
+            let size = GroupSize::of(&piece);
+            let fits_whole = self.fits_gpu(file_read, &size);
+            let arena = self.arena.as_ref();
+            let arena = arena.filter(|_| !fits_whole && self.fits_gpu_in_parts(file_read, &size));
+            let zlib_chunk = piece.as_zlib_chunk(file_read.request.element_bytes());
+            let chunks = Chunks {
+                gpu_can_inflate: zlib_chunk.is_some() && (fits_whole || arena.is_some()),
+                concurrent: workload.deflated_chunks,
+                bytes_each: zlib_chunk.map_or(0, |chunk| chunk.wanted_len),
+            };
+            match (self.sizing.options.choose_processor(chunks, Backlog::default), arena) {
+                (Processor::Gpu, Some(arena)) => self.submit_in_parts(arena, file_read, piece),
+                (Processor::Gpu, None) => for_gpu.push(piece),
+                (Processor::Cpu, _) => for_cpu.push(piece),
             }
         }
         self.submit_for_gpu(file_read, for_gpu, workload.file_reads);
@@ -46,7 +54,7 @@ impl Fetcher {
         self.push_jobs(file_read, for_upload, fits, || NextStage::Upload);
     }
 
-    /// Queues the reads of chunks that the GPU has refused.
+    /// Queues the reads of chunks that were meant for the GPU, and failed on the way or there.
     pub fn submit_again_for_cpu(&self, file_read: &Arc<FileRead>, pieces: Vec<Piece>) {
         self.submit_for_cpu(file_read, pieces, self.sizing.max_job_bytes());
     }
@@ -93,7 +101,14 @@ impl Fetcher {
     }
 
     fn fits_gpu(&self, file_read: &FileRead, size: &GroupSize) -> bool {
+        let staged_bytes = file_read.request.staged_len(size);
         self.fits_staging(file_read, size)
-            && CompressedUpload::fits(file_read, size, self.sizing.scratch)
+            && CompressedUpload::fits(file_read, size, staged_bytes, self.sizing.scratch)
+    }
+
+    fn fits_gpu_in_parts(&self, file_read: &FileRead, size: &GroupSize) -> bool {
+        let table_bytes = file_read.request.tables_len(size.tiles);
+        (1..=self.sizing.arena_bytes).contains(&size.read_bytes)
+            && CompressedUpload::fits(file_read, size, table_bytes, self.sizing.scratch)
     }
 }

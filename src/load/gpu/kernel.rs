@@ -1,129 +1,102 @@
-//! The launch of the inflate kernel on a table of jobs, one for each chunk.
-//!
-//! A "stream" in this file is a zlib stream.
+//! The launch of the inflate kernel's passes on a table of jobs. kernels/inflate.cuh explains them.
 
 use std::slice;
 
 use bytemuck::{Pod, Zeroable};
-use libdeflater::{DecompressionError, Decompressor};
+use libdeflater::Decompressor;
 
-use crate::codec::{Fletcher32, ZlibChunk};
-use crate::codec::{unshuffle, verify_fletcher32};
-use crate::device::Kernel;
+use super::job::{InflateJob, WorkSplit};
+use crate::Device;
+use crate::device::{Kernel, Pass, THREAD_BLOCK_SIZE};
 
-/// What became of a chunk: `Status` in kernels/inflate/deflate_blocks.cuh. A job's status is
-/// zero until the kernel has run.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[repr(u32)]
-pub enum Status {
-    /// The output is whole, and its checksums hold.
-    Inflated = 1,
-    /// The input is no zlib stream, is cut short, or fails its Adler-32.
-    BadStream,
-    /// The stream holds more or fewer bytes than the chunk has.
-    WrongSize,
-    /// The chunk fails its Fletcher-32.
-    BadFletcher32,
-    /// The stream may be valid, but it has too many deflate blocks for the GPU to inflate it
-    /// quickly.
-    #[allow(dead_code, reason = "only the kernel on a GPU gives it")]
-    TooManyBlocks,
+const WARP_SIZE: u32 = 32;
+/// `SEARCH_THREADS` in kernels/inflate/find.cuh.
+const SEARCH_THREADS: u32 = 128;
+/// One thread block resolves all windows of a chunk, so it is as large as it can be.
+const WINDOW_THREADS: u32 = 1024;
+/// The pass that takes most of the time. It has one thread block for each span.
+const EMIT: &str = "inflate_emit";
+
+/// How many spans the device emits at the same time.
+pub(crate) fn resident_spans(device: &Device) -> usize {
+    device.backend().resident_thread_blocks(EMIT)
 }
 
-/// One chunk: `InflateJob` in kernels/inflate.cuh.
+/// `InflateLaunch` in kernels/inflate/job.cuh.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct InflateJob {
-    input: u64,
-    output: u64,
-    input_len: u32,
-    output_len: u32,
-    fletcher32: u32,
-    shuffle_width: u32,
-    pub status: u32,
+struct InflateArgs {
+    jobs: u64,
+    job_count: u32,
+    stretch_count: u32,
+    span_count: u32,
+    stretch_bytes: u32,
+    span_bytes: u32,
     unused: u32,
 }
 
-const _: () = assert!(size_of::<InflateJob>() == 40);
-
-impl InflateJob {
-    /// The input and the output are shorter than this, so that a position in bits fits 32 bits with
-    /// a margin.
-    pub const TOO_LONG: usize = 1 << 27;
-
-    /// `input` and `output` are device addresses, or offsets to which [`Self::moved`] adds a base.
-    ///
-    /// The kernel may read the aligned words around the input. `output` is a multiple of 16.
-    pub fn new(input: usize, input_len: usize, output: usize, chunk: ZlibChunk) -> Self {
-        assert!(
-            input_len.max(chunk.inflated_len) < Self::TOO_LONG,
-            "a chunk is too long for the kernel"
-        );
-        Self {
-            input: input as u64,
-            output: output as u64,
-            input_len: input_len as u32,
-            output_len: chunk.inflated_len as u32,
-            fletcher32: chunk.fletcher32 as u32,
-            shuffle_width: chunk.shuffle_width as u32,
-            ..Self::zeroed()
-        }
-    }
-
-    /// The same job with these offsets added to its two addresses.
-    pub fn with_base_addresses(self, input_by: usize, output_by: usize) -> Self {
-        Self { input: self.input + input_by as u64, output: self.output + output_by as u64, ..self }
-    }
-
-    fn run(&self, input: &[u8], output: &mut [u8], zlib: &mut Decompressor) -> Status {
-        let stream = match self.fletcher32 == Fletcher32::EndsInput as u32 {
-            true => verify_fletcher32(input),
-            false => Some(input),
-        };
-        let Some(stream) = stream else { return Status::BadFletcher32 };
-        match zlib.zlib_decompress(stream, output) {
-            Ok(len) if len == output.len() => {}
-            Ok(_) | Err(DecompressionError::InsufficientSpace) => return Status::WrongSize,
-            Err(DecompressionError::BadData) => return Status::BadStream,
-        }
-        if self.fletcher32 != Fletcher32::EndsOutput as u32 {
-            return Status::Inflated;
-        }
-        let mut unshuffled = vec![0; output.len()];
-        unshuffle(self.shuffle_width as usize, output, &mut unshuffled);
-        verify_fletcher32(&unshuffled).map_or(Status::BadFletcher32, |_| Status::Inflated)
-    }
+pub(crate) struct InflateKernel {
+    args: InflateArgs,
+    has_fletcher32: bool,
 }
 
-pub(crate) struct InflateKernel {
-    /// The address of the job table on the device.
-    pub jobs: u64,
-    pub count: u32,
+impl InflateKernel {
+    /// Numbers the stretches and spans of `jobs`, which must then be copied to the device.
+    pub fn new(jobs: &mut [InflateJob], split: WorkSplit) -> Self {
+        let mut args = InflateArgs {
+            job_count: jobs.len() as u32,
+            stretch_bytes: split.stretch_bytes as u32,
+            span_bytes: split.span_bytes as u32,
+            ..InflateArgs::zeroed()
+        };
+        for job in jobs.iter_mut() {
+            job.first_stretch = args.stretch_count;
+            job.first_span = args.span_count;
+            args.stretch_count += split.stretches(job.input_len as usize) as u32;
+            args.span_count += split.spans(job.wanted_len as usize) as u32;
+        }
+        Self { args, has_fletcher32: jobs.iter().any(InflateJob::has_fletcher32) }
+    }
+
+    /// Says where on the device the jobs are.
+    pub fn with_jobs_at(self, address: usize) -> Self {
+        Self { args: InflateArgs { jobs: address as u64, ..self.args }, ..self }
+    }
 }
 
 impl Kernel for InflateKernel {
-    fn name(&self) -> &'static str {
-        "inflate"
-    }
-
-    fn thread_blocks(&self) -> u32 {
-        self.count
+    fn passes(&self) -> Vec<Pass> {
+        let InflateArgs { job_count, stretch_count, span_count, .. } = self.args;
+        let has_several_stretches = stretch_count > job_count;
+        let has_several_spans = span_count > job_count;
+        let passes = [
+            Some(Pass { threads: SEARCH_THREADS, ..Pass::new("inflate_find", stretch_count) }),
+            Some(Pass { threads: WARP_SIZE, ..Pass::new("inflate_measure", stretch_count) }),
+            Some(Pass { threads: WARP_SIZE, ..Pass::new("inflate_link", job_count) }),
+            has_several_stretches.then(|| Pass::new("inflate_place", stretch_count)),
+            Some(Pass::new(EMIT, span_count)),
+            has_several_spans.then(|| Pass {
+                threads: WINDOW_THREADS,
+                ..Pass::new("inflate_windows", job_count)
+            }),
+            Some(Pass::new("inflate_finish", span_count)),
+            self.has_fletcher32.then(|| Pass::new("inflate_fletcher", span_count)),
+            Some(Pass::new("inflate_verify", job_count.div_ceil(THREAD_BLOCK_SIZE as u32))),
+        ];
+        passes.into_iter().flatten().collect()
     }
 
     fn args(&self) -> &[u8] {
-        bytemuck::bytes_of(&self.jobs)
+        bytemuck::bytes_of(&self.args)
     }
 
     unsafe fn run_on_host(&self) {
         let mut zlib = Decompressor::new();
+        let InflateArgs { jobs, job_count, .. } = self.args;
         // SAFETY: the caller keeps the table, and each job's input and output, alive and apart.
         unsafe {
-            for job in slice::from_raw_parts_mut(self.jobs as *mut InflateJob, self.count as usize)
-            {
-                let input = slice::from_raw_parts(job.input as *const u8, job.input_len as usize);
-                let output =
-                    slice::from_raw_parts_mut(job.output as *mut u8, job.output_len as usize);
-                job.status = job.run(input, output, &mut zlib) as u32;
+            for job in slice::from_raw_parts_mut(jobs as *mut InflateJob, job_count as usize) {
+                job.run_on_host(&mut zlib);
             }
         }
     }

@@ -4,15 +4,18 @@
 //! fetch ─▶ CompressedUpload ─▶ InflateQueue ─▶ InflateWorker: gather and copy ─▶ inflate ─▶ decode
 //! ```
 //!
-//! A GPU inflates one chunk no faster than a core does, but it inflates hundreds at once. So a
-//! worker gathers the uploads of any files and loads into one launch.
+//! A launch lasts about a millisecond however little it inflates, and takes tens of megabytes to
+//! fill the GPU. So a worker gathers the uploads of any files and loads into one launch.
 
+mod arena;
+pub(crate) mod job;
 pub(crate) mod kernel;
 mod queue;
 mod scratch;
 mod upload;
 mod worker;
 
+pub(super) use self::arena::{Arena, Reservation};
 pub(super) use self::queue::{ExpectedUpload, InflateQueue};
 pub(super) use self::scratch::ScratchSize;
 pub(super) use self::upload::CompressedUpload;

@@ -5,8 +5,11 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use super::arena::Reservation;
 use super::upload::CompressedUpload;
+use crate::layout::Piece;
 use crate::load::by_load::ByLoad;
+use crate::load::file_read::FileRead;
 
 #[derive(Default)]
 pub(in crate::load) struct InflateQueue {
@@ -34,6 +37,18 @@ struct QueuedUpload {
 
 /// A token that says that an upload is on its way. While one exists, a worker may delay its launch.
 pub(in crate::load) struct ExpectedUpload(Arc<InflateQueue>);
+
+impl ExpectedUpload {
+    /// Queues a chunk whose stored bytes have all arrived in `reservation`.
+    pub fn push_from_arena(
+        &self,
+        file_read: &Arc<FileRead>,
+        piece: Piece,
+        reservation: Arc<Reservation>,
+    ) {
+        self.0.push(CompressedUpload::in_arena(Arc::clone(file_read), piece, reservation));
+    }
+}
 
 impl Clone for ExpectedUpload {
     fn clone(&self) -> Self {

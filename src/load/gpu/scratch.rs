@@ -5,7 +5,7 @@
 //!                        └─── job table ───┘
 //! ```
 
-use super::kernel::InflateJob;
+use super::job::{InflateJob, WorkSplit};
 use crate::load::findings::{FLAG_BYTES, MAX_FINDINGS_BYTES};
 use crate::load::tables::ALIGNMENT;
 
@@ -13,7 +13,7 @@ use crate::load::tables::ALIGNMENT;
 pub(crate) struct ScratchSize {
     /// Zero where the device does not inflate.
     pub workers: usize,
-    /// The bytes that each worker has for uploads and their inflated chunks.
+    /// The bytes that each worker has for uploads, their inflated chunks and their workspaces.
     pub bytes: usize,
 }
 
@@ -22,6 +22,15 @@ impl ScratchSize {
     pub fn within(workers: usize, total_bytes: usize) -> Self {
         let table_bytes = Self { workers, bytes: total_bytes }.job_table_bytes();
         Self { workers, bytes: total_bytes.saturating_sub(table_bytes) }
+    }
+
+    /// The most scratch that `chunks` chunks take for their outputs and workspaces, given the bytes
+    /// that they have in all.
+    pub fn inflating_bytes(chunks: usize, stored_bytes: usize, chunk_bytes: usize) -> usize {
+        // For a checksum after the data, a stretch, a checkpoint, and the padding of each.
+        const EXTRA_BYTES_PER_CHUNK: usize = 96;
+        let workspaces = WorkSplit::FINEST.workspace_bytes(stored_bytes, chunk_bytes);
+        chunk_bytes + workspaces + chunks * EXTRA_BYTES_PER_CHUNK
     }
 
     /// The most chunks in one launch.

@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use super::kernel::{InflateJob, InflateKernel, Status};
+use super::job::{InflateJob, Status, WorkSplit};
+use super::kernel::InflateKernel;
 use super::queue::{InflateQueue, PopOutcome};
 use super::scratch::ScratchSize;
-use super::upload::CompressedUpload;
+use super::upload::{CompressedUpload, Source};
 use crate::device::{HostMemory, Memory, Staging};
 use crate::error::catch_panic;
 use crate::layout::Piece;
@@ -19,12 +20,10 @@ use crate::load::metrics::{Counter, Counters};
 use crate::load::upload::{UploadAddresses, UploadTiming, launch_decode, timed};
 use crate::{Device, Result, Stream, Timer, Transfer};
 
-/// A launch lasts as long as its largest chunk takes, and a worker gathers for about a third of that.
-/// This keeps four workers evenly apart. Without it, three would launch with one chunk each, and all
-/// other chunks would wait for those launches to end.
-const GATHER_TIME_PER_MB: Duration = Duration::from_micros(500);
-/// With less, launches of small chunks would be too small to fill the GPU.
-const MIN_GATHER_TIME: Duration = Duration::from_micros(300);
+/// A worker gathers for about a third of the time that a launch lasts. This keeps four workers evenly
+/// apart. Without it, three would launch with one chunk each, and all other chunks would wait for
+/// those launches to end.
+const GATHER_TIME: Duration = Duration::from_micros(500);
 /// One launch in 5 is timed, with the copy and the decode kernel of its first upload.
 const TIMED_ONE_IN: usize = 5;
 
@@ -104,15 +103,14 @@ impl InflateWorker {
     /// Takes uploads until scratch is full or the time is up, and queues their copies. If this launch is
     /// timed, it returns the first copy's timer.
     fn gather(&mut self, queue: &InflateQueue) -> Result<Option<Timer>> {
-        let start = Instant::now();
+        let deadline = Instant::now() + GATHER_TIME;
         let mut copy_timer = None;
         let mut chunks = 0;
         let mut used_bytes = 0;
         let mut table_bytes = 0;
-        let mut largest_chunk = 0;
         loop {
             let fits = |upload: &CompressedUpload| {
-                chunks + upload.jobs.len() <= self.size.max_chunks()
+                chunks + upload.chunk_count() <= self.size.max_chunks()
                     && used_bytes + upload.inflated.end <= self.size.bytes
                     && table_bytes + upload.job_table_bytes() <= self.job_table.len()
             };
@@ -120,15 +118,12 @@ impl InflateWorker {
                 PopOutcome::Taken(upload) if upload.file_read.load().cancel.is_cancelled() => {}
                 PopOutcome::Taken(upload) => {
                     let address = self.scratch.address() + self.job_table.len() + used_bytes;
-                    chunks += upload.jobs.len();
+                    chunks += upload.chunk_count();
                     used_bytes += upload.inflated.end;
                     table_bytes += upload.job_table_bytes();
-                    largest_chunk = largest_chunk.max(upload.largest_chunk);
                     copy_timer = self.copy_to_scratch(upload, address)?.or(copy_timer);
                 }
                 PopOutcome::Empty => {
-                    let gather_time = GATHER_TIME_PER_MB.mul_f64(largest_chunk as f64 / 1e6);
-                    let deadline = start + gather_time.max(MIN_GATHER_TIME);
                     if Instant::now() >= deadline {
                         return Ok(copy_timer);
                     }
@@ -149,20 +144,32 @@ impl InflateWorker {
         mut upload: CompressedUpload,
         address: usize,
     ) -> Result<Option<Timer>> {
-        let is_timed = self.gathered.is_empty() && self.launches.is_multiple_of(TIMED_ONE_IN);
-        let staging = upload.staging.take().expect("an upload is copied once");
-        let source = staging.host_address();
+        let is_first = self.gathered.is_empty();
+        let (source, is_timed) = match &mut upload.source {
+            Source::Staging(staging) => {
+                let staging = staging.take().expect("an upload is copied once");
+                let source = staging.host_address();
+                self.copying.push(staging);
+                (source, is_first && self.is_launch_timed())
+            }
+            // The uploader has timed the copies of the chunk's parts.
+            Source::Arena { tables, .. } => (tables.as_ptr() as usize, false),
+        };
         let len = upload.tables.end;
-        self.copying.push(staging);
         self.gathered.push(Gathered { upload, address });
-        // SAFETY: the buffer stays in `copying` until the copy has ended, and that part of scratch is
-        // this upload's alone.
+        // SAFETY: the source stays in `copying` or `gathered` until the copy has ended, and that part of
+        // scratch is this upload's alone.
         timed(&self.stream, is_timed, || unsafe { self.stream.queue().copy(address, source, len) })
+    }
+
+    fn is_launch_timed(&self) -> bool {
+        self.launches.is_multiple_of(TIMED_ONE_IN)
     }
 
     /// Where the findings start in the job table: after one job for each gathered chunk.
     fn findings_offset(&self) -> usize {
-        let chunks: usize = self.gathered.iter().map(|gathered| gathered.upload.jobs.len()).sum();
+        let chunks: usize =
+            self.gathered.iter().map(|gathered| gathered.upload.chunk_count()).sum();
         chunks * size_of::<InflateJob>()
     }
 
@@ -174,18 +181,18 @@ impl InflateWorker {
         let (jobs, findings) =
             self.job_table.bytes_mut()[..table_len].split_at_mut(findings_offset);
         let jobs: &mut [InflateJob] = cast_slice_mut(jobs);
-        let placed_jobs = self.gathered.iter().flat_map(|Gathered { upload, address }| {
-            upload.jobs.iter().map(|job| job.with_base_addresses(*address, *address))
-        });
+        let placed_jobs =
+            self.gathered.iter().flat_map(|Gathered { upload, address }| upload.jobs_at(*address));
         jobs.iter_mut().zip(placed_jobs).for_each(|(entry, job)| *entry = job);
         findings.fill(0);
-        let inflate =
-            InflateKernel { jobs: self.scratch.address() as u64, count: jobs.len() as u32 };
+        let longest_output = jobs.iter().map(|job| job.wanted_len as usize).max();
+        let split = WorkSplit::for_chunks_up_to(longest_output.unwrap_or(0));
+        let inflate = InflateKernel::new(jobs, split).with_jobs_at(self.scratch.address());
 
         let queue = self.stream.queue();
         let table_on_host = self.job_table.address();
         let table_on_device = self.scratch.address();
-        let is_timed = copy_timer.is_some();
+        let is_timed = self.is_launch_timed();
         let copies_done = queue.record(false)?;
         let mut decode_timer = None;
         // The findings in the job table come back in one copy, unlike those in each upload's tables.
@@ -217,9 +224,9 @@ impl InflateWorker {
 
         self.launches += 1;
         self.counters.add(Counter::InflateLaunches, 1);
-        let timing =
-            UploadTiming::new(self.gathered[0].upload.tables.end, copy_timer, decode_timer);
-        if let Some((timing, inflate_timer)) = timing.zip(inflate_timer) {
+        if let Some(inflate_timer) = inflate_timer {
+            let bytes = self.gathered[0].upload.uploaded_bytes();
+            let timing = UploadTiming { bytes, copy: copy_timer, decode: decode_timer };
             let bus_rate = timing.add_to(&self.counters)?;
             self.counters.raise(Counter::BusRate, bus_rate);
             self.counters.add_time(Counter::InflatingOnDevice, inflate_timer.wait()?[0]);
@@ -235,7 +242,7 @@ impl InflateWorker {
         for Gathered { upload, .. } in self.gathered.drain(..) {
             let findings_len = upload.tables.findings.len();
             let found = findings.split_off(..findings_len).expect("the table has all findings");
-            let finished = jobs.split_off(..upload.jobs.len()).expect("the table has every job");
+            let finished = jobs.split_off(..upload.chunk_count()).expect("the table has every job");
             self.counters.add(Counter::BytesUploaded, upload.tables.end);
             if let Some(refused) = finished.iter().find(|job| job.status != Status::Inflated as u32)
             {

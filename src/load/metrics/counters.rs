@@ -13,6 +13,8 @@ pub(crate) enum Counter {
     BytesUploaded,
     /// The uploaded bytes that `Uploading` and `Decoding` were measured on.
     BytesTimed,
+    /// The uploaded bytes whose decode kernels were timed.
+    BytesTimedDecoding,
     ChunksDecoded,
     ChunksOnDevice,
     InflateLaunches,

@@ -152,7 +152,13 @@ mod tests {
     fn the_limit_is_the_consumer_unless_it_waits_and_else_the_slowest_stage() {
         let limit = |is_on_host, times: &[(Counter, u64)]| {
             let counters = Counters::new(is_on_host);
-            let common = [(Playing, 100), (Reading, 20), (BytesUploaded, 1), (BytesTimed, 1)];
+            let common = [
+                (Playing, 100),
+                (Reading, 20),
+                (BytesUploaded, 1),
+                (BytesTimed, 1),
+                (BytesTimedDecoding, 1),
+            ];
             for &(counter, seconds) in common.iter().chain(times) {
                 counters.add_time(counter, Duration::from_secs(seconds));
             }

@@ -14,7 +14,7 @@ impl Counters {
             counts[time as usize] = (counts[time as usize] as f64 * factor) as u64;
         };
         scale_up(Counter::Uploading, Counter::BytesUploaded, Counter::BytesTimed);
-        scale_up(Counter::Decoding, Counter::BytesUploaded, Counter::BytesTimed);
+        scale_up(Counter::Decoding, Counter::BytesUploaded, Counter::BytesTimedDecoding);
         scale_up(
             Counter::InflatingOnDevice,
             Counter::InflateLaunches,
@@ -78,7 +78,7 @@ impl Metrics {
         inflating = Inflating;
         /// The same on the device, where several launches run at once. Estimated from a sample.
         inflating_on_device = InflatingOnDevice;
-        /// Threads waiting for a staging buffer, because the bus or the device is behind.
+        /// Threads waiting for a staging buffer or for room on the device, because the bus or the device is behind.
         awaiting_staging = AwaitingStaging;
         /// Threads queueing copies and kernels.
         launching = Launching;

@@ -9,7 +9,7 @@ use bytemuck::{Pod, Zeroable};
 use crate::Result;
 use crate::decode::cpu::{self, Target};
 use crate::decode::{Decoding, FrameMarks, Mark, Tile};
-use crate::device::{Kernel, Memory, Queue};
+use crate::device::{Kernel, Memory, Pass, Queue};
 use crate::load::file_read::FileRead;
 use crate::load::findings::FLAG_BYTES;
 use crate::load::tables::{Launch, Tables};
@@ -164,12 +164,9 @@ impl DecodeKernel {
 }
 
 impl Kernel for DecodeKernel {
-    fn name(&self) -> &'static str {
-        if self.args.mark_count == 0 { "decode" } else { "decode_and_mark" }
-    }
-
-    fn thread_blocks(&self) -> u32 {
-        self.thread_blocks
+    fn passes(&self) -> Vec<Pass> {
+        let name = if self.args.mark_count == 0 { "decode" } else { "decode_and_mark" };
+        vec![Pass::new(name, self.thread_blocks)]
     }
 
     fn args(&self) -> &[u8] {

@@ -17,24 +17,23 @@ pub(in crate::load) fn timed(
     Ok(timer)
 }
 
-/// The timers of one upload.
+/// The timers of one upload. Each is `None` if that work was not timed.
 pub(in crate::load) struct UploadTiming {
-    bytes: usize,
-    copy: Timer,
-    decode: Timer,
+    pub bytes: usize,
+    pub copy: Option<Timer>,
+    pub decode: Option<Timer>,
 }
 
 impl UploadTiming {
-    /// `None` for an upload that was not timed.
-    pub fn new(bytes: usize, copy: Option<Timer>, decode: Option<Timer>) -> Option<Self> {
-        Some(Self { bytes, copy: copy?, decode: decode? })
-    }
-
-    /// Returns the copy's throughput, in bytes a second.
+    /// Returns the copy's throughput in bytes a second, or zero if the copy was not timed.
     pub fn add_to(&self, counters: &Counters) -> Result<u64> {
-        let copy = self.copy.wait()?[0];
+        if let Some(decode) = &self.decode {
+            counters.add_time(Counter::Decoding, decode.wait()?[0]);
+            counters.add(Counter::BytesTimedDecoding, self.bytes);
+        }
+        let Some(copy) = &self.copy else { return Ok(0) };
+        let copy = copy.wait()?[0];
         counters.add_time(Counter::Uploading, copy);
-        counters.add_time(Counter::Decoding, self.decode.wait()?[0]);
         counters.add(Counter::BytesTimed, self.bytes);
         Ok((self.bytes as f64 / copy.as_secs_f64()) as u64)
     }

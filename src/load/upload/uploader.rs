@@ -1,4 +1,5 @@
-//! Queues each upload on a stream, as one copy and a launch for each channel, and accounts for it when it has run.
+//! Queues each upload on a stream, and accounts for it when it has run. An upload is one copy and a launch
+//! for each channel, or only a copy if it is a part of a compressed chunk.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -39,10 +40,17 @@ pub(in crate::load) struct Uploader {
 /// An upload that is queued on a stream. It holds everything that the stream touches.
 struct RunningUpload {
     staging: Staging,
-    tables: Tables,
+    contents: Contents,
     done: Arc<dyn Event>,
-    timing: Option<UploadTiming>,
+    timing: UploadTiming,
     file_read: Arc<FileRead>,
+}
+
+enum Contents {
+    /// Elements, which these tables decode into the load's target.
+    Elements(Tables),
+    /// A part of a compressed chunk, with what to call when it has arrived.
+    Part(Box<dyn FnOnce() + Send>),
 }
 
 impl Uploader {
@@ -115,30 +123,80 @@ impl Uploader {
         let has_findings = decodings.any(|decoding| decoding.narrows() || decoding.has_range());
         let findings = if has_findings { tables.findings.clone() } else { 0..0 };
 
+        // SAFETY: `RunningUpload` keeps the staging buffer and the load's target until `done` has fired,
+        // and no other upload has these elements of the target.
+        let (done, timing) = self.enqueue(|stream, is_timed| unsafe {
+            let queue = stream.queue();
+            let copy = timed(stream, is_timed, || staging.upload(0..tables.end, queue))?;
+            let decode =
+                timed(stream, is_timed, || launch_decode(queue, file_read, &tables, &addresses))?;
+            staging.return_to_host(tables.end, findings, queue)?;
+            Ok(UploadTiming { bytes: tables.end, copy, decode })
+        })?;
+        let contents = Contents::Elements(tables);
+        self.track(RunningUpload {
+            staging,
+            contents,
+            done,
+            timing,
+            file_read: Arc::clone(file_read),
+        });
+        Ok(())
+    }
+
+    /// Copies the first `len` bytes of `staging` to `address` on the device, and then calls
+    /// `when_copied` on any thread. If the copy fails, the load fails instead.
+    ///
+    /// # Safety
+    /// `when_copied` must keep those bytes of the device allocated, and nothing else may touch them.
+    pub unsafe fn copy(
+        &self,
+        file_read: &Arc<FileRead>,
+        staging: Staging,
+        len: usize,
+        address: usize,
+        when_copied: impl FnOnce() + Send + 'static,
+    ) -> Result<()> {
+        let (done, timing) = self.enqueue(|stream, is_timed| {
+            // SAFETY: `RunningUpload` keeps the staging buffer and `when_copied` until `done` has fired.
+            let copy = || unsafe { stream.queue().copy(address, staging.host_address(), len) };
+            Ok(UploadTiming { bytes: len, copy: timed(stream, is_timed, copy)?, decode: None })
+        })?;
+        let contents = Contents::Part(Box::new(when_copied));
+        self.track(RunningUpload {
+            staging,
+            contents,
+            done,
+            timing,
+            file_read: Arc::clone(file_read),
+        });
+        Ok(())
+    }
+
+    /// Runs `queue_work` with the next stream and with whether to time the work. Returns the event
+    /// that follows the work.
+    fn enqueue(
+        &self,
+        queue_work: impl FnOnce(&Stream, bool) -> Result<UploadTiming>,
+    ) -> Result<(Arc<dyn Event>, UploadTiming)> {
         let number = self.uploads_sent.fetch_add(1, Ordering::Relaxed);
         let is_timed = !self.is_gpu || number.is_multiple_of(TIMED_ONE_IN);
         let start = Instant::now();
         let stream = self.streams[number % self.streams.len()].lock();
-        let queue = stream.queue();
-        // SAFETY: `RunningUpload` keeps the staging buffer and the load's target until `done` has fired,
-        // and no other upload has these elements of the target.
-        let enqueue = || unsafe {
-            let copy = timed(&stream, is_timed, || staging.upload(0..tables.end, queue))?;
-            let decode =
-                timed(&stream, is_timed, || launch_decode(queue, file_read, &tables, &addresses))?;
-            staging.return_to_host(tables.end, findings, queue)?;
-            Ok((queue.record(false)?, UploadTiming::new(tables.end, copy, decode)))
+        let enqueue = || {
+            let timing = queue_work(&stream, is_timed)?;
+            Ok((stream.queue().record(false)?, timing))
         };
         // After a failure, the work that is already queued still uses the staging buffer.
-        let (done, timing) = catch_panic("an upload", enqueue).inspect_err(|_| queue.drain())?;
+        let queued = catch_panic("an upload", enqueue).inspect_err(|_| stream.queue().drain())?;
         drop(stream);
         self.counters.add_time(Counter::Launching, start.elapsed());
-        self.counters.add(Counter::BytesUploaded, tables.end);
+        Ok(queued)
+    }
 
-        let upload =
-            RunningUpload { staging, tables, done, timing, file_read: Arc::clone(file_read) };
+    fn track(&self, upload: RunningUpload) {
+        self.counters.add(Counter::BytesUploaded, upload.timing.bytes);
         self.running_sender.send(Some(upload)).expect("the uploader holds the receiver");
-        Ok(())
     }
 
     /// The completion thread. Uploads end in about the order they began, so it waits for each in turn.
@@ -153,18 +211,25 @@ impl Uploader {
         self.running_sender.send(None).expect("the uploader holds the receiver");
     }
 
-    fn finish(&self, mut upload: RunningUpload) {
+    fn finish(&self, upload: RunningUpload) {
+        let RunningUpload { mut staging, contents, done, timing, file_read } = upload;
         let outcome = catch_panic("the completion thread", || {
-            upload.done.wait()?;
-            if let Some(timing) = &upload.timing {
-                timing.add_to(&self.counters)?;
+            done.wait()?;
+            let bus_rate = timing.add_to(&self.counters)?;
+            match contents {
+                Contents::Elements(tables) => {
+                    file_read.count_decoded(&tables, &staging.bytes()[tables.findings.clone()]);
+                }
+                Contents::Part(when_copied) => {
+                    self.counters.raise(Counter::BusRate, bus_rate);
+                    when_copied();
+                }
             }
-            let findings = &upload.staging.bytes()[upload.tables.findings.clone()];
-            upload.file_read.count_decoded(&upload.tables, findings);
             Ok(())
         });
+        drop(staging);
         if let Err(error) = outcome {
-            upload.file_read.load().fail(error);
+            file_read.load().fail(error);
         }
     }
 }

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::Element;
-use crate::device::Kernel;
+use crate::device::{Kernel, Pass};
 
 /// Bytes for each thread block: `FILL_GROUP_BYTES` in kernels/fill.cuh.
 const THREAD_BLOCK_BYTES: u64 = 32768;
@@ -28,12 +28,9 @@ impl FillKernel {
 }
 
 impl Kernel for FillKernel {
-    fn name(&self) -> &'static str {
-        "fill"
-    }
-
-    fn thread_blocks(&self) -> u32 {
-        self.bytes.div_ceil(THREAD_BLOCK_BYTES).max(1) as u32
+    fn passes(&self) -> Vec<Pass> {
+        let thread_blocks = self.bytes.div_ceil(THREAD_BLOCK_BYTES).max(1) as u32;
+        vec![Pass::new("fill", thread_blocks)]
     }
 
     fn args(&self) -> &[u8] {

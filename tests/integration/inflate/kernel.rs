@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use ncfeed::Device;
-use ncfeed::testing::{InflateAlone, Status, StoredChunk};
+use ncfeed::testing::{InflateAlone, Status, StoredChunk, WorkSplit};
 
 use super::streams::{self, Cases};
 use crate::support::Folder;
@@ -27,7 +27,12 @@ macro_rules! on_both_kernels {
             #[test]
             #[cfg_attr(not(feature = "cuda"), ignore = "needs the `cuda` feature and a GPU")]
             fn $test() {
-                crate::support::with_gpu(|gpu| super::$test(&|chunks| super::on(&gpu, chunks)));
+                crate::support::with_gpu(|gpu| {
+                    super::$test(&|chunks| super::on(&gpu, chunks));
+                    for split in super::SPLITS {
+                        super::$test(&|chunks| super::with_split(&gpu, chunks, split));
+                    }
+                });
             }
         )*}
     };
@@ -36,6 +41,8 @@ macro_rules! on_both_kernels {
 on_both_kernels!(
     every_level_and_strategy_inflates,
     unusual_codes_and_matches_inflate,
+    false_headers_change_nothing,
+    a_front_is_inflated_whatever_follows_it,
     fletcher32_is_verified_wherever_it_lies,
     a_stream_that_breaks_a_rule_is_refused,
     mutated_streams_get_libdeflates_verdict,
@@ -44,12 +51,31 @@ on_both_kernels!(
 
 /// The host back end calls libdeflate.
 fn on(device: &Device, chunks: &[StoredChunk]) -> Outcomes {
-    let mut batch = InflateAlone::new(device, chunks).unwrap();
+    with_split(device, chunks, WorkSplit::for_chunks_up_to(1 << 20))
+}
+
+fn with_split(device: &Device, chunks: &[StoredChunk], split: WorkSplit) -> Outcomes {
+    let mut batch = InflateAlone::new(device, chunks, split).unwrap();
     batch.run().unwrap();
     batch.results().unwrap()
 }
 
+/// Tiny stretches and spans give short streams many of both. The shim varies them by itself.
+const SPLITS: [WorkSplit; 2] = [
+    WorkSplit { stretch_bytes: 4096, span_bytes: 40_000 },
+    WorkSplit { stretch_bytes: 700, span_bytes: 1008 },
+];
+
+fn wanted_len(chunk: &StoredChunk) -> usize {
+    chunk.wanted.unwrap_or(chunk.inflated)
+}
+
 fn through_the_shim(chunks: &[StoredChunk]) -> Outcomes {
+    run_shim(chunks).0
+}
+
+/// Also returns, for each chunk, how many stretches after the first were adopted.
+fn run_shim(chunks: &[StoredChunk]) -> (Outcomes, Vec<u32>) {
     const PROGRAM: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/inflate");
     const FLAGS: &str = "-std=c++17 -O2 -g -Wall -Wextra -Wno-unknown-pragmas -no-pie \
         -fno-strict-aliasing -U_FORTIFY_SOURCE -fcf-protection=none \
@@ -62,7 +88,13 @@ fn through_the_shim(chunks: &[StoredChunk]) -> Outcomes {
     assert!(*IS_BUILT, "the kernel does not compile for the host");
 
     let record = |chunk: &StoredChunk| {
-        let words = [chunk.bytes.len(), chunk.inflated, chunk.fletcher32 as usize, chunk.width];
+        let words = [
+            chunk.bytes.len(),
+            chunk.inflated,
+            wanted_len(chunk),
+            chunk.fletcher32 as usize,
+            chunk.width,
+        ];
         [bytemuck::cast_slice(&words.map(|word| word as u32)), &chunk.bytes[..]].concat()
     };
     let (folder, mut program) = (Folder::new(), Command::new(PROGRAM));
@@ -74,11 +106,13 @@ fn through_the_shim(chunks: &[StoredChunk]) -> Outcomes {
 
     let mut rest = &run.stdout[..];
     let outcome = |chunk: &StoredChunk| {
-        let status: u32 = bytemuck::pod_read_unaligned(rest.split_off(..4).unwrap());
+        let [status, adopted]: [u32; 2] =
+            bytemuck::pod_read_unaligned(rest.split_off(..8).unwrap());
         let is_inflated = status == Status::Inflated as u32;
-        is_inflated.then(|| rest.split_off(..chunk.inflated).unwrap().to_vec()).ok_or(status)
+        let bytes = is_inflated.then(|| rest.split_off(..wanted_len(chunk)).unwrap().to_vec());
+        (bytes.ok_or(status), adopted)
     };
-    chunks.iter().map(outcome).collect()
+    chunks.iter().map(outcome).unzip()
 }
 
 /// Returns the status of each chunk. Of two faults in one chunk, either may be found first.
@@ -109,6 +143,46 @@ fn every_level_and_strategy_inflates(kernel: Kernel<'_>) {
 
 fn unusual_codes_and_matches_inflate(kernel: Kernel<'_>) {
     assert_all(compare(kernel, streams::unusual()), Status::Inflated);
+}
+
+fn false_headers_change_nothing(kernel: Kernel<'_>) {
+    assert_all(compare(kernel, streams::nested()), Status::Inflated);
+}
+
+fn a_front_is_inflated_whatever_follows_it(kernel: Kernel<'_>) {
+    let whole: Vec<_> = streams::long().into_iter().map(|(_, chunk)| chunk).collect();
+    let mut fronts = Vec::new();
+    let mut expected = Outcomes::new();
+    for (chunk, bytes) in whole.iter().zip(on(&Device::host(), &whole)) {
+        let bytes = bytes.unwrap();
+        for wanted in [1, 4096, 70_001] {
+            let mut front = StoredChunk { wanted: Some(wanted), ..chunk.clone() };
+            // This spoils the Adler-32.
+            *front.bytes.last_mut().unwrap() ^= 1;
+            fronts.push(front);
+            expected.push(Ok(bytes[..wanted].to_vec()));
+        }
+    }
+    let mut cut_short = StoredChunk { wanted: Some(900_000), ..whole[0].clone() };
+    cut_short.bytes.truncate(100_000);
+    fronts.push(cut_short);
+    expected.push(Err(Status::BadStream as u32));
+    assert!(kernel(&fronts) == expected);
+}
+
+/// A search that finds nothing would still give the right bytes, but with one warp for a chunk.
+#[test]
+fn the_search_finds_a_true_start_in_nearly_every_stretch() {
+    for (name, chunk) in streams::long() {
+        // The shim gives its first chunk stretches of 64 kB.
+        let whole_stretches = chunk.bytes.len() >> 16;
+        let (outcomes, adopted) = run_shim(&[chunk]);
+        assert!(outcomes[0].is_ok(), "{name}");
+        assert!(
+            adopted[0] as usize + 2 >= whole_stretches,
+            "{name}: {adopted:?} of {whole_stretches}"
+        );
+    }
 }
 
 fn fletcher32_is_verified_wherever_it_lies(kernel: Kernel<'_>) {

@@ -27,12 +27,12 @@ on_both_back_ends!(
     no_load_waits_for_a_stream_of_the_callers_while_busy,
 );
 
-fn builder(path: &Path, device: &Device, inflate: Inflate) -> GpuBufferBuilder {
+pub fn builder(path: &Path, device: &Device, inflate: Inflate) -> GpuBufferBuilder {
     let series = open(path, Reader::Direct).unwrap();
     GpuBuffer::builder(&series).device(device.clone()).inflate(inflate).slots(1).threads(2)
 }
 
-fn first_file(builder: GpuBufferBuilder) -> Result<(Vec<f32>, Metrics)> {
+pub fn first_file(builder: GpuBufferBuilder) -> Result<(Vec<f32>, Metrics)> {
     let buffer = builder.build()?;
     let handle = buffer.load_file(0, 0)?.handle_timeout(PATIENCE)?;
     Ok((handle.fields().next().unwrap().to_vec()?, buffer.metrics()))
@@ -110,7 +110,7 @@ fn selections_of_wide_and_narrow_types_are_placed_alike(device: Device) {
     }
 }
 
-fn damage(path: &Path, variable: &str, chunk: usize, per_cent: u64) {
+pub fn damage(path: &Path, variable: &str, chunk: usize, per_cent: u64) {
     let chunks =
         testing::stored_ranges(&Series::open(path).unwrap(), variable, usize::MAX).unwrap();
     let (range, mut bytes) = (&chunks[chunk].bytes, std::fs::read(path).unwrap());

@@ -3,6 +3,7 @@
 mod corpus;
 mod kernel;
 mod loads;
+mod parts;
 mod reads;
 mod streams;
 mod writer;

@@ -12,7 +12,7 @@ use crate::support::Random;
 pub type Cases = Vec<(String, StoredChunk)>;
 
 fn chunk((bytes, inflated): (Vec<u8>, usize)) -> StoredChunk {
-    StoredChunk { bytes, inflated, fletcher32: Fletcher32::Absent, width: 1 }
+    StoredChunk { bytes, inflated, wanted: None, fletcher32: Fletcher32::Absent, width: 1 }
 }
 
 fn shuffled(bytes: &[u8], width: usize) -> Vec<u8> {
@@ -152,6 +152,31 @@ pub fn unusual() -> Cases {
         new().stored(b"x").dynamic(&dense, &[Token::Match(258, 1); 3000]),
     );
     cases
+}
+
+/// Streams that store other streams, whose headers a search takes for their own.
+pub fn nested() -> Cases {
+    let mut cases = Cases::new();
+    for (name, data) in samples(&mut Random(9), 60_000) {
+        for memory in [1, 4, 8] {
+            let (inner, _) = by_zlib(&data, [6, 15, memory, z::Z_DEFAULT_STRATEGY], z::Z_NO_FLUSH);
+            let tokens: Vec<_> = data[..3000].iter().map(|&byte| Token::Byte(byte)).collect();
+            let mut writer = Writer::default();
+            for part in inner.chunks(9000) {
+                writer.stored(part).fixed(&tokens);
+            }
+            cases
+                .push((format!("{name} at memory level {memory}, stored"), chunk(writer.finish())));
+        }
+    }
+    cases
+}
+
+/// A megabyte of each kind of data, as zlib writes it for libhdf5.
+pub fn long() -> Cases {
+    let compress = |data: &[u8]| by_zlib(data, [1, 15, 8, z::Z_DEFAULT_STRATEGY], z::Z_NO_FLUSH);
+    let samples = samples(&mut Random(10), 1 << 20);
+    samples.into_iter().map(|(name, data)| (name.into(), chunk(compress(&data)))).collect()
 }
 
 pub fn empty_blocks(count: usize) -> StoredChunk {
