@@ -37,6 +37,7 @@ pub struct GpuBufferBuilder {
     /// This process's share of the machine. It changes only the defaults.
     node: CoreShare,
     inflate: Inflate,
+    verifies_checksums: bool,
     transfer: Transfer,
     placement: Placement,
     /// If given, files are read through this store rather than the one that scanned them.
@@ -61,6 +62,7 @@ impl GpuBufferBuilder {
             share: CoreShare::WHOLE,
             node: CoreShare::WHOLE,
             inflate: Inflate::default(),
+            verifies_checksums: true,
             transfer: Transfer::default(),
             placement: Placement::default(),
             store: None,
@@ -136,6 +138,15 @@ impl GpuBufferBuilder {
     /// Where deflated chunks are inflated. [`Inflate::Auto`] by default.
     pub fn inflate(self, inflate: Inflate) -> Self {
         Self { inflate, ..self }
+    }
+
+    /// Whether every deflated chunk is inflated to its end, where its checksums are. True by default.
+    ///
+    /// With `false`, inflating may stop after the last wanted value of a chunk, which is faster where
+    /// only the front of a large chunk is wanted. Damage in such a chunk can then give wrong values
+    /// with no error. A chunk that is inflated to its end is still verified.
+    pub fn verify_checksums(self, verifies: bool) -> Self {
+        Self { verifies_checksums: verifies, ..self }
     }
 
     /// How staged bytes get to the device. [`Transfer::Pinned`] by default.
@@ -241,11 +252,12 @@ impl GpuBufferBuilder {
             };
             Err(Error::InvalidArgument(fault))
         });
-        resolve_channels(
-            &self.series,
-            &channels,
-            OutputOptions { output: self.output, sentinel: sentinel.transpose()? },
-        )
+        let options = OutputOptions {
+            output: self.output,
+            sentinel: sentinel.transpose()?,
+            verifies_checksums: self.verifies_checksums,
+        };
+        resolve_channels(&self.series, &channels, options)
     }
 
     fn wanted_steps(&self, channels: &[Arc<ResolvedChannel>]) -> usize {

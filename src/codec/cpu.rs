@@ -1,12 +1,20 @@
 //! Undoes a codec chain on the calling thread.
 
 use libdeflater::DecompressionError;
+use zlib_rs::{InflateFlush, Status};
 
 use super::chain::{Codec, CodecChain};
 use super::fletcher32::verify_fletcher32;
+use super::gpu::ZlibChunk;
 use super::shuffle::unshuffle;
 use crate::util::bytes::grow;
 use crate::{Error, Result};
+
+/// libdeflate cannot stop early, and zlib-rs takes 1.2 to 1.6 times as long for the same bytes. So
+/// stopping early saves time only if at most this share of a stream's output is wanted.
+const MAX_FRONT_PERCENT: u64 = 60;
+
+const BAD_STREAM: &str = "it does not inflate, or fails its checksum";
 
 /// The buffers and codec states that one thread reuses from chunk to chunk.
 #[derive(Default)]
@@ -21,6 +29,7 @@ pub(crate) struct Decompressor {
 #[derive(Default)]
 struct CodecStates {
     deflate: Option<libdeflater::Decompressor>,
+    deflate_front: Option<zlib_rs::Inflate>,
     zstd: Option<zstd::bulk::Decompressor<'static>>,
 }
 
@@ -63,6 +72,32 @@ impl Decompressor {
         }
         Ok(())
     }
+
+    /// Fills `front` with the first bytes of a zlib stream's output, which must be longer than that.
+    /// It verifies no checksum. Returns what is wrong with the stream, if it does not get that far.
+    pub fn inflate_front(&mut self, stream: &[u8], front: &mut [u8]) -> Result<(), String> {
+        const HAS_HEADER: bool = true;
+        const WINDOW_BITS: u8 = 15;
+        let new_inflater = || zlib_rs::Inflate::new(HAS_HEADER, WINDOW_BITS);
+        let inflater = self.states.deflate_front.get_or_insert_with(new_inflater);
+        inflater.reset(HAS_HEADER);
+        let status = inflater.decompress(stream, front, InflateFlush::NoFlush);
+        let len = inflater.total_out();
+        match status {
+            Ok(Status::StreamEnd) => Err(format!("it holds only {len} bytes")),
+            Ok(_) if len == front.len() as u64 => Ok(()),
+            _ => Err(BAD_STREAM.into()),
+        }
+    }
+}
+
+impl ZlibChunk {
+    /// Whether the CPU should [inflate only the front](Decompressor::inflate_front). A stream that was
+    /// shuffled together with its checksum is left out, because it is unshuffled whole.
+    pub fn cpu_should_stop_early(&self) -> bool {
+        self.shuffle_width == 1
+            && 100 * self.wanted_len as u64 <= MAX_FRONT_PERCENT * self.inflated_len as u64
+    }
 }
 
 impl CodecStates {
@@ -73,9 +108,7 @@ impl CodecStates {
             Codec::Deflate => {
                 let deflate = self.deflate.get_or_insert_default();
                 deflate.zlib_decompress(input, out).map_err(|fault| match fault {
-                    DecompressionError::BadData => {
-                        "it does not inflate, or fails its checksum".into()
-                    }
+                    DecompressionError::BadData => BAD_STREAM.into(),
                     DecompressionError::InsufficientSpace => TOO_LONG.into(),
                 })
             }
@@ -94,5 +127,46 @@ impl CodecStates {
             }
             Codec::Unsupported { .. } => Err(format!("the {codec} filter is not available")),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use libdeflater::{CompressionLvl, Compressor};
+
+    use super::*;
+
+    fn squares_and_their_stream(level: i32) -> (Vec<u8>, Vec<u8>) {
+        let bytes: Vec<u8> = (0..200_000u64).map(|index| (index * index / 999) as u8).collect();
+        let mut stream = vec![0; 2 * bytes.len()];
+        let mut compressor = Compressor::new(CompressionLvl::new(level).unwrap());
+        let len = compressor.zlib_compress(&bytes, &mut stream).unwrap();
+        stream.truncate(len);
+        (bytes, stream)
+    }
+
+    #[test]
+    fn a_front_of_any_length_is_inflated_from_stored_and_compressed_blocks() {
+        let mut decompressor = Decompressor::default();
+        for level in [0, 1, 9] {
+            let (bytes, stream) = squares_and_their_stream(level);
+            for len in (1..bytes.len()).step_by(9973) {
+                let mut front = vec![0; len];
+                decompressor.inflate_front(&stream, &mut front).unwrap();
+                assert!(front == bytes[..len], "{len} bytes at level {level}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_stream_that_does_not_reach_past_the_front_is_refused() {
+        let (bytes, stream) = squares_and_their_stream(1);
+        let mut decompressor = Decompressor::default();
+        let mut inflate = |stream, len| decompressor.inflate_front(stream, &mut vec![0; len]);
+        assert_eq!(inflate(&stream[..100], 100_000).unwrap_err(), BAD_STREAM);
+        assert_eq!(inflate(&stream[1..], 10).unwrap_err(), BAD_STREAM);
+        assert_eq!(inflate(&[], 10).unwrap_err(), BAD_STREAM);
+        assert_eq!(inflate(&stream, bytes.len() + 1).unwrap_err(), "it holds only 200000 bytes");
+        assert_eq!(inflate(&stream, 10), Ok(()));
     }
 }

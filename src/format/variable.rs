@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::file::FileMetadata;
 use super::libnetcdf::LibraryFile;
-use crate::codec::Decompressor;
+use crate::codec::{Decompressor, ZlibChunk};
 use crate::layout::{JoinedRead, Piece, PieceSource, Variable};
 use crate::store::{FileHandle, FileVersion, Purpose};
 use crate::{Error, Result};
@@ -79,22 +79,29 @@ impl OpenVariable {
         }
     }
 
-    /// Fills `out`, which is `piece.len` bytes long, from the piece's `stored` bytes.
+    /// Fills `out`, which is `piece.len` bytes long, from the piece's `stored` bytes. Returns how many
+    /// bytes it has written, which are fewer if it could stop after the piece's [front](Piece::front).
     pub fn decompress(
         &self,
         piece: &Piece,
         stored: &[u8],
         out: &mut [u8],
         decompressor: &mut Decompressor,
-    ) -> Result<()> {
+    ) -> Result<usize> {
         let PieceSource::Compressed { offset, codecs, .. } = &piece.source else {
             out.copy_from_slice(stored);
-            return Ok(());
+            return Ok(out.len());
         };
-        decompressor.decompress(codecs, stored, out, |fault| {
+        let damaged = |fault| {
             let name = &self.variable.name;
             Error::damaged(self.path(), format!("the chunk of {name} at byte {offset}: {fault}"))
-        })
+        };
+        if let Some(chunk) = piece.front.filter(ZlibChunk::cpu_should_stop_early) {
+            decompressor.inflate_front(stored, &mut out[..chunk.wanted_len]).map_err(damaged)?;
+            return Ok(chunk.wanted_len);
+        }
+        decompressor.decompress(codecs, stored, out, damaged)?;
+        Ok(out.len())
     }
 
     fn read_at(&self, offset: u64, out: &mut [u8], purpose: Purpose<'_>) -> Result<()> {

@@ -48,6 +48,12 @@ impl FramesBuilder {
         Self { buffer: self.buffer.inflate(inflate), ..self }
     }
 
+    /// As [`GpuBufferBuilder::verify_checksums`](crate::GpuBufferBuilder::verify_checksums).
+    /// True by default.
+    pub fn verify_checksums(self, verifies: bool) -> Self {
+        Self { buffer: self.buffer.verify_checksums(verifies), ..self }
+    }
+
     /// How data gets from host memory to the device. [`Transfer::Pinned`] by default.
     pub fn transfer(self, transfer: Transfer) -> Self {
         Self { buffer: self.buffer.transfer(transfer), ..self }
@@ -62,8 +68,8 @@ impl FramesBuilder {
     /// Copies each block that is played into `cache`, and does not load blocks that are cached. The
     /// frames are on the cache's device, and the cache is not part of [`Self::memory`].
     ///
-    /// Other frames of the same [`Series`](crate::Series) find the cached blocks too, if their channels, steps and
-    /// blocks are the same.
+    /// Other frames of the same [`Series`](crate::Series) find the cached blocks too, if their channels, steps,
+    /// blocks and [`Self::verify_checksums`] are the same.
     pub fn cache(self, cache: &Cache) -> Self {
         Self { cache: Some(cache.clone()), ..self }
     }

@@ -14,6 +14,8 @@ pub(crate) struct Piece {
     pub copies: Vec<StridedCopy>,
     /// Bytes from one byte of an element to the next: 1, unless the piece is still shuffled.
     pub plane_stride: u64,
+    /// The piece's zlib stream, if inflating may stop before its end. See [`Self::waive_checksums`].
+    pub front: Option<ZlibChunk>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -30,7 +32,7 @@ pub(crate) enum PieceSource {
 
 impl Piece {
     pub(super) fn unshuffled(source: PieceSource, len: usize, copy: StridedCopy) -> Self {
-        Self { source, len, copies: vec![copy], plane_stride: 1 }
+        Self { source, len, copies: vec![copy], plane_stride: 1, front: None }
     }
 
     pub fn is_compressed(&self) -> bool {
@@ -51,7 +53,27 @@ impl Piece {
     pub fn as_zlib_chunk(&self, element_bytes: usize) -> Option<ZlibChunk> {
         let PieceSource::Compressed { codecs, .. } = &self.source else { return None };
         let decoder_shuffle_width = (self.plane_stride == 1).then_some(element_bytes);
-        codecs.as_zlib_chunk(self.len, decoder_shuffle_width)
+        self.front.or_else(|| codecs.as_zlib_chunk(self.len, decoder_shuffle_width))
+    }
+
+    /// Lets inflating stop after the last byte of a wanted element. A piece that is no zlib stream, or
+    /// whose last element is wanted, is still decompressed whole and verified.
+    pub fn waive_checksums(&mut self, element_bytes: usize) {
+        let Some(chunk) = self.as_zlib_chunk(element_bytes) else { return };
+        let last_start = self.copies.iter().map(|copy| copy.source + copy.span(0)).max();
+        let Some(last_start) = last_start.map(|start| start as usize) else { return };
+        let plane_stride = self.plane_stride as usize;
+        // An element's last byte is in the last byte plane, so a shuffle needs all other planes whole.
+        let last_plane = element_bytes - 1;
+        let last_byte = last_start + last_plane * plane_stride;
+        if last_byte + 1 == self.len {
+            return;
+        }
+        let last_byte_in_stream = match chunk.shuffle_width {
+            1 => last_byte,
+            width => last_start / width + last_plane * (chunk.inflated_len / width),
+        };
+        self.front = Some(ZlibChunk { wanted_len: last_byte_in_stream + 1, ..chunk });
     }
 
     /// The piece's copies as tiles, if the piece starts at `offset` of the buffer that is decoded.

@@ -217,6 +217,7 @@ impl Planner {
             len: *len,
             copies: vec![copy],
             plane_stride: *plane_stride,
+            front: None,
         });
     }
 
@@ -320,6 +321,8 @@ fn for_each_cell(
 
 #[cfg(test)]
 mod tests {
+    use std::ops::Range;
+
     use super::*;
     use crate::codec::Codec;
     use crate::layout::Slice;
@@ -335,6 +338,51 @@ mod tests {
     ) -> Vec<(PieceSource, usize)> {
         let pieces = plan(layout, &[selection], PieceLimits { max_bytes, max_gap: 4096 });
         pieces.into_iter().map(|piece| (piece.source, piece.len)).collect()
+    }
+
+    /// The wanted and the whole length of the stream of one chunk of 10 x 10 floats, with checksums waived.
+    fn front(codecs: &[Codec], boxes: &[[Range<usize>; 2]]) -> Option<(usize, usize)> {
+        let storage = Storage::Chunked {
+            chunk_shape: vec![10, 10],
+            codecs: codecs.iter().copied().collect(),
+            table: [(vec![0, 0].into(), StoredChunk { offset: 0, len: 3, skip_mask: 0 })].into(),
+            unwritten: vec![7; 4],
+        };
+        let selection = |ranges: &[Range<usize>; 2]| {
+            let mut selection = Selection::all(&[10, 10]);
+            (0..2).for_each(|axis| selection.restrict(axis, ranges[axis].clone()));
+            selection
+        };
+        let boxes: Vec<_> = boxes.iter().map(selection).collect();
+        let limits = PieceLimits { max_bytes: 1 << 20, max_gap: 0 };
+        let [piece] = &mut plan(&floats(&[10, 10], storage), &boxes, limits)[..] else {
+            panic!("one piece")
+        };
+        let lens = |piece: &Piece| {
+            piece.as_zlib_chunk(4).map(|chunk| (chunk.wanted_len, chunk.inflated_len))
+        };
+        assert!(lens(piece).is_none_or(|(wanted, whole)| wanted == whole));
+        piece.waive_checksums(4);
+        lens(piece)
+    }
+
+    #[test]
+    fn with_checksums_waived_a_stream_is_wanted_up_to_the_last_byte_of_the_last_element() {
+        use Codec::{Deflate, Fletcher32, Zstd};
+        const SHUFFLE: Codec = Codec::Shuffle { width: 4 };
+        // The last wanted element is the 25th.
+        let boxes = [[2..3, 0..5], [0..2, 7..10]];
+        assert_eq!(front(&[Deflate], &boxes), Some((100, 400)));
+        assert_eq!(front(&[Deflate, Fletcher32], &boxes), Some((100, 400)));
+        assert_eq!(front(&[Fletcher32, Deflate], &boxes), Some((100, 404)));
+        assert_eq!(front(&[SHUFFLE, Deflate], &boxes), Some((3 * 100 + 25, 400)));
+        assert_eq!(front(&[SHUFFLE, Fletcher32, Deflate], &boxes), Some((3 * 100 + 25, 404)));
+        assert_eq!(front(&[Fletcher32, SHUFFLE, Deflate], &boxes), Some((3 * 101 + 25, 404)));
+        assert_eq!(front(&[Zstd], &boxes), None);
+
+        let last_element = [[9..10, 9..10]];
+        assert_eq!(front(&[SHUFFLE, Deflate], &last_element), Some((400, 400)));
+        assert_eq!(front(&[Fletcher32, SHUFFLE, Deflate], &last_element), Some((404, 404)));
     }
 
     #[test]

@@ -75,7 +75,10 @@ impl Locator {
         let file_reads = self.workload.size().file_reads + 1;
         let job_bytes = self.sizing.job_bytes(selected_bytes, file_reads);
         let limits = PieceLimits { max_bytes: job_bytes, max_gap: variable.max_gap() };
-        let pieces = plan(&layout, &selection.boxes, limits);
+        let mut pieces = plan(&layout, &selection.boxes, limits);
+        if !selection.verifies_checksums {
+            pieces.iter_mut().for_each(|piece| piece.waive_checksums(element_bytes));
+        }
 
         let deflated = pieces.iter().filter(|piece| piece.as_zlib_chunk(element_bytes).is_some());
         let entry = self.workload.add(&request.load.cancel, deflated.count());

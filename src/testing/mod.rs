@@ -93,7 +93,7 @@ pub fn crash_worker(buffer: &GpuBuffer) {
 }
 
 fn resolve(series: &Series, variable: &str, output: Output) -> Result<Arc<ResolvedChannel>> {
-    let options = OutputOptions { output, sentinel: None };
+    let options = OutputOptions { output, sentinel: None, verifies_checksums: true };
     Ok(resolve_channels(series, &[variable.into()], options)?.remove(0))
 }
 

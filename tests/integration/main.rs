@@ -49,3 +49,4 @@ mod time_sources;
 mod transport;
 mod tree;
 mod values;
+mod waived_checksums;

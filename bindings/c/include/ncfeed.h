@@ -209,6 +209,9 @@ typedef struct {
     const char *inflate;    /* "auto", "cpu" or "gpu" */
     const char *transfer;   /* "pinned", "pageable", "in-place", "zero-copy" or "unified" */
     const char *placement;  /* of the threads: "near" the GPU, "any", or CPUs such as "0-7,16" */
+    int no_verify_checksums; /* lets inflating stop after a chunk's last wanted value, so that damage
+                              * can give wrong values with no error */
+    int reserved;
 } ncfeed_load_options;
 
 /* ---- Frames ---- */

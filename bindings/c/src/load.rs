@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use ncfeed::{Channel, Device, FramesBuilder, GpuBufferBuilder};
 
-use crate::args::{ArrayPtr, StrPtr, apply_options, non_zero, require_handle, versioned_struct};
+use crate::args::{
+    ArrayPtr, StrPtr, apply_options, non_zero, require_handle, unknown_option, versioned_struct,
+};
 use crate::status::{Result, invalid_argument};
 
 versioned_struct! {
@@ -25,13 +27,19 @@ versioned_struct! {
         inflate: StrPtr,
         transfer: StrPtr,
         placement: StrPtr,
+        no_verify_checksums: c_int,
+        reserved: c_int,
     }
 }
 
 macro_rules! apply_to_builders {
     ($($name:ident: $builder:ty),+) => {$(
         pub fn $name(&self, builder: $builder, device: Device) -> Result<$builder> {
+            if self.reserved != 0 {
+                return Err(unknown_option());
+            }
             let builder = builder.variables(self.channels()?).device(device);
+            let builder = builder.verify_checksums(self.no_verify_checksums == 0);
             Ok(apply_options!(builder.share_node(self.node_rank, self.node_ranks.max(1));
                 output: self.output.parse()?,
                 sentinel: self.sentinel.copied(),

@@ -385,6 +385,45 @@ static void raw_values_come_with_the_packing_of_their_own_file(void) {
     ncfeed_buffer_free(buffer), ncfeed_series_free(series);
 }
 
+/* A chunk's checksum ends it, and libnetcdf writes the only chunk at the end of the file. */
+static void waived_checksums_let_inflating_stop_before_damage(void) {
+    char path[] = "/tmp/ncfeed-XXXXXX";
+    float values[1000], first;
+    int file, dimension, variable;
+    for (size_t at = 0; at < 1000; at++) values[at] = at + 1;
+    CHECK(!close(mkstemp(path)) && !nc_create(path, NC_NETCDF4, &file));
+    CHECK(!nc_def_dim(file, "x", 1000, &dimension) && !nc_def_var(file, T, NC_FLOAT, 1, &dimension, &variable));
+    CHECK(!nc_def_var_deflate(file, variable, 0, 1, 1) && !nc_put_var_float(file, variable, values));
+    CHECK(!nc_close(file));
+    FILE *bytes = fopen(path, "r+");
+    CHECK(bytes && !fseek(bytes, -4, SEEK_END) && fputs("bad!", bytes) >= 0 && !fclose(bytes));
+
+    ncfeed_series *series = open_series(path, NULL);
+    ncfeed_channel *channel;
+    OK(ncfeed_channel_new(T, NULL, &channel));
+    OK(ncfeed_channel_select(channel, "x", 0, 1, 1));
+    ncfeed_load_options load = NCFEED_INIT(ncfeed_load_options);
+    load.channels = &channel, load.channel_count = 1, load.device = "host";
+    ncfeed_frames *frames;
+    ncfeed_lease *frame;
+    OK(ncfeed_frames_new(series, &load, NULL, &frames));
+    FAILS(ncfeed_frames_next(frames, NCFEED_WAIT, &frame, 1), NCFEED_BAD_FILE, "checksum");
+    ncfeed_frames_free(frames);
+
+    load.no_verify_checksums = 1;
+    OK(ncfeed_frames_new(series, &load, NULL, &frames));
+    OK(ncfeed_frames_next(frames, NCFEED_WAIT, &frame, 1));
+    OK(ncfeed_lease_read(frame, NULL, &first, sizeof first, NULL));
+    CHECK(first == 1);
+    OK(ncfeed_lease_release(frame));
+    ncfeed_frames_free(frames);
+
+    load.reserved = 1;
+    FAILS(ncfeed_frames_new(series, &load, NULL, &frames), NCFEED_INVALID_ARGUMENT, "does not have");
+    ncfeed_channel_free(channel), ncfeed_series_free(series);
+    CHECK(!unlink(path));
+}
+
 static void *add_steps_up(void *frames) {
     size_t sum = 0;
     CHECK(!*ncfeed_error_message());
@@ -509,6 +548,7 @@ int main(void) {
         channels_crop_and_scale,
         slots_follow_their_protocol,
         raw_values_come_with_the_packing_of_their_own_file,
+        waived_checksums_let_inflating_stop_before_damage,
         threads_share_frames_and_not_messages,
         holding_every_frame_is_a_failure_and_no_hang,
         structs_of_older_and_newer_headers_work,

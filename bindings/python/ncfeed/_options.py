@@ -56,6 +56,8 @@ class LoadOptions(TypedDict, total=False):
     share_node: tuple[int, int] | None
     """This process's rank on its node, and the number of ranks that share the node's cores."""
     inflate: Literal["auto", "cpu", "gpu"] | None
+    verify_checksums: bool | None
+    """False lets inflating stop after a chunk's last wanted value, so damage can go unnoticed."""
     transfer: Literal["pageable", "pinned", "in-place", "zero-copy", "unified"] | None
     placement: str | None
     """Where threads run: `"near"` the GPU (the default), `"any"`, or CPUs such as `"0-7,16"`."""

@@ -96,6 +96,7 @@ class Metrics:
     bytes_delivered: int
     bytes_cached: int
     bytes_read: int
+    bytes_inflated: int
     bytes_uploaded: int
     chunks_decoded: int
     chunks_on_device: int

@@ -10,8 +10,8 @@ pub fn fields<'py>(py: Python<'py>, metrics: &ncfeed::Metrics) -> PyResult<Bound
             $(fields.set_item(stringify!($name), $convert(metrics.$name()))?;)+
         };
     }
-    copy!(u64::from; loads bytes_delivered bytes_cached bytes_read bytes_uploaded chunks_decoded
-        chunks_on_device library_opens pinned_bytes device_bytes);
+    copy!(u64::from; loads bytes_delivered bytes_cached bytes_read bytes_inflated bytes_uploaded
+        chunks_decoded chunks_on_device library_opens pinned_bytes device_bytes);
     copy!(|time: std::time::Duration| time.as_secs_f64(); planning reading inflating
         inflating_on_device awaiting_staging launching uploading decoding awaiting_kernels stacking
         blocked);

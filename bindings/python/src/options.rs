@@ -151,6 +151,7 @@ macro_rules! load_options {
             "threads" => $builder.threads(extract($value)?),
             "reads" => $builder.reads(extract($value)?),
             "inflate" => $builder.inflate(parse_string($value)?),
+            "verify_checksums" => $builder.verify_checksums(extract($value)?),
             "transfer" => $builder.transfer(parse_string($value)?),
             "placement" => $builder.placement(parse_string($value)?),
             "share_node" => {

@@ -2,6 +2,7 @@
 
 import threading
 
+import netCDF4
 import numpy as np
 import pytest
 import xarray
@@ -110,6 +111,24 @@ def test_output_types(device):
     half = first(output="bf16")
     assert (half.dtype, half.nbytes) == ("bfloat16", 2 * values.size)
     np.testing.assert_allclose(half.to_numpy(), values, rtol=2**-8)
+
+
+def test_waived_checksums_give_the_same_values_from_fewer_inflated_bytes(tmp_path, device):
+    values = np.arange(2 * 8 * 64 * 64, dtype="f4").reshape(2, 8, 64, 64)
+    with netCDF4.Dataset(tmp_path / "levels.nc", "w") as file:
+        for name, size in zip(["time", "lev", "y", "x"], values.shape, strict=True):
+            file.createDimension(name, size)
+        options = {"zlib": True, "shuffle": False, "chunksizes": (1, 8, 64, 64)}
+        file.createVariable("v", "f4", tuple(file.dimensions), **options)[:] = values
+    series = ncfeed.open(tmp_path / "levels.nc", step_dim="time")
+
+    def bytes_inflated(**options):
+        with series.frames("v", pick={"lev": 0}, device=device, inflate="cpu", **options) as frames:
+            assert_array_equal([frame["v"].to_numpy() for frame in frames], values[:, :1])
+            return frames.metrics().bytes_inflated
+
+    assert bytes_inflated() == values.nbytes
+    assert bytes_inflated(verify_checksums=False) == values.nbytes // 8
 
 
 def test_the_options_of_loading_reach_the_engine(storm, device):

@@ -97,6 +97,7 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), CommandError> {
             "threads": frames.threads(),
             "chunks": metrics.chunks_decoded(),
             "chunks_on_device": metrics.chunks_on_device(),
+            "bytes_inflated": metrics.bytes_inflated(),
             "limit": metrics.limit().map(|stage| stage.to_string()),
             "launch_per": launch_per,
             "launches": launches,

@@ -94,6 +94,10 @@ pub struct Options {
     #[arg(help_heading = LOADING_HEADING, long, value_name = "auto|cpu|gpu", default_value_t)]
     inflate: Inflate,
 
+    /// Let inflating stop after the last wanted value of a chunk; damage can then go unnoticed
+    #[arg(help_heading = LOADING_HEADING, long)]
+    no_verify_checksums: bool,
+
     /// Threads that read and decompress [default: one per core]
     #[arg(help_heading = LOADING_HEADING, long, value_name = "N")]
     threads: Option<NonZeroUsize>,
@@ -279,6 +283,7 @@ impl Options {
         let mut builder = Frames::builder(series).variables([channel]).device(self.device.parse()?);
         builder =
             builder.transfer(self.transfer).placement(self.placement.clone()).inflate(self.inflate);
+        builder = builder.verify_checksums(!self.no_verify_checksums);
         if let Some(reads) = self.reads {
             builder = builder.reads(reads.get());
         }

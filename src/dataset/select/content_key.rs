@@ -1,4 +1,4 @@
-//! The cache key of a run of frames: the files, steps, region and decoding.
+//! The cache key of a run of frames: the files, steps, region and decoding, and whether it is verified.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -14,6 +14,8 @@ pub(crate) struct ContentKey {
     /// The selected indices of each dimension of a frame.
     pub(super) region: Vec<Indices>,
     pub(super) sources: Vec<FrameSource>,
+    /// Keeps frames whose checksums were waived from a reader that verifies them.
+    pub(super) is_verified: bool,
 }
 
 /// Consecutive frames that come from one file.

@@ -21,6 +21,8 @@ pub(crate) struct FileSelection {
     pub frames: Range<usize>,
     /// If there is such an axis, the boxes have only its first index.
     pub coalesced: Option<CoalescedAxis>,
+    /// If not, inflating may stop after the last wanted element of a chunk.
+    pub verifies_checksums: bool,
     pub(super) source: FileVariable,
 }
 

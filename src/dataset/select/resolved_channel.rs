@@ -21,12 +21,14 @@ use crate::store::retry::with_reopening;
 use crate::util::escape::escape_controls;
 use crate::{DType, Output, Result};
 
-/// The form of the values in the frames of all channels.
+/// The form of the values in the frames of all channels, and whether the values are verified.
 #[derive(Clone, Copy)]
 pub(crate) struct OutputOptions {
     pub output: Output,
     /// The bits that are written for missing values. `None` means NaN.
     pub sentinel: Option<u64>,
+    /// If not, inflating may stop after the last wanted element of a chunk.
+    pub verifies_checksums: bool,
 }
 
 /// A channel, checked against every file that has its variable.
@@ -39,6 +41,7 @@ pub(crate) struct ResolvedChannel {
     /// The prefix of the variable's scan, in a joined series.
     prefix: String,
     valid_range: bool,
+    verifies_checksums: bool,
     /// The selected indices of each dimension but the step dimension.
     region: Vec<Indices>,
     frame_shape: Vec<usize>,
@@ -82,6 +85,7 @@ impl ResolvedChannel {
             is_static,
             prefix: variable.scan.prefix.clone(),
             valid_range: options.valid_range,
+            verifies_checksums: output.verifies_checksums,
             frame_shape: region.iter().map(Indices::len).collect(),
             region,
             decodings,
@@ -246,6 +250,7 @@ impl ResolvedChannel {
                         boxes,
                         frames,
                         coalesced: self.coalesced.get(&file).cloned(),
+                        verifies_checksums: self.verifies_checksums,
                         source: self.steps.files[file].clone(),
                     }),
                 }
@@ -262,7 +267,11 @@ impl ResolvedChannel {
             indices,
             decoding: Arc::clone(&self.decodings[file]),
         });
-        ContentKey { region: self.region.clone(), sources: sources.collect() }
+        ContentKey {
+            region: self.region.clone(),
+            sources: sources.collect(),
+            is_verified: self.verifies_checksums,
+        }
     }
 
     /// The region's boxes at `indices` of a file's step dimension, placed from `first_frame` on.

@@ -172,7 +172,9 @@ impl CpuStage {
         }
         let mut decompress = |out: &mut [u8]| {
             let start = Instant::now();
-            file_read.variable.decompress(piece, stored, out, &mut workspace.decompressor)?;
+            let len =
+                file_read.variable.decompress(piece, stored, out, &mut workspace.decompressor)?;
+            self.counters.add(Counter::BytesInflated, len);
             self.counters.add_time(Counter::Inflating, start.elapsed());
             self.counters.add(Counter::ChunksDecoded, 1);
             Ok(())

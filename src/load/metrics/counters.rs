@@ -10,6 +10,7 @@ pub(crate) enum Counter {
     BytesDelivered,
     BytesCached,
     BytesRead,
+    BytesInflated,
     BytesUploaded,
     /// The uploaded bytes that `Uploading` and `Decoding` were measured on.
     BytesTimed,

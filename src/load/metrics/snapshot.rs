@@ -54,6 +54,8 @@ impl Metrics {
         bytes_cached = BytesCached;
         /// Bytes read from files. On the library path, bytes that libnetcdf gave.
         bytes_read = BytesRead;
+        /// Bytes that the CPU decompressed chunks to. Where inflating stops early, only those up to there.
+        bytes_inflated = BytesInflated;
         /// Bytes that went through staging, tables included.
         bytes_uploaded = BytesUploaded;
         /// Chunks whose filters the direct path undid.
