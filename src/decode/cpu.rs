@@ -4,7 +4,6 @@
 //! vectorises: gather the bytes, mask and unpack, normalise, narrow. One fused loop would need a
 //! copy for every combination of types.
 
-use std::marker::PhantomData;
 use std::ops::{Add, Mul};
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
@@ -13,54 +12,13 @@ use multiversion::multiversion;
 use super::marks::{FrameMarks, mark_frames};
 use super::normalise::{TargetRange, normalise};
 use super::stored::Stored;
+pub(crate) use super::target::Target;
 use super::{Decoding, Tile, Unpacking, with_stored_type};
 use crate::DType;
-use crate::util::cpu_cache::prefetch;
+use crate::util::cpu_cache::{CACHE_LINE_BYTES, prefetch};
 
 /// The elements that go through each stage at a time.
 const RUN_LEN: usize = 1024;
-
-/// The bytes of a frame, which several threads fill at once.
-pub(crate) struct Target<'a> {
-    start: *mut u8,
-    len: usize,
-    borrow: PhantomData<&'a mut [u8]>,
-}
-
-impl<'a> Target<'a> {
-    pub fn new(bytes: &'a mut [u8]) -> Self {
-        Self { start: bytes.as_mut_ptr(), len: bytes.len(), borrow: PhantomData }
-    }
-
-    /// # Safety
-    /// The range must be allocated for `'a`. No other thread may access the elements that are
-    /// decoded through this target.
-    pub unsafe fn shared(start: *mut u8, len: usize) -> Self {
-        Self { start, len, borrow: PhantomData }
-    }
-
-    /// Writes elements of `size` bytes to every `stride`th position, from element `first` on.
-    fn scatter(&mut self, first: usize, stride: isize, size: usize, elements: &[u8]) {
-        if stride == 1 {
-            return self.write(first * size, elements);
-        }
-        for (i, element) in elements.chunks_exact(size).enumerate() {
-            self.write(first.wrapping_add_signed(i as isize * stride) * size, element);
-        }
-    }
-
-    /// Starts fetching the memory of consecutive elements that are about to be written.
-    fn prefetch(&self, range: &TargetRange, size: usize) {
-        prefetch(self.start.wrapping_add(range.first * size), range.len * size);
-    }
-
-    fn write(&mut self, offset: usize, bytes: &[u8]) {
-        let is_in_bounds = offset <= self.len && bytes.len() <= self.len - offset;
-        assert!(is_in_bounds, "a tile lies outside its frame");
-        // SAFETY: in bounds by the check above, and exclusive by the constructors' contracts.
-        unsafe { self.start.add(offset).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
-    }
-}
 
 /// Decodes `tiles` of `source`, and sets the `marks` of their frames. Returns whether a finite value
 /// became infinite in narrowing.
@@ -231,14 +189,8 @@ fn gather<const N: usize>(source: &[u8], stride: usize, plane: usize, swap: bool
         let mut planes = [source; N];
         for (k, plane) in planes.iter_mut().enumerate() {
             *plane = &source[byte_offset(k)..][..len];
-            // The next run most likely follows, and the CPU does not foresee reads from several planes.
-            prefetch(plane.as_ptr_range().end, len);
         }
-        for (i, element) in out.iter_mut().enumerate() {
-            for (byte, plane) in element.iter_mut().zip(planes) {
-                *byte = plane[i];
-            }
-        }
+        interleave(planes, out);
     } else {
         for (i, element) in out.iter_mut().enumerate() {
             *element = std::array::from_fn(|k| source[i * stride + byte_offset(k)]);
@@ -246,7 +198,40 @@ fn gather<const N: usize>(source: &[u8], stride: usize, plane: usize, swap: bool
     }
 }
 
-/// A buffer for one run at each stage. `u64` has the size and alignment for any element type.
+/// Takes byte `k` of each element from plane `k`, a cache line of each plane at a time.
+#[inline(always)]
+#[allow(clippy::needless_range_loop, reason = "with iterators, the lines are not vectorised")]
+fn interleave<const N: usize>(planes: [&[u8]; N], out: &mut [[u8; N]]) {
+    const LINE: usize = CACHE_LINE_BYTES;
+    let Some(last_start) = out.len().checked_sub(LINE) else {
+        for (i, element) in out.iter_mut().enumerate() {
+            for (byte, plane) in element.iter_mut().zip(planes) {
+                *byte = plane[i];
+            }
+        }
+        return;
+    };
+    for start in (0..out.len()).step_by(LINE) {
+        // The last lines overlap those before them, so that no element is left to a scalar loop.
+        let start = start.min(last_start);
+        let mut lines = [[0; LINE]; N];
+        for (line, plane) in lines.iter_mut().zip(planes) {
+            // The next run most likely follows, and the CPU does not foresee reads from several planes.
+            prefetch(plane.as_ptr().wrapping_add(start + RUN_LEN), 1);
+            *line = *plane[start..].first_chunk().expect("a plane is as long as the output");
+        }
+        let elements = out[start..].first_chunk_mut::<LINE>().expect("a whole line is left");
+        for i in 0..LINE {
+            for k in 0..N {
+                elements[i][k] = lines[k][i];
+            }
+        }
+    }
+}
+
+/// A buffer for one run at each stage. `u64` has the size for any element type, and no vector
+/// straddles two cache lines.
+#[repr(align(64))]
 struct Scratch {
     stored: [u64; RUN_LEN],
     unpacked: [u64; RUN_LEN],
@@ -276,11 +261,27 @@ impl Scratch {
         let Some(unpacking) = &decoding.unpacking else {
             return &cast_slice(&self.stored)[..bytes];
         };
+        let output = decoding.output;
+        let computed_type = if unpacking.in_f64 { DType::F64 } else { DType::F32 };
+        // If unpacking gives the output, it writes the sentinel itself, which saves a pass.
+        let is_last_stage = output == computed_type && decoding.normalisation().is_none();
+        if is_last_stage && decoding.stored == output && !unpacking.scales() {
+            let is_unchanged = match unpacking.in_f64 {
+                true => is_surely_valid::<f64>(unpacking, &cast_slice(&self.stored)[..len]),
+                false => is_surely_valid::<f32>(unpacking, &cast_slice(&self.stored)[..len]),
+            };
+            if is_unchanged {
+                return &cast_slice(&self.stored)[..bytes];
+            }
+        }
+        let missing_bits = is_last_stage.then_some(unpacking.sentinel);
         with_stored_type!(
             decoding.stored,
-            unpack(unpacking, &self.stored, &mut self.unpacked, len)
+            unpack(unpacking, missing_bits, &self.stored, &mut self.unpacked, len)
         );
-        let output = decoding.output;
+        if is_last_stage {
+            return &cast_slice(&self.unpacked)[..bytes];
+        }
         let sentinel = unpacking.sentinel;
         let out = &mut self.narrowed;
         // `unpacking.in_f64` says which of these two views holds the values.
@@ -347,16 +348,60 @@ impl Float for f64 {
     }
 }
 
-fn unpack<S: Stored>(unpacking: &Unpacking, stored: &[u64], out: &mut [u64], len: usize) {
+/// Whether the extremes of `values` show that none is missing. That takes a third of the work of masking.
+#[multiversion(targets("x86_64+avx2"))]
+fn is_surely_valid<F: Float>(unpacking: &Unpacking, values: &[F]) -> bool {
+    const LANES: usize = 32;
+    // The last lanes may overlap those before them, which changes no extreme.
+    let Some(&last) = values.last_chunk::<LANES>() else { return false };
+    let mut min = last;
+    let mut max = last;
+    // The extremes lose a NaN, but a sum keeps it.
+    let mut sum = last;
+    for values in values.as_chunks::<LANES>().0 {
+        for (lane, &value) in values.iter().enumerate() {
+            min[lane] = if min[lane] < value { min[lane] } else { value };
+            max[lane] = if max[lane] > value { max[lane] } else { value };
+            sum[lane] = sum[lane] + value;
+        }
+    }
+    let low = F::from_low_bits(unpacking.low);
+    let high = F::from_low_bits(unpacking.high);
+    let mut is_valid = true;
+    for lane in 0..LANES {
+        is_valid &= (low <= min[lane]) & (max[lane] <= high) & !sum[lane].is_nan();
+    }
+    for missing in unpacking.missing.iter().map(|&bits| F::from_low_bits(bits)) {
+        for lane in 0..LANES {
+            is_valid &= !((min[lane] <= missing) & (missing <= max[lane]));
+        }
+    }
+    is_valid
+}
+
+/// Missing values become `missing_bits`, or else NaN.
+fn unpack<S: Stored>(
+    unpacking: &Unpacking,
+    missing_bits: Option<u64>,
+    stored: &[u64],
+    out: &mut [u64],
+    len: usize,
+) {
     let stored: &[S] = &cast_slice(stored)[..len];
     match unpacking.in_f64 {
-        true => unpack_in::<S, f64>(unpacking, stored, cast_slice_mut(out)),
-        false => unpack_in::<S, f32>(unpacking, stored, cast_slice_mut(out)),
+        true => unpack_in::<S, f64>(unpacking, missing_bits, stored, cast_slice_mut(out)),
+        false => unpack_in::<S, f32>(unpacking, missing_bits, stored, cast_slice_mut(out)),
     }
 }
 
 #[multiversion(targets("x86_64+avx2"))]
-fn unpack_in<S: Stored, F: Float>(unpacking: &Unpacking, stored: &[S], out: &mut [F]) {
+fn unpack_in<S: Stored, F: Float>(
+    unpacking: &Unpacking,
+    missing_bits: Option<u64>,
+    stored: &[S],
+    out: &mut [F],
+) {
+    let replacement = missing_bits.map_or(F::NAN, F::from_low_bits);
     let low = S::from_low_bits(unpacking.low);
     let high = S::from_low_bits(unpacking.high);
     let scale = F::from_stored(unpacking.scale);
@@ -366,7 +411,8 @@ fn unpack_in<S: Stored, F: Float>(unpacking: &Unpacking, stored: &[S], out: &mut
     let fill = missing.next().map(|&bits| S::from_low_bits(bits));
     let unpack = |value: S, is_fill: bool| {
         let unpacked = F::from_stored(value) * scale + offset;
-        if (value < low) | (value > high) | is_fill { F::NAN } else { unpacked }
+        let is_missing = (value < low) | (value > high) | is_fill | unpacked.is_nan();
+        if is_missing { replacement } else { unpacked }
     };
     // A loop for each case vectorises better than one that tests whether there is a fill value.
     let pairs = out.iter_mut().zip(stored);
@@ -377,7 +423,7 @@ fn unpack_in<S: Stored, F: Float>(unpacking: &Unpacking, stored: &[S], out: &mut
     for &bits in missing {
         let missing = S::from_low_bits(bits);
         for (out, &value) in out.iter_mut().zip(stored) {
-            *out = if value == missing { F::NAN } else { *out };
+            *out = if value == missing { replacement } else { *out };
         }
     }
 }
@@ -416,4 +462,85 @@ fn narrow_to<F: Float, B: Pod>(
         overflowed |= is_infinite & value.is_finite();
     }
     overflowed
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::decode::target::MIN_NON_TEMPORAL_BYTES;
+    use crate::decode::{CopyAxis, StridedCopy};
+
+    fn axis(count: usize, source_stride: usize, target_stride: usize) -> CopyAxis {
+        let target_stride = target_stride as i64;
+        CopyAxis { count: count as u64, source_stride: source_stride as u64, target_stride }
+    }
+
+    #[test]
+    fn a_lone_missing_value_is_masked_wherever_it_lies_in_a_run() {
+        const SENTINEL: f32 = -1.0;
+        let bits = |value: f32| u64::from(value.to_bits());
+        let unpacking = Unpacking {
+            missing: vec![bits(500.0), bits(20.5)],
+            low: bits(0.0),
+            high: bits(900.0),
+            scale: 1.0,
+            offset: -0.0,
+            in_f64: false,
+            sentinel: bits(SENTINEL),
+            normalisation: None,
+        };
+        let decoding = Decoding { unpacking: Some(unpacking), ..Decoding::raw(DType::F32) };
+        let decoded = |stored: &[f32]| {
+            let mut values = vec![0f32; stored.len()];
+            let copy = StridedCopy::new(0, 0, [axis(stored.len(), 4, 1)]);
+            let is_big_endian = cfg!(target_endian = "big");
+            let source = cast_slice(stored);
+            let mut target = Target::new(cast_slice_mut(&mut values));
+            decode(&decoding, is_big_endian, source, copy.tiles(0, 1), &mut target, None);
+            drop(target);
+            values
+        };
+        for len in [31, 32, 109] {
+            let valid: Vec<f32> = (0..len).map(|index| 100.0 + index as f32).collect();
+            assert_eq!(decoded(&valid), valid);
+            for missing in [500.0, 20.5, -0.5, 900.5, f32::NAN, f32::INFINITY] {
+                for position in 0..len {
+                    let mut values = valid.clone();
+                    values[position] = missing;
+                    let found = decoded(&values);
+                    values[position] = SENTINEL;
+                    assert_eq!(found, values, "{missing} at {position}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn shuffled_rows_of_any_length_and_alignment_fill_only_their_part_of_a_large_target() {
+        const ROWS: usize = 3;
+        const TARGET_ROW_LEN: usize = 1201;
+        for dtype in [DType::U16, DType::U32, DType::U64] {
+            for row_len in [1, 21, 63, 64, 65, 144, 1100] {
+                let size = dtype.size();
+                let len = ROWS * row_len;
+                let shuffled: Vec<u8> = (0..len * size).map(|at| (1 + at % 251) as u8).collect();
+                let mut expected = vec![0; MIN_NON_TEMPORAL_BYTES];
+                for (at, &byte) in shuffled.iter().enumerate() {
+                    let element = at % len / row_len * TARGET_ROW_LEN + at % row_len;
+                    expected[element * size + at / len] = byte;
+                }
+
+                let axes = [axis(ROWS, row_len, TARGET_ROW_LEN), axis(row_len, 1, 1)];
+                let copy = StridedCopy::new(0, 0, axes);
+                let tiles = copy.tiles(0, len as u64);
+                let is_big_endian = cfg!(target_endian = "big");
+                let mut found = vec![0; expected.len()];
+                // SAFETY: the rows do not overlap, and `found` is read after the target is dropped.
+                let mut target = unsafe { Target::shared(found.as_mut_ptr(), found.len()) };
+                decode(&Decoding::raw(dtype), is_big_endian, &shuffled, tiles, &mut target, None);
+                drop(target);
+                assert!(found == expected, "rows of {row_len} {dtype}");
+            }
+        }
+    }
 }

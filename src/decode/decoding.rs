@@ -42,6 +42,13 @@ pub(crate) struct Normalisation {
     pub level_len: usize,
 }
 
+impl Unpacking {
+    /// Whether the scale and the offset can change a value's bits.
+    pub(super) fn scales(&self) -> bool {
+        self.scale != 1.0 || self.offset.to_bits() != (-0.0f64).to_bits()
+    }
+}
+
 impl Decoding {
     pub fn raw(stored: DType) -> Self {
         Self { stored, output: stored, unpacking: None }

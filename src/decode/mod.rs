@@ -11,6 +11,7 @@ mod marks;
 mod normalise;
 mod stored;
 mod strided_copy;
+mod target;
 
 pub(crate) use decoding::{Decoding, Normalisation, Unpacking};
 pub use dtype::Output;

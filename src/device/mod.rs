@@ -47,7 +47,7 @@ pub(crate) use self::memory::Memory;
 pub(crate) use self::placement::Cpus;
 pub use self::placement::Placement;
 pub(crate) use self::scalar_pool::SCALAR_BYTES;
-pub(crate) use self::staging::{Staging, StagingPool, copy_non_temporal};
+pub(crate) use self::staging::{Staging, StagingPool};
 pub(crate) use self::stream::queue_of;
 pub(crate) use self::stream::sealed::StreamRef;
 pub use self::stream::{AsStream, RawStream, Stream};

@@ -147,27 +147,6 @@ fn allocate_host_memory(
     HostMemory::pageable(bytes(count))
 }
 
-/// Copies with non-temporal stores, which bypass the CPU cache. For staging that only the GPU reads.
-pub(crate) fn copy_non_temporal(target: &mut [u8], source: &[u8]) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: any bytes are a valid vector, `align_to_mut` gives aligned ones, and the fence ends
-    // the streaming stores before anything else can touch their memory.
-    unsafe {
-        use std::arch::x86_64::{__m128i, _mm_sfence, _mm_stream_si128};
-        let (head, vectors, tail) = target.align_to_mut::<__m128i>();
-        let (source_head, rest) = source.split_at(head.len());
-        let (source_vectors, source_tail) = rest.split_at(size_of_val(vectors));
-        head.copy_from_slice(source_head);
-        tail.copy_from_slice(source_tail);
-        for (vector, bytes) in vectors.iter_mut().zip(source_vectors.as_chunks::<16>().0) {
-            _mm_stream_si128(vector, bytemuck::cast(*bytes));
-        }
-        _mm_sfence();
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    target.copy_from_slice(source);
-}
-
 /// A staging buffer. It returns to its pool when dropped, so it must outlive the work queued on it.
 pub(crate) struct Staging {
     buffer: BufferInfo,
@@ -261,19 +240,6 @@ mod tests {
         let device = FaultInjectingBackend::default().with_pinning_limit(allowed * 4096).open();
         let pool = StagingPool::new(&device, transfer, &Cpus::ANY, 12, 4096)?;
         Ok((pool.idle.lock().len(), pool.pinned_bytes() / 4096))
-    }
-
-    #[test]
-    fn a_non_temporal_copy_works_at_any_alignment_and_length() {
-        let source: Vec<u8> = (1..=70).collect();
-        for (start, len) in (0..17).flat_map(|start| (0..=70).map(move |len| (start, len))) {
-            let mut target = [0; 90];
-            copy_non_temporal(&mut target[start..][..len], &source[..len]);
-            assert_eq!(
-                target[..],
-                [&[0; 90][..start], &source[..len], &[0; 90][start + len..]].concat()
-            );
-        }
     }
 
     #[test]

@@ -7,10 +7,11 @@ use std::alloc::{self, Layout};
 
 pub(crate) use self::free_memory::free_host_bytes;
 use super::backend::{Allocation, Backend, Queue};
+use crate::util::cpu_cache::CACHE_LINE_BYTES;
 use crate::{Error, Result};
 
 /// The highest alignment that `calloc` gives. With it, large allocations are untouched zero pages.
-const ALIGNMENT: usize = 16;
+const CALLOC_ALIGNMENT: usize = 16;
 
 pub(super) struct HostBackend;
 
@@ -54,14 +55,15 @@ impl Backend for HostBackend {
     }
 }
 
-/// Zeroed heap memory.
+/// Zeroed heap memory. It starts at a cache line, so that rows of whole lines do too.
 pub(super) fn allocate(bytes: usize) -> Result<Box<dyn Allocation>> {
     let out_of_memory = || Error::out_of_host_memory(bytes);
-    let layout = Layout::from_size_align(bytes.max(1), ALIGNMENT).map_err(|_| out_of_memory())?;
+    let padded = bytes.saturating_add(CACHE_LINE_BYTES);
+    let layout = Layout::from_size_align(padded, CALLOC_ALIGNMENT).map_err(|_| out_of_memory())?;
     // SAFETY: the layout's size is not zero.
     match unsafe { alloc::alloc_zeroed(layout) } as usize {
         0 => Err(out_of_memory()),
-        address => Ok(Box::new(HeapAllocation { address, layout })),
+        start => Ok(Box::new(HeapAllocation { start, layout })),
     }
 }
 
@@ -89,19 +91,20 @@ impl Allocation for NoOpPin {
 }
 
 struct HeapAllocation {
-    address: usize,
+    /// What the allocator gave. The bytes up to the first cache line are padding.
+    start: usize,
     layout: Layout,
 }
 
 impl Allocation for HeapAllocation {
     fn address(&self) -> usize {
-        self.address
+        self.start.next_multiple_of(CACHE_LINE_BYTES)
     }
 }
 
 impl Drop for HeapAllocation {
     fn drop(&mut self) {
         // SAFETY: allocated with this layout, and freed only here.
-        unsafe { alloc::dealloc(self.address as *mut u8, self.layout) };
+        unsafe { alloc::dealloc(self.start as *mut u8, self.layout) };
     }
 }

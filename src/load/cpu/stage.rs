@@ -8,7 +8,6 @@ use super::buffers::{BufferPool, ReadBuffer};
 use super::upload_builder::UploadBuilder;
 use super::workspace::{SharedWorkspaces, Workspace, WorkspaceSize};
 use crate::Result;
-use crate::device::copy_non_temporal;
 use crate::layout::Piece;
 use crate::load::admission::{AdmissionQueue, Cost, Limits, Permit};
 use crate::load::file_read::{FetchedPiece, FileRead};
@@ -16,6 +15,7 @@ use crate::load::metrics::{Counter, Counters};
 use crate::load::sizing::Sizing;
 use crate::load::upload::Uploader;
 use crate::util::bytes::grow;
+use crate::util::cpu_cache::copy_non_temporal;
 
 /// A chunk of up to this size stays in a core's cache. Decompressing it there and then copying it
 /// to staging is faster than decompressing it straight into staging.

@@ -1,12 +1,12 @@
 //! The minimum, mean, maximum and missing count of each frame.
 
+mod host;
+
 use std::{fmt, slice};
 
 use bytemuck::{Pod, Zeroable};
-use multiversion::multiversion;
 
-use crate::device::{HostMemory, Kernel, Memory, THREAD_BLOCK_SIZE};
-use crate::util::cpu_cache::prefetch;
+use crate::device::{HostMemory, Kernel, Memory};
 use crate::{DType, Element, Error, Field, Result, Stream};
 
 /// Elements for each thread block: `REDUCE_SEGMENT` in kernels/reduce.cuh.
@@ -262,13 +262,13 @@ impl Kernel for ReduceKernel {
             let partials =
                 slice::from_raw_parts_mut(partials as *mut Partial, self.thread_blocks as usize);
             match dtype == DType::F32 as u32 {
-                true => reduce_f32(
+                true => host::reduce(
                     slice::from_raw_parts(values as *const f32, len),
                     frame_len,
                     sentinel as f32,
                     partials,
                 ),
-                false => reduce_f64(
+                false => host::reduce(
                     slice::from_raw_parts(values as *const f64, len),
                     frame_len,
                     sentinel,
@@ -278,59 +278,3 @@ impl Kernel for ReduceKernel {
         }
     }
 }
-
-/// The kernel's equivalent on the host. A lane stands for a thread, which both fixes the order of the additions and
-/// lets the compiler vectorise them.
-macro_rules! reduce_on_host {
-    ($($name:ident: $float:ty),*) => {$(
-        #[multiversion(targets("x86_64+avx2"))]
-        fn $name(values: &[$float], frame_len: usize, sentinel: $float, partials: &mut [Partial]) {
-            let segments = values.chunks(frame_len).flat_map(|frame| frame.chunks(SEGMENT_LEN));
-            for (segment, partial) in segments.zip(partials) {
-                let mut min = [<$float>::INFINITY; THREAD_BLOCK_SIZE];
-                let mut max = [<$float>::NEG_INFINITY; THREAD_BLOCK_SIZE];
-                let mut sum = [0.0; THREAD_BLOCK_SIZE];
-                let mut missing = 0u32;
-                let mut accumulate = |lane: usize, values: &[$float]| {
-                    let mut low = min[lane];
-                    let mut high = max[lane];
-                    let mut total = sum[lane];
-                    for &value in values {
-                        let value = if value == sentinel { <$float>::NAN } else { value };
-                        low = if value < low { value } else { low };
-                        high = if value > high { value } else { high };
-                        total += f64::from(if value.is_nan() { 0.0 } else { value });
-                        missing += u32::from(value.is_nan());
-                    }
-                    min[lane] = low;
-                    max[lane] = high;
-                    sum[lane] = total;
-                };
-                // Four rows at a time, so that a lane's state is stored a quarter as often.
-                let (quads, rest) = segment.as_chunks::<{ 4 * THREAD_BLOCK_SIZE }>();
-                for four_rows in quads {
-                    // The CPU does not foresee reads that take turns between four rows.
-                    prefetch(four_rows.as_ptr_range().end.cast(), size_of_val(four_rows));
-                    for lane in 0..THREAD_BLOCK_SIZE {
-                        let value = |row: usize| four_rows[row * THREAD_BLOCK_SIZE + lane];
-                        accumulate(lane, &[value(0), value(1), value(2), value(3)]);
-                    }
-                }
-                for row in rest.chunks(THREAD_BLOCK_SIZE) {
-                    row.iter().enumerate().for_each(|(lane, &value)| accumulate(lane, &[value]));
-                }
-                let mut lanes: [Partial; THREAD_BLOCK_SIZE] = std::array::from_fn(|lane| {
-                    Partial { min: min[lane].into(), max: max[lane].into(), sum: sum[lane], missing: 0 }
-                });
-                for half in (0..THREAD_BLOCK_SIZE.ilog2()).rev().map(|power| 1 << power) {
-                    for lane in 0..half {
-                        lanes[lane] = lanes[lane].merge(lanes[lane + half]);
-                    }
-                }
-                *partial = Partial { missing: missing.into(), ..lanes[0] };
-            }
-        }
-    )*};
-}
-
-reduce_on_host!(reduce_f32: f32, reduce_f64: f64);
