@@ -17,7 +17,8 @@ impl FramesBuilder {
     /// The budget sets how far ahead blocks are prefetched.
     ///
     /// The default is the lesser of 4 GiB and a quarter of the free memory, of which a single pass in
-    /// order takes only what keeps loading busy. So that its order is the same everywhere, a
+    /// order takes only what keeps loading busy. On a GPU, deflated chunks of over 85 MiB raise the
+    /// 4 GiB to as much as 8. So that its order is the same everywhere, a
     /// block-wise shuffle is planned for 4 GiB. On a GPU it takes what that plan needs however little is
     /// free. On a host that is short of memory it keeps its order, and may read chunks more than once.
     pub fn memory(self, bytes: usize) -> Self {

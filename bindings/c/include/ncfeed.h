@@ -201,7 +201,7 @@ typedef struct {
     const char *device;     /* "auto", "host" or "cuda:N" */
     const char *output;     /* "f32", "f64", "f16", "bf16" or "raw" */
     const double *sentinel; /* replaces missing values, instead of NaN */
-    size_t memory;          /* device memory budget in bytes: 4 GiB, or a quarter of what is free */
+    size_t memory;          /* device memory budget in bytes: 4 to 8 GiB, or a quarter of what is free */
     size_t threads;         /* threads that read and decompress; by default one for each core */
     size_t reads;           /* maximum reads in flight on high-latency storage */
     size_t node_rank;       /* this process's rank on its node */

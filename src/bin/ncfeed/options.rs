@@ -114,7 +114,8 @@ pub struct Options {
     #[arg(help_heading = LOADING_HEADING, long, value_name = "STRATEGY", default_value_t)]
     transfer: Transfer,
 
-    /// Device memory to use, such as 512M [default: 4G, or a quarter of what is free]
+    /// Device memory to use, such as 512M [default: 4G, up to 8G for very large chunks, and at most a
+    /// quarter of what is free]
     #[arg(help_heading = LOADING_HEADING, long, value_name = "SIZE", value_parser = parse_size)]
     memory: Option<usize>,
 }
