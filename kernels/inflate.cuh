@@ -1,7 +1,7 @@
 // Inflates and verifies zlib streams (RFC 1950), with many thread blocks for each stream.
 //
 // A serial decoder knows three things that a parallel one must work out: where each token starts, where its
-// output goes, and the 32 kB of output before it. The passes below run in this order, each as one launch over
+// output goes, and the 32 KiB of output before it. The passes below run in this order, each as one launch over
 // all chunks. The first four cut a chunk's input into stretches, and the others cut its output into spans.
 //
 //   find       guesses where the first deflate block of each stretch starts
@@ -9,7 +9,7 @@
 //   link       follows the stream from its start, adopts the stretches that guessed right, measures the rest
 //   place      turns the checkpoints' output positions from relative to absolute
 //   emit       decodes each span from its checkpoints, with markers for bytes that it copies from earlier spans
-//   windows    resolves the markers in the last 32 kB of each span, one span after another
+//   windows    resolves the markers in the last 32 KiB of each span, one span after another
 //   finish     resolves the other markers, and adds up the Adler-32
 //   fletcher   adds up the Fletcher-32
 //   verify     compares the checksums
@@ -18,8 +18,8 @@
 // and never changes the result.
 //
 // Any input is safe. The passes read only the aligned words that hold the input, write only the output and the
-// workspace, and end in a time that is bounded by the two lengths. They accept the streams that libdeflate
-// accepts, unless those have far more deflate blocks than a compressor produces. host/ runs them on a CPU.
+// workspace, and end in a time that is bounded by the two lengths. Of chunks that are wanted whole, they
+// accept those that libdeflate accepts, except for the few that are `TOO_SLOW`. host/ runs them on a CPU.
 #pragma once
 #include "inflate/checksums.cuh"
 #include "inflate/emit.cuh"
@@ -81,14 +81,14 @@ extern "C" __global__ void __launch_bounds__(THREADS) inflate_finish(InflateLaun
     for (u32 offset = STRIP_CELLS * threadIdx.x; offset < span.len; offset += STRIP_CELLS * THREADS) {
         adler32.add(finish_strip(chunk, span, offset), span.start + offset);
     }
-    adler32.add_to(chunk.job.adler32, sum);
+    adler32.add_to(chunk.job.adler32_sums, sum);
 }
 
 // A thread block for each span, which takes an equal share of the bytes that the checksum covers.
 extern "C" __global__ void __launch_bounds__(THREADS) inflate_fletcher(InflateLaunch launch) {
     __shared__ ThreadBlockSum sum;
     const Chunk chunk = launch.chunk_of_span(blockIdx.x);
-    if (!Fletcher32::is_wanted(chunk)) return;
+    if (!Fletcher32::is_verified(chunk)) return;
     Fletcher32(chunk.job).add_share(blockIdx.x - chunk.job.first_span, chunk.span_count(), sum);
 }
 
@@ -100,5 +100,5 @@ extern "C" __global__ void __launch_bounds__(THREADS) inflate_verify(InflateLaun
     InflateJob& job = chunk.job;
     const bool fails_adler32 = chunk.is_wanted_whole() && !Adler32::matches(job);
     if (job.status == INFLATED && (job.has_bad_distance || fails_adler32)) job.status = BAD_STREAM;
-    if (Fletcher32::is_wanted(chunk) && !Fletcher32(job).matches()) job.status = BAD_FLETCHER32;
+    if (Fletcher32::is_verified(chunk) && !Fletcher32(job).matches()) job.status = BAD_FLETCHER32;
 }

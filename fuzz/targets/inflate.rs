@@ -56,7 +56,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             .filter(|inner| undo(&[(FLETCHER32, 0), (SHUFFLE, width)], inner, len - 4).is_some()),
     };
     assert_ne!(status, 0, "there is no status");
-    if status != Status::TooManyBlocks as u32 {
+    if status != Status::TooSlow as u32 {
         assert!((status == Status::Inflated as u32).then_some(own) == expected, "status {status}");
     }
 });

@@ -15,7 +15,7 @@ struct ChunkDescription {
 
 struct Outcome {
     Status status;
-    u32 adopted_stretches;  // but for the first
+    u32 adopted_stretches;  // not counting the first
 };
 
 // Inflates one chunk into `wanted`. `variant` chooses the order in which threads run, the input's alignment, and
@@ -31,15 +31,15 @@ inline Outcome inflate_on_cpu(const ChunkDescription& chunk, const u8* stored, u
     job.output_len = chunk.output_len;
     job.wanted_len = chunk.wanted_len;
     job.fletcher32_position = chunk.fletcher32_position;
-    job.width = chunk.width;
+    job.shuffle_width = chunk.width;
     const Chunk sizes = {job, stretch_bytes, span_bytes};
     const u32 stretches = sizes.stretch_count(), spans = sizes.span_count();
 
     // No more is allocated than the passes may touch, and they may rely on no contents.
     std::vector<u8> input((misalignment + job.input_len + 3) / 4 * 4, 0xa5);
     std::vector<u8> output((job.wanted_len + 15) / 16 * 16, 0xa5);
-    const size_t checkpoints = segments_before(8 * job.input_len);
-    std::vector<u8> workspace(sizes.marker_bytes() + stretches * sizeof(Stretch) + checkpoints * sizeof(Checkpoint), 0xa5);
+    const size_t checkpoint_bytes = segments_before(8 * job.input_len) * sizeof(Checkpoint);
+    std::vector<u8> workspace(sizes.marker_bytes() + stretches * sizeof(Stretch) + checkpoint_bytes, 0xa5);
     std::copy_n(stored, job.input_len, input.data() + misalignment);
     job.input = input.data() + misalignment;
     job.output = output.data();

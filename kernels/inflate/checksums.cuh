@@ -46,8 +46,8 @@ public:
     }
 
     __device__ static bool matches(const InflateJob& job) {
-        const u32 low = (1 + job.adler32.plain) % MODULUS;
-        const u32 high = (job.output_len % MODULUS + job.adler32.weighted) % MODULUS;
+        const u32 low = (1 + job.adler32_sums.plain) % MODULUS;
+        const u32 high = (job.output_len % MODULUS + job.adler32_sums.weighted) % MODULUS;
         return (high << 16 | low) == job.stored_adler32;
     }
 };
@@ -66,22 +66,22 @@ class Fletcher32 {
     }
 
 public:
-    __device__ static bool is_wanted(const Chunk& chunk) {
+    __device__ static bool is_verified(const Chunk& chunk) {
         const Fletcher32Position position = chunk.job.fletcher32_position;
         return chunk.is_wanted_whole() && (position == ENDS_INPUT || (position == ENDS_OUTPUT && chunk.is_emitted()));
     }
 
-    __device__ explicit Fletcher32(InflateJob& job) : sums(job.fletcher32) {
+    __device__ explicit Fletcher32(InflateJob& job) : sums(job.fletcher32_sums) {
         const bool ends_input = job.fletcher32_position == ENDS_INPUT;
         bytes = ends_input ? job.input : job.output;
         len = ends_input ? job.input_len : job.output_len;
-        width = ends_input ? 1 : job.width;
+        width = ends_input ? 1 : job.shuffle_width;
     }
 
     // Adds one of `shares` equal parts to the chunk's sums. Every thread calls this.
     __device__ void add_share(u32 share, u32 shares, ThreadBlockSum& sum) const {
         const u32 data_len = max(len, 4u) - 4, words = (data_len + 1) / 2;
-        const u32 share_words = pieces_of(words, shares), end = min((share + 1) * share_words, words);
+        const u32 share_words = divide_up_to_at_least_1(words, shares), end = min((share + 1) * share_words, words);
         u64 plain_sum = 0, weighted_sum = 0;
 #pragma unroll 4
         for (u32 index = share * share_words + threadIdx.x; index < end; index += THREADS) {

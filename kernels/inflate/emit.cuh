@@ -108,8 +108,9 @@ private:
 
 public:
     __device__ Emitter(const Chunk& chunk, const Span& span, SharedMemory& shared)
-        : job(chunk.job), input(chunk.input()), checkpoints(chunk.checkpoints()), checkpoint_count(job.checkpoint_count),
-          span_start(span.start), span_len(span.len), shared(shared), output(shared.cells, span) {}
+        : job(chunk.job), input(chunk.input()), checkpoints(chunk.checkpoints()),
+          checkpoint_count(job.checkpoint_count), span_start(span.start), span_len(span.len), shared(shared),
+          output(shared.cells, span) {}
 
     __device__ void emit_span() {
         const Checkpoint checkpoint = first_checkpoint();

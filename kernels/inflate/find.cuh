@@ -37,17 +37,17 @@ public:
 
     __device__ u32 entry(u32 bits) const {
         // The codeword so far, counted from the first codeword of its length.
-        u32 rank = 0;
+        u32 index = 0;
         for (u32 length = 1;; length++, bits >>= 1) {
             u32 symbols = ~0u;
 #pragma unroll
             for (u32 i = 0; i < 3; i++) symbols &= length >> i & 1 ? length_bits[i] : ~length_bits[i];
-            rank = 2 * rank + (bits & 1);
-            if (rank < u32(__popc(symbols))) {
-                for (; rank; rank--) symbols &= symbols - 1;
+            index = 2 * index + (bits & 1);
+            if (index < u32(__popc(symbols))) {
+                for (; index; index--) symbols &= symbols - 1;
                 return CodewordLengths::entry_for(__ffs(symbols) - 1) + length;
             }
-            rank -= __popc(symbols);
+            index -= __popc(symbols);
         }
     }
 };
@@ -98,13 +98,17 @@ private:
     __device__ void screen(u32 first) const {
         const u64 bits = input.peek64(first);
         // Bit i of each mask speaks of position i. The last deflate block of a stream is not worth finding.
+        constexpr u32 LITERAL_COUNT_FIELD = 3, DISTANCE_COUNT_FIELD = 8;
+        // The positions 3 bits before a byte: see `canonical_block_start`.
+        constexpr u64 STORED_STARTS = 0x2020202020202020;
         const auto count_exceeds_29 = [&](u32 field) {
             return bits >> (field + 1) & bits >> (field + 2) & bits >> (field + 3) & bits >> (field + 4);
         };
         const u64 starts_with_two_zeros = ~bits & ~bits >> 1 & ((1ull << POSITIONS_PER_THREAD) - 1);
+        const u64 has_bad_count = count_exceeds_29(LITERAL_COUNT_FIELD) | count_exceeds_29(DISTANCE_COUNT_FIELD);
         // A compressor's header gives at least 12 of the 19 lengths, which sets its 17th bit.
-        u64 dynamic = starts_with_two_zeros & bits >> 2 & ~count_exceeds_29(3) & ~count_exceeds_29(8) & bits >> 16;
-        u64 stored = starts_with_two_zeros & ~bits >> 2 & 0x2020202020202020;
+        u64 dynamic = starts_with_two_zeros & bits >> 2 & ~has_bad_count & bits >> 16;
+        u64 stored = starts_with_two_zeros & ~bits >> 2 & STORED_STARTS;
 
         for (; dynamic; dynamic &= dynamic - 1) {
             const u32 position = first + __ffsll(dynamic) - 1;

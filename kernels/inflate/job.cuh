@@ -4,7 +4,7 @@
 #include "input.cuh"
 
 // The result for one chunk.
-enum Status : u32 { UNTOUCHED, INFLATED, BAD_STREAM, WRONG_SIZE, BAD_FLETCHER32, TOO_MANY_DEFLATE_BLOCKS };
+enum Status : u32 { UNTOUCHED, INFLATED, BAD_STREAM, WRONG_SIZE, BAD_FLETCHER32, TOO_SLOW };
 
 // Whether a chunk has a Fletcher-32 checksum, and whether that ends the compressed or the inflated bytes.
 enum Fletcher32Position : u32 { NO_FLETCHER32, ENDS_INPUT, ENDS_OUTPUT };
@@ -23,14 +23,14 @@ struct InflateJob {
     u32 output_len;  // below 2 GiB
     u32 wanted_len;  // if less than `output_len`, inflating stops there and verifies no checksum
     Fletcher32Position fletcher32_position;
-    u32 width;  // the element size if the output is shuffled, or else 1
+    u32 shuffle_width;  // the element size if the output is shuffled, or else 1
     u32 first_stretch, first_span;  // among those of the launch
 
     // These start as zero.
     Status status;
     u32 checkpoint_count, stored_adler32;
-    u32 has_bad_distance;  // apart from `status`, which the thread blocks that set this are reading
-    ChecksumSums adler32, fletcher32;
+    u32 has_bad_distance;  // separate from `status`, because other thread blocks read `status` during emit
+    ChecksumSums adler32_sums, fletcher32_sums;
     u32 unused;
 };
 static_assert(sizeof(InflateJob) == 88);
@@ -41,8 +41,10 @@ constexpr u32 SEGMENT_BITS = 256;
 // The number of segments that start before a bit position.
 __device__ inline u32 segments_before(u32 position) { return (position + SEGMENT_BITS - 1) / SEGMENT_BITS; }
 
-// A place from which decoding can start. It is the segment's first token if the segment starts among the tokens
-// of a deflate block, and otherwise the start of a deflate block. `produced` never falls from one to the next.
+// A place from which decoding can start:
+// - for a segment that starts among the tokens of a deflate block, the segment's first token;
+// - for any other segment, the header of the deflate block that it starts in or just before.
+// `produced` never falls from one checkpoint to the next.
 struct Checkpoint {
     u32 header;    // the bit position of the deflate block
     u32 position;  // the bit position of the token, or `header`
@@ -79,7 +81,9 @@ struct Span {
     u8* markers;  // null in the first span, which has no output before it
 };
 
-__device__ inline u32 pieces_of(u32 len, u32 piece_len) { return max((len + piece_len - 1) / piece_len, 1u); }
+__device__ inline u32 divide_up_to_at_least_1(u32 value, u32 divisor) {
+    return max((value + divisor - 1) / divisor, 1u);
+}
 
 // A job, with what follows from it.
 struct Chunk {
@@ -88,8 +92,8 @@ struct Chunk {
     InflateJob& job;
     const u32 stretch_bytes, span_bytes;
 
-    __device__ u32 stretch_count() const { return pieces_of(job.input_len, stretch_bytes); }
-    __device__ u32 span_count() const { return pieces_of(job.wanted_len, span_bytes); }
+    __device__ u32 stretch_count() const { return divide_up_to_at_least_1(job.input_len, stretch_bytes); }
+    __device__ u32 span_count() const { return divide_up_to_at_least_1(job.wanted_len, span_bytes); }
     __device__ bool is_wanted_whole() const { return job.wanted_len == job.output_len; }
     __device__ bool is_emitted() const { return job.status == INFLATED && !job.has_bad_distance; }
 
@@ -138,12 +142,12 @@ struct InflateLaunch {
     __device__ Chunk chunk_of_span(u32 span) const { return chunk_of(span, span_count, &InflateJob::first_span); }
 
 private:
-    // Each job has at least one piece, which leaves nothing to search where all chunks are small.
-    __device__ Chunk chunk_of(u32 piece, u32 piece_count, u32 InflateJob::*first_piece) const {
-        u32 low = piece - min(piece, piece_count - job_count), high = min(piece, job_count - 1);
+    // Each job has at least one thread block, which leaves nothing to search where all chunks are small.
+    __device__ Chunk chunk_of(u32 thread_block, u32 count, u32 InflateJob::*first) const {
+        u32 low = thread_block - min(thread_block, count - job_count), high = min(thread_block, job_count - 1);
         while (low < high) {
             const u32 middle = (low + high + 1) / 2;
-            if (jobs[middle].*first_piece <= piece) {
+            if (jobs[middle].*first <= thread_block) {
                 low = middle;
             } else {
                 high = middle - 1;

@@ -7,6 +7,8 @@
 __device__ inline Status link_stretches(const Chunk& chunk, Measurer::SharedMemory& shared) {
     if (!chunk.has_zlib_header()) return BAD_STREAM;
     InflateJob& job = chunk.job;
+    // Every lane reads the status before the first lane can go on to write it.
+    if (__syncthreads_or(job.status == TOO_SLOW)) return TOO_SLOW;
     Stretch* stretches = chunk.stretches();
     Measurer measurer(chunk, chunk.blocks_limit(), shared);
     const u32 output_len = job.output_len;
@@ -24,7 +26,7 @@ __device__ inline Status link_stretches(const Chunk& chunk, Measurer::SharedMemo
         if (threadIdx.x == 0) stretch.output_start = walk.produced;
         walk = {end.position, walk.produced + end.produced, walk.deflate_blocks + end.deflate_blocks, end.has_ended};
         if (walk.produced > output_len) return WRONG_SIZE;
-        if (walk.deflate_blocks > measurer.max_deflate_blocks()) return TOO_MANY_DEFLATE_BLOCKS;
+        if (walk.deflate_blocks > measurer.max_deflate_blocks()) return TOO_SLOW;
     }
     if (threadIdx.x == 0) {
         job.checkpoint_count = segments_before(walk.position);

@@ -1,6 +1,6 @@
 // Replaces markers with the bytes that they stand for.
 //
-// A match can copy from the 32 kB before a span, its window, which another thread block is still emitting. Such
+// A match can copy from the 32 KiB before a span, its window, which another thread block is still emitting. Such
 // a byte is emitted as a marker: a 16-bit cell that says how far before the span the byte lies. Matches copy
 // markers like bytes, so a marker can turn up anywhere in the span. A cell's low byte is in the output, and its
 // high byte is in the workspace.
@@ -39,5 +39,6 @@ __device__ inline void resolve_windows(const Chunk& chunk) {
 
 // The final 16 bytes at `offset`, once all windows are resolved.
 __device__ inline Bytes16 finish_strip(const Chunk& chunk, const Span& span, u32 offset) {
-    return span.markers && offset < window_start(chunk) ? resolve_strip(span, offset) : Bytes16::at(span.bytes + offset);
+    const bool may_have_markers = span.markers && offset < window_start(chunk);
+    return may_have_markers ? resolve_strip(span, offset) : Bytes16::at(span.bytes + offset);
 }

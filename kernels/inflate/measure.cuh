@@ -6,7 +6,7 @@
 // So each lane takes a run of segments, and decodes it from a guessed start. Then each lane starts again where
 // the previous lane really ended, and stops as soon as it meets its own earlier path. That repeats until nothing
 // changes. The first lane's start is known, so the result is exact. A code that never synchronises costs one
-// round for each lane, which is the speed of a serial decoder.
+// round for each lane, which is the speed of a serial decoder. One sweep does this for 32 runs.
 #pragma once
 #include "block_header.cuh"
 #include "job.cuh"
@@ -14,7 +14,7 @@
 
 // Every lane has a private copy and makes every call, and all lanes get the same results.
 class Measurer {
-    // The warp then covers 32 kB in one sweep, which is more than most of zlib's deflate blocks.
+    // The warp then covers 32 KiB in one sweep, which is more than most of zlib's deflate blocks.
     static constexpr u32 MAX_RUN_SEGMENTS = 32;
     // The words in which a token of one segment can lie.
     static constexpr u32 STAGED_WORDS = SEGMENT_BITS / 32 + 2;
@@ -70,7 +70,7 @@ private:
     }
 
     // Decodes the run from `position`, which is in its first segment, until the new path meets the old one.
-    __device__ void walk(Run& run, u32 position) const {
+    __device__ void decode_run(Run& run, u32 position) const {
         bool ends_block = false;
         u32 index = 0;
         for (; index < run.max_segments && position < limit && !ends_block; index++) {
@@ -90,14 +90,14 @@ private:
     __device__ u32 synchronise(Run& run, u32 position) const {
         const u32 lane = threadIdx.x;
         u32 start = lane ? run.first_segment * SEGMENT_BITS : position;
-        for (bool must_walk = true;;) {
-            if (must_walk) walk(run, start);
+        for (bool must_decode = true;;) {
+            if (must_decode) decode_run(run, start);
             const bool is_last = run.ends_block || run.end >= limit || lane == LANES - 1;
             const u32 last_lane = __ffs(__ballot_sync(~0u, is_last)) - 1;
             const u32 previous_end = __shfl_up_sync(~0u, run.end, 1);
-            must_walk = lane != 0 && lane <= last_lane && previous_end != start;
-            if (!__ballot_sync(~0u, must_walk)) return last_lane;
-            if (must_walk) start = previous_end;
+            must_decode = lane != 0 && lane <= last_lane && previous_end != start;
+            if (!__ballot_sync(~0u, must_decode)) return last_lane;
+            if (must_decode) start = previous_end;
         }
     }
 
@@ -159,11 +159,11 @@ public:
           shared(shared) {}
 
     // Each deflate block takes microseconds, so millions of empty ones would occupy the GPU for minutes.
-    __device__ u32 max_deflate_blocks() const { return 1024 + output_len / 64; }
+    __device__ u32 max_deflate_blocks() const { return 1024 + min(output_len / 64, 1u << 17); }
 
     // Measures the deflate block at `progress`, and moves `progress` past it unless it fails.
     __device__ Status measure_block(Progress& progress) {
-        if (progress.deflate_blocks >= max_deflate_blocks()) return TOO_MANY_DEFLATE_BLOCKS;
+        if (progress.deflate_blocks >= max_deflate_blocks()) return TOO_SLOW;
         const u32 start = progress.position;
         const BlockHeader header = read_block_header(input, start, shared.tokens);
         u32 position = header.stored_end(), produced = progress.produced + header.stored_bytes;
@@ -192,6 +192,12 @@ __device__ inline void measure_stretch(const Chunk& chunk, u32 index, Measurer::
         limit = stretches[next].start;
     }
     limit = min(limit, chunk.blocks_limit());
+    // One warp is slower than a core. Beyond this, too few such chunks fit the GPU to make up for that.
+    constexpr u32 MAX_BITS_FOR_ONE_WARP = 8 * (8 << 20);
+    if (limit - stretches[index].start > MAX_BITS_FOR_ONE_WARP) {
+        chunk.job.status = TOO_SLOW;
+        return;
+    }
 
     Measurer measurer(chunk, limit, shared);
     Progress progress = {stretches[index].start, 0, 0, false};

@@ -60,7 +60,9 @@ class Output {
         for (u32 i = 0; i < STRIP_CELLS; i++) {
             const u32 index = i * THREADS + threadIdx.x, cell = page[index];
             // Selections rather than branches let all loads of earlier bytes be in flight together.
-            const int in_page = cell >= LITERAL ? cell : index - cell, in_span = in_page + int(written);
+            // A match's source counts from the page's start. A literal passes as a source that is far ahead.
+            const int in_page = cell >= LITERAL ? cell : index - cell;
+            const int in_span = in_page + int(written);
             const bool is_written = in_page < 0 && in_span >= 0;
             const u32 low = is_written ? span.bytes[u32(in_span)] : 0;
             const u32 high = is_written && span.markers ? span.markers[u32(in_span)] : LITERAL >> 8;
@@ -99,7 +101,9 @@ class Output {
         const auto select_bytes = [&](u32 selector) {
             Bytes16 bytes;
 #pragma unroll
-            for (u32 i = 0; i < 4; i++) bytes.words[i] = __byte_perm(strip.pairs[2 * i], strip.pairs[2 * i + 1], selector);
+            for (u32 i = 0; i < 4; i++) {
+                bytes.words[i] = __byte_perm(strip.pairs[2 * i], strip.pairs[2 * i + 1], selector);
+            }
             return bytes;
         };
         if (const u32 offset = written + STRIP_CELLS * threadIdx.x; offset < span.len) {

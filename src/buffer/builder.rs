@@ -209,8 +209,8 @@ impl GpuBufferBuilder {
             Some(all) => self.share.threads(all),
             None => machine_share.threads(DEFAULT_READS),
         };
-        let bytes_for_chunks =
-            Sizing::bytes_to_overlap_chunks(&channels).saturating_mul(STAGING_DIVISOR);
+        let bytes_for_chunks = Sizing::bytes_to_overlap_chunks(&channels, self.inflate)
+            .saturating_mul(STAGING_DIVISOR);
         let Budget { bytes: budget, host_ceiling, host_limits } =
             Budget::new(self.memory, &device, machine_share.count, bytes_for_chunks)?;
         let options = LoaderOptions {
@@ -224,7 +224,7 @@ impl GpuBufferBuilder {
         };
         Ok(BufferPlan {
             sizing: Sizing::new(&channels, options, budget / STAGING_DIVISOR),
-            max_staging_bytes: usize::MAX,
+            max_loader_bytes: usize::MAX,
             channels,
             device,
             budget,

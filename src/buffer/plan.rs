@@ -27,7 +27,7 @@ pub(crate) struct BufferPlan {
     pub host_ceiling: Option<usize>,
     pub sizing: Sizing,
     /// A cap on staging and scratch, beside their share of the budget.
-    pub(super) max_staging_bytes: usize,
+    pub(super) max_loader_bytes: usize,
     pub transfer: Transfer,
     pub cpus: Cpus,
     /// Only the blocks of `Frames` go through the cache.
@@ -38,21 +38,21 @@ pub(crate) struct BufferPlan {
 impl BufferPlan {
     /// The plan that this budget would give, had the caller stated it.
     pub fn with_budget(&self, budget: usize) -> Self {
-        let sizing = Sizing::new(&self.channels, self.sizing.options, self.staging_share(budget));
+        let sizing = Sizing::new(&self.channels, self.sizing.options, self.loader_share(budget));
         Self { budget, stated_budget: Some(budget), host_ceiling: None, sizing, ..self.clone() }
     }
 
-    /// This plan with at most `max_staging_bytes` for staging and scratch.
-    pub fn with_staging_cap(self, max_staging_bytes: usize) -> Self {
-        let mut plan = Self { max_staging_bytes, ..self };
-        if plan.sizing.bytes() > max_staging_bytes {
-            plan.sizing = Sizing::new(&plan.channels, plan.sizing.options, max_staging_bytes);
+    /// This plan with at most `max_loader_bytes` for staging and scratch.
+    pub fn with_loader_within(self, max_loader_bytes: usize) -> Self {
+        let mut plan = Self { max_loader_bytes, ..self };
+        if plan.sizing.bytes() > max_loader_bytes {
+            plan.sizing = Sizing::new(&plan.channels, plan.sizing.options, max_loader_bytes);
         }
         plan
     }
 
-    fn staging_share(&self, budget: usize) -> usize {
-        (budget / STAGING_DIVISOR).min(self.max_staging_bytes)
+    fn loader_share(&self, budget: usize) -> usize {
+        (budget / STAGING_DIVISOR).min(self.max_loader_bytes)
     }
 
     /// This plan with more bytes for slots, and the same staging.
@@ -63,7 +63,7 @@ impl BufferPlan {
     /// The plan that leaves the most memory for slots, for a ring that does not fit otherwise.
     pub fn minimal(&self) -> Self {
         Self {
-            sizing: self.sizing.minimal(&self.channels, self.staging_share(self.budget)),
+            sizing: self.sizing.minimal(&self.channels, self.loader_share(self.budget)),
             ..self.clone()
         }
     }

@@ -77,7 +77,7 @@ impl FramesBuilder {
         let mut buffer_plan = buffer.plan()?;
         buffer_plan.cache = self.cache.clone();
         if self.shuffle == Some(Shuffle::Blocks) {
-            buffer_plan = buffer_plan.with_staging_cap(MAX_STAGING_ALLOWANCE);
+            buffer_plan = buffer_plan.with_loader_within(MAX_STAGING_ALLOWANCE);
         }
         Ok(buffer_plan)
     }

@@ -60,6 +60,8 @@ pub(crate) struct GroupSize {
     pub tiles: usize,
     /// The bytes that the reads give, gaps included.
     pub read_bytes: usize,
+    /// The sum of the pieces' stored lengths. It exceeds `read_bytes` if pieces overlap in the file.
+    pub stored_bytes: usize,
     /// The bytes that the pieces hold after any decompression.
     pub piece_bytes: usize,
 }
@@ -67,11 +69,13 @@ pub(crate) struct GroupSize {
 impl GroupSize {
     /// The size of a group that has only this piece.
     pub fn of(piece: &Piece) -> Self {
+        let stored_bytes = piece.file_range().as_ref().map_or(piece.len, range_len);
         Self {
             reads: 1,
             pieces: 1,
             tiles: piece.tile_count(),
-            read_bytes: piece.file_range().as_ref().map_or(piece.len, range_len),
+            read_bytes: stored_bytes,
+            stored_bytes,
             piece_bytes: piece.len,
         }
     }
@@ -82,6 +86,7 @@ impl GroupSize {
             pieces: self.pieces + other.pieces,
             tiles: self.tiles + other.tiles,
             read_bytes: self.read_bytes.saturating_add(other.read_bytes),
+            stored_bytes: self.stored_bytes.saturating_add(other.stored_bytes),
             piece_bytes: self.piece_bytes.saturating_add(other.piece_bytes),
         }
     }

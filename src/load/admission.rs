@@ -3,7 +3,8 @@
 //! Jobs start in the order of their loads, and only when their [`Cost`] is within the limits. A job
 //! that must wait stays in the queue, where an earlier load can still overtake it. A job that opens
 //! a file starts only when the queued reads run low, or all belong to later loads. That is early
-//! enough that no thread idles, and late enough that few files are open.
+//! enough that no thread idles, and late enough that few files are open. Chunks that wait for the
+//! arena are not in the queue, so among very large chunks only the limits hold files back.
 //!
 //! The pool may have spare threads. They work only while reads wait for storage, because when reads
 //! hit the page cache, more threads than cores would only get in each other's way.

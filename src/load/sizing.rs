@@ -68,9 +68,11 @@ impl Sizing {
     }
 
     /// The device memory with which a GPU reads some of the channels' chunks while it inflates others.
-    pub fn bytes_to_overlap_chunks(channels: &[Arc<ResolvedChannel>]) -> usize {
+    pub fn bytes_to_overlap_chunks(channels: &[Arc<ResolvedChannel>], inflate: Inflate) -> usize {
         let sizes = channels.iter().flat_map(|channel| channel.stored_sizes());
-        bytes_to_overlap(sizes.filter_map(|size| deflated_chunk(&size)).max().unwrap_or(0))
+        let is_for_gpu = |&chunk: &usize| inflate != Inflate::Cpu && InflateJob::can_hold(0, chunk);
+        let chunks = sizes.filter_map(|size| deflated_chunk(&size)).filter(is_for_gpu);
+        bytes_to_overlap(chunks.max().unwrap_or(0))
     }
 
     /// This sizing without the memory that only makes loading faster: staging for spare fetch threads, and scratch

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::parts::PartJob;
+use super::parted_chunk::PartJob;
 use crate::layout::JoinedRead;
 use crate::load::admission::{AdmissionQueue, Cost};
 use crate::load::file_read::{FileRead, FileRequest};

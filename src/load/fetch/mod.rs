@@ -6,6 +6,7 @@
 mod fetcher;
 mod job;
 mod metadata;
+mod parted_chunk;
 mod parts;
 mod submit;
 

@@ -2,54 +2,19 @@
 //! and copy them into a reservation of the arena. When the last has arrived, the chunk is queued for an
 //! inflate worker.
 
-use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::AcqRel};
 
 use parking_lot::Mutex;
 
 use super::fetcher::Fetcher;
 use super::job::FetchJob;
+use super::parted_chunk::{PartJob, PartedChunk};
 use crate::Result;
 use crate::layout::Piece;
 use crate::load::admission::Cost;
 use crate::load::file_read::FileRead;
-use crate::load::gpu::{Arena, ExpectedUpload, Reservation};
+use crate::load::gpu::Arena;
 use crate::store::Purpose;
-
-struct PartedChunk {
-    reservation: Arc<Reservation>,
-    /// Where the chunk starts in its file.
-    file_offset: u64,
-    /// `None` once the chunk has gone on, to the inflate queue or to the CPU.
-    piece: Mutex<Option<Piece>>,
-    parts_left: AtomicUsize,
-    expected: ExpectedUpload,
-    file_read: Arc<FileRead>,
-}
-
-/// One read of a chunk's stored bytes.
-pub(in crate::load) struct PartJob {
-    chunk: Arc<PartedChunk>,
-    bytes: Range<usize>,
-}
-
-impl PartJob {
-    pub fn file_read(&self) -> &Arc<FileRead> {
-        &self.chunk.file_read
-    }
-}
-
-impl PartedChunk {
-    fn count_arrived_part(&self) {
-        if self.parts_left.fetch_sub(1, AcqRel) == 1
-            && let Some(piece) = self.piece.lock().take()
-        {
-            self.reservation.mark_filled();
-            self.expected.push_from_arena(&self.file_read, piece, Arc::clone(&self.reservation));
-        }
-    }
-}
 
 impl Fetcher {
     /// Queues the reads of a chunk's parts, once the arena has room for the chunk.

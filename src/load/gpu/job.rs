@@ -70,10 +70,10 @@ pub enum Status {
     WrongSize,
     /// The chunk fails its Fletcher-32.
     BadFletcher32,
-    /// The stream may be valid, but it has too many deflate blocks for the GPU to inflate it
-    /// quickly.
+    /// The stream may be valid, but the GPU would be slow: it has too many deflate blocks, or goes
+    /// on too long without one that a search can find.
     #[allow(dead_code, reason = "only the kernel on a GPU gives it")]
-    TooManyBlocks,
+    TooSlow,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -85,7 +85,7 @@ pub(crate) struct InflateJob {
     pub(super) input_len: u32,
     output_len: u32,
     pub(super) wanted_len: u32,
-    fletcher32: u32,
+    fletcher32_position: u32,
     shuffle_width: u32,
     pub(super) first_stretch: u32,
     pub(super) first_span: u32,
@@ -123,7 +123,7 @@ impl InflateJob {
             input_len: input.len() as u32,
             output_len: chunk.inflated_len as u32,
             wanted_len: chunk.wanted_len as u32,
-            fletcher32: chunk.fletcher32 as u32,
+            fletcher32_position: chunk.fletcher32 as u32,
             shuffle_width: chunk.shuffle_width as u32,
             ..Self::zeroed()
         }
@@ -140,7 +140,7 @@ impl InflateJob {
     }
 
     pub(super) fn has_fletcher32(&self) -> bool {
-        self.fletcher32 != Fletcher32::Absent as u32
+        self.fletcher32_position != Fletcher32::Absent as u32
     }
 
     /// The host back end's stand-in for the kernel. It inflates and verifies the whole chunk, even if
@@ -166,7 +166,7 @@ impl InflateJob {
     }
 
     fn inflate(&self, input: &[u8], output: &mut [u8], zlib: &mut Decompressor) -> Status {
-        let stream = match self.fletcher32 == Fletcher32::EndsInput as u32 {
+        let stream = match self.fletcher32_position == Fletcher32::EndsInput as u32 {
             true => verify_fletcher32(input),
             false => Some(input),
         };
@@ -176,7 +176,7 @@ impl InflateJob {
             Ok(_) | Err(DecompressionError::InsufficientSpace) => return Status::WrongSize,
             Err(DecompressionError::BadData) => return Status::BadStream,
         }
-        if self.fletcher32 != Fletcher32::EndsOutput as u32 {
+        if self.fletcher32_position != Fletcher32::EndsOutput as u32 {
             return Status::Inflated;
         }
         let mut unshuffled = vec![0; output.len()];

@@ -54,14 +54,14 @@ impl CompressedUpload {
         copied_bytes: usize,
         scratch: ScratchSize,
     ) -> bool {
-        if !InflateJob::can_hold(size.read_bytes, size.piece_bytes) {
+        if !InflateJob::can_hold(size.stored_bytes, size.piece_bytes) {
             return false;
         }
         let request = &file_read.request;
         let launches = request.channels.0.len().min(size.tiles);
         let findings = FindingsLayout::max_bytes(&request.selection.decoding, launches);
         let inflating =
-            ScratchSize::inflating_bytes(size.pieces, size.read_bytes, size.piece_bytes);
+            ScratchSize::inflating_bytes(size.pieces, size.stored_bytes, size.piece_bytes);
         size.pieces <= scratch.max_chunks()
             && size.pieces * size_of::<InflateJob>() + findings <= scratch.job_table_bytes()
             && copied_bytes + ALIGNMENT + inflating <= scratch.bytes

@@ -81,7 +81,7 @@ impl InflateWorker {
     pub fn serve(mut self, queue: &InflateQueue, redo_on_cpu: impl Fn(&Arc<FileRead>, Vec<Piece>)) {
         while let Some(turn) = queue.wait_for_turn() {
             let outcome = catch_panic("an inflate worker", || {
-                let copy_timer = self.gather(queue)?;
+                let copy_timer = self.gather(queue, &redo_on_cpu)?;
                 drop(turn);
                 if !self.gathered.is_empty() {
                     self.launch(copy_timer)?;
@@ -102,7 +102,11 @@ impl InflateWorker {
 
     /// Takes uploads until scratch is full or the time is up, and queues their copies. If this launch is
     /// timed, it returns the first copy's timer.
-    fn gather(&mut self, queue: &InflateQueue) -> Result<Option<Timer>> {
+    fn gather(
+        &mut self,
+        queue: &InflateQueue,
+        redo_on_cpu: impl Fn(&Arc<FileRead>, Vec<Piece>),
+    ) -> Result<Option<Timer>> {
         let deadline = Instant::now() + GATHER_TIME;
         let mut copy_timer = None;
         let mut chunks = 0;
@@ -114,8 +118,13 @@ impl InflateWorker {
                     && used_bytes + upload.inflated.end <= self.size.bytes
                     && table_bytes + upload.job_table_bytes() <= self.job_table.len()
             };
-            match queue.pop_if(fits) {
+            // An upload that no worker takes would stay at the front of the queue for ever.
+            let is_first = self.gathered.is_empty();
+            match queue.pop_if(|upload| is_first || fits(upload)) {
                 PopOutcome::Taken(upload) if upload.file_read.load().cancel.is_cancelled() => {}
+                PopOutcome::Taken(upload) if !fits(&upload) => {
+                    redo_on_cpu(&upload.file_read, upload.pieces)
+                }
                 PopOutcome::Taken(upload) => {
                     let address = self.scratch.address() + self.job_table.len() + used_bytes;
                     chunks += upload.chunk_count();

@@ -47,6 +47,7 @@ on_both_kernels!(
     a_stream_that_breaks_a_rule_is_refused,
     mutated_streams_get_libdeflates_verdict,
     endless_empty_blocks_are_left_to_the_cpu,
+    a_long_stream_that_one_warp_would_measure_is_left_to_the_cpu,
 );
 
 /// The host back end calls libdeflate.
@@ -201,8 +202,15 @@ fn a_stream_that_breaks_a_rule_is_refused(kernel: Kernel<'_>) {
 
 fn endless_empty_blocks_are_left_to_the_cpu(kernel: Kernel<'_>) {
     let chunks = [1000, 100_000].map(streams::empty_blocks);
-    assert_eq!(kernel(&chunks), [Ok(vec![]), Err(Status::TooManyBlocks as u32)]);
+    assert_eq!(kernel(&chunks), [Ok(vec![]), Err(Status::TooSlow as u32)]);
     assert_eq!(on(&Device::host(), &chunks), [Ok(vec![]), Ok(vec![])]);
+}
+
+fn a_long_stream_that_one_warp_would_measure_is_left_to_the_cpu(kernel: Kernel<'_>) {
+    let chunks = [8_500_000, 200_000].map(streams::without_findable_headers);
+    let expected = on(&Device::host(), &chunks);
+    assert!(expected.iter().all(Result::is_ok));
+    assert!(kernel(&chunks) == [Err(Status::TooSlow as u32), expected[1].clone()]);
 }
 
 /// `NCFEED_MUTATIONS` asks for another number of them.

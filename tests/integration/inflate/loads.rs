@@ -19,6 +19,7 @@ on_both_back_ends!(
     selections_of_wide_and_narrow_types_are_placed_alike,
     a_damaged_chunk_has_the_cpus_error_and_the_device_lives_on,
     a_damaged_chunk_costs_only_its_own_steps,
+    chunks_that_overlap_in_their_file_are_inflated_like_others,
     scratch_counts_against_the_budget,
     a_chunk_too_large_for_the_budget_is_inflated_by_the_cpu,
     a_superseded_load_leaves_nothing_in_its_slot,
@@ -151,6 +152,28 @@ fn a_damaged_chunk_costs_only_its_own_steps(device: Device) {
     assert_eq!(frames.by_ref().flat_map(frame).collect::<Vec<_>>(), numbered((0..7).chain(8..10)));
     assert_eq!(frames.skipped()[0].steps(), [7]);
     assert_eq!(frames.metrics().chunks_on_device(), 5);
+}
+
+/// Inflating ignores what follows a stream, so an index may give chunks far too long a length.
+fn chunks_that_overlap_in_their_file_are_inflated_like_others(device: Device) {
+    const STATED_LEN: u32 = 200_000;
+    /// From a chunk's length to its address: the length, the filter mask and four offsets.
+    const KEY_BYTES: usize = 40;
+    let (folder, field) = (Folder::new(), Random(8).field(512 * 1024));
+    let path =
+        Spec::new(&[1, 512, 1024]).deflate(&[1, 1, 1024]).write(&folder.join("a.nc"), &field);
+    let chunks = testing::stored_ranges(&Series::open(&path).unwrap(), "v", usize::MAX).unwrap();
+    let mut bytes = std::fs::read(&path).unwrap();
+    for (row, chunk) in chunks.iter().enumerate().take(300) {
+        let len = chunk.bytes.end - chunk.bytes.start;
+        let entry = [len, 0, row as u64, 0, 0, chunk.bytes.start].map(u64::to_le_bytes).concat();
+        let start = bytes.windows(KEY_BYTES + 8).position(|window| window == entry).unwrap();
+        bytes[start..][..4].copy_from_slice(&STATED_LEN.to_le_bytes());
+    }
+    std::fs::write(&path, bytes).unwrap();
+    let (values, metrics) = first_file(builder(&path, &device, Inflate::Gpu)).unwrap();
+    assert!(values == field);
+    assert_eq!(metrics.chunks_on_device(), 512);
 }
 
 fn scratch_counts_against_the_budget(device: Device) {

@@ -179,6 +179,15 @@ pub fn long() -> Cases {
     samples.into_iter().map(|(name, data)| (name.into(), chunk(compress(&data)))).collect()
 }
 
+/// A stream of `len` bytes in which a search finds no header.
+pub fn without_findable_headers(len: usize) -> StoredChunk {
+    let mut writer = Writer::default();
+    for _ in 0..len / 50_000 {
+        writer.stored(&[0xff; 50_000]).fixed(&[Token::Byte(1)]);
+    }
+    chunk(writer.finish())
+}
+
 pub fn empty_blocks(count: usize) -> StoredChunk {
     chunk((0..count).fold(&mut Writer::default(), |writer, _| writer.stored(&[])).finish())
 }
