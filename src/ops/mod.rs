@@ -3,6 +3,7 @@
 mod colour;
 mod gather;
 mod reduce;
+mod reduce_on_host;
 
 pub use colour::{Painter, Side};
 pub(crate) use gather::gather;

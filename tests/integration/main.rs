@@ -23,6 +23,7 @@ mod frames;
 #[cfg(feature = "cli")]
 mod globs;
 mod host_budget;
+mod host_decoding;
 #[cfg(feature = "cli")]
 mod hostile;
 mod inflate;

@@ -142,8 +142,12 @@ impl CpuStage {
     fn run(&self, mut job: DecompressJob, workspace: &mut Workspace) -> Result<()> {
         let file_read = Arc::clone(&job.file_read);
         let load = file_read.load();
-        let mut upload =
-            UploadBuilder::new(&self.uploader, &file_read, self.sizing.max_job_bytes());
+        let mut upload = UploadBuilder::new(
+            &self.uploader,
+            &file_read,
+            &self.counters,
+            self.sizing.max_job_bytes(),
+        );
         while !file_read.should_stop()
             && let Some(FetchedPiece { piece, position }) = job.pieces.next()
         {

@@ -1,4 +1,7 @@
 //! Fills staging buffers with decompressed pieces, and sends each buffer off when it is full.
+//!
+//! On the host back end, a stream would find a full buffer gone from the CPU cache. So there a thread
+//! with a large job decodes a few pieces at a time itself, and keeps filling the same few cache lines.
 
 use std::sync::Arc;
 
@@ -6,27 +9,47 @@ use crate::decode::Tile;
 use crate::device::Staging;
 use crate::layout::Piece;
 use crate::load::file_read::FileRead;
+use crate::load::metrics::Counters;
 use crate::load::tables::ALIGNMENT;
-use crate::load::upload::Uploader;
+use crate::load::upload::{Uploader, decode_on_this_thread};
 use crate::{Error, Result};
 
 /// The longest run of unwanted bytes that is copied along when a large piece is cut into parts.
 const MAX_COPIED_GAP: u64 = 4096;
+/// On the host, this many bytes of pieces are decoded before more are added. They fit any core's L2 cache.
+const HOST_DECODE_BYTES: usize = 256 << 10;
 
 pub(super) struct UploadBuilder<'a> {
     uploader: &'a Uploader,
     file_read: &'a Arc<FileRead>,
+    counters: &'a Counters,
     /// The size of the parts of a piece that is too large for staging.
     part_bytes: usize,
     staging: Option<Staging>,
     /// The bytes of pieces in `staging`.
     len: usize,
     tiles: Vec<Tile>,
+    /// Whether this thread decodes, rather than a stream. Only ever set on the host back end.
+    decodes_here: bool,
 }
 
 impl<'a> UploadBuilder<'a> {
-    pub fn new(uploader: &'a Uploader, file_read: &'a Arc<FileRead>, part_bytes: usize) -> Self {
-        Self { uploader, file_read, part_bytes, staging: None, len: 0, tiles: Vec::new() }
+    pub fn new(
+        uploader: &'a Uploader,
+        file_read: &'a Arc<FileRead>,
+        counters: &'a Counters,
+        part_bytes: usize,
+    ) -> Self {
+        Self {
+            uploader,
+            file_read,
+            counters,
+            part_bytes,
+            staging: None,
+            len: 0,
+            tiles: Vec::new(),
+            decodes_here: false,
+        }
     }
 
     /// Whether the piece fits an empty staging buffer.
@@ -36,6 +59,10 @@ impl<'a> UploadBuilder<'a> {
 
     /// Adds a piece, whose bytes `fill` writes.
     pub fn add(&mut self, piece: &Piece, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<()> {
+        if !self.uploader.is_gpu && self.len + piece.len > HOST_DECODE_BYTES {
+            self.decodes_here = true;
+            self.send()?;
+        }
         let offset = self.append(piece.len, piece.tile_count(), fill)?;
         self.tiles.extend(piece.tiles(offset));
         Ok(())
@@ -74,9 +101,18 @@ impl<'a> UploadBuilder<'a> {
 
     /// Sends off what has been added.
     pub fn send(&mut self) -> Result<()> {
-        let Some(staging) = self.staging.take() else { return Ok(()) };
+        let Some(mut staging) = self.staging.take() else { return Ok(()) };
         let len = std::mem::take(&mut self.len);
-        self.uploader.send(self.file_read, staging, len, std::mem::take(&mut self.tiles))
+        let tiles = std::mem::take(&mut self.tiles);
+        // A transfer that asks for a copy gets it on the host too.
+        if !self.decodes_here || tiles.is_empty() || staging.device_mirror().is_some() {
+            return self.uploader.send(self.file_read, staging, len, tiles);
+        }
+        // SAFETY: the device is the host, and the plan gives each element of the target to one piece.
+        unsafe {
+            decode_on_this_thread(self.file_read, staging.bytes(), len, tiles, self.counters)
+        };
+        Ok(())
     }
 
     /// Has `fill` write `len` bytes into staging, with space left for `tiles` more tiles. Returns

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::slice;
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytemuck::{Pod, Zeroable};
 
@@ -12,6 +13,7 @@ use crate::decode::{Decoding, FrameMarks, Mark, Tile};
 use crate::device::{Kernel, Memory, Queue};
 use crate::load::file_read::FileRead;
 use crate::load::findings::FLAG_BYTES;
+use crate::load::metrics::{Counter, Counters};
 use crate::load::tables::{Launch, Tables};
 
 /// How stored elements are decoded, and the memory that they go to.
@@ -60,11 +62,49 @@ pub(in crate::load) unsafe fn launch_decode(
     tables: &Tables,
     addresses: &UploadAddresses,
 ) -> Result<()> {
-    tables.launches.iter().try_for_each(|launch| {
-        let target = DecodeTarget::of(file_read, launch.channel);
-        let kernel = DecodeKernel::new(&target, addresses, tables, launch);
-        // SAFETY: the same contract.
-        unsafe { queue.launch(Box::new(kernel)) }
+    // SAFETY: the same contract.
+    kernels(file_read, tables, addresses)
+        .try_for_each(|kernel| unsafe { queue.launch(Box::new(kernel)) })
+}
+
+/// Does on the calling thread what an upload does on a stream: decodes the elements that `tiles` describe
+/// from the first `len` bytes of `staging`, and counts them as written. The tables must fit after `len`.
+///
+/// # Safety
+/// The load's target must be host memory, and no other work may have these elements of it.
+pub(in crate::load) unsafe fn decode_on_this_thread(
+    file_read: &FileRead,
+    staging: &mut [u8],
+    len: usize,
+    tiles: Vec<Tile>,
+    counters: &Counters,
+) {
+    let start = Instant::now();
+    let tables = file_read.request.write_tables(staging, len, tiles);
+    let base = staging.as_mut_ptr() as usize;
+    let addresses = UploadAddresses {
+        source: base..base + len,
+        tables_base: base,
+        findings: base + tables.findings.start,
+    };
+    for kernel in kernels(file_read, &tables, &addresses) {
+        // SAFETY: `staging` is borrowed, `file_read` keeps the target alive, and the caller vouches for the rest.
+        unsafe { kernel.run_on_host() };
+    }
+    counters.add_time(Counter::Decoding, start.elapsed());
+    counters.add(Counter::BytesUploaded, tables.end);
+    counters.add(Counter::BytesTimed, tables.end);
+    file_read.count_decoded(&tables, &staging[tables.findings.clone()]);
+}
+
+/// One kernel for each channel of an upload.
+fn kernels(
+    file_read: &FileRead,
+    tables: &Tables,
+    addresses: &UploadAddresses,
+) -> impl Iterator<Item = DecodeKernel> {
+    tables.launches.iter().map(|launch| {
+        DecodeKernel::new(&DecodeTarget::of(file_read, launch.channel), addresses, tables, launch)
     })
 }
 

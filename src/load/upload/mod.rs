@@ -7,8 +7,8 @@ mod timing;
 mod uploader;
 
 pub(crate) use self::decode_kernel::UploadAddresses;
-pub(super) use self::decode_kernel::launch_decode;
 #[cfg(feature = "testing")]
 pub(crate) use self::decode_kernel::{DecodeKernel, DecodeTarget};
+pub(super) use self::decode_kernel::{decode_on_this_thread, launch_decode};
 pub(super) use self::timing::{UploadTiming, timed};
 pub(super) use self::uploader::Uploader;

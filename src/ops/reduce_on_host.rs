@@ -3,17 +3,48 @@
 //! A lane stands for a thread of the kernel, which both fixes the order of the additions and lets the
 //! compiler vectorise them. A row has one value for each lane.
 
+use bytemuck::{Pod, Zeroable};
 use multiversion::multiversion;
 
-use super::{Partial, SEGMENT_LEN};
 use crate::device::THREAD_BLOCK_SIZE;
 use crate::util::cpu_cache::prefetch;
 
+/// Elements for each thread block: `REDUCE_SEGMENT` in kernels/reduce.cuh.
+pub(super) const SEGMENT_LEN: usize = 32768;
 /// The lanes that one AVX2 register holds of `f32`.
 const GROUP_LANES: usize = 8;
 const GROUPS: usize = THREAD_BLOCK_SIZE / GROUP_LANES;
 /// The rows that a group of lanes takes while its state stays in registers.
 const BAND_ROWS: usize = 8;
+
+/// The statistics of one segment of a frame: `Partial` in kernels/reduce.cuh.
+#[derive(Debug, Clone, Copy, PartialEq, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Partial {
+    pub min: f64,
+    pub max: f64,
+    pub sum: f64,
+    pub missing: u64,
+}
+
+impl Partial {
+    pub const EMPTY: Self =
+        Self { min: f64::INFINITY, max: f64::NEG_INFINITY, sum: 0.0, missing: 0 };
+
+    pub fn merge(self, other: Self) -> Self {
+        Self {
+            min: if other.min < self.min { other.min } else { self.min },
+            max: if other.max > self.max { other.max } else { self.max },
+            sum: self.sum + other.sum,
+            missing: self.missing + other.missing,
+        }
+    }
+
+    /// Whether a NaN or the sentinel may be among the values that went into these statistics.
+    fn may_have_missing(&self, sentinel: f64) -> bool {
+        self.sum.is_nan() || (self.min..=self.max).contains(&sentinel)
+    }
+}
 
 pub(super) trait Float: Copy + PartialOrd + Into<f64> {
     const ZERO: Self;
@@ -41,7 +72,7 @@ macro_rules! float {
 float!(f32, f64);
 
 /// Writes one partial for each segment of each frame.
-pub(super) fn reduce<F: Float>(
+pub(super) fn reduce_on_host<F: Float>(
     values: &[F],
     frame_len: usize,
     sentinel: F,
@@ -60,13 +91,6 @@ pub(super) fn reduce<F: Float>(
             *partial = reduce_segment::<F, true>(segment, sentinel);
             is_masking = partial.missing > 0 || partial.may_have_missing(sentinel.into());
         }
-    }
-}
-
-impl Partial {
-    /// Whether a NaN or the sentinel may be among the values that went into these statistics.
-    fn may_have_missing(&self, sentinel: f64) -> bool {
-        self.sum.is_nan() || (self.min..=self.max).contains(&sentinel)
     }
 }
 
@@ -201,12 +225,12 @@ mod tests {
         let expected: Vec<_> =
             segments.map(|segment| reduce_as_the_kernel(segment, sentinel)).collect();
         let mut found = vec![Partial::EMPTY; expected.len()];
-        reduce(frame, frame.len(), sentinel, &mut found);
+        reduce_on_host(frame, frame.len(), sentinel, &mut found);
         assert_eq!(found, expected, "{} floats", frame.len());
 
         let doubles: Vec<f64> = frame.iter().copied().map(f64::from).collect();
         found.fill(Partial::EMPTY);
-        reduce(&doubles, frame.len(), sentinel.into(), &mut found);
+        reduce_on_host(&doubles, frame.len(), sentinel.into(), &mut found);
         assert_eq!(found, expected, "{} doubles", frame.len());
     }
 

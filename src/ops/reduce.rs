@@ -1,16 +1,13 @@
 //! The minimum, mean, maximum and missing count of each frame.
 
-mod host;
-
 use std::{fmt, slice};
 
 use bytemuck::{Pod, Zeroable};
 
+use super::reduce_on_host::{Partial, SEGMENT_LEN, reduce_on_host};
 use crate::device::{HostMemory, Kernel, Memory};
 use crate::{DType, Element, Error, Field, Result, Stream};
 
-/// Elements for each thread block: `REDUCE_SEGMENT` in kernels/reduce.cuh.
-const SEGMENT_LEN: usize = 32768;
 /// Enough for the results of 4 GiB of `f32`, or of 32768 small frames, between two waits.
 const MIN_PARTIALS: usize = 1 << 15;
 
@@ -198,29 +195,6 @@ impl fmt::Debug for Reducer {
     }
 }
 
-/// The statistics of one segment of a frame: `Partial` in kernels/reduce.cuh.
-#[derive(Debug, Clone, Copy, PartialEq, Pod, Zeroable)]
-#[repr(C)]
-struct Partial {
-    min: f64,
-    max: f64,
-    sum: f64,
-    missing: u64,
-}
-
-impl Partial {
-    const EMPTY: Self = Self { min: f64::INFINITY, max: f64::NEG_INFINITY, sum: 0.0, missing: 0 };
-
-    fn merge(self, other: Self) -> Self {
-        Self {
-            min: if other.min < self.min { other.min } else { self.min },
-            max: if other.max > self.max { other.max } else { self.max },
-            sum: self.sum + other.sum,
-            missing: self.missing + other.missing,
-        }
-    }
-}
-
 /// `ReduceArgs` in kernels/reduce.cuh.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -262,13 +236,13 @@ impl Kernel for ReduceKernel {
             let partials =
                 slice::from_raw_parts_mut(partials as *mut Partial, self.thread_blocks as usize);
             match dtype == DType::F32 as u32 {
-                true => host::reduce(
+                true => reduce_on_host(
                     slice::from_raw_parts(values as *const f32, len),
                     frame_len,
                     sentinel as f32,
                     partials,
                 ),
-                false => host::reduce(
+                false => reduce_on_host(
                     slice::from_raw_parts(values as *const f64, len),
                     frame_len,
                     sentinel,
