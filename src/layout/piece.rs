@@ -57,7 +57,7 @@ impl Piece {
     }
 
     /// Lets inflating stop after the last byte of a wanted element. A piece that is no zlib stream, or
-    /// whose last element is wanted, is still decompressed whole and verified.
+    /// that needs over nine tenths of its stream, is still decompressed whole and verified.
     pub fn waive_checksums(&mut self, element_bytes: usize) {
         let Some(chunk) = self.as_zlib_chunk(element_bytes) else { return };
         let last_start = self.copies.iter().map(|copy| copy.source + copy.span(0)).max();
@@ -66,14 +66,13 @@ impl Piece {
         // An element's last byte is in the last byte plane, so a shuffle needs all other planes whole.
         let last_plane = element_bytes - 1;
         let last_byte = last_start + last_plane * plane_stride;
-        if last_byte + 1 == self.len {
-            return;
-        }
         let last_byte_in_stream = match chunk.shuffle_width {
             1 => last_byte,
             width => last_start / width + last_plane * (chunk.inflated_len / width),
         };
-        self.front = Some(ZlibChunk { wanted_len: last_byte_in_stream + 1, ..chunk });
+        let wanted_len = last_byte_in_stream + 1;
+        let saves_a_tenth = wanted_len <= self.len - self.len.div_ceil(10);
+        self.front = saves_a_tenth.then_some(ZlibChunk { wanted_len, ..chunk });
     }
 
     /// The piece's copies as tiles, if the piece starts at `offset` of the buffer that is decoded.

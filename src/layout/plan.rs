@@ -380,6 +380,8 @@ mod tests {
         assert_eq!(front(&[Fletcher32, SHUFFLE, Deflate], &boxes), Some((3 * 101 + 25, 404)));
         assert_eq!(front(&[Zstd], &boxes), None);
 
+        assert_eq!(front(&[Deflate], &[[0..9, 0..10]]), Some((360, 400)));
+        assert_eq!(front(&[Deflate], &[[0..10, 0..1]]), Some((400, 400)));
         let last_element = [[9..10, 9..10]];
         assert_eq!(front(&[SHUFFLE, Deflate], &last_element), Some((400, 400)));
         assert_eq!(front(&[Fletcher32, SHUFFLE, Deflate], &last_element), Some((404, 404)));

@@ -93,7 +93,7 @@ pub(in crate::load) unsafe fn decode_on_this_thread(
     }
     counters.add_time(Counter::Decoding, start.elapsed());
     counters.add(Counter::BytesUploaded, tables.end);
-    counters.add(Counter::BytesTimed, tables.end);
+    counters.add(Counter::BytesTimedDecoding, tables.end);
     file_read.count_decoded(&tables, &staging[tables.findings.clone()]);
 }
 

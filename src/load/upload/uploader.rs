@@ -134,13 +134,8 @@ impl Uploader {
             Ok(UploadTiming { bytes: tables.end, copy, decode })
         })?;
         let contents = Contents::Elements(tables);
-        self.track(RunningUpload {
-            staging,
-            contents,
-            done,
-            timing,
-            file_read: Arc::clone(file_read),
-        });
+        let file_read = Arc::clone(file_read);
+        self.track(RunningUpload { staging, contents, done, timing, file_read });
         Ok(())
     }
 
@@ -163,13 +158,8 @@ impl Uploader {
             Ok(UploadTiming { bytes: len, copy: timed(stream, is_timed, copy)?, decode: None })
         })?;
         let contents = Contents::Part(Box::new(when_copied));
-        self.track(RunningUpload {
-            staging,
-            contents,
-            done,
-            timing,
-            file_read: Arc::clone(file_read),
-        });
+        let file_read = Arc::clone(file_read);
+        self.track(RunningUpload { staging, contents, done, timing, file_read });
         Ok(())
     }
 
