@@ -181,7 +181,14 @@ mod tests {
         };
         let found: Vec<(_, Vec<_>)> = group.reads.iter().map(describe).collect();
         assert_eq!(found, [(0..220, vec![8, 58, 128]), (9000..9100, vec![8])]);
-        let size = GroupSize { reads: 2, pieces: 4, tiles: 4, read_bytes: 320, piece_bytes: 400 };
+        let size = GroupSize {
+            reads: 2,
+            pieces: 4,
+            tiles: 4,
+            read_bytes: 320,
+            stored_bytes: 400,
+            piece_bytes: 400,
+        };
         assert_eq!(group.size, size);
     }
 }
