@@ -78,8 +78,8 @@ pub use testing::fuzzing;
 
 pub use buffer::{Axis, DataHandle, Field, GpuBuffer, GpuBufferBuilder, Size, Ticket};
 pub use dataset::{
-    Align, Allow, Attributes, Channel, Coordinate, Dimension, Direction, Series, SeriesBuilder,
-    Skipped, StepDim, Steps, Time, VariableInfo,
+    Align, Allow, Attributes, Channel, Coordinate, Dimension, Direction, Offset, Series,
+    SeriesBuilder, Skipped, StepDim, Steps, Time, VariableInfo,
 };
 pub use decode::Output;
 pub use device::{

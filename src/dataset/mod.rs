@@ -18,10 +18,11 @@ mod select;
 mod series_api;
 mod validate;
 
+pub(crate) use catalog::StepTimes;
 pub use catalog::{Align, Allow, Series, SeriesBuilder, Skipped, Steps, VariableInfo};
 #[cfg(feature = "testing")]
 pub use cf::decode_time;
-pub use cf::{Attributes, Direction, StepDim, Time};
+pub use cf::{Attributes, Direction, Offset, StepDim, Time};
 pub use select::{Channel, Coordinate, Dimension};
 pub(crate) use select::{
     ContentKey, FileSelection, OutputOptions, ResolvedChannel, StoredSize, resolve_channels,

@@ -198,7 +198,7 @@ fn months_per(unit: &str) -> Option<i64> {
 }
 
 /// The length of a unit, if it has one in this calendar.
-fn nanos_per(unit: &str, calendar: Calendar) -> Option<i128> {
+pub(super) fn nanos_per(unit: &str, calendar: Calendar) -> Option<i128> {
     let (count, singular) = split_count(unit)?;
     let nanos = match (singular, calendar) {
         ("nanosecond" | "nanosec" | "nsec" | "ns", _) => 1,
