@@ -2,6 +2,7 @@
 #include "colour.cuh"
 #include "decode.cuh"
 #include "fill.cuh"
+#include "forcing.cuh"
 #include "gather.cuh"
 #include "inflate.cuh"
 #include "reduce.cuh"

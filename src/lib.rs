@@ -18,8 +18,9 @@
 //! # Ok::<(), ncfeed::Error>(())
 //! ```
 //!
-//! [`Batches`] stacks frames for training. A [`GpuBuffer`] leaves it to the caller what is loaded
-//! into which slot. A [`Lease`] lends what they give to other languages and libraries.
+//! [`Batches`] stacks frames for training, and [`Samples`] gives inputs and targets together. A
+//! [`GpuBuffer`] leaves it to the caller what is loaded into which slot.
+//! A [`Lease`] lends what they give to other languages and libraries.
 //!
 //! The machinery below them is public too: a [`Fold`] over host slices, the asynchronous operations
 //! of an [`Array`], a [`Cache`], and a [`Group`] of devices.
@@ -90,7 +91,8 @@ pub use element::{Bf16, DType, Element, F16};
 pub use error::{Error, Result};
 pub use format::Reader;
 pub use frames::{
-    Batch, Batches, Frame, Frames, FramesBuilder, OnBadFile, Position, Run, Shuffle, Window,
+    Batch, BatchInfo, Batches, Forcing, Frame, Frames, FramesBuilder, OnBadFile, Position, Run,
+    Sample, Samples, Shuffle, Stack, Window,
 };
 pub use layout::Span;
 pub use lease::{Lease, LeasedArray};

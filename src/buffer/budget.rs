@@ -11,8 +11,8 @@ const MAX_DEFAULT_BYTES_FOR_LARGE_CHUNKS: usize = 8 << 30;
 pub(super) struct Budget {
     /// The device memory for slots, staging, scratch and static variables.
     pub bytes: usize,
-    /// See [`BufferPlan::host_ceiling`](super::BufferPlan::host_ceiling).
-    pub host_ceiling: Option<usize>,
+    /// See [`BufferPlan::ceiling`](super::BufferPlan::ceiling).
+    pub ceiling: Option<usize>,
     pub host_limits: HostLimits,
 }
 
@@ -26,23 +26,27 @@ impl Budget {
         loaders_on_node: usize,
         bytes_for_chunks: usize,
     ) -> Result<Self> {
-        let mut host_ceiling = None;
+        let mut ceiling = None;
         let bytes = match stated {
             Some(bytes) => bytes,
-            None if device.is_host() => {
-                let share = device.available_memory()? / loaders_on_node;
-                host_ceiling = Some(MAX_DEFAULT_BYTES.min(share / 2));
-                MAX_DEFAULT_BYTES.min(share / 4)
+            None => {
+                let (free_bytes, wanted_bytes) = match device.is_host() {
+                    true => (device.available_memory()? / loaders_on_node, MAX_DEFAULT_BYTES),
+                    false => (
+                        device.available_memory()?,
+                        bytes_for_chunks
+                            .clamp(MAX_DEFAULT_BYTES, MAX_DEFAULT_BYTES_FOR_LARGE_CHUNKS),
+                    ),
+                };
+                ceiling = Some(free_bytes / 2);
+                wanted_bytes.min(free_bytes / 4)
             }
-            None => bytes_for_chunks
-                .clamp(MAX_DEFAULT_BYTES, MAX_DEFAULT_BYTES_FOR_LARGE_CHUNKS)
-                .min(device.available_memory()? / 4),
         };
         let host_share = free_host_bytes() / loaders_on_node;
         let host_bytes = stated.unwrap_or(bytes.min(MAX_DEFAULT_BYTES));
         Ok(Self {
             bytes,
-            host_ceiling,
+            ceiling,
             host_limits: HostLimits::for_budget(host_bytes.min(host_share / 4)),
         })
     }

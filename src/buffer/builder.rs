@@ -24,8 +24,8 @@ const MAX_SLOTS: usize = 1 << 16;
 pub struct GpuBufferBuilder {
     pub(crate) series: Series,
     channels: Vec<Channel>,
-    output: Output,
-    sentinel: Option<f64>,
+    pub(crate) output: Output,
+    pub(crate) sentinel: Option<f64>,
     pub(crate) device: Option<Device>,
     slots: Option<usize>,
     slot_steps: Option<usize>,
@@ -187,6 +187,11 @@ impl GpuBufferBuilder {
 
     /// Checks the options, and decides everything but the slots.
     pub(crate) fn plan(&self) -> Result<BufferPlan> {
+        self.plan_for(self.resolve_channels()?)
+    }
+
+    /// As [`Self::plan`], for channels that the caller has resolved.
+    pub(crate) fn plan_for(&self, channels: Vec<Arc<ResolvedChannel>>) -> Result<BufferPlan> {
         self.threads.map_or(Ok(()), |threads| check_count("threads", threads, MAX_THREADS))?;
         self.reads.map_or(Ok(()), |reads| check_count("reads", reads, MAX_THREADS))?;
         check_count("ranks on a node", self.node.count, MAX_THREADS)?;
@@ -196,7 +201,6 @@ impl GpuBufferBuilder {
                 format!("there is no rank {rank} on a node with {count}: they count from 0");
             return Err(Error::InvalidArgument(fault));
         }
-        let channels = self.resolve_channels()?;
         let machine_share = self.node.divided(self.share);
         let device = self.device.clone().map_or_else(Device::auto, Ok)?;
         self.transfer.check(&device)?;
@@ -211,7 +215,7 @@ impl GpuBufferBuilder {
         };
         let bytes_for_chunks = Sizing::bytes_to_overlap_chunks(&channels, self.inflate)
             .saturating_mul(STAGING_DIVISOR);
-        let Budget { bytes: budget, host_ceiling, host_limits } =
+        let Budget { bytes: budget, ceiling, host_limits } =
             Budget::new(self.memory, &device, machine_share.count, bytes_for_chunks)?;
         let options = LoaderOptions {
             threads,
@@ -229,7 +233,7 @@ impl GpuBufferBuilder {
             device,
             budget,
             stated_budget: self.memory,
-            host_ceiling,
+            ceiling,
             transfer: self.transfer,
             cpus,
             cache: None,
@@ -247,8 +251,17 @@ impl GpuBufferBuilder {
 
     fn resolve_channels(&self) -> Result<Vec<Arc<ResolvedChannel>>> {
         let channels = self.requested_channels()?;
-        let sentinel = self.sentinel.map(|value| {
-            let fault = match self.output.decoded_type() {
+        resolve_channels(&self.series, &channels, self.output_options(self.output, self.sentinel)?)
+    }
+
+    /// Fails unless the output type can hold the sentinel.
+    pub(crate) fn output_options(
+        &self,
+        output: Output,
+        sentinel: Option<f64>,
+    ) -> Result<OutputOptions> {
+        let sentinel = sentinel.map(|value| {
+            let fault = match output.decoded_type() {
                 Some(dtype) => match dtype.sentinel_bits(value) {
                     Some(bits) => return Ok(bits),
                     None => format!("{dtype} cannot hold the sentinel {value:?}"),
@@ -257,12 +270,11 @@ impl GpuBufferBuilder {
             };
             Err(Error::InvalidArgument(fault))
         });
-        let options = OutputOptions {
-            output: self.output,
+        Ok(OutputOptions {
+            output,
             sentinel: sentinel.transpose()?,
             verifies_checksums: self.verifies_checksums,
-        };
-        resolve_channels(&self.series, &channels, options)
+        })
     }
 
     fn wanted_steps(&self, channels: &[Arc<ResolvedChannel>]) -> usize {

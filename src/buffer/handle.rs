@@ -129,11 +129,18 @@ impl DataHandle {
         count: Option<usize>,
     ) -> Field<'_> {
         let channel = &self.layout.channels[channel_index];
+        let (memory, offset) = self.memory_of_frame(channel_index, first.index);
+        let count = if channel.is_static { count.map(|_| 1) } else { count };
+        Field::new(channel, memory, offset, first.step, count)
+    }
+
+    /// The allocation that holds a frame of a channel that is static or in this slot, and the frame's
+    /// byte offset in it. `index` counts the slot's frames.
+    pub(crate) fn memory_of_frame(&self, channel_index: usize, index: usize) -> (&Memory, usize) {
         match (&self.layout.statics[channel_index], self.offsets[channel_index]) {
-            (Some(memory), _) => Field::new(channel, memory, 0, first.step, count.map(|_| 1)),
+            (Some(memory), _) => (memory, 0),
             (None, Some(start)) => {
-                let offset = start + first.index * channel.frame_bytes();
-                Field::new(channel, &self.memory, offset, first.step, count)
+                (&self.memory, start + index * self.layout.channels[channel_index].frame_bytes())
             }
             (None, None) => unreachable!("the slot's ring holds the channel"),
         }

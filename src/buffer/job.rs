@@ -8,7 +8,7 @@ use super::axis::AxisData;
 use super::slot::{Event, LoadId, WaitMode, Waiter};
 use super::{DataHandle, Size};
 use crate::layout::Indices;
-use crate::load::BadFrames;
+use crate::load::{BadFrames, Patches};
 use crate::{DType, Result};
 
 pub(super) type Reply<T> = oneshot::Sender<Result<T>>;
@@ -16,12 +16,11 @@ pub(super) type HandleReply = Reply<Option<DataHandle>>;
 
 /// One queue carries everything, so a caller's jobs and dropped leases take effect in order.
 pub(super) enum Job {
-    /// See [`LoadRequest`](crate::load::LoadRequest) for `bad_frames`.
     Load {
         slot: usize,
         load: LoadId,
         steps: Indices,
-        bad_frames: Option<Arc<Mutex<BadFrames>>>,
+        options: LoadOptions,
     },
     /// Anything else that happens to a slot: from a caller, a lease or a background thread.
     Slot(usize, Event<HandleReply>),
@@ -48,6 +47,13 @@ impl Job {
     ) -> Self {
         Self::Slot(slot, Event::Wait(Waiter { load, wait_mode, reply }))
     }
+}
+
+/// The fields of a [`LoadRequest`](crate::load::LoadRequest) that only the blocks of `Frames` set.
+#[derive(Default)]
+pub(super) struct LoadOptions {
+    pub patches: Patches,
+    pub bad_frames: Option<Arc<Mutex<BadFrames>>>,
 }
 
 /// A slot, and one of its loads. `None` selects the newest load.

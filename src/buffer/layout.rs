@@ -13,7 +13,7 @@ const FIELD_ALIGNMENT: usize = 256;
 /// A buffer's channels and slots. Fixed once the buffer is built.
 pub(super) struct BufferLayout {
     pub device: Device,
-    /// At least one channel is not static, and all that are not have the same steps.
+    /// At least one channel is not static. The channels of a ring have the same steps.
     pub channels: Vec<Arc<ResolvedChannel>>,
     /// Slots are numbered consecutively across the rings. Only `Frames` uses more than one ring.
     pub rings: Vec<Ring>,

@@ -6,15 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-
 use super::block_request::BlockRequest;
-use super::job::{Job, LoadSelector};
+use super::job::{Job, LoadOptions, LoadSelector};
 use super::slot::{LoadId, WaitMode};
 use super::{Axis, DataHandle, GpuBuffer, GpuBufferBuilder, Size, Ticket};
 use crate::dataset::ResolvedChannel;
 use crate::layout::{Indices, Slice};
-use crate::load::{BadFrames, Counters};
+use crate::load::{Counters, Patches};
 use crate::{Device, Element, Error, Metrics, Result, Series, Span, Steps};
 
 impl GpuBuffer {
@@ -49,33 +47,32 @@ impl GpuBuffer {
             let hint = "load fewer steps into a slot, or build the buffer with larger slots";
             return Err(Error::OverBudget { what: what.to_string(), needed, limit, mend: hint });
         }
-        self.send_load(steps.into(), slot, None)
+        self.send_load(steps.into(), slot, LoadOptions::default())
     }
 
     /// Starts loading `steps`, which ascend, into a slot that they fit and that has no lease.
     /// If a cache has these steps, they are taken from there, and the slot stays as it is.
-    pub(crate) fn request_block(&self, steps: Indices, slot: usize) -> Result<BlockRequest> {
+    pub(crate) fn request_block(
+        &self,
+        steps: Indices,
+        patches: Patches,
+        slot: usize,
+    ) -> Result<BlockRequest> {
         if let Some(handle) =
             self.block_cache.as_ref().and_then(|block_cache| block_cache.find(&steps, slot))
         {
             return Ok(BlockRequest::Cached(Some(handle)));
         }
+        // A cache holds only whole frames.
+        let block_cache = self.block_cache.clone().filter(|_| patches.is_empty());
         let bad_frames = Arc::default();
-        BlockRequest::new(
-            self.send_load(steps, slot, Some(Arc::clone(&bad_frames)))?,
-            bad_frames,
-            self.block_cache.clone(),
-        )
+        let options = LoadOptions { patches, bad_frames: Some(Arc::clone(&bad_frames)) };
+        BlockRequest::new(self.send_load(steps, slot, options)?, bad_frames, block_cache)
     }
 
-    fn send_load(
-        &self,
-        steps: Indices,
-        slot: usize,
-        bad_frames: Option<Arc<Mutex<BadFrames>>>,
-    ) -> Result<Ticket> {
+    fn send_load(&self, steps: Indices, slot: usize, options: LoadOptions) -> Result<Ticket> {
         let load = LoadId(self.next_load.fetch_add(1, Ordering::Relaxed));
-        self.client.send(Job::Load { slot, load, steps, bad_frames })?;
+        self.client.send(Job::Load { slot, load, steps, options })?;
         Ok(Ticket::new(self.client.clone(), slot, load))
     }
 

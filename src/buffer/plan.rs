@@ -22,9 +22,9 @@ pub(crate) struct BufferPlan {
     pub budget: usize,
     /// The budget, if the caller gave one.
     pub stated_budget: Option<usize>,
-    /// On the host with no budget stated, the most that a plan may take if it needs more than `budget`.
-    /// The host refuses no allocation, but kills the process later.
-    pub host_ceiling: Option<usize>,
+    /// With no budget stated, the most that a plan may take if it needs more than `budget`: half of the
+    /// free memory. The other half is left to the caller's own work.
+    pub ceiling: Option<usize>,
     pub sizing: Sizing,
     /// A cap on staging and scratch, beside their share of the budget.
     pub(super) max_loader_bytes: usize,
@@ -39,7 +39,7 @@ impl BufferPlan {
     /// The plan that this budget would give, had the caller stated it.
     pub fn with_budget(&self, budget: usize) -> Self {
         let sizing = Sizing::new(&self.channels, self.sizing.options, self.loader_share(budget));
-        Self { budget, stated_budget: Some(budget), host_ceiling: None, sizing, ..self.clone() }
+        Self { budget, stated_budget: Some(budget), ceiling: None, sizing, ..self.clone() }
     }
 
     /// This plan with at most `max_loader_bytes` for staging and scratch.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::layout::BufferLayout;
 use crate::layout::Slice;
-use crate::load::{LoadRequest, Loader};
+use crate::load::{LoadRequest, Loader, Patches};
 use crate::{Error, Result};
 
 /// Loads the frame of each static channel, and waits until all are loaded.
@@ -23,6 +23,7 @@ pub(super) fn load(layout: &BufferLayout, loader: &Loader) -> Result<()> {
                 steps: Slice::new(step, 1, 1).into(),
                 target: Arc::clone(memory),
                 offsets,
+                patches: Patches::new(),
                 bad_frames: None,
             };
             let (sender, receiver) = oneshot::channel();

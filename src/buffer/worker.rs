@@ -8,18 +8,17 @@ use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
 use crossbeam_channel::{Receiver, Sender};
-use parking_lot::Mutex;
 
 use super::axis::AxisData;
 use super::client::Client;
-use super::job::{HandleReply, Job};
+use super::job::{HandleReply, Job, LoadOptions};
 use super::layout::BufferLayout;
 use super::slot::{Effects, Event, LoadId, Slot};
 use super::{DataHandle, Size};
 use crate::device::Memory;
 use crate::error::catch_panic;
 use crate::layout::Indices;
-use crate::load::{BadFrames, Counter, Counters, LoadRequest, Loader};
+use crate::load::{Counter, Counters, LoadRequest, Loader};
 use crate::store::CancelFlag;
 use crate::{Error, Result};
 
@@ -28,8 +27,8 @@ type AxisRead = Box<dyn FnOnce() + Send>;
 /// What the worker keeps of a slot beside its state.
 struct SlotResources {
     memory: Arc<Memory>,
-    /// The list for the newest load's bad frames, until that load starts.
-    bad_frames: Option<Arc<Mutex<BadFrames>>>,
+    /// Those of the newest load, until that load starts.
+    load_options: LoadOptions,
     last_started_load: Option<StartedLoad>,
 }
 
@@ -67,7 +66,7 @@ pub(super) fn start(
     let mut slots: Vec<_> = (0..slot_memory.len()).map(Slot::new).collect();
     let resources = |memory| SlotResources {
         memory: Arc::new(memory),
-        bad_frames: None,
+        load_options: LoadOptions::default(),
         last_started_load: None,
     };
     let slot_resources = slot_memory.into_iter().map(resources).collect();
@@ -122,8 +121,8 @@ impl Worker {
     /// Does the job. If it concerns a slot, returns the event to apply to that slot.
     fn dispatch(&mut self, job: Job) -> Option<(usize, Event<HandleReply>)> {
         match job {
-            Job::Load { slot, load, steps, bad_frames } => {
-                self.slot_resources[slot].bad_frames = bad_frames;
+            Job::Load { slot, load, steps, options } => {
+                self.slot_resources[slot].load_options = options;
                 return Some((slot, Event::Load(load, steps)));
             }
             Job::Slot(slot, event) => {
@@ -204,12 +203,14 @@ impl Effects<HandleReply> for SlotEffects<'_> {
         let send_event = self.event_sender();
         let Worker { slot_resources, layout, loader, running_loads, .. } = self.worker;
         let resources = &mut slot_resources[self.slot];
+        let LoadOptions { patches, bad_frames } = std::mem::take(&mut resources.load_options);
         let request = LoadRequest {
             number: load.0,
             steps: steps.clone(),
             target: Arc::clone(&resources.memory),
             offsets: Arc::clone(&layout.ring_of(self.slot).offsets),
-            bad_frames: resources.bad_frames.take(),
+            patches,
+            bad_frames,
         };
         let cancel = loader.start(request, move |outcome| send_event(Event::LoadEnded(outcome)));
         resources.last_started_load = Some(StartedLoad { cancel, started_at: Instant::now() });

@@ -20,10 +20,12 @@ mod validate;
 
 pub(crate) use catalog::StepTimes;
 pub use catalog::{Align, Allow, Series, SeriesBuilder, Skipped, Steps, VariableInfo};
+pub(crate) use cf::TimePhase;
 #[cfg(feature = "testing")]
 pub use cf::decode_time;
 pub use cf::{Attributes, Direction, Offset, StepDim, Time};
 pub use select::{Channel, Coordinate, Dimension};
 pub(crate) use select::{
-    ContentKey, FileSelection, OutputOptions, ResolvedChannel, StoredSize, resolve_channels,
+    ContentKey, FileSelection, Geographic, GridAngles, OutputOptions, Patch, ResolvedChannel,
+    StoredSize, resolve_apart, resolve_channels,
 };

@@ -26,6 +26,16 @@ impl DType {
         }
     }
 
+    /// The bits of positive infinity in a floating type.
+    pub(crate) fn infinity_bits(self) -> u64 {
+        match self {
+            Self::F64 => f64::INFINITY.to_bits(),
+            Self::F16 => 0x7c00,
+            Self::Bf16 => 0x7f80,
+            _ => f32::INFINITY.to_bits().into(),
+        }
+    }
+
     /// The bits of a sentinel in a floating type. `None` if rounding would change the sentinel so
     /// that a caller who compares values with it would not find it.
     pub(crate) fn sentinel_bits(self, value: f64) -> Option<u64> {

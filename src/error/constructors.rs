@@ -37,6 +37,12 @@ impl Error {
         Self::Mismatch { path: path.into(), detail: detail.into() }
     }
 
+    pub(crate) fn named_twice(channel: &str) -> Self {
+        Self::InvalidArgument(format!(
+            "{channel} is named twice; give one of the two channels a name of its own"
+        ))
+    }
+
     /// Refuses to access the field `name`, whose type is `actual`, as another type `T`.
     pub(crate) fn check_type<T: Element>(name: &str, actual: DType) -> Result<()> {
         if T::DTYPE != actual {

@@ -1,18 +1,15 @@
 //! [`FramesBuilder`]: the options as the caller gave them, and the methods that choose what is played.
 
-use std::ops::{Bound, RangeBounds};
+use std::ops::RangeBounds;
 
 use super::order::epoch::Shuffle;
 use super::order::windows::{MAX_STEPS, WindowShape};
+use super::periods::{Periods, StepSelection};
 use super::prefetch::prefetcher::OnBadFile;
 use crate::util::cores::CoreShare;
-use crate::{Cache, Channel, GpuBuffer, GpuBufferBuilder, Member, Output, Series, Span, Time};
-
-#[derive(Debug, Clone)]
-pub(super) enum StepSelection {
-    Span(Span),
-    List(Vec<usize>),
-}
+use crate::{
+    Cache, Channel, GpuBuffer, GpuBufferBuilder, Member, Output, Result, Series, Span, Time,
+};
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct ShardOption {
@@ -20,7 +17,7 @@ pub(super) struct ShardOption {
     pub world_size: usize,
 }
 
-/// Options for [`Frames`](crate::Frames) and [`Batches`](crate::Batches).
+/// Options for [`Frames`](crate::Frames), [`Batches`](crate::Batches) and [`Samples`](crate::Samples).
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct FramesBuilder {
@@ -29,19 +26,25 @@ pub struct FramesBuilder {
     /// The region that is common to all channels, kept as a channel that names no variable.
     pub(super) region: Channel,
     pub(super) step_selection: StepSelection,
-    pub(super) times: Option<(Bound<Time>, Bound<Time>)>,
+    pub(super) periods: Periods,
     pub(super) window_shape: WindowShape,
     pub(super) reverse: bool,
     pub(super) looping: bool,
     pub(super) reuses_between_epochs: bool,
     pub(super) shuffle: Option<Shuffle>,
-    /// Unused without a shuffle.
+    /// Of the shuffle and of the crops.
     pub(super) seed: u64,
     pub(super) shard: Option<ShardOption>,
     pub(super) equal_shards: Option<bool>,
     pub(super) cache: Option<Cache>,
     pub(super) on_bad_file: OnBadFile,
     pub(super) drop_last: bool,
+    pub(super) reserves_batches: bool,
+    /// Each cropped dimension, with the length of the crop.
+    pub(super) crop: Vec<(String, usize)>,
+    pub(super) crops_per_frame: usize,
+    pub(super) drawn_dimensions: Vec<String>,
+    pub(super) member_names: Vec<String>,
 }
 
 /// What a frame holds.
@@ -52,7 +55,7 @@ impl FramesBuilder {
             buffer: GpuBuffer::builder(series),
             region: Channel::new(""),
             step_selection: StepSelection::Span((..).into()),
-            times: None,
+            periods: Periods::default(),
             window_shape: WindowShape { len: 1, spacing: 1, hop: 1, skips_gaps: false },
             reverse: false,
             looping: false,
@@ -64,6 +67,11 @@ impl FramesBuilder {
             cache: None,
             on_bad_file: OnBadFile::Stop,
             drop_last: false,
+            reserves_batches: true,
+            crop: Vec::new(),
+            crops_per_frame: 1,
+            drawn_dimensions: Vec::new(),
+            member_names: Vec::new(),
         }
     }
 
@@ -130,7 +138,16 @@ impl FramesBuilder {
 
     /// Keeps only the chosen steps whose times lie in a range.
     pub fn times(self, times: impl RangeBounds<Time>) -> Self {
-        Self { times: Some((times.start_bound().cloned(), times.end_bound().cloned())), ..self }
+        self.periods([times])
+    }
+
+    /// Keeps only the chosen steps whose times lie in any of several ranges, in place of [`Self::times`]. No
+    /// window leaps over the steps between two of them.
+    pub fn periods(self, periods: impl IntoIterator<Item = impl RangeBounds<Time>>) -> Self {
+        let bounds = periods
+            .into_iter()
+            .map(|period| (period.start_bound().cloned(), period.end_bound().cloned()));
+        Self { periods: Periods(Some(bounds.collect())), ..self }
     }
 
     /// The number of frames in a window. 1 by default. Windows slide over the chosen steps and never
@@ -157,6 +174,59 @@ impl FramesBuilder {
     }
 }
 
+/// What only batches and samples have.
+impl FramesBuilder {
+    /// Crops each sample to `len` points of a dimension of the grid, at a random place. The place follows from
+    /// the seed, the epoch and the sample, and wraps around where the grid's longitudes do.
+    ///
+    /// `len` counts the points of the first stack that has the dimension. The other stacks are cropped to
+    /// the same area, whatever their resolution.
+    pub fn crop(mut self, dimension: impl Into<String>, len: usize) -> Self {
+        let dimension = dimension.into();
+        self.crop.retain(|(name, _)| *name != dimension);
+        self.crop.push((dimension, len));
+        self
+    }
+
+    /// How many samples an epoch takes from the same frames, each with another crop. 1 by default.
+    pub fn crops_per_frame(self, count: usize) -> Self {
+        Self { crops_per_frame: count, ..self }
+    }
+
+    /// Makes a separate sample of each index of a dimension, such as an ensemble's members or a forecast's
+    /// lead times.
+    pub fn draw(mut self, dimension: impl Into<String>) -> Self {
+        self.drawn_dimensions.push(dimension.into());
+        self
+    }
+
+    /// Names the [joined](Series::join) series that are the members of an ensemble. A variable that they
+    /// have gains the dimension `member`. That is an [axis](crate::Stack::axis) unless it is [drawn](Self::draw).
+    pub fn members(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { member_names: names.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// Whether an option of this section is set.
+    pub(super) fn has_sample_options(&self) -> bool {
+        !(self.crop.is_empty()
+            && self.crops_per_frame == 1
+            && self.drawn_dimensions.is_empty()
+            && self.member_names.is_empty())
+    }
+
+    /// The channel with the part of the common region that applies to it: the dimensions that its variable
+    /// has, and those that `is_forced`.
+    pub(super) fn with_region(
+        &self,
+        channel: Channel,
+        is_forced: impl Fn(&str) -> bool,
+    ) -> Result<Channel> {
+        let variable = self.series.variable(channel.variable())?;
+        Ok(channel
+            .within(&self.region, |name| variable.dimensions().contains(&name) || is_forced(name)))
+    }
+}
+
 /// The order of the windows.
 impl FramesBuilder {
     /// Whether play starts from the last window, and goes backwards.
@@ -171,9 +241,17 @@ impl FramesBuilder {
 
     /// Shuffles each epoch. The order is the same on any machine and with any number of threads.
     /// The order of [`Shuffle::Blocks`] depends on [`Self::memory`], and on the size of frames and
-    /// batches.
+    /// batches. So does that of [`Shuffle::Auto`].
+    ///
+    /// Do not pair the batches of two iterators by giving both one seed: other channels or windows give
+    /// another order. Take inputs and targets as [stacks](Self::samples) of one iterator.
     pub fn shuffle(self, shuffle: Shuffle, seed: u64) -> Self {
         Self { shuffle: Some(shuffle), seed, ..self }
+    }
+
+    /// Sets the seed that [`Self::shuffle`] also sets, for crops without a shuffle. 0 by default.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
     }
 
     /// Takes one of `world_size` disjoint shards of each epoch.

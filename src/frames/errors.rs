@@ -16,3 +16,16 @@ pub(super) fn steps_have_no_times(steps: &Steps) -> Error {
          time_from_name (--time-from-name)",
     )
 }
+
+/// Puts the stack's name before an error in the caller's options. The one stack of plain batches has no name.
+pub(super) fn in_stack(name: &str, error: Error) -> Error {
+    match error {
+        _ if name.is_empty() => error,
+        Error::InvalidArgument(fault) => Error::InvalidArgument(format!("stack {name}: {fault}")),
+        Error::Mismatch { path, detail } => {
+            Error::mismatch(&path, format!("stack {name}: {detail}"))
+        }
+        Error::UnknownVariable { .. } => Error::InvalidArgument(format!("stack {name}: {error}")),
+        _ => error,
+    }
+}

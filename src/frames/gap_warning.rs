@@ -57,7 +57,7 @@ pub(super) fn warn_of_uneven_windows(steps: &Steps, chosen: &[usize], windows: &
 /// For each window that crosses any of `breaks`, the first that it crosses.
 fn crossed_breaks(breaks: &[Break], windows: &Windows) -> impl Iterator<Item = Break> {
     (0..windows.len()).filter_map(move |window| {
-        let start = window * windows.shape.hop;
+        let start = windows.start(window);
         let next_break = breaks.get(breaks.partition_point(|at| at.position <= start))?;
         (next_break.position <= start + windows.shape.reach()).then_some(*next_break)
     })

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use super::builder::FramesBuilder;
 use super::errors::{no_such_step, steps_have_no_times};
 use super::frame::Window;
-use super::order::position::{Cursor, Fingerprints, Position};
+use super::order::position::{Cursor, Extent, Fingerprints, Position};
+use super::order::resume::{OrderOptions, ResumedOrder, Resumption};
 use super::prefetch::prefetcher::Prefetcher;
 use super::run::Run;
 use crate::error::check_count;
@@ -40,8 +41,12 @@ pub struct Frames {
     pub(super) batch_start: Option<Cursor>,
     last_call_failed: bool,
     decodes_per_chunk: f64,
-    /// Computed when a position is first saved or resumed, because that visits every step.
+    order_options: OrderOptions,
+    /// These two are computed when a position is first saved or resumed, because that visits every step.
     fingerprints: OnceLock<Fingerprints>,
+    extent: OnceLock<Extent>,
+    /// The position that was resumed last, which describes the order of its epoch.
+    resumed: Option<Position>,
 }
 
 impl Frames {
@@ -50,13 +55,20 @@ impl Frames {
         FramesBuilder::new(series)
     }
 
-    pub(super) fn new(prefetcher: Prefetcher, decodes_per_chunk: f64) -> Self {
+    pub(super) fn new(
+        prefetcher: Prefetcher,
+        order_options: OrderOptions,
+        decodes_per_chunk: f64,
+    ) -> Self {
         Self {
             prefetcher,
             batch_start: None,
             last_call_failed: false,
             decodes_per_chunk,
+            order_options,
             fingerprints: OnceLock::new(),
+            extent: OnceLock::new(),
+            resumed: None,
         }
     }
 
@@ -73,7 +85,7 @@ impl Frames {
     pub fn poll_for(&mut self, timeout: Duration) -> Poll<Option<Result<Window>>> {
         let deadline = Instant::now().checked_add(timeout);
         loop {
-            match self.prefetcher.next(deadline, None) {
+            match self.prefetcher.next(deadline) {
                 Poll::Ready(Some(Err(Error::AllHeld { .. })))
                     if deadline.is_none_or(|end| Instant::now() < end) =>
                 {
@@ -103,7 +115,7 @@ impl Frames {
     /// ```
     pub fn runs(&mut self, max_frames: usize) -> impl Iterator<Item = Result<Run>> {
         std::iter::from_fn(move || {
-            let outcome = self.next_run(max_frames, |frames| frames.prefetcher.next(None, None));
+            let outcome = self.next_run(max_frames, |frames| frames.prefetcher.next(None));
             self.end_on_second_error(expect_ready(outcome))
         })
     }
@@ -121,7 +133,7 @@ impl Frames {
         next_window: impl FnOnce(&mut Self) -> Poll<Option<Result<Window>>>,
     ) -> Poll<Option<Result<Run>>> {
         check_count("frames in a run", max_frames, usize::MAX)?;
-        let window_len = self.prefetcher.schedule.windows.shape.len;
+        let window_len = self.prefetcher.schedule.sources.lead().shape.len;
         if window_len != 1 {
             let fault = format!("a run is of single frames, but a window here has {window_len}");
             return Poll::Ready(Some(Err(Error::InvalidArgument(fault))));
@@ -169,7 +181,13 @@ impl Frames {
     /// Goes to the start of an epoch. Epochs count from 0, and a shuffle orders each differently.
     /// Steps that were skipped are tried again, even if the epoch is the present one.
     pub fn set_epoch(&mut self, epoch: u64) -> Result<()> {
-        self.prefetcher.schedule.go_to(Cursor::start_of(epoch), self.is_reversed());
+        self.resumed = None;
+        let is_reversed = self.is_reversed();
+        self.prefetcher.schedule.restart(
+            Cursor::start_of(epoch),
+            is_reversed,
+            ResumedOrder::Unchanged,
+        );
         self.prefetcher.retry_skipped_steps(epoch);
         self.reschedule()
     }
@@ -177,16 +195,33 @@ impl Frames {
     /// The position after the window that was given last. Prefetching does not move it.
     // Not `position`: on a `&mut Frames`, that would name the iterator's method.
     pub fn current_position(&self) -> Position {
-        let schedule = &self.prefetcher.schedule;
-        schedule.position(self.batch_start.unwrap_or(schedule.cursor()), self.fingerprints())
+        let cursor = self.cursor();
+        if let Some(resumed) =
+            self.resumed.as_ref().filter(|resumed| resumed.epoch() == cursor.epoch)
+        {
+            return Position { cursor, is_reversed: self.is_reversed(), ..resumed.clone() };
+        }
+        let extent = self.extent.get_or_init(|| self.order_options.extent());
+        Position {
+            extent: Some(extent.clone()),
+            ..self.prefetcher.schedule.position(cursor, self.fingerprints())
+        }
     }
 
     /// Goes on from a saved position, or fails with [`Error::WrongPosition`] and does not move.
+    ///
+    /// On another world size, the ranks divide the windows that no rank had been given. If later files
+    /// have arrived, the epoch ends as it would have, and the next one has their windows too.
     pub fn resume(&mut self, position: &Position) -> Result<()> {
-        let fingerprints = self.fingerprints().for_resuming(position, self.buffer().channels());
-        position.check(&self.prefetcher.schedule.order, fingerprints)?;
-        self.prefetcher.schedule.go_to(position.cursor, position.is_reversed);
+        let present_order = &self.prefetcher.schedule.order;
+        let Resumption { position, order } =
+            self.order_options.resume(position, present_order, self.fingerprints())?;
+        if matches!(order, ResumedOrder::Replaced(_)) {
+            self.fingerprints.take();
+        }
+        self.prefetcher.schedule.restart(position.cursor, position.is_reversed, order);
         self.prefetcher.retry_skipped_steps(position.epoch());
+        self.resumed = Some(position);
         self.reschedule()
     }
 
@@ -194,6 +229,12 @@ impl Frames {
     /// epoch shorter.
     pub fn epoch_len(&self) -> usize {
         self.prefetcher.schedule.order.len()
+    }
+
+    /// The number of windows from the position to the end of its epoch.
+    pub fn windows_left(&self) -> usize {
+        let Cursor { epoch, passed } = self.cursor();
+        self.prefetcher.schedule.len_of(epoch) - passed
     }
 
     /// All steps of the channels, chosen or not.
@@ -236,10 +277,15 @@ impl Frames {
         &self.prefetcher.buffer
     }
 
+    /// After the window or the batch that was given last.
+    fn cursor(&self) -> Cursor {
+        self.batch_start.unwrap_or(self.prefetcher.schedule.cursor())
+    }
+
     fn fingerprints(&self) -> Fingerprints {
         let schedule = &self.prefetcher.schedule;
         *self.fingerprints.get_or_init(|| {
-            Fingerprints::new(self.buffer().channels(), &schedule.windows, &schedule.order)
+            Fingerprints::new(self.buffer().channels(), &schedule.sources, &schedule.order)
         })
     }
 
@@ -266,7 +312,7 @@ impl Iterator for Frames {
 
     /// Waits for the next window.
     fn next(&mut self) -> Option<Result<Window>> {
-        let outcome = expect_ready(self.prefetcher.next(None, None));
+        let outcome = expect_ready(self.prefetcher.next(None));
         self.end_on_second_error(outcome)
     }
 }

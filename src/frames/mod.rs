@@ -1,4 +1,4 @@
-//! [`Frames`] and [`Batches`]: iterators over the windows of a series, which prefetch their data.
+//! [`Frames`], [`Batches`] and [`Samples`]: iterators over the windows of a series, which prefetch their data.
 //!
 //! ```text
 //! builder ─▶ resolve ─▶ order/ ───────▶ budget/ ──────▶ prefetch/ ─────▶ iterator ─▶ batch/
@@ -6,25 +6,32 @@
 //!                       shuffle, shard  blocks, slots   and loads
 //! ```
 //!
-//! `start` joins these parts. Saved positions depend on everything in `order/`, so that is frozen.
+//! For stacks, `sample/` works out the windows, and `crop/` their crops. `start` joins all these parts.
+//! Saved positions depend on everything in `order/`, so that is frozen.
 
 mod batch;
 mod budget;
 mod builder;
+mod crop;
 mod errors;
 mod frame;
 mod gap_warning;
 mod iterator;
 mod order;
+mod periods;
 mod pinned_orders;
 mod prefetch;
 mod resolve;
 mod resources;
 mod run;
+mod sample;
+mod stack;
 mod start;
 
-pub use self::batch::array::Batch;
+pub use self::batch::array::{Batch, Sample};
 pub use self::batch::batches::Batches;
+pub use self::batch::info::BatchInfo;
+pub use self::batch::samples::Samples;
 pub use self::builder::FramesBuilder;
 pub use self::frame::{Frame, Window};
 pub use self::iterator::Frames;
@@ -32,3 +39,4 @@ pub use self::order::epoch::Shuffle;
 pub use self::order::position::Position;
 pub use self::prefetch::prefetcher::OnBadFile;
 pub use self::run::Run;
+pub use self::stack::{Forcing, Stack};

@@ -9,12 +9,13 @@
 mod tests {
     use std::collections::HashMap;
     use std::path::Path;
-    use std::sync::Arc;
 
     use crate::frames::budget::fit::fit;
     use crate::frames::order::position::{Cursor, Fingerprints};
     use crate::frames::order::shuffle_budget::{ShuffleBudget, slot_bytes};
     use crate::frames::prefetch::schedule::Schedule;
+    use crate::frames::sample::resolve::plan_single_stack;
+    use crate::frames::start::StartPlan;
     use crate::{
         Device, Error, Frames, FramesBuilder, Inflate, Output, Position, Result, Series, Shuffle,
         Span,
@@ -205,8 +206,8 @@ mod tests {
                 Err(error) => panic!("{error}"),
             };
             if let Some(interval) = self.bad_step_interval {
-                for index in (0..schedule.windows.used_steps.len()).step_by(interval) {
-                    (0..2).for_each(|epoch| schedule.mark_bad_step(epoch, index));
+                for index in (0..schedule.sources.lead().used_steps.len()).step_by(interval) {
+                    (0..2).for_each(|epoch| schedule.mark_bad_step(epoch, 0, index));
                 }
             }
             // FNV-1a, over the first step of each window.
@@ -214,7 +215,7 @@ mod tests {
             for epoch in 0..2 {
                 schedule.go_to(Cursor::start_of(epoch), schedule.is_reversed());
                 while let Some(next) = schedule.peek(0).filter(|next| next.epoch() == epoch) {
-                    let step = schedule.windows.first_step(next.window);
+                    let step = schedule.sources.lead().first_step(next.window);
                     hash = (hash ^ step as u64).wrapping_mul(0x100_0000_01b3);
                     schedule.advance();
                 }
@@ -229,14 +230,12 @@ mod tests {
 
         fn plan(&self) -> Result<(Schedule, Fingerprints)> {
             let builder = &self.builder;
-            let resolved = builder.resolve()?;
-            let batch_plan =
-                self.batch_size.map(|size| builder.plan_batches(&resolved, size)).transpose()?;
-            let order = fit(&builder.plan_request(&resolved, batch_plan.as_ref()))?.order;
+            let start = plan_start(builder, self.batch_size)?;
+            let order = fit(&start.request())?.order;
             let fingerprints =
-                Fingerprints::new(&resolved.buffer_plan.channels, &resolved.windows, &order);
+                Fingerprints::new(&start.order.channels, &start.order.sources, &order);
             let schedule =
-                Schedule::new(Arc::new(resolved.windows), order, builder.looping, builder.reverse);
+                Schedule::new(start.order.sources, order, builder.looping, builder.reverse);
             Ok((schedule, fingerprints))
         }
 
@@ -247,6 +246,16 @@ mod tests {
                 None => self.builder.build()?.resume(position),
             }
         }
+    }
+
+    fn plan_start(builder: &FramesBuilder, batch_size: Option<usize>) -> Result<StartPlan> {
+        let resolved = builder.resolve()?;
+        let plan_batches = |size| {
+            let samples = plan_single_stack(&resolved.buffer_plan.channels, &resolved.sources)?;
+            builder.plan_batches(&resolved, samples, size)
+        };
+        let batch_plan = batch_size.map(plan_batches).transpose()?;
+        Ok(builder.plan_start(resolved, batch_plan.as_ref()))
     }
 
     #[test]
@@ -290,14 +299,17 @@ mod tests {
     }
 
     fn assert_within_allowances(builder: &FramesBuilder, budget: usize) {
-        let resolved = builder.resolve().unwrap();
-        let batch_plan = builder.plan_batches(&resolved, 3).unwrap();
+        let start = plan_start(builder, Some(3)).unwrap();
+        let resolved = &start.resolved;
         let channels = &resolved.buffer_plan.channels;
-        let allowed = ShuffleBudget::new(Some(budget), channels, 3 * builder.window_shape.len);
-        let overhead_bytes = resolved.buffer_plan.overhead_bytes() + batch_plan.device_bytes();
+        let frame_bytes: usize = channels.iter().map(|channel| channel.frame_bytes()).sum();
+        let allowed =
+            ShuffleBudget::new(budget, channels, 3 * builder.window_shape.len * frame_bytes);
+        let overhead_bytes =
+            resolved.buffer_plan.overhead_bytes() + start.request().batch_buffer_bytes;
         assert!(overhead_bytes <= allowed.overhead_bytes, "{overhead_bytes} of {budget}");
 
-        let Ok(fitted) = fit(&builder.plan_request(&resolved, Some(&batch_plan))) else {
+        let Ok(fitted) = fit(&start.request()) else {
             assert!(budget < 1 << 33, "{budget} bytes are enough for any of the archives");
             return;
         };

@@ -1,26 +1,27 @@
 //! Checks the builder's options against the series, and works out the channels, windows and shard.
 
-use std::ops::RangeBounds;
 use std::sync::Arc;
 
 use super::budget::interleaving::groups_for_reading;
-use super::builder::{FramesBuilder, ShardOption, StepSelection};
-use super::errors::{no_such_step, steps_have_no_times};
+use super::builder::{FramesBuilder, ShardOption};
 use super::gap_warning::warn_of_uneven_windows;
 use super::order::blocks::{ChannelGroup, group_channels};
-use super::order::epoch::Shuffle;
 use super::order::shard::Shard;
-use super::order::shuffle_budget::MAX_STAGING_ALLOWANCE;
+use super::order::sources::Sources;
 use super::order::windows::{MAX_STEPS, WindowShape, Windows};
+use super::periods::ChosenSteps;
+use super::sample::plan::SamplePlan;
+use super::sample::resolve::ResolvedStacks;
+use super::stack::Stack;
 use crate::buffer::{BufferPlan, lead_channel};
 use crate::dataset::ResolvedChannel;
 use crate::error::check_count;
-use crate::{Cache, Channel, Error, Result, VariableInfo};
+use crate::{Cache, Channel, Error, GpuBufferBuilder, Result};
 
 /// What follows from the options and the series, before any memory is divided or allocated.
 pub(super) struct ResolvedOptions {
     pub buffer_plan: BufferPlan,
-    pub windows: Windows,
+    pub sources: Sources,
     pub groups: Vec<ChannelGroup>,
     /// The same groups, with only compressed chunks as time chunks.
     pub groups_by_codecs: Vec<ChannelGroup>,
@@ -28,21 +29,57 @@ pub(super) struct ResolvedOptions {
 }
 
 impl FramesBuilder {
+    /// For channels that all have the same steps, and windows that slide over those.
     pub(super) fn resolve(&self) -> Result<ResolvedOptions> {
+        self.check_window_shape()?;
+        let shard = self.resolve_shard()?;
+        let buffer_plan =
+            self.buffer_on_cache_device()?.variables(self.channels_with_region()?).plan()?;
+        let channels = &buffer_plan.channels;
+        let stepped: Vec<&ResolvedChannel> =
+            channels.iter().filter(|channel| !channel.is_static).map(Arc::as_ref).collect();
+        let chosen = ChosenSteps::new(&self.step_selection, &self.periods, &stepped)?;
+        let steps = &lead_channel(channels).steps;
+        let windows = Windows::new(steps, &chosen.steps, &chosen.cuts, self.window_shape)?;
+        warn_of_uneven_windows(steps, &chosen.steps, &windows);
+        let sources = Sources::single(channels, windows);
+        Ok(self.with_groups(buffer_plan, sources, shard))
+    }
+
+    pub(super) fn resolve_stacks(
+        &self,
+        stacks: &[(String, Stack)],
+    ) -> Result<(ResolvedOptions, SamplePlan)> {
+        self.check_window_shape()?;
+        check_count("crops of a frame", self.crops_per_frame, MAX_STEPS)?;
+        if self.crops_per_frame > 1 && self.crop.is_empty() {
+            return Err(Error::InvalidArgument(
+                "there are several crops of each frame, but no crop is given".into(),
+            ));
+        }
+        let shard = self.resolve_shard()?;
+        let ResolvedStacks { channels, sources, plan } = ResolvedStacks::new(self, stacks)?;
+        let buffer_plan = self.buffer_on_cache_device()?.plan_for(channels)?;
+        Ok((self.with_groups(buffer_plan, sources, shard), plan))
+    }
+
+    fn with_groups(
+        &self,
+        mut buffer_plan: BufferPlan,
+        sources: Sources,
+        shard: Shard,
+    ) -> ResolvedOptions {
+        buffer_plan.cache = self.cache.clone();
+        let groups_by_codecs = group_channels(&buffer_plan.channels, &sources);
+        let groups = groups_for_reading(&groups_by_codecs, &buffer_plan.channels);
+        ResolvedOptions { buffer_plan, sources, groups, groups_by_codecs, shard }
+    }
+
+    pub(super) fn check_window_shape(&self) -> Result<()> {
         let WindowShape { len, spacing, hop, .. } = self.window_shape;
         check_count("frames in a window", len, MAX_STEPS)?;
         check_count("steps in a spacing", spacing, MAX_STEPS)?;
-        check_count("steps in a hop", hop, usize::MAX)?;
-        let shard = self.resolve_shard()?;
-        let buffer_plan = self.plan_buffer()?;
-        let channels = &buffer_plan.channels;
-        let chosen_steps = self.chosen_steps(channels)?;
-        let steps = &lead_channel(channels).steps;
-        let windows = Windows::new(steps, &chosen_steps, self.window_shape)?;
-        warn_of_uneven_windows(steps, &chosen_steps, &windows);
-        let groups_by_codecs = group_channels(channels, &windows);
-        let groups = groups_for_reading(&groups_by_codecs, channels, &windows.used_steps);
-        Ok(ResolvedOptions { buffer_plan, windows, groups, groups_by_codecs, shard })
+        check_count("steps in a hop", hop, usize::MAX)
     }
 
     /// The members of a [`Group`](crate::Group) divide their rank's shard between them.
@@ -64,22 +101,15 @@ impl FramesBuilder {
         })
     }
 
-    fn plan_buffer(&self) -> Result<BufferPlan> {
-        let mut buffer = self.buffer.clone().variables(self.channels_with_region()?);
-        if let Some(cache_device) = self.cache.as_ref().map(Cache::device) {
-            if let Some(device) = buffer.device.as_ref().filter(|&device| device != cache_device) {
-                let fault =
-                    format!("the frames are to be on {device}, but the cache is on {cache_device}");
-                return Err(Error::InvalidArgument(fault));
-            }
-            buffer = buffer.device(cache_device.clone());
+    fn buffer_on_cache_device(&self) -> Result<GpuBufferBuilder> {
+        let buffer = self.buffer.clone();
+        let Some(cache_device) = self.cache.as_ref().map(Cache::device) else { return Ok(buffer) };
+        if let Some(device) = buffer.device.as_ref().filter(|&device| device != cache_device) {
+            let fault =
+                format!("the frames are to be on {device}, but the cache is on {cache_device}");
+            return Err(Error::InvalidArgument(fault));
         }
-        let mut buffer_plan = buffer.plan()?;
-        buffer_plan.cache = self.cache.clone();
-        if self.shuffle == Some(Shuffle::Blocks) {
-            buffer_plan = buffer_plan.with_loader_within(MAX_STAGING_ALLOWANCE);
-        }
-        Ok(buffer_plan)
+        Ok(buffer.device(cache_device.clone()))
     }
 
     /// The requested channels, each with the part of the common region that applies to it.
@@ -87,68 +117,9 @@ impl FramesBuilder {
         let channels = self.buffer.requested_channels()?;
         let variables = channels.iter().map(|channel| self.series.variable(channel.variable()));
         let variables: Vec<_> = variables.collect::<Result<_>>()?;
-        let is_known =
-            |name: &str| variables.iter().any(|variable| variable.dimensions().contains(&name));
         // An unknown dimension is applied to every channel, so that the first channel refuses it.
-        let with_region = |(channel, variable): (Channel, &VariableInfo)| {
-            channel.within(&self.region, |name| {
-                variable.dimensions().contains(&name) || !is_known(name)
-            })
-        };
-        Ok(channels.into_iter().zip(&variables).map(with_region).collect())
-    }
-
-    /// The selected steps that lie in the range of times, in the order of the selection.
-    fn chosen_steps(&self, channels: &[Arc<ResolvedChannel>]) -> Result<Vec<usize>> {
-        let steps = &lead_channel(channels).steps;
-        let selected_count;
-        let selected: Box<dyn Iterator<Item = usize>> = match &self.step_selection {
-            StepSelection::List(list) => {
-                selected_count = list.len();
-                Box::new(list.iter().copied())
-            }
-            StepSelection::Span(span) => {
-                let slice = span.resolve(steps.len(), "steps")?;
-                selected_count = slice.count;
-                Box::new(slice.bounds().step_by(slice.stride))
-            }
-        };
-        let check_files_can_hold = |count: usize| {
-            // A list may repeat steps, and so be longer than the series.
-            let distinct_count = count.min(steps.len());
-            let mut stepped = channels.iter().filter(|channel| !channel.is_static);
-            stepped.try_for_each(|channel| channel.check_plausible_size(distinct_count))
-        };
-
-        let time_range = self.times.filter(|_| !steps.is_empty());
-        if time_range.is_none() {
-            // Refuse an implausible number of steps before listing them takes memory.
-            check_files_can_hold(selected_count)?;
-        } else if steps.calendar().is_none() {
-            return Err(steps_have_no_times(steps));
-        }
-        if selected_count > MAX_STEPS {
-            let fault = format!("more than {MAX_STEPS} steps are chosen; take them in parts");
-            return Err(Error::unsupported(steps.path(0).unwrap_or("".as_ref()), fault));
-        }
-
-        let is_in_time_range = |step| {
-            time_range
-                .is_none_or(|range| steps.time(step).is_some_and(|time| range.contains(&time)))
-        };
-        let mut chosen = Vec::new();
-        for step in selected {
-            if step >= steps.len() {
-                return Err(no_such_step(step, steps));
-            }
-            if is_in_time_range(step) {
-                chosen.push(step);
-            }
-        }
-        if chosen.is_empty() && selected_count > 0 {
-            log::warn!("none of the {selected_count} chosen steps lies in the range of times");
-        }
-        check_files_can_hold(chosen.len())?;
-        Ok(chosen)
+        let is_unknown =
+            |name: &str| variables.iter().all(|variable| !variable.dimensions().contains(&name));
+        channels.into_iter().map(|channel| self.with_region(channel, is_unknown)).collect()
     }
 }

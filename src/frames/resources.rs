@@ -1,10 +1,14 @@
-//! The resources that frames may use, and the two calls that allocate those resources.
+//! The resources that frames may use, and the calls that allocate those resources.
 
 use super::batch::batches::Batches;
+use super::batch::samples::Samples;
 use super::builder::FramesBuilder;
 use super::iterator::Frames;
+use super::order::windows::WindowShape;
+use super::sample::resolve::plan_single_stack;
+use super::stack::Stack;
 use crate::error::check_count;
-use crate::{Cache, Device, Inflate, Placement, Result, Transfer};
+use crate::{Cache, Device, Error, Inflate, Offset, Placement, Result, Transfer};
 
 /// Resources, and building.
 impl FramesBuilder {
@@ -18,9 +22,9 @@ impl FramesBuilder {
     ///
     /// The default is the lesser of 4 GiB and a quarter of the free memory, of which a single pass in
     /// order takes only what keeps loading busy. On a GPU, deflated chunks of over 85 MiB raise the
-    /// 4 GiB to as much as 8. So that its order is the same everywhere, a
-    /// block-wise shuffle is planned for 4 GiB. On a GPU it takes what that plan needs however little is
-    /// free. On a host that is short of memory it keeps its order, and may read chunks more than once.
+    /// 4 GiB to as much as 8. A job that needs more gets its need on top of that, up to half of the free
+    /// memory. So that its order is the same everywhere, a block-wise shuffle is planned without regard to
+    /// what is free. Where too little is, it keeps its order, and may read chunks more than once.
     pub fn memory(self, bytes: usize) -> Self {
         Self { buffer: self.buffer.memory(bytes), ..self }
     }
@@ -81,17 +85,57 @@ impl FramesBuilder {
         Self { reuses_between_epochs: reuses, ..self }
     }
 
+    /// Whether two batches are allocated at the start, within the budget. True by default. A caller of
+    /// [`Samples::poll_into`] needs none. Without them, the first call that needs them allocates them.
+    pub fn reserve_batches(self, reserves: bool) -> Self {
+        Self { reserves_batches: reserves, ..self }
+    }
+
     /// Allocates all the memory that is needed, and starts prefetching.
     pub fn build(self) -> Result<Frames> {
+        self.check_no_sample_options()?;
         self.start(self.resolve()?, None)
+    }
+
+    pub(super) fn check_no_sample_options(&self) -> Result<()> {
+        let fault = "only batches have crops, drawn dimensions and members";
+        if self.has_sample_options() { Err(Error::InvalidArgument(fault.into())) } else { Ok(()) }
     }
 
     /// As [`Self::build`], for batches of `size` windows that are assembled on the device.
     pub fn batches(self, size: usize) -> Result<Batches> {
         check_count("windows in a batch", size, usize::MAX)?;
-        let resolved = self.resolve()?;
-        let batch_plan = self.plan_batches(&resolved, size)?;
-        let frames = self.start(resolved, Some(&batch_plan))?;
-        Batches::new(frames, batch_plan)
+        let (resolved, samples) = if self.has_sample_options() {
+            self.check_window_shape()?;
+            let WindowShape { len, spacing, .. } = self.window_shape;
+            let offsets = (0..len).map(|frame| Offset::Steps((frame * spacing) as i64));
+            let stack = Stack::new(self.buffer.requested_channels()?).window(offsets);
+            self.resolve_stacks(&[(String::new(), stack)])?
+        } else {
+            let resolved = self.resolve()?;
+            let samples = plan_single_stack(&resolved.buffer_plan.channels, &resolved.sources)?;
+            (resolved, samples)
+        };
+        self.start_samples(resolved, samples, size).map(Batches)
+    }
+
+    /// As [`Self::batches`], with one array for each named stack. The stacks take the place of
+    /// [`Self::variables`], [`Self::window`] and [`Self::spacing`].
+    ///
+    /// Samples are counted along the first channel that is not static, leaving out stacks that
+    /// [hold](Stack::hold) their last value. The options that choose steps apply to that channel.
+    pub fn samples(
+        self,
+        stacks: impl IntoIterator<Item = (impl Into<String>, Stack)>,
+        size: usize,
+    ) -> Result<Samples> {
+        check_count("samples in a batch", size, usize::MAX)?;
+        if self.window_shape.len != 1 || self.window_shape.spacing != 1 {
+            let fault = "with stacks, give each stack its window, and no common window or spacing";
+            return Err(Error::InvalidArgument(fault.into()));
+        }
+        let stacks: Vec<_> = stacks.into_iter().map(|(name, stack)| (name.into(), stack)).collect();
+        let (resolved, samples) = self.resolve_stacks(&stacks)?;
+        self.start_samples(resolved, samples, size)
     }
 }

@@ -2,90 +2,174 @@
 
 use std::sync::Arc;
 
-use super::batch::batches::BatchPlan;
-use super::batch::layout::BatchLayout;
+use super::batch::samples::{BatchPlan, Samples};
 use super::budget::advice::log_advice;
 use super::budget::fit::{FittedPlan, fit};
 use super::budget::plan::RingPlan;
 use super::budget::request::PlanRequest;
 use super::builder::FramesBuilder;
+use super::crop::patches::{ChannelUse, PatchPlanner};
 use super::iterator::Frames;
 use super::order::blocks::ChannelGroup;
+use super::order::choice::ChosenShuffle;
+use super::order::resume::OrderOptions;
+use super::order::shuffle_budget::MAX_STAGING_ALLOWANCE;
 use super::prefetch::prefetcher::Prefetcher;
 use super::prefetch::ring::PrefetchRing;
 use super::prefetch::schedule::Schedule;
 use super::resolve::ResolvedOptions;
+use super::sample::plan::{PartContent, SamplePlan};
 use crate::Result;
+
+/// All that is decided before the budget is divided.
+pub(super) struct StartPlan {
+    pub resolved: ResolvedOptions,
+    pub order: OrderOptions,
+    shuffle: Option<ChosenShuffle>,
+    looping: bool,
+    batch_buffer_bytes: usize,
+    patch_planner: Option<PatchPlanner>,
+}
+
+impl StartPlan {
+    pub fn request(&self) -> PlanRequest<'_> {
+        PlanRequest {
+            buffer_plan: &self.resolved.buffer_plan,
+            order: &self.order,
+            groups: &self.resolved.groups,
+            groups_by_codecs: &self.resolved.groups_by_codecs,
+            shuffle: self.shuffle,
+            looping: self.looping,
+            batch_buffer_bytes: self.batch_buffer_bytes,
+        }
+    }
+}
 
 impl FramesBuilder {
     pub(super) fn plan_batches(
         &self,
         resolved: &ResolvedOptions,
+        samples: SamplePlan,
         size: usize,
     ) -> Result<BatchPlan> {
-        let layout = BatchLayout::new(&resolved.buffer_plan.channels)?;
-        let epoch_len = resolved.shard.range(resolved.windows.len()).len();
-        if self.drop_last && epoch_len < size {
-            log::warn!("an epoch has {epoch_len} windows, which fill no batch of {size}");
-        }
-        let max_frames = size.min(epoch_len) * self.window_shape.len;
-        let buffer_bytes = layout.frame_bytes.saturating_mul(max_frames);
-        Ok(BatchPlan { layout, size, drop_last: self.drop_last, buffer_bytes })
+        let epoch_len = resolved.shard.range(resolved.sources.lead().len()).len();
+        BatchPlan::new(samples, size, epoch_len, self.drop_last, self.reserves_batches)
     }
 
-    pub(super) fn plan_request<'a>(
+    pub(super) fn plan_start(
         &self,
-        resolved: &'a ResolvedOptions,
+        mut resolved: ResolvedOptions,
         batch_plan: Option<&BatchPlan>,
-    ) -> PlanRequest<'a> {
-        PlanRequest {
-            buffer_plan: &resolved.buffer_plan,
-            windows: &resolved.windows,
-            groups: &resolved.groups,
-            groups_by_codecs: &resolved.groups_by_codecs,
+    ) -> StartPlan {
+        let patch_planner = batch_plan.and_then(|plan| patch_planner(&plan.samples, &resolved));
+        let order = OrderOptions {
+            channels: resolved.buffer_plan.channels.clone(),
+            sources: resolved.sources.clone(),
             shuffle: self.shuffle,
             seed: self.seed,
+            repeats: self.crops_per_frame,
             shard: resolved.shard,
-            looping: self.looping,
-            reuses_between_epochs: self.reuses_between_epochs,
+            stated_budget: resolved.buffer_plan.stated_budget,
             batch_size: batch_plan.map_or(0, |plan| plan.size),
-            batch_buffer_bytes: batch_plan.map_or(0, BatchPlan::device_bytes),
+            sample_bytes: batch_plan.map_or(0, |plan| plan.samples.sample_bytes()),
+            // A block of patches has only the crops of one epoch.
+            reuses_between_epochs: self.reuses_between_epochs && patch_planner.is_none(),
+        };
+        let shuffle_inputs = order.shuffle_inputs(&resolved.groups_by_codecs);
+        let shuffle = self.shuffle.map(|shuffle| ChosenShuffle::new(shuffle, &shuffle_inputs));
+        if let Some(ChosenShuffle::Blocks { .. }) = shuffle {
+            resolved.buffer_plan = resolved.buffer_plan.with_loader_within(MAX_STAGING_ALLOWANCE);
         }
+        let batch_buffer_bytes = batch_plan.map_or(0, BatchPlan::device_bytes);
+        StartPlan {
+            resolved,
+            order,
+            shuffle,
+            looping: self.looping,
+            batch_buffer_bytes,
+            patch_planner,
+        }
+    }
+
+    pub(super) fn start_samples(
+        &self,
+        resolved: ResolvedOptions,
+        samples: SamplePlan,
+        size: usize,
+    ) -> Result<Samples> {
+        let batch_plan = self.plan_batches(&resolved, samples, size)?;
+        Samples::new(self.start(resolved, Some(&batch_plan))?, batch_plan)
     }
 
     pub(super) fn start(
         &self,
-        mut resolved: ResolvedOptions,
+        resolved: ResolvedOptions,
         batch_plan: Option<&BatchPlan>,
     ) -> Result<Frames> {
-        let fitted = fit(&self.plan_request(&resolved, batch_plan)).or_else(|_| {
+        let mut start = self.plan_start(resolved, batch_plan);
+        let fitted = fit(&start.request()).or_else(|_| {
             // Give up the staging that only adds speed, to leave more of the budget for slots.
-            resolved.buffer_plan = resolved.buffer_plan.minimal();
-            fit(&self.plan_request(&resolved, batch_plan))
+            start.resolved.buffer_plan = start.resolved.buffer_plan.minimal();
+            fit(&start.request())
         })?;
-        let request = self.plan_request(&resolved, batch_plan);
-        log_advice(&request, &fitted);
+        log_advice(&start.request(), &fitted);
 
         let FittedPlan { plan, order, amplification, .. } = fitted;
-        let rings = prefetch_rings(&request, &plan.rings);
-        let ring_of_channel =
-            ring_of_channel(resolved.buffer_plan.channels.len(), &resolved.groups);
-        let buffer_rings = plan.rings.into_iter().map(|ring_plan| ring_plan.ring).collect();
-        let buffer = resolved.buffer_plan.start(buffer_rings)?;
-        let schedule = Schedule::new(Arc::new(resolved.windows), order, self.looping, self.reverse);
-        let mut prefetcher =
-            Prefetcher::new(buffer, rings, ring_of_channel, schedule, self.on_bad_file);
+        let rings = prefetch_rings(&start.request(), &plan.rings);
+        let ResolvedOptions { buffer_plan, sources, groups, .. } = start.resolved;
+        let ring_of_channel = ring_of_channel(buffer_plan.channels.len(), &groups);
+        let buffer =
+            buffer_plan.start(plan.rings.into_iter().map(|ring_plan| ring_plan.ring).collect())?;
+        let schedule = Schedule::new(sources, order, self.looping, self.reverse);
+        let mut prefetcher = Prefetcher::new(
+            buffer,
+            rings,
+            ring_of_channel,
+            schedule,
+            start.patch_planner,
+            self.on_bad_file,
+        );
         prefetcher.reschedule()?;
-        Ok(Frames::new(prefetcher, amplification.factor))
+        Ok(Frames::new(prefetcher, start.order, amplification.factor))
     }
+}
+
+fn patch_planner(samples: &SamplePlan, resolved: &ResolvedOptions) -> Option<PatchPlanner> {
+    // A cache serves later epochs only with whole frames.
+    if resolved.buffer_plan.cache.is_some() || !samples.stacks.iter().any(|stack| stack.is_cropped)
+    {
+        return None;
+    }
+    let channels = &resolved.buffer_plan.channels;
+    let mut uses: Vec<Vec<ChannelUse>> = channels.iter().map(|_| Vec::new()).collect();
+    for (stack, stack_plan) in samples.stacks.iter().enumerate() {
+        for part in &stack_plan.parts {
+            if let PartContent::Variable(variable) = &part.content {
+                let grid_axes =
+                    variable.grid_axes.iter().copied().collect::<Option<_>>().unwrap_or_default();
+                uses[variable.channel].push(ChannelUse {
+                    stack,
+                    frames: variable.frames.clone(),
+                    grid_axes,
+                });
+            }
+        }
+    }
+    PatchPlanner::new(&samples.crops, channels, uses, &resolved.sources)
 }
 
 fn prefetch_rings(request: &PlanRequest<'_>, plans: &[RingPlan]) -> Vec<PrefetchRing> {
     let is_in_order = request.is_in_order();
     let mut rings = Vec::new();
     let mut first_slot = 0;
-    for plan in plans {
-        let ring = PrefetchRing::new(plan, first_slot, is_in_order, request.reuses_between_epochs);
+    for (group, plan) in request.groups.iter().zip(plans) {
+        let ring = PrefetchRing::new(
+            group,
+            plan,
+            first_slot,
+            is_in_order,
+            request.order.reuses_between_epochs,
+        );
         first_slot += ring.slot_count();
         rings.push(ring);
     }

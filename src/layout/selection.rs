@@ -176,10 +176,10 @@ impl Selection {
         Self { slices: slices.into(), ..Self::all(&shape) }
     }
 
-    /// The boxes that put these indices of each dimension into a dense array.
-    pub fn boxes(dimensions: &[Indices]) -> Vec<Self> {
-        let shape: Vec<usize> = dimensions.iter().map(Indices::len).collect();
-        let mut boxes = vec![Self::all(&shape)];
+    /// The boxes that put these indices of each dimension next to each other, at this selection's target
+    /// and with its strides.
+    pub fn boxes(self, dimensions: &[Indices]) -> Vec<Self> {
+        let mut boxes = vec![self];
         for (axis, indices) in dimensions.iter().enumerate() {
             let take = |mut part: Self, (before, run): (usize, IndexRun)| {
                 let first =

@@ -76,7 +76,8 @@ mod tests {
             chunk_shape in prop::array::uniform2(1..5usize),
             max_chunks in 1..9u64,
         ) {
-            let boxes = Selection::boxes(&indices.map(Indices::from_iter));
+            let indices = indices.map(Indices::from_iter);
+            let boxes = Selection::all(&indices.each_ref().map(Indices::len)).boxes(&indices);
             let parts = split_by_chunks(boxes.clone(), &chunk_shape, max_chunks);
             prop_assert_eq!(elements(&parts.concat()), elements(&boxes));
             let mut part_of_chunk = BTreeMap::new();

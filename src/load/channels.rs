@@ -38,7 +38,7 @@ impl ChannelState {
 /// One channel of a file request.
 pub(super) struct RequestedChannel {
     pub state: Arc<ChannelState>,
-    /// The channels of a request differ only in their normalisation.
+    /// The channels of a request may differ in their normalisation and their floating type.
     pub decoding: Arc<Decoding>,
     /// The byte of the load's target at which the channel's frames start.
     pub target_offset: usize,

@@ -40,5 +40,5 @@ pub(crate) use self::metrics::{Counter, Counters};
 pub use self::metrics::{Metrics, Stage};
 pub use self::options::Inflate;
 pub(crate) use self::options::LoaderOptions;
-pub(crate) use self::progress::{BadFrames, LoadRequest};
+pub(crate) use self::progress::{BadFrames, LoadRequest, Patches};
 pub(crate) use self::sizing::Sizing;

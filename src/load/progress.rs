@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use super::range_warning::MarkTally;
+use crate::dataset::Patch;
 use crate::device::Memory;
 use crate::error::catch_panic;
 use crate::layout::Indices;
@@ -25,9 +26,14 @@ pub(crate) struct LoadRequest {
     pub target: Arc<Memory>,
     /// For each channel, the byte of the target at which its frames start, or `None` to leave it out.
     pub offsets: Arc<[Option<usize>]>,
+    pub patches: Patches,
     /// If given, frames that cannot be read from a bad file are listed here, and the load goes on.
     pub bad_frames: Option<Arc<Mutex<BadFrames>>>,
 }
+
+/// By channel, the only parts of its frames that a load fills. They do not overlap, and are in the order of
+/// their frames. A channel that is not listed is filled whole.
+pub(crate) type Patches = BTreeMap<usize, Vec<Patch>>;
 
 /// The frames that hold no valid data, by their position in the load, each with the cause.
 pub(crate) type BadFrames = BTreeMap<usize, Error>;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::channels::{ChannelState, RequestedChannel, RequestedChannels};
 use super::file_read::FileRequest;
 use super::progress::{Load, LoadRequest};
-use crate::dataset::{FileSelection, ResolvedChannel};
+use crate::dataset::{FileSelection, Patch, ResolvedChannel};
 use crate::format::limits::MAX_CHUNKS_IN_LOAD;
 use crate::format::split_for_locating;
 use crate::layout::chunk_ranges;
@@ -42,7 +42,7 @@ impl RequestPlanner {
     ) -> Result<Self> {
         let mut variables: Vec<Vec<usize>> = Vec::new();
         for (index, channel) in channels.iter().enumerate() {
-            let is_same_variable = |other: usize| channels[other].has_same_files(channel);
+            let is_same_variable = |other: usize| channels[other].can_share_chunks(channel);
             match variables.iter_mut().find(|others| is_same_variable(others[0])) {
                 Some(others) => others.push(index),
                 None => variables.push(vec![index]),
@@ -54,10 +54,12 @@ impl RequestPlanner {
 
     /// The elements that a load writes.
     pub fn elements(&self, request: &LoadRequest) -> u64 {
-        let with_offsets = self.channels.iter().zip(request.offsets.iter());
-        let wanted = with_offsets.filter(|(_, offset)| offset.is_some());
-        let elements_per_step: usize = wanted.map(|(state, _)| state.channel.frame_len()).sum();
-        (elements_per_step * request.steps.len()) as u64
+        let elements_of = |index: usize| match request.patches.get(&index) {
+            Some(patches) => patches.iter().map(Patch::elements).sum(),
+            None => self.channels[index].channel.frame_len() * request.steps.len(),
+        };
+        let wanted = (0..self.channels.len()).filter(|&index| request.offsets[index].is_some());
+        wanted.map(elements_of).sum::<usize>() as u64
     }
 
     /// The requests that together write each of those elements once.
@@ -84,7 +86,11 @@ impl RequestPlanner {
         for &index in channels {
             let Some(target_offset) = request.offsets[index] else { continue };
             let state = &self.channels[index];
-            for selection in state.channel.file_selections(&request.steps) {
+            let of_channel = match request.patches.get(&index) {
+                Some(patches) => state.channel.patch_selections(&request.steps, patches),
+                None => state.channel.file_selections(&request.steps),
+            };
+            for selection in of_channel {
                 selections.push(ChannelSelection { state, target_offset, selection });
             }
         }

@@ -1,92 +1,129 @@
-//! Copies fields one after another into one array.
+//! Copies frames of one channel to their places in a batch: cropped, broadcast, and with the batch's sentinel.
+
+use std::ops::BitAnd;
+use std::slice;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::device::{Kernel, Memory, Pass};
-use crate::{Field, Result, Stream};
+use crate::device::{Kernel, Pass, Queue};
+use crate::{DType, Result};
 
-/// Bytes for each thread block: `GATHER_GROUP_BYTES` in kernels/gather.cuh.
-const THREAD_BLOCK_BYTES: u64 = 32768;
-/// The most copies in one launch, whose arguments list them: `GATHER_COPIES` in kernels/gather.cuh.
-const MAX_COPIES: usize = 64;
+/// Elements for each thread block: `GATHER_SEGMENT` in kernels/gather.cuh.
+const SEGMENT_LEN: usize = 8192;
+/// The most frames in one launch, whose arguments list them: `GATHER_MAX_FRAMES` in kernels/gather.cuh.
+const MAX_FRAMES: usize = 160;
 
-/// Queues the copies to `target`, from byte `offset` on.
-///
-/// # Safety
-/// Nothing else may read or write that part of `target` until the copies have run. In particular,
-/// none of the fields may lie there.
-pub(crate) unsafe fn gather(
-    fields: &[Field<'_>],
-    target: &Memory,
-    offset: usize,
-    stream: &Stream,
-) -> Result<()> {
-    let mut memories = vec![target];
-    let mut copies = Vec::new();
-    let mut end = offset;
-    for (memory, bytes) in
-        fields.iter().map(Field::memory_range).filter(|(_, bytes)| !bytes.is_empty())
-    {
-        copies.push(GatherCopy {
-            source: (memory.address() + bytes.start) as u64,
-            target: (target.address() + end) as u64,
-            bytes: bytes.len() as u64,
-            first_thread_block: 0,
-        });
-        end += bytes.len();
-        if !memories.iter().any(|known| std::ptr::eq(*known, memory)) {
-            memories.push(memory);
-        }
-    }
-    assert!(end <= target.len(), "fields are gathered outside their target");
-    let launch = |copies: &[GatherCopy]| {
-        // SAFETY: all ranges lie in their allocations, which are lent to the stream, and the caller
-        // keeps all other access away from the target.
-        unsafe { stream.queue().launch(Box::new(GatherKernel::new(copies))) }
-    };
-    Memory::lend_all(&memories, stream.queue(), || copies.chunks(MAX_COPIES).try_for_each(launch))?
+/// The rows or the columns of a plane: `GatherAxis` in kernels/gather.cuh.
+#[derive(Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct GatherAxis {
+    /// The points that are written. Unless a whole frame is one row, they are fewer than 2^31.
+    pub len: usize,
+    /// The points of the source. A crop that passes the last goes on from the first.
+    pub source_len: usize,
+    /// In elements. It is 0 where the source lacks this axis, and else 1 for columns.
+    pub source_stride: usize,
 }
 
-/// `Stretch` in kernels/gather.cuh.
+impl GatherAxis {
+    pub const SINGLE: Self = Self::whole(1, 0);
+
+    pub const fn whole(len: usize, source_stride: usize) -> Self {
+        Self { len, source_len: len, source_stride }
+    }
+
+    fn source_element(&self, point: usize) -> usize {
+        point % self.source_len * self.source_stride
+    }
+}
+
+/// How each frame of a channel becomes a dense array of shape `[planes, rows, columns]`.
+#[derive(Clone, Copy)]
+pub(crate) struct GatherShape {
+    pub planes: usize,
+    /// In elements.
+    pub source_plane_stride: usize,
+    pub rows: GatherAxis,
+    pub columns: GatherAxis,
+    pub dtype: DType,
+    /// The bits that replace NaN.
+    pub sentinel: Option<u64>,
+}
+
+/// One frame to copy: `GatherFrame` in kernels/gather.cuh.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct GatherCopy {
-    source: u64,
-    target: u64,
-    bytes: u64,
-    first_thread_block: u64,
+pub(crate) struct GatherFrame {
+    pub source: usize,
+    pub target: usize,
+    /// The source's row and column at which the crop starts.
+    pub origin: [u32; 2],
+}
+
+/// Queues the copies.
+///
+/// # Safety
+/// Each source and target must be an array of its shape on the queue's device. Until the copies have run,
+/// the sources must keep their values, and nothing else may use the targets.
+pub(crate) unsafe fn gather(
+    shape: &GatherShape,
+    frames: &[GatherFrame],
+    queue: &dyn Queue,
+) -> Result<()> {
+    let GatherShape { planes, source_plane_stride, rows, columns, dtype, sentinel } = *shape;
+    let segments_per_plane = (rows.len * columns.len).div_ceil(SEGMENT_LEN);
+    if planes * segments_per_plane == 0 {
+        return Ok(());
+    }
+    let magnitude_mask = u64::MAX >> (65 - 8 * dtype.size());
+    let mut args = GatherArgs {
+        planes,
+        source_plane_stride,
+        rows,
+        columns,
+        magnitude_mask: if sentinel.is_some() { magnitude_mask } else { 0 },
+        infinity: dtype.infinity_bits(),
+        sentinel: sentinel.unwrap_or(0),
+        element_bytes: dtype.size() as u32,
+        segments_per_plane: segments_per_plane as u32,
+        ..Zeroable::zeroed()
+    };
+    let frames_per_launch =
+        (i32::MAX as usize / (planes * segments_per_plane)).clamp(1, MAX_FRAMES);
+    for frames in frames.chunks(frames_per_launch) {
+        args.frames[..frames.len()].copy_from_slice(frames);
+        // SAFETY: the same contract.
+        unsafe { queue.launch(Box::new(GatherKernel { args, frame_count: frames.len() })) }?;
+    }
+    Ok(())
 }
 
 /// `GatherArgs` in kernels/gather.cuh.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct GatherArgs {
-    copies: [GatherCopy; MAX_COPIES],
-    count: u64,
+    planes: usize,
+    source_plane_stride: usize,
+    rows: GatherAxis,
+    columns: GatherAxis,
+    /// An element is NaN if these of its bits exceed `infinity`. With 0, no element is replaced.
+    magnitude_mask: u64,
+    infinity: u64,
+    sentinel: u64,
+    element_bytes: u32,
+    segments_per_plane: u32,
+    frames: [GatherFrame; MAX_FRAMES],
 }
 
 struct GatherKernel {
     args: GatherArgs,
-    thread_blocks: u64,
-}
-
-impl GatherKernel {
-    fn new(copies: &[GatherCopy]) -> Self {
-        let mut kernel = Self {
-            args: GatherArgs { count: copies.len() as u64, ..GatherArgs::zeroed() },
-            thread_blocks: 0,
-        };
-        for (entry, copy) in kernel.args.copies.iter_mut().zip(copies) {
-            *entry = GatherCopy { first_thread_block: kernel.thread_blocks, ..*copy };
-            kernel.thread_blocks += copy.bytes.div_ceil(THREAD_BLOCK_BYTES);
-        }
-        kernel
-    }
+    frame_count: usize,
 }
 
 impl Kernel for GatherKernel {
     fn passes(&self) -> Vec<Pass> {
-        vec![Pass::new("gather", self.thread_blocks as u32)]
+        let planes = (self.frame_count * self.args.planes) as u32;
+        vec![Pass::new("gather", planes * self.args.segments_per_plane)]
     }
 
     fn args(&self) -> &[u8] {
@@ -94,12 +131,57 @@ impl Kernel for GatherKernel {
     }
 
     unsafe fn run_on_host(&self) {
-        for copy in &self.args.copies[..self.args.count as usize] {
-            // SAFETY: the caller keeps both ranges alive, and the target free of other access.
+        for frame in &self.args.frames[..self.frame_count] {
+            // SAFETY: the same contract.
             unsafe {
-                (copy.target as *mut u8)
-                    .copy_from_nonoverlapping(copy.source as *const u8, copy.bytes as usize)
+                match self.args.element_bytes {
+                    1 => self.args.copy_frame(frame, |bits| bits as u8),
+                    2 => self.args.copy_frame(frame, |bits| bits as u16),
+                    4 => self.args.copy_frame(frame, |bits| bits as u32),
+                    _ => self.args.copy_frame(frame, |bits| bits),
+                }
+            }
+        }
+    }
+}
+
+impl GatherArgs {
+    /// # Safety
+    /// As for [`gather`], in host memory, with elements of the size of `Bits`.
+    unsafe fn copy_frame<Bits: Pod + Ord + BitAnd<Output = Bits>>(
+        &self,
+        frame: &GatherFrame,
+        narrow: fn(u64) -> Bits,
+    ) {
+        let Self { planes, source_plane_stride, rows, columns, .. } = *self;
+        let [magnitude_mask, infinity, sentinel] =
+            [self.magnitude_mask, self.infinity, self.sentinel].map(narrow);
+        let [first_row, first_column] = frame.origin.map(|point| point as usize);
+        // SAFETY: the target is a dense array that nothing else uses.
+        let target = unsafe {
+            slice::from_raw_parts_mut(frame.target as *mut Bits, planes * rows.len * columns.len)
+        };
+        for (row_number, target_row) in target.chunks_mut(columns.len).enumerate() {
+            let row_start = row_number / rows.len * source_plane_stride
+                + rows.source_element(first_row + row_number % rows.len);
+            let source_row_len = (columns.source_len - 1) * columns.source_stride + 1;
+            // SAFETY: the row lies in the source, which nothing writes.
+            let source_row = unsafe {
+                slice::from_raw_parts((frame.source as *const Bits).add(row_start), source_row_len)
             };
+            if columns.source_stride == 0 {
+                target_row.fill(source_row[0]);
+            } else {
+                let len_to_end = columns.len.min(columns.source_len - first_column);
+                let (to_end, wrapped) = target_row.split_at_mut(len_to_end);
+                to_end.copy_from_slice(&source_row[first_column..][..len_to_end]);
+                wrapped.copy_from_slice(&source_row[..wrapped.len()]);
+            }
+            if self.magnitude_mask != 0 {
+                for bits in target_row {
+                    *bits = if *bits & magnitude_mask > infinity { sentinel } else { *bits };
+                }
+            }
         }
     }
 }

@@ -1,10 +1,10 @@
 //! Small operations on fields. They run on the field's device, and give the same bits on each back end.
 
 mod colour;
-mod gather;
+pub(crate) mod forcing;
+pub(crate) mod gather;
 mod reduce;
 mod reduce_on_host;
 
 pub use colour::{Painter, Side};
-pub(crate) use gather::gather;
 pub use reduce::{Reducer, Summary};

@@ -20,9 +20,12 @@ pub enum Align {
     Identical,
     /// One step for each time that every joined series has. Steps without a time are left out.
     Common,
+    /// Each series keeps its own steps, as for daily beside 6-hourly data. Only the
+    /// [stacks](crate::Stack) of a sample can combine variables whose steps differ.
+    Separate,
 }
 
-named!(Align, "alignment": Identical = "identical", Common = "common");
+named!(Align, "alignment": Identical = "identical", Common = "common", Separate = "separate");
 
 /// The steps of one set of files.
 pub(crate) struct Timeline {

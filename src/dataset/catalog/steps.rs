@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::file_variable::FileVariable;
-use crate::dataset::cf::{Attributes, Calendar, Time};
+use crate::dataset::cf::{Attributes, Calendar, Time, TimePhase};
 use crate::layout::Slice;
 
 /// The steps of one variable, numbered from 0 through its files.
@@ -78,6 +78,19 @@ impl Steps {
             }
         }
         Self::new(files, kept_indices)
+    }
+
+    /// The steps of all `parts`, one part after another.
+    pub(in crate::dataset) fn concatenate<'a>(parts: impl Iterator<Item = &'a Self>) -> Self {
+        let mut files = Vec::new();
+        let mut kept_indices = BTreeMap::new();
+        for part in parts {
+            for (file_number, indices) in &part.kept_indices {
+                kept_indices.insert(files.len() + file_number, indices.clone());
+            }
+            files.extend_from_slice(&part.files);
+        }
+        Self::new(files.into(), kept_indices)
     }
 
     fn new(files: Arc<[FileVariable]>, kept_indices: BTreeMap<usize, Vec<usize>>) -> Self {
@@ -183,6 +196,14 @@ impl Steps {
     pub fn time(&self, step: usize) -> Option<Time> {
         let (file, index) = self.locate(step)?;
         *self.files[file].times()?.values.get(index)?
+    }
+
+    /// The phase of the time that is `micros` after a step's.
+    pub(crate) fn phase_after(&self, step: usize, micros: i128) -> Option<TimePhase> {
+        let (file, index) = self.locate(step)?;
+        let times = self.files[file].times()?;
+        let time = (*times.values.get(index)?)?;
+        Some(times.calendar.phase(times.calendar.micros(time) + micros))
     }
 
     /// The calendar of the times, as CF spells it.

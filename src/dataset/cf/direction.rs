@@ -63,11 +63,19 @@ pub(crate) fn from_name(name: &str) -> Option<Direction> {
 
 /// Whether a coordinate is in degrees east, and so wraps round.
 pub(crate) fn is_longitude(coordinate: &Variable) -> bool {
+    has_units(coordinate, &EAST_UNITS) || is_angle_named(coordinate, "lon", "longitude")
+}
+
+/// Whether a coordinate is in degrees north.
+pub(crate) fn is_latitude(coordinate: &Variable) -> bool {
+    has_units(coordinate, &NORTH_UNITS) || is_angle_named(coordinate, "lat", "latitude")
+}
+
+fn is_angle_named(coordinate: &Variable, short_name: &str, standard_name: &str) -> bool {
     let name = coordinate.base_name().to_ascii_lowercase();
-    let is_named_longitude = ["lon", "longitude"].contains(&&*name)
-        || coordinate.text("standard_name") == Some("longitude");
-    let may_be_degrees = coordinate.text("units").is_none_or(|units| units.starts_with("degree"));
-    has_units(coordinate, &EAST_UNITS) || (may_be_degrees && is_named_longitude)
+    let has_name = [short_name, standard_name].contains(&&*name)
+        || coordinate.text("standard_name") == Some(standard_name);
+    has_name && coordinate.text("units").is_none_or(|units| units.starts_with("degree"))
 }
 
 fn has_units(variable: &Variable, spellings: &[&str]) -> bool {

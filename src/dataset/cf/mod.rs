@@ -22,6 +22,7 @@ pub use direction::Direction;
 pub(super) use global_times::{MPAS_CALENDAR_ATTRIBUTE, coverage_start, is_coverage_attribute};
 pub use step_dim::StepDim;
 pub(super) use step_dim::{StepAxis, is_named_like_date};
+pub(crate) use time::TimePhase;
 #[cfg(feature = "testing")]
 pub use time::decode_time;
 pub(super) use time::{Calendar, DigitLayout, MAX_EXACT_F32, NamePattern, round_f32_times};

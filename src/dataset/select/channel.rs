@@ -145,6 +145,16 @@ impl Channel {
         Self { is_static: Some(is_static), ..self }
     }
 
+    /// The same channel, under the same name, of another variable.
+    pub(crate) fn of_variable(&self, variable: String) -> Self {
+        Self { variable, name: Some(self.name().into()), ..self.clone() }
+    }
+
+    /// The dimensions that are selected from or flipped.
+    pub(crate) fn dimension_names(&self) -> impl Iterator<Item = &str> {
+        self.selections.iter().map(|(name, _)| name).chain(&self.flips).map(String::as_str)
+    }
+
     /// Inherits the selections and flips of `region`, for the dimensions that the variable has. The
     /// channel's own selection of a dimension takes precedence.
     pub(crate) fn within(mut self, region: &Self, has_dimension: impl Fn(&str) -> bool) -> Self {

@@ -11,8 +11,6 @@ use crate::layout::{Indices, Slice};
 /// again never gets what an earlier series read.
 #[derive(PartialEq)]
 pub(crate) struct ContentKey {
-    /// The selected indices of each dimension of a frame.
-    pub(super) region: Vec<Indices>,
     pub(super) sources: Vec<FrameSource>,
     /// Keeps frames whose checksums were waived from a reader that verifies them.
     pub(super) is_verified: bool,
@@ -24,10 +22,12 @@ pub(super) struct FrameSource {
     pub file: FileVariable,
     /// Along the file's step dimension.
     pub indices: Slice,
+    /// The selected indices of each dimension of a frame.
+    pub region: Arc<[Indices]>,
     pub decoding: Arc<Decoding>,
 }
 
-/// Leaves out the region and the decodings, because few keys differ in those alone.
+/// Leaves out the regions and the decodings, because few keys differ in those alone.
 impl Hash for ContentKey {
     fn hash<H: Hasher>(&self, state: &mut H) {
         for FrameSource { file, indices, .. } in &self.sources {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::channel::Channel;
 use super::resolved_channel::{OutputOptions, ResolvedChannel};
-use crate::dataset::catalog::{FileVariable, Series, SeriesBuilder, VariableFiles};
+use crate::dataset::catalog::{FileVariable, Series, VariableFiles};
 use crate::dataset::validate::{check_same_steps, consistency, grid};
 use crate::util::escape::format_escaped;
 use crate::{Error, Result};
@@ -15,23 +15,10 @@ pub(crate) fn resolve_channels(
     channels: &[Channel],
     output: OutputOptions,
 ) -> Result<Vec<Arc<ResolvedChannel>>> {
-    let variables: Vec<VariableFiles<'_>> = channels
-        .iter()
-        .map(|channel| series.find_aligned(channel.variable()))
-        .collect::<Result<_>>()?;
-    let looks_static = |channel: &Channel, variable: &VariableFiles<'_>| {
-        channel.is_static.unwrap_or_else(|| variable.files.iter().all(FileVariable::looks_static))
-    };
-    // If every channel looks static, each file is one step of the channels that leave it open.
-    let any_is_stepped =
-        channels.iter().zip(&variables).any(|(channel, variable)| !looks_static(channel, variable));
-
     let mut resolved: Vec<Arc<ResolvedChannel>> = Vec::new();
-    for (channel, variable) in channels.iter().zip(&variables) {
-        let is_static =
-            channel.is_static.unwrap_or(any_is_stepped && looks_static(channel, variable));
-        let channel = ResolvedChannel::new(variable, channel, is_static, output)?;
-        check_fits_with(&channel, &resolved, &variable.scan.options)?;
+    for channel in resolve_apart(series, channels.iter().map(|channel| (channel, output)))? {
+        let channel = channel?;
+        check_fits_with(&channel, &resolved)?;
         resolved.push(Arc::new(channel));
     }
 
@@ -45,26 +32,58 @@ pub(crate) fn resolve_channels(
     Ok(resolved)
 }
 
-fn check_fits_with(
-    channel: &ResolvedChannel,
-    earlier: &[Arc<ResolvedChannel>],
-    options: &SeriesBuilder,
-) -> Result<()> {
+/// Resolves one channel after another, with no check that they fit together.
+pub(crate) fn resolve_apart<'a>(
+    series: &'a Series,
+    channels: impl Iterator<Item = (&'a Channel, OutputOptions)>,
+) -> Result<impl Iterator<Item = Result<ResolvedChannel>>> {
+    let mut found = Vec::new();
+    // If every channel looks static, each file is one step of the channels that leave it open.
+    let mut any_is_stepped = false;
+    for (channel, output) in channels {
+        let variable = series.find_aligned(channel.variable())?;
+        any_is_stepped |= !channel.is_static.unwrap_or_else(|| looks_static(&variable));
+        found.push((channel, output, variable));
+    }
+    Ok(found.into_iter().map(move |(channel, output, variable)| {
+        let is_static = channel.is_static.unwrap_or(any_is_stepped && looks_static(&variable));
+        ResolvedChannel::new(&variable, channel, is_static, output)
+    }))
+}
+
+fn looks_static(variable: &VariableFiles<'_>) -> bool {
+    variable.files.iter().all(FileVariable::looks_static)
+}
+
+fn check_fits_with(channel: &ResolvedChannel, earlier: &[Arc<ResolvedChannel>]) -> Result<()> {
     for other in earlier {
         if other.name == channel.name {
-            return Err(Error::InvalidArgument(format!(
-                "{} is named twice; give one of the two channels a name of its own",
-                channel.name
-            )));
+            return Err(Error::named_twice(&channel.name));
         }
-        grid::check_between_variables(channel.grid(), other.grid(), options)?;
+        channel.check_grid_against(other)?;
     }
     if !channel.is_static
         && let Some(reference) = earlier.iter().find(|other| !other.is_static)
     {
-        let files = reference.steps.files.iter().chain(channel.steps.files.iter());
-        consistency::check_calendars(files, options)?;
-        check_same_steps(&channel.name, &channel.steps, &reference.name, &reference.steps)?;
+        channel.check_calendar_against(reference)?;
+        channel.check_steps_against(reference)?;
     }
     Ok(())
+}
+
+impl ResolvedChannel {
+    /// Refuses two channels whose dimensions look alike, but run in opposite directions.
+    pub fn check_grid_against(&self, other: &Self) -> Result<()> {
+        grid::check_between_variables(self.grid(), other.grid(), &self.series_options)
+    }
+
+    pub fn check_calendar_against(&self, reference: &Self) -> Result<()> {
+        let files = reference.steps.files.iter().chain(self.steps.files.iter());
+        consistency::check_calendars(files, &self.series_options)
+    }
+
+    /// Fails unless both channels have the same steps.
+    pub fn check_steps_against(&self, reference: &Self) -> Result<()> {
+        check_same_steps(&self.name, &self.steps, &reference.name, &reference.steps)
+    }
 }

@@ -1,16 +1,21 @@
 //! A channel that has been checked against its files, and maps the steps of a load to those files.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::channel::Channel;
 use super::content_key::{ContentKey, FrameSource};
 use super::dimension::Dimension;
 use super::file_selection::FileSelection;
+use super::geography::{Geographic, GridAngles};
 use super::interleaving::Interleaving;
 use super::normalisation::resolve_normalisation;
+use super::patch::{Patch, cell_starts};
 use super::region::resolve_region;
-use crate::dataset::catalog::{FileRun, FileVariable, Steps, VariableFiles, whole_variable};
+use crate::dataset::catalog::{
+    FileRun, FileVariable, SeriesBuilder, Steps, VariableFiles, whole_variable,
+};
 use crate::dataset::cf::packing;
 use crate::dataset::validate::grid::ChannelGrid;
 use crate::dataset::validate::{check_no_steps_lost, consistency};
@@ -19,7 +24,7 @@ use crate::format::{CoalescedAxis, limits};
 use crate::layout::{Indices, Selection, Slice};
 use crate::store::retry::with_reopening;
 use crate::util::escape::escape_controls;
-use crate::{DType, Output, Result};
+use crate::{DType, Error, Output, Result};
 
 /// The form of the values in the frames of all channels, and whether the values are verified.
 #[derive(Clone, Copy)]
@@ -40,10 +45,11 @@ pub(crate) struct ResolvedChannel {
     pub is_static: bool,
     /// The prefix of the variable's scan, in a joined series.
     prefix: String,
-    valid_range: bool,
+    pub(super) series_options: SeriesBuilder,
     verifies_checksums: bool,
-    /// The selected indices of each dimension but the step dimension.
-    region: Vec<Indices>,
+    /// For each file, the selected indices of each dimension but the step dimension. Only the files of
+    /// [concatenated](Self::concatenate) channels differ in these.
+    regions: Vec<Arc<[Indices]>>,
     frame_shape: Vec<usize>,
     /// One per file.
     decodings: Vec<Arc<Decoding>>,
@@ -84,23 +90,58 @@ impl ResolvedChannel {
             dtype: decodings[0].output,
             is_static,
             prefix: variable.scan.prefix.clone(),
-            valid_range: options.valid_range,
+            series_options: options.clone(),
             verifies_checksums: output.verifies_checksums,
             frame_shape: region.iter().map(Indices::len).collect(),
-            region,
+            regions: vec![region.into(); steps.files.len()],
             decodings,
             coalesced: coalesced_axes(&steps.files, options.valid_range)?,
             steps,
         })
     }
 
-    pub(super) fn grid(&self) -> ChannelGrid<'_> {
-        ChannelGrid { file: &self.steps.files[0], region: &self.region }
+    /// One channel whose steps are those of all `parts`, one part after another. The parts must have frames
+    /// of the same shape and type.
+    pub fn concatenate(parts: &[Self]) -> Result<Self> {
+        let first = &parts[0];
+        if parts.iter().any(|part| part.normalisation() != first.normalisation()) {
+            let fault =
+                format!("the parts of {} that are drawn differ in their normalisation", first.name);
+            return Err(Error::InvalidArgument(fault));
+        }
+        let mut regions = Vec::new();
+        let mut decodings = Vec::new();
+        let mut coalesced = BTreeMap::new();
+        for part in parts {
+            for (file_number, axis) in &part.coalesced {
+                coalesced.insert(regions.len() + file_number, axis.clone());
+            }
+            regions.extend_from_slice(&part.regions);
+            decodings.extend_from_slice(&part.decodings);
+        }
+        Ok(Self {
+            name: first.name.clone(),
+            steps: Steps::concatenate(parts.iter().map(|part| &part.steps)),
+            prefix: first.prefix.clone(),
+            series_options: first.series_options.clone(),
+            frame_shape: first.frame_shape.clone(),
+            regions,
+            decodings,
+            coalesced,
+            ..*first
+        })
     }
 
-    /// Whether both channels are static or both are not, and are of the same variable in the same files.
-    pub fn has_same_files(&self, other: &Self) -> bool {
-        self.is_static == other.is_static && self.steps.files == other.steps.files
+    pub(super) fn grid(&self) -> ChannelGrid<'_> {
+        ChannelGrid { file: &self.steps.files[0], region: &self.regions[0] }
+    }
+
+    /// Whether one read of a chunk can serve both channels. They must be of the same variable in the same
+    /// files, and agree in being static and in being raw.
+    pub fn can_share_chunks(&self, other: &Self) -> bool {
+        self.is_static == other.is_static
+            && self.sentinel().is_some() == other.sentinel().is_some()
+            && self.steps.files == other.steps.files
     }
 
     pub fn frame_shape(&self) -> &[usize] {
@@ -109,8 +150,19 @@ impl ResolvedChannel {
 
     /// The dimensions of the frame at a step, as that step's file has them.
     pub fn dimensions(&self, step: usize) -> Vec<Dimension> {
-        let file = if self.is_static { None } else { self.steps.file_at(step) };
-        Dimension::of_frame(file.unwrap_or(&self.steps.files[0]), &self.region)
+        let located = if self.is_static { None } else { self.steps.locate(step) };
+        let (file_number, _) = located.unwrap_or_default();
+        Dimension::of_frame(&self.steps.files[file_number], &self.regions[file_number])
+    }
+
+    /// The latitude or longitude of each point of `grid`, which is some of the first file's dimensions.
+    pub fn angles(&self, coordinate: Geographic, grid: &[Dimension]) -> Result<GridAngles> {
+        coordinate.read(&self.steps.files[0], grid)
+    }
+
+    /// As [`cell_starts`], in the first file.
+    pub fn cell_starts(&self, dimension: usize) -> Vec<usize> {
+        cell_starts(&self.steps.files[0], &self.regions[0], dimension)
     }
 
     /// The elements in a frame. Saturates, so that an absurd header exceeds a budget and cannot wrap.
@@ -223,8 +275,14 @@ impl ResolvedChannel {
         if ndim > 1 {
             return Err(file.mismatch(format!("{name} is no axis: it has {ndim} dimensions")));
         }
-        let read =
-            || whole_variable::read_as(&file.scanned.reopen()?, index, dtype, self.valid_range);
+        let read = || {
+            whole_variable::read_as(
+                &file.scanned.reopen()?,
+                index,
+                dtype,
+                self.series_options.valid_range,
+            )
+        };
         with_reopening(read).map(Ok)
     }
 
@@ -236,27 +294,50 @@ impl ResolvedChannel {
         }
         for (mut first_frame, run) in steps.runs() {
             for FileRun { file, indices } in self.steps.file_runs(run.slice) {
-                let boxes = self.boxes(file, indices, first_frame);
+                let boxes = self.boxes(file, indices, first_frame, None);
                 let frames = first_frame..first_frame + indices.count;
                 first_frame = frames.end;
-                match selections.last_mut() {
-                    Some(selection) if selection.file_number == file => {
-                        selection.boxes.extend(boxes);
-                        selection.frames.end = frames.end;
-                    }
-                    _ => selections.push(FileSelection {
-                        file_number: file,
-                        decoding: Arc::clone(&self.decodings[file]),
-                        boxes,
-                        frames,
-                        coalesced: self.coalesced.get(&file).cloned(),
-                        verifies_checksums: self.verifies_checksums,
-                        source: self.steps.files[file].clone(),
-                    }),
-                }
+                self.add_boxes(&mut selections, file, boxes, frames);
             }
         }
         selections
+    }
+
+    /// As [`Self::file_selections`], for only some patches, which are in the order of their frames.
+    pub fn patch_selections(&self, steps: &Indices, patches: &[Patch]) -> Vec<FileSelection> {
+        let mut selections = Vec::new();
+        for patch in patches.iter().filter(|patch| patch.elements() > 0) {
+            let located = steps.get(patch.frame).and_then(|step| self.steps.locate(step));
+            let (file, index) = located.expect("a patch lies in a frame of the load");
+            let boxes = self.boxes(file, Slice::new(index, 1, 1), patch.frame, Some(patch));
+            self.add_boxes(&mut selections, file, boxes, patch.frame..patch.frame + 1);
+        }
+        selections
+    }
+
+    /// Adds the boxes to the last selection if that is of the same file, and else starts a new one.
+    fn add_boxes(
+        &self,
+        selections: &mut Vec<FileSelection>,
+        file_number: usize,
+        boxes: Vec<Selection>,
+        frames: Range<usize>,
+    ) {
+        match selections.last_mut() {
+            Some(selection) if selection.file_number == file_number => {
+                selection.boxes.extend(boxes);
+                selection.frames.end = frames.end;
+            }
+            _ => selections.push(FileSelection {
+                file_number,
+                decoding: Arc::clone(&self.decodings[file_number]),
+                boxes,
+                frames,
+                coalesced: self.coalesced.get(&file_number).cloned(),
+                verifies_checksums: self.verifies_checksums,
+                source: self.steps.files[file_number].clone(),
+            }),
+        }
     }
 
     /// The cache key of the frames at `steps`.
@@ -265,24 +346,31 @@ impl ResolvedChannel {
         let sources = runs.map(|FileRun { file, indices }| FrameSource {
             file: self.steps.files[file].clone(),
             indices,
+            region: Arc::clone(&self.regions[file]),
             decoding: Arc::clone(&self.decodings[file]),
         });
-        ContentKey {
-            region: self.region.clone(),
-            sources: sources.collect(),
-            is_verified: self.verifies_checksums,
-        }
+        ContentKey { sources: sources.collect(), is_verified: self.verifies_checksums }
     }
 
-    /// The region's boxes at `indices` of a file's step dimension, placed from `first_frame` on.
-    fn boxes(&self, file_number: usize, indices: Slice, first_frame: usize) -> Vec<Selection> {
+    /// The boxes of the region, or of a patch of it, at `indices` of a file's step dimension. They are
+    /// placed from `first_frame` on.
+    fn boxes(
+        &self,
+        file_number: usize,
+        indices: Slice,
+        first_frame: usize,
+        patch: Option<&Patch>,
+    ) -> Vec<Selection> {
         let frame_len = self.frame_len() as u64;
         let file = &self.steps.files[file_number];
         let ndim = file.variable().dimensions.len();
         let frame_axes = file.frame_axes();
-        let region: PerAxis<Indices> = (frame_axes.iter().zip(&self.region))
-            .map(|(&frame_axis, indices)| file.stored_indices(frame_axis, indices))
-            .collect();
+        let whole_region = &self.regions[file_number];
+        let patch_region = patch.map(|patch| patch.of_region(whole_region));
+        let region: PerAxis<Indices> =
+            (frame_axes.iter().zip(patch_region.as_deref().unwrap_or(whole_region)))
+                .map(|(&frame_axis, indices)| file.stored_indices(frame_axis, indices))
+                .collect();
         let in_file_order = |in_frame: Selection| {
             // A coalesced axis keeps this one index.
             let mut selection = Selection::all(&vec![1; ndim]);
@@ -297,7 +385,13 @@ impl ResolvedChannel {
             }
             selection
         };
-        Selection::boxes(&region).into_iter().map(in_file_order).collect()
+        let mut frame = Selection::all(&self.frame_shape);
+        for (points, &stride) in
+            patch.iter().flat_map(|patch| &patch.points).zip(&frame.target_strides)
+        {
+            frame.target += points.start as u64 * stride as u64;
+        }
+        frame.boxes(&region).into_iter().map(in_file_order).collect()
     }
 }
 

@@ -46,6 +46,7 @@ impl Series {
                     check_same_steps(&timeline.name, &timeline.steps, &first.name, &first.steps)?;
                 }
             }
+            Align::Separate => {}
             Align::Common => {
                 let kept_times = common_times(&timelines)?.map(Arc::new);
                 if let Some(kept_times) = &kept_times {

@@ -18,11 +18,12 @@ static FATBIN: &Aligned<[u8]> =
     &Aligned(*include_bytes!(concat!(env!("OUT_DIR"), "/ncfeed.fatbin")));
 
 /// All kernels are looked up at once, because loading one later would wait for the caller's kernels.
-const KERNELS: [&str; 15] = [
+const KERNELS: [&str; 16] = [
     "colour",
     "decode",
     "decode_and_mark",
     "fill",
+    "forcing",
     "gather",
     "inflate_emit",
     "inflate_find",

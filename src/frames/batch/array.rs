@@ -1,10 +1,10 @@
-//! [`Batch`]: the windows of one batch, as one array.
+//! [`Batch`] and [`Sample`]: the windows of one batch, as one array and as one for each stack.
 
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::layout::BatchLayout;
+use super::info::BatchInfo;
 use crate::device::Memory;
 use crate::runtime::ReadableArray;
 use crate::{Array, AsStream, DType, Element, Error, HostBuffer, Pending, Result, Time, View};
@@ -15,44 +15,49 @@ use crate::{Array, AsStream, DType, Element, Error, HostBuffer, Pending, Result,
 pub struct Batch {
     /// Fully written before the caller gets the batch, and not written again while the batch lives.
     pub(crate) memory: Arc<Memory>,
-    pub(super) layout: Arc<BatchLayout>,
-    pub(super) shape: Vec<usize>,
-    /// The step of each frame, sample after sample. `times` has the same order.
-    pub(super) steps: Vec<usize>,
-    pub(super) times: Vec<Option<Time>>,
-    pub(super) epoch: u64,
+    pub(super) info: BatchInfo,
 }
 
 impl Batch {
-    /// The number of samples, of frames in a sample and of planes in a frame, and then the grid.
+    /// Everything but the values. It may outlive the batch.
+    pub fn info(&self) -> &BatchInfo {
+        &self.info
+    }
+
+    /// The number of samples, of frames in a sample and of planes in a frame, and then the grid. Any
+    /// [axes](crate::Stack::axis) follow the samples.
     pub fn shape(&self) -> &[usize] {
-        &self.shape
+        self.info.shape()
     }
 
     /// The type of the elements.
     pub fn dtype(&self) -> DType {
-        self.layout.dtype
+        self.info.dtype()
     }
 
-    /// The name of each channel, and where its levels lie along the third dimension. A static
-    /// channel is repeated in every frame.
+    /// As [`BatchInfo::channels`].
     pub fn channels(&self) -> impl ExactSizeIterator<Item = (&str, Range<usize>)> {
-        self.layout.channels.iter().map(|channel| (&*channel.name, channel.planes.clone()))
+        self.info.channels()
     }
 
     /// The steps of each sample.
     pub fn steps(&self) -> impl ExactSizeIterator<Item = &[usize]> {
-        self.steps.chunks(self.shape[1])
+        self.info.steps()
     }
 
     /// The times of each sample, where they are known.
     pub fn times(&self) -> impl ExactSizeIterator<Item = &[Option<Time>]> {
-        self.times.chunks(self.shape[1])
+        self.info.times()
+    }
+
+    /// As [`BatchInfo::origins`].
+    pub fn origins(&self) -> Vec<(&str, Vec<usize>)> {
+        self.info.origins()
     }
 
     /// The epoch that all the samples belong to.
     pub fn epoch(&self) -> u64 {
-        self.epoch
+        self.info.epoch()
     }
 
     /// Lends the device pointer, as [`Field::on`](crate::Field::on) does.
@@ -62,7 +67,7 @@ impl Batch {
         launch: impl FnOnce(View<'_, T>) -> R,
     ) -> Result<R> {
         self.len_as::<T>()?;
-        self.memory.lend(0, &self.shape, stream, launch)
+        self.memory.lend(0, self.shape(), stream, launch)
     }
 
     /// The elements in place on the host back end, or `None` on a GPU.
@@ -100,22 +105,53 @@ impl Batch {
         self.readable()?.copy_to(target, stream)
     }
 
-    pub(super) fn sample_count(&self) -> usize {
-        self.shape[0]
-    }
-
     fn readable<T: Element>(&self) -> Result<ReadableArray<'_, T>> {
-        self.len_as::<T>().map(|_| ReadableArray::new(&self.memory, 0, &self.shape))
+        self.len_as::<T>().map(|_| ReadableArray::new(&self.memory, 0, self.shape()))
     }
 
     /// The number of elements, or an error unless they are of type `T`.
     fn len_as<T: Element>(&self) -> Result<usize> {
-        Error::check_type::<T>("the batch", self.dtype()).map(|()| self.shape.iter().product())
+        Error::check_type::<T>("the batch", self.dtype()).map(|()| self.shape().iter().product())
     }
 }
 
 impl fmt::Debug for Batch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Batch({} {:?})", self.dtype(), self.shape)
+        write!(f, "Batch({} {:?})", self.dtype(), self.shape())
+    }
+}
+
+/// One [`Batch`] for each stack, all of the same samples.
+#[derive(Debug)]
+pub struct Sample(Vec<Batch>);
+
+impl Sample {
+    pub(super) fn new(batches: Vec<Batch>) -> Self {
+        Self(batches)
+    }
+
+    /// The batch of the stack with this name.
+    pub fn batch(&self, name: &str) -> Result<&Batch> {
+        self.0.iter().find(|batch| batch.info.name() == name).ok_or_else(|| {
+            let names: Vec<&str> = self.0.iter().map(|batch| batch.info.name()).collect();
+            Error::InvalidArgument(format!(
+                "there is no stack {name:?}; there are: {}",
+                names.join(", ")
+            ))
+        })
+    }
+
+    /// All batches, in the order of the stacks.
+    pub fn batches(&self) -> &[Batch] {
+        &self.0
+    }
+
+    /// The same, each of which can then be dropped by itself.
+    pub fn into_batches(self) -> Vec<Batch> {
+        self.0
+    }
+
+    pub(super) fn into_only_batch(mut self) -> Batch {
+        self.0.swap_remove(0)
     }
 }

@@ -1,6 +1,8 @@
-//! Training batches: several windows, copied into one array on the device.
+//! Training batches: several samples, copied into one array for each stack on the device.
 
 pub(super) mod array;
+mod assembler;
 pub(super) mod batches;
-mod grid;
-pub(super) mod layout;
+mod forcings;
+pub(super) mod info;
+pub(super) mod samples;

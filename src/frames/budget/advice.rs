@@ -5,6 +5,7 @@ use log::Level;
 use super::fit::{FittedPlan, fit};
 use super::plan::Plan;
 use super::request::PlanRequest;
+use crate::frames::order::choice::ChosenShuffle;
 use crate::frames::order::epoch::{EpochOrder, Shuffle};
 use crate::util::escape::escape_controls;
 
@@ -22,27 +23,32 @@ pub(crate) fn log_advice(request: &PlanRequest<'_>, fitted: &FittedPlan) {
 
 fn log_read_amplification(request: &PlanRequest<'_>, fitted: &FittedPlan) {
     let factor = fitted.amplification.factor;
-    let level = if factor > TOLERABLE_AMPLIFICATION { Level::Warn } else { Level::Info };
+    let group = &request.groups[fitted.amplification.worst_ring];
+    // This is the price of mixing, and no more than loading each sample by itself costs.
+    let is_expected = request.order.shuffle == Some(Shuffle::Auto)
+        && request.shuffle == Some(ChosenShuffle::Exact)
+        && group.boundaries.time_chunks.longest() == 1;
+    let level =
+        if factor > TOLERABLE_AMPLIFICATION && !is_expected { Level::Warn } else { Level::Info };
     if factor <= 1.0 || !log::log_enabled!(level) {
         return;
     }
-    let group = &request.groups[fitted.amplification.worst_ring];
     let chunk_steps = group.boundaries.time_chunks.longest();
     let block_steps = fitted.plan.rings[fitted.amplification.worst_ring].ring.slot_steps;
-    let spanned_steps = request.windows.shape.reach() + 1;
+    let spanned_steps = group.windows.shape.reach() + 1;
     let is_interleaved = request.is_interleaved(fitted.amplification.worst_ring);
     let (cause, hint): (String, _) = match request.shuffle {
         Some(_) if is_interleaved => {
             ("the shuffle parts steps that lie interleaved in them".into(), "select less")
         }
-        Some(Shuffle::Exact) => {
+        Some(ChosenShuffle::Exact) => {
             ("an exact shuffle comes back to them".into(), "shuffle block-wise")
         }
         _ if fitted.lacks_room_for_pool => (
             "this process's share of the free memory cannot hold the blocks that are shuffled together".into(),
             "state a memory budget, so that the shuffle is planned for it",
         ),
-        None if !request.windows.is_ascending => {
+        None if !group.windows.is_ascending => {
             ("the list of steps comes back to them".into(), "sort the list")
         }
         _ if block_steps < chunk_steps && is_interleaved => (
@@ -57,7 +63,7 @@ fn log_read_amplification(request: &PlanRequest<'_>, fitted: &FittedPlan) {
             ),
             "select less",
         ),
-        Some(Shuffle::Blocks) => (
+        Some(ChosenShuffle::Blocks { .. }) => (
             "windows reach out of the blocks that are shuffled together".into(),
             "use shorter windows",
         ),

@@ -6,6 +6,7 @@ use super::plan::{Plan, RingPlan};
 use super::request::PlanRequest;
 use crate::frames::order::epoch::EpochOrder;
 use crate::frames::order::partition::Partition;
+use crate::frames::order::windows::Windows;
 
 pub(crate) struct ReadAmplification {
     /// How often each chunk is decompressed on average, in the ring where that is most often.
@@ -19,7 +20,7 @@ impl ReadAmplification {
     pub fn estimate(request: &PlanRequest<'_>, plan: &Plan, order: &EpochOrder) -> Self {
         let mut estimate = Self { factor: 1.0, worst_ring: 0, decompressed_bytes: 0 };
         for (index, (group, ring_plan)) in request.groups.iter().zip(&plan.rings).enumerate() {
-            let loads = loads_per_block(request, ring_plan, order);
+            let loads = loads_per_block(request, &group.windows, ring_plan, order);
             let steps =
                 decompressed_steps(&group.boundaries.time_chunks, &ring_plan.blocks, &loads);
             estimate.decompressed_bytes += steps.total as u128 * ring_plan.ring.step_bytes as u128;
@@ -34,7 +35,12 @@ impl ReadAmplification {
 }
 
 /// How often the first epoch loads each block, if the least recently used block is always evicted.
-fn loads_per_block(request: &PlanRequest<'_>, plan: &RingPlan, order: &EpochOrder) -> Vec<usize> {
+fn loads_per_block(
+    request: &PlanRequest<'_>,
+    windows: &Windows,
+    plan: &RingPlan,
+    order: &EpochOrder,
+) -> Vec<usize> {
     let block_count = plan.blocks.len();
     if plan.ring.slots >= block_count || (request.is_in_order() && plan.holds_spanned_blocks()) {
         return vec![1; block_count];
@@ -43,8 +49,8 @@ fn loads_per_block(request: &PlanRequest<'_>, plan: &RingPlan, order: &EpochOrde
     let mut last_use = vec![usize::MAX; block_count];
     // A resident block is identified by the time of its last use.
     let mut resident = BTreeSet::new();
-    let windows = order.windows_of(0).into_iter();
-    let uses = windows.flat_map(|window| plan.blocks.touched_by(request.windows, window as usize));
+    let played = order.windows_of(0).into_iter();
+    let uses = played.flat_map(|window| plan.blocks.touched_by(windows, window as usize));
     for (now, block) in uses.enumerate() {
         let was_resident = resident.remove(&last_use[block]);
         if !was_resident {

@@ -8,8 +8,10 @@ use super::plan::{MAX_SLOTS, Plan, RingPlan};
 use super::request::PlanRequest;
 use crate::buffer::lead_channel;
 use crate::frames::order::blocks::BlockSize;
+use crate::frames::order::choice::ChosenShuffle;
 use crate::frames::order::epoch::{BlockShuffle, EpochOrder};
 use crate::frames::order::partition::WindowFootprint;
+use crate::frames::order::shuffle_budget::DEFAULT_BUDGET;
 use crate::frames::order::shuffle_plan::{BudgetShortfall, ShuffleInputs, ShufflePlan};
 use crate::{Error, Result};
 
@@ -27,7 +29,7 @@ pub(crate) struct FittedPlan {
     pub plan: Plan,
     pub order: EpochOrder,
     pub amplification: ReadAmplification,
-    /// Whether the host has too little memory for the blocks that a block-wise shuffle mixes.
+    /// Whether too little memory is free for the blocks that a block-wise shuffle mixes.
     pub lacks_room_for_pool: bool,
 }
 
@@ -42,9 +44,11 @@ pub(crate) fn fit(request: &PlanRequest<'_>) -> Result<FittedPlan> {
 }
 
 fn fit_time_chunks(request: &PlanRequest<'_>) -> Result<FittedPlan, BudgetShortfall> {
-    match request.is_block_shuffle() {
-        true => fit_block_shuffle(request),
-        false => fit_up_to_ceiling(request, None),
+    match request.shuffle {
+        Some(ChosenShuffle::Blocks { default_budget }) => {
+            fit_block_shuffle(request, default_budget)
+        }
+        _ => fit_up_to_ceiling(request, None),
     }
 }
 
@@ -61,16 +65,14 @@ fn fit_interleaved_out_of_order(request: &PlanRequest<'_>) -> Result<FittedPlan,
     })
 }
 
-fn fit_block_shuffle(request: &PlanRequest<'_>) -> Result<FittedPlan, BudgetShortfall> {
-    let ShufflePlan { shuffle, rings } = ShufflePlan::new(&ShuffleInputs {
-        channels: &request.buffer_plan.channels,
-        groups: request.groups,
-        windows: request.windows,
-        shard: request.shard,
-        stated_budget: request.buffer_plan.stated_budget,
-        batch_size: request.batch_size,
-        reuses_between_epochs: request.reuses_between_epochs,
-    })?;
+fn fit_block_shuffle(
+    request: &PlanRequest<'_>,
+    default_budget: usize,
+) -> Result<FittedPlan, BudgetShortfall> {
+    // Advice tries other budgets than the caller's.
+    let stated_budget = request.buffer_plan.stated_budget;
+    let inputs = ShuffleInputs { stated_budget, ..request.order.shuffle_inputs(request.groups) };
+    let ShufflePlan { shuffle, rings } = ShufflePlan::new(&inputs, default_budget)?;
     let rings = request.groups.iter().zip(rings).map(|(group, ring)| {
         let mut ring_plan = RingPlan::new(request, group, ring.blocks, ring.footprint);
         ring_plan.ring.slots = ring.min_slots;
@@ -78,7 +80,9 @@ fn fit_block_shuffle(request: &PlanRequest<'_>) -> Result<FittedPlan, BudgetShor
     });
     let plan = Plan { rings: rings.collect() };
     let bytes = plan.bytes().saturating_add(overhead_bytes(request));
-    if request.buffer_plan.host_ceiling.is_some_and(|ceiling| bytes > ceiling) {
+    // A GPU refuses an allocation that it has no memory for, where the host would kill the process later.
+    let is_left_to_the_gpu = !request.buffer_plan.device.is_host() && bytes <= DEFAULT_BUDGET;
+    if !is_left_to_the_gpu && request.buffer_plan.ceiling.is_some_and(|ceiling| bytes > ceiling) {
         // The order stays, because other ranks and saved positions rely on it. Any ring can play it.
         let fitted = fit_up_to_ceiling(request, Some(&shuffle))?;
         return Ok(FittedPlan { lacks_room_for_pool: true, ..fitted });
@@ -91,13 +95,13 @@ fn cheaper(first: FittedPlan, second: FittedPlan) -> FittedPlan {
     std::cmp::min_by_key(first, second, |fitted| fitted.amplification.decompressed_bytes)
 }
 
-/// Where the host's default budget cannot hold the smallest ring, that ring is added to the budget.
+/// Where the default budget cannot hold the smallest ring, that ring is added to the budget.
 fn fit_up_to_ceiling(
     request: &PlanRequest<'_>,
     shuffle: Option<&BlockShuffle>,
 ) -> Result<FittedPlan, BudgetShortfall> {
     fit_any_order(request, shuffle).or_else(|shortfall| {
-        let Some(ceiling) = request.buffer_plan.host_ceiling else { return Err(shortfall) };
+        let Some(ceiling) = request.buffer_plan.ceiling else { return Err(shortfall) };
         let budget = ceiling.min(shortfall.budget_bytes.saturating_add(shortfall.needed_bytes));
         let buffer_plan = &request.buffer_plan.raised_to(budget);
         fit_any_order(&PlanRequest { buffer_plan, ..*request }, shuffle)
@@ -136,7 +140,7 @@ fn fit_any_order(
 fn minimal_plan(request: &PlanRequest<'_>, size: BlockSize) -> Plan {
     let rings = request.groups.iter().map(|group| {
         let blocks = group.blocks(size, max_joined_steps(request));
-        let footprint = WindowFootprint::new(&blocks, request.windows);
+        let footprint = WindowFootprint::new(&blocks, &group.windows);
         RingPlan::new(request, group, blocks, footprint)
     });
     Plan { rings: rings.collect() }
@@ -153,12 +157,7 @@ fn complete(
         max_bytes = max_bytes.min(single_pass_bytes(request, &plan));
     }
     plan.grow(max_bytes);
-    let order = EpochOrder {
-        window_count: request.windows.len(),
-        seed: request.shuffle.is_some().then_some(request.seed),
-        block_shuffle,
-        shard: request.shard,
-    };
+    let order = request.order.order(block_shuffle);
     let amplification = ReadAmplification::estimate(request, &plan, &order);
     FittedPlan { plan, order, amplification, lacks_room_for_pool: false }
 }
@@ -186,7 +185,7 @@ fn target_block_bytes(request: &PlanRequest<'_>) -> usize {
 /// Whether the caller stated the budget, or blocks may be played again and so are worth keeping.
 fn uses_whole_budget(request: &PlanRequest<'_>) -> bool {
     let replays_from_ring =
-        request.looping && request.reuses_between_epochs && !request.epoch_fits_cache();
+        request.looping && request.order.reuses_between_epochs && !request.epoch_fits_cache();
     request.buffer_plan.stated_budget.is_some() || !request.is_in_order() || replays_from_ring
 }
 
@@ -211,10 +210,10 @@ fn single_pass_bytes(request: &PlanRequest<'_>, minimal_plan: &Plan) -> usize {
 /// from that only if the whole series stays resident.
 fn max_joined_steps(request: &PlanRequest<'_>) -> usize {
     let steps_in_budget = bytes_for_slots(request) / request.step_bytes().max(1);
-    let useful_steps = request.windows.used_steps.len() * request.copies_per_block();
+    let useful_steps = request.windows().used_steps.len() * request.copies_per_block();
     let resident_steps = steps_in_budget.min(useful_steps);
     let series_stays_resident = uses_whole_budget(request)
-        && request.reuses_between_epochs
+        && request.order.reuses_between_epochs
         && useful_steps <= steps_in_budget;
     if resident_steps > MAX_SLOTS && (series_stays_resident || !request.is_in_order()) {
         resident_steps.div_ceil(MAX_SLOTS / 2)
@@ -228,7 +227,7 @@ fn over_budget(request: &PlanRequest<'_>, shortfall: BudgetShortfall) -> Error {
     let name = &channel.name;
     let path = channel.steps.path(0).unwrap_or("".as_ref()).display();
     let frame_bytes = request.step_bytes();
-    let windows = match request.windows.shape.len {
+    let windows = match request.windows().shape.len {
         1 => "frames".into(),
         len => format!("windows of {len} frames"),
     };

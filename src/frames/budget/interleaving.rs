@@ -13,9 +13,9 @@ use crate::frames::order::partition::Partition;
 pub(crate) fn groups_for_reading(
     groups: &[ChannelGroup],
     channels: &[Arc<ResolvedChannel>],
-    used_steps: &[usize],
 ) -> Vec<ChannelGroup> {
     let for_reading = |group: &ChannelGroup| {
+        let used_steps = &group.windows.used_steps;
         let members = group.channels.iter().map(|&index| &channels[index]);
         let interleaved: Vec<_> = members.filter(|channel| channel.is_interleaved()).collect();
         if interleaved.is_empty() {

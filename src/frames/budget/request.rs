@@ -2,37 +2,36 @@
 
 use crate::buffer::{BufferPlan, step_bytes};
 use crate::frames::order::blocks::ChannelGroup;
-use crate::frames::order::epoch::Shuffle;
-use crate::frames::order::shard::Shard;
+use crate::frames::order::choice::ChosenShuffle;
+use crate::frames::order::resume::OrderOptions;
 use crate::frames::order::windows::Windows;
 
 #[derive(Clone, Copy)]
 pub(crate) struct PlanRequest<'a> {
     pub buffer_plan: &'a BufferPlan,
-    pub windows: &'a Windows,
+    pub order: &'a OrderOptions,
     pub groups: &'a [ChannelGroup],
     /// The same groups, with only compressed chunks as time chunks.
     pub groups_by_codecs: &'a [ChannelGroup],
-    pub shuffle: Option<Shuffle>,
-    /// Unused without a shuffle.
-    pub seed: u64,
-    pub shard: Shard,
+    pub shuffle: Option<ChosenShuffle>,
     pub looping: bool,
-    pub reuses_between_epochs: bool,
-    /// The number of windows in a batch, or 0 without batches.
-    pub batch_size: usize,
     /// What the buffers of batches take of the budget.
     pub batch_buffer_bytes: usize,
 }
 
 impl PlanRequest<'_> {
+    /// The windows of the first source.
+    pub fn windows(&self) -> &Windows {
+        self.order.sources.lead()
+    }
+
     /// Whether the windows follow the order of the series, forwards or backwards.
     pub fn is_in_order(&self) -> bool {
-        self.shuffle.is_none() && self.windows.is_ascending
+        self.shuffle.is_none() && self.order.sources.are_ascending()
     }
 
     pub fn is_block_shuffle(&self) -> bool {
-        self.shuffle == Some(Shuffle::Blocks)
+        matches!(self.shuffle, Some(ChosenShuffle::Blocks { .. }))
     }
 
     /// Whether a group's time chunks are stretches of interleaved steps, rather than compressed chunks.
@@ -47,7 +46,7 @@ impl PlanRequest<'_> {
 
     /// About the bytes of all frames that this shard uses in an epoch.
     pub fn epoch_bytes(&self) -> usize {
-        let steps = self.windows.used_steps.len().div_ceil(self.shard.world_size);
+        let steps = self.windows().used_steps.len().div_ceil(self.order.shard.world_size);
         steps.saturating_mul(self.step_bytes())
     }
 
@@ -59,6 +58,6 @@ impl PlanRequest<'_> {
     /// How many copies of a block may be resident at once. Without reuse, the epoch that is ending
     /// and the one that is being prefetched each have a copy.
     pub fn copies_per_block(&self) -> usize {
-        if self.reuses_between_epochs { 1 } else { 2 }
+        if self.order.reuses_between_epochs { 1 } else { 2 }
     }
 }

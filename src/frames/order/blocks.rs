@@ -5,28 +5,44 @@ use std::iter::successors;
 use std::sync::Arc;
 
 use super::partition::Partition;
+use super::sources::{Source, Sources};
 use super::windows::Windows;
 use crate::dataset::ResolvedChannel;
 
-/// Stepped channels whose files and chunks divide the steps alike, and which so share their blocks.
+/// Channels of one source whose files and chunks divide the steps alike, and which so share their blocks.
 #[derive(Clone)]
 pub(crate) struct ChannelGroup {
     /// Indices into the list of all channels.
     pub channels: Vec<usize>,
+    /// The number of the source.
+    pub source: usize,
+    /// The source's windows.
+    pub windows: Arc<Windows>,
     pub boundaries: Arc<StorageBoundaries>,
 }
 
 /// Puts each stepped channel into a group. Static channels are in none.
 pub(crate) fn group_channels(
     channels: &[Arc<ResolvedChannel>],
-    windows: &Windows,
+    sources: &Sources,
 ) -> Vec<ChannelGroup> {
     let mut groups: Vec<ChannelGroup> = Vec::new();
-    for (index, channel) in channels.iter().enumerate().filter(|(_, channel)| !channel.is_static) {
-        let boundaries = Arc::new(StorageBoundaries::new(channel, &windows.used_steps));
-        match groups.iter_mut().find(|group| group.boundaries == boundaries) {
-            Some(group) => group.channels.push(index),
-            None => groups.push(ChannelGroup { channels: vec![index], boundaries }),
+    for (source, Source { channels: indices, windows }) in sources.iter().enumerate() {
+        for &index in indices {
+            let boundaries =
+                Arc::new(StorageBoundaries::new(&channels[index], &windows.used_steps));
+            match groups
+                .iter_mut()
+                .find(|group| group.source == source && group.boundaries == boundaries)
+            {
+                Some(group) => group.channels.push(index),
+                None => groups.push(ChannelGroup {
+                    channels: vec![index],
+                    source,
+                    windows: Arc::clone(windows),
+                    boundaries,
+                }),
+            }
         }
     }
     groups
@@ -42,7 +58,7 @@ impl ChannelGroup {
     /// The same channels and files with other time chunks, each of which lies in one file.
     pub fn with_time_chunks(&self, time_chunks: Partition) -> Self {
         let boundaries = StorageBoundaries { files: self.boundaries.files.clone(), time_chunks };
-        Self { channels: self.channels.clone(), boundaries: boundaries.into() }
+        Self { boundaries: boundaries.into(), ..self.clone() }
     }
 }
 

@@ -18,9 +18,13 @@ pub enum Shuffle {
     /// budget holds. Each chunk is decompressed once, and again if a window that starts in another
     /// run of blocks reaches into it.
     Blocks,
+    /// Mixes well at any size of frame: as [`Self::Blocks`] where its blocks come from enough places, and
+    /// else as [`Self::Exact`]. Where chunks span several steps, it first tries a larger budget, unless
+    /// one is stated.
+    Auto,
 }
 
-named!(Shuffle, "shuffle": Exact = "exact", Blocks = "blocks");
+named!(Shuffle, "shuffle": Exact = "exact", Blocks = "blocks", Auto = "auto");
 
 /// The two levels of [`Shuffle::Blocks`]. First the runs are shuffled. Then consecutive runs form a
 /// *pool*, and the windows within each pool are shuffled.
@@ -32,6 +36,7 @@ pub(crate) struct BlockShuffle {
 }
 
 /// All that decides the order of the windows in each epoch.
+#[derive(Clone)]
 pub(crate) struct EpochOrder {
     /// The number of windows in all shards together.
     pub window_count: usize,
@@ -39,6 +44,8 @@ pub(crate) struct EpochOrder {
     pub seed: Option<u64>,
     /// `None` with a seed means an exact shuffle.
     pub block_shuffle: Option<BlockShuffle>,
+    /// An exact shuffle keeps this many consecutive windows together. They are crops of the same frames.
+    pub repeats: usize,
     pub shard: Shard,
 }
 
@@ -73,9 +80,12 @@ impl EpochOrder {
                 shuffle.shuffle_within_pools(&runs, rank_generator)
             }
             None => {
-                let mut windows: Vec<u32> = (0..self.window_count as u32).collect();
-                shared_generator.shuffle(&mut windows);
-                windows[shard_range].into()
+                let repeats = self.repeats;
+                let mut firsts: Vec<u32> = (0..self.window_count as u32).step_by(repeats).collect();
+                shared_generator.shuffle(&mut firsts);
+                shard_range
+                    .map(|index| firsts[index / repeats] + (index % repeats) as u32)
+                    .collect()
             }
         }
     }

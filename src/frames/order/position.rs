@@ -2,19 +2,22 @@
 
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
-use std::str::FromStr;
+use std::path::Path;
+use std::str::{FromStr, SplitWhitespace};
 use std::sync::Arc;
 
 use super::epoch::EpochOrder;
 use super::random::{fingerprint, prefix_fingerprints};
-use super::windows::Windows;
+use super::sources::Sources;
 use crate::dataset::ResolvedChannel;
 use crate::{Error, Result, Steps, Time};
 
 const FORMAT: &str = "ncfeed-position";
-const VERSION: &str = "1";
 const KEYS: [&str; 7] =
     ["epoch", "passed", "reversed", "world_size", "series", "windows", "shuffle"];
+/// Version 2 goes on with these, and then with a word `after=WORLD_SIZE:PASSED` for each earlier leg.
+const EXTENT_KEYS: [&str; 5] = ["count", "steps", "content", "batch", "equal"];
+const LEG_KEY: &str = "after";
 
 /// A place in an epoch, counted in the direction of play.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,8 +35,8 @@ impl Cursor {
 
 /// How far [`Frames`](crate::Frames) have played. It prints as one line, and parses from that line.
 ///
-/// A position is valid for the same file names and times, the same windows, the same shuffle and the
-/// same world size. The files may move to another folder, and any rank may resume the position.
+/// A position is valid for the same file names and times, the same windows and the same shuffle. The files
+/// may move to another folder, later files may arrive, and any rank of any world size may resume it.
 ///
 /// ```
 /// use ncfeed::{Frames, Series, Shuffle};
@@ -54,22 +57,49 @@ pub struct Position {
     pub(crate) cursor: Cursor,
     pub(crate) is_reversed: bool,
     pub(crate) world_size: usize,
+    /// Of the order in which the epoch began.
     pub(crate) fingerprints: Fingerprints,
+    /// `None` in version 1 of the format.
+    pub(crate) extent: Option<Extent>,
+}
+
+/// What it takes to rebuild an epoch's order from a longer series, or for another world size.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Extent {
+    /// In all shards together.
+    pub window_count: usize,
+    /// The steps of all sources, chosen or not. More steps tell later files from other options.
+    pub step_count: usize,
+    /// The [`content_fingerprint`] of the windows.
+    pub content: u64,
+    /// When the epoch began.
+    pub batch_size: usize,
+    /// In the present leg.
+    pub has_equal_shards: bool,
+    pub earlier_legs: Vec<Leg>,
+}
+
+/// A part of an epoch that was played with one world size.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Leg {
+    pub world_size: usize,
+    /// The windows that each rank passed.
+    pub passed: usize,
 }
 
 /// Hashes of what decides the order. There are three, so that a refusal can say what has changed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Fingerprints {
-    series: u64,
-    windows: u64,
-    shuffle: u64,
+    pub(super) series: u64,
+    pub(super) windows: u64,
+    pub(super) shuffle: u64,
 }
 
 impl Fingerprints {
-    pub fn new(channels: &[Arc<ResolvedChannel>], windows: &Windows, order: &EpochOrder) -> Self {
+    pub fn new(channels: &[Arc<ResolvedChannel>], sources: &Sources, order: &EpochOrder) -> Self {
         Self {
             series: series_fingerprint(channels),
-            windows: windows.fingerprint(),
+            windows: sources.fingerprint(),
             shuffle: order.fingerprint(),
         }
     }
@@ -93,12 +123,36 @@ fn series_fingerprint(channels: &[Arc<ResolvedChannel>]) -> u64 {
     fingerprint(file_numbers(channels).chain(time_numbers(channels, Steps::time)))
 }
 
+/// A hash of the steps of each window, and of the time and the file's name of each such step. Steps that no
+/// window has do not count.
+pub(super) fn content_fingerprint(channels: &[Arc<ResolvedChannel>], sources: &Sources) -> u64 {
+    fingerprint(sources.iter().flat_map(|source| {
+        let windows = &source.windows;
+        let steps = &channels[source.channels[0]].steps;
+        let name_hashes: Vec<u64> = steps.paths().map(name_fingerprint).collect();
+        let of_step = move |&step: &usize| {
+            let name_hash = steps.locate(step).map_or(0, |(file, _)| name_hashes[file]);
+            [step as u64, name_hash]
+                .into_iter()
+                .chain(steps.time(step).into_iter().flat_map(time_fields))
+        };
+        let used_indices = (0..windows.len()).flat_map(|window| windows.used_indices(window));
+        windows.used_steps.iter().flat_map(of_step).chain(used_indices.map(|index| index as u64))
+    }))
+}
+
+fn name_fingerprint(path: &Path) -> u64 {
+    fingerprint(path.file_name().unwrap_or_default().as_bytes().iter().map(|&byte| byte.into()))
+}
+
+fn time_fields(time: Time) -> [u64; 4] {
+    let (year, month, day) = time.date();
+    [year as u64, month.into(), day.into(), time.time_of_day().as_micros() as u64]
+}
+
 fn file_numbers(channels: &[Arc<ResolvedChannel>]) -> impl Iterator<Item = u64> {
     channels.iter().flat_map(|channel| {
-        let name_hashes = channel.steps.paths().map(|path| {
-            let name = path.file_name().unwrap_or_default();
-            fingerprint(name.as_bytes().iter().map(|&byte| byte.into()))
-        });
+        let name_hashes = channel.steps.paths().map(name_fingerprint);
         let file_ends = channel.steps.by_file().map(|steps| steps.end as u64);
         name_hashes.chain(file_ends)
     })
@@ -110,10 +164,7 @@ fn time_numbers(
 ) -> impl Iterator<Item = u64> {
     let first_stepped = channels.iter().find(|channel| !channel.is_static);
     let steps = &first_stepped.unwrap_or(&channels[0]).steps;
-    (0..steps.len()).filter_map(move |step| time_of(steps, step)).flat_map(|time| {
-        let (year, month, day) = time.date();
-        [year as u64, month.into(), day.into(), time.time_of_day().as_micros() as u64]
-    })
+    (0..steps.len()).filter_map(move |step| time_of(steps, step)).flat_map(time_fields)
 }
 
 impl Position {
@@ -122,38 +173,20 @@ impl Position {
         self.cursor.epoch
     }
 
-    /// How many windows of that epoch lie before the position, given or skipped.
+    /// How many windows of that epoch lie before the position, given or skipped. After a change of the world
+    /// size, they count from that change.
     pub fn passed(&self) -> usize {
         self.cursor.passed
     }
 
-    /// Fails unless the position was saved from the same order, which has these `fingerprints`.
-    pub(crate) fn check(&self, order: &EpochOrder, fingerprints: Fingerprints) -> Result<()> {
-        let world_size = order.shard.world_size;
-        let cause = if self.world_size != world_size {
-            format!("it is for a world size of {}, not {world_size}", self.world_size)
-        } else if self.fingerprints.series != fingerprints.series {
-            "the series has changed: the channels have other files, steps or times; a file that is \
-             gone or was skipped at opening counts too"
-                .into()
-        } else if self.fingerprints.windows != fingerprints.windows {
-            "it is for another choice of steps or windows".into()
-        } else if self.fingerprints.shuffle != fingerprints.shuffle {
-            "it is for another shuffle: the kind, the seed and `equal_shards` must be the same, and \
-             for a block-wise one the memory budget and the size of frames and batches too"
-                .into()
-        } else if self.cursor.passed > order.len() {
-            format!("it lies outside the {} windows of an epoch", order.len())
-        } else {
-            return Ok(());
-        };
-        Err(Error::WrongPosition { cause })
+    pub(super) fn earlier_legs(&self) -> &[Leg] {
+        self.extent.as_ref().map_or(&[], |extent| &extent.earlier_legs)
     }
 }
 
 impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { cursor, is_reversed, world_size, fingerprints } = self;
+        let Self { cursor, is_reversed, world_size, fingerprints, extent } = self;
         let values = [
             cursor.epoch,
             cursor.passed as u64,
@@ -163,8 +196,22 @@ impl fmt::Display for Position {
             fingerprints.windows,
             fingerprints.shuffle,
         ];
-        write!(f, "{FORMAT}/{VERSION}")?;
-        KEYS.iter().zip(values).try_for_each(|(key, value)| write!(f, " {key}={value}"))
+        write!(f, "{FORMAT}/{}", if extent.is_some() { 2 } else { 1 })?;
+        KEYS.iter().zip(values).try_for_each(|(key, value)| write!(f, " {key}={value}"))?;
+
+        let Some(extent) = extent else { return Ok(()) };
+        let values = [
+            extent.window_count as u64,
+            extent.step_count as u64,
+            extent.content,
+            extent.batch_size as u64,
+            u64::from(extent.has_equal_shards),
+        ];
+        EXTENT_KEYS.iter().zip(values).try_for_each(|(key, value)| write!(f, " {key}={value}"))?;
+        let mut legs = extent.earlier_legs.iter();
+        legs.try_for_each(|Leg { world_size, passed }| {
+            write!(f, " {LEG_KEY}={world_size}:{passed}")
+        })
     }
 }
 
@@ -172,32 +219,69 @@ impl FromStr for Position {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let refusal = |cause: String| Error::WrongPosition { cause };
-        let mut words = text.split_whitespace();
-        match words.next().and_then(|word| word.split_once('/')) {
-            Some((FORMAT, VERSION)) => {}
-            Some((FORMAT, version)) => {
-                return Err(refusal(format!(
-                    "it has version {version:?} of the format, and this ncfeed reads {VERSION}"
-                )));
-            }
-            _ => return Err(refusal(format!("it does not start with {FORMAT}/"))),
-        }
-        let mut values = [0u64; KEYS.len()];
-        for (key, value) in KEYS.iter().zip(&mut values) {
-            let digits = words.next().and_then(|word| word.strip_prefix(key)?.strip_prefix('='));
-            let number = digits.and_then(|digits| digits.parse().ok());
-            *value = number.ok_or_else(|| refusal(format!("its {key} is missing or no number")))?;
-        }
-        let [epoch, passed, reversed, world_size, series, windows, shuffle] = values;
-        if words.next().is_some() || reversed > 1 {
-            return Err(refusal("it has been altered".into()));
-        }
-        Ok(Self {
-            cursor: Cursor { epoch, passed: passed as usize },
-            is_reversed: reversed == 1,
-            world_size: world_size as usize,
-            fingerprints: Fingerprints { series, windows, shuffle },
-        })
+        parse_position(text).map_err(|cause| Error::WrongPosition { cause })
     }
+}
+
+const ALTERED: &str = "it has been altered";
+
+fn parse_position(text: &str) -> Result<Position, String> {
+    let mut words = text.split_whitespace();
+    let has_extent = match words.next().and_then(|word| word.split_once('/')) {
+        Some((FORMAT, "1")) => false,
+        Some((FORMAT, "2")) => true,
+        Some((FORMAT, version)) => {
+            return Err(format!(
+                "it has version {version:?} of the format, and this ncfeed reads 1 and 2"
+            ));
+        }
+        _ => return Err(format!("it does not start with {FORMAT}/")),
+    };
+    let [epoch, passed, reversed, world_size, series, windows, shuffle] =
+        parse_numbers(KEYS, &mut words)?;
+    let extent = has_extent.then(|| parse_extent(&mut words)).transpose()?;
+    if words.next().is_some() || reversed > 1 {
+        return Err(ALTERED.into());
+    }
+    Ok(Position {
+        cursor: Cursor { epoch, passed: passed as usize },
+        is_reversed: reversed == 1,
+        world_size: world_size as usize,
+        fingerprints: Fingerprints { series, windows, shuffle },
+        extent,
+    })
+}
+
+fn parse_extent(words: &mut SplitWhitespace<'_>) -> Result<Extent, String> {
+    let [window_count, step_count, content, batch_size, equal] = parse_numbers(EXTENT_KEYS, words)?;
+    let parse_leg = |word: &str| {
+        let (world_size, passed) = value_of(LEG_KEY, word)?.split_once(':')?;
+        Some(Leg { world_size: world_size.parse().ok()?, passed: passed.parse().ok()? })
+    };
+    let earlier_legs = words.map(parse_leg).collect::<Option<_>>().filter(|_| equal <= 1);
+    Ok(Extent {
+        window_count: window_count as usize,
+        step_count: step_count as usize,
+        content,
+        batch_size: batch_size as usize,
+        has_equal_shards: equal == 1,
+        earlier_legs: earlier_legs.ok_or(ALTERED)?,
+    })
+}
+
+/// Takes a word `key=number` for each key in turn.
+fn parse_numbers<const N: usize>(
+    keys: [&str; N],
+    words: &mut SplitWhitespace<'_>,
+) -> Result<[u64; N], String> {
+    let mut numbers = [0; N];
+    for (key, number) in keys.iter().zip(&mut numbers) {
+        let parsed = words.next().and_then(|word| value_of(key, word)?.parse().ok());
+        *number = parsed.ok_or_else(|| format!("its {key} is missing or no number"))?;
+    }
+    Ok(numbers)
+}
+
+fn value_of<'a>(key: &str, word: &'a str) -> Option<&'a str> {
+    word.strip_prefix(key)?.strip_prefix('=')
 }

@@ -1,4 +1,4 @@
-//! SplitMix64, for shuffles and fingerprints.
+//! SplitMix64, for shuffles, crops and fingerprints.
 //!
 //! Saved positions depend on every bit of the results, and no crate promises that its shuffle stays
 //! the same from one version to the next.
@@ -12,6 +12,11 @@ pub(super) struct SplitMix64 {
 /// A hash of a sequence of numbers. It is not cryptographic.
 pub(super) fn fingerprint(numbers: impl IntoIterator<Item = u64>) -> u64 {
     SplitMix64::seeded(numbers).next_u64()
+}
+
+/// A random number below `bound`, which depends on `numbers` alone.
+pub(crate) fn draw_below(bound: usize, numbers: impl IntoIterator<Item = u64>) -> usize {
+    ((u128::from(fingerprint(numbers)) * bound as u128) >> 64) as usize
 }
 
 /// The [`fingerprint`] of the first number, of the first two, and so on.

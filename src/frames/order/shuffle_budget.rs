@@ -10,7 +10,7 @@ use super::blocks::ChannelGroup;
 use crate::dataset::ResolvedChannel;
 
 /// The budget that a shuffle is planned for if the caller states none.
-const DEFAULT_BUDGET: usize = 4 << 30;
+pub(crate) const DEFAULT_BUDGET: usize = 4 << 30;
 /// Staging and scratch are allowed a quarter of the budget, between 160 KiB and 1 GiB.
 const STAGING_DIVISOR: usize = 4;
 const MIN_STAGING_ALLOWANCE: usize = 160 << 10;
@@ -28,18 +28,11 @@ pub(crate) struct ShuffleBudget {
 }
 
 impl ShuffleBudget {
-    /// `frames_per_batch` is that of the largest batch, or 0 without batches.
-    pub fn new(
-        stated_budget: Option<usize>,
-        channels: &[Arc<ResolvedChannel>],
-        frames_per_batch: usize,
-    ) -> Self {
-        let total_bytes = stated_budget.unwrap_or(DEFAULT_BUDGET);
+    /// `batch_bytes` is the size of the largest batch, or 0 without batches.
+    pub fn new(total_bytes: usize, channels: &[Arc<ResolvedChannel>], batch_bytes: usize) -> Self {
         let staging_bytes =
             (total_bytes / STAGING_DIVISOR).clamp(MIN_STAGING_ALLOWANCE, MAX_STAGING_ALLOWANCE);
         let static_bytes = frame_bytes(channels.iter().filter(|channel| channel.is_static));
-        // A batch repeats the static channels in every frame.
-        let batch_bytes = frame_bytes(channels.iter()).saturating_mul(frames_per_batch);
         let overhead_bytes = staging_bytes
             .saturating_add(static_bytes)
             .saturating_add(batch_bytes.saturating_mul(BATCH_BUFFERS));

@@ -28,14 +28,16 @@ const POOL_DIVISOR: usize = 2;
 const RUN_BLOCKS_PER_REACH: usize = 4;
 
 /// Everything that the plan depends on.
+#[derive(Clone, Copy)]
 pub(crate) struct ShuffleInputs<'a> {
     pub channels: &'a [Arc<ResolvedChannel>],
     pub groups: &'a [ChannelGroup],
-    pub windows: &'a Windows,
     pub shard: Shard,
     pub stated_budget: Option<usize>,
     /// The number of windows in a batch, or 0 without batches.
     pub batch_size: usize,
+    /// What one window takes of a batch.
+    pub sample_bytes: usize,
     pub reuses_between_epochs: bool,
 }
 
@@ -52,6 +54,7 @@ pub(crate) struct ShuffleRing {
     /// Enough for one pool and one more window.
     pub min_slots: usize,
     slot_bytes: usize,
+    windows: Arc<Windows>,
 }
 
 /// Not even blocks of one step fit the budget.
@@ -70,9 +73,9 @@ struct RunCandidate {
 }
 
 impl ShufflePlan {
-    /// The plan with the largest blocks that fits the budget.
-    pub fn new(inputs: &ShuffleInputs<'_>) -> Result<Self, BudgetShortfall> {
-        let budget = inputs.budget();
+    /// The plan with the largest blocks that fits the stated budget, or else `default_budget`.
+    pub fn new(inputs: &ShuffleInputs<'_>, default_budget: usize) -> Result<Self, BudgetShortfall> {
+        let budget = inputs.budget(default_budget);
         let bytes_for_slots = budget.bytes_for_slots();
         let step_bytes = step_bytes(inputs.channels).max(1);
         let max_joined_steps = inputs.max_joined_steps(bytes_for_slots / step_bytes);
@@ -98,13 +101,19 @@ impl ShufflePlan {
     ) -> Self {
         let ring_without_slots = |group: &ChannelGroup| {
             let blocks = group.blocks(size, max_joined_steps);
-            let footprint = WindowFootprint::new(&blocks, inputs.windows);
+            let footprint = WindowFootprint::new(&blocks, &group.windows);
             let slot_bytes = slot_bytes(inputs.channels, group, blocks.longest());
-            ShuffleRing { blocks, footprint, min_slots: 0, slot_bytes }
+            ShuffleRing {
+                blocks,
+                footprint,
+                min_slots: 0,
+                slot_bytes,
+                windows: Arc::clone(&group.windows),
+            }
         };
         let mut rings: Vec<ShuffleRing> = inputs.groups.iter().map(ring_without_slots).collect();
 
-        let chosen = choose_runs(&rings, inputs.windows, pool_bytes);
+        let chosen = choose_runs(&rings, pool_bytes);
         let runs_per_pool = chosen.runs_that_fit.clamp(1, chosen.runs.len().max(1));
         for (ring, blocks_per_run) in rings.iter_mut().zip(chosen.blocks_per_run) {
             let wanted_slots = runs_per_pool * blocks_per_run + ring.footprint.touched;
@@ -121,10 +130,15 @@ impl ShufflePlan {
 }
 
 impl ShuffleInputs<'_> {
-    fn budget(&self) -> ShuffleBudget {
-        let epoch_len = self.shard.range(self.windows.len()).len();
-        let frames_per_batch = self.batch_size.min(epoch_len) * self.windows.shape.len;
-        ShuffleBudget::new(self.stated_budget, self.channels, frames_per_batch)
+    /// The windows of the first source.
+    pub fn windows(&self) -> &Windows {
+        &self.groups[0].windows
+    }
+
+    fn budget(&self, default_budget: usize) -> ShuffleBudget {
+        let epoch_len = self.shard.range(self.windows().len()).len();
+        let batch_bytes = self.sample_bytes.saturating_mul(self.batch_size.min(epoch_len));
+        ShuffleBudget::new(self.stated_budget.unwrap_or(default_budget), self.channels, batch_bytes)
     }
 
     /// Without reuse, two epochs may each have a resident copy of a block.
@@ -134,7 +148,7 @@ impl ShuffleInputs<'_> {
 
     /// The most steps in a block that is joined from several short files.
     fn max_joined_steps(&self, steps_in_budget: usize) -> usize {
-        let useful_steps = self.windows.used_steps.len() * self.copies_per_block();
+        let useful_steps = self.windows().used_steps.len() * self.copies_per_block();
         let resident_steps = steps_in_budget.min(useful_steps);
         if resident_steps > JOIN_ABOVE_STEPS {
             resident_steps.div_ceil(JOINED_BLOCK_COUNT)
@@ -146,13 +160,13 @@ impl ShuffleInputs<'_> {
 
 /// The longest runs of which the pool holds at least two; else the longest of which it holds one; else
 /// the shortest.
-fn choose_runs(rings: &[ShuffleRing], windows: &Windows, pool_bytes: usize) -> RunCandidate {
+fn choose_runs(rings: &[ShuffleRing], pool_bytes: usize) -> RunCandidate {
     // Runs are cut along the blocks of the ring with the longest ones.
     let coarsest = rings.iter().max_by_key(|ring| ring.blocks.longest());
     let coarsest = coarsest.expect("at least one channel is stepped");
     let candidate = |run_blocks: usize| {
-        let runs = cut_runs(&coarsest.blocks, windows, run_blocks);
-        RunCandidate::new(runs, rings, windows, pool_bytes)
+        let runs = cut_runs(&coarsest.blocks, &coarsest.windows, run_blocks);
+        RunCandidate::new(runs, rings, pool_bytes)
     };
     let reach_in_blocks = coarsest.footprint.spanned.map_or(0, |spanned| spanned - 1);
     let mut run_blocks = (RUN_BLOCKS_PER_REACH * reach_in_blocks).max(1);
@@ -179,16 +193,12 @@ fn cut_runs(blocks: &Partition, windows: &Windows, run_blocks: usize) -> Vec<Vec
 }
 
 impl RunCandidate {
-    fn new(
-        runs: Vec<Vec<u32>>,
-        rings: &[ShuffleRing],
-        windows: &Windows,
-        pool_bytes: usize,
-    ) -> Self {
+    fn new(runs: Vec<Vec<u32>>, rings: &[ShuffleRing], pool_bytes: usize) -> Self {
         let mut blocks_per_run = Vec::new();
         let mut run_bytes = 0usize;
         for ring in rings {
-            let block_counts = runs.iter().map(|run| blocks_touched(&ring.blocks, windows, run));
+            let block_counts =
+                runs.iter().map(|run| blocks_touched(&ring.blocks, &ring.windows, run));
             let most_blocks = block_counts.max().unwrap_or(0);
             blocks_per_run.push(most_blocks);
             run_bytes = run_bytes.saturating_add(ring.slot_bytes.saturating_mul(most_blocks));

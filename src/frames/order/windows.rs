@@ -32,7 +32,7 @@ impl WindowShape {
 pub(crate) struct Windows {
     /// The steps that belong to at least one window, in ascending order and without repeats.
     pub used_steps: Vec<usize>,
-    /// Whether the chosen steps are in ascending order.
+    /// Whether the steps ascend within each window, and from the start of each window to the next.
     pub is_ascending: bool,
     pub shape: WindowShape,
     /// The used index of each chosen step. That of an unused step serves only the fingerprint.
@@ -42,22 +42,68 @@ pub(crate) struct Windows {
 }
 
 impl Windows {
-    pub fn new(steps: &Steps, chosen: &[usize], shape: WindowShape) -> Result<Self> {
-        let starts = window_starts(steps, chosen, shape)?;
+    /// No window has chosen steps on both sides of one of `cuts`, which are positions in `chosen`.
+    pub fn new(
+        steps: &Steps,
+        chosen: &[usize],
+        cuts: &[usize],
+        shape: WindowShape,
+    ) -> Result<Self> {
+        let mut starts = window_starts(steps, chosen, shape)?;
+        starts.retain(|&start| !crosses(cuts, start as usize, shape.reach()));
         if starts.is_empty() && !chosen.is_empty() {
             let WindowShape { len, spacing, .. } = shape;
             let count = chosen.len();
             log::warn!("the {count} steps hold no window of {len} with a spacing of {spacing}");
         }
+        Ok(Self::from_starts(chosen, starts, shape, chosen.is_sorted()))
+    }
+
+    /// Windows of `len` frames, whose steps are listed one window after another.
+    pub fn listed(steps: &[usize], len: usize) -> Self {
+        let shape = WindowShape { len, spacing: 1, hop: len, skips_gaps: false };
+        let is_ascending =
+            steps.chunks(len).all(<[usize]>::is_sorted) && steps.iter().step_by(len).is_sorted();
+        Self::from_starts(
+            steps,
+            (0..steps.len() as u32).step_by(len).collect(),
+            shape,
+            is_ascending,
+        )
+    }
+
+    /// Only the first `count` windows.
+    pub fn truncated(&self, count: usize) -> Self {
+        // An unused step stays unused, so any number can stand for it.
+        let step_of = |&index: &u32| self.used_steps.get(index as usize).copied().unwrap_or(0);
+        let chosen: Vec<usize> = self.used_index_of_chosen.iter().map(step_of).collect();
+        Self::from_starts(&chosen, self.starts[..count].into(), self.shape, self.is_ascending)
+    }
+
+    fn from_starts(
+        chosen: &[usize],
+        starts: Vec<u32>,
+        shape: WindowShape,
+        is_ascending: bool,
+    ) -> Self {
         let used_steps = used_steps(chosen, &starts, shape);
         let used_index_of = |step: &usize| used_steps.partition_point(|used| used < step) as u32;
         let used_index_of_chosen = chosen.iter().map(used_index_of).collect();
-        let is_ascending = chosen.is_sorted();
-        Ok(Self { used_steps, is_ascending, shape, used_index_of_chosen, starts })
+        Self { used_steps, is_ascending, shape, used_index_of_chosen, starts }
     }
 
     pub fn len(&self) -> usize {
         self.starts.len()
+    }
+
+    /// The position of a window's first frame among the chosen steps.
+    pub fn start(&self, window: usize) -> usize {
+        self.starts[window] as usize
+    }
+
+    /// The step of one frame of a window.
+    pub fn step(&self, window: usize, frame: usize) -> usize {
+        self.used_steps[self.used_index(window, frame)]
     }
 
     /// The used index of one frame of a window.
@@ -72,7 +118,7 @@ impl Windows {
     }
 
     pub fn first_step(&self, window: usize) -> usize {
-        self.used_steps[self.used_index(window, 0)]
+        self.step(window, 0)
     }
 
     /// The first frame of a window, from `from_frame` on, whose used index is at least `used_index`;
@@ -117,14 +163,16 @@ fn window_starts(steps: &Steps, chosen: &[usize], shape: WindowShape) -> Result<
             Error::mismatch(path, "the steps have no times, so their gaps cannot be found")
         })?;
         let count = starts.len();
-        starts.retain(|&start| {
-            let start = start as usize;
-            let next_break = breaks.get(breaks.partition_point(|&index| index <= start));
-            next_break.is_none_or(|&index| index > start + reach)
-        });
+        starts.retain(|&start| !crosses(&breaks, start as usize, reach));
         log::info!("{} of {count} windows cross a gap or a repeat in time", count - starts.len());
     }
     Ok(starts)
+}
+
+/// Whether a window has frames both before one of the ascending `positions`, and at or after it.
+fn crosses(positions: &[usize], start: usize, reach: usize) -> bool {
+    let next = positions.get(positions.partition_point(|&position| position <= start));
+    next.is_some_and(|&position| position <= start + reach)
 }
 
 /// The chosen steps that belong to a window, sorted and without repeats.

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Instant;
 
-use super::ring::{NeededBlock, PrefetchRing};
+use super::ring::{FramePlace, NeededBlock, PrefetchRing};
 use super::schedule::{Schedule, ScheduledWindow};
 use super::skip_log::SkipLog;
 use super::slot::BlockKey;
+use crate::frames::crop::patches::PatchPlanner;
 use crate::frames::frame::{Frame, FrameLocation, Window};
 use crate::frames::run::Run;
 use crate::load::Counter;
@@ -30,11 +31,13 @@ named!(OnBadFile, "answer to a bad file": Stop = "stop", Skip = "skip");
 
 pub(crate) struct Prefetcher {
     /// Declared before `buffer`, so that a drop cancels the loads before the buffer waits for them.
-    rings: Vec<PrefetchRing>,
+    pub rings: Vec<PrefetchRing>,
     pub buffer: GpuBuffer,
     pub schedule: Schedule,
     /// A static channel can be read through any ring, and has the first.
-    ring_of_channel: Arc<[usize]>,
+    pub ring_of_channel: Arc<[usize]>,
+    /// `None` if blocks are loaded whole.
+    patch_planner: Option<PatchPlanner>,
     on_bad_file: OnBadFile,
     pub skip_log: SkipLog,
     /// The epoch that skipped steps are left out of. `None` after that epoch has run out of windows.
@@ -74,6 +77,7 @@ impl Prefetcher {
         rings: Vec<PrefetchRing>,
         ring_of_channel: Arc<[usize]>,
         schedule: Schedule,
+        patch_planner: Option<PatchPlanner>,
         on_bad_file: OnBadFile,
     ) -> Self {
         Self {
@@ -81,6 +85,7 @@ impl Prefetcher {
             buffer,
             schedule,
             ring_of_channel,
+            patch_planner,
             on_bad_file,
             skip_log: SkipLog::default(),
             present_epoch: Some(0),
@@ -154,7 +159,7 @@ impl Prefetcher {
     }
 
     /// Starts loading the needed blocks for which a slot can be evicted.
-    fn prefetch(&mut self) -> Result<()> {
+    pub fn prefetch(&mut self) -> Result<()> {
         for ring in &mut self.rings {
             ring.look_ahead(self.now, &mut self.schedule);
         }
@@ -168,25 +173,65 @@ impl Prefetcher {
     }
 
     fn start_load(&mut self, ring: usize, key: BlockKey, slot: usize) -> Result<()> {
-        self.rings[ring].start_load(key, slot, &self.buffer, &self.schedule.windows.used_steps)
+        self.rings[ring].start_load(key, slot, &self.buffer, self.patch_planner.as_ref())
     }
 
-    /// Whether the next window needs neither a wait nor a free slot, whatever the caller holds.
-    pub fn is_next_ready(&mut self) -> bool {
-        let Some(scheduled) = self.schedule.peek(0) else { return false };
-        self.rings.iter().all(|ring| {
-            let keys = ring.keys_of(scheduled, &self.schedule.windows);
-            keys.into_iter().all(|key| ring.is_ready(key))
+    /// The next window, where there is one source. After an error, the same window is next.
+    pub fn next(&mut self, deadline: Option<Instant>) -> Poll<Option<Result<Window>>> {
+        self.wait_for_next(deadline, None).map_ok(|scheduled| {
+            let mut places = Vec::new();
+            self.take_if_ready(scheduled.epoch(), &mut places)
+                .expect("the window has been waited for");
+            let windows = self.schedule.sources.lead();
+            let frame_count = windows.shape.len;
+            let frame = |frame: usize| {
+                let of_frame = places[frame..].iter().step_by(frame_count);
+                let locations =
+                    self.rings.iter().zip(of_frame).map(|(ring, place)| FrameLocation {
+                        block: Arc::clone(ring.block_in(place.slot)),
+                        index_in_block: place.index_in_block,
+                    });
+                let step = windows.step(scheduled.window, frame);
+                let time = self.buffer.steps().time(step);
+                Frame::new(step, time, locations.collect(), Arc::clone(&self.ring_of_channel))
+            };
+            Window::new((0..frame_count).map(frame).collect(), scheduled.epoch())
         })
     }
 
-    /// The next window. With `only_epoch`, a window of another epoch counts as the end. After an
-    /// error, the same window is next.
-    pub fn next(
+    /// Moves past the next window, if it is of `epoch` and needs neither a wait nor a load. Returns the
+    /// window's number, and appends the places of its frames to `places`, ring after ring.
+    pub fn take_if_ready(&mut self, epoch: u64, places: &mut Vec<FramePlace>) -> Option<usize> {
+        let scheduled = self.schedule.peek(0).filter(|scheduled| scheduled.epoch() == epoch)?;
+        let first_place = places.len();
+        for ring in &self.rings {
+            for used_index in ring.group.windows.used_indices(scheduled.window) {
+                let Some(place) = ring.ready_frame(scheduled, used_index) else {
+                    places.truncate(first_place);
+                    return None;
+                };
+                places.push(place);
+            }
+        }
+        let mut taken = places[first_place..].iter();
+        for ring in &mut self.rings {
+            let windows = Arc::clone(&ring.group.windows);
+            for (used_index, place) in windows.used_indices(scheduled.window).zip(&mut taken) {
+                ring.note_used(place.slot, self.now);
+                self.skip_log.note_given(ring.group.source, used_index);
+            }
+        }
+        self.advance();
+        Some(scheduled.window)
+    }
+
+    /// Waits until [`Self::take_if_ready`] can give the next window. With `only_epoch`, a window of another
+    /// epoch counts as the end. It may start loads, so earlier places become invalid.
+    pub fn wait_for_next(
         &mut self,
         deadline: Option<Instant>,
         only_epoch: Option<u64>,
-    ) -> Poll<Option<Result<Window>>> {
+    ) -> Poll<Option<Result<ScheduledWindow>>> {
         self.timed_until.get_or_insert_with(Instant::now);
         let outcome = loop {
             let Some(scheduled) = self.schedule.peek(0) else {
@@ -199,11 +244,8 @@ impl Prefetcher {
             if self.present_epoch != Some(scheduled.epoch()) {
                 self.begin_epoch(scheduled.epoch());
             }
-            match self.assemble_window(scheduled, deadline) {
-                Ok(window) => {
-                    self.advance();
-                    break Some(Ok(window));
-                }
+            match self.wait_for_window(scheduled, deadline) {
+                Ok(()) => break Some(Ok(scheduled)),
                 Err(NotReady::Loading) => return Poll::Pending,
                 Err(NotReady::BadFrame { ring, slot, error }) => {
                     if self.rings[ring].evict_outdated_failure(slot) {
@@ -229,7 +271,7 @@ impl Prefetcher {
     pub fn extend_to_run(&mut self, window: &Window, max_frames: usize) -> Run {
         let epoch = window.epoch();
         let first = window[0].clone();
-        let windows = Arc::clone(&self.schedule.windows);
+        let windows = Arc::clone(self.schedule.sources.lead());
         let start = windows.used_steps.partition_point(|&step| step < first.step());
         let readable_ends = self.rings.iter().map(|ring| ring.readable_end(epoch, start));
         let max_end = readable_ends.fold(start.saturating_add(max_frames), usize::min);
@@ -240,7 +282,7 @@ impl Prefetcher {
             && scheduled.epoch() == epoch
             && windows.used_index(scheduled.window, 0) == end
         {
-            self.skip_log.note_given(end);
+            self.skip_log.note_given(0, end);
             self.advance();
             end += 1;
         }
@@ -266,9 +308,11 @@ impl Prefetcher {
 
     /// Takes the unreadable steps of a slot's block out of one epoch.
     fn skip_bad_steps(&mut self, epoch: u64, ring: usize, slot: usize) -> Result<()> {
-        for (used_index, error) in self.rings[ring].bad_steps(slot) {
-            self.skip_log.note_failed(&self.schedule.windows.used_steps, used_index, error);
-            self.schedule.mark_bad_step(epoch, used_index);
+        let ring = &self.rings[ring];
+        let source = ring.group.source;
+        for (used_index, error) in ring.bad_steps(slot) {
+            self.skip_log.note_failed(source, &ring.group.windows.used_steps, used_index, error);
+            self.schedule.mark_bad_step(epoch, source, used_index);
         }
         self.reschedule()
     }
@@ -287,34 +331,35 @@ impl Prefetcher {
         }
     }
 
-    fn assemble_window(
+    fn wait_for_window(
         &mut self,
         scheduled: ScheduledWindow,
         deadline: Option<Instant>,
-    ) -> Result<Window, NotReady> {
+    ) -> Result<(), NotReady> {
         self.prefetch().map_err(NotReady::Failed)?;
         self.ensure_slots(scheduled).map_err(NotReady::Failed)?;
-        let frame_count = self.schedule.windows.shape.len;
-        let mut frames = Vec::with_capacity(frame_count);
-        for frame in 0..frame_count {
-            let used_index = self.schedule.windows.used_index(scheduled.window, frame);
-            frames.push(self.wait_for_frame(scheduled, used_index, deadline)?);
+        let frame_counts = self.schedule.sources.iter().map(|source| source.windows.shape.len);
+        for frame in 0..frame_counts.fold(0, usize::max) {
+            self.wait_for_frame(scheduled, frame, deadline)?;
         }
         if std::mem::take(&mut self.is_seeking) {
             self.prefetch().map_err(NotReady::Failed)?;
         }
-        Ok(Window::new(frames, scheduled.epoch()))
+        Ok(())
     }
 
-    /// Waits until every ring has loaded one step of a window.
+    /// Waits for one frame of a window, in each ring whose windows have so many.
     fn wait_for_frame(
         &mut self,
         scheduled: ScheduledWindow,
-        used_index: usize,
+        frame: usize,
         deadline: Option<Instant>,
-    ) -> Result<Frame, NotReady> {
-        let mut locations = Vec::with_capacity(self.rings.len());
+    ) -> Result<(), NotReady> {
         for (ring_index, ring) in self.rings.iter_mut().enumerate() {
+            if frame >= ring.group.windows.shape.len {
+                continue;
+            }
+            let used_index = ring.group.windows.used_index(scheduled.window, frame);
             let key = ring.key_of_step(scheduled, used_index);
             let slot = ring.slot_of(key).expect("the window's blocks have been given slots");
             let index_in_block = used_index - ring.blocks.range(key.block).start;
@@ -322,23 +367,18 @@ impl Prefetcher {
                 self.stalled_since.get_or_insert_with(Instant::now);
             }
             let outcome = ring.wait(slot, self.now, deadline).ok_or(NotReady::Loading)?;
-            let loaded = outcome.map_err(NotReady::Failed)?;
-            if let Some(error) = loaded.bad_frames.get(&index_in_block) {
+            if let Some(error) = outcome.map_err(NotReady::Failed)?.get(&index_in_block) {
                 return Err(NotReady::BadFrame { ring: ring_index, slot, error: error.clone() });
             }
-            locations.push(FrameLocation { block: loaded.handle, index_in_block });
         }
-        self.skip_log.note_given(used_index);
-        let step = self.schedule.windows.used_steps[used_index];
-        let time = self.buffer.steps().time(step);
-        Ok(Frame::new(step, time, locations, Arc::clone(&self.ring_of_channel)))
+        Ok(())
     }
 
     /// Gives each block of a window a slot. If the caller holds all others, a prefetched block is
     /// evicted.
     fn ensure_slots(&mut self, scheduled: ScheduledWindow) -> Result<()> {
         for ring_index in 0..self.rings.len() {
-            let keys = self.rings[ring_index].keys_of(scheduled, &self.schedule.windows);
+            let keys = self.rings[ring_index].keys_of(scheduled);
             for &key in &keys {
                 let ring = &self.rings[ring_index];
                 if ring.slot_of(key).is_some() {

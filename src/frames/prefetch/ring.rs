@@ -8,11 +8,14 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
+use smallvec::SmallVec;
+
 use super::schedule::{Schedule, ScheduledWindow};
 use super::slot::{BlockKey, Slot, SlotState};
 use crate::frames::budget::plan::RingPlan;
+use crate::frames::crop::patches::PatchPlanner;
+use crate::frames::order::blocks::ChannelGroup;
 use crate::frames::order::partition::Partition;
-use crate::frames::order::windows::Windows;
 use crate::load::BadFrames;
 use crate::{DataHandle, Error, GpuBuffer, Result};
 
@@ -30,13 +33,15 @@ pub(super) struct NeededBlock {
     pub slot: Option<usize>,
 }
 
-/// A block whose load has ended.
-pub(super) struct LoadedBlock<'a> {
-    pub handle: Arc<DataHandle>,
-    pub bad_frames: &'a BadFrames,
+/// Where a ring holds one frame. It is valid until the ring starts another load.
+#[derive(Clone, Copy)]
+pub(crate) struct FramePlace {
+    pub slot: usize,
+    pub index_in_block: usize,
 }
 
 pub(crate) struct PrefetchRing {
+    pub group: ChannelGroup,
     pub(super) blocks: Partition,
     pub(super) needed: BTreeMap<BlockKey, NeededBlock>,
     /// The `GpuBuffer`'s number for this ring's first slot.
@@ -55,6 +60,7 @@ pub(crate) struct PrefetchRing {
 
 impl PrefetchRing {
     pub fn new(
+        group: &ChannelGroup,
         plan: &RingPlan,
         first_slot: usize,
         is_in_order: bool,
@@ -69,6 +75,7 @@ impl PrefetchRing {
             _ => plan.footprint.touched,
         };
         Self {
+            group: group.clone(),
             blocks: plan.blocks.clone(),
             needed: BTreeMap::new(),
             first_slot,
@@ -86,8 +93,8 @@ impl PrefetchRing {
     }
 
     /// The blocks that hold a window's steps.
-    pub(super) fn keys_of(&self, scheduled: ScheduledWindow, windows: &Windows) -> Vec<BlockKey> {
-        let blocks = self.blocks.touched_by(windows, scheduled.window);
+    pub(super) fn keys_of(&self, scheduled: ScheduledWindow) -> SmallVec<[BlockKey; 4]> {
+        let blocks = self.blocks.touched_by(&self.group.windows, scheduled.window);
         blocks.map(|block| self.key(scheduled.epoch(), block)).collect()
     }
 
@@ -126,9 +133,9 @@ impl PrefetchRing {
         self.expire_needed(now);
         self.horizon = self.horizon.max(now);
         while let Some(scheduled) = schedule.peek((self.horizon - now) as usize) {
-            let touched = self.keys_of(scheduled, &schedule.windows);
+            let touched = self.keys_of(scheduled);
             let mut spanned = if self.keeps_spanned_blocks && touched.len() > 1 {
-                self.blocks.spanned_by(&schedule.windows, scheduled.window)
+                self.blocks.spanned_by(&self.group.windows, scheduled.window)
             } else {
                 Range::default()
             };
@@ -185,12 +192,6 @@ impl PrefetchRing {
         self.needed.get(&key)?.slot
     }
 
-    /// Whether a window has already been taken from the block, and all its frames are readable.
-    pub(super) fn is_ready(&self, key: BlockKey) -> bool {
-        let state = self.slot_of(key).map(|slot| &self.slots[slot].state);
-        matches!(state, Some(SlotState::Loaded { bad_frames, .. }) if bad_frames.is_empty())
-    }
-
     /// The used index at which the readable frames from `used_index` on end: at a bad frame, or at the
     /// end of the block. A frame must just have been taken from that block.
     pub(super) fn readable_end(&self, epoch: u64, used_index: usize) -> usize {
@@ -215,11 +216,15 @@ impl PrefetchRing {
         key: BlockKey,
         slot: usize,
         buffer: &GpuBuffer,
-        used_steps: &[usize],
+        patch_planner: Option<&PatchPlanner>,
     ) -> Result<()> {
         self.evict(slot);
-        let steps = used_steps[self.blocks.range(key.block)].iter().copied().collect();
-        let request = buffer.request_block(steps, self.first_slot + slot)?;
+        let used_indices = self.blocks.range(key.block);
+        let steps = self.group.windows.used_steps[used_indices.clone()].iter().copied().collect();
+        let patches = patch_planner
+            .map(|planner| planner.patches(key.epoch, used_indices, &self.group.channels));
+        let request =
+            buffer.request_block(steps, patches.unwrap_or_default(), self.first_slot + slot)?;
         let state = SlotState::Loading { key, request };
         self.slots[slot] = Slot { state, is_needed: true, ..Slot::default() };
         self.needed.entry(key).and_modify(|block| block.slot = Some(slot));
@@ -280,8 +285,8 @@ impl PrefetchRing {
         slot: usize,
         now: u64,
         deadline: Option<Instant>,
-    ) -> Option<Result<LoadedBlock<'_>>> {
-        self.slots[slot].last_used = now + 1;
+    ) -> Option<Result<&BadFrames>> {
+        self.note_used(slot, now);
         if let SlotState::Loading { key, request } = &mut self.slots[slot].state {
             match request.wait(deadline)? {
                 Ok((handle, bad_frames)) => {
@@ -294,10 +299,35 @@ impl PrefetchRing {
                 }
             }
         }
-        let SlotState::Loaded { handle, bad_frames, .. } = &self.slots[slot].state else {
+        let SlotState::Loaded { bad_frames, .. } = &self.slots[slot].state else {
             unreachable!("a window's blocks have slots before it is waited for");
         };
-        Some(Ok(LoadedBlock { handle: Arc::clone(handle), bad_frames }))
+        Some(Ok(bad_frames))
+    }
+
+    /// Where a step of a window lies, if its block has been waited for and has the frame.
+    pub(super) fn ready_frame(
+        &self,
+        scheduled: ScheduledWindow,
+        used_index: usize,
+    ) -> Option<FramePlace> {
+        let key = self.key_of_step(scheduled, used_index);
+        let slot = self.slot_of(key)?;
+        let index_in_block = used_index - self.blocks.range(key.block).start;
+        let SlotState::Loaded { bad_frames, .. } = &self.slots[slot].state else { return None };
+        (!bad_frames.contains_key(&index_in_block)).then_some(FramePlace { slot, index_in_block })
+    }
+
+    pub(super) fn note_used(&mut self, slot: usize, now: u64) {
+        self.slots[slot].last_used = now + 1;
+    }
+
+    /// The block of a [`FramePlace`].
+    pub fn block_in(&self, slot: usize) -> &Arc<DataHandle> {
+        let SlotState::Loaded { handle, .. } = &self.slots[slot].state else {
+            unreachable!("a block stays in its slot until the next load starts");
+        };
+        handle
     }
 
     /// The used index of each unreadable step in the slot's block, with the cause.

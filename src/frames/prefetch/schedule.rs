@@ -1,16 +1,16 @@
 //! Lists the coming windows, given the direction, looping, seeks and unreadable steps.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
 use super::bad_steps::BadSteps;
 use crate::frames::order::epoch::EpochOrder;
 use crate::frames::order::position::{Cursor, Fingerprints, Position};
+use crate::frames::order::resume::ResumedOrder;
+use crate::frames::order::sources::Sources;
 use crate::frames::order::substitutes::substitutes;
-use crate::frames::order::windows::Windows;
 
 /// Prefetching looks at most this many windows ahead, however small the frames are.
-const MAX_LOOKAHEAD: usize = 1 << 15;
+const MAX_LOOKAHEAD: usize = 1 << 18;
 
 #[derive(Clone, Copy)]
 pub(crate) struct ScheduledWindow {
@@ -40,7 +40,7 @@ struct CachedEpoch {
 }
 
 pub(crate) struct Schedule {
-    pub windows: Arc<Windows>,
+    pub sources: Sources,
     pub order: EpochOrder,
     looping: bool,
     is_reversed: bool,
@@ -50,13 +50,15 @@ pub(crate) struct Schedule {
     upcoming: VecDeque<ScheduledWindow>,
     /// The two epochs that were listed last, the newer first.
     cached_epochs: VecDeque<CachedEpoch>,
+    /// An epoch that was resumed in another order than its own.
+    resumed_epoch: Option<CachedEpoch>,
     bad_steps: BadSteps,
 }
 
 impl Schedule {
-    pub fn new(windows: Arc<Windows>, order: EpochOrder, looping: bool, is_reversed: bool) -> Self {
+    pub fn new(sources: Sources, order: EpochOrder, looping: bool, is_reversed: bool) -> Self {
         Self {
-            windows,
+            sources,
             order,
             looping,
             is_reversed,
@@ -64,6 +66,7 @@ impl Schedule {
             last_move: CursorMove::EpochStart,
             upcoming: VecDeque::new(),
             cached_epochs: VecDeque::new(),
+            resumed_epoch: None,
             bad_steps: BadSteps::default(),
         }
     }
@@ -79,7 +82,29 @@ impl Schedule {
     /// The saved form of `cursor`, in the present direction.
     pub fn position(&self, cursor: Cursor, fingerprints: Fingerprints) -> Position {
         let world_size = self.order.shard.world_size;
-        Position { cursor, is_reversed: self.is_reversed, world_size, fingerprints }
+        Position { cursor, is_reversed: self.is_reversed, world_size, fingerprints, extent: None }
+    }
+
+    /// The number of windows that this shard has in an epoch.
+    pub fn len_of(&self, epoch: u64) -> usize {
+        let resumed = self.resumed_epoch.as_ref().filter(|resumed| resumed.epoch == epoch);
+        resumed.map_or_else(|| self.order.len(), |resumed| resumed.windows.len())
+    }
+
+    /// Goes to a cursor, and plays its epoch in this order.
+    pub fn restart(&mut self, cursor: Cursor, is_reversed: bool, order: ResumedOrder) {
+        self.resumed_epoch = None;
+        match order {
+            ResumedOrder::Unchanged => {}
+            ResumedOrder::Replaced(order) => {
+                self.order = order;
+                self.cached_epochs.clear();
+            }
+            ResumedOrder::ForOneEpoch(windows) => {
+                self.resumed_epoch = Some(CachedEpoch { epoch: cursor.epoch, windows });
+            }
+        }
+        self.go_to(cursor, is_reversed);
     }
 
     /// Whether the next window is the one that a seek asked for.
@@ -108,9 +133,9 @@ impl Schedule {
     /// Whether a loop or an equal shard still owes windows. If there is no next window all the same,
     /// every remaining one is unreadable.
     pub fn owes_windows(&self) -> bool {
-        let len = self.order.len();
-        (self.looping && len > 0)
-            || (self.order.shard.must_stay_in_sync() && self.cursor.passed < len)
+        (self.looping && self.order.len() > 0)
+            || (self.order.shard.must_stay_in_sync()
+                && self.cursor.passed < self.len_of(self.cursor.epoch))
     }
 
     pub fn go_to(&mut self, cursor: Cursor, is_reversed: bool) {
@@ -124,12 +149,12 @@ impl Schedule {
     /// window's first step.
     pub fn seek(&mut self, step: usize) -> Option<usize> {
         let epoch = self.cursor.epoch;
-        let cache_index = self.cache_epoch(epoch);
-        let epoch_windows = &self.cached_epochs[cache_index].windows;
-        let first_step = |window: u32| self.windows.first_step(window as usize);
+        self.list_epoch(epoch);
+        let epoch_windows = self.listed_windows(epoch);
+        let first_step = |window: u32| self.sources.lead().first_step(window as usize);
 
         let can_bisect = self.order.seed.is_none()
-            && self.windows.is_ascending
+            && self.sources.lead().is_ascending
             && !self.bad_steps.has_any(epoch);
         let candidates = if can_bisect {
             let after = epoch_windows.partition_point(|&window| first_step(window) < step);
@@ -138,7 +163,7 @@ impl Schedule {
             0..epoch_windows.len()
         };
         let readable = candidates.filter(|&index| {
-            self.bad_steps.is_readable(epoch, epoch_windows[index] as usize, &self.windows)
+            self.bad_steps.is_readable(epoch, epoch_windows[index] as usize, &self.sources)
         });
         let nearest = readable.min_by_key(|&index| {
             let start = first_step(epoch_windows[index]);
@@ -146,7 +171,10 @@ impl Schedule {
         })?;
         let found_step = first_step(epoch_windows[nearest]);
 
-        self.go_to(Cursor { epoch, passed: self.mirror_if_reversed(nearest) }, self.is_reversed);
+        self.go_to(
+            Cursor { epoch, passed: self.mirror_if_reversed(epoch, nearest) },
+            self.is_reversed,
+        );
         self.last_move = CursorMove::Seek;
         Some(found_step)
     }
@@ -157,16 +185,16 @@ impl Schedule {
         let last_move = self.last_move;
         let passed = match last_move {
             CursorMove::EpochStart => 0,
-            CursorMove::Seek => self.order.len() - 1 - passed,
-            CursorMove::Play => self.order.len() + 1 - passed,
+            CursorMove::Seek => self.len_of(epoch) - 1 - passed,
+            CursorMove::Play => self.len_of(epoch) + 1 - passed,
         };
         self.go_to(Cursor { epoch, passed }, !self.is_reversed);
         self.last_move = last_move;
     }
 
     /// Leaves every window that has this step out of one epoch.
-    pub fn mark_bad_step(&mut self, epoch: u64, used_index: usize) {
-        self.bad_steps.mark(epoch, used_index, &self.windows);
+    pub fn mark_bad_step(&mut self, epoch: u64, source: usize, used_index: usize) {
+        self.bad_steps.mark(epoch, source, used_index, &self.sources);
         self.upcoming.clear();
     }
 
@@ -187,23 +215,23 @@ impl Schedule {
     /// An equal shard does not skip an unreadable window, but substitutes another of the shard's
     /// windows. All ranks thus stay in sync, and the position of one is valid for every other.
     fn window_after(&mut self, mut cursor: Cursor) -> Option<ScheduledWindow> {
-        let len = self.order.len();
         // If two epochs have no readable window, none has.
-        for _ in 0..2 * len {
-            if cursor.passed == len {
+        for _ in 0..2 * self.order.len() {
+            if cursor.passed == self.len_of(cursor.epoch) {
                 if !self.looping || self.has_only_bad_windows(cursor.epoch) {
                     return None;
                 }
                 cursor = Cursor::start_of(cursor.epoch.wrapping_add(1));
             }
-            let index = self.mirror_if_reversed(cursor.passed);
+            let index = self.mirror_if_reversed(cursor.epoch, cursor.passed);
             cursor.passed += 1;
             if let Some(window) = self.readable_window(cursor.epoch, index) {
                 return Some(ScheduledWindow { window, cursor_after: cursor });
             }
             if self.order.shard.must_stay_in_sync() {
-                let window = substitutes(index, len, self.order.pool_len())
-                    .find_map(|substitute| self.readable_window(cursor.epoch, substitute))?;
+                let window =
+                    substitutes(index, self.len_of(cursor.epoch), self.order.pool_len())
+                        .find_map(|substitute| self.readable_window(cursor.epoch, substitute))?;
                 return Some(ScheduledWindow { window, cursor_after: cursor });
             }
         }
@@ -212,9 +240,9 @@ impl Schedule {
 
     /// The window at `index` of an epoch's order, unless it is known to be unreadable.
     fn readable_window(&mut self, epoch: u64, index: usize) -> Option<usize> {
-        let cache_index = self.cache_epoch(epoch);
-        let window = self.cached_epochs[cache_index].windows[index] as usize;
-        self.bad_steps.is_readable(epoch, window, &self.windows).then_some(window)
+        self.list_epoch(epoch);
+        let window = self.listed_windows(epoch)[index] as usize;
+        self.bad_steps.is_readable(epoch, window, &self.sources).then_some(window)
     }
 
     /// Whether `epoch` has found all its windows unreadable, and later epochs have no others.
@@ -222,23 +250,33 @@ impl Schedule {
         let epochs_have_same_windows =
             self.order.seed.is_none() || self.order.shard.world_size == 1;
         epochs_have_same_windows
+            && self.len_of(epoch) == self.order.len()
             && (0..self.order.len()).all(|index| self.readable_window(epoch, index).is_none())
     }
 
     /// Turns an index into an epoch's order into a count in the direction of play, and back.
-    fn mirror_if_reversed(&self, index: usize) -> usize {
-        if self.is_reversed { self.order.len() - 1 - index } else { index }
+    fn mirror_if_reversed(&self, epoch: u64, index: usize) -> usize {
+        if self.is_reversed { self.len_of(epoch) - 1 - index } else { index }
     }
 
-    /// Lists an epoch's windows unless they are cached, and returns their index in `cached_epochs`.
-    fn cache_epoch(&mut self, epoch: u64) -> usize {
-        // Without a shuffle, all epochs have the same order.
-        let epoch = if self.order.seed.is_some() { epoch } else { 0 };
-        self.cached_epochs.iter().position(|cached| cached.epoch == epoch).unwrap_or_else(|| {
+    /// Lists an epoch's windows, unless they are cached.
+    fn list_epoch(&mut self, epoch: u64) {
+        if self.find_listed(epoch).is_none() {
             self.cached_epochs.truncate(1);
-            let windows = self.order.windows_of(epoch);
-            self.cached_epochs.push_front(CachedEpoch { epoch, windows });
-            0
-        })
+            self.cached_epochs
+                .push_front(CachedEpoch { epoch, windows: self.order.windows_of(epoch) });
+        }
+    }
+
+    fn listed_windows(&self, epoch: u64) -> &[u32] {
+        &self.find_listed(epoch).expect("an epoch is listed before it is read").windows
+    }
+
+    fn find_listed(&self, epoch: u64) -> Option<&CachedEpoch> {
+        let resumed = self.resumed_epoch.as_ref().filter(|resumed| resumed.epoch == epoch);
+        // Without a shuffle, all epochs have the same order.
+        let has_same_order =
+            |cached: &&CachedEpoch| cached.epoch == epoch || self.order.seed.is_none();
+        resumed.or_else(|| self.cached_epochs.iter().find(has_same_order))
     }
 }

@@ -24,8 +24,8 @@ pub(crate) struct SkipLog {
     files: Vec<Skipped>,
     /// The latest outage of each of `files`.
     outages: Vec<Outage>,
-    /// By used index. It stays empty until a step fails.
-    outcomes: Vec<StepOutcome>,
+    /// By source and used index. A source has no entries until one of its steps fails.
+    outcomes: Vec<Vec<StepOutcome>>,
     warnings: u64,
 }
 
@@ -34,9 +34,13 @@ impl SkipLog {
         &self.files
     }
 
-    /// Notes that every channel has a valid frame for this step.
-    pub(super) fn note_given(&mut self, used_index: usize) {
-        let Some(outcome) = self.outcomes.get_mut(used_index) else { return };
+    /// Notes that every channel of a source has a valid frame for this step.
+    pub(super) fn note_given(&mut self, source: usize, used_index: usize) {
+        let Some(outcome) =
+            self.outcomes.get_mut(source).and_then(|outcomes| outcomes.get_mut(used_index))
+        else {
+            return;
+        };
         if let StepOutcome::Failed { file } = *outcome {
             self.outages[file].has_ended = true;
         }
@@ -44,8 +48,15 @@ impl SkipLog {
     }
 
     /// Adds a step to the record of the file that `error` names, and warns if an outage begins.
-    pub(super) fn note_failed(&mut self, used_steps: &[usize], used_index: usize, error: &Error) {
-        self.outcomes.resize(used_steps.len(), StepOutcome::Given { warnings_before: 0 });
+    pub(super) fn note_failed(
+        &mut self,
+        source: usize,
+        used_steps: &[usize],
+        used_index: usize,
+        error: &Error,
+    ) {
+        self.outcomes.resize(self.outcomes.len().max(source + 1), Vec::new());
+        self.outcomes[source].resize(used_steps.len(), StepOutcome::Given { warnings_before: 0 });
         let step = used_steps[used_index];
         let known = self.files.iter().rposition(|file| file.error().path() == error.path());
         let file = known.unwrap_or(self.files.len());
@@ -55,16 +66,16 @@ impl SkipLog {
             self.outages.push(outage);
         } else {
             self.files[file].add_step(step);
-            if self.is_new_outage(file, used_index) {
+            if self.is_new_outage(file, self.outcomes[source][used_index]) {
                 self.outages[file] = self.begin_outage(error);
             }
         }
-        self.outcomes[used_index] = StepOutcome::Failed { file };
+        self.outcomes[source][used_index] = StepOutcome::Failed { file };
     }
 
-    fn is_new_outage(&self, file: usize, used_index: usize) -> bool {
+    fn is_new_outage(&self, file: usize, last_outcome: StepOutcome) -> bool {
         let outage = &self.outages[file];
-        let was_given_since = match self.outcomes[used_index] {
+        let was_given_since = match last_outcome {
             StepOutcome::Given { warnings_before } => warnings_before >= outage.warning,
             StepOutcome::Failed { .. } => false,
         };
@@ -90,8 +101,8 @@ mod tests {
         epochs.map(|epoch| {
             for (index, outcome) in epoch.chars().enumerate() {
                 match outcome {
-                    '+' => log.note_given(index),
-                    'x' => log.note_failed(&[0, 1, 2], index, &error),
+                    '+' => log.note_given(0, index),
+                    'x' => log.note_failed(0, &[0, 1, 2], index, &error),
                     _ => {}
                 }
             }
