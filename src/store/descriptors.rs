@@ -38,6 +38,8 @@ pub(crate) fn max_open_files() -> usize {
     // SAFETY: the call writes only `limit`.
     unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
     let limit = usize::try_from(limit.rlim_cur).unwrap_or(usize::MAX);
+    // The listing takes a descriptor itself, for which other work may be waiting.
+    let _file_use = FileUse::begin();
     let in_use = std::fs::read_dir("/dev/fd").map_or(0, Iterator::count);
     (limit / 4).min(limit.saturating_sub(in_use) / 2).clamp(1, 4096)
 }
