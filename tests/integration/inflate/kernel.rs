@@ -172,17 +172,22 @@ fn a_front_is_inflated_whatever_follows_it(kernel: Kernel<'_>) {
 }
 
 /// A search that finds nothing would still give the right bytes, but with one warp for a chunk.
-#[test]
-fn the_search_finds_a_true_start_in_nearly_every_stretch() {
-    for (name, chunk) in streams::long() {
-        // The shim gives its first chunk stretches of 64 kB.
-        let whole_stretches = chunk.bytes.len() >> 16;
-        let (outcomes, adopted) = run_shim(&[chunk]);
-        assert!(outcomes[0].is_ok(), "{name}");
-        assert!(
-            adopted[0] as usize + 2 >= whole_stretches,
-            "{name}: {adopted:?} of {whole_stretches}"
-        );
+/// A GPU machine skips the tests that need the shim by their module's name.
+mod only_shim {
+    use super::*;
+
+    #[test]
+    fn the_search_finds_a_true_start_in_nearly_every_stretch() {
+        for (name, chunk) in streams::long() {
+            // The shim gives its first chunk stretches of 64 kB.
+            let whole_stretches = chunk.bytes.len() >> 16;
+            let (outcomes, adopted) = run_shim(&[chunk]);
+            assert!(outcomes[0].is_ok(), "{name}");
+            assert!(
+                adopted[0] as usize + 2 >= whole_stretches,
+                "{name}: {adopted:?} of {whole_stretches}"
+            );
+        }
     }
 }
 
