@@ -1,4 +1,4 @@
-// Decodes stored bytes into frames: unshuffle, byte-swap, place, mask, unpack, normalise and convert.
+// Decodes stored bytes into frames: unshuffle, byte-swap, place, mask, unpack, transform, normalise and convert.
 //
 // One launch decodes a whole upload. Each chunk is described by a tile, in a table that was uploaded with the
 // bytes. Neighbouring threads take neighbouring elements, so loads and stores coalesce unless the innermost
@@ -8,6 +8,7 @@
 // The host version in src/decode/cpu.rs gives the same bits. Arithmetic is written with intrinsics because
 // nvcc would otherwise fuse the multiply and the add.
 #pragma once
+#include "transform.cuh"
 #include "types.cuh"
 
 // Must match the launch in src/load/upload/decode_kernel.rs.
@@ -66,8 +67,18 @@ struct MarkingArgs : DecodeArgs {
 };
 static_assert(sizeof(MarkingArgs) == 160);
 
+// For a channel that has a transform, and so has `levels`. Without a valid range, `mark_count` is 0. Must match
+// the layout in src/load/upload/decode_kernel.rs.
+struct TransformingArgs : MarkingArgs {
+    Transform transform;
+};
+static_assert(sizeof(TransformingArgs) == 184);
+
 template <typename Args>
-constexpr bool MARKS_FRAMES = sizeof(Args) == sizeof(MarkingArgs);
+constexpr bool MARKS_FRAMES = sizeof(Args) >= sizeof(MarkingArgs);
+
+template <typename Args>
+constexpr bool TRANSFORMS = sizeof(Args) == sizeof(TransformingArgs);
 
 // N neighbouring elements, loaded and stored with one instruction where they fit.
 template <typename T, u32 N>
@@ -155,9 +166,9 @@ __device__ void store(const DecodeArgs& args, u64 target_index, Vector<Float, N>
     }
 }
 
-// Unpacks, normalises and stores.
-template <typename Stored, u32 N>
-__device__ void unpack_and_store(const DecodeArgs& args, u64 target_index, Vector<Stored, N> stored, u32 missing_mask) {
+// Unpacks, transforms, normalises and stores.
+template <typename Stored, u32 N, typename Args>
+__device__ void unpack_and_store(const Args& args, u64 target_index, Vector<Stored, N> stored, u32 missing_mask) {
     Vector<double, N> doubles;
     if (args.arithmetic == IN_F32) {
         Vector<float, N> floats;
@@ -173,6 +184,10 @@ __device__ void unpack_and_store(const DecodeArgs& args, u64 target_index, Vecto
         for (u32 i = 0; i < N; i++) {
             doubles.items[i] = __dadd_rn(__dmul_rn(double(stored.items[i]), args.scale), args.offset);
         }
+    }
+    if constexpr (TRANSFORMS<Args>) {
+#pragma unroll
+        for (double& value : doubles.items) value = apply(args.transform, value);
     }
     if (args.levels) {
         const double2 level = args.levels[args.level_count == 1 ? 0 : target_index / args.level_len % args.level_count];
@@ -254,7 +269,11 @@ __device__ void decode_vectors(const Args& args, const Tile& tile) {
                 fill_mask |= (values.items[i] == from_low_bits<Stored>(args.missing[missing_index])) << i;
             }
         }
-        if constexpr (MARKS_FRAMES<Args>) mark_frame(args, target, values, range_mask, fill_mask, valid_frame_end);
+        if constexpr (MARKS_FRAMES<Args>) {
+            if (!TRANSFORMS<Args> || args.mark_count) {
+                mark_frame(args, target, values, range_mask, fill_mask, valid_frame_end);
+            }
+        }
         unpack_and_store(args, target, values, range_mask | fill_mask);
     }
 }
@@ -324,5 +343,10 @@ extern "C" __global__ void __launch_bounds__(THREADS) decode(const DecodeArgs ar
 
 // Marking takes more registers, so it has a kernel of its own.
 extern "C" __global__ void __launch_bounds__(THREADS) decode_and_mark(const MarkingArgs args) {
+    decode_thread_block(args);
+}
+
+// So does a transform.
+extern "C" __global__ void __launch_bounds__(THREADS) decode_and_transform(const TransformingArgs args) {
     decode_thread_block(args);
 }

@@ -5,3 +5,4 @@
 #include "gather.cuh"
 #include "inflate.cuh"
 #include "reduce.cuh"
+#include "statistics.cuh"

@@ -79,7 +79,7 @@ pub use testing::fuzzing;
 pub use buffer::{Axis, DataHandle, Field, GpuBuffer, GpuBufferBuilder, Size, Ticket};
 pub use dataset::{
     Align, Allow, Attributes, Channel, Coordinate, Dimension, Direction, Offset, Series,
-    SeriesBuilder, Skipped, StepDim, Steps, Time, VariableInfo,
+    SeriesBuilder, Skipped, Statistics, StepDim, Steps, Time, VariableInfo, Weights,
 };
 pub use decode::Output;
 pub use device::{
@@ -90,7 +90,8 @@ pub use element::{Bf16, DType, Element, F16};
 pub use error::{Error, Result};
 pub use format::Reader;
 pub use frames::{
-    Batch, Batches, Frame, Frames, FramesBuilder, OnBadFile, Position, Run, Shuffle, Window,
+    Batch, Batches, Frame, Frames, FramesBuilder, OnBadFile, Position, Run, Shuffle,
+    StatisticsBuilder, Window,
 };
 pub use layout::Span;
 pub use lease::{Lease, LeasedArray};
@@ -107,4 +108,5 @@ pub use runtime::{
 #[doc = include_str!("../docs/inflate.md")]
 #[doc = include_str!("../docs/runtime.md")]
 #[doc = include_str!("../docs/series.md")]
+#[doc = include_str!("../docs/statistics.md")]
 struct Manual;

@@ -23,6 +23,7 @@ mod loading;
 mod opening;
 mod peers;
 mod playing;
+mod statistics;
 mod storage;
 mod streaming;
 mod targets;
@@ -44,7 +45,7 @@ use crate::workloads::{SYNTHETIC_KINDS, Workload};
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 /// What is measured without `--parts`, if all series are among the six that have targets.
-const STANDARD_PARTS: [Part; 16] = [
+const STANDARD_PARTS: [Part; 17] = [
     Part::Files,
     Part::Peers,
     Part::Kernels,
@@ -53,6 +54,7 @@ const STANDARD_PARTS: [Part; 16] = [
     Part::Latency,
     Part::Cold,
     Part::Frames,
+    Part::Statistics,
     Part::Loader,
     Part::Seeks,
     Part::Counts,
@@ -134,6 +136,8 @@ enum Part {
     Cold,
     /// Frames beside whole files: in order, shuffled, and with a slow consumer
     Frames,
+    /// Statistics with a tendency, beside plain streaming of the same steps
+    Statistics,
     /// Python's loader beside Rust, and beside PyTorch's own
     Loader,
     /// Seeks to cold steps, under each choice of where to inflate
@@ -192,6 +196,7 @@ fn run(mut args: Args) -> Result<()> {
             Part::Latency => storage::measure_latency(&args, &names, &mut targets)?,
             Part::Cold => storage::measure_cold(&args, &names, &mut targets)?,
             Part::Frames => playing::measure(&args, &names, &mut targets)?,
+            Part::Statistics => statistics::measure(&args, &names, &mut targets)?,
             Part::Loader => loading::measure(&args, &names, &mut targets)?,
             Part::Seeks => playing::measure_seeks(&args, &deflated, &mut targets)?,
             Part::Counts => counting::measure(&args, &mut targets)?,

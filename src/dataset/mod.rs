@@ -7,6 +7,7 @@
 //! | [`series_api`] | the public methods of [`Series`] |
 //! | [`persist`] | saves and restores a series |
 //! | [`select`] | resolves a channel to the elements that each file contributes |
+//! | [`statistics`] | the record of each plane's statistics, its merging and its file |
 //! | [`validate`] | checks that files, variables and joined series fit together |
 //! | [`catalog`] | finds and scans files, and numbers their steps |
 //! | [`cf`] | interprets one header by the CF conventions |
@@ -16,14 +17,18 @@ mod cf;
 mod persist;
 mod select;
 mod series_api;
+mod statistics;
 mod validate;
 
-pub(crate) use catalog::StepTimes;
 pub use catalog::{Align, Allow, Series, SeriesBuilder, Skipped, Steps, VariableInfo};
+pub(crate) use catalog::{StepTimes, TrajectoryStep};
 #[cfg(feature = "testing")]
 pub use cf::decode_time;
 pub use cf::{Attributes, Direction, Offset, StepDim, Time};
 pub use select::{Channel, Coordinate, Dimension};
 pub(crate) use select::{
-    ContentKey, FileSelection, OutputOptions, ResolvedChannel, StoredSize, resolve_channels,
+    ContentKey, FileSelection, GridWeights, OutputOptions, ResolvedChannel, StoredSize,
+    resolve_channels,
 };
+pub(crate) use statistics::{ChannelEntry, Moments, PlaneSummary, StatisticsData};
+pub use statistics::{Statistics, Weights};

@@ -6,12 +6,14 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use super::catalog::{
-    ScannedFile, Series, SeriesBuilder, Skipped, Steps, VariableFiles, VariableInfo,
+    FileVariable, ScannedFile, Series, SeriesBuilder, Skipped, Steps, VariableFiles, VariableInfo,
 };
+use super::cf::packing;
 use super::cf::roles::data_variables;
 use super::select::{Channel, Dimension, frame_dimensions};
 use super::validate::{check_no_steps_lost, common_steps, consistency};
-use crate::{DType, Error, Result};
+use crate::decode::Transform;
+use crate::{DType, Error, Output, Result};
 
 impl Series {
     /// Opens a file, a folder or a glob, and orders the files by their first times.
@@ -98,6 +100,17 @@ impl Series {
     /// The dimensions of a channel's frames, with their coordinates, as its first file has them.
     pub fn dimensions(&self, channel: &Channel) -> Result<Vec<Dimension>> {
         frame_dimensions(&self.find_aligned(channel.variable())?.files[0], channel)
+    }
+
+    /// Whether frames of `f32` round none of a channel's values, before they are normalised.
+    pub(crate) fn is_exact_in_f32(&self, channel: &Channel) -> Result<bool> {
+        let is_unpacked_in_f32 = |file: &FileVariable| {
+            let decoding =
+                packing::decoding(&file.scanned.metadata, file.variable(), Output::F32, false);
+            decoding.is_ok_and(|decoding| !decoding.narrows())
+        };
+        let files = self.find(channel.variable())?.files;
+        Ok(channel.transform() == Transform::IDENTITY && files.iter().all(is_unpacked_in_f32))
     }
 
     /// Checks that a variable can be loaded, as building a buffer does: that its files agree in

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::transform::Transform;
 use crate::DType;
 
 /// How the elements of one variable in one file become values.
@@ -34,12 +35,13 @@ pub(crate) struct Unpacking {
     pub normalisation: Option<Arc<Normalisation>>,
 }
 
-/// `(x - mean) / std`, in `f64`. Element `i` of the target has level `i / level_len % levels`.
+/// `(transform(x) - mean) / std`, in `f64`. Element `i` of the target has level `i / level_len % levels`.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Normalisation {
     /// The mean and the standard deviation of each level. Never empty.
     pub levels: Vec<[f64; 2]>,
     pub level_len: usize,
+    pub transform: Option<Transform>,
 }
 
 impl Unpacking {

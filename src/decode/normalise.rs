@@ -21,7 +21,7 @@ pub(super) fn normalise<F: Copy + Into<f64>>(
     stride: isize,
     out: &mut [f64],
 ) {
-    let Normalisation { levels, level_len } = normalisation;
+    let Normalisation { levels, level_len, transform } = normalisation;
     let mut done = 0;
     for range in ranges {
         let end = done + range.len;
@@ -32,8 +32,15 @@ pub(super) fn normalise<F: Copy + Into<f64>>(
             let distance_to_edge =
                 if stride < 0 { offset_in_level } else { level_len - 1 - offset_in_level };
             let count = (1 + distance_to_edge / stride.unsigned_abs().max(1)).min(end - done);
-            for (out, &value) in out[done..][..count].iter_mut().zip(&values[done..]) {
-                *out = (value.into() - mean) / std;
+            let pairs = out[done..][..count].iter_mut().zip(&values[done..]);
+            if let Some(transform) = transform {
+                for (out, &value) in pairs {
+                    *out = (transform.apply(value.into()) - mean) / std;
+                }
+            } else {
+                for (out, &value) in pairs {
+                    *out = (value.into() - mean) / std;
+                }
             }
             done += count;
             position = position.wrapping_add_signed(count as isize * stride);
@@ -47,8 +54,11 @@ mod tests {
 
     #[test]
     fn each_value_gets_its_own_level_whichever_way_the_target_runs() {
-        let normalisation =
-            Normalisation { levels: vec![[0.0, 1.0], [10.0, 1.0], [20.0, 1.0]], level_len: 5 };
+        let normalisation = Normalisation {
+            levels: vec![[0.0, 1.0], [10.0, 1.0], [20.0, 1.0]],
+            level_len: 5,
+            transform: None,
+        };
         for (first, stride) in [(0, 1), (1, 2), (3, 5), (29, -1), (28, -2), (26, -3), (27, -5)] {
             let mut out = [0.0; 6];
             normalise(

@@ -4,6 +4,7 @@
 //! path asks libnetcdf, and takes whatever the direct path does not positively recognise.
 
 mod classic;
+mod classic_encoder;
 mod coalesce;
 mod comparison;
 mod file;
@@ -24,6 +25,7 @@ mod values;
 mod variable;
 mod writer;
 
+pub(crate) use classic_encoder::{Contents, NewFile, NewVariable};
 pub(crate) use coalesce::{CoalescedAxis, Coalescer};
 pub(crate) use file::FileMetadata;
 pub(crate) use file_index::FileIndex;

@@ -1,6 +1,6 @@
 //! Reads the headers of files for the first time.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::file::FileMetadata;
@@ -8,7 +8,7 @@ use super::hdf5::HeaderMemo;
 use super::open_file::OpenFile;
 use super::parsers::{HeaderUse, Parsers};
 use super::reader::Reader;
-use crate::store::LocalStore;
+use crate::store::{FileHandle, InMemoryFile, LocalStore};
 use crate::{Error, Result};
 
 /// Scans file after file on one thread. What a file has in common with the previous one is parsed
@@ -21,9 +21,26 @@ pub(crate) struct Scanner {
 
 impl Scanner {
     pub fn scan(&mut self, path: &Path, reader: Reader, allows_touched: bool) -> Result<OpenFile> {
-        let store = LocalStore::shared();
         let absolute = std::path::absolute(path).map_err(|cause| Error::io(path, cause))?;
-        let handle = store.open(&absolute).map_err(|cause| Error::io(path, cause))?;
+        let handle =
+            LocalStore::shared().open(&absolute).map_err(|cause| Error::io(path, cause))?;
+        self.scan_handle(path, absolute, handle, reader, allows_touched)
+    }
+
+    /// Scans the contents of a file, which cannot be opened again. `name` is for messages.
+    pub fn scan_bytes(&mut self, name: &Path, bytes: Vec<u8>) -> Result<OpenFile> {
+        self.scan_handle(name, PathBuf::new(), Arc::new(InMemoryFile(bytes)), Reader::Direct, false)
+    }
+
+    fn scan_handle(
+        &mut self,
+        path: &Path,
+        absolute: PathBuf,
+        handle: Arc<dyn FileHandle>,
+        reader: Reader,
+        allows_touched: bool,
+    ) -> Result<OpenFile> {
+        let store = LocalStore::shared();
         let version = handle.version();
         let parsers = Parsers::new(path, &absolute, handle, Arc::default());
         let mut header = parsers.read_header(reader, HeaderUse::Scan(&mut self.memo))?;

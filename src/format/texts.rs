@@ -30,7 +30,10 @@ impl OpenFile {
     }
 
     /// The result may hold attributes that are not wanted, too.
-    fn global_attributes(&self, is_wanted: fn(&str) -> bool) -> Result<Vec<(String, Attribute)>> {
+    pub fn global_attributes(
+        &self,
+        is_wanted: fn(&str) -> bool,
+    ) -> Result<Vec<(String, Attribute)>> {
         let path = &self.file.path;
         if let Format::Classic(version) = self.file.header.format {
             return classic::read_global_attributes(path, &*self.parsers.handle, version);

@@ -22,6 +22,7 @@ mod resolve;
 mod resources;
 mod run;
 mod start;
+mod statistics;
 
 pub use self::batch::array::Batch;
 pub use self::batch::batches::Batches;
@@ -32,3 +33,4 @@ pub use self::order::epoch::Shuffle;
 pub use self::order::position::Position;
 pub use self::prefetch::prefetcher::OnBadFile;
 pub use self::run::Run;
+pub use self::statistics::StatisticsBuilder;

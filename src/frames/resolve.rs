@@ -99,7 +99,7 @@ impl FramesBuilder {
     }
 
     /// The selected steps that lie in the range of times, in the order of the selection.
-    fn chosen_steps(&self, channels: &[Arc<ResolvedChannel>]) -> Result<Vec<usize>> {
+    pub(super) fn chosen_steps(&self, channels: &[Arc<ResolvedChannel>]) -> Result<Vec<usize>> {
         let steps = &lead_channel(channels).steps;
         let selected_count;
         let selected: Box<dyn Iterator<Item = usize>> = match &self.step_selection {

@@ -4,7 +4,9 @@ mod colour;
 mod gather;
 mod reduce;
 mod reduce_on_host;
+mod statistics;
 
 pub use colour::{Painter, Side};
 pub(crate) use gather::gather;
 pub use reduce::{Reducer, Summary};
+pub(crate) use statistics::{Accumulator, ChannelPlanes, FrameCopy, FrameStretch};

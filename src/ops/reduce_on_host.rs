@@ -131,7 +131,10 @@ fn reduce_segment<F: Float, const MASKS: bool>(segment: &[F], sentinel: F) -> Pa
 
 /// Merges the upper half into the lower until one item is left, as the kernel does with its threads.
 #[inline(always)]
-fn merge_halves<T: Copy, const N: usize>(mut items: [T; N], merge: impl Fn(T, T) -> T) -> T {
+pub(super) fn merge_halves<T: Copy, const N: usize>(
+    mut items: [T; N],
+    merge: impl Fn(T, T) -> T,
+) -> T {
     for half in (0..N.ilog2()).rev().map(|power| 1 << power) {
         for index in 0..half {
             items[index] = merge(items[index], items[index + half]);

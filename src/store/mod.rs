@@ -5,12 +5,14 @@
 
 pub(crate) mod descriptors;
 mod handle;
+mod in_memory;
 mod local;
 mod metadata_pages;
 mod reads;
 pub(crate) mod retry;
 
 pub(crate) use handle::{CacheTag, CancelFlag, FileHandle, FileVersion, Purpose, Store};
+pub(crate) use in_memory::InMemoryFile;
 pub(crate) use local::LocalStore;
 pub(crate) use metadata_pages::{MetadataPages, SharedBytes};
 pub(crate) use reads::{FileCursor, RangeReader, SerialReader, read_metadata};

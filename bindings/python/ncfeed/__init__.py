@@ -26,6 +26,7 @@ from ._frames import Batches, Frames
 from ._options import Channel
 from ._records import Dimension, Metrics, Skipped, VariableInfo
 from ._series import Series, join, open
+from ._statistics import Statistics
 from ._steps import Steps
 
 __version__: str = _core.VERSION
@@ -54,6 +55,7 @@ __all__ = [
     "Series",
     "Size",
     "Skipped",
+    "Statistics",
     "Steps",
     "Ticket",
     "VariableInfo",

@@ -9,7 +9,7 @@ from . import _core
 from ._arrays import Batch
 from ._background import BackgroundLoader
 from ._frame import Frame, Run
-from ._options import Channels, engine_arguments, to_channel_list
+from ._options import Channels, engine_arguments, to_channel_list, with_common_normalisation
 from ._records import Dimension, Skipped, to_dimensions
 from ._steps import Date, date_text
 
@@ -66,7 +66,7 @@ class Frames(PrefetchIterator, Generic[Item]):
     def __init__(
         self, series: _core.Series, channels: Channels, options: Mapping[str, Any]
     ) -> None:
-        channel_list = to_channel_list(series, channels)
+        channel_list, options = with_common_normalisation(to_channel_list(series, channels), options)
         self._engine = _core.Frames(series, engine_arguments(channel_list, options))
         self._has_windows = options.get("window") is not None
         super().__init__(self._engine, channel_list, options)
@@ -126,7 +126,7 @@ class Batches(PrefetchIterator):
     def __init__(
         self, series: _core.Series, channels: Channels, size: int, options: Mapping[str, Any]
     ) -> None:
-        channel_list = to_channel_list(series, channels)
+        channel_list, options = with_common_normalisation(to_channel_list(series, channels), options)
         self._engine = _core.Batches(series, engine_arguments(channel_list, options), size)
         super().__init__(self._engine, channel_list, options)
 

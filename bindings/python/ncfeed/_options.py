@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+import datetime
+import operator
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
@@ -10,6 +12,7 @@ import numpy as np
 
 from . import _core
 from ._cache import Cache, device_name
+from ._statistics import Statistics
 from ._steps import Date, date_text
 
 
@@ -29,8 +32,13 @@ class Region(TypedDict, total=False):
 
 
 class ChannelOptions(Region, total=False):
-    normalise: tuple[float, float] | None
-    """A mean and a standard deviation: frames hold `(x - mean) / std`."""
+    clamp: tuple[float | None, float | None] | None
+    """The least and the greatest value, or None for no bound. It comes first."""
+    log1p: bool | None
+    """Takes `log(1 + x)` after the clamp and before normalising. Below -1 it gives missing."""
+    normalise: tuple[float, float] | Statistics | None
+    """A mean and a standard deviation, or statistics that have them for each level under the
+    channel's name: frames hold `(x - mean) / std`."""
     normalise_along: tuple[str, Iterable[float], Iterable[float]] | None
     """A dimension, and a mean and a standard deviation for each of its selected levels."""
     static: bool | None
@@ -67,6 +75,8 @@ class LoadOptions(TypedDict, total=False):
 class WindowOptions(Region, LoadOptions, total=False):
     """The options that `Series.frames`, `Series.batches` and `torch.Loader` share."""
 
+    normalise: tuple[float, float] | Statistics | None
+    """As for a `Channel`, for every channel that has no normalisation of its own."""
     steps: slice | range | Iterable[int] | None
     """The steps to load: a range, or a list in any order."""
     times: Date | tuple[Date | None, Date | None] | slice | None
@@ -136,7 +146,13 @@ class Channel:
         """The channel's keyword options, as a dict."""
 
     def _engine_arguments(self) -> tuple[str, dict[str, Any]]:
-        return self.variable, {"name": self.name, **self.options}
+        keywords: dict[str, Any] = {"name": self.name, **self.options}
+        if isinstance(keywords.get("normalise"), Statistics):
+            keywords["normalise"] = keywords["normalise"]._statistics
+        return self.variable, keywords
+
+    def _is_normalised(self) -> bool:
+        return any(self.options.get(key) is not None for key in ["normalise", "normalise_along"])
 
     def __repr__(self) -> str:
         name = [] if self.name == self.variable else [f"name={self.name!r}"]
@@ -158,6 +174,37 @@ def to_channel_list(series: _core.Series, channels: Channels) -> list[Channel]:
         if not isinstance(channel, str | Channel):
             raise TypeError(f"a channel is the name of a variable or a Channel, not {channel!r}")
     return [Channel(channel) if isinstance(channel, str) else channel for channel in channel_list]
+
+
+def with_common_normalisation(
+    channels: list[Channel], options: Mapping[str, Any]
+) -> tuple[list[Channel], dict[str, Any]]:
+    """Moves the keyword `normalise` to the channels that have no normalisation of their own."""
+    keywords = dict(options)
+    common: ChannelOptions = {"normalise": materialise_iterators(keywords.pop("normalise", None))}
+
+    def normalised(channel: Channel) -> Channel:
+        if common["normalise"] is None or channel._is_normalised():
+            return channel
+        return Channel(channel.variable, channel.name, **channel.options | common)
+
+    return [normalised(channel) for channel in channels], keywords
+
+
+Offset: TypeAlias = int | str | datetime.timedelta | np.timedelta64
+"""A number of selected steps, or a duration such as `"6h"`."""
+
+
+def offset_text(offset: Offset) -> str:
+    if isinstance(offset, str):
+        return offset
+    if isinstance(offset, datetime.timedelta):
+        return f"{offset // datetime.timedelta(microseconds=1)}us"
+    if isinstance(offset, np.timedelta64):
+        return str(offset)  # Such as `6 hours`.
+    if isinstance(offset, bool) or not hasattr(offset, "__index__"):
+        raise TypeError(f'expected a number of steps or a duration such as "6h", not {offset!r}')
+    return str(operator.index(offset))
 
 
 def output_name(output: Any) -> str:

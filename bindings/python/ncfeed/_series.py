@@ -16,8 +16,9 @@ from ._errors import BadFileError
 from ._escape import escape_controls
 from ._frame import Frame
 from ._frames import Batches, Frames
-from ._options import Channel, Channels, PlayOptions, to_channel_list
+from ._options import Channel, Channels, Offset, PlayOptions, engine_arguments, offset_text, to_channel_list
 from ._records import Dimension, Skipped, VariableInfo, to_dimensions, to_variable_info
+from ._statistics import Statistics
 from ._steps import Steps
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -206,7 +207,7 @@ class Series:
         Step selection: steps, times, spacing, hop, skip_gaps.
         Region: select, pick, at, between, flip; each applies to every channel with that dimension.
         Order: reverse, looping, shuffle, seed, shard, equal_shards, on_bad_file.
-        Output: device, output, sentinel.
+        Output: device, output, sentinel, normalise.
         Resources: memory, threads, reads, share_node, inflate, transfer, placement, cache,
             reuse_between_epochs.
         """
@@ -224,6 +225,28 @@ class Series:
         """Like `frames`, with `size` windows stacked into each `Batch`."""
         keywords = {**options, "window": window, "drop_last": drop_last}
         return Batches(self._core_series, channels, size, keywords)
+
+    def statistics(
+        self,
+        channels: Channels = None,
+        *,
+        tendency: Offset | None = None,
+        weights: str | None = None,
+        **options: Unpack[PlayOptions],
+    ) -> Statistics:
+        """The mean, deviation, extremes and missing count of each channel of a batch, in one pass.
+
+        tendency: also finds the deviation of `x(t + tendency) - x(t)`, where both steps are
+            selected. A duration such as `"6h"`, or a number of selected steps.
+        weights: `"area"` for the cosine of the latitude, or a variable such as `"areacella"`.
+
+        Takes the options of `frames`. Each selected step counts once, in one shard. The order, the
+        output and any normalisation have no effect, but a channel's `clamp` and `log1p` do.
+        """
+        channel_list = to_channel_list(self._core_series, channels)
+        arguments = engine_arguments(channel_list, {**options, "normalise": None})
+        offset = None if tendency is None else offset_text(tendency)
+        return Statistics(_core.compute_statistics(self._core_series, arguments, offset, weights))
 
     def __enter__(self) -> Self:
         return self

@@ -46,8 +46,7 @@ def valid_attributes(field: HostField) -> dict[str, Attribute]:
                 "decoded, or file by file"
             )
         return common
-    options = field.channel.options
-    is_scaled = options.get("normalise") is not None or options.get("normalise_along") is not None
+    is_scaled = field.channel._is_normalised() or field.channel.options.get("log1p")
     kept = ["long_name"] if is_scaled else ["long_name", "standard_name", "units"]
     fill = {} if field.metadata.sentinel is None else {"_FillValue": field.metadata.sentinel}
     return {name: common[name] for name in kept if name in common} | fill

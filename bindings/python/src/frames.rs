@@ -1,9 +1,9 @@
-//! `Frames` and `Batches`. Their locks are taken only with the GIL released, and are never held
-//! during a check for signals, so a signal handler may ask for the position.
+//! `Frames`, `Batches` and the pass for statistics. Locks are taken only with the GIL released, and are
+//! never held during a check for signals, so a signal handler may ask for the position.
 
 use std::task::Poll;
 
-use ncfeed::{Error, FramesBuilder};
+use ncfeed::{Error, FramesBuilder, Offset};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -13,6 +13,7 @@ use crate::errors::Result;
 use crate::lease::Lease;
 use crate::options::{self, ChannelArguments, Keywords};
 use crate::series::{Dimension, Series, Skipped, Steps};
+use crate::statistics::Statistics;
 use crate::{device, metrics, wait};
 
 fn start<T: Send + 'static>(
@@ -25,6 +26,29 @@ fn start<T: Send + 'static>(
         Ok(build(builder.device(device::open(&device)?))?)
     });
     Closable::new(Mutex::new(built?))
+}
+
+/// Makes one pass over frames, which Ctrl-C stops.
+#[pyfunction]
+pub fn compute_statistics(
+    series: &Series,
+    options: EngineArguments<'_>,
+    tendency: Option<&str>,
+    weights: Option<String>,
+) -> Result<Statistics> {
+    let (channels, device, keywords) = options;
+    let frames = options::frames(&series.0, &channels, &keywords)?;
+    let tendency: Option<Offset> = tendency.map(str::parse).transpose()?;
+    wait::on_helper_thread(keywords.py(), move |is_abandoned| {
+        let mut builder = frames.device(device::open(&device)?).statistics();
+        if let Some(offset) = tendency {
+            builder = builder.tendency(offset);
+        }
+        if let Some(weights) = weights {
+            builder = builder.weights(weights.as_str());
+        }
+        Ok(Statistics(builder.cancel_on(is_abandoned).compute()?))
+    })
 }
 
 /// The channels, the device and all other keywords.

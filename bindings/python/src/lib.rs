@@ -16,6 +16,7 @@ mod metrics;
 mod options;
 mod process;
 mod series;
+mod statistics;
 mod wait;
 
 #[pyo3::pymodule(name = "_core", gil_used = true)]
@@ -26,9 +27,10 @@ mod core {
     use crate::{
         buffer::{GpuBuffer, Ticket},
         device::Cache,
-        frames::{Batches, Frames},
+        frames::{Batches, Frames, compute_statistics},
         lease::Lease,
         series::{Series, Steps},
+        statistics::Statistics,
     };
 
     #[pymodule_export]

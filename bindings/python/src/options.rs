@@ -14,6 +14,7 @@ use pyo3::types::{PyDict, PyRange, PySlice, PyString, PyTuple};
 
 use crate::device::Cache;
 use crate::errors::{BindingError, Result};
+use crate::statistics::Statistics;
 
 type Value<'py> = Bound<'py, PyAny>;
 pub type Keywords<'py> = Bound<'py, PyDict>;
@@ -196,7 +197,16 @@ pub fn channel((variable, keywords): &ChannelArguments<'_>) -> Result<Channel> {
         Ok(Some(match key {
             "name" => channel.named(extract::<String>(value)?),
             "static" => channel.treat_as_static(extract(value)?),
-            "normalise" => extract_pair(value).map(|[mean, std]| channel.normalise(mean, std))?,
+            "clamp" => {
+                let [low, high] = extract_pair::<Option<f64>>(value)?;
+                channel.clamp(low.unwrap_or(f64::NEG_INFINITY), high.unwrap_or(f64::INFINITY))
+            }
+            "log1p" if extract(value)? => channel.log1p(),
+            "log1p" => channel,
+            "normalise" => match value.cast::<Statistics>() {
+                Ok(statistics) => channel.normalise_by(&statistics.get().0),
+                Err(_) => extract_pair(value).map(|[mean, std]| channel.normalise(mean, std))?,
+            },
             "normalise_along" => {
                 let (name, means, stds): (String, Value<'_>, Value<'_>) = extract(value)?;
                 channel.normalise_along(name, extract_list(&means)?, extract_list(&stds)?)

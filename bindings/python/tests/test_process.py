@@ -14,6 +14,7 @@ WAITS = {
     "frames": "next(frames)",
     "poll": "frames.poll(1e6)",
     "batches": "next(batches)",
+    "statistics": "series.statistics('T', device='host')",
     "handle": "ticket.handle()",
     "timeout": "buffer.handle(0, timeout=1e6)",
 }

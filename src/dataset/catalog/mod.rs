@@ -39,7 +39,7 @@ pub(super) use scan::{Scan, VariableFiles};
 pub(super) use scanned_file::{CachedCoordinate, ScannedFile};
 pub use series::Series;
 pub use skipped::Skipped;
-pub(crate) use step_times::StepTimes;
+pub(crate) use step_times::{StepTimes, TrajectoryStep};
 pub(super) use steps::FileRun;
 pub use steps::Steps;
 pub use variable_info::VariableInfo;

@@ -1,7 +1,5 @@
 //! Finds steps by their distance in time from other steps.
 
-use std::collections::HashMap;
-
 use super::steps::Steps;
 use crate::dataset::cf::Calendar;
 
@@ -15,8 +13,23 @@ pub(crate) struct StepTimes<'a> {
     calendar: Calendar,
     /// The first step of each trajectory but the first.
     trajectory_starts: Vec<usize>,
-    /// By trajectory and time in microseconds.
-    step_at: HashMap<(usize, i128), usize>,
+    /// The chosen steps that have a time, in ascending order.
+    ordered: Vec<TrajectoryStep>,
+}
+
+/// A step, which sorts by its trajectory and then by its time.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct TrajectoryStep {
+    trajectory: usize,
+    micros: i128,
+    pub step: usize,
+}
+
+impl TrajectoryStep {
+    /// The trajectory, and the time that is `micros` later than this step's.
+    pub fn time_after(&self, micros: i64) -> (usize, i128) {
+        (self.trajectory, self.micros + i128::from(micros))
+    }
 }
 
 impl<'a> StepTimes<'a> {
@@ -26,11 +39,16 @@ impl<'a> StepTimes<'a> {
             steps,
             calendar: steps.first_calendar()?,
             trajectory_starts: trajectory_starts(steps),
-            step_at: HashMap::new(),
+            ordered: Vec::new(),
         };
-        let entry = |&step: &usize| Some(((times.trajectory_of(step), times.micros(step)?), step));
-        times.step_at = chosen.iter().filter_map(entry).collect();
+        times.ordered = chosen.iter().filter_map(|&step| times.locate(step)).collect();
+        times.ordered.sort_unstable();
         Some(times)
+    }
+
+    /// The chosen steps that have a time, trajectory by trajectory, in the order of their times.
+    pub fn ordered(&self) -> &[TrajectoryStep] {
+        &self.ordered
     }
 
     /// A step's time, in microseconds since day 0 of the calendar.
@@ -40,8 +58,17 @@ impl<'a> StepTimes<'a> {
 
     /// The chosen step that is exactly `micros` later than `step`.
     pub fn step_after(&self, step: usize, micros: i64) -> Option<usize> {
-        let time = self.micros(step)? + i128::from(micros);
-        self.step_at.get(&(self.trajectory_of(step), time)).copied()
+        let time = self.locate(step)?.time_after(micros);
+        let position = self.ordered.binary_search_by_key(&time, |other| other.time_after(0));
+        Some(self.ordered[position.ok()?].step)
+    }
+
+    fn locate(&self, step: usize) -> Option<TrajectoryStep> {
+        Some(TrajectoryStep {
+            trajectory: self.trajectory_of(step),
+            micros: self.micros(step)?,
+            step,
+        })
     }
 
     fn trajectory_of(&self, step: usize) -> usize {

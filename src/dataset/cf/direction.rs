@@ -70,6 +70,15 @@ pub(crate) fn is_longitude(coordinate: &Variable) -> bool {
     has_units(coordinate, &EAST_UNITS) || (may_be_degrees && is_named_longitude)
 }
 
+/// Whether a coordinate is in degrees north, of the Earth's pole or of a rotated one.
+pub(crate) fn is_latitude(coordinate: &Variable) -> bool {
+    let name = coordinate.base_name().to_ascii_lowercase();
+    let is_named_latitude = ["lat", "latitude", "rlat"].contains(&&*name)
+        || matches!(coordinate.text("standard_name"), Some("latitude" | "grid_latitude"));
+    let may_be_degrees = coordinate.text("units").is_none_or(|units| units.starts_with("degree"));
+    has_units(coordinate, &NORTH_UNITS) || (may_be_degrees && is_named_latitude)
+}
+
 fn has_units(variable: &Variable, spellings: &[&str]) -> bool {
     let units = variable.text("units").unwrap_or_default().to_ascii_lowercase();
     spellings.contains(&&*units.replace(['_', ' '], ""))

@@ -1,6 +1,8 @@
 //! The caller's description of a channel: a variable, a region and a normalisation.
 
 use crate::Span;
+use crate::dataset::statistics::Statistics;
+use crate::decode::Transform;
 
 /// A variable with its own region and normalisation. A plain name converts into a channel.
 ///
@@ -26,7 +28,8 @@ pub struct Channel {
     pub(super) selections: Vec<(String, Selector)>,
     /// The names of the dimensions that are reversed.
     pub(super) flips: Vec<String>,
-    pub(super) statistics: Option<Statistics>,
+    pub(super) transform: Transform,
+    pub(super) scaling: Option<Scaling>,
     /// With `None`, the variable's dimensions and times decide.
     pub(super) is_static: Option<bool>,
 }
@@ -40,9 +43,15 @@ pub(super) enum Selector {
     Values(Vec<f64>),
 }
 
-/// The means and standard deviations to normalise by.
+/// Where the means and standard deviations to normalise by come from.
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct Statistics {
+pub(super) enum Scaling {
+    Given(GivenScaling),
+    Statistics(Statistics),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct GivenScaling {
     /// The dimension of the levels, or `None` for one mean and one deviation in all.
     pub dimension: Option<String>,
     pub means: Vec<f64>,
@@ -57,7 +66,8 @@ impl Channel {
             name: None,
             selections: Vec::new(),
             flips: Vec::new(),
-            statistics: None,
+            transform: Transform::IDENTITY,
+            scaling: None,
             is_static: None,
         }
     }
@@ -113,12 +123,23 @@ impl Channel {
         self
     }
 
+    /// Limits the values to a range. Either bound may be infinite. Missing values stay missing.
+    ///
+    /// Whatever the order of the calls, the clamp comes first, then [`Self::log1p`], and then the
+    /// normalisation. All are computed in `f64`.
+    pub fn clamp(self, low: f64, high: f64) -> Self {
+        Self { transform: Transform { low, high, ..self.transform }, ..self }
+    }
+
+    /// Delivers `ln(1 + x)`, with the same bits on any device. A value below -1 becomes missing.
+    pub fn log1p(self) -> Self {
+        Self { transform: Transform { takes_log1p: true, ..self.transform }, ..self }
+    }
+
     /// Delivers `(x - mean) / std`, computed in `f64`. Missing values stay missing.
     pub fn normalise(self, mean: f64, std: f64) -> Self {
-        Self {
-            statistics: Some(Statistics { dimension: None, means: vec![mean], stds: vec![std] }),
-            ..self
-        }
+        let given = GivenScaling { dimension: None, means: vec![mean], stds: vec![std] };
+        Self { scaling: Some(Scaling::Given(given)), ..self }
     }
 
     /// As [`Self::normalise`], with a mean and a deviation for each level that is kept of
@@ -129,12 +150,27 @@ impl Channel {
         means: impl IntoIterator<Item = f64>,
         stds: impl IntoIterator<Item = f64>,
     ) -> Self {
-        let statistics = Statistics {
+        let given = GivenScaling {
             dimension: Some(dimension.into()),
             means: means.into_iter().collect(),
             stds: stds.into_iter().collect(),
         };
-        Self { statistics: Some(statistics), ..self }
+        Self { scaling: Some(Scaling::Given(given)), ..self }
+    }
+
+    /// Normalises each level by its mean and standard deviation in `statistics`, under the channel's
+    /// [name](Self::name). Numbers given to [`Self::normalise`] or [`Self::normalise_along`] take
+    /// precedence.
+    ///
+    /// Levels are matched by their coordinate, or by their index in the file where there is none. So
+    /// the channel may keep fewer levels, in any order. A constant level is divided by 1, and a level
+    /// that had no value is left as it is. Loading fails if the statistics lack the channel or a level,
+    /// or differ from the channel in [`Self::log1p`].
+    pub fn normalise_by(self, statistics: &Statistics) -> Self {
+        match self.scaling {
+            Some(Scaling::Given(_)) => self,
+            _ => Self { scaling: Some(Scaling::Statistics(statistics.clone())), ..self },
+        }
     }
 
     /// Whether the variable is loaded once, at its first step, rather than with every load.
@@ -155,6 +191,19 @@ impl Channel {
         }
         self.flips.extend(region.flips.iter().filter(|name| has_dimension(name)).cloned());
         self
+    }
+
+    /// Whether the channel has a normalisation, from numbers or from statistics.
+    pub(crate) fn is_normalised(&self) -> bool {
+        self.scaling.is_some()
+    }
+
+    pub(crate) fn without_normalisation(self) -> Self {
+        Self { scaling: None, ..self }
+    }
+
+    pub(crate) fn transform(&self) -> Transform {
+        self.transform
     }
 
     pub(super) fn selector(&self, dimension: &str) -> Option<&Selector> {

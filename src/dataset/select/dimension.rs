@@ -6,7 +6,8 @@ use std::sync::Arc;
 use crate::Result;
 use crate::dataset::catalog::{FileVariable, FrameAxis};
 use crate::dataset::cf::{Attributes, Direction, direction};
-use crate::layout::{Indices, Variable};
+use crate::dataset::statistics::LevelDimension;
+use crate::layout::{Indices, Slice, Variable};
 
 /// One dimension of a frame, after the channel's selection.
 #[derive(Clone)]
@@ -28,6 +29,27 @@ impl Dimension {
     pub(super) fn of_frame(file: &FileVariable, region: &[Indices]) -> Vec<Self> {
         let axes = file.frame_axes().into_iter();
         axes.zip(region).map(|(axis, indices)| Self::new(file, axis, indices)).collect()
+    }
+
+    /// All points of one of a variable's dimensions, in the file's order.
+    pub(super) fn whole(file: &FileVariable, axis: usize) -> Self {
+        let indices = Slice::all(file.variable().dimensions[axis].len).into();
+        Self { file: file.clone(), axis, indices }
+    }
+
+    /// This dimension before any selection or flip.
+    pub(super) fn unselected(&self) -> Self {
+        Self::whole(&self.file, self.axis)
+    }
+
+    /// The dimension as statistics record it.
+    pub(crate) fn as_levels(&self) -> Result<LevelDimension> {
+        let values = self.coordinate()?.map(|coordinate| coordinate.values);
+        Ok(LevelDimension {
+            name: self.name().into(),
+            indices: self.indices().collect(),
+            values: values.filter(|values| values.iter().all(|value| value.is_finite())),
+        })
     }
 
     /// The dimension's name in the file.
@@ -103,6 +125,10 @@ impl Coordinate {
     /// Whether the values are degrees east, which wrap round.
     pub fn is_longitude(&self) -> bool {
         direction::is_longitude(&self.variable)
+    }
+
+    pub(super) fn is_latitude(&self) -> bool {
+        direction::is_latitude(&self.variable)
     }
 }
 

@@ -13,6 +13,7 @@ mod normalisation;
 mod region;
 mod resolve;
 mod resolved_channel;
+mod weights;
 
 pub use channel::Channel;
 pub(crate) use content_key::ContentKey;
@@ -21,3 +22,4 @@ pub(crate) use file_selection::FileSelection;
 pub(super) use region::frame_dimensions;
 pub(crate) use resolve::resolve_channels;
 pub(crate) use resolved_channel::{OutputOptions, ResolvedChannel, StoredSize};
+pub(crate) use weights::GridWeights;

@@ -18,10 +18,11 @@ static FATBIN: &Aligned<[u8]> =
     &Aligned(*include_bytes!(concat!(env!("OUT_DIR"), "/ncfeed.fatbin")));
 
 /// All kernels are looked up at once, because loading one later would wait for the caller's kernels.
-const KERNELS: [&str; 15] = [
+const KERNELS: [&str; 18] = [
     "colour",
     "decode",
     "decode_and_mark",
+    "decode_and_transform",
     "fill",
     "gather",
     "inflate_emit",
@@ -34,6 +35,8 @@ const KERNELS: [&str; 15] = [
     "inflate_verify",
     "inflate_windows",
     "reduce",
+    "statistics_keep",
+    "statistics_sum",
 ];
 
 pub(super) struct Context {

@@ -108,7 +108,7 @@ fn kernels(
     })
 }
 
-/// `MarkingArgs` in kernels/decode.cuh, which starts with `DecodeArgs`.
+/// `TransformingArgs` in kernels/decode.cuh, which starts with `MarkingArgs`, and that with `DecodeArgs`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Args {
@@ -132,15 +132,21 @@ struct Args {
     /// 0 copies, 1 computes in `f32`, 2 in `f64`.
     arithmetic: u32,
     big_endian: u32,
-    // Only `MarkingArgs` has these.
+    // `DecodeArgs` ends here.
     marks: u64,
     marks_start: u64,
     frame_len: u64,
     mark_count: u64,
+    // `MarkingArgs` ends here.
+    clamp_low: f64,
+    clamp_high: f64,
+    takes_log1p: u64,
 }
 
 const DECODE_ARGS_BYTES: usize = std::mem::offset_of!(Args, marks);
-const _: () = assert!(DECODE_ARGS_BYTES == 128 && size_of::<Args>() == 160);
+const MARKING_ARGS_BYTES: usize = std::mem::offset_of!(Args, clamp_low);
+const _: () = assert!(DECODE_ARGS_BYTES == 128 && MARKING_ARGS_BYTES == 160);
+const _: () = assert!(size_of::<Args>() == 184);
 const _: () = assert!(size_of::<Tile>() == 112);
 
 pub(crate) struct DecodeKernel {
@@ -192,6 +198,11 @@ impl DecodeKernel {
             args.levels = table.address() as u64;
             args.level_count = normalisation.levels.len() as u64;
             args.level_len = normalisation.level_len as u64;
+            if let Some(transform) = normalisation.transform {
+                args.clamp_low = transform.low;
+                args.clamp_high = transform.high;
+                args.takes_log1p = transform.takes_log1p.into();
+            }
         }
         Self {
             args,
@@ -201,17 +212,26 @@ impl DecodeKernel {
             target_len: target.addresses.len(),
         }
     }
+
+    /// The simplest function of the fatbin that does the work, and the bytes of its arguments.
+    fn function(&self) -> (&'static str, usize) {
+        match self.decoding.normalisation().and_then(|normalisation| normalisation.transform) {
+            Some(_) => ("decode_and_transform", size_of::<Args>()),
+            None if self.args.mark_count > 0 => ("decode_and_mark", MARKING_ARGS_BYTES),
+            None => ("decode", DECODE_ARGS_BYTES),
+        }
+    }
 }
 
 impl Kernel for DecodeKernel {
     fn passes(&self) -> Vec<Pass> {
-        let name = if self.args.mark_count == 0 { "decode" } else { "decode_and_mark" };
+        let (name, _) = self.function();
         vec![Pass::new(name, self.thread_blocks)]
     }
 
     fn args(&self) -> &[u8] {
-        let all = bytemuck::bytes_of(&self.args);
-        if self.args.mark_count == 0 { &all[..DECODE_ARGS_BYTES] } else { all }
+        let (_, bytes) = self.function();
+        &bytemuck::bytes_of(&self.args)[..bytes]
     }
 
     unsafe fn run_on_host(&self) {

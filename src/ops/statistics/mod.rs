@@ -1,0 +1,8 @@
+//! Accumulates the statistics of planes on a stream, with one launch for many frames and channels.
+
+mod accumulator;
+mod kernel;
+mod on_host;
+mod task;
+
+pub(crate) use accumulator::{Accumulator, ChannelPlanes, FrameCopy, FrameStretch};
