@@ -66,7 +66,9 @@ class Frames(PrefetchIterator, Generic[Item]):
     def __init__(
         self, series: _core.Series, channels: Channels, options: Mapping[str, Any]
     ) -> None:
-        channel_list, options = with_common_normalisation(to_channel_list(series, channels), options)
+        channel_list, options = with_common_normalisation(
+            to_channel_list(series, channels), options
+        )
         self._engine = _core.Frames(series, engine_arguments(channel_list, options))
         self._has_windows = options.get("window") is not None
         super().__init__(self._engine, channel_list, options)
@@ -126,7 +128,9 @@ class Batches(PrefetchIterator):
     def __init__(
         self, series: _core.Series, channels: Channels, size: int, options: Mapping[str, Any]
     ) -> None:
-        channel_list, options = with_common_normalisation(to_channel_list(series, channels), options)
+        channel_list, options = with_common_normalisation(
+            to_channel_list(series, channels), options
+        )
         self._engine = _core.Batches(series, engine_arguments(channel_list, options), size)
         super().__init__(self._engine, channel_list, options)
 

@@ -16,7 +16,15 @@ from ._errors import BadFileError
 from ._escape import escape_controls
 from ._frame import Frame
 from ._frames import Batches, Frames
-from ._options import Channel, Channels, Offset, PlayOptions, engine_arguments, offset_text, to_channel_list
+from ._options import (
+    Channel,
+    Channels,
+    Offset,
+    PlayOptions,
+    engine_arguments,
+    offset_text,
+    to_channel_list,
+)
 from ._records import Dimension, Skipped, VariableInfo, to_dimensions, to_variable_info
 from ._statistics import Statistics
 from ._steps import Steps
