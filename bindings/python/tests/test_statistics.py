@@ -22,7 +22,8 @@ def stacked(*names):
 
 
 def normalised(values, stats, entries=slice(None)):
-    return (values - stats.mean[entries, None, None]) / stats.std[entries, None, None]
+    divisors = np.where(stats.std == 0, 1, stats.std)
+    return (values - stats.mean[entries, None, None]) / divisors[entries, None, None]
 
 
 @pytest.fixture(scope="module")

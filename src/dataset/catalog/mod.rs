@@ -10,6 +10,7 @@ mod builder;
 mod dating;
 mod discover;
 mod duplicates;
+mod even_spacing;
 mod file_order;
 mod file_sets;
 mod file_times;

@@ -64,10 +64,11 @@ impl StatisticsBuilder {
     /// Makes the pass. The result has the same bits on any device, and with any budget and threads.
     pub fn compute(self) -> Result<Statistics> {
         let options = SourceOptions::new(self.frames, self.cancelled)?;
-        let layout = PlaneLayout::new(&options, self.weights.as_ref())?;
         let steps = &lead_channel(options.channels()).steps;
-        let sequence = Sequence::new(steps, options.chosen_steps()?, self.tendency)?;
+        let sequence =
+            Sequence::new(steps, options.chosen_steps()?, self.tendency, options.threads())?;
         let sequence = sequence.part_for(options.shard());
+        let layout = PlaneLayout::new(&options, self.weights.as_ref())?;
         let totals = StatisticsPass::start(options, &layout, &sequence)?.run()?;
         Ok(Statistics::new(StatisticsData {
             channels: layout.entries,

@@ -19,31 +19,51 @@ pub(super) struct Sequence {
 
 impl Sequence {
     /// The sequence of all shards together.
-    pub fn new(steps: &Steps, mut chosen: Vec<usize>, tendency: Option<Offset>) -> Result<Self> {
+    pub fn new(
+        steps: &Steps,
+        mut chosen: Vec<usize>,
+        tendency: Option<Offset>,
+        threads: usize,
+    ) -> Result<Self> {
+        let Some(offset) = tendency else {
+            chosen.sort_unstable();
+            return Ok(Self::with_lag(chosen, 0));
+        };
+        if matches!(offset, Offset::Steps(0) | Offset::Micros(0)) {
+            return Err(Error::InvalidArgument("the offset of a tendency cannot be zero".into()));
+        }
+        // Searching for gaps and pairs takes about as long for a step as loading a frame of a few kB.
+        let is_range = chosen.is_sorted_by(|step, next| step + 1 == *next);
+        let first = chosen.first().filter(|_| is_range);
+        let spacing =
+            first.and_then(|&first| steps.even_spacing(first..first + chosen.len(), threads));
         // A negative offset has the same pairs, and only changes the sign of their differences.
-        let sequence = match tendency {
-            None => {
-                chosen.sort_unstable();
-                return Ok(Self { lags: vec![0; chosen.len()], steps: chosen, first_counted: 0 });
+        let sequence = match (offset, spacing) {
+            _ if chosen.is_empty() => Self::with_lag(chosen, 0),
+            (Offset::Steps(count), Some(_)) => {
+                Self::with_lag(chosen, count.unsigned_abs() as usize)
             }
-            Some(Offset::Steps(0) | Offset::Micros(0)) => {
-                return Err(Error::InvalidArgument(
-                    "the offset of a tendency cannot be zero".into(),
-                ));
-            }
-            Some(Offset::Steps(count)) => {
+            (Offset::Steps(count), None) => {
                 Self::by_count(steps, chosen, count.unsigned_abs() as usize)
             }
-            Some(Offset::Micros(_)) if chosen.is_empty() => Self::by_count(steps, chosen, 1),
-            Some(Offset::Micros(micros)) => Self::by_time(steps, &chosen, micros.saturating_abs())?,
+            (Offset::Micros(micros), Some(spacing)) if i128::from(micros) % spacing == 0 => {
+                Self::with_lag(chosen, (i128::from(micros) / spacing).unsigned_abs() as usize)
+            }
+            (Offset::Micros(micros), _) => Self::by_time(steps, &chosen, micros.saturating_abs())?,
         };
-        if let Some(offset) = tendency.filter(|_| sequence.max_lag() == 0) {
+        if sequence.max_lag() == 0 {
             let count = sequence.steps.len();
             log::warn!(
                 "no two of the {count} chosen steps are {offset} apart, so there is no tendency"
             );
         }
         Ok(sequence)
+    }
+
+    fn with_lag(steps: Vec<usize>, lag: usize) -> Self {
+        let mut lags = vec![0; steps.len()];
+        lags[lag.min(steps.len())..].fill(lag as u32);
+        Self { steps, lags, first_counted: 0 }
     }
 
     fn by_count(steps: &Steps, chosen: Vec<usize>, count: usize) -> Self {

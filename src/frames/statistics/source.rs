@@ -75,6 +75,10 @@ impl SourceOptions {
         &self.resolved.buffer_plan.device
     }
 
+    pub fn threads(&self) -> usize {
+        self.resolved.buffer_plan.sizing.options.threads
+    }
+
     pub fn budget(&self) -> usize {
         self.resolved.buffer_plan.budget
     }

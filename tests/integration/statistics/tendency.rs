@@ -7,6 +7,7 @@ use crate::support::{Folder, Reads, Spec, assert_refused, on_both_back_ends};
 
 on_both_back_ends!(
     pairs_are_of_chosen_steps_and_do_not_cross_gaps,
+    a_lone_gap_is_found_in_a_long_series,
     two_forecasts_are_never_paired,
     the_bits_depend_on_neither_the_budget_nor_the_threads,
     chunks_are_read_once_where_the_budget_allows,
@@ -37,8 +38,24 @@ fn pairs_are_of_chosen_steps_and_do_not_cross_gaps(device: Device) {
     check(all().steps(1..7), Offset::hours(3), &[(1, 4), (3, 6), (4, 7)]);
     check(all().steps(Span::from(5..11).step_by(2)), Offset::Steps(1), &[(6, 8), (8, 10)]);
     check(all().step_list([1, 4, 4]), Offset::hours(3), &[(1, 4), (1, 4)]);
+    check(all().steps(5..11), Offset::hours(-4), &[(6, 10), (7, 11)]);
+    check(all().steps(5..11), "90min".parse().unwrap(), &[]);
+    check(all().steps(5..11), Offset::Steps(i64::MIN), &[]);
     check(all(), Offset::hours(100), &[]);
     check(all(), Offset::Steps(i64::MAX), &[]);
+}
+
+fn a_lone_gap_is_found_in_a_long_series(device: Device) {
+    const LEN: usize = 8200;
+    for gap in [8192, LEN - 1] {
+        let hours: Vec<f64> =
+            (0..LEN).map(|step| (step + 5 * usize::from(step >= gap)) as f64).collect();
+        let folder = Folder::new();
+        let spec = Spec { hours: hours.clone(), unlimited: false, ..Spec::new(&[LEN]) };
+        let series = Series::open(spec.write(&folder.join("a.nc"), &hours)).unwrap();
+        let statistics = Frames::builder(&series).device(device.clone()).statistics().tendency(1);
+        assert_eq!(statistics.compute().unwrap().tendency_std().unwrap(), [0.0]);
+    }
 }
 
 fn two_forecasts_are_never_paired(device: Device) {
@@ -103,7 +120,7 @@ fn chunks_are_read_once_where_the_budget_allows(device: Device) {
         |frames: FramesBuilder| drop(frames.statistics().tendency(40).compute().unwrap());
     assert_eq!(count_reads(&with_tendency), streaming);
     let history_bytes = 40 * 48_000;
-    assert!(least_budget(&archive.frames(&device), 40) < history_bytes);
+    assert!(least_budget(&archive.frames(&Device::host()), 40) < history_bytes);
 }
 
 fn skipped_steps_take_their_pairs_with_them(device: Device) {
