@@ -29,7 +29,7 @@ def rate(folder: str, device: str, batch_size: int, seed: int, seconds: float) -
                 if time.perf_counter() - start >= seconds:
                     if batch.data.is_cuda:
                         torch.cuda.current_stream(loader.device).synchronize()
-                    return total / 1e9 / (time.perf_counter() - start)
+                    return float(total / 1e9 / (time.perf_counter() - start))
 
 
 def main() -> None:

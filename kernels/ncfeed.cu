@@ -6,3 +6,4 @@
 #include "gather.cuh"
 #include "inflate.cuh"
 #include "reduce.cuh"
+#include "statistics.cuh"

@@ -39,7 +39,11 @@ seed() {
     time) grep -ohP '"\K[^"]*( since | as %|\d-\d)[^"]*' src/dataset/cf/time/*.rs | lines "$2" 9 ;;
     ranges) printf '%s\n' 0:24:6 -3: ::2 250:3.1e2 1.5GiB 0-7,16 | lines "$2" 17 ;;
     position)
-        echo ncfeed-position/1 {epoch,passed,reversed,world_size,series,windows,shuffle}=1 | lines "$2" 0
+        {
+            echo ncfeed-position/1 {epoch,passed,reversed,world_size,series,windows,shuffle}=1
+            echo ncfeed-position/2 {epoch,passed,reversed,world_size,series,windows,shuffle}=1 \
+                {count,steps,content,batch,equal}=1 after=2:1
+        } | lines "$2" 0
         ;;
     esac
 }

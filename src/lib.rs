@@ -80,7 +80,7 @@ pub use testing::fuzzing;
 pub use buffer::{Axis, DataHandle, Field, GpuBuffer, GpuBufferBuilder, Size, Ticket};
 pub use dataset::{
     Align, Allow, Attributes, Channel, Coordinate, Dimension, Direction, Offset, Series,
-    SeriesBuilder, Skipped, StepDim, Steps, Time, VariableInfo,
+    SeriesBuilder, Skipped, Statistics, StepDim, Steps, Time, VariableInfo, Weights,
 };
 pub use decode::Output;
 pub use device::{
@@ -92,7 +92,7 @@ pub use error::{Error, Result};
 pub use format::Reader;
 pub use frames::{
     Batch, BatchInfo, Batches, Forcing, Frame, Frames, FramesBuilder, OnBadFile, Position, Run,
-    Sample, Samples, Shuffle, Stack, Window,
+    Sample, Samples, Shuffle, Stack, StatisticsBuilder, Window,
 };
 pub use layout::Span;
 pub use lease::{Lease, LeasedArray};
@@ -108,5 +108,7 @@ pub use runtime::{
 #[doc = include_str!("../docs/guide.md")]
 #[doc = include_str!("../docs/inflate.md")]
 #[doc = include_str!("../docs/runtime.md")]
+#[doc = include_str!("../docs/samples.md")]
 #[doc = include_str!("../docs/series.md")]
+#[doc = include_str!("../docs/statistics.md")]
 struct Manual;

@@ -16,7 +16,7 @@ download() {
         --platform manylinux_2_28_x86_64 --platform manylinux2014_x86_64 --dest "$@"
 }
 
-download "$staging/wheels" netCDF4==1.7.6 cftime==1.6.7 hidefix==0.12.0 \
+download "$staging/wheels" netCDF4==1.7.6 cftime==1.6.7 astral==3.2 hidefix==0.12.0 \
     dask==2026.11.0 distributed==2026.11.0 partd==1.4.2 locket==1.0.0 tblib tornado zict
 download "$staging" nvidia-libnvcomp-cu13==6.0.0.12
 

@@ -68,7 +68,7 @@ stage_sanitize() {
         "${memcheck[@]}" ncfeed render data/storm --var T --out "$WORK/storm.gif" &&
         "${memcheck[@]}" ncfeed export data/packed --dtype f16 --out "$WORK/packed.npy" &&
         compute-sanitizer --error-exitcode 1 --tool racecheck \
-            integration --quiet --test-threads 1 reduce::cuda inflate::kernel::cuda cuda::a_damaged_chunk
+            integration --quiet --test-threads 1 reduce::cuda statistics::values::cuda inflate::kernel::cuda cuda::a_damaged_chunk
 }
 
 unpack_suite() {

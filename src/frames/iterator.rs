@@ -231,6 +231,11 @@ impl Frames {
         self.prefetcher.schedule.order.len()
     }
 
+    /// The epoch that the position lies in.
+    pub fn epoch(&self) -> u64 {
+        self.cursor().epoch
+    }
+
     /// The number of windows from the position to the end of its epoch.
     pub fn windows_left(&self) -> usize {
         let Cursor { epoch, passed } = self.cursor();

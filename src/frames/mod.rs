@@ -27,6 +27,7 @@ mod run;
 mod sample;
 mod stack;
 mod start;
+mod statistics;
 
 pub use self::batch::array::{Batch, Sample};
 pub use self::batch::batches::Batches;
@@ -40,3 +41,4 @@ pub use self::order::position::Position;
 pub use self::prefetch::prefetcher::OnBadFile;
 pub use self::run::Run;
 pub use self::stack::{Forcing, Stack};
+pub use self::statistics::StatisticsBuilder;

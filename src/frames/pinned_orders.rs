@@ -268,6 +268,10 @@ mod tests {
             let mut case = Case::parse(options, &mut archives);
             // These options must have no effect on the order.
             case.builder = case.builder.threads([1, 2, 5][number % 3]).reads(1 + number % 7);
+            // A job that the default budget cannot hold gets a larger one, unless that budget is stated.
+            if expected.starts_with("needs") && !options.contains("memory=") {
+                case.builder = case.builder.memory(4 << 30);
+            }
             assert_eq!(case.outcome(), expected, "{options}");
 
             let is_small = options.starts_with("mixed ") || options.starts_with("uneven ");

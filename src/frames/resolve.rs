@@ -36,9 +36,7 @@ impl FramesBuilder {
         let buffer_plan =
             self.buffer_on_cache_device()?.variables(self.channels_with_region()?).plan()?;
         let channels = &buffer_plan.channels;
-        let stepped: Vec<&ResolvedChannel> =
-            channels.iter().filter(|channel| !channel.is_static).map(Arc::as_ref).collect();
-        let chosen = ChosenSteps::new(&self.step_selection, &self.periods, &stepped)?;
+        let chosen = self.chosen_steps(channels)?;
         let steps = &lead_channel(channels).steps;
         let windows = Windows::new(steps, &chosen.steps, &chosen.cuts, self.window_shape)?;
         warn_of_uneven_windows(steps, &chosen.steps, &windows);
@@ -63,7 +61,13 @@ impl FramesBuilder {
         Ok((self.with_groups(buffer_plan, sources, shard), plan))
     }
 
-    fn with_groups(
+    pub(super) fn chosen_steps(&self, channels: &[Arc<ResolvedChannel>]) -> Result<ChosenSteps> {
+        let stepped: Vec<_> =
+            channels.iter().filter(|channel| !channel.is_static).map(Arc::as_ref).collect();
+        ChosenSteps::new(&self.step_selection, &self.periods, &stepped)
+    }
+
+    pub(super) fn with_groups(
         &self,
         mut buffer_plan: BufferPlan,
         sources: Sources,

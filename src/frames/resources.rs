@@ -93,13 +93,11 @@ impl FramesBuilder {
 
     /// Allocates all the memory that is needed, and starts prefetching.
     pub fn build(self) -> Result<Frames> {
-        self.check_no_sample_options()?;
+        if self.has_sample_options() {
+            let fault = "only batches have crops, drawn dimensions and members";
+            return Err(Error::InvalidArgument(fault.into()));
+        }
         self.start(self.resolve()?, None)
-    }
-
-    pub(super) fn check_no_sample_options(&self) -> Result<()> {
-        let fault = "only batches have crops, drawn dimensions and members";
-        if self.has_sample_options() { Err(Error::InvalidArgument(fault.into())) } else { Ok(()) }
     }
 
     /// As [`Self::build`], for batches of `size` windows that are assembled on the device.

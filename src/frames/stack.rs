@@ -1,7 +1,7 @@
 //! [`Stack`] and [`Forcing`]: the caller's description of one array of a sample.
 
 use crate::util::names::named;
-use crate::{Channel, Offset, Output};
+use crate::{Channel, Offset, Output, Statistics};
 
 /// A channel that is computed on the device, from a frame's time and the latitude and longitude of its
 /// points.
@@ -68,6 +68,7 @@ pub struct Stack {
     pub(super) axes: Vec<String>,
     pub(super) output: Option<Output>,
     pub(super) sentinel: Option<f64>,
+    pub(super) statistics: Option<Statistics>,
 }
 
 /// A stack with no channel so far.
@@ -80,6 +81,7 @@ impl Default for Stack {
             axes: Vec::new(),
             output: None,
             sentinel: None,
+            statistics: None,
         }
     }
 }
@@ -122,6 +124,11 @@ impl Stack {
         self
     }
 
+    /// [`Channel::normalise_by`], for each variable that has no normalisation of its own.
+    pub fn normalise_by(self, statistics: &Statistics) -> Self {
+        Self { statistics: Some(statistics.clone()), ..self }
+    }
+
     /// The type of the array, in place of [`FramesBuilder::output`](crate::FramesBuilder::output).
     pub fn output(self, output: Output) -> Self {
         Self { output: Some(output), ..self }
@@ -130,5 +137,18 @@ impl Stack {
     /// What missing values become, in place of [`FramesBuilder::sentinel`](crate::FramesBuilder::sentinel).
     pub fn sentinel(self, value: f64) -> Self {
         Self { sentinel: Some(value), ..self }
+    }
+
+    /// The channels that are no forcings, with the stack's normalisation.
+    pub(super) fn variables(&self) -> impl Iterator<Item = Channel> {
+        self.entries.iter().filter_map(|entry| {
+            let StackEntry::Variable(channel) = entry else { return None };
+            Some(match &self.statistics {
+                Some(statistics) if !channel.is_normalised() => {
+                    channel.clone().normalise_by(statistics)
+                }
+                _ => channel.clone(),
+            })
+        })
     }
 }

@@ -5,6 +5,8 @@ pub(crate) mod forcing;
 pub(crate) mod gather;
 mod reduce;
 mod reduce_on_host;
+mod statistics;
 
 pub use colour::{Painter, Side};
 pub use reduce::{Reducer, Summary};
+pub(crate) use statistics::{Accumulator, ChannelPlanes, FrameCopy, FrameStretch};

@@ -17,7 +17,8 @@ except ImportError as error:
         "there is one, or install it again with NCFEED_CUDA=0 and pip's --no-cache-dir"
     ) from error
 
-from ._arrays import Array, Batch, Field
+from ._arrays import Array, Field
+from ._batch import Batch, StackLayout
 from ._buffer import GpuBuffer, Size, Ticket
 from ._cache import Cache
 from ._errors import BadFileError, CancelledError, DeviceError, LeasedError
@@ -26,6 +27,8 @@ from ._frames import Batches, Frames
 from ._options import Channel
 from ._records import Dimension, Metrics, Skipped, VariableInfo
 from ._series import Series, join, open
+from ._stacks import Forcing, Stack
+from ._statistics import Statistics
 from ._steps import Steps
 
 __version__: str = _core.VERSION
@@ -45,6 +48,7 @@ __all__ = [
     "DeviceError",
     "Dimension",
     "Field",
+    "Forcing",
     "Frame",
     "Frames",
     "GpuBuffer",
@@ -54,6 +58,9 @@ __all__ = [
     "Series",
     "Size",
     "Skipped",
+    "Stack",
+    "StackLayout",
+    "Statistics",
     "Steps",
     "Ticket",
     "VariableInfo",

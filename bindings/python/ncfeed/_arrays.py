@@ -178,37 +178,3 @@ class Field(Array):
 
     def __repr__(self) -> str:
         return f"<ncfeed.Field {escape_controls(self.name)}: {self._summary()}>"
-
-
-class Batch(Array):
-    """Windows in one array of shape `[batch, window, channel, ...grid]`."""
-
-    def __init__(
-        self,
-        metadata: FrameMetadata,
-        lease: _core.Lease,
-        steps: list[list[int]],
-        epoch: int,
-        planes: list[tuple[int, int]],
-    ) -> None:
-        super().__init__(lease, 0)
-        self._metadata = metadata
-        self._planes = planes
-        self.steps: NDArray[np.int64] = np.array(steps, np.int64)
-        """The step of each frame, with shape `[batch, window]`."""
-        self.epoch = epoch
-
-    @property
-    def times(self) -> NDArray[Any] | None:
-        """The time of each of `steps`, in the form of `Steps.times`."""
-        times: NDArray[Any] | None = self._metadata.steps._times_of(self.steps)
-        return times
-
-    @property
-    def channels(self) -> dict[str, slice]:
-        """Where each channel's levels lie along the third dimension."""
-        names_and_planes = zip(self._metadata.channel_indices, self._planes, strict=True)
-        return {name: slice(*planes) for name, planes in names_and_planes}
-
-    def __repr__(self) -> str:
-        return f"<ncfeed.Batch: {self._summary()}>"

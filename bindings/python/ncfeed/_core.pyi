@@ -10,8 +10,10 @@ __all__ = [
     "GpuBuffer",
     "Lease",
     "Series",
+    "Statistics",
     "Steps",
     "Ticket",
+    "compute_statistics",
 ]
 
 VERSION: str
@@ -19,6 +21,7 @@ HAS_CUDA: bool
 
 _Dict: TypeAlias = dict[str, Any]
 _ChannelArguments: TypeAlias = tuple[str, _Dict]
+_StackArguments: TypeAlias = tuple[list[str | _ChannelArguments], _Dict]
 _EngineArguments: TypeAlias = tuple[list[_ChannelArguments], str, _Dict]
 
 class _Skipped(TypedDict):
@@ -41,11 +44,19 @@ class _Handle(TypedDict):
     slot: int
     steps: list[int]
 
-class _Batch(TypedDict):
-    lease: Lease
-    steps: list[list[int]]
+class _StackDescription(TypedDict):
+    name: str
+    shape: list[int]
+    dtype: str
+    axes: list[str]
+    channels: list[tuple[str, int, int]]
+    grid: list[_Dict]
+    steps: Steps
+
+class _BatchSamples(TypedDict):
+    steps: bytes
+    origins: list[tuple[str, list[int]]]
     epoch: int
-    planes: list[tuple[int, int]]
 
 class _Progress(TypedDict):
     epoch: int
@@ -80,6 +91,31 @@ class Steps:
     def at(self, time: str) -> int | None: ...
     def nearest(self, time: str) -> int | None: ...
     def gaps(self) -> list[tuple[int, int]]: ...
+
+@final
+class Statistics:
+    @staticmethod
+    def load(path: str) -> Statistics: ...
+    @staticmethod
+    def from_bytes(bytes: bytes) -> Statistics: ...
+    def save(self, path: str) -> None: ...
+    def to_bytes(self) -> bytes: ...
+    def merge(self, other: Statistics) -> Statistics: ...
+    def mean(self) -> list[float]: ...
+    def std(self) -> list[float]: ...
+    def min(self) -> list[float]: ...
+    def max(self) -> list[float]: ...
+    def missing(self) -> list[int]: ...
+    def tendency_std(self) -> list[float] | None: ...
+    def channels(self) -> list[tuple[str, int, int]]: ...
+    def labels(self) -> list[str]: ...
+    def step_count(self) -> int: ...
+    def weights(self) -> str | None: ...
+    def tendency(self) -> str | None: ...
+
+def compute_statistics(
+    series: Series, options: _EngineArguments, tendency: str | None, weights: str | None
+) -> Statistics: ...
 
 @final
 class Cache:
@@ -135,8 +171,18 @@ class Frames(_PrefetchIterator):
 
 @final
 class Batches(_PrefetchIterator):
-    def __new__(cls, series: Series, options: _EngineArguments, size: int) -> Self: ...
-    def next(self, epoch: int | None) -> _Batch | None: ...
+    def __new__(
+        cls,
+        series: Series,
+        options: _EngineArguments,
+        size: int,
+        stacks: list[tuple[str, _StackArguments]],
+    ) -> Self: ...
+    def stacks(self) -> list[_StackDescription]: ...
+    def next(self) -> list[tuple[Lease, _BatchSamples]] | None: ...
+    def next_into(
+        self, addresses: list[int], stream: int | None, epoch: int
+    ) -> list[_BatchSamples] | None: ...
 
 @final
 class GpuBuffer:

@@ -3,17 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any, Generic, Self, TypeVar, cast
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast
 
 from . import _core
-from ._arrays import Batch
 from ._background import BackgroundLoader
+from ._batch import Batch, StackLayout
 from ._frame import Frame, Run
-from ._options import Channels, engine_arguments, to_channel_list
+from ._options import (
+    Channel,
+    Channels,
+    engine_arguments,
+    materialise_iterators,
+    to_channel_list,
+    with_common_normalisation,
+)
 from ._records import Dimension, Skipped, to_dimensions
+from ._stacks import Forcing, Stack, StackChannels, Stacks, to_sample_contents
 from ._steps import Date, date_text
 
 Item = TypeVar("Item", Frame, tuple[Frame, ...])
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar as TypeVarWithDefault
+
+    BatchItem = TypeVarWithDefault("BatchItem", Batch, dict[str, Batch], default=Batch)
+else:
+    BatchItem = TypeVar("BatchItem", Batch, dict[str, Batch])
 
 
 class PrefetchIterator(BackgroundLoader):
@@ -37,7 +52,10 @@ class PrefetchIterator(BackgroundLoader):
         return self._engine.position()
 
     def resume(self, position: str) -> None:
-        """Resumes from a saved position. Raises ValueError if it was saved from other frames."""
+        """Resumes from a saved position. Raises ValueError if it was saved from other frames.
+
+        The world size may differ, and later files may have arrived.
+        """
         self._engine.resume(position)
 
     def dimensions(self, channel: str) -> tuple[Dimension, ...]:
@@ -66,7 +84,9 @@ class Frames(PrefetchIterator, Generic[Item]):
     def __init__(
         self, series: _core.Series, channels: Channels, options: Mapping[str, Any]
     ) -> None:
-        channel_list = to_channel_list(series, channels)
+        channel_list, options = with_common_normalisation(
+            to_channel_list(series, channels), options
+        )
         self._engine = _core.Frames(series, engine_arguments(channel_list, options))
         self._has_windows = options.get("window") is not None
         super().__init__(self._engine, channel_list, options)
@@ -118,23 +138,61 @@ class Frames(PrefetchIterator, Generic[Item]):
         return Frame(self._metadata, **window[0])
 
 
-class Batches(PrefetchIterator):
-    """Windows stacked on the device, double-buffered. See `Series.batches`."""
+class Batches(PrefetchIterator, Generic[BatchItem]):
+    """Samples stacked on the device, double-buffered. See `Series.batches`."""
 
     _engine: _core.Batches
 
     def __init__(
-        self, series: _core.Series, channels: Channels, size: int, options: Mapping[str, Any]
+        self,
+        series: _core.Series,
+        channels: StackChannels | Stacks | None,
+        size: int,
+        options: Mapping[str, Any],
     ) -> None:
-        channel_list = to_channel_list(series, channels)
-        self._engine = _core.Batches(series, engine_arguments(channel_list, options), size)
-        super().__init__(self._engine, channel_list, options)
+        contents = to_sample_contents(series, channels)
+        self._has_stacks = isinstance(contents, Mapping)
+        keywords = dict(options)
+        stacks = contents if isinstance(contents, Mapping) else plain_stacks(contents, keywords)
+        entries = contents if isinstance(contents, list) else all_channels(stacks)
+        variables = [entry for entry in entries if isinstance(entry, Channel)]
+        normalisation = materialise_iterators(keywords.get("normalise"))
+        variables, keywords = with_common_normalisation(
+            variables, {**keywords, "normalise": normalisation}
+        )
+        stack_arguments = [
+            (name, stack._engine_arguments(normalisation)) for name, stack in stacks.items()
+        ]
+        arguments = engine_arguments([] if stacks else variables, keywords)
+        self._engine = _core.Batches(series, arguments, size, stack_arguments)
+        super().__init__(self._engine, variables, options)
 
-    def __next__(self) -> Batch:
-        return self._next_in_epoch(None)
+    @cached_property
+    def layouts(self) -> dict[str, StackLayout]:
+        """The shape, channels and grid of each stack. Plain batches have one stack, named `""`."""
+        return {stack["name"]: StackLayout(stack) for stack in self._engine.stacks()}
 
-    def _next_in_epoch(self, epoch: int | None) -> Batch:
-        batch = self._engine.next(epoch)
-        if batch is None:
+    def __next__(self) -> BatchItem:
+        layouts = self.layouts
+        leases = self._engine.next()
+        if leases is None:
             raise StopIteration
-        return Batch(self._metadata, **batch)
+        batches = {
+            name: Batch(layout, lease, samples)
+            for (name, layout), (lease, samples) in zip(layouts.items(), leases, strict=True)
+        }
+        return cast(BatchItem, batches if self._has_stacks else batches[""])
+
+
+def plain_stacks(channels: list[Channel | Forcing], keywords: dict[str, Any]) -> Stacks:
+    """Only a stack can have forcings. If there are any, the window moves from `keywords` to one."""
+    if not any(isinstance(channel, Forcing) for channel in channels):
+        return {}
+    window, spacing = keywords.pop("window", None), keywords.pop("spacing", None)
+    spacing = 1 if spacing is None else spacing
+    offsets = range(0, (1 if window is None else window) * spacing, spacing)
+    return {"": Stack(channels, offsets)}
+
+
+def all_channels(stacks: Stacks) -> list[Channel | Forcing]:
+    return [channel for stack in stacks.values() for channel in stack.channels]

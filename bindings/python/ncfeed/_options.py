@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping
+import datetime
+import operator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
 import numpy as np
 
 from . import _core
 from ._cache import Cache, device_name
+from ._statistics import Statistics
 from ._steps import Date, date_text
+
+Period: TypeAlias = Date | Sequence[Date | int | None] | slice
 
 
 class Region(TypedDict, total=False):
@@ -29,8 +34,13 @@ class Region(TypedDict, total=False):
 
 
 class ChannelOptions(Region, total=False):
-    normalise: tuple[float, float] | None
-    """A mean and a standard deviation: frames hold `(x - mean) / std`."""
+    clamp: tuple[float | None, float | None] | None
+    """The least and the greatest value, or None for no bound. It comes first."""
+    log1p: bool | None
+    """Takes `log(1 + x)` after the clamp and before normalising. Below -1 it gives missing."""
+    normalise: tuple[float, float] | Statistics | None
+    """A mean and a standard deviation, or statistics that have them for each level under the
+    channel's name: frames hold `(x - mean) / std`."""
     normalise_along: tuple[str, Iterable[float], Iterable[float]] | None
     """A dimension, and a mean and a standard deviation for each of its selected levels."""
     static: bool | None
@@ -48,8 +58,8 @@ class LoadOptions(TypedDict, total=False):
     sentinel: float | None
     """The value that replaces missing values, instead of NaN."""
     memory: int | None
-    """The budget of device memory in bytes: by default 4 GiB, up to 8 for very large chunks, and
-    at most a quarter of what is free."""
+    """The budget of device memory in bytes: by default 4 GiB, and at most a quarter of what is
+    free. A larger job takes what it needs, up to half of what is free."""
     threads: int | None
     """The number of threads that read and decompress: by default one for each core."""
     reads: int | None
@@ -67,10 +77,13 @@ class LoadOptions(TypedDict, total=False):
 class WindowOptions(Region, LoadOptions, total=False):
     """The options that `Series.frames`, `Series.batches` and `torch.Loader` share."""
 
+    normalise: tuple[float, float] | Statistics | None
+    """As for a `Channel`, for every channel that has no normalisation of its own."""
     steps: slice | range | Iterable[int] | None
     """The steps to load: a range, or a list in any order."""
-    times: Date | tuple[Date | None, Date | None] | slice | None
-    """Keeps the steps in a period such as `"2020-02"`, or between two periods, inclusive."""
+    times: Period | Sequence[Period] | None
+    """Keeps the steps in a period such as `"2020-02"`, between a pair of periods, inclusive, or in
+    any of a list of such pairs."""
     spacing: int | None
     """The distance between the frames of a window, in selected steps."""
     hop: int | None
@@ -79,7 +92,8 @@ class WindowOptions(Region, LoadOptions, total=False):
     """Leaves out windows that cross a gap or a repeat in time."""
     reverse: bool | None
     seed: int | None
-    """The seed of the shuffle. 0 by default."""
+    """The seed of the shuffle and of crops. 0 by default. Do not pair two loaders by giving both
+    one seed: other channels or windows give another order. Use stacks."""
     shard: tuple[int, int] | None
     """A rank and a world size: takes one of that many disjoint parts of each epoch."""
     equal_shards: bool | None
@@ -87,14 +101,24 @@ class WindowOptions(Region, LoadOptions, total=False):
     on_bad_file: Literal["stop", "skip"] | None
     cache: Cache | None
     reuse_between_epochs: bool | None
+    crop: Mapping[str, int] | None
+    """For batches: the size of each sample's random crop, in the first stack that has each
+    dimension. The other stacks cover the same area."""
+    crops_per_frame: int | None
+    """How many samples an epoch takes from the same frames, each with another crop."""
+    draw: str | Iterable[str] | None
+    """For batches: dimensions, such as members or lead times, of which each index is a sample."""
+    members: Iterable[str] | None
+    """For batches: joined series that are members of an ensemble, and form a dimension `member`."""
 
 
-Shuffle: TypeAlias = bool | Literal["blocks", "exact"] | None
+Shuffle: TypeAlias = bool | Literal["auto", "blocks", "exact"] | None
 
 
 class PlayOptions(WindowOptions, total=False):
     shuffle: Shuffle
-    """True means `"blocks"`, which decompresses each chunk once. `"exact"` is a uniform shuffle."""
+    """`"blocks"` decompresses each chunk once, and `"exact"` is uniform. True means `"auto"`, which
+    takes blocks where they mix well."""
     looping: bool | None
     """Whether to continue into the next epoch after each one, without end."""
 
@@ -136,7 +160,13 @@ class Channel:
         """The channel's keyword options, as a dict."""
 
     def _engine_arguments(self) -> tuple[str, dict[str, Any]]:
-        return self.variable, {"name": self.name, **self.options}
+        keywords: dict[str, Any] = {"name": self.name, **self.options}
+        if isinstance(keywords.get("normalise"), Statistics):
+            keywords["normalise"] = keywords["normalise"]._statistics
+        return self.variable, keywords
+
+    def _is_normalised(self) -> bool:
+        return any(self.options.get(key) is not None for key in ["normalise", "normalise_along"])
 
     def __repr__(self) -> str:
         name = [] if self.name == self.variable else [f"name={self.name!r}"]
@@ -160,9 +190,52 @@ def to_channel_list(series: _core.Series, channels: Channels) -> list[Channel]:
     return [Channel(channel) if isinstance(channel, str) else channel for channel in channel_list]
 
 
+def with_common_normalisation(
+    channels: list[Channel], options: Mapping[str, Any]
+) -> tuple[list[Channel], dict[str, Any]]:
+    """Moves the keyword `normalise` to the channels that have no normalisation of their own."""
+    keywords = dict(options)
+    common: ChannelOptions = {"normalise": materialise_iterators(keywords.pop("normalise", None))}
+
+    def normalised(channel: Channel) -> Channel:
+        if common["normalise"] is None or channel._is_normalised():
+            return channel
+        return Channel(channel.variable, channel.name, **channel.options | common)
+
+    return [normalised(channel) for channel in channels], keywords
+
+
+Offset: TypeAlias = int | str | datetime.timedelta | np.timedelta64
+"""A number of selected steps, or a duration such as `"6h"`."""
+
+
+def offset_text(offset: Offset) -> str:
+    if isinstance(offset, str):
+        return offset
+    if isinstance(offset, datetime.timedelta):
+        return f"{offset // datetime.timedelta(microseconds=1)}us"
+    if isinstance(offset, np.timedelta64):
+        return str(offset)  # Such as `6 hours`.
+    if isinstance(offset, bool) or not hasattr(offset, "__index__"):
+        raise TypeError(f'expected a number of steps or a duration such as "6h", not {offset!r}')
+    return str(operator.index(offset))
+
+
 def output_name(output: Any) -> str:
     name = np.dtype(output).name if isinstance(output, type) else str(output)
     return name.removeprefix("torch.").replace("float", "f")
+
+
+def time_periods(times: Any) -> list[list[str | None]]:
+    """The first and the last date of each period. A list of two dates is a pair, as in YAML."""
+    has_periods = isinstance(times, list | tuple) and any(map(is_pair, times))
+    if has_periods or (isinstance(times, list) and len(times) != 2):
+        return [time_bounds(period) for period in times]
+    return [time_bounds(times)]
+
+
+def is_pair(times: object) -> bool:
+    return isinstance(times, list | tuple | slice)
 
 
 def time_bounds(times: Any) -> list[str | None]:
@@ -170,7 +243,10 @@ def time_bounds(times: Any) -> list[str | None]:
         if times.step is not None:
             raise ValueError("times: a slice of dates takes no step; use steps or hop")
         times = (times.start, times.stop)
-    bounds = times if isinstance(times, tuple) else (times, times)
+    if isinstance(times, list):
+        # YAML reads a year as a number.
+        times = [f"{bound:04}" if type(bound) is int else bound for bound in times]
+    bounds = times if is_pair(times) else (times, times)
     return [None if bound is None else date_text(bound) for bound in bounds]
 
 
@@ -183,12 +259,11 @@ def engine_arguments(
     if "output" in keywords:
         keywords["output"] = output_name(keywords["output"])
     if "times" in keywords:
-        keywords["times"] = time_bounds(keywords["times"])
+        keywords["times"] = time_periods(keywords["times"])
     if isinstance(keywords.get("cache"), Cache):
         device = keywords["cache"].device if device == "auto" else device
         keywords["cache"] = keywords["cache"]._cache
     if shuffle := keywords.pop("shuffle", None):
-        mode = shuffle if isinstance(shuffle, str) else "blocks"
+        mode = shuffle if isinstance(shuffle, str) else "auto"
         keywords["shuffle"] = (mode, keywords.get("seed", 0))
-    keywords.pop("seed", None)
     return [channel._engine_arguments() for channel in channels], device, keywords

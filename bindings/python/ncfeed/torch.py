@@ -8,15 +8,16 @@ from typing import Any, Literal, NamedTuple, Self, Unpack
 
 import torch
 from numpy.typing import NDArray
-from torch.utils.dlpack import from_dlpack
 
 from . import _core, _launcher
+from ._batch import StackLayout
 from ._cache import device_name
 from ._frames import Batches
-from ._options import Channel, Channels, Shuffle, WindowOptions, snapshot, to_channel_list
+from ._options import Shuffle, WindowOptions, snapshot
 from ._series import Series, core_series
+from ._stacks import StackChannels, Stacks, to_sample_contents
 
-__all__ = ["Batch", "Loader", "Sampler"]
+__all__ = ["Batch", "Loader", "Sampler", "StackBatch"]
 
 # The engine's limit on its default number of threads.
 MAX_DEFAULT_THREADS = 64
@@ -25,7 +26,7 @@ DEFAULT_READS = 32
 
 
 class Batch(NamedTuple):
-    """One batch. Its tensors are copies, which the caller may keep or modify."""
+    """One batch. Its tensors are the caller's, to keep or modify."""
 
     data: torch.Tensor
     """`[batch, window, channel, ...grid]`, on the loader's device."""
@@ -33,6 +34,17 @@ class Batch(NamedTuple):
     """`[batch, window]`, on the CPU."""
     times: NDArray[Any] | None
     """The time of each of `steps`, in the form of `Steps.times`."""
+
+
+class StackBatch(NamedTuple):
+    """A `Batch` with its origins: one stack's, or that of cropped or drawn channels."""
+
+    data: torch.Tensor
+    """`[batch, ...axes, window, channel, ...grid]`, on the loader's device."""
+    steps: torch.Tensor
+    times: NDArray[Any] | None
+    origins: dict[str, torch.Tensor]
+    """For each dimension that is cropped or drawn, each sample's first index. On the CPU."""
 
 
 class Rank(NamedTuple):
@@ -91,7 +103,9 @@ class Sampler:
 class Loader:
     """Yields one epoch of `Batch`es each time it is iterated, already on the GPU.
 
-    Takes the options of `Series.frames`. By default the `device` is PyTorch's current one, the
+    Given a dict of `Stack`s in place of channels, it yields dicts with a `StackBatch` for each.
+
+    Takes the options of `Series.batches`. By default the `device` is PyTorch's current one, the
     `shard` comes from `torch.distributed`, and the ranks on a node divide its cores.
 
     A loader may be made before the process group, as under Lightning. It then starts loading at its
@@ -104,7 +118,7 @@ class Loader:
     def __init__(
         self,
         series: Series,
-        channels: Channels = None,
+        channels: StackChannels | Stacks | None = None,
         batch_size: int = 1,
         *,
         window: int | None = None,
@@ -114,7 +128,7 @@ class Loader:
     ) -> None:
         if "looping" in options:
             raise TypeError("a loader gives one epoch at a time, so it takes no 'looping'")
-        channel_list = to_channel_list(core_series(series), channels)
+        contents = to_sample_contents(core_series(series), channels)
         keywords = {**options, "window": window, "shuffle": shuffle, "drop_last": drop_last}
         # Looping prefetches into the next epoch. Without a shuffle, it would only take more memory.
         keywords["looping"] = bool(shuffle)
@@ -124,17 +138,14 @@ class Loader:
         self.batch_sampler: None = None
         """Always None. Lightning reads it from any validation loader that has a `sampler`."""
         self._series = series
-        self._channels = [
-            Channel(channel.variable, channel.name, **snapshot(channel.options))
-            for channel in channel_list
-        ]
+        self._channels = contents
         self._keywords: dict[str, Any] = {
             key: snapshot(value) for key, value in keywords.items() if value is not None
         }
         # PyTorch's current GPU, or plain `cuda` if it has none yet.
         self._gpu_when_made = device_name("cuda")
 
-        self._batches: Batches | None = None
+        self._batches: Batches[Any] | None = None
         # The process group's rank and the shard that `_batches` was started with.
         self._rank: Rank | None = None
         self._shard: tuple[int, ...] = (0, 1)
@@ -153,10 +164,10 @@ class Loader:
         if rank := rank_in_process_group():
             self._start(rank)
         else:
-            self._check_options()
+            self._batches_without_steps().close()
 
     @property
-    def batches(self) -> Batches:
+    def batches(self) -> Batches[Any]:
         """The underlying `Batches`, which has the metrics, the dimensions and the skipped files."""
         batches = self._batches_for_group()
         if self._handover is not None and not self._is_closed:
@@ -167,6 +178,15 @@ class Loader:
     def device(self) -> torch.device:
         """The device that holds the batches."""
         return torch.device(self.batches.device.replace("host", "cpu"))
+
+    @property
+    def layouts(self) -> dict[str, StackLayout]:
+        """The shape, channels and grid of each stack. It needs no process group."""
+        with self._batches_without_steps() as batches:
+            layouts = batches.layouts
+        for layout in layouts.values():
+            layout.shape = (self.batch_size, *layout.shape[1:])
+        return layouts
 
     def __len__(self) -> int:
         """The number of batches in one epoch of this rank."""
@@ -207,7 +227,7 @@ class Loader:
         self._has_ended = False
         self._moves += 1
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Iterator[Any]:
         epoch = self.epoch
         if self._positioned_by != "set_epoch":
             self.set_epoch(epoch)
@@ -234,12 +254,14 @@ class Loader:
             return f"<ncfeed.torch.Loader: {'closed' if self._is_closed else 'not started'}>"
         return repr(self._batches).replace("ncfeed.Batches", "ncfeed.torch.Loader")
 
-    def _check_options(self) -> None:
+    def _batches_without_steps(self) -> Batches[Any]:
         """Raises for a wrong channel or keyword, with no GPU opened and no step loaded."""
         defaults = dict.fromkeys(["cache", "memory", "drop_last"])
-        self._new_batches({**self._keywords, **defaults, "device": "host", "steps": []}).close()
+        return self._new_batches({**self._keywords, **defaults, "device": "host", "steps": []})
 
-    def _new_batches(self, keywords: Mapping[str, Any]) -> Batches:
+    def _new_batches(self, keywords: Mapping[str, Any]) -> Batches[Any]:
+        # Batches are written straight into tensors.
+        keywords = {**keywords, "reserve_batches": False}
         return Batches(core_series(self._series), self._channels, self.batch_size, keywords)
 
     def _keywords_for(self, rank: Rank | None) -> dict[str, Any]:
@@ -257,7 +279,7 @@ class Loader:
             keywords["device"] = self._gpu_when_made
         return keywords
 
-    def _batches_for_group(self) -> Batches:
+    def _batches_for_group(self) -> Batches[Any]:
         """The `Batches` for the present process group. A handover may still be due."""
         rank = rank_in_process_group()
         if self._batches is not None and (self._is_closed or rank in (None, self._rank)):
@@ -266,7 +288,7 @@ class Loader:
             raise ValueError("the loader has been closed")
         return self._start(rank)
 
-    def _start(self, rank: Rank | None) -> Batches:
+    def _start(self, rank: Rank | None) -> Batches[Any]:
         """Starts loading for this rank, in place of any earlier `Batches`."""
         keywords = self._keywords_for(rank)
         self._handover = self._present_handover()
@@ -278,7 +300,7 @@ class Loader:
         self._shard = tuple(keywords["shard"] or (0, 1))
         return batches
 
-    def _take_over(self, batches: Batches, handover: Handover) -> None:
+    def _take_over(self, batches: Batches[Any], handover: Handover) -> None:
         """Goes on from the handover. If that raises, the next use of the loader raises again."""
         is_same_shard = handover.shard == self._shard
         try:
@@ -316,19 +338,47 @@ class Loader:
         is_exhausted = progress["windows_done"] > 0 and progress["windows_left"] < smallest_batch
         return progress["epoch"] + (self._has_ended or is_exhausted)
 
-    def _next_batch(self, epoch: int) -> Batch:
-        if self.device.type == "cuda" and torch.cuda.is_current_stream_capturing():
+    def _next_batch(self, epoch: int) -> Batch | StackBatch | dict[str, StackBatch]:
+        device = self.device
+        if device.type == "cuda" and torch.cuda.is_current_stream_capturing():
             raise RuntimeError(
                 "a batch cannot be taken while this stream is captured into a graph: take it "
                 "outside, and copy it into the graph's input before each replay"
             )
         self._positioned_by = None
-        batch = self.batches._next_in_epoch(epoch)
-        # The clone is queued on the current stream, and the memory is reused only after it has run.
-        return Batch(from_dlpack(batch).clone(), torch.from_numpy(batch.steps), batch.times)
+        batches = self.batches
+        tensors = [
+            torch.empty(layout.shape, dtype=getattr(torch, str(layout.dtype)), device=device)
+            for layout in batches.layouts.values()
+        ]
+        # PyTorch reuses a tensor's memory in the order of this stream, so nothing has to wait.
+        stream = torch.cuda.current_stream(device).cuda_stream if device.type == "cuda" else None
+        written = batches._engine.next_into(
+            [tensor.data_ptr() for tensor in tensors], stream, epoch
+        )
+        if written is None:
+            raise StopIteration
+        stacks = {
+            name: to_stack_batch(tensor, layout, samples)
+            for (name, layout), tensor, samples in zip(
+                batches.layouts.items(), tensors, written, strict=True
+            )
+        }
+        if batches._has_stacks:
+            return stacks
+        return stacks[""] if stacks[""].origins else Batch(*stacks[""][:3])
 
 
-class EpochIterator(Iterator[Batch]):
+def to_stack_batch(
+    tensor: torch.Tensor, layout: StackLayout, samples: _core._BatchSamples
+) -> StackBatch:
+    steps = layout._steps_of(samples)
+    data = tensor if len(steps) == len(tensor) else tensor[: len(steps)]
+    origins = {name: torch.tensor(indices) for name, indices in samples["origins"]}
+    return StackBatch(data, torch.from_numpy(steps), layout.steps._times_of(steps), origins)
+
+
+class EpochIterator(Iterator[Any]):
     """Iterates over one epoch. After an error, the next call retries the same batch.
 
     The epoch is fixed by the first batch, because Lightning calls `set_epoch` after `iter`.
@@ -344,7 +394,7 @@ class EpochIterator(Iterator[Batch]):
     def __len__(self) -> int:
         return len(self._loader)
 
-    def __next__(self) -> Batch:
+    def __next__(self) -> Any:
         if self._has_ended:
             raise StopIteration
         loader = self._loader

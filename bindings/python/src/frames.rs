@@ -1,18 +1,21 @@
-//! `Frames` and `Batches`. Their locks are taken only with the GIL released, and are never held
-//! during a check for signals, so a signal handler may ask for the position.
+//! `Frames`, `Batches` and the pass for statistics. Locks are taken only with the GIL released, and are
+//! never held during a check for signals, so a signal handler may ask for the position.
 
+use std::ffi::c_void;
 use std::task::Poll;
 
-use ncfeed::{Error, FramesBuilder};
+use ncfeed::{Error, FramesBuilder, Offset, Stream};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
+use crate::batch::{BatchSamples, StackDescription};
 use crate::closable::Closable;
 use crate::errors::Result;
 use crate::lease::Lease;
-use crate::options::{self, ChannelArguments, Keywords};
+use crate::options::{self, ChannelArguments, Keywords, StackArguments};
 use crate::series::{Dimension, Series, Skipped, Steps};
+use crate::statistics::Statistics;
 use crate::{device, metrics, wait};
 
 fn start<T: Send + 'static>(
@@ -27,6 +30,29 @@ fn start<T: Send + 'static>(
     Closable::new(Mutex::new(built?))
 }
 
+/// Makes one pass over frames, which Ctrl-C stops.
+#[pyfunction]
+pub fn compute_statistics(
+    series: &Series,
+    options: EngineArguments<'_>,
+    tendency: Option<&str>,
+    weights: Option<String>,
+) -> Result<Statistics> {
+    let (channels, device, keywords) = options;
+    let frames = options::frames(&series.0, &channels, &keywords)?;
+    let tendency: Option<Offset> = tendency.map(str::parse).transpose()?;
+    wait::on_helper_thread(keywords.py(), move |is_abandoned| {
+        let mut builder = frames.device(device::open(&device)?).statistics();
+        if let Some(offset) = tendency {
+            builder = builder.tendency(offset);
+        }
+        if let Some(weights) = weights {
+            builder = builder.weights(weights.as_str());
+        }
+        Ok(Statistics(builder.cancel_on(is_abandoned).compute()?))
+    })
+}
+
 /// The channels, the device and all other keywords.
 pub type EngineArguments<'py> = (Vec<ChannelArguments<'py>>, String, Keywords<'py>);
 
@@ -39,16 +65,16 @@ struct Progress {
 }
 
 /// Defines the methods that `Frames` and `Batches` share, plus the class's `$specific` ones.
-/// `$frames` returns the `ncfeed::Frames` inside the class.
+/// The class wraps an `ncfeed::$engine`, and `$frames` returns the `ncfeed::Frames` inside that.
 macro_rules! iterator_methods {
-    ($class:ident, $frames:expr, $($specific:tt)+) => {
+    ($class:ident, $engine:ident, $frames:expr, $($specific:tt)+) => {
         impl $class {
             fn with_frames<T: Send>(
                 &self,
                 py: Python<'_>,
                 query: impl FnOnce(&ncfeed::Frames) -> T + Send,
             ) -> Result<T> {
-                let frames: fn(&ncfeed::$class) -> &ncfeed::Frames = $frames;
+                let frames: fn(&ncfeed::$engine) -> &ncfeed::Frames = $frames;
                 self.0.call(py, |iterator| Ok(query(frames(&iterator.lock()))))
             }
         }
@@ -70,11 +96,11 @@ macro_rules! iterator_methods {
             }
 
             fn progress(&self, py: Python<'_>) -> Result<Progress> {
-                let (position, len) =
-                    self.with_frames(py, |frames| (frames.current_position(), frames.epoch_len()))?;
-                let windows_done = position.passed();
-                let windows_left = len - windows_done;
-                Ok(Progress { epoch: position.epoch(), windows_done, windows_left })
+                self.with_frames(py, |frames| Progress {
+                    epoch: frames.epoch(),
+                    windows_done: frames.epoch_len().saturating_sub(frames.windows_left()),
+                    windows_left: frames.windows_left(),
+                })
             }
 
             fn resume(&self, py: Python<'_>, position: &str) -> Result<()> {
@@ -168,7 +194,7 @@ impl Run {
 }
 
 iterator_methods! {
-    Frames, |frames| frames,
+    Frames, Frames, |frames| frames,
 
     #[new]
     fn new(series: &Series, options: EngineArguments<'_>) -> Result<Self> {
@@ -219,51 +245,75 @@ iterator_methods! {
 }
 
 #[pyclass(frozen, module = "ncfeed._core")]
-pub struct Batches(Closable<Mutex<ncfeed::Batches>>);
-
-/// The arguments of the Python class `Batch`.
-#[derive(IntoPyObject)]
-struct Batch {
-    lease: Lease,
-    /// The steps of each sample.
-    steps: Vec<Vec<usize>>,
-    epoch: u64,
-    /// The start and end of each channel along the third dimension.
-    planes: Vec<(usize, usize)>,
-}
-
-impl Batch {
-    fn new(batch: ncfeed::Batch) -> Self {
-        Self {
-            steps: batch.steps().map(Into::into).collect(),
-            epoch: batch.epoch(),
-            planes: batch.channels().map(|(_, planes)| (planes.start, planes.end)).collect(),
-            lease: Lease::new(batch),
-        }
-    }
-}
+pub struct Batches(Closable<Mutex<ncfeed::Samples>>);
 
 iterator_methods! {
-    Batches, ncfeed::Batches::frames,
+    Batches, Samples, ncfeed::Samples::frames,
 
+    /// With no stacks, the channels of `options` are one stack, which has no name.
     #[new]
-    fn new(series: &Series, options: EngineArguments<'_>, size: usize) -> Result<Self> {
-        start(series, options, move |builder| builder.batches(size)).map(Self)
+    fn new(
+        series: &Series,
+        options: EngineArguments<'_>,
+        size: usize,
+        stacks: Vec<(String, StackArguments<'_>)>,
+    ) -> Result<Self> {
+        let stacks = options::stacks(&stacks)?;
+        let build = move |builder: FramesBuilder| match stacks.is_empty() {
+            true => builder.batches(size).map(Into::into),
+            false => builder.samples(stacks, size),
+        };
+        start(series, options, build).map(Self)
     }
 
-    /// The next batch, or `None` at the end. If `epoch` is given, the end of that epoch counts as
-    /// the end.
-    #[pyo3(signature = (epoch))]
-    fn next(&self, py: Python<'_>, epoch: Option<u64>) -> Result<Option<Batch>> {
+    fn stacks(&self, py: Python<'_>) -> Result<Vec<StackDescription>> {
+        self.0.call(py, |samples| {
+            let samples = samples.lock();
+            samples.stacks().iter().map(|info| StackDescription::new(info, samples.capacity())).collect()
+        })
+    }
+
+    /// The next batch of each stack, or `None` at the end.
+    fn next(&self, py: Python<'_>) -> Result<Option<Vec<(Lease, BatchSamples)>>> {
         let shared_ref = self.0.shared_ref()?;
-        let batch = wait::poll_until_ready(py, |interval| {
-            shared_ref.with(|batches| {
-                poll_to_option(match epoch {
-                    Some(epoch) => batches.lock().poll_in(epoch, interval),
-                    None => batches.lock().poll_for(interval),
-                })
+        let sample = wait::poll_until_ready(py, |interval| {
+            shared_ref.with(|samples| poll_to_option(samples.lock().poll_for(interval)))
+        })?;
+        let lease = |batch: ncfeed::Batch| {
+            let samples = BatchSamples::new(batch.info());
+            (Lease::new(batch), samples)
+        };
+        Ok(sample.map(|sample| sample.into_batches().into_iter().map(lease).collect()))
+    }
+
+    /// Writes the next batch of `epoch` to the addresses of one full batch for each stack, which the
+    /// caller vouches for. On a GPU the kernels are queued on `stream`. `None` is the end of the epoch.
+    #[pyo3(signature = (addresses, stream, epoch))]
+    fn next_into(
+        &self,
+        py: Python<'_>,
+        addresses: Vec<usize>,
+        stream: Option<usize>,
+        epoch: u64,
+    ) -> Result<Option<Vec<BatchSamples>>> {
+        let shared_ref = self.0.shared_ref()?;
+        let mut is_first_attempt = true;
+        let infos = wait::poll_until_ready(py, |interval| {
+            shared_ref.with(|samples| {
+                let mut samples = samples.lock();
+                // An interrupted call may have left half a batch in memory that has been reused since.
+                if std::mem::take(&mut is_first_attempt) {
+                    samples.abandon_batch();
+                }
+                let targets: Vec<_> = addresses.iter().map(|&address| address as *mut c_void).collect();
+                let device = samples.frames().device();
+                // SAFETY: the caller keeps its stream alive during this call.
+                let stream = stream.map(|handle| unsafe { Stream::from_raw(device, handle as *mut c_void) });
+                let stream = stream.transpose()?;
+                // SAFETY: the caller vouches for the addresses.
+                poll_to_option(unsafe { samples.poll_into(&targets, stream.as_ref(), epoch, interval) })
             })
         })?;
-        Ok(batch.map(Batch::new))
+        Ok(infos.map(|infos| infos.iter().map(BatchSamples::new).collect()))
     }
 }

@@ -4,6 +4,7 @@
 //! Only threads that were called from Python ever take the GIL. So neither an engine thread nor a
 //! tensor's deleter can deadlock with the interpreter, or use it after it has shut down.
 
+mod batch;
 mod buffer;
 mod closable;
 mod device;
@@ -16,6 +17,7 @@ mod metrics;
 mod options;
 mod process;
 mod series;
+mod statistics;
 mod wait;
 
 #[pyo3::pymodule(name = "_core", gil_used = true)]
@@ -26,9 +28,10 @@ mod core {
     use crate::{
         buffer::{GpuBuffer, Ticket},
         device::Cache,
-        frames::{Batches, Frames},
+        frames::{Batches, Frames, compute_statistics},
         lease::Lease,
         series::{Series, Steps},
+        statistics::Statistics,
     };
 
     #[pymodule_export]

@@ -1,12 +1,12 @@
 //! Turns Python keyword arguments into calls of the engine's builders. A keyword whose value is
 //! `None` keeps its default.
 
-use std::ops::Bound::{Included, Unbounded};
+use std::ops::{self, Bound::Included, Bound::Unbounded};
 use std::str::FromStr;
 
 use ncfeed::{
-    Channel, Error, Frames, FramesBuilder, GpuBuffer, GpuBufferBuilder, Series, SeriesBuilder,
-    Span, Time,
+    Channel, Error, Frames, FramesBuilder, GpuBuffer, GpuBufferBuilder, Offset, Series,
+    SeriesBuilder, Span, Stack, Time,
 };
 use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -14,6 +14,7 @@ use pyo3::types::{PyDict, PyRange, PySlice, PyString, PyTuple};
 
 use crate::device::Cache;
 use crate::errors::{BindingError, Result};
+use crate::statistics::Statistics;
 
 type Value<'py> = Bound<'py, PyAny>;
 pub type Keywords<'py> = Bound<'py, PyDict>;
@@ -28,22 +29,26 @@ fn apply<B: Clone>(
     let py = keywords.py();
     for (key, value) in keywords.iter().filter(|(_, value)| !value.is_none()) {
         let key: String = key.extract()?;
-        let prefix_with_key = |error: BindingError| match PyErr::from(error) {
-            error if error.is_instance_of::<PyTypeError>(py) => {
-                PyTypeError::new_err(format!("{key}: {}", error.value(py)))
-            }
-            error
-                if error.is_instance_of::<PyOverflowError>(py)
-                    || error.is_instance_of::<PyValueError>(py) =>
-            {
-                PyValueError::new_err(format!("{key}: {}", error.value(py)))
-            }
-            error => error,
-        };
+        let prefix_with_key = |error| with_prefix(py, &key, error);
         let unknown = || PyTypeError::new_err(format!("unexpected keyword argument {key:?}"));
         builder = set(builder, &key, &value).map_err(prefix_with_key)?.ok_or_else(unknown)?;
     }
     Ok(builder)
+}
+
+/// Says where a wrong type or value was given.
+fn with_prefix(py: Python<'_>, prefix: &str, error: BindingError) -> PyErr {
+    let error = PyErr::from(error);
+    let message = format!("{prefix}: {}", error.value(py));
+    if error.is_instance_of::<PyTypeError>(py) {
+        PyTypeError::new_err(message)
+    } else if error.is_instance_of::<PyOverflowError>(py)
+        || error.is_instance_of::<PyValueError>(py)
+    {
+        PyValueError::new_err(message)
+    } else {
+        error
+    }
 }
 
 fn extract<'py, T: FromPyObjectOwned<'py>>(value: &Value<'py>) -> Result<T> {
@@ -196,7 +201,16 @@ pub fn channel((variable, keywords): &ChannelArguments<'_>) -> Result<Channel> {
         Ok(Some(match key {
             "name" => channel.named(extract::<String>(value)?),
             "static" => channel.treat_as_static(extract(value)?),
-            "normalise" => extract_pair(value).map(|[mean, std]| channel.normalise(mean, std))?,
+            "clamp" => {
+                let [low, high] = extract_pair::<Option<f64>>(value)?;
+                channel.clamp(low.unwrap_or(f64::NEG_INFINITY), high.unwrap_or(f64::INFINITY))
+            }
+            "log1p" if extract(value)? => channel.log1p(),
+            "log1p" => channel,
+            "normalise" => match value.cast::<Statistics>() {
+                Ok(statistics) => channel.normalise_by(&statistics.get().0),
+                Err(_) => extract_pair(value).map(|[mean, std]| channel.normalise(mean, std))?,
+            },
             "normalise_along" => {
                 let (name, means, stds): (String, Value<'_>, Value<'_>) = extract(value)?;
                 channel.normalise_along(name, extract_list(&means)?, extract_list(&stds)?)
@@ -208,6 +222,60 @@ pub fn channel((variable, keywords): &ChannelArguments<'_>) -> Result<Channel> {
 
 fn channels(channel_arguments: &[ChannelArguments<'_>]) -> Result<Vec<Channel>> {
     channel_arguments.iter().map(channel).collect()
+}
+
+/// The name of a forcing, or a channel.
+#[derive(FromPyObject)]
+pub enum StackEntry<'py> {
+    Forcing(String),
+    Variable(ChannelArguments<'py>),
+}
+
+/// The channels and the other keywords of an `ncfeed.Stack`.
+pub type StackArguments<'py> = (Vec<StackEntry<'py>>, Keywords<'py>);
+
+pub fn stacks(named: &[(String, StackArguments<'_>)]) -> Result<Vec<(String, Stack)>> {
+    let mut stacks = Vec::new();
+    for (name, (entries, keywords)) in named {
+        let prefix_with_name = |error| match name.is_empty() {
+            true => PyErr::from(error),
+            false => with_prefix(keywords.py(), &format!("stack {name}"), error),
+        };
+        stacks.push((name.clone(), stack(entries, keywords).map_err(prefix_with_name)?));
+    }
+    Ok(stacks)
+}
+
+fn stack(entries: &[StackEntry<'_>], keywords: &Keywords<'_>) -> Result<Stack> {
+    let mut stack = Stack::default();
+    for entry in entries {
+        stack = match entry {
+            StackEntry::Forcing(name) => stack.forcing(name.parse()?),
+            StackEntry::Variable(arguments) => stack.channel(channel(arguments)?),
+        };
+    }
+    apply(stack, keywords, |stack, key, value| {
+        Ok(Some(match key {
+            "window" => {
+                let offsets = extract_list::<Value<'_>>(value)?;
+                stack.window(offsets.iter().map(parse_string).collect::<Result<Vec<Offset>>>()?)
+            }
+            "sentinel" => stack.sentinel(extract(value)?),
+            "output" => stack.output(parse_string(value)?),
+            "hold" => stack.hold(extract(value)?),
+            "axes" => extract_list::<String>(value)?.into_iter().fold(stack, Stack::axis),
+            _ => return Ok(None),
+        }))
+    })
+}
+
+/// From the start of one period to the end of another. Either may be `None`.
+fn time_bounds(pair: &Value<'_>) -> Result<(ops::Bound<Time>, ops::Bound<Time>)> {
+    let period = |text: Option<String>| text.as_deref().map(Time::period).transpose();
+    let [from, to] = extract_pair(pair)?.map(period);
+    let from = from?.map_or(Unbounded, |period| Included(*period.start()));
+    let to = to?.map_or(Unbounded, |period| Included(*period.end()));
+    Ok((from, to))
 }
 
 pub fn buffer(
@@ -241,11 +309,8 @@ pub fn frames(
             }
             "steps" => builder.step_list(extract_numbers(value)?),
             "times" => {
-                let period = |text: Option<String>| text.as_deref().map(Time::period).transpose();
-                let [from, to] = extract_pair(value)?.map(period);
-                let from = from?.map_or(Unbounded, |period| Included(*period.start()));
-                let to = to?.map_or(Unbounded, |period| Included(*period.end()));
-                builder.times((from, to))
+                let periods = extract_list::<Value<'_>>(value)?;
+                builder.periods(periods.iter().map(time_bounds).collect::<Result<Vec<_>>>()?)
             }
             "window" => builder.window(extract(value)?),
             "spacing" => builder.spacing(extract(value)?),
@@ -257,6 +322,14 @@ pub fn frames(
                 let (kind, seed): (Value<'_>, u64) = extract(value)?;
                 builder.shuffle(parse_string(&kind)?, seed)
             }
+            "seed" => builder.seed(extract(value)?),
+            "crop" => for_each_dimension(builder, value, |builder, name, len| {
+                Ok(builder.crop(name, extract(len)?))
+            })?,
+            "crops_per_frame" => builder.crops_per_frame(extract(value)?),
+            "draw" => extract_list::<String>(value)?.into_iter().fold(builder, FramesBuilder::draw),
+            "members" => builder.members(extract_list::<String>(value)?),
+            "reserve_batches" => builder.reserve_batches(extract(value)?),
             "shard" => {
                 extract_pair(value).map(|[rank, world_size]| builder.shard(rank, world_size))?
             }

@@ -50,6 +50,16 @@ def test_two_ranks_see_every_sample_once_and_resume_in_the_same_order(tmp_path):
         assert losses[-1] < losses[0] / 2
 
 
+@pytest.mark.parametrize(
+    "script, task", [("train.py", "downscale"), ("train_lightning.py", "forecast")]
+)
+def test_a_model_learns_in_one_process(script, task):
+    hidden = {} if ncfeed.has_cuda else {"CUDA_VISIBLE_DEVICES": ""}
+    command = [sys.executable, EXAMPLES / script, DATA / "storm", "--task", task]
+    losses = [float(loss) for loss in re.findall(r"loss (.*)", run(command, **hidden).stdout)]
+    assert losses[-1] < losses[0] / 2
+
+
 def test_a_climatology_on_a_dask_cluster_equals_xarrays(tmp_path):
     if ncfeed.has_cuda:
         need_cuda_build_of("cupy")

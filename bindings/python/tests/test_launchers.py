@@ -129,16 +129,28 @@ def test_a_given_shard_goes_on_where_it_was_when_the_group_appears(loader_of, jo
     assert first + order(batches) == ALL_STEPS
 
 
+def test_a_group_divides_the_rest_of_a_state_of_one_process(loader_of, join_group):
+    saver, loader = loader_of(), loader_of()
+    next(iter(saver))
+    loader.load_state_dict(saver.state_dict())
+    join_group(1, 2)
+    assert order(loader) == ALL_STEPS[16:28]
+    assert order(loader) == ALL_STEPS[14:28]
+
+
 @pytest.fixture
 def restored_before_group(loader_of, join_group):
-    saver, loader = loader_of(), loader_of()
+    """In reverse play, whose positions fit no other world size."""
+    saver, loader = loader_of(reverse=True), loader_of(reverse=True)
     next(iter(saver))
     loader.load_state_dict(saver.state_dict())
     join_group(0, 2)
     return loader
 
 
-def test_a_state_of_one_process_is_refused_by_a_group_until_an_epoch_is_set(restored_before_group):
+def test_a_state_that_does_not_fit_the_group_is_refused_until_an_epoch_is_set(
+    restored_before_group,
+):
     loader = restored_before_group
     for use in [lambda loader: loader.set_epoch(0), iter, iter, len, Loader.state_dict]:
         with pytest.raises(ValueError, match="world size"):
@@ -149,20 +161,20 @@ def test_a_state_of_one_process_is_refused_by_a_group_until_an_epoch_is_set(rest
         with pytest.raises(ValueError, match="world size"):
             iter(each)
         each.set_epoch(0)
-        assert order(each) == ALL_STEPS[:14]
+        assert order(each) == ALL_STEPS[:14][::-1]
 
 
 @pytest.mark.parametrize("was_refused", [False, True])
 def test_a_state_of_the_group_replaces_one_of_one_process(
     loader_of, restored_before_group, was_refused
 ):
-    saver, loader = loader_of(), restored_before_group
+    saver, loader = loader_of(reverse=True), restored_before_group
     next(iter(saver))
     if was_refused:
         with pytest.raises(ValueError, match="world size"):
             iter(loader)
     loader.load_state_dict(saver.state_dict())
-    assert order(loader) == ALL_STEPS[4:14]
+    assert order(loader) == ALL_STEPS[:10][::-1]
 
 
 def test_the_shard_outlasts_the_group(loader_of, join_group, monkeypatch):

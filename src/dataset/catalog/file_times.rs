@@ -3,8 +3,8 @@
 use super::whole_variable;
 use crate::dataset::cf::{
     Calendar, DigitLayout, MAX_EXACT_F32, MPAS_CALENDAR_ATTRIBUTE, Time, TimeSource, calendar_name,
-    calendar_of, coverage_start, is_coverage_attribute, is_model_clock, packing, round_f32_times,
-    time_units,
+    calendar_of, coverage_start, is_coverage_attribute, is_model_clock, micros_per_lead_unit,
+    packing, round_f32_times, time_units,
 };
 use crate::decode::{Decoding, Number};
 use crate::format::{OpenFile, STRING_ROW_BYTES};
@@ -17,6 +17,9 @@ pub(crate) struct TimeEntry {
     /// The times, or the reason why they cannot be decoded.
     pub times: Result<DecodedTimes, String>,
 }
+
+/// About 3,000 years. A longer lead time is a fill value.
+const MAX_LEAD_MILLIS: f64 = 1e14;
 
 /// The values of a source of times, of which at least one is a valid time.
 pub(crate) struct DecodedTimes {
@@ -152,6 +155,7 @@ impl<'a> TimeReader<'a> {
             TimeSource::DaysAndMillis { days, millis } => self.days_and_millis(days, millis),
             TimeSource::DateFlags { index } => self.date_flags(index),
             TimeSource::Digits { index, seconds } => self.digits(index, seconds),
+            TimeSource::LeadTimes { lead, reference } => self.valid_times(lead, reference),
             TimeSource::Coverage => {
                 let start = coverage_start(&self.open.global_texts(is_coverage_attribute)?);
                 Ok(DecodedTimes::new(vec![start], Calendar::Standard))
@@ -221,6 +225,17 @@ impl<'a> TimeReader<'a> {
             Some(days) => self.plus_time_of_day(days, millis, 1000),
             None => Ok(None),
         }
+    }
+
+    fn valid_times(&self, lead: usize, reference: usize) -> Result<Option<DecodedTimes>> {
+        let unit = micros_per_lead_unit(self.variable(lead));
+        let Some((start, unit)) = self.counts(reference)?.zip(unit) else { return Ok(None) };
+        let valid_time = |lead: Number| {
+            let millis = (lead.as_f64() * unit as f64 / 1000.0).round();
+            (millis.abs() < MAX_LEAD_MILLIS)
+                .then(|| start.calendar.shift(start.first, millis as i64 * 1000))
+        };
+        Ok(DecodedTimes::new(self.collect(self.numbers(lead)?.map(valid_time))?, start.calendar))
     }
 
     /// `TFLAG` has a date and a time for each step and variable. A variable that was not written has none.

@@ -7,7 +7,7 @@ use super::dating::Stepping;
 use super::file_times::DecodedTimes;
 use super::scanned_file::ScannedFile;
 use crate::Error;
-use crate::dataset::cf::{auxiliary_coordinates, has_time_units};
+use crate::dataset::cf::{auxiliary_coordinates, has_time_units, micros_per_lead_unit};
 use crate::decode::PerAxis;
 use crate::layout::{Dimension, Header, Indices, Variable};
 
@@ -118,6 +118,16 @@ impl FileVariable {
         step_axis.is_none()
             && time_axis.is_none()
             && (time_entry.is_none() || self.has_time_of_file())
+    }
+
+    /// Whether the steps are the lead times of one forecast.
+    pub fn steps_along_lead_time(&self) -> bool {
+        let variable = self.variable();
+        let dimension = self.stepping().step_axis.map(|axis| &variable.dimensions[axis]);
+        let coordinate =
+            dimension.and_then(|dimension| self.header().coordinate(variable, dimension));
+        coordinate
+            .is_some_and(|index| micros_per_lead_unit(&self.header().variables[index]).is_some())
     }
 
     /// Whether the variable's time is only that of its file as a whole.

@@ -1,6 +1,6 @@
 //! Finds steps by their distance in time from other steps.
 
-use std::collections::BTreeMap;
+use std::cell::OnceCell;
 
 use super::steps::{Steps, is_gap};
 use crate::dataset::cf::Calendar;
@@ -15,10 +15,25 @@ pub(crate) struct StepTimes<'a> {
     calendar: Calendar,
     /// The first step of each trajectory but the first.
     trajectory_starts: Vec<usize>,
-    /// By trajectory and time in microseconds.
-    step_at: BTreeMap<(usize, i128), usize>,
+    /// The chosen steps that have a time, in ascending order.
+    ordered: Vec<TrajectoryStep>,
     /// The median distance between the series' times, in microseconds.
-    interval: u128,
+    interval: OnceCell<u128>,
+}
+
+/// A step, which sorts by its trajectory and then by its time.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct TrajectoryStep {
+    trajectory: usize,
+    micros: i128,
+    pub step: usize,
+}
+
+impl TrajectoryStep {
+    /// The trajectory, and the time that is `micros` later than this step's.
+    pub fn time_after(&self, micros: i64) -> (usize, i128) {
+        (self.trajectory, self.micros + i128::from(micros))
+    }
 }
 
 impl<'a> StepTimes<'a> {
@@ -28,12 +43,17 @@ impl<'a> StepTimes<'a> {
             steps,
             calendar: steps.first_calendar()?,
             trajectory_starts: trajectory_starts(steps),
-            step_at: BTreeMap::new(),
-            interval: steps.interval().unwrap_or_default().as_micros(),
+            ordered: Vec::new(),
+            interval: OnceCell::new(),
         };
-        let entry = |&step: &usize| Some(((times.trajectory_of(step), times.micros(step)?), step));
-        times.step_at = chosen.iter().filter_map(entry).collect();
+        times.ordered = chosen.iter().filter_map(|&step| times.locate(step)).collect();
+        times.ordered.sort_unstable();
         Some(times)
+    }
+
+    /// The chosen steps that have a time, trajectory by trajectory, in the order of their times.
+    pub fn ordered(&self) -> &[TrajectoryStep] {
+        &self.ordered
     }
 
     /// A step's time, in microseconds since day 0 of the calendar.
@@ -43,8 +63,17 @@ impl<'a> StepTimes<'a> {
 
     /// The chosen step that is exactly `micros` later than `step`.
     pub fn step_after(&self, step: usize, micros: i64) -> Option<usize> {
-        let time = self.micros(step)? + i128::from(micros);
-        self.step_at.get(&(self.trajectory_of(step), time)).copied()
+        let time = self.locate(step)?.time_after(micros);
+        let position = self.ordered.binary_search_by_key(&time, |other| other.time_after(0));
+        Some(self.ordered[position.ok()?].step)
+    }
+
+    fn locate(&self, step: usize) -> Option<TrajectoryStep> {
+        Some(TrajectoryStep {
+            trajectory: self.trajectory_of(step),
+            micros: self.micros(step)?,
+            step,
+        })
     }
 
     /// Whether the steps are one trajectory, so that a time alone identifies a step.
@@ -52,19 +81,23 @@ impl<'a> StepTimes<'a> {
         self.trajectory_starts.is_empty()
     }
 
-    /// The chosen step of the first trajectory that has this time.
+    /// The chosen step that has this time. The times must be [unique](Self::are_unique).
     pub fn step_at(&self, time: i128) -> Option<usize> {
-        self.step_at.get(&(0, time)).copied()
+        let position = self.ordered.binary_search_by_key(&time, |other| other.micros);
+        Some(self.ordered[position.ok()?].step)
     }
 
-    /// The chosen step of the first trajectory whose value still holds at `time`: the last step that is
-    /// not later. Before a gap and at the end of the series, a value holds for one interval.
+    /// Likewise, the chosen step whose value still holds at `time`: the last step that is not later. Before
+    /// a gap and at the end of the series, a value holds for one interval.
     pub fn step_holding_at(&self, time: i128) -> Option<usize> {
-        let (&(_, start), &step) = self.step_at.range(..=(0, time)).next_back()?;
-        let next_time = self.step_at.range((0, start + 1)..(1, i128::MIN)).next();
-        let to_next = next_time.map(|(&(_, next), _)| next.abs_diff(start));
-        let lifetime = to_next.filter(|&micros| !is_gap(micros, self.interval));
-        (time.abs_diff(start) < lifetime.unwrap_or(self.interval).max(1)).then_some(step)
+        let (earlier, later) =
+            self.ordered.split_at(self.ordered.partition_point(|other| other.micros <= time));
+        let last = earlier.last()?;
+        let interval =
+            *self.interval.get_or_init(|| self.steps.interval().unwrap_or_default().as_micros());
+        let to_next = later.first().map(|next| next.micros.abs_diff(last.micros));
+        let lifetime = to_next.filter(|&micros| !is_gap(micros, interval)).unwrap_or(interval);
+        (time.abs_diff(last.micros) < lifetime.max(1)).then_some(last.step)
     }
 
     fn trajectory_of(&self, step: usize) -> usize {

@@ -1,6 +1,6 @@
 //! Finds a variable's auxiliary coordinates, and reads the attributes of a time coordinate.
 
-use super::time::{Calendar, TimeUnits};
+use super::time::{Calendar, Offset, TimeUnits};
 use crate::layout::{Header, Variable};
 
 /// The indices of the variables that the `coordinates` attribute names. Unknown names are ignored.
@@ -21,6 +21,15 @@ pub(super) fn is_marked_as_time(variable: &Variable) -> bool {
 
 pub(crate) fn has_time_units(variable: &Variable) -> bool {
     variable.text("units").is_some_and(TimeUnits::look_like_time)
+}
+
+/// The length of a variable's unit, if that is a plain duration such as `hours`, as a lead time's is.
+pub(crate) fn micros_per_lead_unit(variable: &Variable) -> Option<i64> {
+    variable.dtype?;
+    match format!("1 {}", variable.text("units")?).parse() {
+        Ok(Offset::Micros(micros)) => Some(micros),
+        _ => None,
+    }
 }
 
 /// `None` if the units or the calendar are not understood.

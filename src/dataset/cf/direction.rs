@@ -78,6 +78,11 @@ fn is_angle_named(coordinate: &Variable, short_name: &str, standard_name: &str) 
     has_name && coordinate.text("units").is_none_or(|units| units.starts_with("degree"))
 }
 
+/// Whether a coordinate is in degrees north, of the Earth's pole or of a rotated one.
+pub(crate) fn is_grid_latitude(coordinate: &Variable) -> bool {
+    is_latitude(coordinate) || is_angle_named(coordinate, "rlat", "grid_latitude")
+}
+
 fn has_units(variable: &Variable, spellings: &[&str]) -> bool {
     let units = variable.text("units").unwrap_or_default().to_ascii_lowercase();
     spellings.contains(&&*units.replace(['_', ' '], ""))

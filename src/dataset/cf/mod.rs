@@ -16,7 +16,8 @@ pub(super) mod units;
 
 pub use attributes::Attributes;
 pub(super) use coordinates::{
-    auxiliary_coordinates, calendar_name, calendar_of, has_time_units, time_units,
+    auxiliary_coordinates, calendar_name, calendar_of, has_time_units, micros_per_lead_unit,
+    time_units,
 };
 pub use direction::Direction;
 pub(super) use global_times::{MPAS_CALENDAR_ATTRIBUTE, coverage_start, is_coverage_attribute};

@@ -7,7 +7,8 @@ use std::cell::OnceCell;
 use foldhash::HashMap;
 
 use super::coordinates::{
-    auxiliary_coordinates, calendar_name, has_time_units, is_marked_as_time, time_units,
+    auxiliary_coordinates, calendar_name, has_time_units, is_marked_as_time, micros_per_lead_unit,
+    time_units,
 };
 use super::time::DigitLayout;
 use crate::layout::{Dimension, Header, Variable};
@@ -36,6 +37,11 @@ pub(crate) enum TimeSource {
     Digits {
         index: usize,
         seconds: Option<usize>,
+    },
+    /// A forecast's one reference time, and the lead time of each step.
+    LeadTimes {
+        lead: usize,
+        reference: usize,
     },
     /// The global attributes that say when the file's data start.
     Coverage,
@@ -96,6 +102,7 @@ impl TimeSource {
             | Self::SavedInVersion1 { index } => [Some(index), None],
             Self::DaysAndMillis { days, millis } => [Some(days), Some(millis)],
             Self::Digits { index, seconds } => [Some(index), seconds],
+            Self::LeadTimes { lead, reference } => [Some(lead), Some(reference)],
             Self::Coverage | Self::FileName => [None, None],
         };
         indices.into_iter().flatten()
@@ -155,7 +162,7 @@ pub(crate) enum Evidence {
 
 type Find = fn(&Search<'_, '_>) -> Vec<TimeSource>;
 
-const SOURCES: [(Find, Evidence); 10] = [
+const SOURCES: [(Find, Evidence); 11] = [
     (dimension_coordinate, Evidence::Declared),
     (auxiliary_times, Evidence::Declared),
     (model_clock, Evidence::Declared),
@@ -165,6 +172,7 @@ const SOURCES: [(Find, Evidence); 10] = [
     (date_flags, Evidence::Name),
     (only_time_variable, Evidence::Elimination),
     (spelt_out_dates, Evidence::Name),
+    (lead_times, Evidence::Declared),
     (reference_times, Evidence::Declared),
 ];
 
@@ -478,6 +486,30 @@ fn only_time_variable(search: &Search<'_, '_>) -> Vec<TimeSource> {
 
 fn spelt_out_dates(search: &Search<'_, '_>) -> Vec<TimeSource> {
     search.unattached().into_iter().flat_map(Unattached::spelt_out).collect()
+}
+
+/// A time that is not marked as the reference time passes for one only beside a marked lead time.
+fn lead_times(search: &Search<'_, '_>) -> Vec<TimeSource> {
+    let Search { variable, dimension, .. } = *search;
+    let header = search.sources.header;
+    let lead = dimension.and_then(|dimension| header.coordinate(variable, dimension));
+    let Some(lead) = lead.filter(|&lead| micros_per_lead_unit(search.variable_at(lead)).is_some())
+    else {
+        return Vec::new();
+    };
+    let is_marked_lead = search.variable_at(lead).text("standard_name") == Some("forecast_period");
+    let is_reference = |&index: &usize| {
+        let time = search.variable_at(index);
+        let is_single_time = time.dtype.is_some() && time.elements() == 1 && has_time_units(time);
+        is_single_time
+            && (is_reference_time(time) || (is_marked_lead && time.base_name() == "time"))
+    };
+    let named =
+        ["forecast_reference_time", "reftime", "time"].map(|name| header.find_near(variable, name));
+    let mut candidates = auxiliary_coordinates(header, variable).chain(named.into_iter().flatten());
+    Vec::from_iter(
+        candidates.find(is_reference).map(|reference| TimeSource::LeadTimes { lead, reference }),
+    )
 }
 
 fn reference_times(search: &Search<'_, '_>) -> Vec<TimeSource> {

@@ -243,6 +243,7 @@ fn time_source(record: v2::TimeSource) -> TimeSource {
         v2::TimeSource::DaysAndMillis { days, millis } => {
             TimeSource::DaysAndMillis { days, millis }
         }
+        v2::TimeSource::LeadTimes { lead, reference } => TimeSource::LeadTimes { lead, reference },
         v2::TimeSource::DateFlags { index } => TimeSource::DateFlags { index },
         v2::TimeSource::Digits { index, seconds } => TimeSource::Digits { index, seconds },
         v2::TimeSource::Coverage => TimeSource::Coverage,

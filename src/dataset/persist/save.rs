@@ -199,6 +199,7 @@ fn time_source(source: TimeSource) -> v2::TimeSource {
         TimeSource::DaysAndMillis { days, millis } => {
             v2::TimeSource::DaysAndMillis { days, millis }
         }
+        TimeSource::LeadTimes { lead, reference } => v2::TimeSource::LeadTimes { lead, reference },
         TimeSource::DateFlags { index } => v2::TimeSource::DateFlags { index },
         TimeSource::Digits { index, seconds } => v2::TimeSource::Digits { index, seconds },
         TimeSource::Coverage => v2::TimeSource::Coverage,

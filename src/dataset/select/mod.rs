@@ -15,6 +15,7 @@ mod patch;
 mod region;
 mod resolve;
 mod resolved_channel;
+mod weights;
 
 pub use channel::Channel;
 pub(crate) use content_key::ContentKey;
@@ -25,3 +26,4 @@ pub(crate) use patch::Patch;
 pub(super) use region::frame_dimensions;
 pub(crate) use resolve::{resolve_apart, resolve_channels};
 pub(crate) use resolved_channel::{OutputOptions, ResolvedChannel, StoredSize};
+pub(crate) use weights::GridWeights;

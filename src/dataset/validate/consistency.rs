@@ -150,7 +150,8 @@ pub(crate) fn check_calendars<'a>(
 }
 
 fn check_overlap(files: &[FileVariable], options: &SeriesBuilder) -> Result<()> {
-    if options.allows(Allow::Overlap) {
+    // The valid times of one forecast usually reach into those of the next.
+    if options.allows(Allow::Overlap) || files.iter().all(FileVariable::steps_along_lead_time) {
         return Ok(());
     }
     let first_overlap =

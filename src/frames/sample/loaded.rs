@@ -8,7 +8,7 @@ use super::variants::{MEMBER_DIMENSION, SplittableChannel, index_grid};
 use crate::dataset::{OutputOptions, ResolvedChannel, resolve_apart};
 use crate::frames::builder::FramesBuilder;
 use crate::frames::errors::in_stack;
-use crate::frames::stack::{Stack, StackEntry};
+use crate::frames::stack::Stack;
 use crate::{Channel, Error, Output, Result};
 
 pub(super) struct LoadedChannels {
@@ -136,16 +136,12 @@ fn splittable_channels(
 ) -> Result<Vec<Vec<SplittableChannel>>> {
     let mut by_stack = Vec::new();
     for (name, stack) in stacks {
-        let variables = stack.entries.iter().filter_map(|entry| match entry {
-            StackEntry::Variable(channel) => Some(channel),
-            StackEntry::Forcing(_) => None,
-        });
         let split = |channel| {
-            SplittableChannel::new(&builder.series, channel, &builder.member_names, |channel| {
+            SplittableChannel::new(&builder.series, &channel, &builder.member_names, |channel| {
                 builder.with_region(channel, |_| false)
             })
         };
-        let channels: Result<Vec<_>> = variables.map(split).collect();
+        let channels: Result<Vec<_>> = stack.variables().map(split).collect();
         by_stack.push(channels.map_err(|error| in_stack(name, error))?);
     }
     let all = || by_stack.iter().flatten();

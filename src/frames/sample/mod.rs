@@ -13,4 +13,4 @@ mod loaded;
 pub(super) mod plan;
 pub(super) mod resolve;
 mod step_table;
-mod variants;
+pub(super) mod variants;

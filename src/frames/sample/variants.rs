@@ -4,10 +4,21 @@
 //! have their own files count as one more dimension.
 
 use super::plan::{IndexGrid, IndexedDimension};
-use crate::{Channel, Dimension, Error, Offset, Result, Series};
+use crate::{Channel, Dimension, Error, Result, Series};
 
 /// The dimension of the members that have their own files.
-pub(super) const MEMBER_DIMENSION: &str = "member";
+pub(crate) const MEMBER_DIMENSION: &str = "member";
+
+/// Whether any of these joined series has the channel's variable.
+pub(crate) fn is_in_members(series: &Series, channel: &Channel, member_names: &[String]) -> bool {
+    member_names
+        .iter()
+        .any(|name| series.variable(channel_in_member(channel, name).variable()).is_ok())
+}
+
+pub(crate) fn channel_in_member(channel: &Channel, member_name: &str) -> Channel {
+    channel.of_variable(format!("{member_name}/{}", channel.variable()))
+}
 
 /// A channel of a stack, with the dimensions along which it can be split.
 pub(super) struct SplittableChannel {
@@ -25,12 +36,11 @@ impl SplittableChannel {
         member_names: &[String],
         with_region: impl Fn(Channel) -> Result<Channel>,
     ) -> Result<Self> {
-        let in_member =
-            |name: &String| channel.of_variable(format!("{name}/{}", channel.variable()));
-        let in_members: Vec<Channel> = member_names.iter().map(in_member).collect();
-        let has_own_members =
-            in_members.iter().any(|member| series.variable(member.variable()).is_ok());
-        let members = if has_own_members { in_members } else { vec![channel.clone()] };
+        let has_own_members = is_in_members(series, channel, member_names);
+        let members = match has_own_members {
+            true => member_names.iter().map(|name| channel_in_member(channel, name)).collect(),
+            false => vec![channel.clone()],
+        };
         let members: Vec<Channel> = members.into_iter().map(with_region).collect::<Result<_>>()?;
         Ok(Self { dimensions: series.dimensions(&members[0])?, members, has_own_members })
     }
@@ -106,8 +116,7 @@ pub(super) fn index_grid<'a>(
 /// The values of a coordinate whose units are those of a duration.
 fn lead_micros(dimension: &Dimension) -> Result<Option<Vec<i128>>> {
     let Some(coordinate) = dimension.coordinate()? else { return Ok(None) };
-    let units = coordinate.text_attribute("units").unwrap_or_default();
-    let Ok(Offset::Micros(unit)) = format!("1 {units}").parse() else { return Ok(None) };
+    let Some(unit) = coordinate.micros_per_lead_unit() else { return Ok(None) };
     Ok(Some(
         coordinate
             .values()

@@ -8,7 +8,9 @@ mod outages;
 mod play;
 mod property;
 mod regions;
+mod resuming;
 mod runs;
+mod samples;
 mod seeking;
 mod shared_chunks;
 

@@ -148,7 +148,11 @@ fn a_position_is_refused_for_anything_that_changes_the_order() {
         let error = assert_refused(builder.build().unwrap().resume(&position), words);
         assert!(matches!(error, Error::WrongPosition { .. }));
     };
-    refused(options().shard(0, 4), &["world size of 2, not 4"]);
+    let unequal = options().equal_shards(false).build().unwrap().current_position();
+    let mut on_more_ranks = options().shard(0, 4).build().unwrap();
+    assert_refused(on_more_ranks.resume(&unequal), &["world size of 2, not 4", "unequal shards"]);
+    let reversed = options().reverse(true).build().unwrap().current_position();
+    assert_refused(on_more_ranks.resume(&reversed), &["world size of 2, not 4", "reverse"]);
     refused(options().shuffle(Shuffle::Blocks, 3), &["another shuffle"]);
     refused(options().shuffle(Shuffle::Exact, 2), &["another shuffle"]);
     refused(options().memory(2 * BUDGET), &["another shuffle", "memory budget"]);
@@ -170,7 +174,7 @@ fn a_position_that_is_damaged_is_refused() {
     let mut frames = tight(builder(&folder, &Device::host()), 0).build().unwrap();
     let saved = frames.current_position().to_string();
     assert_refused("".parse::<Position>(), &["does not start with"]);
-    assert_refused(saved.replace("/1", "/2").parse::<Position>(), &["version \"2\""]);
+    assert_refused(saved.replace("/2", "/3").parse::<Position>(), &["version \"3\""]);
     assert_refused(
         saved[..saved.find(" series").unwrap()].parse::<Position>(),
         &["series is missing"],

@@ -82,5 +82,6 @@ wire_enums! {
         5 => Digits { index: usize, seconds: Option<usize> },
         6 => Coverage,
         7 => FileName,
+        8 => LeadTimes { lead: usize, reference: usize },
     }
 }
