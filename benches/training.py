@@ -2,8 +2,8 @@
 
   python benches/training.py FOLDER SOURCE... [--parts batches,statistics,training]
 
-The sources are those of benches/real_values.py. Two series are written to FOLDER, each of 16 deflated
-files under so many names that it is over ten times the default budget:
+The sources are those of benches/real_values.py. Two series are written to FOLDER, each of 16
+deflated files under so many names that it is over ten times the default budget:
 
   levels  5 variables on 13 levels of 721 x 1440, one step to a file, a chunk for each level
   coarse  one variable of 32 x 64, 8,760 steps to a file, a chunk for each step

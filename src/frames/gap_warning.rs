@@ -27,7 +27,9 @@ pub(super) fn warn_of_uneven_windows(steps: &Steps, chosen: &[usize], windows: &
         breaks.partition(|at| at.runs_backwards(steps));
 
     let skip_advice = "skip_gaps leaves them out";
-    let reversal_advice = if reversals.iter().any(|at| at.reaches_repeated_time(steps)) {
+    let reversal_advice = if reversals.iter().any(|at| at.reaches_repeated_time(steps))
+        && steps.forecast_starts().is_empty()
+    {
         "open the series with drop_repeats to keep one step for each time, or leave them out with \
          skip_gaps"
     } else {

@@ -99,8 +99,8 @@ impl Stack {
         self
     }
 
-    /// Adds a forcing after the channels so far. It is never normalised. A stack of forcings alone has
-    /// the grid of the first stack that has one.
+    /// Adds a forcing after the channels so far. It is never normalised. A stack with no grid of its own
+    /// has that of the first stack that has one.
     pub fn forcing(mut self, forcing: Forcing) -> Self {
         self.entries.push(StackEntry::Forcing(forcing));
         self

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::batch::samples::{BatchPlan, Samples};
+use super::batch::plan::BatchPlan;
+use super::batch::samples::Samples;
 use super::budget::advice::log_advice;
 use super::budget::fit::{FittedPlan, fit};
 use super::budget::plan::RingPlan;

@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def make_loader(
     series: ncfeed.Series, args: argparse.Namespace, stats: ncfeed.Statistics
 ) -> Loader:
-    """Missing inputs become 0, which is the mean. Missing targets stay NaN, which the loss skips."""
+    """Missing inputs become 0, which is the mean. The loss skips missing targets."""
     options: dict[str, Any] = {"normalise": stats, "shuffle": True, "seed": 7}
     if args.task == "forecast":
         stacks = {

@@ -181,6 +181,8 @@ Channels: TypeAlias = str | Channel | Iterable[str | Channel] | None
 def to_channel_list(series: _core.Series, channels: Channels) -> list[Channel]:
     if channels is None:
         channels = series.only_variable()
+    if isinstance(channels, Mapping):
+        check_is_of_variables(series, channels)
     channel_list = [channels] if isinstance(channels, str | Channel) else list(channels)
     if not channel_list:
         raise ValueError("no channel is named")
@@ -188,6 +190,17 @@ def to_channel_list(series: _core.Series, channels: Channels) -> list[Channel]:
         if not isinstance(channel, str | Channel):
             raise TypeError(f"a channel is the name of a variable or a Channel, not {channel!r}")
     return [Channel(channel) if isinstance(channel, str) else channel for channel in channel_list]
+
+
+def check_is_of_variables(series: _core.Series, mapping: Mapping[Any, Any]) -> None:
+    """A dict stands for its keys. One whose keys are no variables was probably meant as stacks."""
+    for name in mapping:
+        try:
+            if isinstance(name, str):
+                series.dimensions((name, {}))
+        except KeyError as error:
+            error.add_note("Only batches and Loader take a dict of arrays, each a Stack.")
+            raise
 
 
 def with_common_normalisation(

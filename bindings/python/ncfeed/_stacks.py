@@ -117,7 +117,14 @@ def copy_of_channel(entry: object) -> Channel | Forcing:
 def offsets_of(window: Any) -> list[Offset]:
     if isinstance(window, str | datetime.timedelta | np.timedelta64):
         return [window]
-    return list(window if isinstance(window, Iterable) else range(window))
+    if isinstance(window, Iterable):
+        offsets = list(window)
+        for offset in offsets:
+            offset_text(offset)
+        return offsets
+    if window < 1:
+        raise ValueError(f"a window cannot have {window} frames; for one offset, give [{window}]")
+    return list(range(window))
 
 
 def to_sample_contents(series: _core.Series, contents: Any) -> list[Channel | Forcing] | Stacks:
@@ -129,5 +136,7 @@ def to_sample_contents(series: _core.Series, contents: Any) -> list[Channel | Fo
             if not (isinstance(name, str) and name and isinstance(stack, Stack)):
                 raise TypeError(f"expected a name and a Stack, not {name!r} and {stack!r}")
         return {name: copy.deepcopy(stack) for name, stack in contents.items()}
+    if isinstance(contents, Mapping):
+        return list(to_channel_list(series, contents))
     entries = [] if contents is None else Stack(contents).channels
     return entries or list(to_channel_list(series, None if contents is None else []))

@@ -181,7 +181,10 @@ class Loader:
 
     @property
     def layouts(self) -> dict[str, StackLayout]:
-        """The shape, channels and grid of each stack. It needs no process group."""
+        """The shape, channels and grid of each stack, with `batch_size` samples.
+
+        It needs no process group.
+        """
         with self._batches_without_steps() as batches:
             layouts = batches.layouts
         for layout in layouts.values():

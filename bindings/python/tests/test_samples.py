@@ -79,6 +79,7 @@ def test_a_daily_value_is_held_but_not_through_a_gap(tmp_path):
     np.testing.assert_array_equal(values[:, 0], hours // 24 * 24)
     np.testing.assert_allclose(values[:, 1], np.cos(np.radians(15 * hours + 45)), atol=1e-6)
 
+    assert len(joined.batches({"both": Stack(["sst", "t"], hold=True)})) == len(hours)
     exact = next(joined.batches({"t": Stack("t"), "sst": Stack("sst", "6h")}, 99))
     assert hours_of(exact["t"].times[:, 0]).tolist() == [18, 42, 66, 114]
     with pytest.raises(ValueError, match="at step 0"):
@@ -228,3 +229,70 @@ def test_a_loader_of_stacks_knows_its_layouts_and_pickles(storm):
         Loader(storm, {"y": Stack("U", "6x")})
     with pytest.raises(TypeError, match="give a stack a name"):
         Loader(storm, Stack("U"))
+
+
+@pytest.mark.parametrize("ratio", [2, 3, 4])
+@pytest.mark.parametrize("order", ["cf", "fc"])
+def test_crops_of_grids_that_share_their_points_start_at_the_same_point(tmp_path, ratio, order):
+    lat, lon = np.linspace(90, -90, 6 * ratio + 1), np.linspace(0, 360, 12 * ratio, endpoint=False)
+    coarse = grid_of_coordinates(tmp_path / "c.nc", lat[::ratio], lon[::ratio])
+    joined = ncfeed.join({"c": coarse, "f": grid_of_coordinates(tmp_path / "f.nc", lat, lon)})
+    crop = dict.fromkeys(["lat", "lon"], 2 if order == "cf" else 2 * ratio)
+    stacks = {name: Stack([f"{name}/y", f"{name}/x"]) for name in order}
+    sample = next(joined.batches(stacks, 200, crop=crop, crops_per_frame=100))
+    thinned = sample["f"].to_numpy()[..., ::ratio, ::ratio]
+    np.testing.assert_array_equal(thinned, sample["c"].to_numpy())
+    assert set(sample["c"].origins["lat"]) == set(range(5))
+
+
+def test_crops_go_by_index_without_units_and_are_refused_between_other_quantities(tmp_path):
+    def joined_with(dimensions, first_axis, units=None):
+        coordinates = {"time": [0], dimensions[0]: first_axis, dimensions[1]: range(8)}
+        variables = {"f": (f"time {' '.join(dimensions)}", np.zeros((1, len(first_axis), 8)))}
+        attributes = units and {dimensions[0]: {"units": units}}
+        path = write(tmp_path / f"{dimensions[0]}.nc", coordinates, variables, attributes)
+        joined = ncfeed.join({"a": coarse, "b": ncfeed.open(path)})
+        return next(joined.batches({"c": Stack("c"), "f": Stack("f")}, crop={"lat": 2}))
+
+    variables = {"c": ("time lat lon", np.zeros((1, 3, 4)))}
+    coarse = ncfeed.open(write(tmp_path / "coarse.nc", {"time": [0], **GRID}, variables))
+    assert joined_with(["y", "x"], range(6))["f"].shape[-2:] == (4, 8)
+    with pytest.raises(
+        ValueError, match="stack f: rlat is in degrees, but lat is in degrees north"
+    ):
+        joined_with(["rlat", "rlon"], range(-75, 90, 30), "degrees")
+    with pytest.raises(ValueError, match="unevenly spaced"):
+        joined_with(["lat", "lon"], [-80, -40, -10, 10, 40, 80])
+
+
+def test_forecasts_whose_valid_times_abut_are_not_paired(tmp_path):
+    for start, leads in [(0, [0, 6]), (0, [12, 18]), (24, [0, 6, 12, 18])]:
+        variables = {"v": ("step lat lon", np.full((len(leads), 3, 4), start)), "time": ("", start)}
+        attributes = LEAD_ATTRIBUTES | {"time": {"units": HOURS}}
+        write(tmp_path / f"{start}_{leads[0]}.nc", {"step": leads, **GRID}, variables, attributes)
+    series = ncfeed.open(tmp_path, step_dim="step")
+    batch = next(series.batches({"x": Stack("v", ["0h", "6h"])}, 9))["x"]
+    assert batch.steps[:, 0].tolist() == [0, 1, 2, 4, 5, 6]
+    assert series.statistics("v", tendency="6h").tendency_std == [0]
+
+
+def test_a_stack_without_a_grid_takes_anothers_and_its_lead_time(tmp_path):
+    coordinates = {"time": [0], "step": [0, 12], **GRID}
+    variables = {"v": ("time step lat lon", np.zeros((1, 2, 3, 4))), "co2": ("time", [7])}
+    series = ncfeed.open(write(tmp_path / "a.nc", coordinates, variables, LEAD_ATTRIBUTES))
+    cosines = np.broadcast_to(np.cos(np.radians(GRID["lon"])), (3, 4))
+    stacks = {"f": Stack(["co2", "lat", Forcing("cos_time_of_day")]), "x": Stack("v")}
+    planes = next(series.batches(stacks, at={"step": 12}))["f"].to_numpy()[0, 0]
+    expected = np.broadcast_arrays(7, GRID["lat"][:, None], -cosines)
+    np.testing.assert_allclose(planes, expected, atol=1e-6)
+
+    stacks = {"x": Stack("v", axes="step"), "f": Stack(Forcing("cos_time_of_day"), axes="step")}
+    planes = next(series.batches(stacks))["f"].to_numpy()[0, :, 0, 0]
+    np.testing.assert_allclose(planes, [cosines, -cosines], atol=1e-6)
+
+
+def test_the_end_of_an_epoch_is_its_end_on_any_world_size(storm):
+    ended, resumed = (Loader(storm, "T", 2, shuffle=True, shard=(0, size)) for size in [3, 1])
+    assert len(list(ended)) == 5
+    resumed.load_state_dict(ended.state_dict())
+    assert resumed.epoch == 1 and len(list(resumed)) == 15

@@ -206,7 +206,10 @@ def test_samples_equal_numpys_indexing(tmp_path, device, seed):
 
     whole, _ = play(1, None, 1000)
     assert sorted(sample[0] for sample in whole) == sorted(anchors * repeats)
-    first, position = play(int(random.integers(1, 4)), None, 1)
-    second, position = play(int(random.integers(1, 4)), position, 1)
-    rest, _ = play(1, position, 1000) if len(first + second) < len(whole) else ([], None)
-    assert sorted(first + second + rest) == sorted(whole)
+    given, position = [], None
+    for world_size in random.integers(1, 4, 2).tolist():
+        # An epoch that equal shards have ended stays without the samples that they left out.
+        if (len(whole) - len(given)) // world_size > size:
+            more, position = play(world_size, position, 1)
+            given += more
+    assert sorted(given + play(1, position, 1000)[0]) == sorted(whole)

@@ -9,9 +9,13 @@ use crate::util::parallel;
 const PART_LEN: usize = 8192;
 
 impl Steps {
-    /// The microseconds from each of `steps` to the next, if they are all the same and positive.
+    /// The microseconds from each of `steps` to the next, if they are all the same and positive, and no
+    /// other forecast starts among the steps.
     pub(crate) fn even_spacing(&self, steps: Range<usize>, threads: usize) -> Option<i128> {
         let calendar = self.first_calendar().filter(|_| steps.len() > 1)?;
+        if self.forecast_starts().iter().any(|start| (steps.start + 1..steps.end).contains(start)) {
+            return None;
+        }
         let micros = |step| self.time(step).map(|time| calendar.micros(time));
         let first = micros(steps.start)?;
         let spacing = Some(micros(steps.start + 1)? - first).filter(|&spacing| spacing > 0)?;

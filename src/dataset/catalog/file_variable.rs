@@ -122,12 +122,24 @@ impl FileVariable {
 
     /// Whether the steps are the lead times of one forecast.
     pub fn steps_along_lead_time(&self) -> bool {
+        self.lead_coordinate().is_some()
+    }
+
+    /// Where the steps are lead times, the start of their forecast, in seconds since day 0 of the calendar.
+    pub fn forecast_start(&self) -> Option<i128> {
+        let (index, micros_per_unit) = self.lead_coordinate()?;
+        let first_lead = *self.scanned.coordinate(index).ok()?.first()? * micros_per_unit as f64;
+        let times = self.times()?;
+        let micros = times.calendar.micros((*times.values.first()?)?) - first_lead as i64 as i128;
+        Some((micros + 500_000).div_euclid(1_000_000))
+    }
+
+    /// The position in the header of the step dimension's coordinate and its unit, if that is a duration.
+    fn lead_coordinate(&self) -> Option<(usize, i64)> {
         let variable = self.variable();
-        let dimension = self.stepping().step_axis.map(|axis| &variable.dimensions[axis]);
-        let coordinate =
-            dimension.and_then(|dimension| self.header().coordinate(variable, dimension));
-        coordinate
-            .is_some_and(|index| micros_per_lead_unit(&self.header().variables[index]).is_some())
+        let index =
+            self.header().coordinate(variable, &variable.dimensions[self.stepping().step_axis?])?;
+        Some((index, micros_per_lead_unit(&self.header().variables[index])?))
     }
 
     /// Whether the variable's time is only that of its file as a whole.

@@ -8,8 +8,8 @@ use crate::dataset::cf::Calendar;
 /// An index of the times of some steps.
 ///
 /// Times repeat in a series of forecasts, members or restarts. Such a series consists of *trajectories*:
-/// runs of steps whose times ascend. A search from one step never leaves that step's trajectory. A series
-/// without repeats is one trajectory.
+/// runs of steps whose times ascend. A search from one step never leaves that step's trajectory. Each
+/// forecast is one, and otherwise a series without repeats is.
 pub(crate) struct StepTimes<'a> {
     steps: &'a Steps,
     calendar: Calendar,
@@ -76,9 +76,9 @@ impl<'a> StepTimes<'a> {
         })
     }
 
-    /// Whether the steps are one trajectory, so that a time alone identifies a step.
+    /// Whether a time alone identifies a chosen step, since each trajectory follows the one before.
     pub fn are_unique(&self) -> bool {
-        self.trajectory_starts.is_empty()
+        self.ordered.is_sorted_by(|earlier, later| earlier.micros < later.micros)
     }
 
     /// The chosen step that has this time. The times must be [unique](Self::are_unique).
@@ -106,9 +106,13 @@ impl<'a> StepTimes<'a> {
 }
 
 fn trajectory_starts(steps: &Steps) -> Vec<usize> {
-    if steps.repeats().is_empty() {
-        return Vec::new();
+    let mut starts = steps.forecast_starts();
+    if !steps.repeats().is_empty() {
+        let pairs = steps.timed_steps().zip(steps.timed_steps().skip(1));
+        starts.extend(
+            pairs.filter(|(before, timed)| timed.time <= before.time).map(|(_, timed)| timed.step),
+        );
+        starts.sort_unstable();
     }
-    let pairs = steps.timed_steps().zip(steps.timed_steps().skip(1));
-    pairs.filter(|(before, timed)| timed.time <= before.time).map(|(_, timed)| timed.step).collect()
+    starts
 }

@@ -265,6 +265,13 @@ impl Steps {
         steps
     }
 
+    /// Where the steps are lead times, the first step of each forecast but the first.
+    pub(crate) fn forecast_starts(&self) -> Vec<usize> {
+        let starts: Vec<_> = self.files.iter().map(FileVariable::forecast_start).collect();
+        let later_files = (1..starts.len()).filter(|&file| starts[file] != starts[file - 1]);
+        later_files.map(|file| self.file_starts[file]).collect()
+    }
+
     /// The steps that have a time, in the order of their numbers.
     pub(in crate::dataset) fn timed_steps(&self) -> impl Iterator<Item = TimedStep> {
         self.by_file()

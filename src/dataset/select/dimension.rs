@@ -38,7 +38,7 @@ impl Dimension {
     }
 
     /// This dimension before any selection or flip.
-    pub(super) fn unselected(&self) -> Self {
+    pub(crate) fn unselected(&self) -> Self {
         Self::whole(&self.file, self.axis)
     }
 
@@ -132,7 +132,13 @@ impl Coordinate {
         direction::is_longitude(&self.variable)
     }
 
-    pub(super) fn is_latitude(&self) -> bool {
+    /// Whether the values are degrees north of the Earth's equator.
+    pub(crate) fn is_latitude(&self) -> bool {
+        direction::is_latitude(&self.variable)
+    }
+
+    /// The same, or of a rotated one.
+    pub(super) fn is_grid_latitude(&self) -> bool {
         direction::is_grid_latitude(&self.variable)
     }
 }

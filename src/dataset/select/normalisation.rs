@@ -104,6 +104,9 @@ fn levels_from_statistics(
     statistics: &Statistics,
 ) -> Result<LevelTable> {
     let refuse = |problem: String| cannot_normalise(channel, &problem);
+    if statistics.step_count() == 0 {
+        return Err(refuse("its statistics are of no steps".into()));
+    }
     let (entry, planes) = statistics.find(channel.name()).map_err(refuse)?;
     if entry.transform.takes_log1p != channel.transform.takes_log1p {
         return Err(refuse("only one of the channel and its statistics takes log1p".into()));

@@ -105,8 +105,10 @@ impl ResolvedChannel {
     pub fn concatenate(parts: &[Self]) -> Result<Self> {
         let first = &parts[0];
         if parts.iter().any(|part| part.normalisation() != first.normalisation()) {
-            let fault =
-                format!("the parts of {} that are drawn differ in their normalisation", first.name);
+            let fault = format!(
+                "the parts of {} that are drawn differ in their normalisation; compute its statistics with the same draw, which pools them",
+                first.name
+            );
             return Err(Error::InvalidArgument(fault));
         }
         let mut regions = Vec::new();

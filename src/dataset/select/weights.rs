@@ -77,7 +77,8 @@ fn area_lookup(channel: &str, grid: &[Dimension]) -> Result<GridLookup> {
     };
     for (axis, dimension) in grid.iter().enumerate() {
         // The widths come from all the file's latitudes, so that they do not depend on the region.
-        let Some(latitudes) = dimension.unselected().coordinate()?.filter(Coordinate::is_latitude)
+        let Some(latitudes) =
+            dimension.unselected().coordinate()?.filter(Coordinate::is_grid_latitude)
         else {
             continue;
         };

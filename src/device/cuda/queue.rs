@@ -7,6 +7,7 @@ use std::any::Any;
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use super::context::Context;
@@ -198,12 +199,19 @@ struct CudaEvent {
     handle: usize,
     timed: bool,
     context: Arc<Context>,
+    /// Saves asking the driver again for each of the allocations that share the event. An event is recorded once.
+    has_fired: AtomicBool,
 }
 
 impl CudaEvent {
     fn take(context: &Arc<Context>, timed: bool) -> Result<Self> {
         if let Some(handle) = context.spare_events.lock().of_kind(timed).pop() {
-            return Ok(Self { handle, timed, context: Arc::clone(context) });
+            return Ok(Self {
+                handle,
+                timed,
+                context: Arc::clone(context),
+                has_fired: AtomicBool::new(false),
+            });
         }
         let _guard = context.enter()?;
         // A waiter sleeps rather than spins, because every core is needed for reading.
@@ -212,7 +220,12 @@ impl CudaEvent {
         let mut event = ptr::null_mut();
         // SAFETY: `event` is a place for the result.
         check("creating an event", unsafe { driver::cuEventCreate(&mut event, flags) })?;
-        Ok(Self { handle: event as usize, timed, context: Arc::clone(context) })
+        Ok(Self {
+            handle: event as usize,
+            timed,
+            context: Arc::clone(context),
+            has_fired: AtomicBool::new(false),
+        })
     }
 
     fn raw(&self) -> driver::CUevent {
@@ -222,10 +235,16 @@ impl CudaEvent {
 
 impl Event for CudaEvent {
     fn query(&self) -> EventState {
+        if self.has_fired.load(Ordering::Acquire) {
+            return EventState::Fired;
+        }
         // SAFETY: the event is live.
         let query = |_guard| unsafe { driver::cuEventQuery(self.raw()) };
         match self.context.enter().map(query) {
-            Ok(driver::SUCCESS) => EventState::Fired,
+            Ok(driver::SUCCESS) => {
+                self.has_fired.store(true, Ordering::Release);
+                EventState::Fired
+            }
             Ok(driver::NOT_READY) => EventState::Pending,
             _ => EventState::Unknown,
         }

@@ -1,6 +1,5 @@
 //! Queues the kernels that write windows into the arrays of a batch.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::forcings::{ForcingAngles, rows_and_columns};
@@ -117,11 +116,12 @@ impl Assembler {
         for (ring, places) in prefetcher.rings.iter().zip(self.first_places.windows(2)) {
             let of_ring =
                 places_of_windows().flat_map(|of_window| &of_window[places[0]..places[1]]);
-            let slots: BTreeSet<usize> = of_ring.map(|place| place.slot).collect();
+            let mut is_listed = vec![false; ring.slot_count()];
+            let slots = of_ring
+                .map(|place| place.slot)
+                .filter(|&slot| !std::mem::replace(&mut is_listed[slot], true));
             let channel = ring.group.channels[0];
-            memories.extend(
-                slots.into_iter().map(|slot| ring.block_in(slot).memory_of_frame(channel, 0).0),
-            );
+            memories.extend(slots.map(|slot| ring.block_in(slot).memory_of_frame(channel, 0).0));
         }
         let any_block = prefetcher.rings[0].block_in(ready.places[0].slot);
         let statics = prefetcher
@@ -195,7 +195,8 @@ impl Assembler {
         let plane_of = |PartFrame { sample, frame, address }| {
             let window = ready.windows[sample];
             let step = dating.windows.step(numbering.anchor_of(window), frame);
-            let lead_micros = numbering.drawn.lead_micros(numbering.draw_of(window))
+            let lead_micros = target.stack.lead_micros
+                + numbering.drawn.lead_micros(numbering.draw_of(window))
                 + target.stack.axes.lead_micros(part.axis_index);
             let coefficients =
                 forcing.coefficients(dating.channel.steps.phase_after(step, lead_micros));

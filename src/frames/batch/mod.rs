@@ -5,4 +5,5 @@ mod assembler;
 pub(super) mod batches;
 mod forcings;
 pub(super) mod info;
+pub(super) mod plan;
 pub(super) mod samples;

@@ -125,17 +125,10 @@ impl AxisCrop {
         is_possible: &mut [bool],
     ) -> Result<Self> {
         let dimension = &grid[axis];
-        let by_coordinates =
-            GridAxis::by_coordinate(reference)?.zip(GridAxis::by_coordinate(dimension)?);
-        let (reference_axis, other_axis) = by_coordinates.unwrap_or_else(|| {
-            (GridAxis::by_index(reference.len()), GridAxis::by_index(dimension.len()))
-        });
+        let [reference_axis, other_axis] = GridAxis::pair(reference, dimension)?;
         let crop = format!("a crop of {len} points of {}", reference.name());
-        let matched = MatchedAxes::new(&reference_axis, len, &other_axis).ok_or_else(|| {
-            Error::InvalidArgument(format!(
-                "{crop} is no whole number of the cells of {}",
-                dimension.name()
-            ))
+        let matched = MatchedAxes::new(&reference_axis, len, &other_axis).map_err(|fault| {
+            Error::InvalidArgument(format!("{crop} {fault} of {}", dimension.name()))
         })?;
         let mut origins = Vec::new();
         for (origin, is_possible) in is_possible.iter_mut().enumerate() {

@@ -234,6 +234,10 @@ fn remaining_windows(first_order: EpochOrder, epoch: u64, legs: &[Leg]) -> Resul
         }
         let shard_len = windows.len() / world_size;
         check_passed(passed, shard_len)?;
+        if passed == shard_len && passed > 0 {
+            // The epoch had ended. The windows that the equal shards left out do not reopen it.
+            return Ok(Vec::new());
+        }
         let is_passed = |index: usize| index < shard_len * world_size && index % shard_len < passed;
         let left = windows.iter().enumerate().filter(|&(index, _)| !is_passed(index));
         windows = left.map(|(_, &window)| window).collect();

@@ -36,9 +36,45 @@ pub(crate) struct Windows {
     pub is_ascending: bool,
     pub shape: WindowShape,
     /// The used index of each chosen step. That of an unused step serves only the fingerprint.
-    used_index_of_chosen: Vec<u32>,
+    used_index_of_chosen: IndexList,
     /// For each window, the index of its first frame among the chosen steps.
-    starts: Vec<u32>,
+    starts: IndexList,
+    /// That of `used_steps`.
+    step_spacing: Option<EvenSpacing>,
+}
+
+/// Evenly spaced numbers. A shuffle looks numbers up at random, and to compute one is faster than a cache miss.
+#[derive(Clone, Copy)]
+struct EvenSpacing {
+    first: usize,
+    stride: usize,
+}
+
+impl EvenSpacing {
+    fn of(mut numbers: impl Iterator<Item = usize> + Clone) -> Option<Self> {
+        let first = numbers.next()?;
+        let spacing = Self { first, stride: numbers.clone().next()?.checked_sub(first)? };
+        numbers.zip(1..).all(|(number, position)| number == spacing.at(position)).then_some(spacing)
+    }
+
+    fn at(self, position: usize) -> usize {
+        self.first + position * self.stride
+    }
+}
+
+struct IndexList {
+    indices: Vec<u32>,
+    spacing: Option<EvenSpacing>,
+}
+
+impl IndexList {
+    fn new(indices: Vec<u32>) -> Self {
+        Self { spacing: EvenSpacing::of(indices.iter().map(|&index| index as usize)), indices }
+    }
+
+    fn at(&self, position: usize) -> usize {
+        self.spacing.map_or_else(|| self.indices[position] as usize, |spacing| spacing.at(position))
+    }
 }
 
 impl Windows {
@@ -52,9 +88,8 @@ impl Windows {
         let mut starts = window_starts(steps, chosen, shape)?;
         starts.retain(|&start| !crosses(cuts, start as usize, shape.reach()));
         if starts.is_empty() && !chosen.is_empty() {
-            let WindowShape { len, spacing, .. } = shape;
-            let count = chosen.len();
-            log::warn!("the {count} steps hold no window of {len} with a spacing of {spacing}");
+            let span = shape.reach().saturating_add(1);
+            log::warn!("the {} steps hold no window that spans {span} of them", chosen.len());
         }
         Ok(Self::from_starts(chosen, starts, shape, chosen.is_sorted()))
     }
@@ -76,8 +111,13 @@ impl Windows {
     pub fn truncated(&self, count: usize) -> Self {
         // An unused step stays unused, so any number can stand for it.
         let step_of = |&index: &u32| self.used_steps.get(index as usize).copied().unwrap_or(0);
-        let chosen: Vec<usize> = self.used_index_of_chosen.iter().map(step_of).collect();
-        Self::from_starts(&chosen, self.starts[..count].into(), self.shape, self.is_ascending)
+        let chosen: Vec<usize> = self.used_index_of_chosen.indices.iter().map(step_of).collect();
+        Self::from_starts(
+            &chosen,
+            self.starts.indices[..count].into(),
+            self.shape,
+            self.is_ascending,
+        )
     }
 
     fn from_starts(
@@ -88,28 +128,37 @@ impl Windows {
     ) -> Self {
         let used_steps = used_steps(chosen, &starts, shape);
         let used_index_of = |step: &usize| used_steps.partition_point(|used| used < step) as u32;
-        let used_index_of_chosen = chosen.iter().map(used_index_of).collect();
-        Self { used_steps, is_ascending, shape, used_index_of_chosen, starts }
+        let used_index_of_chosen = IndexList::new(chosen.iter().map(used_index_of).collect());
+        let step_spacing = EvenSpacing::of(used_steps.iter().copied());
+        Self {
+            used_steps,
+            is_ascending,
+            shape,
+            used_index_of_chosen,
+            starts: IndexList::new(starts),
+            step_spacing,
+        }
     }
 
     pub fn len(&self) -> usize {
-        self.starts.len()
+        self.starts.indices.len()
     }
 
     /// The position of a window's first frame among the chosen steps.
     pub fn start(&self, window: usize) -> usize {
-        self.starts[window] as usize
+        self.starts.at(window)
     }
 
     /// The step of one frame of a window.
     pub fn step(&self, window: usize, frame: usize) -> usize {
-        self.used_steps[self.used_index(window, frame)]
+        let used_index = self.used_index(window, frame);
+        self.step_spacing
+            .map_or_else(|| self.used_steps[used_index], |spacing| spacing.at(used_index))
     }
 
     /// The used index of one frame of a window.
     pub fn used_index(&self, window: usize, frame: usize) -> usize {
-        let chosen_index = self.starts[window] as usize + frame * self.shape.spacing;
-        self.used_index_of_chosen[chosen_index] as usize
+        self.used_index_of_chosen.at(self.start(window) + frame * self.shape.spacing)
     }
 
     /// The used index of each frame of a window.
@@ -145,9 +194,9 @@ impl Windows {
     /// A hash of the steps of all windows.
     pub fn fingerprint(&self) -> u64 {
         let WindowShape { len, spacing, .. } = self.shape;
-        let sizes = [len, (len - 1) * spacing, self.used_steps.len(), self.starts.len()];
+        let sizes = [len, (len - 1) * spacing, self.used_steps.len(), self.len()];
         let sizes_and_steps = sizes.iter().chain(&self.used_steps).map(|&number| number as u64);
-        let indices = self.starts.iter().chain(&self.used_index_of_chosen);
+        let indices = self.starts.indices.iter().chain(&self.used_index_of_chosen.indices);
         fingerprint(sizes_and_steps.chain(indices.map(|&index| u64::from(index))))
     }
 }

@@ -215,9 +215,9 @@ impl Prefetcher {
         }
         let mut taken = places[first_place..].iter();
         for ring in &mut self.rings {
-            let windows = Arc::clone(&ring.group.windows);
-            for (used_index, place) in windows.used_indices(scheduled.window).zip(&mut taken) {
+            for (frame, place) in (0..ring.group.windows.shape.len).zip(&mut taken) {
                 ring.note_used(place.slot, self.now);
+                let used_index = ring.group.windows.used_index(scheduled.window, frame);
                 self.skip_log.note_given(ring.group.source, used_index);
             }
         }

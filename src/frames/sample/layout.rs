@@ -13,8 +13,8 @@ pub(crate) struct BatchLayout {
     pub dtype: DType,
     /// At most two dimensions.
     pub grid: Vec<Dimension>,
-    /// The number of the first channel that has the whole grid.
-    pub grid_channel: usize,
+    /// A channel that has the whole grid.
+    pub grid_channel: Arc<ResolvedChannel>,
     pub channels: Vec<StackedChannel>,
 }
 
@@ -57,38 +57,78 @@ impl BatchLayout {
             .filter(decides_grid)
             .map(ChannelShape::ndim_after_levels)
             .fold(2, usize::min);
-        let grid_channel = shapes.iter().position(|shape| decides_grid(&shape)).unwrap_or(0);
-        let reference = &shapes[grid_channel];
+        let reference = shapes.iter().find(decides_grid).unwrap_or(&shapes[0]);
         let grid = &reference.dimensions[reference.dimensions.len() - grid_ndim..];
 
+        Self::stack(shapes, grid, reference.channel)
+    }
+
+    /// The channels repeated over the grid of another stack. `None` unless each has no dimension, or only one
+    /// of the grid's two.
+    pub fn on_grid_of(
+        other: &Self,
+        channels: &[Arc<ResolvedChannel>],
+        dropped_dimensions: &[String],
+    ) -> Option<Result<Self>> {
+        let shapes: Vec<_> =
+            channels.iter().map(|channel| ChannelShape::new(channel, dropped_dimensions)).collect();
+        let is_of_grid =
+            |own: &Dimension| other.grid.iter().any(|dimension| dimension.name() == own.name());
+        let is_within_grid = |shape: &ChannelShape<'_>| {
+            shape.dimensions.len() < other.grid.len() && shape.dimensions.iter().all(is_of_grid)
+        };
+        shapes
+            .iter()
+            .all(is_within_grid)
+            .then(|| Self::stack(&shapes, &other.grid, &other.grid_channel))
+    }
+
+    fn stack(
+        shapes: &[ChannelShape<'_>],
+        grid: &[Dimension],
+        grid_channel: &Arc<ResolvedChannel>,
+    ) -> Result<Self> {
+        let first = shapes.first().map_or(grid_channel, |shape| shape.channel);
         let mut channels = Vec::new();
         let mut plane_count = 0usize;
         for shape in shapes {
-            let name = shape.channel.name.clone();
-            let grid_axes = shape.place_on(grid, reference.channel)?.map_err(|fault| {
+            let ResolvedChannel { name, dtype, .. } = &**shape.channel;
+            let refuse = |fault| {
                 Error::InvalidArgument(format!("{name} cannot be stacked into a batch: {fault}"))
-            })?;
+            };
+            if *dtype != first.dtype {
+                return Err(refuse(format!(
+                    "it is {dtype}, and {} is {}",
+                    first.name, first.dtype
+                )));
+            }
+            let grid_axes = shape.place_on(grid, &grid_channel.name)?.map_err(refuse)?;
             let level_ndim = shape.dimensions.len() - grid_axes.iter().flatten().count();
             let levels = shape.dimensions[..level_ndim].iter().map(Dimension::len);
             let planes =
                 plane_count..plane_count.saturating_add(levels.fold(1, usize::saturating_mul));
             plane_count = planes.end;
-            channels.push(StackedChannel { name, planes, grid_axes });
+            channels.push(StackedChannel { name: name.clone(), planes, grid_axes });
         }
-        Ok(Self { dtype: reference.channel.dtype, grid: grid.into(), grid_channel, channels })
+        Ok(Self {
+            dtype: first.dtype,
+            grid: grid.into(),
+            grid_channel: Arc::clone(grid_channel),
+            channels,
+        })
     }
 }
 
 /// The dimensions of a channel's frames that count for its layout.
 struct ChannelShape<'a> {
-    channel: &'a ResolvedChannel,
+    channel: &'a Arc<ResolvedChannel>,
     dimensions: Vec<Dimension>,
     /// The position in the frames of each of `dimensions`.
     frame_axes: Vec<usize>,
 }
 
 impl<'a> ChannelShape<'a> {
-    fn new(channel: &'a ResolvedChannel, dropped_dimensions: &[String]) -> Self {
+    fn new(channel: &'a Arc<ResolvedChannel>, dropped_dimensions: &[String]) -> Self {
         let is_kept =
             |dimension: &Dimension| dropped_dimensions.iter().all(|name| name != dimension.name());
         let all = channel.dimensions(0).into_iter().enumerate();
@@ -102,18 +142,13 @@ impl<'a> ChannelShape<'a> {
         self.dimensions.iter().rev().take_while(|dimension| !is_vertical(dimension)).count()
     }
 
-    /// The channel's [`StackedChannel::grid_axes`], or why it cannot share an array with `reference`, which
-    /// has this grid.
+    /// The channel's [`StackedChannel::grid_axes`], or why it does not lie on the grid, which is that of the
+    /// channel `reference_name`.
     fn place_on(
         &self,
         grid: &[Dimension],
-        reference: &ResolvedChannel,
+        reference_name: &str,
     ) -> Result<Result<Vec<Option<usize>>, String>> {
-        let ResolvedChannel { name: reference_name, dtype: reference_dtype, .. } = reference;
-        let dtype = self.channel.dtype;
-        if dtype != *reference_dtype {
-            return Ok(Err(format!("it is {dtype}, and {reference_name} is {reference_dtype}")));
-        }
         // The positions among `self.dimensions`.
         let own_axes: Vec<Option<usize>> = match self.dimensions.len().checked_sub(grid.len()) {
             Some(level_ndim) => (level_ndim..self.dimensions.len()).map(Some).collect(),

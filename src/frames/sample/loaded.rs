@@ -2,6 +2,7 @@
 //! the same type share one.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::plan::IndexGrid;
 use super::variants::{MEMBER_DIMENSION, SplittableChannel, index_grid};
@@ -50,8 +51,8 @@ impl LoadedChannels {
         let drawn = index_grid(&builder.drawn_dimensions, splittable.iter().flatten(), "draw")?;
         let mut requests = Vec::new();
         let mut stack_channels = Vec::new();
-        for (number, ((name, stack), channels)) in stacks.iter().zip(&splittable).enumerate() {
-            let added = add_requests(builder, (number, stack), channels, &drawn, &mut requests);
+        for (number, (name, stack)) in stacks.iter().enumerate() {
+            let added = add_requests(builder, (number, stack), &splittable, &drawn, &mut requests);
             stack_channels.push(added.map_err(|error| in_stack(name, error))?);
         }
 
@@ -70,27 +71,40 @@ impl LoadedChannels {
         Ok(loaded)
     }
 
-    /// The lead channel is the first stepped one of a stack that does not hold its last value.
+    /// The lead channel is the first stepped one of a stack that does not hold its last value. If all stacks
+    /// do, it is the one with the shortest interval.
     fn find_timelines(&mut self, stacks: &[(String, Stack)]) -> Result<()> {
-        let mut numbers: Vec<usize> = (0..stacks.len()).collect();
-        numbers.sort_by_key(|&number| stacks[number].1.holds_last_value);
-        for number in numbers {
-            for &index in self.stacks[number].loaded.iter().flatten() {
-                let channel = &mut self.channels[index];
-                if channel.first.is_static || channel.timeline.is_some() {
-                    continue;
-                }
-                if let Some(lead) = self.timelines.first() {
-                    let checked = channel.first.check_calendar_against(lead);
-                    checked.map_err(|error| in_stack(&stacks[number].0, error))?;
-                }
-                let has_same_steps =
-                    |other: &Arc<ResolvedChannel>| channel.first.check_steps_against(other).is_ok();
-                let known = self.timelines.iter().position(has_same_steps);
-                channel.timeline = Some(known.unwrap_or(self.timelines.len()));
-                if known.is_none() {
-                    self.timelines.push(Arc::clone(&channel.first));
-                }
+        let mut uses = Vec::new();
+        for (stack_channels, (name, stack)) in self.stacks.iter().zip(stacks) {
+            uses.extend(
+                stack_channels
+                    .loaded
+                    .iter()
+                    .flatten()
+                    .map(|&index| (index, name, stack.holds_last_value)),
+            );
+        }
+        uses.sort_by_cached_key(|&(index, _, holds_last_value)| {
+            holds_last_value
+                .then(|| self.channels[index].first.steps.interval().unwrap_or(Duration::MAX))
+        });
+        for (index, stack_name, _) in uses {
+            let channel = &mut self.channels[index];
+            if channel.first.is_static || channel.timeline.is_some() {
+                continue;
+            }
+            if let Some(lead) = self.timelines.first() {
+                channel
+                    .first
+                    .check_calendar_against(lead)
+                    .map_err(|error| in_stack(stack_name, error))?;
+            }
+            let has_same_steps =
+                |other: &Arc<ResolvedChannel>| channel.first.check_steps_against(other).is_ok();
+            let known = self.timelines.iter().position(has_same_steps);
+            channel.timeline = Some(known.unwrap_or(self.timelines.len()));
+            if known.is_none() {
+                self.timelines.push(Arc::clone(&channel.first));
             }
         }
         match self.timelines.is_empty() {
@@ -166,10 +180,11 @@ fn splittable_channels(
 fn add_requests(
     builder: &FramesBuilder,
     (number, stack): (usize, &Stack),
-    channels: &[SplittableChannel],
+    by_stack: &[Vec<SplittableChannel>],
     drawn: &IndexGrid,
     requests: &mut Vec<Request>,
 ) -> Result<StackChannels> {
+    let channels = &by_stack[number];
     let mut axis_names = stack.axes.clone();
     if let Some(name) = axis_names.iter().find(|name| builder.drawn_dimensions.contains(name)) {
         return Err(Error::InvalidArgument(format!(
@@ -181,7 +196,12 @@ fn add_requests(
     if !places_members && channels.iter().any(|channel| channel.has_own_members) {
         axis_names.insert(0, MEMBER_DIMENSION.into());
     }
-    let axes = index_grid(&axis_names, channels.iter(), "make an axis of")?;
+    // A stack of forcings, say, takes its axes from the other stacks.
+    let has_own_axes = axis_names
+        .iter()
+        .all(|name| channels.iter().any(|channel| channel.len_along(name).is_some()));
+    let deciding_stacks = if has_own_axes { &by_stack[number..=number] } else { by_stack };
+    let axes = index_grid(&axis_names, deciding_stacks.iter().flatten(), "make an axis of")?;
     let output = stack.output.unwrap_or(builder.buffer.output);
     // Missing values are loaded as NaN, and get the stack's sentinel when they are copied.
     let output_options = builder.buffer.output_options(output, None)?;

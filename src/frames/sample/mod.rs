@@ -1,8 +1,8 @@
 //! Works out what each sample holds, before any memory is allocated.
 //!
 //! ```text
-//! stacks ─▶ variants, loaded ─▶ step_table ─────▶ layout ──────▶ plan
-//!           channels to load    steps of frames   planes, grid   what is copied where
+//! stacks ─▶ variants, loaded ─▶ step_table, sample_steps ─▶ layout, stack_planner ─▶ plan
+//!           channels to load    the steps of each frame     what is copied where
 //! ```
 //!
 //! `resolve` joins these parts.
@@ -12,5 +12,7 @@ pub(super) mod layout;
 mod loaded;
 pub(super) mod plan;
 pub(super) mod resolve;
+mod sample_steps;
+mod stack_planner;
 mod step_table;
 pub(super) mod variants;

@@ -55,6 +55,8 @@ pub(crate) struct StackPlan {
     pub steps: AnchoredSteps,
     /// The steps at whose times forcings are computed.
     pub forcing_steps: AnchoredSteps,
+    /// What forcings add to those times, beside the lead times of axes and draws.
+    pub lead_micros: i128,
     pub parts: Vec<Part>,
 }
 

@@ -54,7 +54,7 @@ impl SplittableChannel {
     }
 
     /// The number of points along a dimension, if the channel has that dimension.
-    fn len_along(&self, name: &str) -> Option<usize> {
+    pub fn len_along(&self, name: &str) -> Option<usize> {
         match self.has_members_as(name) {
             true => Some(self.members.len()),
             false => self.dimension(name).map(Dimension::len),
@@ -114,7 +114,7 @@ pub(super) fn index_grid<'a>(
 }
 
 /// The values of a coordinate whose units are those of a duration.
-fn lead_micros(dimension: &Dimension) -> Result<Option<Vec<i128>>> {
+pub(super) fn lead_micros(dimension: &Dimension) -> Result<Option<Vec<i128>>> {
     let Some(coordinate) = dimension.coordinate()? else { return Ok(None) };
     let Some(unit) = coordinate.micros_per_lead_unit() else { return Ok(None) };
     Ok(Some(

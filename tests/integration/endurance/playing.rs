@@ -31,6 +31,7 @@ struct Player {
     saved: Option<(Position, Option<usize>)>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a test has few of these")]
 enum Kind {
     Frames(Frames),
     Batches(Batches),
