@@ -114,7 +114,7 @@ impl FramesBuilder {
             let samples = plan_single_stack(&resolved.buffer_plan.channels, &resolved.sources)?;
             (resolved, samples)
         };
-        self.start_samples(resolved, samples, size).map(Batches)
+        self.start_samples(resolved, samples, size).map(|samples| Batches { samples })
     }
 
     /// As [`Self::batches`], with one array for each named stack. The stacks take the place of
