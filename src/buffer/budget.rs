@@ -19,12 +19,13 @@ pub(super) struct Budget {
 impl Budget {
     /// The `stated` budget, or the default for one of `loaders_on_node` loaders. Those loaders share the
     /// host's memory, but each is taken to have a GPU of its own. `bytes_for_chunks` is the budget that a
-    /// GPU needs to inflate the series' chunks at full speed.
+    /// GPU needs to inflate the series' chunks at full speed, and `step_bytes` is one frame of every channel.
     pub fn new(
         stated: Option<usize>,
         device: &Device,
         loaders_on_node: usize,
         bytes_for_chunks: usize,
+        step_bytes: usize,
     ) -> Result<Self> {
         let mut ceiling = None;
         let bytes = match stated {
@@ -38,7 +39,10 @@ impl Budget {
                             .clamp(MAX_DEFAULT_BYTES, MAX_DEFAULT_BYTES_FOR_LARGE_CHUNKS),
                     ),
                 };
-                ceiling = Some(free_bytes / 2);
+                // So large a step more likely comes from a damaged header than from a job.
+                let max_ceiling =
+                    if step_bytes > MAX_DEFAULT_BYTES { wanted_bytes } else { usize::MAX };
+                ceiling = Some(max_ceiling.min(free_bytes / 2));
                 wanted_bytes.min(free_bytes / 4)
             }
         };

@@ -215,8 +215,13 @@ impl GpuBufferBuilder {
         };
         let bytes_for_chunks = Sizing::bytes_to_overlap_chunks(&channels, self.inflate)
             .saturating_mul(STAGING_DIVISOR);
-        let Budget { bytes: budget, ceiling, host_limits } =
-            Budget::new(self.memory, &device, machine_share.count, bytes_for_chunks)?;
+        let Budget { bytes: budget, ceiling, host_limits } = Budget::new(
+            self.memory,
+            &device,
+            machine_share.count,
+            bytes_for_chunks,
+            step_bytes(&channels),
+        )?;
         let options = LoaderOptions {
             threads,
             reads,

@@ -228,7 +228,7 @@ typedef struct {
     size_t window;           /* frames in a window; by default 1 */
     size_t spacing;          /* selected steps between the frames of a window */
     size_t hop;              /* selected steps between the starts of consecutive windows */
-    const char *shuffle;     /* "blocks" or "exact" */
+    const char *shuffle;     /* "auto", "blocks" or "exact" */
     uint64_t seed;
     size_t rank;             /* the shard to take */
     size_t world_size;       /* the number of disjoint shards */
