@@ -1,9 +1,13 @@
 //! Which steps are paired, and what the budget changes.
 
+use std::sync::Arc;
+
+use ncfeed::testing::{self, AccessKind};
 use ncfeed::{Allow, Device, Error, Frames, FramesBuilder, Offset, OnBadFile, Series, Span};
+use parking_lot::Mutex;
 
 use super::{Archive, assert_describes, assert_tendency};
-use crate::support::{Folder, Reads, Spec, assert_refused, on_both_back_ends};
+use crate::support::{Folder, Spec, assert_refused, on_both_back_ends};
 
 on_both_back_ends!(
     pairs_are_of_chosen_steps_and_do_not_cross_gaps,
@@ -110,17 +114,27 @@ fn the_bits_depend_on_neither_the_budget_nor_the_threads(device: Device) {
 
 fn chunks_are_read_once_where_the_budget_allows(device: Device) {
     let archive = long_archive();
-    let count_reads = |work: &dyn Fn(FramesBuilder)| {
-        let reads = Reads::default();
-        work(reads.watch(archive.frames(&device)));
-        reads.order().len()
+    let reads_any_byte_twice = |frames: FramesBuilder| {
+        let reads = Arc::new(Mutex::new(Vec::new()));
+        let noted = Arc::clone(&reads);
+        let frames = testing::steer_frames(frames, move |read| {
+            if let AccessKind::Values(offset, len) = read.kind() {
+                noted.lock().push((read.file(), offset, offset + len as u64));
+            }
+            Ok(())
+        });
+        drop(frames.statistics().tendency(40).compute().unwrap());
+        let mut reads = reads.lock();
+        reads.sort_unstable();
+        let mut neighbours = reads.iter().zip(&reads[1..]);
+        neighbours.any(|((file, _, end), (next_file, start, _))| file == next_file && start < end)
     };
-    let streaming = count_reads(&|frames| frames.build().unwrap().for_each(drop));
-    let with_tendency =
-        |frames: FramesBuilder| drop(frames.statistics().tendency(40).compute().unwrap());
-    assert_eq!(count_reads(&with_tendency), streaming);
+    assert!(!reads_any_byte_twice(archive.frames(&device)));
+
     let history_bytes = 40 * 48_000;
-    assert!(least_budget(&archive.frames(&Device::host()), 40) < history_bytes);
+    let on_host = archive.frames(&Device::host());
+    let least = least_budget(&on_host, 40);
+    assert!(least < history_bytes && reads_any_byte_twice(on_host.memory(least)));
 }
 
 fn skipped_steps_take_their_pairs_with_them(device: Device) {
