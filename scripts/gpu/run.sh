@@ -56,6 +56,7 @@ stage_c() {
 stage_sanitize() {
     # Some tests ask for more memory than there is, which memcheck counts as an error of the API.
     # Under it, the calls that the `_while_busy` tests make wait for the stream which they hold up.
+    # Under racecheck, the large chunks of `inflate::parts` take longer than that test waits.
     local memcheck=(compute-sanitizer --error-exitcode 1 --leak-check full --report-api-errors no)
     compute-sanitizer --error-exitcode 1 --report-api-errors no \
         integration --quiet --test-threads 1 --skip north_is_up --skip _while_busy --skip command:: --skip endurance:: \
@@ -68,7 +69,8 @@ stage_sanitize() {
         "${memcheck[@]}" ncfeed render data/storm --var T --out "$WORK/storm.gif" &&
         "${memcheck[@]}" ncfeed export data/packed --dtype f16 --out "$WORK/packed.npy" &&
         compute-sanitizer --error-exitcode 1 --tool racecheck \
-            integration --quiet --test-threads 1 reduce::cuda statistics::values::cuda inflate::kernel::cuda cuda::a_damaged_chunk
+            integration --quiet --test-threads 1 --skip inflate::parts \
+            reduce::cuda statistics::values::cuda inflate::kernel::cuda cuda::a_damaged_chunk
 }
 
 unpack_suite() {
