@@ -9,7 +9,7 @@ use super::variants::{MEMBER_DIMENSION, SplittableChannel, index_grid};
 use crate::dataset::{OutputOptions, ResolvedChannel, resolve_apart};
 use crate::frames::builder::FramesBuilder;
 use crate::frames::errors::in_stack;
-use crate::frames::stack::Stack;
+use crate::frames::stack::{Stack, StackEntry};
 use crate::{Channel, Error, Output, Result};
 
 pub(super) struct LoadedChannels {
@@ -69,6 +69,29 @@ impl LoadedChannels {
         let mut loaded = Self { channels, timelines: Vec::new(), drawn, stacks: stack_channels };
         loaded.find_timelines(stacks)?;
         Ok(loaded)
+    }
+
+    /// The index and the timeline of each of the stack's channels that has steps.
+    pub fn stepped_channels(&self, stack_number: usize) -> impl Iterator<Item = (usize, usize)> {
+        let indices = self.stacks[stack_number].loaded.iter().flatten();
+        indices.filter_map(|&index| Some((index, self.channels[index].timeline?)))
+    }
+
+    /// The timeline of the stack's first stepped channel, or else the lead channel's.
+    pub fn reported_timeline(&self, stack_number: usize) -> usize {
+        self.stepped_channels(stack_number).next().map_or(0, |(_, timeline)| timeline)
+    }
+
+    /// The timeline that gives a stack's forcings their times. A held value is older than its frame, so a
+    /// stack that holds takes the lead channel's times.
+    pub fn forcing_timeline(&self, stack_number: usize, stack: &Stack) -> usize {
+        let has_forcings =
+            stack.entries.iter().any(|entry| matches!(entry, StackEntry::Forcing(_)));
+        if stack.holds_last_value && has_forcings {
+            0
+        } else {
+            self.reported_timeline(stack_number)
+        }
     }
 
     /// The lead channel is the first stepped one of a stack that does not hold its last value. If all stacks

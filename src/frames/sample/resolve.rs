@@ -53,11 +53,10 @@ impl ResolvedStacks {
             builder.window_shape,
         )?;
 
-        let mut steps = SampleSteps::new(&loaded, table);
-        let anchor_count = steps.look_up_steps(stacks)?;
+        let steps = SampleSteps::new(&loaded, stacks, table)?;
         let numbering = WindowNumbering {
             drawn: loaded.drawn.clone(),
-            anchor_count,
+            anchor_count: steps.anchor_count(),
             repeats: builder.crops_per_frame,
         };
         let sources = steps.sources(&numbering)?;

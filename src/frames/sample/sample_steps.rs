@@ -1,25 +1,23 @@
 //! Lists the steps that each sample takes of each loaded channel, and groups the channels into sources.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use super::loaded::LoadedChannels;
 use super::plan::{AnchoredSteps, WindowNumbering};
-use super::step_table::{Lookup, StepTable};
+use super::step_table::{Column, CompleteTable, Lookup, StepTable};
 use crate::frames::errors::in_stack;
 use crate::frames::order::sources::{Source, Sources};
 use crate::frames::order::windows::{MAX_STEPS, Windows};
-use crate::frames::stack::{Stack, StackEntry};
+use crate::frames::stack::Stack;
 use crate::{Error, Result};
 
 /// The most frames in all windows of a source, each of which takes some bytes of host memory.
 const MAX_LISTED_FRAMES: usize = 1 << 28;
 
-/// The steps of one frame of a window, anchor after anchor.
-type Column = Vec<usize>;
-
 pub(super) struct SampleSteps<'a> {
     loaded: &'a LoadedChannels,
-    table: StepTable<'a>,
+    table: CompleteTable,
     /// By loaded channel, the distinct columns that the stacks take of it, in the order of their steps.
     columns: Vec<Vec<Column>>,
 }
@@ -30,55 +28,37 @@ fn lookups(stack: &Stack, timeline: usize) -> impl Iterator<Item = Lookup> {
 }
 
 impl<'a> SampleSteps<'a> {
-    pub fn new(loaded: &'a LoadedChannels, table: StepTable<'a>) -> Self {
-        Self { loaded, table, columns: Vec::new() }
-    }
-
-    /// Fills the table and `columns`, and returns the number of anchors.
-    pub fn look_up_steps(&mut self, stacks: &[(String, Stack)]) -> Result<usize> {
-        let loaded = self.loaded;
-        let stepped_channels = |number: usize| {
-            let indices = loaded.stacks[number].loaded.iter().flatten();
-            indices.filter_map(|&index| Some((index, loaded.channels[index].timeline?)))
-        };
+    /// Adds the columns of all `stacks` to the empty `table`.
+    pub fn new(
+        loaded: &'a LoadedChannels,
+        stacks: &[(String, Stack)],
+        mut table: StepTable<'_>,
+    ) -> Result<Self> {
         for (number, (name, stack)) in stacks.iter().enumerate() {
-            let timelines = stepped_channels(number).map(|(_, timeline)| timeline);
-            for timeline in timelines.chain([self.forcing_timeline(number, stack)]) {
-                let added = lookups(stack, timeline).try_for_each(|lookup| self.table.add(lookup));
+            let timelines = loaded.stepped_channels(number).map(|(_, timeline)| timeline);
+            for timeline in timelines.chain([loaded.forcing_timeline(number, stack)]) {
+                let added = lookups(stack, timeline).try_for_each(|lookup| table.add(lookup));
                 added.map_err(|error| in_stack(name, error))?;
             }
         }
-        let anchor_count = self.table.keep_complete_anchors();
+        let table = table.keep_complete_anchors();
 
-        self.columns = vec![Vec::new(); loaded.channels.len()];
+        let mut columns = vec![Vec::new(); loaded.channels.len()];
         for (number, (_, stack)) in stacks.iter().enumerate() {
-            for (index, timeline) in stepped_channels(number) {
-                self.columns[index]
-                    .extend(lookups(stack, timeline).map(|lookup| self.table.steps(lookup)));
+            for (index, timeline) in loaded.stepped_channels(number) {
+                columns[index]
+                    .extend(lookups(stack, timeline).map(|lookup| Rc::clone(table.column(lookup))));
             }
         }
-        for columns in &mut self.columns {
-            columns.sort_unstable();
-            columns.dedup();
+        for of_channel in &mut columns {
+            of_channel.sort_unstable();
+            of_channel.dedup();
         }
-        Ok(anchor_count)
+        Ok(Self { loaded, table, columns })
     }
 
-    /// The timeline of the stack's first stepped channel, or else the lead channel's.
-    pub fn reported_timeline(&self, stack_number: usize) -> usize {
-        let mut indices = self.loaded.stacks[stack_number].loaded.iter().flatten();
-        indices.find_map(|&index| self.loaded.channels[index].timeline).unwrap_or(0)
-    }
-
-    /// A value that is held is older than its frame, so its step does not date a forcing.
-    pub fn forcing_timeline(&self, stack_number: usize, stack: &Stack) -> usize {
-        let has_forcings =
-            stack.entries.iter().any(|entry| matches!(entry, StackEntry::Forcing(_)));
-        if stack.holds_last_value && has_forcings {
-            0
-        } else {
-            self.reported_timeline(stack_number)
-        }
+    pub fn anchor_count(&self) -> usize {
+        self.table.anchor_count
     }
 
     /// The lead channel's source comes first.
@@ -130,17 +110,17 @@ impl<'a> SampleSteps<'a> {
     pub fn frames_of(&self, channel: usize, stack: &Stack) -> Vec<usize> {
         let Some(timeline) = self.loaded.channels[channel].timeline else { return Vec::new() };
         let frame_of = |lookup| {
-            let column = self.table.steps(lookup);
-            self.columns[channel].partition_point(|other| *other < column)
+            let column = self.table.column(lookup);
+            self.columns[channel].partition_point(|other| other < column)
         };
         lookups(stack, timeline).map(frame_of).collect()
     }
 
     pub fn anchored_steps(&self, stack: &Stack, timeline: usize) -> AnchoredSteps {
-        let columns: Vec<Column> =
-            lookups(stack, timeline).map(|lookup| self.table.steps(lookup)).collect();
+        let columns: Vec<&Column> =
+            lookups(stack, timeline).map(|lookup| self.table.column(lookup)).collect();
         let of_anchor = |anchor: usize| columns.iter().map(move |column| column[anchor]);
-        let steps: Vec<usize> = (0..columns[0].len()).flat_map(of_anchor).collect();
+        let steps: Vec<usize> = (0..self.anchor_count()).flat_map(of_anchor).collect();
         let channel = Arc::clone(&self.loaded.timelines[timeline]);
         AnchoredSteps { channel, windows: Windows::listed(&steps, columns.len()).into() }
     }

@@ -25,7 +25,7 @@ pub(super) struct StackPlanner<'a> {
 /// The variables of one stack, at the first index of its axes and in the first draw.
 struct StackVariables {
     channels: Vec<Arc<ResolvedChannel>>,
-    /// Those that are axes or are drawn.
+    /// The dimensions that are axes or are drawn.
     split_dimensions: Vec<String>,
     /// The lead time, where a single one is selected.
     lead_micros: Option<i128>,
@@ -166,10 +166,10 @@ impl StackPlanner<'_> {
             grid_channel: Arc::clone(&layout.grid_channel),
             is_cropped: false,
             crop_shape: layout.grid.iter().map(|dimension| dimension.len()).collect(),
-            steps: self.steps.anchored_steps(stack, self.steps.reported_timeline(number)),
+            steps: self.steps.anchored_steps(stack, self.loaded.reported_timeline(number)),
             forcing_steps: self
                 .steps
-                .anchored_steps(stack, self.steps.forcing_timeline(number, stack)),
+                .anchored_steps(stack, self.loaded.forcing_timeline(number, stack)),
             lead_micros,
             parts,
         })

@@ -3,6 +3,7 @@
 //! Each chosen step of the lead channel may be the *anchor* of a sample. A *column* has, for each anchor, the
 //! step that one offset leads to. Anchors at which any column has no step are dropped.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use crate::dataset::{ResolvedChannel, StepTimes};
@@ -29,6 +30,23 @@ pub(super) struct StepTable<'a> {
     /// The anchors' positions among the chosen steps.
     anchors: Vec<usize>,
     columns: Vec<(Lookup, Vec<Option<usize>>)>,
+}
+
+/// The steps of one frame of a window, anchor after anchor. All channels that take the frame share the column.
+pub(super) type Column = Rc<[usize]>;
+
+/// A [`StepTable`] with only the anchors that have a step in every column.
+pub(super) struct CompleteTable {
+    pub anchor_count: usize,
+    columns: Vec<(Lookup, Column)>,
+}
+
+impl CompleteTable {
+    /// `lookup` must have been [added](StepTable::add).
+    pub fn column(&self, lookup: Lookup) -> &Column {
+        let found = self.columns.iter().find(|(known, _)| *known == lookup);
+        &found.expect("a column is added before it is read").1
+    }
 }
 
 impl<'a> StepTable<'a> {
@@ -78,8 +96,8 @@ impl<'a> StepTable<'a> {
         Ok(())
     }
 
-    /// Drops the anchors that lack a step, and returns the number of those that are left.
-    pub fn keep_complete_anchors(&mut self) -> usize {
+    /// Drops the anchors that lack a step.
+    pub fn keep_complete_anchors(self) -> CompleteTable {
         let has_all_steps =
             |anchor: usize| self.columns.iter().all(|(_, column)| column[anchor].is_some());
         let complete: Vec<usize> =
@@ -93,16 +111,10 @@ impl<'a> StepTable<'a> {
                 self.anchors.len()
             );
         }
-        for (_, column) in &mut self.columns {
-            *column = complete.iter().map(|&anchor| column[anchor]).collect();
-        }
-        complete.len()
-    }
-
-    /// The step of each complete anchor, for a column that has been added.
-    pub fn steps(&self, lookup: Lookup) -> Vec<usize> {
-        let found = self.columns.iter().find(|(known, _)| *known == lookup);
-        found.expect("a column is added before it is read").1.iter().flatten().copied().collect()
+        let columns = self.columns.into_iter().map(|(lookup, column)| {
+            (lookup, complete.iter().filter_map(|&anchor| column[anchor]).collect())
+        });
+        CompleteTable { anchor_count: complete.len(), columns: columns.collect() }
     }
 
     fn lead_column(&self, offset: Offset) -> Result<Vec<Option<usize>>> {
