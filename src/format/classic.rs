@@ -13,9 +13,9 @@ use crate::{DType, Error, Result};
 
 /// `CDF` and the version.
 const MAGIC_BYTES: u64 = 4;
-const DIMENSIONS_TAG: u64 = 10;
-const VARIABLES_TAG: u64 = 11;
-const ATTRIBUTES_TAG: u64 = 12;
+pub(super) const DIMENSIONS_TAG: u64 = 10;
+pub(super) const VARIABLES_TAG: u64 = 11;
+pub(super) const ATTRIBUTES_TAG: u64 = 12;
 
 /// Also checks that the file was not cut short, which libnetcdf does not.
 pub(super) fn read_header(path: &Path, handle: &dyn FileHandle, version: u8) -> Result<Header> {

@@ -1,9 +1,8 @@
 //! Encodes a small CDF-2 file in memory. It takes no lock of libnetcdf, so it is safe after a fork.
 
+use super::classic::{ATTRIBUTES_TAG, DIMENSIONS_TAG, VARIABLES_TAG};
+
 const MAGIC: &[u8] = b"CDF\x02";
-const DIMENSION_TAG: usize = 10;
-const VARIABLE_TAG: usize = 11;
-const ATTRIBUTE_TAG: usize = 12;
 
 /// The contents of an attribute or a variable.
 pub(crate) enum Contents {
@@ -74,13 +73,13 @@ impl NewFile {
         let mut header = HeaderBytes(MAGIC.into());
         let record_count = 0;
         header.number(record_count);
-        header.list(DIMENSION_TAG, self.dimensions.len());
+        header.list(DIMENSIONS_TAG, self.dimensions.len());
         for &(name, len) in &self.dimensions {
             header.name(name);
             header.number(len);
         }
         header.attributes(&self.attributes);
-        header.list(VARIABLE_TAG, self.variables.len());
+        header.list(VARIABLES_TAG, self.variables.len());
         for (variable, bytes) in self.variables.iter().zip(values) {
             header.name(&variable.name);
             header.number(variable.dimensions.len());
@@ -102,8 +101,8 @@ impl HeaderBytes {
         self.0.extend((number as u32).to_be_bytes());
     }
 
-    fn list(&mut self, tag: usize, len: usize) {
-        self.number(if len == 0 { 0 } else { tag });
+    fn list(&mut self, tag: u64, len: usize) {
+        self.number(if len == 0 { 0 } else { tag as usize });
         self.number(len);
     }
 
@@ -117,7 +116,7 @@ impl HeaderBytes {
     }
 
     fn attributes(&mut self, attributes: &[(String, Contents)]) {
-        self.list(ATTRIBUTE_TAG, attributes.len());
+        self.list(ATTRIBUTES_TAG, attributes.len());
         for (name, contents) in attributes {
             self.name(name);
             self.number(contents.type_number());
