@@ -39,7 +39,7 @@ impl Budget {
                             .clamp(MAX_DEFAULT_BYTES, MAX_DEFAULT_BYTES_FOR_LARGE_CHUNKS),
                     ),
                 };
-                // So large a step more likely comes from a damaged header than from a job.
+                // A step of over 4 GiB probably comes from a damaged header, so the default does not grow for it.
                 let max_ceiling =
                     if step_bytes > MAX_DEFAULT_BYTES { wanted_bytes } else { usize::MAX };
                 ceiling = Some(max_ceiling.min(free_bytes / 2));

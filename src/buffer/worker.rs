@@ -27,7 +27,7 @@ type AxisRead = Box<dyn FnOnce() + Send>;
 /// What the worker keeps of a slot beside its state.
 struct SlotResources {
     memory: Arc<Memory>,
-    /// Those of the newest load, until that load starts.
+    /// The options of the newest load, until that load starts.
     load_options: LoadOptions,
     last_started_load: Option<StartedLoad>,
 }

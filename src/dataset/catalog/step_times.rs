@@ -9,7 +9,7 @@ use crate::dataset::cf::Calendar;
 ///
 /// Times repeat in a series of forecasts, members or restarts. Such a series consists of *trajectories*:
 /// runs of steps whose times ascend. A search from one step never leaves that step's trajectory. Each
-/// forecast is one, and otherwise a series without repeats is.
+/// forecast is a trajectory. A series with neither forecasts nor repeated times is a single trajectory.
 pub(crate) struct StepTimes<'a> {
     steps: &'a Steps,
     calendar: Calendar,
@@ -87,8 +87,8 @@ impl<'a> StepTimes<'a> {
         Some(self.ordered[position.ok()?].step)
     }
 
-    /// Likewise, the chosen step whose value still holds at `time`: the last step that is not later. Before
-    /// a gap and at the end of the series, a value holds for one interval.
+    /// The chosen step whose value still holds at `time`: the last step that is not later. Before a gap and
+    /// at the end of the series, a value holds for one interval. The times must be [unique](Self::are_unique).
     pub fn step_holding_at(&self, time: i128) -> Option<usize> {
         let (earlier, later) =
             self.ordered.split_at(self.ordered.partition_point(|other| other.micros <= time));

@@ -181,7 +181,7 @@ impl Channel {
         Self { is_static: Some(is_static), ..self }
     }
 
-    /// The same channel, under the same name, of another variable.
+    /// A channel that reads `variable`, and keeps this channel's name and options.
     pub(crate) fn of_variable(&self, variable: String) -> Self {
         Self { variable, name: Some(self.name().into()), ..self.clone() }
     }

@@ -137,7 +137,7 @@ impl Coordinate {
         direction::is_latitude(&self.variable)
     }
 
-    /// The same, or of a rotated one.
+    /// Whether the values are degrees north of the Earth's equator, or of a rotated grid's equator.
     pub(super) fn is_grid_latitude(&self) -> bool {
         direction::is_grid_latitude(&self.variable)
     }

@@ -50,7 +50,7 @@ pub struct Statistics(pub(super) Arc<StatisticsData>);
 #[derive(Clone, PartialEq)]
 pub(crate) struct StatisticsData {
     pub channels: Vec<ChannelEntry>,
-    /// Those of the first channel, then of the second, and so on. Each channel has at least one.
+    /// The planes of the first channel, then of the second, and so on. Each channel has at least one.
     pub planes: Vec<PlaneSummary>,
     pub weights: Option<Weights>,
     pub tendency: Option<Offset>,

@@ -146,7 +146,7 @@ impl Sample {
         &self.0
     }
 
-    /// The same, each of which can then be dropped by itself.
+    /// All batches, in the order of the stacks. Each batch can be dropped without the others.
     pub fn into_batches(self) -> Vec<Batch> {
         self.0
     }

@@ -116,7 +116,7 @@ impl CroppedDimension {
 
 impl AxisCrop {
     /// The crop of `grid` that covers `len` points of `reference`, with an origin for each origin there.
-    /// Those that `grid` cannot match are taken out of `is_possible`.
+    /// The origins that `grid` cannot match are taken out of `is_possible`.
     fn matching(
         reference: &Dimension,
         len: usize,

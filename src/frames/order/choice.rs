@@ -8,7 +8,7 @@ use super::shuffle_plan::{ShuffleInputs, ShufflePlan};
 const WELL_MIXED_RUNS: usize = 8;
 /// Where chunks are deep, the planned budget is doubled until the pool has this many runs.
 const MIN_RUNS_OF_DEEP_CHUNKS: usize = 4;
-/// It is doubled up to 32 GiB.
+/// The planned budget is doubled up to 32 GiB.
 const MAX_DOUBLINGS: u32 = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

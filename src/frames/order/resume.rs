@@ -37,7 +37,7 @@ pub(crate) struct OrderOptions {
 
 /// How to go on from a position.
 pub(crate) struct Resumption {
-    /// The same place, for this world size.
+    /// The saved position, restated for this world size.
     pub position: Position,
     pub order: ResumedOrder,
 }

@@ -39,7 +39,7 @@ pub(crate) struct Windows {
     used_index_of_chosen: IndexList,
     /// For each window, the index of its first frame among the chosen steps.
     starts: IndexList,
-    /// That of `used_steps`.
+    /// The spacing of `used_steps`, if it is even.
     step_spacing: Option<EvenSpacing>,
 }
 

@@ -61,7 +61,7 @@ impl SourceOptions {
         &self.resolved.buffer_plan.channels
     }
 
-    /// Those of all shards.
+    /// The chosen steps of all shards.
     pub fn chosen_steps(&self) -> Result<Vec<usize>> {
         Ok(self.builder.chosen_steps(self.channels())?.steps)
     }
