@@ -25,10 +25,10 @@ fn neighbouring_chunks_share_a_read() {
     }
 }
 
-#[test]
-fn a_fetch_thread_that_gives_way_reads_nothing_twice() {
-    let (folder, reads) = (Folder::with_series(&[1, 2, 5]), Reads::default());
-    let buffer = reads.attach(builder(&folder).slots(2)).build().unwrap();
+/// The file of each read, when the load of file 1 starts while a later load is reading file 2.
+fn order_of_reads_when_overtaken(folder: &Folder) -> Vec<usize> {
+    let reads = Reads::default();
+    let buffer = reads.attach(builder(folder).reads(1).slots(2)).build().unwrap();
     let lease = buffer.load_file(0, 0).unwrap().handle().unwrap();
     reads.hold(2);
     let tickets = [0, 1].map(|slot| buffer.load_file(slot + 1, slot).unwrap());
@@ -36,8 +36,19 @@ fn a_fetch_thread_that_gives_way_reads_nothing_twice() {
     drop(lease);
     assert!(tickets[0].try_handle().unwrap().is_none());
     reads.release(2);
+    // Either load may end first, because decompressing does not hold up the fetch thread.
+    assert_eq!(values(&tickets[0].handle().unwrap()), numbered(1..3));
     assert_eq!(values(&tickets[1].handle().unwrap()), numbered(3..8));
-    assert_eq!(reads.order(), [0, 2, 1]);
+    reads.order()
+}
+
+#[test]
+fn a_fetch_thread_that_gives_way_reads_nothing_twice() {
+    assert_eq!(order_of_reads_when_overtaken(&Folder::with_series(&[1, 2, 5])), [0, 2, 1]);
+    assert_eq!(
+        order_of_reads_when_overtaken(&Folder::with_scattered_series(&[1, 2, 5])),
+        [0, 2, 1, 1, 2, 2, 2, 2]
+    );
 }
 
 #[test]
