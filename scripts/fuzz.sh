@@ -33,6 +33,7 @@ seed() {
     classic) for file in data/packed/*; do head -c 1536 "$file" >"$2/${file##*/}"; done ;;
     hdf5) cp tests/fixtures/{*.nc,*.h5,tangled/*} data/storm/*0804.nc4 "$2" ;;
     series) cp tests/fixtures/{series.v1,series_v?/*.bin} "$2" ;;
+    index) cp tests/fixtures/index_v1/*.ncfeed "$2" ;;
     filters | inflate)
         for file in data/packed/* tests/fixtures/*.*; do tail -c 4000 "$file" >"$2/${file##*/}"; done
         ;;

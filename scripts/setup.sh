@@ -4,6 +4,7 @@
 #   scripts/setup.sh netcdf            libnetcdf's headers, and pkg-config to find them
 #   scripts/setup.sh program NAME      a program, from the package of the same name
 #   scripts/setup.sh python DIR LIST   a virtual environment with the packages of a list in scripts/
+#   scripts/setup.sh minio DIR         the S3 server MinIO, from conda-forge; needs micromamba
 set -euo pipefail
 
 announce_and_run() {
@@ -39,8 +40,12 @@ python)
     announce_and_run "$2/bin/pip" install --quiet --no-compile --requirement "$requirements"
     cp "$requirements" "$2/$3"
     ;;
+minio)
+    [ -x "$2/bin/minio" ] ||
+        announce_and_run micromamba create --yes --quiet --prefix "$2" --channel conda-forge minio-server
+    ;;
 *)
-    echo "usage: $0 netcdf | program NAME | python DIR LIST" >&2
+    echo "usage: $0 netcdf | program NAME | python DIR LIST | minio DIR" >&2
     exit 2
     ;;
 esac

@@ -31,6 +31,7 @@
 //! |---|---|
 //! | `cuda` | the CUDA back end; without it, frames are delivered in host memory |
 //! | `static` | libnetcdf and HDF5, built from source and linked in |
+//! | `remote` (default) | URLs of S3, GCS, Azure and HTTP |
 //! | `cli` (default) | the `ncfeed` command |
 
 #[cfg(not(all(unix, target_pointer_width = "64")))]
@@ -100,6 +101,7 @@ pub use load::{Inflate, Metrics, Stage};
 pub use runtime::{
     Array, Cache, Cached, Fold, FoldBuilder, Group, Member, Pending, Phases, Resident,
 };
+pub use store::{Credentials, StorageOptions};
 
 /// The examples in the README and the docs are run as tests.
 #[cfg(doctest)]
@@ -107,6 +109,7 @@ pub use runtime::{
 #[doc = include_str!("../docs/frames.md")]
 #[doc = include_str!("../docs/guide.md")]
 #[doc = include_str!("../docs/inflate.md")]
+#[doc = include_str!("../docs/remote.md")]
 #[doc = include_str!("../docs/runtime.md")]
 #[doc = include_str!("../docs/samples.md")]
 #[doc = include_str!("../docs/series.md")]

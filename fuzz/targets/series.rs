@@ -4,12 +4,12 @@
 use ncfeed::Series;
 use ncfeed_fuzz::{accepted, heap, series};
 
-const STARTS: [&[u8]; 2] = [b"ncfeed-series/1\n", b"ncfeed-series/2\n"];
+const STARTS: [&[u8]; 3] = [b"ncfeed-series/1\n", b"ncfeed-series/2\n", b"ncfeed-series/3\n"];
 const MOST_BYTES: usize = 32 << 10;
 
 /// An input keeps the version of the format that it has.
 fn start_of(input: &[u8]) -> &'static [u8] {
-    STARTS.into_iter().find(|start| input.starts_with(start)).unwrap_or(STARTS[1])
+    STARTS.into_iter().find(|start| input.starts_with(start)).unwrap_or(STARTS[2])
 }
 
 fn unpacked(input: &[u8]) -> Option<Vec<u8>> {

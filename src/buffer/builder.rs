@@ -16,6 +16,8 @@ use crate::{Channel, Device, Error, Inflate, Output, Placement, Result, Series, 
 const DEFAULT_SLOTS: usize = 3;
 /// With 2 MiB in each read, 32 reads carry 13 GB/s from storage that takes 5 ms to answer.
 const DEFAULT_READS: usize = 32;
+/// S3 gives each connection about 90 MB/s, for half of a request's time. So these carry about 11 GB/s.
+const DEFAULT_REMOTE_REQUESTS: usize = 256;
 const MAX_SLOTS: usize = 1 << 16;
 
 /// Options for a [`GpuBuffer`].
@@ -124,7 +126,8 @@ impl GpuBufferBuilder {
     /// while reads have to wait for a disk or a network. Each takes a thread and a staging buffer,
     /// and there are fewer where a chunk for each would exceed 256 MiB.
     ///
-    /// By default 32; or where `threads` are given, as many as those.
+    /// By default 32; or where `threads` are given, as many as those. For remote files it is the most
+    /// requests in transit, which take neither a thread nor staging, and is 256 by default.
     pub fn reads(self, reads: usize) -> Self {
         Self { reads: Some(reads), ..self }
     }
@@ -213,6 +216,11 @@ impl GpuBufferBuilder {
             Some(all) => self.share.threads(all),
             None => machine_share.threads(DEFAULT_READS),
         };
+        let remote_requests = match self.reads {
+            Some(all) => self.share.threads(all),
+            None => machine_share.threads(DEFAULT_REMOTE_REQUESTS),
+        };
+        let has_remote_files = channels.iter().any(|channel| channel.steps.has_remote_files());
         let bytes_for_chunks = Sizing::bytes_to_overlap_chunks(&channels, self.inflate)
             .saturating_mul(STAGING_DIVISOR);
         let Budget { bytes: budget, ceiling, host_limits } = Budget::new(
@@ -225,6 +233,7 @@ impl GpuBufferBuilder {
         let options = LoaderOptions {
             threads,
             reads,
+            remote_requests: has_remote_files.then_some(remote_requests),
             inflate: self.inflate,
             has_gpu: self.assumes_gpu || !device.is_host(),
             resident_spans: resident_spans(&device),

@@ -99,6 +99,12 @@ impl CodecChain {
     pub fn max_decompressed_len(&self, stored_len: u64) -> u64 {
         self.iter().rev().fold(stored_len, |len, codec| codec.max_decompressed_len(len))
     }
+
+    /// Whether `stored_len` bytes can hold a chunk of `len`. A buffer for a chunk is made before it is
+    /// decompressed, so a few bytes must not claim much.
+    pub fn could_store(&self, len: u64, stored_len: u64) -> bool {
+        len <= self.max_decompressed_len(stored_len) && (!self.only_shuffles() || stored_len == len)
+    }
 }
 
 impl Deref for CodecChain {

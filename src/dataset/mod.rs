@@ -5,7 +5,8 @@
 //! | module | job |
 //! |---|---|
 //! | [`series_api`] | the public methods of [`Series`] |
-//! | [`persist`] | saves and restores a series |
+//! | [`opening`] | opens paths and indexes as a series, refreshes it, and writes its index |
+//! | [`persist`] | saves and restores a series, and encodes an index |
 //! | [`select`] | resolves a channel to the elements that each file contributes |
 //! | [`statistics`] | the record of each plane's statistics, its merging and its file |
 //! | [`validate`] | checks that files, variables and joined series fit together |
@@ -14,6 +15,7 @@
 
 mod catalog;
 mod cf;
+mod opening;
 mod persist;
 mod select;
 mod series_api;
@@ -26,6 +28,8 @@ pub(crate) use cf::TimePhase;
 #[cfg(feature = "testing")]
 pub use cf::decode_time;
 pub use cf::{Attributes, Direction, Offset, StepDim, Time};
+#[cfg(feature = "testing")]
+pub use persist::describe_index;
 pub use select::{Channel, Coordinate, Dimension};
 pub(crate) use select::{
     ContentKey, FileSelection, Geographic, GridAngles, GridWeights, OutputOptions, Patch,

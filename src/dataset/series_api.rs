@@ -1,6 +1,6 @@
 //! The public methods of [`Series`], which tie the catalog, the checks and the selection together.
 //!
-//! `join` is in `validate`, and `to_bytes` and `from_bytes` are in `persist`.
+//! `join` is in `validate`, `refresh` is in `opening`, and `to_bytes` and `from_bytes` are in `persist`.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -16,7 +16,7 @@ use crate::decode::Transform;
 use crate::{DType, Error, Output, Result};
 
 impl Series {
-    /// Opens a file, a folder or a glob, and orders the files by their first times.
+    /// Opens a file, a folder, a glob or an index, local or remote, and orders the files by their first times.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::builder().open([path])
     }

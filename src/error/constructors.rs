@@ -9,14 +9,34 @@ use super::{Error, Result};
 use crate::util::bytes::OutOfHostMemory;
 use crate::{DType, Element};
 
+/// The payload of an [`io::Error`] from a read that did not fail, but was stopped.
+#[derive(Debug, thiserror::Error)]
+#[cfg_attr(not(feature = "remote"), allow(dead_code))]
+pub(crate) enum ReadStopped {
+    #[error("the object was replaced")]
+    Replaced,
+    #[error("the read was cancelled")]
+    Cancelled,
+}
+
+/// The payload of an [`io::Error`] for which a server, the network or the credentials are to blame, and
+/// not the file. Skipping the file would skip all the others too.
+#[derive(Debug, thiserror::Error)]
+#[cfg_attr(not(feature = "remote"), allow(dead_code))]
+#[error("{0}")]
+pub(crate) struct ServiceFault(pub String);
+
 impl Error {
     pub(crate) fn io(path: &Path, cause: impl Into<Arc<io::Error>>) -> Self {
-        match cause.into() {
+        let cause = cause.into();
+        match cause.get_ref().and_then(|payload| payload.downcast_ref()) {
+            Some(ReadStopped::Replaced) => Self::Changed { path: path.into() },
+            Some(ReadStopped::Cancelled) => Self::Cancelled,
             // Reads stay within the length that the file had when it was opened, so it has shrunk.
-            cause if cause.kind() == io::ErrorKind::UnexpectedEof => {
+            None if cause.kind() == io::ErrorKind::UnexpectedEof => {
                 Self::Changed { path: path.into() }
             }
-            cause => Self::Io { path: path.into(), cause },
+            None => Self::Io { path: path.into(), cause },
         }
     }
 

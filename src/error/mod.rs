@@ -10,7 +10,9 @@ use std::time::Duration;
 
 use crate::DType;
 use crate::util::escape::{escape_controls, format_escaped};
-pub(crate) use constructors::{catch_panic, check_count};
+#[cfg(feature = "remote")]
+pub(crate) use constructors::ReadStopped;
+pub(crate) use constructors::{ServiceFault, catch_panic, check_count};
 
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -23,13 +25,13 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The operating system refused to open or read a file.
+    /// The operating system, or a server, refused to open or read a file.
     #[error("{}", about_file(path, cause))]
     #[non_exhaustive]
     Io {
         /// The file.
         path: PathBuf,
-        /// The operating system's error.
+        /// The operating system's error, or one of the same kind for a server's refusal.
         cause: Arc<io::Error>,
     },
 
@@ -78,8 +80,8 @@ pub enum Error {
 
     /// The file is no longer as the series scanned it.
     #[error(
-        "{}; open it again, or, for files that only get a new time of modification, allow \"touched\" \
-         when opening (--allow touched)",
+        "{}; open it again, and write any index of it again, or, for files that only get a new \
+         time of modification, allow \"touched\" when opening (--allow touched)",
         about_file(path, "replaced, rewritten or touched since the series was opened")
     )]
     #[non_exhaustive]
@@ -347,11 +349,16 @@ impl Error {
             if matches!(cause.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)))
     }
 
-    /// The file that caused this error. `None` if the call, the device or the process caused it.
+    /// The file that caused this error. `None` if the call, the device, the process or a server caused it.
     pub(crate) fn bad_file(&self) -> Option<&Path> {
         match self {
             _ if self.is_out_of_descriptors() => None,
             Self::Io { cause, .. } if cause.raw_os_error() == Some(libc::ENOMEM) => None,
+            Self::Io { cause, .. }
+                if cause.get_ref().is_some_and(|inner| inner.is::<ServiceFault>()) =>
+            {
+                None
+            }
             Self::Io { path, .. }
             | Self::NotNetcdf { path, .. }
             | Self::Truncated { path, .. }

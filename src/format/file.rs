@@ -1,20 +1,20 @@
 //! What the scan found out about a file: its header, and the version that the header belongs to.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::reader::Reader;
+use super::saved_tables::SavedTables;
 use super::{libnetcdf, limits};
 use crate::layout::{Header, Route, Variable};
-use crate::store::{FileVersion, LocalStore, Store};
+use crate::store::{FileLocation, FileVersion, Store, is_url};
 use crate::{DType, Error, Result};
 
 /// It keeps no descriptor, because a series may have more files than a process may open.
 #[derive(Debug)]
 pub(crate) struct FileMetadata {
-    /// As the caller gave it, for messages.
+    /// See [`FileLocation`].
     pub path: PathBuf,
-    /// This path survives a change of directory, and libnetcdf never takes it for a URL.
     pub absolute: PathBuf,
     pub header: Header,
     pub reader: Reader,
@@ -23,20 +23,30 @@ pub(crate) struct FileMetadata {
     pub store: Arc<dyn Store>,
     /// Whether the file may have another time of modification, if all else is as scanned.
     pub(super) allows_touched: bool,
+    /// Set if the file is listed in an index.
+    pub saved_tables: OnceLock<SavedTables>,
 }
 
 impl FileMetadata {
-    /// A local file as an earlier scan found it, perhaps on another machine.
-    pub fn restored(
-        path: PathBuf,
-        absolute: PathBuf,
+    pub fn new(
+        location: FileLocation,
         header: Header,
         reader: Reader,
         version: FileVersion,
         allows_touched: bool,
     ) -> Self {
-        let store = LocalStore::shared();
-        Self { path, absolute, header, reader, version, store, allows_touched }
+        let FileLocation { path, absolute, store } = location;
+        let saved_tables = OnceLock::new();
+        Self { path, absolute, header, reader, version, store, allows_touched, saved_tables }
+    }
+
+    pub fn location(&self) -> FileLocation {
+        let store = Arc::clone(&self.store);
+        FileLocation { path: self.path.clone(), absolute: self.absolute.clone(), store }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        is_url(&self.absolute)
     }
 
     /// The stored type of a variable, which must be numeric.
@@ -60,11 +70,14 @@ impl FileMetadata {
         }
     }
 
-    /// Refuses the library path where the caller has forbidden it, or libnetcdf lacks a filter.
+    /// Refuses the library path where the caller has forbidden it, or libnetcdf cannot serve it.
     pub(super) fn check_library_path(&self, variable: &Variable, reason: &str) -> Result<()> {
         if self.reader == Reader::Direct {
             let fault = format!("the direct path cannot read {}: {reason}", variable.name);
             return Err(Error::unsupported(&self.path, fault));
+        }
+        if self.is_remote() {
+            limits::check_library_copy(&self.path, self.bytes(), reason)?;
         }
         libnetcdf::check_filters(&self.path, variable)
     }

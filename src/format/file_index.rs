@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::hdf5::Dataset;
 use super::libnetcdf::LibraryFile;
-use crate::store::MetadataPages;
+use crate::store::{LocalCopy, MetadataPages};
 
 #[derive(Default)]
 pub(crate) struct FileIndex {
@@ -20,14 +20,18 @@ pub(crate) struct FileIndex {
     pub(super) datasets: Mutex<HashMap<usize, Arc<Dataset>>>,
     /// libnetcdf keeps writers out of a file that it has open, so only running loads keep it open.
     pub(super) library: Mutex<Weak<LibraryFile>>,
+    /// What libnetcdf reads in place of a remote file. It is locked while the file is fetched.
+    pub(super) local_copy: Mutex<Option<Arc<LocalCopy>>>,
 }
 
 impl FileIndex {
-    /// An estimate of the memory that the index takes.
+    /// An estimate of the memory that the index takes. A local copy counts too, since temporary
+    /// files often lie in memory.
     pub fn bytes(&self) -> usize {
         // For the index itself, and its entry in a cache.
         const FIXED_BYTES: usize = 1024;
         let datasets: usize = self.datasets.lock().values().map(|dataset| dataset.bytes()).sum();
-        FIXED_BYTES + self.pages.bytes() + datasets
+        let copied_bytes = self.local_copy.lock().as_ref().map_or(0, |copy| copy.version.len);
+        FIXED_BYTES + self.pages.bytes() + datasets + copied_bytes as usize
     }
 }

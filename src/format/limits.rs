@@ -26,6 +26,9 @@ pub(crate) const MAX_CHUNKS_IN_LOAD: u64 = 1 << 22;
 /// A time axis or a coordinate is held in memory whole.
 const MAX_AXIS_VALUES: u64 = 1 << 26;
 
+/// A remote file that only libnetcdf reads is fetched whole, up to this length.
+const MAX_COPIED_BYTES: u64 = 128 << 20;
+
 /// Bounds steps, and the values of an axis. Each takes some tens of bytes of memory.
 const MAX_POINTS: GrowingLimit = GrowingLimit { base: 1 << 20, per_byte: 256 };
 /// Bounds the values of all frames. No codec of the direct path packs 65,536 values into a byte.
@@ -46,6 +49,18 @@ impl GrowingLimit {
     fn for_file_bytes(&self, file_bytes: u64) -> u64 {
         file_bytes.saturating_mul(self.per_byte).saturating_add(self.base)
     }
+}
+
+/// Refuses to fetch a large remote file for libnetcdf. `reason` is why the direct path does not read it.
+pub(super) fn check_library_copy(path: &Path, file_bytes: u64, reason: &str) -> Result<()> {
+    if file_bytes <= MAX_COPIED_BYTES {
+        return Ok(());
+    }
+    let fault = format!(
+        "it needs libnetcdf, because {reason}; libnetcdf reads only whole local files, and {file_bytes} \
+         bytes are more than the {MAX_COPIED_BYTES} that are fetched for it; download the file"
+    );
+    Err(Error::unsupported(path, fault))
 }
 
 /// What one header has taken so far.

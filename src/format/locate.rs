@@ -8,19 +8,15 @@ use super::hdf5::Dataset;
 use super::limits::{self, MAX_CHUNKS_IN_LOAD};
 use super::open_file::OpenFile;
 use super::refusal::Refusal;
+use super::saved_tables::{Located, SavedTables};
 use super::variable::{LibraryPath, OpenVariable};
 use crate::decode::dense_strides;
 use crate::layout::{
-    Format, Route, Selection, Storage, Variable, VariableLayout, chunk_count, split_by_chunks,
+    Format, Route, Selection, Slice, Storage, Variable, VariableLayout, chunk_count,
+    split_by_chunks,
 };
-use crate::store::RangeReader;
+use crate::store::{RangeReader, SerialReader};
 use crate::{Error, Result};
-
-/// How a variable is stored, as the direct path or the library path sees it.
-struct Located {
-    storage: Storage,
-    is_big_endian: bool,
-}
 
 impl OpenFile {
     /// Opens the variable at `variable_index` of the header, and finds the bytes of `boxes`.
@@ -96,6 +92,45 @@ impl OpenFile {
         self.parsers.index.datasets.lock().remove(&variable_index);
     }
 
+    /// Where every variable of an HDF5 file lies, for an index. A variable whose chunks cannot be listed
+    /// is left out, and a load of it says why.
+    pub fn list_tables(&self) -> Result<SavedTables> {
+        let mut tables = SavedTables::encoder();
+        // The header describes only the version that was scanned.
+        let variables = if self.differs_from_scan() { &[] } else { &*self.file.header.variables };
+        for (variable_index, variable) in variables.iter().enumerate() {
+            let Route::Hdf5 { dataset } = &variable.route else { continue };
+            let whole =
+                [Selection::dense(variable.extent.iter().map(|&len| Slice::all(len)).collect())];
+            if variable.stored_type().is_none()
+                || limits::check_variable(&self.file.path, variable).is_err()
+                || chunks_touched(variable, &whole) > MAX_CHUNKS_IN_LOAD
+            {
+                continue;
+            }
+            let bounds: Vec<_> = variable.extent.iter().map(|&len| 0..len).collect();
+            match self.locate_in_dataset(variable_index, dataset, &bounds, &SerialReader) {
+                Ok(located) => tables.add(variable_index, variable, &located),
+                Err(Refusal::Unrecognised(_)) => {}
+                Err(Refusal::Fault(Error::Damaged { .. } | Error::Unsupported { .. })) => {}
+                Err(Refusal::Fault(error)) => return Err(error),
+            }
+            self.forget_chunks(variable_index);
+        }
+        if self.parsers.handle.stat().ok() != Some(self.version()) {
+            return Err(Error::Changed { path: self.file.path.clone() });
+        }
+        Ok(tables.finish(self.parsers.handle.cache_tag()))
+    }
+
+    /// What an index says of a variable, if the index is of this very version of the file.
+    fn saved(&self, variable_index: usize) -> Option<Located> {
+        let tables = self.file.saved_tables.get()?;
+        let variable = &self.file.header.variables[variable_index];
+        (tables.tag == self.parsers.handle.cache_tag())
+            .then(|| tables.find(variable_index, variable))?
+    }
+
     /// The HDF5 dataset of a variable on the library path, if the direct path can find it.
     fn dataset_name(&self, variable: &Variable) -> Option<String> {
         if self.file.header.format != Format::Netcdf4 {
@@ -117,7 +152,10 @@ impl OpenFile {
             Some(dataset) => dataset,
             None => {
                 let variable = &self.file.header.variables[variable_index];
-                let parsed = Dataset::open(self.parsers.hdf5()?, name, variable)?;
+                let parsed = match self.saved(variable_index) {
+                    Some(saved) => Dataset::listed(saved.storage, saved.is_big_endian),
+                    None => Dataset::open(self.parsers.hdf5()?, name, variable)?,
+                };
                 Arc::clone(datasets.lock().entry(variable_index).or_insert(parsed.into()))
             }
         };

@@ -7,7 +7,7 @@ use super::file::FileMetadata;
 use super::file_index::FileIndex;
 use super::parsers::{HeaderUse, Parsers};
 use crate::layout::{Attribute, Format, Header, Variable};
-use crate::store::{FileHandle, FileVersion};
+use crate::store::{Advice, CancelFlag, FileHandle, FileVersion, advised};
 use crate::{Error, Result};
 
 pub(crate) struct OpenFile {
@@ -18,8 +18,7 @@ pub(crate) struct OpenFile {
 impl FileMetadata {
     /// Opens the file as it is now, with an empty index. See [`OpenFile::check_header`].
     pub fn open(self: &Arc<Self>) -> Result<OpenFile> {
-        let handle =
-            self.store.open(&self.absolute).map_err(|cause| Error::io(&self.path, cause))?;
+        let handle = advised(&self.location().open()?, Advice::Scan(&CancelFlag::default()));
         Ok(OpenFile::new(self, handle, Arc::default()))
     }
 }

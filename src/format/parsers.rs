@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::file_index::FileIndex;
-use super::libnetcdf::{LibraryFile, check_for_libnetcdf};
+use super::libnetcdf::{LibraryFile, LocalFile, check_for_libnetcdf};
 use super::reader::Reader;
 use super::refusal::Refusal;
 use super::sniff::{Signature, sniff};
-use super::{classic, hdf5, writer};
+use super::{classic, hdf5, limits, writer};
 use crate::codec::Codec;
 use crate::layout::{Dimension, Format, Header, Route, Variable};
-use crate::store::FileHandle;
+use crate::store::{FileHandle, LocalCopy, is_url};
 use crate::{Error, Result};
 
 /// The reason for the library path under [`Reader::Library`].
@@ -67,11 +67,33 @@ impl Parsers {
             if let Some(file) = shared.upgrade() {
                 return Ok(file);
             }
-            let file =
-                Arc::new(LibraryFile::open(&self.path, &self.absolute, self.handle.version())?);
+            let file = Arc::new(LibraryFile::open(&self.path, self.local_file()?)?);
             *shared = Arc::downgrade(&file);
             Ok(file)
         })
+    }
+
+    /// The file itself, or a checked copy if it is remote.
+    fn local_file(&self) -> Result<LocalFile> {
+        if !is_url(&self.absolute) {
+            return Ok(LocalFile::original(&self.absolute, self.handle.version()));
+        }
+        let mut kept = self.index.local_copy.lock();
+        if let Some(copy) = &*kept {
+            return Ok(LocalFile::copy(Arc::clone(copy)));
+        }
+        let copy = LocalCopy::of(&*self.handle).map_err(|cause| Error::io(&self.path, cause))?;
+        let copy = Arc::new(copy);
+        check_for_libnetcdf(&self.path, LocalFile::copy(Arc::clone(&copy)))?;
+        Ok(LocalFile::copy(Arc::clone(kept.insert(copy))))
+    }
+
+    /// Refuses a remote file that is too large to be fetched for libnetcdf.
+    fn check_library_copy(&self, reason: &str) -> Result<()> {
+        match is_url(&self.absolute) {
+            true => limits::check_library_copy(&self.path, self.handle.version().len, reason),
+            false => Ok(()),
+        }
     }
 
     pub fn read_header(&self, reader: Reader, purpose: HeaderUse<'_>) -> Result<Header> {
@@ -100,6 +122,7 @@ impl Parsers {
         if reader != Reader::Library {
             return Ok(header);
         }
+        self.check_library_copy(ASKED_FOR)?;
         let mut variables =
             self.library()?.variables(&self.path, header.format, ASKED_FOR, Vec::new())?;
         // In a file written as a stream, libnetcdf takes the placeholder for the number of records.
@@ -145,8 +168,9 @@ impl Parsers {
             Err(reason) if reader == Reader::Auto => reason,
             Err(_) => ASKED_FOR.into(),
         };
-        if needs_precheck {
-            check_for_libnetcdf(&self.path, &self.absolute, self.handle.version())?;
+        self.check_library_copy(&reason)?;
+        if needs_precheck && !is_url(&self.absolute) {
+            check_for_libnetcdf(&self.path, self.local_file()?)?;
         }
         let mut variables =
             self.library()?.variables(&self.path, Format::Netcdf4, &reason, user_defined)?;

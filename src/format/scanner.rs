@@ -1,6 +1,6 @@
 //! Reads the headers of files for the first time.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use super::file::FileMetadata;
@@ -8,8 +8,8 @@ use super::hdf5::HeaderMemo;
 use super::open_file::OpenFile;
 use super::parsers::{HeaderUse, Parsers};
 use super::reader::Reader;
-use crate::store::{FileHandle, InMemoryFile, LocalStore};
-use crate::{Error, Result};
+use crate::Result;
+use crate::store::{Advice, CancelFlag, FileHandle, FileLocation, InMemoryFile, advised};
 
 /// Scans file after file on one thread. What a file has in common with the previous one is parsed
 /// and stored once.
@@ -19,36 +19,46 @@ pub(crate) struct Scanner {
     previous: Option<Arc<FileMetadata>>,
 }
 
+#[derive(Default)]
+pub(crate) struct ScanOptions {
+    pub reader: Reader,
+    pub allows_touched: bool,
+    pub cancel: CancelFlag,
+}
+
+impl ScanOptions {
+    pub fn with_reader(reader: Reader) -> Self {
+        Self { reader, ..Self::default() }
+    }
+}
+
 impl Scanner {
-    pub fn scan(&mut self, path: &Path, reader: Reader, allows_touched: bool) -> Result<OpenFile> {
-        let absolute = std::path::absolute(path).map_err(|cause| Error::io(path, cause))?;
+    pub fn scan(&mut self, location: &FileLocation, options: &ScanOptions) -> Result<OpenFile> {
         let handle =
-            LocalStore::shared().open(&absolute).map_err(|cause| Error::io(path, cause))?;
-        self.scan_handle(path, absolute, handle, reader, allows_touched)
+            advised(&location.open_unless(&options.cancel)?, Advice::Scan(&options.cancel));
+        self.scan_handle(location.clone(), handle, options)
     }
 
     /// Scans the contents of a file, which cannot be opened again. `name` is for messages.
     pub fn scan_bytes(&mut self, name: &Path, bytes: Vec<u8>) -> Result<OpenFile> {
-        self.scan_handle(name, PathBuf::new(), Arc::new(InMemoryFile(bytes)), Reader::Direct, false)
+        let options = ScanOptions::with_reader(Reader::Direct);
+        self.scan_handle(FileLocation::nowhere(name), Arc::new(InMemoryFile(bytes)), &options)
     }
 
     fn scan_handle(
         &mut self,
-        path: &Path,
-        absolute: PathBuf,
+        location: FileLocation,
         handle: Arc<dyn FileHandle>,
-        reader: Reader,
-        allows_touched: bool,
+        options: &ScanOptions,
     ) -> Result<OpenFile> {
-        let store = LocalStore::shared();
+        let ScanOptions { reader, allows_touched, .. } = *options;
         let version = handle.version();
-        let parsers = Parsers::new(path, &absolute, handle, Arc::default());
+        let parsers = Parsers::new(&location.path, &location.absolute, handle, Arc::default());
         let mut header = parsers.read_header(reader, HeaderUse::Scan(&mut self.memo))?;
         if let Some(previous) = &self.previous {
             header.share_with(&previous.header);
         }
-        let path = path.into();
-        let file = FileMetadata { path, absolute, header, reader, version, store, allows_touched };
+        let file = FileMetadata::new(location, header, reader, version, allows_touched);
         let file = Arc::clone(self.previous.insert(file.into()));
         Ok(OpenFile { file, parsers })
     }
@@ -61,7 +71,8 @@ mod tests {
 
     /// Without their routes, the order of their attributes, and the filters of what cannot be read.
     fn variables(path: &Path, reader: Reader) -> Vec<Variable> {
-        let open = Scanner::default().scan(path, reader, false).unwrap();
+        let location = FileLocation::local(path).unwrap();
+        let open = Scanner::default().scan(&location, &ScanOptions::with_reader(reader)).unwrap();
         let comparable = |variable: &Arc<Variable>| {
             assert_eq!(variable.is_direct(), reader == Reader::Direct);
             let mut variable = Variable::clone(variable);

@@ -2,21 +2,24 @@
 
 use std::path::Path;
 
-use crate::store::{FileHandle, LocalStore, Purpose, Store, retry};
+use crate::store::{FileHandle, FileLocation, InMemoryFile, Purpose, read_metadata, retry};
 use crate::{Error, Result};
 
 const HDF5_SIGNATURE: &[u8; 8] = b"\x89HDF\r\n\x1a\n";
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+/// Holds the signature after a user block of up to 8 KiB.
+const REMOTE_START_BYTES: u64 = 16 << 10;
 const GRIB: &str = "it is GRIB; ask for NetCDF, or convert it";
 
 /// The first bytes of what a download named `.nc` can turn out to be, each with its message.
-const OTHER_FORMATS: [(&[u8], &str); 10] = [
+const OTHER_FORMATS: [(&[u8], &str); 11] = [
     (b"PK\x03\x04", "it is a zip archive; unpack it first"),
     (b"\x1f\x8b", "it is compressed with gzip; unpack it first"),
     (b"BZh", "it is compressed with bzip2; unpack it first"),
     (b"\xfd7zXZ", "it is compressed with xz; unpack it first"),
     (b"\x28\xb5\x2f\xfd", "it is compressed with zstd; unpack it first"),
     (b"GRIB", GRIB),
+    (b"ncfeed-index/", "it is an index; give its name the extension .ncfeed"),
     (b"\x0e\x03\x13\x01", "it is HDF4; convert it"),
     (b"version https://git-lfs", "it is a Git LFS pointer; run `git lfs pull`"),
     (b"{", "it is JSON, such as a server's error message saved in place of the data"),
@@ -71,16 +74,29 @@ pub(super) fn sniff(path: &Path, handle: &dyn FileHandle) -> Result<Signature> {
     }
 }
 
-/// Whether a file in a folder belongs to its series: by its name, or else by its first bytes.
-pub(crate) fn looks_like_netcdf(path: &Path) -> bool {
+pub(crate) fn has_netcdf_extension(path: &Path) -> bool {
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     ["nc", "nc2", "nc3", "nc4", "cdf", "netcdf"].iter().any(|known| extension == *known)
-        || path.is_file() && has_signature(path)
+}
+
+/// Whether a file in a folder belongs to its series: by its name, or else by its first bytes.
+pub(crate) fn looks_like_netcdf(file: &FileLocation) -> bool {
+    match file.is_remote() {
+        _ if has_netcdf_extension(&file.path) => true,
+        true => remote_has_signature(file),
+        false => file.absolute.is_file() && has_signature(file),
+    }
 }
 
 /// Also true where a passing fault hides the signature, so that the scan reports that fault.
-fn has_signature(path: &Path) -> bool {
-    let open = || LocalStore.open(path).map_err(|cause| Error::io(path, cause));
-    let signature = retry::with_reopening(|| sniff(path, &*open()?));
+fn has_signature(file: &FileLocation) -> bool {
+    let signature = retry::with_reopening(|| sniff(&file.path, &*file.open()?));
     signature.err().is_none_or(|error| retry::may_be_stale(&error) || error.is_out_of_descriptors())
+}
+
+/// It takes one request. Also true if that fails, so that the scan reports the fault.
+fn remote_has_signature(file: &FileLocation) -> bool {
+    let Ok(handle) = file.open() else { return true };
+    let start = read_metadata(&*handle, &(0..handle.version().len.min(REMOTE_START_BYTES)));
+    start.map_or(true, |start| sniff(&file.path, &InMemoryFile(start)).is_ok())
 }

@@ -70,9 +70,9 @@ impl SelectionReader<'_> {
         boxes: &[Selection],
         values: &mut [u8],
     ) -> Result<()> {
-        let variable = self.variable;
-        let limits = PieceLimits { max_bytes: MAX_READ_BYTES, max_gap: variable.max_gap() };
+        let limits = PieceLimits { max_bytes: MAX_READ_BYTES, max_gap: self.variable.max_gap() };
         let pieces = plan(self.layout, boxes, limits);
+        let variable = self.variable.expecting(&pieces, None);
         let groups = group_reads(pieces, limits.max_gap, |size| size.read_bytes <= MAX_READ_BYTES);
 
         let mut target = Target::new(values);

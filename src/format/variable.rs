@@ -8,9 +8,10 @@ use super::file::FileMetadata;
 use super::libnetcdf::LibraryFile;
 use crate::codec::{Decompressor, ZlibChunk};
 use crate::layout::{JoinedRead, Piece, PieceSource, Variable};
-use crate::store::{FileHandle, FileVersion, Purpose};
+use crate::store::{Advice, FileHandle, FileVersion, Purpose, WindowShare, advised};
 use crate::{Error, Result};
 
+#[derive(Clone)]
 pub(crate) struct OpenVariable {
     pub(super) file: Arc<FileMetadata>,
     pub(super) variable: Arc<Variable>,
@@ -21,6 +22,7 @@ pub(crate) struct OpenVariable {
 }
 
 /// The file as libnetcdf has it open, and why the direct path does not read the variable.
+#[derive(Clone)]
 pub(super) struct LibraryPath {
     pub file: Arc<LibraryFile>,
     pub reason: String,
@@ -34,6 +36,12 @@ impl OpenVariable {
     /// See [`FileHandle::max_gap`].
     pub fn max_gap(&self) -> u64 {
         self.handle.max_gap()
+    }
+
+    /// The same variable, after its store has been told that `pieces` will be read.
+    pub fn expecting(&self, pieces: &[Piece], share: Option<WindowShare<'_>>) -> Self {
+        let ranges = &mut pieces.iter().filter_map(Piece::file_range);
+        Self { handle: advised(&self.handle, Advice::WillRead { ranges, share }), ..self.clone() }
     }
 
     /// Whether the file may have been written to since it was opened.

@@ -4,7 +4,8 @@
 //! that must wait stays in the queue, where an earlier load can still overtake it. A job that opens
 //! a file starts only when the queued reads run low, or all belong to later loads. That is early
 //! enough that no thread idles, and late enough that few files are open. Chunks that wait for the
-//! arena are not in the queue, so among very large chunks only the limits hold files back.
+//! arena are not in the queue, so among very large chunks only the limits hold files back. Remote
+//! files are opened as soon as the limits allow, because their store then starts to fetch.
 //!
 //! The pool may have spare threads. They work only while reads wait for storage, because when reads
 //! hit the page cache, more threads than cores would only get in each other's way.
@@ -26,6 +27,8 @@ pub(super) struct Limits {
     /// `threads` plus the spare threads.
     pub max_threads: usize,
     pub open_files: usize,
+    /// Whether a file is opened however many reads are queued.
+    pub opens_early: bool,
     /// A job that plans more chunks than this limit runs when no other chunks are planned.
     pub planned_chunks: usize,
     /// A job that is larger than this limit runs when no other bytes are in flight.
@@ -105,7 +108,7 @@ impl<Job> State<Job> {
         let open_is_earliest = self.opens.first_load() < reading_load;
         // Reads in flight count too, because those that wait for a core keep their files open.
         let reads_run_low = self.reads.len() + self.reads_in_flight < 3 * working_threads;
-        if (open_is_earliest || reads_run_low)
+        if (limits.opens_early || open_is_earliest || reads_run_low)
             && self.open_files < self.max_open_files
             && let Some(&(chunks, _)) = self.opens.first()
             && fits(chunks, self.planned_chunks, limits.planned_chunks)
@@ -267,6 +270,7 @@ mod tests {
         threads: 1,
         max_threads: 4,
         open_files: 1,
+        opens_early: false,
         planned_chunks: 10,
         bytes_in_flight: 10,
     };

@@ -5,6 +5,8 @@
 
 /// The least that is allowed for chunks: 32 reads and 16 threads, for chunks of 4 MiB that compress to half.
 const MIN_CHUNK_BYTES: usize = 128 << 20;
+/// Carries 8 GB/s where a request takes 100 ms.
+const MAX_PREFETCHED_BYTES: usize = 1 << 30;
 /// The plan of one chunk takes up to this much, from its entry in the chunk index to its tile.
 const PLAN_BYTES_PER_CHUNK: usize = 512;
 const MIN_PLAN_BYTES: usize = 16 << 20;
@@ -28,6 +30,11 @@ impl HostLimits {
     /// For chunks that have been read and wait to be decompressed.
     pub(super) fn fetched_bytes(self) -> usize {
         self.budget.max(MIN_CHUNK_BYTES) / 2
+    }
+
+    /// For the bytes of remote files that are in transit, or have arrived ahead of their reads.
+    pub(super) fn prefetched_bytes(self) -> usize {
+        (self.budget / 2).clamp(MIN_CHUNK_BYTES, MAX_PREFETCHED_BYTES)
     }
 
     /// For chunks that cannot be decompressed straight into staging.

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use crate::dataset::FileSelection;
 use crate::format::{FileIndex, FileMetadata, OpenFile};
 use crate::store::descriptors::KeptFiles;
-use crate::store::{CacheTag, FileHandle, Store};
+use crate::store::{Advice, CacheTag, CancelFlag, FileHandle, Store, advised};
 use crate::{Error, Result};
 
 /// The address of a file's [`FileMetadata`], which the loader's channels keep alive.
@@ -57,11 +57,13 @@ impl IndexCache {
     pub fn with_file<T>(
         &self,
         selection: &FileSelection,
+        cancel: &CancelFlag,
         work: impl FnOnce(&OpenFile) -> Result<T>,
     ) -> Result<T> {
         let file = selection.file();
         let open_and_work = || {
-            let handle = self.handle(file).map_err(|cause| Error::io(&file.path, cause))?;
+            let handle = self.handle(file, cancel).map_err(|cause| Error::io(&file.path, cause))?;
+            let handle = advised(&handle, Advice::Locate(cancel));
             let index = self.indexes.lock().find_or_add(id_of(file), handle.cache_tag());
             let open = OpenFile::new(file, handle, Arc::clone(&index));
             open.check_once(|| selection.check_unchanged(&open))?;
@@ -70,23 +72,33 @@ impl IndexCache {
             self.indexes.lock().set_bytes(id_of(file), &index, bytes);
             Ok(value)
         };
-        open_and_work().inspect_err(|_| self.forget(file))
+        open_and_work().inspect_err(|error| self.forget_after(error, file))
     }
 
     /// After a failure, makes the next load start afresh: a descriptor may have gone stale.
-    pub fn forget(&self, file: &Arc<FileMetadata>) {
+    pub fn forget_after(&self, failure: &Error, file: &Arc<FileMetadata>) {
+        if matches!(failure, Error::Cancelled) {
+            return;
+        }
         self.indexes.lock().remove(id_of(file));
         self.kept_open.remove(id_of(file));
     }
 
-    fn handle(&self, file: &Arc<FileMetadata>) -> io::Result<Arc<dyn FileHandle>> {
+    fn handle(
+        &self,
+        file: &Arc<FileMetadata>,
+        cancel: &CancelFlag,
+    ) -> io::Result<Arc<dyn FileHandle>> {
         let store = self.store.as_ref().unwrap_or(&file.store);
-        if let Some(handle) = self.kept_open.get(id_of(file))
+        // Opening a remote file takes no request, but asking for its tag may. Its handle is kept all the
+        // same, because that keeps the connections open.
+        if !file.is_remote()
+            && let Some(handle) = self.kept_open.get(id_of(file))
             && store.cache_tag(&file.absolute).is_ok_and(|tag| tag == handle.cache_tag())
         {
             return Ok(handle);
         }
-        let handle = store.open(&file.absolute)?;
+        let handle = store.open_unless(&file.absolute, cancel)?;
         self.kept_open.insert(id_of(file), Arc::clone(&handle));
         Ok(handle)
     }

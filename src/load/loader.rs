@@ -18,7 +18,7 @@ use super::workload::Workload;
 use crate::dataset::ResolvedChannel;
 use crate::device::{Cpus, StagingPool};
 use crate::store::descriptors::{KeptFiles, max_open_files};
-use crate::store::{CancelFlag, Store};
+use crate::store::{CancelFlag, FetchWindow, Store};
 use crate::{Device, Error, Result, Transfer};
 
 /// The files that stay open between loads: in a pass, the one that is ending and the next. An idle buffer
@@ -65,12 +65,16 @@ impl Loader {
         let uploader = Arc::new(Uploader::new(device, staging, options.threads, counters)?);
         let arena = (sizing.arena_bytes > 0)
             .then(|| Arena::new(device, sizing.arena_bytes, options.threads, counters));
+        // Looking a remote file's chunks up takes several round trips, and holds a thread throughout.
+        let remote_threads = options.remote_requests.map_or(0, |requests| requests / 2);
+        let fetch_threads = options.reads.max(remote_threads);
         let mut loader = Self {
             requests: RequestPlanner::new(device, channels, host_limits.chunks_per_request())?,
             fetch_queue: AdmissionQueue::new(Limits {
-                threads: options.threads,
-                max_threads: options.reads,
+                threads: options.threads.max(remote_threads),
+                max_threads: fetch_threads,
                 open_files: max_open_files - kept_open,
+                opens_early: options.remote_requests.is_some(),
                 planned_chunks: host_limits.planned_chunks(),
                 bytes_in_flight: sizing.max_bytes_in_flight(),
             }),
@@ -97,6 +101,9 @@ impl Loader {
             indexes,
             fetcher: Arc::clone(&fetcher),
             metadata_reader: MetadataReader::new(),
+            window: options
+                .remote_requests
+                .map(|requests| FetchWindow::new(requests, host_limits.prefetched_bytes() as u64)),
             workload: Workload::default(),
             sizing,
             counters: Arc::clone(counters),
@@ -121,7 +128,7 @@ impl Loader {
             let cpu = Arc::clone(&loader.cpu);
             loader.decompress_threads.push(spawn("ncfeed-cpu", cpus, move || cpu.serve())?);
         }
-        for thread_number in 0..options.reads {
+        for thread_number in 0..fetch_threads {
             let locator = Arc::clone(&locator);
             let serve = move || serve_fetch_queue(&locator, thread_number);
             loader.fetch_threads.push(spawn("ncfeed-fetch", cpus, serve)?);

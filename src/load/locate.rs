@@ -14,7 +14,7 @@ use super::workload::Workload;
 use crate::format::{Coalescer, OpenFile, OpenVariable};
 use crate::layout::{PieceLimits, VariableLayout, plan};
 use crate::store::descriptors::{self, FileUse};
-use crate::store::retry;
+use crate::store::{FetchWindow, WindowShare, retry};
 use crate::util::cores::noting_sleep;
 use crate::util::escape::escape_controls;
 use crate::{Reader, Result};
@@ -23,6 +23,8 @@ pub(super) struct Locator {
     pub indexes: Arc<IndexCache>,
     pub fetcher: Arc<Fetcher>,
     pub metadata_reader: MetadataReader,
+    /// The limits on fetching remote files ahead, if there are any such files.
+    pub window: Option<Arc<FetchWindow>>,
     pub workload: Workload,
     pub sizing: Sizing,
     pub counters: Arc<Counters>,
@@ -82,8 +84,10 @@ impl Locator {
 
         let deflated = pieces.iter().filter(|piece| piece.as_zlib_chunk(element_bytes).is_some());
         let entry = self.workload.add(&request.load.cancel, deflated.count());
+        let load_number = request.load.number;
+        let share = self.window.as_ref().map(|window| WindowShare { window, load_number });
         let file_read = FileRead {
-            variable,
+            variable: variable.expecting(&pieces, share),
             coalescer,
             _workload_entry: entry,
             _file_use: file_use,
@@ -116,7 +120,8 @@ impl Locator {
                 &self.metadata_reader,
             )
         };
-        let (located, has_slept) = noting_sleep(|| self.indexes.with_file(selection, locate));
+        let (located, has_slept) =
+            noting_sleep(|| self.indexes.with_file(selection, &request.load.cancel, locate));
         // On the library path the wait is for libnetcdf's lock, which more threads would not shorten.
         if has_slept && selection.variable().is_direct() {
             self.fetcher.queue.add_working_threads();

@@ -33,6 +33,8 @@ pub(crate) struct LoaderOptions {
     pub threads: usize,
     /// The most reads in flight, and so the number of fetch threads.
     pub reads: usize,
+    /// The most requests in transit, if any of the files is remote.
+    pub remote_requests: Option<usize>,
     pub inflate: Inflate,
     /// Whether the device inflates with hardware of its own. The host back end uses the same cores.
     pub has_gpu: bool,
@@ -106,6 +108,7 @@ mod tests {
     const AUTO: LoaderOptions = LoaderOptions {
         threads: 8,
         reads: 8,
+        remote_requests: None,
         inflate: Inflate::Auto,
         has_gpu: true,
         resident_spans: 528,

@@ -323,6 +323,7 @@ mod tests {
         let options = LoaderOptions {
             threads,
             reads: threads.max(32),
+            remote_requests: None,
             inflate,
             has_gpu: true,
             resident_spans: 528,
@@ -377,6 +378,7 @@ mod tests {
         let options = LoaderOptions {
             threads: 24,
             reads: 24,
+            remote_requests: None,
             inflate: Inflate::Auto,
             has_gpu: true,
             resident_spans: 528,

@@ -2,9 +2,12 @@
 
 use std::fmt::Debug;
 use std::io;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::fetch_window::WindowShare;
 
 /// A place that holds files.
 pub(crate) trait Store: Debug + Send + Sync {
@@ -13,6 +16,15 @@ pub(crate) trait Store: Debug + Send + Sync {
 
     /// Opens the file as it is now. This reads none of its bytes.
     fn open(&self, absolute_path: &Path) -> io::Result<Arc<dyn FileHandle>>;
+
+    /// As [`Self::open`]. A store that has to wait for a server gives up once `cancel` is set.
+    fn open_unless(
+        &self,
+        absolute_path: &Path,
+        _cancel: &CancelFlag,
+    ) -> io::Result<Arc<dyn FileHandle>> {
+        self.open(absolute_path)
+    }
 }
 
 /// An open file of a [`Store`]. Any number of threads may read through it at once.
@@ -31,8 +43,7 @@ pub(crate) trait FileHandle: Send + Sync {
     /// Fills `out` from `offset` on, or fails with `UnexpectedEof` if the file ends sooner.
     fn read_at(&self, offset: u64, out: &mut [u8], purpose: Purpose<'_>) -> io::Result<()>;
 
-    /// Called before libnetcdf reads values. libnetcdf takes the file by its path and bypasses the store,
-    /// so the file must be on the local file system when this returns.
+    /// Called before libnetcdf reads values. libnetcdf takes the file by its path and bypasses the store.
     fn prepare_library_read(&self, purpose: Purpose<'_>) -> io::Result<()>;
 
     /// The longest run of unwanted bytes that costs less to read than to skip with a second read.
@@ -40,6 +51,31 @@ pub(crate) trait FileHandle: Send + Sync {
 
     /// Whether a program has the file open for writing, as far as the store can tell.
     fn has_writer(&self) -> bool;
+
+    /// A handle of the same version that acts on `advice`, or `None` if the store has no use for it.
+    fn advise(&self, _: Advice<'_>) -> Option<Arc<dyn FileHandle>> {
+        None
+    }
+}
+
+/// How a file is about to be read. A store that is slow to answer needs to know.
+pub(crate) enum Advice<'a> {
+    /// The whole header will be read, in many small reads. They may be given up once the flag is set.
+    Scan(&'a CancelFlag),
+    /// A load will look up its chunks. The reads may be given up once the flag is set.
+    Locate(&'a CancelFlag),
+    /// Each of these ranges will be read once. The store may fetch them all at the same time, and stops
+    /// when the new handle is dropped.
+    WillRead {
+        ranges: &'a mut dyn Iterator<Item = Range<u64>>,
+        /// The limits that the ranges share with those of other files, if any.
+        share: Option<WindowShare<'a>>,
+    },
+}
+
+/// The handle that acts on `advice`, which may be `handle` itself.
+pub(crate) fn advised(handle: &Arc<dyn FileHandle>, advice: Advice<'_>) -> Arc<dyn FileHandle> {
+    handle.advise(advice).unwrap_or_else(|| Arc::clone(handle))
 }
 
 /// What a read is for.
@@ -48,12 +84,12 @@ pub(crate) enum Purpose<'a> {
     /// A header, a chunk index, or a small variable such as a coordinate.
     Metadata,
     /// The values of a load. A store may give the read up once the load is cancelled.
-    Load(#[allow(dead_code, reason = "a local read cannot be given up")] &'a CancelFlag),
+    Load(&'a CancelFlag),
 }
 
-/// Tells a load to stop. Clones share the flag.
-#[derive(Clone, Default)]
-pub(crate) struct CancelFlag(Arc<AtomicBool>);
+/// Tells a load or a scan to stop. Clones share the flag.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct CancelFlag(pub Arc<AtomicBool>);
 
 impl CancelFlag {
     pub fn cancel(&self) {
@@ -78,6 +114,23 @@ pub(crate) struct FileVersion {
 }
 
 impl FileVersion {
+    /// The version of a remote object, from a digest of its ETag. An object is never changed in place,
+    /// so each of its versions counts as another file, with another time of modification.
+    pub fn of_object(len: u64, digest: [u64; 2]) -> Self {
+        let [inode, modified] = digest;
+        Self {
+            inode,
+            created_nanos: None,
+            len,
+            modified_seconds: modified as i64,
+            modified_nanos: 0,
+        }
+    }
+
+    pub fn has_same_len_and_mtime(&self, other: &Self) -> bool {
+        self.len == other.len && self.has_same_mtime(other)
+    }
+
     /// Whether both are versions of one file, rather than of two files with one name.
     pub fn is_same_file(&self, other: &Self) -> bool {
         self.inode == other.inode && self.created_nanos == other.created_nanos

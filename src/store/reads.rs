@@ -4,7 +4,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::handle::{FileHandle, Purpose};
+use super::handle::{Advice, FileHandle, Purpose};
 
 /// Reads many ranges of metadata at once, such as the nodes of one level of a B-tree.
 pub(crate) trait RangeReader {
@@ -16,7 +16,7 @@ pub(crate) trait RangeReader {
     ) -> io::Result<Vec<Vec<u8>>>;
 }
 
-/// Reads one range after another, on the calling thread.
+/// Reads one range after another on the calling thread, unless the store can fetch them all at once.
 pub(crate) struct SerialReader;
 
 impl RangeReader for SerialReader {
@@ -25,8 +25,21 @@ impl RangeReader for SerialReader {
         handle: &Arc<dyn FileHandle>,
         ranges: &[Range<u64>],
     ) -> io::Result<Vec<Vec<u8>>> {
-        ranges.iter().map(|range| read_metadata(&**handle, range)).collect()
+        read_prefetched(&**handle, ranges).unwrap_or_else(|| read_each(&**handle, ranges))
     }
+}
+
+/// The bytes of each range, or `None` if the store does not fetch ranges ahead of their reads.
+pub(crate) fn read_prefetched(
+    handle: &dyn FileHandle,
+    ranges: &[Range<u64>],
+) -> Option<io::Result<Vec<Vec<u8>>>> {
+    let advice = Advice::WillRead { ranges: &mut ranges.iter().cloned(), share: None };
+    handle.advise(advice).map(|prefetching| read_each(&*prefetching, ranges))
+}
+
+fn read_each(handle: &dyn FileHandle, ranges: &[Range<u64>]) -> io::Result<Vec<Vec<u8>>> {
+    ranges.iter().map(|range| read_metadata(handle, range)).collect()
 }
 
 pub(crate) fn read_metadata(handle: &dyn FileHandle, range: &Range<u64>) -> io::Result<Vec<u8>> {

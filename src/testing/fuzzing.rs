@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use crate::codec::Decompressor;
-pub use crate::dataset::decode_time;
+pub use crate::dataset::{decode_time, describe_index};
 use crate::decode::Decoding;
-use crate::format::{OpenFile, Scanner, codec_of_filter, read_slices};
+use crate::format::{OpenFile, ScanOptions, Scanner, codec_of_filter, read_slices};
+use crate::store::FileLocation;
 use crate::{Error, Reader, Result, Span};
 
 /// Undoes a chunk's filters into `out`. Each is its HDF5 number and its first parameter.
@@ -21,7 +22,8 @@ pub struct Probe(OpenFile);
 impl Probe {
     /// Reads the header.
     pub fn open(path: &Path, reader: Reader) -> Result<Self> {
-        Scanner::default().scan(path, reader, false).map(Self)
+        let options = ScanOptions::with_reader(reader);
+        Scanner::default().scan(&FileLocation::local(path)?, &options).map(Self)
     }
 
     /// The name and shape of each variable.

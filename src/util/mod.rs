@@ -6,3 +6,4 @@ pub(crate) mod cpu_cache;
 pub(crate) mod escape;
 pub(crate) mod names;
 pub(crate) mod parallel;
+pub(crate) mod size;

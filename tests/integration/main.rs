@@ -26,6 +26,7 @@ mod host_budget;
 mod host_decoding;
 #[cfg(feature = "cli")]
 mod hostile;
+mod index;
 mod inflate;
 #[cfg(feature = "cli")]
 mod info;
@@ -37,6 +38,9 @@ mod metadata;
 mod plain_hdf5;
 mod protocol;
 mod reduce;
+mod refresh;
+#[cfg(all(feature = "remote", feature = "cli"))]
+mod remote;
 #[cfg(feature = "cli")]
 mod render;
 mod repeats;

@@ -115,7 +115,7 @@ fn what_files_share_is_saved_once() {
             spec.write(&folder.join(&format!("{file}.nc")), &[0f32; 4000]);
         }
         let bytes = Series::builder().threads(1).open([folder.path()]).unwrap().to_bytes();
-        zstd::decode_all(&bytes[b"ncfeed-series/2\n".len()..]).unwrap().len()
+        zstd::decode_all(&bytes[b"ncfeed-series/3\n".len()..]).unwrap().len()
     };
     let two = size_with(0..2);
     let twelve = size_with(2..12);
@@ -132,7 +132,7 @@ fn damaged_bytes_are_refused_and_never_give_another_series() {
         damaged[position] ^= 0x10;
         assert!(!Series::from_bytes(&damaged).is_ok_and(|copy| copy.to_bytes() != bytes));
     }
-    assert_refused(Series::from_bytes(b"ncfeed-series/3\n"), &["version \"3\"", "reads 1 to 2"]);
+    assert_refused(Series::from_bytes(b"ncfeed-series/4\n"), &["version \"4\"", "reads 1 to 3"]);
 }
 
 /// The fixture is [`joined`] with a skipped file, and is never written again.
@@ -189,8 +189,9 @@ fn listing(series: &Series) -> String {
     lines.join("\n") + "\n"
 }
 
-fn payload(bytes: &[u8]) -> Vec<u8> {
-    zstd::decode_all(bytes.strip_prefix(b"ncfeed-series/2\n").unwrap()).unwrap()
+fn payload(bytes: &[u8], version: u8) -> Vec<u8> {
+    let first_line = format!("ncfeed-series/{version}\n");
+    zstd::decode_all(bytes.strip_prefix(first_line.as_bytes()).unwrap()).unwrap()
 }
 
 /// `tests/fixtures/series_v1/README.md` says what each fixture covers.
@@ -223,6 +224,19 @@ fn version_2_fixtures_restore_what_was_saved_and_are_written_again_byte_for_byte
         let expected = fs::read_to_string(format!("tests/fixtures/series_v2/{name}.txt")).unwrap();
         let series = Series::from_bytes(&bytes).unwrap();
         assert_eq!(listing(&series), expected, "{name}");
-        assert!(payload(&series.to_bytes()) == payload(&bytes), "{name}");
+        // Version 3 appends the origins.
+        assert!(payload(&series.to_bytes(), 3).starts_with(&payload(&bytes, 2)), "{name}");
     }
+}
+
+#[test]
+#[cfg(feature = "remote")]
+fn the_version_3_fixture_restores_what_was_saved_and_is_written_again_byte_for_byte() {
+    let bytes = fs::read("tests/fixtures/series_v3/remote.bin").unwrap();
+    let series = Series::from_bytes(&bytes).unwrap();
+    assert_eq!(
+        listing(&series),
+        fs::read_to_string("tests/fixtures/series_v3/remote.txt").unwrap()
+    );
+    assert!(payload(&series.to_bytes(), 3) == payload(&bytes, 3));
 }

@@ -46,6 +46,16 @@ impl AtomicFile {
     }
 }
 
+/// Call this before any message shows `out`, since a URL may hold a secret.
+pub fn refuse_url(out: &Path) -> Result<(), CommandError> {
+    match out.to_string_lossy().split_once("://") {
+        Some((scheme, _)) if !scheme.contains('/') => {
+            Err(CommandError::Usage("--out takes the path of a local file, and no URL".into()))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Resolves the path that the finished file is renamed to. Follows links, and refuses an input file
 /// or anything but a regular file.
 fn destination(out: &Path, series: &Series) -> Result<PathBuf, CommandError> {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::ValueEnum;
 use ncfeed::{DType, Output};
 
-use crate::atomic_file::AtomicFile;
+use crate::atomic_file::{AtomicFile, refuse_url};
 use crate::error::CommandError;
 use crate::options::Options;
 use crate::progress;
@@ -45,6 +45,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<(), CommandError> {
+    refuse_url(&args.out)?;
     // Guards against a mistyped `--out` that would overwrite some other file.
     if !args.out.as_os_str().as_encoded_bytes().to_ascii_lowercase().ends_with(b".npy") {
         return Err(CommandError::Usage(format!("{} must end in .npy", args.out.display())));

@@ -6,6 +6,7 @@ mod error;
 #[path = "../../util/escape.rs"]
 mod escape;
 mod export;
+mod index;
 mod info;
 mod options;
 mod selected_steps;
@@ -16,6 +17,7 @@ mod util {
 mod diagnostics;
 mod progress;
 mod render;
+mod series_options;
 mod signals;
 mod stats;
 mod syntax;
@@ -51,6 +53,8 @@ enum Command {
     Render(render::Args),
     /// Measure how fast a variable streams to a kernel that reads every value
     Bench(bench::Args),
+    /// Save the headers, times and chunk tables of a series in one file, which opens in its place
+    Index(index::Args),
 }
 
 fn main() -> ExitCode {
@@ -63,6 +67,7 @@ fn main() -> ExitCode {
         Command::Export(args) => export::run(&args),
         Command::Render(args) => render::run(&args, &mut out),
         Command::Bench(args) => bench::run(&args, &mut out),
+        Command::Index(args) => index::run(&args, &mut out),
     });
     match result.and(out.flush().map_err(CommandError::Stdout)) {
         Ok(()) => ExitCode::SUCCESS,

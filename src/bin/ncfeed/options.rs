@@ -1,31 +1,22 @@
-//! The options that every subcommand takes, and the series and frames that they describe.
+//! The options of the subcommands that load, and the frames that they describe.
 
 use std::collections::BTreeSet;
-use std::io::ErrorKind;
 use std::num::NonZeroUsize;
 use std::ops::{Bound, RangeInclusive};
-use std::path::PathBuf;
 
 use ncfeed::{
-    Allow, Channel, DType, Error, Frames, FramesBuilder, Inflate, Output, Placement, Reader,
-    Result, Series, SeriesBuilder, Span, StepDim, Steps, Time, Transfer, VariableInfo,
+    Channel, DType, Frames, FramesBuilder, Inflate, Output, Placement, Result, Series, Span, Steps,
+    Time, Transfer, VariableInfo,
 };
 
 use crate::error::CommandError;
 use crate::escape::escape_controls;
 use crate::selected_steps::SelectedSteps;
+use crate::series_options::{LOADING_HEADING, SELECTION_HEADING, SeriesOptions};
 use crate::syntax::{parse_selection, parse_size, parse_span};
-
-/// Headings in `--help`, which follow a subcommand's specific options.
-const SELECTION_HEADING: &str = "What is read";
-const LOADING_HEADING: &str = "How it is read";
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Files, folders or quoted globs, taken in time order
-    #[arg(required = true)]
-    paths: Vec<PathBuf>,
-
     /// A numeric variable, or group/name; not needed where there is one data variable
     #[arg(help_heading = SELECTION_HEADING, long, value_name = "V")]
     pub var: Option<String>,
@@ -46,49 +37,12 @@ pub struct Options {
     #[arg(help_heading = SELECTION_HEADING, long, value_name = "DIM=A:B[:S]", value_parser = parse_selection)]
     select: Vec<(String, Span)>,
 
-    /// The dimension to step along, or `none` for one step per file [default: the time dimension]
-    #[arg(help_heading = SELECTION_HEADING, long, value_name = "NAME|none")]
-    step_dim: Option<String>,
-
-    /// The variable that dates the steps, such as a forecast's valid_time
-    #[arg(help_heading = SELECTION_HEADING, long, value_name = "NAME", conflicts_with = "time_from_name")]
-    time_var: Option<String>,
-
-    /// Date each file by its name, with a strftime pattern such as rain_%d%m%Y.nc
-    #[arg(help_heading = SELECTION_HEADING, long, value_name = "PATTERN")]
-    time_from_name: Option<String>,
-
-    /// Flip reversed axes and reorder dimensions, to match the first file
-    #[arg(help_heading = SELECTION_HEADING, long)]
-    align: bool,
-
-    /// Drop a dimension such as ERA5's expver, taking each value from the first index that has it
-    #[arg(help_heading = SELECTION_HEADING, long, value_name = "DIM")]
-    coalesce: Option<String>,
-
-    /// Keep only the first step at each time
-    #[arg(help_heading = SELECTION_HEADING, long)]
-    drop_repeats: bool,
-
-    /// Leave out files that cannot be opened, with a warning
-    #[arg(help_heading = SELECTION_HEADING, long)]
-    skip_bad_files: bool,
-
-    /// Keep values outside valid_range, valid_min and valid_max
-    #[arg(help_heading = SELECTION_HEADING, long)]
-    no_valid_range: bool,
-
-    /// Ways in which the files may differ, separated by commas: overlap, units, calendars, coordinates, touched
-    #[arg(help_heading = SELECTION_HEADING, long, value_name = "WHAT", value_delimiter = ',')]
-    allow: Vec<Allow>,
+    #[command(flatten)]
+    series: SeriesOptions,
 
     /// Where frames are delivered
     #[arg(help_heading = LOADING_HEADING, long, value_name = "auto|host|cuda:N", default_value = "auto")]
     device: String,
-
-    /// Which code reads the files
-    #[arg(help_heading = LOADING_HEADING, long, value_name = "auto|direct|library", default_value_t)]
-    reader: Reader,
 
     /// Where deflated chunks are inflated
     #[arg(help_heading = LOADING_HEADING, long, value_name = "auto|cpu|gpu", default_value_t)]
@@ -98,11 +52,7 @@ pub struct Options {
     #[arg(help_heading = LOADING_HEADING, long)]
     no_verify_checksums: bool,
 
-    /// Threads that read and decompress [default: one per core]
-    #[arg(help_heading = LOADING_HEADING, long, value_name = "N")]
-    threads: Option<NonZeroUsize>,
-
-    /// Maximum reads in flight on high-latency storage [default: 32, or --threads]
+    /// Maximum reads in flight on high-latency storage [default: 32, or --threads; 256 for URLs]
     #[arg(help_heading = LOADING_HEADING, long, value_name = "N")]
     reads: Option<NonZeroUsize>,
 
@@ -122,45 +72,7 @@ pub struct Options {
 
 impl Options {
     pub fn open_series(&self) -> Result<Series, CommandError> {
-        let step_dim = self.step_dim.as_deref().map(StepDim::from).unwrap_or_default();
-        let mut builder = Series::builder()
-            .reader(self.reader)
-            .step_dim(step_dim)
-            .valid_range(!self.no_valid_range)
-            .align(self.align)
-            .drop_repeats(self.drop_repeats)
-            .skip_bad_files(self.skip_bad_files);
-        if let Some(name) = &self.time_var {
-            builder = builder.time_var(name);
-        }
-        if let Some(pattern) = &self.time_from_name {
-            builder = builder.time_from_name(pattern);
-        }
-        if let Some(dimension) = &self.coalesce {
-            builder = builder.coalesce(dimension);
-        }
-        if let Some(threads) = self.threads {
-            builder = builder.threads(threads.get());
-        }
-        builder = self.allow.iter().copied().fold(builder, SeriesBuilder::allow);
-        builder.open(&self.paths).map_err(|error| match self.could_skip(&error) {
-            true => CommandError::BadFile(error),
-            false => error.into(),
-        })
-    }
-
-    /// Whether `--skip-bad-files` would get past the error.
-    fn could_skip(&self, error: &Error) -> bool {
-        let is_bad_file = match error {
-            Error::Io { cause, .. } => cause.kind() == ErrorKind::PermissionDenied,
-            Error::NotNetcdf { .. }
-            | Error::Truncated { .. }
-            | Error::Damaged { .. }
-            | Error::BeingWritten { .. } => true,
-            _ => false,
-        };
-        let is_only_path = matches!(&self.paths[..], [only] if error.path() == Some(only));
-        is_bad_file && !is_only_path && !self.skip_bad_files
+        self.series.open(|builder, paths| builder.open(paths))
     }
 
     pub fn variable(&self, series: &Series) -> Result<VariableInfo, CommandError> {
@@ -288,7 +200,7 @@ impl Options {
         if let Some(reads) = self.reads {
             builder = builder.reads(reads.get());
         }
-        if let Some(threads) = self.threads {
+        if let Some(threads) = self.series.threads {
             builder = builder.threads(threads.get());
         }
         if let Some(bytes) = self.memory {

@@ -1,8 +1,13 @@
 //! Parses and formats the ranges, sizes and numbers of the command line.
 
+#[path = "../../util/size.rs"]
+mod size;
+
 use std::ops::RangeInclusive;
 
 use ncfeed::Span;
+
+pub use self::size::parse_size;
 
 /// `A:B[:S]`, as in Python.
 pub fn parse_span(text: &str) -> Result<Span, &'static str> {
@@ -23,23 +28,6 @@ pub fn parse_span(text: &str) -> Result<Span, &'static str> {
 pub fn parse_selection(text: &str) -> Result<(String, Span), &'static str> {
     let (dimension, indices) = text.rsplit_once('=').ok_or("expected DIM=A:B, such as lev=0:40")?;
     Ok((dimension.into(), parse_span(indices)?))
-}
-
-/// Bytes, with a unit such as `M`, `MiB` (both 2^20) or `MB` (10^6).
-pub fn parse_size(text: &str) -> Result<usize, &'static str> {
-    const EXPECTED: &str = "expected a size such as 512M, 2GiB or 1.5GB";
-    let text = text.to_ascii_lowercase();
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let scale = ["k", "m", "g", "t"].iter().zip(1..).find_map(|(prefix, power)| {
-        match unit.strip_prefix(prefix)? {
-            "" | "ib" => Some(1024f64.powi(power)),
-            "b" => Some(1000f64.powi(power)),
-            _ => None,
-        }
-    });
-    let scale = scale.or(matches!(unit, "" | "b").then_some(1.0)).ok_or(EXPECTED)?;
-    let number = number.trim().parse::<f64>().ok().ok_or(EXPECTED)?;
-    Some((number * scale) as usize).filter(|&bytes| bytes > 0).ok_or(EXPECTED)
 }
 
 /// Formats a size with a unit, in powers of 1000.

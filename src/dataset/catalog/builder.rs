@@ -1,26 +1,24 @@
 //! Builds a series: sets its options, scans its files in parallel, and puts them in order.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use super::dating::{DatingOptions, find_time_var, no_time_var};
-use super::discover::expand;
 use super::duplicates::drop_duplicates;
 use super::file_order::{check_names_fit, sort_by_time};
 use super::options::{Allow, SeriesBuilder};
+use super::origin::Origin;
 use super::scan::Scan;
 use super::scanned_file::ScannedFile;
-use super::series::Series;
 use super::skipped::Skipped;
 use crate::dataset::cf::StepDim;
-use crate::format::Scanner;
-use crate::store::{descriptors, retry};
+use crate::format::{ScanOptions, Scanner};
+use crate::store::{CancelFlag, FileLocation, retry};
 use crate::util::parallel;
-use crate::{Error, Reader, Result};
+use crate::{Error, Reader, Result, StorageOptions};
 
 /// More threads than this stop helping.
-const MAX_SCAN_THREADS: usize = 64;
+const MAX_SCAN_THREADS: usize = 256;
 
 /// What a scanning thread keeps from one file to the next, to share equal metadata between them.
 #[derive(Default)]
@@ -84,10 +82,10 @@ impl SeriesBuilder {
         Self { keep_order, ..self }
     }
 
-    /// How many files are scanned at once. One for each core by default, at most 64, and fewer if
-    /// the process has few file descriptors left.
+    /// How many files are scanned at once. By default one for each core up to 64, or 128 if files are
+    /// remote. At most 256, and fewer if the process has few file descriptors left.
     pub fn threads(self, threads: usize) -> Self {
-        Self { threads: threads.min(MAX_SCAN_THREADS), ..self }
+        Self { threads: Some(threads.min(MAX_SCAN_THREADS)), ..self }
     }
 
     /// Allows one more kind of difference between the files.
@@ -97,34 +95,48 @@ impl SeriesBuilder {
     }
 
     /// Whether a file that is damaged, cut short or unreadable is left out, with a warning, rather
-    /// than being an error. [`Series::skipped`] lists those files.
+    /// than being an error. [`Series::skipped`](crate::Series::skipped) lists those files.
     pub fn skip_bad_files(self, skip_bad_files: bool) -> Self {
         Self { skip_bad_files, ..self }
     }
 
-    /// Once `flag` is set, the scan stops at its next file with [`Error::Cancelled`].
-    pub fn cancel_on(self, flag: Arc<AtomicBool>) -> Self {
-        Self { cancelled: Some(flag), ..self }
+    /// How URLs are reached.
+    pub fn storage(self, storage: StorageOptions) -> Self {
+        Self { storage, ..self }
     }
 
-    /// Scans files, folders and globs.
-    pub fn open(self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Series> {
+    /// Once `flag` is set, the scan stops at its next file with [`Error::Cancelled`].
+    pub fn cancel_on(self, flag: Arc<AtomicBool>) -> Self {
+        Self { cancel: CancelFlag(flag), ..self }
+    }
+
+    /// Scans the files, but for those of which `find_scanned` has a scan that is still true.
+    /// `with_coordinates` also reads their short coordinates.
+    pub(in crate::dataset) fn scan(
+        self,
+        origin: Origin,
+        locations: &[FileLocation],
+        with_coordinates: bool,
+        find_scanned: impl Fn(&FileLocation) -> Option<Arc<ScannedFile>> + Sync,
+    ) -> Result<Scan> {
         let dating = DatingOptions::new(&self)?;
-        let expanded = paths.into_iter().map(|path| expand(path.as_ref()));
-        let paths = expanded.collect::<Result<Vec<_>>>()?.concat();
-        if paths.is_empty() {
+        if locations.is_empty() {
             return Err(Error::InvalidArgument("a series needs at least one file".into()));
         }
-        // A single file has no other grid to be compared with.
-        let with_coordinates = paths.len() > 1;
-        let scan_file = |path: &PathBuf, state: &mut ThreadState| {
-            self.scan_file(path, &dating, with_coordinates, state)
+        let scan_file = |location: &FileLocation, state: &mut ThreadState| {
+            if self.cancel.is_cancelled() {
+                return Err(Error::Cancelled);
+            }
+            match find_scanned(location) {
+                Some(scanned) => Ok(ScanOutcome::Scanned(scanned)),
+                None => self.scan_file(location, &dating, with_coordinates, state),
+            }
         };
 
         let mut files = Vec::new();
         let mut errors = Vec::new();
-        let threads = self.threads.min(descriptors::max_open_files());
-        for outcome in parallel::map(&paths, threads, scan_file)? {
+        let threads = self.scan_threads(locations.iter().any(FileLocation::is_remote));
+        for outcome in parallel::map(locations, threads, scan_file)? {
             match outcome {
                 ScanOutcome::Scanned(scanned) => files.push(scanned),
                 ScanOutcome::Skipped(error) => errors.push(error),
@@ -147,7 +159,7 @@ impl SeriesBuilder {
             && !files.iter().any(|scanned| has_dimension(scanned, name))
         {
             let detail = format!("no variable has a dimension {name:?} to step along");
-            return Err(Error::mismatch(&paths[0], detail));
+            return Err(Error::mismatch(&locations[0].path, detail));
         }
         if let Some(name) = &self.coalesce {
             check_coalesced_dimension(&files, name)?;
@@ -159,29 +171,31 @@ impl SeriesBuilder {
         if !self.keep_order {
             sort_by_time(&mut files, self.time_var.is_some() || self.time_from_name.is_some());
         }
-        let scan = Scan {
+        Ok(Scan {
             prefix: String::new(),
             files: files.into(),
             skipped: errors.into_iter().map(Skipped::whole_file).collect(),
             options: self,
+            origin,
             kept_times: None,
             lookups: Arc::default(),
-        };
-        Ok(Series { scans: [scan].into() })
+        })
     }
 
     fn scan_file(
         &self,
-        path: &Path,
+        location: &FileLocation,
         dating: &DatingOptions<'_>,
         with_coordinates: bool,
         state: &mut ThreadState,
     ) -> Result<ScanOutcome> {
-        if self.is_cancelled() {
-            return Err(Error::Cancelled);
-        }
+        let options = ScanOptions {
+            reader: self.reader,
+            allows_touched: self.allows(Allow::Touched),
+            cancel: self.cancel.clone(),
+        };
         let result = retry::with_reopening(|| {
-            let open = state.scanner.scan(path, self.reader, self.allows(Allow::Touched))?;
+            let open = state.scanner.scan(location, &options)?;
             ScannedFile::new(&open, dating, with_coordinates, state.previous.as_deref())
         });
         match result {

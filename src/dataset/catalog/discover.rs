@@ -1,4 +1,4 @@
-//! Expands a path, a folder or a glob into a list of files.
+//! Expands a path, a folder or a glob, local or remote, into a list of files.
 
 use std::cmp::Ordering;
 use std::collections::HashSet;
@@ -6,17 +6,58 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use super::options::SeriesBuilder;
 use super::wildcards;
-use crate::format::looks_like_netcdf;
+use crate::format::{has_netcdf_extension, looks_like_netcdf};
 use crate::store::retry::with_reopening;
+use crate::store::{FileLocation, Stores, is_url, without_file_scheme};
+use crate::util::parallel;
 use crate::{Error, Result};
 
 const ARCHIVE_EXTENSIONS: [&str; 5] = ["gz", "bz2", "xz", "zst", "zip"];
 
-/// The files that `path` stands for, in natural order. A path that exists is never taken for a glob.
-pub(super) fn expand(path: &Path) -> Result<Vec<PathBuf>> {
+/// The files that `path` stands for, in natural order.
+pub(crate) fn expand(
+    path: &Path,
+    stores: &Stores,
+    options: &SeriesBuilder,
+) -> Result<Vec<FileLocation>> {
+    let path = without_file_scheme(path);
+    let given = stores.locate(&path)?;
+    let is_remote = is_url(&path);
+    let candidates = match is_remote {
+        // This saves a listing for each of many files. A slash at the end makes any name a prefix.
+        true if names_one_object(&given.path) => None,
+        true => stores.list(&path, &options.cancel)?,
+        false => list_local(&path)?,
+    };
+    let Some(candidates) = candidates else { return Ok(vec![given]) };
+
+    let threads = if is_remote { options.scan_threads(true) } else { 1 };
+    let sniff = |file: &FileLocation, (): &mut ()| match options.cancel.is_cancelled() {
+        true => Err(Error::Cancelled),
+        false => Ok(!is_index(&file.path) && looks_like_netcdf(file)),
+    };
+    let are_netcdf = parallel::map(&candidates, threads, sniff)?;
+    let mut files = files_of_series(candidates, &are_netcdf);
+    files.sort_by(|a, b| natural_order(&a.path, &b.path));
+    if files.is_empty() { Err(Error::NoFiles { path: given.path }) } else { Ok(files) }
+}
+
+/// Whether the path has the extension of an index.
+pub(crate) fn is_index(path: &Path) -> bool {
+    path.extension() == Some("ncfeed".as_ref())
+}
+
+fn names_one_object(url: &Path) -> bool {
+    let text = url.to_string_lossy();
+    has_netcdf_extension(url) && !text.ends_with('/') && !wildcards::has_wildcard(&text)
+}
+
+/// `None` if the path is neither a folder nor a glob. A path that exists is never taken for a glob.
+fn list_local(path: &Path) -> Result<Option<Vec<FileLocation>>> {
     let glob = path.to_str().filter(|text| wildcards::has_wildcard(text) && !path.exists());
-    let candidates = match glob {
+    let paths = match glob {
         Some(glob) => {
             let mut matches = with_reopening(|| wildcards::matches(glob))?;
             matches.retain(|path| !path.is_dir());
@@ -25,20 +66,29 @@ pub(super) fn expand(path: &Path) -> Result<Vec<PathBuf>> {
         None if path.is_dir() => {
             with_reopening(|| visible_files(path).map_err(|cause| Error::io(path, cause)))?
         }
-        None => return Ok(vec![path.into()]),
+        None => return Ok(None),
     };
-    let (mut files, not_netcdf): (Vec<_>, Vec<_>) =
-        candidates.into_iter().partition(|path| looks_like_netcdf(path));
-    if !not_netcdf.is_empty() {
-        // An empty `wrfout_d01_..._06` beside `wrfout_d01_..._00` is a lost step. It stays in the
-        // list, so that the scan reports it.
-        let patterns: HashSet<_> = files.iter().map(|path| name_pattern(path)).collect();
-        let belongs_to_series =
-            |path: &PathBuf| patterns.contains(&name_pattern(path)) || is_unextracted_archive(path);
-        files.extend(not_netcdf.into_iter().filter(belongs_to_series));
+    paths.iter().map(|path| FileLocation::local(path)).collect::<Result<_>>().map(Some)
+}
+
+/// The NetCDF files, and the others whose names show that they should have been.
+fn files_of_series(candidates: Vec<FileLocation>, are_netcdf: &[bool]) -> Vec<FileLocation> {
+    if !are_netcdf.contains(&false) {
+        return candidates;
     }
-    files.sort_by(|a, b| natural_order(a, b));
-    if files.is_empty() { Err(Error::NoFiles { path: path.into() }) } else { Ok(files) }
+    let marked = || candidates.iter().zip(are_netcdf);
+    let netcdf_paths =
+        || marked().filter(|(_, is_netcdf)| **is_netcdf).map(|(file, _)| &*file.path);
+    let extracted: HashSet<&Path> = netcdf_paths().collect();
+    // An empty `wrfout_d01_..._06` beside `wrfout_d01_..._00` is a lost step. It stays in the
+    // list, so that the scan reports it.
+    let patterns: HashSet<_> = netcdf_paths().map(name_pattern).collect();
+    let belongs = |(file, is_netcdf): &(&FileLocation, &bool)| {
+        **is_netcdf
+            || patterns.contains(&name_pattern(&file.path))
+            || is_unextracted_archive(file, &extracted)
+    };
+    marked().filter(belongs).map(|(file, _)| file.clone()).collect()
 }
 
 fn visible_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
@@ -52,11 +102,13 @@ fn visible_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 /// True for `a.nc.gz` where there is no `a.nc`.
-fn is_unextracted_archive(path: &Path) -> bool {
-    let is_archive =
-        ARCHIVE_EXTENSIONS.iter().any(|extension| path.extension() == Some(extension.as_ref()));
-    let extracted = path.with_extension("");
-    is_archive && !extracted.exists() && looks_like_netcdf(&extracted)
+fn is_unextracted_archive(file: &FileLocation, netcdf_paths: &HashSet<&Path>) -> bool {
+    let has_extension = |extension: &&str| file.path.extension() == Some(extension.as_ref());
+    let extracted = file.path.with_extension("");
+    ARCHIVE_EXTENSIONS.iter().any(has_extension)
+        && has_netcdf_extension(&extracted)
+        && !netcdf_paths.contains(&*extracted)
+        && !extracted.exists()
 }
 
 /// A file's name with every digit set to zero. Files that differ only in their date share it.

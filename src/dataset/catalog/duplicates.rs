@@ -42,10 +42,14 @@ pub(super) fn drop_duplicates(files: &mut Vec<Arc<ScannedFile>>) {
 }
 
 fn identity(scanned: &ScannedFile) -> Identity {
+    let path = &scanned.metadata.absolute;
+    // Objects with equal contents have equal versions, but are copies, and not links.
+    if scanned.metadata.is_remote() {
+        return Identity::Entry(path.clone());
+    }
     if let Some(times) = scanned.primary_times() {
         return Identity::FirstTime(times.first);
     }
-    let path = &scanned.metadata.absolute;
     let resolved = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
     Identity::Entry(resolved().unwrap_or_else(|| path.clone()))
 }

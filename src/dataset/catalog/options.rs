@@ -1,12 +1,13 @@
 //! The options that a series is opened with, and keeps. `builder.rs` has the methods that set them.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-
-use crate::Reader;
 use crate::dataset::cf::StepDim;
+use crate::store::{CancelFlag, descriptors};
 use crate::util::cores::default_threads;
 use crate::util::names::named;
+use crate::{Reader, StorageOptions};
+
+/// A scan of a remote file waits for most of its time.
+const REMOTE_SCAN_THREADS: usize = 128;
 
 /// A difference between a series' files that is an error unless it is allowed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -41,10 +42,11 @@ pub struct SeriesBuilder {
     pub(in crate::dataset) drop_repeats: bool,
     pub(in crate::dataset) valid_range: bool,
     pub(in crate::dataset) keep_order: bool,
-    pub(in crate::dataset) threads: usize,
+    pub(in crate::dataset) threads: Option<usize>,
     pub(in crate::dataset) allowed: Vec<Allow>,
     pub(in crate::dataset) skip_bad_files: bool,
-    pub(in crate::dataset) cancelled: Option<Arc<AtomicBool>>,
+    pub(in crate::dataset) storage: StorageOptions,
+    pub(in crate::dataset) cancel: CancelFlag,
 }
 
 impl SeriesBuilder {
@@ -59,10 +61,11 @@ impl SeriesBuilder {
             drop_repeats: false,
             valid_range: true,
             keep_order: false,
-            threads: default_threads(),
+            threads: None,
             allowed: Vec::new(),
             skip_bad_files: false,
-            cancelled: None,
+            storage: StorageOptions::default(),
+            cancel: CancelFlag::default(),
         }
     }
 
@@ -70,7 +73,40 @@ impl SeriesBuilder {
         self.allowed.contains(&difference)
     }
 
-    pub(super) fn is_cancelled(&self) -> bool {
-        self.cancelled.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed))
+    /// How many files are read at once.
+    pub(in crate::dataset) fn scan_threads(&self, has_remote_files: bool) -> usize {
+        let default = || if has_remote_files { REMOTE_SCAN_THREADS } else { default_threads() };
+        self.threads.unwrap_or_else(default).min(descriptors::max_open_files())
+    }
+
+    /// Whether a file that was scanned with `other` options would be scanned the same with these.
+    pub(in crate::dataset) fn scans_like(&self, other: &Self) -> bool {
+        self.reader == other.reader
+            && self.step_dim == other.step_dim
+            && self.time_var == other.time_var
+            && self.time_from_name == other.time_from_name
+    }
+
+    /// These options, and those of an index wherever these have their defaults.
+    pub(in crate::dataset) fn or_saved(mut self, saved: &Self) -> Self {
+        if self.reader == Reader::Auto {
+            self.reader = saved.reader;
+        }
+        if self.step_dim == StepDim::Auto {
+            self.step_dim = saved.step_dim.clone();
+        }
+        if self.time_var.is_none() && self.time_from_name.is_none() {
+            self.time_var = saved.time_var.clone();
+            self.time_from_name = saved.time_from_name.clone();
+        }
+        self.coalesce = self.coalesce.or_else(|| saved.coalesce.clone());
+        self.align |= saved.align;
+        self.drop_repeats |= saved.drop_repeats;
+        self.valid_range &= saved.valid_range;
+        self.keep_order |= saved.keep_order;
+        self.skip_bad_files |= saved.skip_bad_files;
+        self.allowed.retain(|difference| !saved.allows(*difference));
+        self.allowed.extend(&saved.allowed);
+        self
     }
 }

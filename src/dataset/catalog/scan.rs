@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use super::file_sets::FileSets;
 use super::file_variable::FileVariable;
 use super::options::SeriesBuilder;
+use super::origin::Origin;
 use super::scanned_file::ScannedFile;
 use super::skipped::Skipped;
 use super::steps::Steps;
@@ -21,6 +22,7 @@ pub(crate) struct Scan {
     pub files: Arc<[Arc<ScannedFile>]>,
     pub skipped: Vec<Skipped>,
     pub options: SeriesBuilder,
+    pub origin: Origin,
     /// After a join on common times, the only times whose steps count.
     pub kept_times: Option<Arc<HashSet<Time>>>,
     pub lookups: Arc<Lookups>,

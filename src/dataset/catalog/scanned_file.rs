@@ -203,6 +203,16 @@ impl ScannedFile {
                 return Err(Error::Changed { path: self.path().into() });
             }
         }
+        // An object that an index lists may be a copy of the scanned one, so it has no ETag to vouch for it.
+        if self.metadata.is_remote() {
+            let coordinates = Arc::clone(&self.coordinates.lock());
+            for CachedCoordinate { index, values } in coordinates.iter() {
+                let now = read_coordinate(open, *index)?;
+                if bytemuck::cast_slice::<_, u64>(&now) != bytemuck::cast_slice::<_, u64>(values) {
+                    return Err(Error::Changed { path: self.path().into() });
+                }
+            }
+        }
         Ok(())
     }
 }

@@ -119,6 +119,10 @@ impl Steps {
         self.files.iter().map(FileVariable::path)
     }
 
+    pub(crate) fn has_remote_files(&self) -> bool {
+        self.files.iter().any(|file| file.scanned.metadata.is_remote())
+    }
+
     /// The path of the file with this number in [`Self::paths`].
     pub fn path(&self, file: usize) -> Option<&Path> {
         self.files.get(file).map(FileVariable::path)

@@ -1,13 +1,23 @@
-//! Converts the records of version 1 to those of version 2. Steps, times and order stay as they were saved.
+//! Converts the records of each version to those of the next. Steps, times and order stay as they were saved.
 
 use std::rc::Rc;
 
 use super::sharing::SharedValues;
-use super::{v1, v2};
+use super::{v1, v2, v3};
 
 pub(super) fn from_version_1(payload: v1::Payload) -> v2::Payload {
     let mut migrator = Migrator::default();
     Rc::new(Rc::unwrap_or_clone(payload).into_iter().map(|scan| migrator.scan(scan)).collect())
+}
+
+/// Version 2 did not keep the folders and globs that were opened, so the files stand for them.
+pub(super) fn from_version_2(scans: v2::Payload) -> v3::Payload {
+    let origin = |scan: &v2::Scan| v3::Origin {
+        sources: scan.files.iter().map(|file| file.metadata.absolute_path.clone()).collect(),
+        storage: Vec::new(),
+        accepts_copies: false,
+    };
+    v3::Payload { origins: scans.iter().map(origin).collect(), scans }
 }
 
 #[derive(Default)]

@@ -1,4 +1,4 @@
-//! Converts the records of version 2 to a series, and refuses records that contradict themselves.
+//! Converts the records of version 3 to a series, and refuses records that contradict themselves.
 //!
 //! Other code relies on the invariants of a scan, such as indices being in range. A function here
 //! returns `None` for a record that breaks one.
@@ -10,29 +10,60 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::sharing::SharedValues;
-use super::v2;
+use super::{v2, v3};
 use crate::codec::Codec;
 use crate::dataset::catalog::{
-    Allow, CachedCoordinate, DecodedTimes, Scan, ScannedFile, Series, SeriesBuilder, Skipped,
-    Stepping, TimeEntry,
+    Allow, CachedCoordinate, DecodedTimes, Origin, Scan, ScannedFile, Series, SeriesBuilder,
+    Skipped, Source, Stepping, TimeEntry,
 };
 use crate::dataset::cf::{Calendar, StepDim, Time, TimeSource};
 use crate::decode::Number;
 use crate::format::{FileMetadata, codec_of_filter};
 use crate::layout::{Attribute, Dimension, Format, Header, Route, Variable};
-use crate::store::FileVersion;
-use crate::{DType, Error, Reader};
+use crate::store::{FileVersion, Saving, Stores};
+use crate::{DType, Error, Reader, StorageOptions};
 
-pub(super) fn from_records(payload: v2::Payload) -> Option<Series> {
-    let scans: Arc<[Scan]> = Restorer::default().shared_list(payload, Restorer::scan)?;
-    (!scans.is_empty()).then_some(Series { scans })
+/// The `storage` options come before those that were saved.
+pub(super) fn from_records(payload: v3::Payload, storage: &StorageOptions) -> Option<Series> {
+    if payload.scans.is_empty() || payload.scans.len() != payload.origins.len() {
+        return None;
+    }
+    let mut restorer = Restorer::default();
+    let mut scans = Vec::new();
+    for (scan, origin) in Rc::unwrap_or_clone(payload.scans).into_iter().zip(payload.origins) {
+        let storage = storage_options(storage, &origin.storage, Saving::Series)?;
+        let stores = Stores::new(&storage);
+        scans.push(restorer.scan(scan, origin, storage, stores)?);
+    }
+    Some(Series { scans: scans.into() })
+}
+
+/// One scan, whose files are reached through `stores`.
+pub(super) fn scan_from_records(
+    scan: v2::Scan,
+    origin: v3::Origin,
+    stores: &Stores,
+) -> Option<Scan> {
+    Restorer::default().scan(scan, origin, StorageOptions::default(), stores.clone())
+}
+
+pub(super) fn storage_options(
+    given: &StorageOptions,
+    saved: &[v3::StorageOption],
+    saving: Saving,
+) -> Option<StorageOptions> {
+    given.or_saved(saved.iter().map(|option| (&*option.key, &*option.value)), saving)
 }
 
 /// Converts the records that are, or contain, an `Rc`.
 #[derive(Default)]
 struct Restorer {
     converted: SharedValues,
-    /// Whether the scan that is being converted has [`Allow::Touched`].
+}
+
+/// What the files of one scan have in common.
+struct ScanContext<'a> {
+    origin: &'a Origin,
     allows_touched: bool,
 }
 
@@ -67,7 +98,13 @@ impl Restorer {
         })
     }
 
-    fn scan(&mut self, record: v2::Scan) -> Option<Scan> {
+    fn scan(
+        &mut self,
+        record: v2::Scan,
+        origin: v3::Origin,
+        storage: StorageOptions,
+        stores: Stores,
+    ) -> Option<Scan> {
         if record.files.is_empty() {
             return None;
         }
@@ -77,23 +114,35 @@ impl Restorer {
             })?),
             None => None,
         };
-        let options = options(record.options);
-        self.allows_touched = options.allows(Allow::Touched);
+        let options = options(record.options).storage(storage);
+        let sources = origin.sources.into_iter().map(Source::restored).collect();
+        let origin = Origin { stores, sources, accepts_copies: origin.accepts_copies };
+        let context =
+            ScanContext { origin: &origin, allows_touched: options.allows(Allow::Touched) };
+        let files = self.shared_list(record.files, |restorer, file| {
+            restorer.shared(file, |restorer, file| restorer.file(file, &context))
+        })?;
         Some(Scan {
             prefix: record.prefix,
-            files: self
-                .shared_list(record.files, |restorer, file| restorer.shared(file, Self::file))?,
+            files,
             skipped: record.skipped.into_iter().map(skipped_file).collect(),
             options,
+            origin,
             kept_times,
             lookups: Arc::default(),
         })
     }
 
-    fn file(&mut self, record: v2::ScannedFile) -> Option<Arc<ScannedFile>> {
+    fn file(
+        &mut self,
+        record: v2::ScannedFile,
+        context: &ScanContext<'_>,
+    ) -> Option<Arc<ScannedFile>> {
         let time_entries = record.time_entries.into_iter().map(time_entry);
         let file = ScannedFile {
-            metadata: self.shared(record.metadata, Self::metadata)?,
+            metadata: self.shared(record.metadata, |restorer, metadata| {
+                restorer.metadata(metadata, context)
+            })?,
             stepping: self.shared_list(record.stepping, |_, item| Some(stepping(item)))?,
             time_entries: time_entries.collect::<Option<_>>()?,
             primary_time_entry: record.primary_time_entry,
@@ -108,17 +157,25 @@ impl Restorer {
         Some(CachedCoordinate { index: record.index, values })
     }
 
-    fn metadata(&mut self, record: v2::FileMetadata) -> Option<Arc<FileMetadata>> {
+    fn metadata(
+        &mut self,
+        record: v2::FileMetadata,
+        context: &ScanContext<'_>,
+    ) -> Option<Arc<FileMetadata>> {
         let variables = self.shared_list(record.variables, |restorer, variable| {
             restorer.shared(variable, Self::variable)
         })?;
-        Some(Arc::new(FileMetadata::restored(
-            record.path,
-            record.absolute_path,
+        let version = file_version(record.version);
+        let location =
+            context.origin.stores.restore(record.path, record.absolute_path, version).ok()?;
+        // A copy of an object has another ETag, so an archive that has moved would be refused whole.
+        let may_be_copy = context.origin.accepts_copies && location.is_remote();
+        Some(Arc::new(FileMetadata::new(
+            location,
             Header::with_shared(format(record.format), variables),
             reader(record.read_path),
-            file_version(record.version),
-            self.allows_touched,
+            version,
+            context.allows_touched || may_be_copy,
         )))
     }
 
@@ -165,7 +222,7 @@ fn skipped_file(record: v2::SkippedFile) -> Skipped {
 }
 
 /// Options that belong to the process, such as the number of threads, get their defaults.
-fn options(record: v2::Options) -> SeriesBuilder {
+pub(super) fn options(record: v2::Options) -> SeriesBuilder {
     SeriesBuilder {
         reader: reader(record.read_path),
         step_dim: step_dim(record.step_dim),
@@ -288,7 +345,7 @@ fn format(record: v2::Format) -> Format {
     }
 }
 
-fn file_version(record: v2::FileVersion) -> FileVersion {
+pub(super) fn file_version(record: v2::FileVersion) -> FileVersion {
     FileVersion {
         inode: record.inode,
         created_nanos: record.created_nanos,

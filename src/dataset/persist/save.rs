@@ -1,11 +1,11 @@
-//! Converts a series to the records of version 2.
+//! Converts a series to the records of version 3.
 
 use std::collections::HashSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use super::sharing::SharedValues;
-use super::v2;
+use super::{v2, v3};
 use crate::codec::Codec;
 use crate::dataset::catalog::{
     Allow, CachedCoordinate, Scan, ScannedFile, Series, SeriesBuilder, Skipped, Stepping, TimeEntry,
@@ -14,12 +14,29 @@ use crate::dataset::cf::{Calendar, StepDim, Time, TimeSource};
 use crate::decode::Number;
 use crate::format::FileMetadata;
 use crate::layout::{Attribute, Dimension, Format, Route, Variable};
-use crate::store::FileVersion;
+use crate::store::{FileVersion, Saving};
 use crate::util::escape::format_escaped;
-use crate::{DType, Reader};
+use crate::{DType, Reader, StorageOptions};
 
-pub(super) fn to_records(series: &Series) -> v2::Payload {
-    Saver::default().shared_list(&series.scans, Saver::scan)
+pub(super) fn to_records(series: &Series) -> v3::Payload {
+    v3::Payload {
+        scans: Saver::default().shared_list(&series.scans, Saver::scan),
+        origins: series.scans.iter().map(origin).collect(),
+    }
+}
+
+fn origin(scan: &Scan) -> v3::Origin {
+    v3::Origin {
+        sources: scan.origin.sources.iter().map(|source| source.absolute.clone()).collect(),
+        storage: storage_options(&scan.options.storage, Saving::Series),
+        accepts_copies: scan.origin.accepts_copies,
+    }
+}
+
+pub(super) fn storage_options(options: &StorageOptions, saving: Saving) -> Vec<v3::StorageOption> {
+    let record =
+        |(key, value): (&str, &str)| v3::StorageOption { key: key.into(), value: value.into() };
+    options.saved(saving).map(record).collect()
 }
 
 /// Converts the values that are, or contain, an `Arc`.

@@ -17,6 +17,10 @@ fn fixture(name: &str) -> Series {
     Series::from_bytes(&bytes).unwrap()
 }
 
+fn restore_version_2(records: v2::Payload) -> Option<Series> {
+    restore::from_records(migrate::from_version_2(records), &Default::default())
+}
+
 fn file<'a>(series: &'a Series, path: &str) -> &'a FileMetadata {
     let mut files = series.scans[0].files.iter().map(|scanned| &*scanned.metadata);
     files.find(|metadata| metadata.path == Path::new(path)).unwrap()
@@ -111,7 +115,7 @@ fn shared_values_are_restored_as_one_copy() {
 
 /// A payload whose first variable has this stored type, in a file without a creation time.
 fn payload_with(dtype: v2::DType) -> Vec<u8> {
-    let mut payload = save::to_records(&fixture("hdf5"));
+    let mut payload = save::to_records(&fixture("hdf5")).scans;
     let files = Rc::make_mut(&mut Rc::make_mut(&mut payload)[0].files);
     let metadata = Rc::make_mut(&mut Rc::make_mut(&mut files[0]).metadata);
     Rc::make_mut(&mut Rc::make_mut(&mut metadata.variables)[0]).dtype = Some(dtype);
@@ -122,8 +126,8 @@ fn payload_with(dtype: v2::DType) -> Vec<u8> {
         modified_seconds: -2,
         modified_nanos: 4,
     };
-    assert_eq!(v2::serialize(&metadata.version), [2, 0, 4, 3, 8]);
-    v2::serialize(&payload)
+    assert_eq!(v1::serialize(&metadata.version), [2, 0, 4, 3, 8]);
+    v1::serialize(&payload)
 }
 
 /// No fixture stores 16-bit floats, and the fixtures' file system records creation times.
@@ -131,17 +135,17 @@ fn payload_with(dtype: v2::DType) -> Vec<u8> {
 fn values_that_no_fixture_holds_keep_their_encoding() {
     assert_eq!([v1::DType::F16, v1::DType::Bf16].map(|dtype| v1::serialize(&dtype)), [[20], [22]]);
     let bytes = payload_with(v2::DType::F16);
-    let series = restore::from_records(v2::deserialize(&bytes).unwrap()).unwrap();
+    let series = restore_version_2(v2::deserialize(&bytes).unwrap()).unwrap();
     let metadata = &series.scans[0].files[0].metadata;
     assert_eq!(metadata.header.variables[0].dtype, Some(DType::F16));
     assert_eq!(metadata.version.created_nanos, None);
-    assert_eq!(v2::serialize(&save::to_records(&series)), bytes);
+    assert_eq!(v1::serialize(&save::to_records(&series).scans), bytes);
 }
 
 #[test]
 fn bf16_is_refused_as_a_stored_type() {
     let records = v2::deserialize(&payload_with(v2::DType::Bf16)).unwrap();
-    assert!(restore::from_records(records).is_none());
+    assert!(restore_version_2(records).is_none());
 }
 
 #[test]
@@ -164,12 +168,12 @@ fn saved_times_in(folder: &Path, inode_offset: u64) -> Series {
         let metadata = Rc::make_mut(&mut Rc::make_mut(file).metadata);
         let copy = folder.join(metadata.path.file_name().unwrap());
         fs::copy(Path::new("tests/fixtures").join(&metadata.path), &copy).unwrap();
-        let current = save::to_records(&Series::open(&copy).unwrap());
+        let current = save::to_records(&Series::open(&copy).unwrap()).scans;
         metadata.version = current[0].files[0].metadata.version.clone();
         metadata.version.inode += inode_offset;
         metadata.absolute_path = copy;
     }
-    restore::from_records(migrate::from_version_1(records)).unwrap()
+    restore_version_2(migrate::from_version_1(records)).unwrap()
 }
 
 #[test]

@@ -8,23 +8,27 @@ use super::levels::LevelDimension;
 use super::moments::{Moments, PlaneSummary};
 use super::record::{ChannelEntry, Statistics, StatisticsData, Weights};
 use crate::decode::{Decoding, Transform};
-use crate::format::{Contents, NewFile, NewVariable, OpenFile, Scanner, limits, read_slices};
+use crate::format::{
+    Contents, NewFile, NewVariable, OpenFile, ScanOptions, Scanner, limits, read_slices,
+};
 use crate::layout::{Attribute, Slice};
-use crate::{DType, Error, Reader, Result};
+use crate::store::Stores;
+use crate::{DType, Error, Reader, Result, StorageOptions};
 
 const VERSION_ATTRIBUTE: &str = "ncfeed_statistics_version";
 const VERSION: i32 = 1;
 
 impl Statistics {
-    /// Writes a small NetCDF file, which [`Self::load`] and other programs read.
+    /// Writes a small NetCDF file, which [`Self::load`] and other programs read. It appears whole or
+    /// not at all. A URL is reached with the default [`StorageOptions`].
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
-        std::fs::write(path, self.to_bytes()).map_err(|cause| Error::io(path, cause))
+        Stores::new(&StorageOptions::default()).write(path.as_ref(), self.to_bytes())
     }
 
     /// Reads a file that [`Self::save`] wrote. The result has the same bits, and still merges.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        restore(&Scanner::default().scan(path.as_ref(), Reader::Direct, false)?)
+        let location = Stores::new(&StorageOptions::default()).locate(path.as_ref())?;
+        restore(&Scanner::default().scan(&location, &ScanOptions::with_reader(Reader::Direct))?)
     }
 
     /// The contents of the file that [`Self::save`] writes.

@@ -67,7 +67,8 @@ pub(super) fn check(files: &[FileVariable], options: &SeriesBuilder) -> Result<(
         let Comparison { coordinate, reference } = comparison;
         check_values(coordinate, &references[*reference], &reference_values[*reference], options)
     };
-    parallel::map(&comparisons, options.threads, compare).map(drop)
+    let has_remote_files = files.iter().any(|file| file.scanned.metadata.is_remote());
+    parallel::map(&comparisons, options.scan_threads(has_remote_files), compare).map(drop)
 }
 
 fn check_values(

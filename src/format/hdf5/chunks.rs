@@ -204,10 +204,8 @@ impl ChunkedDataset {
         if corner.len() != self.chunk_shape.len() || axes().any(|(index, len)| index % len != 0) {
             return fault("its chunk index has an entry off the grid");
         }
-        // A buffer for the chunk is made before it is decompressed, so a few bytes must not claim much.
         let codecs = self.variable.codecs.without(entry.filter_mask);
-        let is_too_short = codecs.max_decompressed_len(stored_len) < chunk_bytes;
-        if is_too_short || (codecs.only_shuffles() && stored_len != chunk_bytes) {
+        if !codecs.could_store(chunk_bytes, stored_len) {
             return fault("its chunk index has an entry of the wrong size");
         }
         // A flag of the newer layouts leaves edge chunks unfiltered, and the parser drops that flag.

@@ -29,6 +29,12 @@ pub(in crate::format) struct Dataset {
 enum Values {
     /// Contiguous, in the header, or never written.
     Whole(Storage),
+    /// Chunked, and an index has listed every chunk.
+    Listed {
+        chunks: ChunkTable,
+        /// With an empty table.
+        storage: Storage,
+    },
     Chunked {
         dataset: Box<ChunkedDataset>,
         index: Mutex<ChunkIndex>,
@@ -44,6 +50,17 @@ impl Dataset {
             return Err(Refusal::Unrecognised(format!("its dataset {name} cannot be found")));
         };
         parser.meter.guard(|| Self::new(parser, &object, variable))
+    }
+
+    /// A dataset whose whole storage is known, so that no metadata need be read.
+    pub fn listed(mut storage: Storage, is_big_endian: bool) -> Self {
+        let values = match &mut storage {
+            Storage::Chunked { table, .. } => {
+                Values::Listed { chunks: std::mem::take(table), storage }
+            }
+            _ => Values::Whole(storage),
+        };
+        Self { is_big_endian, values }
     }
 
     fn new(parser: &Parser, object: &Object, variable: &Arc<Variable>) -> Result<Self, Failure> {
@@ -122,6 +139,9 @@ impl Dataset {
     ) -> Result<Storage, Refusal> {
         let (dataset, index, unwritten) = match &self.values {
             Values::Whole(storage) => return Ok(storage.clone()),
+            Values::Listed { chunks, storage } => {
+                return Ok(listed_within(chunks, storage, bounds));
+            }
             Values::Chunked { dataset, index, unwritten } => (dataset, index, unwritten),
         };
         let chunks_in = |region: ChunkRegion| -> Result<ChunkTable, Refusal> {
@@ -147,7 +167,22 @@ impl Dataset {
             + match &self.values {
                 Values::Whole(Storage::Inline(data)) => data.len(),
                 Values::Whole(_) => 0,
+                Values::Listed { chunks, .. } => size_of_val(&chunks[..]),
                 Values::Chunked { index, .. } => index.lock().bytes(),
             }
     }
+}
+
+/// `storage`, with those of all its `chunks` that `bounds` touch.
+fn listed_within(chunks: &ChunkTable, storage: &Storage, bounds: &[Range<usize>]) -> Storage {
+    let mut storage = storage.clone();
+    let ends: Vec<usize> = bounds.iter().map(|range| range.end).collect();
+    if let Storage::Chunked { table, chunk_shape, .. } = &mut storage
+        && let Some(region) = ChunkRegion::covering(bounds, &ends, chunk_shape)
+    {
+        let from_first = &chunks[chunks.partition_point(|(corner, _)| *corner < region.first)..];
+        let up_to_last = from_first.iter().take_while(|(corner, _)| *corner <= region.last);
+        table.extend(up_to_last.filter(|(corner, _)| region.contains(corner)).cloned());
+    }
+    storage
 }

@@ -8,13 +8,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
 use super::failure::{Failure, attempt};
 use super::libhdf5::{self, Objects};
-use crate::store::FileVersion;
+use crate::store::{FileVersion, LocalCopy};
 use crate::{Error, Result};
 
 /// One for the process, as libhdf5's own table is. It is locked only under libhdf5's lock.
@@ -58,21 +59,42 @@ impl OpenFiles {
     }
 }
 
-pub(super) struct Handle {
-    key: u64,
+/// A file that libnetcdf can open.
+pub(in crate::format) struct LocalFile {
     /// libnetcdf takes a file by its name, which may come to name another file than the one that was checked.
     absolute: PathBuf,
-    checked: FileVersion,
+    pub checked: FileVersion,
+    /// Keeps the file, if it is a temporary copy.
+    copy: Option<Arc<LocalCopy>>,
+}
+
+impl LocalFile {
+    pub fn original(absolute: &Path, checked: FileVersion) -> Self {
+        Self { absolute: absolute.into(), checked, copy: None }
+    }
+
+    pub fn copy(copy: Arc<LocalCopy>) -> Self {
+        Self { absolute: copy.path.to_path_buf(), checked: copy.version, copy: Some(copy) }
+    }
+
+    pub fn is_copy(&self) -> bool {
+        self.copy.is_some()
+    }
+}
+
+pub(super) struct Handle {
+    key: u64,
+    file: LocalFile,
 }
 
 impl Handle {
-    pub fn new(absolute: &Path, checked: FileVersion) -> Self {
+    pub fn new(file: LocalFile) -> Self {
         static KEYS: AtomicU64 = AtomicU64::new(0);
-        Self { key: KEYS.fetch_add(1, Relaxed), absolute: absolute.into(), checked }
+        Self { key: KEYS.fetch_add(1, Relaxed), file }
     }
 
     pub fn absolute(&self) -> &Path {
-        &self.absolute
+        &self.file.absolute
     }
 
     /// Runs `work` on the open file. An error says that it could not read `what`.
@@ -85,13 +107,15 @@ impl Handle {
         self.guard(path, what, |open_files| {
             let (file, _) = match open_files.open.entry(self.key) {
                 Entry::Occupied(entry) => entry.into_mut(),
-                Entry::Vacant(entry) => match Objects::opened_by(|| netcdf::open(&self.absolute)) {
-                    (Ok(file), objects) => entry.insert((file, objects)),
-                    (Err(error), left_open) => {
-                        left_open.close();
-                        return Err(error);
+                Entry::Vacant(entry) => {
+                    match Objects::opened_by(|| netcdf::open(self.absolute())) {
+                        (Ok(file), objects) => entry.insert((file, objects)),
+                        (Err(error), left_open) => {
+                            left_open.close();
+                            return Err(error);
+                        }
                     }
-                },
+                }
             };
             work(file)
         })
@@ -112,7 +136,7 @@ impl Handle {
         libhdf5::quietly(|| {
             let mut open_files = OPEN_FILES.lock();
             let inode = self.check(path)?;
-            open_files.refuse_if_suspect(path, &self.absolute, inode)?;
+            open_files.refuse_if_suspect(path, self.absolute(), inode)?;
             let outcome = attempt(|| work(&mut open_files)).map_err(|failure| {
                 open_files.recover(self.key, inode, &failure);
                 failure.into_error(path, what)
@@ -124,10 +148,10 @@ impl Handle {
 
     /// libhdf5 reads zeros past the end of a file that has shrunk, and can loop on those for ever.
     fn check(&self, path: &Path) -> Result<Inode> {
-        let metadata = self.absolute.metadata().map_err(|cause| Error::io(path, cause))?;
+        let metadata = self.absolute().metadata().map_err(|cause| Error::io(path, cause))?;
         let inode = (metadata.dev(), metadata.ino());
         let now = FileVersion::from(metadata);
-        let is_same = now.is_same_file(&self.checked) && now.len >= self.checked.len;
+        let is_same = now.is_same_file(&self.file.checked) && now.len >= self.file.checked.len;
         is_same.then_some(inode).ok_or_else(|| Error::Changed { path: path.into() })
     }
 }
@@ -143,7 +167,7 @@ mod tests {
     use std::fs;
 
     use crate::Error;
-    use crate::format::libnetcdf::LibraryFile;
+    use crate::format::libnetcdf::{LibraryFile, LocalFile};
     use crate::store::{LocalStore, Store};
 
     #[test]
@@ -160,7 +184,8 @@ mod tests {
             copy(&path);
             let version = LocalStore.cache_tag(&path).unwrap().version;
             change();
-            assert!(matches!(LibraryFile::open(&path, &path, version), Err(Error::Changed { .. })));
+            let file = LocalFile::original(&path, version);
+            assert!(matches!(LibraryFile::open(&path, file), Err(Error::Changed { .. })));
         }
     }
 }

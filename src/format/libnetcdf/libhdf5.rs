@@ -217,6 +217,18 @@ pub(super) fn version() -> String {
     format!("{major}.{minor}.{release}")
 }
 
+/// Whether an object is a dataset whose values lie in raw files, or in other datasets.
+pub(super) fn has_values_elsewhere(object: &Id) -> bool {
+    // SAFETY: under the lock, with an open object; the call fails for one that is no dataset.
+    let creation = Id::new(unsafe { h5d::H5Dget_create_plist(object.0) }, h5p::H5Pclose);
+    creation.filter(has_external_data).is_some_and(|creation| {
+        let mut sources = 1;
+        // SAFETY: under the lock, with an open property list; the call writes only for a virtual dataset.
+        unsafe { h5p::H5Pget_virtual_count(creation.0, &mut sources) };
+        sources > 0
+    })
+}
+
 fn has_external_data(creation: &Id) -> bool {
     // SAFETY: under the lock, with an open property list.
     unsafe {

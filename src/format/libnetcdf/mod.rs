@@ -18,12 +18,12 @@ use netcdf::types::{FloatType, IntType, NcVariableType};
 
 use self::failure::NC_EHDFERR;
 use self::handle::Handle;
+pub(super) use self::handle::LocalFile;
 pub(super) use self::precheck::check_for_libnetcdf;
 use super::filters::filter_number;
 use super::hdf5::UserDefinedVariable;
 use crate::codec::CodecChain;
 use crate::layout::{Attribute, Dimension, Format, Route, Variable};
-use crate::store::FileVersion;
 use crate::{DType, Element, Error, Result};
 
 /// Refuses a variable that libhdf5 has no filter for.
@@ -143,8 +143,8 @@ fn convert(value: AttributeValue) -> Attribute {
 pub(super) struct LibraryFile(Handle);
 
 impl LibraryFile {
-    pub fn open(path: &Path, absolute: &Path, version: FileVersion) -> Result<Self> {
-        let handle = Handle::new(absolute, version);
+    pub fn open(path: &Path, file: LocalFile) -> Result<Self> {
+        let handle = Handle::new(file);
         handle.with(path, "its header", |_| Ok(())).map(|()| Self(handle))
     }
 

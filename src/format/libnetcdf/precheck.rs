@@ -3,8 +3,11 @@
 //! libnetcdf follows every link, also round in circles, and copies names into buffers of a fixed size.
 //! It may give wrong shapes to a file in which a dataset has a scale on its first axis and none on another.
 //! libhdf5 is asked here, because it follows soft and external links just as it will for libnetcdf.
+//!
+//! The copy of a remote file must also refer to no other file. libhdf5 would look for that one on the local
+//! disk, and would give another file's values, or fill values, with no error.
 
-use std::ffi::{CStr, CString, c_char, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::path::Path;
 use std::ptr::null_mut;
 
@@ -15,22 +18,20 @@ use hdf5_metno_sys::h5i::{H5I_type_t, H5Iget_type, hid_t};
 use hdf5_metno_sys::h5p::H5P_DEFAULT;
 use hdf5_metno_sys::{h5a, h5l, h5o};
 
-use super::handle::Handle;
+use super::handle::{Handle, LocalFile};
 use super::id::Id;
 use super::libhdf5;
 use super::scales::is_partly_scaled;
 use crate::format::limits;
-use crate::store::FileVersion;
 use crate::{Error, Result};
 
 /// What libhdf5 can read but not open is passed over: libnetcdf has the error for that.
-pub(in crate::format) fn check_for_libnetcdf(
-    path: &Path,
-    absolute: &Path,
-    checked: FileVersion,
-) -> Result<()> {
-    Handle::new(absolute, checked).without_libnetcdf(path, || match libhdf5::open(absolute) {
-        Some(file) => Precheck { path, file_bytes: checked.len, objects: 0 }.group(&file, 0),
+pub(in crate::format) fn check_for_libnetcdf(path: &Path, file: LocalFile) -> Result<()> {
+    let file_bytes = file.checked.len;
+    let is_copy = file.is_copy();
+    let handle = Handle::new(file);
+    handle.without_libnetcdf(path, || match libhdf5::open(handle.absolute()) {
+        Some(root) => Precheck { path, file_bytes, is_copy, objects: 0 }.group(&root, 0),
         None => Ok(()),
     })
 }
@@ -38,23 +39,25 @@ pub(in crate::format) fn check_for_libnetcdf(
 struct Precheck<'a> {
     path: &'a Path,
     file_bytes: u64,
+    is_copy: bool,
     /// An object is counted once for every path of links that leads to it.
     objects: u64,
 }
 
 impl Precheck<'_> {
     fn group(&mut self, group: &Id, depth: usize) -> Result<()> {
-        // SAFETY: under the lock, with an open group; `collect_name` gets the list that it expects.
-        let members = self.names(|list| unsafe {
-            h5l::H5Literate(
-                group.0,
-                H5_INDEX_NAME,
-                H5_ITER_NATIVE,
-                null_mut(),
-                Some(collect_name),
-                list,
-            )
-        })?;
+        let links = |collect| {
+            // SAFETY: under the lock, with an open group; `collect` gets the list that it expects.
+            self.names(|list| unsafe {
+                h5l::H5Literate(group.0, H5_INDEX_NAME, H5_ITER_NATIVE, null_mut(), collect, list)
+            })
+        };
+        if self.is_copy
+            && let Some(name) = links(Some(collect_external_link))?.first()
+        {
+            return Err(self.refers_elsewhere(name));
+        }
+        let members = links(Some(collect_name))?;
         self.objects += members.len() as u64;
         limits::check_depth(depth)
             .and_then(|()| limits::check_object_count(self.objects, self.file_bytes))
@@ -78,10 +81,21 @@ impl Precheck<'_> {
                         list,
                     )
                 })?;
+                if self.is_copy && libhdf5::has_values_elsewhere(&member) {
+                    return Err(self.refers_elsewhere(&name));
+                }
                 self.check_scales(&member, &name)?;
             }
         }
         Ok(())
+    }
+
+    fn refers_elsewhere(&self, name: &CStr) -> Error {
+        let fault = format!(
+            "{} refers to other files, which libnetcdf reads only from a local disk; download them all",
+            name.to_string_lossy()
+        );
+        Error::unsupported(self.path, fault)
     }
 
     fn check_scales(&self, dataset: &Id, name: &CStr) -> Result<()> {
@@ -121,4 +135,19 @@ unsafe extern "C" fn collect_name<T>(
     // SAFETY: libhdf5 gives a terminated name, and the pointer that `names` made.
     unsafe { (*list.cast::<Vec<CString>>()).push(CStr::from_ptr(name).into()) };
     0
+}
+
+/// As [`collect_name`], for a link that is neither hard nor soft.
+unsafe extern "C" fn collect_external_link<LinkInfo>(
+    group: hid_t,
+    name: *const c_char,
+    info: *const LinkInfo,
+    list: *mut c_void,
+) -> herr_t {
+    // SAFETY: every version of a link's description starts with its type; the rest is passed on.
+    unsafe {
+        let is_internal =
+            (0..=h5l::H5L_type_t::H5L_TYPE_SOFT as c_int).contains(&info.cast::<c_int>().read());
+        if is_internal { 0 } else { collect_name(group, name, info, list) }
+    }
 }

@@ -24,6 +24,8 @@ const MAX_BLOCK_STEPS: usize = 4096;
 const MIN_BLOCKS_IN_BUDGET: usize = 16;
 /// With no budget stated, a single pass in order prefetches 16 blocks.
 const SINGLE_PASS_BLOCKS: usize = 16;
+/// A remote block takes some tenths of a second to arrive, so this many times as much is prefetched.
+const REMOTE_PREFETCH_FACTOR: usize = 4;
 
 pub(crate) struct FittedPlan {
     pub plan: Plan,
@@ -195,8 +197,12 @@ fn single_pass_bytes(request: &PlanRequest<'_>, minimal_plan: &Plan) -> usize {
     // The inflate workers stay busy only if more chunks are requested than their scratch holds. The
     // inflated chunks fill about a third of it.
     let bytes_for_inflate = request.buffer_plan.sizing.scratch_bytes();
-    let prefetch_bytes =
+    let local_bytes =
         (SINGLE_PASS_BLOCKS * block_bytes).max(2 * minimal_plan.bytes()).max(bytes_for_inflate);
+    let prefetch_bytes = match request.buffer_plan.sizing.options.remote_requests {
+        Some(_) => local_bytes.saturating_mul(REMOTE_PREFETCH_FACTOR),
+        None => local_bytes,
+    };
     minimal_plan
         .rings
         .iter()

@@ -47,6 +47,7 @@ impl CpuStage {
         let threads = sizing.options.threads;
         let host_limits = sizing.options.host_limits;
         let limits = Limits {
+            opens_early: false,
             threads,
             max_threads: threads,
             open_files: 0,

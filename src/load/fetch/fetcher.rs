@@ -193,7 +193,7 @@ impl Fetcher {
 
     /// Makes the next attempt, or the next load, open the file afresh and with a descriptor to spare.
     fn note_failure(&self, file_read: &FileRead, error: &Error) {
-        self.indexes.forget(file_read.request.selection.file());
+        self.indexes.forget_after(error, file_read.request.selection.file());
         if error.is_out_of_descriptors() {
             self.queue.lower_open_files();
         }
@@ -233,7 +233,8 @@ impl Fetcher {
         // Opening the new version checks it against the scan.
         let variable = &file_read.variable;
         let was_appended_to = |open: &OpenFile| Ok(open.is_resized_version_of(&variable.version()));
-        match self.indexes.with_file(&file_read.request.selection, was_appended_to)? {
+        let cancel = &file_read.load().cancel;
+        match self.indexes.with_file(&file_read.request.selection, cancel, was_appended_to)? {
             true => Ok(()),
             false => Err(Error::Changed { path: variable.path().into() }),
         }

@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 
 use crate::Result;
 use crate::error::catch_panic;
-use crate::store::{FileHandle, RangeReader, read_metadata};
+use crate::store::{FileHandle, RangeReader, read_metadata, read_prefetched};
 use crate::util::cores::noting_sleep;
 
 /// With 20 reads for a file and 5 ms for each, 64 helpers index 600 files a second.
@@ -98,6 +98,9 @@ impl RangeReader for MetadataReader {
         handle: &Arc<dyn FileHandle>,
         ranges: &[Range<u64>],
     ) -> io::Result<Vec<Vec<u8>>> {
+        if let Some(outcome) = read_prefetched(&**handle, ranges) {
+            return outcome;
+        }
         let (to_read, unread) = crossbeam_channel::unbounded();
         let (done, outcomes) = crossbeam_channel::unbounded();
         for numbered in ranges.iter().cloned().enumerate() {

@@ -3,6 +3,7 @@
 //! It maps nothing, because a file that is cut short under a mapping kills the process.
 
 mod writer;
+mod writing;
 
 use std::fs::{File, Metadata};
 use std::io;
@@ -11,6 +12,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
+pub(crate) use self::writing::LocalCopy;
+pub(super) use self::writing::write_whole;
 use super::handle::{CacheTag, FileHandle, FileVersion, Purpose, Store};
 
 /// One page of the page cache.

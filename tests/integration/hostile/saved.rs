@@ -6,12 +6,12 @@ use crate::support::{Folder, Spec, assert_refused};
 
 #[test]
 fn contents_that_contradict_themselves_are_refused_or_do_no_harm() {
-    const START: &[u8] = b"ncfeed-series/2\n";
+    const START: &[u8] = b"ncfeed-series/3\n";
     let restore = |payload: &[u8]| {
         Series::from_bytes(&[START, &zstd::bulk::compress(payload, 1).unwrap()].concat())
     };
     // No scan at all.
-    assert_refused(restore(&[0, 0]), &["damaged"]);
+    assert_refused(restore(&[0, 0, 0]), &["damaged"]);
 
     let folder = Folder::new();
     for (name, hours) in [("a.nc", 0..2), ("b.nc", 2..4)] {

@@ -3,6 +3,7 @@
 #[cfg(feature = "cli")]
 pub mod cli;
 mod files;
+pub mod outcomes;
 mod random;
 mod saved;
 mod steering;

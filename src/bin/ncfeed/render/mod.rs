@@ -14,7 +14,7 @@ use ncfeed::{Frames, Span};
 use self::encode::{Encoder, ImageFormat};
 use self::map::Map;
 use self::picture::{COLOUR_COUNT, Picture};
-use crate::atomic_file::AtomicFile;
+use crate::atomic_file::{AtomicFile, refuse_url};
 use crate::error::CommandError;
 use crate::escape::format_escaped;
 use crate::options::{Options, lossless_output};
@@ -36,6 +36,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, out: &mut impl Write) -> Result<(), CommandError> {
+    refuse_url(&args.out)?;
     let format = ImageFormat::from_extension(&args.out)?;
     let series = args.options.open_series()?;
     let variable = args.options.variable(&series)?;

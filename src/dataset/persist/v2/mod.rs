@@ -9,7 +9,7 @@ use std::rc::Rc;
 pub(super) use super::v1::{
     Attribute, AttributeValue, Calendar, Codec, Coordinate, DType, Dimension, FileMetadata,
     FileVersion, Format, Number, ReadPath, Route, SkippedFile, StepDim, Stepping, Time, Times,
-    Variable, deserialize, serialize,
+    Variable, deserialize,
 };
 use super::v1::{Reader, Wire, Writer, wire_enums, wire_structs};
 
