@@ -57,7 +57,7 @@ enum {
     NCFEED_END = 1,                /* there is no further window */
     NCFEED_NOT_READY = 2,          /* the timeout has passed, and loading continues */
     NCFEED_INVALID_ARGUMENT = -1,  /* the call is wrong, whatever the files hold */
-    NCFEED_IO = -2,                /* there is no such file, or the system refused to read it */
+    NCFEED_IO = -2,                /* there is no such file, or the system or a server refused it */
     NCFEED_BAD_FILE = -3,          /* not NetCDF, damaged, truncated, changed or being written */
     NCFEED_UNSUPPORTED = -4,       /* the file is valid, but this part of it cannot be read */
     NCFEED_UNKNOWN_VARIABLE = -5,
@@ -118,14 +118,28 @@ typedef struct {
     const char *coalesce;       /* a dimension to drop, taking each value from its first index that has it */
     int align;                  /* flips reversed axes and reorders dimensions, to match the first file */
     int drop_repeats;           /* keeps only the first step at each time */
+    const char *const *storage; /* how URLs are reached: "KEY=VALUE", such as "region=us-west-2" */
+    size_t storage_count;
 } ncfeed_series_options;
 
-/* Scans files, folders and globs. It keeps none of them open. */
+/* Scans files, folders and globs, or reads an index. Each may be a URL. It keeps none of them open. */
 ncfeed_status ncfeed_series_open(const char *const *paths, size_t count,
                                  const ncfeed_series_options *options, ncfeed_series **series);
 void ncfeed_series_free(ncfeed_series *series);
 
-/* Serialises the series, so that another process need not scan the files again. */
+/* Opens the paths, and writes or updates the index `out`, whose name ends in ".ncfeed". */
+ncfeed_status ncfeed_series_index(const char *const *paths, size_t count,
+                                  const ncfeed_series_options *options, const char *out,
+                                  ncfeed_series **series);
+
+/* Makes another series, with the files and steps that have arrived since. */
+ncfeed_status ncfeed_series_refresh(const ncfeed_series *series, ncfeed_series **refreshed);
+
+/* Makes a copy that is reached with other storage options, such as new credentials. */
+ncfeed_status ncfeed_series_with_storage(const ncfeed_series *series, const char *const *storage,
+                                         size_t count, ncfeed_series **copy);
+
+/* Serialises the series, so that another process need not scan the files again. It holds no secret. */
 ncfeed_status ncfeed_series_to_bytes(const ncfeed_series *series, void *out, size_t capacity,
                                      size_t *needed);
 ncfeed_status ncfeed_series_from_bytes(const void *bytes, size_t count, ncfeed_series **series);

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::ffi::{CString, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::ptr;
 use std::sync::{Arc, OnceLock};
 
-use ncfeed::{Channel, DType, Steps, VariableInfo};
+use ncfeed::{Channel, DType, SeriesBuilder, Steps, StorageOptions, VariableInfo};
 use parking_lot::Mutex;
 
 use crate::args::{
@@ -87,6 +88,8 @@ versioned_struct! {
         coalesce: StrPtr,
         align: c_int,
         drop_repeats: c_int,
+        storage: ArrayPtr<StrPtr>,
+        storage_count: usize,
     }
 }
 
@@ -104,6 +107,42 @@ versioned_struct! {
     }
 }
 
+fn builder(options: &StructPtr<Options>) -> Result<SeriesBuilder> {
+    let options = options.read()?;
+    if options.reserved != 0 {
+        return Err(unknown_option());
+    }
+    let mut builder = apply_options!(ncfeed::Series::builder();
+        reader: options.reader.parse()?,
+        step_dim: options.step_dim.optional()?.map(Into::into),
+        threads: non_zero(options.threads),
+        time_var: options.time_var.optional()?,
+        time_from_name: options.time_from_name.optional()?,
+        coalesce: options.coalesce.optional()?,
+    )
+    .align(options.align != 0)
+    .drop_repeats(options.drop_repeats != 0)
+    .keep_order(options.keep_order != 0)
+    .valid_range(options.no_valid_range == 0)
+    .skip_bad_files(options.skip_bad_files != 0);
+    for difference in options.allow.optional()?.unwrap_or_default().split_terminator(',') {
+        builder = builder.allow(difference.trim().parse()?);
+    }
+    Ok(builder.storage(storage(&options.storage, options.storage_count)?))
+}
+
+fn storage(pairs: &ArrayPtr<StrPtr>, count: usize) -> Result<StorageOptions> {
+    let mut storage = StorageOptions::default();
+    for pair in pairs.get(count, "storage")? {
+        storage = storage.set_pair(pair.get("a storage option")?)?;
+    }
+    Ok(storage)
+}
+
+fn path_list(paths: &ArrayPtr<StrPtr>, count: usize) -> Result<Vec<&Path>> {
+    paths.get(count, "paths")?.iter().map(StrPtr::path).collect()
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn ncfeed_series_open(
     paths: ArrayPtr<StrPtr>,
@@ -111,31 +150,41 @@ extern "C" fn ncfeed_series_open(
     options: StructPtr<Options>,
     series: OutPtr<Option<Box<Series>>>,
 ) -> Status {
-    let open = || {
-        let options = options.read()?;
-        if options.reserved != 0 {
-            return Err(unknown_option());
-        }
-        let mut builder = apply_options!(ncfeed::Series::builder();
-            reader: options.reader.parse()?,
-            step_dim: options.step_dim.optional()?.map(Into::into),
-            threads: non_zero(options.threads),
-            time_var: options.time_var.optional()?,
-            time_from_name: options.time_from_name.optional()?,
-            coalesce: options.coalesce.optional()?,
-        )
-        .align(options.align != 0)
-        .drop_repeats(options.drop_repeats != 0)
-        .keep_order(options.keep_order != 0)
-        .valid_range(options.no_valid_range == 0)
-        .skip_bad_files(options.skip_bad_files != 0);
-        for difference in options.allow.optional()?.unwrap_or_default().split_terminator(',') {
-            builder = builder.allow(difference.trim().parse()?);
-        }
-        let paths: Result<Vec<_>> = paths.get(count, "paths")?.iter().map(StrPtr::path).collect();
-        Ok(Series::new(builder.open(paths?)?))
-    };
+    let open = || Ok(Series::new(builder(&options)?.open(path_list(&paths, count)?)?));
     guard(|| series.set_new_handle(open))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ncfeed_series_index(
+    paths: ArrayPtr<StrPtr>,
+    count: usize,
+    options: StructPtr<Options>,
+    out: StrPtr,
+    series: OutPtr<Option<Box<Series>>>,
+) -> Status {
+    let index =
+        || Ok(Series::new(builder(&options)?.index(path_list(&paths, count)?, out.path()?)?));
+    guard(|| series.set_new_handle(index))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ncfeed_series_refresh(
+    series: Option<&Series>,
+    refreshed: OutPtr<Option<Box<Series>>>,
+) -> Status {
+    guard(|| refreshed.set_new_handle(|| Ok(Series::new(require_handle(series)?.inner.refresh()?))))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ncfeed_series_with_storage(
+    series: Option<&Series>,
+    pairs: ArrayPtr<StrPtr>,
+    count: usize,
+    copy: OutPtr<Option<Box<Series>>>,
+) -> Status {
+    let with_storage =
+        || Ok(Series::new(require_handle(series)?.inner.with_storage(&storage(&pairs, count)?)?));
+    guard(|| copy.set_new_handle(with_storage))
 }
 
 #[unsafe(no_mangle)]

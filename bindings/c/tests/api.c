@@ -1,4 +1,5 @@
 /* Every function and every field of the header, on the host, held against the program's own libnetcdf. */
+#include <arpa/inet.h>
 #include <math.h>
 #include <netcdf.h>
 #include <pthread.h>
@@ -70,6 +71,38 @@ static const char *played(ncfeed_frames_options options) {
     return text;
 }
 #define PLAYED(...) played((ncfeed_frames_options){__VA_ARGS__})
+
+static void an_index_opens_as_a_path_and_storage_options_reach_the_engine(void) {
+    char folder[] = "/tmp/ncfeed-index-XXXXXX", out[64];
+    CHECK(mkdtemp(folder));
+    snprintf(out, sizeof out, "%s/storm.ncfeed", folder);
+    const char *archive = "data/storm", *index = out, *valid = "region=us-west-2", *invalid = "region=a/b";
+    ncfeed_series *written, *opened, *refreshed, *copy;
+    OK(ncfeed_series_index(&archive, 1, NULL, out, &written));
+    OK(ncfeed_series_open(&index, 1, NULL, &opened));
+    OK(ncfeed_series_refresh(opened, &refreshed));
+    OK(ncfeed_series_with_storage(refreshed, &valid, 1, &copy));
+    size_t count;
+    OK(ncfeed_series_steps(copy, T, &count));
+    CHECK(count == STEPS);
+    ncfeed_series_free(written), ncfeed_series_free(opened), ncfeed_series_free(refreshed), ncfeed_series_free(copy);
+    CHECK(!remove(out) && !remove(folder));
+
+    ncfeed_series_options options = NCFEED_INIT(ncfeed_series_options);
+    options.storage = &invalid, options.storage_count = 1;
+    FAILS(ncfeed_series_open(&archive, 1, &options, &opened), NCFEED_INVALID_ARGUMENT, "storage option region");
+    /* A socket that is bound and does not listen refuses every connection. */
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    socklen_t size = sizeof address;
+    int closed = socket(AF_INET, SOCK_STREAM, 0);
+    CHECK(!bind(closed, (struct sockaddr *)&address, size) && !getsockname(closed, (struct sockaddr *)&address, &size));
+    char endpoint[64];
+    snprintf(endpoint, sizeof endpoint, "endpoint=http://127.0.0.1:%d", ntohs(address.sin_port));
+    const char *url = "s3://bucket/a.nc", *storage[] = {endpoint, "anonymous=true", "retries=0"};
+    options.storage = storage, options.storage_count = 3;
+    FAILS(ncfeed_series_open(&url, 1, &options, &opened), NCFEED_IO, "cannot connect to 127.0.0.1");
+    close(closed);
+}
 
 static void a_series_describes_itself_and_travels_as_bytes(void) {
     size_t size, count, step, index = 0;
@@ -538,6 +571,7 @@ static void wrong_calls_fail_with_their_kind_and_cause(void) {
 int main(void) {
     void (*const tests[])(void) = {
         a_series_describes_itself_and_travels_as_bytes,
+        an_index_opens_as_a_path_and_storage_options_reach_the_engine,
         the_options_of_a_series_and_the_log_reach_the_engine,
         the_options_for_irregular_archives_reach_the_engine,
         frames_hold_what_libnetcdf_reads_at_the_same_time,

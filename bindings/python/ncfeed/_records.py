@@ -78,7 +78,7 @@ def to_dimensions(dimensions: list[dict[str, Any]]) -> tuple[Dimension, ...]:
 class Skipped:
     """A bad file that was left out."""
 
-    path: Path
+    path: Path | str
     message: str
     steps: list[int]
     """The file's bad steps that iteration has reached. Empty for a file skipped by `open`."""

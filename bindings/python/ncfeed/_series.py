@@ -30,6 +30,7 @@ from ._records import Dimension, Skipped, VariableInfo, to_dimensions, to_variab
 from ._stacks import StackChannels, Stacks
 from ._statistics import Statistics
 from ._steps import Steps
+from ._storage import Storage, storage_arguments
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Difference: TypeAlias = Literal["overlap", "units", "calendars", "coordinates", "touched"]
@@ -52,8 +53,12 @@ def open(
     skip_bad_files: bool = False,
     reader: Literal["auto", "direct", "library"] = "auto",
     threads: int | None = None,
+    storage: Storage | None = None,
+    index: PathLike | None = None,
 ) -> Series:
     """Scans files, folders and globs, and orders the files by their first times.
+
+    Each path may be a URL (`s3://`, `gs://`, `az://`, `https://`), or an index (`*.ncfeed`).
 
     keep_order: keeps the files in the order given.
     step_dim: the dimension to step along, or None for one step in each file.
@@ -66,6 +71,11 @@ def open(
     valid_range: whether values outside the valid range are missing. xarray keeps them.
     allow: ways in which the files may differ, which are otherwise errors.
     skip_bad_files: leaves out a damaged or unreadable file, with a warning.
+    storage: how URLs are reached, such as `{"region": "us-west-2", "cache_dir": "/scratch"}`.
+        `"header"` takes a dict, and `"credentials"` a function that returns a dict of keys or a
+        token, and optionally `"expires"`.
+    index: writes an index of the paths to this `*.ncfeed` file. If it exists, only the files that
+        are new or have changed are scanned.
     """
     path_list = [paths] if isinstance(paths, str | bytes | os.PathLike) else paths
     keywords = {
@@ -81,14 +91,21 @@ def open(
         "skip_bad_files": skip_bad_files,
         "reader": reader,
         "threads": threads,
+        "storage": storage_arguments(storage or {}),
     }
-    names = [os.path.expanduser(os.fsdecode(path)) for path in path_list]
+    names = [path_text(path) for path in path_list]
     try:
+        if index is not None:
+            return Series(_core.Series.index(names, path_text(index), keywords))
         return Series(_core.Series.open(names, keywords))
     except BadFileError as error:
         if not skip_bad_files and not (len(names) == 1 and os.path.isfile(names[0])):
             error.add_note("skip_bad_files=True leaves such files out.")
         raise
+
+
+def path_text(path: PathLike) -> str:
+    return os.path.expanduser(os.fsdecode(path))
 
 
 def join(
@@ -120,8 +137,8 @@ class Series:
         self._core_series = core
 
     @property
-    def paths(self) -> list[Path]:
-        """All files in order, under the names that they were opened by."""
+    def paths(self) -> list[Path | str]:
+        """All files in order, under the names that they were opened by. A URL is a `str`."""
         return self._core_series.paths()
 
     @property
@@ -188,6 +205,14 @@ class Series:
         """The dimensions of a channel's frames, with their coordinates, from its first file."""
         first = to_channel_list(self._core_series, channel)[0]
         return to_dimensions(self._core_series.dimensions(first._engine_arguments()))
+
+    def refresh(self) -> Series:
+        """The series with the files and steps that have arrived since. Only those are scanned."""
+        return Series(self._core_series.refresh())
+
+    def with_storage(self, storage: Storage) -> Series:
+        """The same series with other storage options, such as the secrets that pickling drops."""
+        return Series(self._core_series.with_storage(storage_arguments(storage)))
 
     def check(self, variable: str) -> None:
         """Raises unless a variable's files agree in grid, units and calendar, without overlap."""

@@ -116,7 +116,7 @@ class Steps:
         return times
 
     @property
-    def files(self) -> list[tuple[Path, range]]:
+    def files(self) -> list[tuple[Path | str, range]]:
         """Each file that has the variable, and its steps."""
         return [(path, range(start, end)) for path, start, end in self._steps.files()]
 

@@ -1,9 +1,11 @@
 //! Maps the engine's errors to Python exceptions.
 
+use std::io::ErrorKind;
+
 use ncfeed::Error;
 use pyo3::exceptions::{
     PyFileNotFoundError, PyKeyError, PyMemoryError, PyNotImplementedError, PyOSError,
-    PyRuntimeError, PyTimeoutError, PyTypeError, PyValueError,
+    PyPermissionError, PyRuntimeError, PyTimeoutError, PyTypeError, PyValueError,
 };
 use pyo3::{PyErr, import_exception};
 
@@ -39,7 +41,12 @@ impl From<Error> for BindingError {
                     let cause = cause.to_string().replace(&format!(" (os error {errno})"), "");
                     PyOSError::new_err((errno, cause, path.into_os_string()))
                 }
-                None => PyOSError::new_err(message),
+                None => match cause.kind() {
+                    ErrorKind::NotFound => PyFileNotFoundError::new_err(message),
+                    ErrorKind::PermissionDenied => PyPermissionError::new_err(message),
+                    ErrorKind::TimedOut => PyTimeoutError::new_err(message),
+                    _ => PyOSError::new_err(message),
+                },
             },
             Error::NoFiles { .. } => PyFileNotFoundError::new_err(message),
             Error::NotNetcdf { .. }

@@ -18,6 +18,7 @@ mod options;
 mod process;
 mod series;
 mod statistics;
+mod storage;
 mod wait;
 
 #[pyo3::pymodule(name = "_core", gil_used = true)]

@@ -15,6 +15,7 @@ use pyo3::types::{PyDict, PyRange, PySlice, PyString, PyTuple};
 use crate::device::Cache;
 use crate::errors::{BindingError, Result};
 use crate::statistics::Statistics;
+use crate::storage;
 
 type Value<'py> = Bound<'py, PyAny>;
 pub type Keywords<'py> = Bound<'py, PyDict>;
@@ -181,6 +182,7 @@ pub fn series(keywords: &Keywords<'_>) -> Result<SeriesBuilder> {
             "valid_range" => builder.valid_range(extract(value)?),
             "skip_bad_files" => builder.skip_bad_files(extract(value)?),
             "threads" => builder.threads(extract(value)?),
+            "storage" => builder.storage(storage::options(extract(value)?)?),
             "allow" => {
                 let mut differences =
                     extract_list::<String>(value)?.into_iter().map(|name| name.parse());

@@ -8,6 +8,7 @@ use pyo3::types::PyBytes;
 
 use crate::errors::Result;
 use crate::options::{self, ChannelArguments, Keywords};
+use crate::storage::{self, PathOrUrl, StorageArguments};
 use crate::wait;
 
 #[pyclass(frozen, module = "ncfeed._core")]
@@ -21,6 +22,29 @@ impl Series {
         wait::on_helper_thread(py, |is_abandoned| {
             Ok(Self(builder.cancel_on(is_abandoned).open(paths)?))
         })
+    }
+
+    #[staticmethod]
+    fn index(
+        py: Python<'_>,
+        paths: Vec<PathBuf>,
+        out: PathBuf,
+        keywords: Keywords<'_>,
+    ) -> Result<Self> {
+        let builder = options::series(&keywords)?;
+        wait::on_helper_thread(py, |is_abandoned| {
+            Ok(Self(builder.cancel_on(is_abandoned).index(paths, out)?))
+        })
+    }
+
+    fn refresh(&self, py: Python<'_>) -> Result<Self> {
+        let series = self.0.clone();
+        wait::on_helper_thread(py, move |_| Ok(Self(series.refresh()?)))
+    }
+
+    fn with_storage(&self, py: Python<'_>, arguments: StorageArguments) -> Result<Self> {
+        let storage = storage::options(arguments)?;
+        wait::without_gil(py, || Ok(Self(self.0.with_storage(&storage)?)))
     }
 
     #[staticmethod]
@@ -40,7 +64,7 @@ impl Series {
         wait::without_gil(py, || Ok(self.0.to_bytes()))
     }
 
-    fn paths(&self) -> Vec<PathBuf> {
+    fn paths(&self) -> Vec<PathOrUrl> {
         self.0.paths().map(Into::into).collect()
     }
 
@@ -83,7 +107,7 @@ impl Series {
 /// The fields of the Python class `Skipped`.
 #[derive(IntoPyObject)]
 pub struct Skipped {
-    path: PathBuf,
+    path: PathOrUrl,
     message: String,
     steps: Vec<usize>,
 }
@@ -190,7 +214,7 @@ impl Steps {
     }
 
     /// The path of each file, and the start and exclusive end of its steps.
-    fn files(&self) -> Vec<(PathBuf, usize, usize)> {
+    fn files(&self) -> Vec<(PathOrUrl, usize, usize)> {
         let files = self.0.paths().zip(self.0.by_file());
         files.map(|(path, steps)| (path.into(), steps.start, steps.end)).collect()
     }
