@@ -23,6 +23,10 @@ mod loading;
 mod opening;
 mod peers;
 mod playing;
+mod remote;
+#[path = "../../tests/integration/remote/server.rs"]
+#[allow(dead_code, reason = "only the tests make the server fail")]
+mod server;
 mod statistics;
 mod storage;
 mod streaming;
@@ -91,7 +95,7 @@ struct Args {
     #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = SYNTHETIC_KINDS)]
     synthetic: Vec<String>,
     /// What to measure, separated by commas [default: defaults and values; for the six standard
-    /// series, all the others]
+    /// series, all but those and the remote ones]
     #[arg(long, value_enum, value_delimiter = ',')]
     parts: Vec<Part>,
     /// Where the series are kept; those that are missing are written
@@ -154,6 +158,10 @@ enum Part {
     Open,
     /// The time of `ncfeed info` on many variables and on many small files, beside libnetcdf
     Info,
+    /// Series in a bucket on loopback, beside bare range requests, xarray and VirtualiZarr; only on request
+    Remote,
+    /// The time to scan a bucket of many objects, and to open its index; only on request
+    RemoteOpen,
     /// `ncfeed bench` with its defaults on all cores and on four, beside PyTorch and the limits
     Defaults,
     /// How hard the values are to inflate: libdeflate on one core, and deflate's tokens
@@ -205,6 +213,8 @@ fn run(mut args: Args) -> Result<()> {
             Part::Cache => caching::measure(&args, &mut targets)?,
             Part::Open => opening::measure(&args, &mut targets)?,
             Part::Info => describing::measure(&args, &mut targets)?,
+            Part::Remote => remote::measure_streaming(&args, &names, &mut targets)?,
+            Part::RemoteOpen => remote::measure_opening(&args, &mut targets)?,
             Part::Defaults => defaults::measure(&args)?,
             Part::Values => values::measure(&args)?,
         }
@@ -212,7 +222,8 @@ fn run(mut args: Args) -> Result<()> {
     if parts.iter().all(|part| GENERAL_PARTS.contains(part)) {
         return Ok(());
     }
-    if !args.has_targets() {
+    let are_remote = parts.iter().all(|part| matches!(part, Part::Remote | Part::RemoteOpen));
+    if !args.has_targets() && !are_remote {
         println!("\nNo target is judged, because not all series are among the six standard ones.");
         return Ok(());
     }
