@@ -206,7 +206,7 @@ def measure_training(series: ncfeed.Series, statistics: ncfeed.Statistics, scale
         with tasks.make_loader(series, args, statistics) as loader:
             device = loader.device
             network = tasks.Network(loader, 128).to(device)
-            dataset = FileSamples(series.paths, loader, args)
+            dataset = FileSamples(list(map(Path, series.paths)), loader, args)
             ours = time_steps(network, endless(loader), 20, 60)
             sample = next(iter(loader))
         resident = time_steps(network, itertools.repeat(sample), 2, 15)
