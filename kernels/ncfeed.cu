@@ -5,5 +5,6 @@
 #include "forcing.cuh"
 #include "gather.cuh"
 #include "inflate.cuh"
+#include "lz4.cuh"
 #include "reduce.cuh"
 #include "statistics.cuh"

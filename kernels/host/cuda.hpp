@@ -1,4 +1,4 @@
-// Emulates the parts of CUDA that inflate.cuh uses, so that the same source runs on a CPU under sanitizers.
+// Emulates the parts of CUDA that inflate.cuh and lz4.cuh use, so that the same source runs on a CPU under sanitizers.
 //
 // Each CUDA thread is a fiber, which runs from one barrier to the next while all others are suspended. So a
 // missing barrier fails deterministically when threads run in the order that exposes it. Callers alternate
@@ -118,6 +118,8 @@ inline bool __syncthreads_or(bool value, int line = __builtin_LINE()) {
 }
 
 inline void __syncthreads(int line = __builtin_LINE()) { fibers::wait_at_barrier(line, 0); }
+
+inline void __syncwarp(int line = __builtin_LINE()) { fibers::wait_at_barrier(-line, 0); }
 
 inline u32 __shfl_up_sync(u32, u32 value, u32 delta, int line = __builtin_LINE()) {
     fibers::wait_at_barrier(-line, value);

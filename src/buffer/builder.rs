@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::GpuBuffer;
-use super::budget::Budget;
+use super::budget::{Budget, Needs};
 use super::layout::{BufferLayout, Ring, lead_channel, step_bytes};
 use super::plan::{BufferPlan, STAGING_DIVISOR};
 use crate::dataset::{OutputOptions, ResolvedChannel, resolve_channels};
@@ -16,8 +16,8 @@ use crate::{Channel, Device, Error, Inflate, Output, Placement, Result, Series, 
 const DEFAULT_SLOTS: usize = 3;
 /// With 2 MiB in each read, 32 reads carry 13 GB/s from storage that takes 5 ms to answer.
 const DEFAULT_READS: usize = 32;
-/// S3 gives each connection about 90 MB/s, for half of a request's time. So these carry about 11 GB/s.
-const DEFAULT_REMOTE_REQUESTS: usize = 256;
+/// S3 gives each connection about 90 MB/s, for half of a request's time. So these carry about 23 GB/s.
+const DEFAULT_REMOTE_REQUESTS: usize = 512;
 const MAX_SLOTS: usize = 1 << 16;
 
 /// Options for a [`GpuBuffer`].
@@ -40,6 +40,8 @@ pub struct GpuBufferBuilder {
     node: CoreShare,
     inflate: Inflate,
     verifies_checksums: bool,
+    /// Only frames set this, because a buffer's own loads have no steps to leave out.
+    pub(crate) skips_absent: bool,
     transfer: Transfer,
     placement: Placement,
     /// If given, files are read through this store rather than the one that scanned them.
@@ -65,6 +67,7 @@ impl GpuBufferBuilder {
             node: CoreShare::WHOLE,
             inflate: Inflate::default(),
             verifies_checksums: true,
+            skips_absent: false,
             transfer: Transfer::default(),
             placement: Placement::default(),
             store: None,
@@ -223,13 +226,9 @@ impl GpuBufferBuilder {
         let has_remote_files = channels.iter().any(|channel| channel.steps.has_remote_files());
         let bytes_for_chunks = Sizing::bytes_to_overlap_chunks(&channels, self.inflate)
             .saturating_mul(STAGING_DIVISOR);
-        let Budget { bytes: budget, ceiling, host_limits } = Budget::new(
-            self.memory,
-            &device,
-            machine_share.count,
-            bytes_for_chunks,
-            step_bytes(&channels),
-        )?;
+        let needs = Needs { bytes_for_chunks, step_bytes: step_bytes(&channels), has_remote_files };
+        let Budget { bytes: budget, ceiling, host_limits } =
+            Budget::new(self.memory, &device, machine_share.count, needs)?;
         let options = LoaderOptions {
             threads,
             reads,
@@ -288,6 +287,7 @@ impl GpuBufferBuilder {
             output,
             sentinel: sentinel.transpose()?,
             verifies_checksums: self.verifies_checksums,
+            skips_absent: self.skips_absent,
         })
     }
 

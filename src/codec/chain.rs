@@ -10,18 +10,46 @@ use super::fletcher32::CHECKSUM_BYTES;
 pub(crate) enum Codec {
     /// A zlib stream.
     Deflate,
+    Gzip,
     Zstd,
+    /// The decompressed length in four little-endian bytes, and then one LZ4 block.
+    Lz4,
+    Bzip2,
+    Lzf,
+    /// A whole Blosc frame, whose header names the codecs of its blocks.
+    Blosc,
+    /// One Blosc block: `count` streams that decompress to equal lengths, each after its stored length.
+    BloscStreams {
+        compressor: BloscCompressor,
+        count: u8,
+    },
     /// The first bytes of all elements, then the second bytes, and so on. `width` is not zero.
     Shuffle {
         width: usize,
     },
+    /// In each of `width` byte planes, the first bits of all bytes, then the second bits, and so on.
+    /// After a shuffle, this makes Blosc's bit shuffle.
+    BitPlanes {
+        width: usize,
+    },
     /// A checksum after the data.
     Fletcher32,
+    /// A checksum after the data.
+    Crc32c,
     /// A codec that ncfeed lacks, by the number that its file format gives it.
     Unsupported {
         number: u16,
         name: Option<&'static str>,
     },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum BloscCompressor {
+    BloscLz,
+    /// Also what `lz4hc` writes.
+    Lz4,
+    Zlib,
+    Zstd,
 }
 
 impl Codec {
@@ -32,22 +60,28 @@ impl Codec {
     /// An upper bound on the length of `len` bytes once this codec is undone.
     fn max_decompressed_len(self, len: u64) -> u64 {
         let best_ratio = match self {
-            Self::Shuffle { .. } | Self::Fletcher32 => 1,
+            Self::Shuffle { .. } | Self::BitPlanes { .. } | Self::Fletcher32 | Self::Crc32c => 1,
+            // Three bytes for a match of 264.
+            Self::Lzf => 88,
+            // Each byte of a match's length adds 255.
+            Self::Lz4 => 255,
             // Two bits for a match of 258 bytes.
-            Self::Deflate => 1032,
+            Self::Deflate | Self::Gzip => 1032,
             // Four bytes for a run of 128 KiB.
-            Self::Zstd => 32_768,
+            Self::Zstd | Self::Blosc | Self::BloscStreams { .. } => 32_768,
+            // Some tens of bytes for a block that holds a run of 46 MB.
+            Self::Bzip2 => 1 << 21,
             Self::Unsupported { .. } => u64::MAX,
         };
         len.saturating_mul(best_ratio)
     }
 
     /// An upper bound on the length of `len` bytes once this codec is applied.
-    pub(super) fn max_compressed_len(self, len: usize) -> usize {
+    fn max_compressed_len(self, len: usize) -> usize {
         match self {
-            Self::Shuffle { .. } => len,
-            Self::Fletcher32 => len + CHECKSUM_BYTES,
-            Self::Deflate | Self::Zstd | Self::Unsupported { .. } => len + len / 8 + 1024,
+            Self::Shuffle { .. } | Self::BitPlanes { .. } => len,
+            Self::Fletcher32 | Self::Crc32c => len + CHECKSUM_BYTES,
+            _ => len + len / 8 + 1024,
         }
     }
 }
@@ -56,13 +90,25 @@ impl fmt::Display for Codec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Deflate => f.write_str("deflate"),
+            Self::Gzip => f.write_str("gzip"),
             Self::Zstd => f.write_str("zstd"),
+            Self::Lz4 => f.write_str("lz4"),
+            Self::Bzip2 => f.write_str("bzip2"),
+            Self::Lzf => f.write_str("lzf"),
+            Self::Blosc | Self::BloscStreams { .. } => f.write_str("blosc"),
+            Self::BitPlanes { .. } => f.write_str("bit shuffle"),
+            Self::Crc32c => f.write_str("crc32c"),
             Self::Shuffle { .. } => f.write_str("shuffle"),
             Self::Fletcher32 => f.write_str("fletcher32"),
             Self::Unsupported { name: Some(name), .. } => f.write_str(name),
             Self::Unsupported { number, name: None } => write!(f, "number {number}"),
         }
     }
+}
+
+/// An upper bound on the length of `len` bytes once `codecs` are applied.
+pub(crate) fn max_compressed_len(codecs: &[Codec], len: usize) -> usize {
+    codecs.iter().fold(len, |len, codec| codec.max_compressed_len(len))
 }
 
 /// Codecs in the order in which the writer applied them. Clones share the list.

@@ -1,12 +1,13 @@
 //! Undoes a codec chain on the calling thread.
 
-use libdeflater::DecompressionError;
 use zlib_rs::{InflateFlush, Status};
 
-use super::chain::{Codec, CodecChain};
+use super::blosc::BloscFrame;
+use super::chain::{Codec, CodecChain, max_compressed_len};
+use super::compressors::{self, BAD_STREAM, Compressors, TOO_LONG};
 use super::fletcher32::verify_fletcher32;
 use super::gpu::ZlibChunk;
-use super::shuffle::unshuffle;
+use super::shuffle::{join_bit_planes, unshuffle};
 use crate::util::bytes::grow;
 use crate::{Error, Result};
 
@@ -14,23 +15,15 @@ use crate::{Error, Result};
 /// stopping early saves time only if at most this share of a stream's output is wanted.
 const MAX_FRONT_PERCENT: u64 = 60;
 
-const BAD_STREAM: &str = "it does not inflate, or fails its checksum";
-
 /// The buffers and codec states that one thread reuses from chunk to chunk.
 #[derive(Default)]
 pub(crate) struct Decompressor {
     /// The output of the last codec that was undone, which is the input of the next.
     input: Vec<u8>,
     output: Vec<u8>,
-    states: CodecStates,
-}
-
-/// Each state is made when it is first needed.
-#[derive(Default)]
-struct CodecStates {
-    deflate: Option<libdeflater::Decompressor>,
+    compressors: Compressors,
+    /// Made when it is first needed.
     deflate_front: Option<zlib_rs::Inflate>,
-    zstd: Option<zstd::bulk::Decompressor<'static>>,
 }
 
 impl Decompressor {
@@ -58,12 +51,10 @@ impl Decompressor {
             let input = if is_undone_first { stored } else { &self.input[..len] };
             let remaining = &codecs[..position];
             if remaining.is_empty() {
-                len = self.states.undo(codec, input, out).map_err(&damaged)?;
+                len = undo(codec, input, out, &mut self.compressors).map_err(&damaged)?;
             } else {
-                let max_len =
-                    remaining.iter().fold(out.len(), |len, codec| codec.max_compressed_len(len));
-                let output = grow(&mut self.output, max_len)?;
-                len = self.states.undo(codec, input, output).map_err(&damaged)?;
+                let output = grow(&mut self.output, max_compressed_len(remaining, out.len()))?;
+                len = undo(codec, input, output, &mut self.compressors).map_err(&damaged)?;
                 std::mem::swap(&mut self.input, &mut self.output);
             }
         }
@@ -79,7 +70,7 @@ impl Decompressor {
         const HAS_HEADER: bool = true;
         const WINDOW_BITS: u8 = 15;
         let new_inflater = || zlib_rs::Inflate::new(HAS_HEADER, WINDOW_BITS);
-        let inflater = self.states.deflate_front.get_or_insert_with(new_inflater);
+        let inflater = self.deflate_front.get_or_insert_with(new_inflater);
         inflater.reset(HAS_HEADER);
         let status = inflater.decompress(stream, front, InflateFlush::NoFlush);
         let len = inflater.total_out();
@@ -100,34 +91,73 @@ impl ZlibChunk {
     }
 }
 
-impl CodecStates {
-    /// Returns the number of bytes written, or what is wrong with the input.
-    fn undo(&mut self, codec: Codec, input: &[u8], out: &mut [u8]) -> Result<usize, String> {
-        const TOO_LONG: &str = "it holds more bytes than a chunk has";
-        match codec {
-            Codec::Deflate => {
-                let deflate = self.deflate.get_or_insert_default();
-                deflate.zlib_decompress(input, out).map_err(|fault| match fault {
-                    DecompressionError::BadData => BAD_STREAM.into(),
-                    DecompressionError::InsufficientSpace => TOO_LONG.into(),
-                })
-            }
-            Codec::Zstd => {
-                let zstd = self.zstd.get_or_insert_default();
-                zstd.decompress_to_buffer(input, out).map_err(|fault| format!("zstd: {fault}"))
-            }
-            Codec::Shuffle { width } => {
-                unshuffle(width, input, out.get_mut(..input.len()).ok_or(TOO_LONG)?);
-                Ok(input.len())
-            }
-            Codec::Fletcher32 => {
-                let data = verify_fletcher32(input).ok_or("it fails its fletcher32 checksum")?;
-                out.get_mut(..data.len()).ok_or(TOO_LONG)?.copy_from_slice(data);
-                Ok(data.len())
-            }
-            Codec::Unsupported { .. } => Err(format!("the {codec} filter is not available")),
+/// Undoes one codec. Returns the number of bytes written, or what is wrong with the input.
+fn undo(
+    codec: Codec,
+    input: &[u8],
+    out: &mut [u8],
+    compressors: &mut Compressors,
+) -> Result<usize, String> {
+    let copy = |data: &[u8], out: &mut [u8]| {
+        out.get_mut(..data.len()).ok_or(TOO_LONG)?.copy_from_slice(data);
+        Ok(data.len())
+    };
+    match codec {
+        Codec::Deflate => compressors.zlib(input, out),
+        Codec::Gzip => compressors.gzip(input, out),
+        Codec::Zstd => compressors.zstd(input, out),
+        Codec::Lz4 => compressors::lz4_with_length(input, out),
+        Codec::Bzip2 => compressors::bzip2(input, out),
+        Codec::Lzf => compressors::lzf(input, out),
+        Codec::Blosc => undo_blosc(input, out, compressors),
+        Codec::BloscStreams { compressor, count } => {
+            compressors.blosc_streams(compressor, count.into(), input, out)
+        }
+        Codec::Shuffle { width } => {
+            unshuffle(width, input, out.get_mut(..input.len()).ok_or(TOO_LONG)?);
+            Ok(input.len())
+        }
+        Codec::BitPlanes { width } => {
+            join_bit_planes(width, input, out.get_mut(..input.len()).ok_or(TOO_LONG)?);
+            Ok(input.len())
+        }
+        Codec::Fletcher32 => {
+            copy(verify_fletcher32(input).ok_or("it fails its fletcher32 checksum")?, out)
+        }
+        Codec::Crc32c => copy(verify_crc32c(input).ok_or("it fails its crc32c checksum")?, out),
+        Codec::Unsupported { .. } => Err(format!("the {codec} filter is not available")),
+    }
+}
+
+/// Undoes a whole frame, block by block.
+fn undo_blosc(
+    input: &[u8],
+    out: &mut [u8],
+    compressors: &mut Compressors,
+) -> Result<usize, String> {
+    let frame = BloscFrame::parse(input, input.len(), out.len())?;
+    let mut buffer = Vec::new();
+    for block in frame.blocks() {
+        let stored = &input[block.stored];
+        let out = &mut out[block.decompressed];
+        let Some((&streams, shuffles)) = block.codecs.split_last() else {
+            out.copy_from_slice(stored);
+            continue;
+        };
+        undo(streams, stored, out, compressors)?;
+        for &shuffle in shuffles.iter().rev() {
+            let shuffled = grow(&mut buffer, out.len()).map_err(|_| "its blocks are too large")?;
+            shuffled.copy_from_slice(out);
+            undo(shuffle, shuffled, out, compressors)?;
         }
     }
+    Ok(frame.decompressed_len())
+}
+
+/// The data without the checksum that ends it, or `None` if the checksum is wrong.
+pub(crate) fn verify_crc32c(input: &[u8]) -> Option<&[u8]> {
+    let (data, stored) = input.split_last_chunk()?;
+    (crc32c::crc32c(data).to_le_bytes() == *stored).then_some(data)
 }
 
 #[cfg(test)]

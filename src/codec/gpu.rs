@@ -1,7 +1,50 @@
-//! Which codec chains the GPU can undo, and what its kernel must know of such a chunk.
+//! Which codec chains the GPU can undo, and what its kernels must know of such a chunk.
 
-use super::chain::{Codec, CodecChain};
+use super::chain::{BloscCompressor, Codec, CodecChain};
 use super::fletcher32::CHECKSUM_BYTES;
+
+/// One warp decompresses an LZ4 stream, and takes about 10 ms for this many bytes.
+const MAX_LZ4_STREAM_BYTES: usize = 1 << 20;
+
+/// A chunk, or a Blosc block, as the kernel that decompresses it sees it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum GpuChunk {
+    Zlib(ZlibChunk),
+    Lz4(Lz4Chunk),
+}
+
+impl GpuChunk {
+    /// The bytes that the kernel writes.
+    pub fn wanted_len(self) -> usize {
+        match self {
+            Self::Zlib(chunk) => chunk.wanted_len,
+            Self::Lz4(chunk) => chunk.len,
+        }
+    }
+}
+
+/// LZ4 streams, whose outputs follow one another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Lz4Chunk {
+    /// The length of all outputs together.
+    pub len: usize,
+    /// The number of streams of a Blosc block, or `None` for the one stream of [`Codec::Lz4`].
+    pub blosc_streams: Option<u8>,
+    /// The width of [`Codec::BitPlanes`], if the outputs are bit planes.
+    pub bit_planes: Option<usize>,
+}
+
+impl Lz4Chunk {
+    /// The codecs that the kernel undoes.
+    pub fn codecs(self) -> CodecChain {
+        let streams = self.blosc_streams.map_or(Codec::Lz4, |count| Codec::BloscStreams {
+            compressor: BloscCompressor::Lz4,
+            count,
+        });
+        let bit_planes = self.bit_planes.map(|width| Codec::BitPlanes { width });
+        bit_planes.into_iter().chain([streams]).collect()
+    }
+}
 
 /// Where a chunk's Fletcher-32 checksum lies, as seen from its zlib stream.
 // The numbers are shared with kernels/inflate.cuh.
@@ -30,6 +73,33 @@ pub(crate) struct ZlibChunk {
 }
 
 impl CodecChain {
+    /// Whether the GPU may be able to decompress the chunks of a variable that has this chain. What a
+    /// Blosc frame holds is known only once its header has been read.
+    pub fn may_suit_gpu(&self, chunk_bytes: usize) -> bool {
+        self.contains(&Codec::Deflate)
+            || self[..] == [Codec::Blosc]
+            || (self.last() == Some(&Codec::Lz4) && chunk_bytes <= MAX_LZ4_STREAM_BYTES)
+    }
+
+    /// Describes a chunk of `len` decompressed bytes for the LZ4 kernel, if that can undo this chain.
+    pub fn as_lz4_chunk(&self, len: usize) -> Option<Lz4Chunk> {
+        let (bit_planes, streams) = match self[..] {
+            [streams] => (None, streams),
+            [Codec::BitPlanes { width }, streams] if len.is_multiple_of(8 * width) => {
+                (Some(width), streams)
+            }
+            _ => return None,
+        };
+        let blosc_streams = match streams {
+            Codec::Lz4 => None,
+            Codec::BloscStreams { compressor: BloscCompressor::Lz4, count } => Some(count),
+            _ => return None,
+        };
+        let count = usize::from(blosc_streams.unwrap_or(1));
+        let suits = len.is_multiple_of(count) && len / count <= MAX_LZ4_STREAM_BYTES;
+        suits.then_some(Lz4Chunk { len, blosc_streams, bit_planes })
+    }
+
     /// Describes a chunk of `len` decompressed bytes for the inflate kernel, if the GPU can undo
     /// this chain. `decoder_shuffle_width` is the element width by which the decode kernel can
     /// unshuffle, or `None` if the kernel already has a shuffle to undo for this chunk.

@@ -18,5 +18,7 @@ pub(crate) use decoding::{Decoding, Normalisation, Unpacking};
 pub use dtype::Output;
 pub(crate) use dtype::{Number, with_stored_type};
 pub(crate) use marks::{FrameMarks, Mark};
-pub(crate) use strided_copy::{CopyAxis, PerAxis, StridedCopy, Tile, dense_strides};
+pub(crate) use strided_copy::{
+    CopyAxis, PerAxis, StridedCopy, Tile, dense_strides, strides_in_order,
+};
 pub(crate) use transform::Transform;

@@ -3,6 +3,8 @@
 //! A [`StridedCopy`] has any size and number of dimensions, and planning works with it. A [`Tile`]
 //! is the fixed-size form that the decoders read.
 
+use std::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
 use smallvec::{SmallVec, smallvec};
 
@@ -91,6 +93,16 @@ pub(crate) fn dense_strides(shape: &[usize], unit: u64) -> PerAxis<u64> {
     strides
 }
 
+/// As [`dense_strides`], for an array that has its axes in `order`, outermost first.
+pub(crate) fn strides_in_order(shape: &[usize], order: &[usize], unit: u64) -> PerAxis<u64> {
+    let stored_shape: PerAxis<usize> = order.iter().map(|&axis| shape[axis]).collect();
+    let mut strides: PerAxis<u64> = smallvec![0; shape.len()];
+    for (&axis, stride) in order.iter().zip(dense_strides(&stored_shape, unit)) {
+        strides[axis] = stride;
+    }
+    strides
+}
+
 impl StridedCopy {
     /// Drops axes of length one, and merges neighbours that are contiguous in source and target.
     pub fn new(source: u64, target: u64, axes: impl IntoIterator<Item = CopyAxis>) -> Self {
@@ -122,6 +134,42 @@ impl StridedCopy {
     /// Bytes from the start of the first element to the end of the last, each `width` bytes long.
     pub fn span(&self, width: u64) -> u64 {
         width + self.axes.iter().map(|axis| (axis.count - 1) * axis.source_stride).sum::<u64>()
+    }
+
+    /// Counts the source in elements of `width` bytes, which is how a byte plane has them.
+    pub fn count_source_in(&mut self, width: u64) {
+        self.source /= width;
+        self.axes.iter_mut().for_each(|axis| axis.source_stride /= width);
+    }
+
+    /// The elements that start within `range` of the source, as copies that count their source from
+    /// the start of the range. The copy must be a box of a dense array.
+    pub fn within(&self, range: Range<u64>) -> Vec<Self> {
+        let last = self.source + self.span(0);
+        if last < range.start || self.source >= range.end {
+            return Vec::new();
+        }
+        if self.source >= range.start && last < range.end {
+            return vec![Self { source: self.source - range.start, ..self.clone() }];
+        }
+        // Along the outermost axis some indices lie wholly within the range, and one at each end may cross it.
+        let outer = self.axes[0];
+        let indices_before = |byte: u64, first_byte: u64| {
+            byte.saturating_sub(first_byte).div_ceil(outer.source_stride).min(outer.count)
+        };
+        let last_of_first_index = last - (outer.count - 1) * outer.source_stride;
+        let start = indices_before(range.start, self.source);
+        let end = indices_before(range.end, last_of_first_index).max(start);
+        let parts = [start.saturating_sub(1)..start, start..end, end..outer.count.min(end + 1)];
+        let part = |indices: Range<u64>| {
+            let source = self.source + indices.start * outer.source_stride;
+            let target =
+                self.target.wrapping_add_signed(indices.start as i64 * outer.target_stride);
+            let shortened = CopyAxis { count: indices.end - indices.start, ..outer };
+            Self::new(source, target, [shortened].into_iter().chain(self.axes[1..].iter().copied()))
+        };
+        let parts = parts.into_iter().filter(|indices| !indices.is_empty());
+        parts.flat_map(|indices| part(indices).within(range.clone())).collect()
     }
 
     /// Splits the copy into parts that span at most `max_span` source bytes (or one element), and
@@ -267,6 +315,19 @@ mod tests {
                 prop_assert!(part.span(4) <= max_span);
                 prop_assert!(part_pairs.windows(2).all(|pair| pair[1].0 - pair[0].0 - 4 <= gap));
                 found.extend(part_pairs);
+            }
+            prop_assert_eq!(found, pairs(8, 3, &axes));
+        }
+
+        #[test]
+        fn ranges_of_the_source_divide_the_elements_between_them(axes in boxes(), elements in 1..40u64) {
+            let copy = StridedCopy::new(8, 3, axes.clone());
+            let mut found = Vec::new();
+            for start in (0..copy.source + copy.span(4)).step_by(4 * elements as usize) {
+                for part in copy.within(start..start + 4 * elements) {
+                    prop_assert!(part.source + part.span(4) <= 4 * elements);
+                    found.extend(pairs(start + part.source, part.target, &part.axes));
+                }
             }
             prop_assert_eq!(found, pairs(8, 3, &axes));
         }

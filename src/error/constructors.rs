@@ -29,6 +29,10 @@ pub(crate) struct ServiceFault(pub String);
 impl Error {
     pub(crate) fn io(path: &Path, cause: impl Into<Arc<io::Error>>) -> Self {
         let cause = cause.into();
+        // A file that is made of several objects has named the one at fault.
+        if let Some(named) = cause.get_ref().and_then(|payload| payload.downcast_ref::<Self>()) {
+            return named.clone();
+        }
         match cause.get_ref().and_then(|payload| payload.downcast_ref()) {
             Some(ReadStopped::Replaced) => Self::Changed { path: path.into() },
             Some(ReadStopped::Cancelled) => Self::Cancelled,

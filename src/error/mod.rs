@@ -10,9 +10,7 @@ use std::time::Duration;
 
 use crate::DType;
 use crate::util::escape::{escape_controls, format_escaped};
-#[cfg(feature = "remote")]
-pub(crate) use constructors::ReadStopped;
-pub(crate) use constructors::{ServiceFault, catch_panic, check_count};
+pub(crate) use constructors::{ReadStopped, ServiceFault, catch_panic, check_count};
 
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -35,8 +33,8 @@ pub enum Error {
         cause: Arc<io::Error>,
     },
 
-    /// A folder or a glob holds no NetCDF file.
-    #[error("{}", about_file(path, "no NetCDF files found"))]
+    /// A folder or a glob holds no NetCDF file and no Zarr store.
+    #[error("{}", about_file(path, "no NetCDF files found, and no Zarr store"))]
     #[non_exhaustive]
     NoFiles {
         /// The folder or the glob.
@@ -136,6 +134,16 @@ pub enum Error {
         detail: String,
         #[doc(hidden)]
         may_be_damaged: bool,
+    },
+
+    /// A frame of a Zarr array has no stored chunk, and [such steps are left out](crate::FramesBuilder::skip_absent).
+    #[error("{} has no stored chunk at these steps", about_file(path, name))]
+    #[non_exhaustive]
+    Absent {
+        /// The store.
+        path: PathBuf,
+        /// The variable.
+        name: String,
     },
 
     /// No variable has this name.
@@ -336,6 +344,7 @@ impl Error {
             | Self::MissingFilter { path, .. }
             | Self::NotNumeric { path, .. }
             | Self::Unsupported { path, .. }
+            | Self::Absent { path, .. }
             | Self::UnknownVariable { path, .. }
             | Self::Mismatch { path, .. } => Some(path),
             Self::OutOfMemory { path, .. } => path.as_deref(),

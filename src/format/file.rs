@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use super::reader::Reader;
 use super::saved_tables::SavedTables;
 use super::{libnetcdf, limits};
-use crate::layout::{Header, Route, Variable};
+use crate::layout::{Format, Header, Route, Variable};
 use crate::store::{FileLocation, FileVersion, Store, is_url};
 use crate::{DType, Error, Result};
 
@@ -51,14 +51,23 @@ impl FileMetadata {
 
     /// The stored type of a variable, which must be numeric.
     pub fn numeric_type(&self, variable: &Variable) -> Result<DType> {
-        let not_numeric =
-            || Error::NotNumeric { path: self.path.clone(), name: variable.name.clone() };
-        variable.dtype.ok_or_else(not_numeric)
+        variable.dtype.ok_or_else(|| match &variable.route {
+            Route::Unreadable { reason } => self.unreadable(variable, reason),
+            _ => Error::NotNumeric { path: self.path.clone(), name: variable.name.clone() },
+        })
     }
 
-    /// The file's length when it was scanned.
+    pub(super) fn unreadable(&self, variable: &Variable, reason: &str) -> Error {
+        Error::unsupported(&self.path, format!("{} cannot be read: {reason}", variable.name))
+    }
+
+    pub fn is_zarr_store(&self) -> bool {
+        matches!(self.header.format, Format::Zarr(_))
+    }
+
+    /// The file's length when it was scanned, for the limits that grow with it.
     pub fn bytes(&self) -> u64 {
-        self.version.len
+        if self.is_zarr_store() { limits::ZARR_STORE_BYTES } else { self.version.len }
     }
 
     /// Refuses a variable that is over a limit, or that needs the library path and cannot have it.
@@ -66,6 +75,7 @@ impl FileMetadata {
         limits::check_variable(&self.path, variable)?;
         match &variable.route {
             Route::Library { reason } => self.check_library_path(variable, reason),
+            Route::Unreadable { reason } => Err(self.unreadable(variable, reason)),
             _ => Ok(()),
         }
     }

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 
 use super::hdf5::Dataset;
 use super::libnetcdf::LibraryFile;
+use super::zarr::ShardIndexes;
 use crate::store::{LocalCopy, MetadataPages};
 
 #[derive(Default)]
@@ -18,6 +19,7 @@ pub(crate) struct FileIndex {
     /// The parsed HDF5 datasets, each with its chunk index, by the variable's position in the
     /// header.
     pub(super) datasets: Mutex<HashMap<usize, Arc<Dataset>>>,
+    pub(super) shards: ShardIndexes,
     /// libnetcdf keeps writers out of a file that it has open, so only running loads keep it open.
     pub(super) library: Mutex<Weak<LibraryFile>>,
     /// What libnetcdf reads in place of a remote file. It is locked while the file is fetched.
@@ -32,6 +34,6 @@ impl FileIndex {
         const FIXED_BYTES: usize = 1024;
         let datasets: usize = self.datasets.lock().values().map(|dataset| dataset.bytes()).sum();
         let copied_bytes = self.local_copy.lock().as_ref().map_or(0, |copy| copy.version.len);
-        FIXED_BYTES + self.pages.bytes() + datasets + copied_bytes as usize
+        FIXED_BYTES + self.pages.bytes() + datasets + self.shards.bytes() + copied_bytes as usize
     }
 }

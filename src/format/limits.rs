@@ -6,8 +6,7 @@
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::layout::NON_COORDINATE_PREFIX;
-use crate::layout::Variable;
+use crate::layout::{NON_COORDINATE_PREFIX, Route, Variable};
 use crate::{Error, Result};
 
 /// What a header may take to read and to keep, together.
@@ -29,9 +28,12 @@ const MAX_AXIS_VALUES: u64 = 1 << 26;
 /// A remote file that only libnetcdf reads is fetched whole, up to this length.
 const MAX_COPIED_BYTES: u64 = 128 << 20;
 
+/// No request tells the size of a Zarr store, so it counts as a file of this length.
+pub(super) const ZARR_STORE_BYTES: u64 = 256 << 10;
+
 /// Bounds steps, and the values of an axis. Each takes some tens of bytes of memory.
 const MAX_POINTS: GrowingLimit = GrowingLimit { base: 1 << 20, per_byte: 256 };
-/// Bounds the values of all frames. No codec of the direct path packs 65,536 values into a byte.
+/// Bounds the values of all frames. Only bzip2 packs 65,536 values into a byte, and only if they are equal.
 const MAX_STREAMED_VALUES: GrowingLimit = GrowingLimit { base: 1 << 32, per_byte: 1 << 16 };
 
 /// libnetcdf spends some kilobytes on each path of links that leads to an object.
@@ -122,8 +124,17 @@ pub(super) fn check_variable(path: &Path, variable: &Variable) -> Result<()> {
     let shape = variable.shape();
     let width = variable.stored_type().map_or(1, |dtype| dtype.size() as u64);
     let chunk = variable.chunks.as_ref().map_or(0, |chunk| product(chunk).saturating_mul(width));
-    let fault = if shape.len() > MAX_DIMENSIONS {
-        format!("{name} has {} dimensions, but the limit is {MAX_DIMENSIONS}", shape.len())
+    let shard_chunks = match &variable.route {
+        Route::Zarr(array) => {
+            array.sharding.as_ref().map_or(0, |shard| product(&shard.chunk_counts))
+        }
+        _ => 0,
+    };
+    check_dimension_count(path, name, shape.len())?;
+    let fault = if shard_chunks > MAX_CHUNKS_IN_LOAD {
+        format!(
+            "a shard of {name} has {shard_chunks} chunks, but the limit is {MAX_CHUNKS_IN_LOAD}"
+        )
     } else if product(&shape) > MAX_VARIABLE_VALUES {
         let limit = MAX_VARIABLE_VALUES.ilog2();
         format!("{name} has the shape {shape:?}, but the limit is 2^{limit} values")
@@ -132,6 +143,14 @@ pub(super) fn check_variable(path: &Path, variable: &Variable) -> Result<()> {
     } else {
         return Ok(());
     };
+    Err(Error::unsupported(path, fault))
+}
+
+pub(super) fn check_dimension_count(path: &Path, name: &str, count: usize) -> Result<()> {
+    if count <= MAX_DIMENSIONS {
+        return Ok(());
+    }
+    let fault = format!("{name} has {count} dimensions, but the limit is {MAX_DIMENSIONS}");
     Err(Error::unsupported(path, fault))
 }
 

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::blosc_frames::FrameReader;
 use super::classic::first_unwritten;
 use super::hdf5::Dataset;
 use super::limits::{self, MAX_CHUNKS_IN_LOAD};
@@ -10,22 +11,25 @@ use super::open_file::OpenFile;
 use super::refusal::Refusal;
 use super::saved_tables::{Located, SavedTables};
 use super::variable::{LibraryPath, OpenVariable};
+use super::zarr::ChunkLocator;
 use crate::decode::dense_strides;
 use crate::layout::{
-    Format, Route, Selection, Slice, Storage, Variable, VariableLayout, chunk_count,
+    ChunkInterior, Format, Route, Selection, Slice, Storage, Variable, VariableLayout, chunk_count,
     split_by_chunks,
 };
-use crate::store::{RangeReader, SerialReader};
+use crate::store::{RangeReader, SerialReader, WindowShare};
 use crate::{Error, Result};
 
 impl OpenFile {
     /// Opens the variable at `variable_index` of the header, and finds the bytes of `boxes`.
-    /// `range_reader` reads the parts of the chunk index that no earlier load has read.
+    /// `range_reader` reads the parts of the chunk index that no earlier load has read, and
+    /// `share` limits the requests that open a Zarr array's objects.
     pub fn locate(
         &self,
         variable_index: usize,
         boxes: &[Selection],
         range_reader: &dyn RangeReader,
+        share: Option<WindowShare<'_>>,
     ) -> Result<(OpenVariable, VariableLayout)> {
         let file = &self.file;
         let variable = &file.header.variables[variable_index];
@@ -36,6 +40,8 @@ impl OpenFile {
 
         let in_dataset =
             |name: &str| self.locate_in_dataset(variable_index, name, &bounds, range_reader);
+        let mut handle = Arc::clone(&self.parsers.handle);
+        let mut objects = None;
         let direct = match &variable.route {
             Route::Classic { offset, record_stride } => {
                 let mut strides = dense_strides(&variable.extent, dtype.size() as u64);
@@ -50,6 +56,35 @@ impl OpenFile {
                 Ok(Located { storage, is_big_endian: true })
             }
             Route::Hdf5 { dataset } => in_dataset(dataset),
+            Route::Zarr(array) => {
+                let (Some(store), Format::Zarr(root)) = (&self.parsers.zarr, file.header.format)
+                else {
+                    unreachable!("only a Zarr store has Zarr arrays")
+                };
+                let locator = ChunkLocator {
+                    store,
+                    root,
+                    header: &file.header,
+                    variable,
+                    array,
+                    shard_indexes: &self.parsers.index.shards,
+                    range_reader,
+                    share,
+                };
+                let found = locator.locate(boxes)?;
+                handle = found.handle;
+                objects = Some(found.names);
+                let storage = Storage::Chunked {
+                    chunk_shape: variable.chunks.clone().unwrap_or_default(),
+                    codecs: variable.codecs.clone(),
+                    table: found.table,
+                    unwritten: dtype.bytes_of(array.fill_bits, array.is_big_endian),
+                    interior: ChunkInterior::with_axis_order(array.axis_order.clone()),
+                };
+                Ok(Located { storage, is_big_endian: array.is_big_endian })
+            }
+            Route::Slice(_) => unreachable!("a slice is read as a selection of its array"),
+            Route::Unreadable { reason } => return Err(file.unreadable(variable, reason)),
             Route::Library { reason } => {
                 // libnetcdf can crash on a damaged chunk index, so the direct path checks the index
                 // first.
@@ -61,7 +96,7 @@ impl OpenFile {
         };
 
         let mut library = None;
-        let Located { storage, is_big_endian } = match direct {
+        let Located { mut storage, is_big_endian } = match direct {
             Ok(located) => located,
             Err(Refusal::Fault(error)) => return Err(error),
             Err(Refusal::Unrecognised(reason)) => {
@@ -71,6 +106,9 @@ impl OpenFile {
                 Located { storage, is_big_endian: cfg!(target_endian = "big") }
             }
         };
+        let has_heads = matches!(&variable.route, Route::Zarr(array) if array.sharding.is_none());
+        FrameReader { file, handle: &handle, range_reader, element_bytes: dtype.size(), has_heads }
+            .read_into(&mut storage, boxes)?;
         let layout = VariableLayout {
             element_bytes: dtype.size(),
             extent: variable.extent.clone(),
@@ -80,8 +118,9 @@ impl OpenFile {
         let opened = OpenVariable {
             file: Arc::clone(file),
             variable: Arc::clone(variable),
-            handle: Arc::clone(&self.parsers.handle),
+            handle,
             library,
+            objects,
             is_big_endian,
         };
         Ok((opened, layout))

@@ -1,8 +1,9 @@
-//! Reads the metadata of classic and HDF5 files: a header, and where each variable's bytes lie.
+//! Reads the metadata of classic and HDF5 files and of Zarr stores: a header, and where each variable's bytes lie.
 //!
 //! The direct path parses headers and chunk indexes itself, and reads through a store. The library
 //! path asks libnetcdf, and takes whatever the direct path does not positively recognise.
 
+mod blosc_frames;
 mod classic;
 mod classic_encoder;
 mod coalesce;
@@ -25,12 +26,13 @@ mod texts;
 mod values;
 mod variable;
 mod writer;
+mod zarr;
 
 pub(crate) use classic_encoder::{Contents, NewFile, NewVariable};
 pub(crate) use coalesce::{CoalescedAxis, Coalescer};
 pub(crate) use file::FileMetadata;
 pub(crate) use file_index::FileIndex;
-pub(crate) use filters::codec_of_filter;
+pub(crate) use filters::{codec_of_filter, filter_number};
 pub(crate) use locate::{chunks_touched, split_for_locating};
 pub(crate) use open_file::OpenFile;
 pub use reader::Reader;
@@ -40,3 +42,4 @@ pub(crate) use sniff::{has_netcdf_extension, looks_like_netcdf};
 pub(crate) use texts::STRING_ROW_BYTES;
 pub(crate) use values::read_slices;
 pub(crate) use variable::OpenVariable;
+pub(crate) use zarr::{find_store, is_icechunk};

@@ -6,7 +6,8 @@ use super::comparison::as_known_to_scan;
 use super::file::FileMetadata;
 use super::file_index::FileIndex;
 use super::parsers::{HeaderUse, Parsers};
-use crate::layout::{Attribute, Format, Header, Variable};
+use super::zarr::gives_same_values;
+use crate::layout::{Attribute, Format, Header, Route, Variable};
 use crate::store::{Advice, CancelFlag, FileHandle, FileVersion, advised};
 use crate::{Error, Result};
 
@@ -18,8 +19,9 @@ pub(crate) struct OpenFile {
 impl FileMetadata {
     /// Opens the file as it is now, with an empty index. See [`OpenFile::check_header`].
     pub fn open(self: &Arc<Self>) -> Result<OpenFile> {
-        let handle = advised(&self.location().open()?, Advice::Scan(&CancelFlag::default()));
-        Ok(OpenFile::new(self, handle, Arc::default()))
+        let cancel = CancelFlag::default();
+        let handle = advised(&self.location().open()?, Advice::Scan(&cancel));
+        Ok(OpenFile::new(self, handle, Arc::default(), &cancel))
     }
 }
 
@@ -29,8 +31,9 @@ impl OpenFile {
         file: &Arc<FileMetadata>,
         handle: Arc<dyn FileHandle>,
         index: Arc<FileIndex>,
+        cancel: &CancelFlag,
     ) -> Self {
-        let parsers = Parsers::new(&file.path, &file.absolute, handle, index);
+        let parsers = Parsers::new(file.location(), handle, index, cancel);
         Self { file: Arc::clone(file), parsers }
     }
 
@@ -61,10 +64,12 @@ impl OpenFile {
 
     /// Refuses a file that neither looks as it was scanned, nor is the scanned one with more steps.
     pub fn check_header(&self) -> Result<()> {
-        if self.differs_from_scan() && !self.looks_as_scanned()? && !self.was_appended_to()? {
-            return Err(Error::Changed { path: self.file.path.clone() });
-        }
-        Ok(())
+        let holds_scanned = match &self.parsers.zarr {
+            _ if !self.differs_from_scan() => true,
+            Some(store) => has_arrays_of(&store.read_header()?, &self.file.header),
+            None => self.looks_as_scanned()? || self.was_appended_to()?,
+        };
+        if holds_scanned { Ok(()) } else { Err(Error::Changed { path: self.file.path.clone() }) }
     }
 
     fn current_header(&self) -> Result<Header> {
@@ -98,6 +103,21 @@ impl OpenFile {
         };
         Ok(is_longer && scanned.variables.iter().all(is_kept))
     }
+}
+
+/// A store's root is written anew for each append and each new attribute, so only its arrays count.
+fn has_arrays_of(current: &Header, scanned: &Header) -> bool {
+    scanned.variables.iter().all(|before| {
+        let now = current.find(&before.name).map(|position| &current.variables[position]);
+        now.is_some_and(|now| match (&before.route, &now.route) {
+            // The position of the sliced array may change, and that array is compared itself.
+            (Route::Slice(before), Route::Slice(now)) => before.index == now.index,
+            _ => {
+                let is_same = |name| before.text(name) == now.text(name);
+                gives_same_values(before, now) && is_same("units") && is_same("calendar")
+            }
+        })
+    })
 }
 
 fn total_extent(header: &Header) -> u128 {

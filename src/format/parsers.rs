@@ -1,7 +1,7 @@
 //! The parsers of one open file, and the choice of which reads its header.
 
 use std::cell::OnceCell;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::file_index::FileIndex;
@@ -9,10 +9,10 @@ use super::libnetcdf::{LibraryFile, LocalFile, check_for_libnetcdf};
 use super::reader::Reader;
 use super::refusal::Refusal;
 use super::sniff::{Signature, sniff};
-use super::{classic, hdf5, limits, writer};
+use super::{classic, hdf5, limits, writer, zarr};
 use crate::codec::Codec;
 use crate::layout::{Dimension, Format, Header, Route, Variable};
-use crate::store::{FileHandle, LocalCopy, is_url};
+use crate::store::{CancelFlag, FileHandle, FileLocation, LocalCopy, is_url};
 use crate::{Error, Result};
 
 /// The reason for the library path under [`Reader::Library`].
@@ -32,20 +32,30 @@ pub(super) struct Parsers {
     absolute: PathBuf,
     pub handle: Arc<dyn FileHandle>,
     pub index: Arc<FileIndex>,
+    /// Set if the file is a Zarr store. `handle` is then the document at its root.
+    pub zarr: Option<zarr::OpenStore>,
     hdf5: OnceCell<hdf5::Parser>,
     library: OnceCell<Arc<LibraryFile>>,
 }
 
 impl Parsers {
     pub fn new(
-        path: &Path,
-        absolute: &Path,
+        location: FileLocation,
         handle: Arc<dyn FileHandle>,
         index: Arc<FileIndex>,
+        cancel: &CancelFlag,
     ) -> Self {
+        let zarr = location.store.document().map(|root_key| zarr::OpenStore {
+            path: location.path.clone(),
+            folder: location.folder(),
+            root_key,
+            root: Arc::clone(&handle),
+            cancel: cancel.clone(),
+        });
         Self {
-            path: path.into(),
-            absolute: absolute.into(),
+            path: location.path,
+            absolute: location.absolute,
+            zarr,
             handle,
             index,
             hdf5: OnceCell::new(),
@@ -97,6 +107,9 @@ impl Parsers {
     }
 
     pub fn read_header(&self, reader: Reader, purpose: HeaderUse<'_>) -> Result<Header> {
+        if let Some(store) = &self.zarr {
+            return store.read_header();
+        }
         let signature = sniff(&self.path, &*self.handle);
         // A file that is being written may have no signature yet, so this check comes first.
         match (&signature, &purpose) {
@@ -175,14 +188,15 @@ impl Parsers {
         let mut variables =
             self.library()?.variables(&self.path, Format::Netcdf4, &reason, user_defined)?;
         if reader == Reader::Auto {
-            variables.iter_mut().for_each(|variable| self.route_zstd_directly(variable));
+            variables.iter_mut().for_each(|variable| self.route_plugin_filters_directly(variable));
         }
         Ok(Header::new(Format::Netcdf4, variables))
     }
 
-    /// libnetcdf seldom has zstd, so the direct path reads such data even under libnetcdf's header.
-    fn route_zstd_directly(&self, variable: &mut Variable) {
-        if variable.codecs.contains(&Codec::Zstd)
+    /// libnetcdf seldom has these filters, so the direct path reads such data even under libnetcdf's header.
+    fn route_plugin_filters_directly(&self, variable: &mut Variable) {
+        const PLUGINS: [Codec; 4] = [Codec::Zstd, Codec::Blosc, Codec::Bzip2, Codec::Lzf];
+        if variable.codecs.iter().any(|codec| PLUGINS.contains(codec))
             && variable.codecs.first_unsupported().is_none()
             && let Some(dataset) = self.hdf5().ok().and_then(|parser| parser.dataset_of(variable))
         {

@@ -21,7 +21,7 @@ use std::sync::Arc;
 
 use super::limits::MAX_CHUNKS_IN_LOAD;
 use crate::decode::dense_strides;
-use crate::layout::{ChunkTable, Corner, Storage, StoredChunk, Variable};
+use crate::layout::{ChunkInterior, ChunkTable, Corner, Storage, StoredChunk, Variable};
 use crate::store::CacheTag;
 
 const CONTIGUOUS: u64 = 0;
@@ -172,6 +172,7 @@ fn decode(record: &[u64], variable: &Variable, file_len: u64) -> Option<Located>
                 chunk_shape,
                 codecs: variable.codecs.clone(),
                 unwritten: as_bytes(unwritten)?,
+                interior: ChunkInterior::default(),
             }
         }
         _ => return None,

@@ -53,7 +53,7 @@ impl Scanner {
     ) -> Result<OpenFile> {
         let ScanOptions { reader, allows_touched, .. } = *options;
         let version = handle.version();
-        let parsers = Parsers::new(&location.path, &location.absolute, handle, Arc::default());
+        let parsers = Parsers::new(location.clone(), handle, Arc::default(), &options.cancel);
         let mut header = parsers.read_header(reader, HeaderUse::Scan(&mut self.memo))?;
         if let Some(previous) = &self.previous {
             header.share_with(&previous.header);

@@ -6,6 +6,7 @@ use crate::store::{FileHandle, FileLocation, InMemoryFile, Purpose, read_metadat
 use crate::{Error, Result};
 
 const HDF5_SIGNATURE: &[u8; 8] = b"\x89HDF\r\n\x1a\n";
+const ZIP_SIGNATURE: &[u8] = b"PK\x03\x04";
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 /// Holds the signature after a user block of up to 8 KiB.
 const REMOTE_START_BYTES: u64 = 16 << 10;
@@ -13,7 +14,7 @@ const GRIB: &str = "it is GRIB; ask for NetCDF, or convert it";
 
 /// The first bytes of what a download named `.nc` can turn out to be, each with its message.
 const OTHER_FORMATS: [(&[u8], &str); 11] = [
-    (b"PK\x03\x04", "it is a zip archive; unpack it first"),
+    (ZIP_SIGNATURE, "it is a zip archive; unpack it first"),
     (b"\x1f\x8b", "it is compressed with gzip; unpack it first"),
     (b"BZh", "it is compressed with bzip2; unpack it first"),
     (b"\xfd7zXZ", "it is compressed with xz; unpack it first"),
@@ -60,6 +61,9 @@ pub(super) fn sniff(path: &Path, handle: &dyn FileHandle) -> Result<Signature> {
     }
     let content = start.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&start).trim_ascii_start();
     match OTHER_FORMATS.iter().find(|(magic, _)| content.starts_with(magic)) {
+        Some((ZIP_SIGNATURE, _)) if is_zipped_zarr(path, &start) => {
+            refuse("it is a zipped Zarr store, which ncfeed does not read; unpack it first")
+        }
         Some((_, found)) => refuse(found),
         None if len == 0 => refuse("it is empty; fetch it again"),
         None if HDF5_SIGNATURE.starts_with(&start) || b"CDF".starts_with(&start) => {
@@ -72,6 +76,14 @@ pub(super) fn sniff(path: &Path, handle: &dyn FileHandle) -> Result<Signature> {
         }
         None => refuse("it starts with neither a CDF nor an HDF5 signature"),
     }
+}
+
+/// By its own name, or by that of its first member, which is among its first bytes.
+fn is_zipped_zarr(path: &Path, start: &[u8]) -> bool {
+    let names =
+        [path.file_name().unwrap_or_default().to_string_lossy(), String::from_utf8_lossy(start)];
+    let marks = [".zarr", ".zgroup", ".zattrs", ".zmetadata", "zarr.json"];
+    names.iter().any(|name| marks.iter().any(|mark| name.contains(mark)))
 }
 
 pub(crate) fn has_netcdf_extension(path: &Path) -> bool {

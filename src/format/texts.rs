@@ -35,6 +35,9 @@ impl OpenFile {
         is_wanted: fn(&str) -> bool,
     ) -> Result<Vec<(String, Attribute)>> {
         let path = &self.file.path;
+        if let Some(store) = &self.parsers.zarr {
+            return store.root_attributes();
+        }
         if let Format::Classic(version) = self.file.header.format {
             return classic::read_global_attributes(path, &*self.parsers.handle, version);
         }
@@ -57,6 +60,9 @@ impl OpenFile {
     /// The strings of a variable, each padded with NULs to [`STRING_ROW_BYTES`]. A longer one is left empty.
     pub fn string_rows(&self, index: usize) -> Result<Vec<u8>> {
         let variable = &self.file.header.variables[index];
+        if self.file.is_zarr_store() {
+            return Err(self.file.unreadable(variable, "ncfeed reads no strings of a Zarr store"));
+        }
         let parser = self.parsers.hdf5();
         match parser.and_then(|parser| hdf5::read_string_rows(parser, variable, STRING_ROW_BYTES)) {
             Ok(rows) => Ok(rows),

@@ -6,7 +6,7 @@ use super::variable::OpenVariable;
 use crate::codec::Decompressor;
 use crate::decode::Decoding;
 use crate::decode::cpu::{self, Target};
-use crate::layout::{PieceLimits, Selection, Slice, VariableLayout, group_reads, plan};
+use crate::layout::{PieceLimits, Route, Selection, Slice, VariableLayout, group_reads, plan};
 use crate::store::{MetadataPages, Purpose, SerialReader};
 use crate::util::bytes::grow;
 use crate::{DType, Result};
@@ -18,18 +18,23 @@ const MAX_CHUNKS_AT_ONCE: u64 = 1 << 14;
 /// The bytes of the decoded values in one slice of each dimension.
 pub(crate) fn read_slices(
     open: &OpenFile,
-    variable_index: usize,
+    mut variable_index: usize,
     decoding: &Decoding,
     slices: Vec<Slice>,
 ) -> Result<Vec<u8>> {
     let counts = slices.iter().map(|slice| slice.count);
     let len = counts.fold(decoding.output.size(), usize::saturating_mul);
-    let variable = &open.file.header.variables[variable_index];
-    let parts = split_for_locating(variable, vec![Selection::dense(slices)], MAX_CHUNKS_AT_ONCE);
+    let variables = &open.file.header.variables;
+    let mut selection = Selection::dense(slices);
+    if let Route::Slice(slice) = variables[variable_index].route {
+        selection.insert_axis(slice.axis, slice.index);
+        variable_index = slice.variable_index;
+    }
+    let parts = split_for_locating(&variables[variable_index], vec![selection], MAX_CHUNKS_AT_ONCE);
     let mut values = Vec::new();
     let mut read = |boxes: &[Selection]| {
         let values = grow(&mut values, len)?;
-        let (variable, layout) = open.locate(variable_index, boxes, &SerialReader)?;
+        let (variable, layout) = open.locate(variable_index, boxes, &SerialReader, None)?;
         let reader = SelectionReader {
             variable: &variable,
             layout: &layout,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::file::FileMetadata;
 use super::libnetcdf::LibraryFile;
+use super::zarr::ObjectNames;
 use crate::codec::{Decompressor, ZlibChunk};
 use crate::layout::{JoinedRead, Piece, PieceSource, Variable};
 use crate::store::{Advice, FileHandle, FileVersion, Purpose, WindowShare, advised};
@@ -17,6 +18,8 @@ pub(crate) struct OpenVariable {
     pub(super) variable: Arc<Variable>,
     pub(super) handle: Arc<dyn FileHandle>,
     pub(super) library: Option<LibraryPath>,
+    /// Set if the file that `handle` reads is made of the objects of a Zarr array.
+    pub(super) objects: Option<ObjectNames>,
     /// The byte order of the elements in its pieces.
     pub is_big_endian: bool,
 }
@@ -102,7 +105,11 @@ impl OpenVariable {
         };
         let damaged = |fault| {
             let name = &self.variable.name;
-            Error::damaged(self.path(), format!("the chunk of {name} at byte {offset}: {fault}"))
+            let (path, offset) = match &self.objects {
+                Some(objects) => objects.place_of(*offset),
+                None => (self.path().into(), *offset),
+            };
+            Error::damaged(&path, format!("the chunk of {name} at byte {offset}: {fault}"))
         };
         if let Some(chunk) = piece.front.filter(ZlibChunk::cpu_should_stop_early) {
             decompressor.inflate_front(stored, &mut out[..chunk.wanted_len]).map_err(damaged)?;

@@ -284,6 +284,14 @@ impl FramesBuilder {
         Self { on_bad_file, ..self }
     }
 
+    /// Whether to leave out the windows that need a frame of a Zarr array that has no stored chunk at all.
+    /// They are left out as [`OnBadFile::Skip`] does it. By default such a frame holds the fill value, with
+    /// one warning for each channel.
+    pub fn skip_absent(mut self, skips: bool) -> Self {
+        self.buffer.skips_absent = skips;
+        self
+    }
+
     /// Whether [`Self::batches`] leaves out an epoch's last batch if that batch is short.
     pub fn drop_last(self, drop_last: bool) -> Self {
         Self { drop_last, ..self }

@@ -262,7 +262,8 @@ impl Frames {
         self.buffer().threads()
     }
 
-    /// What [`OnBadFile::Skip`](crate::OnBadFile::Skip) has left out of any epoch so far, file by file.
+    /// What [`OnBadFile::Skip`](crate::OnBadFile::Skip) and [`skip_absent`](crate::FramesBuilder::skip_absent)
+    /// have left out of any epoch so far, file by file.
     pub fn skipped(&self) -> &[Skipped] {
         self.prefetcher.skip_log.files()
     }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::zarr::{ZarrArray, ZarrRoot};
 use crate::DType;
 use crate::codec::{Codec, CodecChain};
 use crate::decode::Number;
@@ -21,6 +22,17 @@ pub(crate) enum Format {
     /// CDF-1, CDF-2 or CDF-5.
     Classic(u8),
     Netcdf4,
+    Zarr(ZarrRoot),
+}
+
+impl Format {
+    /// As [`ZarrRoot::document`], for a Zarr store.
+    pub fn root_document(self) -> Option<&'static str> {
+        match self {
+            Self::Zarr(root) => Some(root.document()),
+            Self::Classic(_) | Self::Netcdf4 => None,
+        }
+    }
 }
 
 impl fmt::Display for Format {
@@ -28,6 +40,7 @@ impl fmt::Display for Format {
         match self {
             Self::Classic(version) => write!(f, "CDF-{version}"),
             Self::Netcdf4 => f.write_str("NetCDF-4"),
+            Self::Zarr(root) => write!(f, "Zarr {}", root.version()),
         }
     }
 }
@@ -83,6 +96,20 @@ pub(crate) enum Route {
     Hdf5 { dataset: String },
     /// By libnetcdf, for this reason.
     Library { reason: String },
+    /// In the objects of a Zarr array.
+    Zarr(Box<ZarrArray>),
+    /// At one index along an axis of another variable, which is a Zarr array.
+    Slice(SliceOf),
+    /// A Zarr array that ncfeed cannot read, for this reason.
+    Unreadable { reason: String },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct SliceOf {
+    /// The other variable's position in the header.
+    pub variable_index: usize,
+    pub axis: usize,
+    pub index: usize,
 }
 
 impl Header {
@@ -139,6 +166,17 @@ impl Header {
         })
     }
 
+    /// Whether the routes suit the format and each other, for a header that comes from elsewhere.
+    pub fn is_consistent(&self) -> bool {
+        self.variables.iter().all(|variable| {
+            let Route::Slice(slice) = variable.route else {
+                return variable.is_in_zarr_store() == matches!(self.format, Format::Zarr(_));
+            };
+            let whole = self.variables.get(slice.variable_index);
+            whole.and_then(|whole| whole.slice(&variable.name, slice)).as_ref() == Some(variable)
+        })
+    }
+
     /// The coordinate variable of one of `user`'s dimensions.
     pub fn coordinate(&self, user: &Variable, dimension: &Dimension) -> Option<usize> {
         let found = self.find_near(user, &dimension.name)?;
@@ -153,6 +191,26 @@ impl Variable {
         self.extent.len() == ndim
             && self.chunks.as_ref().is_none_or(|shape| shape.len() == ndim && !shape.contains(&0))
             && !self.codecs.contains(&Codec::Shuffle { width: 0 })
+            && match &self.route {
+                Route::Zarr(array) => self.chunks.is_some() && array.is_consistent(ndim),
+                _ => true,
+            }
+    }
+
+    /// One index along an axis of a Zarr array, as a variable of its own. `None` if there is no such index.
+    pub fn slice(&self, name: &str, slice: SliceOf) -> Option<Self> {
+        if !matches!(self.route, Route::Zarr(_)) || slice.index >= *self.extent.get(slice.axis)? {
+            return None;
+        }
+        let mut variable = Self { name: name.into(), route: Route::Slice(slice), ..self.clone() };
+        variable.dimensions.remove(slice.axis);
+        variable.extent.remove(slice.axis);
+        variable.chunks.as_mut()?.remove(slice.axis);
+        Some(variable)
+    }
+
+    pub fn is_in_zarr_store(&self) -> bool {
+        matches!(self.route, Route::Zarr(_) | Route::Slice(_) | Route::Unreadable { .. })
     }
 
     pub fn is_direct(&self) -> bool {
@@ -161,7 +219,8 @@ impl Variable {
 
     /// Whether its data lie in other files, so that its own file's length does not bound it.
     pub fn has_external_data(&self) -> bool {
-        matches!(&self.route, Route::Library { reason } if reason == EXTERNAL_DATA)
+        self.is_in_zarr_store()
+            || matches!(&self.route, Route::Library { reason } if reason == EXTERNAL_DATA)
     }
 
     pub fn is_enum(&self) -> bool {
@@ -170,13 +229,8 @@ impl Variable {
 
     pub fn mark_as_enum(&mut self) {
         if !self.is_enum() {
-            let mark = (ENUM_ATTRIBUTE.into(), Attribute::Text("true".into()));
-            Arc::make_mut(&mut self.attributes).push(mark);
+            self.set_attribute(ENUM_ATTRIBUTE, Attribute::Text("true".into()));
         }
-    }
-
-    pub fn is_deflated(&self) -> bool {
-        self.codecs.contains(&Codec::Deflate)
     }
 
     pub fn shape(&self) -> Vec<usize> {
@@ -211,6 +265,13 @@ impl Variable {
 
     pub fn attribute(&self, name: &str) -> Option<&Attribute> {
         self.attributes.iter().find(|(key, _)| key == name).map(|(_, value)| value)
+    }
+
+    /// Adds an attribute, in place of any of the same name.
+    pub fn set_attribute(&mut self, name: &str, value: Attribute) {
+        let attributes = Arc::make_mut(&mut self.attributes);
+        attributes.retain(|(key, _)| key != name);
+        attributes.push((name.into(), value));
     }
 
     pub fn text(&self, name: &str) -> Option<&str> {

@@ -8,15 +8,17 @@ mod plan;
 mod selection;
 mod span;
 mod split;
+mod zarr;
 
 pub(crate) use chunk_index::{ChunkIndex, ChunkRegion, ChunkTable, Corner, StoredChunk};
 pub(crate) use header::{
     Attribute, Dimension, EXTERNAL_DATA, Format, Header, NON_COORDINATE_PREFIX, PHONY_PREFIX,
-    Route, Variable,
+    Route, SliceOf, Variable,
 };
 pub(crate) use join::{GroupSize, JoinedRead, group_reads};
 pub(crate) use piece::{Piece, PieceSource};
-pub(crate) use plan::{PieceLimits, Storage, VariableLayout, plan};
+pub(crate) use plan::{ChunkInterior, PieceLimits, Storage, VariableLayout, plan};
 pub(crate) use selection::{Indices, Selection, Slice};
 pub use span::Span;
-pub(crate) use split::{chunk_count, chunk_ranges, split_by_chunks};
+pub(crate) use split::{chunk_count, chunk_ranges, split_by_chunks, touched_corners};
+pub(crate) use zarr::{Sharding, ZarrArray, ZarrRoot, is_permutation};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::codec::{CodecChain, ZlibChunk};
+use crate::codec::{CodecChain, GpuChunk, ZlibChunk};
 use crate::decode::{StridedCopy, Tile};
 
 #[derive(Debug)]
@@ -22,7 +22,7 @@ pub(crate) struct Piece {
 pub(crate) enum PieceSource {
     /// Bytes in the file that need no decompression. They may be shuffled.
     Plain { offset: u64 },
-    /// A chunk in the file, whose `codecs` must be undone.
+    /// A chunk or a Blosc block in the file, whose `codecs` must be undone.
     Compressed { offset: u64, stored_len: usize, codecs: CodecChain },
     /// Known without a read: a fill value, or data that lie in the header.
     InMemory(Vec<u8>),
@@ -49,8 +49,14 @@ impl Piece {
         Some(offset..offset.saturating_add(len as u64))
     }
 
-    /// Describes the piece for the inflate kernel, if the GPU can decompress it.
-    pub fn as_zlib_chunk(&self, element_bytes: usize) -> Option<ZlibChunk> {
+    /// Describes the piece for a kernel, if the GPU can decompress it.
+    pub fn as_gpu_chunk(&self, element_bytes: usize) -> Option<GpuChunk> {
+        let PieceSource::Compressed { codecs, .. } = &self.source else { return None };
+        let zlib_chunk = self.as_zlib_chunk(element_bytes).map(GpuChunk::Zlib);
+        zlib_chunk.or_else(|| codecs.as_lz4_chunk(self.len).map(GpuChunk::Lz4))
+    }
+
+    pub(super) fn as_zlib_chunk(&self, element_bytes: usize) -> Option<ZlibChunk> {
         let PieceSource::Compressed { codecs, .. } = &self.source else { return None };
         let decoder_shuffle_width = (self.plane_stride == 1).then_some(element_bytes);
         self.front.or_else(|| codecs.as_zlib_chunk(self.len, decoder_shuffle_width))

@@ -1,12 +1,13 @@
 //! Planning: a pure function from a variable's layout and a selection to the pieces to fetch.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 
 use super::chunk_index::{ChunkTable, Corner, StoredChunk};
 use super::piece::{Piece, PieceSource};
 use super::selection::Selection;
-use crate::codec::CodecChain;
-use crate::decode::{CopyAxis, PerAxis, StridedCopy, dense_strides};
+use crate::codec::{BloscBlock, BloscFrame, CodecChain};
+use crate::decode::{CopyAxis, PerAxis, StridedCopy, dense_strides, strides_in_order};
 
 /// libhdf5 takes kilobytes of memory for each chunk of a read, however small the chunk is.
 const MAX_CHUNKS_IN_HYPERSLAB: usize = 1024;
@@ -39,9 +40,33 @@ pub(crate) enum Storage {
         table: ChunkTable,
         /// Every element of a chunk that is not in the table.
         unwritten: Vec<u8>,
+        interior: ChunkInterior,
     },
     /// Read box by box, by libnetcdf or a coalescer. Both are fastest when asked for whole chunks.
     Hyperslabs { chunk_shape: Option<Vec<usize>> },
+}
+
+/// What is known of the inside of chunks, beyond their codecs.
+#[derive(Clone, Default)]
+pub(crate) struct ChunkInterior {
+    /// The axes as they are stored, outermost first. `None` for the variable's own order.
+    pub axis_order: Option<Vec<usize>>,
+    /// The chunks whose Blosc blocks are read apart. Each such block holds whole elements.
+    pub blosc_frames: BTreeMap<Corner, BloscFrame>,
+}
+
+impl ChunkInterior {
+    pub fn with_axis_order(order: Vec<usize>) -> Self {
+        Self { axis_order: Some(order), ..Self::default() }
+    }
+
+    /// In bytes, along each of the variable's axes.
+    fn strides(&self, chunk_shape: &[usize], element_bytes: u64) -> PerAxis<u64> {
+        match &self.axis_order {
+            Some(order) => strides_in_order(chunk_shape, order, element_bytes),
+            None => dense_strides(chunk_shape, element_bytes),
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -52,18 +77,20 @@ pub(crate) struct PieceLimits {
     pub max_gap: u64,
 }
 
-/// Pieces that hold each element of `boxes` once, in the file's order. A compressed chunk is one piece,
-/// however many boxes touch it.
+/// Pieces that hold each element of `boxes` once, in the file's order. A compressed chunk or Blosc
+/// block is one piece, however many boxes touch it.
 pub(crate) fn plan(
     layout: &VariableLayout,
     boxes: &[Selection],
     limits: PieceLimits,
 ) -> Vec<Piece> {
+    let has_blosc_blocks = matches!(&layout.storage,
+        Storage::Chunked { interior, .. } if !interior.blosc_frames.is_empty());
     let mut planner = Planner {
         element_bytes: layout.element_bytes as u64,
         limits,
         pieces: Vec::new(),
-        piece_of_chunk: (boxes.len() > 1).then(HashMap::new),
+        known_pieces: (boxes.len() > 1 || has_blosc_blocks).then(HashMap::new),
     };
     for selection in boxes {
         let mut stored = selection.clone();
@@ -83,34 +110,22 @@ pub(crate) fn plan(
     planner.pieces
 }
 
-/// How the elements of a chunk lie once it is decompressed.
-struct ChunkFormat {
+/// How the elements of a chunk, or of a Blosc block, lie once it is decompressed.
+struct PieceFormat {
     /// The codecs to undo before the decoder takes the bytes.
     codecs: CodecChain,
     len: usize,
-    /// In bytes.
-    strides: PerAxis<u64>,
     plane_stride: u64,
 }
 
-impl ChunkFormat {
-    fn new(chunk_shape: &[usize], element_bytes: usize, codecs: CodecChain) -> Self {
-        let elements: usize = chunk_shape.iter().product();
-        let len = elements * element_bytes;
+impl PieceFormat {
+    fn new(len: usize, element_bytes: usize, codecs: CodecChain) -> Self {
         match codecs.after_shuffle(element_bytes) {
             // The decoders undo a shuffle that the writer applied first. They read it as byte planes.
-            Some(codecs) => Self {
-                codecs,
-                len,
-                strides: dense_strides(chunk_shape, 1),
-                plane_stride: elements as u64,
-            },
-            None => Self {
-                codecs,
-                len,
-                strides: dense_strides(chunk_shape, element_bytes as u64),
-                plane_stride: 1,
-            },
+            Some(codecs) if element_bytes > 1 => {
+                Self { codecs, len, plane_stride: (len / element_bytes) as u64 }
+            }
+            rest => Self { codecs: rest.unwrap_or(codecs), len, plane_stride: 1 },
         }
     }
 }
@@ -119,8 +134,9 @@ struct Planner {
     element_bytes: u64,
     limits: PieceLimits,
     pieces: Vec<Piece>,
-    /// Positions in `pieces`, by the chunk's corner. `None` with one box, where no chunk comes twice.
-    piece_of_chunk: Option<HashMap<Corner, usize>>,
+    /// Positions in `pieces`, by the chunk's corner and the Blosc block's number. `None` where no piece
+    /// can come twice.
+    known_pieces: Option<HashMap<(Corner, usize), usize>>,
 }
 
 impl Planner {
@@ -144,19 +160,26 @@ impl Planner {
                 let strides = dense_strides(&layout.extent, self.element_bytes);
                 self.add_in_memory(copy_of(selection, &origin, &strides), bytes);
             }
-            Storage::Chunked { chunk_shape, codecs, table, unwritten } => {
+            Storage::Chunked { chunk_shape, codecs, table, unwritten, interior } => {
+                let strides = interior.strides(chunk_shape, self.element_bytes);
+                let len = chunk_shape.iter().product::<usize>() * layout.element_bytes;
                 let format_without = |skip_mask| {
-                    ChunkFormat::new(chunk_shape, layout.element_bytes, codecs.without(skip_mask))
+                    PieceFormat::new(len, layout.element_bytes, codecs.without(skip_mask))
                 };
                 let usual_format = format_without(0);
-                for_each_chunk(selection, chunk_shape, table, 0, &mut |part, entry| match entry {
-                    Some((corner, chunk)) if chunk.skip_mask == 0 => {
-                        self.add_chunk(part, corner, chunk, &usual_format)
+                for_each_chunk(selection, chunk_shape, table, 0, &mut |part, entry| {
+                    let Some((corner, chunk)) = entry else {
+                        return self.add_constant(part, unwritten);
+                    };
+                    let copy = copy_of(part, corner, &strides);
+                    let stored = chunk.offset..chunk.offset + chunk.len as u64;
+                    match (interior.blosc_frames.get(corner), chunk.skip_mask) {
+                        (Some(frame), _) => self.add_blosc_blocks(&copy, corner, chunk, frame),
+                        (None, 0) => self.add_piece(copy, (corner, 0), stored, &usual_format),
+                        (None, mask) => {
+                            self.add_piece(copy, (corner, 0), stored, &format_without(mask));
+                        }
                     }
-                    Some((corner, chunk)) => {
-                        self.add_chunk(part, corner, chunk, &format_without(chunk.skip_mask))
-                    }
-                    None => self.add_constant(part, unwritten),
                 });
             }
             Storage::Hyperslabs { chunk_shape } => {
@@ -164,7 +187,7 @@ impl Planner {
                     Some(shape) => self.hyperslab_shape(selection, shape, MAX_CHUNKS_IN_HYPERSLAB),
                     None => self.hyperslab_shape(selection, &vec![1; origin.len()], usize::MAX),
                 };
-                for_each_cell(selection, &cell_shape, 0, &mut |part| self.add_hyperslab(part));
+                selection.for_each_cell(&cell_shape, &mut |part| self.add_hyperslab(part));
             }
         }
     }
@@ -189,36 +212,56 @@ impl Planner {
         }
     }
 
-    fn add_chunk(
+    /// Makes a piece of each block that holds elements of `copy`, so that no other block is read.
+    fn add_blosc_blocks(
         &mut self,
-        part: &Selection,
-        corner: &[usize],
+        copy: &StridedCopy,
+        corner: &Corner,
         chunk: &StoredChunk,
-        format: &ChunkFormat,
+        frame: &BloscFrame,
     ) {
-        let ChunkFormat { codecs, len, strides, plane_stride } = format;
-        let copy = copy_of(part, corner, strides);
-        if codecs.is_empty() && *plane_stride == 1 {
-            return self.add_plain(chunk.offset, &copy);
+        let [first, last] = [copy.source, copy.source + copy.span(0)]
+            .map(|byte| byte as usize / frame.block_bytes());
+        for number in first..=last {
+            let BloscBlock { stored, decompressed, codecs } = frame.block(number);
+            let stored = chunk.offset + stored.start as u64..chunk.offset + stored.end as u64;
+            let format =
+                PieceFormat::new(decompressed.len(), self.element_bytes as usize, codecs.clone());
+            for part in copy.within(decompressed.start as u64..decompressed.end as u64) {
+                self.add_piece(part, (corner, number), stored.clone(), &format);
+            }
         }
-        if let Some(piece_of_chunk) = &mut self.piece_of_chunk {
-            let position = *piece_of_chunk.entry(corner.into()).or_insert(self.pieces.len());
+    }
+
+    /// `copy` counts its source in the unshuffled bytes of a chunk, or of the Blosc block with this
+    /// number. `stored` is where that lies in the file.
+    fn add_piece(
+        &mut self,
+        mut copy: StridedCopy,
+        (corner, block_number): (&Corner, usize),
+        stored: Range<u64>,
+        format: &PieceFormat,
+    ) {
+        let &PieceFormat { ref codecs, len, plane_stride } = format;
+        if plane_stride != 1 {
+            copy.count_source_in(self.element_bytes);
+        } else if codecs.is_empty() {
+            return self.add_plain(stored.start, &copy);
+        }
+        if let Some(known_pieces) = &mut self.known_pieces {
+            let key = (corner.clone(), block_number);
+            let position = *known_pieces.entry(key).or_insert(self.pieces.len());
             if let Some(piece) = self.pieces.get_mut(position) {
                 return piece.copies.push(copy);
             }
         }
-        let StoredChunk { offset, len: stored_len, .. } = *chunk;
+        let offset = stored.start;
+        let stored_len = (stored.end - offset) as usize;
         let source = match codecs.is_empty() {
             true => PieceSource::Plain { offset },
             false => PieceSource::Compressed { offset, stored_len, codecs: codecs.clone() },
         };
-        self.pieces.push(Piece {
-            source,
-            len: *len,
-            copies: vec![copy],
-            plane_stride: *plane_stride,
-            front: None,
-        });
+        self.pieces.push(Piece { source, len, copies: vec![copy], plane_stride, front: None });
     }
 
     /// The shape of as many whole chunks as fit a piece, up to `max_chunks`. It never reaches over
@@ -269,6 +312,9 @@ fn copy_of(selection: &Selection, corner: &[usize], strides: &[u64]) -> StridedC
             source_stride: slice.stride as u64 * stride,
             target_stride,
         });
+    // A transposed chunk has its axes in another order than its variable.
+    let mut axes: PerAxis<CopyAxis> = axes.collect();
+    axes.sort_by_key(|axis| std::cmp::Reverse(axis.source_stride));
     StridedCopy::new(offsets.sum(), selection.target, axes)
 }
 
@@ -300,29 +346,8 @@ fn for_each_chunk(
     }
 }
 
-/// Visits the part of `selection` in each cell of a grid that it touches, from `axis` inwards.
-fn for_each_cell(
-    selection: &Selection,
-    cell_shape: &[usize],
-    axis: usize,
-    visit: &mut impl FnMut(&Selection),
-) {
-    let Some(&cell_len) = cell_shape.get(axis) else { return visit(selection) };
-    let slice = selection.slices[axis];
-    let mut position = 0;
-    while position < slice.count {
-        let start = slice.index(position) / cell_len * cell_len;
-        let mut part = selection.clone();
-        part.restrict(axis, start..start + cell_len);
-        position += part.slices[axis].count;
-        for_each_cell(&part, cell_shape, axis + 1, visit);
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use std::ops::Range;
-
     use super::*;
     use crate::codec::Codec;
     use crate::layout::Slice;
@@ -347,6 +372,7 @@ mod tests {
             codecs: codecs.iter().copied().collect(),
             table: [(vec![0, 0].into(), StoredChunk { offset: 0, len: 3, skip_mask: 0 })].into(),
             unwritten: vec![7; 4],
+            interior: ChunkInterior::default(),
         };
         let selection = |ranges: &[Range<usize>; 2]| {
             let mut selection = Selection::all(&[10, 10]);
@@ -415,6 +441,7 @@ mod tests {
             codecs: CodecChain::from_iter([Codec::Shuffle { width: 4 }, Codec::Deflate]),
             table: [(0, 8), (4, 4), (8, 0)].map(chunk).into(),
             unwritten: vec![7; 4],
+            interior: ChunkInterior::default(),
         };
         let selection =
             Selection { slices: vec![Slice::new(3, 4, 5)].into(), ..Selection::all(&[4]) };

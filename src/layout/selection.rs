@@ -219,6 +219,27 @@ impl Selection {
         self.slices.iter().zip(shape).map(along).fold(1, u64::saturating_mul)
     }
 
+    /// The same box in a variable that has one more axis, along which the box has one `index`.
+    pub fn insert_axis(&mut self, axis: usize, index: usize) {
+        self.slices.insert(axis, Slice::new(index, 1, 1));
+        self.target_strides.insert(axis, 0);
+    }
+
+    /// Visits its part in each cell of a grid that it touches.
+    pub(super) fn for_each_cell(&self, cell_shape: &[usize], visit: &mut impl FnMut(&Self)) {
+        let Some((&cell_len, inner_shape)) = cell_shape.split_first() else { return visit(self) };
+        let axis = self.slices.len() - cell_shape.len();
+        let slice = self.slices[axis];
+        let mut position = 0;
+        while position < slice.count {
+            let start = slice.index(position) / cell_len * cell_len;
+            let mut part = self.clone();
+            part.restrict(axis, start..start + cell_len);
+            position += part.slices[axis].count;
+            part.for_each_cell(inner_shape, visit);
+        }
+    }
+
     /// Keeps the part that lies in `range` along `axis`.
     pub fn restrict(&mut self, axis: usize, range: Range<usize>) {
         let (skipped, slice) = self.slices[axis].within(range);

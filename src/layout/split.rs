@@ -1,7 +1,9 @@
 //! Splits a selection of very many chunks into parts, because planning takes memory for each chunk.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
+use super::chunk_index::Corner;
 use super::selection::Selection;
 
 /// An upper bound on the chunks that `boxes` touch. Boxes may share chunks, and the box around them all
@@ -42,6 +44,18 @@ pub(crate) fn chunk_ranges(
 ) -> impl Iterator<Item = Range<usize>> {
     let axes = Selection::bounding_box(boxes).into_iter().zip(chunk_shape);
     axes.map(|(range, &len)| range.start / len..range.end.div_ceil(len))
+}
+
+/// The corners of the chunks that hold elements of `boxes`.
+pub(crate) fn touched_corners(boxes: &[Selection], chunk_shape: &[usize]) -> BTreeSet<Corner> {
+    let mut corners = BTreeSet::new();
+    for part in boxes.iter().filter(|part| part.elements() > 0) {
+        part.for_each_cell(chunk_shape, &mut |cell| {
+            let axes = cell.slices.iter().zip(chunk_shape);
+            corners.insert(axes.map(|(slice, len)| slice.start / len * len).collect());
+        });
+    }
+    corners
 }
 
 #[cfg(test)]

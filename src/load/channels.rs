@@ -3,8 +3,11 @@
 //! Planning knows only one target. So a request numbers the elements of its channels one after another, and
 //! each tile is traced back to its channel when it is uploaded.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Once};
+
+use parking_lot::Mutex;
 
 use super::tables::ChannelTiles;
 use crate::dataset::ResolvedChannel;
@@ -18,6 +21,7 @@ pub(super) struct ChannelState {
     /// The table of the channel's normalisation, on the device.
     pub normalisation: Option<Memory>,
     pub library_path_warning: Once,
+    pub absence_warning: Once,
     pub overflow_warning: Once,
     pub range_warning: Arc<Once>,
 }
@@ -29,6 +33,7 @@ impl ChannelState {
             channel: Arc::clone(channel),
             normalisation: table.map(|bytes| Memory::with_contents(device, bytes)).transpose()?,
             library_path_warning: Once::new(),
+            absence_warning: Once::new(),
             overflow_warning: Once::new(),
             range_warning: Arc::new(Once::new()),
         }))
@@ -44,6 +49,10 @@ pub(super) struct RequestedChannel {
     pub target_offset: usize,
     /// The request's number for the first element of the channel's first frame in the load.
     pub first_element: u64,
+    /// How many elements the load takes of each frame, if it takes only patches.
+    pub patch_elements: Option<BTreeMap<usize, u64>>,
+    /// How many elements of each frame have been found to lie in absent chunks.
+    pub absent_elements: Mutex<BTreeMap<usize, u64>>,
 }
 
 /// Never empty, and in ascending order of `first_element`, which starts at 0.
@@ -51,9 +60,14 @@ pub(super) struct RequestedChannel {
 pub(super) struct RequestedChannels(pub Arc<[RequestedChannel]>);
 
 impl RequestedChannels {
+    /// The channel that a copy writes to.
+    pub fn channel_of(&self, copy: &StridedCopy) -> &RequestedChannel {
+        &self.0[self.index_of(copy.target)]
+    }
+
     /// The frames of the load that a copy writes to.
     pub fn frames_of(&self, copy: &StridedCopy) -> Range<usize> {
-        let channel = &self.0[self.index_of(copy.target)];
+        let channel = self.channel_of(copy);
         let frame_len = channel.state.channel.frame_len() as u64;
         let frame_of = |element| ((element - channel.first_element) / frame_len) as usize;
         let [first, last] = copy.target_ends().map(frame_of);

@@ -5,8 +5,8 @@
 
 /// The least that is allowed for chunks: 32 reads and 16 threads, for chunks of 4 MiB that compress to half.
 const MIN_CHUNK_BYTES: usize = 128 << 20;
-/// Carries 8 GB/s where a request takes 100 ms.
-const MAX_PREFETCHED_BYTES: usize = 1 << 30;
+/// Carries 20 GB/s where a request takes 120 ms.
+const MAX_PREFETCHED_BYTES: usize = 3 << 30;
 /// The plan of one chunk takes up to this much, from its entry in the chunk index to its tile.
 const PLAN_BYTES_PER_CHUNK: usize = 512;
 const MIN_PLAN_BYTES: usize = 16 << 20;

@@ -65,7 +65,7 @@ impl IndexCache {
             let handle = self.handle(file, cancel).map_err(|cause| Error::io(&file.path, cause))?;
             let handle = advised(&handle, Advice::Locate(cancel));
             let index = self.indexes.lock().find_or_add(id_of(file), handle.cache_tag());
-            let open = OpenFile::new(file, handle, Arc::clone(&index));
+            let open = OpenFile::new(file, handle, Arc::clone(&index), cancel);
             open.check_once(|| selection.check_unchanged(&open))?;
             let value = work(&open)?;
             let bytes = index.bytes();

@@ -66,7 +66,7 @@ impl Loader {
         let arena = (sizing.arena_bytes > 0)
             .then(|| Arena::new(device, sizing.arena_bytes, options.threads, counters));
         // Looking a remote file's chunks up takes several round trips, and holds a thread throughout.
-        let remote_threads = options.remote_requests.map_or(0, |requests| requests / 2);
+        let remote_threads = options.remote_requests.map_or(0, |requests| requests.div_ceil(4));
         let fetch_threads = options.reads.max(remote_threads);
         let mut loader = Self {
             requests: RequestPlanner::new(device, channels, host_limits.chunks_per_request())?,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::absent_frames::report_absent_frames;
 use super::admission::Permit;
 use super::attempt::Attempt;
 use super::fetch::{Fetcher, LocateJob, MetadataReader};
@@ -82,12 +83,15 @@ impl Locator {
             pieces.iter_mut().for_each(|piece| piece.waive_checksums(element_bytes));
         }
 
-        let deflated = pieces.iter().filter(|piece| piece.as_zlib_chunk(element_bytes).is_some());
-        let entry = self.workload.add(&request.load.cancel, deflated.count());
-        let load_number = request.load.number;
-        let share = self.window.as_ref().map(|window| WindowShare { window, load_number });
+        // A later attempt would count the same elements again.
+        if job.attempt == 1 && selection.file().is_zarr_store() {
+            report_absent_frames(&request, &pieces);
+        }
+
+        let for_gpu = pieces.iter().filter(|piece| piece.as_gpu_chunk(element_bytes).is_some());
+        let entry = self.workload.add(&request.load.cancel, for_gpu.count());
         let file_read = FileRead {
-            variable: variable.expecting(&pieces, share),
+            variable: variable.expecting(&pieces, self.share(&request)),
             coalescer,
             _workload_entry: entry,
             _file_use: file_use,
@@ -98,6 +102,10 @@ impl Locator {
         self.fetcher.submit(&Arc::new(file_read), pieces, job_bytes, self.workload.size());
         self.counters.add_time(Counter::Planning, start.elapsed());
         Ok(())
+    }
+
+    fn share(&self, request: &FileRequest) -> Option<WindowShare<'_>> {
+        self.window.as_ref().map(|window| WindowShare { window, load_number: request.load.number })
     }
 
     fn attempt(&self, job: LocateJob) -> Attempt {
@@ -118,6 +126,7 @@ impl Locator {
                 selection.variable_index(),
                 &selection.boxes_to_read(),
                 &self.metadata_reader,
+                self.share(request),
             )
         };
         let (located, has_slept) =

@@ -10,6 +10,7 @@
 //! in flight holds an `Arc` of its `Load`. The load reports its outcome when the last `Arc` is
 //! dropped.
 
+mod absent_frames;
 mod admission;
 mod attempt;
 mod by_load;

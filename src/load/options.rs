@@ -6,7 +6,7 @@ use crate::util::names::named;
 /// About what a core inflates in the time of the GPU's shortest launch.
 const CORE_BYTES_PER_LAUNCH: usize = 1 << 20;
 
-/// Where deflated chunks are inflated. All choices give the same values and, unless checksums are
+/// Where deflate and LZ4 are decompressed. All choices give the same values and, unless checksums are
 /// waived, the same errors.
 ///
 /// It prints as, and parses from, `auto`, `cpu` or `gpu`.

@@ -1,8 +1,11 @@
 //! Divides a load into file requests: one for each channel and file, except that channels which may want
 //! the same compressed chunks share a request, so that each chunk is read and decompressed once.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::channels::{ChannelState, RequestedChannel, RequestedChannels};
 use super::file_read::FileRequest;
@@ -24,6 +27,7 @@ pub(super) struct RequestPlanner {
 struct ChannelSelection<'a> {
     state: &'a Arc<ChannelState>,
     target_offset: usize,
+    patches: Option<&'a [Patch]>,
     selection: FileSelection,
 }
 
@@ -63,9 +67,9 @@ impl RequestPlanner {
     }
 
     /// The requests that together write each of those elements once.
-    pub fn file_requests(
-        &self,
-        request: &LoadRequest,
+    pub fn file_requests<'a>(
+        &'a self,
+        request: &'a LoadRequest,
         load: &Arc<Load>,
     ) -> impl Iterator<Item = FileRequest> {
         let shared =
@@ -81,17 +85,22 @@ impl RequestPlanner {
     }
 
     /// Groups what the channels of one variable take from each file.
-    fn shared_chunks(&self, request: &LoadRequest, channels: &[usize]) -> Vec<SharedChunks<'_>> {
+    fn shared_chunks<'a>(
+        &'a self,
+        request: &'a LoadRequest,
+        channels: &[usize],
+    ) -> Vec<SharedChunks<'a>> {
         let mut selections = Vec::new();
         for &index in channels {
             let Some(target_offset) = request.offsets[index] else { continue };
             let state = &self.channels[index];
-            let of_channel = match request.patches.get(&index) {
+            let patches = request.patches.get(&index).map(Vec::as_slice);
+            let of_channel = match patches {
                 Some(patches) => state.channel.patch_selections(&request.steps, patches),
                 None => state.channel.file_selections(&request.steps),
             };
             for selection in of_channel {
-                selections.push(ChannelSelection { state, target_offset, selection });
+                selections.push(ChannelSelection { state, target_offset, patches, selection });
             }
         }
         selections.sort_by_key(|taken| taken.selection.file_number);
@@ -165,6 +174,14 @@ impl<'a> SharedChunks<'a> {
     }
 }
 
+fn elements_by_frame(patches: &[Patch]) -> BTreeMap<usize, u64> {
+    let mut elements = BTreeMap::new();
+    for patch in patches {
+        *elements.entry(patch.frame).or_default() += patch.elements() as u64;
+    }
+    elements
+}
+
 fn covering(a: &Range<usize>, b: &Range<usize>) -> Range<usize> {
     a.start.min(b.start)..a.end.max(b.end)
 }
@@ -177,11 +194,18 @@ fn join_selections(
     let mut joined: Option<FileSelection> = None;
     let mut channels = Vec::with_capacity(selections.len());
     let mut first_element = 0;
-    for ChannelSelection { state, target_offset, mut selection } in selections {
+    for ChannelSelection { state, target_offset, patches, mut selection } in selections {
         let decoding = Arc::clone(&selection.decoding);
         let state = Arc::clone(state);
         let elements = (steps * state.channel.frame_len()) as u64;
-        channels.push(RequestedChannel { state, decoding, target_offset, first_element });
+        channels.push(RequestedChannel {
+            state,
+            decoding,
+            target_offset,
+            first_element,
+            patch_elements: patches.map(elements_by_frame),
+            absent_elements: Mutex::default(),
+        });
         selection.boxes.iter_mut().for_each(|part| part.target += first_element);
         first_element += elements;
         match &mut joined {

@@ -71,7 +71,7 @@ impl Sizing {
     pub fn bytes_to_overlap_chunks(channels: &[Arc<ResolvedChannel>], inflate: Inflate) -> usize {
         let sizes = channels.iter().flat_map(|channel| channel.stored_sizes());
         let is_for_gpu = |&chunk: &usize| inflate != Inflate::Cpu && InflateJob::can_hold(0, chunk);
-        let chunks = sizes.filter_map(|size| deflated_chunk(&size)).filter(is_for_gpu);
+        let chunks = sizes.filter_map(|size| gpu_chunk(&size)).filter(is_for_gpu);
         bytes_to_overlap(chunks.max().unwrap_or(0))
     }
 
@@ -153,8 +153,8 @@ impl Sizing {
             InflateJob::can_hold(0, chunk)
                 && staging.min_worker_bytes(chunk) + staging.min_arena_bytes(chunk) <= free_bytes
         };
-        let for_gpu = || sizes.iter().filter(|size| deflated_chunk(size).is_some_and(fits_gpu));
-        let chunk = for_gpu().filter_map(deflated_chunk).max()?;
+        let for_gpu = || sizes.iter().filter(|size| gpu_chunk(size).is_some_and(fits_gpu));
+        let chunk = for_gpu().filter_map(gpu_chunk).max()?;
         let all_bytes = for_gpu().map(|size| size.variable_bytes).fold(0, usize::saturating_add);
 
         let scratch = staging.scratch_for(chunk, all_bytes, free_bytes);
@@ -239,10 +239,10 @@ impl Sizing {
         if self.scratch.workers == 0 { Inflate::Cpu } else { self.options.inflate }
     }
 
-    /// Whether the channels have deflated chunks that scratch is too small for.
+    /// Whether the channels have chunks for the GPU that scratch is too small for.
     pub fn has_chunks_too_large_for_gpu(&self, channels: &[Arc<ResolvedChannel>]) -> bool {
         let sizes = channels.iter().flat_map(|channel| channel.stored_sizes());
-        let mut chunks = sizes.filter_map(|size| deflated_chunk(&size));
+        let mut chunks = sizes.filter_map(|size| gpu_chunk(&size));
         chunks.any(|chunk| chunk > self.largest_gpu_chunk)
     }
 
@@ -293,9 +293,9 @@ fn bytes_to_overlap(chunk: usize) -> usize {
     chunk.saturating_mul(OVERLAPPING_CHUNKS * GPU_BYTES_PER_CHUNK_BYTE)
 }
 
-/// The size of a variable's chunks, if they are deflated.
-fn deflated_chunk(size: &StoredSize) -> Option<usize> {
-    size.chunk_bytes.filter(|_| size.is_deflated)
+/// The size of a variable's chunks, if the GPU may have a kernel for them.
+fn gpu_chunk(size: &StoredSize) -> Option<usize> {
+    size.chunk_bytes.filter(|_| size.may_suit_gpu)
 }
 
 /// The stored size of a chunk that deflate could not shrink.
@@ -319,7 +319,7 @@ mod tests {
         inflate: Inflate,
         budget: usize,
     ) -> Sizing {
-        let size = StoredSize { variable_bytes, chunk_bytes: Some(chunk), is_deflated: true };
+        let size = StoredSize { variable_bytes, chunk_bytes: Some(chunk), may_suit_gpu: true };
         let options = LoaderOptions {
             threads,
             reads: threads.max(32),
@@ -373,7 +373,7 @@ mod tests {
         let size = StoredSize {
             variable_bytes: usize::MAX,
             chunk_bytes: Some(12 << 20),
-            is_deflated: true,
+            may_suit_gpu: true,
         };
         let options = LoaderOptions {
             threads: 24,
@@ -454,7 +454,7 @@ mod tests {
         let size = StoredSize {
             variable_bytes: usize::MAX,
             chunk_bytes: Some(4 << 20),
-            is_deflated: true,
+            may_suit_gpu: true,
         };
         let options = sizing(usize::MAX, 4 << 20, 16, Inflate::Auto, usize::MAX).options;
         let [small, medium, large] = [40, 264, 528].map(|resident_spans| {

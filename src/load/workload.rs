@@ -10,21 +10,21 @@ use crate::store::CancelFlag;
 /// Counts one file read, until it is dropped or its load is cancelled.
 pub(super) struct WorkloadEntry {
     cancel: CancelFlag,
-    deflated_chunks: usize,
+    gpu_chunks: usize,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct WorkloadSize {
     pub file_reads: usize,
-    pub deflated_chunks: usize,
+    pub gpu_chunks: usize,
 }
 
 #[derive(Default)]
 pub(super) struct Workload(Mutex<Vec<Weak<WorkloadEntry>>>);
 
 impl Workload {
-    pub fn add(&self, cancel: &CancelFlag, deflated_chunks: usize) -> Arc<WorkloadEntry> {
-        let entry = Arc::new(WorkloadEntry { cancel: cancel.clone(), deflated_chunks });
+    pub fn add(&self, cancel: &CancelFlag, gpu_chunks: usize) -> Arc<WorkloadEntry> {
+        let entry = Arc::new(WorkloadEntry { cancel: cancel.clone(), gpu_chunks });
         self.0.lock().push(Arc::downgrade(&entry));
         entry
     }
@@ -34,7 +34,7 @@ impl Workload {
         self.0.lock().retain(|entry| match entry.upgrade() {
             Some(entry) if !entry.cancel.is_cancelled() => {
                 size.file_reads += 1;
-                size.deflated_chunks += entry.deflated_chunks;
+                size.gpu_chunks += entry.gpu_chunks;
                 true
             }
             _ => false,
@@ -53,9 +53,9 @@ mod tests {
         let loads = [CancelFlag::default(), CancelFlag::default()];
         let [first, _second, _third] =
             [(0, 1), (0, 10), (1, 100)].map(|(load, chunks)| workload.add(&loads[load], chunks));
-        assert_eq!(workload.size(), WorkloadSize { file_reads: 3, deflated_chunks: 111 });
+        assert_eq!(workload.size(), WorkloadSize { file_reads: 3, gpu_chunks: 111 });
         drop(first);
         loads[1].cancel();
-        assert_eq!(workload.size(), WorkloadSize { file_reads: 1, deflated_chunks: 10 });
+        assert_eq!(workload.size(), WorkloadSize { file_reads: 1, gpu_chunks: 10 });
     }
 }

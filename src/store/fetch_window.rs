@@ -123,7 +123,9 @@ impl FetchWindow {
                 state.requests_in_transit += 1;
                 state.bytes_in_transit += first.bytes;
                 state.bytes_held += first.bytes;
-                state.latest_started_load = state.latest_started_load.max(turn.load_number);
+                if turn.is_ahead_of_need {
+                    state.latest_started_load = state.latest_started_load.max(turn.load_number);
+                }
                 starting.push(first);
             }
         }

@@ -25,6 +25,37 @@ pub(crate) trait Store: Debug + Send + Sync {
     ) -> io::Result<Arc<dyn FileHandle>> {
         self.open(absolute_path)
     }
+
+    /// The files below a folder or a prefix. This touches nothing.
+    fn folder(&self, absolute_path: &Path) -> Arc<dyn Folder>;
+
+    /// If the store takes a folder for one file, the key of the document that stands for the folder.
+    fn document(&self) -> Option<&'static str> {
+        None
+    }
+}
+
+/// The files below a folder or a prefix, by their relative paths, which are called keys.
+pub(crate) trait Folder: Send + Sync {
+    /// Opens each file as it is now. A store that waits for a server asks for all at once, and stops when
+    /// the result is dropped. The handles take no descriptors.
+    fn open_all<'a>(&'a self, keys: &'a [String], options: OpenOptions<'a>) -> OpenedFiles<'a>;
+
+    /// The names of the visible folders in the one at `key`, which is empty or ends with a slash.
+    fn subfolders(&self, key: &str, cancel: &CancelFlag) -> io::Result<Vec<String>>;
+}
+
+/// One for each key, with `None` only where the store says that it has no such file.
+pub(crate) type OpenedFiles<'a> =
+    Box<dyn Iterator<Item = io::Result<Option<Arc<dyn FileHandle>>>> + 'a>;
+
+#[derive(Clone, Copy)]
+pub(crate) struct OpenOptions<'a> {
+    /// This many first bytes of each file will be read, so the store may fetch them with its version.
+    pub head_bytes: u64,
+    pub cancel: &'a CancelFlag,
+    /// The limits that the requests share with those of other files, if any.
+    pub share: Option<WindowShare<'a>>,
 }
 
 /// An open file of a [`Store`]. Any number of threads may read through it at once.
@@ -151,4 +182,11 @@ pub(crate) struct CacheTag {
     pub version: FileVersion,
     /// The last change to the file or its status, in nanoseconds since 1970.
     pub status_changed_nanos: i128,
+}
+
+impl CacheTag {
+    /// A remote object has no status beside its version.
+    pub fn of_object(version: FileVersion) -> Self {
+        Self { version, status_changed_nanos: 0 }
+    }
 }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use super::handle::{CacheTag, CancelFlag, FileHandle, Store};
 use super::local::LocalStore;
+use super::reads::read_whole;
 use crate::{Error, Result};
 
 /// After these, one slash will do: Python's `pathlib` makes `s3:/bucket` of `s3://bucket`.
@@ -22,6 +23,12 @@ pub(crate) struct FileLocation {
     /// Names the file from any directory. libnetcdf never takes a local one for a URL.
     pub absolute: PathBuf,
     pub store: Arc<dyn Store>,
+}
+
+/// What a folder holds, or what a glob matches.
+pub(crate) struct Listed {
+    pub files: Vec<FileLocation>,
+    pub folders: Vec<FileLocation>,
 }
 
 impl FileLocation {
@@ -49,6 +56,10 @@ impl FileLocation {
 
     pub fn open_unless(&self, cancel: &CancelFlag) -> Result<Arc<dyn FileHandle>> {
         self.store.open_unless(&self.absolute, cancel).map_err(|cause| self.error(cause))
+    }
+
+    pub fn read(&self) -> Result<Vec<u8>> {
+        read_whole(&self.path, &*self.open()?)
     }
 
     pub fn error(&self, cause: io::Error) -> Error {

@@ -6,6 +6,7 @@
 
 pub(crate) mod descriptors;
 mod fetch_window;
+mod folder;
 mod handle;
 mod in_memory;
 mod local;
@@ -20,15 +21,18 @@ mod stores;
 
 pub(crate) use fetch_window::{FetchWindow, WindowShare};
 pub(crate) use handle::{
-    Advice, CacheTag, CancelFlag, FileHandle, FileVersion, Purpose, Store, advised,
+    Advice, CacheTag, CancelFlag, FileHandle, FileVersion, Folder, OpenOptions, OpenedFiles,
+    Purpose, Store, advised,
 };
 pub(crate) use in_memory::InMemoryFile;
 pub(crate) use local::LocalCopy;
 #[cfg(any(test, feature = "testing"))]
 pub(crate) use local::LocalStore;
-pub(crate) use location::{FileLocation, is_url, without_file_scheme};
+pub(crate) use location::{FileLocation, Listed, is_url, without_file_scheme};
 pub(crate) use metadata_pages::{MetadataPages, SharedBytes};
 pub(crate) use options::Saving;
 pub use options::{Credentials, StorageOptions};
-pub(crate) use reads::{FileCursor, RangeReader, SerialReader, read_metadata, read_prefetched};
+pub(crate) use reads::{
+    FileCursor, RangeReader, SerialReader, read_metadata, read_prefetched, read_whole,
+};
 pub(crate) use stores::Stores;

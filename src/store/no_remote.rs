@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::handle::{CancelFlag, FileVersion};
-use super::location::FileLocation;
+use super::location::{FileLocation, Listed};
 use super::options::StorageOptions;
 use crate::{Error, Result};
 
@@ -27,7 +27,7 @@ impl Remote {
         refuse()
     }
 
-    pub fn list(&self, _: &Path, _: &CancelFlag) -> Result<Option<Vec<FileLocation>>> {
+    pub fn list(&self, _: &Path, _: &CancelFlag) -> Result<Option<Listed>> {
         refuse()
     }
 

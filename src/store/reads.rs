@@ -2,9 +2,12 @@
 
 use std::io;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use super::handle::{Advice, FileHandle, Purpose};
+use crate::util::bytes::grow;
+use crate::{Error, Result};
 
 /// Reads many ranges of metadata at once, such as the nodes of one level of a B-tree.
 pub(crate) trait RangeReader {
@@ -45,6 +48,14 @@ fn read_each(handle: &dyn FileHandle, ranges: &[Range<u64>]) -> io::Result<Vec<V
 pub(crate) fn read_metadata(handle: &dyn FileHandle, range: &Range<u64>) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0; (range.end - range.start) as usize];
     handle.read_at(range.start, &mut bytes, Purpose::Metadata)?;
+    Ok(bytes)
+}
+
+/// All bytes of a file. `path` is for messages.
+pub(crate) fn read_whole(path: &Path, handle: &dyn FileHandle) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let out = grow(&mut bytes, handle.version().len as usize)?;
+    handle.read_at(0, out, Purpose::Metadata).map_err(|cause| Error::io(path, cause))?;
     Ok(bytes)
 }
 

@@ -4,12 +4,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::handle::{CancelFlag, FileVersion, Purpose};
+use super::handle::{CancelFlag, FileVersion};
 use super::local::{LocalStore, write_whole};
-use super::location::{FileLocation, is_url, without_file_scheme};
+use super::location::{FileLocation, Listed, is_url, without_file_scheme};
 use super::options::StorageOptions;
 use super::remote::Remote;
-use crate::util::bytes::grow;
 use crate::{Error, Result};
 
 /// The stores of one series. Clones share their connections and credentials. Making it touches no file
@@ -51,22 +50,14 @@ impl Stores {
         }
     }
 
-    /// The visible objects in a prefix, or those that a glob matches. `None` if the URL names one object.
-    pub fn list(&self, url: &Path, cancel: &CancelFlag) -> Result<Option<Vec<FileLocation>>> {
+    /// What is visible in a prefix, or what a glob matches. `None` if the URL names one object.
+    pub fn list(&self, url: &Path, cancel: &CancelFlag) -> Result<Option<Listed>> {
         self.0.list(url, cancel)
     }
 
-    /// Connections close when the last remote file does. They also stay open while the result lives.
+    /// Keeps the connections open while the result lives. Otherwise they close whenever no remote file is open.
     pub fn stay_connected(&self) -> impl Send + use<> {
         self.0.stay_connected()
-    }
-
-    pub fn read(&self, location: &FileLocation) -> Result<Vec<u8>> {
-        let handle = location.open()?;
-        let mut bytes = Vec::new();
-        let out = grow(&mut bytes, handle.version().len as usize)?;
-        handle.read_at(0, out, Purpose::Metadata).map_err(|cause| location.error(cause))?;
-        Ok(bytes)
     }
 
     /// Replaces a file whole or not at all.

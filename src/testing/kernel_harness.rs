@@ -135,7 +135,7 @@ pub(super) fn decode_alone(
     let selection = channel.file_selections(&steps.into()).remove(0);
     let open = selection.file().open()?;
     let (variable, layout) =
-        open.locate(selection.variable_index(), &selection.boxes, &SerialReader)?;
+        open.locate(selection.variable_index(), &selection.boxes, &SerialReader, None)?;
     let limits = PieceLimits { max_bytes: 2 << 20, max_gap: variable.max_gap() };
 
     let mut bytes = Vec::new();

@@ -93,7 +93,8 @@ pub fn crash_worker(buffer: &GpuBuffer) {
 }
 
 fn resolve(series: &Series, variable: &str, output: Output) -> Result<Arc<ResolvedChannel>> {
-    let options = OutputOptions { output, sentinel: None, verifies_checksums: true };
+    let options =
+        OutputOptions { output, sentinel: None, verifies_checksums: true, skips_absent: false };
     Ok(resolve_channels(series, &[variable.into()], options)?.remove(0))
 }
 
@@ -129,7 +130,7 @@ pub fn stored_ranges(
     for selection in channel.file_selections(&Slice::all(channel.steps.len()).into()) {
         let open = selection.file().open()?;
         let (variable, layout) =
-            open.locate(selection.variable_index(), &selection.boxes, &SerialReader)?;
+            open.locate(selection.variable_index(), &selection.boxes, &SerialReader, None)?;
         let limits = PieceLimits { max_bytes, max_gap: variable.max_gap() };
         ranges.extend(plan(&layout, &selection.boxes, limits).iter().filter_map(|piece| {
             Some(StoredRange {

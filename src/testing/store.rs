@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
 
-use crate::store::{CacheTag, FileHandle, FileVersion, LocalStore, Purpose, Store};
+use crate::store::{CacheTag, FileHandle, FileVersion, Folder, LocalStore, Purpose, Store};
 
 /// What a buffer is about to do with a file.
 pub struct Access<'a> {
@@ -64,6 +64,10 @@ impl Store for SteeredStore {
         (self.hook)(&Access { file, kind: AccessKind::Open, purpose: Purpose::Metadata })?;
         let local = LocalStore.open(absolute_path)?;
         Ok(Arc::new(SteeredFile { local, file, hook: Arc::clone(&self.hook) }))
+    }
+
+    fn folder(&self, absolute_path: &Path) -> Arc<dyn Folder> {
+        LocalStore.folder(absolute_path)
     }
 }
 

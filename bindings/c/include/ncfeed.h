@@ -252,6 +252,8 @@ typedef struct {
     int reverse;
     int looping;
     int unequal_shards;      /* lets shards differ in length, so that no window is dropped */
+    int skip_absent;         /* leaves out windows that need a Zarr frame which has no stored chunk */
+    int reserved;
 } ncfeed_frames_options;
 
 /* Allocates all memory, and starts prefetching. */

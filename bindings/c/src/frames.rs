@@ -10,7 +10,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use crate::args::{
     ArrayPtr, OutBuffer, OutPtr, StrPtr, StructPtr, apply_options, free, non_zero, require_handle,
-    versioned_struct,
+    unknown_option, versioned_struct,
 };
 use crate::lease::Lease;
 use crate::load::{self, LoadOptions, device_ordinal};
@@ -81,11 +81,16 @@ versioned_struct! {
         reverse: c_int,
         looping: c_int,
         unequal_shards: c_int,
+        skip_absent: c_int,
+        reserved: c_int,
     }
 }
 
 impl Options {
     fn apply(&self, builder: FramesBuilder) -> Result<FramesBuilder> {
+        if self.reserved != 0 {
+            return Err(unknown_option());
+        }
         let start = self.step_start;
         let range = non_zero(self.step_end).map_or((start..).into(), |end| Span::from(start..end));
         let list = self.step_list.get(self.step_count, "step_list")?;
@@ -113,6 +118,7 @@ impl Options {
         }
         Ok(builder
             .skip_gaps(self.skip_gaps != 0)
+            .skip_absent(self.skip_absent != 0)
             .reverse(self.reverse != 0)
             .looping(self.looping != 0))
     }

@@ -53,6 +53,7 @@ impl From<Error> for EarlyReturn {
             | Error::Truncated { .. }
             | Error::Damaged { .. }
             | Error::Changed { .. }
+            | Error::Absent { .. }
             | Error::BeingWritten { .. } => BAD_FILE,
             Error::MissingFilter { .. } | Error::NotNumeric { .. } | Error::Unsupported { .. } => {
                 UNSUPPORTED

@@ -64,7 +64,7 @@ class PrefetchIterator(BackgroundLoader):
 
     @property
     def skipped(self) -> list[Skipped]:
-        """The files and steps that `on_bad_file="skip"` has left out of any epoch so far."""
+        """The files and steps that `on_bad_file` and `skip_absent` have left out of any epoch."""
         return [Skipped(**fields) for fields in self._engine.skipped()]
 
     @property

@@ -99,6 +99,7 @@ class WindowOptions(Region, LoadOptions, total=False):
     equal_shards: bool | None
     """Whether all shards have the same length (the default). If not, no window is dropped."""
     on_bad_file: Literal["stop", "skip"] | None
+    skip_absent: bool | None
     cache: Cache | None
     reuse_between_epochs: bool | None
     crop: Mapping[str, int] | None

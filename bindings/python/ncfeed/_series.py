@@ -241,7 +241,7 @@ class Series:
         window: yields tuples of that many frames, which slide over the selected steps.
         Step selection: steps, times, spacing, hop, skip_gaps.
         Region: select, pick, at, between, flip; each applies to every channel with that dimension.
-        Order: reverse, looping, shuffle, seed, shard, equal_shards, on_bad_file.
+        Order: reverse, looping, shuffle, seed, shard, equal_shards, on_bad_file, skip_absent.
         Output: device, output, sentinel, normalise.
         Resources: memory, threads, reads, share_node, inflate, transfer, placement, cache,
             reuse_between_epochs.

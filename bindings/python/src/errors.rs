@@ -53,6 +53,7 @@ impl From<Error> for BindingError {
             | Error::Truncated { .. }
             | Error::Damaged { .. }
             | Error::Changed { .. }
+            | Error::Absent { .. }
             | Error::BeingWritten { .. } => BadFileError::new_err(message),
             Error::MissingFilter { .. } | Error::Unsupported { .. } => {
                 PyNotImplementedError::new_err(message)

@@ -337,6 +337,7 @@ pub fn frames(
             }
             "equal_shards" => builder.equal_shards(extract(value)?),
             "on_bad_file" => builder.on_bad_file(parse_string(value)?),
+            "skip_absent" => builder.skip_absent(extract(value)?),
             "drop_last" => builder.drop_last(extract(value)?),
             "cache" => builder.cache(extract::<Py<Cache>>(value)?.get().0.get()?),
             "reuse_between_epochs" => builder.reuse_between_epochs(extract(value)?),

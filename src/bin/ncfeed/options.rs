@@ -44,7 +44,7 @@ pub struct Options {
     #[arg(help_heading = LOADING_HEADING, long, value_name = "auto|host|cuda:N", default_value = "auto")]
     device: String,
 
-    /// Where deflated chunks are inflated
+    /// Where deflate and LZ4 are decompressed
     #[arg(help_heading = LOADING_HEADING, long, value_name = "auto|cpu|gpu", default_value_t)]
     inflate: Inflate,
 
@@ -52,7 +52,7 @@ pub struct Options {
     #[arg(help_heading = LOADING_HEADING, long)]
     no_verify_checksums: bool,
 
-    /// Maximum reads in flight on high-latency storage [default: 32, or --threads; 256 for URLs]
+    /// Maximum reads in flight on high-latency storage [default: 32, or --threads; 512 for URLs]
     #[arg(help_heading = LOADING_HEADING, long, value_name = "N")]
     reads: Option<NonZeroUsize>,
 

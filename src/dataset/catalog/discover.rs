@@ -1,4 +1,4 @@
-//! Expands a path, a folder or a glob, local or remote, into a list of files.
+//! Expands a path, a folder or a glob, local or remote, into a list of files or of Zarr stores.
 
 use std::cmp::Ordering;
 use std::collections::HashSet;
@@ -8,15 +8,17 @@ use std::{fs, io};
 
 use super::options::SeriesBuilder;
 use super::wildcards;
-use crate::format::{has_netcdf_extension, looks_like_netcdf};
+use super::zarr_stores::{is_named_like_store, store_unless_refused, stores_among};
+use crate::format::{find_store, has_netcdf_extension, looks_like_netcdf};
 use crate::store::retry::with_reopening;
-use crate::store::{FileLocation, Stores, is_url, without_file_scheme};
+use crate::store::{FileLocation, Listed, Stores, without_file_scheme};
 use crate::util::parallel;
 use crate::{Error, Result};
 
 const ARCHIVE_EXTENSIONS: [&str; 5] = ["gz", "bz2", "xz", "zst", "zip"];
 
-/// The files that `path` stands for, in natural order.
+/// The files or the Zarr stores that `path` stands for, in natural order. A folder or a glob stands for
+/// stores only if it has no NetCDF files.
 pub(crate) fn expand(
     path: &Path,
     stores: &Stores,
@@ -24,24 +26,36 @@ pub(crate) fn expand(
 ) -> Result<Vec<FileLocation>> {
     let path = without_file_scheme(path);
     let given = stores.locate(&path)?;
-    let is_remote = is_url(&path);
-    let candidates = match is_remote {
-        // This saves a listing for each of many files. A slash at the end makes any name a prefix.
-        true if names_one_object(&given.path) => None,
-        true => stores.list(&path, &options.cancel)?,
-        false => list_local(&path)?,
+    let listed = match given.is_remote() {
+        true => list_remote(&path, &given, stores, options)?,
+        false => list_local(&given, options)?,
     };
-    let Some(candidates) = candidates else { return Ok(vec![given]) };
+    let Listed { files: candidates, folders } = match listed {
+        Expansion::One(file) => return Ok(vec![file]),
+        Expansion::Listed(listed) => listed,
+    };
 
-    let threads = if is_remote { options.scan_threads(true) } else { 1 };
+    let threads = if given.is_remote() { options.scan_threads(true) } else { 1 };
     let sniff = |file: &FileLocation, (): &mut ()| match options.cancel.is_cancelled() {
         true => Err(Error::Cancelled),
         false => Ok(!is_index(&file.path) && looks_like_netcdf(file)),
     };
     let are_netcdf = parallel::map(&candidates, threads, sniff)?;
     let mut files = files_of_series(candidates, &are_netcdf);
+    if files.is_empty() && given.is_remote() && !is_glob(&given.path) {
+        files.extend(find_store(&given, &options.cancel)?);
+    }
+    if files.is_empty() {
+        files = stores_among(&given, &folders, options)?;
+    }
     files.sort_by(|a, b| natural_order(&a.path, &b.path));
     if files.is_empty() { Err(Error::NoFiles { path: given.path }) } else { Ok(files) }
+}
+
+enum Expansion {
+    /// A file or a Zarr store.
+    One(FileLocation),
+    Listed(Listed),
 }
 
 /// Whether the path has the extension of an index.
@@ -49,26 +63,73 @@ pub(crate) fn is_index(path: &Path) -> bool {
     path.extension() == Some("ncfeed".as_ref())
 }
 
-fn names_one_object(url: &Path) -> bool {
-    let text = url.to_string_lossy();
-    has_netcdf_extension(url) && !text.ends_with('/') && !wildcards::has_wildcard(&text)
+fn is_glob(path: &Path) -> bool {
+    path.to_str().is_some_and(wildcards::has_wildcard)
 }
 
-/// `None` if the path is neither a folder nor a glob. A path that exists is never taken for a glob.
-fn list_local(path: &Path) -> Result<Option<Vec<FileLocation>>> {
-    let glob = path.to_str().filter(|text| wildcards::has_wildcard(text) && !path.exists());
-    let paths = match glob {
-        Some(glob) => {
-            let mut matches = with_reopening(|| wildcards::matches(glob))?;
-            matches.retain(|path| !path.is_dir());
-            matches
+/// Asks first for what the URL's name makes likeliest. `url` is `given` with its secrets.
+fn list_remote(
+    url: &Path,
+    given: &FileLocation,
+    stores: &Stores,
+    options: &SeriesBuilder,
+) -> Result<Expansion> {
+    let name = given.path.to_string_lossy();
+    let is_glob = is_glob(&given.path);
+    // This saves a listing for each of many files. A slash at the end makes any name a prefix.
+    if has_netcdf_extension(&given.path) && !name.ends_with('/') && !is_glob {
+        return Ok(Expansion::One(given.clone()));
+    }
+    let looks_for_store_first = is_named_like_store(&given.path) && !is_glob;
+    if looks_for_store_first && let Some(store) = store_unless_refused(given, options)? {
+        return Ok(Expansion::One(store));
+    }
+    // `*.zarr/` means the stores, and not what they hold.
+    let matches_stores = is_glob && name.ends_with(".zarr/");
+    let url = url
+        .to_str()
+        .filter(|_| matches_stores)
+        .map_or(url, |url| url.trim_end_matches('/').as_ref());
+    let listed = stores.list(url, &options.cancel);
+
+    // A server that lists nothing may still have a store.
+    let may_be_store = match &listed {
+        Ok(listed) => listed.is_none() && given.path.extension().is_none(),
+        Err(Error::Io { cause, .. }) => {
+            matches!(cause.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::Unsupported)
         }
-        None if path.is_dir() => {
-            with_reopening(|| visible_files(path).map_err(|cause| Error::io(path, cause)))?
-        }
-        None => return Ok(None),
+        Err(_) => false,
     };
-    paths.iter().map(|path| FileLocation::local(path)).collect::<Result<_>>().map(Some)
+    if may_be_store
+        && !is_glob
+        && !looks_for_store_first
+        && let Ok(Some(store)) = find_store(given, &options.cancel)
+    {
+        return Ok(Expansion::One(store));
+    }
+    Ok(listed?.map_or_else(|| Expansion::One(given.clone()), Expansion::Listed))
+}
+
+/// A path that exists is never taken for a glob.
+fn list_local(given: &FileLocation, options: &SeriesBuilder) -> Result<Expansion> {
+    let path = &given.path;
+    let glob = path.to_str().filter(|_| is_glob(path) && !path.exists());
+    let (folders, files): (Vec<_>, Vec<_>) = match glob {
+        Some(glob) => {
+            with_reopening(|| wildcards::matches(glob))?.into_iter().partition(|path| path.is_dir())
+        }
+        None if !path.is_dir() => return Ok(Expansion::One(given.clone())),
+        None => match find_store(given, &options.cancel)? {
+            Some(store) => return Ok(Expansion::One(store)),
+            None => {
+                with_reopening(|| visible_entries(path).map_err(|cause| Error::io(path, cause)))?
+            }
+        },
+    };
+    let locate = |paths: Vec<PathBuf>| {
+        paths.iter().map(|path| FileLocation::local(path)).collect::<Result<_>>()
+    };
+    Ok(Expansion::Listed(Listed { files: locate(files)?, folders: locate(folders)? }))
 }
 
 /// The NetCDF files, and the others whose names show that they should have been.
@@ -91,14 +152,16 @@ fn files_of_series(candidates: Vec<FileLocation>, are_netcdf: &[bool]) -> Vec<Fi
     marked().filter(belongs).map(|(file, _)| file.clone()).collect()
 }
 
-fn visible_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
+/// The subfolders, and then the files.
+fn visible_entries(folder: &Path) -> io::Result<(Vec<PathBuf>, Vec<PathBuf>)> {
     let mut entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
     entries.retain(|entry| !entry.file_name().as_bytes().starts_with(b"."));
     // The listing gives each entry's type, so only a link needs a call of its own.
-    entries.retain(|entry| {
-        entry.file_type().is_ok_and(|kind| kind.is_file()) || !entry.path().is_dir()
+    let (folders, files): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| {
+        !entry.file_type().is_ok_and(|kind| kind.is_file()) && entry.path().is_dir()
     });
-    Ok(entries.iter().map(fs::DirEntry::path).collect())
+    let paths = |entries: Vec<fs::DirEntry>| entries.iter().map(fs::DirEntry::path).collect();
+    Ok((paths(folders), paths(files)))
 }
 
 /// True for `a.nc.gz` where there is no `a.nc`.

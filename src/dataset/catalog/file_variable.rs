@@ -9,7 +9,7 @@ use super::scanned_file::ScannedFile;
 use crate::Error;
 use crate::dataset::cf::{auxiliary_coordinates, has_time_units, micros_per_lead_unit};
 use crate::decode::PerAxis;
-use crate::layout::{Dimension, Header, Indices, Variable};
+use crate::layout::{Dimension, Header, Indices, Route, Variable};
 
 #[derive(Clone)]
 pub(crate) struct FileVariable {
@@ -71,6 +71,14 @@ impl FileVariable {
         }
         let arrangement = Arrangement { frame_axes, coalesced_axis: self.coalesced_axis() };
         Self { arrangement: Some(arrangement.into()), ..self.clone() }
+    }
+
+    /// The variable that stores the values: this one, or the one that this is a slice of.
+    pub fn stored_index(&self) -> usize {
+        match self.variable().route {
+            Route::Slice(slice) => slice.variable_index,
+            _ => self.index,
+        }
     }
 
     pub fn is_in_same_file(&self, other: &Self) -> bool {

@@ -29,6 +29,7 @@ mod variable_index;
 mod variable_info;
 pub(super) mod whole_variable;
 mod wildcards;
+mod zarr_stores;
 
 pub(super) use dating::Stepping;
 pub(super) use discover::{expand, is_index, name_pattern};

@@ -81,7 +81,8 @@ impl ScannedFile {
             let variable = variables.get(coordinate.index);
             variable.is_some_and(|variable| variable.elements() == coordinate.values.len())
         };
-        self.stepping.len() == variables.len()
+        self.header().is_consistent()
+            && self.stepping.len() == variables.len()
             && self.stepping.iter().zip(variables.iter()).all(is_valid_stepping)
             && is_valid_entry(self.primary_time_entry)
             && is_valid_entry(self.file_time_entry)
@@ -204,7 +205,8 @@ impl ScannedFile {
             }
         }
         // An object that an index lists may be a copy of the scanned one, so it has no ETag to vouch for it.
-        if self.metadata.is_remote() {
+        // Nor has a Zarr store that was written to.
+        if self.metadata.is_remote() || self.metadata.is_zarr_store() {
             let coordinates = Arc::clone(&self.coordinates.lock());
             for CachedCoordinate { index, values } in coordinates.iter() {
                 let now = read_coordinate(open, *index)?;

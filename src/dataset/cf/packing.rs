@@ -110,7 +110,9 @@ impl<'a> Packing<'a> {
         let mut missing: Vec<u64> = explicit.filter_map(|value| self.stored_bits(value)).collect();
         // No library fills with text, so the default stays in force beside it.
         let has_fill = !self.attribute_values("_FillValue").is_empty();
-        if !has_fill && self.stored.size() > 1 && !self.is_marked_unsigned {
+        let has_default_fill =
+            self.stored.size() > 1 && !self.is_marked_unsigned && !self.variable.is_in_zarr_store();
+        if !has_fill && has_default_fill {
             missing.push(Variable::default_fill_bits(self.stored));
         }
         missing.sort_unstable();

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 
 use crate::dataset::catalog::{Scan, ScannedFile};
 use crate::format::FileMetadata;
+use crate::layout::Format;
 use crate::store::{CacheTag, FileLocation};
 
 /// Whether a file that has this tag now is as it was scanned.
@@ -26,9 +27,14 @@ impl EarlierScans {
         Self { files: HashMap::default(), is_unchanged, reused: 0.into(), changed: 0.into() }
     }
 
+    /// Leaves out a Zarr store without consolidated metadata, because no one tag vouches for its arrays.
     pub fn add(&mut self, scan: &Scan) {
+        let has_tag = |file: &&Arc<ScannedFile>| match file.header().format {
+            Format::Zarr(root) => root.is_consolidated(),
+            _ => true,
+        };
         let keyed = |file: &Arc<ScannedFile>| (file.metadata.absolute.clone(), Arc::clone(file));
-        self.files.extend(scan.files.iter().map(keyed));
+        self.files.extend(scan.files.iter().filter(has_tag).map(keyed));
     }
 
     /// `None` also if the file cannot be asked for its tag. Its scan then reports that.

@@ -34,7 +34,7 @@ impl SeriesBuilder {
         paths: impl IntoIterator<Item = impl AsRef<Path>>,
         out: impl AsRef<Path>,
     ) -> Result<Series> {
-        let paths = paths.into_iter().map(|path| lasting_path(path.as_ref()));
+        let paths = paths.into_iter().map(|path| absolute_path(path.as_ref()));
         let paths = paths.collect::<Result<Vec<_>>>()?;
         let out = out.as_ref();
         let out_stores = Stores::new(&self.storage);
@@ -44,7 +44,7 @@ impl SeriesBuilder {
                 format!("{}: the name of an index must end in .ncfeed", target.path.display());
             return Err(Error::InvalidArgument(fault));
         }
-        let previous = read_previous(&target, &out_stores)?;
+        let previous = read_previous(&target)?;
         if let Some(previous) = &previous {
             self.storage = previous.storage_options(&self.storage)?;
             self = self.or_saved(&previous.options());
@@ -89,14 +89,14 @@ impl SeriesBuilder {
 }
 
 /// A path that means the same from any directory, and after a move. A URL keeps its secrets.
-fn lasting_path(given: &Path) -> Result<PathBuf> {
+fn absolute_path(given: &Path) -> Result<PathBuf> {
     let absolute = Stores::absolute(given)?;
     Ok(if is_url(&absolute) { given.into() } else { without_parent_steps(&absolute) })
 }
 
 /// `None` if there is no index, or only a damaged one. Any other file is not to be overwritten.
-fn read_previous(target: &FileLocation, stores: &Stores) -> Result<Option<SavedIndex>> {
-    match stores.read(target) {
+fn read_previous(target: &FileLocation) -> Result<Option<SavedIndex>> {
+    match target.read() {
         Ok(bytes) if bytes.is_empty() => Ok(None),
         Ok(bytes) => match SavedIndex::parse(&target.path, bytes) {
             Err(Error::Damaged { .. }) => Ok(None),

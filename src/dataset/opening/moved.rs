@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
-use crate::dataset::persist::SavedIndex;
+use crate::dataset::persist::{IndexedFile, SavedIndex};
 use crate::store::{FileLocation, FileVersion, Stores, is_url};
 use crate::{Error, Result};
 
@@ -43,7 +43,7 @@ pub(super) fn follow_index(
 ) -> Result<()> {
     let old_folder = index.folder().to_owned();
     let new_folder = folder_of(location);
-    let folders = index.files().filter_map(|(file, _)| file.parent()).chain([&*old_folder]);
+    let folders = index.files().filter_map(|file| file.path.parent()).chain([&*old_folder]);
     let Some(from) = common_folder(folders).map(Path::to_owned) else { return Ok(()) };
     let depth_of_index = old_folder.components().count() - from.components().count();
     let to = new_folder.ancestors().nth(depth_of_index);
@@ -55,9 +55,10 @@ pub(super) fn follow_index(
     let ends = [index.files().next(), index.files().next_back()];
     let likeness_in = |folder: &Path| -> Result<Likeness> {
         let mut best = Likeness::None;
-        for (file, version) in ends.into_iter().flatten() {
-            let relative = file.strip_prefix(&from).expect("it is the common folder");
-            best = best.max(likeness(&folder.join(relative), version, stores)?);
+        for IndexedFile { path, document, version } in ends.into_iter().flatten() {
+            let mut moved = folder.join(path.strip_prefix(&from).expect("it is the common folder"));
+            moved.extend(document);
+            best = best.max(likeness(&moved, version, stores)?);
         }
         Ok(best)
     };
@@ -93,8 +94,8 @@ fn likeness(path: &Path, indexed: FileVersion, stores: &Stores) -> Result<Likene
 /// there. A file's entry is still used only if its inode agrees. An ETag says nothing of another URL.
 pub(super) fn follow_listing(index: &mut SavedIndex, listed: &[FileLocation]) {
     let listed_paths: HashSet<&Path> = listed.iter().map(|file| &*file.absolute).collect();
-    let folders = index.files().filter_map(|(file, _)| file.parent());
-    if !index.files().any(|(file, _)| listed_paths.contains(file))
+    let folders = index.files().filter_map(|file| file.path.parent());
+    if !index.files().any(|file| listed_paths.contains(file.path))
         && let Some(from) = common_folder(folders).map(Path::to_owned)
         && let Some(to) = common_folder(listed_paths.iter().filter_map(|file| file.parent()))
         && from.is_absolute()

@@ -10,13 +10,13 @@ use crate::store::{Saving, Stores, is_url};
 use crate::util::escape::format_escaped;
 use crate::{Error, Result, StorageOptions};
 
-enum Given {
+enum GivenPath {
     Files(PathBuf),
     Index(Box<SavedIndex>),
 }
 
 impl SeriesBuilder {
-    /// Scans files, folders and globs. Each may be a URL: `s3://`, `gs://`, `az://`, `http://`,
+    /// Scans files, Zarr stores, folders and globs. Each may be a URL: `s3://`, `gs://`, `az://`, `http://`,
     /// `https://` or `file://`.
     ///
     /// A path that ends in `.ncfeed` is an [index](Self::index), and stands for its files. Options that
@@ -28,15 +28,15 @@ impl SeriesBuilder {
         Ok(Series { scans: [scan].into() })
     }
 
-    fn open_given(mut self, given: Vec<Given>) -> Result<Scan> {
+    fn open_given(mut self, given: Vec<GivenPath>) -> Result<Scan> {
         self.storage = common_storage(&given, &self.storage)?;
         for item in &given {
-            if let Given::Index(index) = item {
+            if let GivenPath::Index(index) = item {
                 self = self.or_saved(&index.options());
             }
         }
         let stores = Stores::new(&self.storage);
-        let is_remote = |item: &Given| matches!(item, Given::Files(path) if is_url(path));
+        let is_remote = |item: &GivenPath| matches!(item, GivenPath::Files(path) if is_url(path));
         let _connections = given.iter().any(is_remote).then(|| stores.stay_connected());
 
         // A local file's inode differs on another machine. Its first load checks it against the scan.
@@ -49,11 +49,11 @@ impl SeriesBuilder {
         let mut accepts_copies = false;
         for item in given {
             match item {
-                Given::Files(path) => {
+                GivenPath::Files(path) => {
                     locations.extend(expand(&path, &stores, &self)?);
                     sources.push(Source::new(&path)?);
                 }
-                Given::Index(index) => {
+                GivenPath::Index(index) => {
                     let path = index.path.clone();
                     let scan = index.into_scan(&stores, &self)?;
                     if scan.options.scans_like(&self) {
@@ -65,7 +65,10 @@ impl SeriesBuilder {
                             "it was written with other options, so its files are scanned again",
                         );
                         for file in scan.files.iter() {
-                            locations.push(stores.locate(&file.metadata.absolute)?);
+                            locations.push(match file.metadata.is_zarr_store() {
+                                true => file.metadata.location(),
+                                false => stores.locate(&file.metadata.absolute)?,
+                            });
                         }
                     }
                     sources.extend(scan.origin.sources.iter().cloned());
@@ -91,12 +94,12 @@ impl SeriesBuilder {
 }
 
 /// The caller's options, with the server that an index names. No other path may be sent to that server.
-fn common_storage(given: &[Given], storage: &StorageOptions) -> Result<StorageOptions> {
+fn common_storage(given: &[GivenPath], storage: &StorageOptions) -> Result<StorageOptions> {
     let mut needed = Vec::new();
     for item in given {
         match item {
-            Given::Files(path) if is_url(path) => needed.push(storage.clone()),
-            Given::Index(index) if index.files().any(|(file, _)| is_url(file)) => {
+            GivenPath::Files(path) if is_url(path) => needed.push(storage.clone()),
+            GivenPath::Index(index) if index.files().any(|file| is_url(file.path)) => {
                 needed.push(index.storage_options(storage)?);
             }
             _ => {}
@@ -112,15 +115,15 @@ fn common_storage(given: &[Given], storage: &StorageOptions) -> Result<StorageOp
     Ok(needed.pop().unwrap_or_else(|| storage.clone()))
 }
 
-fn read_if_index(path: &Path, stores: &Stores) -> Result<Given> {
+fn read_if_index(path: &Path, stores: &Stores) -> Result<GivenPath> {
     let location = stores.locate(path)?;
     // A folder may have the extension too.
     if !is_index(&location.path) || location.absolute.is_dir() {
-        return Ok(Given::Files(path.into()));
+        return Ok(GivenPath::Files(path.into()));
     }
-    let mut index = SavedIndex::parse(&location.path, stores.read(&location)?)?;
+    let mut index = SavedIndex::parse(&location.path, location.read()?)?;
     follow_index(&mut index, &location, stores)?;
-    Ok(Given::Index(index.into()))
+    Ok(GivenPath::Index(index.into()))
 }
 
 fn warn(index: &Path, what: &str) {

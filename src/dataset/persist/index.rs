@@ -80,6 +80,15 @@ pub(in crate::dataset) struct SavedIndex {
     tables_start: usize,
 }
 
+#[derive(Clone, Copy)]
+pub(in crate::dataset) struct IndexedFile<'a> {
+    /// Absolute.
+    pub path: &'a Path,
+    /// Of a Zarr store, the key of the document that has `version`.
+    pub document: Option<&'static str>,
+    pub version: FileVersion,
+}
+
 impl SavedIndex {
     pub fn parse(path: &Path, bytes: Vec<u8>) -> Result<Self> {
         let Some(after_magic) = bytes.strip_prefix(MAGIC) else {
@@ -112,10 +121,13 @@ impl SavedIndex {
         &self.catalog.folder
     }
 
-    /// The absolute path and the version of each file. There is at least one.
-    pub fn files(&self) -> impl DoubleEndedIterator<Item = (&Path, FileVersion)> {
-        let records = self.catalog.scan.files.iter().map(|file| &file.metadata);
-        records.map(|file| (&*file.absolute_path, restore::file_version(file.version.clone())))
+    /// There is at least one.
+    pub fn files(&self) -> impl DoubleEndedIterator<Item = IndexedFile<'_>> {
+        self.catalog.scan.files.iter().map(|file| IndexedFile {
+            path: &file.metadata.absolute_path,
+            document: restore::format(file.metadata.format.clone()).root_document(),
+            version: restore::file_version(file.metadata.version.clone()),
+        })
     }
 
     /// The options that the files were scanned with.

@@ -21,7 +21,7 @@ use std::io::Write;
 
 #[cfg(feature = "testing")]
 pub use self::index::describe_index;
-pub(super) use self::index::{SavedIndex, encode_index};
+pub(super) use self::index::{IndexedFile, SavedIndex, encode_index};
 use super::catalog::Series;
 use crate::{Error, Result, StorageOptions};
 

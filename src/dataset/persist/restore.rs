@@ -19,7 +19,9 @@ use crate::dataset::catalog::{
 use crate::dataset::cf::{Calendar, StepDim, Time, TimeSource};
 use crate::decode::Number;
 use crate::format::{FileMetadata, codec_of_filter};
-use crate::layout::{Attribute, Dimension, Format, Header, Route, Variable};
+use crate::layout::{
+    Attribute, Dimension, Format, Header, Route, Sharding, SliceOf, Variable, ZarrArray, ZarrRoot,
+};
 use crate::store::{FileVersion, Saving, Stores};
 use crate::{DType, Error, Reader, StorageOptions};
 
@@ -166,13 +168,17 @@ impl Restorer {
             restorer.shared(variable, Self::variable)
         })?;
         let version = file_version(record.version);
-        let location =
+        let format = format(record.format);
+        let mut location =
             context.origin.stores.restore(record.path, record.absolute_path, version).ok()?;
+        if let Some(document) = format.root_document() {
+            location = location.with_document(document);
+        }
         // A copy of an object has another ETag, so an archive that has moved would be refused whole.
         let may_be_copy = context.origin.accepts_copies && location.is_remote();
         Some(Arc::new(FileMetadata::new(
             location,
-            Header::with_shared(format(record.format), variables),
+            Header::with_shared(format, variables),
             reader(record.read_path),
             version,
             context.allows_touched || may_be_copy,
@@ -338,10 +344,11 @@ fn calendar(record: v2::Calendar) -> Calendar {
     }
 }
 
-fn format(record: v2::Format) -> Format {
+pub(super) fn format(record: v2::Format) -> Format {
     match record {
         v2::Format::Classic { version } => Format::Classic(version),
         v2::Format::Netcdf4 => Format::Netcdf4,
+        v2::Format::Zarr { root } => Format::Zarr(zarr_root(root)),
     }
 }
 
@@ -400,6 +407,9 @@ fn codec(record: v2::Codec) -> Codec {
         v2::Codec::Shuffle { width } => Codec::Shuffle { width },
         v2::Codec::Fletcher32 => Codec::Fletcher32,
         v2::Codec::Zstd => Codec::Zstd,
+        v2::Codec::Gzip => Codec::Gzip,
+        v2::Codec::Lz4 => Codec::Lz4,
+        v2::Codec::Crc32c => Codec::Crc32c,
         v2::Codec::Other { hdf5_filter } => codec_of_filter(hdf5_filter, &[]),
     }
 }
@@ -409,5 +419,39 @@ fn route(record: v2::Route) -> Route {
         v2::Route::Classic { offset, record_stride } => Route::Classic { offset, record_stride },
         v2::Route::Hdf5 { dataset } => Route::Hdf5 { dataset },
         v2::Route::Library { reason } => Route::Library { reason },
+        v2::Route::Zarr { array } => Route::Zarr(zarr_array(array).into()),
+        v2::Route::Slice { variable_index, axis, index } => {
+            Route::Slice(SliceOf { variable_index, axis, index })
+        }
+        v2::Route::Unreadable { reason } => Route::Unreadable { reason },
+    }
+}
+
+fn zarr_root(root: v2::ZarrRoot) -> ZarrRoot {
+    match root {
+        v2::ZarrRoot::Group2 => ZarrRoot::Group2,
+        v2::ZarrRoot::Array2 => ZarrRoot::Array2,
+        v2::ZarrRoot::Consolidated2 => ZarrRoot::Consolidated2,
+        v2::ZarrRoot::Node3 => ZarrRoot::Node3,
+        v2::ZarrRoot::Consolidated3 => ZarrRoot::Consolidated3,
+    }
+}
+
+fn zarr_array(array: v2::ZarrArray) -> ZarrArray {
+    let sharding = |sharding: v2::Sharding| Sharding {
+        chunk_counts: sharding.chunk_counts,
+        axis_order: sharding.axis_order,
+        is_index_at_start: sharding.is_index_at_start,
+        is_index_big_endian: sharding.is_index_big_endian,
+        has_index_checksum: sharding.has_index_checksum,
+    };
+    ZarrArray {
+        folder: array.folder,
+        has_key_prefix: array.has_key_prefix,
+        has_nested_keys: array.has_nested_keys,
+        is_big_endian: array.is_big_endian,
+        fill_bits: array.fill_bits,
+        axis_order: array.axis_order,
+        sharding: array.sharding.map(sharding),
     }
 }

@@ -12,8 +12,10 @@ use crate::dataset::catalog::{
 };
 use crate::dataset::cf::{Calendar, StepDim, Time, TimeSource};
 use crate::decode::Number;
-use crate::format::FileMetadata;
-use crate::layout::{Attribute, Dimension, Format, Route, Variable};
+use crate::format::{FileMetadata, filter_number};
+use crate::layout::{
+    Attribute, Dimension, Format, Route, Sharding, SliceOf, Variable, ZarrArray, ZarrRoot,
+};
 use crate::store::{FileVersion, Saving};
 use crate::util::escape::format_escaped;
 use crate::{DType, Reader, StorageOptions};
@@ -254,6 +256,7 @@ fn format(format: Format) -> v2::Format {
     match format {
         Format::Classic(version) => v2::Format::Classic { version },
         Format::Netcdf4 => v2::Format::Netcdf4,
+        Format::Zarr(root) => v2::Format::Zarr { root: zarr_root(root) },
     }
 }
 
@@ -316,7 +319,13 @@ fn codec(codec: Codec) -> v2::Codec {
         Codec::Shuffle { width } => v2::Codec::Shuffle { width },
         Codec::Fletcher32 => v2::Codec::Fletcher32,
         Codec::Zstd => v2::Codec::Zstd,
-        Codec::Unsupported { number, .. } => v2::Codec::Other { hdf5_filter: number },
+        Codec::Gzip => v2::Codec::Gzip,
+        Codec::Lz4 => v2::Codec::Lz4,
+        Codec::Crc32c => v2::Codec::Crc32c,
+        other => {
+            let hdf5_filter = filter_number(other).expect("no variable has a Blosc block's codecs");
+            v2::Codec::Other { hdf5_filter }
+        }
     }
 }
 
@@ -325,5 +334,39 @@ fn route(route: &Route) -> v2::Route {
         &Route::Classic { offset, record_stride } => v2::Route::Classic { offset, record_stride },
         Route::Hdf5 { dataset } => v2::Route::Hdf5 { dataset: dataset.clone() },
         Route::Library { reason } => v2::Route::Library { reason: reason.clone() },
+        Route::Zarr(array) => v2::Route::Zarr { array: zarr_array(ZarrArray::clone(array)) },
+        &Route::Slice(SliceOf { variable_index, axis, index }) => {
+            v2::Route::Slice { variable_index, axis, index }
+        }
+        Route::Unreadable { reason } => v2::Route::Unreadable { reason: reason.clone() },
+    }
+}
+
+fn zarr_root(root: ZarrRoot) -> v2::ZarrRoot {
+    match root {
+        ZarrRoot::Group2 => v2::ZarrRoot::Group2,
+        ZarrRoot::Array2 => v2::ZarrRoot::Array2,
+        ZarrRoot::Consolidated2 => v2::ZarrRoot::Consolidated2,
+        ZarrRoot::Node3 => v2::ZarrRoot::Node3,
+        ZarrRoot::Consolidated3 => v2::ZarrRoot::Consolidated3,
+    }
+}
+
+fn zarr_array(array: ZarrArray) -> v2::ZarrArray {
+    let sharding = |sharding: Sharding| v2::Sharding {
+        chunk_counts: sharding.chunk_counts,
+        axis_order: sharding.axis_order,
+        is_index_at_start: sharding.is_index_at_start,
+        is_index_big_endian: sharding.is_index_big_endian,
+        has_index_checksum: sharding.has_index_checksum,
+    };
+    v2::ZarrArray {
+        folder: array.folder,
+        has_key_prefix: array.has_key_prefix,
+        has_nested_keys: array.has_nested_keys,
+        is_big_endian: array.is_big_endian,
+        fill_bits: array.fill_bits,
+        axis_order: array.axis_order,
+        sharding: array.sharding.map(sharding),
     }
 }

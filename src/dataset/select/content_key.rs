@@ -14,6 +14,8 @@ pub(crate) struct ContentKey {
     pub(super) sources: Vec<FrameSource>,
     /// Keeps frames whose checksums were waived from a reader that verifies them.
     pub(super) is_verified: bool,
+    /// Keeps frames that have no stored chunk from a reader that leaves those out.
+    pub(super) skips_absent: bool,
 }
 
 /// Consecutive frames that come from one file.

@@ -8,7 +8,7 @@ use crate::Result;
 use crate::dataset::catalog::FileVariable;
 use crate::decode::Decoding;
 use crate::format::{CoalescedAxis, FileMetadata, OpenFile};
-use crate::layout::{Selection, Variable};
+use crate::layout::{Route, Selection, Variable};
 
 #[derive(Clone)]
 pub(crate) struct FileSelection {
@@ -23,10 +23,26 @@ pub(crate) struct FileSelection {
     pub coalesced: Option<CoalescedAxis>,
     /// If not, inflating may stop after the last wanted element of a chunk.
     pub verifies_checksums: bool,
+    /// Whether a frame that has no stored chunk counts as bad.
+    pub skips_absent: bool,
     pub(super) source: FileVariable,
 }
 
 impl FileSelection {
+    /// The same elements, in the variable that stores them. Slices of one array then share its chunks.
+    pub(super) fn into_stored(mut self) -> Self {
+        if let Route::Slice(slice) = self.variable().route {
+            self.boxes.iter_mut().for_each(|part| part.insert_axis(slice.axis, slice.index));
+            if let Some(coalesced) =
+                self.coalesced.as_mut().filter(|other| other.axis >= slice.axis)
+            {
+                coalesced.axis += 1;
+            }
+            self.source = FileVariable::new(&self.source.scanned, slice.variable_index);
+        }
+        self
+    }
+
     pub fn file(&self) -> &Arc<FileMetadata> {
         &self.source.scanned.metadata
     }

@@ -13,6 +13,7 @@ use super::interleaving::Interleaving;
 use super::normalisation::resolve_normalisation;
 use super::patch::{Patch, cell_starts};
 use super::region::resolve_region;
+use crate::codec::{Codec, USUAL_MAX_BLOSC_BLOCK_BYTES};
 use crate::dataset::catalog::{
     FileRun, FileVariable, SeriesBuilder, Steps, VariableFiles, whole_variable,
 };
@@ -34,6 +35,8 @@ pub(crate) struct OutputOptions {
     pub sentinel: Option<u64>,
     /// If not, inflating may stop after the last wanted element of a chunk.
     pub verifies_checksums: bool,
+    /// Whether a frame that has no stored chunk counts as bad.
+    pub skips_absent: bool,
 }
 
 /// A channel, checked against every file that has its variable.
@@ -47,6 +50,7 @@ pub(crate) struct ResolvedChannel {
     prefix: String,
     pub(super) series_options: SeriesBuilder,
     verifies_checksums: bool,
+    skips_absent: bool,
     /// For each file, the selected indices of each dimension but the step dimension. Only the files of
     /// [concatenated](Self::concatenate) channels differ in these.
     regions: Vec<Arc<[Indices]>>,
@@ -62,10 +66,10 @@ pub(crate) struct ResolvedChannel {
 pub(crate) struct StoredSize {
     /// The size of the whole variable.
     pub variable_bytes: usize,
-    /// The size of one chunk, if the variable is chunked.
+    /// The size of one chunk, if the variable is chunked. Where Blosc blocks are read apart, of one block.
     pub chunk_bytes: Option<usize>,
-    /// Whether the chunks are zlib streams, and the direct path reads them.
-    pub is_deflated: bool,
+    /// Whether the direct path reads the chunks, and the GPU may have a kernel for them.
+    pub may_suit_gpu: bool,
 }
 
 impl ResolvedChannel {
@@ -92,6 +96,7 @@ impl ResolvedChannel {
             prefix: variable.scan.prefix.clone(),
             series_options: options.clone(),
             verifies_checksums: output.verifies_checksums,
+            skips_absent: output.skips_absent && !is_static,
             frame_shape: region.iter().map(Indices::len).collect(),
             regions: vec![region.into(); steps.files.len()],
             decodings,
@@ -138,12 +143,16 @@ impl ResolvedChannel {
         ChannelGrid { file: &self.steps.files[0], region: &self.regions[0] }
     }
 
-    /// Whether one read of a chunk can serve both channels. They must be of the same variable in the same
-    /// files, and agree in being static and in being raw.
+    /// Whether one read of a chunk can serve both channels. They must be stored in the same variable of the
+    /// same files, and agree in being static and in being raw.
     pub fn can_share_chunks(&self, other: &Self) -> bool {
+        let is_same = |(a, b): (&FileVariable, &FileVariable)| {
+            a.is_in_same_file(b) && a.stored_index() == b.stored_index()
+        };
         self.is_static == other.is_static
             && self.sentinel().is_some() == other.sentinel().is_some()
-            && self.steps.files == other.steps.files
+            && self.steps.files.len() == other.steps.files.len()
+            && self.steps.files.iter().zip(other.steps.files.iter()).all(is_same)
     }
 
     pub fn frame_shape(&self) -> &[usize] {
@@ -248,10 +257,19 @@ impl ResolvedChannel {
             let width = decoding.stored.size();
             let bytes_of =
                 |shape: &[usize]| shape.iter().copied().fold(width, usize::saturating_mul);
+            let max_bytes = match variable.codecs[..] {
+                [Codec::Blosc] if variable.is_direct() => USUAL_MAX_BLOSC_BLOCK_BYTES,
+                // Any part of an uncompressed chunk can be read by itself.
+                [] if variable.is_in_zarr_store() => 0,
+                _ => usize::MAX,
+            };
+            let chunk_bytes = variable.chunks.as_deref().filter(|_| max_bytes > 0).map(bytes_of);
+            let chunk_bytes = chunk_bytes.map(|bytes| bytes.min(max_bytes));
             StoredSize {
                 variable_bytes: variable.elements().saturating_mul(width),
-                chunk_bytes: variable.chunks.as_deref().map(bytes_of),
-                is_deflated: variable.is_direct() && variable.is_deflated(),
+                chunk_bytes,
+                may_suit_gpu: variable.is_direct()
+                    && chunk_bytes.is_some_and(|bytes| variable.codecs.may_suit_gpu(bytes)),
             }
         })
     }
@@ -302,7 +320,7 @@ impl ResolvedChannel {
                 self.add_boxes(&mut selections, file, boxes, frames);
             }
         }
-        selections
+        selections.into_iter().map(FileSelection::into_stored).collect()
     }
 
     /// As [`Self::file_selections`], for only some patches, which are in the order of their frames.
@@ -314,7 +332,7 @@ impl ResolvedChannel {
             let boxes = self.boxes(file, Slice::new(index, 1, 1), patch.frame, Some(patch));
             self.add_boxes(&mut selections, file, boxes, patch.frame..patch.frame + 1);
         }
-        selections
+        selections.into_iter().map(FileSelection::into_stored).collect()
     }
 
     /// Adds the boxes to the last selection if that is of the same file, and else starts a new one.
@@ -337,6 +355,7 @@ impl ResolvedChannel {
                 frames,
                 coalesced: self.coalesced.get(&file_number).cloned(),
                 verifies_checksums: self.verifies_checksums,
+                skips_absent: self.skips_absent,
                 source: self.steps.files[file_number].clone(),
             }),
         }
@@ -351,7 +370,11 @@ impl ResolvedChannel {
             region: Arc::clone(&self.regions[file]),
             decoding: Arc::clone(&self.decodings[file]),
         });
-        ContentKey { sources: sources.collect(), is_verified: self.verifies_checksums }
+        ContentKey {
+            sources: sources.collect(),
+            is_verified: self.verifies_checksums,
+            skips_absent: self.skips_absent,
+        }
     }
 
     /// The boxes of the region, or of a patch of it, at `indices` of a file's step dimension. They are

@@ -18,7 +18,7 @@ static FATBIN: &Aligned<[u8]> =
     &Aligned(*include_bytes!(concat!(env!("OUT_DIR"), "/ncfeed.fatbin")));
 
 /// All kernels are looked up at once, because loading one later would wait for the caller's kernels.
-const KERNELS: [&str; 19] = [
+const KERNELS: [&str; 20] = [
     "colour",
     "decode",
     "decode_and_mark",
@@ -34,6 +34,7 @@ const KERNELS: [&str; 19] = [
     "inflate_measure",
     "inflate_place",
     "inflate_verify",
+    "lz4_decompress",
     "inflate_windows",
     "reduce",
     "statistics_keep",

@@ -16,7 +16,7 @@ use super::parser::Parser;
 use super::types::{NumericType, ValueType};
 use crate::decode::dense_strides;
 use crate::format::refusal::Refusal;
-use crate::layout::{ChunkIndex, ChunkRegion, ChunkTable, Storage, Variable};
+use crate::layout::{ChunkIndex, ChunkInterior, ChunkRegion, ChunkTable, Storage, Variable};
 use crate::store::RangeReader;
 use crate::{DType, Error};
 
@@ -158,6 +158,7 @@ impl Dataset {
             chunk_shape: dataset.chunk_shape.clone(),
             codecs: dataset.variable.codecs.clone(),
             unwritten: unwritten.clone(),
+            interior: ChunkInterior::default(),
         })
     }
 

@@ -28,7 +28,11 @@ use crate::{DType, Element, Error, Result};
 
 /// Refuses a variable that libhdf5 has no filter for.
 pub(super) fn check_filters(path: &Path, variable: &Variable) -> Result<()> {
-    match variable.codecs.iter().find(|&&codec| !libhdf5::has_filter(filter_number(codec))) {
+    match variable
+        .codecs
+        .iter()
+        .find(|&&codec| !filter_number(codec).is_some_and(libhdf5::has_filter))
+    {
         Some(filter) => Err(Error::MissingFilter {
             path: path.into(),
             name: variable.name.clone(),

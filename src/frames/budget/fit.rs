@@ -25,7 +25,7 @@ const MIN_BLOCKS_IN_BUDGET: usize = 16;
 /// With no budget stated, a single pass in order prefetches 16 blocks.
 const SINGLE_PASS_BLOCKS: usize = 16;
 /// A remote block takes some tenths of a second to arrive, so this many times as much is prefetched.
-const REMOTE_PREFETCH_FACTOR: usize = 4;
+const REMOTE_PREFETCH_FACTOR: usize = 6;
 
 pub(crate) struct FittedPlan {
     pub plan: Plan,

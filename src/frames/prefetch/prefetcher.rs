@@ -29,6 +29,13 @@ pub enum OnBadFile {
 
 named!(OnBadFile, "answer to a bad file": Stop = "stop", Skip = "skip");
 
+impl OnBadFile {
+    /// A load lists absent frames only if the caller wants them left out.
+    fn skips(self, error: &Error) -> bool {
+        self == Self::Skip || matches!(error, Error::Absent { .. })
+    }
+}
+
 pub(crate) struct Prefetcher {
     /// Declared before `buffer`, so that a drop cancels the loads before the buffer waits for them.
     pub rings: Vec<PrefetchRing>,
@@ -251,13 +258,11 @@ impl Prefetcher {
                     if self.rings[ring].evict_outdated_failure(slot) {
                         continue;
                     }
-                    match self.on_bad_file {
-                        OnBadFile::Skip => self.skip_bad_steps(scheduled.epoch(), ring, slot)?,
-                        OnBadFile::Stop => {
-                            self.rings.iter_mut().for_each(PrefetchRing::forget_failures);
-                            break Some(Err(error));
-                        }
+                    if !self.on_bad_file.skips(&error) {
+                        self.rings.iter_mut().for_each(PrefetchRing::forget_failures);
+                        break Some(Err(error));
                     }
+                    self.skip_bad_steps(scheduled.epoch(), ring, slot)?;
                 }
                 Err(NotReady::Failed(error)) => break Some(Err(error)),
             }
@@ -310,7 +315,8 @@ impl Prefetcher {
     fn skip_bad_steps(&mut self, epoch: u64, ring: usize, slot: usize) -> Result<()> {
         let ring = &self.rings[ring];
         let source = ring.group.source;
-        for (used_index, error) in ring.bad_steps(slot) {
+        let bad_steps = ring.bad_steps(slot).into_iter();
+        for (used_index, error) in bad_steps.filter(|(_, error)| self.on_bad_file.skips(error)) {
             self.skip_log.note_failed(source, &ring.group.windows.used_steps, used_index, error);
             self.schedule.mark_bad_step(epoch, source, used_index);
         }

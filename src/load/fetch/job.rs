@@ -40,7 +40,7 @@ pub(in crate::load) enum NextStage {
     Upload,
     /// The pieces are compressed, or too large for a staging buffer.
     Cpu,
-    /// The pieces are deflated chunks, which an inflate worker takes as one upload.
+    /// The pieces are compressed chunks, which an inflate worker takes as one upload.
     Gpu(ExpectedUpload),
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::fetcher::Fetcher;
 use super::job::{NextStage, ReadJob};
+use crate::codec::GpuChunk;
 use crate::layout::{GroupSize, Piece, group_reads};
 use crate::load::file_read::FileRead;
 use crate::load::gpu::CompressedUpload;
@@ -35,11 +36,11 @@ impl Fetcher {
             let fits_whole = self.fits_gpu(file_read, &size);
             let arena = self.arena.as_ref();
             let arena = arena.filter(|_| !fits_whole && self.fits_gpu_in_parts(file_read, &size));
-            let zlib_chunk = piece.as_zlib_chunk(file_read.request.element_bytes());
+            let gpu_chunk = piece.as_gpu_chunk(file_read.request.element_bytes());
             let chunks = Chunks {
-                gpu_can_inflate: zlib_chunk.is_some() && (fits_whole || arena.is_some()),
-                concurrent: workload.deflated_chunks,
-                bytes_each: zlib_chunk.map_or(0, |chunk| chunk.wanted_len),
+                gpu_can_inflate: gpu_chunk.is_some() && (fits_whole || arena.is_some()),
+                concurrent: workload.gpu_chunks,
+                bytes_each: gpu_chunk.map_or(0, GpuChunk::wanted_len),
             };
             match (self.sizing.options.choose_processor(chunks, Backlog::default), arena) {
                 (Processor::Gpu, Some(arena)) => self.submit_in_parts(arena, file_read, piece),

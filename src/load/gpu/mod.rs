@@ -1,4 +1,4 @@
-//! Inflates on the device. Chunks cross the bus compressed, as they lie in the file.
+//! Decompresses deflate and LZ4 on the device. Chunks cross the bus compressed, as they lie in the file.
 //!
 //! ```text
 //! fetch ─▶ CompressedUpload ─▶ InflateQueue ─▶ InflateWorker: gather and copy ─▶ inflate ─▶ decode
@@ -9,7 +9,9 @@
 
 mod arena;
 pub(crate) mod job;
+mod jobs;
 pub(crate) mod kernel;
+pub(crate) mod lz4;
 mod queue;
 mod scratch;
 mod upload;

@@ -1,4 +1,4 @@
-//! Deflated chunks as they lie in the file, with the tables to decode them.
+//! Compressed chunks as they lie in the file, with the tables to decode them.
 //!
 //! ```text
 //! copied into scratch                   in scratch only
@@ -11,8 +11,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::arena::Reservation;
-use super::job::{InflateJob, WorkSplit};
+use super::job::InflateJob;
+use super::jobs::Jobs;
 use super::scratch::ScratchSize;
+use crate::codec::GpuChunk;
 use crate::decode::Tile;
 use crate::device::Staging;
 use crate::layout::{GroupSize, Piece};
@@ -36,17 +38,16 @@ pub(in crate::load) struct CompressedUpload {
     pub(super) source: Source,
     pub(super) tables: Tables,
     /// One for each chunk.
-    jobs: Vec<InflateJob>,
+    pub(super) jobs: Jobs,
     /// Where the inflated chunks go. `inflated.end` is the scratch that the whole upload takes.
     pub(super) inflated: Range<usize>,
-    /// Kept so that the CPU can read and decompress them again if the inflate kernel refuses a
-    /// chunk.
+    /// Kept so that the CPU can read and decompress them again if the device refuses a chunk.
     pub(super) pieces: Vec<Piece>,
     pub(super) file_read: Arc<FileRead>,
 }
 
 impl CompressedUpload {
-    /// Whether a worker can inflate a group of deflated chunks in one launch, if `copied_bytes` are
+    /// Whether a worker can inflate a group of chunks in one launch, if `copied_bytes` are
     /// copied into scratch for it.
     pub fn fits(
         file_read: &FileRead,
@@ -99,7 +100,7 @@ impl CompressedUpload {
         file_read: Arc<FileRead>,
         source: Source,
         tables: Tables,
-        jobs: Vec<InflateJob>,
+        jobs: Jobs,
         inflating_bytes: usize,
         chunks: Vec<FetchedPiece>,
     ) -> Self {
@@ -109,55 +110,52 @@ impl CompressedUpload {
         Self { source, tables, jobs, inflated, pieces, file_read }
     }
 
-    pub(super) fn chunk_count(&self) -> usize {
-        self.jobs.len()
-    }
-
-    /// The jobs, for an upload that is copied to `address`.
-    pub(super) fn jobs_at(&self, address: usize) -> impl Iterator<Item = InflateJob> {
+    /// Adds its jobs to those of a launch, for which it is copied to `address`.
+    pub(super) fn add_jobs_to(&self, launch: &mut Jobs, address: usize) {
         let input_base = match &self.source {
             Source::Staging(_) => address,
             Source::Arena { reservation, .. } => reservation.address(),
         };
-        let output_base = address + self.inflated.start;
-        self.jobs.iter().map(move |job| job.with_base_addresses(input_base, output_base))
+        launch.extend(&self.jobs, input_base, address + self.inflated.start);
     }
 
     /// What the upload takes of a worker's job table: its jobs and its findings.
     pub(super) fn job_table_bytes(&self) -> usize {
-        size_of_val(&self.jobs[..]) + self.tables.findings.len()
+        self.jobs.bytes() + self.tables.findings.len()
     }
 
     /// The bytes that cross the bus for it.
     pub(super) fn uploaded_bytes(&self) -> usize {
         match self.source {
             Source::Staging(_) => self.tables.end,
-            Source::Arena { .. } => self.tables.end + self.jobs[0].input_len as usize,
+            Source::Arena { .. } => self.tables.end + GroupSize::of(&self.pieces[0]).read_bytes,
         }
     }
 }
 
 /// Where chunks inflate to, in offsets from the first inflated chunk.
 struct InflatePlan {
-    jobs: Vec<InflateJob>,
+    jobs: Jobs,
     tiles: Vec<Tile>,
     bytes: usize,
 }
 
 impl InflatePlan {
     fn new(file_read: &FileRead, chunks: &[FetchedPiece]) -> Self {
-        let mut jobs = Vec::with_capacity(chunks.len());
+        let mut jobs = Jobs::default();
         let mut tiles = Vec::with_capacity(chunks.len());
         let mut bytes = 0;
         for FetchedPiece { piece, position } in chunks {
-            let chunk = piece.as_zlib_chunk(file_read.request.element_bytes());
-            let chunk = chunk.expect("only deflated chunks are fetched for the GPU");
+            let chunk = piece.as_gpu_chunk(file_read.request.element_bytes());
+            let chunk =
+                chunk.expect("only chunks that it has a kernel for are fetched for the GPU");
             let output = bytes;
-            let workspace = output + chunk.wanted_len.next_multiple_of(ALIGNMENT);
-            bytes = workspace + WorkSplit::FINEST.workspace_bytes(position.len(), chunk.wanted_len);
-            jobs.push(InflateJob::new(position.clone(), output, workspace, chunk));
+            bytes = jobs.add(chunk, position.clone(), output);
             tiles.extend(piece.tiles(0).map(|tile| {
-                let tile = tile.shuffled(chunk.shuffle_width, chunk.inflated_len);
+                let tile = match chunk {
+                    GpuChunk::Zlib(chunk) => tile.shuffled(chunk.shuffle_width, chunk.inflated_len),
+                    GpuChunk::Lz4(_) => tile,
+                };
                 Tile { source: tile.source + output as u64, ..tile }
             }));
         }

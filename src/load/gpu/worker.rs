@@ -5,10 +5,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bytemuck::{cast_slice, cast_slice_mut};
-
-use super::job::{InflateJob, Status, WorkSplit};
-use super::kernel::InflateKernel;
+use super::jobs::Jobs;
 use super::queue::{InflateQueue, PopOutcome};
 use super::scratch::ScratchSize;
 use super::upload::{CompressedUpload, Source};
@@ -84,8 +81,8 @@ impl InflateWorker {
                 let copy_timer = self.gather(queue, &redo_on_cpu)?;
                 drop(turn);
                 if !self.gathered.is_empty() {
-                    self.launch(copy_timer)?;
-                    self.report(&redo_on_cpu);
+                    let jobs = self.launch(copy_timer)?;
+                    self.report(&jobs, &redo_on_cpu);
                 }
                 Ok(())
             });
@@ -114,7 +111,7 @@ impl InflateWorker {
         let mut table_bytes = 0;
         loop {
             let fits = |upload: &CompressedUpload| {
-                chunks + upload.chunk_count() <= self.size.max_chunks()
+                chunks + upload.jobs.len() <= self.size.max_chunks()
                     && used_bytes + upload.inflated.end <= self.size.bytes
                     && table_bytes + upload.job_table_bytes() <= self.job_table.len()
             };
@@ -127,7 +124,7 @@ impl InflateWorker {
                 }
                 PopOutcome::Taken(upload) => {
                     let address = self.scratch.address() + self.job_table.len() + used_bytes;
-                    chunks += upload.chunk_count();
+                    chunks += upload.jobs.len();
                     used_bytes += upload.inflated.end;
                     table_bytes += upload.job_table_bytes();
                     copy_timer = self.copy_to_scratch(upload, address)?.or(copy_timer);
@@ -175,28 +172,20 @@ impl InflateWorker {
         self.launches.is_multiple_of(TIMED_ONE_IN)
     }
 
-    /// Where the findings start in the job table: after one job for each gathered chunk.
-    fn findings_offset(&self) -> usize {
-        let chunks: usize =
-            self.gathered.iter().map(|gathered| gathered.upload.chunk_count()).sum();
-        chunks * size_of::<InflateJob>()
-    }
-
-    /// Inflates and decodes what was gathered, and waits until the job table has come back.
-    fn launch(&mut self, copy_timer: Option<Timer>) -> Result<()> {
-        let findings_offset = self.findings_offset();
+    /// Decompresses and decodes what was gathered, and waits until the job table has come back. Returns the
+    /// jobs with which that table starts. The findings follow them.
+    fn launch(&mut self, copy_timer: Option<Timer>) -> Result<Jobs> {
+        let mut jobs = Jobs::default();
+        for Gathered { upload, address } in &self.gathered {
+            upload.add_jobs_to(&mut jobs, *address);
+        }
+        let findings_offset = jobs.bytes();
         let table_len =
             self.gathered.iter().map(|gathered| gathered.upload.job_table_bytes()).sum();
-        let (jobs, findings) =
+        let (job_bytes, findings) =
             self.job_table.bytes_mut()[..table_len].split_at_mut(findings_offset);
-        let jobs: &mut [InflateJob] = cast_slice_mut(jobs);
-        let placed_jobs =
-            self.gathered.iter().flat_map(|Gathered { upload, address }| upload.jobs_at(*address));
-        jobs.iter_mut().zip(placed_jobs).for_each(|(entry, job)| *entry = job);
+        let kernels = jobs.write(job_bytes, self.scratch.address());
         findings.fill(0);
-        let longest_output = jobs.iter().map(|job| job.wanted_len as usize).max();
-        let split = WorkSplit::for_chunks_up_to(longest_output.unwrap_or(0));
-        let inflate = InflateKernel::new(jobs, split).with_jobs_at(self.scratch.address());
 
         let queue = self.stream.queue();
         let table_on_host = self.job_table.address();
@@ -210,7 +199,8 @@ impl InflateWorker {
         // scratch or an upload's target is touched again. No other work has those elements of the target.
         let inflate_timer = unsafe {
             queue.copy(table_on_device, table_on_host, table_len)?;
-            let inflate_timer = timed(&self.stream, is_timed, || queue.launch(Box::new(inflate)))?;
+            let decompress = || kernels.into_iter().try_for_each(|kernel| queue.launch(kernel));
+            let inflate_timer = timed(&self.stream, is_timed, decompress)?;
             for (number, Gathered { upload, address }) in self.gathered.iter().enumerate() {
                 let addresses = UploadAddresses {
                     source: address + upload.inflated.start..address + upload.inflated.end,
@@ -241,27 +231,25 @@ impl InflateWorker {
             self.counters.add_time(Counter::InflatingOnDevice, inflate_timer.wait()?[0]);
             self.counters.add(Counter::InflateLaunchesTimed, 1);
         }
-        Ok(())
+        Ok(jobs)
     }
 
     /// Tells the loads what the launch has written. The elements of a refused upload stay unwritten.
-    fn report(&mut self, redo_on_cpu: impl Fn(&Arc<FileRead>, Vec<Piece>)) {
-        let (jobs, mut findings) = self.job_table.bytes().split_at(self.findings_offset());
-        let mut jobs: &[InflateJob] = cast_slice(jobs);
+    fn report(&mut self, jobs: &Jobs, redo_on_cpu: impl Fn(&Arc<FileRead>, Vec<Piece>)) {
+        let mut finished = jobs.finished_in(self.job_table.bytes());
+        let mut findings = &self.job_table.bytes()[jobs.bytes()..];
         for Gathered { upload, .. } in self.gathered.drain(..) {
             let findings_len = upload.tables.findings.len();
             let found = findings.split_off(..findings_len).expect("the table has all findings");
-            let finished = jobs.split_off(..upload.chunk_count()).expect("the table has every job");
             self.counters.add(Counter::BytesUploaded, upload.tables.end);
-            if let Some(refused) = finished.iter().find(|job| job.status != Status::Inflated as u32)
-            {
+            if let Err(cause) = finished.take(&upload.jobs) {
                 let what = upload.file_read.request.describe();
-                log::debug!("{what}: the device refused a chunk, with status {}", refused.status);
+                log::debug!("{what}: the device refused a chunk, {cause}");
                 redo_on_cpu(&upload.file_read, upload.pieces);
                 continue;
             }
-            self.counters.add(Counter::ChunksDecoded, finished.len());
-            self.counters.add(Counter::ChunksOnDevice, finished.len());
+            self.counters.add(Counter::ChunksDecoded, upload.jobs.len());
+            self.counters.add(Counter::ChunksOnDevice, upload.jobs.len());
             upload.file_read.count_decoded(&upload.tables, found);
         }
     }

@@ -25,6 +25,10 @@ pub(super) enum Fault {
         "the server ignores requests for byte ranges; download the file, or find another server"
     )]
     NoRanges,
+    #[error(
+        "HTTP cannot list files; give the URL of each, and consolidate a Zarr store's metadata"
+    )]
+    NoListing,
     #[error("the server refused the request ({0})")]
     Refused(Refusal),
     #[error("the server redirects in a circle, as it may if it wants a login")]
@@ -108,7 +112,7 @@ impl Fault {
             Self::Denied { .. } | Self::LoginPage { .. } | Self::NoCredentials(_) => {
                 ErrorKind::PermissionDenied
             }
-            Self::NoRanges => ErrorKind::Unsupported,
+            Self::NoRanges | Self::NoListing => ErrorKind::Unsupported,
             Self::Unreachable { .. } => ErrorKind::HostUnreachable,
             Self::Stalled(_) => ErrorKind::TimedOut,
             Self::GaveUp { last, .. } => last.kind(),

@@ -1,97 +1,48 @@
 //! The blocking interface of a remote object.
 
+use std::io;
 use std::ops::Range;
-use std::path::Path;
 use std::sync::Arc;
-use std::{fmt, io};
 
 use parking_lot::Mutex;
 
+use super::body::Body;
 use super::fault::Fault;
 use super::link::MIN_GAP_BYTES;
 use super::network::Network;
-use super::object::{Known, Object};
+use super::object::{Head, Object};
 use super::prefetch::Prefetch;
 use super::ranges::merged;
 use crate::store::fetch_window::{FetchWindow, WindowShare};
-use crate::store::handle::{Advice, CacheTag, CancelFlag, FileHandle, FileVersion, Purpose, Store};
+use crate::store::handle::{Advice, CacheTag, CancelFlag, FileHandle, FileVersion, Purpose};
 
 /// A scan reads this far ahead at first, and twice as far after each miss.
 const FIRST_READ_AHEAD_BYTES: u64 = 128 << 10;
 const MAX_READ_AHEAD_DOUBLINGS: usize = 3;
-const MAX_KEPT_BLOCKS: usize = 16;
+const MAX_KEPT_READS: usize = 16;
 /// The limits of reads that belong to no loader.
 const OWN_WINDOW_REQUESTS: usize = 64;
 const OWN_WINDOW_BYTES: u64 = 64 << 20;
 
-/// Gives its object, whatever path it is asked for.
-pub(super) struct OneObjectStore(pub Arc<Object>);
-
-impl OneObjectStore {
-    /// Only an object of which nothing is known costs a request. Any read finds out if it was replaced.
-    fn tag(&self, cancel: &CancelFlag) -> Result<CacheTag, Fault> {
-        let service = &self.0.service;
-        let version = match self.0.known() {
-            Known::Confirmed(found) => found.version,
-            // Reads from the disk cache would never show that an assumed version is stale.
-            Known::Assumed(version) if service.disk_cache.is_none() => version,
-            _ => {
-                let object = Arc::clone(&self.0);
-                service.network.get()?.run(async move { object.probe().await }, &[cancel])?
-            }
-        };
-        Ok(CacheTag { version, status_changed_nanos: 0 })
-    }
-}
-
-impl Store for OneObjectStore {
-    fn cache_tag(&self, _: &Path) -> io::Result<CacheTag> {
-        match self.0.known() {
-            Known::Assumed(version) => Ok(CacheTag { version, status_changed_nanos: 0 }),
-            _ => self.tag(&CancelFlag::default()).map_err(Fault::into_io),
-        }
-    }
-
-    fn open(&self, path: &Path) -> io::Result<Arc<dyn FileHandle>> {
-        self.open_unless(path, &CancelFlag::default())
-    }
-
-    fn open_unless(&self, _: &Path, cancel: &CancelFlag) -> io::Result<Arc<dyn FileHandle>> {
-        let network = self.0.service.network.get().map_err(Fault::into_io)?;
-        Ok(Arc::new(RemoteFile {
-            object: Arc::clone(&self.0),
-            tag: self.tag(cancel).map_err(Fault::into_io)?,
-            cancel: CancelFlag::default(),
-            read_ahead: None,
-            prefetch: None,
-            network,
-        }))
-    }
-}
-
-impl fmt::Debug for OneObjectStore {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("OneObjectStore")
-    }
-}
-
 #[derive(Clone)]
-struct RemoteFile {
+pub(super) struct RemoteFile {
     object: Arc<Object>,
     tag: CacheTag,
     cancel: CancelFlag,
-    /// During a scan, the blocks that were read last.
-    read_ahead: Option<Arc<Mutex<Vec<Block>>>>,
+    /// The object's first bytes, if they came with its version.
+    head: Option<Arc<Body>>,
+    /// During a scan, what was fetched last.
+    read_ahead: Option<Arc<Mutex<Vec<ReadAhead>>>>,
     prefetch: Option<Arc<Prefetch>>,
     network: Arc<Network>,
 }
 
-struct Block {
+struct ReadAhead {
     offset: u64,
     bytes: Vec<u8>,
 }
 
-impl Block {
+impl ReadAhead {
     fn get(&self, range: &Range<u64>) -> Option<&[u8]> {
         let start = range.start.checked_sub(self.offset)?;
         self.bytes.get(start as usize..(range.end - self.offset) as usize)
@@ -99,6 +50,22 @@ impl Block {
 }
 
 impl RemoteFile {
+    pub fn with_head(object: Arc<Object>, head: Head, network: Arc<Network>) -> Self {
+        Self {
+            object,
+            tag: CacheTag::of_object(head.version),
+            cancel: CancelFlag::default(),
+            head: head.body.map(Arc::new),
+            read_ahead: None,
+            prefetch: None,
+            network,
+        }
+    }
+
+    fn head_len(&self) -> u64 {
+        self.head.as_ref().map_or(0, |head| head.len())
+    }
+
     fn prefetch(&self, wanted: Vec<Range<u64>>, share: Option<WindowShare<'_>>) -> Prefetch {
         let own_window = FetchWindow::new(OWN_WINDOW_REQUESTS, OWN_WINDOW_BYTES);
         let share = share.unwrap_or(WindowShare { window: &own_window, load_number: 0 });
@@ -106,6 +73,15 @@ impl RemoteFile {
     }
 
     fn read(&self, offset: u64, out: &mut [u8], cancel: &[&CancelFlag]) -> Result<(), Fault> {
+        let len_in_head = self.head_len().saturating_sub(offset).min(out.len() as u64);
+        let (in_head, out) = out.split_at_mut(len_in_head as usize);
+        if let Some(head) = &self.head {
+            assert!(head.copy_to(offset, in_head), "a head has no gaps");
+        }
+        let offset = offset + len_in_head;
+        if out.is_empty() {
+            return Ok(());
+        }
         if let Some(prefetch) = &self.prefetch
             && prefetch.read(offset, out, cancel)?
         {
@@ -125,8 +101,8 @@ impl RemoteFile {
         let mut bytes = vec![0; block_bytes.min(self.tag.version.len - offset) as usize];
         self.fetch(offset, &mut bytes, cancel)?;
         out.copy_from_slice(&bytes[..out.len()]);
-        blocks.truncate(MAX_KEPT_BLOCKS - 1);
-        blocks.insert(0, Block { offset, bytes });
+        blocks.truncate(MAX_KEPT_READS - 1);
+        blocks.insert(0, ReadAhead { offset, bytes });
         Ok(())
     }
 
@@ -138,7 +114,7 @@ impl RemoteFile {
     }
 
     fn has_read_ahead(&self, range: &Range<u64>) -> bool {
-        let holds_range = |blocks: &Arc<Mutex<Vec<Block>>>| {
+        let holds_range = |blocks: &Arc<Mutex<Vec<ReadAhead>>>| {
             blocks.lock().iter().any(|block| block.get(range).is_some())
         };
         self.read_ahead.as_ref().is_some_and(holds_range)
@@ -187,9 +163,13 @@ impl FileHandle for RemoteFile {
             Advice::Locate(cancel) => Self { cancel: cancel.clone(), ..self.clone() },
             Advice::WillRead { ranges, share } => {
                 let in_file = ranges.filter(|range| range.end <= self.tag.version.len);
-                let wanted = merged(in_file.filter(|range| !self.has_read_ahead(range)), 0);
-                // One range that is about to be read gains nothing, and a scan reads ahead of it.
-                let is_useful = share.is_some() || wanted.len() > 1;
+                let head_len = self.head_len();
+                let after_head = in_file.map(|range| range.start.max(head_len)..range.end);
+                let missing =
+                    after_head.filter(|range| !range.is_empty() && !self.has_read_ahead(range));
+                let wanted = merged(missing, 0);
+                // A scan reads ahead of a single range instead.
+                let is_useful = share.is_some() || wanted.len() > 1 || self.read_ahead.is_none();
                 let prefetch = is_useful.then(|| Arc::new(self.prefetch(wanted, share)));
                 Self { prefetch, ..self.clone() }
             }

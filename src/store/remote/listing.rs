@@ -21,14 +21,12 @@ const MATCH_OPTIONS: MatchOptions = MatchOptions {
     require_literal_leading_dot: true,
 };
 
-/// Keys, each with its version.
-pub(super) type Objects = Vec<(String, ObjectVersion)>;
-
 #[derive(Default)]
-struct Listing {
-    objects: Objects,
-    /// Without the final slash.
-    folders: Vec<String>,
+pub(super) struct Listing {
+    /// Keys, each with its version.
+    pub objects: Vec<(String, ObjectVersion)>,
+    /// Keys, without the final slash.
+    pub folders: Vec<String>,
 }
 
 /// `None` if the URL should be taken for one object.
@@ -36,7 +34,7 @@ pub(super) fn expand(
     service: &Arc<Service>,
     url: &Url,
     cancel: &CancelFlag,
-) -> Result<Option<Objects>> {
+) -> Result<Option<Listing>> {
     let key = &url.key;
     let is_folder = key.is_empty() || key.ends_with('/');
     let wildcards = if url.is_http() { &WILDCARDS[..1] } else { &WILDCARDS };
@@ -52,7 +50,7 @@ pub(super) fn expand(
     match lister.list_matching(&[in_folder(key, "")], "*").map(|mut listings| listings.remove(0)) {
         Ok(listing) => {
             let is_prefix = is_folder || !listing.objects.is_empty() || !listing.folders.is_empty();
-            Ok(is_prefix.then_some(listing.objects))
+            Ok(is_prefix.then_some(listing))
         }
         // A bucket may let anyone read its objects, and nobody list them.
         Err(Error::Io { cause, .. })
@@ -62,6 +60,17 @@ pub(super) fn expand(
         }
         Err(error) => Err(error),
     }
+}
+
+/// The names of the visible folders below `url`, whose key is empty or ends with a slash.
+pub(super) fn subfolders(
+    service: &Arc<Service>,
+    url: &Url,
+    cancel: &CancelFlag,
+) -> Result<Vec<String>, Fault> {
+    let listing = Lister { service, url, cancel }.list(url.key.clone(), false)?;
+    let names = listing.folders.iter().filter_map(|key| key.strip_prefix(&url.key));
+    Ok(names.filter(|name| !name.starts_with('.')).map(String::from).collect())
 }
 
 fn in_folder(folder: &str, name: &str) -> String {
@@ -76,8 +85,8 @@ struct Lister<'a> {
 }
 
 impl Lister<'_> {
-    /// The objects below `folder` that `glob` matches. `folder` is empty, or ends with a slash.
-    fn matches(&self, folder: &str, mut glob: &str) -> Result<Objects> {
+    /// What `glob` matches below `folder`. `folder` is empty, or ends with a slash.
+    fn matches(&self, folder: &str, mut glob: &str) -> Result<Listing> {
         let mut folders = vec![folder.to_owned()];
         while let Some((component, rest)) = glob.split_once('/')
             && component != "**"
@@ -87,11 +96,12 @@ impl Lister<'_> {
             folders = found.map(|key| key + "/").collect();
             glob = rest;
         }
-        Ok(self
-            .list_matching(&folders, glob)?
-            .into_iter()
-            .flat_map(|listing| listing.objects)
-            .collect())
+        let mut all = Listing::default();
+        for listing in self.list_matching(&folders, glob)? {
+            all.objects.extend(listing.objects);
+            all.folders.extend(listing.folders);
+        }
+        Ok(all)
     }
 
     /// What matches `glob` in each of `folders`. The glob has one component, or starts with `**`.
@@ -106,15 +116,16 @@ impl Lister<'_> {
                 key.strip_prefix(folder)
                     .is_some_and(|name| name == glob || pattern.matches_with(name, MATCH_OPTIONS))
             };
-            let mut listing =
-                self.list(format!("{folder}{literal_start}"), glob.starts_with("**/"))?;
+            let mut listing = self
+                .list(format!("{folder}{literal_start}"), glob.starts_with("**/"))
+                .map_err(|fault| Error::io(&self.url.name(), fault.into_io()))?;
             listing.objects.retain(|(key, _)| is_match(key));
             listing.folders.retain(|key| is_match(key));
             Ok(listing)
         })
     }
 
-    fn list(&self, prefix: String, is_recursive: bool) -> Result<Listing> {
+    fn list(&self, prefix: String, is_recursive: bool) -> Result<Listing, Fault> {
         let service = Arc::clone(self.service);
         let list_all = async move {
             let delimiter = (!is_recursive).then_some("/".into());
@@ -136,8 +147,6 @@ impl Lister<'_> {
                 }
             }
         };
-        let network = self.service.network.get();
-        let outcome = network.and_then(|network| network.run(list_all, &[self.cancel]));
-        outcome.map_err(|fault| Error::io(&self.url.name(), fault.into_io()))
+        self.service.network.get()?.run(list_all, &[self.cancel])
     }
 }

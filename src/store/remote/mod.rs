@@ -3,6 +3,7 @@
 //! | module | job |
 //! |---|---|
 //! | [`listing`] | expands a prefix or a glob |
+//! | [`url_store`], [`folder`] | open one object, and many below a prefix |
 //! | [`file`] | the blocking handle of an open object, which reads ahead for a scan |
 //! | [`prefetch`] | fetches a list of ranges at once, and hands each to the thread that reads it |
 //! | [`ranges`] | joins and splits ranges into requests |
@@ -24,6 +25,7 @@ mod digest;
 mod disk_cache;
 mod fault;
 mod file;
+mod folder;
 mod link;
 mod listing;
 mod network;
@@ -34,6 +36,7 @@ mod reply;
 mod service;
 mod transport;
 mod url;
+mod url_store;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -41,14 +44,14 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use self::file::OneObjectStore;
 use self::network::NetworkCell;
-use self::object::{Known, Object};
+use self::object::{KnownVersion, Object};
 use self::reply::ObjectVersion;
 use self::service::Service;
 use self::url::Url;
+use self::url_store::UrlStore;
 use super::handle::{CancelFlag, FileVersion};
-use super::location::FileLocation;
+use super::location::{FileLocation, Listed};
 use super::options::StorageOptions;
 use crate::{Error, Result};
 
@@ -69,19 +72,30 @@ impl Remote {
     }
 
     pub fn locate(&self, url: &Path, assumed: Option<FileVersion>) -> Result<FileLocation> {
-        Ok(self.location(Url::parse(url)?, assumed.map_or(Known::Nothing, Known::Assumed)))
+        Ok(self.location(
+            Url::parse(url)?,
+            assumed.map_or(KnownVersion::Nothing, KnownVersion::Assumed),
+        ))
     }
 
-    pub fn list(&self, url: &Path, cancel: &CancelFlag) -> Result<Option<Vec<FileLocation>>> {
+    pub fn list(&self, url: &Path, cancel: &CancelFlag) -> Result<Option<Listed>> {
         let url = Url::parse(url)?;
-        let Some(objects) = listing::expand(&self.service(&url), &url, cancel)? else {
+        let Some(listing) = listing::expand(&self.service(&url), &url, cancel)? else {
             return Ok(None);
         };
         let locate = |(key, found): (String, ObjectVersion)| {
-            let known = if found.has_validator { Known::Confirmed(found) } else { Known::Nothing };
+            let known = if found.has_validator {
+                KnownVersion::Confirmed(found)
+            } else {
+                KnownVersion::Nothing
+            };
             self.location(url.with_key(key), known)
         };
-        Ok(Some(objects.into_iter().map(locate).collect()))
+        let locate_folder = |key| self.location(url.with_key(key), KnownVersion::Nothing);
+        Ok(Some(Listed {
+            files: listing.objects.into_iter().map(locate).collect(),
+            folders: listing.folders.into_iter().map(locate_folder).collect(),
+        }))
     }
 
     pub fn write(&self, url: &Path, bytes: Vec<u8>) -> Result<()> {
@@ -97,11 +111,11 @@ impl Remote {
         self.network.get().ok()
     }
 
-    fn location(&self, url: Url, known: Known) -> FileLocation {
+    fn location(&self, url: Url, known: KnownVersion) -> FileLocation {
         let path = url.name();
         let absolute = url.identity();
         let object = Object::new(self.service(&url), url, known);
-        FileLocation { path, absolute, store: Arc::new(OneObjectStore(Arc::new(object))) }
+        FileLocation { path, absolute, store: Arc::new(UrlStore(Arc::new(object))) }
     }
 
     fn service(&self, url: &Url) -> Arc<Service> {

@@ -65,7 +65,7 @@ impl NetworkCell {
         if let Some(network) = running.upgrade().filter(|network| network.is_of_this_process()) {
             return Ok(network);
         }
-        let network = Network::start(Arc::clone(&self.roots)).map_err(|cause| {
+        let network = Network::new(Arc::clone(&self.roots)).map_err(|cause| {
             Fault::Unusable(format!("cannot start the network: {}", innermost_cause(&*cause)))
         })?;
         let network = Arc::new(network);
@@ -82,7 +82,7 @@ pub(super) struct Network {
 }
 
 impl Network {
-    fn start(roots: Arc<rustls::RootCertStore>) -> Result<Self, Box<dyn std::error::Error>> {
+    fn new(roots: Arc<rustls::RootCertStore>) -> Result<Self, Box<dyn std::error::Error>> {
         #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds far sooner")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let tls = rustls::ClientConfig::builder_with_provider(provider)
@@ -117,16 +117,35 @@ impl Network {
         Task(runtime.spawn(CONNECTIONS.scope(Arc::clone(connections), task)).abort_handle())
     }
 
-    /// Waits for `work`, unless a flag is set first. The caller may itself be a task of another runtime.
+    pub fn start<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T, Fault>> + Send + 'static,
+    ) -> Pending<T> {
+        let (sender, outcome) = oneshot::channel();
+        Pending { outcome, _task: self.spawn(async move { drop(sender.send(work.await)) }) }
+    }
+
+    /// Starts `work`, and [waits](Pending::wait) for it.
     pub fn run<T: Send + 'static>(
         &self,
         work: impl Future<Output = Result<T, Fault>> + Send + 'static,
         cancel: &[&CancelFlag],
     ) -> Result<T, Fault> {
-        let (sender, outcome) = oneshot::channel();
-        let _task = self.spawn(async move { drop(sender.send(work.await)) });
+        self.start(work).wait(cancel)
+    }
+}
+
+/// Work that has started. Dropping this stops it.
+pub(super) struct Pending<T> {
+    outcome: oneshot::Receiver<Result<T, Fault>>,
+    _task: Task,
+}
+
+impl<T> Pending<T> {
+    /// Waits for the outcome, unless a flag is set first. The caller may itself be a task of another runtime.
+    pub fn wait(self, cancel: &[&CancelFlag]) -> Result<T, Fault> {
         loop {
-            match outcome.recv_timeout(POLL_INTERVAL) {
+            match self.outcome.recv_timeout(POLL_INTERVAL) {
                 Ok(outcome) => return outcome,
                 Err(oneshot::RecvTimeoutError::Disconnected) => return Err(task_was_lost()),
                 Err(oneshot::RecvTimeoutError::Timeout) => check_not_cancelled(cancel)?,

@@ -19,7 +19,7 @@ use crate::store::handle::FileVersion;
 
 /// What is known of an object's version.
 #[derive(Clone)]
-pub(super) enum Known {
+pub(super) enum KnownVersion {
     Nothing,
     /// From a saved series or an index. It is dropped if the server has another.
     Assumed(FileVersion),
@@ -27,54 +27,66 @@ pub(super) enum Known {
     Confirmed(ObjectVersion),
 }
 
+/// The version of an object, and any first bytes that came with it.
+pub(super) struct Head {
+    pub version: FileVersion,
+    pub body: Option<Body>,
+}
+
 pub(super) struct Object {
     pub service: Arc<Service>,
-    url: Url,
-    known: Mutex<Known>,
+    pub url: Url,
+    known: Mutex<KnownVersion>,
 }
 
 impl Object {
-    pub fn new(service: Arc<Service>, url: Url, known: Known) -> Self {
+    pub fn new(service: Arc<Service>, url: Url, known: KnownVersion) -> Self {
         Self { service, url, known: Mutex::new(known) }
     }
 
-    pub fn known(&self) -> Known {
+    pub fn known(&self) -> KnownVersion {
         self.known.lock().clone()
     }
 
-    /// Asks the server for the version. It asks for one byte, since a URL may be signed for GET alone.
-    pub async fn probe(&self) -> Result<FileVersion, Fault> {
+    /// Asks the server for the version, and for up to `head_bytes` first bytes. It asks for at least one
+    /// byte, since a URL may be signed for GET alone.
+    pub async fn fetch_head(&self, head_bytes: u64) -> Result<Head, Fault> {
         if self.url.key.is_empty() || self.url.key.ends_with('/') {
             return Err(Fault::Unusable("it names a folder, and not a file".into()));
         }
-        let found = match self.get(&RangeRequest { range: 0..1, version: None }, None).await {
-            Ok(content) => content.version.expect("a range was asked for"),
+        let request = RangeRequest { range: 0..head_bytes.max(1), version: None };
+        let (found, body) = match self.get(&request, None).await {
+            Ok(Content { body, version }) => (version.expect("a range was asked for"), Some(body)),
             // The object has no first byte.
-            Err(Fault::Replaced) => ObjectVersion::new(0, Some(""), None),
+            Err(Fault::Replaced) => (ObjectVersion::new(0, Some(""), None), None),
             Err(fault) => return Err(fault),
         };
-        Ok(self.confirm(found))
+        let found_version = found.version;
+        let version = self.confirm(found);
+        Ok(Head { version, body: body.filter(|_| head_bytes > 0 && version == found_version) })
     }
 
     /// Returns the first version that was confirmed.
     fn confirm(&self, found: ObjectVersion) -> FileVersion {
         let mut known = self.known.lock();
-        if let Known::Confirmed(first) = &*known {
+        if let KnownVersion::Confirmed(first) = &*known {
             return first.version;
         }
         if !found.has_validator {
             self.service.warn_of_missing_validators();
         }
         let version = found.version;
-        *known = Known::Confirmed(found);
+        *known = KnownVersion::Confirmed(found);
         version
     }
 
     /// The `wanted` bytes of `version`.
     pub async fn fetch(&self, version: FileVersion, wanted: Wanted) -> Result<Body, Fault> {
         let confirmed = match self.known() {
-            Known::Confirmed(found) if found.version != version => return Err(Fault::Replaced),
-            Known::Confirmed(found) => Some(found),
+            KnownVersion::Confirmed(found) if found.version != version => {
+                return Err(Fault::Replaced);
+            }
+            KnownVersion::Confirmed(found) => Some(found),
             _ => None,
         };
         let range = wanted.bounds();
@@ -91,8 +103,8 @@ impl Object {
         let Content { body, version: found } =
             self.get(&request, if_match.as_deref()).await.inspect_err(|fault| {
                 let mut known = self.known.lock();
-                if matches!((fault, &*known), (Fault::Replaced, Known::Assumed(_))) {
-                    *known = Known::Nothing;
+                if matches!((fault, &*known), (Fault::Replaced, KnownVersion::Assumed(_))) {
+                    *known = KnownVersion::Nothing;
                 }
             })?;
         if self.confirm(found.expect("a range was asked for")) != version {

@@ -68,7 +68,12 @@ impl RangeRequest {
             .map(|(range, len)| (range, ObjectVersion::new(len, text(ETAG), text(LAST_MODIFIED))));
         let is_other_version =
             |found: &ObjectVersion| self.version.is_some_and(|version| version != found.version);
+        // A request for a head may be for more bytes than a page has.
+        let may_be_login = self.version.is_none() && status != StatusCode::PARTIAL_CONTENT;
         match found {
+            _ if may_be_login && is_web_page(headers) => {
+                Err(Fault::LoginPage { host: host.into() })
+            }
             Some((range, found))
                 if !is_other_version(&found)
                     && range == (self.range.start..self.range.end.min(found.version.len)) =>

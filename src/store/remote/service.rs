@@ -104,7 +104,7 @@ impl Service {
     ) -> Result<PaginatedListResult, Fault> {
         let prefix = Some(prefix).filter(|prefix| !prefix.is_empty());
         self.request(|client| async move {
-            let api = client.bucket("HTTP cannot list files; give the URL of each")?;
+            let api = client.bucket().ok_or(Fault::NoListing)?;
             api.list_paginated(prefix, options.clone()).await.map_err(|error| Fault::of(&error))
         })
         .await
@@ -113,7 +113,8 @@ impl Service {
     pub async fn put(&self, key: &str, bytes: Bytes) -> Result<(), Fault> {
         let bytes = &bytes;
         self.request(|client| async move {
-            let api = client.bucket("ncfeed writes to buckets, but not to an HTTP server")?;
+            let refusal = "ncfeed writes to buckets, but not to an HTTP server";
+            let api = client.bucket().ok_or_else(|| Fault::Unusable(refusal.into()))?;
             let outcome = api.put(&parse_key(key)?, bytes.clone().into()).await;
             outcome.map(drop).map_err(|error| Fault::of(&error))
         })
@@ -235,10 +236,10 @@ impl Service {
 }
 
 impl Client {
-    fn bucket(&self, refusal_for_http: &str) -> Result<&dyn BucketApi, Fault> {
+    fn bucket(&self) -> Option<&dyn BucketApi> {
         match &self.api {
-            Api::Bucket(api) => Ok(&**api),
-            Api::Http(_) => Err(Fault::Unusable(refusal_for_http.into())),
+            Api::Bucket(api) => Some(&**api),
+            Api::Http(_) => None,
         }
     }
 }

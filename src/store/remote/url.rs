@@ -2,11 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
 use super::digest::digest;
 use crate::{Error, Result};
 
 /// Stands in the place of a user's name, and is followed by the digest of a query that was left out.
 const QUERY_MARK: &str = "query-";
+const RESERVED_IN_PATHS: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Scheme {
@@ -125,6 +129,16 @@ impl Url {
 
     pub fn with_key(&self, key: String) -> Self {
         Self { key, ..self.clone() }
+    }
+
+    /// The URL of a relative path below this one.
+    pub fn below(&self, relative: &str) -> Self {
+        let separator = if self.key.is_empty() || self.key.ends_with('/') { "" } else { "/" };
+        let relative = match self.is_http() {
+            true => utf8_percent_encode(relative, RESERVED_IN_PATHS).to_string(),
+            false => relative.into(),
+        };
+        self.with_key(format!("{}{separator}{relative}", self.key))
     }
 
     /// What the URLs of one bucket or server share.

@@ -1,4 +1,7 @@
 //! The records of version 1. The order and types of the fields, and the tags, are the format.
+//!
+//! Later versions share these records, and may add tags, which changes the meaning of no stored bytes.
+//! The tags for Zarr are written from version 3 on.
 
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -81,6 +84,28 @@ wire_structs! {
         route: Route,
     }
 
+    struct ZarrArray {
+        /// Empty, or the array's path in its store and a slash.
+        folder: String,
+        has_key_prefix: bool,
+        has_nested_keys: bool,
+        is_big_endian: bool,
+        fill_bits: u64,
+        /// The axes of a stored chunk, outermost first.
+        axis_order: Vec<usize>,
+        sharding: Option<Sharding>,
+    }
+
+    struct Sharding {
+        /// The chunks in a shard, along each axis.
+        chunk_counts: Vec<usize>,
+        /// The axes of the index, outermost first.
+        axis_order: Vec<usize>,
+        is_index_at_start: bool,
+        is_index_big_endian: bool,
+        has_index_checksum: bool,
+    }
+
     struct Dimension {
         name: String,
         len: usize,
@@ -142,6 +167,16 @@ wire_enums! {
     enum Format {
         0 => Classic { version: u8 },
         1 => Netcdf4,
+        2 => Zarr { root: ZarrRoot },
+    }
+
+    /// The `FileVersion` of a store is that of `.zgroup`, `.zarray`, `.zmetadata` or `zarr.json` at its root.
+    enum ZarrRoot {
+        0 => Group2,
+        1 => Array2,
+        2 => Consolidated2,
+        3 => Node3,
+        4 => Consolidated3,
     }
 
     enum DType {
@@ -175,12 +210,18 @@ wire_enums! {
         2 => Fletcher32,
         3 => Zstd,
         4 => Other { hdf5_filter: u16 },
+        5 => Gzip,
+        6 => Lz4,
+        7 => Crc32c,
     }
 
     enum Route {
         0 => Classic { offset: u64, record_stride: Option<u64> },
         1 => Hdf5 { dataset: String },
         2 => Library { reason: String },
+        3 => Zarr { array: ZarrArray },
+        4 => Slice { variable_index: usize, axis: usize, index: usize },
+        5 => Unreadable { reason: String },
     }
 
     enum Times {

@@ -8,8 +8,8 @@ use std::rc::Rc;
 
 pub(super) use super::v1::{
     Attribute, AttributeValue, Calendar, Codec, Coordinate, DType, Dimension, FileMetadata,
-    FileVersion, Format, Number, ReadPath, Route, SkippedFile, StepDim, Stepping, Time, Times,
-    Variable, deserialize,
+    FileVersion, Format, Number, ReadPath, Route, Sharding, SkippedFile, StepDim, Stepping, Time,
+    Times, Variable, ZarrArray, ZarrRoot, deserialize,
 };
 use super::v1::{Reader, Wire, Writer, wire_enums, wire_structs};
 

@@ -1,0 +1,96 @@
+//! The files below a local folder.
+//!
+//! A load may read thousands of them, so a handle holds no descriptor, and each read opens its file.
+
+use std::fs::Metadata;
+use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::file::{MAX_GAP, not_a_regular_file, open_for_reading};
+use crate::error::ReadStopped;
+use crate::store::handle::{
+    CacheTag, CancelFlag, FileHandle, FileVersion, Folder, OpenOptions, OpenedFiles, Purpose,
+};
+
+pub(super) struct LocalFolder(pub PathBuf);
+
+impl Folder for LocalFolder {
+    fn open_all<'a>(&'a self, keys: &'a [String], _: OpenOptions<'a>) -> OpenedFiles<'a> {
+        Box::new(keys.iter().map(|key| {
+            let path = self.0.join(key);
+            let Some(metadata) = metadata_if_present(&path)? else { return Ok(None) };
+            Ok(Some(Arc::new(ClosedFile { path, tag: metadata.into() }) as Arc<dyn FileHandle>))
+        }))
+    }
+
+    fn subfolders(&self, key: &str, _: &CancelFlag) -> io::Result<Vec<String>> {
+        let mut names = Vec::new();
+        for entry in self.0.join(key).read_dir()? {
+            let path = entry?.path();
+            let name = path.file_name().unwrap_or_default();
+            if !name.as_bytes().starts_with(b".") && path.is_dir() {
+                names.extend(name.to_str().map(String::from));
+            }
+        }
+        Ok(names)
+    }
+}
+
+fn metadata_if_present(path: &Path) -> io::Result<Option<Metadata>> {
+    match path.metadata() {
+        Ok(metadata) if metadata.is_file() => Ok(Some(metadata)),
+        Ok(_) => Err(not_a_regular_file()),
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
+        // As in a git-annex repository whose contents were not fetched.
+        Err(_) if path.is_symlink() => {
+            Err(io::Error::new(ErrorKind::NotFound, "it is a link to a file that does not exist"))
+        }
+        Err(_) => Ok(None),
+    }
+}
+
+struct ClosedFile {
+    path: PathBuf,
+    tag: CacheTag,
+}
+
+impl FileHandle for ClosedFile {
+    fn cache_tag(&self) -> CacheTag {
+        self.tag
+    }
+
+    /// Every read is of the version that was opened, or fails.
+    fn stat(&self) -> io::Result<FileVersion> {
+        Ok(self.tag.version)
+    }
+
+    fn read_at(&self, offset: u64, out: &mut [u8], _: Purpose<'_>) -> io::Result<()> {
+        let replaced = || io::Error::other(ReadStopped::Replaced);
+        let file = match open_for_reading(&self.path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Err(replaced()),
+            opened => opened?,
+        };
+        let outcome = file.read_exact_at(out, offset);
+        // After the read, this also finds a write that overlapped it.
+        if FileVersion::from(file.metadata()?) == self.tag.version {
+            outcome
+        } else {
+            Err(replaced())
+        }
+    }
+
+    fn prepare_library_read(&self, _: Purpose<'_>) -> io::Result<()> {
+        Err(ErrorKind::Unsupported.into())
+    }
+
+    fn max_gap(&self) -> u64 {
+        MAX_GAP
+    }
+
+    fn has_writer(&self) -> bool {
+        false
+    }
+}
