@@ -19,7 +19,7 @@ use crate::{Args, Result, median, ncfeed_command, python, run_generator};
 const LINK: Link = Link { latency: Duration::from_millis(50), bytes_per_second: Some(90e6) };
 const BARE_RANGE_BYTES: u64 = 8 << 20;
 /// The best of these is the limit.
-const BARE_CONNECTIONS: [usize; 3] = [64, 128, 256];
+const BARE_CONNECTIONS: [usize; 3] = [128, 256, 512];
 /// A run lasts this many times `--seconds`, since its first round trips deliver nothing.
 const RUN_FACTOR: u32 = 3;
 const ARCHIVE_FILES: usize = 4400;

@@ -4,7 +4,7 @@
 #   scripts/gpu/run.sh [test] [endure] [python] [c] [sanitize] [corpus] [conformance] [bench] [-- OPTIONS OF THE BENCHMARK]
 #
 # With no stage named, all run. The benchmark and the Python tests need netCDF4 and more; what
-# scripts/gpu/peers.sh has downloaded is installed for it. Corpus and conformance need
+# scripts/gpu/peers.sh has downloaded is unpacked for them. Corpus and conformance need
 # gpu-kit/suite.tar.xz, which pack.sh makes where NCFEED_SUITE is set. Everything is unpacked and written under $WORK.
 #
 # To take real values along, first run `benches/real_values.py pack gpu-kit/values.npz FILE:VARIABLE...`
@@ -22,13 +22,11 @@ shift
 [ ${#stages[@]} -gt 0 ] || stages=(test endure python c sanitize corpus conformance bench)
 
 mkdir -p "$WORK/bin" && tar -C "$WORK/bin" -xf gpu-kit/binaries.tar.xz || exit
-if [ -d gpu-kit/wheels ] && [ ! -d "$WORK/python" ]; then
-    python3 -m pip install -q --no-index --no-deps --target "$WORK/python" gpu-kit/wheels/*.whl || exit
+if [ -f gpu-kit/peers.tar.xz ]; then
+    mkdir -p "$WORK/python" && tar -C "$WORK/python" -xf gpu-kit/peers.tar.xz || exit
 fi
-if [ -d gpu-kit/nvcomp ]; then
-    export NVCOMP_LIBRARY=$WORK/libnvcomp.so.6
-    [ -f "$NVCOMP_LIBRARY" ] || xz -dc gpu-kit/nvcomp/libnvcomp.so.6.xz >"$NVCOMP_LIBRARY" || exit
-fi
+nvcomp=$WORK/python/nvidia/libnvcomp/lib64/libnvcomp.so.6
+[ ! -f "$nvcomp" ] || export NVCOMP_LIBRARY=$nvcomp
 export PATH="$WORK/bin:$PATH" PYTHONPATH="$WORK/bin/python:$WORK/python" NCFEED_BIN="$WORK/bin/ncfeed"
 export HDF5_USE_FILE_LOCKING=FALSE
 

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::ops::Range;
 use std::os::fd::AsRawFd;
@@ -209,7 +209,7 @@ impl Shared {
         action: &Action,
     ) -> io::Result<()> {
         let path = self.root.join(&request.key);
-        let Some(mut file) = File::open(&path).ok().filter(|_| path.is_file()) else {
+        let Some(file) = File::open(&path).ok().filter(|_| path.is_file()) else {
             let body =
                 if request.method == "HEAD" { "" } else { "<Error><Code>NoSuchKey</Code></Error>" };
             return answer(stream, 404, "", body);
@@ -244,7 +244,6 @@ impl Shared {
         let sent_len =
             if request.method == "HEAD" { 0 } else { body_len / (1 + u64::from(is_cut)) };
         self.bytes_sent.fetch_add(sent_len, SeqCst);
-        file.seek(SeekFrom::Start(range.start))?;
         let start = Instant::now();
         for offset in (0..sent_len).step_by(PACED_BYTES as usize) {
             let part_len = PACED_BYTES.min(sent_len - offset);
@@ -252,7 +251,7 @@ impl Shared {
                 let due = Duration::from_secs_f64((offset + part_len) as f64 / rate);
                 thread::sleep(due.saturating_sub(start.elapsed()));
             }
-            io::copy(&mut (&file).take(part_len), stream)?;
+            send_file(stream, &file, range.start + offset, part_len)?;
         }
         if matches!(action, Action::Stall) {
             self.stalled.fetch_add(1, SeqCst);
@@ -295,6 +294,20 @@ impl Shared {
             }
         }
     }
+}
+
+/// With no copy, so that the server leaves the cores to its client, as one on another machine does.
+fn send_file(stream: &TcpStream, file: &File, start: u64, len: u64) -> io::Result<()> {
+    let mut offset = start as libc::off_t;
+    while let left @ 1.. = (start + len - offset as u64) as usize {
+        // SAFETY: both descriptors are open, and the call writes only `offset`.
+        match unsafe { libc::sendfile(stream.as_raw_fd(), file.as_raw_fd(), &mut offset, left) } {
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            ..0 => return Err(io::Error::last_os_error()),
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 type Page<'a> = [(&'a String, &'a Option<fs::Metadata>)];
