@@ -10,7 +10,7 @@ DEMO_SERIES := $(TARGET)/demo-series
 MINIO := $(TARGET)/minio
 PREFIX := /usr/local
 
-.PHONY: demo test test-s3 test-python test-c test-install install-c bench data python cmake
+.PHONY: demo test test-zarr test-s3 test-python test-c test-install install-c bench data python cmake
 
 demo:
 	@$(CARGO) build --release
@@ -23,16 +23,23 @@ demo:
 test:
 	@scripts/setup.sh program g++
 	@nvidia-smi --list-gpus >/dev/null 2>&1 || export NCFEED_CUDA=$${NCFEED_CUDA:-0}; $(CARGO) test
+	@$(MAKE) --no-print-directory test-zarr
 	@if command -v micromamba >/dev/null; then $(MAKE) --no-print-directory test-s3; \
 		else echo "skipped the tests against MinIO: make test-s3 installs it with micromamba"; fi
 
+# Holds random stores against zarr-python, which writes them.
+test-zarr: python
+	@nvidia-smi --list-gpus >/dev/null 2>&1 || export NCFEED_CUDA=$${NCFEED_CUDA:-0}; \
+		PYTHON=$(VENV)/bin/python $(CARGO) test --test integration -- --ignored random_stores::on_the_host
+
 # Reads from a real S3 server, on loopback.
-test-s3:
+test-s3: python
 	@scripts/setup.sh minio $(MINIO)
 	@scripts/setup.sh program curl
 	@scripts/setup.sh program openssl
 	@nvidia-smi --list-gpus >/dev/null 2>&1 || export NCFEED_CUDA=$${NCFEED_CUDA:-0}; \
-		NCFEED_MINIO=$(MINIO)/bin/minio $(CARGO) test --test integration -- --ignored remote::minio --skip corpus
+		PYTHON=$(VENV)/bin/python NCFEED_MINIO=$(MINIO)/bin/minio \
+		$(CARGO) test --test integration -- --ignored remote::minio --skip corpus
 
 # Tests an unoptimised wheel, installed beside the environment. For instance: make test-python ARGS="-k loader"
 test-python: python cmake

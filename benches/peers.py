@@ -253,16 +253,15 @@ def deflated_chunks(series: Series) -> Chunks:
 
 
 class Options(ctypes.Structure):
-    """nvcompBatchedDeflateDecompressOpts_t, whose defaults are all zero."""
+    """The options of nvCOMP's decompressors, whose defaults are all zero."""
 
     _fields_ = [("backend", ctypes.c_int), ("sort", ctypes.c_int), ("reserved", ctypes.c_char * 56)]
 
 
 class Nvcomp:
-    """The batched interface of nvcomp/deflate.h, on the default stream."""
+    """The batched interface of one of nvCOMP's codecs, on the default stream."""
 
-    def __init__(self) -> None:
-        importlib.import_module("h5py")
+    def __init__(self, codec: str) -> None:
         self.cupy = importlib.import_module("cupy")
         path = os.environ.get("NVCOMP_LIBRARY")
         pointer, size = ctypes.c_void_p, ctypes.c_size_t
@@ -271,9 +270,10 @@ class Nvcomp:
                 library = ctypes.CDLL(path)
             else:
                 library = importlib.import_module("nvidia.libnvcomp").load_library()
-            self.alignments = library.nvcompBatchedDeflateDecompressGetRequiredAlignments
-            self.temp_size = library.nvcompBatchedDeflateDecompressGetTempSize
-            self.inflate = library.nvcompBatchedDeflateDecompressAsync
+            self.alignments, self.temp_size, self.inflate = (
+                getattr(library, f"nvcompBatched{codec}Decompress{name}")
+                for name in ["GetRequiredAlignments", "GetTempSize", "Async"]
+            )
         except (OSError, AttributeError) as error:
             raise ImportError(f"no nvCOMP 6: {error}") from error
         self.alignments.argtypes = [Options, pointer]
@@ -288,11 +288,18 @@ class Nvcomp:
         if status := function(*arguments):
             raise PeerFails(f"{function.__name__} returned {status}")
 
-    def rate(self, series: Series) -> float:
-        """Inflated bytes a second: the median of three runs, after one that warms up."""
-        cupy, wait = self.cupy, self.cupy.cuda.Device().synchronize
+    def deflate_rate(self, series: Series) -> float:
+        """Inflated bytes a second."""
         with blaming_the_peer():
             streams, size = deflated_chunks(series)
+        # nvCOMP takes bare deflate, without the two bytes of zlib's header.
+        bare = [chunk[2:] for chunk in streams]
+        inflate = partial(zlib.decompress, wbits=-zlib.MAX_WBITS)
+        return len(streams) * size / self.seconds(bare, size, inflate)
+
+    def seconds(self, streams: list[bytes], size: int, on_cpu: Callable[[bytes], bytes]) -> float:
+        """The median of three runs, after one that warms up. Each stream gives `size` bytes."""
+        cupy, wait = self.cupy, self.cupy.cuda.Device().synchronize
         count = len(streams)
 
         # Of the input, the output and the scratch. CuPy's allocations are aligned to 256 bytes.
@@ -304,12 +311,11 @@ class Nvcomp:
         def padded(length: int) -> int:
             return length + -length % alignment
 
-        # nvCOMP takes bare deflate, without the two bytes of zlib's header.
-        lengths = [len(chunk) - 2 for chunk in streams]
+        lengths = [len(chunk) for chunk in streams]
         starts = list(itertools.accumulate(map(padded, lengths), initial=0))
         staged = np.zeros(starts.pop() + alignment, "u1")
         for chunk, start, length in zip(streams, starts, lengths, strict=True):
-            staged[start : start + length] = np.frombuffer(chunk, "u1", offset=2)
+            staged[start : start + length] = np.frombuffer(chunk, "u1")
 
         deflated = cupy.asarray(staged)
         inflated = cupy.zeros((count, padded(size)), "u1")
@@ -341,14 +347,14 @@ class Nvcomp:
 
         if statuses.get().any() or (written.get() != size).any():
             raise PeerFails("some chunks were not inflated")
-        # zlib would take longer over the whole batch than all the rest does.
+        # The CPU would take longer over the whole batch than all the rest does.
         sample = sorted({i * (count - 1) // 15 for i in range(16)})
         with ThreadPoolExecutor() as pool:
-            expected = pool.map(zlib.decompress, [streams[i] for i in sample])
+            expected = pool.map(on_cpu, [streams[i] for i in sample])
             for i, chunk in zip(sample, expected, strict=True):
                 if inflated[i].get()[:size].tobytes() != chunk:
-                    raise PeerFails(f"chunk {i} differs from zlib's")
-        return count * size / statistics.median(times[1:])
+                    raise PeerFails(f"chunk {i} differs from the CPU's")
+        return statistics.median(times[1:])
 
 
 def prepare(peer: str, seconds: float, host: bool) -> Callable[[Series], float]:
@@ -356,7 +362,8 @@ def prepare(peer: str, seconds: float, host: bool) -> Callable[[Series], float]:
     if peer == "nvcomp":
         if host:
             raise ImportError("it runs only on a GPU")
-        return Nvcomp().rate
+        importlib.import_module("h5py")
+        return Nvcomp("Deflate").deflate_rate
     reader, modules = READERS[peer]
     for module in modules:
         importlib.import_module(module)

@@ -1,7 +1,7 @@
 """Write the benchmark's series: python benches/workloads.py OUT [SCALE [NAME...]] [--values V].
 
-A series has the layout of a real archive. netCDF4-python or h5py writes it, independently of
-ncfeed, and its variable is always `v`. Needs numpy and netCDF4, and h5py for plain-hdf5.
+A series has the layout of a real archive. netCDF4-python, h5py or zarr-python writes it,
+independently of ncfeed, and its variable is always `v`. A Zarr series is one store.
 
 Without --values, the fields are smooth synthetic temperatures with a power-law spectrum. With no
 NAME either, seven series are written, which take 11 GB at scale 1.
@@ -11,6 +11,7 @@ is repeated to fill each file, and the series' folder is NAME.KIND or NAME.STEM.
 """
 
 import argparse
+import importlib
 import multiprocessing
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -47,9 +48,19 @@ EXTRA_SERIES = {
     "coarse": Layout(16, 8760, (32, 64), (1, 32, 64)),
     "plain-hdf5": Layout(4, 3, (73, 721, 1440)),
 }
-LAYOUTS = SERIES | EXTRA_SERIES
+# Zarr 2 with its default codec, Blosc's LZ4, but for zarr-raw. A "file" is a run of steps.
+ZARR_SERIES = {
+    "zarr-surface": Layout(32, 24, (721, 1440), (1, 721, 1440)),
+    "zarr-13-levels": Layout(32, 2, (13, 721, 1440), (1, 13, 721, 1440)),
+    "zarr-37-levels": Layout(32, 1, (37, 721, 1440), (1, 37, 721, 1440)),
+    "zarr-raw": Layout(32, 24, (721, 1440), (1, 721, 1440)),
+}
+LAYOUTS = SERIES | EXTRA_SERIES | ZARR_SERIES
+# After a shuffle, LZ4 would see a field of fewer values repeat.
+MIN_VALUES_FOR_LZ4 = 1 << 16
 # Each file starts this many values further into a repeated field, so that the files differ.
 FILE_SHIFT = 7919
+TIME_UNITS = "hours since 2020-01-01 00:00:00"
 
 
 def planes(seed: int, count: int, ny: int, nx: int) -> NDArray[np.float32]:
@@ -89,9 +100,36 @@ def write_hdf5(path: Path, data: NDArray[np.float32]) -> None:
         file["v"] = data
 
 
+def dimensions(layout: Layout) -> tuple[str, ...]:
+    return ("time", "lev", "lat", "lon") if len(layout.frame) == 3 else ("time", "lat", "lon")
+
+
+def create_store(folder: Path, name: str, files: int) -> None:
+    """A store with its coordinates, and no chunks of `v` yet."""
+    zarr = importlib.import_module("zarr")
+    blosc = importlib.import_module("numcodecs").Blosc("lz4", clevel=5, shuffle=1)
+    layout = LAYOUTS[name]
+    shape = (files * layout.steps, *layout.frame)
+    group = zarr.create_group(folder, zarr_format=2, overwrite=True)
+    for dim, size in zip(dimensions(layout), shape, strict=True):
+        coordinate = group.create_array(dim, data=np.arange(size, dtype="f8"), fill_value=None)
+        coordinate.attrs["_ARRAY_DIMENSIONS"] = [dim]
+    group["time"].attrs["units"] = TIME_UNITS
+    group.create_array(
+        "v",
+        shape=shape,
+        chunks=layout.chunks,
+        dtype="f4",
+        fill_value=np.nan,
+        compressors=None if name == "zarr-raw" else blosc,
+        attributes={"_ARRAY_DIMENSIONS": list(dimensions(layout))},
+    )
+    zarr.consolidate_metadata(folder)
+
+
 def write_netcdf(path: Path, name: str, index: int, data: NDArray[np.float32]) -> None:
     layout = LAYOUTS[name]
-    dims = ("time", "lev", "lat", "lon") if len(layout.frame) == 3 else ("time", "lat", "lon")
+    dims = dimensions(layout)
 
     with netCDF4.Dataset(
         path, "w", format="NETCDF3_64BIT_OFFSET" if name == "packed" else "NETCDF4"
@@ -100,7 +138,7 @@ def write_netcdf(path: Path, name: str, index: int, data: NDArray[np.float32]) -
             file.createDimension(dim, size)
             first = index * layout.steps if dim == "time" else 0
             file.createVariable(dim, "f8", dim)[:] = first + np.arange(size)
-        file["time"].units = "hours since 2020-01-01 00:00:00"
+        file["time"].units = TIME_UNITS
 
         if name == "packed":
             missing = ~np.isfinite(data)
@@ -140,7 +178,10 @@ def write(folder: Path, name: str, index: int, field: NDArray[np.float32] | None
         data = temperatures(name, index)
     else:
         data = np.resize(np.roll(field, FILE_SHIFT * index), (layout.steps, *layout.frame))
-    if name == "plain-hdf5":
+    if name in ZARR_SERIES:
+        steps = slice(index * layout.steps, (index + 1) * layout.steps)
+        importlib.import_module("zarr").open_array(folder / "v", mode="r+")[steps] = data
+    elif name == "plain-hdf5":
         write_hdf5(folder / f"{name}_{index:03}.h5", data)
     else:
         write_netcdf(folder / f"{name}_{index:03}.nc", name, index, data)
@@ -152,6 +193,9 @@ def write_series(folder: Path, name: str, scale: float, field: NDArray[np.float3
     partial.mkdir(parents=True, exist_ok=True)
     files = max(2, round(LAYOUTS[name].files * scale))
     with multiprocessing.Pool() as pool:
+        # After the fork, because zarr-python starts threads.
+        if name in ZARR_SERIES:
+            create_store(partial, name, files)
         pool.starmap(write, [(partial, name, index, field) for index in range(files)], 1)
     partial.rename(folder)
 
@@ -177,6 +221,8 @@ def main() -> None:
         field = np.load(args.values)
     else:
         parser.error(f"{args.values} is no .npy, and none of {', '.join(KINDS)}")
+    if field is not None and field.size <= MIN_VALUES_FOR_LZ4 and ZARR_SERIES.keys() & args.names:
+        parser.error(f"{args.values} has {field.size} values, so LZ4 would see them repeat")
     suffix = f".{Path(args.values).stem}" if args.values else ""
     for name in args.names or SERIES:
         write_series(args.out / f"{name}{suffix}", name, args.scale, field)

@@ -19,10 +19,11 @@ if [ "$seconds" = check ]; then
 fi
 
 # Writes a seed for each line of its input, after bytes that the target takes for its options.
+# A line may hold printf's escapes.
 lines() {
     local count=0 line
     while read -r line; do
-        printf '%*s%s' "$2" '' "$line" >"$1/line$count"
+        printf '%*s%b' "$2" '' "$line" >"$1/line$count"
         count=$((count + 1))
     done
 }
@@ -34,7 +35,8 @@ seed() {
     hdf5) cp tests/fixtures/{*.nc,*.h5,tangled/*} data/storm/*0804.nc4 "$2" ;;
     series) cp tests/fixtures/{series.v1,series_v?/*.bin} "$2" ;;
     index) cp tests/fixtures/index_v1/*.ncfeed "$2" ;;
-    filters | inflate)
+    zarr) lines "$2" 0 <fuzz/seeds/zarr.txt ;;
+    blosc | filters | inflate | lz4)
         for file in data/packed/* tests/fixtures/*.*; do tail -c 4000 "$file" >"$2/${file##*/}"; done
         ;;
     time) grep -ohP '"\K[^"]*( since | as %|\d-\d)[^"]*' src/dataset/cf/time/*.rs | lines "$2" 9 ;;

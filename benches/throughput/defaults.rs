@@ -1,6 +1,7 @@
 //! `ncfeed bench` with its defaults, on all cores and on a few, beside PyTorch and the limits.
 
 use std::fs::File;
+use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::process::Stdio;
 
@@ -15,15 +16,21 @@ use crate::workloads::Workload;
 use crate::{Args, Result, median, ncfeed_command};
 
 /// What one run of `ncfeed bench --json` printed.
-struct Report(Value);
+pub struct Report(Value);
+
+impl Report {
+    pub fn text(&self, key: &str) -> String {
+        self.0[key].as_str().unwrap_or_default().into()
+    }
+}
 
 /// The runs of one series. A column that is absent once stays absent.
-struct Runs {
-    all_cores: Vec<Report>,
-    few_cores: OrAbsent<Vec<Report>>,
+pub struct Runs {
+    pub all_cores: Vec<Report>,
+    pub few_cores: OrAbsent<Vec<Report>>,
     libdeflate: OrAbsent<Vec<f64>>,
-    reading: OrAbsent<Vec<f64>>,
-    bus: OrAbsent<Vec<f64>>,
+    pub reading: OrAbsent<Vec<f64>>,
+    pub bus: OrAbsent<Vec<f64>>,
 }
 
 pub fn measure(args: &Args) -> Result<()> {
@@ -48,7 +55,12 @@ pub fn measure(args: &Args) -> Result<()> {
     Ok(())
 }
 
-fn run_in_turns(args: &Args, workload: &Workload, path: &Path, series: &Series) -> Result<Runs> {
+pub fn run_in_turns(
+    args: &Args,
+    workload: &Workload,
+    path: &Path,
+    series: &Series,
+) -> Result<Runs> {
     let duration = args.duration()?;
     let core_count = std::thread::available_parallelism()?.get();
     let variable = &workload.variable;
@@ -99,7 +111,8 @@ fn run_in_turns(args: &Args, workload: &Workload, path: &Path, series: &Series) 
 /// refuses is read-only, and has nothing to write.
 fn flush(series: &Series) {
     for path in series.paths() {
-        _ = File::open(path).and_then(|file| file.sync_all());
+        // SAFETY: the descriptor is open. This also covers the chunks of a Zarr store.
+        _ = File::open(path).map(|file| unsafe { libc::syncfs(file.as_raw_fd()) });
     }
 }
 
@@ -142,7 +155,6 @@ fn print_row(name: &str, runs: Runs, loader: OrAbsent<f64>, absences: &mut Absen
     let reading = middle(runs.reading);
     let share_of_reading = reading.as_ref().map(|limit| format!("{:.1}%", 100.0 * rate / limit));
     let mebibytes = |key| format!("{:.0} MiB", median_of(reports, key) / f64::from(1 << 20));
-    let text = |key| reports[0].0[key].as_str().unwrap_or_default().to_string();
 
     let cells = [
         cell(rate),
@@ -162,8 +174,8 @@ fn print_row(name: &str, runs: Runs, loader: OrAbsent<f64>, absences: &mut Absen
         format!("{:.1} ms", median_of(reports, "first_frame_ms")),
         mebibytes("pinned_bytes"),
         mebibytes("device_bytes"),
-        text("reader"),
-        text("limit"),
+        reports[0].text("reader"),
+        reports[0].text("limit"),
     ];
     println!("| {name} | {} |", cells.join(" | "));
 }
@@ -176,11 +188,11 @@ fn sorted_figures(reports: &[Report], key: &str) -> Vec<f64> {
     figures
 }
 
-fn median_of(reports: &[Report], key: &str) -> f64 {
+pub fn median_of(reports: &[Report], key: &str) -> f64 {
     median(&mut sorted_figures(reports, key))
 }
 
-fn range(reports: &[Report]) -> String {
+pub fn range(reports: &[Report]) -> String {
     let rates = sorted_figures(reports, "gb_per_s");
     format!("{}-{}", cell(rates[0]), cell(rates[rates.len() - 1]))
 }

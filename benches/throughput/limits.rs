@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 use std::{io, thread};
@@ -11,7 +11,7 @@ use std::{io, thread};
 use libdeflater::Decompressor;
 use ncfeed::testing::Fletcher32::Absent;
 use ncfeed::testing::{StoredChunk, StoredRange, stored_ranges};
-use ncfeed::{Array, Device, HostArray, Series, Steps, VariableInfo};
+use ncfeed::{Array, Device, HostArray, Series, VariableInfo};
 use parking_lot::Mutex;
 
 use crate::Result;
@@ -60,9 +60,15 @@ impl Stored {
         let variable = series.variable(name)?;
         let steps = series.steps(name)?;
         let value_count = steps.len() * frame_len(&variable);
+        let mut paths: Vec<PathBuf> = steps.paths().map(Into::into).collect();
         let mut chunks = match variable.library_reason() {
+            None if paths[0].is_dir() => {
+                let objects = paths.iter().map(|store| chunk_files(&store.join(name)));
+                paths = objects.collect::<io::Result<Vec<_>>>()?.concat();
+                as_ranges(&paths)?
+            }
             None => stored_ranges(series, name, READ_BYTES)?,
-            Some(reason) => whole_files(&steps, &variable, value_count)?
+            Some(reason) => whole_files(&paths, &variable, value_count)?
                 .ok_or(format!("only libnetcdf finds its bytes, because {reason}"))?,
         };
         if chunks.is_empty() {
@@ -75,11 +81,12 @@ impl Stored {
         let read = total_len(reads.iter().map(|(_, bytes)| bytes));
 
         let file_count = chunks[0].file + MAX_FILES;
-        let is_deflated = variable.filters().iter().any(|filter| filter == "deflate");
+        let is_deflated = variable.filters().iter().any(|filter| filter == "deflate")
+            && steps.paths().all(Path::is_file);
         reads.retain(|(file, _)| *file < file_count);
         chunks.retain(|chunk| is_deflated && chunk.file < file_count);
         Ok(Self {
-            files: steps.paths().take(file_count).map(File::open).collect::<io::Result<_>>()?,
+            files: paths.iter().take(file_count).map(File::open).collect::<io::Result<_>>()?,
             chunks,
             reads,
             gain: decoded as f64 / stored as f64,
@@ -212,19 +219,39 @@ fn frame_len(variable: &VariableInfo) -> usize {
 
 /// Each file as one range, if the variable has no filters and fills its files to within a hundredth.
 fn whole_files(
-    steps: &Steps,
+    paths: &[PathBuf],
     variable: &VariableInfo,
     value_count: usize,
 ) -> io::Result<Option<Vec<StoredRange>>> {
-    let mut ranges = Vec::new();
-    for (file, path) in steps.paths().enumerate() {
-        let len = path.metadata()?.len();
-        ranges.push(StoredRange { file, bytes: 0..len, inflated: len as usize });
-    }
+    let ranges = as_ranges(paths)?;
     let variable_bytes = (value_count * variable.dtype().map_or(0, |dtype| dtype.size())) as u64;
     let file_bytes = total_len(ranges.iter().map(|range| &range.bytes));
     let fills_files = file_bytes.abs_diff(variable_bytes) <= file_bytes / 100;
     Ok((fills_files && variable.filters().is_empty()).then_some(ranges))
+}
+
+/// Each file as one range.
+fn as_ranges(paths: &[PathBuf]) -> io::Result<Vec<StoredRange>> {
+    let as_range = |(file, path): (usize, &PathBuf)| {
+        let len = path.metadata()?.len();
+        Ok(StoredRange { file, bytes: 0..len, inflated: len as usize })
+    };
+    paths.iter().enumerate().map(as_range).collect()
+}
+
+/// The chunks or shards of the Zarr array in `folder`.
+pub fn chunk_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in folder.read_dir()? {
+        let entry = entry?;
+        if entry.path().is_dir() {
+            files.extend(chunk_files(&entry.path())?);
+        } else if !entry.file_name().to_string_lossy().starts_with(['.', 'z']) {
+            files.push(entry.path());
+        }
+    }
+    files.sort();
+    Ok(files)
 }
 
 fn total_len<'a>(ranges: impl Iterator<Item = &'a Range<u64>>) -> u64 {

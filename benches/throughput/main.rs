@@ -34,6 +34,7 @@ mod targets;
 mod tokens;
 mod values;
 mod workloads;
+mod zarr;
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -71,12 +72,16 @@ const STANDARD_PARTS: [Part; 17] = [
 /// The parts that take the user's files. They are the default for series without targets.
 const GENERAL_PARTS: [Part; 2] = [Part::Defaults, Part::Values];
 
+/// The parts that run only on request. Their targets hold for any series.
+const REQUESTED_PARTS: [Part; 4] = [Part::Remote, Part::RemoteOpen, Part::Zarr, Part::RemoteZarr];
+
 #[derive(Parser)]
 struct Args {
     /// Which series to stream, each as LAYOUT or LAYOUT:VALUES [default: merra2 cmip6 era5 cds raw
     /// packed; with --real or --synthetic, era5; with only --files, none]
     ///
-    /// The other layouts are ncar-levels, ncar-surface, cmip6-unshuffled, coarse and plain-hdf5.
+    /// The other layouts are ncar-levels, ncar-surface, cmip6-unshuffled, coarse and plain-hdf5,
+    /// and the Zarr stores zarr-surface, zarr-13-levels, zarr-37-levels and zarr-raw.
     /// VALUES is a field of --real or a synthetic kind. A layout without it is filled with each
     /// field of --real and each kind of --synthetic.
     #[arg(value_parser = workloads::parse_name)]
@@ -95,7 +100,7 @@ struct Args {
     #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = SYNTHETIC_KINDS)]
     synthetic: Vec<String>,
     /// What to measure, separated by commas [default: defaults and values; for the six standard
-    /// series, all but those and the remote ones]
+    /// series, all but those and the ones on request]
     #[arg(long, value_enum, value_delimiter = ',')]
     parts: Vec<Part>,
     /// Where the series are kept; those that are missing are written
@@ -162,6 +167,10 @@ enum Part {
     Remote,
     /// The time to scan a bucket of many objects, and to open its index; only on request
     RemoteOpen,
+    /// Zarr stores on all cores and on four, beside TensorStore, zarr-python and nvCOMP; only on request
+    Zarr,
+    /// Zarr stores in a bucket on loopback, and the time to open a very large one; only on request
+    RemoteZarr,
     /// `ncfeed bench` with its defaults on all cores and on four, beside PyTorch and the limits
     Defaults,
     /// How hard the values are to inflate: libdeflate on one core, and deflate's tokens
@@ -215,6 +224,8 @@ fn run(mut args: Args) -> Result<()> {
             Part::Info => describing::measure(&args, &mut targets)?,
             Part::Remote => remote::measure_streaming(&args, &names, &mut targets)?,
             Part::RemoteOpen => remote::measure_opening(&args, &mut targets)?,
+            Part::Zarr => zarr::measure_streaming(&args, &mut targets)?,
+            Part::RemoteZarr => zarr::measure_remote(&args, &mut targets)?,
             Part::Defaults => defaults::measure(&args)?,
             Part::Values => values::measure(&args)?,
         }
@@ -222,8 +233,7 @@ fn run(mut args: Args) -> Result<()> {
     if parts.iter().all(|part| GENERAL_PARTS.contains(part)) {
         return Ok(());
     }
-    let are_remote = parts.iter().all(|part| matches!(part, Part::Remote | Part::RemoteOpen));
-    if !args.has_targets() && !are_remote {
+    if !args.has_targets() && !parts.iter().all(|part| REQUESTED_PARTS.contains(part)) {
         println!("\nNo target is judged, because not all series are among the six standard ones.");
         return Ok(());
     }
@@ -286,8 +296,10 @@ fn run_generator(script: &str, folder: &Path, out: &Path, arguments: &[&str]) ->
     eprintln!("writing {}", folder.display());
     match python().arg(script).arg(out).args(arguments).status() {
         Ok(status) if status.success() => Ok(()),
-        _ => Err("writing it needs Python with numpy, netCDF4 and h5py; `make bench` sets that up"
-            .into()),
+        _ => Err(
+            "writing it needs Python with numpy, netCDF4, h5py and zarr; `make bench` sets that up"
+                .into(),
+        ),
     }
 }
 

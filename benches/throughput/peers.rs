@@ -49,6 +49,13 @@ fn script(args: &Args, peer: &str) -> Command {
     script
 }
 
+/// What a script that times one peer prints, which is a rate or `absent`; or else `fails`.
+pub fn answer_of(script: &mut Command) -> Result<String> {
+    let output = script.stderr(Stdio::inherit()).output()?;
+    let answer = String::from_utf8(output.stdout)?;
+    Ok(if output.status.success() { answer.trim().into() } else { "fails".into() })
+}
+
 /// Three figures, or a word as it is.
 pub fn cell(answer: impl ToString) -> String {
     let answer = answer.to_string();

@@ -11,12 +11,12 @@ use std::time::{Duration, Instant};
 use ncfeed::{Series, StorageOptions, testing};
 use serde_json::Value;
 
-use crate::peers::cell;
+use crate::peers::{answer_of, cell};
 use crate::server::{Link, Server};
 use crate::targets::Targets;
 use crate::{Args, Result, median, ncfeed_command, python, run_generator};
 
-const LINK: Link = Link { latency: Duration::from_millis(50), bytes_per_second: Some(90e6) };
+pub const LINK: Link = Link { latency: Duration::from_millis(50), bytes_per_second: Some(90e6) };
 const BARE_RANGE_BYTES: u64 = 8 << 20;
 /// The best of these is the limit.
 const BARE_CONNECTIONS: [usize; 3] = [128, 256, 512];
@@ -34,13 +34,13 @@ struct Bucket<'a> {
 }
 
 /// One run of `ncfeed bench`.
-struct Run {
+pub struct Run {
     report: Value,
-    fetched_bytes: u64,
+    pub fetched_bytes: u64,
 }
 
 impl Run {
-    fn figure(&self, key: &str) -> f64 {
+    pub fn figure(&self, key: &str) -> f64 {
         self.report[key].as_f64().unwrap_or(f64::NAN)
     }
 }
@@ -54,9 +54,9 @@ pub fn measure_streaming(args: &Args, names: &[&str], targets: &mut Targets) -> 
     for name in names {
         let folder = args.folder(name)?;
         let bucket = Bucket::new(args, &folder)?;
-        let expected = Bucket::run_on(args, &folder, &["--passes", "1"])?["checksum"].clone();
+        let expected = bench(args, &folder, &["--passes", "1"])?["checksum"].clone();
         let run = |path: &str, options: &[&str]| -> Result<Run> {
-            let run = bucket.run(path, options)?;
+            let run = bench_behind(args, &bucket.server, path, options)?;
             let is_right = run.report["checksum"] == expected;
             is_right
                 .then_some(run)
@@ -115,7 +115,8 @@ pub fn measure_streaming(args: &Args, names: &[&str], targets: &mut Targets) -> 
             }
         }
         if name.starts_with("merra2") {
-            let level = bucket.run("s3://bucket/", &["--passes", "1", "--select", "lev=40:41"])?;
+            let options = ["--passes", "1", "--select", "lev=40:41"];
+            let level = bench_behind(args, &bucket.server, "s3://bucket/", &options)?;
             let file_bytes: u64 = bucket.objects.iter().map(|(_, len)| len).sum();
             let percent = 100.0 * level.fetched_bytes as f64 / file_bytes as f64;
             targets.under(&format!("{name}: % of the files fetched for one level"), 5.0, percent);
@@ -137,23 +138,6 @@ impl<'a> Bucket<'a> {
             objects: series.paths().map(object).collect::<Result<_>>()?,
             chunk_bytes: chunks.iter().map(|chunk| chunk.bytes.end - chunk.bytes.start).sum(),
         })
-    }
-
-    fn run_on(args: &Args, path: &Path, options: &[&str]) -> Result<Value> {
-        let mut command = ncfeed_command()?;
-        command.args(["bench", "--json", "--var", "v", "--device", &args.device.to_string()]);
-        let output = command.args(options).arg(path).stderr(Stdio::inherit()).output()?;
-        serde_json::from_slice(&output.stdout).map_err(|_| "`ncfeed bench` failed".into())
-    }
-
-    /// The fetched bytes include those of the scan.
-    fn run(&self, path: &str, options: &[&str]) -> Result<Run> {
-        let endpoint = format!("--storage=endpoint={}", self.server.endpoint());
-        let options = [&[&*endpoint, "--storage=anonymous=true"], options].concat();
-        self.server.take_bytes_sent();
-        let report = Self::run_on(self.args, path.as_ref(), &options)?;
-        self.server.take_requests();
-        Ok(Run { report, fetched_bytes: self.server.take_bytes_sent() })
     }
 
     /// GB/s of stored bytes, where each connection asks for one range after another and discards it.
@@ -194,16 +178,26 @@ impl<'a> Bucket<'a> {
         let mut script = python();
         script.args(["benches/remote_peers.py", peer, &self.server.endpoint()]);
         script.args(self.objects.iter().map(|(key, _)| key));
-        let output = script
-            .args(["--seconds", &self.args.seconds.to_string()])
-            .stderr(Stdio::inherit())
-            .output()?;
-        Ok(if output.status.success() {
-            String::from_utf8(output.stdout)?.trim().into()
-        } else {
-            "fails".into()
-        })
+        answer_of(script.args(["--seconds", &self.args.seconds.to_string()]))
     }
+}
+
+/// What `ncfeed bench --json` reports.
+fn bench(args: &Args, path: &Path, options: &[&str]) -> Result<Value> {
+    let mut command = ncfeed_command()?;
+    command.args(["bench", "--json", "--var", "v", "--device", &args.device.to_string()]);
+    let output = command.args(options).arg(path).stderr(Stdio::inherit()).output()?;
+    serde_json::from_slice(&output.stdout).map_err(|_| "`ncfeed bench` failed".into())
+}
+
+/// The fetched bytes include those of the scan.
+pub fn bench_behind(args: &Args, server: &Server, path: &str, options: &[&str]) -> Result<Run> {
+    let endpoint = format!("--storage=endpoint={}", server.endpoint());
+    let options = [&[&*endpoint, "--storage=anonymous=true"], options].concat();
+    server.take_bytes_sent();
+    let report = bench(args, path.as_ref(), &options)?;
+    server.take_requests();
+    Ok(Run { report, fetched_bytes: server.take_bytes_sent() })
 }
 
 fn get_range(
@@ -229,7 +223,7 @@ fn get_range(
     Ok(())
 }
 
-fn storage(server: &Server) -> Result<StorageOptions> {
+pub fn storage(server: &Server) -> Result<StorageOptions> {
     Ok(StorageOptions::default().set("endpoint", server.endpoint())?.set("anonymous", "true")?)
 }
 

@@ -10,12 +10,16 @@ use crate::{Args, Result, python, run_generator};
 /// Alone, these names are the series of smooth synthetic temperatures that the targets are set for.
 const STANDARD_LAYOUTS: [&str; 6] = ["merra2", "cmip6", "era5", "cds", "raw", "packed"];
 /// Each with the synthetic values that fill it unless others are chosen.
-const EXTRA_LAYOUTS: [(&str, &str); 5] = [
+const EXTRA_LAYOUTS: [(&str, &str); 9] = [
     ("ncar-levels", "unpacked"),
     ("ncar-surface", "unpacked"),
     ("cmip6-unshuffled", "full-mantissas"),
     ("coarse", "full-mantissas"),
     ("plain-hdf5", "full-mantissas"),
+    ("zarr-surface", "unpacked"),
+    ("zarr-13-levels", "unpacked"),
+    ("zarr-37-levels", "unpacked"),
+    ("zarr-raw", "full-mantissas"),
 ];
 const UNCOMPRESSED_LAYOUTS: [&str; 3] = ["raw", "packed", "plain-hdf5"];
 /// The kinds of benches/synthetic_values.py.
@@ -90,7 +94,12 @@ impl Workload {
     }
 
     pub fn has_deflated_layout(&self) -> bool {
-        self.recipe.as_ref().is_some_and(|recipe| !UNCOMPRESSED_LAYOUTS.contains(&&*recipe.layout))
+        let is_compressed = |recipe: &Recipe| !UNCOMPRESSED_LAYOUTS.contains(&&*recipe.layout);
+        self.recipe.as_ref().is_some_and(is_compressed) && !self.is_zarr()
+    }
+
+    pub fn is_zarr(&self) -> bool {
+        self.recipe.as_ref().is_some_and(|recipe| recipe.layout.starts_with("zarr-"))
     }
 
     /// Where the files are. A generated series is written if it is missing.

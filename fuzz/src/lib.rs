@@ -1,8 +1,10 @@
-//! What the targets share: a bound on memory, a file to write inputs to, and plain filters.
+//! What the targets share: a bound on memory, places to write inputs to, and plain compressors.
 
+pub mod blosc;
 pub mod filters;
 pub mod heap;
 pub mod series;
+pub mod values;
 
 use std::path::{Path, PathBuf};
 
@@ -26,6 +28,33 @@ impl Scratch {
 impl Drop for Scratch {
     fn drop(&mut self) {
         drop(std::fs::remove_file(&self.0));
+    }
+}
+
+/// A folder in the temporary folder, which goes when this is dropped.
+pub struct ScratchFolder(PathBuf);
+
+impl Default for ScratchFolder {
+    fn default() -> Self {
+        Self(std::env::temp_dir().join(format!("ncfeed-fuzz-{}.zarr", std::process::id())))
+    }
+}
+
+impl ScratchFolder {
+    pub fn write(&self, key: &str, bytes: &[u8]) {
+        let path = self.0.join(key);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, bytes).unwrap();
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl Drop for ScratchFolder {
+    fn drop(&mut self) {
+        drop(std::fs::remove_dir_all(&self.0));
     }
 }
 

@@ -2,8 +2,8 @@
 #![no_main]
 
 use ncfeed::fuzzing::Probe;
-use ncfeed::{Error, Reader, Result, Series, Span};
-use ncfeed_fuzz::{Scratch, accepted, heap, series};
+use ncfeed::{Error, Reader, Result, Series};
+use ncfeed_fuzz::{Scratch, accepted, heap, series, values};
 
 /// Twice the limit on a header, because vectors grow by doubling, and some more for its times.
 const MEMORY: usize = 384 << 20;
@@ -38,21 +38,7 @@ fn examine(file: &Scratch) -> Result<()> {
     let Some(probe) = unless_unchecked(Probe::open(file.path(), Reader::Direct))? else {
         return Ok(());
     };
-    for (index, (name, shape)) in probe.variables().into_iter().enumerate().take(32) {
-        let side = if shape.len() <= 4 { 12 } else { 1 };
-        let mut spans = vec![Span::slice(None, Some(side)); shape.len()];
-        let Some(all) = unless_unchecked(probe.read(index, &spans))? else { continue };
-        let ends = vec![Span::slice(Some(-side), None).step_by(5); shape.len()];
-        unless_unchecked(probe.read(index, &ends))?;
-
-        let rows = shape.first().map_or(0, |&len| len.min(side as usize));
-        if rows > 1 && !all.is_empty() {
-            spans[0] = Span::from(1..rows).step_by(2);
-            let odd: Vec<_> = all.chunks(all.len() / rows).skip(1).step_by(2).collect();
-            let read = accepted(probe.read(index, &spans));
-            assert!(read.is_none_or(|read| read == odd.concat()), "{name}");
-        }
-    }
+    values::compare_selections(&probe, unless_unchecked)?;
     let opened = Series::builder().reader(Reader::Direct).open([file.path()]);
     unless_unchecked(opened)?.inspect(series::check_round_trip);
     Ok(())

@@ -7,7 +7,7 @@ use ncfeed::testing::{Fletcher32, Status};
 use ncfeed_fuzz::filters::{DEFLATE, FLETCHER32, SHUFFLE, apply};
 
 unsafe extern "C" {
-    /// In src/kernel.cpp.
+    /// In src/inflate.cpp.
     fn inflate_on_host(
         stored: *const u8,
         len: u32,

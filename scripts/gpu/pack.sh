@@ -22,5 +22,5 @@ mkdir -p gpu-kit
 # Each binary has its own libnetcdf, which a dictionary this large stores only once.
 tar -C "$staging" -cf - . | xz --threads=1 --lzma2=preset=1,dict=64MiB >gpu-kit/binaries.tar.xz
 if [ -n "${NCFEED_SUITE:-}" ]; then
-    tar -C "$NCFEED_SUITE" -cf - conformance corpus | xz -3 >gpu-kit/suite.tar.xz
+    tar -C "$NCFEED_SUITE" -cf - conformance corpus zarr | xz -3 >gpu-kit/suite.tar.xz
 fi

@@ -27,7 +27,7 @@ for group in "$@"; do
     case $group in
     local)
         packages+=(astral==3.2 hidefix==0.12.0 dask==2026.11.0 distributed==2026.11.0 partd==1.4.2)
-        packages+=(locket==1.0.0 tblib tornado zict)
+        packages+=("${zarr[@]}" locket==1.0.0 tblib tornado zict)
         ;;
     remote)
         packages+=("${zarr[@]}" s3fs==2026.9.0 fsspec==2026.9.0 aiobotocore==3.11.0 botocore==1.44.23)
@@ -44,9 +44,9 @@ python3 -m pip install --quiet --disable-pip-version-check --no-deps --no-compil
     --python-version 3.12 --implementation cp \
     --platform manylinux_2_28_x86_64 --platform manylinux2014_x86_64 --target "$staging" "${packages[@]}"
 
-# Most of botocore describes other services than S3, and nvCOMP's static library is not used.
+# Most of botocore describes other services than S3, and nvCOMP's command is not used.
 find "$staging" -path '*/botocore/data/*' -maxdepth 3 -type d ! -name s3 -exec rm -r {} +
-find "$staging" -name '*.a' -delete
+rm -rf "$staging/nvidia/libnvcomp/bin"
 mkdir -p gpu-kit
 tar -C "$staging" -cf - . | xz --x86 --lzma2=preset="${XZ_PRESET:-6}",dict=32MiB >gpu-kit/peers.tar.xz
 wc -c gpu-kit/peers.tar.xz

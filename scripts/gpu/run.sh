@@ -34,6 +34,7 @@ stage_test() {
     # This test counts the free memory of the whole GPU, which the command's tests change as they run.
     local alone=cache::cuda::a_full_device
     integration --quiet --skip shim:: --skip soak::cuda --skip $alone && integration --quiet $alone &&
+        PYTHON=python3 integration --quiet --ignored random_stores::on_a_gpu &&
         double_buffer && scripts/examples.sh "$WORK/bin" "$WORK"
 }
 
@@ -68,7 +69,8 @@ stage_sanitize() {
         "${memcheck[@]}" ncfeed export data/packed --dtype f16 --out "$WORK/packed.npy" &&
         compute-sanitizer --error-exitcode 1 --tool racecheck \
             integration --quiet --test-threads 1 --skip inflate::parts \
-            reduce::cuda statistics::values::cuda inflate::kernel::cuda cuda::a_damaged_chunk
+            reduce::cuda statistics::values::cuda inflate::kernel::cuda cuda::a_damaged_chunk \
+            lz4::cuda zarr::blosc::cuda
 }
 
 unpack_suite() {
@@ -80,7 +82,8 @@ stage_corpus() {
 }
 
 stage_conformance() {
-    unpack_suite && JOBS=12 scripts/conformance.sh "$WORK/suite" "$NCFEED_BIN" --device cuda:0
+    unpack_suite && JOBS=12 scripts/conformance.sh "$WORK/suite" "$NCFEED_BIN" --device cuda:0 &&
+        scripts/conformance-zarr.sh "$WORK/suite" "$NCFEED_BIN" --device cuda:0
 }
 
 stage_bench() {

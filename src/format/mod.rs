@@ -38,7 +38,7 @@ pub(crate) use open_file::OpenFile;
 pub use reader::Reader;
 pub(crate) use saved_tables::SavedTables;
 pub(crate) use scanner::{ScanOptions, Scanner};
-pub(crate) use sniff::{has_netcdf_extension, looks_like_netcdf};
+pub(crate) use sniff::{has_netcdf_extension, is_known_netcdf, looks_like_netcdf};
 pub(crate) use texts::STRING_ROW_BYTES;
 pub(crate) use values::read_slices;
 pub(crate) use variable::OpenVariable;

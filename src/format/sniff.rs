@@ -95,7 +95,8 @@ pub(crate) fn has_netcdf_extension(path: &Path) -> bool {
 pub(crate) fn looks_like_netcdf(file: &FileLocation) -> bool {
     match file.is_remote() {
         _ if has_netcdf_extension(&file.path) => true,
-        true => remote_has_signature(file),
+        // A failure is left for the scan to report.
+        true => remote_has_signature(file).unwrap_or(true),
         false => file.absolute.is_file() && has_signature(file),
     }
 }
@@ -106,9 +107,14 @@ fn has_signature(file: &FileLocation) -> bool {
     signature.err().is_none_or(|error| retry::may_be_stale(&error) || error.is_out_of_descriptors())
 }
 
-/// It takes one request. Also true if that fails, so that the scan reports the fault.
-fn remote_has_signature(file: &FileLocation) -> bool {
-    let Ok(handle) = file.open() else { return true };
+/// Whether a remote file can be read, and starts as NetCDF does.
+pub(crate) fn is_known_netcdf(file: &FileLocation) -> bool {
+    remote_has_signature(file) == Some(true)
+}
+
+/// It takes one request. `None` if that fails.
+fn remote_has_signature(file: &FileLocation) -> Option<bool> {
+    let handle = file.open().ok()?;
     let start = read_metadata(&*handle, &(0..handle.version().len.min(REMOTE_START_BYTES)));
-    start.map_or(true, |start| sniff(&file.path, &InMemoryFile(start)).is_ok())
+    Some(sniff(&file.path, &InMemoryFile(start.ok()?)).is_ok())
 }

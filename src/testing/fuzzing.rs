@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::codec::Decompressor;
 pub use crate::dataset::{decode_time, describe_index};
 use crate::decode::Decoding;
-use crate::format::{OpenFile, ScanOptions, Scanner, codec_of_filter, read_slices};
+use crate::format::{OpenFile, ScanOptions, Scanner, codec_of_filter, find_store, read_slices};
 use crate::store::FileLocation;
 use crate::{Error, Reader, Result, Span};
 
@@ -16,14 +16,16 @@ pub fn undo_filters(filters: &[(u16, u32)], stored: &[u8], out: &mut [u8]) -> Re
         .decompress(&codecs, stored, out, |fault| Error::damaged("chunk".as_ref(), fault))
 }
 
-/// A file whose header has been read.
+/// A file or a Zarr store whose header has been read.
 pub struct Probe(OpenFile);
 
 impl Probe {
     /// Reads the header.
     pub fn open(path: &Path, reader: Reader) -> Result<Self> {
         let options = ScanOptions::with_reader(reader);
-        Scanner::default().scan(&FileLocation::local(path)?, &options).map(Self)
+        let location = FileLocation::local(path)?;
+        let store = if path.is_dir() { find_store(&location, &options.cancel)? } else { None };
+        Scanner::default().scan(&store.unwrap_or(location), &options).map(Self)
     }
 
     /// The name and shape of each variable.

@@ -1,4 +1,4 @@
-//! The two kernels of a load by themselves, for tests and benchmarks.
+//! The inflate and decode kernels by themselves, for tests and benchmarks.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -34,29 +34,37 @@ pub struct StoredChunk {
     pub width: usize,
 }
 
-/// Chunks in device memory, at every alignment, with the memory that they inflate into.
-pub struct InflateAlone {
+/// What one job reads and writes.
+pub(super) struct JobSize<'a> {
+    pub input: &'a [u8],
+    pub output_len: usize,
+    pub workspace_len: usize,
+}
+
+/// One job's addresses on the device.
+pub(super) struct JobPlace {
+    pub input: Range<usize>,
+    pub output: usize,
+    pub workspace: usize,
+}
+
+/// The inputs of some jobs, at every alignment, and their outputs and workspaces between fences.
+pub(super) struct JobMemory {
     /// Kept for the jobs, which point into it.
     _inputs: Memory,
-    /// Each chunk's output, and then its workspace.
+    /// Each job's output, and then its workspace.
     outputs: Memory,
-    jobs: Vec<InflateJob>,
-    split: WorkSplit,
-    /// The jobs of the last run, on the device.
-    job_table: Option<Memory>,
-    /// Where each chunk's wanted output lies in `outputs`.
+    /// Where each job's output lies in `outputs`.
     output_ranges: Vec<Range<usize>>,
     /// The offset in `outputs` of each fence.
     fences: Vec<usize>,
 }
 
-impl InflateAlone {
-    /// Uploads at least one chunk.
-    pub fn new(device: &Device, chunks: &[StoredChunk], split: WorkSplit) -> Result<Self> {
-        let mut stored = chunks.iter().map(|chunk| &chunk.bytes[..]).collect::<Vec<_>>().concat();
-        stored.resize(stored.len().next_multiple_of(4), 0);
-        let inputs = Memory::with_contents(device, &stored)?;
-
+impl JobMemory {
+    pub fn new<'a>(
+        device: &Device,
+        sizes: impl Iterator<Item = JobSize<'a>>,
+    ) -> Result<(Self, Vec<JobPlace>)> {
         let mut fences = Vec::new();
         let mut outputs_len = 0;
         let mut place_with_fence = |len: usize| {
@@ -65,33 +73,81 @@ impl InflateAlone {
             outputs_len += len.next_multiple_of(ALIGNMENT) + ALIGNMENT;
             start
         };
-        let mut jobs = Vec::new();
+        let mut stored = Vec::new();
+        let mut places = Vec::new();
         let mut output_ranges = Vec::new();
-        let mut input = 0;
-        for StoredChunk { bytes, inflated, wanted, fletcher32, width } in chunks {
-            let wanted_len = wanted.unwrap_or(*inflated);
-            let chunk = ZlibChunk {
-                fletcher32: *fletcher32,
-                shuffle_width: *width,
-                inflated_len: *inflated,
-                wanted_len,
-            };
-            let output = place_with_fence(wanted_len);
-            let workspace = place_with_fence(split.workspace_bytes(bytes.len(), wanted_len));
-            jobs.push(InflateJob::new(input..input + bytes.len(), output, workspace, chunk));
-            output_ranges.push(output..output + wanted_len);
-            input += bytes.len();
+        for JobSize { input, output_len, workspace_len } in sizes {
+            let output = place_with_fence(output_len);
+            let workspace = place_with_fence(workspace_len);
+            places.push(JobPlace {
+                input: stored.len()..stored.len() + input.len(),
+                output,
+                workspace,
+            });
+            output_ranges.push(output..output + output_len);
+            stored.extend_from_slice(input);
         }
+        stored.resize(stored.len().next_multiple_of(4), 0);
+        let inputs = Memory::with_contents(device, &stored)?;
         let outputs = Memory::with_contents(device, &vec![FENCE; outputs_len])?;
-        for job in &mut jobs {
-            *job = job.with_base_addresses(inputs.address(), outputs.address());
+        for JobPlace { input, output, workspace } in &mut places {
+            *input = inputs.address() + input.start..inputs.address() + input.end;
+            *output += outputs.address();
+            *workspace += outputs.address();
         }
-        Ok(Self { _inputs: inputs, outputs, jobs, split, job_table: None, output_ranges, fences })
+        Ok((Self { _inputs: inputs, outputs, output_ranges, fences }, places))
+    }
+
+    pub fn device(&self) -> &Device {
+        self.outputs.device()
+    }
+
+    /// Each job's output. Panics if a fence was written.
+    ///
+    /// # Safety
+    /// No kernel may be writing them.
+    pub unsafe fn outputs(&self) -> Result<Vec<Vec<u8>>> {
+        // SAFETY: the same contract.
+        let outputs = unsafe { self.outputs.to_vec::<u8>(0, self.outputs.len()) }?;
+        let is_intact = |&fence: &usize| outputs[fence..][..ALIGNMENT] == [FENCE; ALIGNMENT];
+        assert!(self.fences.iter().all(is_intact), "the kernel wrote too far");
+        Ok(self.output_ranges.iter().map(|range| outputs[range.clone()].to_vec()).collect())
+    }
+}
+
+/// Chunks in device memory, with the memory that they inflate into.
+pub struct InflateAlone {
+    memory: JobMemory,
+    jobs: Vec<InflateJob>,
+    split: WorkSplit,
+    /// The jobs of the last run, on the device.
+    job_table: Option<Memory>,
+}
+
+impl InflateAlone {
+    /// Uploads at least one chunk.
+    pub fn new(device: &Device, chunks: &[StoredChunk], split: WorkSplit) -> Result<Self> {
+        let as_zlib = |chunk: &StoredChunk| ZlibChunk {
+            fletcher32: chunk.fletcher32,
+            shuffle_width: chunk.width,
+            inflated_len: chunk.inflated,
+            wanted_len: chunk.wanted.unwrap_or(chunk.inflated),
+        };
+        let sizes = chunks.iter().map(|chunk| {
+            let output_len = as_zlib(chunk).wanted_len;
+            let workspace_len = split.workspace_bytes(chunk.bytes.len(), output_len);
+            JobSize { input: &chunk.bytes, output_len, workspace_len }
+        });
+        let (memory, places) = JobMemory::new(device, sizes)?;
+        let jobs = places.into_iter().zip(chunks).map(|(place, chunk)| {
+            InflateJob::new(place.input, place.output, place.workspace, as_zlib(chunk))
+        });
+        Ok(Self { memory, jobs: jobs.collect(), split, job_table: None })
     }
 
     /// Inflates all chunks in one launch, and says how long that took.
     pub fn run(&mut self) -> Result<Duration> {
-        let device = self.outputs.device();
+        let device = self.memory.device();
         let kernel = InflateKernel::new(&mut self.jobs, self.split);
         let job_table =
             self.job_table.insert(Memory::with_contents(device, cast_slice(&self.jobs))?);
@@ -103,24 +159,18 @@ impl InflateAlone {
     /// fence was written.
     pub fn results(&self) -> Result<Vec<Result<Vec<u8>, u32>>> {
         let job_table = self.job_table.as_ref().expect("the kernel has not run");
-        // SAFETY: only `run` writes the outputs, and it waits for its kernel.
-        let outputs = unsafe { self.outputs.to_vec::<u8>(0, self.outputs.len()) }?;
-        // SAFETY: the same holds for the jobs.
-        let jobs = unsafe { job_table.to_vec::<u64>(0, job_table.len() / size_of::<u64>()) }?;
-        for &fence in &self.fences {
-            assert_eq!(
-                outputs[fence..][..ALIGNMENT],
-                [FENCE; ALIGNMENT],
-                "the kernel wrote too far"
-            );
-        }
-        let result = |(job, range): (&InflateJob, &Range<usize>)| match job.status
-            == Status::Inflated as u32
-        {
-            true => Ok(outputs[range.clone()].to_vec()),
-            false => Err(job.status),
+        // SAFETY: only `run` writes the jobs and the outputs, and it waits for its kernel.
+        let (jobs, outputs) = unsafe {
+            (
+                job_table.to_vec::<u64>(0, job_table.len() / size_of::<u64>())?,
+                self.memory.outputs()?,
+            )
         };
-        Ok(cast_slice(&jobs).iter().zip(&self.output_ranges).map(result).collect())
+        let result = |(job, output): (&InflateJob, _)| match job.status {
+            status if status == Status::Inflated as u32 => Ok(output),
+            status => Err(status),
+        };
+        Ok(cast_slice(&jobs).iter().zip(outputs).map(result).collect())
     }
 }
 
@@ -183,7 +233,7 @@ pub(super) fn decode_alone(
 
 /// # Safety
 /// The memory that the kernel names must be its alone until this returns.
-unsafe fn time(device: &Device, kernel: impl Kernel + 'static) -> Result<Duration> {
+pub(super) unsafe fn time(device: &Device, kernel: impl Kernel + 'static) -> Result<Duration> {
     let stream = device.stream()?;
     let mut timer = Timer::start(device, &stream)?;
     // SAFETY: the same contract, since this waits.

@@ -2,6 +2,7 @@
 
 pub mod fuzzing;
 mod kernel_harness;
+mod lz4_harness;
 mod store;
 
 use std::io;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::kernel_harness::{InflateAlone, StoredChunk};
+pub use self::lz4_harness::{Lz4Alone, Lz4Streams};
 use self::store::SteeredStore;
 pub use self::store::{Access, AccessKind};
 pub use crate::codec::Fletcher32;

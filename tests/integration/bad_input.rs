@@ -154,8 +154,10 @@ fn variables_that_cannot_be_loaded_are_named() {
     assert_refused(build(folder.path(), "t2m"), &["0.nc", "t2m", "time, v"]);
     let text = assert_refused(build(&folder.join("0.nc"), "label"), &["0.nc", "label", "text"]);
     assert!(matches!(text, Error::NotNumeric { .. }));
-    let filter =
-        assert_refused(build(Path::new("tests/fixtures/layouts.nc"), "lzf"), &["lzf filter"]);
+    let filter = assert_refused(
+        build(Path::new("tests/fixtures/missing_filter.nc"), "zfp"),
+        &["zfp filter"],
+    );
     assert!(matches!(filter, Error::MissingFilter { .. }));
 
     Spec::new(&[1, 4, 9]).first_hour(2).write(&folder.join("wider.nc"), &[0f32; 36]);

@@ -130,7 +130,7 @@ fn exit_status_tells_a_failure_from_a_wrong_call() {
 fn failed_export_leaves_inputs_and_earlier_output_as_they_were() {
     let folder = Folder::new();
     let (input, out) = (folder.join("in.npy"), folder.join("out.npy"));
-    let original = fs::read("tests/fixtures/layouts.nc").unwrap();
+    let original = fs::read("tests/fixtures/missing_filter.nc").unwrap();
     fs::write(&input, &original).unwrap();
     fs::write(&out, "earlier").unwrap();
     let export = |var, out: &std::path::Path| {
@@ -146,7 +146,7 @@ fn failed_export_leaves_inputs_and_earlier_output_as_they_were() {
     for same_file in [input.clone(), links.join("hard.npy"), links.join("soft.npy")] {
         assert_eq!(export("contiguous", &same_file).0, 2);
     }
-    let (status, _, stderr) = export("lzf", &out);
+    let (status, _, stderr) = export("zfp", &out);
     assert!(status == 1 && !stderr.contains("HDF5-DIAG"), "{stderr}");
     assert_eq!(
         (fs::read(&input).unwrap(), fs::read(&out).unwrap()),

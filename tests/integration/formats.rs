@@ -211,9 +211,10 @@ fn what_the_direct_path_does_not_recognise_falls_back(device: Device) {
         );
     }
     assert_refused(
-        fixture("layouts.nc", "lzf", Reader::Auto, &device),
-        &["layouts.nc", "lzf filter"],
+        fixture("missing_filter.nc", "zfp", Reader::Auto, &device),
+        &["missing_filter.nc", "zfp filter"],
     );
+    assert_eq!(fixture("layouts.nc", "lzf", Reader::Direct, &device).unwrap(), positions(105));
 }
 
 fn what_was_never_written_reads_as_the_stored_fill(device: Device) {

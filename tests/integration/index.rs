@@ -192,9 +192,12 @@ fn the_version_1_fixture_still_finds_its_values() {
     let folder = Folder::new();
     let paths = ["tests/fixtures/filters.nc", "tests/fixtures/layouts.nc"];
     Series::builder().index(paths, folder.join("a.ncfeed")).unwrap();
-    let fresh = testing::fuzzing::describe_index(&fs::read(folder.join("a.ncfeed")).unwrap(), None)
-        .unwrap()
-        .1;
+    let mut fresh =
+        testing::fuzzing::describe_index(&fs::read(folder.join("a.ncfeed")).unwrap(), None)
+            .unwrap()
+            .1;
+    // The fixture leaves this variable to libnetcdf, and so has no table of it.
+    fresh.retain(|table| !table.starts_with("lzf:"));
     assert!(listed.len() > 10);
     assert_eq!(listed, fresh);
 }

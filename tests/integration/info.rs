@@ -54,6 +54,6 @@ fn info_lists_every_set_of_files_and_says_what_would_not_load() {
     let [_time, ua, va] = &report["variables"].as_array().unwrap()[..] else { panic!("{report}") };
     assert_eq!(json!([ua["files"], va["files"], va["problem"]]), json!([2, 1, null]));
     assert!(ua["problem"].as_str().unwrap().contains("overlap"));
-    let (_, text, _) = run("info tests/fixtures/layouts.nc --var lzf");
+    let (_, text, _) = run("info tests/fixtures/missing_filter.nc --var zfp");
     assert!(text.contains("problem") && text.contains("HDF5_PLUGIN_PATH"), "{text}");
 }

@@ -9,7 +9,7 @@ use std::{fs, io};
 use super::options::SeriesBuilder;
 use super::wildcards;
 use super::zarr_stores::{is_named_like_store, store_unless_refused, stores_among};
-use crate::format::{find_store, has_netcdf_extension, looks_like_netcdf};
+use crate::format::{find_store, has_netcdf_extension, is_known_netcdf, looks_like_netcdf};
 use crate::store::retry::with_reopening;
 use crate::store::{FileLocation, Listed, Stores, without_file_scheme};
 use crate::util::parallel;
@@ -94,7 +94,9 @@ fn list_remote(
 
     // A server that lists nothing may still have a store.
     let may_be_store = match &listed {
-        Ok(listed) => listed.is_none() && given.path.extension().is_none(),
+        // A server may answer every path below a file with that file.
+        Ok(None) => given.path.extension().is_none() && !is_known_netcdf(given),
+        Ok(Some(_)) => false,
         Err(Error::Io { cause, .. }) => {
             matches!(cause.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::Unsupported)
         }

@@ -67,6 +67,8 @@ enum NotReady {
     Loading,
     /// A frame of the window, in this slot, is unreadable.
     BadFrame { ring: usize, slot: usize, error: Error },
+    /// A load failed as a whole, but had begun before the last error was given.
+    OutdatedFailure,
     /// A load failed as a whole, or could not be started.
     Failed(Error),
 }
@@ -264,7 +266,11 @@ impl Prefetcher {
                     }
                     self.skip_bad_steps(scheduled.epoch(), ring, slot)?;
                 }
-                Err(NotReady::Failed(error)) => break Some(Err(error)),
+                Err(NotReady::OutdatedFailure) => {}
+                Err(NotReady::Failed(error)) => {
+                    self.rings.iter_mut().for_each(PrefetchRing::forget_failures);
+                    break Some(Err(error));
+                }
             }
         };
         self.record_times(outcome.is_some());
@@ -372,8 +378,13 @@ impl Prefetcher {
             if ring.pending_load(slot).is_some() {
                 self.stalled_since.get_or_insert_with(Instant::now);
             }
-            let outcome = ring.wait(slot, self.now, deadline).ok_or(NotReady::Loading)?;
-            if let Some(error) = outcome.map_err(NotReady::Failed)?.get(&index_in_block) {
+            let predates_retry = ring.predates_retry(slot);
+            let bad_frames = match ring.wait(slot, self.now, deadline).ok_or(NotReady::Loading)? {
+                Ok(bad_frames) => bad_frames,
+                Err(_) if predates_retry => return Err(NotReady::OutdatedFailure),
+                Err(error) => return Err(NotReady::Failed(error)),
+            };
+            if let Some(error) = bad_frames.get(&index_in_block) {
                 return Err(NotReady::BadFrame { ring: ring_index, slot, error: error.clone() });
             }
         }

@@ -256,6 +256,11 @@ impl PrefetchRing {
         }
     }
 
+    /// Whether a failure of the slot's load would be outdated.
+    pub(super) fn predates_retry(&self, slot: usize) -> bool {
+        self.slots[slot].predates_retry
+    }
+
     /// Evicts the slot's block if it has unreadable frames from an outdated load, and says whether it
     /// did. A block that the caller holds stays if too few slots are free to load it anew.
     pub(super) fn evict_outdated_failure(&mut self, index: usize) -> bool {

@@ -31,8 +31,13 @@ impl Folder for LocalFolder {
         for entry in self.0.join(key).read_dir()? {
             let path = entry?.path();
             let name = path.file_name().unwrap_or_default();
-            if !name.as_bytes().starts_with(b".") && path.is_dir() {
-                names.extend(name.to_str().map(String::from));
+            if name.as_bytes().starts_with(b".") {
+                continue;
+            }
+            match path.metadata() {
+                Ok(metadata) if metadata.is_dir() => names.extend(name.to_str().map(String::from)),
+                Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+                _ => {}
             }
         }
         Ok(names)

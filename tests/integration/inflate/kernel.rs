@@ -1,15 +1,10 @@
 //! The inflate kernel gives what libdeflate gives: on a GPU, and from the same source on the CPU under
 //! AddressSanitizer and UndefinedBehaviorSanitizer.
 
-use std::fs::File;
-use std::process::Command;
-use std::sync::LazyLock;
-
 use ncfeed::Device;
 use ncfeed::testing::{InflateAlone, Status, StoredChunk, WorkSplit};
 
 use super::streams::{self, Cases};
-use crate::support::Folder;
 
 /// A chunk's bytes, or its status.
 type Outcomes = Vec<Result<Vec<u8>, u32>>;
@@ -77,17 +72,6 @@ fn through_the_shim(chunks: &[StoredChunk]) -> Outcomes {
 
 /// Also returns, for each chunk, how many stretches after the first were adopted.
 fn run_shim(chunks: &[StoredChunk]) -> (Outcomes, Vec<u32>) {
-    const PROGRAM: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/inflate");
-    const FLAGS: &str = "-std=c++17 -O2 -g -Wall -Wextra -Wno-unknown-pragmas -no-pie \
-        -fno-strict-aliasing -U_FORTIFY_SOURCE -fcf-protection=none \
-        -fsanitize=address,undefined -fno-sanitize-recover=all";
-    static IS_BUILT: LazyLock<bool> = LazyLock::new(|| {
-        let mut compiler = Command::new("g++");
-        compiler.args(FLAGS.split_whitespace()).args(["kernels/host/inflate.cpp", "-o", PROGRAM]);
-        compiler.status().expect("this test needs g++").success()
-    });
-    assert!(*IS_BUILT, "the kernel does not compile for the host");
-
     let record = |chunk: &StoredChunk| {
         let words = [
             chunk.bytes.len(),
@@ -98,14 +82,9 @@ fn run_shim(chunks: &[StoredChunk]) -> (Outcomes, Vec<u32>) {
         ];
         [bytemuck::cast_slice(&words.map(|word| word as u32)), &chunk.bytes[..]].concat()
     };
-    let (folder, mut program) = (Folder::new(), Command::new(PROGRAM));
-    std::fs::write(folder.join("in"), chunks.iter().flat_map(record).collect::<Vec<_>>()).unwrap();
-    // The kernel allocates nothing, and the search for leaks fails where `ptrace` is forbidden.
-    program.env("ASAN_OPTIONS", "detect_leaks=0");
-    let run = program.stdin(File::open(folder.join("in")).unwrap()).output().unwrap();
-    assert!(run.status.success(), "{}", String::from_utf8_lossy(&run.stderr));
-
-    let mut rest = &run.stdout[..];
+    let input: Vec<u8> = chunks.iter().flat_map(record).collect();
+    let output = crate::support::shim::run("inflate", &input);
+    let mut rest = &output[..];
     let outcome = |chunk: &StoredChunk| {
         let [status, adopted]: [u32; 2] =
             bytemuck::pod_read_unaligned(rest.split_off(..8).unwrap());

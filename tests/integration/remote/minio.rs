@@ -8,6 +8,7 @@ use ncfeed::{Error, Series, SeriesBuilder};
 
 use super::support::{command, read, storage, upload, wait_until};
 use crate::support::{Folder, assert_refused, cli, numbered, outcomes};
+use crate::zarr::random_stores::RandomStores;
 
 const KEYS: [&str; 2] = ["access_key_id=dummykey", "secret_access_key=dummysecret"];
 
@@ -88,6 +89,19 @@ impl Minio {
             &percent_encoding::NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
         let rest = format!("/{}", percent_encoding::utf8_percent_encode(key, RESERVED));
         assert!(self.curl(&["--globoff", "--upload-file", path.to_str().unwrap()], &rest), "{key}");
+    }
+
+    /// Uploads all files below `folder` with one process. Their names must need no escaping.
+    fn put_all(&self, folder: &Path) {
+        let files = glob::glob(&format!("{}/**/*", folder.display())).unwrap().flatten();
+        let upload = |file: PathBuf| {
+            let key = file.strip_prefix(folder).unwrap().display();
+            format!("upload-file = {file:?}\nurl = \"{}/bucket/{key}\"\n", self.endpoint)
+        };
+        let list = self.folder.join("uploads");
+        std::fs::write(&list, files.filter(|path| path.is_file()).map(upload).collect::<String>())
+            .unwrap();
+        assert!(self.curl(&["--fail-early", "--parallel", "--config", list.to_str().unwrap()], ""));
     }
 
     fn builder(&self, pairs: &[&str]) -> SeriesBuilder {
@@ -205,4 +219,12 @@ fn the_corpus_gives_what_it_gives_from_disk() {
     assert!(!paths.is_empty());
     Minio::start("http").assert_same_as_from_disk(&paths);
     println!("{} files", paths.len());
+}
+
+#[test]
+#[ignore = "needs MinIO and zarr-python; run `make test-s3`"]
+fn random_zarr_stores_give_zarr_pythons_bits() {
+    let (minio, stores) = (Minio::start("http"), RandomStores::write());
+    minio.put_all(stores.folder.path());
+    stores.assert_same_bits(&minio.builder(&KEYS), "s3://bucket", &ncfeed::Device::host());
 }

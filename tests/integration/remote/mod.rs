@@ -10,3 +10,4 @@ mod reading;
 mod secrets;
 mod server;
 mod support;
+mod zarr;

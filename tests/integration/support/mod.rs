@@ -6,7 +6,9 @@ mod files;
 pub mod outcomes;
 mod random;
 mod saved;
+pub mod shim;
 mod steering;
+pub mod zarr;
 
 use std::time::Duration;
 
