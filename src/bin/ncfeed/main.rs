@@ -31,7 +31,7 @@ use clap::{Parser, Subcommand};
 use crate::error::CommandError;
 use crate::escape::format_escaped;
 
-/// Streams NetCDF climate data into GPU memory.
+/// Streams NetCDF and Zarr climate data into GPU memory.
 ///
 /// Set RUST_LOG=ncfeed=info to see which device and read path are used, and where time goes.
 #[derive(Parser)]

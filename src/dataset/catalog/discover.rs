@@ -11,19 +11,29 @@ use super::wildcards;
 use super::zarr_stores::{is_named_like_store, store_unless_refused, stores_among};
 use crate::format::{find_store, has_netcdf_extension, is_known_netcdf, looks_like_netcdf};
 use crate::store::retry::with_reopening;
-use crate::store::{FileLocation, Listed, Stores, without_file_scheme};
+use crate::store::{FileLocation, Listed, Stores, is_url, without_file_scheme};
 use crate::util::parallel;
 use crate::{Error, Result};
 
 const ARCHIVE_EXTENSIONS: [&str; 5] = ["gz", "bz2", "xz", "zst", "zip"];
 
-/// The files or the Zarr stores that `path` stands for, in natural order. A folder or a glob stands for
-/// stores only if it has no NetCDF files.
-pub(crate) fn expand(
-    path: &Path,
+/// Each of these may list and probe on many threads of its own.
+const MAX_CONCURRENT_URLS: usize = 16;
+
+/// For each path, what it [stands for](expand).
+pub(crate) fn expand_all(
+    paths: &[impl AsRef<Path> + Sync],
     stores: &Stores,
     options: &SeriesBuilder,
-) -> Result<Vec<FileLocation>> {
+) -> Result<Vec<Vec<FileLocation>>> {
+    let has_urls = paths.iter().any(|path| is_url(path.as_ref()));
+    let threads = if has_urls { MAX_CONCURRENT_URLS } else { 1 };
+    parallel::map(paths, threads, |path, (): &mut ()| expand(path.as_ref(), stores, options))
+}
+
+/// The files or the Zarr stores that `path` stands for, in natural order. A folder or a glob stands for
+/// stores only if it has no NetCDF files.
+fn expand(path: &Path, stores: &Stores, options: &SeriesBuilder) -> Result<Vec<FileLocation>> {
     let path = without_file_scheme(path);
     let given = stores.locate(&path)?;
     let listed = match given.is_remote() {

@@ -32,7 +32,7 @@ mod wildcards;
 mod zarr_stores;
 
 pub(super) use dating::Stepping;
-pub(super) use discover::{expand, is_index, name_pattern};
+pub(super) use discover::{expand_all, is_index, name_pattern};
 pub(super) use file_sets::FileSteps;
 pub(super) use file_times::{DecodedTimes, TimeEntry, describe_time_variable};
 pub(super) use file_variable::{FileVariable, FrameAxis};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::earlier::EarlierScans;
 use super::moved::{folder_of, follow_listing, without_parent_steps};
 use crate::dataset::catalog::{
-    Origin, ScannedFile, Series, SeriesBuilder, Source, expand, is_index,
+    Origin, ScannedFile, Series, SeriesBuilder, Source, expand_all, is_index,
 };
 use crate::dataset::persist::{SavedIndex, encode_index};
 use crate::store::retry::with_reopening;
@@ -52,7 +52,6 @@ impl SeriesBuilder {
         let stores = Stores::new(&self.storage);
         let _connections = paths.iter().any(|path| is_url(path)).then(|| stores.stay_connected());
 
-        let mut locations = Vec::new();
         for path in &paths {
             let name = stores.locate(path)?.path;
             if is_index(&name) && !name.is_dir() {
@@ -60,8 +59,8 @@ impl SeriesBuilder {
                     format!("{}: an index is made of files, not of indexes", name.display());
                 return Err(Error::InvalidArgument(fault));
             }
-            locations.extend(expand(path, &stores, &self)?);
         }
+        let locations = expand_all(&paths, &stores, &self)?.concat();
         let mut earlier = EarlierScans::new(|file, tag| {
             tag.version == file.version
                 && file.saved_tables.get().is_some_and(|tables| tables.tag == tag)

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::earlier::EarlierScans;
 use super::moved::follow_index;
-use crate::dataset::catalog::{Origin, Scan, Series, SeriesBuilder, Source, expand, is_index};
+use crate::dataset::catalog::{Origin, Scan, Series, SeriesBuilder, Source, expand_all, is_index};
 use crate::dataset::persist::SavedIndex;
 use crate::store::{Saving, Stores, is_url};
 use crate::util::escape::format_escaped;
@@ -47,10 +47,15 @@ impl SeriesBuilder {
         let mut skipped = Vec::new();
         let mut index_paths = Vec::new();
         let mut accepts_copies = false;
+        let paths = given.iter().filter_map(|item| match item {
+            GivenPath::Files(path) => Some(path),
+            GivenPath::Index(_) => None,
+        });
+        let mut expansions = expand_all(&paths.collect::<Vec<_>>(), &stores, &self)?.into_iter();
         for item in given {
             match item {
                 GivenPath::Files(path) => {
-                    locations.extend(expand(&path, &stores, &self)?);
+                    locations.extend(expansions.next().expect("each path has an expansion"));
                     sources.push(Source::new(&path)?);
                 }
                 GivenPath::Index(index) => {

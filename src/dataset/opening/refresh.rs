@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::earlier::EarlierScans;
 use crate::Result;
 use crate::dataset::catalog::join::{common_times, timelines};
-use crate::dataset::catalog::{Scan, Series, SeriesBuilder, expand};
+use crate::dataset::catalog::{Scan, Series, SeriesBuilder, Source, expand_all};
 use crate::store::{CancelFlag, is_url};
 
 impl Series {
@@ -37,10 +37,8 @@ fn refresh_scan(old: &Scan) -> Result<Scan> {
     let origin = old.origin.clone();
     let is_remote = origin.sources.iter().any(|source| is_url(&source.absolute));
     let _connections = is_remote.then(|| origin.stores.stay_connected());
-    let mut locations = Vec::new();
-    for source in origin.sources.iter() {
-        locations.extend(expand(source.path(), &origin.stores, &options)?);
-    }
+    let paths: Vec<_> = origin.sources.iter().map(Source::path).collect();
+    let locations = expand_all(&paths, &origin.stores, &options)?.concat();
     let mut earlier = EarlierScans::new(|file, tag| tag.version == file.version);
     earlier.add(old);
     let scan =
