@@ -58,8 +58,8 @@ class LoadOptions(TypedDict, total=False):
     sentinel: float | None
     """The value that replaces missing values, instead of NaN."""
     memory: int | None
-    """The budget of device memory in bytes: by default 4 GiB, and at most a quarter of what is
-    free. A larger job takes what it needs, up to half of what is free."""
+    """The budget of device memory in bytes: by default 4 GiB, or 8 for remote files, and at most a
+    quarter of what is free. A larger job takes what it needs, up to half of what is free."""
     threads: int | None
     """The number of threads that read and decompress: by default one for each core."""
     reads: int | None
