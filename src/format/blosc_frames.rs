@@ -21,7 +21,7 @@ pub(super) fn head_bytes(chunk_bytes: usize) -> usize {
     BloscFrame::head_bytes(chunk_bytes.div_ceil(MIN_BLOCK_BYTES))
 }
 
-pub(super) struct FrameReader<'a> {
+pub(super) struct BloscFrameReader<'a> {
     pub file: &'a FileMetadata,
     pub handle: &'a Arc<dyn FileHandle>,
     pub range_reader: &'a dyn RangeReader,
@@ -30,7 +30,7 @@ pub(super) struct FrameReader<'a> {
     pub has_heads: bool,
 }
 
-impl FrameReader<'_> {
+impl BloscFrameReader<'_> {
     /// Adds to `storage` the frames of the chunks that `boxes` touch. A chunk whose frame cannot be read
     /// here stays whole, and what is wrong with it is found when it is read and decompressed.
     pub fn read_into(&self, storage: &mut Storage, boxes: &[Selection]) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::blosc_frames::FrameReader;
+use super::blosc_frames::BloscFrameReader;
 use super::classic::first_unwritten;
 use super::hdf5::Dataset;
 use super::limits::{self, MAX_CHUNKS_IN_LOAD};
@@ -107,8 +107,14 @@ impl OpenFile {
             }
         };
         let has_heads = matches!(&variable.route, Route::Zarr(array) if array.sharding.is_none());
-        FrameReader { file, handle: &handle, range_reader, element_bytes: dtype.size(), has_heads }
-            .read_into(&mut storage, boxes)?;
+        BloscFrameReader {
+            file,
+            handle: &handle,
+            range_reader,
+            element_bytes: dtype.size(),
+            has_heads,
+        }
+        .read_into(&mut storage, boxes)?;
         let layout = VariableLayout {
             element_bytes: dtype.size(),
             extent: variable.extent.clone(),

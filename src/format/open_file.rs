@@ -112,10 +112,7 @@ fn has_arrays_of(current: &Header, scanned: &Header) -> bool {
         now.is_some_and(|now| match (&before.route, &now.route) {
             // The position of the sliced array may change, and that array is compared itself.
             (Route::Slice(before), Route::Slice(now)) => before.index == now.index,
-            _ => {
-                let is_same = |name| before.text(name) == now.text(name);
-                gives_same_values(before, now) && is_same("units") && is_same("calendar")
-            }
+            _ => gives_same_values(before, now),
         })
     })
 }

@@ -31,8 +31,8 @@ pub(super) fn report_absent_frames(request: &FileRequest, pieces: &[Piece]) {
         } else {
             channel.state.absence_warning.call_once(|| {
                 log::warn!(
-                    "{} has frames with no stored chunk, which hold only its fill value; choose \
-                     other times, or leave such steps out with skip_absent",
+                    "{} has frames with no stored chunk, which hold only its fill value; if they \
+                     are no data, choose other times, or give a loader the option skip_absent",
                     request.describe()
                 );
             });

@@ -21,8 +21,8 @@ mod stores;
 
 pub(crate) use fetch_window::{FetchWindow, WindowShare};
 pub(crate) use handle::{
-    Advice, CacheTag, CancelFlag, FileHandle, FileVersion, Folder, OpenOptions, OpenedFiles,
-    Purpose, Store, advised,
+    Advice, CacheTag, CancelFlag, FileHandle, FileVersion, Folder, OpenOptions, Purpose, Store,
+    advised,
 };
 pub(crate) use in_memory::InMemoryFile;
 pub(crate) use local::LocalCopy;

@@ -68,7 +68,7 @@ def test_a_zero_is_a_value_and_booleans_are_numbers(tmp_path, version):
 
 
 @both_versions
-@pytest.mark.parametrize("unit", ["ns", "s", "h", "D"])
+@pytest.mark.parametrize("unit", ["ns", "s", "h", "D", "M"])
 def test_datetime64_times_are_times(tmp_path, version, unit):
     times = np.array(["1969-12-30", "2020-02-29", "2021-01-01"], f"datetime64[{unit}]")
     group = zarr.open_group(tmp_path, zarr_format=version)
@@ -155,3 +155,23 @@ def test_anemoi_samples_leave_out_a_missing_date_and_share_chunks(anemoi, device
     with ncfeed.open(path).frames(["z", "2t"], steps=slice(2), device=device) as frames:
         assert sum(1 for _ in frames) == 2
         assert frames.metrics.chunks_decoded == 2
+
+
+def test_anemoi_datasets_in_other_orders_join_only_by_name(tmp_path):
+    for day, names in enumerate([["2t", "z"], ["z", "2t"]]):
+        path = tmp_path / f"{day}.zarr"
+        group = zarr.open_group(path, zarr_format=2, attributes={"variables": names})
+        group.create_array("data", data=np.array([1, 2], "f4").reshape(1, 2, 1, 1))
+        group.create_array("dates", data=np.array([day + 1], "M8[D]"))
+    series = ncfeed.open(tmp_path)
+    assert played(series, "z").ravel().tolist() == [2, 1]
+    with pytest.raises(ValueError, match="in another order"):
+        played(series, "data")
+
+
+def test_an_absent_chunk_of_times_is_warned_of(tmp_path, caplog):
+    encoding = {"time": {"chunks": (2,)}}
+    dataset(range(6), v=field(6, 1, 1)).to_zarr(tmp_path, zarr_format=3, encoding=encoding)
+    (tmp_path / "time/c/2").unlink()
+    played(ncfeed.open(tmp_path), "v")
+    assert "out of order" in caplog.text

@@ -8,10 +8,13 @@ use std::{fs, io};
 
 use super::options::SeriesBuilder;
 use super::wildcards;
-use super::zarr_stores::{is_named_like_store, store_unless_refused, stores_among};
+use super::zarr_stores::{
+    has_store_extension, is_named_like_store, store_unless_refused, stores_among,
+};
 use crate::format::{find_store, has_netcdf_extension, is_known_netcdf, looks_like_netcdf};
 use crate::store::retry::with_reopening;
 use crate::store::{FileLocation, Listed, Stores, is_url, without_file_scheme};
+use crate::util::escape::format_escaped;
 use crate::util::parallel;
 use crate::{Error, Result};
 
@@ -51,12 +54,17 @@ fn expand(path: &Path, stores: &Stores, options: &SeriesBuilder) -> Result<Vec<F
         false => Ok(!is_index(&file.path) && looks_like_netcdf(file)),
     };
     let are_netcdf = parallel::map(&candidates, threads, sniff)?;
+    let zipped_stores = zipped_stores(&candidates, &folders);
     let mut files = files_of_series(candidates, &are_netcdf);
     if files.is_empty() && given.is_remote() && !is_glob(&given.path) {
         files.extend(find_store(&given, &options.cancel)?);
     }
     if files.is_empty() {
         files = stores_among(&given, &folders, options)?;
+        files.extend(zipped_stores);
+    } else if let Some(store) = folders.iter().find(|folder| has_store_extension(&folder.path)) {
+        let message = format_escaped!("{} is left out, beside NetCDF files", store.path.display());
+        log::warn!("{message}; name the Zarr stores apart to read them");
     }
     files.sort_by(|a, b| natural_order(&a.path, &b.path));
     if files.is_empty() { Err(Error::NoFiles { path: given.path }) } else { Ok(files) }
@@ -162,6 +170,17 @@ fn files_of_series(candidates: Vec<FileLocation>, are_netcdf: &[bool]) -> Vec<Fi
             || is_unextracted_archive(file, &extracted)
     };
     marked().filter(belongs).map(|(file, _)| file.clone()).collect()
+}
+
+/// Each `a.zarr.zip` without an `a.zarr`, for the scan to refuse.
+fn zipped_stores(files: &[FileLocation], folders: &[FileLocation]) -> Vec<FileLocation> {
+    let is_unextracted = |file: &&FileLocation| {
+        let extracted = file.path.with_extension("");
+        file.path.extension() == Some("zip".as_ref())
+            && has_store_extension(&extracted)
+            && !folders.iter().any(|folder| folder.path == extracted)
+    };
+    files.iter().filter(is_unextracted).cloned().collect()
 }
 
 /// The subfolders, and then the files.

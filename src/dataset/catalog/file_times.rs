@@ -45,7 +45,7 @@ impl DecodedTimes {
     }
 
     /// Whether the valid times only rise, or only fall.
-    pub(super) fn are_in_order(&self) -> bool {
+    pub fn are_in_order(&self) -> bool {
         let valid = || self.values.iter().flatten();
         valid().is_sorted() || valid().rev().is_sorted()
     }

@@ -194,7 +194,8 @@ impl ScannedFile {
     /// Refuses the open file unless it holds what was scanned, perhaps with steps appended.
     pub fn check_unchanged(&self, open: &OpenFile) -> Result<()> {
         open.check_header()?;
-        if !open.differs_from_scan() {
+        // A store's times are in chunks, which can be rewritten under an unchanged root.
+        if !open.differs_from_scan() && !self.metadata.is_zarr_store() {
             return Ok(());
         }
         // Only the times tell appended steps from a longer file that was copied over this one.
@@ -206,7 +207,8 @@ impl ScannedFile {
         }
         // An object that an index lists may be a copy of the scanned one, so it has no ETag to vouch for it.
         // Nor has a Zarr store that was written to.
-        if self.metadata.is_remote() || self.metadata.is_zarr_store() {
+        if open.differs_from_scan() && (self.metadata.is_remote() || self.metadata.is_zarr_store())
+        {
             let coordinates = Arc::clone(&self.coordinates.lock());
             for CachedCoordinate { index, values } in coordinates.iter() {
                 let now = read_coordinate(open, *index)?;

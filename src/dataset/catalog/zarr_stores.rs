@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::options::SeriesBuilder;
 use crate::format::{find_store, is_icechunk};
+use crate::layout::ZarrRoot;
 use crate::store::FileLocation;
 use crate::util::parallel;
 use crate::{Error, Result};
@@ -12,6 +13,10 @@ use crate::{Error, Result};
 /// Whether a path has the extension of a store anywhere, as `a.zarr/group` and `a.zarr-v3` have.
 pub(super) fn is_named_like_store(path: &Path) -> bool {
     path.to_string_lossy().contains(".zarr")
+}
+
+pub(super) fn has_store_extension(path: &Path) -> bool {
+    path.extension() == Some("zarr".as_ref())
 }
 
 /// The store at a URL that may as well be a file or a prefix. A server may refuse the keys of a store
@@ -40,6 +45,11 @@ pub(super) fn stores_among(
     }
     let find = |folder: &FileLocation, (): &mut ()| match is_named_like_store(&folder.path) {
         _ if options.cancel.is_cancelled() => Err(Error::Cancelled),
+        // A store that has lost its root stays in the list, so that the scan reports it.
+        true if has_store_extension(&folder.path) => {
+            let rootless = || folder.clone().with_document(ZarrRoot::Node3.document());
+            Ok(find_store(folder, &options.cancel)?.or_else(|| Some(rootless())))
+        }
         true => find_store(folder, &options.cancel),
         false => store_unless_refused(folder, options),
     };

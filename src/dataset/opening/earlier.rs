@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use crate::dataset::catalog::{Scan, ScannedFile};
 use crate::format::FileMetadata;
-use crate::layout::Format;
+use crate::layout::{Format, ZarrRoot};
 use crate::store::{CacheTag, FileLocation};
 
 /// Whether a file that has this tag now is as it was scanned.
@@ -27,14 +27,23 @@ impl EarlierScans {
         Self { files: HashMap::default(), is_unchanged, reused: 0.into(), changed: 0.into() }
     }
 
-    /// Leaves out a Zarr store without consolidated metadata, because no one tag vouches for its arrays.
+    /// Leaves out Zarr stores, because no tag vouches for their times.
     pub fn add(&mut self, scan: &Scan) {
-        let has_tag = |file: &&Arc<ScannedFile>| match file.header().format {
-            Format::Zarr(root) => root.is_consolidated(),
+        self.add_with_stores(scan, |_| false);
+    }
+
+    /// Also takes the Zarr stores whose root vouches for their header. Their first load checks their times.
+    pub fn add_with_consolidated_stores(&mut self, scan: &Scan) {
+        self.add_with_stores(scan, ZarrRoot::is_consolidated);
+    }
+
+    fn add_with_stores(&mut self, scan: &Scan, takes_store: fn(ZarrRoot) -> bool) {
+        let is_taken = |file: &&Arc<ScannedFile>| match file.header().format {
+            Format::Zarr(root) => takes_store(root),
             _ => true,
         };
         let keyed = |file: &Arc<ScannedFile>| (file.metadata.absolute.clone(), Arc::clone(file));
-        self.files.extend(scan.files.iter().filter(has_tag).map(keyed));
+        self.files.extend(scan.files.iter().filter(is_taken).map(keyed));
     }
 
     /// `None` also if the file cannot be asked for its tag. Its scan then reports that.

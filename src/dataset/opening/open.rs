@@ -62,7 +62,7 @@ impl SeriesBuilder {
                     let path = index.path.clone();
                     let scan = index.into_scan(&stores, &self)?;
                     if scan.options.scans_like(&self) {
-                        earlier.add(&scan);
+                        earlier.add_with_consolidated_stores(&scan);
                         locations.extend(scan.files.iter().map(|file| file.metadata.location()));
                     } else {
                         warn(

@@ -6,6 +6,7 @@ use super::{grid, hints};
 use crate::Result;
 use crate::dataset::catalog::{Allow, FileVariable, SeriesBuilder, Steps, describe_time_variable};
 use crate::dataset::cf::{Calendar, Time, has_time_units, units};
+use crate::layout::Route;
 use crate::util::escape::format_escaped;
 
 const BY_NAME: &str = "time_from_name (--time-from-name) dates each file by its name";
@@ -18,6 +19,7 @@ pub(crate) fn check(files: &[FileVariable], options: &SeriesBuilder) -> Result<(
     }
     grid::check(files, options)?;
     check_units(files, options)?;
+    check_slice_names(files)?;
     check_calendars(files.iter(), options)?;
     check_overlap(files, options)
 }
@@ -25,6 +27,7 @@ pub(crate) fn check(files: &[FileVariable], options: &SeriesBuilder) -> Result<(
 /// Logs each kind of warning at most once.
 pub(crate) fn warn(steps: &Steps, options: &SeriesBuilder) {
     warn_of_missing_times(&steps.files);
+    warn_of_unordered_store(&steps.files);
     // A join on common times, or `drop_repeats`, has already dropped the repeats.
     if !steps.may_omit_steps() {
         warn_of_repeated_times(&steps.files);
@@ -78,6 +81,19 @@ fn why_times_are_missing(
     }
 }
 
+/// An absent chunk of times holds the fill value, which usually counts as the origin of their units.
+fn warn_of_unordered_store(files: &[FileVariable]) {
+    let is_unordered = |file: &&FileVariable| {
+        file.scanned.metadata.is_zarr_store()
+            && matches!(file.scanned.times_of(file.index), Ok(Some(times)) if !times.are_in_order())
+    };
+    if let Some(file) = files.iter().find(is_unordered) {
+        let (path, name) = (file.path().display(), file.variable_name());
+        let message = format_escaped!("{path}: the times of {name} are out of order");
+        log::warn!("{message}, as they are where a chunk of times has not been written");
+    }
+}
+
 fn warn_of_repeated_times(files: &[FileVariable]) {
     let mut repeats = neighbours_in_time(files_with_times(files.iter()))
         .filter(|[earlier, later]| later.earliest == earlier.latest);
@@ -96,6 +112,27 @@ fn warn_of_repeated_times(files: &[FileVariable]) {
     // Files that were cut from one another share their global attributes, but not their data.
     let hint = if later.file.has_time_of_file() { BY_NAME } else { hints::DROP_REPEATS };
     log::warn!("{repeat}; both steps are kept{others}; {hint}");
+}
+
+/// An array that holds many variables, as anemoi's does, must hold them in one order in all files.
+fn check_slice_names(files: &[FileVariable]) -> Result<()> {
+    fn slice_names(file: &FileVariable) -> Vec<&str> {
+        let is_slice =
+            |route: &Route| matches!(route, Route::Slice(of) if of.variable_index == file.index);
+        let slices = file.header().variables.iter().filter(|variable| is_slice(&variable.route));
+        slices.map(|variable| &*variable.name).collect()
+    }
+    let mut stores = files.iter().filter(|file| file.scanned.metadata.is_zarr_store());
+    let Some(first) = stores.next() else { return Ok(()) };
+    let expected = slice_names(first);
+    match stores.find(|file| slice_names(file) != expected) {
+        None => Ok(()),
+        Some(file) => Err(file.mismatch(format!(
+            "{} holds other variables than in {}, or in another order; read them by their names",
+            file.variable_name(),
+            first.path().display()
+        ))),
+    }
 }
 
 fn check_units(files: &[FileVariable], options: &SeriesBuilder) -> Result<()> {

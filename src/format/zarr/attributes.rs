@@ -79,7 +79,8 @@ pub(super) fn mask_fill_value(variable: &mut Variable) {
     let (Route::Zarr(array), Some(dtype)) = (&variable.route, variable.dtype) else { return };
     let fill = dtype.value_of(array.fill_bits);
     // Zero is what zarr-python writes if it is given no fill value, and a time or a latitude like any other.
-    if !(variable.is_coordinate() && fill.as_int() == Some(0)) {
+    let is_time = variable.text("units").is_some_and(|units| units.contains(" since "));
+    if !((variable.is_coordinate() || is_time) && fill.as_int() == Some(0)) {
         variable.set_attribute(FILL_VALUE, Attribute::Numbers(dtype, vec![fill]));
     }
 }

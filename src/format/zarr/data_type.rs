@@ -21,8 +21,11 @@ const NUMBERS: [(DType, &str, &str); 11] = [
     (DType::F64, "f8", "float64"),
 ];
 
-/// NumPy's units of time that have a fixed length, each with CF's name.
-const TIME_UNITS: [(&str, &str); 8] = [
+/// NumPy's units of time, each with CF's name. Both count whole months and years on the calendar.
+const TIME_UNITS: [(&str, &str); 11] = [
+    ("Y", "years"),
+    ("M", "months"),
+    ("W", "weeks"),
     ("D", "days"),
     ("h", "hours"),
     ("m", "minutes"),

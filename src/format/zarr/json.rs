@@ -7,6 +7,7 @@ use crate::format::limits::HeaderSize;
 pub(super) type Object = Map<String, Value>;
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+const ESCAPE_BYTES: usize = br"\uXXXX".len();
 /// Python writes these without quotes, which JSON does not allow. Zarr writes them as strings.
 const NON_FINITE: [(&str, f64); 3] =
     [("NaN", f64::NAN), ("Infinity", f64::INFINITY), ("-Infinity", f64::NEG_INFINITY)];
@@ -16,14 +17,16 @@ pub(super) fn parse_object(text: &[u8], size: &HeaderSize) -> Result<Object, Str
     let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
     let values = text.iter().filter(|byte| b",:[".contains(byte)).count();
     size.add((values * size_of::<Value>()) as u64)?;
-    match serde_json::from_slice(&with_non_finite_quoted(text)) {
+    match serde_json::from_slice(&as_strict_json(text)) {
         Ok(Value::Object(object)) => Ok(object),
         Ok(_) => Err("it holds no JSON object".into()),
         Err(fault) => Err(format!("it is not JSON: {fault}")),
     }
 }
 
-fn with_non_finite_quoted(mut text: &[u8]) -> Vec<u8> {
+/// Quotes the numbers that are not finite, and replaces the lone surrogates in which Python keeps
+/// bytes that are no UTF-8.
+fn as_strict_json(mut text: &[u8]) -> Vec<u8> {
     let mut quoted = Vec::with_capacity(text.len());
     let mut is_in_string = false;
     while let Some(&first) = text.first() {
@@ -33,12 +36,34 @@ fn with_non_finite_quoted(mut text: &[u8]) -> Vec<u8> {
             text = &text[word.len()..];
             continue;
         }
+        if let Some(after) = after_escaped_character(text) {
+            let escape = &text[..text.len() - after.len()];
+            let is_lone = escaped_unit(escape).is_some_and(|unit| char::from_u32(unit).is_none())
+                && escape.len() == ESCAPE_BYTES;
+            quoted.extend_from_slice(if is_lone { br"\ufffd" } else { escape });
+            text = after;
+            continue;
+        }
         is_in_string ^= first == b'"';
         let len = if first == b'\\' { text.len().min(2) } else { 1 };
         quoted.extend_from_slice(&text[..len]);
         text = &text[len..];
     }
     quoted
+}
+
+/// The UTF-16 unit of a `\uXXXX` at the start of `text`.
+fn escaped_unit(text: &[u8]) -> Option<u32> {
+    let digits = text.get(..ESCAPE_BYTES)?.strip_prefix(br"\u")?;
+    u32::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+}
+
+/// What follows a `\uXXXX` at the start of `text`, or a pair of surrogates.
+fn after_escaped_character(text: &[u8]) -> Option<&[u8]> {
+    let first = escaped_unit(text)?;
+    let rest = &text[ESCAPE_BYTES..];
+    let is_pair = matches!((first, escaped_unit(rest)), (0xd800..0xdc00, Some(0xdc00..0xe000)));
+    Some(if is_pair { &rest[ESCAPE_BYTES..] } else { rest })
 }
 
 /// A number, or the name of one that is not finite.
@@ -74,6 +99,13 @@ pub(super) fn unknown_field<'a>(object: &'a Object, known: &[&str]) -> Option<&'
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_lone_surrogate_is_replaced() {
+        let text = br#"{"a": "caf\udce9 \ud83c\udf0d \u00b0 \\udce9 \ud83c"}"#;
+        let object = parse_object(text, &HeaderSize::default()).unwrap();
+        assert_eq!(object["a"], "caf\u{fffd} \u{1f30d} \u{b0} \\udce9 \u{fffd}");
+    }
 
     #[test]
     fn bare_nan_and_infinity_are_numbers_outside_strings_and_text_inside() {

@@ -18,7 +18,7 @@ use crate::layout::{
     Attribute, ChunkTable, Corner, Header, PHONY_PREFIX, Route, Selection, Sharding, StoredChunk,
     Variable, ZarrArray, ZarrRoot, touched_corners,
 };
-use crate::store::{FileHandle, OpenOptions, OpenedFiles, RangeReader, WindowShare};
+use crate::store::{FileHandle, OpenOptions, RangeReader, WindowShare};
 use crate::{Error, Result};
 
 /// A remote chunk of up to this size is fetched with the request that opens it. A larger one takes a
@@ -114,14 +114,8 @@ impl ChunkLocator<'_> {
             by_object.entry(numbers).or_default().push(corner);
         }
         let keys: Vec<_> = by_object.keys().map(|numbers| self.array.key(numbers)).collect();
-        let own_documents = match self.root.is_consolidated() {
-            true => Vec::new(),
-            false => document_keys(self.root, std::slice::from_ref(&self.array.folder)),
-        };
         let options = OpenOptions { head_bytes, cancel: &self.store.cancel, share: self.share };
         let opened = self.store.folder.open_all(&keys, options);
-        let options = OpenOptions { head_bytes: DOCUMENT_HEAD_BYTES, ..options };
-        let documents = self.store.folder.open_all(&own_documents, options);
 
         let mut wanted = Vec::new();
         for ((key, corners), opened) in keys.iter().zip(by_object.into_values()).zip(opened) {
@@ -137,8 +131,10 @@ impl ChunkLocator<'_> {
             };
             wanted.push(WantedObject { key: key.clone(), opened, corners });
         }
-        if !self.root.is_consolidated() {
-            self.check_own_documents(documents)?;
+        // Only a check that comes after the objects were opened vouches for them.
+        match self.root.is_consolidated() {
+            true => self.check_root(options)?,
+            false => self.check_own_documents(options)?,
         }
         Ok(wanted)
     }
@@ -161,9 +157,24 @@ impl ChunkLocator<'_> {
         bytes as u64
     }
 
+    /// If the root has been written to, the caller opens the store again, and compares it with the scan.
+    fn check_root(&self, options: OpenOptions<'_>) -> Result<()> {
+        let keys = [self.store.root_key.to_owned()];
+        let mut opened =
+            self.store.folder.open_all(&keys, OpenOptions { head_bytes: 0, ..options });
+        let root = opened.next().expect("each key has an outcome");
+        match root.map_err(|cause| Error::io(&self.store.path, cause))? {
+            Some(root) if root.version() == self.store.root.version() => Ok(()),
+            _ => Err(Error::Changed { path: self.store.path.clone() }),
+        }
+    }
+
     /// Without consolidated metadata, an array can be replaced while the root stays as it is.
-    fn check_own_documents(&self, mut documents: OpenedFiles<'_>) -> Result<()> {
+    fn check_own_documents(&self, options: OpenOptions<'_>) -> Result<()> {
         let folder = &self.array.folder;
+        let keys = document_keys(self.root, std::slice::from_ref(folder));
+        let options = OpenOptions { head_bytes: DOCUMENT_HEAD_BYTES, ..options };
+        let mut documents = self.store.folder.open_all(&keys, options);
         let node =
             self.store.read_node(self.root, folder, &mut documents, &HeaderSize::default())?;
         let is_anemoi =
@@ -268,7 +279,8 @@ pub(in crate::format) fn gives_same_values(scanned: &Variable, now: &Variable) -
             let are_unnamed = [before, now].iter().all(|dim| dim.name.starts_with(PHONY_PREFIX));
             before.len <= now.len && (before.name == now.name || are_unnamed)
         });
-    let mut attributes = Attribute::MASKS_AND_PACKING.into_iter().chain(["_Unsigned"]);
+    let mut attributes =
+        Attribute::MASKS_AND_PACKING.into_iter().chain(["_Unsigned", "units", "calendar"]);
     has_only_grown
         && scanned.dtype == now.dtype
         && scanned.chunks == now.chunks

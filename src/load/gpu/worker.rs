@@ -2,6 +2,7 @@
 //!
 //! One worker gathers uploads while the others run their kernels.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,7 +10,7 @@ use super::jobs::Jobs;
 use super::queue::{InflateQueue, PopOutcome};
 use super::scratch::ScratchSize;
 use super::upload::{CompressedUpload, Source};
-use crate::device::{HostMemory, Memory, Staging};
+use crate::device::{Event, HostMemory, Memory, Staging};
 use crate::error::catch_panic;
 use crate::layout::Piece;
 use crate::load::file_read::FileRead;
@@ -17,10 +18,11 @@ use crate::load::metrics::{Counter, Counters};
 use crate::load::upload::{UploadAddresses, UploadTiming, launch_decode, timed};
 use crate::{Device, Result, Stream, Timer, Transfer};
 
-/// A worker gathers for about a third of the time that a launch lasts. This keeps four workers evenly
-/// apart. Without it, three would launch with one chunk each, and all other chunks would wait for
-/// those launches to end.
-const GATHER_TIME: Duration = Duration::from_micros(500);
+/// A worker gathers for a third of the time that its last launch lasted, within these limits. This keeps
+/// four workers evenly apart. Without it, three would launch with one chunk each, and all other chunks
+/// would wait for those launches to end.
+const MIN_GATHER_TIME: Duration = Duration::from_micros(500);
+const MAX_GATHER_TIME: Duration = Duration::from_millis(2);
 /// One launch in 5 is timed, with the copy and the decode kernel of its first upload.
 const TIMED_ONE_IN: usize = 5;
 
@@ -34,9 +36,17 @@ pub(in crate::load) struct InflateWorker {
     launches: usize,
     /// The uploads of the next launch.
     gathered: Vec<Gathered>,
-    /// Staging buffers whose copies may still be running.
-    copying: Vec<Staging>,
+    gather_time: Duration,
+    /// The oldest first.
+    copying: VecDeque<RunningCopy>,
     counters: Arc<Counters>,
+}
+
+/// A staging buffer whose copy may still be running.
+struct RunningCopy {
+    _staging: Staging,
+    /// `None` until the copy has been queued.
+    end: Option<Arc<dyn Event>>,
 }
 
 struct Gathered {
@@ -66,7 +76,8 @@ impl InflateWorker {
             size,
             launches: 0,
             gathered: Vec::new(),
-            copying: Vec::new(),
+            gather_time: MIN_GATHER_TIME,
+            copying: VecDeque::new(),
             counters: Arc::clone(counters),
         })
     }
@@ -81,7 +92,10 @@ impl InflateWorker {
                 let copy_timer = self.gather(queue, &redo_on_cpu)?;
                 drop(turn);
                 if !self.gathered.is_empty() {
+                    let start = Instant::now();
                     let jobs = self.launch(copy_timer)?;
+                    self.gather_time =
+                        (start.elapsed() / 3).clamp(MIN_GATHER_TIME, MAX_GATHER_TIME);
                     self.report(&jobs, &redo_on_cpu);
                 }
                 Ok(())
@@ -104,7 +118,7 @@ impl InflateWorker {
         queue: &InflateQueue,
         redo_on_cpu: impl Fn(&Arc<FileRead>, Vec<Piece>),
     ) -> Result<Option<Timer>> {
-        let deadline = Instant::now() + GATHER_TIME;
+        let deadline = Instant::now() + self.gather_time;
         let mut copy_timer = None;
         let mut chunks = 0;
         let mut used_bytes = 0;
@@ -134,9 +148,7 @@ impl InflateWorker {
                         return Ok(copy_timer);
                     }
                     // The fetch threads may need these buffers for the uploads that are expected.
-                    self.stream.synchronize()?;
-                    self.copying.clear();
-                    if !queue.wait_for_expected(deadline) {
+                    if !self.release_oldest_staging()? && !queue.wait_for_expected(deadline) {
                         return Ok(copy_timer);
                     }
                 }
@@ -155,7 +167,7 @@ impl InflateWorker {
             Source::Staging(staging) => {
                 let staging = staging.take().expect("an upload is copied once");
                 let source = staging.host_address();
-                self.copying.push(staging);
+                self.copying.push_back(RunningCopy { _staging: staging, end: None });
                 (source, is_first && self.is_launch_timed())
             }
             // The uploader has timed the copies of the chunk's parts.
@@ -165,7 +177,27 @@ impl InflateWorker {
         self.gathered.push(Gathered { upload, address });
         // SAFETY: the source stays in `copying` or `gathered` until the copy has ended, and that part of
         // scratch is this upload's alone.
-        timed(&self.stream, is_timed, || unsafe { self.stream.queue().copy(address, source, len) })
+        let copy = || unsafe { self.stream.queue().copy(address, source, len) };
+        let timer = timed(&self.stream, is_timed, copy)?;
+        if let Some(RunningCopy { end: end @ None, .. }) = self.copying.back_mut() {
+            *end = Some(self.stream.queue().record(false)?);
+        }
+        Ok(timer)
+    }
+
+    /// Waits for the oldest copy, and gives back the buffers of all that have ended. Returns whether
+    /// there was one. Waiting for all copies would leave the fetch threads without buffers meanwhile.
+    fn release_oldest_staging(&mut self) -> Result<bool> {
+        let Some(RunningCopy { end: Some(end), .. }) = self.copying.front() else {
+            return Ok(false);
+        };
+        end.wait()?;
+        self.copying.pop_front();
+        let has_ended = |copy: &RunningCopy| copy.end.as_ref().is_some_and(|end| end.has_fired());
+        while self.copying.front().is_some_and(has_ended) {
+            self.copying.pop_front();
+        }
+        Ok(true)
     }
 
     fn is_launch_timed(&self) -> bool {
@@ -191,7 +223,6 @@ impl InflateWorker {
         let table_on_host = self.job_table.address();
         let table_on_device = self.scratch.address();
         let is_timed = self.is_launch_timed();
-        let copies_done = queue.record(false)?;
         let mut decode_timer = None;
         // The findings in the job table come back in one copy, unlike those in each upload's tables.
         let mut findings_address = table_on_device + findings_offset;
@@ -215,8 +246,8 @@ impl InflateWorker {
             inflate_timer
         };
         // The buffers go back first, because a copy to pageable memory blocks until all has run.
-        copies_done.wait()?;
-        self.copying.clear();
+        while self.release_oldest_staging()? {}
+        let queue = self.stream.queue();
         // SAFETY: as above.
         unsafe { queue.copy(table_on_host, table_on_device, table_len)? };
         queue.record(false)?.wait()?;

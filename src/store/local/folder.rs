@@ -49,12 +49,17 @@ fn metadata_if_present(path: &Path) -> io::Result<Option<Metadata>> {
         Ok(metadata) if metadata.is_file() => Ok(Some(metadata)),
         Ok(_) => Err(not_a_regular_file()),
         Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
-        // As in a git-annex repository whose contents were not fetched.
-        Err(_) if path.is_symlink() => {
-            Err(io::Error::new(ErrorKind::NotFound, "it is a link to a file that does not exist"))
+        Err(_) if is_behind_broken_link(path) => {
+            Err(io::Error::new(ErrorKind::NotFound, "a link on its path leads to nothing"))
         }
         Err(_) => Ok(None),
     }
+}
+
+/// As in a git-annex repository whose contents were not fetched, or where a volume is not mounted.
+fn is_behind_broken_link(path: &Path) -> bool {
+    let last_entry = path.ancestors().find(|ancestor| ancestor.symlink_metadata().is_ok());
+    last_entry.is_some_and(|entry| !entry.exists())
 }
 
 struct ClosedFile {

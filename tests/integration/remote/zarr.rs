@@ -7,7 +7,7 @@ use ncfeed::{Device, Frames, OnBadFile, Series};
 
 use super::server::{Action, Request, Server};
 use super::support::{anonymous, distinct_bytes, distinct_ranges, frames, open, play, read};
-use crate::support::zarr::StoreSpec;
+use crate::support::zarr::{StoreSpec, edit_json};
 use crate::support::{Folder, Random, assert_refused, assert_same, numbered};
 
 fn consolidated(shape: &[usize]) -> StoreSpec {
@@ -96,8 +96,9 @@ fn a_small_chunk_takes_one_request_and_a_consolidated_store_no_listing() {
     let server = Server::new(folder.path());
     let series = open(&server, "s3://bucket/a.zarr").unwrap();
     let requests = server.take_requests();
-    // The four documents that may be the root, its version, its bytes, and two chunks of times.
-    assert!(requests.len() <= 8 && !requests.iter().any(is_listing), "{requests:?}");
+    // The four documents that may be the root, its version, its bytes, two chunks of times, and
+    // the root's version after those.
+    assert!(requests.len() <= 9 && !requests.iter().any(is_listing), "{requests:?}");
     assert_eq!(read(&series).unwrap(), numbered(0..20));
     assert_eq!(of_chunks(server.take_requests()).len(), 20);
 }
@@ -161,6 +162,24 @@ fn a_chunk_that_is_replaced_between_its_table_and_its_blocks_is_read_again() {
         Action::Serve
     });
     assert!(read(&series).unwrap() == new);
+}
+
+#[test]
+fn a_store_that_is_packed_anew_while_its_chunks_are_opened_is_changed() {
+    let folder = Folder::new();
+    let store = consolidated(&[2, 4, 8]).write(&folder.join("a.zarr"), &numbered(0..2));
+    let server = Server::new(folder.path());
+    let series = open(&server, "s3://bucket/a.zarr").unwrap();
+    let is_rewritten = AtomicBool::new(false);
+    server.steer(move |request| {
+        if request.key.contains("/v/") && !is_rewritten.swap(true, SeqCst) {
+            edit_json(&store.join(".zmetadata"), |all| {
+                all["metadata"]["v/.zattrs"]["scale_factor"] = 10.into()
+            });
+        }
+        Action::Serve
+    });
+    assert!(matches!(read(&series), Err(ncfeed::Error::Changed { .. })));
 }
 
 #[test]

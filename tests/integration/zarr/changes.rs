@@ -63,6 +63,7 @@ fn an_array_that_is_replaced_under_an_unchanged_root_is_changed() {
         ("v/.zarray", "order", json!("F")),
         ("v/.zarray", "shape", json!([3, 4, 8])),
         ("v/.zattrs", "scale_factor", json!(2)),
+        ("v/.zattrs", "units", json!("degC")),
         ("v/.zattrs", "_ARRAY_DIMENSIONS", json!(["time", "x", "y"])),
     ];
     for (key, field, value) in edits {
@@ -74,6 +75,52 @@ fn an_array_that_is_replaced_under_an_unchanged_root_is_changed() {
         edit_json(&store.join(key), |document| document[field] = value);
         assert!(matches!(read(&series), Err(Error::Changed { .. })), "{field}");
     }
+}
+
+#[test]
+fn times_that_are_rewritten_under_an_unchanged_root_are_found() {
+    let folder = Folder::new();
+    let spec = StoreSpec { is_consolidated: true, ..StoreSpec::new(&[2, 4, 8]) };
+    let store = spec.write(&folder.join("a.zarr"), &numbered(0..2));
+    let index = folder.join("a.ncfeed");
+    let series = Series::builder().index([&store], &index).unwrap();
+    let later = StoreSpec { first_hour: 24, ..spec }.write(&folder.join("b.zarr"), &numbered(0..2));
+    fs::rename(later.join("time/0"), store.join("time/0")).unwrap();
+
+    let first_time = |series: &Series| series.steps("v").unwrap().time(0);
+    for stale in [&series, &Series::open(&index).unwrap()] {
+        assert!(matches!(read(stale), Err(Error::Changed { .. })));
+    }
+    let indexed = Series::builder().index([&store], &index).unwrap();
+    for fresh in [series.refresh().unwrap(), indexed] {
+        assert_ne!(first_time(&fresh), first_time(&series));
+        assert_eq!(read(&fresh).unwrap(), numbered(0..2));
+    }
+}
+
+#[test]
+fn a_broken_link_to_a_folder_of_chunks_is_an_error_and_not_fill() {
+    let folder = Folder::new();
+    let spec = StoreSpec { is_consolidated: true, ..StoreSpec::new(&[2, 4, 8]) };
+    let store = spec.write(&folder.join("a.zarr"), &numbered(0..2));
+    fs::remove_dir_all(store.join("v")).unwrap();
+    std::os::unix::fs::symlink(folder.join("unmounted"), store.join("v")).unwrap();
+    assert_refused(read(&Series::open(&store).unwrap()), &["a.zarr/v/", "leads to nothing"]);
+}
+
+#[test]
+fn a_store_among_others_that_has_lost_its_root_or_is_zipped_is_named() {
+    let folder = Folder::new();
+    for (name, first_hour) in [("a.zarr", 0), ("b.zarr", 2)] {
+        StoreSpec { first_hour, ..StoreSpec::new(&[2, 4, 8]) }
+            .write(&folder.join(name), &numbered(0..2));
+    }
+    fs::write(folder.join("b.zarr.zip"), b"PK\x03\x04 and more").unwrap();
+    assert_eq!(Series::open(folder.path()).unwrap().steps("v").unwrap().len(), 4);
+    fs::remove_file(folder.join("b.zarr/.zgroup")).unwrap();
+    assert_refused(Series::open(folder.path()), &["b.zarr"]);
+    fs::remove_dir_all(folder.join("b.zarr")).unwrap();
+    assert_refused(Series::open(folder.path()), &["b.zarr.zip", "zip"]);
 }
 
 #[test]
