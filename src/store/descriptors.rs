@@ -5,8 +5,8 @@
 //! none free waits for other work to close its files. It fails only if no other work has a file open.
 
 use std::cell::Cell;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
@@ -25,6 +25,7 @@ static USE_ENDED: Condvar = Condvar::new();
 static RETRY_TURN: Mutex<()> = Mutex::new(());
 /// The files of all [`KeptFiles`], the least recently used first.
 static KEPT: Mutex<Vec<KeptFile>> = Mutex::new(Vec::new());
+static SPARES_TAKEN: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
     /// Whether this thread is within [`when_available`], and so has a [`FileUse`] that cannot end yet.
@@ -34,14 +35,36 @@ thread_local! {
 /// How many files one scan or one buffer should have open at once: a quarter of the process's limit, and
 /// at most half of the descriptors that are free now.
 pub(crate) fn max_open_files() -> usize {
-    let mut limit = libc::rlimit { rlim_cur: 256, rlim_max: 0 };
-    // SAFETY: the call writes only `limit`.
-    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
-    let limit = usize::try_from(limit.rlim_cur).unwrap_or(usize::MAX);
+    let limit = process_limit();
     // The listing takes a descriptor itself, for which other work may be waiting.
     let _file_use = FileUse::begin();
     let in_use = std::fs::read_dir("/dev/fd").map_or(0, Iterator::count);
     (limit / 4).min(limit.saturating_sub(in_use) / 2).clamp(1, 4096)
+}
+
+fn process_limit() -> usize {
+    let mut limit = libc::rlimit { rlim_cur: 256, rlim_max: 0 };
+    // SAFETY: the call writes only `limit`.
+    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
+    usize::try_from(limit.rlim_cur).unwrap_or(usize::MAX)
+}
+
+/// Lets a file stay open that could as well be opened for each read. An eighth of the process's
+/// descriptors may be spent on such files.
+pub(crate) struct SpareDescriptor(());
+
+impl SpareDescriptor {
+    pub fn take() -> Option<Self> {
+        static MAX: LazyLock<usize> = LazyLock::new(|| process_limit() / 8);
+        let taken_before = SPARES_TAKEN.fetch_add(1, Relaxed);
+        Some(Self(())).filter(|_| taken_before < *MAX)
+    }
+}
+
+impl Drop for SpareDescriptor {
+    fn drop(&mut self) {
+        SPARES_TAKEN.fetch_sub(1, Relaxed);
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -150,7 +150,7 @@ def test_anemoi_samples_leave_out_a_missing_date_and_share_chunks(anemoi, device
     with ncfeed.open(path).batches(stacks, 8, skip_absent=True, device=device) as batches:
         batch = next(batches)["x"]
         assert batch.steps.tolist() == [[0, 1], [3, 4]]
-        np.testing.assert_array_equal(batch.to_numpy(), values[batch.steps][:, :, [2, 0], 0])
+        np.testing.assert_array_equal(batch.to_numpy(), values[batch.steps][:, :, [2, 0]])
 
     with ncfeed.open(path).frames(["z", "2t"], steps=slice(2), device=device) as frames:
         assert sum(1 for _ in frames) == 2

@@ -1,8 +1,9 @@
 //! The files below a local folder.
 //!
-//! A load may read thousands of them, so a handle holds no descriptor, and each read opens its file.
+//! A load may read thousands of them, so a handle keeps its file open only while descriptors are spare.
+//! Otherwise each read opens the file, which is slow where the system resolves paths slowly.
 
-use std::fs::Metadata;
+use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 use super::file::{MAX_GAP, not_a_regular_file, open_for_reading};
 use crate::error::ReadStopped;
+use crate::store::descriptors::SpareDescriptor;
 use crate::store::handle::{
     CacheTag, CancelFlag, FileHandle, FileVersion, Folder, OpenOptions, OpenedFiles, Purpose,
 };
@@ -21,8 +23,7 @@ impl Folder for LocalFolder {
     fn open_all<'a>(&'a self, keys: &'a [String], _: OpenOptions<'a>) -> OpenedFiles<'a> {
         Box::new(keys.iter().map(|key| {
             let path = self.0.join(key);
-            let Some(metadata) = metadata_if_present(&path)? else { return Ok(None) };
-            Ok(Some(Arc::new(ClosedFile { path, tag: metadata.into() }) as Arc<dyn FileHandle>))
+            Ok(FolderFile::open(path)?.map(|file| Arc::new(file) as Arc<dyn FileHandle>))
         }))
     }
 
@@ -46,8 +47,7 @@ impl Folder for LocalFolder {
 
 fn metadata_if_present(path: &Path) -> io::Result<Option<Metadata>> {
     match path.metadata() {
-        Ok(metadata) if metadata.is_file() => Ok(Some(metadata)),
-        Ok(_) => Err(not_a_regular_file()),
+        Ok(metadata) => Ok(Some(metadata)),
         Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
         Err(_) if is_behind_broken_link(path) => {
             Err(io::Error::new(ErrorKind::NotFound, "a link on its path leads to nothing"))
@@ -62,12 +62,44 @@ fn is_behind_broken_link(path: &Path) -> bool {
     last_entry.is_some_and(|entry| !entry.exists())
 }
 
-struct ClosedFile {
+struct FolderFile {
     path: PathBuf,
     tag: CacheTag,
+    kept_open: Option<(File, SpareDescriptor)>,
 }
 
-impl FileHandle for ClosedFile {
+impl FolderFile {
+    /// `None` if there is no such file.
+    fn open(path: PathBuf) -> io::Result<Option<Self>> {
+        let kept_open =
+            SpareDescriptor::take().and_then(|spare| Some((open_for_reading(&path).ok()?, spare)));
+        let metadata = match &kept_open {
+            Some((file, _)) => Some(file.metadata()?),
+            None => metadata_if_present(&path)?,
+        };
+        match metadata {
+            Some(metadata) if !metadata.is_file() => Err(not_a_regular_file()),
+            Some(metadata) => Ok(Some(Self { path, tag: metadata.into(), kept_open })),
+            None => Ok(None),
+        }
+    }
+
+    fn read_from(&self, file: &File, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        let outcome = file.read_exact_at(out, offset);
+        // After the read, this also finds a write that overlapped it.
+        if FileVersion::from(file.metadata()?) == self.tag.version {
+            outcome
+        } else {
+            Err(replaced())
+        }
+    }
+}
+
+fn replaced() -> io::Error {
+    io::Error::other(ReadStopped::Replaced)
+}
+
+impl FileHandle for FolderFile {
     fn cache_tag(&self) -> CacheTag {
         self.tag
     }
@@ -78,17 +110,12 @@ impl FileHandle for ClosedFile {
     }
 
     fn read_at(&self, offset: u64, out: &mut [u8], _: Purpose<'_>) -> io::Result<()> {
-        let replaced = || io::Error::other(ReadStopped::Replaced);
-        let file = match open_for_reading(&self.path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Err(replaced()),
-            opened => opened?,
-        };
-        let outcome = file.read_exact_at(out, offset);
-        // After the read, this also finds a write that overlapped it.
-        if FileVersion::from(file.metadata()?) == self.tag.version {
-            outcome
-        } else {
-            Err(replaced())
+        if let Some((file, _)) = &self.kept_open {
+            return self.read_from(file, offset, out);
+        }
+        match open_for_reading(&self.path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Err(replaced()),
+            opened => self.read_from(&opened?, offset, out),
         }
     }
 

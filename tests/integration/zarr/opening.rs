@@ -70,3 +70,19 @@ fn stores_are_saved_and_indexed_and_move_with_their_index() {
     fs::rename(folder.join("old"), folder.join("new")).unwrap();
     assert_eq!(open_and_read(&folder.join("new/all.ncfeed")).unwrap(), numbered(0..6));
 }
+
+#[test]
+fn more_chunks_than_descriptors_are_read() {
+    let folder = Folder::new();
+    let store = StoreSpec::new(&[600, 4, 8]).write(&folder.join("a.zarr"), &numbered(0..600));
+    let script = r#"ulimit -n 64; exec "$0" stats "$1" --device host --threads 4 --json"#;
+    let mut shell = std::process::Command::new("sh");
+    let output = shell
+        .args(["-c", script])
+        .arg(crate::support::cli::command("").get_program())
+        .arg(store)
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert_eq!(String::from_utf8(output.stdout).unwrap().lines().count(), 600);
+}
