@@ -154,7 +154,7 @@ def test_anemoi_samples_leave_out_a_missing_date_and_share_chunks(anemoi, device
 
     with ncfeed.open(path).frames(["z", "2t"], steps=slice(2), device=device) as frames:
         assert sum(1 for _ in frames) == 2
-        assert frames.metrics.chunks_decoded == 2
+        assert frames.metrics().chunks_decoded == 2
 
 
 def test_anemoi_datasets_in_other_orders_join_only_by_name(tmp_path):
