@@ -93,12 +93,12 @@ __device__ inline bool run_stream(const Job& job, u32 number, u8* output, u32 ou
 
 }  // namespace lz4
 
-extern "C" __global__ void __launch_bounds__(lz4::WARPS * lz4::LANES) lz4_decompress(const lz4::Launch launch) {
+extern "C" __global__ void __launch_bounds__(lz4::WARPS * LANES) lz4_decompress(const lz4::Launch launch) {
     using namespace lz4;
     __shared__ WarpMemory memory[WARPS];
     Job& job = launch.jobs[blockIdx.x];
     const u32 streams = max(job.blosc_streams, 1u), stream_len = job.output_len / streams;
-    const u32 warp = threadIdx.x / lz4::LANES;
+    const u32 warp = threadIdx.x / LANES;
     u8* const outputs = job.bit_planes_width ? job.workspace : job.output;
     for (u32 number = warp; number < streams; number += WARPS) {
         const bool is_whole = run_stream(job, number, outputs + number * stream_len, stream_len, memory[warp]);

@@ -20,7 +20,7 @@ inline bool lz4_on_cpu(const Lz4Description& chunk, const u8* stored, u8* out, u
     std::copy_n(stored, chunk.input_len, input.data() + misalignment);
     lz4::Job job = {input.data() + misalignment, output.data(), workspace.data(), chunk.input_len, chunk.output_len,
                     chunk.blosc_streams, chunk.bit_planes_width, 0, 0};
-    fibers::run_grid([&] { lz4_decompress({&job}); }, 1, lz4::WARPS * lz4::LANES, backwards);
+    fibers::run_grid([&] { lz4_decompress({&job}); }, 1, lz4::WARPS * LANES, backwards);
     std::copy(output.begin(), output.end(), out);
     return job.finished_streams == max(chunk.blosc_streams, 1u);
 }

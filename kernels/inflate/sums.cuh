@@ -1,17 +1,6 @@
-// Sums over a warp and over a thread block. Every thread makes each call.
+// A sum over a thread block. Every thread makes each call.
 #pragma once
-#include "../types.cuh"
-
-constexpr u32 LANES = 32;
-
-// The sum over this lane and the lanes before it.
-__device__ inline u32 sum_up_to_lane(u32 value) {
-    for (u32 delta = 1; delta < LANES; delta *= 2) {
-        const u32 lower_lane = __shfl_up_sync(~0u, value, delta);
-        if (threadIdx.x % LANES >= delta) value += lower_lane;
-    }
-    return value;
-}
+#include "../warp.cuh"
 
 class ThreadBlockSum {
     u32 warp_totals[THREADS / LANES];

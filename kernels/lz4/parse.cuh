@@ -85,7 +85,7 @@ __device__ inline Batch parse_batch(const Stream& stream, u32 input_position, u3
     const bool is_active = lane() < count;
     const ShortSequence own = parse_short_sequence(stream, input_position + own_position);
     const u32 offset = load_offset(stream, own.literals + own.literal_len);
-    const u32 own_end = output_position + running_sum(is_active ? own.literal_len + own.match_len : 0);
+    const u32 own_end = output_position + sum_up_to_lane(is_active ? own.literal_len + own.match_len : 0);
     const u32 match_start = own_end - own.match_len;
     const bool is_wrong = is_active && (offset == 0 || offset > match_start || own_end > stream.output_len);
     const bool is_valid = __ballot_sync(ALL_LANES, is_wrong) == 0;

@@ -1,10 +1,9 @@
-// One LZ4 stream, and what the lanes of its warp do together.
+// One LZ4 stream, which one warp decompresses.
 #pragma once
-#include "../types.cuh"
+#include "../warp.cuh"
 
 namespace lz4 {
 
-constexpr u32 LANES = 32;
 constexpr u32 ALL_LANES = 0xffffffff;
 
 // Both lengths are far below 2^31, so the sum of two positions does not wrap.
@@ -18,15 +17,5 @@ struct Stream {
 };
 
 __device__ inline u32 lane() { return threadIdx.x % LANES; }
-
-// The sum of the values of this lane and of all below it.
-__device__ inline u32 running_sum(u32 value) {
-#pragma unroll
-    for (u32 distance = 1; distance < LANES; distance *= 2) {
-        const u32 below = __shfl_up_sync(ALL_LANES, value, distance);
-        if (lane() >= distance) value += below;
-    }
-    return value;
-}
 
 }  // namespace lz4

@@ -130,7 +130,7 @@ impl GpuBufferBuilder {
     /// and there are fewer where a chunk for each would exceed 256 MiB.
     ///
     /// By default 32; or where `threads` are given, as many as those. For remote files it is the most
-    /// requests in transit, which take neither a thread nor staging, and is 256 by default.
+    /// requests in transit, which take neither a thread nor staging, and is 512 by default.
     pub fn reads(self, reads: usize) -> Self {
         Self { reads: Some(reads), ..self }
     }

@@ -17,7 +17,8 @@ pub(super) fn report_absent_frames(request: &FileRequest, pieces: &[Piece]) {
         let frames = request.channels.frames_of(copy);
         // A box has equally many elements in each of its frames.
         let elements = copy.elements() / frames.len() as u64;
-        let absent: Vec<_> = frames.filter(|&frame| completes(channel, frame, elements)).collect();
+        let absent: Vec<_> =
+            frames.filter(|&frame| is_wholly_absent_with(channel, frame, elements)).collect();
         if absent.is_empty() {
             continue;
         }
@@ -40,8 +41,8 @@ pub(super) fn report_absent_frames(request: &FileRequest, pieces: &[Piece]) {
     }
 }
 
-/// Counts more absent `elements` of a frame, and says whether the load takes no others of it.
-fn completes(channel: &RequestedChannel, frame: usize, elements: u64) -> bool {
+/// Adds `elements` to the frame's count of absent ones. Returns whether all that the load takes of the frame is now absent.
+fn is_wholly_absent_with(channel: &RequestedChannel, frame: usize, elements: u64) -> bool {
     let wanted = match &channel.patch_elements {
         Some(by_frame) => by_frame.get(&frame).copied(),
         None => Some(channel.state.channel.frame_len() as u64),

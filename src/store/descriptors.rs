@@ -49,8 +49,8 @@ fn process_limit() -> usize {
     usize::try_from(limit.rlim_cur).unwrap_or(usize::MAX)
 }
 
-/// Lets a file stay open that could as well be opened for each read. An eighth of the process's
-/// descriptors may be spent on such files.
+/// A permit to keep a file open between reads, rather than open it for each. An eighth of the process's
+/// descriptors are available as such permits.
 pub(crate) struct SpareDescriptor(());
 
 impl SpareDescriptor {

@@ -35,9 +35,8 @@ impl Store for FolderAsFile {
     }
 
     fn open_unless(&self, _: &Path, cancel: &CancelFlag) -> io::Result<Arc<dyn FileHandle>> {
-        let keys = [self.document.to_owned()];
         let options = OpenOptions { head_bytes: 0, cancel, share: None };
-        let opened = self.folder.open_all(&keys, options).next().expect("one for each key")?;
+        let opened = self.folder.open(self.document, options)?;
         let not_found = || format!("the Zarr store or its {} is gone", self.document);
         opened.ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, not_found()))
     }

@@ -38,8 +38,13 @@ pub(crate) trait Store: Debug + Send + Sync {
 /// The files below a folder or a prefix, by their relative paths, which are called keys.
 pub(crate) trait Folder: Send + Sync {
     /// Opens each file as it is now. A store that waits for a server asks for all at once, and stops when
-    /// the result is dropped. The handles take no descriptors.
+    /// the result is dropped. Any number of handles may be kept, whatever the limit on descriptors.
     fn open_all<'a>(&'a self, keys: &'a [String], options: OpenOptions<'a>) -> OpenedFiles<'a>;
+
+    /// As [`Self::open_all`], for one file.
+    fn open(&self, key: &str, options: OpenOptions<'_>) -> io::Result<Option<Arc<dyn FileHandle>>> {
+        self.open_all(&[key.to_owned()], options).next().expect("each key has an outcome")
+    }
 
     /// The names of the visible folders in the one at `key`, which is empty or ends with a slash.
     fn subfolders(&self, key: &str, cancel: &CancelFlag) -> io::Result<Vec<String>>;

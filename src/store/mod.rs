@@ -30,7 +30,7 @@ pub(crate) use local::LocalCopy;
 pub(crate) use local::LocalStore;
 pub(crate) use location::{FileLocation, Listed, is_url, without_file_scheme};
 pub(crate) use metadata_pages::{MetadataPages, SharedBytes};
-pub(crate) use options::Saving;
+pub(crate) use options::SavedFor;
 pub use options::{Credentials, StorageOptions};
 pub(crate) use reads::{
     FileCursor, RangeReader, SerialReader, read_metadata, read_prefetched, read_whole,

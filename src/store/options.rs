@@ -57,7 +57,7 @@ pub struct StorageOptions {
 
 /// What options are saved for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Saving {
+pub(crate) enum SavedFor {
     /// For another process of the same job.
     Series,
     /// For anyone who is given the file.
@@ -124,23 +124,23 @@ impl StorageOptions {
     }
 
     /// The options that may be written down.
-    pub(crate) fn saved(&self, saving: Saving) -> impl Iterator<Item = (&str, &str)> {
+    pub(crate) fn saved(&self, saved_for: SavedFor) -> impl Iterator<Item = (&str, &str)> {
         let settings = self.settings.iter().map(|(&key, value)| (key, value.as_str()));
-        settings.filter(move |(key, _)| saving == Saving::Series || PLACE_KEYS.contains(key))
+        settings.filter(move |(key, _)| saved_for == SavedFor::Series || PLACE_KEYS.contains(key))
     }
 
     /// These options, and for each key that they lack, what was saved. `None` if a saved pair is invalid.
     pub(crate) fn or_saved<'a>(
         &self,
         pairs: impl Iterator<Item = (&'a str, &'a str)>,
-        saving: Saving,
+        saved_for: SavedFor,
     ) -> Option<Self> {
         let mut saved = Self::default();
         for (key, value) in pairs {
             saved = saved.set(key, value).ok()?;
         }
         let mut merged = self.clone();
-        for (key, value) in saved.saved(saving) {
+        for (key, value) in saved.saved(saved_for) {
             if !merged.settings.contains_key(key) {
                 merged = merged.set(key, value).ok()?;
             }

@@ -27,12 +27,12 @@ impl EarlierScans {
         Self { files: HashMap::default(), is_unchanged, reused: 0.into(), changed: 0.into() }
     }
 
-    /// Leaves out Zarr stores, because no tag vouches for their times.
+    /// Leaves out Zarr stores, because a store's times can change while its root document stays the same.
     pub fn add(&mut self, scan: &Scan) {
         self.add_with_stores(scan, |_| false);
     }
 
-    /// Also takes the Zarr stores whose root vouches for their header. Their first load checks their times.
+    /// As [`Self::add`], but keeps Zarr stores with consolidated metadata. The first load of such a store checks its times.
     pub fn add_with_consolidated_stores(&mut self, scan: &Scan) {
         self.add_with_stores(scan, ZarrRoot::is_consolidated);
     }

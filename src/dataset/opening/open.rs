@@ -6,7 +6,7 @@ use super::earlier::EarlierScans;
 use super::moved::follow_index;
 use crate::dataset::catalog::{Origin, Scan, Series, SeriesBuilder, Source, expand_all, is_index};
 use crate::dataset::persist::SavedIndex;
-use crate::store::{Saving, Stores, is_url};
+use crate::store::{SavedFor, Stores, is_url};
 use crate::util::escape::format_escaped;
 use crate::{Error, Result, StorageOptions};
 
@@ -111,7 +111,7 @@ fn common_storage(given: &[GivenPath], storage: &StorageOptions) -> Result<Stora
         }
     }
     let agree =
-        |pair: &[StorageOptions]| pair[0].saved(Saving::Index).eq(pair[1].saved(Saving::Index));
+        |pair: &[StorageOptions]| pair[0].saved(SavedFor::Index).eq(pair[1].saved(SavedFor::Index));
     if !needed.windows(2).all(agree) {
         let fault = "an index names another endpoint, region or account than the other paths have; \
                      give those as storage options, or open the paths apart and join the series";

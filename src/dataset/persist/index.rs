@@ -19,7 +19,7 @@ use libdeflater::crc32;
 use super::{restore, save, v2, v3};
 use crate::dataset::catalog::{Allow, Scan, Series, SeriesBuilder};
 use crate::format::SavedTables;
-use crate::store::{CacheTag, FileVersion, Saving, Stores, is_url};
+use crate::store::{CacheTag, FileVersion, SavedFor, Stores, is_url};
 use crate::{Error, Result, StorageOptions};
 
 const MAGIC: &[u8] = b"ncfeed-index/";
@@ -38,7 +38,7 @@ pub(in crate::dataset) fn encode_index(scan: &Scan, folder: &Path) -> Vec<u8> {
     let storage = match is_url(folder) {
         // Whoever has found a remote index knows how to reach its archive, wherever that has moved.
         true => Vec::new(),
-        false => save::storage_options(&scan.options.storage, Saving::Index),
+        false => save::storage_options(&scan.options.storage, SavedFor::Index),
     };
     let tables = || {
         scan.files
@@ -138,7 +138,7 @@ impl SavedIndex {
     /// `given`, and where it is silent, what the index says of its archive's server.
     pub fn storage_options(&self, given: &StorageOptions) -> Result<StorageOptions> {
         let saved = &self.catalog.origin.storage;
-        restore::storage_options(given, saved, Saving::Index).ok_or_else(|| damaged(&self.path))
+        restore::storage_options(given, saved, SavedFor::Index).ok_or_else(|| damaged(&self.path))
     }
 
     /// Takes what lay in the folder `from` to lie in `to`, and forgets the old server.

@@ -22,7 +22,7 @@ use crate::format::{FileMetadata, codec_of_filter};
 use crate::layout::{
     Attribute, Dimension, Format, Header, Route, Sharding, SliceOf, Variable, ZarrArray, ZarrRoot,
 };
-use crate::store::{FileVersion, Saving, Stores};
+use crate::store::{FileVersion, SavedFor, Stores};
 use crate::{DType, Error, Reader, StorageOptions};
 
 /// The `storage` options come before those that were saved.
@@ -33,7 +33,7 @@ pub(super) fn from_records(payload: v3::Payload, storage: &StorageOptions) -> Op
     let mut restorer = Restorer::default();
     let mut scans = Vec::new();
     for (scan, origin) in Rc::unwrap_or_clone(payload.scans).into_iter().zip(payload.origins) {
-        let storage = storage_options(storage, &origin.storage, Saving::Series)?;
+        let storage = storage_options(storage, &origin.storage, SavedFor::Series)?;
         let stores = Stores::new(&storage);
         scans.push(restorer.scan(scan, origin, storage, stores)?);
     }
@@ -52,9 +52,9 @@ pub(super) fn scan_from_records(
 pub(super) fn storage_options(
     given: &StorageOptions,
     saved: &[v3::StorageOption],
-    saving: Saving,
+    saved_for: SavedFor,
 ) -> Option<StorageOptions> {
-    given.or_saved(saved.iter().map(|option| (&*option.key, &*option.value)), saving)
+    given.or_saved(saved.iter().map(|option| (&*option.key, &*option.value)), saved_for)
 }
 
 /// Converts the records that are, or contain, an `Rc`.

@@ -16,7 +16,7 @@ use crate::format::{FileMetadata, filter_number};
 use crate::layout::{
     Attribute, Dimension, Format, Route, Sharding, SliceOf, Variable, ZarrArray, ZarrRoot,
 };
-use crate::store::{FileVersion, Saving};
+use crate::store::{FileVersion, SavedFor};
 use crate::util::escape::format_escaped;
 use crate::{DType, Reader, StorageOptions};
 
@@ -30,15 +30,18 @@ pub(super) fn to_records(series: &Series) -> v3::Payload {
 fn origin(scan: &Scan) -> v3::Origin {
     v3::Origin {
         sources: scan.origin.sources.iter().map(|source| source.absolute.clone()).collect(),
-        storage: storage_options(&scan.options.storage, Saving::Series),
+        storage: storage_options(&scan.options.storage, SavedFor::Series),
         accepts_copies: scan.origin.accepts_copies,
     }
 }
 
-pub(super) fn storage_options(options: &StorageOptions, saving: Saving) -> Vec<v3::StorageOption> {
+pub(super) fn storage_options(
+    options: &StorageOptions,
+    saved_for: SavedFor,
+) -> Vec<v3::StorageOption> {
     let record =
         |(key, value): (&str, &str)| v3::StorageOption { key: key.into(), value: value.into() };
-    options.saved(saving).map(record).collect()
+    options.saved(saved_for).map(record).collect()
 }
 
 /// Converts the values that are, or contain, an `Arc`.

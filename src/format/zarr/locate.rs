@@ -131,7 +131,7 @@ impl ChunkLocator<'_> {
             };
             wanted.push(WantedObject { key: key.clone(), opened, corners });
         }
-        // Only a check that comes after the objects were opened vouches for them.
+        // The metadata is checked last, so that a rewrite while the chunks were being opened is found.
         match self.root.is_consolidated() {
             true => self.check_root(options)?,
             false => self.check_own_documents(options)?,
@@ -159,10 +159,8 @@ impl ChunkLocator<'_> {
 
     /// If the root has been written to, the caller opens the store again, and compares it with the scan.
     fn check_root(&self, options: OpenOptions<'_>) -> Result<()> {
-        let keys = [self.store.root_key.to_owned()];
-        let mut opened =
-            self.store.folder.open_all(&keys, OpenOptions { head_bytes: 0, ..options });
-        let root = opened.next().expect("each key has an outcome");
+        let root =
+            self.store.folder.open(self.store.root_key, OpenOptions { head_bytes: 0, ..options });
         match root.map_err(|cause| Error::io(&self.store.path, cause))? {
             Some(root) if root.version() == self.store.root.version() => Ok(()),
             _ => Err(Error::Changed { path: self.store.path.clone() }),

@@ -8,7 +8,7 @@ use object_store::list::PaginatedListOptions;
 use super::fault::Fault;
 use super::reply::ObjectVersion;
 use super::service::Service;
-use super::url::Url;
+use super::url::{Url, in_folder};
 use crate::store::handle::CancelFlag;
 use crate::util::parallel;
 use crate::{Error, Result};
@@ -71,11 +71,6 @@ pub(super) fn subfolders(
     let listing = Lister { service, url, cancel }.list(url.key.clone(), false)?;
     let names = listing.folders.iter().filter_map(|key| key.strip_prefix(&url.key));
     Ok(names.filter(|name| !name.starts_with('.')).map(String::from).collect())
-}
-
-fn in_folder(folder: &str, name: &str) -> String {
-    let separator = if folder.is_empty() || folder.ends_with('/') { "" } else { "/" };
-    format!("{folder}{separator}{name}")
 }
 
 struct Lister<'a> {

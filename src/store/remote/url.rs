@@ -133,12 +133,11 @@ impl Url {
 
     /// The URL of a relative path below this one.
     pub fn below(&self, relative: &str) -> Self {
-        let separator = if self.key.is_empty() || self.key.ends_with('/') { "" } else { "/" };
         let relative = match self.is_http() {
             true => utf8_percent_encode(relative, RESERVED_IN_PATHS).to_string(),
             false => relative.into(),
         };
-        self.with_key(format!("{}{separator}{relative}", self.key))
+        self.with_key(in_folder(&self.key, &relative))
     }
 
     /// What the URLs of one bucket or server share.
@@ -146,6 +145,12 @@ impl Url {
         let query = if self.is_http() { Query::None } else { self.query.clone() };
         Self { scheme: self.scheme, host: self.host.clone(), key: String::new(), user: None, query }
     }
+}
+
+/// The key of `name` in a folder, whose own key may be empty or end with a slash.
+pub(super) fn in_folder(folder: &str, name: &str) -> String {
+    let separator = if folder.is_empty() || folder.ends_with('/') { "" } else { "/" };
+    format!("{folder}{separator}{name}")
 }
 
 /// Tells `a.nc?sig=x` from the globs `day?.nc` and `year=202?/month=01`.

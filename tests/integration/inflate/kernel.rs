@@ -5,33 +5,11 @@ use ncfeed::Device;
 use ncfeed::testing::{InflateAlone, Status, StoredChunk, WorkSplit};
 
 use super::streams::{self, Cases};
+use crate::support::shim::on_both_kernels;
 
 /// A chunk's bytes, or its status.
 type Outcomes = Vec<Result<Vec<u8>, u32>>;
 type Kernel<'a> = &'a dyn Fn(&[StoredChunk]) -> Outcomes;
-
-macro_rules! on_both_kernels {
-    ($($test:ident),* $(,)?) => {
-        mod shim {$(
-            #[test]
-            fn $test() {
-                super::$test(&super::through_the_shim);
-            }
-        )*}
-        mod cuda {$(
-            #[test]
-            #[cfg_attr(not(feature = "cuda"), ignore = "needs the `cuda` feature and a GPU")]
-            fn $test() {
-                crate::support::with_gpu(|gpu| {
-                    super::$test(&|chunks| super::on(&gpu, chunks));
-                    for split in super::SPLITS {
-                        super::$test(&|chunks| super::with_split(&gpu, chunks, split));
-                    }
-                });
-            }
-        )*}
-    };
-}
 
 on_both_kernels!(
     every_level_and_strategy_inflates,
@@ -44,6 +22,13 @@ on_both_kernels!(
     endless_empty_blocks_are_left_to_the_cpu,
     a_long_stream_that_one_warp_would_measure_is_left_to_the_cpu,
 );
+
+fn on_gpu(gpu: &Device, test: fn(Kernel<'_>)) {
+    test(&|chunks| on(gpu, chunks));
+    for split in SPLITS {
+        test(&|chunks| with_split(gpu, chunks, split));
+    }
+}
 
 /// The host back end calls libdeflate.
 fn on(device: &Device, chunks: &[StoredChunk]) -> Outcomes {

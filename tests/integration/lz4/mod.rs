@@ -5,27 +5,11 @@ mod streams;
 use ncfeed::Device;
 use ncfeed::testing::{Lz4Alone, Lz4Streams};
 
+use crate::support::shim::on_both_kernels;
+
 /// Each chunk's bytes, unless it was refused.
 type Outcomes = Vec<Option<Vec<u8>>>;
 type Kernel<'a> = &'a dyn Fn(&[Lz4Streams]) -> Outcomes;
-
-macro_rules! on_both_kernels {
-    ($($test:ident),* $(,)?) => {
-        mod shim {$(
-            #[test]
-            fn $test() {
-                super::$test(&super::through_the_shim);
-            }
-        )*}
-        mod cuda {$(
-            #[test]
-            #[cfg_attr(not(feature = "cuda"), ignore = "needs the `cuda` feature and a GPU")]
-            fn $test() {
-                crate::support::with_gpu(|gpu| super::$test(&|chunks| super::on(&gpu, chunks)));
-            }
-        )*}
-    };
-}
 
 on_both_kernels!(
     what_blosc_writes_is_decompressed,
@@ -33,6 +17,10 @@ on_both_kernels!(
     a_stream_that_breaks_a_rule_is_refused,
     mutated_streams_get_the_cpus_verdict,
 );
+
+fn on_gpu(gpu: &Device, test: fn(Kernel<'_>)) {
+    test(&|chunks| on(gpu, chunks));
+}
 
 fn on(device: &Device, chunks: &[Lz4Streams]) -> Outcomes {
     let mut batch = Lz4Alone::new(device, chunks).unwrap();

@@ -36,3 +36,23 @@ pub fn run(name: &'static str, input: &[u8]) -> Vec<u8> {
     assert!(run.status.success(), "{}", String::from_utf8_lossy(&run.stderr));
     run.stdout
 }
+
+/// Runs each test on the calling module's `through_the_shim`, and hands it to that module's `on_gpu`.
+macro_rules! on_both_kernels {
+    ($($test:ident),* $(,)?) => {
+        mod shim {$(
+            #[test]
+            fn $test() {
+                super::$test(&super::through_the_shim);
+            }
+        )*}
+        mod cuda {$(
+            #[test]
+            #[cfg_attr(not(feature = "cuda"), ignore = "needs the `cuda` feature and a GPU")]
+            fn $test() {
+                crate::support::with_gpu(|gpu| super::on_gpu(&gpu, super::$test));
+            }
+        )*}
+    };
+}
+pub(crate) use on_both_kernels;
