@@ -7,15 +7,15 @@
 //   lz4/parse.cuh   finds them. All lanes first parse every position of a window as if a sequence started
 //                   there, which leaves only a walk through shared memory in series.
 //   lz4/emit.cuh    writes them, a byte to a lane. Matches that copy each other are resolved in shared memory.
-//   lz4/copy.cuh    writes a long sequence, or a stream that is stored as it is.
+//   warp_copy.cuh   writes a long sequence, or a stream that is stored as it is.
 //
 // Any bytes are safe: nothing is read beyond the aligned words around the input, or written beyond the output.
 // The kernel only says whether a stream gave its bytes. If not, the CPU decompresses it and names the fault.
 #pragma once
-#include "lz4/bit_planes.cuh"
-#include "lz4/copy.cuh"
+#include "bit_planes.cuh"
 #include "lz4/emit.cuh"
 #include "lz4/parse.cuh"
+#include "warp_copy.cuh"
 
 namespace lz4 {
 
@@ -59,7 +59,7 @@ __device__ inline bool decompress(const Stream& stream, WarpMemory& memory) {
         }
         const LongSequence sequence = parse_long_sequence(stream, input_position, output_position);
         if (!sequence.is_valid) return false;
-        copy_literals(stream.output + output_position, stream.input + sequence.literals, sequence.literal_len);
+        copy_bytes(stream.output + output_position, stream.input + sequence.literals, sequence.literal_len);
         output_position += sequence.literal_len;
         if (sequence.match_len == 0) return output_position == stream.output_len;
         copy_match(stream.output + output_position, sequence.offset, sequence.match_len);
@@ -87,7 +87,7 @@ __device__ inline bool run_stream(const Job& job, u32 number, u8* output, u32 ou
         if (stored_len > left) return false;
     }
     if (stored_len != output_len) return decompress({input, output, stored_len, output_len}, memory);
-    copy_literals(output, input, output_len);
+    copy_bytes(output, input, output_len);
     return true;
 }
 

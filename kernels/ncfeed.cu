@@ -8,3 +8,4 @@
 #include "lz4.cuh"
 #include "reduce.cuh"
 #include "statistics.cuh"
+#include "zstd.cuh"

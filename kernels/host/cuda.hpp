@@ -1,4 +1,4 @@
-// Emulates the parts of CUDA that inflate.cuh and lz4.cuh use, so that the same source runs on a CPU under sanitizers.
+// Emulates the parts of CUDA that the decompressors use, so that the same source runs on a CPU under sanitizers.
 //
 // Each CUDA thread is a fiber, which runs from one barrier to the next while all others are suspended. So a
 // missing barrier fails deterministically when threads run in the order that exposes it. Callers alternate
@@ -153,9 +153,13 @@ inline int __ffs(u32 bits) { return __builtin_ffs(bits); }
 
 inline int __ffsll(u64 bits) { return __builtin_ffsll(bits); }
 
+inline int __clz(u32 bits) { return bits ? __builtin_clz(bits) : 32; }
+
 inline u32 __popc(u32 bits) { return __builtin_popcount(bits); }
 
 inline u32 __funnelshift_r(u32 low, u32 high, u32 shift) { return (u64(high) << 32 | low) >> shift % 32; }
+
+inline u32 __funnelshift_l(u32 low, u32 high, u32 shift) { return (u64(high) << 32 | low) << shift % 32 >> 32; }
 
 inline u32 __brev(u32 bits) {
     u32 reversed = 0;

@@ -4,14 +4,10 @@
 
 #include "cuda.hpp"
 #include "../lz4.cuh"
-
-// What a chunk is said to hold, as in `lz4::Job`.
-struct Lz4Description {
-    u32 input_len, output_len, blosc_streams, bit_planes_width;
-};
+#include "streams.hpp"
 
 // Whether the chunk gave its bytes. `variant` chooses the order in which threads run, and the input's alignment.
-inline bool lz4_on_cpu(const Lz4Description& chunk, const u8* stored, u8* out, u32 variant) {
+inline bool lz4_on_cpu(const StreamsDescription& chunk, const u8* stored, u8* out, u32 variant) {
     const bool backwards = variant % 2;
     const u32 misalignment = variant / 2 % 4;
     // No more is allocated than the kernel may touch, and it may rely on no contents.

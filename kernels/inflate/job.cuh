@@ -1,6 +1,8 @@
 // What a launch is told about each chunk, and what its passes leave for each other. The layouts and the sizes
 // must match src/load/gpu/job.rs.
 #pragma once
+#include "../bytes16.cuh"
+#include "../job_parts.cuh"
 #include "input.cuh"
 
 // The result for one chunk.
@@ -66,24 +68,12 @@ struct Stretch {
     u32 output_start;  // zero unless the stretch is adopted
 };
 
-// The unit in which outputs and markers are read and written.
-struct alignas(16) Bytes16 {
-    u32 words[4];
-
-    __device__ static Bytes16& at(u8* address) { return *reinterpret_cast<Bytes16*>(address); }
-    __device__ u32 byte(u32 index) const { return words[index / 4] >> 8 * (index % 4) & 0xff; }
-};
-
 // The part of a chunk's output that one thread block emits.
 struct Span {
     u32 start, len;
     u8* bytes;
     u8* markers;  // null in the first span, which has no output before it
 };
-
-__device__ inline u32 divide_up_to_at_least_1(u32 value, u32 divisor) {
-    return max((value + divisor - 1) / divisor, 1u);
-}
 
 // A job, with what follows from it.
 struct Chunk {
@@ -136,23 +126,10 @@ struct InflateLaunch {
     __device__ Chunk chunk(u32 index) const { return {jobs[index], stretch_bytes, span_bytes}; }
 
     __device__ Chunk chunk_of_stretch(u32 stretch) const {
-        return chunk_of(stretch, stretch_count, &InflateJob::first_stretch);
+        return chunk(job_of_part(jobs, job_count, &InflateJob::first_stretch, stretch, stretch_count));
     }
 
-    __device__ Chunk chunk_of_span(u32 span) const { return chunk_of(span, span_count, &InflateJob::first_span); }
-
-private:
-    // Each job has at least one thread block, which leaves nothing to search where all chunks are small.
-    __device__ Chunk chunk_of(u32 thread_block, u32 count, u32 InflateJob::*first) const {
-        u32 low = thread_block - min(thread_block, count - job_count), high = min(thread_block, job_count - 1);
-        while (low < high) {
-            const u32 middle = (low + high + 1) / 2;
-            if (jobs[middle].*first <= thread_block) {
-                low = middle;
-            } else {
-                high = middle - 1;
-            }
-        }
-        return chunk(low);
+    __device__ Chunk chunk_of_span(u32 span) const {
+        return chunk(job_of_part(jobs, job_count, &InflateJob::first_span, span, span_count));
     }
 };

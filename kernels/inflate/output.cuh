@@ -1,11 +1,10 @@
 // Turns tokens into the bytes of a span, one page at a time, in parallel even where matches copy other matches.
 //
 // Each output byte has a 16-bit cell in a ring of pages in shared memory. Tokens are put in their cells in
-// any order. Once a page is full, its matches are resolved by pointer jumping: each cell of a match points at
-// the cell that it copies, and repeatedly takes over that cell's contents. Every round halves all chains, so
-// a page needs at most twelve rounds. A cell that copies a byte from before the span becomes a marker: see
-// markers.cuh. Offsets count from the start of the span.
+// any order. Once a page is full, its matches are resolved by pointer jumping. A cell that copies a byte from
+// before the span becomes a marker: see markers.cuh. Offsets count from the start of the span.
 #pragma once
+#include "../pointer_jumping.cuh"
 #include "job.cuh"
 #include "tokens.cuh"
 
@@ -13,7 +12,7 @@
 // strip, so that one thread can expand a strip without reading any other. The remaining cells are zero until
 // then.
 constexpr u32 STRIP_CELLS = 16;
-constexpr u32 PAGE_CELLS = STRIP_CELLS * THREADS;
+static_assert(STRIP_CELLS == CELLS_PER_THREAD);
 constexpr u32 RING_CELLS = 4 * PAGE_CELLS;
 
 // The marker for the byte just before the span. Each byte further back adds 1.
@@ -69,26 +68,7 @@ class Output {
             cells[i] = in_page >= 0 ? in_page : is_written ? high << 8 | low : FIRST_MARKER - 1 - in_span;
             lowest_source = min(lowest_source, in_span);
         }
-        // From here on, a cell below `FIRST_MARKER` is the index of the cell that it copies.
-        const auto store_cells = [&] {
-            u32 lowest = LITERAL;
-#pragma unroll
-            for (u32 i = 0; i < STRIP_CELLS; i++) {
-                page[i * THREADS + threadIdx.x] = cells[i];
-                lowest = min(lowest, cells[i]);
-            }
-            return lowest < FIRST_MARKER;
-        };
-        for (bool has_work = store_cells(); __syncthreads_or(has_work);) {
-            if (has_work) {
-#pragma unroll
-                for (u32& cell : cells) {
-                    if (cell < FIRST_MARKER) cell = page[cell];
-                }
-            }
-            __syncthreads();
-            if (has_work) has_work = store_cells();
-        }
+        jump_pointers<THREADS>(cells, page, threadIdx.x);
     }
 
     __device__ void write_page() {

@@ -89,7 +89,7 @@ __device__ inline Batch parse_batch(const Stream& stream, u32 input_position, u3
     const u32 match_start = own_end - own.match_len;
     const bool is_wrong = is_active && (offset == 0 || offset > match_start || own_end > stream.output_len);
     const bool is_valid = __ballot_sync(ALL_LANES, is_wrong) == 0;
-    const u32 output_end = __shfl_sync(ALL_LANES, own_end, LANES - 1);
+    const u32 output_end = from_last_lane(own_end);
     const Placement placement = {match_start - own.literal_len, match_start, own.literals, offset};
     return {count, is_valid, input_position + position, output_end, placement};
 }

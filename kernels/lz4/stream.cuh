@@ -4,8 +4,6 @@
 
 namespace lz4 {
 
-constexpr u32 ALL_LANES = 0xffffffff;
-
 // Both lengths are far below 2^31, so the sum of two positions does not wrap.
 struct Stream {
     const u8* input;
@@ -15,7 +13,5 @@ struct Stream {
     // Zero beyond the end.
     __device__ u32 input_byte(u32 position) const { return position < input_len ? __ldg(input + position) : 0; }
 };
-
-__device__ inline u32 lane() { return threadIdx.x % LANES; }
 
 }  // namespace lz4

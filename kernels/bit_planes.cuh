@@ -1,8 +1,6 @@
 // Turns the bit planes of Blosc's bit shuffle into byte planes, as src/codec/shuffle.rs does on the CPU.
 #pragma once
-#include "../types.cuh"
-
-namespace lz4 {
+#include "types.cuh"
 
 // Exchanges the bits that `corners` marks with those `shift` places above them.
 __device__ inline u64 swap_bits(u64 matrix, u64 corners, u32 shift) {
@@ -25,5 +23,3 @@ __device__ inline void join_bit_planes(const u8* bit_planes, u8* byte_planes, u3
         reinterpret_cast<u64*>(byte_planes)[group] = swap_bits(matrix, 0xf0f0f0f0, 28);
     }
 }
-
-}  // namespace lz4

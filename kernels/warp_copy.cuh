@@ -1,8 +1,6 @@
 // Copies of any length by one warp. Each ends by making its bytes visible to all lanes.
 #pragma once
-#include "stream.cuh"
-
-namespace lz4 {
+#include "warp.cuh"
 
 // Each lane loads this many values before it stores them, so that the loads overlap.
 constexpr u32 LOADS_IN_FLIGHT = 8;
@@ -24,7 +22,8 @@ __device__ void fill_with(T* target, u32 count, Load load) {
 }
 
 // Stores whole words where it can. Each is cut from the two aligned words of the source that hold its bytes.
-__device__ inline void copy_literals(u8* target, const u8* source, u32 len) {
+// The kernel must not write the source.
+__device__ inline void copy_bytes(u8* target, const u8* source, u32 len) {
     const u32 head = min(len, u32(-reinterpret_cast<u64>(target) % 4));
     const u32 words = (len - head) / 4, tail = head + 4 * words;
     if (lane() < head) target[lane()] = __ldg(source + lane());
@@ -45,5 +44,3 @@ __device__ inline void copy_match(u8* target, u32 offset, u32 len) {
     fill_with(target, len, [&](u32 index) { return source[index < offset ? index : index % offset]; });
     __syncwarp();
 }
-
-}  // namespace lz4
