@@ -54,7 +54,7 @@ class Output {
     // Replaces each cell of a match with the byte or marker that it copies. A thread takes every 256th cell, so
     // that the lanes of a warp mostly read neighbouring cells.
     __device__ void resolve_matches(u16* page) {
-        u32 cells[STRIP_CELLS];
+        int cells[STRIP_CELLS];
 #pragma unroll
         for (u32 i = 0; i < STRIP_CELLS; i++) {
             const u32 index = i * THREADS + threadIdx.x, cell = page[index];
@@ -68,7 +68,7 @@ class Output {
             cells[i] = in_page >= 0 ? in_page : is_written ? high << 8 | low : FIRST_MARKER - 1 - in_span;
             lowest_source = min(lowest_source, in_span);
         }
-        jump_pointers<THREADS>(cells, page, threadIdx.x);
+        jump_pointers<THREADS, 0>(cells, page, threadIdx.x);
     }
 
     __device__ void write_page() {

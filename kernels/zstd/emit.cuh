@@ -17,17 +17,25 @@ namespace zstd {
 class Emitter {
     // A warp has a strip of consecutive cells, in rows of one cell for each lane.
     static constexpr u32 STRIP_CELLS = CELLS_PER_THREAD * LANES;
-    // Set in a cell that is no pointer. The bits below it are a byte or a marker.
-    static constexpr u32 HAS_VALUE = 1 << 24;
+    // A cell is a byte, a marker, or a pointer, which is negative.
+    static constexpr int FIRST_POINTER = -int(PAGE_CELLS);
 
     struct Page {
         u32 start, len;
     };
 
+    // What is needed of a block, in registers.
+    struct BlockSequences {
+        const Sequence* sequences;
+        u32 count;
+        u32 output_start, literals_start, frame_start;
+        RepeatOffsets offsets;
+    };
+
 public:
     struct SharedMemory {
         // In step 1 and 2, the shift of the run that starts at each cell. In step 3, the cells.
-        u32 cells[PAGE_CELLS];
+        int cells[PAGE_CELLS];
         // A bit for each cell at which a run starts. A run starts anew in each strip.
         alignas(16) u32 run_starts[PAGE_CELLS / LANES];
         // The sequence that has the page's last byte.
@@ -38,10 +46,10 @@ private:
     const Chunk& chunk;
     SharedMemory& shared;
     u8* const output;
-    u16* const marker_highs;
     const u32 span_start;
     // The output in this range has high bits in the workspace. The range grows with each page that has a marker.
     u32 marked_start = 0, marked_len = 0;
+    u16* marked_highs = nullptr;
 
     __device__ static u32 first_own_cell() { return threadIdx.x / LANES * STRIP_CELLS + lane(); }
 
@@ -53,64 +61,91 @@ private:
         }
     }
 
-    __device__ void note_runs(const Block& block, const Sequence* sequences, u32 first_sequence, Page page) {
+    __device__ void note_runs(const BlockSequences& block, u32 first_sequence, Page page) {
         const u32 page_end = page.start + page.len;
-        const u32 literals_start = block.output_start + block.output_len - block.literals.len;
-        for (u32 index = first_sequence + threadIdx.x; index < block.sequence_count; index += THREADS) {
-            const Sequence before = index > 0 ? sequences[index - 1] : Sequence(0, 0, 0), own = sequences[index];
+        for (u32 index = first_sequence + threadIdx.x; index < block.count; index += THREADS) {
+            const Sequence before = index > 0 ? block.sequences[index - 1] : Sequence(0, 0, 0);
+            const Sequence own = block.sequences[index];
             const u32 start = block.output_start + before.output_end(), end = block.output_start + own.output_end();
             if (start >= page_end) break;
             const u32 match_start = start + own.literals_end() - before.literals_end();
             const u32 offset = block.offsets.resolve(own.offset());
             const bool is_sound = offset > 0 && offset <= match_start - block.frame_start;
             if (!is_sound) chunk.job.is_damaged = true;
-            note_run(page, start, match_start, literals_start + before.literals_end() - start);
+            note_run(page, start, match_start, block.literals_start + before.literals_end() - start);
             note_run(page, match_start, end, is_sound ? -offset : 0);
             if (end >= page_end) shared.last_sequence = index;
         }
+        // Cells beyond the page's end repeat the page, so that they load nothing.
+        if (threadIdx.x == 0) note_run({page.start, PAGE_CELLS}, page_end, page.start + PAGE_CELLS, -page.len);
+    }
+
+    // Notes each run again in the first cell of each further row that it reaches. A lane takes a row.
+    __device__ void continue_runs_in_rows() {
+        const u32 first_row = first_own_cell() / LANES, row = first_row + lane();
+        const bool has_row = lane() < CELLS_PER_THREAD;
+        const u32 starts = has_row ? shared.run_starts[row] : 0;
+        const u32 earlier_rows_with_starts = low_bits(__ballot_sync(ALL_LANES, starts != 0), lane());
+        if (has_row && starts % 2 == 0) {
+            const u32 start_row = first_row + highest_bit(earlier_rows_with_starts);
+            shared.cells[row * LANES] = shared.cells[start_row * LANES + highest_bit(shared.run_starts[start_row])];
+        }
+        __syncwarp();
     }
 
     // Returns whether any of the cells is a marker.
-    __device__ bool load_cells(Page page, u32 (&cells)[CELLS_PER_THREAD]) const {
+    template <bool MAY_HAVE_MARKERS>
+    __device__ bool load_cells(Page page, int (&cells)[CELLS_PER_THREAD]) const {
         const u32 first_row = first_own_cell() / LANES, lanes_up_to_own = ALL_LANES >> (LANES - 1 - lane());
-        u32 last_run_start = first_row * LANES, all_values = 0;
+        const u32* const starts = shared.run_starts + first_row;
+        const int* const shifts = shared.cells + first_row * LANES;
+        const u32 own_start = page.start + first_own_cell();
+        u32 highs[CELLS_PER_THREAD];
+        // Nothing in this loop uses what it loads from the output, so that the loads overlap.
 #pragma unroll
         for (u32 row = 0; row < CELLS_PER_THREAD; row++) {
-            const u32 row_start = (first_row + row) * LANES, cell = row_start + lane();
-            const u32 starts = shared.run_starts[first_row + row], starts_up_to_own = starts & lanes_up_to_own;
-            const u32 run_start = starts_up_to_own ? row_start + highest_bit(starts_up_to_own) : last_run_start;
-            if (starts) last_run_start = row_start + highest_bit(starts);
-
-            // Selections rather than branches let all loads be in flight together.
-            const bool is_in_page = cell < page.len;
-            const int shift = is_in_page ? shared.cells[run_start] : 0;
-            const u32 source = page.start + cell + shift;
+            const int shift = (shifts + row * LANES)[highest_bit((starts[row] | 1) & lanes_up_to_own)];
+            const u32 source = own_start + shift + row * LANES;
             const bool is_pointer = shift < 0 && source >= page.start;
-            const bool is_loaded = is_in_page && !is_pointer && source >= span_start;
-            const u32 low = is_loaded ? output[source] : 0;
-            const u32 high = is_loaded && source - marked_start < marked_len ? marker_highs[source - chunk.span_bytes] : 0;
-            const u32 value = source < span_start ? FIRST_MARKER + (span_start - 1 - source) : high << 8 | low;
-            all_values |= value;
-            cells[row] = is_pointer ? cell + shift : HAS_VALUE | value;
+            const bool is_marker = MAY_HAVE_MARKERS && source < span_start;
+            cells[row] = is_marker ? int(FIRST_MARKER + span_start - 1 - source) : FIRST_POINTER + int(source - page.start);
+            if (!is_pointer && !is_marker) cells[row] = output[source];
+            highs[row] = MAY_HAVE_MARKERS && source - marked_start < marked_len ? marked_highs[source - marked_start] : 0;
         }
-        return all_values >= FIRST_MARKER;
+        int highest = 0;
+#pragma unroll
+        for (u32 row = 0; row < CELLS_PER_THREAD; row++) {
+            cells[row] += highs[row] << 8;
+            highest = max(highest, cells[row]);
+        }
+        return MAY_HAVE_MARKERS && highest >= int(FIRST_MARKER);
     }
 
     // Extends the marked range to the end of `page`, and clears the high bits of any output before the page.
     __device__ void extend_marked_range(Page page) {
-        if (marked_len == 0) marked_start = page.start;
-        for (u32 position = marked_start + marked_len + threadIdx.x; position < page.start; position += THREADS) {
-            marker_highs[position - chunk.span_bytes] = 0;
+        if (marked_len == 0) {
+            marked_start = page.start;
+            marked_highs = chunk.marker_highs_from(marked_start);
+        }
+#pragma unroll 1
+        for (u32 index = marked_len + threadIdx.x; index < page.start - marked_start; index += THREADS) {
+            marked_highs[index] = 0;
         }
         marked_len = page.start + page.len - marked_start;
     }
 
-    __device__ void write_cells(Page page, const u32 (&cells)[CELLS_PER_THREAD], bool has_markers) const {
+    __device__ void write_cells(Page page, const int (&cells)[CELLS_PER_THREAD], bool has_markers) const {
+        const int cells_left = page.len - first_own_cell();
+        u8* const bytes = output + page.start + first_own_cell();
 #pragma unroll
         for (u32 row = 0; row < CELLS_PER_THREAD; row++) {
-            const u32 cell = first_own_cell() + row * LANES, position = page.start + cell;
-            if (cell < page.len) output[position] = cells[row];
-            if (cell < page.len && has_markers) marker_highs[position - chunk.span_bytes] = cells[row] >> 8;
+            if (int(row * LANES) < cells_left) bytes[row * LANES] = cells[row];
+        }
+        if (!has_markers) return;
+        u16* const highs = marked_highs + (page.start - marked_start) + first_own_cell();
+#pragma unroll
+        for (u32 row = 0; row < CELLS_PER_THREAD; row++) {
+            if (int(row * LANES) < cells_left) highs[row * LANES] = cells[row] >> 8;
         }
     }
 
@@ -119,19 +154,21 @@ private:
     }
 
     // The literals after the last sequence are in their place already.
-    __device__ void emit_block(const Block& block) {
-        const Sequence* const sequences = chunk.sequences() + block.first_sequence;
-        const u32 end = block.output_start + sequences[block.sequence_count - 1].output_end();
+    __device__ void emit_block(const BlockSequences block) {
+        const u32 end = block.output_start + block.sequences[block.count - 1].output_end();
+        const bool may_have_markers = block.frame_start < span_start;
         u32 first_sequence = 0;
         for (u32 start = block.output_start; start < end; start += PAGE_CELLS) {
             const Page page = {start, min(end - start, PAGE_CELLS)};
-            note_runs(block, sequences, first_sequence, page);
+            note_runs(block, first_sequence, page);
             __syncthreads();
             first_sequence = shared.last_sequence;
-            u32 cells[CELLS_PER_THREAD];
-            const bool has_markers = __syncthreads_or(load_cells(page, cells));
+            continue_runs_in_rows();
+            int cells[CELLS_PER_THREAD];
+            const bool has_markers =
+                __syncthreads_or(may_have_markers ? load_cells<true>(page, cells) : load_cells<false>(page, cells));
             clear_run_starts();
-            jump_pointers<LANES>(cells, shared.cells, first_own_cell());
+            jump_pointers<LANES, FIRST_POINTER>(cells, shared.cells, first_own_cell());
             if (has_markers) extend_marked_range(page);
             write_cells(page, cells, has_markers);
         }
@@ -139,15 +176,16 @@ private:
 
 public:
     __device__ Emitter(const Chunk& chunk, u32 span_start, SharedMemory& shared)
-        : chunk(chunk), shared(shared), output(chunk.output()), marker_highs(chunk.marker_highs()),
-          span_start(span_start) {}
+        : chunk(chunk), shared(shared), output(chunk.output()), span_start(span_start) {}
 
     __device__ void emit_span(Span& span, u32 end_block) {
         clear_run_starts();
         __syncthreads();
         for (u32 index = span.first_block; index < end_block; index++) {
             const Block& block = chunk.blocks()[index];
-            if (block.sequence_count > 0) emit_block(block);
+            if (block.sequence_count == 0) continue;
+            emit_block({chunk.sequences() + block.first_sequence, block.sequence_count, block.output_start,
+                        block.literals_start(), block.frame_start, block.offsets});
         }
         if (threadIdx.x == 0) {
             span.marked_start = marked_start;

@@ -5,8 +5,7 @@
 
 namespace zstd {
 
-// The entry of a state. In a table of `size` entries, the states are numbered from `size` to `2 * size - 1`. The
-// next state is then the entry's stem, followed by `state_bits` of the stream.
+// The entry of a state. The bits of the next state are the entry's stem, followed by `state_bits` of the stream.
 //
 // The two counts of bits have a byte each, so the sum of some entries has the sums of their counts.
 struct FseEntry {
@@ -94,10 +93,10 @@ struct Distribution {
             if (counts[symbol] == LESS_THAN_ONE) counts[symbol] = 1;
         }
 
-        // The stems of a symbol's states count up from its number of states.
+        // A symbol's states are numbered from its count on. The bits after a number's highest are its stem.
         for (index = 0; index < size; index++) {
-            const u32 stem = counts[table[index].symbol()]++;
-            table[index].fields |= FseEntry::of(log - highest_bit(stem), 0, 0, stem).fields;
+            const u32 number = counts[table[index].symbol()]++, stem_bits = highest_bit(number);
+            table[index].fields |= FseEntry::of(log - stem_bits, 0, 0, low_bits(number, stem_bits)).fields;
         }
     }
 };

@@ -46,7 +46,7 @@ private:
             weights[count++] = current.symbol();
             const u32 state = current.stem() << current.state_bits() | reader.read(current.state_bits());
             current = other;
-            other = weight_table[state - (1 << accuracy_log)];
+            other = weight_table[state];
             if (reader.has_overrun()) {
                 weights[count++] = current.symbol();
                 return count;

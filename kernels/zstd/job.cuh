@@ -69,6 +69,9 @@ struct Block {
 
     // These are set by linking.
     u32 output_start, frame_start;
+
+    // Where the literals lie in the output until the sequences are executed.
+    __device__ u32 literals_start() const { return output_start + output_len - literals.len; }
 };
 static_assert(sizeof(Block) == 96);
 
@@ -114,8 +117,11 @@ struct Chunk {
     __device__ Span* spans() const { return reinterpret_cast<Span*>(job.workspace + bit_plane_bytes()); }
     __device__ Block* blocks() const { return reinterpret_cast<Block*>(spans() + span_count() + 1); }
     __device__ Sequence* sequences() const { return reinterpret_cast<Sequence*>(blocks() + max_blocks()); }
-    // For each byte of the output from `span_bytes` on.
-    __device__ u16* marker_highs() const { return reinterpret_cast<u16*>(sequences() + max_sequences()); }
+
+    // The high bits for each byte of the output from `position` on, which is in a span other than the first.
+    __device__ u16* marker_highs_from(u32 position) const {
+        return reinterpret_cast<u16*>(sequences() + max_sequences()) + (position - span_bytes);
+    }
 };
 
 // The argument of every pass.

@@ -138,7 +138,7 @@ __device__ inline bool write_literals(const Chunk& chunk, const Block& block, Hu
     const u32 warp = threadIdx.x / LANES, parts = literals.kind == ONE_HUFFMAN_STREAM ? 1 : HUFFMAN_STREAMS;
     const u32 part_len = (literals.len + parts - 1) / parts;
     const u32 first = min(warp * part_len, literals.len), len = min(part_len, literals.len - first);
-    u8* const target = chunk.output() + block.output_start + block.output_len - literals.len + first;
+    u8* const target = chunk.output() + block.literals_start() + first;
 
     if (literals.kind == RAW) {
         copy_bytes(target, input + literals.stored.start + first, len);

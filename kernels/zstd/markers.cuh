@@ -20,16 +20,16 @@ constexpr u32 MARKERS_PER_THREAD = 8;
 __device__ inline void resolve_markers(const Chunk& chunk, const Span span, u32 share, u32 shares) {
     constexpr u32 SHARE_BYTES = MARKERS_PER_THREAD * THREADS;
     u8* const output = chunk.output();
-    const u16* const highs = chunk.marker_highs();
     const u32 own_start = span.marked_start + share * SHARE_BYTES + threadIdx.x;
     for (u32 first = own_start; first < span.marked_end; first += shares * SHARE_BYTES) {
         // Each step is taken for all values before the next, so that the loads overlap.
+        const u16* const highs = chunk.marker_highs_from(first);
         u32 values[MARKERS_PER_THREAD];
         u8 bytes[MARKERS_PER_THREAD];
 #pragma unroll
         for (u32 i = 0; i < MARKERS_PER_THREAD; i++) {
             const u32 position = first + i * THREADS;
-            values[i] = position < span.marked_end ? highs[position - chunk.span_bytes] << 8 | output[position] : 0;
+            values[i] = position < span.marked_end ? highs[i * THREADS] << 8 | output[position] : 0;
         }
 #pragma unroll
         for (u32 i = 0; i < MARKERS_PER_THREAD; i++) {

@@ -13,7 +13,7 @@ namespace zstd {
 class SequenceDecoder {
     // A sequence has at most 31 + 16 + 16 extra bits, and 9 + 8 + 9 bits of states.
     static constexpr u32 MAX_SEQUENCE_BITS = 89;
-    static constexpr u32 WINDOW_WORDS = 3 * LANES;
+    static constexpr u32 WINDOW_ROWS = 3, WINDOW_WORDS = WINDOW_ROWS * LANES;
     static_assert(WINDOW_WORDS >= LANES * MAX_SEQUENCE_BITS / 32 + 3);
 
     // All that is needed to read one sequence.
@@ -33,16 +33,13 @@ public:
 private:
     // A code's table and its state, which only the first lane keeps up to date.
     struct State {
-        const FseEntry* entries_by_state;
+        const FseEntry* const table;
         FseEntry entry;
 
-        __device__ State(SequenceTables& tables, Code code, BitReader& reader) {
-            const u32 accuracy_log = tables.distributions[code].accuracy_log;
-            entries_by_state = tables.table(code) - (1 << accuracy_log);
-            entry = tables.table(code)[reader.read(accuracy_log)];
-        }
+        __device__ State(SequenceTables& tables, Code code, BitReader& reader)
+            : table(tables.table(code)), entry(table[reader.read(tables.distributions[code].accuracy_log)]) {}
 
-        __device__ void advance(u32& bits) { entry = entries_by_state[entry.next_state(bits)]; }
+        __device__ void advance(u32& bits) { entry = table[entry.next_state(bits)]; }
     };
 
     SharedMemory& shared;
@@ -51,6 +48,15 @@ private:
     State literal_length, offset, match_length;
     u32 literals_end = 0, output_end = 0;
     RepeatOffsets offsets = RepeatOffsets::unchanged();
+    // This lane's words of the next batch's window. They are loaded while the batch before it is read.
+    u32 next_window[WINDOW_ROWS];
+
+    __device__ void load_next_window() {
+#pragma unroll
+        for (u32 row = 0; row < WINDOW_ROWS; row++) {
+            next_window[row] = reader.stream.unit(reader.position / 32 + row * LANES + lane());
+        }
+    }
 
     __device__ u32 peek_window(u32 position) const {
         return __funnelshift_l(shared.window[position / 32 + 1], shared.window[position / 32], position);
@@ -82,14 +88,13 @@ private:
     __device__ bool decode_batch(const Block& block, u32 left, Sequence* sequences) {
         const u32 first_word = reader.position / 32;
 #pragma unroll
-        for (u32 word = lane(); word < WINDOW_WORDS; word += LANES) {
-            shared.window[word] = reader.stream.unit(first_word + word);
-        }
+        for (u32 row = 0; row < WINDOW_ROWS; row++) shared.window[row * LANES + lane()] = next_window[row];
         __syncwarp();
         u32 position = reader.position % 32;
         if (lane() == 0) position = follow_states(position);
         __syncwarp();
         reader.position = 32 * first_word + __shfl_sync(ALL_LANES, position, 0);
+        load_next_window();
 
         const bool is_active = lane() < left;
         Note note = shared.notes[lane()];
@@ -125,6 +130,7 @@ public:
 
     // Returns the block's `output_len`.
     __device__ u32 decode(const Block& block, Sequence* sequences) {
+        load_next_window();
         for (u32 first = 0; first < block.sequence_count; first += LANES) {
             if (!decode_batch(block, block.sequence_count - first, sequences + first)) return NONE;
         }
