@@ -3,8 +3,9 @@
   python benches/real_values.py pack OUT.npz SOURCE...   one small file, to take to another machine
   python benches/real_values.py store FOLDER SOURCE...   a .npy for each; prints names and paths
 
-A source is FILE:VARIABLE or NAME=FILE:VARIABLE for a NetCDF file, or a .npz of named fields. A
-field is the first 2**20 values of its array, as float32 with NaN for missing.
+A source is FILE:VARIABLE or NAME=FILE:VARIABLE for a NetCDF file, or a .npz of named fields.
+NAME=FILE.npz joins that file's fields into one, which is long enough for zstd's window. A field is
+the first 2**20 values of its array, as float32 with NaN for missing.
 """
 
 import argparse
@@ -13,7 +14,7 @@ import math
 import re
 import sys
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,11 @@ def read_npz(path: str) -> Iterator[tuple[str, Field]]:
             yield name, first_values(arrays[name])
 
 
+def join_npz(source: str) -> Iterator[tuple[str, Field]]:
+    name, path = source.split("=", 1)
+    yield name, first_values(np.concatenate([field for _, field in read_npz(path)]))
+
+
 def read_netcdf(source: str) -> Iterator[tuple[str, Field]]:
     import netCDF4
 
@@ -80,7 +86,9 @@ def check(name: str, field: Field) -> None:
 def read(sources: list[str]) -> dict[str, Field]:
     fields: dict[str, Field] = {}
     for source in sources:
-        reader = read_npz if source.endswith(".npz") else read_netcdf
+        reader: Callable[[str], Iterator[tuple[str, Field]]] = read_netcdf
+        if source.endswith(".npz"):
+            reader = join_npz if re.match(f"{NAME}=", source) else read_npz
         try:
             for name, field in reader(source):
                 check(name, field)

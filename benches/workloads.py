@@ -11,10 +11,13 @@ is repeated to fill each file, and the series' folder is NAME.KIND or NAME.STEM.
 """
 
 import argparse
+import ctypes
 import importlib
+import math
 import multiprocessing
+import warnings
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import netCDF4
 import numpy as np
@@ -29,6 +32,8 @@ class Layout(NamedTuple):
     chunks: tuple[int, ...] | None = None
     deflate_level: Literal[1, 2, 4] = 1
     shuffle: bool = True
+    # "blosc" is Blosc's LZ4, and "blosc-zstd" is in shards of one file's steps.
+    codec: Literal["zlib", "zstd", "blosc", "blosc-zstd"] = "zlib"
 
 
 SERIES = {
@@ -47,17 +52,24 @@ EXTRA_SERIES = {
     "cmip6-unshuffled": Layout(16, 730, (192, 288), (1, 192, 288), deflate_level=4, shuffle=False),
     "coarse": Layout(16, 8760, (32, 64), (1, 32, 64)),
     "plain-hdf5": Layout(4, 3, (73, 721, 1440)),
+    "zstd": Layout(32, 24, (721, 1440), (1, 721, 1440), codec="zstd"),
+    "zstd-small": Layout(16, 730, (128, 256), (1, 128, 256), codec="zstd"),
 }
-# Zarr 2 with its default codec, Blosc's LZ4, but for zarr-raw. A "file" is a run of steps.
+# A store of LZ4 or of no codec is Zarr 2, and one of zstd is Zarr 3. A "file" is a run of steps.
 ZARR_SERIES = {
-    "zarr-surface": Layout(32, 24, (721, 1440), (1, 721, 1440)),
-    "zarr-13-levels": Layout(32, 2, (13, 721, 1440), (1, 13, 721, 1440)),
-    "zarr-37-levels": Layout(32, 1, (37, 721, 1440), (1, 37, 721, 1440)),
+    "zarr-surface": Layout(32, 24, (721, 1440), (1, 721, 1440), codec="blosc"),
+    "zarr-13-levels": Layout(32, 2, (13, 721, 1440), (1, 13, 721, 1440), codec="blosc"),
+    "zarr-37-levels": Layout(32, 1, (37, 721, 1440), (1, 37, 721, 1440), codec="blosc"),
     "zarr-raw": Layout(32, 24, (721, 1440), (1, 721, 1440)),
+    "zarr-zstd": Layout(32, 24, (721, 1440), (1, 721, 1440), shuffle=False, codec="zstd"),
+    "zarr-zstd-small": Layout(8, 730, (128, 256), (1, 128, 256), shuffle=False, codec="zstd"),
+    "zarr-zstd-levels": Layout(32, 2, (13, 721, 1440), (1, 13, 721, 1440), shuffle=False, codec="zstd"),
+    "zarr-sharded": Layout(32, 24, (721, 1440), (24, 103, 120), codec="blosc-zstd"),
 }
 LAYOUTS = SERIES | EXTRA_SERIES | ZARR_SERIES
-# After a shuffle, LZ4 would see a field of fewer values repeat.
-MIN_VALUES_FOR_LZ4 = 1 << 16
+ZSTD_LEVEL = 3
+# How far back a compressor finds a match.
+WINDOW_BYTES = {"zlib": 32 << 10, "blosc": 64 << 10, "zstd": 2 << 20, "blosc-zstd": 2 << 20}
 # Each file starts this many values further into a repeated field, so that the files differ.
 FILE_SHIFT = 7919
 TIME_UNITS = "hours since 2020-01-01 00:00:00"
@@ -92,6 +104,14 @@ def temperatures(name: str, index: int) -> NDArray[np.float32]:
     return data
 
 
+def min_values(layout: Layout) -> int:
+    """The compressor would see a field of fewer values repeat."""
+    if layout.chunks is None:
+        return 1
+    values_in_window = WINDOW_BYTES[layout.codec] // (1 if layout.shuffle else 4)
+    return min(values_in_window + 1, math.prod(layout.frame))
+
+
 def write_hdf5(path: Path, data: NDArray[np.float32]) -> None:
     """One contiguous dataset, with no dimensions and no times."""
     import h5py  # type: ignore[import-untyped]
@@ -107,24 +127,45 @@ def dimensions(layout: Layout) -> tuple[str, ...]:
 def create_store(folder: Path, name: str, files: int) -> None:
     """A store with its coordinates, and no chunks of `v` yet."""
     zarr = importlib.import_module("zarr")
-    blosc = importlib.import_module("numcodecs").Blosc("lz4", clevel=5, shuffle=1)
     layout = LAYOUTS[name]
     shape = (files * layout.steps, *layout.frame)
-    group = zarr.create_group(folder, zarr_format=2, overwrite=True)
+    version = 3 if "zstd" in layout.codec else 2
+    group = zarr.create_group(folder, zarr_format=version, overwrite=True)
+
+    def naming(*dims: str) -> dict[str, object]:
+        if version == 3:
+            return {"dimension_names": dims}
+        return {"attributes": {"_ARRAY_DIMENSIONS": list(dims)}}
+
     for dim, size in zip(dimensions(layout), shape, strict=True):
-        coordinate = group.create_array(dim, data=np.arange(size, dtype="f8"), fill_value=None)
-        coordinate.attrs["_ARRAY_DIMENSIONS"] = [dim]
+        group.create_array(dim, data=np.arange(size, dtype="f8"), fill_value=None, **naming(dim))
     group["time"].attrs["units"] = TIME_UNITS
+    compressors = {
+        "blosc": importlib.import_module("numcodecs").Blosc("lz4", clevel=5, shuffle=1),
+        "zstd": "auto",
+        "blosc-zstd": zarr.codecs.BloscCodec(cname="zstd", clevel=ZSTD_LEVEL, shuffle="shuffle"),
+    }
     group.create_array(
         "v",
         shape=shape,
         chunks=layout.chunks,
+        shards=(layout.steps, *layout.frame) if layout.codec == "blosc-zstd" else None,
         dtype="f4",
         fill_value=np.nan,
-        compressors=None if name == "zarr-raw" else blosc,
-        attributes={"_ARRAY_DIMENSIONS": list(dimensions(layout))},
+        compressors=compressors.get(layout.codec),
+        **naming(*dimensions(layout)),
     )
-    zarr.consolidate_metadata(folder)
+    # It warns that Zarr 3 does not specify consolidated metadata yet.
+    with warnings.catch_warnings(action="ignore"):
+        zarr.consolidate_metadata(folder)
+
+
+def add_shuffle(variable: Any) -> None:
+    """netCDF4-python shuffles only before deflate, so this calls its libnetcdf."""
+    library = ctypes.CDLL(importlib.import_module("netCDF4._netCDF4").__file__)
+    shuffle, deflate, level = 1, 0, 0
+    if library.nc_def_var_deflate(variable._grpid, variable._varid, shuffle, deflate, level):
+        raise RuntimeError("libnetcdf refuses to shuffle before zstd")
 
 
 def write_netcdf(path: Path, name: str, index: int, data: NDArray[np.float32]) -> None:
@@ -154,12 +195,14 @@ def write_netcdf(path: Path, name: str, index: int, data: NDArray[np.float32]) -
                 "v",
                 "f4",
                 dims,
-                zlib=True,
-                complevel=layout.deflate_level,
+                compression="zstd" if layout.codec == "zstd" else "zlib",
+                complevel=ZSTD_LEVEL if layout.codec == "zstd" else layout.deflate_level,
                 shuffle=layout.shuffle,
                 chunksizes=layout.chunks,
                 fill_value=1e15,
             )
+            if layout.codec == "zstd":
+                add_shuffle(v)
 
         if name == "merra2":
             # MERRA-2 states a range, and describes many variables.
@@ -221,8 +264,12 @@ def main() -> None:
         field = np.load(args.values)
     else:
         parser.error(f"{args.values} is no .npy, and none of {', '.join(KINDS)}")
-    if field is not None and field.size <= MIN_VALUES_FOR_LZ4 and ZARR_SERIES.keys() & args.names:
-        parser.error(f"{args.values} has {field.size} values, so LZ4 would see them repeat")
+    for name in args.names:
+        if field is not None and field.size < (needed := min_values(LAYOUTS[name])):
+            parser.error(
+                f"{args.values} has {field.size} values, and {name} needs {needed} "
+                "so that its compressor cannot see them repeat"
+            )
     suffix = f".{Path(args.values).stem}" if args.values else ""
     for name in args.names or SERIES:
         write_series(args.out / f"{name}{suffix}", name, args.scale, field)

@@ -116,7 +116,7 @@ fn flush(series: &Series) {
     }
 }
 
-fn run_command(args: &Args, path: &Path, variable: &str, options: &[&str]) -> Result<Report> {
+pub fn run_command(args: &Args, path: &Path, variable: &str, options: &[&str]) -> Result<Report> {
     let mut command = ncfeed_command()?;
     command.args(["bench", "--json", "--device", &args.device.to_string()]).args(options);
     command.arg(format!("--var={variable}")).arg("--").arg(path);

@@ -30,6 +30,7 @@ mod server;
 mod statistics;
 mod storage;
 mod streaming;
+mod streams;
 mod targets;
 mod tokens;
 mod values;
@@ -73,15 +74,23 @@ const STANDARD_PARTS: [Part; 17] = [
 const GENERAL_PARTS: [Part; 2] = [Part::Defaults, Part::Values];
 
 /// The parts that run only on request. Their targets hold for any series.
-const REQUESTED_PARTS: [Part; 4] = [Part::Remote, Part::RemoteOpen, Part::Zarr, Part::RemoteZarr];
+const REQUESTED_PARTS: [Part; 6] = [
+    Part::Remote,
+    Part::RemoteOpen,
+    Part::Zarr,
+    Part::RemoteZarr,
+    Part::CodecKernels,
+    Part::CodecChoices,
+];
 
 #[derive(Parser)]
 struct Args {
     /// Which series to stream, each as LAYOUT or LAYOUT:VALUES [default: merra2 cmip6 era5 cds raw
     /// packed; with --real or --synthetic, era5; with only --files, none]
     ///
-    /// The other layouts are ncar-levels, ncar-surface, cmip6-unshuffled, coarse and plain-hdf5,
-    /// and the Zarr stores zarr-surface, zarr-13-levels, zarr-37-levels and zarr-raw.
+    /// The other layouts are ncar-levels, ncar-surface, cmip6-unshuffled, coarse, plain-hdf5, zstd
+    /// and zstd-small, and the Zarr stores zarr-surface, zarr-13-levels, zarr-37-levels, zarr-raw,
+    /// zarr-zstd, zarr-zstd-small, zarr-zstd-levels and zarr-sharded.
     /// VALUES is a field of --real or a synthetic kind. A layout without it is filled with each
     /// field of --real and each kind of --synthetic.
     #[arg(value_parser = workloads::parse_name)]
@@ -92,8 +101,8 @@ struct Args {
     /// The variable of --files [default: the one data variable]
     #[arg(long, value_name = "V", requires = "files")]
     var: Option<String>,
-    /// Real values to fill the layouts with: [NAME=]FILE:VARIABLE, or a .npz of named fields; may be
-    /// repeated
+    /// Real values to fill the layouts with: [NAME=]FILE:VARIABLE, a .npz of named fields, or
+    /// NAME=FILE.npz for all of those joined into one; may be repeated
     #[arg(long, value_name = "SOURCE")]
     real: Vec<String>,
     /// Kinds of synthetic values to fill the layouts with, separated by commas
@@ -167,10 +176,14 @@ enum Part {
     Remote,
     /// The time to scan a bucket of many objects, and to open its index; only on request
     RemoteOpen,
-    /// Zarr stores on all cores and on four, beside TensorStore, zarr-python and nvCOMP; only on request
+    /// Zarr stores and series of zstd on all cores and on four, beside TensorStore and zarr-python; only on request
     Zarr,
     /// Zarr stores in a bucket on loopback, and the time to open a very large one; only on request
     RemoteZarr,
+    /// The LZ4 kernel and the zstd kernel beside nvCOMP; only on request
+    CodecKernels,
+    /// Series of LZ4 and of zstd, and seeks in them, under each choice of where to inflate; only on request
+    CodecChoices,
     /// `ncfeed bench` with its defaults on all cores and on four, beside PyTorch and the limits
     Defaults,
     /// How hard the values are to inflate: libdeflate on one core, and deflate's tokens
@@ -226,6 +239,9 @@ fn run(mut args: Args) -> Result<()> {
             Part::RemoteOpen => remote::measure_opening(&args, &mut targets)?,
             Part::Zarr => zarr::measure_streaming(&args, &mut targets)?,
             Part::RemoteZarr => zarr::measure_remote(&args, &mut targets)?,
+            Part::CodecKernels | Part::CodecChoices if args.device.is_host() => {}
+            Part::CodecKernels => streams::measure_kernels(&args, &mut targets)?,
+            Part::CodecChoices => streams::compare_choices(&args, &mut targets)?,
             Part::Defaults => defaults::measure(&args)?,
             Part::Values => values::measure(&args)?,
         }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use ncfeed::Series;
+use ncfeed::testing::StreamCompressor;
 
 use crate::{Args, Result, python, run_generator};
 
@@ -21,6 +22,10 @@ const EXTRA_LAYOUTS: [(&str, &str); 9] = [
     ("zarr-37-levels", "unpacked"),
     ("zarr-raw", "full-mantissas"),
 ];
+/// Smooth temperatures fill these unless other values are chosen. The other synthetic values would repeat
+/// within zstd's window.
+const ZSTD_LAYOUTS: [&str; 6] =
+    ["zstd", "zstd-small", "zarr-zstd", "zarr-zstd-small", "zarr-zstd-levels", "zarr-sharded"];
 const UNCOMPRESSED_LAYOUTS: [&str; 3] = ["raw", "packed", "plain-hdf5"];
 /// The kinds of benches/synthetic_values.py.
 pub const SYNTHETIC_KINDS: [&str; 5] =
@@ -91,11 +96,23 @@ impl Workload {
 
     pub fn has_targets(&self) -> bool {
         self.recipe.as_ref().is_some_and(|recipe| recipe.values.is_none())
+            && self.compressor().is_none()
     }
 
     pub fn has_deflated_layout(&self) -> bool {
         let is_compressed = |recipe: &Recipe| !UNCOMPRESSED_LAYOUTS.contains(&&*recipe.layout);
-        self.recipe.as_ref().is_some_and(is_compressed) && !self.is_zarr()
+        self.recipe.as_ref().is_some_and(is_compressed)
+            && !self.is_zarr()
+            && self.compressor().is_none()
+    }
+
+    /// `None` for deflate, for no compression, and for the user's files.
+    pub fn compressor(&self) -> Option<StreamCompressor> {
+        match &*self.recipe.as_ref()?.layout {
+            "zarr-raw" => None,
+            layout if ZSTD_LAYOUTS.contains(&layout) => Some(StreamCompressor::Zstd),
+            _ => self.is_zarr().then_some(StreamCompressor::Lz4),
+        }
     }
 
     pub fn is_zarr(&self) -> bool {
@@ -157,7 +174,7 @@ pub fn parse_name(name: &str) -> std::result::Result<String, String> {
 }
 
 fn layouts() -> impl Iterator<Item = &'static str> {
-    STANDARD_LAYOUTS.into_iter().chain(EXTRA_LAYOUTS.map(|(layout, _)| layout))
+    STANDARD_LAYOUTS.into_iter().chain(EXTRA_LAYOUTS.map(|(layout, _)| layout)).chain(ZSTD_LAYOUTS)
 }
 
 fn layout_of(name: &str) -> &str {

@@ -1,10 +1,10 @@
-//! Zarr stores: `ncfeed bench` with its defaults beside the peers, and stores in a bucket.
+//! Zarr stores, and series of zstd: `ncfeed bench` with its defaults beside the peers, and stores in a bucket.
 
 use std::path::Path;
 use std::time::Instant;
 
 use ncfeed::Series;
-use ncfeed::testing::{Lz4Alone, Lz4Streams};
+use ncfeed::testing::StreamCompressor;
 
 use crate::cores::FEW;
 use crate::defaults::{median_of, range, run_in_turns};
@@ -15,10 +15,10 @@ use crate::server::Server;
 use crate::targets::Targets;
 use crate::{Args, Result, median, python, run_generator};
 
-const TARGET_GB_PER_S: f64 = 45.0;
+const LZ4_TARGET_GB_PER_S: f64 = 45.0;
 const TARGET_SHARE_OF_READING: f64 = 0.85;
-const KERNEL_BATCH_BYTES: usize = 1_000_000_000;
-const LAUNCHES: usize = 5;
+/// On all cores, and on a few.
+const ZSTD_TARGETS_GB_PER_S: [f64; 2] = [30.0, 20.0];
 
 /// An uncompressed store is held against the series `raw` with the same values, if that is chosen too.
 pub fn measure_streaming(args: &Args, targets: &mut Targets) -> Result<()> {
@@ -27,9 +27,9 @@ pub fn measure_streaming(args: &Args, targets: &mut Targets) -> Result<()> {
     }
     println!(
         "\n| series | `ncfeed bench` | range | {FEW} cores | range | TensorStore | zarr-python \
-         | limit: reading | limit: bus | LZ4 kernel | nvCOMP's LZ4 | first frame | limiting stage |"
+         | limit: reading | limit: bus | first frame | limiting stage |"
     );
-    println!("|---|{}---|", "--:|".repeat(11));
+    println!("|---|{}---|", "--:|".repeat(9));
     let mut rates = Vec::new();
     for workload in &args.workloads {
         let name = &workload.name;
@@ -41,8 +41,6 @@ pub fn measure_streaming(args: &Args, targets: &mut Targets) -> Result<()> {
         let few_cores_rate = few_cores.map(|reports| median_of(reports, "gb_per_s"));
         let [reading, bus] =
             [runs.reading, runs.bus].map(|limit| limit.ok().map(|mut rates| median(&mut rates)));
-        let is_blosc_on_gpu =
-            series.variable("v")?.filters() == ["blosc"] && !args.device.is_host();
         let peer = |peer: &str, applies: bool| -> Result<String> {
             Ok(if applies { cell(peer_rate(args, peer, path)?) } else { String::new() })
         };
@@ -56,21 +54,25 @@ pub fn measure_streaming(args: &Args, targets: &mut Targets) -> Result<()> {
             peer("zarr", workload.is_zarr())?,
             known(reading),
             known(bus),
-            known(is_blosc_on_gpu.then(|| kernel_rate(args, path)).transpose()?),
-            peer("nvcomp", is_blosc_on_gpu)?,
             format!("{:.1} ms", median_of(&runs.all_cores, "first_frame_ms")),
             runs.all_cores[0].text("limit"),
         ];
         println!("| {name} | {} |", cells.join(" | "));
 
         rates.push((name, rate));
-        if let Some(reading) = reading.filter(|_| is_blosc_on_gpu) {
-            let target =
-                (TARGET_GB_PER_S.min(TARGET_SHARE_OF_READING * reading) * 10.0).round() / 10.0;
-            targets.at_least(&format!("{name}: GB/s"), target, rate);
-            if let Some(rate) = few_cores_rate {
-                targets.at_least(&format!("{name}: GB/s on {FEW} cores"), target / 2.0, rate);
+        let [target, few_cores_target] = match (workload.compressor(), reading) {
+            _ if args.device.is_host() => continue,
+            (Some(StreamCompressor::Zstd), _) => ZSTD_TARGETS_GB_PER_S,
+            (Some(StreamCompressor::Lz4), Some(reading)) => {
+                let target = LZ4_TARGET_GB_PER_S.min(TARGET_SHARE_OF_READING * reading);
+                let target = (target * 10.0).round() / 10.0;
+                [target, target / 2.0]
             }
+            _ => continue,
+        };
+        targets.at_least(&format!("{name}: GB/s"), target, rate);
+        if let Some(rate) = few_cores_rate {
+            targets.at_least(&format!("{name}: GB/s on {FEW} cores"), few_cores_target, rate);
         }
     }
     for (name, rate) in &rates {
@@ -88,30 +90,6 @@ fn peer_rate(args: &Args, peer: &str, store: &Path) -> Result<String> {
     let mut script = python();
     script.args(["benches/zarr_peers.py", peer, "--seconds", &args.seconds.to_string()]);
     answer_of(script.args(args.device.is_host().then_some("--host")).arg(store))
-}
-
-/// GB/s of one launch on the first blocks of a store. The CPU checks the last block.
-fn kernel_rate(args: &Args, store: &Path) -> Result<f64> {
-    let mut blocks = Vec::new();
-    let mut bytes = 0;
-    for chunk in chunk_files(&store.join("v"))?.iter().cycle() {
-        let of_chunk = Lz4Streams::of_blosc_frame(&std::fs::read(chunk)?);
-        let of_chunk = of_chunk.ok_or("a chunk is not Blosc with LZ4")?;
-        bytes += of_chunk.iter().map(|block| block.len).sum::<usize>();
-        blocks.extend(of_chunk);
-        if bytes >= KERNEL_BATCH_BYTES {
-            break;
-        }
-    }
-    let mut batch = Lz4Alone::new(&args.device, &blocks)?;
-    let seconds = (0..LAUNCHES).map(|_| Ok(batch.run()?.as_secs_f64()));
-    let seconds = median(&mut seconds.collect::<Result<Vec<_>>>()?);
-    let results = batch.results()?;
-    let expected = blocks.last().map(Lz4Streams::decompress_on_cpu);
-    match results.iter().all(Option::is_some) && results.last() == expected.as_ref() {
-        true => Ok(bytes as f64 / 1e9 / seconds),
-        false => Err("the LZ4 kernel disagrees with the CPU".into()),
-    }
 }
 
 pub fn measure_remote(args: &Args, targets: &mut Targets) -> Result<()> {

@@ -1,7 +1,7 @@
 //! The LZ4 kernel, compiled for the host, gives the CPU's verdict and bytes for any stream.
 #![no_main]
 
-use ncfeed::testing::Lz4Streams;
+use ncfeed::testing::{StoredStreams, StreamCompressor};
 use ncfeed_fuzz::blosc;
 
 unsafe extern "C" {
@@ -22,7 +22,7 @@ const MOST_BYTES: usize = 80 << 10;
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let &[mode, variant, shuffle, width, place, flip, ref data @ ..] = input else { return };
     let streams = match mode % 2 {
-        0 => Lz4Streams::of_blosc_frame(&blosc::compress([blosc::LZ4, shuffle, width, 0], data))
+        0 => StoredStreams::of_blosc_frame(&blosc::compress([blosc::LZ4, shuffle, width, 0], data))
             .and_then(|blocks| blocks.into_iter().next()),
         _ => Some(as_chunk(data)),
     };
@@ -49,9 +49,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 });
 
 /// Takes the bytes for LZ4's sequences, and adds the length that they give.
-fn as_chunk(sequences: &[u8]) -> Lz4Streams {
+fn as_chunk(sequences: &[u8]) -> StoredStreams {
     let len = lz4_flex::block::decompress_into(sequences, &mut vec![0; MOST_BYTES]);
     let len = len.unwrap_or(sequences.len());
     let bytes = [&(len as u32).to_le_bytes(), sequences].concat();
-    Lz4Streams { bytes, len, blosc_streams: None, bit_planes: None }
+    StoredStreams::of_chunk(StreamCompressor::Lz4, bytes, len)
 }

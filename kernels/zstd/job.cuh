@@ -105,8 +105,8 @@ struct Chunk {
     const u32 span_bytes;
 
     __device__ u32 span_count() const { return divide_up_to_at_least_1(job.output_len, span_bytes); }
-    // libzstd's blocks average tens of kilobytes.
-    __device__ u32 max_blocks() const { return 8 + job.blosc_streams + job.output_len / 2048; }
+    // libzstd's blocks average tens of kilobytes, and a Blosc block has up to 16 streams.
+    __device__ u32 max_blocks() const { return 16 + job.output_len / 2048; }
     // Enough where each 32-bit value is a match of its own.
     __device__ u32 max_sequences() const { return 16 + job.output_len / 4; }
 

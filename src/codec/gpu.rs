@@ -6,41 +6,71 @@ use super::fletcher32::CHECKSUM_BYTES;
 /// One warp decompresses an LZ4 stream, and takes about 10 ms for this many bytes.
 const MAX_LZ4_STREAM_BYTES: usize = 1 << 20;
 
+/// The kernels that decompress, in the order of the memory that they take.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum GpuKernel {
+    Lz4,
+    Inflate,
+    Zstd,
+}
+
 /// A chunk, or a Blosc block, as the kernel that decompresses it sees it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum GpuChunk {
     Zlib(ZlibChunk),
-    Lz4(Lz4Chunk),
+    Streams(StreamsChunk),
 }
 
 impl GpuChunk {
+    pub fn kernel(self) -> GpuKernel {
+        match self {
+            Self::Zlib(_) => GpuKernel::Inflate,
+            Self::Streams(chunk) => match chunk.compressor {
+                StreamCompressor::Lz4 => GpuKernel::Lz4,
+                StreamCompressor::Zstd => GpuKernel::Zstd,
+            },
+        }
+    }
+
     /// The bytes that the kernel writes.
     pub fn wanted_len(self) -> usize {
         match self {
             Self::Zlib(chunk) => chunk.wanted_len,
-            Self::Lz4(chunk) => chunk.len,
+            Self::Streams(chunk) => chunk.len,
         }
     }
 }
 
-/// LZ4 streams, whose outputs follow one another.
+/// The compressors that the GPU undoes both by themselves and within Blosc.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Lz4Chunk {
+pub enum StreamCompressor {
+    /// A stream is one LZ4 block.
+    Lz4,
+    /// A stream is any number of frames.
+    Zstd,
+}
+
+/// The one stream of a chunk, or the streams of a Blosc block, whose outputs follow one another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct StreamsChunk {
+    pub compressor: StreamCompressor,
     /// The length of all outputs together.
     pub len: usize,
-    /// The number of streams of a Blosc block, or `None` for the one stream of [`Codec::Lz4`].
+    /// The number of streams of a Blosc block, or `None` for [`Codec::Lz4`] and [`Codec::Zstd`].
     pub blosc_streams: Option<u8>,
     /// The width of [`Codec::BitPlanes`], if the outputs are bit planes.
     pub bit_planes: Option<usize>,
 }
 
-impl Lz4Chunk {
+impl StreamsChunk {
     /// The codecs that the kernel undoes.
     pub fn codecs(self) -> CodecChain {
-        let streams = self.blosc_streams.map_or(Codec::Lz4, |count| Codec::BloscStreams {
-            compressor: BloscCompressor::Lz4,
-            count,
-        });
+        let (alone, compressor) = match self.compressor {
+            StreamCompressor::Lz4 => (Codec::Lz4, BloscCompressor::Lz4),
+            StreamCompressor::Zstd => (Codec::Zstd, BloscCompressor::Zstd),
+        };
+        let streams =
+            self.blosc_streams.map_or(alone, |count| Codec::BloscStreams { compressor, count });
         let bit_planes = self.bit_planes.map(|width| Codec::BitPlanes { width });
         bit_planes.into_iter().chain([streams]).collect()
     }
@@ -73,16 +103,22 @@ pub(crate) struct ZlibChunk {
 }
 
 impl CodecChain {
-    /// Whether the GPU may be able to decompress the chunks of a variable that has this chain. What a
-    /// Blosc frame holds is known only once its header has been read.
-    pub fn may_suit_gpu(&self, chunk_bytes: usize) -> bool {
-        self.contains(&Codec::Deflate)
-            || self[..] == [Codec::Blosc]
-            || (self.last() == Some(&Codec::Lz4) && chunk_bytes <= MAX_LZ4_STREAM_BYTES)
+    /// The kernel that may be able to decompress the chunks of a variable that has this chain. What a Blosc
+    /// frame holds is known only once its header has been read, so it gets the kernel that takes most memory.
+    pub fn likely_gpu_kernel(&self, chunk_bytes: usize) -> Option<GpuKernel> {
+        match self[..] {
+            _ if self.contains(&Codec::Deflate) => Some(GpuKernel::Inflate),
+            [Codec::Blosc] | [Codec::Zstd] | [Codec::Shuffle { .. }, Codec::Zstd] => {
+                Some(GpuKernel::Zstd)
+            }
+            [.., Codec::Lz4] if chunk_bytes <= MAX_LZ4_STREAM_BYTES => Some(GpuKernel::Lz4),
+            _ => None,
+        }
     }
 
-    /// Describes a chunk of `len` decompressed bytes for the LZ4 kernel, if that can undo this chain.
-    pub fn as_lz4_chunk(&self, len: usize) -> Option<Lz4Chunk> {
+    /// Describes a chunk of `len` decompressed bytes for the LZ4 kernel or the zstd kernel, if one of them
+    /// can undo this chain.
+    pub fn as_streams_chunk(&self, len: usize) -> Option<StreamsChunk> {
         let (bit_planes, streams) = match self[..] {
             [streams] => (None, streams),
             [Codec::BitPlanes { width }, streams] if len.is_multiple_of(8 * width) => {
@@ -90,14 +126,21 @@ impl CodecChain {
             }
             _ => return None,
         };
-        let blosc_streams = match streams {
-            Codec::Lz4 => None,
-            Codec::BloscStreams { compressor: BloscCompressor::Lz4, count } => Some(count),
+        let (compressor, blosc_streams) = match streams {
+            Codec::Lz4 => (StreamCompressor::Lz4, None),
+            Codec::Zstd => (StreamCompressor::Zstd, None),
+            Codec::BloscStreams { compressor: BloscCompressor::Lz4, count } => {
+                (StreamCompressor::Lz4, Some(count))
+            }
+            Codec::BloscStreams { compressor: BloscCompressor::Zstd, count } => {
+                (StreamCompressor::Zstd, Some(count))
+            }
             _ => return None,
         };
         let count = usize::from(blosc_streams.unwrap_or(1));
-        let suits = len.is_multiple_of(count) && len / count <= MAX_LZ4_STREAM_BYTES;
-        suits.then_some(Lz4Chunk { len, blosc_streams, bit_planes })
+        let is_too_slow = compressor == StreamCompressor::Lz4 && len / count > MAX_LZ4_STREAM_BYTES;
+        let suits = len.is_multiple_of(count) && !is_too_slow;
+        suits.then_some(StreamsChunk { compressor, len, blosc_streams, bit_planes })
     }
 
     /// Describes a chunk of `len` decompressed bytes for the inflate kernel, if the GPU can undo

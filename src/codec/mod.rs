@@ -15,6 +15,6 @@ pub(crate) use blosc::{BloscBlock, BloscFrame, USUAL_MAX_BLOSC_BLOCK_BYTES};
 pub(crate) use chain::{Codec, CodecChain, max_compressed_len};
 pub(crate) use cpu::{Decompressor, verify_crc32c};
 pub(crate) use fletcher32::verify_fletcher32;
-pub use gpu::Fletcher32;
-pub(crate) use gpu::{GpuChunk, Lz4Chunk, ZlibChunk};
+pub use gpu::{Fletcher32, StreamCompressor};
+pub(crate) use gpu::{GpuChunk, GpuKernel, StreamsChunk, ZlibChunk};
 pub(crate) use shuffle::unshuffle;

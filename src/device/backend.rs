@@ -202,6 +202,8 @@ pub(crate) trait Event: Any + Send + Sync {
     fn elapsed_since(&self, earlier: &dyn Event) -> Duration;
 }
 
+pub(crate) const WARP_SIZE: u32 = 32;
+
 /// One launch of a function in the fatbin.
 #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
 pub(crate) struct Pass {
@@ -209,12 +211,14 @@ pub(crate) struct Pass {
     pub thread_blocks: u32,
     /// In each thread block.
     pub threads: u32,
+    /// The second parameter of a function that is launched several times. Other functions have none.
+    pub number: u32,
 }
 
 impl Pass {
     /// With [`THREAD_BLOCK_SIZE`] threads in each thread block.
     pub fn new(name: &'static str, thread_blocks: u32) -> Self {
-        Self { name, thread_blocks, threads: THREAD_BLOCK_SIZE as u32 }
+        Self { name, thread_blocks, threads: THREAD_BLOCK_SIZE as u32, number: 0 }
     }
 }
 
@@ -224,7 +228,7 @@ pub(crate) trait Kernel: Send {
     /// In the order in which they run.
     fn passes(&self) -> Vec<Pass>;
 
-    /// The one parameter of every pass.
+    /// The first parameter of every pass.
     fn args(&self) -> &[u8];
 
     /// # Safety

@@ -31,7 +31,7 @@ mod view;
 
 pub use self::array::{HostArray, HostBuffer};
 pub(crate) use self::backend::{
-    Allocation, Event, EventState, Kernel, OnFailure, Pass, Queue, THREAD_BLOCK_SIZE,
+    Allocation, Event, EventState, Kernel, OnFailure, Pass, Queue, THREAD_BLOCK_SIZE, WARP_SIZE,
 };
 pub(crate) use self::cache::{CacheKey, DeviceCache};
 pub(crate) use self::deferred_drop::ResourceKind;

@@ -53,7 +53,7 @@ impl Piece {
     pub fn as_gpu_chunk(&self, element_bytes: usize) -> Option<GpuChunk> {
         let PieceSource::Compressed { codecs, .. } = &self.source else { return None };
         let zlib_chunk = self.as_zlib_chunk(element_bytes).map(GpuChunk::Zlib);
-        zlib_chunk.or_else(|| codecs.as_lz4_chunk(self.len).map(GpuChunk::Lz4))
+        zlib_chunk.or_else(|| codecs.as_streams_chunk(self.len).map(GpuChunk::Streams))
     }
 
     pub(super) fn as_zlib_chunk(&self, element_bytes: usize) -> Option<ZlibChunk> {

@@ -1,12 +1,15 @@
-//! A loader's options, and the one function that chooses between the CPU and the GPU.
+//! A loader's options, and the one policy that chooses between the CPU and the GPU.
 
 use super::host_limits::HostLimits;
+use crate::codec::GpuKernel;
 use crate::util::names::named;
 
 /// About what a core inflates in the time of the GPU's shortest launch.
 const CORE_BYTES_PER_LAUNCH: usize = 1 << 20;
+/// The same for zstd, whose launch lasts as long as one warp takes for the sequences of a block.
+const CORE_BYTES_PER_ZSTD_LAUNCH: usize = 2 << 20;
 
-/// Where deflate and LZ4 are decompressed. All choices give the same values and, unless checksums are
+/// Where deflate, zstd and LZ4 are decompressed. All choices give the same values and, unless checksums are
 /// waived, the same errors.
 ///
 /// It prints as, and parses from, `auto`, `cpu` or `gpu`.
@@ -54,8 +57,8 @@ pub(super) enum Processor {
 /// The chunks for which a processor is chosen.
 #[derive(Clone, Copy)]
 pub(super) struct Chunks {
-    /// Whether the GPU has a kernel for their codecs, and memory for their size.
-    pub gpu_can_inflate: bool,
+    /// The GPU's kernel for their codecs, if it has one, and memory for their size.
+    pub kernel: Option<GpuKernel>,
     /// How many such chunks could be decompressed at the same time.
     pub concurrent: usize,
     /// The bytes that one of them is inflated to.
@@ -63,7 +66,7 @@ pub(super) struct Chunks {
 }
 
 /// How busy the two processors are.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct Backlog {
     /// Whether chunks are waiting longer for the GPU than a core would take for them.
     pub gpu_is_behind: bool,
@@ -71,32 +74,36 @@ pub(super) struct Backlog {
 }
 
 impl LoaderOptions {
-    /// Chooses what decompresses `chunks`. `backlog` may block, so it is called only if the choice
-    /// depends on it.
-    ///
-    /// There are three callers. Sizing asks whether the GPU is worth any scratch. `Fetcher::submit`
-    /// asks for each chunk. `Fetcher::fetch` asks again just before the read, and alone passes a
-    /// real backlog.
-    pub(super) fn choose_processor(
-        &self,
-        chunks: Chunks,
-        backlog: impl FnOnce() -> Backlog,
-    ) -> Processor {
-        let cores_finish_first =
-            chunks.concurrent <= self.threads && chunks.bytes_each <= CORE_BYTES_PER_LAUNCH;
-        match self.inflate {
-            _ if !chunks.gpu_can_inflate => Processor::Cpu,
-            Inflate::Cpu => Processor::Cpu,
-            Inflate::Gpu => Processor::Gpu,
-            Inflate::Auto if !self.has_gpu => Processor::Cpu,
-            Inflate::Auto if cores_finish_first => Processor::Cpu,
-            Inflate::Auto => {
-                let Backlog { gpu_is_behind, idle_cores } = backlog();
-                // A quarter of the cores must keep fetching, or the GPU's next launch is half empty.
-                let cores_can_help = idle_cores > self.threads / 4;
-                if gpu_is_behind && cores_can_help { Processor::Cpu } else { Processor::Gpu }
+    /// Chooses what decompresses `chunks`. Sizing asks whether the GPU is worth any scratch, and
+    /// `Fetcher::submit` asks for each chunk.
+    pub(super) fn choose_processor(&self, chunks: Chunks) -> Processor {
+        let Some(kernel) = chunks.kernel else { return Processor::Cpu };
+        let chunks_per_core = chunks.concurrent.div_ceil(self.threads);
+        let cores_finish_first = match kernel {
+            // A launch of smaller chunks is shorter, so each core has time for only one.
+            GpuKernel::Inflate | GpuKernel::Lz4 => {
+                chunks_per_core <= 1 && chunks.bytes_each <= CORE_BYTES_PER_LAUNCH
             }
+            GpuKernel::Zstd => {
+                chunks_per_core.saturating_mul(chunks.bytes_each) <= CORE_BYTES_PER_ZSTD_LAUNCH
+            }
+        };
+        match self.inflate {
+            Inflate::Cpu => Processor::Cpu,
+            Inflate::Auto if !self.has_gpu || cores_finish_first => Processor::Cpu,
+            Inflate::Auto | Inflate::Gpu => Processor::Gpu,
         }
+    }
+
+    /// Whether the cores should take chunks for which the GPU was chosen. `Fetcher::fetch` asks just before
+    /// it reads them. `backlog` may block, so it is called only if the answer depends on it.
+    pub(super) fn cores_should_help(&self, backlog: impl FnOnce() -> Backlog) -> bool {
+        if self.inflate != Inflate::Auto {
+            return false;
+        }
+        let Backlog { gpu_is_behind, idle_cores } = backlog();
+        // A quarter of the cores must keep fetching, or the GPU's next launch is half empty.
+        gpu_is_behind && idle_cores > self.threads / 4
     }
 }
 
@@ -115,36 +122,49 @@ mod tests {
         loaders_on_node: 1,
         host_limits: HostLimits::for_budget(4 << 30),
     };
-    const MANY: Chunks = Chunks { gpu_can_inflate: true, concurrent: 9, bytes_each: 200_000 };
+    const MANY: Chunks =
+        Chunks { kernel: Some(GpuKernel::Inflate), concurrent: 9, bytes_each: 200_000 };
 
     #[test]
-    fn auto_takes_the_gpu_for_more_chunks_than_cores_and_lets_idle_cores_help() {
-        let with_backlog = |gpu_is_behind, idle_cores| {
-            AUTO.choose_processor(MANY, || Backlog { gpu_is_behind, idle_cores })
-        };
-        assert_eq!(
-            [with_backlog(false, 8), with_backlog(true, 2), with_backlog(true, 3)],
-            [Gpu, Gpu, Cpu]
-        );
-        assert_eq!(AUTO.choose_processor(Chunks { concurrent: 8, ..MANY }, || unreachable!()), Cpu);
-        let on_host = LoaderOptions { has_gpu: false, ..AUTO };
-        assert_eq!(on_host.choose_processor(MANY, || unreachable!()), Cpu);
+    fn auto_takes_the_gpu_for_more_chunks_than_cores() {
+        assert_eq!(AUTO.choose_processor(MANY), Gpu);
+        assert_eq!(AUTO.choose_processor(Chunks { concurrent: 8, ..MANY }), Cpu);
+        assert_eq!(LoaderOptions { has_gpu: false, ..AUTO }.choose_processor(MANY), Cpu);
     }
 
     #[test]
     fn auto_takes_the_gpu_for_one_large_chunk() {
         let large = Chunks { concurrent: 1, bytes_each: 4_000_000, ..MANY };
-        assert_eq!(AUTO.choose_processor(large, Backlog::default), Gpu);
+        assert_eq!(AUTO.choose_processor(large), Gpu);
+    }
+
+    #[test]
+    fn auto_leaves_zstd_to_the_cores_until_each_has_more_than_a_launch_takes() {
+        let choose = |concurrent, bytes_each| {
+            AUTO.choose_processor(Chunks { kernel: Some(GpuKernel::Zstd), concurrent, bytes_each })
+        };
+        assert_eq!([choose(32, 128 << 10), choose(1000, 128 << 10)], [Cpu, Gpu]);
+        assert_eq!([choose(1, 1 << 20), choose(1, 12 << 20)], [Cpu, Gpu]);
+    }
+
+    #[test]
+    fn only_under_auto_idle_cores_help_a_gpu_that_is_behind() {
+        let help = |gpu_is_behind, idle_cores| {
+            AUTO.cores_should_help(|| Backlog { gpu_is_behind, idle_cores })
+        };
+        assert_eq!([help(false, 8), help(true, 2), help(true, 3)], [false, false, true]);
+        assert!(
+            !LoaderOptions { inflate: Inflate::Gpu, ..AUTO }.cores_should_help(|| unreachable!())
+        );
     }
 
     #[test]
     fn a_fixed_choice_holds_for_every_chunk_that_suits_it() {
         let choose = |inflate, chunks| {
-            LoaderOptions { inflate, has_gpu: false, ..AUTO }
-                .choose_processor(chunks, || unreachable!())
+            LoaderOptions { inflate, has_gpu: false, ..AUTO }.choose_processor(chunks)
         };
         assert_eq!(choose(Inflate::Cpu, MANY), Cpu);
         assert_eq!(choose(Inflate::Gpu, Chunks { concurrent: 1, ..MANY }), Gpu);
-        assert_eq!(choose(Inflate::Gpu, Chunks { gpu_can_inflate: false, ..MANY }), Cpu);
+        assert_eq!(choose(Inflate::Gpu, Chunks { kernel: None, ..MANY }), Cpu);
     }
 }

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use super::gpu::ScratchSize;
 use super::gpu::job::{InflateJob, WorkSplit};
-use super::options::{Backlog, Chunks, Inflate, LoaderOptions, Processor};
+use super::options::{Chunks, Inflate, LoaderOptions, Processor};
 use super::tables::ALIGNMENT;
+use crate::codec::GpuKernel;
 use crate::dataset::{ResolvedChannel, StoredSize};
 use crate::device::StagingPool;
 
@@ -25,9 +26,6 @@ const MAX_STAGING_BYTES: usize = 448 << 20;
 const MAX_NODE_STAGING_BYTES: usize = 2 << 30;
 /// The cap on staging and scratch together, unless the chunks are so large that overlapping them needs more.
 const MAX_BYTES: usize = 1 << 30;
-/// The GPU inflates any chunk within this many times its size: the compressed bytes, their
-/// checkpoints, the output and its markers.
-const GPU_BYTES_PER_CHUNK_BYTE: usize = 4;
 /// Reading overlaps inflating if the device has room for this many chunks.
 const OVERLAPPING_CHUNKS: usize = 3;
 /// Spare fetch threads are added only while one read for each fetch thread fits in these bytes.
@@ -70,9 +68,10 @@ impl Sizing {
     /// The device memory with which a GPU reads some of the channels' chunks while it inflates others.
     pub fn bytes_to_overlap_chunks(channels: &[Arc<ResolvedChannel>], inflate: Inflate) -> usize {
         let sizes = channels.iter().flat_map(|channel| channel.stored_sizes());
-        let is_for_gpu = |&chunk: &usize| inflate != Inflate::Cpu && InflateJob::can_hold(0, chunk);
-        let chunks = sizes.filter_map(|size| gpu_chunk(&size)).filter(is_for_gpu);
-        bytes_to_overlap(chunks.max().unwrap_or(0))
+        let is_for_gpu =
+            |chunk: &GpuChunkSize| inflate != Inflate::Cpu && InflateJob::can_hold(0, chunk.bytes);
+        let chunks = sizes.filter_map(|size| GpuChunkSize::of(&size)).filter(is_for_gpu);
+        chunks.map(GpuChunkSize::bytes_to_overlap).max().unwrap_or(0)
     }
 
     /// This sizing without the memory that only makes loading faster: staging for spare fetch threads, and scratch
@@ -87,7 +86,8 @@ impl Sizing {
             |read_bytes| LoaderOptions { reads: max_reads(options, read_bytes), ..options };
         let chunk = largest_chunk(sizes);
         let gpu_read_bytes = if chunk > MAX_STAGED_GPU_CHUNK_BYTES { UPLOAD_BYTES } else { chunk };
-        let max_bytes = MAX_BYTES.max(bytes_to_overlap(chunk));
+        let gpu_chunks = sizes.iter().filter_map(GpuChunkSize::of);
+        let max_bytes = gpu_chunks.map(GpuChunkSize::bytes_to_overlap).fold(MAX_BYTES, usize::max);
         Self::with_scratch(sizes, with_reads_of(gpu_read_bytes), budget.min(max_bytes))
             .unwrap_or_else(|| {
                 Self::staging_only(sizes, with_reads_of(chunk), options.threads, usize::MAX, budget)
@@ -149,43 +149,51 @@ impl Sizing {
             budget / 2,
         );
         let free_bytes = budget.saturating_sub(staging.bytes());
-        let fits_gpu = |chunk: usize| {
-            InflateJob::can_hold(0, chunk)
-                && staging.min_worker_bytes(chunk) + staging.min_arena_bytes(chunk) <= free_bytes
+        let fits_gpu = |chunk: GpuChunkSize| {
+            InflateJob::can_hold(0, chunk.bytes)
+                && staging.min_worker_bytes(chunk) + staging.min_arena_bytes(chunk.bytes)
+                    <= free_bytes
         };
-        let for_gpu = || sizes.iter().filter(|size| gpu_chunk(size).is_some_and(fits_gpu));
-        let chunk = for_gpu().filter_map(gpu_chunk).max()?;
+        let for_gpu = || sizes.iter().filter(|size| GpuChunkSize::of(size).is_some_and(fits_gpu));
+        let chunks = for_gpu().filter_map(GpuChunkSize::of);
+        let chunk = chunks.max_by_key(|&chunk| staging.min_worker_bytes(chunk))?;
         let all_bytes = for_gpu().map(|size| size.variable_bytes).fold(0, usize::saturating_add);
 
         let scratch = staging.scratch_for(chunk, all_bytes, free_bytes);
-        let arena_bytes = staging.arena_for(chunk, all_bytes, scratch, free_bytes);
+        let arena_bytes = staging.arena_for(chunk.bytes, all_bytes, scratch, free_bytes);
 
         // One worker is always gathering.
         let chunks = Chunks {
-            gpu_can_inflate: true,
+            kernel: Some(chunk.kernel),
             concurrent: (scratch.workers - 1) * (scratch.bytes / staging.usual_worker_bytes(chunk)),
-            bytes_each: chunk,
+            bytes_each: chunk.bytes,
         };
-        let is_used = options.choose_processor(chunks, Backlog::default) == Processor::Gpu;
-        is_used.then_some(Self { scratch, arena_bytes, largest_gpu_chunk: chunk, ..staging })
+        let is_used = options.choose_processor(chunks) == Processor::Gpu;
+        is_used.then_some(Self {
+            scratch,
+            arena_bytes,
+            largest_gpu_chunk: for_gpu().filter_map(|size| size.chunk_bytes).max()?,
+            ..staging
+        })
     }
 
-    /// The workers for `all_bytes` in chunks of `chunk` bytes. They leave room in `free_bytes` for an
+    /// The workers for `all_bytes` in chunks like `chunk`. They leave room in `free_bytes` for an
     /// arena, if one is needed.
-    fn scratch_for(&self, chunk: usize, all_bytes: usize, free_bytes: usize) -> ScratchSize {
+    fn scratch_for(&self, chunk: GpuChunkSize, all_bytes: usize, free_bytes: usize) -> ScratchSize {
         // A launch fills the GPU if it has a span for each thread block that the GPU holds.
-        let filling_bytes = self.options.resident_spans * chunk.min(WorkSplit::FINEST.span_bytes);
-        let wanted_bytes = (filling_bytes.div_ceil(chunk) * self.usual_worker_bytes(chunk))
+        let filling_bytes =
+            self.options.resident_spans * chunk.bytes.min(WorkSplit::FINEST.span_bytes);
+        let wanted_bytes = (filling_bytes.div_ceil(chunk.bytes) * self.usual_worker_bytes(chunk))
             .max(MIN_SCRATCH_BYTES)
-            .min(all_bytes.saturating_mul(GPU_BYTES_PER_CHUNK_BYTE));
+            .min(all_bytes.saturating_mul(chunk.device_bytes_per_byte()));
 
         let min_bytes = self.min_worker_bytes(chunk);
-        let arena_share = match self.min_arena_bytes(chunk) {
+        let arena_share = match self.min_arena_bytes(chunk.bytes) {
             0 => 0,
             min_arena_bytes => min_arena_bytes.max(free_bytes / 5),
         };
         let workers_share = (free_bytes - arena_share).max(min_bytes);
-        let chunk_count = all_bytes.div_ceil(chunk).max(1);
+        let chunk_count = all_bytes.div_ceil(chunk.bytes).max(1);
         let workers = INFLATE_WORKERS.min(workers_share / min_bytes).min(chunk_count);
         let mut worker_bytes = wanted_bytes.max(min_bytes).min(workers_share / workers);
         if worker_bytes > 4 * min_bytes.max(ALLOCATION_GRAIN) {
@@ -212,20 +220,20 @@ impl Sizing {
     }
 
     /// Real fields shrink to about half.
-    fn usual_worker_bytes(&self, chunk: usize) -> usize {
-        self.worker_bytes(chunk, chunk / 2)
+    fn usual_worker_bytes(&self, chunk: GpuChunkSize) -> usize {
+        self.worker_bytes(chunk, chunk.bytes / 2)
     }
 
     /// What one chunk takes of a worker's scratch. That has the compressed bytes too, unless they are
     /// in the arena.
-    fn worker_bytes(&self, chunk: usize, stored_bytes: usize) -> usize {
-        let copied_bytes = if self.holds(chunk) { stored_bytes } else { 0 };
-        copied_bytes + ScratchSize::inflating_bytes(1, stored_bytes, chunk)
+    fn worker_bytes(&self, chunk: GpuChunkSize, stored_bytes: usize) -> usize {
+        let copied_bytes = if self.holds(chunk.bytes) { stored_bytes } else { 0 };
+        copied_bytes + ScratchSize::inflating_bytes(chunk.kernel, 1, stored_bytes, chunk.bytes)
     }
 
     /// The least device memory with which a worker takes any chunk of this size.
-    fn min_worker_bytes(&self, chunk: usize) -> usize {
-        let bytes = self.worker_bytes(chunk, incompressible_bytes(chunk)) + TABLE_BYTES;
+    fn min_worker_bytes(&self, chunk: GpuChunkSize) -> usize {
+        let bytes = self.worker_bytes(chunk, incompressible_bytes(chunk.bytes)) + TABLE_BYTES;
         // The job table grows with the scratch that it is part of.
         ScratchSize { workers: 1, bytes: bytes + bytes / 64 }.device_bytes()
     }
@@ -242,8 +250,8 @@ impl Sizing {
     /// Whether the channels have chunks for the GPU that scratch is too small for.
     pub fn has_chunks_too_large_for_gpu(&self, channels: &[Arc<ResolvedChannel>]) -> bool {
         let sizes = channels.iter().flat_map(|channel| channel.stored_sizes());
-        let mut chunks = sizes.filter_map(|size| gpu_chunk(&size));
-        chunks.any(|chunk| chunk > self.largest_gpu_chunk)
+        let mut chunks = sizes.filter_map(|size| GpuChunkSize::of(&size));
+        chunks.any(|chunk| chunk.bytes > self.largest_gpu_chunk)
     }
 
     /// The device memory of staging and scratch.
@@ -289,13 +297,30 @@ fn max_reads(options: LoaderOptions, read_bytes: usize) -> usize {
     options.reads.min(MAX_SPARE_READS_BYTES / read_bytes).max(options.threads)
 }
 
-fn bytes_to_overlap(chunk: usize) -> usize {
-    chunk.saturating_mul(OVERLAPPING_CHUNKS * GPU_BYTES_PER_CHUNK_BYTE)
+/// The size of a variable's chunks, and the kernel that may be able to decompress them.
+#[derive(Clone, Copy)]
+struct GpuChunkSize {
+    bytes: usize,
+    kernel: GpuKernel,
 }
 
-/// The size of a variable's chunks, if the GPU may have a kernel for them.
-fn gpu_chunk(size: &StoredSize) -> Option<usize> {
-    size.chunk_bytes.filter(|_| size.may_suit_gpu)
+impl GpuChunkSize {
+    fn of(size: &StoredSize) -> Option<Self> {
+        Some(Self { bytes: size.chunk_bytes?, kernel: size.gpu_kernel? })
+    }
+
+    /// The GPU decompresses any chunk within this many times its size: the compressed bytes, the output, and
+    /// the kernel's workspace.
+    fn device_bytes_per_byte(self) -> usize {
+        match self.kernel {
+            GpuKernel::Lz4 | GpuKernel::Inflate => 4,
+            GpuKernel::Zstd => 7,
+        }
+    }
+
+    fn bytes_to_overlap(self) -> usize {
+        self.bytes.saturating_mul(OVERLAPPING_CHUNKS * self.device_bytes_per_byte())
+    }
 }
 
 /// The stored size of a chunk that deflate could not shrink.
@@ -319,7 +344,11 @@ mod tests {
         inflate: Inflate,
         budget: usize,
     ) -> Sizing {
-        let size = StoredSize { variable_bytes, chunk_bytes: Some(chunk), may_suit_gpu: true };
+        let size = StoredSize {
+            variable_bytes,
+            chunk_bytes: Some(chunk),
+            gpu_kernel: Some(GpuKernel::Inflate),
+        };
         let options = LoaderOptions {
             threads,
             reads: threads.max(32),
@@ -373,7 +402,7 @@ mod tests {
         let size = StoredSize {
             variable_bytes: usize::MAX,
             chunk_bytes: Some(12 << 20),
-            may_suit_gpu: true,
+            gpu_kernel: Some(GpuKernel::Inflate),
         };
         let options = LoaderOptions {
             threads: 24,
@@ -441,7 +470,8 @@ mod tests {
                 let stored = chunk + chunk / 1000 + 64;
                 let is_in_parts = !sizing.holds(chunk);
                 let copied = TABLE_BYTES + if is_in_parts { 0 } else { stored };
-                let needed = copied + ScratchSize::inflating_bytes(1, stored, chunk);
+                let needed =
+                    copied + ScratchSize::inflating_bytes(GpuKernel::Inflate, 1, stored, chunk);
                 assert!(needed <= sizing.scratch.bytes && sizing.bytes() <= budget, "{sizing:?}");
                 assert!(!is_in_parts || stored <= sizing.arena_bytes, "{sizing:?}");
             }
@@ -454,7 +484,7 @@ mod tests {
         let size = StoredSize {
             variable_bytes: usize::MAX,
             chunk_bytes: Some(4 << 20),
-            may_suit_gpu: true,
+            gpu_kernel: Some(GpuKernel::Inflate),
         };
         let options = sizing(usize::MAX, 4 << 20, 16, Inflate::Auto, usize::MAX).options;
         let [small, medium, large] = [40, 264, 528].map(|resident_spans| {

@@ -87,7 +87,7 @@ impl JobMemory {
             output_ranges.push(output..output + output_len);
             stored.extend_from_slice(input);
         }
-        stored.resize(stored.len().next_multiple_of(4), 0);
+        stored.resize(stored.len().next_multiple_of(ALIGNMENT), 0);
         let inputs = Memory::with_contents(device, &stored)?;
         let outputs = Memory::with_contents(device, &vec![FENCE; outputs_len])?;
         for JobPlace { input, output, workspace } in &mut places {
@@ -152,7 +152,7 @@ impl InflateAlone {
         let job_table =
             self.job_table.insert(Memory::with_contents(device, cast_slice(&self.jobs))?);
         // SAFETY: `self` holds all that the jobs name, and is borrowed.
-        unsafe { time(device, kernel.with_jobs_at(job_table.address())) }
+        unsafe { time(device, Box::new(kernel.with_jobs_at(job_table.address()))) }
     }
 
     /// Each chunk's wanted bytes, or its [`Status`] as a number. Panics before the first run, or if a
@@ -227,18 +227,17 @@ pub(super) fn decode_alone(
     };
     let kernel = || DecodeKernel::new(&target, &addresses, &tables, &tables.launches[0]);
     // SAFETY: the upload and the output are this function's own.
-    let times = (0..runs).map(|_| unsafe { time(device, kernel()) });
+    let times = (0..runs).map(|_| unsafe { time(device, Box::new(kernel())) });
     Ok((elements * decoding.stored.size() + output.len(), times.collect::<Result<_>>()?))
 }
 
 /// # Safety
 /// The memory that the kernel names must be its alone until this returns.
-pub(super) unsafe fn time(device: &Device, kernel: impl Kernel + 'static) -> Result<Duration> {
+pub(super) unsafe fn time(device: &Device, kernel: Box<dyn Kernel>) -> Result<Duration> {
     let stream = device.stream()?;
     let mut timer = Timer::start(device, &stream)?;
     // SAFETY: the same contract, since this waits.
-    let queued =
-        unsafe { stream.queue().launch(Box::new(kernel)) }.and_then(|()| timer.lap(&stream));
+    let queued = unsafe { stream.queue().launch(kernel) }.and_then(|()| timer.lap(&stream));
     stream.queue().drain();
     queued.and_then(|()| Ok(timer.wait()?[0]))
 }

@@ -2,8 +2,8 @@
 
 pub mod fuzzing;
 mod kernel_harness;
-mod lz4_harness;
 mod store;
+mod streams_harness;
 
 use std::io;
 use std::ops::Range;
@@ -12,10 +12,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::kernel_harness::{InflateAlone, StoredChunk};
-pub use self::lz4_harness::{Lz4Alone, Lz4Streams};
 use self::store::SteeredStore;
 pub use self::store::{Access, AccessKind};
+pub use self::streams_harness::{StoredStreams, StreamsAlone};
 pub use crate::codec::Fletcher32;
+pub use crate::codec::StreamCompressor;
 use crate::dataset::{OutputOptions, ResolvedChannel, resolve_channels};
 pub use crate::device::{DeviceFault, FaultInjectingBackend};
 use crate::layout::{PieceLimits, Slice, plan};

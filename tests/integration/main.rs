@@ -59,3 +59,4 @@ mod tree;
 mod values;
 mod waived_checksums;
 mod zarr;
+mod zstd;

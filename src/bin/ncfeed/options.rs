@@ -44,7 +44,7 @@ pub struct Options {
     #[arg(help_heading = LOADING_HEADING, long, value_name = "auto|host|cuda:N", default_value = "auto")]
     device: String,
 
-    /// Where deflate and LZ4 are decompressed
+    /// Where deflate, zstd and LZ4 are decompressed
     #[arg(help_heading = LOADING_HEADING, long, value_name = "auto|cpu|gpu", default_value_t)]
     inflate: Inflate,
 

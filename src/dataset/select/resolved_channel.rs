@@ -13,7 +13,7 @@ use super::interleaving::Interleaving;
 use super::normalisation::resolve_normalisation;
 use super::patch::{Patch, cell_starts};
 use super::region::resolve_region;
-use crate::codec::{Codec, USUAL_MAX_BLOSC_BLOCK_BYTES};
+use crate::codec::{Codec, GpuKernel, USUAL_MAX_BLOSC_BLOCK_BYTES};
 use crate::dataset::catalog::{
     FileRun, FileVariable, SeriesBuilder, Steps, VariableFiles, whole_variable,
 };
@@ -68,8 +68,8 @@ pub(crate) struct StoredSize {
     pub variable_bytes: usize,
     /// The size of one chunk, if the variable is chunked. Where Blosc blocks are read apart, of one block.
     pub chunk_bytes: Option<usize>,
-    /// Whether the direct path reads the chunks, and the GPU may have a kernel for them.
-    pub may_suit_gpu: bool,
+    /// The kernel that may be able to decompress the chunks, if the direct path reads them.
+    pub gpu_kernel: Option<GpuKernel>,
 }
 
 impl ResolvedChannel {
@@ -268,8 +268,9 @@ impl ResolvedChannel {
             StoredSize {
                 variable_bytes: variable.elements().saturating_mul(width),
                 chunk_bytes,
-                may_suit_gpu: variable.is_direct()
-                    && chunk_bytes.is_some_and(|bytes| variable.codecs.may_suit_gpu(bytes)),
+                gpu_kernel: chunk_bytes
+                    .filter(|_| variable.is_direct())
+                    .and_then(|bytes| variable.codecs.likely_gpu_kernel(bytes)),
             }
         })
     }

@@ -18,7 +18,7 @@ static FATBIN: &Aligned<[u8]> =
     &Aligned(*include_bytes!(concat!(env!("OUT_DIR"), "/ncfeed.fatbin")));
 
 /// All kernels are looked up at once, because loading one later would wait for the caller's kernels.
-const KERNELS: [&str; 20] = [
+const KERNELS: [&str; 28] = [
     "colour",
     "decode",
     "decode_and_mark",
@@ -34,11 +34,19 @@ const KERNELS: [&str; 20] = [
     "inflate_measure",
     "inflate_place",
     "inflate_verify",
-    "lz4_decompress",
     "inflate_windows",
+    "lz4_decompress",
     "reduce",
     "statistics_keep",
     "statistics_sum",
+    "zstd_bit_planes",
+    "zstd_emit",
+    "zstd_link",
+    "zstd_literals",
+    "zstd_resolve",
+    "zstd_sequences",
+    "zstd_verify",
+    "zstd_walk",
 ];
 
 pub(super) struct Context {

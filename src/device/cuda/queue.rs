@@ -100,11 +100,11 @@ impl Queue for CudaQueue {
     }
 
     unsafe fn launch(&self, kernel: Box<dyn Kernel>) -> Result<()> {
-        let mut parameters = [kernel.args().as_ptr() as *mut c_void];
-        kernel.passes().into_iter().try_for_each(|Pass { name, thread_blocks, threads }| {
+        kernel.passes().into_iter().try_for_each(|Pass { name, thread_blocks, threads, number }| {
+            let mut parameters = [kernel.args().as_ptr() as *mut c_void, &raw const number as _];
             let function = self.context.function(name);
-            // SAFETY: each pass takes one struct, which the driver copies before it returns; the
-            // caller is responsible for the memory that the struct names.
+            // SAFETY: each pass takes one struct, and perhaps the number. The driver copies them before it
+            // returns. The caller is responsible for the memory that the struct names.
             self.run("launching a kernel", |stream| unsafe {
                 driver::cuLaunchKernel(
                     function,

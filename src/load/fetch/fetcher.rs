@@ -12,7 +12,7 @@ use crate::load::file_read::{FetchedPiece, FileRead};
 use crate::load::gpu::{Arena, CompressedUpload, InflateQueue};
 use crate::load::index_cache::IndexCache;
 use crate::load::metrics::{Counter, Counters};
-use crate::load::options::{Backlog, Chunks, Processor};
+use crate::load::options::Backlog;
 use crate::load::sizing::Sizing;
 use crate::load::tables::ALIGNMENT;
 use crate::load::upload::Uploader;
@@ -92,8 +92,7 @@ impl Fetcher {
             Backlog { gpu_is_behind: !has_space, idle_cores: self.cpu.idle_threads() }
         };
         // When the job was made, its chunks suited the GPU, and there were enough of them.
-        let chunks = Chunks { gpu_can_inflate: true, concurrent: usize::MAX, bytes_each: 0 };
-        self.sizing.options.choose_processor(chunks, backlog) == Processor::Gpu
+        !self.sizing.options.cores_should_help(backlog)
     }
 
     /// Makes the job's reads, one after another. Pieces that cannot be read are marked bad.

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::fetcher::Fetcher;
 use super::job::{NextStage, ReadJob};
-use crate::codec::GpuChunk;
+use crate::codec::{GpuChunk, GpuKernel};
 use crate::layout::{GroupSize, Piece, group_reads};
 use crate::load::file_read::FileRead;
 use crate::load::gpu::CompressedUpload;
-use crate::load::options::{Backlog, Chunks, Processor};
+use crate::load::options::{Chunks, Processor};
 use crate::load::workload::WorkloadSize;
 
 /// The most bytes that the chunks of one GPU job inflate to. Small jobs fill a launch more evenly.
@@ -32,17 +32,22 @@ impl Fetcher {
                 for_upload.push(piece);
                 continue;
             }
-            let size = GroupSize::of(&piece);
-            let fits_whole = self.fits_gpu(file_read, &size);
-            let arena = self.arena.as_ref();
-            let arena = arena.filter(|_| !fits_whole && self.fits_gpu_in_parts(file_read, &size));
-            let gpu_chunk = piece.as_gpu_chunk(file_read.request.element_bytes());
-            let chunks = Chunks {
-                gpu_can_inflate: gpu_chunk.is_some() && (fits_whole || arena.is_some()),
-                concurrent: workload.gpu_chunks,
-                bytes_each: gpu_chunk.map_or(0, GpuChunk::wanted_len),
+            let Some(gpu_chunk) = piece.as_gpu_chunk(file_read.request.element_bytes()) else {
+                for_cpu.push(piece);
+                continue;
             };
-            match (self.sizing.options.choose_processor(chunks, Backlog::default), arena) {
+            let kernel = gpu_chunk.kernel();
+            let size = GroupSize::of(&piece);
+            let fits_whole = self.fits_gpu(file_read, kernel, &size);
+            let arena = self.arena.as_ref();
+            let arena =
+                arena.filter(|_| !fits_whole && self.fits_gpu_in_parts(file_read, kernel, &size));
+            let chunks = Chunks {
+                kernel: (fits_whole || arena.is_some()).then_some(kernel),
+                concurrent: workload.gpu_chunks,
+                bytes_each: gpu_chunk.wanted_len(),
+            };
+            match (self.sizing.options.choose_processor(chunks), arena) {
                 (Processor::Gpu, Some(arena)) => self.submit_in_parts(arena, file_read, piece),
                 (Processor::Gpu, None) => for_gpu.push(piece),
                 (Processor::Cpu, _) => for_cpu.push(piece),
@@ -69,13 +74,16 @@ impl Fetcher {
 
     /// The CPU only reads the chunks of a GPU job, so such a job is sized by its compressed bytes.
     fn submit_for_gpu(&self, file_read: &Arc<FileRead>, pieces: Vec<Piece>, file_reads: usize) {
+        let chunks =
+            pieces.iter().filter_map(|piece| piece.as_gpu_chunk(file_read.request.element_bytes()));
+        let Some(kernel) = chunks.map(GpuChunk::kernel).max() else { return };
         let ranges = pieces.iter().filter_map(Piece::file_range);
         let stored_bytes = ranges.map(|range| range.end - range.start).fold(0, u64::saturating_add);
         let job_bytes = self.sizing.job_bytes(stored_bytes as usize, file_reads);
         let fits = |size: &GroupSize| {
             size.read_bytes <= job_bytes
                 && size.piece_bytes <= MAX_INFLATED_BYTES
-                && self.fits_gpu(file_read, size)
+                && self.fits_gpu(file_read, kernel, size)
         };
         self.push_jobs(file_read, pieces, fits, || {
             NextStage::Gpu(self.inflate_queue.expect_upload())
@@ -101,15 +109,15 @@ impl Fetcher {
         file_read.request.staged_len(size) <= self.sizing.buffer_bytes
     }
 
-    fn fits_gpu(&self, file_read: &FileRead, size: &GroupSize) -> bool {
+    fn fits_gpu(&self, file_read: &FileRead, kernel: GpuKernel, size: &GroupSize) -> bool {
         let staged_bytes = file_read.request.staged_len(size);
         self.fits_staging(file_read, size)
-            && CompressedUpload::fits(file_read, size, staged_bytes, self.sizing.scratch)
+            && CompressedUpload::fits(file_read, kernel, size, staged_bytes, self.sizing.scratch)
     }
 
-    fn fits_gpu_in_parts(&self, file_read: &FileRead, size: &GroupSize) -> bool {
+    fn fits_gpu_in_parts(&self, file_read: &FileRead, kernel: GpuKernel, size: &GroupSize) -> bool {
         let table_bytes = file_read.request.tables_len(size.tiles);
         (1..=self.sizing.arena_bytes).contains(&size.read_bytes)
-            && CompressedUpload::fits(file_read, size, table_bytes, self.sizing.scratch)
+            && CompressedUpload::fits(file_read, kernel, size, table_bytes, self.sizing.scratch)
     }
 }

@@ -18,7 +18,8 @@ const SEGMENT_BYTES: usize = 32;
 const CHECKPOINT_BYTES: usize = 12;
 const STRETCH_RECORD_BYTES: usize = 24;
 
-/// The windows of a chunk's spans are resolved one after another, in about 2 µs each.
+/// The windows of a chunk's spans are resolved one after another, in about 2 µs each. A span of zstd takes
+/// about 5 µs.
 const MAX_SPANS_IN_CHUNK: usize = 512;
 
 /// How the kernel cuts up a chunk: its input into stretches, and its output into spans.

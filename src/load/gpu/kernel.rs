@@ -7,9 +7,8 @@ use libdeflater::Decompressor;
 
 use super::job::{InflateJob, WorkSplit};
 use crate::Device;
-use crate::device::{Kernel, Pass, THREAD_BLOCK_SIZE};
+use crate::device::{Kernel, Pass, THREAD_BLOCK_SIZE, WARP_SIZE};
 
-const WARP_SIZE: u32 = 32;
 /// `SEARCH_THREADS` in kernels/inflate/find.cuh.
 const SEARCH_THREADS: u32 = 128;
 /// One thread block resolves all windows of a chunk, so it is as large as it can be.

@@ -1,4 +1,4 @@
-//! Decompresses deflate and LZ4 on the device. Chunks cross the bus compressed, as they lie in the file.
+//! Decompresses deflate, zstd and LZ4 on the device. Chunks cross the bus compressed, as they lie in the file.
 //!
 //! ```text
 //! fetch ─▶ CompressedUpload ─▶ InflateQueue ─▶ InflateWorker: gather and copy ─▶ inflate ─▶ decode
@@ -9,13 +9,15 @@
 
 mod arena;
 pub(crate) mod job;
-mod jobs;
+pub(crate) mod jobs;
 pub(crate) mod kernel;
-pub(crate) mod lz4;
+mod lz4;
 mod queue;
 mod scratch;
+mod streams;
 mod upload;
 mod worker;
+mod zstd;
 
 pub(super) use self::arena::{Arena, Reservation};
 pub(super) use self::queue::{ExpectedUpload, InflateQueue};

@@ -6,6 +6,8 @@
 //! ```
 
 use super::job::{InflateJob, WorkSplit};
+use super::zstd::ZstdJob;
+use crate::codec::GpuKernel;
 use crate::load::findings::{FLAG_BYTES, MAX_FINDINGS_BYTES};
 use crate::load::tables::ALIGNMENT;
 
@@ -25,12 +27,24 @@ impl ScratchSize {
     }
 
     /// The most scratch that `chunks` chunks take for their outputs and workspaces, given the bytes
-    /// that they have in all.
-    pub fn inflating_bytes(chunks: usize, stored_bytes: usize, chunk_bytes: usize) -> usize {
+    /// that they have in all. With bit planes, zstd takes `chunk_bytes` more.
+    pub fn inflating_bytes(
+        kernel: GpuKernel,
+        chunks: usize,
+        stored_bytes: usize,
+        chunk_bytes: usize,
+    ) -> usize {
         // For a checksum after the data, a stretch, a checkpoint, and the padding of each.
-        const EXTRA_BYTES_PER_CHUNK: usize = 96;
-        let workspaces = WorkSplit::FINEST.workspace_bytes(stored_bytes, chunk_bytes);
-        chunk_bytes + workspaces + chunks * EXTRA_BYTES_PER_CHUNK
+        const INFLATE_BYTES_PER_CHUNK: usize = 96;
+        let workspaces = match kernel {
+            GpuKernel::Lz4 => chunk_bytes + chunks * 2 * ALIGNMENT,
+            GpuKernel::Inflate => {
+                WorkSplit::FINEST.workspace_bytes(stored_bytes, chunk_bytes)
+                    + chunks * INFLATE_BYTES_PER_CHUNK
+            }
+            GpuKernel::Zstd => ZstdJob::max_workspace_bytes(chunks, chunk_bytes),
+        };
+        chunk_bytes + workspaces
     }
 
     /// The most chunks in one launch.

@@ -14,7 +14,7 @@ use super::arena::Reservation;
 use super::job::InflateJob;
 use super::jobs::Jobs;
 use super::scratch::ScratchSize;
-use crate::codec::GpuChunk;
+use crate::codec::{GpuChunk, GpuKernel};
 use crate::decode::Tile;
 use crate::device::Staging;
 use crate::layout::{GroupSize, Piece};
@@ -51,6 +51,7 @@ impl CompressedUpload {
     /// copied into scratch for it.
     pub fn fits(
         file_read: &FileRead,
+        kernel: GpuKernel,
         size: &GroupSize,
         copied_bytes: usize,
         scratch: ScratchSize,
@@ -62,7 +63,7 @@ impl CompressedUpload {
         let launches = request.channels.0.len().min(size.tiles);
         let findings = FindingsLayout::max_bytes(&request.selection.decoding, launches);
         let inflating =
-            ScratchSize::inflating_bytes(size.pieces, size.stored_bytes, size.piece_bytes);
+            ScratchSize::inflating_bytes(kernel, size.pieces, size.stored_bytes, size.piece_bytes);
         size.pieces <= scratch.max_chunks()
             && size.pieces * size_of::<InflateJob>() + findings <= scratch.job_table_bytes()
             && copied_bytes + ALIGNMENT + inflating <= scratch.bytes
@@ -150,11 +151,13 @@ impl InflatePlan {
             let chunk =
                 chunk.expect("only chunks that it has a kernel for are fetched for the GPU");
             let output = bytes;
-            bytes = jobs.add(chunk, position.clone(), output);
+            let workspace = output + chunk.wanted_len().next_multiple_of(ALIGNMENT);
+            jobs.add(chunk, position.clone(), output, workspace);
+            bytes = workspace + Jobs::workspace_bytes(chunk, position.len());
             tiles.extend(piece.tiles(0).map(|tile| {
                 let tile = match chunk {
                     GpuChunk::Zlib(chunk) => tile.shuffled(chunk.shuffle_width, chunk.inflated_len),
-                    GpuChunk::Lz4(_) => tile,
+                    GpuChunk::Streams(_) => tile,
                 };
                 Tile { source: tile.source + output as u64, ..tile }
             }));

@@ -1,6 +1,6 @@
 //! LZ4 streams: as c-blosc writes them, written sequence by sequence, and damaged.
 
-use ncfeed::testing::Lz4Streams;
+use ncfeed::testing::{StoredStreams, StreamCompressor};
 
 use crate::support::Random;
 use crate::support::zarr::Blosc;
@@ -43,17 +43,17 @@ impl Writer {
     }
 
     /// As numcodecs stores it, with `len` as its stated length.
-    fn chunk_of(&self, len: usize) -> Lz4Streams {
+    fn chunk_of(&self, len: usize) -> StoredStreams {
         let bytes = [&(len as u32).to_le_bytes(), &self.stream[..]].concat();
-        Lz4Streams { bytes, len, blosc_streams: None, bit_planes: None }
+        StoredStreams::of_chunk(StreamCompressor::Lz4, bytes, len)
     }
 
-    fn chunk(&self) -> Lz4Streams {
+    fn chunk(&self) -> StoredStreams {
         self.chunk_of(self.output.len())
     }
 }
 
-pub fn from_blosc() -> Vec<Lz4Streams> {
+pub fn from_blosc() -> Vec<StoredStreams> {
     let mut random = Random(1);
     let field = bytemuck::cast_slice(&random.field(20_000)).to_vec();
     let with_land = [&field[..30_000], &[0; 40_000], &field[..3_001]].concat();
@@ -68,7 +68,7 @@ pub fn from_blosc() -> Vec<Lz4Streams> {
     ] {
         let frame = Blosc { compressor, shuffle, width, block_bytes: 8 << 10, ..Blosc::LZ4 }
             .compress(bytes);
-        chunks.extend(Lz4Streams::of_blosc_frame(&frame).unwrap());
+        chunks.extend(StoredStreams::of_blosc_frame(&frame).unwrap());
     }
     chunks
 }
@@ -89,7 +89,7 @@ fn random_stream(random: &mut Random, sequences: usize, length_choices: usize) -
 }
 
 /// Each with the bytes that it gives.
-pub fn of_every_shape() -> Vec<(Lz4Streams, Vec<u8>)> {
+pub fn of_every_shape() -> Vec<(StoredStreams, Vec<u8>)> {
     let mut random = Random(2);
     let mut writers: Vec<_> =
         (0..120).map(|case| random_stream(&mut random, 150, 5 + case % 12)).collect();
@@ -102,7 +102,7 @@ pub fn of_every_shape() -> Vec<(Lz4Streams, Vec<u8>)> {
     writers.into_iter().map(|writer| (writer.chunk(), writer.output)).collect()
 }
 
-pub fn invalid() -> Vec<Lz4Streams> {
+pub fn invalid() -> Vec<StoredStreams> {
     let mut chunks = Vec::new();
     // As a short sequence, and as a long one.
     for match_len in [4, 600] {
@@ -112,9 +112,9 @@ pub fn invalid() -> Vec<Lz4Streams> {
         let len = valid.output.len();
         chunks.extend([with_offset(0).chunk(), with_offset(3).chunk()]);
         chunks.extend([1, len - 2, len - 1, len + 1].map(|len| valid.chunk_of(len)));
-        chunks.push(Lz4Streams { len: len + 1, ..valid.chunk() });
+        chunks.push(StoredStreams { len: len + 1, ..valid.chunk() });
         let whole = valid.chunk();
-        let cut = |len| Lz4Streams { bytes: whole.bytes[..len].into(), ..whole.clone() };
+        let cut = |len| StoredStreams { bytes: whole.bytes[..len].into(), ..whole.clone() };
         chunks.extend((0..whole.bytes.len()).map(cut));
         chunks.push(Writer::default().sequence(b"ab", 2, match_len).chunk());
     }
@@ -124,17 +124,17 @@ pub fn invalid() -> Vec<Lz4Streams> {
     let block = from_blosc().swap_remove(0);
     for first_len in [0, block.bytes.len() as u32, u32::MAX] {
         let bytes = [&first_len.to_le_bytes(), &block.bytes[4..]].concat();
-        chunks.push(Lz4Streams { bytes, ..block.clone() });
+        chunks.push(StoredStreams { bytes, ..block.clone() });
     }
-    chunks.push(Lz4Streams { bytes: block.bytes[..block.bytes.len() - 1].into(), ..block });
+    chunks.push(StoredStreams { bytes: block.bytes[..block.bytes.len() - 1].into(), ..block });
     chunks
 }
 
-pub fn mutated(count: usize) -> Vec<Lz4Streams> {
+pub fn mutated(count: usize) -> Vec<StoredStreams> {
     let mut random = Random(3);
     let field = random.field(512);
     let frame = Blosc::LZ4.compress(bytemuck::cast_slice(&field));
-    let block = Lz4Streams::of_blosc_frame(&frame).unwrap().remove(0);
+    let block = StoredStreams::of_blosc_frame(&frame).unwrap().remove(0);
     let mutate = |number: usize| {
         let mut chunk = match number % 4 {
             0 => block.clone(),

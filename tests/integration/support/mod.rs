@@ -8,6 +8,7 @@ mod random;
 mod saved;
 pub mod shim;
 mod steering;
+pub mod streams;
 pub mod zarr;
 
 use std::time::Duration;

@@ -61,6 +61,8 @@ pub struct StoreSpec {
     pub steps_per_chunk: usize,
     pub first_hour: usize,
     pub blosc: Option<Blosc>,
+    /// For plain zstd, which needs `blosc` to be `None`.
+    pub zstd_level: Option<i32>,
     /// With this, the store is of version 3, and else of version 2.
     pub chunks_per_shard: Option<usize>,
     pub is_consolidated: bool,
@@ -73,6 +75,7 @@ impl StoreSpec {
             steps_per_chunk: 1,
             first_hour: 0,
             blosc: Some(Blosc::LZ4),
+            zstd_level: None,
             chunks_per_shard: None,
             is_consolidated: false,
         }
@@ -83,9 +86,10 @@ impl StoreSpec {
         let steps = self.shape[0];
         let hours: Vec<f64> = (self.first_hour..).take(steps).map(|hour| hour as f64).collect();
         let chunk_len = values.len() / steps * self.steps_per_chunk;
-        let compress = |chunk: &[f32]| {
-            self.blosc
-                .map_or_else(|| cast_slice(chunk).into(), |blosc| blosc.compress(cast_slice(chunk)))
+        let compress = |chunk: &[f32]| match (self.blosc, self.zstd_level) {
+            (Some(blosc), _) => blosc.compress(cast_slice(chunk)),
+            (None, Some(level)) => zstd::bulk::compress(cast_slice(chunk), level).unwrap(),
+            (None, None) => cast_slice(chunk).into(),
         };
         let mut objects: Vec<Vec<u8>> = values.chunks(chunk_len).map(compress).collect();
         if let Some(count) = self.chunks_per_shard {
@@ -112,6 +116,10 @@ impl StoreSpec {
         format!("v/{number}{}", ".0".repeat(self.shape.len() - 1))
     }
 
+    fn compressor(&self) -> Option<&str> {
+        self.blosc.map(|_| "blosc").or(self.zstd_level.map(|_| "zstd"))
+    }
+
     fn dimensions(&self) -> Vec<&str> {
         [&["time"], &["lev", "y", "x"][4 - self.shape.len()..]].concat()
     }
@@ -125,7 +133,7 @@ impl StoreSpec {
             json!({"zarr_format": 2, "shape": shape, "chunks": chunks, "dtype": dtype, "order": "C",
                    "fill_value": "NaN", "filters": null, "compressor": compressor})
         };
-        let compressor = json!(self.blosc.map(|_| json!({"id": "blosc"})));
+        let compressor = json!(self.compressor().map(|name| json!({"id": name})));
         let mut documents = json!({
             "time/.zarray": array(&self.shape[..1], &[TIME_CHUNK], "<f8", Value::Null),
             "time/.zattrs": {"_ARRAY_DIMENSIONS": ["time"], "units": TIME_UNITS},
@@ -152,7 +160,7 @@ impl StoreSpec {
                    "dimension_names": names})
         };
         let codecs: Vec<_> =
-            [bytes.clone()].into_iter().chain(self.blosc.map(|_| json!("blosc"))).collect();
+            [bytes.clone()].into_iter().chain(self.compressor().map(|name| json!(name))).collect();
         let sharding = json!({"name": "sharding_indexed", "configuration": {
             "chunk_shape": self.chunk_shape(1), "codecs": codecs, "index_codecs": [bytes, "crc32c"]}});
         let shard_shape = self.chunk_shape(self.chunks_per_shard.unwrap());

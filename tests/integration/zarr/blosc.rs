@@ -43,9 +43,15 @@ fn every_compressor_and_shuffle_gives_the_values(device: Device) {
             for inflate in [Inflate::Cpu, Inflate::Gpu] {
                 let mut frames = frames(&store, &device).inflate(inflate).build().unwrap();
                 assert!(play(&mut frames).unwrap().1 == values, "{blosc:?} {shape:?} {inflate}");
-                let suits_gpu =
-                    blosc.compressor.starts_with("lz4") && blosc.level > 0 && shape == SHAPE;
-                if inflate == Inflate::Gpu && suits_gpu && blosc.width == 4 {
+                let suits_gpu = ["lz4", "lz4hc", "zstd"].contains(&blosc.compressor)
+                    && blosc.level > 0
+                    && shape == SHAPE;
+                // A frame of tiny blocks is read whole.
+                if inflate == Inflate::Gpu
+                    && suits_gpu
+                    && blosc.width == 4
+                    && blosc.block_bytes != 1000
+                {
                     let metrics = frames.metrics();
                     assert!(metrics.chunks_on_device() >= 2, "{blosc:?}");
                     assert_eq!(metrics.chunks_on_device(), metrics.chunks_decoded(), "{blosc:?}");
