@@ -9,7 +9,7 @@ fn main() {
     let flags = "-std=c++17 -Wno-unknown-pragmas -fno-strict-aliasing -U_FORTIFY_SOURCE \
         -fcf-protection=none -fsanitize=address,undefined -fsanitize-trap=undefined \
         -fsanitize-coverage=inline-8bit-counters,pc-table";
-    for kernel in ["inflate", "lz4"] {
+    for kernel in ["inflate", "lz4", "zstd"] {
         let mut build = cc::Build::new();
         build.cpp(true).compiler("clang++").opt_level(2).flags(flags.split_whitespace());
         build.file(format!("src/{kernel}.cpp")).compile(&format!("{kernel}_kernel"));

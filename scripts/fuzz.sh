@@ -4,7 +4,7 @@
 #   scripts/fuzz.sh SECONDS [TARGET...]   each for so long; all of them by default
 #   scripts/fuzz.sh check                 only rustfmt and clippy, on the stable toolchain
 #
-# A run needs a nightly toolchain and cargo-fuzz, and installs clang. What it learns is kept in
+# A run needs a nightly toolchain and cargo-fuzz, and installs clang and zstd. What it learns is kept in
 # fuzz/corpus for the next run. An input that fails is written to fuzz/artifacts.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -39,6 +39,13 @@ seed() {
     blosc | filters | inflate | lz4)
         for file in data/packed/* tests/fixtures/*.*; do tail -c 4000 "$file" >"$2/${file##*/}"; done
         ;;
+    zstd)
+        # Every fourth value of the first byte takes the rest for frames. Any other compresses it.
+        for file in data/packed/* tests/fixtures/*.*; do
+            { printf '\2\0\10\1...' && tail -c 4000 "$file"; } >"$2/${file##*/}"
+            { printf '\0\0.....' && tail -c 4000 "$file" | zstd --no-check --stream-size="$(tail -c 4000 "$file" | wc -c)"; } >"$2/${file##*/}.zst"
+        done
+        ;;
     time) grep -ohP '"\K[^"]*( since | as %|\d-\d)[^"]*' src/dataset/cf/time/*.rs | lines "$2" 9 ;;
     ranges) printf '%s\n' 0:24:6 -3: ::2 250:3.1e2 1.5GiB 0-7,16 | lines "$2" 17 ;;
     position)
@@ -53,6 +60,7 @@ seed() {
 
 [ $# -gt 0 ] || set -- fuzz/targets/*.rs
 scripts/setup.sh program clang
+scripts/setup.sh program zstd
 # libnetcdf keeps what it allocates for a file that it refuses.
 export ASAN_OPTIONS=detect_leaks=0
 failed=0

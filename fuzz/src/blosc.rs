@@ -3,8 +3,9 @@
 use std::ffi::CStr;
 
 const COMPRESSORS: [&CStr; 5] = [c"lz4", c"lz4hc", c"blosclz", c"zlib", c"zstd"];
-/// Chooses that compressor.
+/// These choose a compressor.
 pub const LZ4: u8 = 0;
+pub const ZSTD: u8 = 4;
 const HEADER_BYTES: usize = 16;
 const THREADS: i32 = 1;
 

@@ -4,6 +4,7 @@ pub mod blosc;
 pub mod filters;
 pub mod heap;
 pub mod series;
+pub mod streams;
 pub mod values;
 
 use std::path::{Path, PathBuf};

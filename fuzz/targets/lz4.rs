@@ -3,19 +3,7 @@
 
 use ncfeed::testing::{StoredStreams, StreamCompressor};
 use ncfeed_fuzz::blosc;
-
-unsafe extern "C" {
-    /// In src/lz4.cpp.
-    fn lz4_on_host(
-        stored: *const u8,
-        len: u32,
-        out: *mut u8,
-        out_len: u32,
-        blosc_streams: u32,
-        bit_planes: u32,
-        variant: u32,
-    ) -> bool;
-}
+use ncfeed_fuzz::streams::{decompress, lz4_on_host};
 
 const MOST_BYTES: usize = 80 << 10;
 
@@ -32,20 +20,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         streams.bytes[at] ^= flip;
     }
 
-    let mut own = vec![0; streams.len];
-    // SAFETY: both buffers are as long as is said.
-    let is_decompressed = unsafe {
-        lz4_on_host(
-            streams.bytes.as_ptr(),
-            streams.bytes.len() as u32,
-            own.as_mut_ptr(),
-            streams.len as u32,
-            streams.blosc_streams.unwrap_or(0).into(),
-            streams.bit_planes.unwrap_or(0) as u32,
-            variant.into(),
-        )
-    };
-    assert!(is_decompressed.then_some(own) == streams.decompress_on_cpu(), "{is_decompressed}");
+    let actual = decompress(lz4_on_host, &streams, variant);
+    assert!(actual == streams.decompress_on_cpu(), "{}", actual.is_some());
 });
 
 /// Takes the bytes for LZ4's sequences, and adds the length that they give.

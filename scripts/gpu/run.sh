@@ -70,7 +70,7 @@ stage_sanitize() {
         compute-sanitizer --error-exitcode 1 --tool racecheck \
             integration --quiet --test-threads 1 --skip inflate::parts \
             reduce::cuda statistics::values::cuda inflate::kernel::cuda cuda::a_damaged_chunk \
-            lz4::cuda zarr::blosc::cuda
+            lz4::cuda zstd::cuda zarr::blosc::cuda
 }
 
 unpack_suite() {
@@ -78,7 +78,7 @@ unpack_suite() {
 }
 
 stage_corpus() {
-    unpack_suite && NCFEED_SUITE=$WORK/suite integration --ignored --nocapture inflate::corpus::on_a_gpu
+    unpack_suite && NCFEED_SUITE=$WORK/suite integration --ignored --nocapture inflate::corpus::on_a_gpu zstd::corpus::on_a_gpu
 }
 
 stage_conformance() {
