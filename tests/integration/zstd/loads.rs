@@ -63,12 +63,12 @@ fn netcdfs_filter_is_decompressed_on_the_device(device: Device) {
 fn a_chunk_that_is_larger_than_staging_is_read_in_parts(device: Device) {
     let folder = Folder::new();
     let (store, values) = write_field(&folder, &spec(&[6, 500, 600]));
-    let in_parts = builder(&store, &device, Inflate::Gpu).threads(16).memory(96 << 20);
+    let in_parts = builder(&store, &device, Inflate::Gpu).threads(16).memory(80 << 20);
     let (actual, metrics) = load(in_parts, "v", 3).unwrap();
     assert!(actual == values[..3 * 500 * 600]);
     assert_eq!(metrics.chunks_on_device(), 3);
-    // The budget leaves a staging buffer about 680 kB.
-    assert!(metrics.bytes_read() > 3 * 700_000, "{metrics}");
+    // The budget leaves a staging buffer about 570 kB.
+    assert!(metrics.bytes_read() > 3 * 600_000, "{metrics}");
 }
 
 fn a_damaged_chunk_has_the_cpus_error(device: Device) {
