@@ -32,7 +32,8 @@ __device__ inline void copy_bytes(u8* target, const u8* source, u32 len) {
         const u32 misalignment = reinterpret_cast<u64>(source + head) % 4;
         const u32* const aligned = reinterpret_cast<const u32*>(source + head - misalignment);
         fill_with(reinterpret_cast<u32*>(target + head), words, [&](u32 word) {
-            return __funnelshift_r(__ldg(aligned + word), __ldg(aligned + word + (misalignment != 0)), 8 * misalignment);
+            const u32 low = __ldg(aligned + word), high = __ldg(aligned + word + (misalignment != 0));
+            return __funnelshift_r(low, high, 8 * misalignment);
         });
     }
     __syncwarp();

@@ -13,13 +13,14 @@
 //   verify      compares the checksums
 //   bit_planes  undoes Blosc's bit shuffle
 //
-// The price is memory: the workspace has room for the sequences and for the markers, which is up to four times
+// The price is memory: the workspace has room for the sequences and for the markers, which is about four times
 // the output.
 //
 // Any input is safe. The passes read only the aligned 16 bytes that hold some of the input, write only the output
 // and the workspace, and end in a time that is bounded by the two lengths. They accept nothing that libzstd
-// refuses. They refuse a dictionary, a match from beyond `MAX_OFFSET`, and more blocks or sequences than the
-// workspace holds. The CPU gives the verdict on whatever is refused. host/ runs the passes on a CPU.
+// refuses. They refuse a dictionary, a match from beyond `MAX_OFFSET`, more sequences than the workspace holds,
+// and more blocks or skippable frames than it has room for blocks. The CPU gives the verdict on whatever is
+// refused. host/ runs the passes on a CPU.
 #pragma once
 #include "bit_planes.cuh"
 #include "zstd/checksum.cuh"
@@ -53,7 +54,7 @@ extern "C" __global__ void __launch_bounds__(LANES) zstd_link(const zstd::Launch
 extern "C" __global__ void __launch_bounds__(zstd::HUFFMAN_STREAMS * LANES) zstd_literals(const zstd::Launch launch) {
     __shared__ zstd::HuffmanTable table;
     launch.for_own_blocks(zstd::LINKED, [&](const zstd::Chunk& chunk, const zstd::Block& block) {
-        if (!zstd::write_literals(chunk, block, table)) chunk.job.is_damaged = true;
+        if (!zstd::write_literals(chunk, block, table)) atomicOr(&chunk.job.is_damaged, 1);
     });
 }
 
@@ -68,10 +69,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, 4) zstd_emit(const zstd::L
 
 // For each chunk that has span number `span`, as many thread blocks as cover `span_bytes`.
 extern "C" __global__ void __launch_bounds__(THREADS) zstd_resolve(const zstd::Launch launch, const u32 span) {
-    const u32 shares = divide_up_to_at_least_1(launch.span_bytes, zstd::MARKERS_PER_THREAD * THREADS);
-    const zstd::Chunk chunk = launch.chunk(launch.jobs[blockIdx.x / shares].job_by_length);
+    const u32 parts = divide_up_to_at_least_1(launch.span_bytes, zstd::MARKERS_PER_THREAD * THREADS);
+    const zstd::Chunk chunk = launch.chunk(launch.jobs[blockIdx.x / parts].job_by_length);
     if (chunk.job.status != zstd::LINKED) return;
-    zstd::resolve_markers(chunk, chunk.spans()[span], blockIdx.x % shares, shares);
+    zstd::resolve_markers(chunk, chunk.spans()[span], blockIdx.x % parts, parts);
 }
 
 // A warp for each chunk.

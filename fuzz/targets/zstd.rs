@@ -44,6 +44,8 @@ fn as_chunk(frames: &[u8]) -> StoredStreams {
 
 /// `blocks` chooses the number of blocks, and whether there is a checksum.
 fn compress(data: &[u8], level: i32, blocks: u8) -> StoredStreams {
+    // The zeros keep 3-byte matches within the kernel's limit on sequences.
+    let data = [data, &vec![0; data.len() / 2]].concat();
     let mut encoder = zstd::Encoder::new(Vec::new(), level).unwrap();
     encoder.set_pledged_src_size(Some(data.len() as u64)).unwrap();
     encoder.include_checksum(blocks >= 192).unwrap();

@@ -12,7 +12,7 @@ inline bool lz4_on_cpu(const StreamsDescription& chunk, const u8* stored, u8* ou
     const u32 misalignment = variant / 2 % 4;
     // No more is allocated than the kernel may touch, and it may rely on no contents.
     std::vector<u8> input((misalignment + chunk.input_len + 3) / 4 * 4, 0xa5);
-    std::vector<u8> output(chunk.output_len, 0xa5), workspace(chunk.bit_planes_width ? chunk.output_len : 0, 0xa5);
+    std::vector<u8> output(chunk.output_len, 0xa5), workspace(chunk.workspace_len, 0xa5);
     std::copy_n(stored, chunk.input_len, input.data() + misalignment);
     lz4::Job job = {input.data() + misalignment, output.data(), workspace.data(), chunk.input_len, chunk.output_len,
                     chunk.blosc_streams, chunk.bit_planes_width, 0, 0};

@@ -8,6 +8,7 @@
 // What a chunk or a Blosc block is said to hold.
 struct StreamsDescription {
     u32 input_len, output_len, blosc_streams, bit_planes_width;
+    u32 workspace_len;  // what a load gives the job
 };
 
 // Returns whether the chunk gave its bytes.

@@ -1,6 +1,7 @@
 // Runs the passes of the zstd kernel on the CPU, as src/load/gpu/zstd/kernel.rs launches them on a GPU.
 #pragma once
 #include <array>
+#include <cassert>
 #include <vector>
 
 #include "cuda.hpp"
@@ -11,9 +12,11 @@
 // the size of spans. Most of those sizes are tiny, so that each block of a short frame is a span.
 inline bool zstd_on_cpu(const StreamsDescription& chunk, const u8* stored, u8* out, u32 variant) {
     using namespace zstd;
+    constexpr u32 LOADS_SPAN_BYTES = 128 << 10;
     const bool backwards = variant % 2;
     const u32 misalignment = variant / 2 % 16;
-    const u32 span_bytes = max(std::array{128u << 10, 300000u, 20000u, 1000u, 300u}[variant % 5], chunk.output_len / 64);
+    const u32 least_span_bytes = std::array{LOADS_SPAN_BYTES, 300000u, 20000u, 1000u, 300u}[variant % 5];
+    const u32 span_bytes = max(least_span_bytes, chunk.output_len / 64);
     const u32 thread_blocks_per_span = 1 + variant % 3 / 2;
 
     Job job = {};
@@ -30,7 +33,9 @@ inline bool zstd_on_cpu(const StreamsDescription& chunk, const u8* stored, u8* o
     const size_t marker_bytes = sizeof(u16) * (max(job.output_len, span_bytes) - span_bytes);
     const size_t record_bytes = (spans + 1) * sizeof(zstd::Span) + sizes.max_blocks() * sizeof(Block) +
                                 sizes.max_sequences() * sizeof(Sequence);
-    std::vector<u8> workspace(sizes.bit_plane_bytes() + record_bytes + marker_bytes, 0xa5);
+    const size_t workspace_len = sizes.bit_plane_bytes() + record_bytes + marker_bytes;
+    assert(span_bytes < LOADS_SPAN_BYTES || workspace_len <= chunk.workspace_len);
+    std::vector<u8> workspace(workspace_len, 0xa5);
     std::copy_n(stored, job.input_len, input.data() + misalignment);
     job.input = input.data() + misalignment;
     job.output = output.data();
@@ -45,9 +50,9 @@ inline bool zstd_on_cpu(const StreamsDescription& chunk, const u8* stored, u8* o
     run(zstd_link, 1, LANES);
     run(zstd_literals, spans * thread_blocks_per_span, HUFFMAN_STREAMS * LANES);
     run(zstd_emit, spans, THREADS);
-    const u32 shares = divide_up_to_at_least_1(span_bytes, MARKERS_PER_THREAD * THREADS);
+    const u32 parts = divide_up_to_at_least_1(span_bytes, MARKERS_PER_THREAD * THREADS);
     for (u32 span = 1; span < spans; span++) {
-        fibers::run_grid([&] { zstd_resolve(launch, span); }, shares, THREADS, backwards);
+        fibers::run_grid([&] { zstd_resolve(launch, span); }, parts, THREADS, backwards);
     }
     run(zstd_verify, 1, LANES);
     run(zstd_bit_planes, 1, THREADS);

@@ -21,7 +21,10 @@ public:
 
 private:
     __device__ static u64 rotate_left(u64 value, u32 bits) { return value << bits | value >> (64 - bits); }
-    __device__ static u64 accumulate(u64 accumulator, u64 product) { return rotate_left(accumulator + product, 31) * PRIME_1; }
+
+    __device__ static u64 accumulate(u64 accumulator, u64 product) {
+        return rotate_left(accumulator + product, 31) * PRIME_1;
+    }
 
     // From the aligned words that hold the four bytes.
     __device__ static u32 load32(const u8* bytes) {
@@ -38,7 +41,9 @@ private:
         for (u32 first = 0; first < words; first += BATCH_WORDS) {
             u64 loaded[ROWS];
 #pragma unroll
-            for (u32 row = 0; row < ROWS; row++) loaded[row] = load64(bytes + 8 * min(first + row * LANES + lane(), words - 1));
+            for (u32 row = 0; row < ROWS; row++) {
+                loaded[row] = load64(bytes + 8 * min(first + row * LANES + lane(), words - 1));
+            }
 #pragma unroll
             for (u32 row = 0; row < ROWS; row++) shared.products[row * LANES + lane()] = loaded[row] * PRIME_2;
             __syncwarp();
@@ -53,7 +58,9 @@ private:
         __syncwarp();
         const u64* const all = shared.accumulators;
         u64 hash = rotate_left(all[0], 1) + rotate_left(all[1], 7) + rotate_left(all[2], 12) + rotate_left(all[3], 18);
-        for (const u64 merged : shared.accumulators) hash = (hash ^ accumulate(0, merged * PRIME_2)) * PRIME_1 + PRIME_4;
+        for (const u64 merged : shared.accumulators) {
+            hash = (hash ^ accumulate(0, merged * PRIME_2)) * PRIME_1 + PRIME_4;
+        }
         return hash;
     }
 

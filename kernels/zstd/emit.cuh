@@ -4,7 +4,7 @@
 // further on, and a match from further back. A run is a sequence's literals or its match, and all bytes of a run
 // are copied over the same distance, its shift. For each page:
 //
-//   1. each thread notes the runs of some sequences, at the cells where they start;
+//   1. each thread puts the runs of some sequences in the cells where they start;
 //   2. each cell finds its run, and loads its byte, or becomes a marker or a pointer to a cell of the same page;
 //   3. pointer jumping resolves the pointers, and the page is written.
 #pragma once
@@ -53,7 +53,7 @@ private:
 
     __device__ static u32 first_own_cell() { return threadIdx.x / LANES * STRIP_CELLS + lane(); }
 
-    __device__ void note_run(Page page, u32 start, u32 end, u32 shift) {
+    __device__ void put_run(Page page, u32 start, u32 end, u32 shift) {
         const u32 end_cell = min(max(end, page.start) - page.start, page.len);
         for (u32 cell = max(start, page.start) - page.start; cell < end_cell; cell = (cell | (STRIP_CELLS - 1)) + 1) {
             shared.cells[cell] = shift;
@@ -61,7 +61,7 @@ private:
         }
     }
 
-    __device__ void note_runs(const BlockSequences& block, u32 first_sequence, Page page) {
+    __device__ void put_runs(const BlockSequences& block, u32 first_sequence, Page page) {
         const u32 page_end = page.start + page.len;
         for (u32 index = first_sequence + threadIdx.x; index < block.count; index += THREADS) {
             const Sequence before = index > 0 ? block.sequences[index - 1] : Sequence(0, 0, 0);
@@ -71,16 +71,16 @@ private:
             const u32 match_start = start + own.literals_end() - before.literals_end();
             const u32 offset = block.offsets.resolve(own.offset());
             const bool is_sound = offset > 0 && offset <= match_start - block.frame_start;
-            if (!is_sound) chunk.job.is_damaged = true;
-            note_run(page, start, match_start, block.literals_start + before.literals_end() - start);
-            note_run(page, match_start, end, is_sound ? -offset : 0);
+            if (!is_sound) atomicOr(&chunk.job.is_damaged, 1);
+            put_run(page, start, match_start, block.literals_start + before.literals_end() - start);
+            put_run(page, match_start, end, is_sound ? -offset : 0);
             if (end >= page_end) shared.last_sequence = index;
         }
         // Cells beyond the page's end repeat the page, so that they load nothing.
-        if (threadIdx.x == 0) note_run({page.start, PAGE_CELLS}, page_end, page.start + PAGE_CELLS, -page.len);
+        if (threadIdx.x == 0) put_run({page.start, PAGE_CELLS}, page_end, page.start + PAGE_CELLS, -page.len);
     }
 
-    // Notes each run again in the first cell of each further row that it reaches. A lane takes a row.
+    // Puts each run again in the first cell of each further row that it reaches. A lane takes a row.
     __device__ void continue_runs_in_rows() {
         const u32 first_row = first_own_cell() / LANES, row = first_row + lane();
         const bool has_row = lane() < CELLS_PER_THREAD;
@@ -108,9 +108,11 @@ private:
             const u32 source = own_start + shift + row * LANES;
             const bool is_pointer = shift < 0 && source >= page.start;
             const bool is_marker = MAY_HAVE_MARKERS && source < span_start;
-            cells[row] = is_marker ? int(FIRST_MARKER + span_start - 1 - source) : FIRST_POINTER + int(source - page.start);
+            const int marker = FIRST_MARKER + span_start - 1 - source;
+            cells[row] = is_marker ? marker : FIRST_POINTER + int(source - page.start);
             if (!is_pointer && !is_marker) cells[row] = output[source];
-            highs[row] = MAY_HAVE_MARKERS && source - marked_start < marked_len ? marked_highs[source - marked_start] : 0;
+            const bool has_high_bits = MAY_HAVE_MARKERS && source - marked_start < marked_len;
+            highs[row] = has_high_bits ? marked_highs[source - marked_start] : 0;
         }
         int highest = 0;
 #pragma unroll
@@ -160,7 +162,7 @@ private:
         u32 first_sequence = 0;
         for (u32 start = block.output_start; start < end; start += PAGE_CELLS) {
             const Page page = {start, min(end - start, PAGE_CELLS)};
-            note_runs(block, first_sequence, page);
+            put_runs(block, first_sequence, page);
             __syncthreads();
             first_sequence = shared.last_sequence;
             continue_runs_in_rows();

@@ -24,7 +24,7 @@ private:
     u8 weights[SYMBOLS];
     u16 first_entries[SYMBOLS];
     u32 symbol_count;
-    u32 next_entry_by_weight[MAX_BITS + 1];
+    u32 entries_by_weight[MAX_BITS + 1], next_entry_by_weight[MAX_BITS + 1];
     Distribution distribution;
     FseEntry weight_table[1 << MAX_WEIGHTS_ACCURACY_LOG];
 
@@ -68,12 +68,12 @@ private:
 
     // Gives each symbol its entries, in the order of the weights and then of the symbols. Returns `max_bits`.
     __device__ u32 place_symbols(u32 stated_weights) {
-        for (u32& entries_of_weight : next_entry_by_weight) entries_of_weight = 0;
+        for (u32& count : entries_by_weight) count = 0;
         u32 total = 0;
         for (u32 symbol = 0; symbol < stated_weights; symbol++) {
             const u32 weight = weights[symbol];
             if (weight > MAX_BITS) return 0;
-            next_entry_by_weight[weight] += entry_count(weight);
+            entries_by_weight[weight] += entry_count(weight);
             total += entry_count(weight);
         }
         if (total == 0 || total >= 1 << MAX_BITS) return 0;
@@ -82,15 +82,12 @@ private:
         const u32 bits = highest_bit(total) + 1, rest = (1 << bits) - total, last_weight = highest_bit(rest) + 1;
         weights[stated_weights] = last_weight;
         symbol_count = stated_weights + 1;
-        next_entry_by_weight[last_weight] += rest;
-        const bool has_longest_codewords = next_entry_by_weight[1] > 0;
+        entries_by_weight[last_weight] += rest;
+        const bool has_longest_codewords = entries_by_weight[1] > 0;
         if (rest != entry_count(last_weight) || !has_longest_codewords) return 0;
 
-        u32 first_entry = 0;
-        for (u32& next_entry : next_entry_by_weight) {
-            const u32 entries_of_weight = next_entry;
-            next_entry = first_entry;
-            first_entry += entries_of_weight;
+        for (u32 weight = 0, first_entry = 0; weight <= MAX_BITS; first_entry += entries_by_weight[weight++]) {
+            next_entry_by_weight[weight] = first_entry;
         }
         for (u32 symbol = 0; symbol <= stated_weights; symbol++) {
             const u32 weight = weights[symbol];

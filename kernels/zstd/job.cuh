@@ -26,7 +26,7 @@ struct Job {
     u32 blosc_streams;     // each after its stored length; or 0, for frames and nothing else
     u32 bit_planes_width;  // the number of byte planes that the frames hold as bit planes, or 0
     u32 first_span;        // among those of the launch
-    u32 job_by_length;     // in job number N, the number of the launch's Nth longest job
+    u32 job_by_length;     // for the resolve pass: in job N, the number of the launch's Nth longest job
 
     // These start as zero.
     Status status;
@@ -137,7 +137,7 @@ struct Launch {
         return chunk(job_of_part(jobs, job_count, &Job::first_span, span, span_count));
     }
 
-    // Calls `decode(chunk, block)` for this thread block's share of the blocks of a chunk that has `status`.
+    // Calls `decode(chunk, block)` for this thread block's part of the blocks of a chunk that has `status`.
     template <typename Decode>
     __device__ void for_own_blocks(Status status, Decode decode) const {
         const Chunk chunk = chunk_of_span(blockIdx.x / thread_blocks_per_span);

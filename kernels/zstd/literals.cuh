@@ -25,7 +25,9 @@ class ByteWriter {
 
     __device__ void shift_in(u32 byte) {
 #pragma unroll
-        for (u32 i = 0; i < 4; i++) recent.words[i] = __funnelshift_r(recent.words[i], i < 3 ? recent.words[i + 1] : byte, 8);
+        for (u32 i = 0; i < 4; i++) {
+            recent.words[i] = __funnelshift_r(recent.words[i], i < 3 ? recent.words[i + 1] : byte, 8);
+        }
     }
 
     // Writes those of the last 16 bytes that lie at `first` or after it.
@@ -76,7 +78,8 @@ class HuffmanStream {
                 const u32 high = unit.words[3 - word], low = word < 3 ? unit.words[2 - word] : next_unit.words[3];
                 const u32 word_limit = min(unit_index * Stream::UNIT_BITS + 32 * (word + 1), limit);
                 while (position < word_limit) {
-                    const HuffmanTable::Entry entry = table.entries[__funnelshift_l(low, high, position) >> unused_bits];
+                    const u32 bits = __funnelshift_l(low, high, position);
+                    const HuffmanTable::Entry entry = table.entries[bits >> unused_bits];
                     position += entry.bits;
                     take(entry.symbol);
                 }

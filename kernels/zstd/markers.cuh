@@ -15,13 +15,13 @@ static_assert(FIRST_MARKER + MAX_OFFSET <= 1 << 24);
 // Must match src/load/gpu/zstd/kernel.rs.
 constexpr u32 MARKERS_PER_THREAD = 8;
 
-// Replaces a span's markers with their bytes, once the earlier spans have none. The threads of `shares` thread
-// blocks call this.
-__device__ inline void resolve_markers(const Chunk& chunk, const Span span, u32 share, u32 shares) {
-    constexpr u32 SHARE_BYTES = MARKERS_PER_THREAD * THREADS;
+// Replaces a span's markers with their bytes, once the earlier spans have none. A thread block takes
+// each of `parts`.
+__device__ inline void resolve_markers(const Chunk& chunk, const Span span, u32 part, u32 parts) {
+    constexpr u32 PART_BYTES = MARKERS_PER_THREAD * THREADS;
     u8* const output = chunk.output();
-    const u32 own_start = span.marked_start + share * SHARE_BYTES + threadIdx.x;
-    for (u32 first = own_start; first < span.marked_end; first += shares * SHARE_BYTES) {
+    const u32 own_start = span.marked_start + part * PART_BYTES + threadIdx.x;
+    for (u32 first = own_start; first < span.marked_end; first += parts * PART_BYTES) {
         // Each step is taken for all values before the next, so that the loads overlap.
         const u16* const highs = chunk.marker_highs_from(first);
         u32 values[MARKERS_PER_THREAD];

@@ -1,7 +1,7 @@
 // Decodes the sequences of one block, with a warp.
 //
 // Each sequence's three states follow from the last one's, and they do not self-synchronise. So one lane follows
-// the states, and does nothing else: it notes each sequence's table entries and bit position, 32 at a time. Then
+// the states, and does nothing else: it stores each sequence's table entries and bit position, 32 at a time. Then
 // each lane reads the lengths and the offset of one sequence, and scans add up the lengths and pass on the
 // repeat offsets.
 #pragma once
@@ -17,7 +17,7 @@ class SequenceDecoder {
     static_assert(WINDOW_WORDS >= LANES * MAX_SEQUENCE_BITS / 32 + 3);
 
     // All that is needed to read one sequence.
-    struct alignas(16) Note {
+    struct alignas(16) SequenceStart {
         FseEntry literal_length, offset, match_length;
         u32 position;  // in the window
     };
@@ -27,7 +27,7 @@ public:
         SequenceTables tables;
         // The bit stream from the word in which a batch starts, in the order in which it is read.
         u32 window[WINDOW_WORDS];
-        Note notes[LANES];
+        SequenceStart starts[LANES];
     };
 
 private:
@@ -62,11 +62,11 @@ private:
         return __funnelshift_l(shared.window[position / 32 + 1], shared.window[position / 32], position);
     }
 
-    // Notes the next 32 sequences, even if the block has fewer. Returns the position in the window after them.
+    // Finds the starts of the next 32 sequences, even if the block has fewer. Returns the position after them.
     __device__ u32 follow_states(u32 position) {
 #pragma unroll 8
-        for (Note& note : shared.notes) {
-            note = {literal_length.entry, offset.entry, match_length.entry, position};
+        for (SequenceStart& start : shared.starts) {
+            start = {literal_length.entry, offset.entry, match_length.entry, position};
             // Each dot product adds counts of bits to the position: first the extra bits, and then all.
             const u32 sums = literal_length.entry.fields + offset.entry.fields + match_length.entry.fields;
             u32 bits = peek_window(__dp4a(sums, 0x0100u, position));
@@ -97,10 +97,10 @@ private:
         load_next_window();
 
         const bool is_active = lane() < left;
-        Note note = shared.notes[lane()];
-        const u32 offset_value = read_value(OFFSET, note.offset, note.position);
-        const u32 match_len = read_value(MATCH_LENGTH, note.match_length, note.position);
-        const u32 literal_len = read_value(LITERAL_LENGTH, note.literal_length, note.position);
+        SequenceStart start = shared.starts[lane()];
+        const u32 offset_value = read_value(OFFSET, start.offset, start.position);
+        const u32 match_len = read_value(MATCH_LENGTH, start.match_length, start.position);
+        const u32 literal_len = read_value(LITERAL_LENGTH, start.literal_length, start.position);
         __syncwarp();
 
         const u32 own_literals_end = literals_end + sum_up_to_lane(is_active ? literal_len : 0);
@@ -114,7 +114,7 @@ private:
         offsets = own_offsets.of_last_lane();
 
         // The last sequence has no bits of states, and ends the stream.
-        const bool misses_end = lane() + 1 == left && 32 * first_word + note.position != reader.stream.end;
+        const bool misses_end = lane() + 1 == left && 32 * first_word + start.position != reader.stream.end;
         const bool is_too_far = is_active && offset_value > MAX_OFFSET + 3;
         return !__ballot_sync(ALL_LANES, misses_end || is_too_far) && literals_end <= block.literals.len &&
                output_len(block) <= block.max_output_len;

@@ -158,7 +158,8 @@ class Walker {
     __device__ bool walk_stream(Section stored, bool is_compressed, u32 output_end) {
         const u32 first_block = block_count;
         const ByteReader reader(input, stored);
-        if (!(is_compressed ? walk_frames(reader) : add_uncompressed(reader)) || block_count == first_block) return false;
+        const bool is_sound = is_compressed ? walk_frames(reader) : add_uncompressed(reader);
+        if (!is_sound || block_count == first_block) return false;
         blocks[block_count - 1].stream_end = output_end;
         return true;
     }

@@ -32,6 +32,10 @@ impl GpuChunk {
         }
     }
 
+    pub fn has_bit_planes(self) -> bool {
+        matches!(self, Self::Streams(StreamsChunk { bit_planes: Some(_), .. }))
+    }
+
     /// The bytes that the kernel writes.
     pub fn wanted_len(self) -> usize {
         match self {
@@ -104,13 +108,12 @@ pub(crate) struct ZlibChunk {
 
 impl CodecChain {
     /// The kernel that may be able to decompress the chunks of a variable that has this chain. What a Blosc
-    /// frame holds is known only once its header has been read, so it gets the kernel that takes most memory.
+    /// frame holds is known only once its header has been read, and its blocks are small, so it counts as deflate.
     pub fn likely_gpu_kernel(&self, chunk_bytes: usize) -> Option<GpuKernel> {
         match self[..] {
             _ if self.contains(&Codec::Deflate) => Some(GpuKernel::Inflate),
-            [Codec::Blosc] | [Codec::Zstd] | [Codec::Shuffle { .. }, Codec::Zstd] => {
-                Some(GpuKernel::Zstd)
-            }
+            [Codec::Blosc] => Some(GpuKernel::Inflate),
+            [Codec::Zstd] | [Codec::Shuffle { .. }, Codec::Zstd] => Some(GpuKernel::Zstd),
             [.., Codec::Lz4] if chunk_bytes <= MAX_LZ4_STREAM_BYTES => Some(GpuKernel::Lz4),
             _ => None,
         }

@@ -155,31 +155,39 @@ impl Sizing {
                     <= free_bytes
         };
         let for_gpu = || sizes.iter().filter(|size| GpuChunkSize::of(size).is_some_and(fits_gpu));
-        let chunks = for_gpu().filter_map(GpuChunkSize::of);
-        let chunk = chunks.max_by_key(|&chunk| staging.min_worker_bytes(chunk))?;
+        let chunks = || for_gpu().filter_map(GpuChunkSize::of);
+        let costliest = chunks().max_by_key(|&chunk| staging.min_worker_bytes(chunk))?;
+        let largest_gpu_chunk = chunks().map(|chunk| chunk.bytes).max()?;
         let all_bytes = for_gpu().map(|size| size.variable_bytes).fold(0, usize::saturating_add);
 
-        let scratch = staging.scratch_for(chunk, all_bytes, free_bytes);
-        let arena_bytes = staging.arena_for(chunk.bytes, all_bytes, scratch, free_bytes);
+        let min_arena_bytes = staging.min_arena_bytes(largest_gpu_chunk);
+        let scratch = staging.scratch_for(costliest, min_arena_bytes, all_bytes, free_bytes);
+        let arena_bytes = staging.arena_for(largest_gpu_chunk, all_bytes, scratch, free_bytes);
 
-        // One worker is always gathering.
-        let chunks = Chunks {
-            kernel: Some(chunk.kernel),
-            concurrent: (scratch.workers - 1) * (scratch.bytes / staging.usual_worker_bytes(chunk)),
-            bytes_each: chunk.bytes,
+        let goes_to_gpu = |chunk: GpuChunkSize| {
+            // One worker is always gathering.
+            let concurrent =
+                (scratch.workers - 1) * (scratch.bytes / staging.usual_worker_bytes(chunk));
+            let chunks = Chunks { kernel: Some(chunk.kernel), concurrent, bytes_each: chunk.bytes };
+            options.choose_processor(chunks) == Processor::Gpu
         };
-        let is_used = options.choose_processor(chunks) == Processor::Gpu;
-        is_used.then_some(Self {
+        chunks().any(goes_to_gpu).then_some(Self {
             scratch,
             arena_bytes,
-            largest_gpu_chunk: for_gpu().filter_map(|size| size.chunk_bytes).max()?,
+            largest_gpu_chunk,
             ..staging
         })
     }
 
     /// The workers for `all_bytes` in chunks like `chunk`. They leave room in `free_bytes` for an
     /// arena, if one is needed.
-    fn scratch_for(&self, chunk: GpuChunkSize, all_bytes: usize, free_bytes: usize) -> ScratchSize {
+    fn scratch_for(
+        &self,
+        chunk: GpuChunkSize,
+        min_arena_bytes: usize,
+        all_bytes: usize,
+        free_bytes: usize,
+    ) -> ScratchSize {
         // A launch fills the GPU if it has a span for each thread block that the GPU holds.
         let filling_bytes =
             self.options.resident_spans * chunk.bytes.min(WorkSplit::FINEST.span_bytes);
@@ -188,9 +196,9 @@ impl Sizing {
             .min(all_bytes.saturating_mul(chunk.device_bytes_per_byte()));
 
         let min_bytes = self.min_worker_bytes(chunk);
-        let arena_share = match self.min_arena_bytes(chunk.bytes) {
+        let arena_share = match min_arena_bytes {
             0 => 0,
-            min_arena_bytes => min_arena_bytes.max(free_bytes / 5),
+            _ => min_arena_bytes.max(free_bytes / 5),
         };
         let workers_share = (free_bytes - arena_share).max(min_bytes);
         let chunk_count = all_bytes.div_ceil(chunk.bytes).max(1);
@@ -477,6 +485,42 @@ mod tests {
             }
         }
         assert!(sized > 200, "{sized}");
+    }
+
+    fn sizing_of(
+        kernels_and_chunks: &[(GpuKernel, usize)],
+        threads: usize,
+        budget: usize,
+    ) -> Sizing {
+        let size = |&(kernel, chunk)| StoredSize {
+            variable_bytes: 1 << 40,
+            chunk_bytes: Some(chunk),
+            gpu_kernel: Some(kernel),
+        };
+        let options = sizing(1, 1, threads, Inflate::Auto, budget).options;
+        Sizing::for_sizes(&Vec::from_iter(kernels_and_chunks.iter().map(size)), options, budget)
+    }
+
+    #[test]
+    fn scratch_takes_a_chunk_of_zstd_that_did_not_shrink() {
+        for chunk in [8192, 130_000, 4_152_960, 54_000_000, 154_000_000] {
+            let sizing = sizing_of(&[(GpuKernel::Zstd, chunk)], 4, 2 << 30);
+            let copied = TABLE_BYTES + if sizing.holds(chunk) { chunk } else { 0 };
+            let needed = copied + ScratchSize::inflating_bytes(GpuKernel::Zstd, 1, chunk, chunk);
+            assert!(needed <= sizing.scratch.bytes && sizing.bytes() <= 2 << 30, "{sizing:?}");
+        }
+    }
+
+    #[test]
+    fn zstd_takes_neither_scratch_nor_the_arena_from_deflate_beside_it() {
+        let small_zstd = (GpuKernel::Zstd, 1 << 20);
+        assert_eq!(sizing_of(&[small_zstd], 16, 256 << 20).scratch.workers, 0);
+        let both = sizing_of(&[small_zstd, (GpuKernel::Inflate, 1 << 20)], 16, 256 << 20);
+        assert!(both.scratch.workers > 0, "{both:?}");
+
+        let both =
+            sizing_of(&[(GpuKernel::Zstd, 12 << 20), (GpuKernel::Inflate, 20 << 20)], 16, 1 << 30);
+        assert!(both.arena_bytes >= 20 << 20 && both.bytes() <= 1 << 30, "{both:?}");
     }
 
     #[test]

@@ -58,6 +58,18 @@ impl StoredStreams {
         outcome.ok().map(|()| out)
     }
 
+    /// `StreamsDescription` in kernels/host/streams.hpp.
+    pub fn description(&self) -> [u32; 5] {
+        let blosc_streams = self.blosc_streams.map_or(0, usize::from);
+        let bit_planes = self.bit_planes.unwrap_or(0);
+        [self.bytes.len(), self.len, blosc_streams, bit_planes, self.workspace_len()]
+            .map(|word| word as u32)
+    }
+
+    fn workspace_len(&self) -> usize {
+        Jobs::workspace_bytes(GpuChunk::Streams(self.chunk()), self.bytes.len())
+    }
+
     fn chunk(&self) -> StreamsChunk {
         let Self { compressor, len, blosc_streams, bit_planes, .. } = *self;
         StreamsChunk { compressor, len, blosc_streams, bit_planes }
@@ -76,18 +88,17 @@ pub struct StreamsAlone {
 impl StreamsAlone {
     /// Uploads at least one chunk. All have the same compressor.
     pub fn new(device: &Device, chunks: &[StoredStreams]) -> Result<Self> {
-        let gpu_chunk = |streams: &StoredStreams| GpuChunk::Streams(streams.chunk());
         let sizes = chunks.iter().map(|streams| JobSize {
             input: &streams.bytes,
             output_len: streams.len,
-            workspace_len: Jobs::workspace_bytes(gpu_chunk(streams), streams.bytes.len()),
+            workspace_len: streams.workspace_len(),
         });
         let (memory, places) = JobMemory::new(device, sizes)?;
         let mut chunk_jobs = Vec::new();
         let mut all_jobs = Jobs::default();
         for (place, streams) in places.into_iter().zip(chunks) {
             let mut job = Jobs::default();
-            job.add(gpu_chunk(streams), place.input, place.output, place.workspace);
+            job.add(GpuChunk::Streams(streams.chunk()), place.input, place.output, place.workspace);
             all_jobs.extend(&job, 0, 0);
             chunk_jobs.push(job);
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::fetcher::Fetcher;
 use super::job::{NextStage, ReadJob};
-use crate::codec::{GpuChunk, GpuKernel};
+use crate::codec::GpuChunk;
 use crate::layout::{GroupSize, Piece, group_reads};
 use crate::load::file_read::FileRead;
 use crate::load::gpu::CompressedUpload;
@@ -36,14 +36,13 @@ impl Fetcher {
                 for_cpu.push(piece);
                 continue;
             };
-            let kernel = gpu_chunk.kernel();
             let size = GroupSize::of(&piece);
-            let fits_whole = self.fits_gpu(file_read, kernel, &size);
+            let fits_whole = self.fits_gpu(file_read, gpu_chunk, &size);
             let arena = self.arena.as_ref();
-            let arena =
-                arena.filter(|_| !fits_whole && self.fits_gpu_in_parts(file_read, kernel, &size));
+            let arena = arena
+                .filter(|_| !fits_whole && self.fits_gpu_in_parts(file_read, gpu_chunk, &size));
             let chunks = Chunks {
-                kernel: (fits_whole || arena.is_some()).then_some(kernel),
+                kernel: (fits_whole || arena.is_some()).then_some(gpu_chunk.kernel()),
                 concurrent: workload.gpu_chunks,
                 bytes_each: gpu_chunk.wanted_len(),
             };
@@ -76,14 +75,15 @@ impl Fetcher {
     fn submit_for_gpu(&self, file_read: &Arc<FileRead>, pieces: Vec<Piece>, file_reads: usize) {
         let chunks =
             pieces.iter().filter_map(|piece| piece.as_gpu_chunk(file_read.request.element_bytes()));
-        let Some(kernel) = chunks.map(GpuChunk::kernel).max() else { return };
+        let costliest = chunks.max_by_key(|chunk| (chunk.kernel(), chunk.has_bit_planes()));
+        let Some(chunk) = costliest else { return };
         let ranges = pieces.iter().filter_map(Piece::file_range);
         let stored_bytes = ranges.map(|range| range.end - range.start).fold(0, u64::saturating_add);
         let job_bytes = self.sizing.job_bytes(stored_bytes as usize, file_reads);
         let fits = |size: &GroupSize| {
             size.read_bytes <= job_bytes
                 && size.piece_bytes <= MAX_INFLATED_BYTES
-                && self.fits_gpu(file_read, kernel, size)
+                && self.fits_gpu(file_read, chunk, size)
         };
         self.push_jobs(file_read, pieces, fits, || {
             NextStage::Gpu(self.inflate_queue.expect_upload())
@@ -109,15 +109,15 @@ impl Fetcher {
         file_read.request.staged_len(size) <= self.sizing.buffer_bytes
     }
 
-    fn fits_gpu(&self, file_read: &FileRead, kernel: GpuKernel, size: &GroupSize) -> bool {
+    fn fits_gpu(&self, file_read: &FileRead, chunk: GpuChunk, size: &GroupSize) -> bool {
         let staged_bytes = file_read.request.staged_len(size);
         self.fits_staging(file_read, size)
-            && CompressedUpload::fits(file_read, kernel, size, staged_bytes, self.sizing.scratch)
+            && CompressedUpload::fits(file_read, chunk, size, staged_bytes, self.sizing.scratch)
     }
 
-    fn fits_gpu_in_parts(&self, file_read: &FileRead, kernel: GpuKernel, size: &GroupSize) -> bool {
+    fn fits_gpu_in_parts(&self, file_read: &FileRead, chunk: GpuChunk, size: &GroupSize) -> bool {
         let table_bytes = file_read.request.tables_len(size.tiles);
         (1..=self.sizing.arena_bytes).contains(&size.read_bytes)
-            && CompressedUpload::fits(file_read, kernel, size, table_bytes, self.sizing.scratch)
+            && CompressedUpload::fits(file_read, chunk, size, table_bytes, self.sizing.scratch)
     }
 }

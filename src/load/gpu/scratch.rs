@@ -27,7 +27,7 @@ impl ScratchSize {
     }
 
     /// The most scratch that `chunks` chunks take for their outputs and workspaces, given the bytes
-    /// that they have in all. With bit planes, zstd takes `chunk_bytes` more.
+    /// that they have in all. Bit planes take `chunk_bytes` more.
     pub fn inflating_bytes(
         kernel: GpuKernel,
         chunks: usize,
@@ -37,7 +37,7 @@ impl ScratchSize {
         // For a checksum after the data, a stretch, a checkpoint, and the padding of each.
         const INFLATE_BYTES_PER_CHUNK: usize = 96;
         let workspaces = match kernel {
-            GpuKernel::Lz4 => chunk_bytes + chunks * 2 * ALIGNMENT,
+            GpuKernel::Lz4 => chunks * 2 * ALIGNMENT,
             GpuKernel::Inflate => {
                 WorkSplit::FINEST.workspace_bytes(stored_bytes, chunk_bytes)
                     + chunks * INFLATE_BYTES_PER_CHUNK

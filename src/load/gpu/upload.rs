@@ -14,7 +14,7 @@ use super::arena::Reservation;
 use super::job::InflateJob;
 use super::jobs::Jobs;
 use super::scratch::ScratchSize;
-use crate::codec::{GpuChunk, GpuKernel};
+use crate::codec::GpuChunk;
 use crate::decode::Tile;
 use crate::device::Staging;
 use crate::layout::{GroupSize, Piece};
@@ -48,10 +48,10 @@ pub(in crate::load) struct CompressedUpload {
 
 impl CompressedUpload {
     /// Whether a worker can inflate a group of chunks in one launch, if `copied_bytes` are
-    /// copied into scratch for it.
+    /// copied into scratch for it. None of them takes more memory for its size than `chunk`.
     pub fn fits(
         file_read: &FileRead,
-        kernel: GpuKernel,
+        chunk: GpuChunk,
         size: &GroupSize,
         copied_bytes: usize,
         scratch: ScratchSize,
@@ -62,11 +62,16 @@ impl CompressedUpload {
         let request = &file_read.request;
         let launches = request.channels.0.len().min(size.tiles);
         let findings = FindingsLayout::max_bytes(&request.selection.decoding, launches);
-        let inflating =
-            ScratchSize::inflating_bytes(kernel, size.pieces, size.stored_bytes, size.piece_bytes);
+        let inflating = ScratchSize::inflating_bytes(
+            chunk.kernel(),
+            size.pieces,
+            size.stored_bytes,
+            size.piece_bytes,
+        );
+        let bit_planes = if chunk.has_bit_planes() { size.piece_bytes } else { 0 };
         size.pieces <= scratch.max_chunks()
             && size.pieces * size_of::<InflateJob>() + findings <= scratch.job_table_bytes()
-            && copied_bytes + ALIGNMENT + inflating <= scratch.bytes
+            && copied_bytes + ALIGNMENT + inflating + bit_planes <= scratch.bytes
     }
 
     /// `chunks` lie in the first `len` bytes of `staging`, and [`fit`](Self::fits) a worker.

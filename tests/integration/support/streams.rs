@@ -17,9 +17,7 @@ pub fn on_gpu(gpu: &Device, test: fn(Kernel<'_>)) {
 
 pub fn through_the_shim(chunks: &[StoredStreams]) -> Outcomes {
     let record = |chunk: &StoredStreams| {
-        let streams = chunk.blosc_streams.map_or(0, usize::from);
-        let words = [chunk.bytes.len(), chunk.len, streams, chunk.bit_planes.unwrap_or(0)];
-        [bytemuck::cast_slice(&words.map(|word| word as u32)), &chunk.bytes[..]].concat()
+        [bytemuck::cast_slice(&chunk.description()), &chunk.bytes[..]].concat()
     };
     let program = match chunks[0].compressor {
         StreamCompressor::Lz4 => "lz4",

@@ -65,10 +65,11 @@ impl ZstdKernel {
 
     /// One for each span but the first, in which the jobs that have this span take part.
     fn resolve_passes(&self) -> impl Iterator<Item = Pass> {
-        let shares = self.args.span_bytes.div_ceil((MARKERS_PER_THREAD * THREAD_BLOCK_SIZE) as u32);
+        let thread_blocks_per_job =
+            self.args.span_bytes.div_ceil((MARKERS_PER_THREAD * THREAD_BLOCK_SIZE) as u32);
         (1..self.span_counts.first().copied().unwrap_or(0)).map(move |span| {
             let jobs = self.span_counts.partition_point(|&spans| spans > span) as u32;
-            Pass { number: span, ..Pass::new("zstd_resolve", jobs * shares) }
+            Pass { number: span, ..Pass::new("zstd_resolve", jobs * thread_blocks_per_job) }
         })
     }
 }
@@ -103,5 +104,27 @@ impl Kernel for ZstdKernel {
                 job.run_on_host(&mut decompressor);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::codec::{StreamCompressor, StreamsChunk};
+    use crate::load::gpu::streams::StreamsJob;
+
+    #[test]
+    fn each_resolve_pass_takes_the_jobs_that_have_its_span() {
+        let mut jobs = [200_000, 10, 500_000, 131_072].map(|len| {
+            let compressor = StreamCompressor::Zstd;
+            let chunk = StreamsChunk { compressor, len, blosc_streams: None, bit_planes: None };
+            ZstdJob::new(StreamsJob::new(0..1, 0, 0, chunk))
+        });
+        let kernel = ZstdKernel::new(&mut jobs, 0);
+        assert_eq!(jobs.map(|job| job.first_span), [0, 2, 3, 7]);
+        assert_eq!(jobs.map(|job| job.job_by_length), [2, 0, 3, 1]);
+        assert_eq!(kernel.args.span_count, 8);
+        let passes = kernel.resolve_passes().map(|pass| (pass.number, pass.thread_blocks));
+        assert_eq!(Vec::from_iter(passes), [(1, 2 * 64), (2, 64), (3, 64)]);
     }
 }
