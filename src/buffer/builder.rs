@@ -114,7 +114,7 @@ impl GpuBufferBuilder {
     /// By default the lesser of 4 GiB and a quarter of what is free; on the host, of this process's
     /// [share](Self::share_node) of what the machine and its cgroups have free. That default does not bind a
     /// ring whose [`Self::slots`] or [`Self::slot_steps`] are given. On a GPU, deflated chunks of
-    /// over 85 MiB, or zstd chunks of over 48, raise the 4 GiB to as much as 8.
+    /// over 85 MiB, or zstd chunks of over 36, raise the 4 GiB to as much as 8.
     pub fn memory(self, bytes: usize) -> Self {
         Self { memory: Some(bytes), ..self }
     }

@@ -22,7 +22,7 @@ impl FramesBuilder {
     ///
     /// The default is the lesser of 4 GiB and a quarter of the free memory, of which a single pass in
     /// order takes only what keeps loading busy. On a GPU, deflated chunks of over 85 MiB, or zstd
-    /// chunks of over 48, raise the 4 GiB to as much as 8. A job that needs more gets its need on top of
+    /// chunks of over 36, raise the 4 GiB to as much as 8. A job that needs more gets its need on top of
     /// that, up to half of the free memory.
     ///
     /// So that its order is the same everywhere, a block-wise shuffle is planned without regard to

@@ -26,8 +26,6 @@ const MAX_STAGING_BYTES: usize = 448 << 20;
 const MAX_NODE_STAGING_BYTES: usize = 2 << 30;
 /// The cap on staging and scratch together, unless the chunks are so large that overlapping them needs more.
 const MAX_BYTES: usize = 1 << 30;
-/// Reading overlaps inflating if the device has room for this many chunks.
-const OVERLAPPING_CHUNKS: usize = 3;
 /// Spare fetch threads are added only while one read for each fetch thread fits in these bytes.
 const MAX_SPARE_READS_BYTES: usize = 256 << 20;
 
@@ -326,8 +324,14 @@ impl GpuChunkSize {
         }
     }
 
+    /// The device memory with which reading overlaps inflating.
     fn bytes_to_overlap(self) -> usize {
-        self.bytes.saturating_mul(OVERLAPPING_CHUNKS * self.device_bytes_per_byte())
+        let chunks = match self.kernel {
+            GpuKernel::Lz4 | GpuKernel::Inflate => 3,
+            // A launch mostly waits for its serial passes, so each worker needs a chunk.
+            GpuKernel::Zstd => INFLATE_WORKERS,
+        };
+        self.bytes.saturating_mul(chunks * self.device_bytes_per_byte())
     }
 }
 
