@@ -6,8 +6,6 @@ use crate::util::names::named;
 
 /// About what a core inflates in the time of the GPU's shortest launch.
 const CORE_BYTES_PER_LAUNCH: usize = 1 << 20;
-/// The same for zstd, whose launch lasts as long as one warp takes for the sequences of a block.
-const CORE_BYTES_PER_ZSTD_LAUNCH: usize = 2 << 20;
 
 /// Where deflate, zstd and LZ4 are decompressed. All choices give the same values and, unless checksums are
 /// waived, the same errors.
@@ -84,8 +82,9 @@ impl LoaderOptions {
             GpuKernel::Inflate | GpuKernel::Lz4 => {
                 chunks_per_core <= 1 && chunks.bytes_each <= CORE_BYTES_PER_LAUNCH
             }
+            // A launch lasts as long as one warp takes for a zstd block, however few there are.
             GpuKernel::Zstd => {
-                chunks_per_core.saturating_mul(chunks.bytes_each) <= CORE_BYTES_PER_ZSTD_LAUNCH
+                chunks_per_core.saturating_mul(chunks.bytes_each) <= CORE_BYTES_PER_LAUNCH
             }
         };
         match self.inflate {

@@ -518,8 +518,8 @@ mod tests {
     #[test]
     fn zstd_takes_neither_scratch_nor_the_arena_from_deflate_beside_it() {
         let small_zstd = (GpuKernel::Zstd, 1 << 20);
-        assert_eq!(sizing_of(&[small_zstd], 16, 256 << 20).scratch.workers, 0);
-        let both = sizing_of(&[small_zstd, (GpuKernel::Inflate, 1 << 20)], 16, 256 << 20);
+        assert_eq!(sizing_of(&[small_zstd], 16, 192 << 20).scratch.workers, 0);
+        let both = sizing_of(&[small_zstd, (GpuKernel::Inflate, 1 << 20)], 16, 192 << 20);
         assert!(both.scratch.workers > 0, "{both:?}");
 
         let both =

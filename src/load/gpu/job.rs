@@ -18,8 +18,7 @@ const SEGMENT_BYTES: usize = 32;
 const CHECKPOINT_BYTES: usize = 12;
 const STRETCH_RECORD_BYTES: usize = 24;
 
-/// The windows of a chunk's spans are resolved one after another, in about 2 µs each. A span of zstd takes
-/// about 5 µs.
+/// The windows of a chunk's spans are resolved one after another, in about 2 µs each.
 const MAX_SPANS_IN_CHUNK: usize = 512;
 
 /// How the kernel cuts up a chunk: its input into stretches, and its output into spans.
@@ -38,7 +37,12 @@ impl WorkSplit {
 
     /// The split for a launch in which no chunk has more than `wanted_len` bytes of output.
     pub fn for_chunks_up_to(wanted_len: usize) -> Self {
-        let span_bytes = wanted_len.div_ceil(MAX_SPANS_IN_CHUNK).next_multiple_of(4096);
+        Self::with_max_spans(MAX_SPANS_IN_CHUNK, wanted_len)
+    }
+
+    /// The finest split that cuts `wanted_len` bytes into at most `max_spans`.
+    pub(super) fn with_max_spans(max_spans: usize, wanted_len: usize) -> Self {
+        let span_bytes = wanted_len.div_ceil(max_spans).next_multiple_of(4096);
         Self { span_bytes: span_bytes.max(Self::FINEST.span_bytes), ..Self::FINEST }
     }
 

@@ -18,6 +18,9 @@ const MARKERS_PER_THREAD: usize = 8;
 /// 128 KiB, but compressors cut some shorter, and a thread block that has two takes twice as long.
 const OUTPUT_PER_THREAD_BLOCK: usize = 64 << 10;
 
+/// The markers of a chunk's spans are resolved one after another, each in a launch of about 5 µs.
+const MAX_SPANS_IN_CHUNK: usize = 128;
+
 /// `zstd::Launch` in kernels/zstd/job.cuh.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -41,7 +44,10 @@ impl ZstdKernel {
     pub fn new(jobs: &mut [ZstdJob], jobs_address: usize) -> Self {
         let mut by_length: Vec<_> = jobs.iter().map(ZstdJob::output_len).zip(0..).collect();
         by_length.sort_by_key(|&(output_len, _)| Reverse(output_len));
-        let split = WorkSplit::for_chunks_up_to(by_length.first().map_or(0, |&(len, _)| len));
+        let split = WorkSplit::with_max_spans(
+            MAX_SPANS_IN_CHUNK,
+            by_length.first().map_or(0, |&(len, _)| len),
+        );
 
         let mut span_count = 0;
         for (job, &(_, number)) in jobs.iter_mut().zip(&by_length) {
