@@ -1,7 +1,8 @@
 //! A volume renderer of wind speed, which plays a series smoothly as an animated GIF.
 //!
 //! Each picture lies between the two steps of a window, so play runs on across files. The kernel is
-//! kernels/examples/raymarch.cu; without a GPU, the same rays are traced here.
+//! kernels/examples/raymarch.cu, which samples 3-D textures. Without a GPU, the same
+//! rays are traced here.
 //!
 //! ```sh
 //! cargo run --release [--features cuda] --example raymarch [OUT.gif [SERIES]]
@@ -10,6 +11,9 @@
 #[cfg(feature = "cuda")]
 #[path = "support/gpu.rs"]
 mod gpu;
+#[cfg(feature = "cuda")]
+#[path = "support/texture.rs"]
+mod texture;
 
 use std::fs::File;
 use std::io::BufWriter;
@@ -29,7 +33,7 @@ const FASTEST: f32 = 55.0;
 #[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 struct Scene {
-    /// U of both frames, and then V.
+    /// The textures of U of both frames, and then V.
     winds: [u64; 4],
     pixels: u64,
     points: [i32; 3],
@@ -49,9 +53,16 @@ fn main() -> Result<()> {
     let out = args.next().unwrap_or("raymarch.gif".into());
     let series = Series::open(args.next().unwrap_or("data/storm".into()))?;
     let mut frames = Frames::builder(&series).variables(["U", "V"]).window(2).build()?;
+    let size = |name| -> Result<Vec<usize>> {
+        Ok(frames.dimensions(name)?.iter().rev().map(|dim| dim.len()).collect())
+    };
+    let points: [usize; 3] = size("U")?.try_into().map_err(|_| "U is no volume")?;
+    if size("V")? != points || points.contains(&0) {
+        return Err("U and V are not on one grid".into());
+    }
     let mut trace: Tracer = match frames.device().is_host() {
         #[cfg(feature = "cuda")]
-        false => on_gpu()?,
+        false => on_gpu(frames.device(), points)?,
         _ => Box::new(on_host),
     };
 
@@ -69,15 +80,9 @@ fn main() -> Result<()> {
             window[0].field("V")?,
             window[1].field("V")?,
         ];
-        let &[levels, rows, columns] = winds[0].shape() else {
-            return Err("U is no volume".into());
-        };
-        if winds[2].shape() != winds[0].shape() || winds[0].shape().contains(&0) {
-            return Err("U and V are not on one grid".into());
-        }
         for between in 0..PICTURES_PER_STEP {
             let scene = Scene {
-                points: [columns, rows, levels].map(|len| len as i32),
+                points: points.map(|len| len as i32),
                 size: SIZE.map(i32::from),
                 samples: SAMPLES,
                 camera: camera(-0.5 + 0.012 * pictures as f32),
@@ -123,28 +128,21 @@ fn camera(angle: f32) -> [[f32; 3]; 4] {
 }
 
 #[cfg(feature = "cuda")]
-fn on_gpu() -> Result<Tracer> {
+fn on_gpu(device: &ncfeed::Device, size: [usize; 3]) -> Result<Tracer> {
     let gpu = gpu::Gpu::open(include_bytes!(concat!(env!("OUT_DIR"), "/raymarch.fatbin")))?;
-    // Together, so that the pixels are freed while the context lives.
-    let state = (cust::memory::DeviceBuffer::from_slice(&[0u8; PIXELS])?, gpu);
-    Ok(Box::new(move |scene, [u0, u1, v0, v1]| {
-        let (pixels, gpu) = &state;
-        let launch = |winds: [*const f32; 4]| {
-            let scene = Scene {
-                winds: winds.map(|wind| wind as u64),
-                pixels: pixels.as_device_ptr().as_raw(),
-                ..scene
-            };
-            // SAFETY: the kernel's own arguments, and all four fields are lent to the stream.
-            unsafe { gpu.launch("raymarch", PIXELS, bytemuck::cast::<_, [u64; 15]>(scene)) }
-        };
-        u0.on(&gpu.stream, |u0| {
-            u1.on(&gpu.stream, |u1| {
-                v0.on(&gpu.stream, |v0| {
-                    v1.on(&gpu.stream, |v1| launch([u0, u1, v0, v1].map(|view| view.ptr())))
-                })
-            })
-        })?????;
+    let textures =
+        (0..4).map(|_| texture::VolumeTexture::new(device, size)).collect::<Result<Vec<_>>>()?;
+    // Together, so that the textures and the pixels are freed while the context lives.
+    let mut state = (textures, cust::memory::DeviceBuffer::from_slice(&[0u8; PIXELS])?, gpu);
+    Ok(Box::new(move |mut scene, winds| {
+        let (textures, pixels, gpu) = &mut state;
+        for ((wind, volume), handle) in winds.iter().zip(textures).zip(&mut scene.winds) {
+            wind.copy_into(&mut volume.target, &gpu.stream)?;
+            *handle = volume.handle;
+        }
+        scene.pixels = pixels.as_device_ptr().as_raw();
+        // SAFETY: the kernel's own arguments, whose memory outlives the wait below.
+        unsafe { gpu.launch("raymarch", PIXELS, bytemuck::cast::<_, [u64; 15]>(scene)) }?;
         gpu.stream.synchronize()?;
         Ok(pixels.as_host_vec()?)
     }))
@@ -153,22 +151,20 @@ fn on_gpu() -> Result<Tracer> {
 fn on_host(scene: Scene, winds: &[Field<'_>; 4]) -> Result<Vec<u8>> {
     let values =
         |at: usize| -> Result<&[f32]> { Ok(winds[at].as_slice()?.ok_or("not on the host")?) };
-    let speed = |u: &f32, v: &f32| u.hypot(*v).max(0.0); // missing is calm
-    let frames = values(0)?.iter().zip(values(2)?).zip(values(1)?.iter().zip(values(3)?));
-    let blend = frames
-        .map(|(a, b)| (1.0 - scene.weight) * speed(a.0, a.1) + scene.weight * speed(b.0, b.1));
-    let speeds: Vec<f32> = blend.collect();
+    let winds = [values(0)?, values(1)?, values(2)?, values(3)?];
     let speed_at = |place: [f32; 3]| {
-        let corner = |corner: i32| {
+        let mut sums = [0.0; 4];
+        for corner in 0..8 {
             let (share, at) = (0..3).rev().fold((1.0, 0), |(share, at), axis| {
                 let (last, upper) = (scene.points[axis] - 1, corner >> axis & 1);
                 let exact = place[axis] * last as f32;
                 let own = if upper == 1 { exact.fract() } else { 1.0 - exact.fract() };
                 (share * own, at * scene.points[axis] + (exact as i32 + upper).min(last))
             });
-            share * speeds[at as usize]
-        };
-        (0..8).map(corner).sum::<f32>()
+            sums.iter_mut().zip(winds).for_each(|(sum, wind)| *sum += share * wind[at as usize]);
+        }
+        let speed = |frame: usize| f32::hypot(sums[frame], sums[2 + frame]).max(0.0); // missing is calm
+        (1.0 - scene.weight) * speed(0) + scene.weight * speed(1)
     };
     let [eye, right, down, forward] = scene.camera;
     let ray = |pixel: usize| {

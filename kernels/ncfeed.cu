@@ -1,4 +1,5 @@
 // Every kernel of the library. build.rs compiles this file into one embedded fatbin.
+#include "coarsen.cuh"
 #include "colour.cuh"
 #include "decode.cuh"
 #include "fill.cuh"

@@ -84,6 +84,7 @@ pub use dataset::{
     SeriesBuilder, Skipped, Statistics, StepDim, Steps, Time, VariableInfo, Weights,
 };
 pub use decode::Output;
+pub use device::interop;
 pub use device::{
     AsStream, Device, HostArray, HostBuffer, Placement, RawStream, Slices, Stream, Timer, Transfer,
     View, ViewMut,

@@ -1,10 +1,10 @@
 // The kernel of examples/raymarch.rs: one ray for each pixel, through a box of wind speed.
 //
-// The box is [0, 1] along longitude, latitude and the levels. Speed is interpolated in space within
-// each of two frames, and then in time between them. Fast air glows and hides what lies behind it.
+// The box is [0, 1] along longitude, latitude and the levels. 3-D textures interpolate the wind within
+// each of two frames, and the speed is then interpolated in time between them.
+// Fast air glows and hides what lies behind it.
 struct Args {
-    const float* u[2];
-    const float* v[2];
+    cudaTextureObject_t u[2], v[2];
     unsigned char* pixels;
     int points[3];  // longitudes, latitudes and levels
     int size[2];
@@ -15,18 +15,14 @@ struct Args {
 };
 
 __device__ float speed_at(const Args& args, const float position[3]) {
+    // A texel's centre lies half a unit into it.
+    float texel[3];
+    for (int axis = 0; axis < 3; axis++) texel[axis] = position[axis] * (args.points[axis] - 1) + 0.5f;
     float speed = 0;
-    for (int corner = 0; corner < 16; corner++) {
-        const int frame = corner >> 3;
-        float corner_weight = frame ? args.weight : 1 - args.weight;
-        int index = 0;
-        for (int axis = 2; axis >= 0; axis--) {
-            const int last = args.points[axis] - 1, is_upper = corner >> axis & 1;
-            const float exact = position[axis] * last, below = floorf(exact);
-            corner_weight *= is_upper ? exact - below : 1 - (exact - below);
-            index = index * args.points[axis] + min(int(below) + is_upper, last);
-        }
-        speed += corner_weight * fmaxf(hypotf(args.u[frame][index], args.v[frame][index]), 0);  // NaN becomes 0
+    for (int frame = 0; frame < 2; frame++) {
+        const float u = tex3D<float>(args.u[frame], texel[0], texel[1], texel[2]);
+        const float v = tex3D<float>(args.v[frame], texel[0], texel[1], texel[2]);
+        speed += (frame ? args.weight : 1 - args.weight) * fmaxf(hypotf(u, v), 0);  // NaN becomes 0
     }
     return speed;
 }

@@ -6,12 +6,12 @@ cd "$(dirname "$0")/../.."
 
 staging=$(mktemp -d)
 trap 'rm -rf "$staging"' EXIT
-cargo build --release --locked --features cuda,static --message-format json-render-diagnostics \
-    --bin ncfeed --test integration --examples --bench throughput |
+cargo build --release --locked --package ncfeed --package ncfeed-viewer --features cuda,static \
+    --message-format json-render-diagnostics --bins --test integration --test graphics --examples --bench throughput |
     sed -n 's/.*"executable":"\([^"]*\)".*/\1/p' |
     while read -r binary; do
         name=$(basename "$binary")
-        strip -o "$staging/${name%%-*}" "$binary"
+        strip -o "$staging/${name%-????????????????}" "$binary"
     done
 cargo build --release --locked --package ncfeed-c --features cuda,static
 bindings/c/install.sh "${CARGO_TARGET_DIR:-target}/release" "$staging/c"

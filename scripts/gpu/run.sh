@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Tests, sanitizes and benchmarks the binaries of scripts/gpu/pack.sh on a GPU.
 #
-#   scripts/gpu/run.sh [test] [endure] [python] [c] [sanitize] [corpus] [conformance] [bench] [-- OPTIONS OF THE BENCHMARK]
+#   scripts/gpu/run.sh [test] [endure] [python] [c] [graphics] [sanitize] [corpus] [conformance] [bench] [-- OPTIONS OF THE BENCHMARK]
 #
 # With no stage named, all run. The benchmark and the Python tests need netCDF4 and more; what
 # scripts/gpu/peers.sh has downloaded is unpacked for them. Corpus and conformance need
@@ -19,7 +19,7 @@ while [ $# -gt 0 ] && [ "$1" != -- ]; do
     shift
 done
 shift
-[ ${#stages[@]} -gt 0 ] || stages=(test endure python c sanitize corpus conformance bench)
+[ ${#stages[@]} -gt 0 ] || stages=(test endure python c graphics sanitize corpus conformance bench)
 
 mkdir -p "$WORK/bin" && tar -C "$WORK/bin" -xf gpu-kit/binaries.tar.xz || exit
 if [ -f gpu-kit/peers.tar.xz ]; then
@@ -50,6 +50,11 @@ stage_python() {
 
 stage_c() {
     bindings/c/tests/run.sh "$WORK/bin/c" gpu
+}
+
+# It needs the loaders of Vulkan and EGL, and uses Vulkan's validation layer if that is installed.
+stage_graphics() {
+    graphics --nocapture --test-threads 1 --skip the_command_writes
 }
 
 stage_sanitize() {
@@ -102,6 +107,7 @@ for stage in "${stages[@]}"; do
     endure) stage_endure ;;
     python) stage_python ;;
     c) stage_c ;;
+    graphics) stage_graphics ;;
     sanitize) stage_sanitize ;;
     corpus) stage_corpus ;;
     conformance) stage_conformance ;;

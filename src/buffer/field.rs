@@ -4,7 +4,8 @@ use std::fmt;
 use std::ops::Range;
 
 use crate::dataset::ResolvedChannel;
-use crate::device::Memory;
+use crate::device::{Memory, Volume};
+use crate::interop::CopyTarget;
 use crate::runtime::ReadableArray;
 use crate::{
     Array, AsStream, Attributes, DType, Device, Dimension, Element, Error, HostBuffer, Pending,
@@ -168,6 +169,17 @@ impl<'a> Field<'a> {
         stream: &impl AsStream,
     ) -> Result<Pending<()>> {
         self.readable()?.copy_to(target, stream)
+    }
+
+    /// Queues a copy of the elements into a texture or a buffer of the caller's, with no pass through the host.
+    /// As with [`Self::on`], the handle or frame may be dropped immediately.
+    pub fn copy_into(&self, target: &mut CopyTarget, stream: &impl AsStream) -> Result<()> {
+        target.copy_from(self.memory, self.offset, Volume::of(self.dtype(), self.shape()), stream)
+    }
+
+    /// The bits of a missing value, unless the field is raw.
+    pub(crate) fn sentinel_bits(&self) -> Option<u64> {
+        self.channel.sentinel()
     }
 
     fn readable<T: Element>(&self) -> Result<ReadableArray<'_, T>> {

@@ -1,11 +1,13 @@
 //! The small, unsafe layer that each back end implements. All checking happens above it.
 
 use std::any::Any;
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::Transfer;
+use super::foreign::{TargetHandle, Volume, needs_cuda};
 use crate::Result;
 
 /// The usual number of threads in a thread block: `THREADS` in kernels/types.cuh.
@@ -31,6 +33,10 @@ pub(crate) trait Backend: Any + Send + Sync {
     fn name(&self) -> &str;
 
     fn pci_location(&self) -> Option<PciLocation> {
+        None
+    }
+
+    fn uuid(&self) -> Option<[u8; 16]> {
         None
     }
 
@@ -91,6 +97,38 @@ pub(crate) trait Backend: Any + Send + Sync {
     /// # Safety
     /// `handle` must be a live stream for as long as the result is used.
     unsafe fn borrow_stream(&self, handle: usize) -> Result<Box<dyn Queue>>;
+
+    /// # Safety
+    /// The handle must be what it is said to be, and what it names must outlive the result.
+    unsafe fn import_target(&self, handle: TargetHandle) -> Result<Box<dyn ForeignMemory>>;
+
+    fn import_semaphore(
+        &self,
+        _fd: OwnedFd,
+        _is_timeline: bool,
+    ) -> Result<Box<dyn ForeignSemaphore>> {
+        Err(needs_cuda("a Vulkan semaphore"))
+    }
+}
+
+/// A texture or a buffer that the caller owns. It must be kept until its copies have ended.
+pub(crate) trait ForeignMemory: Send + Sync {
+    /// Queues a copy of `volume` from `source`, or else writes nothing and says why it does not fit.
+    ///
+    /// # Safety
+    /// As for [`Queue::copy`]. `queue` must be of the same back end.
+    unsafe fn copy_from(&self, source: usize, volume: Volume, queue: &dyn Queue) -> Result<()>;
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum SemaphoreOperation {
+    Wait,
+    Signal,
+}
+
+/// A semaphore that the caller owns. It must be kept until its operations have ended.
+pub(crate) trait ForeignSemaphore: Send + Sync {
+    fn queue(&self, operation: SemaphoreOperation, value: u64, queue: &dyn Queue) -> Result<()>;
 }
 
 /// Memory that is freed when dropped, and aligned to 16 bytes or more.

@@ -66,6 +66,11 @@ impl Device {
         self.backend().name()
     }
 
+    /// The identifier by which Vulkan and OpenGL know the same GPU, or `None` for the host.
+    pub fn uuid(&self) -> Option<[u8; 16]> {
+        self.backend().uuid()
+    }
+
     /// Bytes of memory that are free now. On the host, no more than the process's cgroups have left.
     pub fn free_memory(&self) -> Result<usize> {
         self.backend().free_memory()

@@ -1,5 +1,6 @@
 //! Small operations on fields. They run on the field's device, and give the same bits on each back end.
 
+mod coarsen;
 mod colour;
 pub(crate) mod forcing;
 pub(crate) mod gather;
@@ -7,6 +8,7 @@ mod reduce;
 mod reduce_on_host;
 mod statistics;
 
+pub use coarsen::{CoarseField, Coarsener};
 pub use colour::{Painter, Side};
 pub use reduce::{Reducer, Summary};
 pub(crate) use statistics::{Accumulator, ChannelPlanes, FrameCopy, FrameStretch};

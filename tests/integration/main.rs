@@ -30,6 +30,7 @@ mod index;
 mod inflate;
 #[cfg(feature = "cli")]
 mod info;
+mod interop;
 mod invariants;
 mod layering;
 mod leases;

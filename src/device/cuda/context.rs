@@ -18,7 +18,8 @@ static FATBIN: &Aligned<[u8]> =
     &Aligned(*include_bytes!(concat!(env!("OUT_DIR"), "/ncfeed.fatbin")));
 
 /// All kernels are looked up at once, because loading one later would wait for the caller's kernels.
-const KERNELS: [&str; 28] = [
+const KERNELS: &[&str] = &[
+    "coarsen",
     "colour",
     "decode",
     "decode_and_mark",
@@ -120,7 +121,7 @@ impl Context {
         let status = unsafe { driver::cuModuleLoadData(&mut module, FATBIN.0.as_ptr().cast()) };
         check("loading the kernels", status)?;
         self.module = Some(module as usize);
-        for name in KERNELS {
+        for &name in KERNELS {
             let symbol = CString::new(name).expect("a kernel's name has no NUL");
             let mut function = ptr::null_mut();
             // SAFETY: the module is loaded, and `function` is a place for the result.

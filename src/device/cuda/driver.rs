@@ -1,4 +1,4 @@
-//! Every call that ncfeed makes to the CUDA driver.
+//! The calls that ncfeed makes to the CUDA driver. `interop` has those for textures and graphics APIs.
 //!
 //! `cust::sys` declares these too, but as returning an enum from CUDA 11.4. Any call can return a
 //! newer status, which would be an invalid value of that enum. So the status is an integer here, and
@@ -50,6 +50,7 @@ unsafe extern "C" {
     pub fn cuDeviceGetCount(count: *mut i32) -> Status;
     pub fn cuDeviceGet(device: *mut i32, ordinal: i32) -> Status;
     pub fn cuDeviceGetName(text: *mut c_char, capacity: i32, device: i32) -> Status;
+    pub fn cuDeviceGetUuid(uuid: *mut [u8; 16], device: i32) -> Status;
     pub fn cuDeviceGetAttribute(value: *mut i32, attribute: u32, device: i32) -> Status;
     pub fn cuDeviceGetPCIBusId(text: *mut c_char, capacity: i32, device: i32) -> Status;
     pub fn cuDevicePrimaryCtxRetain(context: *mut CUcontext, device: i32) -> Status;

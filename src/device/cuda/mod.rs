@@ -2,18 +2,23 @@
 
 mod context;
 mod driver;
+mod interop;
 mod memory;
 mod queue;
 mod status;
 
 use std::any::Any;
 use std::ffi::CStr;
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use self::context::Context;
 use self::queue::CudaQueue;
 use super::Transfer;
-use super::backend::{Allocation, Backend, PciLocation, Queue, THREAD_BLOCK_SIZE};
+use super::backend::{
+    Allocation, Backend, ForeignMemory, ForeignSemaphore, PciLocation, Queue, THREAD_BLOCK_SIZE,
+};
+use super::foreign::TargetHandle;
 use super::stream::sealed::{Sealed, StreamRef};
 use crate::{Error, Result};
 
@@ -86,6 +91,13 @@ impl Backend for CudaBackend {
         let text = CStr::from_bytes_until_nul(&text).ok().filter(|_| status == driver::SUCCESS)?;
         let address = text.to_str().ok()?.to_ascii_lowercase();
         Some(PciLocation { sysfs_root: "/sys".into(), address })
+    }
+
+    fn uuid(&self) -> Option<[u8; 16]> {
+        let mut uuid = [0; 16];
+        // SAFETY: `uuid` is a place for the result.
+        let status = unsafe { driver::cuDeviceGetUuid(&mut uuid, self.context.device) };
+        (status == driver::SUCCESS).then_some(uuid)
     }
 
     fn unsupported_reason(&self, transfer: Transfer) -> Option<&'static str> {
@@ -176,6 +188,19 @@ impl Backend for CudaBackend {
     ) -> Result<Box<dyn Allocation>> {
         // SAFETY: the same contract.
         unsafe { memory::pin(&self.context, address, bytes, writable) }
+    }
+
+    unsafe fn import_target(&self, handle: TargetHandle) -> Result<Box<dyn ForeignMemory>> {
+        // SAFETY: the same contract.
+        unsafe { interop::import_target(&self.context, handle) }
+    }
+
+    fn import_semaphore(
+        &self,
+        fd: OwnedFd,
+        is_timeline: bool,
+    ) -> Result<Box<dyn ForeignSemaphore>> {
+        Ok(Box::new(interop::CudaSemaphore::import(&self.context, fd, is_timeline)?))
     }
 
     fn create_stream(&self, is_high_priority: bool) -> Result<Box<dyn Queue>> {

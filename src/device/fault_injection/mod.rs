@@ -10,7 +10,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 pub use self::fault::DeviceFault;
 use self::fault::FaultPredicate;
 use self::queue::FaultInjectingQueue;
-use super::backend::{Allocation, Backend, PciLocation, Queue};
+use super::backend::{Allocation, Backend, ForeignMemory, PciLocation, Queue};
+use super::foreign::TargetHandle;
 use crate::{Device, Error, Result, Transfer};
 
 /// A device with limits and faults. By default it is the host, and has none.
@@ -185,6 +186,11 @@ impl Backend for FaultInjectingBackend {
     unsafe fn borrow_stream(&self, handle: usize) -> Result<Box<dyn Queue>> {
         // SAFETY: the same contract.
         unsafe { self.inner.backend().borrow_stream(handle) }
+    }
+
+    unsafe fn import_target(&self, handle: TargetHandle) -> Result<Box<dyn ForeignMemory>> {
+        // SAFETY: the same contract.
+        unsafe { self.inner.backend().import_target(handle) }
     }
 }
 

@@ -2,11 +2,13 @@
 
 mod free_memory;
 mod queue;
+mod target;
 
 use std::alloc::{self, Layout};
 
 pub(crate) use self::free_memory::free_host_bytes;
-use super::backend::{Allocation, Backend, Queue};
+use super::backend::{Allocation, Backend, ForeignMemory, Queue};
+use super::foreign::{TargetHandle, needs_cuda};
 use crate::util::cpu_cache::CACHE_LINE_BYTES;
 use crate::{Error, Result};
 
@@ -42,6 +44,15 @@ impl Backend for HostBackend {
 
     unsafe fn pin(&self, address: usize, _: usize, _: bool) -> Result<Box<dyn Allocation>> {
         Ok(Box::new(NoOpPin(address)))
+    }
+
+    unsafe fn import_target(&self, handle: TargetHandle) -> Result<Box<dyn ForeignMemory>> {
+        match handle {
+            TargetHandle::Memory { address, layout } => {
+                Ok(Box::new(target::HostTarget { address, layout }))
+            }
+            _ => Err(needs_cuda("a copy into a CUDA array, or into memory of Vulkan or OpenGL")),
+        }
     }
 
     fn create_stream(&self, _is_high_priority: bool) -> Result<Box<dyn Queue>> {

@@ -67,6 +67,7 @@ impl Drop for ExpectedUpload {
 }
 
 /// What a worker finds at the front of the queue.
+#[allow(clippy::large_enum_variant, reason = "it is only returned, and never stored")]
 pub(super) enum PopOutcome {
     Taken(CompressedUpload),
     /// The first upload does not fit the worker's launch, and stays in the queue.

@@ -1,0 +1,26 @@
+//! The viewer's pictures, on any Vulkan driver; and, on a GPU, what Vulkan and OpenGL read back.
+
+mod opengl;
+mod pictures;
+mod vulkan;
+
+use std::path::PathBuf;
+
+use ncfeed::{Device, Frames, FramesBuilder, Output, Series};
+
+/// How many frames go through each kind of target.
+const FRAMES: usize = 1000;
+/// Of the storm's volumes.
+const SHAPE: [usize; 3] = [6, 37, 48];
+
+/// U of the synthetic storm, round and round.
+fn storm(device: &Device) -> FramesBuilder {
+    let paths = ["data/storm", "../../data/storm"].map(PathBuf::from);
+    let series = Series::open(paths.iter().find(|path| path.exists()).unwrap()).unwrap();
+    Frames::builder(&series).variables(["U"]).device(device.clone()).looping(true)
+}
+
+/// The whole volume, or its first level.
+fn storm_frames(device: &Device, output: Output, levels: usize) -> Frames {
+    storm(device).output(output).select("lev", 0..levels).build().unwrap()
+}
