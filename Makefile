@@ -10,7 +10,7 @@ DEMO_SERIES := $(TARGET)/demo-series
 MINIO := $(TARGET)/minio
 PREFIX := /usr/local
 
-.PHONY: demo test test-zarr test-s3 test-python test-c test-install install-c bench data python cmake
+.PHONY: demo test test-zarr test-s3 test-python test-c test-viewer test-install install-c bench data python cmake
 
 demo:
 	@$(CARGO) build --release
@@ -54,6 +54,13 @@ test-c: cmake
 	@$(STATIC) $(CARGO) test --package ncfeed-c --features static
 	bindings/c/install.sh $(TARGET)/debug $(TARGET)/c
 	@$(STATIC) bindings/c/tests/run.sh $(TARGET)/c
+
+# Without a GPU, a software Vulkan driver draws the pictures.
+test-viewer:
+	@scripts/setup.sh netcdf
+	@scripts/setup.sh vulkan
+	@nvidia-smi --list-gpus >/dev/null 2>&1 || export NCFEED_CUDA=$${NCFEED_CUDA:-0}; \
+		$(CARGO) test --package ncfeed-viewer
 
 # Installs in every way that the README names, outside the checkout. It takes some minutes.
 test-install:

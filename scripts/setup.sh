@@ -2,6 +2,7 @@
 # Installs what is missing, on Debian or Ubuntu, and says first what it will run.
 #
 #   scripts/setup.sh netcdf            libnetcdf's headers, and pkg-config to find them
+#   scripts/setup.sh vulkan            Vulkan's loader, and a driver that needs no GPU
 #   scripts/setup.sh program NAME      a program, from the package of the same name
 #   scripts/setup.sh python DIR LIST   a virtual environment with the packages of a list in scripts/
 #   scripts/setup.sh minio DIR         the S3 server MinIO, from conda-forge; needs micromamba
@@ -28,6 +29,9 @@ install_packages() {
 case "${1:-}" in
 netcdf)
     pkg-config --exists netcdf 2>/dev/null || install_packages libnetcdf-dev pkg-config
+    ;;
+vulkan)
+    compgen -G '/usr/share/vulkan/icd.d/lvp_icd*' >/dev/null || install_packages libvulkan1 mesa-vulkan-drivers
     ;;
 program)
     command -v "$2" >/dev/null || install_packages "$2"

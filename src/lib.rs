@@ -108,6 +108,7 @@ pub use store::{Credentials, StorageOptions};
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/frames.md")]
+#[doc = include_str!("../docs/graphics.md")]
 #[doc = include_str!("../docs/guide.md")]
 #[doc = include_str!("../docs/inflate.md")]
 #[doc = include_str!("../docs/remote.md")]
