@@ -1,4 +1,5 @@
-// Decodes stored bytes into frames: unshuffle, byte-swap, place, mask, unpack, transform, normalise and convert.
+// Decodes stored bytes into frames: unshuffle, byte-swap, place, mask, unpack, transform, normalise, and convert
+// or quantise.
 //
 // One launch decodes a whole upload. Each chunk is described by a tile, in a table that was uploaded with the
 // bytes. Neighbouring threads take neighbouring elements, so loads and stores coalesce unless the innermost
@@ -28,16 +29,6 @@ static_assert(sizeof(Tile) == 112);
 // What has been seen of one frame. Must match `Mark` in src/decode/marks.rs.
 struct Mark {
     u8 has_valid, has_out_of_range;
-};
-
-// A stored 16-bit float. It is compared and unpacked as a float, which holds it exactly.
-struct Half {
-    u16 bits;
-    __device__ operator float() const {
-        float value;
-        asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
-        return value;
-    }
 };
 
 enum Arithmetic : u32 { RAW, IN_F32, IN_F64 };
@@ -74,11 +65,21 @@ struct TransformingArgs : MarkingArgs {
 };
 static_assert(sizeof(TransformingArgs) == 184);
 
+// For an output of u8 or u16. `levels` may be null, and the transform may change nothing. Must match the layout in
+// src/load/upload/decode_kernel.rs.
+struct QuantisingArgs : TransformingArgs {
+    double range_low, codes_per_unit;
+};
+static_assert(sizeof(QuantisingArgs) == 200);
+
 template <typename Args>
 constexpr bool MARKS_FRAMES = sizeof(Args) >= sizeof(MarkingArgs);
 
 template <typename Args>
-constexpr bool TRANSFORMS = sizeof(Args) == sizeof(TransformingArgs);
+constexpr bool TRANSFORMS = sizeof(Args) >= sizeof(TransformingArgs);
+
+template <typename Args>
+constexpr bool QUANTISES = sizeof(Args) == sizeof(QuantisingArgs);
 
 // N neighbouring elements, loaded and stored with one instruction where they fit.
 template <typename T, u32 N>
@@ -166,6 +167,23 @@ __device__ void store(const DecodeArgs& args, u64 target_index, Vector<Float, N>
     }
 }
 
+// Stores 0 for a missing value, and else the nearest code from 1 up: `Quantisation::code` in
+// src/decode/quantisation.rs.
+template <typename Out, u32 N>
+__device__ void quantise_and_store(const QuantisingArgs& args, u64 target_index, Vector<double, N> values,
+                                   u32 missing_mask) {
+    constexpr u32 LAST_POSITION = Out(~0u) - 1;
+    Vector<Out, N> vector;
+#pragma unroll
+    for (u32 i = 0; i < N; i++) {
+        const bool is_missing = missing_mask >> i & 1 || isnan(values.items[i]);
+        const double position = __dmul_rn(__dsub_rn(values.items[i], args.range_low), args.codes_per_unit);
+        const u32 nearest = __double2uint_rn(fmin(fmax(position, 0.0), double(LAST_POSITION)));
+        vector.items[i] = is_missing ? 0 : nearest + 1;
+    }
+    *reinterpret_cast<Vector<Out, N>*>(static_cast<Out*>(args.target) + target_index) = vector;
+}
+
 // Unpacks, transforms, normalises and stores.
 template <typename Stored, u32 N, typename Args>
 __device__ void unpack_and_store(const Args& args, u64 target_index, Vector<Stored, N> stored, u32 missing_mask) {
@@ -176,7 +194,9 @@ __device__ void unpack_and_store(const Args& args, u64 target_index, Vector<Stor
         for (u32 i = 0; i < N; i++) {
             floats.items[i] = __fadd_rn(__fmul_rn(float(stored.items[i]), float(args.scale)), float(args.offset));
         }
-        if (!args.levels) return store(args, target_index, floats, missing_mask);
+        if constexpr (!QUANTISES<Args>) {
+            if (!args.levels) return store(args, target_index, floats, missing_mask);
+        }
 #pragma unroll
         for (u32 i = 0; i < N; i++) doubles.items[i] = floats.items[i];
     } else {
@@ -194,7 +214,12 @@ __device__ void unpack_and_store(const Args& args, u64 target_index, Vector<Stor
 #pragma unroll
         for (double& value : doubles.items) value = __ddiv_rn(__dsub_rn(value, level.x), level.y);
     }
-    store(args, target_index, doubles, missing_mask);
+    if constexpr (QUANTISES<Args>) {
+        if (args.output == U8) quantise_and_store<u8>(args, target_index, doubles, missing_mask);
+        else quantise_and_store<u16>(args, target_index, doubles, missing_mask);
+    } else {
+        store(args, target_index, doubles, missing_mask);
+    }
 }
 
 // The stored bits of N elements, and the index in the target of the first element.
@@ -348,5 +373,10 @@ extern "C" __global__ void __launch_bounds__(THREADS) decode_and_mark(const Mark
 
 // So does a transform.
 extern "C" __global__ void __launch_bounds__(THREADS) decode_and_transform(const TransformingArgs args) {
+    decode_thread_block(args);
+}
+
+// So does quantising, which thus costs the floating outputs nothing.
+extern "C" __global__ void __launch_bounds__(THREADS) decode_and_quantise(const QuantisingArgs args) {
     decode_thread_block(args);
 }

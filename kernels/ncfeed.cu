@@ -4,6 +4,7 @@
 #include "fill.cuh"
 #include "forcing.cuh"
 #include "gather.cuh"
+#include "histogram.cuh"
 #include "inflate.cuh"
 #include "lz4.cuh"
 #include "reduce.cuh"

@@ -266,6 +266,11 @@ pub struct LeasedArray<'a> {
 }
 
 impl LeasedArray<'_> {
+    /// The array as a field. A batch and a copy have none.
+    pub fn field(&self) -> Option<&Field<'_>> {
+        self.field.as_ref()
+    }
+
     /// The channel's name. A batch and a copy have none.
     pub fn name(&self) -> Option<&str> {
         self.field.as_ref().map(Field::name)

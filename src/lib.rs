@@ -80,10 +80,11 @@ pub use testing::fuzzing;
 
 pub use buffer::{Axis, DataHandle, Field, GpuBuffer, GpuBufferBuilder, Size, Ticket};
 pub use dataset::{
-    Align, Allow, Attributes, Channel, Coordinate, Dimension, Direction, Offset, Series,
-    SeriesBuilder, Skipped, Statistics, StepDim, Steps, Time, VariableInfo, Weights,
+    Align, Allow, Attributes, Channel, Coordinate, Dimension, Direction, Geometry,
+    GeometryVariable, Offset, Series, SeriesBuilder, Skipped, Statistics, StepDim, Steps, Time,
+    VariableInfo, Weights,
 };
-pub use decode::Output;
+pub use decode::{Output, Quantisation};
 pub use device::{
     AsStream, Device, HostArray, HostBuffer, Placement, RawStream, Slices, Stream, Timer, Transfer,
     View, ViewMut,

@@ -273,22 +273,13 @@ impl GpuBufferBuilder {
         output: Output,
         sentinel: Option<f64>,
     ) -> Result<OutputOptions> {
-        let sentinel = sentinel.map(|value| {
-            let fault = match output.decoded_type() {
-                Some(dtype) => match dtype.sentinel_bits(value) {
-                    Some(bits) => return Ok(bits),
-                    None => format!("{dtype} cannot hold the sentinel {value:?}"),
-                },
-                None => "raw frames are not masked, so they cannot have a sentinel".into(),
-            };
-            Err(Error::InvalidArgument(fault))
-        });
-        Ok(OutputOptions {
+        let options = OutputOptions {
             output,
-            sentinel: sentinel.transpose()?,
+            sentinel,
             verifies_checksums: self.verifies_checksums,
             skips_absent: self.skips_absent,
-        })
+        };
+        options.sentinel_bits().map(|_| options)
     }
 
     fn wanted_steps(&self, channels: &[Arc<ResolvedChannel>]) -> usize {

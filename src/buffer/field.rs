@@ -7,8 +7,8 @@ use crate::dataset::ResolvedChannel;
 use crate::device::Memory;
 use crate::runtime::ReadableArray;
 use crate::{
-    Array, AsStream, Attributes, DType, Device, Dimension, Element, Error, HostBuffer, Pending,
-    Result, View,
+    Array, AsStream, Attributes, DType, Device, Dimension, Element, Error, Geometry, HostBuffer,
+    Pending, Quantisation, Result, View,
 };
 
 /// One channel's values, as a dense, C-ordered array. A field of a
@@ -61,6 +61,16 @@ impl<'a> Field<'a> {
         self.channel.dimensions(self.step)
     }
 
+    /// Where the points of the first frame lie. `None` if the variable has no steps.
+    pub fn geometry(&self) -> Option<Geometry> {
+        self.channel.geometry(self.step)
+    }
+
+    /// What the codes stand for, if the output is [`U8`](crate::Output::U8) or [`U16`](crate::Output::U16).
+    pub fn quantisation(&self) -> Option<Quantisation> {
+        self.channel.quantisation()
+    }
+
     /// The variable's attributes, from the file of the first step. Raw frames need these to be
     /// decoded, since packing may differ from file to file.
     pub fn attributes(&self) -> Attributes {
@@ -88,7 +98,7 @@ impl<'a> Field<'a> {
         self.channel.is_static
     }
 
-    /// The value that stands for a missing value in an `f32` or `f64` field.
+    /// The value that stands for a missing value among the elements. NaN in a raw field.
     pub(crate) fn sentinel(&self) -> f64 {
         self.channel.sentinel().map_or(f64::NAN, |bits| self.dtype().value_of(bits).as_f64())
     }

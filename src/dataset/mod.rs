@@ -30,7 +30,7 @@ pub use cf::decode_time;
 pub use cf::{Attributes, Direction, Offset, StepDim, Time};
 #[cfg(feature = "testing")]
 pub use persist::describe_index;
-pub use select::{Channel, Coordinate, Dimension};
+pub use select::{Channel, Coordinate, Dimension, Geometry, GeometryVariable};
 pub(crate) use select::{
     ContentKey, FileSelection, Geographic, GridAngles, GridWeights, OutputOptions, Patch,
     ResolvedChannel, StoredSize, resolve_apart, resolve_channels,

@@ -8,11 +8,12 @@ use std::path::Path;
 use super::catalog::{
     FileVariable, ScannedFile, Series, SeriesBuilder, Skipped, Steps, VariableFiles, VariableInfo,
 };
-use super::cf::packing;
 use super::cf::roles::data_variables;
-use super::select::{Channel, Dimension, frame_dimensions};
+use super::cf::{Attributes, packing};
+use super::select::{Channel, Dimension, Geometry, frame_dimensions};
 use super::validate::{check_no_steps_lost, common_steps, consistency};
 use crate::decode::Transform;
+use crate::store::retry::with_reopening;
 use crate::{DType, Error, Output, Result};
 
 impl Series {
@@ -46,6 +47,15 @@ impl Series {
         let mut seen = HashSet::new();
         let formats = self.files().map(|scanned| scanned.header().format);
         formats.filter(|format| seen.insert(*format)).map(|format| format.to_string()).collect()
+    }
+
+    /// Reads the global attributes of one of [`Self::paths`]: those of its root group, sorted by name.
+    pub fn global_attributes(&self, file: usize) -> Result<Attributes> {
+        let scanned = self.files().nth(file).ok_or_else(|| {
+            let count = self.files().count();
+            Error::InvalidArgument(format!("there is no file {file}: the series has {count}"))
+        })?;
+        with_reopening(|| scanned.reopen()?.shown_global_attributes()).map(Attributes::new)
     }
 
     /// The variables of all files, including those in groups.
@@ -100,6 +110,12 @@ impl Series {
     /// The dimensions of a channel's frames, with their coordinates, as its first file has them.
     pub fn dimensions(&self, channel: &Channel) -> Result<Vec<Dimension>> {
         frame_dimensions(&self.find_aligned(channel.variable())?.files[0], channel)
+    }
+
+    /// Where the points of a channel's frame at `step` lie. It checks the variable's files, so while playing
+    /// prefer [`Field::geometry`](crate::Field::geometry).
+    pub fn geometry(&self, channel: &Channel, step: usize) -> Result<Geometry> {
+        Geometry::of_step(&self.find_aligned(channel.variable())?, channel, step)
     }
 
     /// Whether frames of `f32` round none of a channel's values, before they are normalised.

@@ -282,21 +282,20 @@ impl Scratch {
         if is_last_stage {
             return &cast_slice(&self.unpacked)[..bytes];
         }
-        let sentinel = unpacking.sentinel;
         let out = &mut self.narrowed;
         // `unpacking.in_f64` says which of these two views holds the values.
         let doubles: &[f64] = &cast_slice(&self.unpacked)[..len];
         let floats: &[f32] = &cast_slice(&self.unpacked)[..len];
         *overflowed |= match (decoding.normalisation(), unpacking.in_f64) {
-            (None, true) => narrow(doubles, output, sentinel, out),
-            (None, false) => narrow(floats, output, sentinel, out),
+            (None, true) => narrow(doubles, output, unpacking, out),
+            (None, false) => narrow(floats, output, unpacking, out),
             (Some(normalisation), wide) => {
                 let normalised = &mut self.normalised[..len];
                 match wide {
                     true => normalise(normalisation, doubles, ranges, stride, normalised),
                     false => normalise(normalisation, floats, ranges, stride, normalised),
                 }
-                narrow(normalised, output, sentinel, out)
+                narrow(normalised, output, unpacking, out)
             }
         };
         &cast_slice(&self.narrowed)[..bytes]
@@ -428,8 +427,10 @@ fn unpack_in<S: Stored, F: Float>(
     }
 }
 
-/// Rounds to the output type, with `sentinel` for NaN. Returns whether a finite value overflowed.
-fn narrow<F: Float>(values: &[F], output: DType, sentinel: u64, out: &mut [u64]) -> bool {
+/// Rounds to the output type, with the sentinel for NaN. Returns whether a finite value overflowed.
+fn narrow<F: Float>(values: &[F], output: DType, unpacking: &Unpacking, out: &mut [u64]) -> bool {
+    let sentinel = unpacking.sentinel;
+    let codes = || unpacking.quantisation.expect("an integer output has a range");
     match output {
         DType::F64 => narrow_to(values, out, sentinel, |value| (value.to_f64().to_bits(), false)),
         DType::F32 => narrow_to(values, out, sentinel as u32, |value| {
@@ -443,7 +444,19 @@ fn narrow<F: Float>(values: &[F], output: DType, sentinel: u64, out: &mut [u64])
             let half = half::bf16::from_f32(value.to_f32_for_half());
             (half.to_bits(), half.is_infinite())
         }),
-        _ => unreachable!("decoded values are floats"),
+        DType::U8 => {
+            let codes = codes();
+            narrow_to(values, out, sentinel as u8, move |value| {
+                (codes.code(value.to_f64()) as u8, false)
+            })
+        }
+        DType::U16 => {
+            let codes = codes();
+            narrow_to(values, out, sentinel as u16, move |value| {
+                (codes.code(value.to_f64()), false)
+            })
+        }
+        _ => unreachable!("no output has this type"),
     }
 }
 
@@ -488,6 +501,7 @@ mod tests {
             in_f64: false,
             sentinel: bits(SENTINEL),
             normalisation: None,
+            quantisation: None,
         };
         let decoding = Decoding { unpacking: Some(unpacking), ..Decoding::raw(DType::F32) };
         let decoded = |stored: &[f32]| {

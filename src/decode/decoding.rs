@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::quantisation::Quantisation;
 use super::transform::Transform;
 use crate::DType;
 
@@ -33,6 +34,8 @@ pub(crate) struct Unpacking {
     /// What is written for a missing value, as bits of the output type.
     pub sentinel: u64,
     pub normalisation: Option<Arc<Normalisation>>,
+    /// The last step, if the output is an integer type.
+    pub quantisation: Option<Quantisation>,
 }
 
 /// `(transform(x) - mean) / std`, in `f64`. Element `i` of the target has level `i / level_len % levels`.
@@ -64,6 +67,10 @@ impl Decoding {
         self.unpacking.as_ref()?.normalisation.as_deref()
     }
 
+    pub fn quantisation(&self) -> Option<Quantisation> {
+        self.unpacking.as_ref()?.quantisation
+    }
+
     /// Whether the valid range is narrower than the stored type.
     pub fn has_range(&self) -> bool {
         self.unpacking.as_ref().is_some_and(|unpacking| {
@@ -78,6 +85,6 @@ impl Decoding {
         let Some(unpacking) = &self.unpacking else { return false };
         let is_computed_in_f64 = unpacking.in_f64 || unpacking.normalisation.is_some();
         let computed_type = if is_computed_in_f64 { DType::F64 } else { DType::F32 };
-        self.output.size() < computed_type.size()
+        self.output.is_float() && self.output.size() < computed_type.size()
     }
 }

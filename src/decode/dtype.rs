@@ -86,11 +86,12 @@ impl DType {
         }
     }
 
-    /// The value that the low bits of `bits` stand for in a stored type.
+    /// The value that the low bits of `bits` stand for in this type.
     pub(crate) fn value_of(self, bits: u64) -> Number {
         let unused_bits = 64 - 8 * self.size();
         match self {
             Self::F16 => Number::Float(half::f16::from_bits(bits as u16).into()),
+            Self::Bf16 => Number::Float(half::bf16::from_bits(bits as u16).into()),
             Self::F32 => Number::Float(f32::from_bits(bits as u32).into()),
             Self::F64 => Number::Float(f64::from_bits(bits)),
             _ if self == self.unsigned() => {
@@ -174,9 +175,14 @@ pub enum Output {
     Bf16,
     /// The stored type in native byte order: not masked, not unpacked, `_Unsigned` not applied.
     Raw,
+    /// Decoded values as `u8` [codes](crate::Quantisation) over the channel's
+    /// [range](crate::Channel::range), with 0 for missing.
+    U8,
+    /// As [`Self::U8`], in `u16`.
+    U16,
 }
 
-named!(Output, "output": F32 = "f32", F64 = "f64", F16 = "f16", Bf16 = "bf16", Raw = "raw");
+named!(Output, "output": F32 = "f32", F64 = "f64", F16 = "f16", Bf16 = "bf16", Raw = "raw", U8 = "u8", U16 = "u16");
 
 impl Output {
     /// The type of the decoded values, or `None` for raw ones.
@@ -186,8 +192,15 @@ impl Output {
             Self::F64 => Some(DType::F64),
             Self::F16 => Some(DType::F16),
             Self::Bf16 => Some(DType::Bf16),
+            Self::U8 => Some(DType::U8),
+            Self::U16 => Some(DType::U16),
             Self::Raw => None,
         }
+    }
+
+    /// Whether the values are decoded to a floating type.
+    pub(crate) fn is_float(self) -> bool {
+        self.decoded_type().is_some_and(DType::is_float)
     }
 }
 

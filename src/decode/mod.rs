@@ -9,6 +9,7 @@ mod decoding;
 mod dtype;
 mod marks;
 mod normalise;
+mod quantisation;
 mod stored;
 mod strided_copy;
 mod target;
@@ -18,6 +19,7 @@ pub(crate) use decoding::{Decoding, Normalisation, Unpacking};
 pub use dtype::Output;
 pub(crate) use dtype::{Number, with_stored_type};
 pub(crate) use marks::{FrameMarks, Mark};
+pub use quantisation::Quantisation;
 pub(crate) use strided_copy::{
     CopyAxis, PerAxis, StridedCopy, Tile, dense_strides, strides_in_order,
 };

@@ -13,7 +13,18 @@ use crate::{Error, Result};
 /// The length that each string is padded to. No time is longer.
 pub(crate) const STRING_ROW_BYTES: usize = 64;
 
+/// What libnetcdf keeps in the root group for itself, and does not show.
+const HIDDEN_GLOBAL_ATTRIBUTES: [&str; 2] = ["_NCProperties", "_nc3_strict"];
+
 impl OpenFile {
+    /// The global attributes that libnetcdf shows, sorted by name.
+    pub fn shown_global_attributes(&self) -> Result<Vec<(String, Attribute)>> {
+        let mut attributes = self.global_attributes(|_| true)?;
+        attributes.retain(|(name, _)| !HIDDEN_GLOBAL_ATTRIBUTES.contains(&&**name));
+        attributes.sort_by(|(a, _), (b, _)| a.cmp(b));
+        Ok(attributes)
+    }
+
     /// The global text attributes whose names are wanted, each as its name and its text.
     ///
     /// No value depends on them, so a file whose attributes cannot be parsed has none.
@@ -48,7 +59,10 @@ impl OpenFile {
             Err(Refusal::Unrecognised(_)) if self.is_on_library_path() => {
                 self.parsers.library()?.global_attributes(path, is_wanted)
             }
-            Err(Refusal::Unrecognised(_)) => Ok(Vec::new()),
+            Err(Refusal::Unrecognised(reason)) => Err(Error::unsupported(
+                path,
+                format!("its global attributes cannot be read: {reason}"),
+            )),
         }
     }
 

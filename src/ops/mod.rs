@@ -3,10 +3,14 @@
 mod colour;
 pub(crate) mod forcing;
 pub(crate) mod gather;
+mod histogram;
+mod readback;
 mod reduce;
 mod reduce_on_host;
 mod statistics;
+mod values;
 
 pub use colour::{Painter, Side};
+pub use histogram::Histogram;
 pub use reduce::{Reducer, Summary};
 pub(crate) use statistics::{Accumulator, ChannelPlanes, FrameCopy, FrameStretch};

@@ -1,15 +1,16 @@
-//! The minimum, mean, maximum and missing count of each frame.
+//! The minimum, mean, maximum and missing count, and the histogram, of each frame.
 
+use std::ops::RangeInclusive;
 use std::{fmt, slice};
 
 use bytemuck::{Pod, Zeroable};
 
+use super::histogram::{self, Histogram, HistogramLaunch};
+use super::readback::{Launch, Readback};
 use super::reduce_on_host::{Partial, SEGMENT_LEN, reduce_on_host};
-use crate::device::{HostMemory, Kernel, Memory, Pass};
-use crate::{DType, Element, Error, Field, Result, Stream};
-
-/// Enough for the results of 4 GiB of `f32`, or of 32768 small frames, between two waits.
-const MIN_PARTIALS: usize = 1 << 15;
+use super::values::{Values, ValuesArgs, launch_on, thread_blocks};
+use crate::device::{Kernel, Pass};
+use crate::{DType, Field, Result, Stream};
 
 /// Statistics of one frame. NaN and the buffer's sentinel count as missing, and are left out of
 /// the other statistics.
@@ -47,7 +48,10 @@ impl Summary {
     }
 }
 
-/// Summarises `f32` and `f64` fields on a stream. Keep one: it reuses its memory.
+/// Summarises fields of any type on a stream. Keep one: it reuses its memory.
+///
+/// The codes of a [quantised](crate::Quantisation) field count as the values that they stand for. Raw
+/// elements count as they are stored, and only NaN is missing among them.
 ///
 /// ```
 /// # use ncfeed::{GpuBuffer, Series, ops::Reducer};
@@ -62,136 +66,102 @@ impl Summary {
 /// # Ok::<(), ncfeed::Error>(())
 /// ```
 pub struct Reducer {
-    stream: Stream,
-    /// `None` until the first reduction.
-    partials: Option<PartialBuffers>,
-    /// How many partials the queued reductions write.
-    used: usize,
-    queued: Vec<QueuedReduction>,
-    /// The results of earlier reductions, which were collected to free the buffers.
-    summaries: Vec<Summary>,
-}
-
-struct PartialBuffers {
-    /// The kernels write here.
-    on_device: Memory,
-    on_host: HostMemory,
-}
-
-struct QueuedReduction {
-    frames: usize,
-    frame_len: usize,
+    summaries: Readback<ReduceLaunch>,
+    histograms: Readback<HistogramLaunch>,
 }
 
 impl Reducer {
     /// A reducer that runs on `stream`.
     pub fn new(stream: Stream) -> Self {
-        Self { stream, partials: None, used: 0, queued: Vec::new(), summaries: Vec::new() }
+        Self { summaries: Readback::new(stream.clone()), histograms: Readback::new(stream) }
     }
 
     /// The stream that the reducer runs on.
     pub fn stream(&self) -> &Stream {
-        &self.stream
+        self.summaries.stream()
     }
 
     /// Queues the reduction of each frame of `field`, with one launch. It waits for earlier reductions
     /// only when their results fill its memory.
     pub fn start(&mut self, field: &Field<'_>) -> Result<()> {
-        match field.dtype() {
-            DType::F64 => self.launch::<f64>(field),
-            _ => self.launch::<f32>(field),
-        }
-    }
-
-    fn launch<T: Element>(&mut self, field: &Field<'_>) -> Result<()> {
         let (frames, frame_len) = field.frame_count_and_len();
         let segments = frame_len.div_ceil(SEGMENT_LEN);
-        let too_many = |_| {
-            Error::InvalidArgument(format!("{} has too many steps to reduce at once", field.name()))
-        };
-        let thread_blocks = i32::try_from(frames * segments).map_err(too_many)? as u32;
-        let partials = self.reserve(thread_blocks as usize)?;
-        field.on::<T, _>(&self.stream, |view| {
-            if thread_blocks == 0 {
-                return Ok(());
-            }
+        let thread_blocks = thread_blocks(field, segments)?;
+        self.summaries.start(ReduceLaunch { frames, frame_len }, |partials, stream| {
+            let values = Values::of(field);
             let args = ReduceArgs {
-                values: view.ptr() as u64,
+                values: values.args(),
                 partials: partials as u64,
                 frame_len: frame_len as u64,
-                sentinel: field.sentinel(),
                 segments_per_frame: segments as u32,
-                dtype: T::DTYPE as u32,
+                padding: 0,
             };
-            // SAFETY: the field is lent to this stream, and the partials hold one entry for each
-            // thread block and are freed only after the stream has drained.
-            unsafe { self.stream.queue().launch(Box::new(ReduceKernel { args, thread_blocks })) }
-        })??;
-        self.used += thread_blocks as usize;
-        self.queued.push(QueuedReduction { frames, frame_len });
-        Ok(())
+            let kernel = ReduceKernel { args, values, thread_blocks };
+            // SAFETY: the readback keeps one partial for each thread block, for this launch alone.
+            unsafe { launch_on(field, stream, (thread_blocks > 0).then_some(kernel)) }
+        })
     }
 
-    /// The device address of `count` partials that no queued reduction writes.
-    fn reserve(&mut self, count: usize) -> Result<usize> {
-        let capacity = self
-            .partials
-            .as_ref()
-            .map_or(0, |buffers| buffers.on_device.len() / size_of::<Partial>());
-        if self.used + count > capacity {
-            self.collect()?;
-        }
-        if count > capacity {
-            let bytes = count.max(MIN_PARTIALS).next_power_of_two() * size_of::<Partial>();
-            let device = self.stream.device();
-            let on_host = HostMemory::pinned_if_possible(device, bytes)?;
-            self.partials =
-                Some(PartialBuffers { on_device: Memory::new(device, bytes)?, on_host });
-        }
-        let start = self.partials.as_ref().map_or(0, |buffers| buffers.on_device.address());
-        Ok(start + self.used * size_of::<Partial>())
-    }
-
-    /// Waits for the reductions that were started since the last call, and gives a summary for each
-    /// of their frames, in order.
+    /// Waits for the reductions that were started, and gives a summary for each of their frames, in
+    /// order. Each summary is given once, by this call or by [`Self::poll`].
     pub fn finish(&mut self) -> Result<Vec<Summary>> {
-        self.collect().map(|()| std::mem::take(&mut self.summaries))
+        self.summaries.finish()
     }
 
-    /// Turns the queued reductions into summaries.
-    fn collect(&mut self) -> Result<()> {
-        let mut partials: &[Partial] = &[];
-        if let Some(PartialBuffers { on_device, on_host }) = &mut self.partials {
-            let bytes = self.used * size_of::<Partial>();
-            // SAFETY: both buffers hold `bytes` bytes, and are freed only after the stream has drained.
-            unsafe { self.stream.queue().copy(on_host.address(), on_device.address(), bytes) }?;
-            self.stream.synchronize()?;
-            partials = bytemuck::cast_slice(&on_host.bytes()[..bytes]);
-        }
-        let mut partials = partials.iter().copied();
-        for QueuedReduction { frames, frame_len } in self.queued.drain(..) {
-            self.summaries.extend((0..frames).map(|_| {
-                let of_frame = partials.by_ref().take(frame_len.div_ceil(SEGMENT_LEN));
-                Summary {
-                    total: of_frame.fold(Partial::EMPTY, Partial::merge),
-                    elements: frame_len as u64,
-                }
-            }));
-        }
-        self.used = 0;
-        Ok(())
+    /// The summaries that have reached the host, in order. It does not wait: one call queues the copy of
+    /// what was started before it, and a later call gives the results.
+    pub fn poll(&mut self) -> Result<Vec<Summary>> {
+        self.summaries.poll()
     }
-}
 
-impl Drop for Reducer {
-    fn drop(&mut self) {
-        self.stream.queue().drain();
+    /// As [`Self::start`], for a [`Histogram`] of each frame, whose `bins` divide `range` evenly.
+    pub fn start_histogram(
+        &mut self,
+        field: &Field<'_>,
+        range: RangeInclusive<f64>,
+        bins: usize,
+    ) -> Result<()> {
+        histogram::start(&mut self.histograms, field, range, bins)
+    }
+
+    /// As [`Self::finish`], for histograms.
+    pub fn finish_histograms(&mut self) -> Result<Vec<Histogram>> {
+        self.histograms.finish()
+    }
+
+    /// As [`Self::poll`], for histograms.
+    pub fn poll_histograms(&mut self) -> Result<Vec<Histogram>> {
+        self.histograms.poll()
     }
 }
 
 impl fmt::Debug for Reducer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Reducer").field(&self.stream).finish()
+        f.debug_tuple("Reducer").field(self.stream()).finish()
+    }
+}
+
+struct ReduceLaunch {
+    frames: usize,
+    frame_len: usize,
+}
+
+impl Launch for ReduceLaunch {
+    type Result = Summary;
+
+    fn bytes(&self) -> usize {
+        self.frames * self.frame_len.div_ceil(SEGMENT_LEN) * size_of::<Partial>()
+    }
+
+    fn add_results(&self, output: &[u8], results: &mut Vec<Summary>) {
+        let mut partials = output.chunks(size_of::<Partial>()).map(bytemuck::pod_read_unaligned);
+        results.extend((0..self.frames).map(|_| {
+            let of_frame = partials.by_ref().take(self.frame_len.div_ceil(SEGMENT_LEN));
+            Summary {
+                total: of_frame.fold(Partial::EMPTY, Partial::merge),
+                elements: self.frame_len as u64,
+            }
+        }));
     }
 }
 
@@ -199,22 +169,28 @@ impl fmt::Debug for Reducer {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct ReduceArgs {
-    values: u64,
+    values: ValuesArgs,
     partials: u64,
     frame_len: u64,
-    sentinel: f64,
     segments_per_frame: u32,
-    dtype: u32,
+    padding: u32,
 }
+
+const _: () = assert!(size_of::<ReduceArgs>() == 72);
 
 struct ReduceKernel {
     args: ReduceArgs,
+    values: Values,
     thread_blocks: u32,
 }
 
 impl Kernel for ReduceKernel {
     fn passes(&self) -> Vec<Pass> {
-        vec![Pass::new("reduce", self.thread_blocks)]
+        let is_wide_float = matches!(self.values.dtype, DType::F32 | DType::F64);
+        vec![Pass::new(
+            if is_wide_float { "reduce" } else { "reduce_any_type" },
+            self.thread_blocks,
+        )]
     }
 
     fn args(&self) -> &[u8] {
@@ -222,28 +198,34 @@ impl Kernel for ReduceKernel {
     }
 
     unsafe fn run_on_host(&self) {
-        let ReduceArgs { values, partials, frame_len, sentinel, segments_per_frame, dtype } =
-            self.args;
-        let frame_len = frame_len as usize;
-        let len = (self.thread_blocks / segments_per_frame) as usize * frame_len;
-        // SAFETY: the caller keeps `len` values and the partials alive, and the partials free of
-        // other access.
+        let Self { args, values, thread_blocks } = self;
+        let frame_len = args.frame_len as usize;
+        let segments = args.segments_per_frame as usize;
+        let all = 0..*thread_blocks as usize / segments * frame_len;
+        // SAFETY: the caller keeps all values and the partials alive, and the partials free of other access.
         unsafe {
             let partials =
-                slice::from_raw_parts_mut(partials as *mut Partial, self.thread_blocks as usize);
-            match dtype == DType::F32 as u32 {
-                true => reduce_on_host(
-                    slice::from_raw_parts(values as *const f32, len),
+                slice::from_raw_parts_mut(args.partials as *mut Partial, *thread_blocks as usize);
+            match values.dtype {
+                DType::F32 => reduce_on_host(
+                    values.elements(all),
                     frame_len,
-                    sentinel as f32,
+                    values.sentinel as f32,
                     partials,
                 ),
-                false => reduce_on_host(
-                    slice::from_raw_parts(values as *const f64, len),
-                    frame_len,
-                    sentinel,
-                    partials,
-                ),
+                DType::F64 => {
+                    reduce_on_host(values.elements(all), frame_len, values.sentinel, partials)
+                }
+                _ => {
+                    let mut segment = Vec::new();
+                    for (number, partial) in partials.chunks_mut(1).enumerate() {
+                        let offset = number % segments * SEGMENT_LEN;
+                        let start = number / segments * frame_len + offset;
+                        let len = SEGMENT_LEN.min(frame_len - offset);
+                        values.read(start..start + len, &mut segment);
+                        reduce_on_host(&segment, len, f64::NAN, partial);
+                    }
+                }
             }
         }
     }

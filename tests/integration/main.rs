@@ -20,6 +20,7 @@ mod equivalence;
 mod file_kinds;
 mod formats;
 mod frames;
+mod geometry;
 #[cfg(feature = "cli")]
 mod globs;
 mod host_budget;
@@ -36,6 +37,7 @@ mod leases;
 mod lz4;
 mod masks;
 mod metadata;
+mod outputs;
 mod plain_hdf5;
 mod protocol;
 mod reduce;

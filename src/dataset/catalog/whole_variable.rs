@@ -1,11 +1,11 @@
-//! Reads all of a small variable, such as a coordinate, on the calling thread.
+//! Reads a small variable, such as a coordinate, or a part of one, on the calling thread.
 
 use std::path::Path;
 
 use crate::dataset::cf::packing;
-use crate::decode::{Decoding, Number};
+use crate::decode::{Decoding, Number, dense_strides};
 use crate::format::{OpenFile, limits, read_slices};
-use crate::layout::Slice;
+use crate::layout::{Indices, Slice, Variable};
 use crate::{DType, Error, Output, Result};
 
 /// `f64` holds every integer below this magnitude exactly.
@@ -73,6 +73,63 @@ pub(super) fn read_bytes(open: &OpenFile, index: usize, decoding: &Decoding) -> 
     check_len(open, index, 0)?;
     let shape = open.file.header.variables[index].shape();
     read_slices(open, index, decoding, shape.into_iter().map(Slice::all).collect())
+}
+
+/// Reads the decoded values at some indices of each axis, with NaN for missing. `axes` lists every stored
+/// axis once, in the order that the result has them.
+pub(crate) fn read_points(
+    open: &OpenFile,
+    index: usize,
+    axes: &[(usize, Indices)],
+    valid_range: bool,
+) -> Result<Vec<f64>> {
+    let file = &open.file;
+    let variable = &file.header.variables[index];
+    let decoding = packing::decoding(file, variable, Output::F64, valid_range)?;
+    // Neither the points, which may repeat, nor the box around them may be too many to read.
+    let check_len_of = |len_of: &dyn Fn(usize, &Indices) -> usize| {
+        let mut part = Variable::clone(variable);
+        for (axis, indices) in axes {
+            part.dimensions[*axis].len = len_of(*axis, indices);
+        }
+        limits::check_axis(&file.path, file.bytes(), &part, 0).map(|()| part.elements())
+    };
+    let len = check_len_of(&|_, indices| indices.len())?;
+    if len == 0 {
+        return Ok(Vec::new());
+    }
+    let mut slices = vec![Slice::all(0); axes.len()];
+    for (axis, indices) in axes {
+        slices[*axis] = slice_around(indices);
+    }
+    check_len_of(&|axis, _| slices[axis].count)?;
+
+    let bytes = read_slices(open, index, &decoding, slices.clone())?;
+    let strides = dense_strides(&slices.iter().map(|slice| slice.count).collect::<Vec<_>>(), 1);
+    let offsets_along = |(axis, indices): &(usize, Indices)| -> Vec<usize> {
+        let Slice { start, stride, .. } = slices[*axis];
+        indices.iter().map(|point| (point - start) / stride * strides[*axis] as usize).collect()
+    };
+    let offsets: Vec<_> = axes.iter().rev().map(offsets_along).collect();
+    let value_at = |mut position: usize| {
+        let mut element = 0;
+        for along_axis in &offsets {
+            element += along_axis[position % along_axis.len()];
+            position /= along_axis.len();
+        }
+        f64::from_bits(u64_at(&bytes, element))
+    };
+    try_collect(&file.path, (0..len).map(value_at))
+}
+
+/// Evenly spaced indices that include all of `indices`, which must not be empty.
+fn slice_around(indices: &Indices) -> Slice {
+    let slices: Vec<Slice> = indices.runs().map(|(_, run)| run.slice).collect();
+    if let [only] = slices[..] {
+        return only;
+    }
+    let start = indices.iter().min().unwrap_or(0);
+    Slice::new(start, indices.iter().max().unwrap_or(0) + 1 - start, 1)
 }
 
 /// Refuses a variable that is too long to read whole, on top of `values_read` values of others.

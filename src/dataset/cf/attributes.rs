@@ -1,39 +1,48 @@
-//! The public view of a variable's attributes in one file.
+//! The public view of the attributes of a variable, or of a file.
 
 use std::fmt;
 use std::sync::Arc;
 
-use crate::layout::Variable;
+use crate::layout::{Attribute, Variable};
 
-/// The text and numeric attributes of a variable in one file.
+/// The text and numeric attributes of a variable in one file, or the global ones of a file.
 #[derive(Clone)]
-pub struct Attributes(Arc<Variable>);
+pub struct Attributes(Arc<Vec<(String, Attribute)>>);
 
 impl Attributes {
     pub(in crate::dataset) fn of(variable: &Arc<Variable>) -> Self {
-        Self(Arc::clone(variable))
+        Self(Arc::clone(&variable.attributes))
+    }
+
+    pub(in crate::dataset) fn new(attributes: Vec<(String, Attribute)>) -> Self {
+        Self(Arc::new(attributes))
+    }
+
+    fn get(&self, name: &str) -> Option<&Attribute> {
+        self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value)
     }
 
     /// The names of the attributes.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.attributes.iter().map(|(name, _)| &**name)
+        self.0.iter().map(|(name, _)| &**name)
     }
 
     /// The value of a text attribute, such as `units`.
     pub fn text(&self, name: &str) -> Option<&str> {
-        self.0.text(name)
+        let Attribute::Text(text) = self.get(name)? else { return None };
+        Some(text.trim())
     }
 
     /// The values of a numeric attribute, such as `scale_factor`.
     pub fn numbers(&self, name: &str) -> Option<Vec<f64>> {
-        let (_, numbers) = self.0.numbers(name)?;
-        Some(numbers.iter().map(|number| number.as_f64()).collect())
+        let Attribute::Numbers(_, numbers) = self.get(name)? else { return None };
+        (!numbers.is_empty()).then(|| numbers.iter().map(|number| number.as_f64()).collect())
     }
 }
 
 impl PartialEq for Attributes {
     fn eq(&self, other: &Self) -> bool {
-        self.0.attributes == other.0.attributes
+        self.0 == other.0
     }
 }
 

@@ -8,6 +8,7 @@ mod coordinates;
 pub(super) mod direction;
 mod global_times;
 pub(super) mod packing;
+pub(super) mod references;
 pub(super) mod roles;
 mod step_dim;
 mod time;

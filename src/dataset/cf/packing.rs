@@ -35,6 +35,7 @@ pub(crate) fn decoding(
         in_f64: packing.needs_f64(),
         sentinel: output.nan_bits(),
         normalisation: None,
+        quantisation: None,
     };
     Ok(Decoding { stored, output, unpacking: Some(unpacking) })
 }

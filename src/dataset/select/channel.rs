@@ -1,8 +1,8 @@
 //! The caller's description of a channel: a variable, a region and a normalisation.
 
-use crate::Span;
 use crate::dataset::statistics::Statistics;
 use crate::decode::Transform;
+use crate::{Output, Span};
 
 /// A variable with its own region and normalisation. A plain name converts into a channel.
 ///
@@ -30,6 +30,9 @@ pub struct Channel {
     pub(super) flips: Vec<String>,
     pub(super) transform: Transform,
     pub(super) scaling: Option<Scaling>,
+    /// With `None`, the builder or the stack decides.
+    output: Option<Output>,
+    pub(super) range: Option<[f64; 2]>,
     /// With `None`, the variable's dimensions and times decide.
     pub(super) is_static: Option<bool>,
 }
@@ -68,6 +71,8 @@ impl Channel {
             flips: Vec::new(),
             transform: Transform::IDENTITY,
             scaling: None,
+            output: None,
+            range: None,
             is_static: None,
         }
     }
@@ -173,6 +178,18 @@ impl Channel {
         }
     }
 
+    /// The type of this channel's frames, in place of the builder's. The builder's sentinel is used only
+    /// if this is a floating type. The channels of one batch must have the same type.
+    pub fn output(self, output: Output) -> Self {
+        Self { output: Some(output), ..self }
+    }
+
+    /// The values of the least and the greatest [code](crate::Quantisation) of [`Output::U8`] and
+    /// [`Output::U16`], which need a range. It applies last, after any clamp, `log1p` and normalisation.
+    pub fn range(self, low: f64, high: f64) -> Self {
+        Self { range: Some([low, high]), ..self }
+    }
+
     /// Whether the variable is loaded once, at its first step, rather than with every load.
     ///
     /// By default a variable is static if it has no step dimension and no time, and other channels
@@ -208,8 +225,13 @@ impl Channel {
         self.scaling.is_some()
     }
 
-    pub(crate) fn without_normalisation(self) -> Self {
-        Self { scaling: None, ..self }
+    /// Leaves out what follows the transform: the normalisation, the range and the output type.
+    pub(crate) fn up_to_transform(self) -> Self {
+        Self { scaling: None, output: None, range: None, ..self }
+    }
+
+    pub(crate) fn own_output(&self) -> Option<Output> {
+        self.output
     }
 
     pub(crate) fn transform(&self) -> Transform {

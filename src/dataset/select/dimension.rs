@@ -37,6 +37,11 @@ impl Dimension {
         Self { file: file.clone(), axis, indices }
     }
 
+    /// The position among the variable's dimensions, and the index in the file of each point.
+    pub(super) fn stored(&self) -> (usize, &Indices) {
+        (self.axis, &self.indices)
+    }
+
     /// This dimension before any selection or flip.
     pub(crate) fn unselected(&self) -> Self {
         Self::whole(&self.file, self.axis)

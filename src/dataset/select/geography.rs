@@ -74,7 +74,7 @@ impl Geographic {
     }
 
     /// Prefers the variable's own coordinates to other variables of the file.
-    fn find(self, file: &FileVariable, grid: &[Dimension]) -> Option<usize> {
+    pub(super) fn find(self, file: &FileVariable, grid: &[Dimension]) -> Option<usize> {
         let header = file.header();
         let variable = file.variable();
         let step_axis = file.stepping().step_axis;

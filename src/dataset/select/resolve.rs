@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::channel::Channel;
-use super::resolved_channel::{OutputOptions, ResolvedChannel};
+use super::output::OutputOptions;
+use super::resolved_channel::ResolvedChannel;
 use crate::dataset::catalog::{FileVariable, Series, VariableFiles};
 use crate::dataset::validate::{check_same_steps, consistency, grid};
 use crate::util::escape::format_escaped;

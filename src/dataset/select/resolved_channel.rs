@@ -9,8 +9,10 @@ use super::content_key::{ContentKey, FrameSource};
 use super::dimension::Dimension;
 use super::file_selection::FileSelection;
 use super::geography::{Geographic, GridAngles};
+use super::geometry::Geometry;
 use super::interleaving::Interleaving;
 use super::normalisation::resolve_normalisation;
+use super::output::OutputOptions;
 use super::patch::{Patch, cell_starts};
 use super::region::resolve_region;
 use crate::codec::{Codec, GpuKernel, USUAL_MAX_BLOSC_BLOCK_BYTES};
@@ -20,24 +22,12 @@ use crate::dataset::catalog::{
 use crate::dataset::cf::packing;
 use crate::dataset::validate::grid::ChannelGrid;
 use crate::dataset::validate::{check_no_steps_lost, consistency};
-use crate::decode::{Decoding, Normalisation, PerAxis};
+use crate::decode::{Decoding, Normalisation, PerAxis, Quantisation};
 use crate::format::{CoalescedAxis, limits};
 use crate::layout::{Indices, Selection, Slice};
 use crate::store::retry::with_reopening;
 use crate::util::escape::escape_controls;
 use crate::{DType, Error, Output, Result};
-
-/// The form of the values in the frames of all channels, and whether the values are verified.
-#[derive(Clone, Copy)]
-pub(crate) struct OutputOptions {
-    pub output: Output,
-    /// The bits that are written for missing values. `None` means NaN.
-    pub sentinel: Option<u64>,
-    /// If not, inflating may stop after the last wanted element of a chunk.
-    pub verifies_checksums: bool,
-    /// Whether a frame that has no stored chunk counts as bad.
-    pub skips_absent: bool,
-}
 
 /// A channel, checked against every file that has its variable.
 pub(crate) struct ResolvedChannel {
@@ -79,6 +69,8 @@ impl ResolvedChannel {
         is_static: bool,
         output: OutputOptions,
     ) -> Result<Self> {
+        let output = output.for_channel(channel);
+        let quantisation = output.quantisation(channel)?;
         let options = &variable.scan.options;
         let steps = steps_to_load(variable, channel, is_static)?;
         consistency::check(&steps.files, options)?;
@@ -88,7 +80,8 @@ impl ResolvedChannel {
         let first = &steps.files[0];
         let region = resolve_region(first, channel)?;
         let normalisation = resolve_normalisation(first, channel, &region, output.output)?;
-        let decodings = decodings(&steps.files, output, options.valid_range, normalisation)?;
+        let decodings =
+            decodings(&steps.files, output, options.valid_range, normalisation, quantisation)?;
         Ok(Self {
             name: channel.name().into(),
             dtype: decodings[0].output,
@@ -166,6 +159,18 @@ impl ResolvedChannel {
         Dimension::of_frame(&self.steps.files[file_number], &self.regions[file_number])
     }
 
+    /// The geometry of the frame at a step, or `None` if there is no such step.
+    pub fn geometry(&self, step: usize) -> Option<Geometry> {
+        let (file_number, index) = self.steps.locate(if self.is_static { 0 } else { step })?;
+        let file = &self.steps.files[file_number];
+        Some(Geometry::new(
+            file,
+            &self.regions[file_number],
+            index,
+            self.series_options.valid_range,
+        ))
+    }
+
     /// The latitude or longitude of each point of `grid`, which is some of the first file's dimensions.
     pub fn angles(&self, coordinate: Geographic, grid: &[Dimension]) -> Result<GridAngles> {
         coordinate.read(&self.steps.files[0], grid)
@@ -208,6 +213,10 @@ impl ResolvedChannel {
 
     pub fn normalisation(&self) -> Option<&Normalisation> {
         self.decodings[0].normalisation()
+    }
+
+    pub fn quantisation(&self) -> Option<Quantisation> {
+        self.decodings[0].quantisation()
     }
 
     /// For a static channel that is in several files, the step of the last file's copy.
@@ -472,14 +481,17 @@ fn decodings(
     options: OutputOptions,
     valid_range: bool,
     normalisation: Option<Arc<Normalisation>>,
+    quantisation: Option<Quantisation>,
 ) -> Result<Vec<Arc<Decoding>>> {
+    let sentinel = options.sentinel_bits()?.or(quantisation.map(|_| Quantisation::MISSING.into()));
     let mut decodings: Vec<Arc<Decoding>> = Vec::with_capacity(files.len());
     for file in files {
         let metadata = &file.scanned.metadata;
         let mut decoding =
             packing::decoding(metadata, file.variable(), options.output, valid_range)?;
         if let Some(unpacking) = &mut decoding.unpacking {
-            unpacking.sentinel = options.sentinel.unwrap_or(unpacking.sentinel);
+            unpacking.sentinel = sentinel.unwrap_or(unpacking.sentinel);
+            unpacking.quantisation = quantisation;
             unpacking.normalisation = normalisation.clone();
         }
         if let Some(first) = decodings.first()

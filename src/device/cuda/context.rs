@@ -18,14 +18,17 @@ static FATBIN: &Aligned<[u8]> =
     &Aligned(*include_bytes!(concat!(env!("OUT_DIR"), "/ncfeed.fatbin")));
 
 /// All kernels are looked up at once, because loading one later would wait for the caller's kernels.
-const KERNELS: [&str; 28] = [
+const KERNELS: [&str; 32] = [
     "colour",
     "decode",
     "decode_and_mark",
+    "decode_and_quantise",
     "decode_and_transform",
     "fill",
     "forcing",
     "gather",
+    "histogram_clear",
+    "histogram_count",
     "inflate_emit",
     "inflate_find",
     "inflate_finish",
@@ -37,6 +40,7 @@ const KERNELS: [&str; 28] = [
     "inflate_windows",
     "lz4_decompress",
     "reduce",
+    "reduce_any_type",
     "statistics_keep",
     "statistics_sum",
     "zstd_bit_planes",

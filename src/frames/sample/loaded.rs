@@ -199,6 +199,23 @@ fn splittable_channels(
     Ok(by_stack)
 }
 
+/// The output type of all of a stack's variables. `default` is for those that have none of their own.
+fn common_output(stack: &Stack, default: Output) -> Result<Output> {
+    let output_of = |channel: &Channel| channel.own_output().unwrap_or(default);
+    let mut channels = stack.variables();
+    let Some(first) = channels.next() else { return Ok(default) };
+    match channels.find(|channel| output_of(channel) != output_of(&first)) {
+        None => Ok(output_of(&first)),
+        Some(other) => Err(Error::InvalidArgument(format!(
+            "{} cannot be stacked into a batch: it is {}, and {} is {}",
+            other.name(),
+            output_of(&other),
+            first.name(),
+            output_of(&first)
+        ))),
+    }
+}
+
 /// Adds the requests of one stack that are not there yet.
 fn add_requests(
     builder: &FramesBuilder,
@@ -225,7 +242,7 @@ fn add_requests(
         .all(|name| channels.iter().any(|channel| channel.len_along(name).is_some()));
     let deciding_stacks = if has_own_axes { &by_stack[number..=number] } else { by_stack };
     let axes = index_grid(&axis_names, deciding_stacks.iter().flatten(), "make an axis of")?;
-    let output = stack.output.unwrap_or(builder.buffer.output);
+    let output = common_output(stack, stack.output.unwrap_or(builder.buffer.output))?;
     // Missing values are loaded as NaN, and get the stack's sentinel when they are copied.
     let output_options = builder.buffer.output_options(output, None)?;
 

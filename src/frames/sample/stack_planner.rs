@@ -118,7 +118,7 @@ impl StackPlanner<'_> {
         let stack_channels = &self.loaded.stacks[number];
         let output = stack_channels.output;
         let sentinel = stack.sentinel.or(self.builder.buffer.sentinel);
-        let sentinel = self.builder.buffer.output_options(output, sentinel)?.sentinel;
+        let sentinel = self.builder.buffer.output_options(output, sentinel)?.sentinel_bits()?;
 
         let mut channels: Vec<(String, Range<usize>)> = Vec::new();
         let mut parts = Vec::new();
@@ -126,9 +126,9 @@ impl StackPlanner<'_> {
         for entry in &stack.entries {
             let first_plane = channels.last().map_or(0, |(_, planes)| planes.end);
             let (channel_name, plane_count, variable) = match entry {
-                StackEntry::Forcing(forcing) if output.decoded_type().is_none() => {
+                StackEntry::Forcing(forcing) if !output.is_float() => {
                     return Err(Error::InvalidArgument(format!(
-                        "the forcing {forcing} cannot be raw"
+                        "the forcing {forcing} cannot be {output}"
                     )));
                 }
                 StackEntry::Forcing(forcing) => (forcing.name(), 1, 0),

@@ -33,7 +33,7 @@ pub(super) struct SourceOptions {
 impl SourceOptions {
     pub fn new(builder: FramesBuilder, cancelled: Arc<AtomicBool>) -> Result<Self> {
         let channels = builder.buffer.requested_channels()?;
-        let channels: Vec<_> = channels.into_iter().map(Channel::without_normalisation).collect();
+        let channels: Vec<_> = channels.into_iter().map(Channel::up_to_transform).collect();
         // `f32` takes half the memory, and gives the same results wherever it rounds no value.
         let mut output = Output::F32;
         for channel in &channels {

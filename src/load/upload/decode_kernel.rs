@@ -108,7 +108,7 @@ fn kernels(
     })
 }
 
-/// `TransformingArgs` in kernels/decode.cuh, which starts with `MarkingArgs`, and that with `DecodeArgs`.
+/// `QuantisingArgs` in kernels/decode.cuh, which starts with the arguments of the simpler kernels.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Args {
@@ -141,12 +141,16 @@ struct Args {
     clamp_low: f64,
     clamp_high: f64,
     takes_log1p: u64,
+    // `TransformingArgs` ends here.
+    range_low: f64,
+    codes_per_unit: f64,
 }
 
 const DECODE_ARGS_BYTES: usize = std::mem::offset_of!(Args, marks);
 const MARKING_ARGS_BYTES: usize = std::mem::offset_of!(Args, clamp_low);
+const TRANSFORMING_ARGS_BYTES: usize = std::mem::offset_of!(Args, range_low);
 const _: () = assert!(DECODE_ARGS_BYTES == 128 && MARKING_ARGS_BYTES == 160);
-const _: () = assert!(size_of::<Args>() == 184);
+const _: () = assert!(TRANSFORMING_ARGS_BYTES == 184 && size_of::<Args>() == 200);
 const _: () = assert!(size_of::<Tile>() == 112);
 
 pub(crate) struct DecodeKernel {
@@ -184,6 +188,8 @@ impl DecodeKernel {
             stored: decoding.stored as u32,
             output: decoding.output as u32,
             big_endian: target.is_big_endian.into(),
+            clamp_low: f64::NEG_INFINITY,
+            clamp_high: f64::INFINITY,
             ..Args::zeroed()
         };
         if let Some(unpacking) = &decoding.unpacking {
@@ -204,6 +210,10 @@ impl DecodeKernel {
                 args.takes_log1p = transform.takes_log1p.into();
             }
         }
+        if let Some(quantisation) = decoding.quantisation() {
+            args.range_low = quantisation.low();
+            args.codes_per_unit = quantisation.codes_per_unit();
+        }
         Self {
             args,
             thread_blocks: launch.thread_blocks,
@@ -216,7 +226,10 @@ impl DecodeKernel {
     /// The simplest function of the fatbin that does the work, and the bytes of its arguments.
     fn function(&self) -> (&'static str, usize) {
         match self.decoding.normalisation().and_then(|normalisation| normalisation.transform) {
-            Some(_) => ("decode_and_transform", size_of::<Args>()),
+            _ if self.decoding.quantisation().is_some() => {
+                ("decode_and_quantise", size_of::<Args>())
+            }
+            Some(_) => ("decode_and_transform", TRANSFORMING_ARGS_BYTES),
             None if self.args.mark_count > 0 => ("decode_and_mark", MARKING_ARGS_BYTES),
             None => ("decode", DECODE_ARGS_BYTES),
         }

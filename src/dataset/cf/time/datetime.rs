@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::calendar::{Calendar, GREGORIAN_REFORM};
 use super::date::{Date, MAX_MICROS_PER_DAY, MAX_YEAR, MICROS_PER_DAY, MICROS_PER_SECOND};
+use super::leap_seconds;
 use super::parser::{DateParser, ParsedTime, Precision};
 use crate::{Error, Result};
 
@@ -51,6 +52,38 @@ impl Time {
     /// The time since midnight.
     pub fn time_of_day(self) -> Duration {
         Duration::from_micros(self.micros_of_day.unsigned_abs())
+    }
+
+    /// The seconds from `earlier` to this time, in a CF calendar such as [`Steps::calendar`](crate::Steps::calendar)
+    /// gives. They are negative if `earlier` is later. Only `utc` counts leap seconds. A time that the calendar
+    /// lacks is an error.
+    ///
+    /// ```
+    /// let [february, march]: [ncfeed::Time; 2] = ["2001-02".parse()?, "2001-03".parse()?];
+    /// assert_eq!(march.seconds_since(february, "360_day")?, 30.0 * 86_400.0);
+    /// # Ok::<(), ncfeed::Error>(())
+    /// ```
+    pub fn seconds_since(self, earlier: Self, calendar: &str) -> Result<f64> {
+        let calendar = Calendar::parse(calendar)
+            .ok_or_else(|| Error::InvalidArgument(format!("{calendar:?} is not a CF calendar")))?;
+        let elapsed = |time: Self| {
+            time.elapsed_micros(calendar).ok_or_else(|| {
+                Error::InvalidArgument(format!("the calendar {} has no {time}", calendar.name()))
+            })
+        };
+        Ok((elapsed(self)? - elapsed(earlier)?) as f64 / MICROS_PER_SECOND as f64)
+    }
+
+    /// Microseconds since day 0, with any leap seconds, if the calendar has this time.
+    fn elapsed_micros(self, calendar: Calendar) -> Option<i128> {
+        let day = calendar.day_number(self.to_date())?;
+        let midnight = |day: i64| {
+            let leaps =
+                if calendar == Calendar::Utc { leap_seconds::micros_before(day) } else { 0 };
+            i128::from(day) * i128::from(MICROS_PER_DAY) + i128::from(leaps)
+        };
+        Some(midnight(day) + i128::from(self.micros_of_day))
+            .filter(|&micros| micros < midnight(day + 1))
     }
 
     /// All times that begin with `text`, in any calendar: `2020-02` is the whole month.
