@@ -42,7 +42,7 @@ named!(Forcing, "forcing":
 
 #[derive(Debug, Clone)]
 pub(super) enum StackEntry {
-    Variable(Channel),
+    Variable(Box<Channel>),
     Forcing(Forcing),
 }
 
@@ -95,7 +95,7 @@ impl Stack {
     /// Adds a variable after the channels so far. One that has no dimension, or only one of the grid's
     /// two, is repeated over the grid.
     pub fn channel(mut self, channel: impl Into<Channel>) -> Self {
-        self.entries.push(StackEntry::Variable(channel.into()));
+        self.entries.push(StackEntry::Variable(Box::new(channel.into())));
         self
     }
 
@@ -143,11 +143,10 @@ impl Stack {
     pub(super) fn variables(&self) -> impl Iterator<Item = Channel> {
         self.entries.iter().filter_map(|entry| {
             let StackEntry::Variable(channel) = entry else { return None };
+            let channel = Channel::clone(channel);
             Some(match &self.statistics {
-                Some(statistics) if !channel.is_normalised() => {
-                    channel.clone().normalise_by(statistics)
-                }
-                _ => channel.clone(),
+                Some(statistics) if !channel.is_normalised() => channel.normalise_by(statistics),
+                _ => channel,
             })
         })
     }

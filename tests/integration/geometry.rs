@@ -6,7 +6,7 @@ use ncfeed::{Channel, Device, Frames, GeometryVariable, Series, Time};
 use serde_json::json;
 
 use crate::support::zarr::{StoreSpec, put};
-use crate::support::{BOTH_PATHS, Folder, Format, assert_refused, numbered, open};
+use crate::support::{BOTH_PATHS, Folder, Format, Spec, assert_refused, numbered, open};
 
 /// Two steps of a model on a curved grid. Each variable counts up from `100 * first_hour`.
 fn write_model(path: &Path, format: Format, first_hour: usize) {
@@ -209,4 +209,22 @@ fn times_are_subtracted_in_every_calendar() {
     assert_refused(seconds("2001", "2001-02-29", "noleap"), &["noleap has no 2001-02-29"]);
     assert_refused(seconds("1582-10-10", "2001", "standard"), &["has no 1582-10-10"]);
     assert_refused(seconds("2001", "2002", "lunar"), &["lunar"]);
+}
+
+#[test]
+fn an_aligned_file_gives_its_coordinates_in_the_order_of_the_frame() {
+    let folder = Folder::new();
+    for (hour, latitudes) in [[10.0, 20.0, 30.0], [30.0, 20.0, 10.0]].iter().enumerate() {
+        let spec = Spec::new(&[1, 3]).dimensions(["time", "lat"]).first_hour(hour);
+        let path = folder.join(&format!("{hour}.nc"));
+        spec.coordinate("lat", "lat", latitudes).write(&path, &[0f32; 3]);
+    }
+    let channel = Channel::new("v").select("lat", 0..2);
+    let aligned = Series::builder().align(true).open([folder.path()]).unwrap();
+    assert_holds(
+        &aligned.geometry(&channel, 1).unwrap().latitude().unwrap(),
+        &["lat"],
+        &[10.0, 20.0],
+    );
+    assert_refused(Series::open(folder.path()).unwrap().geometry(&channel, 1), &["1.nc", "lat"]);
 }
