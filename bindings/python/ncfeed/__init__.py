@@ -24,8 +24,10 @@ from ._cache import Cache
 from ._errors import BadFileError, CancelledError, DeviceError, LeasedError
 from ._frame import DataHandle, Frame, Run
 from ._frames import Batches, Frames
+from ._geometry import Geometry, GeometryVariable
 from ._options import Channel
-from ._records import Dimension, Metrics, Skipped, VariableInfo
+from ._records import Dimension, Metrics, Quantisation, Skipped, VariableInfo
+from ._reducer import Histogram, Reducer, Summary
 from ._series import Series, join, open
 from ._stacks import Forcing, Stack
 from ._statistics import Statistics
@@ -51,9 +53,14 @@ __all__ = [
     "Forcing",
     "Frame",
     "Frames",
+    "Geometry",
+    "GeometryVariable",
     "GpuBuffer",
+    "Histogram",
     "LeasedError",
     "Metrics",
+    "Quantisation",
+    "Reducer",
     "Run",
     "Series",
     "Size",
@@ -62,6 +69,7 @@ __all__ = [
     "StackLayout",
     "Statistics",
     "Steps",
+    "Summary",
     "Ticket",
     "VariableInfo",
     "has_cuda",

@@ -12,8 +12,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from . import _core, _streams
 from ._escape import escape_controls
+from ._geometry import Geometry
 from ._metadata import FrameMetadata
-from ._records import Dimension, DType, to_attributes, to_dimensions, to_dtype
+from ._records import Dimension, DType, Quantisation, to_attributes, to_dimensions, to_dtype
 
 if TYPE_CHECKING:
     import xarray
@@ -161,6 +162,18 @@ class Field(Array):
         """The dimensions of one frame, with their coordinates."""
         return to_dimensions(self._lease.dimensions(self._index))
 
+    @property
+    def geometry(self) -> Geometry | None:
+        """Where the points of the first frame lie. None if the variable has no steps."""
+        geometry = self._lease.geometry(self._index)
+        return None if geometry is None else Geometry(geometry)
+
+    @property
+    def quantisation(self) -> Quantisation | None:
+        """What the codes stand for, if the output is `u8` or `u16`."""
+        fields = self._lease.quantisation(self._index)
+        return None if fields is None else Quantisation(*fields)
+
     def to_xarray(self) -> xarray.DataArray:
         """A copy in host memory, with its coordinates and attributes."""
         from ._xarray import HostField, to_data_array
@@ -169,6 +182,7 @@ class Field(Array):
             values=self.to_numpy(),
             dimensions=self.dimensions,
             is_static=self.is_static,
+            quantisation=self.quantisation,
             steps=self._steps,
             file_attributes=[to_attributes(pairs) for pairs in self._lease.attributes(self._index)],
             channel=self._metadata.channels[self._index],

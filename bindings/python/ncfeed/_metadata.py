@@ -16,9 +16,13 @@ class FrameMetadata:
     ) -> None:
         self.channels = channels
         self.channel_indices = {channel.name: index for index, channel in enumerate(channels)}
-        self.is_raw = output_name(options.get("output")) == "raw"
+        self.output = options.get("output")
         self.sentinel: float | None = options.get("sentinel")
         self.steps = Steps(steps)
+
+    def is_raw(self, channel: Channel) -> bool:
+        own = channel.options.get("output")
+        return output_name(self.output if own is None else own) == "raw"
 
     def channel_index(self, name: str) -> int:
         if name not in self.channel_indices:

@@ -43,6 +43,10 @@ class ChannelOptions(Region, total=False):
     channel's name: frames hold `(x - mean) / std`."""
     normalise_along: tuple[str, Iterable[float], Iterable[float]] | None
     """A dimension, and a mean and a standard deviation for each of its selected levels."""
+    output: object
+    """The type of this channel, in place of the loader's `output`."""
+    range: tuple[float, float] | None
+    """The values of the least and the greatest code of `u8` and `u16` output. It comes last."""
     static: bool | None
     """Whether to load only the first step, once. The default for a variable without steps or times.
     """
@@ -54,7 +58,8 @@ class LoadOptions(TypedDict, total=False):
     device: object
     """`"auto"` (the default), `"host"`, `"cuda:N"`, or a `torch.device`."""
     output: object
-    """`"f32"` (the default), `"f64"`, `"f16"`, `"bf16"` or `"raw"`; or such a dtype."""
+    """`"f32"` (the default), `"f64"`, `"f16"`, `"bf16"` or `"raw"`; `"u8"` or `"u16"` for
+    channels that have a `range`; or such a dtype."""
     sentinel: float | None
     """The value that replaces missing values, instead of NaN."""
     memory: int | None
@@ -164,6 +169,8 @@ class Channel:
         keywords: dict[str, Any] = {"name": self.name, **self.options}
         if isinstance(keywords.get("normalise"), Statistics):
             keywords["normalise"] = keywords["normalise"]._statistics
+        if keywords.get("output") is not None:
+            keywords["output"] = output_name(keywords["output"])
         return self.variable, keywords
 
     def _is_normalised(self) -> bool:
@@ -237,7 +244,7 @@ def offset_text(offset: Offset) -> str:
 
 def output_name(output: Any) -> str:
     name = np.dtype(output).name if isinstance(output, type) else str(output)
-    return name.removeprefix("torch.").replace("float", "f")
+    return name.removeprefix("torch.").replace("float", "f").replace("uint", "u")
 
 
 def time_periods(times: Any) -> list[list[str | None]]:

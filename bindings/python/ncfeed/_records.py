@@ -1,4 +1,4 @@
-"""Data classes that describe variables, dimensions, skipped files and metrics."""
+"""Data classes that describe variables, dimensions, codes, skipped files and metrics."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Attribute: TypeAlias = str | float | tuple[float, ...]
 DType: TypeAlias = np.dtype[Any] | Literal["bfloat16"]
@@ -72,6 +72,30 @@ def to_dimensions(dimensions: list[dict[str, Any]]) -> tuple[Dimension, ...]:
         if fields["values"] is not None:
             fields["values"] = np.array(fields["values"])
     return tuple(Dimension(**fields) for fields in dimensions)
+
+
+@dataclass(frozen=True)
+class Quantisation:
+    """How the codes of `u8` or `u16` output stand for values.
+
+    Code 0 is missing. The codes from 1 to `max_code` run from `low` to `high`, `spacing` apart.
+    """
+
+    low: float
+    high: float
+    max_code: int
+    spacing: float
+    sampler_scale: float
+    """A texture's sample, unless it is 0, stands for `sample * sampler_scale + sampler_offset`."""
+    sampler_offset: float
+
+    def values(self, codes: ArrayLike) -> NDArray[np.float64]:
+        """The values that codes stand for, with NaN for missing."""
+        numbers = np.asarray(codes, np.float64)
+        values = np.where(
+            numbers == self.max_code, self.high, self.low + (numbers - 1) * self.spacing
+        )
+        return np.where((numbers < 1) | (numbers > self.max_code), np.nan, values)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from ._errors import BadFileError
 from ._escape import escape_controls
 from ._frame import Frame
 from ._frames import Batches, Frames
+from ._geometry import Geometry
 from ._options import (
     Channel,
     Channels,
@@ -26,7 +27,15 @@ from ._options import (
     offset_text,
     to_channel_list,
 )
-from ._records import Dimension, Skipped, VariableInfo, to_dimensions, to_variable_info
+from ._records import (
+    Attribute,
+    Dimension,
+    Skipped,
+    VariableInfo,
+    to_attributes,
+    to_dimensions,
+    to_variable_info,
+)
 from ._stacks import StackChannels, Stacks
 from ._statistics import Statistics
 from ._steps import Steps
@@ -205,6 +214,15 @@ class Series:
         """The dimensions of a channel's frames, with their coordinates, from its first file."""
         first = to_channel_list(self._core_series, channel)[0]
         return to_dimensions(self._core_series.dimensions(first._engine_arguments()))
+
+    def geometry(self, channel: str | Channel | None = None, step: int = 0) -> Geometry:
+        """Where the points of a channel's frame lie. While playing, prefer `Field.geometry`."""
+        first = to_channel_list(self._core_series, channel)[0]
+        return Geometry(self._core_series.geometry(first._engine_arguments(), step))
+
+    def global_attributes(self, file: int = 0) -> dict[str, Attribute]:
+        """Reads the global attributes of one of `paths`."""
+        return to_attributes(self._core_series.global_attributes(file))
 
     def refresh(self) -> Series:
         """The series with the files and steps that have arrived since. Only those are scanned."""

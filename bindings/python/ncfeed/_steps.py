@@ -133,6 +133,10 @@ class Steps:
         """The step closest to a time, or None if no step has one."""
         return self._steps.nearest(date_text(time))
 
+    def seconds_between(self, start: Date, end: Date) -> float:
+        """The seconds from `start` to `end` in the steps' calendar, which must have both dates."""
+        return self._steps.seconds_between(date_text(start), date_text(end))
+
     def _times_of(self, steps: Any) -> Any:
         return None if self.times is None else self.times[steps]
 

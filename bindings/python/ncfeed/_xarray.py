@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ._metadata import FrameMetadata
 from ._options import Channel
-from ._records import Attribute, Dimension
+from ._records import Attribute, Dimension, Quantisation
 
 DECODING_ATTRIBUTES = ["scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned"]
 
@@ -23,6 +23,7 @@ class HostField:
     values: NDArray[Any]
     dimensions: tuple[Dimension, ...]
     is_static: bool
+    quantisation: Quantisation | None
     steps: int | list[int]
     """The step of a frame, or the steps of a slot."""
     file_attributes: list[dict[str, Attribute]]
@@ -38,7 +39,7 @@ def valid_attributes(field: HostField) -> dict[str, Attribute]:
     # Compare by `repr`, so that NaN equals itself.
     differing = [name for name in names if len({repr(file.get(name)) for file in files}) > 1]
     common = {name: files[0][name] for name in names if name not in differing}
-    if field.metadata.is_raw:
+    if field.metadata.is_raw(field.channel):
         if conflicts := [name for name in differing if name in DECODING_ATTRIBUTES]:
             raise ValueError(
                 f"the files of these steps of {field.channel.name} differ in "
@@ -49,6 +50,9 @@ def valid_attributes(field: HostField) -> dict[str, Attribute]:
     is_scaled = field.channel._is_normalised() or field.channel.options.get("log1p")
     kept = ["long_name"] if is_scaled else ["long_name", "standard_name", "units"]
     fill = {} if field.metadata.sentinel is None else {"_FillValue": field.metadata.sentinel}
+    if codes := field.quantisation:
+        offset = codes.low - codes.spacing
+        fill = {"_FillValue": 0, "scale_factor": codes.spacing, "add_offset": offset}
     return {name: common[name] for name in kept if name in common} | fill
 
 

@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyCapsule};
 
 use crate::errors::Result;
+use crate::geometry::Geometry;
 use crate::process::{self, ProcessLocal};
 use crate::series::{Attribute, Dimension, attributes};
 use crate::{device, dlpack, wait};
@@ -22,6 +23,9 @@ struct LeaseState {
     /// lease. PyO3 drops them under the GIL.
     stream_owners: Mutex<Vec<Py<PyAny>>>,
 }
+
+/// The fields of the Python class `Quantisation`, in order.
+type Quantisation = (f64, f64, u16, f64, f64, f64);
 
 /// Shared by a [`Lease`] and its DLPack tensors. May be dropped on any thread, with or without the
 /// GIL.
@@ -71,6 +75,16 @@ impl Lease {
     fn lease(&self) -> PyResult<&ncfeed::Lease> {
         Ok(&self.shared().state()?.lease)
     }
+
+    pub fn with_field<T>(
+        &self,
+        index: usize,
+        work: impl FnOnce(&ncfeed::Field<'_>) -> ncfeed::Result<T>,
+    ) -> Result<T> {
+        let array = self.lease()?.array(index)?;
+        let no_field = || ncfeed::Error::InvalidArgument("a batch or a copy is no field".into());
+        Ok(work(array.field().ok_or_else(no_field)?)?)
+    }
 }
 
 impl Drop for Lease {
@@ -100,6 +114,17 @@ impl Lease {
 
     fn is_static(&self, index: usize) -> Result<bool> {
         Ok(self.lease()?.array(index)?.is_static())
+    }
+
+    fn quantisation(&self, index: usize) -> Result<Option<Quantisation>> {
+        Ok(self.with_field(index, |field| Ok(field.quantisation()))?.map(|codes| {
+            let [scale, offset] = codes.sampler_scale_and_offset();
+            (codes.low(), codes.high(), codes.max_code(), codes.spacing(), scale, offset)
+        }))
+    }
+
+    fn geometry(&self, index: usize) -> Result<Option<Geometry>> {
+        self.with_field(index, |field| Ok(field.geometry().map(Geometry)))
     }
 
     fn address(&self, index: usize) -> Result<usize> {

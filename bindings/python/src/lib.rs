@@ -11,11 +11,13 @@ mod device;
 mod dlpack;
 mod errors;
 mod frames;
+mod geometry;
 mod lease;
 mod logs;
 mod metrics;
 mod options;
 mod process;
+mod reducer;
 mod series;
 mod statistics;
 mod storage;
@@ -30,7 +32,9 @@ mod core {
         buffer::{GpuBuffer, Ticket},
         device::Cache,
         frames::{Batches, Frames, compute_statistics},
+        geometry::{Geometry, GeometryVariable},
         lease::Lease,
+        reducer::Reducer,
         series::{Series, Steps},
         statistics::Statistics,
     };

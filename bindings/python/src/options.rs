@@ -203,6 +203,8 @@ pub fn channel((variable, keywords): &ChannelArguments<'_>) -> Result<Channel> {
         Ok(Some(match key {
             "name" => channel.named(extract::<String>(value)?),
             "static" => channel.treat_as_static(extract(value)?),
+            "output" => channel.output(parse_string(value)?),
+            "range" => extract_pair(value).map(|[low, high]| channel.range(low, high))?,
             "clamp" => {
                 let [low, high] = extract_pair::<Option<f64>>(value)?;
                 channel.clamp(low.unwrap_or(f64::NEG_INFINITY), high.unwrap_or(f64::INFINITY))

@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use crate::errors::Result;
+use crate::geometry::Geometry;
 use crate::options::{self, ChannelArguments, Keywords};
 use crate::storage::{self, PathOrUrl, StorageArguments};
 use crate::wait;
@@ -96,6 +97,22 @@ impl Series {
         let series = self.0.clone();
         let channel = options::channel(&channel)?;
         wait::on_helper_thread(py, move |_| Ok(Dimension::all(&series.dimensions(&channel)?)?))
+    }
+
+    fn geometry(
+        &self,
+        py: Python<'_>,
+        channel: ChannelArguments<'_>,
+        step: usize,
+    ) -> Result<Geometry> {
+        let series = self.0.clone();
+        let channel = options::channel(&channel)?;
+        wait::on_helper_thread(py, move |_| Ok(Geometry(series.geometry(&channel, step)?)))
+    }
+
+    fn global_attributes(&self, py: Python<'_>, file: usize) -> Result<Vec<(String, Attribute)>> {
+        let series = self.0.clone();
+        wait::on_helper_thread(py, move |_| Ok(attributes(&series.global_attributes(file)?)))
     }
 
     fn check(&self, py: Python<'_>, variable: String) -> Result<()> {
@@ -242,6 +259,13 @@ impl Steps {
 
     fn nearest(&self, time: &str) -> Result<Option<usize>> {
         Ok(self.0.nearest(time.parse()?))
+    }
+
+    fn seconds_between(&self, start: &str, end: &str) -> Result<f64> {
+        let no_times =
+            || ncfeed::Error::InvalidArgument("the steps have no times, and so no calendar".into());
+        let calendar = self.0.calendar().ok_or_else(no_times)?;
+        Ok(end.parse::<ncfeed::Time>()?.seconds_since(start.parse()?, calendar)?)
     }
 
     fn gaps(&self) -> Vec<(usize, usize)> {

@@ -14,7 +14,7 @@ from ncfeed import _options
 
 LISTING = ROOT / "api/python.txt"
 # The others come from the engine, and their constructors are private.
-MADE_BY_USERS = {"Cache", "Channel", "GpuBuffer", "Loader"}
+MADE_BY_USERS = {"Cache", "Channel", "GpuBuffer", "Loader", "Reducer"}
 PROTOCOLS = """__array__ __bool__ __cuda_array_interface__ __dlpack__ __dlpack_device__ __enter__
 __getitem__ __iter__ __len__ __next__""".split()
 
