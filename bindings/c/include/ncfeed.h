@@ -13,10 +13,11 @@
  * returns, except streams and the log callback.
  *
  * Threads. Any thread may call any function, and several may use one handle at once; calls on one
- * ncfeed_frames are serialised, and a waiting call yields every 50 ms. There are two exceptions:
+ * ncfeed_frames or ncfeed_batches are serialised, and a waiting call yields every 50 ms. Calls on one
+ * ncfeed_reducer are serialised too. There are two exceptions:
  * nothing else may use a handle while it is being freed, or a channel while it is being changed.
  * Handles may be freed in any order. Do not call ncfeed from a CUDA host callback, and do not use
- * it in a child after fork(). Free all frames and buffers before the program exits.
+ * it in a child after fork(). Free all frames, batches, buffers and reducers before the program exits.
  *
  * libnetcdf. This library has its own copy of libnetcdf and HDF5, and exports none of their
  * symbols. So your program may link any version of them, and call it at any time without sharing
@@ -43,7 +44,12 @@ typedef struct ncfeed_channel ncfeed_channel; /* a variable with its own region 
 typedef struct ncfeed_frames ncfeed_frames;   /* an iterator over steps, with prefetch */
 typedef struct ncfeed_buffer ncfeed_buffer;   /* slots that you manage */
 typedef struct ncfeed_ticket ncfeed_ticket;   /* identifies one load */
-typedef struct ncfeed_lease ncfeed_lease;     /* a frame or a slot, kept from being overwritten */
+typedef struct ncfeed_lease ncfeed_lease;     /* a frame, a slot or a batch, kept from being overwritten */
+typedef struct ncfeed_batches ncfeed_batches; /* an iterator over windows that are stacked into arrays */
+typedef struct ncfeed_reducer ncfeed_reducer; /* computes ranges and histograms on the device */
+typedef struct ncfeed_attributes ncfeed_attributes; /* of a variable, or of a file */
+typedef struct ncfeed_geometry ncfeed_geometry;     /* where the points of one frame lie */
+typedef struct ncfeed_geometry_variable ncfeed_geometry_variable; /* a coordinate, say, cut to a frame */
 
 /* The same type as cudaStream_t and CUstream. NULL is the default stream, and the host's only one. */
 typedef struct CUstream_st *ncfeed_stream;
@@ -54,7 +60,7 @@ typedef struct CUstream_st *ncfeed_stream;
 typedef int ncfeed_status;
 enum {
     NCFEED_OK = 0,
-    NCFEED_END = 1,                /* there is no further window */
+    NCFEED_END = 1,                /* there is no further window, or no such item */
     NCFEED_NOT_READY = 2,          /* the timeout has passed, and loading continues */
     NCFEED_INVALID_ARGUMENT = -1,  /* the call is wrong, whatever the files hold */
     NCFEED_IO = -2,                /* there is no such file, or the system or a server refused it */
@@ -135,6 +141,11 @@ ncfeed_status ncfeed_series_index(const char *const *paths, size_t count,
 /* Makes another series, with the files and steps that have arrived since. */
 ncfeed_status ncfeed_series_refresh(const ncfeed_series *series, ncfeed_series **refreshed);
 
+/* Joins series under names, so that "z" of the part named "sfc" is "sfc/z". `align` is "identical" (or
+ * NULL), which needs equal times; "common", which keeps the times that all have; or "separate". */
+ncfeed_status ncfeed_series_join(const char *const *names, ncfeed_series *const *parts, size_t count,
+                                 const char *align, ncfeed_series **joined);
+
 /* Makes a copy that is reached with other storage options, such as new credentials. */
 ncfeed_status ncfeed_series_with_storage(const ncfeed_series *series, const char *const *storage,
                                          size_t count, ncfeed_series **copy);
@@ -163,7 +174,7 @@ ncfeed_status ncfeed_series_variable(const ncfeed_series *series, size_t index,
                                      ncfeed_variable_info *variable);
 ncfeed_status ncfeed_series_path(const ncfeed_series *series, size_t index, const char **path);
 
-/* In the next four functions, a NULL variable stands for the steps that all data variables share.
+/* In the next five functions, a NULL variable stands for the steps that all data variables share.
  * A time is YYYY-MM-DDTHH:MM:SS in the file's calendar, or empty if it is unknown. A time that you
  * pass may be a prefix of that form. */
 ncfeed_status ncfeed_series_steps(const ncfeed_series *series, const char *variable, size_t *count);
@@ -173,6 +184,14 @@ ncfeed_status ncfeed_series_calendar(const ncfeed_series *series, const char *va
                                      size_t capacity, size_t *needed);
 ncfeed_status ncfeed_series_nearest(const ncfeed_series *series, const char *variable,
                                     const char *time, size_t *step);
+/* The time of every step, in seconds since `since`, or since the first time if that is NULL. A step
+ * without a time has NaN. */
+ncfeed_status ncfeed_series_seconds(const ncfeed_series *series, const char *variable,
+                                    const char *since, double *out, size_t capacity, size_t *needed);
+
+/* The seconds from one time to another in a CF calendar, which must have both. */
+ncfeed_status ncfeed_seconds_between(const char *calendar, const char *from, const char *to,
+                                     double *seconds);
 
 /* The coordinate along one dimension of a channel's frames. It is empty if there is none. */
 ncfeed_status ncfeed_series_coordinate(const ncfeed_series *series, const ncfeed_channel *channel,
@@ -201,6 +220,10 @@ ncfeed_status ncfeed_channel_flip(ncfeed_channel *channel, const char *dimension
  * `dimension` is NULL, one mean and one std apply to all values. */
 ncfeed_status ncfeed_channel_normalise(ncfeed_channel *channel, const char *dimension,
                                        const double *means, const double *stds, size_t count);
+/* The type of this channel, in place of the `output` of the load options. */
+ncfeed_status ncfeed_channel_output(ncfeed_channel *channel, const char *output);
+/* The values of the least and the greatest code of "u8" and "u16" output, after any normalising. */
+ncfeed_status ncfeed_channel_range(ncfeed_channel *channel, double low, double high);
 /* Whether to load only the first step, once. The default for a variable without steps or times. */
 ncfeed_status ncfeed_channel_treat_as_static(ncfeed_channel *channel, int is_static);
 
@@ -213,7 +236,7 @@ typedef struct {
     ncfeed_channel *const *channels;
     size_t channel_count;
     const char *device;     /* "auto", "host" or "cuda:N" */
-    const char *output;     /* "f32", "f64", "f16", "bf16" or "raw" */
+    const char *output;     /* "f32", "f64", "f16", "bf16", "raw"; or "u8" or "u16", with ranges */
     const double *sentinel; /* replaces missing values, instead of NaN */
     size_t memory;          /* device memory budget in bytes: 4 to 8 GiB, or a quarter of what is free */
     size_t threads;         /* threads that read and decompress; by default one for each core */
@@ -296,6 +319,56 @@ ncfeed_status ncfeed_frames_describe(ncfeed_frames *frames, ncfeed_frames_info *
 ncfeed_status ncfeed_frames_metrics(ncfeed_frames *frames, char *out, size_t capacity,
                                     size_t *needed);
 
+/* ---- Batches ---- */
+
+typedef struct {
+    size_t struct_size;
+    size_t size;   /* windows in a batch; by default 1 */
+    int drop_last; /* leaves out an epoch's last batch if it is short */
+    int reserved;
+} ncfeed_batches_options;
+
+/* Stacks the windows that ncfeed_frames_new would give into arrays [batch, window, plane, ...grid].
+ * A plane is one level of one channel. The channels must have the same grid and type. */
+ncfeed_status ncfeed_batches_new(const ncfeed_series *series, const ncfeed_load_options *load,
+                                 const ncfeed_frames_options *windows,
+                                 const ncfeed_batches_options *options, ncfeed_batches **batches);
+void ncfeed_batches_free(ncfeed_batches *batches);
+
+/* Leases the next batch, or returns NCFEED_END or NCFEED_NOT_READY. The lease has one array, which a
+ * NULL channel names, and lists the steps of one window after another. */
+ncfeed_status ncfeed_batches_next(ncfeed_batches *batches, double timeout, ncfeed_lease **batch);
+
+/* As for frames. */
+ncfeed_status ncfeed_batches_set_epoch(ncfeed_batches *batches, uint64_t epoch);
+ncfeed_status ncfeed_batches_position(ncfeed_batches *batches, char *out, size_t capacity,
+                                      size_t *needed);
+ncfeed_status ncfeed_batches_resume(ncfeed_batches *batches, const char *position);
+ncfeed_status ncfeed_batches_metrics(ncfeed_batches *batches, char *out, size_t capacity,
+                                     size_t *needed);
+
+/* In these two structs, the pointers are valid until the batches are freed. */
+typedef struct {
+    size_t struct_size;
+    size_t epoch_len;    /* batches in one epoch of this shard */
+    size_t rank;         /* the number of dimensions */
+    const size_t *shape; /* of a batch that is not short */
+    ncfeed_dtype dtype;
+    int device;          /* for cudaSetDevice, or -1 for the host */
+} ncfeed_batches_info;
+
+typedef struct {
+    size_t struct_size;
+    const char *name;
+    size_t first_plane;
+    size_t planes;
+} ncfeed_batches_channel_info;
+
+ncfeed_status ncfeed_batches_describe(ncfeed_batches *batches, ncfeed_batches_info *info);
+/* Count `index` up from 0 until the result is NCFEED_END. */
+ncfeed_status ncfeed_batches_channel(ncfeed_batches *batches, size_t index,
+                                     ncfeed_batches_channel_info *info);
+
 /* ---- Buffers ---- */
 
 typedef struct {
@@ -375,11 +448,27 @@ ncfeed_status ncfeed_lease_read(ncfeed_lease *lease, const char *channel, void *
 ncfeed_status ncfeed_lease_attribute(ncfeed_lease *lease, const char *channel, size_t frame,
                                      const char *name, double *out, size_t capacity, size_t *needed);
 
+/* Code 0 is missing, and code c from 1 to max_code stands for low + (c - 1) * spacing. A texture's
+ * sample, unless it is 0, stands for sample * sampler_scale + sampler_offset. */
+typedef struct {
+    size_t struct_size;
+    double low;
+    double high;
+    double spacing;
+    double sampler_scale;
+    double sampler_offset;
+    size_t max_code; /* 255 or 65535 */
+} ncfeed_quantisation;
+
+/* Returns NCFEED_END unless the channel's output is "u8" or "u16". Not for a batch. */
+ncfeed_status ncfeed_lease_quantisation(ncfeed_lease *lease, const char *channel,
+                                        ncfeed_quantisation *quantisation);
+
 typedef struct {
     size_t struct_size;
     const size_t *steps; /* numbered through the whole series; valid until the lease is released */
     size_t step_count;   /* 1 for a frame */
-    uint64_t epoch;      /* of a frame or a run; 0 for a slot */
+    uint64_t epoch;      /* of a frame, a run or a batch; 0 for a slot */
 } ncfeed_lease_info;
 
 ncfeed_status ncfeed_lease_describe(ncfeed_lease *lease, ncfeed_lease_info *info);
@@ -387,6 +476,117 @@ ncfeed_status ncfeed_lease_describe(ncfeed_lease *lease, ncfeed_lease_info *info
 /* Frees the lease, without waiting: its memory is reused only after the work now queued on its
  * streams has run. Fails, and keeps the lease, only while one of the streams is under capture. */
 ncfeed_status ncfeed_lease_release(ncfeed_lease *lease);
+
+/* ---- Attributes ---- */
+
+/* Those of a variable in the first file that has it. */
+ncfeed_status ncfeed_series_attributes(const ncfeed_series *series, const char *variable,
+                                       ncfeed_attributes **attributes);
+/* Reads the global attributes of a file, which is numbered as in ncfeed_series_path. */
+ncfeed_status ncfeed_series_global_attributes(const ncfeed_series *series, size_t file,
+                                              ncfeed_attributes **attributes);
+void ncfeed_attributes_free(ncfeed_attributes *attributes);
+
+/* The pointers are valid until the attributes are freed. */
+typedef struct {
+    size_t struct_size;
+    const char *name;
+    const char *text;      /* or NULL for numbers */
+    const double *numbers;
+    size_t count;          /* of numbers */
+} ncfeed_attribute;
+
+/* Both return NCFEED_END if there is no such attribute. */
+ncfeed_status ncfeed_attributes_get(const ncfeed_attributes *attributes, size_t index,
+                                    ncfeed_attribute *attribute);
+ncfeed_status ncfeed_attributes_find(const ncfeed_attributes *attributes, const char *name,
+                                     ncfeed_attribute *attribute);
+
+/* ---- Geometry ---- */
+
+/* Of a channel's frame at a step, or of the first frame of a lease that is no batch. */
+ncfeed_status ncfeed_series_geometry(const ncfeed_series *series, const ncfeed_channel *channel,
+                                     size_t step, ncfeed_geometry **geometry);
+ncfeed_status ncfeed_lease_geometry(ncfeed_lease *lease, const char *channel,
+                                    ncfeed_geometry **geometry);
+void ncfeed_geometry_free(ncfeed_geometry *geometry);
+
+/* Each of these stores a new variable, or NULL with NCFEED_END if there is none. Count `index` up from 0. */
+ncfeed_status ncfeed_geometry_latitude(const ncfeed_geometry *geometry,
+                                       ncfeed_geometry_variable **latitude);
+ncfeed_status ncfeed_geometry_longitude(const ncfeed_geometry *geometry,
+                                        ncfeed_geometry_variable **longitude);
+ncfeed_status ncfeed_geometry_coordinate(const ncfeed_geometry *geometry, size_t index,
+                                         ncfeed_geometry_variable **coordinate);
+ncfeed_status ncfeed_geometry_grid_mapping(const ncfeed_geometry *geometry, size_t index,
+                                           ncfeed_geometry_variable **mapping);
+ncfeed_status ncfeed_geometry_variable_bounds(const ncfeed_geometry_variable *variable,
+                                              ncfeed_geometry_variable **bounds);
+ncfeed_status ncfeed_geometry_variable_formula_term(const ncfeed_geometry_variable *variable,
+                                                    size_t index, ncfeed_geometry_variable **term);
+
+/* Any variable of the frame's file. One that the file lacks is NCFEED_UNKNOWN_VARIABLE. */
+ncfeed_status ncfeed_geometry_find(const ncfeed_geometry *geometry, const char *name,
+                                   ncfeed_geometry_variable **variable);
+void ncfeed_geometry_variable_free(ncfeed_geometry_variable *variable);
+
+/* The dimensions that the frame has too come first, in its order and with its selections and flips. A
+ * step dimension is dropped. The pointers are valid until the variable is freed. */
+typedef struct {
+    size_t struct_size;
+    const char *name;
+    const char *role; /* a formula's term, or the coordinates that are listed for a grid mapping, or "" */
+    size_t rank;      /* the number of dimensions */
+    const char *const *dimensions;
+    const size_t *shape;
+} ncfeed_geometry_variable_info;
+
+ncfeed_status ncfeed_geometry_variable_describe(const ncfeed_geometry_variable *variable,
+                                                ncfeed_geometry_variable_info *info);
+ncfeed_status ncfeed_geometry_variable_attributes(const ncfeed_geometry_variable *variable,
+                                                  ncfeed_attributes **attributes);
+/* Reads the values from the file: unpacked, in C order, and with NaN for missing. */
+ncfeed_status ncfeed_geometry_variable_values(const ncfeed_geometry_variable *variable, double *out,
+                                              size_t capacity, size_t *needed);
+
+/* ---- Ranges and histograms ---- */
+
+/* A reducer has its own stream, on the device of the first lease that it is given. */
+ncfeed_status ncfeed_reducer_new(ncfeed_reducer **reducer);
+void ncfeed_reducer_free(ncfeed_reducer *reducer);
+
+/* Both queue one result for each frame of a channel of any type, and the lease may be released at once.
+ * Codes count as the values that they stand for. Up to 4096 bins divide the range, ends included. */
+ncfeed_status ncfeed_reducer_start(ncfeed_reducer *reducer, ncfeed_lease *lease, const char *channel);
+ncfeed_status ncfeed_reducer_start_histogram(ncfeed_reducer *reducer, ncfeed_lease *lease,
+                                             const char *channel, double low, double high,
+                                             size_t bins);
+
+typedef struct {
+    size_t struct_size;
+    double min; /* min, max and mean are NaN if all values are missing */
+    double max;
+    double mean;
+    double sum;
+    uint64_t missing;
+} ncfeed_summary;
+
+typedef struct {
+    size_t struct_size;
+    double low;
+    double high;
+    size_t bins;
+    uint64_t below;
+    uint64_t above;
+    uint64_t missing;
+} ncfeed_histogram;
+
+/* Both take the oldest result, or return NCFEED_END if all are taken. Unless `waits` is set, they return
+ * NCFEED_NOT_READY for one that has not arrived, and fetch it for a later call. `counts` gets the bins. */
+ncfeed_status ncfeed_reducer_next_summary(ncfeed_reducer *reducer, int waits, ncfeed_summary *summary);
+ncfeed_status ncfeed_reducer_next_histogram(ncfeed_reducer *reducer, int waits,
+                                            ncfeed_histogram *histogram, uint64_t *counts,
+                                            size_t capacity);
 
 #ifdef __cplusplus
 }

@@ -101,6 +101,8 @@ impl<T> ArrayPtr<T> {
 pub struct OutPtr<T>(*mut T);
 
 impl<T> OutPtr<T> {
+    pub const NULL: Self = Self(ptr::null_mut());
+
     pub fn is_null(&self) -> bool {
         self.0.is_null()
     }

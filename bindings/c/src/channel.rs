@@ -123,3 +123,13 @@ extern "C" fn ncfeed_channel_treat_as_static(
 ) -> Status {
     update(channel, |channel| Ok(channel.treat_as_static(is_static != 0)))
 }
+
+#[unsafe(no_mangle)]
+extern "C" fn ncfeed_channel_output(channel: Option<&mut Channel>, output: StrPtr) -> Status {
+    update(channel, |channel| Ok(channel.output(output.get("the output")?.parse()?)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ncfeed_channel_range(channel: Option<&mut Channel>, low: f64, high: f64) -> Status {
+    update(channel, |channel| Ok(channel.range(low, high)))
+}

@@ -26,28 +26,26 @@ pub struct Frames {
     window_len: usize,
 }
 
-impl Frames {
-    /// Calls `poll` with the time for which it may wait, until it is ready or `timeout` has passed.
-    fn wait<T>(
-        &self,
-        timeout: Option<Duration>,
-        poll: impl Fn(&mut ncfeed::Frames, Duration) -> Poll<Option<ncfeed::Result<T>>>,
-    ) -> Result<T> {
-        let start = Instant::now();
-        loop {
-            let remaining = timeout.map(|timeout| timeout.saturating_sub(start.elapsed()));
-            let last_interval = remaining.filter(|remaining| *remaining <= MAX_LOCK_TIME);
-            let mut frames = self.frames.lock();
-            let outcome = poll(&mut frames, last_interval.unwrap_or(MAX_LOCK_TIME));
-            MutexGuard::unlock_fair(frames);
-            match outcome {
-                // Another thread may still release its leases.
-                Poll::Ready(Some(Err(Error::AllHeld { .. })))
-                    if timeout.is_some() && last_interval.is_none() => {}
-                Poll::Ready(item) => return Ok(item.ok_or(EarlyReturn::End)??),
-                Poll::Pending if last_interval.is_some() => return Err(EarlyReturn::NotReady),
-                Poll::Pending => {}
-            }
+/// Calls `poll` with the time for which it may wait, until it is ready or `timeout` has passed.
+pub fn wait<I, T>(
+    iterator: &Mutex<I>,
+    timeout: Option<Duration>,
+    poll: impl Fn(&mut I, Duration) -> Poll<Option<ncfeed::Result<T>>>,
+) -> Result<T> {
+    let start = Instant::now();
+    loop {
+        let remaining = timeout.map(|timeout| timeout.saturating_sub(start.elapsed()));
+        let last_interval = remaining.filter(|remaining| *remaining <= MAX_LOCK_TIME);
+        let mut frames = iterator.lock();
+        let outcome = poll(&mut frames, last_interval.unwrap_or(MAX_LOCK_TIME));
+        MutexGuard::unlock_fair(frames);
+        match outcome {
+            // Another thread may still release its leases.
+            Poll::Ready(Some(Err(Error::AllHeld { .. })))
+                if timeout.is_some() && last_interval.is_none() => {}
+            Poll::Ready(item) => return Ok(item.ok_or(EarlyReturn::End)??),
+            Poll::Pending if last_interval.is_some() => return Err(EarlyReturn::NotReady),
+            Poll::Pending => {}
         }
     }
 }
@@ -143,13 +141,21 @@ extern "C" fn ncfeed_frames_new(
     let new = || {
         let load = load.read()?;
         let options = options.read()?;
-        let builder = options.apply(ncfeed::Frames::builder(&require_handle(series)?.inner))?;
-        let device = load.device()?;
-        let cache = non_zero(options.cache).map(|bytes| Cache::new(&device, bytes));
-        let builder = apply_options!(load.apply_to_frames(builder, device)?; cache: cache.as_ref());
-        Ok(Frames { frames: builder.build()?.into(), window_len: options.window.max(1) })
+        let built = builder(series, &load, &options)?.build()?;
+        Ok(Frames { frames: built.into(), window_len: options.window.max(1) })
     };
     guard(|| frames.set_new_handle(new))
+}
+
+pub fn builder(
+    series: Option<&Series>,
+    load: &LoadOptions,
+    options: &Options,
+) -> Result<FramesBuilder> {
+    let builder = options.apply(ncfeed::Frames::builder(&require_handle(series)?.inner))?;
+    let device = load.device()?;
+    let cache = non_zero(options.cache).map(|bytes| Cache::new(&device, bytes));
+    Ok(apply_options!(load.apply_to_frames(builder, device)?; cache: cache.as_ref()))
 }
 
 #[unsafe(no_mangle)]
@@ -176,7 +182,7 @@ extern "C" fn ncfeed_frames_next(
                 frames.window_len
             )));
         }
-        let window = frames.wait(load::timeout(timeout)?, ncfeed::Frames::poll_for)?;
+        let window = wait(&frames.frames, load::timeout(timeout)?, ncfeed::Frames::poll_for)?;
         for (output, frame) in outputs.iter_mut().zip(window.iter()) {
             let lease = Lease::new(vec![frame.step()], window.epoch(), frame.clone());
             output.write(Some(Box::new(lease)));
@@ -195,7 +201,7 @@ extern "C" fn ncfeed_frames_next_run(
     let max_frames = non_zero(max_frames).unwrap_or(usize::MAX);
     let next_run = || {
         let poll = |frames: &mut ncfeed::Frames, interval| frames.poll_run(max_frames, interval);
-        let run = require_handle(frames)?.wait(load::timeout(timeout)?, poll)?;
+        let run = wait(&require_handle(frames)?.frames, load::timeout(timeout)?, poll)?;
         Ok(Lease::new(run.steps().to_vec(), run.epoch(), run))
     };
     guard(|| lease.set_new_handle(next_run))

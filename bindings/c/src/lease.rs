@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use crate::args::{OutBuffer, OutPtr, StrPtr, StructPtr, require_handle, versioned_struct};
 use crate::series::dtype_code;
-use crate::status::{Result, Status, guard, invalid_argument};
+use crate::status::{EarlyReturn, Result, Status, guard, invalid_argument};
 
 pub struct Lease {
     inner: ncfeed::Lease,
@@ -24,6 +24,19 @@ impl Lease {
     /// The index of a named channel, or 0 for NULL.
     fn channel_index(&self, channel: &StrPtr) -> Result<usize> {
         Ok(channel.optional()?.map_or(Ok(0), |name| self.inner.find(name))?)
+    }
+
+    pub fn with_field<T>(
+        &self,
+        channel: &StrPtr,
+        work: impl FnOnce(&ncfeed::Field<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let array = self.inner.array(self.channel_index(channel)?)?;
+        work(
+            array.field().ok_or_else(|| {
+                invalid_argument("this needs a frame, a run or a slot, not a batch")
+            })?,
+        )
     }
 }
 
@@ -112,6 +125,39 @@ extern "C" fn ncfeed_lease_attribute(
             attributes.get(frame).ok_or_else(no_such_frame)?.numbers(name.get("the name")?);
         OutBuffer { out, capacity, needed }.fill(&numbers.unwrap_or_default())
     })
+}
+
+versioned_struct! {
+    pub struct Quantisation {
+        low: f64,
+        high: f64,
+        spacing: f64,
+        sampler_scale: f64,
+        sampler_offset: f64,
+        max_code: usize,
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ncfeed_lease_quantisation(
+    lease: Option<&Lease>,
+    channel: StrPtr,
+    quantisation: StructPtr<Quantisation>,
+) -> Status {
+    let describe = |field: &ncfeed::Field<'_>| {
+        let codes = field.quantisation().ok_or(EarlyReturn::End)?;
+        let [sampler_scale, sampler_offset] = codes.sampler_scale_and_offset();
+        Ok(Quantisation {
+            struct_size: 0,
+            low: codes.low(),
+            high: codes.high(),
+            spacing: codes.spacing(),
+            sampler_scale,
+            sampler_offset,
+            max_code: codes.max_code().into(),
+        })
+    };
+    guard(|| quantisation.write(|| require_handle(lease)?.with_field(&channel, describe)))
 }
 
 #[unsafe(no_mangle)]

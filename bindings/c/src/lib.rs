@@ -4,12 +4,16 @@
 //! stand for the header's requirements, so the functions themselves are safe code.
 
 mod args;
+mod attributes;
+mod batches;
 mod buffer;
 mod channel;
 mod frames;
+mod geometry;
 mod lease;
 mod load;
 mod logs;
+mod reducer;
 mod series;
 mod status;
 

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::ptr;
 use std::sync::{Arc, OnceLock};
 
-use ncfeed::{Channel, DType, SeriesBuilder, Steps, StorageOptions, VariableInfo};
+use ncfeed::{Channel, DType, SeriesBuilder, Steps, StorageOptions, Time, VariableInfo};
 use parking_lot::Mutex;
 
 use crate::args::{
@@ -176,6 +176,25 @@ extern "C" fn ncfeed_series_refresh(
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn ncfeed_series_join(
+    names: ArrayPtr<StrPtr>,
+    parts: ArrayPtr<Option<&Series>>,
+    count: usize,
+    align: StrPtr,
+    joined: OutPtr<Option<Box<Series>>>,
+) -> Status {
+    let join = || {
+        let mut named = Vec::new();
+        for (name, part) in names.get(count, "names")?.iter().zip(parts.get(count, "parts")?) {
+            named.push((name.get("a name")?, &require_handle(*part)?.inner));
+        }
+        let align = align.parse()?.unwrap_or(ncfeed::Align::Identical);
+        Ok(Series::new(ncfeed::Series::join(named, align)?))
+    };
+    guard(|| joined.set_new_handle(join))
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn ncfeed_series_with_storage(
     series: Option<&Series>,
     pairs: ArrayPtr<StrPtr>,
@@ -314,6 +333,46 @@ extern "C" fn ncfeed_series_nearest(
         let found =
             require_handle(series)?.steps(&variable)?.nearest(time.get("the time")?.parse()?);
         step.set(found.ok_or_else(|| invalid_argument("the steps have no times"))?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ncfeed_series_seconds(
+    series: Option<&Series>,
+    variable: StrPtr,
+    since: StrPtr,
+    out: OutPtr<f64>,
+    capacity: usize,
+    needed: OutPtr<usize>,
+) -> Status {
+    guard(|| {
+        let steps = require_handle(series)?.steps(&variable)?;
+        let since = since.parse()?.or_else(|| (0..steps.len()).find_map(|step| steps.time(step)));
+        OutBuffer { out, capacity, needed }.fill_with(steps.len(), |out| {
+            for (step, seconds) in out.iter_mut().enumerate() {
+                *seconds = match (steps.time(step), since, steps.calendar()) {
+                    (Some(time), Some(since), Some(calendar)) => {
+                        time.seconds_since(since, calendar)?
+                    }
+                    _ => f64::NAN,
+                };
+            }
+            Ok(())
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ncfeed_seconds_between(
+    calendar: StrPtr,
+    from: StrPtr,
+    to: StrPtr,
+    seconds: OutPtr<f64>,
+) -> Status {
+    guard(|| {
+        let from: Time = from.get("a time")?.parse()?;
+        let to: Time = to.get("a time")?.parse()?;
+        seconds.set(to.seconds_since(from, calendar.get("the calendar")?)?)
     })
 }
 

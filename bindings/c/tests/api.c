@@ -568,6 +568,216 @@ static void wrong_calls_fail_with_their_kind_and_cause(void) {
     ncfeed_series_free(NULL), ncfeed_frames_free(NULL), ncfeed_buffer_free(NULL);
 }
 
+static void batches_stack_windows_and_resume(void) {
+    const char *const variables[] = {"U", T};
+    ncfeed_load_options load = NCFEED_INIT(ncfeed_load_options);
+    load.device = "host", load.variables = variables, load.variable_count = 2;
+    ncfeed_frames_options windows = NCFEED_INIT(ncfeed_frames_options);
+    windows.window = 2, windows.shuffle = "exact";
+    ncfeed_batches_options options = NCFEED_INIT(ncfeed_batches_options);
+    options.size = 5, options.drop_last = 1;
+    ncfeed_batches *batches;
+    OK(ncfeed_batches_new(storm, &load, &windows, &options, &batches));
+    ncfeed_batches_info info = NCFEED_INIT(ncfeed_batches_info);
+    OK(ncfeed_batches_describe(batches, &info));
+    const size_t shape[] = {5, 2, 2 * LEVELS, LATS, LONS};
+    CHECK(info.epoch_len == 5 && info.dtype == NCFEED_F32 && info.device == -1);
+    CHECK(info.rank == 5 && !memcmp(info.shape, shape, sizeof shape));
+    ncfeed_batches_channel_info channel = NCFEED_INIT(ncfeed_batches_channel_info);
+    OK(ncfeed_batches_channel(batches, 1, &channel));
+    CHECK(!strcmp(channel.name, T) && channel.first_plane == LEVELS && channel.planes == LEVELS);
+    CHECK(ncfeed_batches_channel(batches, 2, &channel) == NCFEED_END);
+
+    OK(ncfeed_batches_set_epoch(batches, 3));
+    char position[1024], metrics[1024];
+    size_t last_steps[10];
+    ncfeed_lease *batch;
+    ncfeed_lease_info held = NCFEED_INIT(ncfeed_lease_info);
+    for (size_t number = 0; number < 5; number++) {
+        OK(ncfeed_batches_position(batches, position, sizeof position, NULL));
+        OK(ncfeed_batches_next(batches, NCFEED_WAIT, &batch));
+        ncfeed_view view = NCFEED_INIT(ncfeed_view);
+        OK(ncfeed_lease_view(batch, NULL, NULL, &view));
+        OK(ncfeed_lease_describe(batch, &held));
+        CHECK(held.step_count == 10 && held.epoch == 3);
+        for (size_t at = 0; at < 10; at++) {
+            CHECK(holds_step((const float *)view.data + (2 * at + 1) * FRAME, held.steps[at]));
+        }
+        memcpy(last_steps, held.steps, sizeof last_steps);
+        ncfeed_geometry *geometry;
+        FAILS(ncfeed_lease_geometry(batch, NULL, &geometry), NCFEED_INVALID_ARGUMENT, "not a batch");
+        OK(ncfeed_lease_release(batch));
+    }
+    CHECK(ncfeed_batches_next(batches, NCFEED_WAIT, &batch) == NCFEED_END && !batch);
+    OK(ncfeed_batches_resume(batches, position));
+    OK(ncfeed_batches_next(batches, NCFEED_WAIT, &batch));
+    OK(ncfeed_batches_metrics(batches, metrics, sizeof metrics, NULL));
+    ncfeed_batches_free(batches);
+    OK(ncfeed_lease_describe(batch, &held));
+    CHECK(*metrics && !memcmp(held.steps, last_steps, sizeof last_steps));
+    OK(ncfeed_lease_release(batch));
+}
+
+static void series_are_joined_and_have_numeric_times(void) {
+    const char *const names[] = {"all", "day"};
+    ncfeed_series *parts[] = {storm, open_series("data/storm/*0802.nc4", NULL)}, *joined;
+    CHECK(ncfeed_series_join(names, parts, 2, NULL, &joined) == NCFEED_MISMATCH && !joined);
+    FAILS(ncfeed_series_join(names, parts, 2, "loosely", &joined), NCFEED_INVALID_ARGUMENT, "loosely");
+    OK(ncfeed_series_join(names, parts, 2, "common", &joined));
+    ncfeed_series_free(parts[1]);
+    double seconds[STEPS];
+    size_t count;
+    OK(ncfeed_series_seconds(joined, "all/T", "2020-08-02", seconds, STEPS, &count));
+    CHECK(count == 8 && seconds[0] == 1.5 * 3600 && seconds[7] == 22.5 * 3600);
+    ncfeed_series_free(joined);
+    OK(ncfeed_series_seconds(storm, T, NULL, seconds, STEPS, &count));
+    CHECK(count == STEPS && seconds[0] == 0 && seconds[28] == 28 * 3 * 3600);
+    FAILS(ncfeed_series_seconds(storm, T, "2020-02-30", seconds, STEPS, NULL), NCFEED_INVALID_ARGUMENT, "has no");
+    OK(ncfeed_seconds_between("360_day", "2001-03", "2001-02", seconds));
+    CHECK(seconds[0] == -30 * 86400);
+}
+
+static void codes_ranges_and_histograms_stand_for_the_values(void) {
+    ncfeed_channel *channel;
+    OK(ncfeed_channel_new(T, "codes", &channel));
+    FAILS(ncfeed_channel_output(channel, "u7"), NCFEED_INVALID_ARGUMENT, "u7");
+    OK(ncfeed_channel_output(channel, "u8"));
+    OK(ncfeed_channel_range(channel, 200, 327));
+    ncfeed_load_options load = NCFEED_INIT(ncfeed_load_options);
+    load.device = "host", load.variables = &T, load.variable_count = 1;
+    load.channels = &channel, load.channel_count = 1;
+    ncfeed_frames *frames;
+    ncfeed_lease *frame;
+    OK(ncfeed_frames_new(storm, &load, NULL, &frames));
+    OK(ncfeed_frames_next(frames, NCFEED_WAIT, &frame, 1));
+    ncfeed_quantisation scale = NCFEED_INIT(ncfeed_quantisation);
+    CHECK(ncfeed_lease_quantisation(frame, T, &scale) == NCFEED_END);
+    OK(ncfeed_lease_quantisation(frame, "codes", &scale));
+    CHECK(scale.low == 200 && scale.high == 327 && scale.spacing == 0.5 && scale.max_code == 255);
+    CHECK(scale.sampler_scale == 127.5 && scale.sampler_offset == 199.5);
+
+    float values[FRAME];
+    uint8_t codes[FRAME];
+    uint64_t missing = 0, below = 0, expected[2] = {0}, counts[2];
+    double min = INFINITY, max = -INFINITY, sum = 0;
+    read_with_libnetcdf(0, values);
+    OK(ncfeed_lease_read(frame, "codes", codes, sizeof codes, NULL));
+    for (size_t at = 0; at < FRAME; at++) {
+        CHECK(codes[at] == (isnan(values[at]) ? 0 : 1 + rint(fmin(fmax(values[at] - 200.0, 0), 127) * 2)));
+        const double value = 199.5 + codes[at] / 2.0;
+        if (!codes[at]) { missing++; continue; }
+        min = fmin(min, value), max = fmax(max, value), sum += value;
+        if (value < 263) below++; else expected[value >= 295]++;
+    }
+
+    ncfeed_reducer *reducer;
+    ncfeed_summary summary = NCFEED_INIT(ncfeed_summary);
+    ncfeed_histogram histogram = NCFEED_INIT(ncfeed_histogram);
+    OK(ncfeed_reducer_new(&reducer));
+    CHECK(ncfeed_reducer_next_summary(reducer, 0, &summary) == NCFEED_END);
+    OK(ncfeed_reducer_start(reducer, frame, "codes"));
+    OK(ncfeed_reducer_start_histogram(reducer, frame, "codes", 263, 327, 2));
+    FAILS(ncfeed_reducer_start_histogram(reducer, frame, T, 0, 1, 0), NCFEED_INVALID_ARGUMENT, "bins");
+    OK(ncfeed_lease_release(frame));
+    ncfeed_frames_free(frames);
+    ncfeed_channel_free(channel);
+    CHECK(ncfeed_reducer_next_summary(reducer, 0, &summary) == NCFEED_NOT_READY);
+    OK(ncfeed_reducer_next_summary(reducer, 1, &summary));
+    CHECK(summary.min == min && summary.max == max && summary.missing == missing);
+    CHECK(summary.sum == sum && summary.mean == sum / (FRAME - missing));
+    FAILS(ncfeed_reducer_next_histogram(reducer, 1, &histogram, counts, 1), NCFEED_INVALID_ARGUMENT, "capacity of 2");
+    FAILS(ncfeed_reducer_next_histogram(reducer, 1, &histogram, NULL, 2), NCFEED_INVALID_ARGUMENT, "NULL");
+    OK(ncfeed_reducer_next_histogram(reducer, 0, &histogram, counts, 2));
+    CHECK(histogram.low == 263 && histogram.high == 327 && histogram.bins == 2 && histogram.above == 0);
+    CHECK(histogram.below == below && histogram.missing == missing && !memcmp(counts, expected, sizeof counts));
+    CHECK(ncfeed_reducer_next_histogram(reducer, 1, &histogram, counts, 2) == NCFEED_END);
+    ncfeed_reducer_free(reducer);
+}
+
+/* Frees the variable. */
+static void check_geometry_variable(ncfeed_geometry_variable *variable, const char *name, const char *role,
+                                    size_t rank, double first_value) {
+    ncfeed_geometry_variable_info info = NCFEED_INIT(ncfeed_geometry_variable_info);
+    double values[6];
+    OK(ncfeed_geometry_variable_describe(variable, &info));
+    CHECK(!strcmp(info.name, name) && !strcmp(info.role, role) && info.rank == rank);
+    CHECK(rank == 0 || (!strcmp(info.dimensions[0], "y") && info.shape[0] == 2));
+    OK(ncfeed_geometry_variable_values(variable, values, 6, NULL));
+    CHECK(values[0] == first_value);
+    ncfeed_geometry_variable_free(variable);
+}
+
+static void attributes_and_geometry_describe_a_frame(void) {
+    char path[] = "/tmp/ncfeed-geometry-XXXXXX";
+    int file, dimensions[2], v, lat, bounds, crs;
+    const double numbers[] = {1, 2, 3, 4, 5, 6};
+    CHECK(!close(mkstemp(path)) && !nc_create(path, NC_CLOBBER, &file));
+    CHECK(!nc_def_dim(file, "y", 2, dimensions) && !nc_def_dim(file, "nv", 3, dimensions + 1));
+    CHECK(!nc_def_var(file, "v", NC_DOUBLE, 1, dimensions, &v) && !nc_def_var(file, "lat", NC_DOUBLE, 1, dimensions, &lat));
+    CHECK(!nc_def_var(file, "edges", NC_DOUBLE, 2, dimensions, &bounds) && !nc_def_var(file, "crs", NC_DOUBLE, 0, NULL, &crs));
+    const struct { int variable; const char *name, *text; } texts[] = {
+        {NC_GLOBAL, "title", "A"}, {v, "coordinates", "lat"}, {v, "grid_mapping", "crs: lat"},
+        {lat, "units", "degrees_north"}, {lat, "bounds", "edges"}, {lat, "formula_terms", "a: v"},
+    };
+    for (size_t at = 0; at < 6; at++) {
+        CHECK(!nc_put_att_text(file, texts[at].variable, texts[at].name, strlen(texts[at].text), texts[at].text));
+    }
+    CHECK(!nc_put_att_double(file, crs, "standard_parallel", NC_DOUBLE, 2, numbers) && !nc_enddef(file));
+    for (int variable = 0; variable < 4; variable++) CHECK(!nc_put_var_double(file, variable, numbers));
+    CHECK(!nc_close(file));
+    ncfeed_series *series = open_series(path, NULL);
+
+    ncfeed_attributes *attributes;
+    ncfeed_attribute attribute = NCFEED_INIT(ncfeed_attribute);
+    OK(ncfeed_series_global_attributes(series, 0, &attributes));
+    OK(ncfeed_attributes_get(attributes, 0, &attribute));
+    CHECK(!strcmp(attribute.name, "title") && !strcmp(attribute.text, "A") && attribute.count == 0);
+    CHECK(ncfeed_attributes_get(attributes, 1, &attribute) == NCFEED_END);
+    ncfeed_attributes_free(attributes);
+    OK(ncfeed_series_attributes(series, "lat", &attributes));
+    OK(ncfeed_attributes_find(attributes, "bounds", &attribute));
+    CHECK(!strcmp(attribute.text, "edges") && ncfeed_attributes_find(attributes, "title", &attribute) == NCFEED_END);
+    ncfeed_attributes_free(attributes);
+
+    ncfeed_channel *channel;
+    ncfeed_frames *frames;
+    ncfeed_lease *frame;
+    ncfeed_geometry *geometries[2];
+    OK(ncfeed_channel_new("v", NULL, &channel));
+    OK(ncfeed_channel_flip(channel, "y"));
+    ncfeed_load_options load = NCFEED_INIT(ncfeed_load_options);
+    load.device = "host", load.channels = &channel, load.channel_count = 1;
+    OK(ncfeed_frames_new(series, &load, NULL, &frames));
+    OK(ncfeed_frames_next(frames, NCFEED_WAIT, &frame, 1));
+    OK(ncfeed_series_geometry(series, channel, 0, geometries));
+    OK(ncfeed_lease_geometry(frame, NULL, geometries + 1));
+    OK(ncfeed_lease_release(frame));
+    ncfeed_frames_free(frames);
+    ncfeed_channel_free(channel);
+    ncfeed_series_free(series);
+    for (size_t at = 0; at < 2; at++) {
+        ncfeed_geometry_variable *latitude, *other;
+        OK(ncfeed_geometry_latitude(geometries[at], &latitude));
+        OK(ncfeed_geometry_variable_bounds(latitude, &other));
+        check_geometry_variable(other, "edges", "", 2, 4);
+        OK(ncfeed_geometry_variable_formula_term(latitude, 0, &other));
+        check_geometry_variable(other, "v", "a", 1, 2);
+        check_geometry_variable(latitude, "lat", "", 1, 2);
+        OK(ncfeed_geometry_coordinate(geometries[at], 0, &other));
+        check_geometry_variable(other, "lat", "", 1, 2);
+        OK(ncfeed_geometry_grid_mapping(geometries[at], 0, &other));
+        OK(ncfeed_geometry_variable_attributes(other, &attributes));
+        OK(ncfeed_attributes_find(attributes, "standard_parallel", &attribute));
+        CHECK(!attribute.text && attribute.count == 2 && attribute.numbers[1] == 2);
+        ncfeed_attributes_free(attributes);
+        check_geometry_variable(other, "crs", "lat", 0, 1);
+        CHECK(ncfeed_geometry_longitude(geometries[at], &other) == NCFEED_END && !other);
+        FAILS(ncfeed_geometry_find(geometries[at], "absent", &other), NCFEED_UNKNOWN_VARIABLE, "absent");
+        ncfeed_geometry_free(geometries[at]);
+    }
+    CHECK(!unlink(path));
+}
+
 int main(void) {
     void (*const tests[])(void) = {
         a_series_describes_itself_and_travels_as_bytes,
@@ -587,6 +797,10 @@ int main(void) {
         holding_every_frame_is_a_failure_and_no_hang,
         structs_of_older_and_newer_headers_work,
         wrong_calls_fail_with_their_kind_and_cause,
+        batches_stack_windows_and_resume,
+        series_are_joined_and_have_numeric_times,
+        codes_ranges_and_histograms_stand_for_the_values,
+        attributes_and_geometry_describe_a_frame,
     };
     const size_t count = sizeof tests / sizeof *tests;
     CHECK(!strcmp(ncfeed_version(), PACKAGE_VERSION));

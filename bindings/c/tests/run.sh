@@ -35,6 +35,9 @@ if [ "$part" != gpu ]; then
         export ASAN_OPTIONS=detect_leaks=0
     fi
     "$work/api"
+    c++ -std=c++17 -pedantic -g -Wall -Wextra -Werror -fsanitize=address,undefined -fno-sanitize-recover=all \
+        -no-pie bindings/c/tests/owners.cpp -o "$work/owners" "${flags[@]}"
+    "$work/owners"
 fi
 
 if [ "$part" = gpu ] || { [ -z "$part" ] && [ -x "$work/double_buffer" ] && nvidia-smi -L >/dev/null 2>&1; }; then
