@@ -4,11 +4,15 @@ mod coarsen;
 mod colour;
 pub(crate) mod forcing;
 pub(crate) mod gather;
+mod histogram;
+mod readback;
 mod reduce;
 mod reduce_on_host;
 mod statistics;
+mod values;
 
 pub use coarsen::{CoarseField, Coarsener};
 pub use colour::{Painter, Side};
+pub use histogram::Histogram;
 pub use reduce::{Reducer, Summary};
 pub(crate) use statistics::{Accumulator, ChannelPlanes, FrameCopy, FrameStretch};
