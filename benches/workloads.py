@@ -17,7 +17,7 @@ import math
 import multiprocessing
 import warnings
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Final, Literal, NamedTuple
 
 import netCDF4
 import numpy as np
@@ -63,11 +63,13 @@ ZARR_SERIES = {
     "zarr-raw": Layout(32, 24, (721, 1440), (1, 721, 1440)),
     "zarr-zstd": Layout(32, 24, (721, 1440), (1, 721, 1440), shuffle=False, codec="zstd"),
     "zarr-zstd-small": Layout(8, 730, (128, 256), (1, 128, 256), shuffle=False, codec="zstd"),
-    "zarr-zstd-levels": Layout(32, 2, (13, 721, 1440), (1, 13, 721, 1440), shuffle=False, codec="zstd"),
+    "zarr-zstd-levels": Layout(
+        32, 2, (13, 721, 1440), (1, 13, 721, 1440), shuffle=False, codec="zstd"
+    ),
     "zarr-sharded": Layout(32, 24, (721, 1440), (24, 103, 120), codec="blosc-zstd"),
 }
 LAYOUTS = SERIES | EXTRA_SERIES | ZARR_SERIES
-ZSTD_LEVEL = 3
+ZSTD_LEVEL: Final = 3
 # How far back a compressor finds a match.
 WINDOW_BYTES = {"zlib": 32 << 10, "blosc": 64 << 10, "zstd": 2 << 20, "blosc-zstd": 2 << 20}
 # Each file starts this many values further into a repeated field, so that the files differ.

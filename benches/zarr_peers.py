@@ -35,7 +35,9 @@ def tensorstore(series: Series, clock: Clock, gpu: Gpu | None) -> Batches:
     with clock.paused():
         path = series.files[0] / series.variable
         driver = "zarr3" if (path / "zarr.json").exists() else "zarr"
-        array = ts.open({"driver": driver, "kvstore": {"driver": "file", "path": str(path)}}).result()
+        array = ts.open(
+            {"driver": driver, "kvstore": {"driver": "file", "path": str(path)}}
+        ).result()
         chunk_steps = array.chunk_layout.read_chunk.shape[0]
         steps, slices = slab_slices(array.shape, chunk_steps)
         shape = (steps, *array.shape[1:])

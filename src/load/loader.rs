@@ -96,6 +96,7 @@ impl Loader {
             arena: loader.arena.clone(),
             sizing,
             counters: Arc::clone(counters),
+            reading: Arc::default(),
         });
         let locator = Arc::new(Locator {
             indexes,

@@ -32,6 +32,8 @@ pub(in crate::load) struct Fetcher {
     pub arena: Option<Arc<Arena>>,
     pub sizing: Sizing,
     pub counters: Arc<Counters>,
+    /// Each thread holds a clone while it reads.
+    pub reading: Arc<()>,
 }
 
 /// What a job has read into its buffer.
@@ -89,7 +91,10 @@ impl Fetcher {
             let max_wait = CORE_TIME_PER_MB.mul_f64(megabytes);
             let has_space = self.inflate_queue.wait_for_space(max_uploads, max_wait);
             self.counters.add_time(Counter::AwaitingStaging, start.elapsed());
-            Backlog { gpu_is_behind: !has_space, idle_cores: self.cpu.idle_threads() }
+            // A read from the page cache keeps a core busy, and moves ten times the bytes that inflating would.
+            let reading_threads = Arc::strong_count(&self.reading) - 1;
+            let idle_cores = self.cpu.idle_threads().saturating_sub(reading_threads);
+            Backlog { gpu_is_behind: !has_space, idle_cores }
         };
         // When the job was made, its chunks suited the GPU, and there were enough of them.
         !self.sizing.options.cores_should_help(backlog)
@@ -100,6 +105,7 @@ impl Fetcher {
     /// If a job of an earlier load is waiting after a read, the remaining reads go back into the
     /// queue.
     fn read_into(&self, job: ReadJob, buffer: &mut [u8]) -> Result<Fetched> {
+        let _reading = Arc::clone(&self.reading);
         let ReadJob { file_read, reads, next_stage } = job;
         let load = file_read.load();
         let mut fetched = Fetched::default();

@@ -1,7 +1,7 @@
 //! The means of boxes of a field.
 
 use ncfeed::ops::Coarsener;
-use ncfeed::{Bf16, Device, Element, F16, Frames, GpuBuffer, Output, Series};
+use ncfeed::{Bf16, Channel, Device, Element, F16, Frames, GpuBuffer, Output, Series};
 
 use super::{Buffer, storm};
 use crate::support::{Folder, PATIENCE, Spec, assert_refused, assert_same, on_both_back_ends};
@@ -10,6 +10,7 @@ on_both_back_ends!(
     means_leave_missing_values_out_and_end_with_smaller_boxes,
     earlier_dimensions_are_kept_apart,
     every_type_has_the_hosts_bits,
+    codes_are_rounded_to_even_and_keep_the_code_for_missing,
     what_cannot_be_averaged_is_refused,
 );
 
@@ -33,6 +34,25 @@ fn means_leave_missing_values_out_and_end_with_smaller_boxes(device: Device) {
         coarse.copy_into(&mut buffer.target, &device.stream().unwrap()).unwrap();
         assert_same(&bytemuck::pod_collect_to_vec(&buffer.into_bytes()), &expected);
         assert_same(&coarse.to_vec().unwrap(), &expected);
+    }
+}
+
+fn codes_are_rounded_to_even_and_keep_the_code_for_missing(device: Device) {
+    let folder = Folder::new();
+    let values = [1.0, 2.0, 2.0, 3.0, NAN, 255.0, NAN, NAN];
+    let series = Series::open(Spec::new(&[1, 1, 8]).write(&folder.join("a.nc"), &values)).unwrap();
+    let mut coarsener = Coarsener::new(device.stream().unwrap(), &[2]).unwrap();
+    // Over these ranges, each value is its own code.
+    for (output, highest) in [(Output::U8, 255.0), (Output::U16, 65535.0)] {
+        let channel = Channel::new("v").output(output).range(1.0, highest);
+        let builder = Frames::builder(&series).device(device.clone()).variables([channel]);
+        let window = builder.build().unwrap().next().unwrap().unwrap();
+        let coarse = coarsener.coarsen(&window[0].field("v").unwrap()).unwrap();
+        let codes = match output {
+            Output::U8 => coarse.to_vec::<u8>().unwrap().into_iter().map(u16::from).collect(),
+            _ => coarse.to_vec::<u16>().unwrap(),
+        };
+        assert_eq!(codes, [2, 2, 255, 0]);
     }
 }
 

@@ -6,7 +6,7 @@ mod vulkan;
 
 use std::path::PathBuf;
 
-use ncfeed::{Device, Frames, FramesBuilder, Output, Series};
+use ncfeed::{Channel, Device, Frames, FramesBuilder, Output, Series};
 
 /// How many frames go through each kind of target.
 const FRAMES: usize = 1000;
@@ -22,5 +22,8 @@ fn storm(device: &Device) -> FramesBuilder {
 
 /// The whole volume, or its first level.
 fn storm_frames(device: &Device, output: Output, levels: usize) -> Frames {
-    storm(device).output(output).select("lev", 0..levels).build().unwrap()
+    let channel = Channel::new("U").select("lev", 0..levels).output(output);
+    let is_quantised = matches!(output, Output::U8 | Output::U16);
+    let channel = if is_quantised { channel.range(-50.0, 50.0) } else { channel };
+    storm(device).variables([channel]).build().unwrap()
 }
