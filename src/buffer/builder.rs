@@ -254,6 +254,16 @@ impl GpuBufferBuilder {
         })
     }
 
+    /// Whether both ask for the same threads, budget and way to the device. The device is not compared.
+    pub(crate) fn has_same_resources(&self, other: &Self) -> bool {
+        let store = |builder: &Self| builder.store.as_ref().map(|store| Arc::as_ptr(store).addr());
+        (self.memory, self.threads, self.reads) == (other.memory, other.threads, other.reads)
+            && (self.share, self.node) == (other.share, other.node)
+            && (self.inflate, self.transfer) == (other.inflate, other.transfer)
+            && self.placement == other.placement
+            && store(self) == store(other)
+    }
+
     /// The channels that were named, or else the series' one data variable.
     pub(crate) fn requested_channels(&self) -> Result<Vec<Channel>> {
         match self.channels.is_empty() {

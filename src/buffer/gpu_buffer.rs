@@ -1,13 +1,15 @@
 //! The state of a [`GpuBuffer`], and its shutdown. Its methods are in `methods.rs`.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Weak};
 use std::thread::JoinHandle;
 
 use super::block_cache::BlockCache;
 use super::client::Client;
 use super::job::Job;
 use super::layout::BufferLayout;
+use super::slot_memory::SlotMemory;
+use crate::load::{Loader, Sizing};
 
 /// Loads steps of a [`Series`](crate::Series) into numbered slots of device memory, in the background.
 ///
@@ -39,11 +41,22 @@ use super::layout::BufferLayout;
 pub struct GpuBuffer {
     pub(super) client: Client,
     pub(super) layout: Arc<BufferLayout>,
-    pub(super) threads: usize,
+    pub(super) resources: Resources,
     pub(super) block_cache: Option<Arc<BlockCache>>,
     pub(super) next_load: AtomicU64,
     /// `None` only while dropping.
     worker: Option<JoinHandle<()>>,
+}
+
+/// What a buffer keeps when it switches to other channels.
+pub(super) struct Resources {
+    /// The IO worker owns the loader, and ends it.
+    pub loader: Weak<Loader>,
+    pub sizing: Sizing,
+    /// These two are as the first plan had them.
+    pub budget: usize,
+    pub ceiling: Option<usize>,
+    pub memory: SlotMemory,
 }
 
 impl GpuBuffer {
@@ -52,9 +65,9 @@ impl GpuBuffer {
         worker: JoinHandle<()>,
         layout: Arc<BufferLayout>,
         block_cache: Option<Arc<BlockCache>>,
-        threads: usize,
+        resources: Resources,
     ) -> Self {
-        Self { client, layout, threads, block_cache, next_load: 0.into(), worker: Some(worker) }
+        Self { client, layout, resources, block_cache, next_load: 0.into(), worker: Some(worker) }
     }
 }
 

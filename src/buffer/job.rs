@@ -5,10 +5,12 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::axis::AxisData;
+use super::layout::BufferLayout;
 use super::slot::{Event, LoadId, WaitMode, Waiter};
 use super::{DataHandle, Size};
+use crate::device::Memory;
 use crate::layout::Indices;
-use crate::load::{BadFrames, Patches};
+use crate::load::{BadFrames, Patches, RequestPlanner};
 use crate::{DType, Result};
 
 pub(super) type Reply<T> = oneshot::Sender<Result<T>>;
@@ -24,6 +26,18 @@ pub(super) enum Job {
     },
     /// Anything else that happens to a slot: from a caller, a lease or a background thread.
     Slot(usize, Event<HandleReply>),
+    /// A handle was dropped. It counts only if the slot still has this generation.
+    LeaseEnded {
+        slot: usize,
+        generation: u64,
+    },
+    /// Later loads are of other contents. All earlier loads must have ended or been cancelled.
+    Switch {
+        contents: Contents,
+        /// These slots have other memory now, so their leases no longer count.
+        leased_slots: Vec<usize>,
+        reply: Reply<()>,
+    },
     Size {
         file: usize,
         reply: Reply<Size>,
@@ -47,6 +61,13 @@ impl Job {
     ) -> Self {
         Self::Slot(slot, Event::Wait(Waiter { load, wait_mode, reply }))
     }
+}
+
+/// What a buffer loads, and where to.
+pub(super) struct Contents {
+    pub layout: Arc<BufferLayout>,
+    pub planner: RequestPlanner,
+    pub slot_memory: Vec<Arc<Memory>>,
 }
 
 /// The fields of a [`LoadRequest`](crate::load::LoadRequest) that only the blocks of `Frames` set.

@@ -10,7 +10,7 @@ use crate::{Device, Error, Result, Steps};
 /// Each field in a slot has the same alignment as the allocation itself.
 const FIELD_ALIGNMENT: usize = 256;
 
-/// A buffer's channels and slots. Fixed once the buffer is built.
+/// A buffer's channels and slots. A switch replaces it as a whole.
 pub(super) struct BufferLayout {
     pub device: Device,
     /// At least one channel is not static. The channels of a ring have the same steps.

@@ -140,7 +140,7 @@ impl GpuBuffer {
 
     /// The number of cores that loading may keep busy.
     pub fn threads(&self) -> usize {
-        self.threads
+        self.resources.sizing.options.threads
     }
 
     /// The work done so far, and the time that each stage took.

@@ -15,7 +15,9 @@ mod methods;
 mod plan;
 mod size;
 mod slot;
+mod slot_memory;
 mod statics;
+mod switch;
 mod ticket;
 mod worker;
 
@@ -29,4 +31,5 @@ pub(crate) use self::handle::SlotFrame;
 pub(crate) use self::layout::{Ring, lead_channel, step_bytes};
 pub(crate) use self::plan::BufferPlan;
 pub use self::size::Size;
+pub(crate) use self::switch::PreparedSwitch;
 pub use self::ticket::Ticket;

@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use super::block_cache::BlockCache;
+use super::gpu_buffer::Resources;
+use super::job::Contents;
 use super::layout::{BufferLayout, Ring, static_bytes};
+use super::slot_memory::SlotMemory;
 use super::{GpuBuffer, statics, worker};
 use crate::dataset::ResolvedChannel;
-use crate::device::{Cpus, Memory};
-use crate::load::{Counter, Counters, Loader, LoaderOptions, Sizing};
+use crate::device::Cpus;
+use crate::load::{Counter, Counters, Loader, LoaderOptions, RequestPlanner, Sizing};
 use crate::store::Store;
 use crate::{Cache, Device, Inflate, Result, Transfer};
 
@@ -77,23 +80,16 @@ impl BufferPlan {
     pub fn start(self, rings: Vec<Ring>) -> Result<GpuBuffer> {
         let layout = BufferLayout::new(self.device, self.channels, rings)?;
         let sizing = self.sizing;
-        let slots = layout.slots().map(|ring| Memory::new(&layout.device, ring.slot_bytes));
-        let slots: Vec<Memory> = slots.collect::<Result<_>>()?;
+        let memory = SlotMemory::default().reused_for(&layout, &[], 0)?;
 
         let counters = Arc::new(Counters::new(layout.device.is_host()));
         let data_bytes =
             layout.rings.iter().map(Ring::bytes).sum::<usize>() + static_bytes(&layout.channels);
         counters.add(Counter::DeviceBytes, data_bytes);
-        let loader = Loader::new(
-            &layout.device,
-            &layout.channels,
-            sizing,
-            self.transfer,
-            &self.cpus,
-            &counters,
-            self.store,
-        )?;
-        statics::load(&layout, &loader)?;
+        let loader =
+            Loader::new(&layout.device, sizing, self.transfer, &self.cpus, &counters, self.store)?;
+        let planner = RequestPlanner::new(&layout.device, &layout.channels, sizing)?;
+        statics::load(&layout, &loader, &planner)?;
         counters.add(Counter::BytesDelivered, static_bytes(&layout.channels));
         for Ring { slots, slot_steps, slot_bytes, .. } in &layout.rings {
             log::info!(
@@ -117,7 +113,17 @@ impl BufferPlan {
         let layout = Arc::new(layout);
         let block_cache =
             self.cache.map(|cache| BlockCache::new(cache, &layout, &counters)).transpose()?;
-        let (client, worker) = worker::start(&layout, slots, loader, counters)?;
-        Ok(GpuBuffer::new(client, worker, layout, block_cache, threads))
+        let loader = Arc::new(loader);
+        let contents =
+            Contents { layout: Arc::clone(&layout), planner, slot_memory: memory.slots.clone() };
+        let resources = Resources {
+            loader: Arc::downgrade(&loader),
+            sizing,
+            budget: self.budget,
+            ceiling: self.ceiling,
+            memory,
+        };
+        let (client, worker) = worker::start(contents, loader, counters)?;
+        Ok(GpuBuffer::new(client, worker, layout, block_cache, resources))
     }
 }

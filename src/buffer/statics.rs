@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use super::layout::BufferLayout;
 use crate::layout::Slice;
-use crate::load::{LoadRequest, Loader, Patches};
+use crate::load::{LoadRequest, Loader, Patches, RequestPlanner};
 use crate::{Error, Result};
 
 /// Loads the frame of each static channel, and waits until all are loaded.
 ///
 /// A variable without a time may still differ between files. So if it is in several, the copy in
 /// the last file is compared with the copy in the first.
-pub(super) fn load(layout: &BufferLayout, loader: &Loader) -> Result<()> {
+pub(super) fn load(layout: &BufferLayout, loader: &Loader, planner: &RequestPlanner) -> Result<()> {
     for (index, (channel, memory)) in layout.channels.iter().zip(&layout.statics).enumerate() {
         let Some(memory) = memory else { continue };
         let load_step = |step| {
@@ -27,7 +27,7 @@ pub(super) fn load(layout: &BufferLayout, loader: &Loader) -> Result<()> {
                 bad_frames: None,
             };
             let (sender, receiver) = oneshot::channel();
-            loader.start(request, move |result| drop(sender.send(result)));
+            loader.start(planner, request, move |result| drop(sender.send(result)));
             receiver.recv().map_err(|_| Error::WorkerGone)?
         };
         let load_and_download = |step| {

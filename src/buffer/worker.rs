@@ -11,14 +11,14 @@ use crossbeam_channel::{Receiver, Sender};
 
 use super::axis::AxisData;
 use super::client::Client;
-use super::job::{HandleReply, Job, LoadOptions};
+use super::job::{Contents, HandleReply, Job, LoadOptions};
 use super::layout::BufferLayout;
 use super::slot::{Effects, Event, LoadId, Slot};
 use super::{DataHandle, Size};
 use crate::device::Memory;
 use crate::error::catch_panic;
 use crate::layout::Indices;
-use crate::load::{Counter, Counters, LoadRequest, Loader};
+use crate::load::{Counter, Counters, LoadRequest, Loader, RequestPlanner};
 use crate::store::CancelFlag;
 use crate::{Error, Result};
 
@@ -40,7 +40,10 @@ struct StartedLoad {
 struct Worker {
     /// Declared first, and so dropped first, so that all loads have stopped before the slots are
     /// freed.
-    loader: Loader,
+    loader: Arc<Loader>,
+    planner: RequestPlanner,
+    /// By slot, how often a switch has taken leased memory away from it. It never gets shorter.
+    generations: Vec<u64>,
     /// By slot number, across all rings.
     slot_resources: Vec<SlotResources>,
     layout: Arc<BufferLayout>,
@@ -54,9 +57,8 @@ struct Worker {
 }
 
 pub(super) fn start(
-    layout: &Arc<BufferLayout>,
-    slot_memory: Vec<Memory>,
-    loader: Loader,
+    Contents { layout, planner, slot_memory }: Contents,
+    loader: Arc<Loader>,
     counters: Arc<Counters>,
 ) -> Result<(Client, JoinHandle<()>)> {
     let (jobs, queue) = crossbeam_channel::unbounded();
@@ -64,16 +66,13 @@ pub(super) fn start(
     let client =
         Client { jobs: jobs.clone(), exit_reason: Arc::default(), counters: Arc::clone(&counters) };
     let mut slots: Vec<_> = (0..slot_memory.len()).map(Slot::new).collect();
-    let resources = |memory| SlotResources {
-        memory: Arc::new(memory),
-        load_options: LoadOptions::default(),
-        last_started_load: None,
-    };
-    let slot_resources = slot_memory.into_iter().map(resources).collect();
+    let slot_resources = slot_memory.into_iter().map(SlotResources::new).collect();
     let mut worker = Worker {
         loader,
+        planner,
+        generations: vec![0; slots.len()],
         slot_resources,
-        layout: Arc::clone(layout),
+        layout,
         jobs,
         axis_reads,
         counters,
@@ -102,14 +101,14 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<
 }
 
 impl Worker {
-    fn serve(&mut self, slots: &mut [Slot<HandleReply>], queue: &Receiver<Job>) -> Result<()> {
+    fn serve(&mut self, slots: &mut Vec<Slot<HandleReply>>, queue: &Receiver<Job>) -> Result<()> {
         // Set while no load runs, and one could but for the caller's kernels.
         let mut stalled_since = None::<Instant>;
         for job in queue.iter().take_while(|job| !matches!(job, Job::Stop)) {
             if let Some(since) = stalled_since {
                 self.counters.add_time(Counter::AwaitingKernels, since.elapsed());
             }
-            if let Some((slot, event)) = self.dispatch(job) {
+            if let Some((slot, event)) = self.dispatch(job, slots) {
                 slots[slot].apply(event, &mut SlotEffects { worker: self, slot });
             }
             let is_stalled = self.running_loads == 0 && self.loads_awaiting_kernels > 0;
@@ -119,7 +118,11 @@ impl Worker {
     }
 
     /// Does the job. If it concerns a slot, returns the event to apply to that slot.
-    fn dispatch(&mut self, job: Job) -> Option<(usize, Event<HandleReply>)> {
+    fn dispatch(
+        &mut self,
+        job: Job,
+        slots: &mut Vec<Slot<HandleReply>>,
+    ) -> Option<(usize, Event<HandleReply>)> {
         match job {
             Job::Load { slot, load, steps, options } => {
                 self.slot_resources[slot].load_options = options;
@@ -137,6 +140,13 @@ impl Worker {
                 }
                 return Some((slot, event));
             }
+            Job::LeaseEnded { slot, generation } => {
+                return (generation == self.generations[slot]).then_some((slot, Event::LeaseEnded));
+            }
+            Job::Switch { contents, leased_slots, reply } => {
+                self.switch(contents, &leased_slots, slots);
+                drop(reply.send(Ok(())));
+            }
             Job::Size { file, reply } => drop(reply.send(Size::of_file(&self.layout, file))),
             Job::Axis { file, name, dtype, reply } => {
                 let layout = Arc::clone(&self.layout);
@@ -152,9 +162,28 @@ impl Worker {
         }
         None
     }
+
+    /// A slot that is no longer used keeps its state, because its cancelled load may have yet to end.
+    fn switch(&mut self, contents: Contents, leased: &[usize], slots: &mut Vec<Slot<HandleReply>>) {
+        let Contents { layout, planner, slot_memory } = contents;
+        // Nothing but leases is under way in a leased slot.
+        for &slot in leased {
+            slots[slot] = Slot::new(slot);
+            self.generations[slot] += 1;
+        }
+        slots.extend((slots.len()..slot_memory.len()).map(Slot::new));
+        self.generations.resize(slots.len(), 0);
+        self.slot_resources = slot_memory.into_iter().map(SlotResources::new).collect();
+        self.layout = layout;
+        self.planner = planner;
+    }
 }
 
 impl SlotResources {
+    fn new(memory: Arc<Memory>) -> Self {
+        Self { memory, load_options: LoadOptions::default(), last_started_load: None }
+    }
+
     fn cancel_load(&self) {
         if let Some(load) = &self.last_started_load {
             load.cancel.cancel();
@@ -201,7 +230,7 @@ impl Effects<HandleReply> for SlotEffects<'_> {
 
     fn start_load(&mut self, load: LoadId, steps: &Indices) {
         let send_event = self.event_sender();
-        let Worker { slot_resources, layout, loader, running_loads, .. } = self.worker;
+        let Worker { slot_resources, layout, loader, planner, running_loads, .. } = self.worker;
         let resources = &mut slot_resources[self.slot];
         let LoadOptions { patches, bad_frames } = std::mem::take(&mut resources.load_options);
         let request = LoadRequest {
@@ -212,7 +241,8 @@ impl Effects<HandleReply> for SlotEffects<'_> {
             patches,
             bad_frames,
         };
-        let cancel = loader.start(request, move |outcome| send_event(Event::LoadEnded(outcome)));
+        let cancel =
+            loader.start(planner, request, move |outcome| send_event(Event::LoadEnded(outcome)));
         resources.last_started_load = Some(StartedLoad { cancel, started_at: Instant::now() });
         *running_loads += 1;
     }
@@ -238,8 +268,10 @@ impl Effects<HandleReply> for SlotEffects<'_> {
 
     fn answer(&mut self, reply: HandleReply, answer: Result<Option<Indices>>) {
         let lease = |steps| {
-            let send_event = self.event_sender();
-            let end_lease = move || send_event(Event::LeaseEnded);
+            let jobs = self.worker.jobs.clone();
+            let generation = self.worker.generations[self.slot];
+            let slot = self.slot;
+            let end_lease = move || drop(jobs.send(Job::LeaseEnded { slot, generation }));
             DataHandle::new(
                 &self.worker.layout,
                 &self.resources().memory,

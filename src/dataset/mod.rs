@@ -28,6 +28,7 @@ pub(crate) use cf::TimePhase;
 #[cfg(feature = "testing")]
 pub use cf::decode_time;
 pub use cf::{Attributes, Direction, Offset, StepDim, Time};
+pub(crate) use opening::SeriesWatch;
 #[cfg(feature = "testing")]
 pub use persist::describe_index;
 pub use select::{Channel, Coordinate, Dimension};

@@ -30,6 +30,7 @@ pub struct FramesBuilder {
     pub(super) window_shape: WindowShape,
     pub(super) reverse: bool,
     pub(super) looping: bool,
+    pub(super) follows: bool,
     pub(super) reuses_between_epochs: bool,
     pub(super) shuffle: Option<Shuffle>,
     /// Of the shuffle and of the crops.
@@ -59,6 +60,7 @@ impl FramesBuilder {
             window_shape: WindowShape { len: 1, spacing: 1, hop: 1, skips_gaps: false },
             reverse: false,
             looping: false,
+            follows: false,
             reuses_between_epochs: true,
             shuffle: None,
             seed: 0,
@@ -237,6 +239,16 @@ impl FramesBuilder {
     /// Whether each epoch is followed by the next, without end.
     pub fn looping(self, looping: bool) -> Self {
         Self { looping, ..self }
+    }
+
+    /// Whether play goes on with the steps that a running program adds, in new files or to the last one.
+    /// At the last step, `next` waits for more and a poll is `Pending`. Play ends only at the end of
+    /// [`Self::steps`] or [`Self::times`].
+    ///
+    /// A step is given once its writer has closed the file. No lock is taken. Open the series with
+    /// [`SeriesBuilder::follow`](crate::SeriesBuilder::follow), so that an incomplete file does not fail that.
+    pub fn follow(self, follows: bool) -> Self {
+        Self { follows, ..self }
     }
 
     /// Shuffles each epoch. The order is the same on any machine and with any number of threads.

@@ -2,11 +2,12 @@
 
 use std::fmt;
 use std::sync::OnceLock;
-use std::task::Poll;
+use std::task::{Poll, ready};
 use std::time::{Duration, Instant};
 
 use super::builder::FramesBuilder;
 use super::errors::{no_such_step, steps_have_no_times};
+use super::follower::Follower;
 use super::frame::Window;
 use super::order::position::{Cursor, Extent, Fingerprints, Position};
 use super::order::resume::{OrderOptions, ResumedOrder, Resumption};
@@ -39,6 +40,9 @@ pub struct Frames {
     pub(super) prefetcher: Prefetcher,
     /// While [`Batches`](crate::Batches) has a partly assembled batch: where that batch began.
     pub(super) batch_start: Option<Cursor>,
+    /// The options that are in effect.
+    pub(super) options: FramesBuilder,
+    pub(super) follower: Option<Follower>,
     last_call_failed: bool,
     decodes_per_chunk: f64,
     order_options: OrderOptions,
@@ -57,12 +61,15 @@ impl Frames {
 
     pub(super) fn new(
         prefetcher: Prefetcher,
+        options: FramesBuilder,
         order_options: OrderOptions,
         decodes_per_chunk: f64,
     ) -> Self {
         Self {
             prefetcher,
             batch_start: None,
+            options,
+            follower: None,
             last_call_failed: false,
             decodes_per_chunk,
             order_options,
@@ -72,10 +79,29 @@ impl Frames {
         }
     }
 
+    /// Forgets all that followed from the earlier options, once the prefetcher has switched to these.
+    pub(super) fn set_options(
+        &mut self,
+        options: FramesBuilder,
+        order_options: OrderOptions,
+        decodes_per_chunk: f64,
+    ) {
+        self.options = options;
+        self.order_options = order_options;
+        self.decodes_per_chunk = decodes_per_chunk;
+        self.fingerprints.take();
+        self.extent.take();
+        self.resumed = None;
+    }
+
     /// The next window if it is resident, without waiting. `Ready(None)` is the end.
     ///
     /// A render loop calls this once for each picture, and draws the last window again while the
     /// result is `Pending`.
+    ///
+    /// If a poll has found a sought window loading, later seeks let that load end. A poll then gives that
+    /// window in place of `Pending`, without moving the position. So a slider may seek and poll for each
+    /// picture: it gets windows as fast as they load, and last the one that it sought last.
     pub fn poll(&mut self) -> Poll<Option<Result<Window>>> {
         self.poll_for(Duration::ZERO)
     }
@@ -84,8 +110,35 @@ impl Frames {
     /// the frames that fill the ring.
     pub fn poll_for(&mut self, timeout: Duration) -> Poll<Option<Result<Window>>> {
         let deadline = Instant::now().checked_add(timeout);
+        let Some(overtaken) = ready!(self.prefetcher.finish_overtaken_seek(deadline)) else {
+            return self.poll_until(deadline);
+        };
+        // This window may fill the ring, and no other thread can drop it.
+        match self.next_or_arrival(deadline) {
+            Poll::Pending => self.prefetcher.note_polled(),
+            Poll::Ready(Some(Err(Error::AllHeld { .. }))) => {}
+            outcome => return outcome,
+        }
+        Poll::Ready(Some(Ok(overtaken)))
+    }
+
+    /// As [`Self::poll_for`], but never gives the window of an earlier seek. It is for a wait for
+    /// [`next`](Iterator::next) that is made in parts, so that it can be interrupted.
+    pub fn next_for(&mut self, timeout: Duration) -> Poll<Option<Result<Window>>> {
+        self.next_until(Instant::now().checked_add(timeout))
+    }
+
+    fn poll_until(&mut self, deadline: Option<Instant>) -> Poll<Option<Result<Window>>> {
+        let outcome = self.next_until(deadline);
+        if outcome.is_pending() {
+            self.prefetcher.note_polled();
+        }
+        outcome
+    }
+
+    fn next_until(&mut self, deadline: Option<Instant>) -> Poll<Option<Result<Window>>> {
         loop {
-            match self.prefetcher.next(deadline) {
+            match self.next_or_arrival(deadline) {
                 Poll::Ready(Some(Err(Error::AllHeld { .. })))
                     if deadline.is_none_or(|end| Instant::now() < end) =>
                 {
@@ -115,15 +168,15 @@ impl Frames {
     /// ```
     pub fn runs(&mut self, max_frames: usize) -> impl Iterator<Item = Result<Run>> {
         std::iter::from_fn(move || {
-            let outcome = self.next_run(max_frames, |frames| frames.prefetcher.next(None));
+            let outcome = self.next_run(max_frames, |frames| frames.next_or_arrival(None));
             self.end_on_second_error(expect_ready(outcome))
         })
     }
 
     /// The next of [`Self::runs`], if its first frame comes within `timeout`. It waits as
-    /// [`Self::poll_for`] does.
+    /// [`Self::next_for`] does.
     pub fn poll_run(&mut self, max_frames: usize, timeout: Duration) -> Poll<Option<Result<Run>>> {
-        self.next_run(max_frames, |frames| frames.poll_for(timeout))
+        self.next_run(max_frames, |frames| frames.next_for(timeout))
     }
 
     /// The run that starts with the window that `next_window` gives.
@@ -144,7 +197,8 @@ impl Frames {
     /// Moves to the window that starts at `step`, or else nearest to `step`, and returns that
     /// window's first step. It does not wait.
     ///
-    /// Loads that are no longer needed are cancelled, and resident blocks are reused. Prefetching
+    /// Loads that are no longer needed are cancelled, but for one that a [poll](Self::poll) has found
+    /// under way after an earlier seek. Resident blocks are reused. Prefetching
     /// resumes once the window has been given. Under a shuffle or in a shard, a seek moves within
     /// the present epoch's order.
     pub fn seek(&mut self, step: usize) -> Result<usize> {
@@ -154,7 +208,7 @@ impl Frames {
         let found = self.prefetcher.schedule.seek(step);
         let found =
             found.ok_or_else(|| Error::InvalidArgument("there is no window to seek to".into()))?;
-        self.reschedule().map(|()| found)
+        self.reschedule_after_seek().map(|()| found)
     }
 
     /// As [`Self::seek`], to the step nearest to `time`.
@@ -170,7 +224,7 @@ impl Frames {
             return Ok(());
         }
         self.prefetcher.schedule.reverse_direction();
-        self.reschedule()
+        self.reschedule_after_seek()
     }
 
     /// Whether the windows are played from last to first.
@@ -242,7 +296,7 @@ impl Frames {
         self.prefetcher.schedule.len_of(epoch) - passed
     }
 
-    /// All steps of the channels, chosen or not.
+    /// All steps of the channels, chosen or not. In following, they grow when play reaches their end.
     pub fn steps(&self) -> &Steps {
         self.buffer().steps()
     }
@@ -295,11 +349,23 @@ impl Frames {
         })
     }
 
-    /// Follows any move of the position other than play.
-    fn reschedule(&mut self) -> Result<()> {
+    fn reschedule_after_seek(&mut self) -> Result<()> {
+        self.note_move();
+        self.prefetcher.reschedule_after_seek()
+    }
+
+    /// Follows any other move of the position but play.
+    pub(super) fn reschedule(&mut self) -> Result<()> {
+        self.note_move();
+        self.prefetcher.reschedule()
+    }
+
+    fn note_move(&mut self) {
         self.last_call_failed = false;
         self.batch_start = None;
-        self.prefetcher.reschedule()
+        if let Some(follower) = &mut self.follower {
+            follower.is_waiting = false;
+        }
     }
 
     /// Turns a second error in a row into the end of the iterator, so that no loop is endless.
@@ -318,7 +384,7 @@ impl Iterator for Frames {
 
     /// Waits for the next window.
     fn next(&mut self) -> Option<Result<Window>> {
-        let outcome = expect_ready(self.prefetcher.next(None));
+        let outcome = expect_ready(self.next_or_arrival(None));
         self.end_on_second_error(outcome)
     }
 }

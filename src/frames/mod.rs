@@ -14,6 +14,8 @@ mod budget;
 mod builder;
 mod crop;
 mod errors;
+mod follow;
+mod follower;
 mod frame;
 mod gap_warning;
 mod iterator;
@@ -28,6 +30,7 @@ mod sample;
 mod stack;
 mod start;
 mod statistics;
+mod switch;
 
 pub use self::batch::array::{Batch, Sample};
 pub use self::batch::batches::Batches;

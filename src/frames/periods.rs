@@ -29,6 +29,15 @@ impl Periods {
         self.period_of(time).is_some()
     }
 
+    /// Whether no later time lies in any period.
+    pub fn end_by(&self, time: Time) -> bool {
+        let has_ended = |(_, end): &(_, Bound<Time>)| match end {
+            Bound::Included(end) | Bound::Excluded(end) => *end <= time,
+            Bound::Unbounded => false,
+        };
+        self.0.as_ref().is_some_and(|periods| periods.iter().all(has_ended))
+    }
+
     /// The number of the first period that has this time.
     fn period_of(&self, time: Option<Time>) -> Option<usize> {
         let Some(periods) = &self.0 else { return Some(0) };

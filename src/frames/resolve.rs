@@ -29,6 +29,15 @@ pub(super) struct ResolvedOptions {
 }
 
 impl FramesBuilder {
+    /// As [`Self::resolve`], for frames that are not batched.
+    pub(super) fn resolve_frames(&self) -> Result<ResolvedOptions> {
+        if self.has_sample_options() {
+            let fault = "only batches have crops, drawn dimensions and members";
+            return Err(Error::InvalidArgument(fault.into()));
+        }
+        self.resolve()
+    }
+
     /// For channels that all have the same steps, and windows that slide over those.
     pub(super) fn resolve(&self) -> Result<ResolvedOptions> {
         self.check_window_shape()?;

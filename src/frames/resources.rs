@@ -95,11 +95,10 @@ impl FramesBuilder {
 
     /// Allocates all the memory that is needed, and starts prefetching.
     pub fn build(self) -> Result<Frames> {
-        if self.has_sample_options() {
-            let fault = "only batches have crops, drawn dimensions and members";
-            return Err(Error::InvalidArgument(fault.into()));
+        if self.follows {
+            return self.start_following();
         }
-        self.start(self.resolve()?, None)
+        self.start(self.resolve_frames()?, None)
     }
 
     /// As [`Self::build`], for batches of `size` windows that are assembled on the device.

@@ -20,7 +20,8 @@ use super::prefetch::ring::PrefetchRing;
 use super::prefetch::schedule::Schedule;
 use super::resolve::ResolvedOptions;
 use super::sample::plan::{PartContent, SamplePlan};
-use crate::Result;
+use crate::buffer::{BufferPlan, Ring};
+use crate::{Error, Result};
 
 /// All that is decided before the budget is divided.
 pub(super) struct StartPlan {
@@ -44,6 +45,18 @@ impl StartPlan {
             batch_buffer_bytes: self.batch_buffer_bytes,
         }
     }
+}
+
+/// All that is decided before anything is allocated.
+pub(super) struct FramesPlan {
+    pub buffer_plan: BufferPlan,
+    pub buffer_rings: Vec<Ring>,
+    pub prefetch_rings: Vec<PrefetchRing>,
+    pub ring_of_channel: Arc<[usize]>,
+    pub schedule: Schedule,
+    patch_planner: Option<PatchPlanner>,
+    pub order: OrderOptions,
+    pub decodes_per_chunk: f64,
 }
 
 impl FramesBuilder {
@@ -107,6 +120,21 @@ impl FramesBuilder {
         resolved: ResolvedOptions,
         batch_plan: Option<&BatchPlan>,
     ) -> Result<Frames> {
+        if self.follows {
+            let fault =
+                "only frames can follow a series; batches and statistics need all its steps";
+            return Err(Error::InvalidArgument(fault.into()));
+        }
+        let mut frames = self.allocate(self.plan_frames(resolved, batch_plan)?)?;
+        frames.reschedule()?;
+        Ok(frames)
+    }
+
+    pub(super) fn plan_frames(
+        &self,
+        resolved: ResolvedOptions,
+        batch_plan: Option<&BatchPlan>,
+    ) -> Result<FramesPlan> {
         let mut start = self.plan_start(resolved, batch_plan);
         let fitted = fit(&start.request()).or_else(|_| {
             // Give up the staging that only adds speed, to leave more of the budget for slots.
@@ -118,20 +146,29 @@ impl FramesBuilder {
         let FittedPlan { plan, order, amplification, .. } = fitted;
         let rings = prefetch_rings(&start.request(), &plan.rings);
         let ResolvedOptions { buffer_plan, sources, groups, .. } = start.resolved;
-        let ring_of_channel = ring_of_channel(buffer_plan.channels.len(), &groups);
-        let buffer =
-            buffer_plan.start(plan.rings.into_iter().map(|ring_plan| ring_plan.ring).collect())?;
-        let schedule = Schedule::new(sources, order, self.looping, self.reverse);
-        let mut prefetcher = Prefetcher::new(
-            buffer,
-            rings,
-            ring_of_channel,
-            schedule,
-            start.patch_planner,
+        Ok(FramesPlan {
+            ring_of_channel: ring_of_channel(buffer_plan.channels.len(), &groups),
+            buffer_plan,
+            buffer_rings: plan.rings.into_iter().map(|ring_plan| ring_plan.ring).collect(),
+            prefetch_rings: rings,
+            schedule: Schedule::new(sources, order, self.looping, self.reverse),
+            patch_planner: start.patch_planner,
+            order: start.order,
+            decodes_per_chunk: amplification.factor,
+        })
+    }
+
+    /// Frames with their own threads and memory. They load nothing until they are rescheduled.
+    pub(super) fn allocate(&self, plan: FramesPlan) -> Result<Frames> {
+        let prefetcher = Prefetcher::new(
+            plan.buffer_plan.start(plan.buffer_rings)?,
+            plan.prefetch_rings,
+            plan.ring_of_channel,
+            plan.schedule,
+            plan.patch_planner,
             self.on_bad_file,
         );
-        prefetcher.reschedule()?;
-        Ok(Frames::new(prefetcher, start.order, amplification.factor))
+        Ok(Frames::new(prefetcher, self.clone(), plan.order, plan.decodes_per_chunk))
     }
 }
 

@@ -51,6 +51,12 @@ impl Span {
         self.checked(len, "indices")
     }
 
+    /// The same span among indices that are yet to grow, or `None` if it counts from the end.
+    pub(crate) fn of_growing_indices(self) -> Option<Self> {
+        let counts_from_end = self.start < 0 || self.end.is_some_and(|end| end < 0);
+        (!counts_from_end).then_some(Self { clips: true, ..self })
+    }
+
     /// The indices that this picks out of `len`; `what` names them in the error.
     pub(crate) fn resolve(self, len: usize, what: &str) -> Result<Slice> {
         let bounds = self.checked(len, what)?;

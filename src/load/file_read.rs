@@ -32,6 +32,13 @@ pub(super) struct FileRequest {
 }
 
 impl FileRequest {
+    /// Whether even an append spoils what was read meanwhile. A program that appends to a NetCDF-4 file
+    /// rewrites its chunk index and its last chunks, and a follower reads just those.
+    pub fn needs_file_at_rest(&self) -> bool {
+        self.channels.0[0].state.channel.is_followed()
+            && self.selection.file().header.format == crate::layout::Format::Netcdf4
+    }
+
     /// The size of a stored element.
     pub fn element_bytes(&self) -> usize {
         self.selection.decoding.stored.size()

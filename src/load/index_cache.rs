@@ -5,7 +5,7 @@
 //! checked against the scan. So does a file that only has another inode, because its chunks may lie elsewhere.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use lru::LruCache;
 use parking_lot::Mutex;
@@ -16,7 +16,7 @@ use crate::store::descriptors::KeptFiles;
 use crate::store::{Advice, CacheTag, CancelFlag, FileHandle, Store, advised};
 use crate::{Error, Result};
 
-/// The address of a file's [`FileMetadata`], which the loader's channels keep alive.
+/// The address of a file's [`FileMetadata`]. Its [`Entry`] keeps any other file from getting that address.
 type FileId = usize;
 
 fn id_of(file: &Arc<FileMetadata>) -> FileId {
@@ -38,6 +38,8 @@ struct Indexes {
 }
 
 struct Entry {
+    /// The loader may outlive the channels that have this file.
+    _file: Weak<FileMetadata>,
     tag: CacheTag,
     index: Arc<FileIndex>,
     /// The memory that the index took when a load last used it.
@@ -64,7 +66,11 @@ impl IndexCache {
         let open_and_work = || {
             let handle = self.handle(file, cancel).map_err(|cause| Error::io(&file.path, cause))?;
             let handle = advised(&handle, Advice::Locate(cancel));
-            let index = self.indexes.lock().find_or_add(id_of(file), handle.cache_tag());
+            let index = self.indexes.lock().find_or_add(
+                id_of(file),
+                Arc::downgrade(file),
+                handle.cache_tag(),
+            );
             let open = OpenFile::new(file, handle, Arc::clone(&index), cancel);
             open.check_once(|| selection.check_unchanged(&open))?;
             let value = work(&open)?;
@@ -105,11 +111,16 @@ impl IndexCache {
 }
 
 impl Indexes {
-    fn find_or_add(&mut self, file: FileId, tag: CacheTag) -> Arc<FileIndex> {
+    fn find_or_add(
+        &mut self,
+        file: FileId,
+        metadata: Weak<FileMetadata>,
+        tag: CacheTag,
+    ) -> Arc<FileIndex> {
         if self.entries.peek(&file).is_some_and(|entry| entry.tag != tag) {
             self.remove(file);
         }
-        let empty = || Entry { tag, index: Arc::default(), bytes: 0 };
+        let empty = || Entry { _file: metadata, tag, index: Arc::default(), bytes: 0 };
         Arc::clone(&self.entries.get_or_insert(file, empty).index)
     }
 
@@ -154,7 +165,7 @@ mod tests {
     }
 
     fn use_file(indexes: &mut Indexes, file: FileId, bytes: usize) -> Arc<FileIndex> {
-        let index = indexes.find_or_add(file, TAG);
+        let index = indexes.find_or_add(file, Weak::new(), TAG);
         indexes.set_bytes(file, &index, bytes);
         index
     }
@@ -176,7 +187,7 @@ mod tests {
     fn another_tag_gets_another_index() {
         let mut indexes = indexes();
         let old = use_file(&mut indexes, 0, 4);
-        let new = indexes.find_or_add(0, CacheTag { status_changed_nanos: 1, ..TAG });
+        let new = indexes.find_or_add(0, Weak::new(), CacheTag { status_changed_nanos: 1, ..TAG });
         indexes.set_bytes(0, &old, 7);
         assert!(!Arc::ptr_eq(&old, &new) && indexes.bytes == 0);
     }

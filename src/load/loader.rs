@@ -15,7 +15,6 @@ use super::requests::RequestPlanner;
 use super::sizing::Sizing;
 use super::upload::Uploader;
 use super::workload::Workload;
-use crate::dataset::ResolvedChannel;
 use crate::device::{Cpus, StagingPool};
 use crate::store::descriptors::{KeptFiles, max_open_files};
 use crate::store::{CancelFlag, FetchWindow, Store};
@@ -25,9 +24,9 @@ use crate::{Device, Error, Result, Transfer};
 /// keeps them too, so they are few.
 const MAX_KEPT_OPEN: usize = 2;
 
-/// The stages of a buffer's loads, with their threads. Dropping it waits for work that has begun.
+/// The stages of a buffer's loads, with their threads. They serve any channels that their sizing covers.
+/// Dropping it waits for work that has begun.
 pub(crate) struct Loader {
-    requests: RequestPlanner,
     fetch_queue: Arc<FetchQueue>,
     cpu: Arc<CpuStage>,
     inflate_queue: Arc<InflateQueue>,
@@ -44,7 +43,6 @@ impl Loader {
     /// If `store` is given, files are read through it rather than through the store of the scan.
     pub fn new(
         device: &Device,
-        channels: &[Arc<ResolvedChannel>],
         sizing: Sizing,
         transfer: Transfer,
         cpus: &Cpus,
@@ -69,7 +67,6 @@ impl Loader {
         let remote_threads = options.remote_requests.map_or(0, |requests| requests.div_ceil(4));
         let fetch_threads = options.reads.max(remote_threads);
         let mut loader = Self {
-            requests: RequestPlanner::new(device, channels, host_limits.chunks_per_request())?,
             fetch_queue: AdmissionQueue::new(Limits {
                 threads: options.threads.max(remote_threads),
                 max_threads: fetch_threads,
@@ -141,11 +138,12 @@ impl Loader {
     /// request's bad frames.
     pub fn start(
         &self,
+        planner: &RequestPlanner,
         request: LoadRequest,
         report: impl FnOnce(Result<()>) + Send + Sync + 'static,
     ) -> CancelFlag {
-        let load = Load::new(&request, self.requests.elements(&request), report);
-        for file_request in self.requests.file_requests(&request, &load) {
+        let load = Load::new(&request, planner.elements(&request), report);
+        for file_request in planner.file_requests(&request, &load) {
             self.fetch_queue.push_locate(LocateJob { request: file_request.into(), attempt: 1 });
         }
         load.cancel.clone()

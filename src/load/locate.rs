@@ -18,7 +18,7 @@ use crate::store::descriptors::{self, FileUse};
 use crate::store::{FetchWindow, WindowShare, retry};
 use crate::util::cores::noting_sleep;
 use crate::util::escape::escape_controls;
-use crate::{Reader, Result};
+use crate::{Error, Reader, Result};
 
 pub(super) struct Locator {
     pub indexes: Arc<IndexCache>,
@@ -122,12 +122,17 @@ impl Locator {
     fn open_variable(&self, request: &FileRequest) -> Result<(OpenVariable, VariableLayout)> {
         let selection = &request.selection;
         let locate = |file: &OpenFile| {
-            file.locate(
+            let (variable, layout) = file.locate(
                 selection.variable_index(),
                 &selection.boxes_to_read(),
                 &self.metadata_reader,
                 self.share(request),
-            )
+            )?;
+            // A chunk that the index seemed to lack is never read, so no later check would see this.
+            match request.needs_file_at_rest() && variable.has_changed() {
+                true => Err(Error::Changed { path: variable.path().into() }),
+                false => Ok((variable, layout)),
+            }
         };
         let (located, has_slept) =
             noting_sleep(|| self.indexes.with_file(selection, &request.load.cancel, locate));

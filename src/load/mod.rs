@@ -42,4 +42,5 @@ pub use self::metrics::{Metrics, Stage};
 pub use self::options::Inflate;
 pub(crate) use self::options::LoaderOptions;
 pub(crate) use self::progress::{BadFrames, LoadRequest, Patches};
+pub(crate) use self::requests::RequestPlanner;
 pub(crate) use self::sizing::Sizing;

@@ -10,13 +10,14 @@ use parking_lot::Mutex;
 use super::channels::{ChannelState, RequestedChannel, RequestedChannels};
 use super::file_read::FileRequest;
 use super::progress::{Load, LoadRequest};
+use super::sizing::Sizing;
 use crate::dataset::{FileSelection, Patch, ResolvedChannel};
 use crate::format::limits::MAX_CHUNKS_IN_LOAD;
 use crate::format::split_for_locating;
 use crate::layout::chunk_ranges;
 use crate::{Device, Result};
 
-pub(super) struct RequestPlanner {
+pub(crate) struct RequestPlanner {
     channels: Vec<Arc<ChannelState>>,
     /// For each variable, the indices of its channels.
     variables: Vec<Vec<usize>>,
@@ -39,11 +40,8 @@ struct SharedChunks<'a> {
 }
 
 impl RequestPlanner {
-    pub fn new(
-        device: &Device,
-        channels: &[Arc<ResolvedChannel>],
-        max_chunks_per_request: usize,
-    ) -> Result<Self> {
+    pub fn new(device: &Device, channels: &[Arc<ResolvedChannel>], sizing: Sizing) -> Result<Self> {
+        let max_chunks_per_request = sizing.options.host_limits.chunks_per_request();
         let mut variables: Vec<Vec<usize>> = Vec::new();
         for (index, channel) in channels.iter().enumerate() {
             let is_same_variable = |other: usize| channels[other].can_share_chunks(channel);
@@ -67,7 +65,7 @@ impl RequestPlanner {
     }
 
     /// The requests that together write each of those elements once.
-    pub fn file_requests<'a>(
+    pub(super) fn file_requests<'a>(
         &'a self,
         request: &'a LoadRequest,
         load: &Arc<Load>,

@@ -59,7 +59,15 @@ pub(crate) struct Sizing {
 impl Sizing {
     /// Takes at most `budget` bytes of the device, or the smallest working size if that is more.
     pub fn new(channels: &[Arc<ResolvedChannel>], options: LoaderOptions, budget: usize) -> Self {
-        let sizes: Vec<_> = channels.iter().flat_map(|channel| channel.stored_sizes()).collect();
+        let sizes = channels.iter().flat_map(|channel| {
+            // A followed variable may grow to any size.
+            let least_bytes = if channel.is_followed() { usize::MAX } else { 0 };
+            channel.stored_sizes().map(move |size| StoredSize {
+                variable_bytes: size.variable_bytes.max(least_bytes),
+                ..size
+            })
+        });
+        let sizes: Vec<_> = sizes.collect();
         Self::for_sizes(&sizes, options, budget)
     }
 
@@ -246,6 +254,17 @@ impl Sizing {
 
     fn min_arena_bytes(&self, chunk: usize) -> usize {
         if self.holds(chunk) { 0 } else { incompressible_bytes(chunk) }
+    }
+
+    /// Whether a loader of this size serves the channels that `other` was sized for, and no slower.
+    pub fn covers(&self, other: &Self) -> bool {
+        self.options.remote_requests == other.options.remote_requests
+            && self.buffer_bytes >= other.buffer_bytes
+            && self.scratch.workers >= other.scratch.workers
+            && self.scratch.bytes >= other.scratch.bytes
+            && self.arena_bytes >= other.arena_bytes
+            && self.largest_gpu_chunk >= other.largest_gpu_chunk
+            && self.largest_chunk >= other.largest_chunk
     }
 
     /// The choice that is in effect: the caller's, unless there is no scratch.

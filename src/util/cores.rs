@@ -35,7 +35,7 @@ fn sleeps() -> i64 {
 }
 
 /// The part of the cores that goes to one of several processes or group members.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct CoreShare {
     pub rank: usize,
     pub count: usize,

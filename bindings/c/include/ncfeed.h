@@ -120,6 +120,8 @@ typedef struct {
     int drop_repeats;           /* keeps only the first step at each time */
     const char *const *storage; /* how URLs are reached: "KEY=VALUE", such as "region=us-west-2" */
     size_t storage_count;
+    int follow;                 /* leaves out incomplete files, and waits until one is complete */
+    int reserved_2;
 } ncfeed_series_options;
 
 /* Scans files, folders and globs, or reads an index. Each may be a URL. It keeps none of them open. */
@@ -254,12 +256,19 @@ typedef struct {
     int unequal_shards;      /* lets shards differ in length, so that no window is dropped */
     int skip_absent;         /* leaves out windows that need a Zarr frame which has no stored chunk */
     int reserved;
+    int follow;              /* waits at the last step for those that a running program adds */
+    int reserved_2;
 } ncfeed_frames_options;
 
 /* Allocates all memory, and starts prefetching. */
 ncfeed_status ncfeed_frames_new(const ncfeed_series *series, const ncfeed_load_options *load,
                                 const ncfeed_frames_options *options, ncfeed_frames **frames);
 void ncfeed_frames_free(ncfeed_frames *frames);
+
+/* Goes on with other options but the same window length, and reuses the threads and the memory. The
+ * next window is the one nearest to the window that was last given or sought. Leases stay valid. */
+ncfeed_status ncfeed_frames_switch(ncfeed_frames *frames, const ncfeed_series *series,
+                                   const ncfeed_load_options *load, const ncfeed_frames_options *options);
 
 /* Stores a lease for each frame of the next window, or returns NCFEED_END or NCFEED_NOT_READY.
  * `count` must be the window's length. After a failure, the next call retries the same window. */
@@ -272,7 +281,8 @@ ncfeed_status ncfeed_frames_next(ncfeed_frames *frames, double timeout, ncfeed_l
 ncfeed_status ncfeed_frames_next_run(ncfeed_frames *frames, double timeout, size_t max_frames,
                                      ncfeed_lease **run);
 
-/* Moves to the window that starts nearest to a step, without waiting. `found` may be NULL. */
+/* Moves to the window that starts nearest to a step, without waiting. `found` may be NULL.
+ * While seeks keep coming, ncfeed_frames_next may give an earlier seek's window for NCFEED_NOT_READY. */
 ncfeed_status ncfeed_frames_seek(ncfeed_frames *frames, size_t step, size_t *found);
 ncfeed_status ncfeed_frames_set_reverse(ncfeed_frames *frames, int reverse);
 ncfeed_status ncfeed_frames_set_epoch(ncfeed_frames *frames, uint64_t epoch);

@@ -27,18 +27,19 @@ pub struct Frames {
 }
 
 impl Frames {
-    /// Calls `poll` with the time for which it may wait, until it is ready or `timeout` has passed.
+    /// Calls `poll` with the time for which it may wait and whether that is the last, until it is ready or `timeout` has passed.
     fn wait<T>(
         &self,
         timeout: Option<Duration>,
-        poll: impl Fn(&mut ncfeed::Frames, Duration) -> Poll<Option<ncfeed::Result<T>>>,
+        poll: impl Fn(&mut ncfeed::Frames, Duration, bool) -> Poll<Option<ncfeed::Result<T>>>,
     ) -> Result<T> {
         let start = Instant::now();
         loop {
             let remaining = timeout.map(|timeout| timeout.saturating_sub(start.elapsed()));
             let last_interval = remaining.filter(|remaining| *remaining <= MAX_LOCK_TIME);
             let mut frames = self.frames.lock();
-            let outcome = poll(&mut frames, last_interval.unwrap_or(MAX_LOCK_TIME));
+            let outcome =
+                poll(&mut frames, last_interval.unwrap_or(MAX_LOCK_TIME), last_interval.is_some());
             MutexGuard::unlock_fair(frames);
             match outcome {
                 // Another thread may still release its leases.
@@ -83,12 +84,14 @@ versioned_struct! {
         unequal_shards: c_int,
         skip_absent: c_int,
         reserved: c_int,
+        follow: c_int,
+        reserved_2: c_int,
     }
 }
 
 impl Options {
     fn apply(&self, builder: FramesBuilder) -> Result<FramesBuilder> {
-        if self.reserved != 0 {
+        if self.reserved != 0 || self.reserved_2 != 0 {
             return Err(unknown_option());
         }
         let start = self.step_start;
@@ -120,6 +123,7 @@ impl Options {
             .skip_gaps(self.skip_gaps != 0)
             .skip_absent(self.skip_absent != 0)
             .reverse(self.reverse != 0)
+            .follow(self.follow != 0)
             .looping(self.looping != 0))
     }
 }
@@ -143,13 +147,40 @@ extern "C" fn ncfeed_frames_new(
     let new = || {
         let load = load.read()?;
         let options = options.read()?;
-        let builder = options.apply(ncfeed::Frames::builder(&require_handle(series)?.inner))?;
-        let device = load.device()?;
-        let cache = non_zero(options.cache).map(|bytes| Cache::new(&device, bytes));
-        let builder = apply_options!(load.apply_to_frames(builder, device)?; cache: cache.as_ref());
-        Ok(Frames { frames: builder.build()?.into(), window_len: options.window.max(1) })
+        let built = builder(series, &load, &options)?.build()?;
+        Ok(Frames { frames: built.into(), window_len: options.window.max(1) })
     };
     guard(|| frames.set_new_handle(new))
+}
+
+fn builder(
+    series: Option<&Series>,
+    load: &LoadOptions,
+    options: &Options,
+) -> Result<FramesBuilder> {
+    let builder = options.apply(ncfeed::Frames::builder(&require_handle(series)?.inner))?;
+    let device = load.device()?;
+    let cache = non_zero(options.cache).map(|bytes| Cache::new(&device, bytes));
+    Ok(apply_options!(load.apply_to_frames(builder, device)?; cache: cache.as_ref()))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ncfeed_frames_switch(
+    frames: Option<&Frames>,
+    series: Option<&Series>,
+    load: StructPtr<LoadOptions>,
+    options: StructPtr<Options>,
+) -> Status {
+    guard(|| {
+        let frames = require_handle(frames)?;
+        let options = options.read()?;
+        if options.window.max(1) != frames.window_len {
+            let fault = format!("a switch must keep the window of {} frames", frames.window_len);
+            return Err(invalid_argument(fault));
+        }
+        let builder = builder(series, &load.read()?, &options)?;
+        Ok(frames.frames.lock().switch(builder)?)
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -176,7 +207,12 @@ extern "C" fn ncfeed_frames_next(
                 frames.window_len
             )));
         }
-        let window = frames.wait(load::timeout(timeout)?, ncfeed::Frames::poll_for)?;
+        // The window of an earlier seek is given only in place of a timeout.
+        let poll = |frames: &mut ncfeed::Frames, interval, is_last| match is_last {
+            true => frames.poll_for(interval),
+            false => frames.next_for(interval),
+        };
+        let window = frames.wait(load::timeout(timeout)?, poll)?;
         for (output, frame) in outputs.iter_mut().zip(window.iter()) {
             let lease = Lease::new(vec![frame.step()], window.epoch(), frame.clone());
             output.write(Some(Box::new(lease)));
@@ -194,7 +230,7 @@ extern "C" fn ncfeed_frames_next_run(
 ) -> Status {
     let max_frames = non_zero(max_frames).unwrap_or(usize::MAX);
     let next_run = || {
-        let poll = |frames: &mut ncfeed::Frames, interval| frames.poll_run(max_frames, interval);
+        let poll = |frames: &mut ncfeed::Frames, interval, _| frames.poll_run(max_frames, interval);
         let run = require_handle(frames)?.wait(load::timeout(timeout)?, poll)?;
         Ok(Lease::new(run.steps().to_vec(), run.epoch(), run))
     };

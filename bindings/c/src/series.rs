@@ -90,6 +90,8 @@ versioned_struct! {
         drop_repeats: c_int,
         storage: ArrayPtr<StrPtr>,
         storage_count: usize,
+        follow: c_int,
+        reserved_2: c_int,
     }
 }
 
@@ -109,7 +111,7 @@ versioned_struct! {
 
 fn builder(options: &StructPtr<Options>) -> Result<SeriesBuilder> {
     let options = options.read()?;
-    if options.reserved != 0 {
+    if options.reserved != 0 || options.reserved_2 != 0 {
         return Err(unknown_option());
     }
     let mut builder = apply_options!(ncfeed::Series::builder();
@@ -120,6 +122,7 @@ fn builder(options: &StructPtr<Options>) -> Result<SeriesBuilder> {
         time_from_name: options.time_from_name.optional()?,
         coalesce: options.coalesce.optional()?,
     )
+    .follow(options.follow != 0)
     .align(options.align != 0)
     .drop_repeats(options.drop_repeats != 0)
     .keep_order(options.keep_order != 0)

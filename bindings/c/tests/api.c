@@ -307,6 +307,66 @@ static void frames_seek_turn_and_resume(void) {
     ncfeed_frames_free(frames);
 }
 
+static void frames_scrub_and_switch(void) {
+    ncfeed_load_options load = load_t();
+    ncfeed_frames_options options = NCFEED_INIT(ncfeed_frames_options);
+    ncfeed_frames *frames;
+    ncfeed_lease *frame;
+    OK(ncfeed_frames_new(storm, &load, &options, &frames));
+    for (size_t step = 0; step < STEPS; step++) {
+        OK(ncfeed_frames_seek(frames, step, NULL));
+        if (ncfeed_frames_next(frames, 0, &frame, 1) == NCFEED_NOT_READY) continue;
+        CHECK(about(frame).steps[0] <= step && holds_step(view_of(frame, T).data, about(frame).steps[0]));
+        OK(ncfeed_lease_release(frame));
+    }
+    OK(ncfeed_frames_seek(frames, 9, NULL));
+    OK(ncfeed_frames_next(frames, NCFEED_WAIT, &frame, 1));
+
+    const char *u = "U";
+    load.variables = &u, options.step_stride = 4;
+    OK(ncfeed_frames_switch(frames, storm, &load, &options));
+    CHECK(!strcmp(play(frames, 1, 3), "8 12 16") && holds_step(view_of(frame, T).data, 9));
+    OK(ncfeed_lease_release(frame));
+    options.window = 2;
+    FAILS(ncfeed_frames_switch(frames, storm, &load, &options), NCFEED_INVALID_ARGUMENT, "keep the window");
+    OK(ncfeed_frames_next(frames, NCFEED_WAIT, &frame, 1));
+    CHECK(about(frame).steps[0] == 20 && view_of(frame, u).data);
+    OK(ncfeed_lease_release(frame));
+    ncfeed_frames_free(frames);
+}
+
+static void frames_follow_a_file_that_grows(void) {
+    char path[] = "/tmp/ncfeed-XXXXXX";
+    int file, dimension, variable;
+    float value = 1;
+    size_t step = 0;
+    CHECK(!close(mkstemp(path)) && !nc_create(path, NC_NETCDF4, &file));
+    CHECK(!nc_def_dim(file, "time", NC_UNLIMITED, &dimension));
+    CHECK(!nc_def_var(file, T, NC_FLOAT, 1, &dimension, &variable));
+    CHECK(!nc_put_var1_float(file, variable, &step, &value) && !nc_close(file));
+
+    ncfeed_series_options opening = NCFEED_INIT(ncfeed_series_options);
+    opening.follow = 1, opening.step_dim = "time";
+    ncfeed_series *series = open_series(path, &opening);
+    ncfeed_load_options load = load_t();
+    ncfeed_frames_options options = NCFEED_INIT(ncfeed_frames_options);
+    options.follow = 1, options.step_end = 2;
+    ncfeed_frames *frames;
+    ncfeed_lease *frame;
+    OK(ncfeed_frames_new(series, &load, &options, &frames));
+    CHECK(!strcmp(play(frames, 1, 1), "0"));
+
+    step = 1, value = 2;
+    CHECK(!nc_open(path, NC_WRITE, &file) && !nc_put_var1_float(file, variable, &step, &value));
+    CHECK(ncfeed_frames_next(frames, 0, &frame, 1) == NCFEED_NOT_READY && !nc_close(file));
+    OK(ncfeed_frames_next(frames, NCFEED_WAIT, &frame, 1));
+    CHECK(*(const float *)view_of(frame, T).data == 2);
+    OK(ncfeed_lease_release(frame));
+    CHECK(ncfeed_frames_next(frames, NCFEED_WAIT, &frame, 1) == NCFEED_END);
+    ncfeed_frames_free(frames), ncfeed_series_free(series);
+    CHECK(!unlink(path));
+}
+
 static void channels_crop_and_scale(void) {
     ncfeed_channel *channels[2];
     const double level = 925, means[] = {200, 100}, stds[] = {2, 4}, sentinel = -7;
@@ -579,6 +639,8 @@ int main(void) {
         the_options_of_frames_reach_the_engine,
         a_skipped_file_is_back_in_the_next_epoch,
         frames_seek_turn_and_resume,
+        frames_scrub_and_switch,
+        frames_follow_a_file_that_grows,
         channels_crop_and_scale,
         slots_follow_their_protocol,
         raw_values_come_with_the_packing_of_their_own_file,

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack, cast
 
 from . import _core
 from ._background import BackgroundLoader
 from ._batch import Batch, StackLayout
 from ._frame import Frame, Run
+from ._metadata import FrameMetadata
 from ._options import (
     Channel,
     Channels,
+    PlayOptions,
     engine_arguments,
     materialise_iterators,
+    snapshot,
     to_channel_list,
     with_common_normalisation,
 )
@@ -84,9 +87,10 @@ class Frames(PrefetchIterator, Generic[Item]):
     def __init__(
         self, series: _core.Series, channels: Channels, options: Mapping[str, Any]
     ) -> None:
-        channel_list, options = with_common_normalisation(
-            to_channel_list(series, channels), options
-        )
+        self._series = series
+        self._channels = to_channel_list(series, channels)
+        self._options = {key: snapshot(value) for key, value in options.items()}
+        channel_list, options = with_common_normalisation(self._channels, self._options)
         self._engine = _core.Frames(series, engine_arguments(channel_list, options))
         self._has_windows = options.get("window") is not None
         super().__init__(self._engine, channel_list, options)
@@ -95,7 +99,11 @@ class Frames(PrefetchIterator, Generic[Item]):
         return cast(Item, self._next_window(None))
 
     def poll(self, timeout: float = 0) -> Item | None:
-        """The next item, or None after `timeout` seconds. Raises StopIteration at the end."""
+        """The next item, or None after `timeout` seconds. Raises StopIteration at the end.
+
+        While seeks keep coming, it gives the items of earlier seeks in place of None. So a slider
+        may seek and poll for each picture, and gets last the item that it sought last.
+        """
         return cast(Item | None, self._next_window(timeout))
 
     def runs(self, max_frames: int | None = None) -> Iterator[Run]:
@@ -105,6 +113,23 @@ class Frames(PrefetchIterator, Generic[Item]):
         selected step. A `window` of several frames is refused.
         """
         return iter(lambda: self._next_run(max_frames), None)
+
+    def switch(self, channels: Channels = None, **options: Unpack[PlayOptions]) -> None:
+        """Goes on with other channels or options, and reuses the threads and the memory.
+
+        What is not given stays, and None resets an option. The next item is the one nearest to
+        the item that was last given or sought. After an error, nothing has changed.
+        """
+        if "window" in options:
+            raise TypeError("switch cannot change the window, which is the type of the items")
+        given = self._channels if channels is None else to_channel_list(self._series, channels)
+        changes = {key: snapshot(value) for key, value in options.items()}
+        merged = {**self._options, "reverse": self.reverse, **changes}
+        channel_list, keywords = with_common_normalisation(given, merged)
+        self._engine.switch(self._series, engine_arguments(channel_list, keywords))
+        self._channels, self._options = given, merged
+        self._metadata = FrameMetadata(channel_list, keywords, self._engine.steps())
+        self.device, self.threads = self._engine.device(), self._engine.threads()
 
     def seek(self, step: int) -> int:
         """Moves to the window that starts nearest to `step`. Returns its step without waiting."""
@@ -125,7 +150,14 @@ class Frames(PrefetchIterator, Generic[Item]):
 
     def _next_run(self, max_frames: int | None) -> Run | None:
         run = self._engine.next_run(max_frames)
-        return None if run is None else Run(self._metadata, **run)
+        return None if run is None else Run(self._metadata_with(run["steps"][-1]), **run)
+
+    def _metadata_with(self, step: int) -> FrameMetadata:
+        """The metadata, brought up to date if `step` has arrived since it was made."""
+        if self._options.get("follow") and step >= len(self._metadata.steps):
+            channels = self._metadata.channels
+            self._metadata = FrameMetadata(channels, self._options, self._engine.steps())
+        return self._metadata
 
     def _next_window(self, timeout: float | None) -> Frame | tuple[Frame, ...] | None:
         window = self._engine.next(timeout)
@@ -133,9 +165,10 @@ class Frames(PrefetchIterator, Generic[Item]):
             return None
         if not window:
             raise StopIteration
+        metadata = self._metadata_with(window[-1]["step"])
         if self._has_windows:
-            return tuple(Frame(self._metadata, **frame) for frame in window)
-        return Frame(self._metadata, **window[0])
+            return tuple(Frame(metadata, **frame) for frame in window)
+        return Frame(metadata, **window[0])
 
 
 class Batches(PrefetchIterator, Generic[BatchItem]):

@@ -122,6 +122,8 @@ class PlayOptions(WindowOptions, total=False):
     takes blocks where they mix well."""
     looping: bool | None
     """Whether to continue into the next epoch after each one, without end."""
+    follow: bool | None
+    """For frames: whether to wait at the last step for those that a running program adds."""
 
 
 def materialise_iterators(value: Any) -> Any:

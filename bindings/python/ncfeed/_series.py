@@ -51,6 +51,7 @@ def open(
     valid_range: bool = True,
     allow: Difference | Iterable[Difference] = (),
     skip_bad_files: bool = False,
+    follow: bool = False,
     reader: Literal["auto", "direct", "library"] = "auto",
     threads: int | None = None,
     storage: Storage | None = None,
@@ -71,6 +72,8 @@ def open(
     valid_range: whether values outside the valid range are missing. xarray keeps them.
     allow: ways in which the files may differ, which are otherwise errors.
     skip_bad_files: leaves out a damaged or unreadable file, with a warning.
+    follow: for files that a program is still writing. Leaves out an incomplete file and those after
+        it, and waits until one is complete. `frames(follow=True)` plays the rest as it arrives.
     storage: how URLs are reached, such as `{"region": "us-west-2", "cache_dir": "/scratch"}`.
         `"header"` takes a dict, and `"credentials"` a function that returns a dict of keys or a
         token, and optionally `"expires"`.
@@ -89,6 +92,7 @@ def open(
         "valid_range": valid_range,
         "allow": allow,
         "skip_bad_files": skip_bad_files,
+        "follow": follow,
         "reader": reader,
         "threads": threads,
         "storage": storage_arguments(storage or {}),
@@ -241,7 +245,8 @@ class Series:
         window: yields tuples of that many frames, which slide over the selected steps.
         Step selection: steps, times, spacing, hop, skip_gaps.
         Region: select, pick, at, between, flip; each applies to every channel with that dimension.
-        Order: reverse, looping, shuffle, seed, shard, equal_shards, on_bad_file, skip_absent.
+        Order: reverse, looping, follow, shuffle, seed, shard, equal_shards, on_bad_file,
+            skip_absent.
         Output: device, output, sentinel, normalise.
         Resources: memory, threads, reads, share_node, inflate, transfer, placement, cache,
             reuse_between_epochs.

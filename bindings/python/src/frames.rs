@@ -207,7 +207,9 @@ iterator_methods! {
         let shared_ref = self.0.shared_ref()?;
         let timeout = timeout.map(wait::duration).transpose()?;
         let window = wait::poll(py, timeout, |interval, is_last_attempt| {
-            shared_ref.with(|frames| match poll_to_option(frames.lock().poll_for(interval)) {
+            // The window of an earlier seek is given only in place of a timeout.
+            let poll = if is_last_attempt { ncfeed::Frames::poll_for } else { ncfeed::Frames::next_for };
+            shared_ref.with(|frames| match poll_to_option(poll(&mut frames.lock(), interval)) {
                 // Another thread may still drop the frames that it holds.
                 Err(Error::AllHeld { .. }) if timeout.is_some() && !is_last_attempt => Ok(None),
                 outcome => outcome,
@@ -225,6 +227,12 @@ iterator_methods! {
             shared_ref.with(|frames| poll_to_option(frames.lock().poll_run(max_frames, interval)))
         })?;
         Ok(run.map(Run::new))
+    }
+
+    fn switch(&self, py: Python<'_>, series: &Series, options: EngineArguments<'_>) -> Result<()> {
+        let (channels, device, keywords) = options;
+        let builder = options::frames(&series.0, &channels, &keywords)?;
+        self.0.call(py, |frames| frames.lock().switch(builder.device(device::open(&device)?)))
     }
 
     fn seek(&self, py: Python<'_>, step: usize) -> Result<usize> {

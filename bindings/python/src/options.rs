@@ -180,6 +180,7 @@ pub fn series(keywords: &Keywords<'_>) -> Result<SeriesBuilder> {
             "coalesce" => builder.coalesce(extract::<String>(value)?),
             "drop_repeats" => builder.drop_repeats(extract(value)?),
             "valid_range" => builder.valid_range(extract(value)?),
+            "follow" => builder.follow(extract(value)?),
             "skip_bad_files" => builder.skip_bad_files(extract(value)?),
             "threads" => builder.threads(extract(value)?),
             "storage" => builder.storage(storage::options(extract(value)?)?),
@@ -319,6 +320,7 @@ pub fn frames(
             "hop" => builder.hop(extract(value)?),
             "skip_gaps" => builder.skip_gaps(extract(value)?),
             "reverse" => builder.reverse(extract(value)?),
+            "follow" => builder.follow(extract(value)?),
             "looping" => builder.looping(extract(value)?),
             "shuffle" => {
                 let (kind, seed): (Value<'_>, u64) = extract(value)?;

@@ -75,6 +75,11 @@ impl Options {
         self.series.open(|builder, paths| builder.open(paths))
     }
 
+    /// Waits until the series has a complete file.
+    pub fn open_followed_series(&self) -> Result<Series, CommandError> {
+        self.series.open(|builder, paths| builder.follow(true).open(paths))
+    }
+
     pub fn variable(&self, series: &Series) -> Result<VariableInfo, CommandError> {
         let variable = self
             .var
@@ -183,6 +188,26 @@ impl Options {
     ) -> Result<FramesBuilder, CommandError> {
         let builder = self.frames(series, self.channel(variable))?;
         Ok(self.select_steps_or_warn(series, variable)?.apply_to(builder))
+    }
+
+    /// As [`Self::selected_frames`], with the steps that have yet to be written.
+    pub fn followed_frames(
+        &self,
+        series: &Series,
+        variable: &VariableInfo,
+    ) -> Result<FramesBuilder, CommandError> {
+        // The steps so far show whether the options make sense.
+        self.select_steps(variable, &series.steps(variable.name())?)?;
+        let builder = self.frames(series, self.channel(variable))?.follow(true);
+        let builder = builder.steps(self.steps.unwrap_or((..).into()));
+        let from =
+            self.from.as_ref().map_or(Bound::Unbounded, |period| Bound::Included(*period.start()));
+        let to = self.to.as_ref().map_or(Bound::Unbounded, |period| Bound::Included(*period.end()));
+        Ok(if self.from.is_some() || self.to.is_some() {
+            builder.times((from, to))
+        } else {
+            builder
+        })
     }
 
     /// The region of `variable` that `--select` leaves.

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::task::Poll;
 use std::time::Duration;
 
+use indicatif::ProgressBar;
 use ncfeed::Time;
 use ncfeed::ops::{Reducer, Summary};
 use serde_json::json;
@@ -23,12 +24,20 @@ pub struct Args {
     /// Print one JSON object for each step
     #[arg(long)]
     json: bool,
+
+    /// Wait for the steps that a running program adds, up to the end of --steps or --to
+    #[arg(long)]
+    follow: bool,
 }
 
 pub fn run(args: &Args, out: &mut impl Write) -> Result<(), CommandError> {
-    let series = args.options.open_series()?;
-    let variable = args.options.variable(&series)?;
-    let builder = args.options.selected_frames(&series, &variable)?;
+    let options = &args.options;
+    let series = if args.follow { options.open_followed_series() } else { options.open_series() }?;
+    let variable = options.variable(&series)?;
+    let builder = match args.follow {
+        true => options.followed_frames(&series, &variable)?,
+        false => options.selected_frames(&series, &variable)?,
+    };
     let mut frames = builder.output(lossless_output(&variable)).build()?;
     let mut reducer = Reducer::new(frames.device().stream()?);
 
@@ -36,7 +45,8 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), CommandError> {
         write_row(out, ["step", "time", "min", "mean", "max", "missing"].map(String::from))?;
         out.flush()?;
     }
-    let progress = progress::bar(frames.epoch_len());
+    let progress =
+        if args.follow { ProgressBar::hidden() } else { progress::bar(frames.epoch_len()) };
     // The step and time of each frame whose reduction has been started.
     let mut pending_rows = Vec::new();
     loop {

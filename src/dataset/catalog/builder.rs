@@ -100,6 +100,13 @@ impl SeriesBuilder {
         Self { skip_bad_files, ..self }
     }
 
+    /// Whether a program may still be writing the files. Opening then leaves out an incomplete file and
+    /// those after it, and waits until at least one is complete. Only the direct path reads them.
+    /// [`FramesBuilder::follow`](crate::FramesBuilder::follow) plays the rest as it arrives.
+    pub fn follow(self, follows: bool) -> Self {
+        Self { follows, ..self }
+    }
+
     /// How URLs are reached.
     pub fn storage(self, storage: StorageOptions) -> Self {
         Self { storage, ..self }
@@ -179,6 +186,26 @@ impl SeriesBuilder {
             origin,
             kept_times: None,
             lookups: Arc::default(),
+        })
+    }
+
+    /// Scans each file within `around`, which gets the scan to call. No file's failure stops the others.
+    pub(in crate::dataset) fn scan_apart<T: Send>(
+        &self,
+        locations: &[FileLocation],
+        around: impl Fn(&FileLocation, &mut dyn FnMut() -> Result<Arc<ScannedFile>>) -> T + Sync,
+    ) -> Result<Vec<T>> {
+        let dating = DatingOptions::new(self)?;
+        let threads = self.scan_threads(locations.iter().any(FileLocation::is_remote));
+        parallel::map(locations, threads, |location, state: &mut ThreadState| {
+            if self.cancel.is_cancelled() {
+                return Err(Error::Cancelled);
+            }
+            let mut scan = || match self.scan_file(location, &dating, true, state)? {
+                ScanOutcome::Scanned(scanned) => Ok(scanned),
+                ScanOutcome::Skipped(error) => Err(error),
+            };
+            Ok(around(location, &mut scan))
         })
     }
 

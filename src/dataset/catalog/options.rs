@@ -45,6 +45,8 @@ pub struct SeriesBuilder {
     pub(in crate::dataset) threads: Option<usize>,
     pub(in crate::dataset) allowed: Vec<Allow>,
     pub(in crate::dataset) skip_bad_files: bool,
+    /// Whether a program may still be writing the files. It is not saved.
+    pub(in crate::dataset) follows: bool,
     pub(in crate::dataset) storage: StorageOptions,
     pub(in crate::dataset) cancel: CancelFlag,
 }
@@ -64,6 +66,7 @@ impl SeriesBuilder {
             threads: None,
             allowed: Vec::new(),
             skip_bad_files: false,
+            follows: false,
             storage: StorageOptions::default(),
             cancel: CancelFlag::default(),
         }

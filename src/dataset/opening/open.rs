@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::earlier::EarlierScans;
 use super::moved::follow_index;
+use super::watch::wait_for_first_scan;
 use crate::dataset::catalog::{Origin, Scan, Series, SeriesBuilder, Source, expand_all, is_index};
 use crate::dataset::persist::SavedIndex;
 use crate::store::{SavedFor, Stores, is_url};
@@ -51,6 +52,10 @@ impl SeriesBuilder {
             GivenPath::Files(path) => Some(path),
             GivenPath::Index(_) => None,
         });
+        if self.follows && given.iter().all(|item| matches!(item, GivenPath::Files(_))) {
+            let sources = paths.map(|path| Source::new(path)).collect::<Result<_>>()?;
+            return wait_for_first_scan(self, Origin { stores, sources, accepts_copies });
+        }
         let mut expansions = expand_all(&paths.collect::<Vec<_>>(), &stores, &self)?.into_iter();
         for item in given {
             match item {

@@ -1,10 +1,8 @@
 //! Brings a series up to date with its folders and globs.
 
-use std::sync::Arc;
-
 use super::earlier::EarlierScans;
+use super::watch::SeriesWatch;
 use crate::Result;
-use crate::dataset::catalog::join::{common_times, timelines};
 use crate::dataset::catalog::{Scan, Series, SeriesBuilder, Source, expand_all};
 use crate::store::{CancelFlag, is_url};
 
@@ -13,21 +11,14 @@ impl Series {
     /// that have gone. Only files that are new or have changed are scanned. `self` stays as it is.
     ///
     /// A series that was opened from an index looks in the paths that the index was written from. A join on
-    /// common times finds those again.
+    /// common times finds those again. A [followed](SeriesBuilder::follow) series leaves out what is
+    /// incomplete, and keeps the files that have gone.
     pub fn refresh(&self) -> Result<Self> {
-        let mut scans = self.scans.iter().map(refresh_scan).collect::<Result<Vec<_>>>()?;
-        // The scans of one join on common times are neighbours, and share those times.
-        let join_of = |scan: &Scan| scan.kept_times.as_ref().map(Arc::as_ptr);
-        let mut rest = &mut scans[..];
-        for old_scans in self.scans.chunk_by(|a, b| join_of(a) == join_of(b)) {
-            let (joined, later) = rest.split_at_mut(old_scans.len());
-            if old_scans[0].kept_times.is_some() {
-                let kept_times = common_times(&timelines(joined))?.map(Arc::new);
-                joined.iter_mut().for_each(|scan| scan.kept_times = kept_times.clone());
-            }
-            rest = later;
+        if self.scans.iter().any(|scan| scan.options.follows) {
+            return SeriesWatch::new(self, CancelFlag::default())?.look();
         }
-        Ok(Self { scans: scans.into() })
+        let scans = self.scans.iter().map(refresh_scan).collect::<Result<Vec<_>>>()?;
+        self.with_scans(scans)
     }
 }
 

@@ -155,6 +155,11 @@ impl ResolvedChannel {
             && self.steps.files.iter().zip(other.steps.files.iter()).all(is_same)
     }
 
+    /// Whether a program may be adding to the files.
+    pub fn is_followed(&self) -> bool {
+        self.series_options.follows
+    }
+
     pub fn frame_shape(&self) -> &[usize] {
         &self.frame_shape
     }

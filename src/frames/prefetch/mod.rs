@@ -8,5 +8,6 @@ mod bad_steps;
 pub(super) mod prefetcher;
 pub(super) mod ring;
 pub(super) mod schedule;
+mod scrubbing;
 mod skip_log;
 mod slot;

@@ -8,6 +8,7 @@ use super::ring::{FramePlace, NeededBlock, PrefetchRing};
 use super::schedule::{Schedule, ScheduledWindow};
 use super::skip_log::SkipLog;
 use super::slot::BlockKey;
+use crate::buffer::PreparedSwitch;
 use crate::frames::crop::patches::PatchPlanner;
 use crate::frames::frame::{Frame, FrameLocation, Window};
 use crate::frames::run::Run;
@@ -55,14 +56,22 @@ pub(crate) struct Prefetcher {
     /// every core busy, and the threads that report that window would each wait milliseconds for
     /// one.
     is_seeking: bool,
+    /// The sought window that a poll has found loading. Later seeks let its load end.
+    pub(super) polled_seek: Option<PolledSeek>,
     /// The time up to which [`Counter::Playing`] has been counted.
     timed_until: Option<Instant>,
     /// When the caller first waited or polled for the next window.
     stalled_since: Option<Instant>,
 }
 
+pub(super) struct PolledSeek {
+    pub scheduled: ScheduledWindow,
+    /// Whether the schedule has moved on since. The rings then still serve this window.
+    pub is_overtaken: bool,
+}
+
 /// Why the next window cannot be given now.
-enum NotReady {
+pub(super) enum NotReady {
     /// The deadline came before a load ended.
     Loading,
     /// A frame of the window, in this slot, is unreadable.
@@ -100,6 +109,7 @@ impl Prefetcher {
             present_epoch: Some(0),
             now: 0,
             is_seeking: false,
+            polled_seek: None,
             timed_until: None,
             stalled_since: None,
         }
@@ -107,6 +117,7 @@ impl Prefetcher {
 
     /// Brings the loads into line with the schedule, after the schedule has changed.
     pub fn reschedule(&mut self) -> Result<()> {
+        self.polled_seek = None;
         self.is_seeking = self.schedule.is_at_seek_target();
         for ring in &mut self.rings {
             ring.clear_needed();
@@ -115,6 +126,25 @@ impl Prefetcher {
         }
         self.cancel_out_of_order_loads();
         self.prefetch()
+    }
+
+    /// Cancels all loads, and goes on with other rings and another schedule, for which `switch` has
+    /// prepared the buffer. The caller then reschedules.
+    pub fn switch(
+        &mut self,
+        switch: PreparedSwitch,
+        rings: Vec<PrefetchRing>,
+        ring_of_channel: Arc<[usize]>,
+        schedule: Schedule,
+        on_bad_file: OnBadFile,
+    ) -> Result<()> {
+        self.rings = rings;
+        self.ring_of_channel = ring_of_channel;
+        self.schedule = schedule;
+        self.on_bad_file = on_bad_file;
+        self.skip_log = SkipLog::default();
+        self.present_epoch = Some(0);
+        self.buffer.switch(switch)
     }
 
     /// Tries every skipped step again, from `epoch` on. The caller then reschedules.
@@ -191,21 +221,25 @@ impl Prefetcher {
             let mut places = Vec::new();
             self.take_if_ready(scheduled.epoch(), &mut places)
                 .expect("the window has been waited for");
-            let windows = self.schedule.sources.lead();
-            let frame_count = windows.shape.len;
-            let frame = |frame: usize| {
-                let of_frame = places[frame..].iter().step_by(frame_count);
-                let locations =
-                    self.rings.iter().zip(of_frame).map(|(ring, place)| FrameLocation {
-                        block: Arc::clone(ring.block_in(place.slot)),
-                        index_in_block: place.index_in_block,
-                    });
-                let step = windows.step(scheduled.window, frame);
-                let time = self.buffer.steps().time(step);
-                Frame::new(step, time, locations.collect(), Arc::clone(&self.ring_of_channel))
-            };
-            Window::new((0..frame_count).map(frame).collect(), scheduled.epoch())
+            self.window_at(scheduled, &places)
         })
+    }
+
+    /// The window whose frames lie at `places`, ring after ring.
+    pub(super) fn window_at(&self, scheduled: ScheduledWindow, places: &[FramePlace]) -> Window {
+        let windows = self.schedule.sources.lead();
+        let frame_count = windows.shape.len;
+        let frame = |frame: usize| {
+            let of_frame = places[frame..].iter().step_by(frame_count);
+            let locations = self.rings.iter().zip(of_frame).map(|(ring, place)| FrameLocation {
+                block: Arc::clone(ring.block_in(place.slot)),
+                index_in_block: place.index_in_block,
+            });
+            let step = windows.step(scheduled.window, frame);
+            let time = self.buffer.steps().time(step);
+            Frame::new(step, time, locations.collect(), Arc::clone(&self.ring_of_channel))
+        };
+        Window::new((0..frame_count).map(frame).collect(), scheduled.epoch())
     }
 
     /// Moves past the next window, if it is of `epoch` and needs neither a wait nor a load. Returns the
@@ -242,6 +276,9 @@ impl Prefetcher {
         only_epoch: Option<u64>,
     ) -> Poll<Option<Result<ScheduledWindow>>> {
         self.timed_until.get_or_insert_with(Instant::now);
+        if self.polled_seek.take().is_some_and(|polled| polled.is_overtaken) {
+            self.reschedule()?;
+        }
         let outcome = loop {
             let Some(scheduled) = self.schedule.peek(0) else {
                 self.rings.iter_mut().for_each(PrefetchRing::clear_needed);
@@ -361,7 +398,7 @@ impl Prefetcher {
     }
 
     /// Waits for one frame of a window, in each ring whose windows have so many.
-    fn wait_for_frame(
+    pub(super) fn wait_for_frame(
         &mut self,
         scheduled: ScheduledWindow,
         frame: usize,

@@ -187,6 +187,18 @@ impl PrefetchRing {
             .map(|(_, slot)| slot)
     }
 
+    /// Whether the loads of all blocks of a window have ended, be they needed or not.
+    pub(super) fn is_resident(&self, scheduled: ScheduledWindow) -> bool {
+        let has = |slot: &Slot, key| slot.key() == Some(key) && slot.pending_load().is_none();
+        self.keys_of(scheduled).into_iter().all(|key| self.slots.iter().any(|slot| has(slot, key)))
+    }
+
+    /// The `GpuBuffer`'s numbers of the slots that the caller's frames lease.
+    pub fn leased_slots(&self) -> impl Iterator<Item = usize> {
+        let slots = self.slots.iter().zip(self.first_slot..);
+        slots.filter(|(slot, _)| slot.is_held() && !slot.is_cached()).map(|(_, number)| number)
+    }
+
     /// The slot of a needed block, once its load has been started.
     pub(super) fn slot_of(&self, key: BlockKey) -> Option<usize> {
         self.needed.get(&key)?.slot

@@ -179,6 +179,30 @@ impl Schedule {
         Some(found_step)
     }
 
+    /// The first step of the window that was last given or sought. `None` at the start of an epoch.
+    pub fn present_step(&mut self) -> Option<usize> {
+        let Cursor { epoch, passed } = self.cursor;
+        let count = match self.last_move {
+            CursorMove::EpochStart => return None,
+            CursorMove::Seek => passed,
+            CursorMove::Play => passed.checked_sub(1)?,
+        };
+        let index = (count < self.len_of(epoch)).then(|| self.mirror_if_reversed(epoch, count))?;
+        self.list_epoch(epoch);
+        Some(self.sources.lead().first_step(self.listed_windows(epoch)[index] as usize))
+    }
+
+    /// Takes the place of a schedule whose steps are the first of this one's. Both must be in order.
+    pub fn continue_from(&mut self, earlier: &mut Self) {
+        self.go_to(Cursor::start_of(earlier.cursor.epoch), earlier.is_reversed);
+        let Some(step) = earlier.present_step() else { return };
+        let Some(found) = self.seek(step) else { return };
+        let is_behind = if self.is_reversed { found >= step } else { found <= step };
+        if is_behind && !earlier.is_at_seek_target() && self.peek(0).is_some() {
+            self.advance();
+        }
+    }
+
     /// Goes the other way from the window that was last given or sought.
     pub fn reverse_direction(&mut self) {
         let Cursor { epoch, passed } = self.cursor;

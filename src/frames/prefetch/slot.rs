@@ -76,7 +76,7 @@ impl Slot {
     pub fn is_cached(&self) -> bool {
         match &self.state {
             SlotState::Loading { request, .. } => matches!(request, BlockRequest::Cached(_)),
-            SlotState::Loaded { handle, .. } => handle.is_cached(),
+            SlotState::Loaded { handle, .. } | SlotState::Stale { handle } => handle.is_cached(),
             _ => false,
         }
     }

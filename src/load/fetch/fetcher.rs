@@ -229,6 +229,9 @@ impl Fetcher {
         if !file_read.variable.has_changed() {
             return Ok(());
         }
+        if file_read.request.needs_file_at_rest() {
+            return Err(Error::Changed { path: file_read.variable.path().into() });
+        }
         // Opening the new version checks it against the scan.
         let variable = &file_read.variable;
         let was_appended_to = |open: &OpenFile| Ok(open.is_resized_version_of(&variable.version()));

@@ -57,6 +57,10 @@ impl Counters {
         self.counts[counter as usize].fetch_add(amount as u64, Ordering::Relaxed);
     }
 
+    pub fn subtract(&self, counter: Counter, amount: usize) {
+        self.counts[counter as usize].fetch_sub(amount as u64, Ordering::Relaxed);
+    }
+
     /// Keeps the highest value that it is given.
     pub fn raise(&self, counter: Counter, to: u64) {
         self.counts[counter as usize].fetch_max(to, Ordering::Relaxed);

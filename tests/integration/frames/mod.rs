@@ -3,6 +3,7 @@
 mod bad_files;
 mod batches;
 mod counts;
+mod following;
 mod order;
 mod outages;
 mod play;
@@ -11,8 +12,10 @@ mod regions;
 mod resuming;
 mod runs;
 mod samples;
+mod scrubbing;
 mod seeking;
 mod shared_chunks;
+mod switching;
 
 use ncfeed::{Device, Error, Frames, FramesBuilder, Result, Series, Window};
 

@@ -1,0 +1,241 @@
+//! Finds the files that a running program has finished with, without getting in its way.
+//!
+//! A scan counts only if no program had the file open for writing before it or after it, and the file did
+//! not change in between. No lock is taken, and libnetcdf, which would take one, is never called.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use foldhash::{HashMap, HashSet};
+
+use crate::dataset::catalog::{Origin, Scan, ScannedFile, SeriesBuilder, Skipped, expand_all};
+use crate::store::{FileLocation, FileVersion, is_url};
+use crate::{Error, Reader, Result};
+
+/// The coarsest clock of a file system. A write within so long of the last may leave the version as it is.
+const MTIME_RESOLUTION_SECONDS: u64 = 2;
+
+/// The complete files of one call to `open`, as they were last found.
+pub(super) struct CompleteFiles {
+    options: SeriesBuilder,
+    origin: Origin,
+    /// A file that has gone stays here, so that steps keep their numbers.
+    files: Vec<Arc<ScannedFile>>,
+    /// The files whose version does not vouch for their scan, so that they are scanned again.
+    unsettled: HashSet<PathBuf>,
+    skipped: Vec<Skipped>,
+    /// Why the first incomplete file is not taken.
+    pub awaited: Option<Error>,
+}
+
+impl CompleteFiles {
+    pub fn new(options: SeriesBuilder, origin: Origin, known: &[Arc<ScannedFile>]) -> Result<Self> {
+        if options.reader == Reader::Library {
+            let fault = "files cannot be followed with the library reader, because libnetcdf's lock \
+                         would make their writer fail";
+            return Err(Error::InvalidArgument(fault.into()));
+        }
+        let last = known.last().map(|file| file.metadata.absolute.clone());
+        Ok(Self {
+            options: SeriesBuilder { reader: Reader::Direct, follows: true, ..options },
+            origin,
+            files: known.to_vec(),
+            unsettled: last.into_iter().collect(),
+            skipped: Vec::new(),
+            awaited: None,
+        })
+    }
+
+    /// Looks at the files again, and says whether any is new or has changed.
+    pub fn update(&mut self) -> Result<bool> {
+        let stores = self.origin.stores.clone();
+        let is_remote = self.origin.sources.iter().any(|source| is_url(&source.absolute));
+        let _connections = is_remote.then(|| stores.stay_connected());
+        self.awaited = None;
+        let mut files = self.files.clone();
+        let mut numbers: HashMap<PathBuf, usize> =
+            files.iter().map(|file| file.metadata.absolute.clone()).zip(0..).collect();
+        let listed = self.list_without_holes(&numbers)?;
+        let locations = self.in_need_of_scan(&listed, &numbers);
+        let outcomes = self.options.scan_apart(&locations, scan_at_rest)?;
+
+        let last_complete = outcomes.iter().rposition(Result::is_ok);
+        let mut has_changed = false;
+        for (position, (location, outcome)) in locations.iter().zip(outcomes).enumerate() {
+            let number = numbers.get(&location.absolute).copied();
+            // The steps of a later file would take the numbers of those that are yet to come.
+            if number.is_none() && self.awaited.is_some() {
+                continue;
+            }
+            let scanned = match outcome {
+                Ok(scanned) => scanned,
+                Err(error) => {
+                    let has_successor = last_complete.is_some_and(|last| last > position);
+                    self.note_failure(error, number.map(|number| &*files[number]), has_successor)?;
+                    continue;
+                }
+            };
+            check_can_be_followed(&scanned)?;
+            match is_recent(&scanned.metadata.version) {
+                true => self.unsettled.insert(location.absolute.clone()),
+                false => self.unsettled.remove(&location.absolute),
+            };
+            match number {
+                Some(number) if is_same_scan(&files[number], &scanned) => continue,
+                Some(number) => files[number] = scanned,
+                None => {
+                    numbers.insert(location.absolute.clone(), files.len());
+                    files.push(scanned);
+                }
+            }
+            has_changed = true;
+        }
+        self.files = files;
+        Ok(has_changed)
+    }
+
+    /// The files in order, or `None` while there is none.
+    pub fn to_scan(&self) -> Result<Option<Scan>> {
+        if self.files.is_empty() {
+            return Ok(None);
+        }
+        let by_path: HashMap<&Path, _> =
+            self.files.iter().map(|file| (&*file.metadata.absolute, file)).collect();
+        let locations: Vec<_> = self.files.iter().map(|file| file.metadata.location()).collect();
+        let find = |location: &FileLocation| Some(Arc::clone(by_path[&*location.absolute]));
+        // One thread, since nothing is read.
+        let options = self.options.clone().threads(1);
+        let scan = options.scan(self.origin.clone(), &locations, true, find)?;
+        Ok(Some(Scan { skipped: self.skipped.clone(), options: self.options.clone(), ..scan }))
+    }
+
+    /// A listing may miss a file that is made while it runs, and yet have a later one. So new files count
+    /// only as far as two listings agree.
+    fn list_without_holes(&mut self, known: &HashMap<PathBuf, usize>) -> Result<Vec<FileLocation>> {
+        let is_known = |location: &FileLocation| known.contains_key(&location.absolute);
+        let first = self.list()?;
+        if first.iter().all(is_known) {
+            return Ok(first);
+        }
+        let first: HashSet<_> = first.into_iter().map(|location| location.absolute).collect();
+        let mut second = self.list()?;
+        let mut agrees = true;
+        second.retain(|location| {
+            agrees &= is_known(location) || first.contains(&location.absolute);
+            agrees || is_known(location)
+        });
+        Ok(second)
+    }
+
+    fn list(&mut self) -> Result<Vec<FileLocation>> {
+        let mut listed = Vec::new();
+        for source in self.origin.sources.iter() {
+            match expand_all(&[source.path()], &self.origin.stores, &self.options) {
+                Ok(expansions) => listed.extend(expansions.concat()),
+                Err(error @ Error::NoFiles { .. }) if self.files.is_empty() => {
+                    self.awaited = Some(error);
+                    return Ok(Vec::new());
+                }
+                Err(Error::NoFiles { .. }) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(listed)
+    }
+
+    fn in_need_of_scan(
+        &self,
+        listed: &[FileLocation],
+        numbers: &HashMap<PathBuf, usize>,
+    ) -> Vec<FileLocation> {
+        let is_new = |location: &FileLocation| !numbers.contains_key(&location.absolute);
+        let is_as_scanned = |location: &FileLocation| {
+            let file = &self.files[numbers[&location.absolute]].metadata;
+            file.reader == Reader::Direct
+                && !self.unsettled.contains(&location.absolute)
+                && location.cache_tag().is_ok_and(|tag| tag.version == file.version)
+        };
+        // The file before a new one may be open still, with steps that its writer has not flushed.
+        let needs_scan = |&(position, location): &(usize, &FileLocation)| {
+            is_new(location)
+                || listed.get(position + 1).is_some_and(is_new)
+                || !is_as_scanned(location)
+        };
+        listed.iter().enumerate().filter(needs_scan).map(|(_, location)| location.clone()).collect()
+    }
+
+    /// Waits for a file that cannot be scanned, unless its writer has gone on to a later one. A file that
+    /// is `known` keeps its earlier scan.
+    fn note_failure(
+        &mut self,
+        error: Error,
+        known: Option<&ScannedFile>,
+        has_successor: bool,
+    ) -> Result<()> {
+        let needs_library = known.is_some_and(|file| {
+            file.metadata.reader != Reader::Direct
+                && !file.header().variables.iter().all(|variable| variable.is_direct())
+        });
+        if error.bad_file().is_none() || needs_library {
+            return Err(error);
+        }
+        let was_renamed =
+            matches!(&error, Error::Io { cause, .. } if cause.kind() == ErrorKind::NotFound);
+        if matches!(error, Error::BeingWritten { .. }) || was_renamed || !has_successor {
+            self.awaited.get_or_insert(error);
+        } else if !self.options.skip_bad_files || known.is_some() {
+            return Err(error);
+        } else if self.skipped.iter().all(|file| file.error().path() != error.path()) {
+            log::warn!("skipped {error}");
+            self.skipped.push(Skipped::whole_file(error));
+        }
+        Ok(())
+    }
+}
+
+/// Runs `scan`, and takes whatever it gives for a sign of writing unless the file was at rest throughout.
+fn scan_at_rest(
+    location: &FileLocation,
+    scan: &mut dyn FnMut() -> Result<Arc<ScannedFile>>,
+) -> Result<Arc<ScannedFile>> {
+    // An object is never changed in place, and a Zarr store is only scanned to be refused.
+    if location.is_remote() || location.store.document().is_some() {
+        return scan();
+    }
+    let before = version_at_rest(location)?;
+    let outcome = scan();
+    if version_at_rest(location)? == before { outcome } else { Err(being_written(location)) }
+}
+
+/// The file's version, unless a program has it open for writing.
+pub(super) fn version_at_rest(location: &FileLocation) -> Result<FileVersion> {
+    let handle = location.open()?;
+    match handle.has_writer() {
+        true => Err(being_written(location)),
+        false => handle.stat().map_err(|cause| location.error(cause)),
+    }
+}
+
+fn being_written(location: &FileLocation) -> Error {
+    let mend = "its steps follow when the program that writes it has closed it";
+    Error::BeingWritten { path: location.path.clone(), mend }
+}
+
+fn check_can_be_followed(file: &ScannedFile) -> Result<()> {
+    let fault =
+        "a Zarr store cannot be followed, because nothing tells when a step of it is complete";
+    if file.metadata.is_zarr_store() { Err(Error::unsupported(file.path(), fault)) } else { Ok(()) }
+}
+
+fn is_recent(version: &FileVersion) -> bool {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+    version.modified_seconds.abs_diff(now as i64) <= MTIME_RESOLUTION_SECONDS
+}
+
+fn is_same_scan(a: &ScannedFile, b: &ScannedFile) -> bool {
+    a.metadata.version == b.metadata.version
+        && a.metadata.reader == b.metadata.reader
+        && a.header().variables == b.header().variables
+}

@@ -1,0 +1,214 @@
+//! Frames that follow a writer. `bindings/python/tests/test_follow.py` races one for 1,000 steps.
+
+use std::fs;
+use std::path::Path;
+use std::task::Poll;
+use std::time::Duration;
+
+use ncfeed::{
+    Device, Frames, FramesBuilder, OnBadFile, Reader, Result, Series, Shuffle, Span, Window,
+};
+
+use super::{checked, tight};
+use crate::support::{Folder, Format, PATIENCE, Reads, Spec, assert_refused, numbered};
+
+fn following(folder: &Folder) -> FramesBuilder {
+    let series = Series::builder().follow(true).open([folder.path()]).unwrap();
+    Frames::builder(&series).device(Device::host()).threads(2).follow(true)
+}
+
+/// Leaves the file open.
+fn append(path: &Path, index: usize, step: usize) -> netcdf::FileMut {
+    let mut file = netcdf::append(path).unwrap();
+    file.variable_mut("time").unwrap().put_values(&[step as f64], index..index + 1).unwrap();
+    let extents = [index..index + 1, 0..4, 0..8];
+    file.variable_mut("v").unwrap().put_values(&numbered([step]), extents).unwrap();
+    file
+}
+
+fn next(frames: &mut Frames) -> Option<Result<Window>> {
+    let Poll::Ready(window) = frames.next_for(PATIENCE) else { panic!("no window came") };
+    window
+}
+
+fn take(frames: &mut Frames, count: usize) -> Vec<usize> {
+    (0..count).flat_map(|_| checked(&next(frames).unwrap().unwrap())).collect()
+}
+
+/// The steps that a look finds complete now.
+fn complete_steps(folder: &Folder) -> usize {
+    Series::builder().follow(true).open([folder.path()]).unwrap().steps("v").unwrap().len()
+}
+
+/// Gives the follower a chance to look. The tests hold whether it does or not.
+fn assert_waits(frames: &mut Frames) {
+    assert!(frames.poll_for(Duration::from_millis(30)).is_pending());
+}
+
+#[test]
+fn windows_go_on_through_appended_steps_and_new_files() {
+    for format in [Format::Cdf2, Format::Netcdf4] {
+        let folder = Folder::new();
+        let first = Spec::at([]).format(format).write_in(&folder, "0.nc");
+        let mut frames = following(&folder).window(2).steps(..6).build().unwrap();
+        assert_waits(&mut frames);
+        (0..2).for_each(|step| drop(append(&first, step, step)));
+        let held = next(&mut frames).unwrap().unwrap();
+
+        let open = append(&first, 2, 2);
+        open.sync().unwrap();
+        assert_waits(&mut frames);
+        drop(open);
+        assert_eq!(take(&mut frames, 1), [1, 2]);
+
+        let second = Spec::at([]).format(format).write_in(&folder, "1.nc");
+        assert_waits(&mut frames);
+        drop(append(&second, 0, 3));
+        Spec::at(4..8).format(format).write_in(&folder, "2.nc");
+        assert_eq!(take(&mut frames, 3), [2, 3, 3, 4, 4, 5]);
+        assert!(next(&mut frames).is_none());
+        assert_eq!(checked(&held), [0, 1]);
+    }
+}
+
+#[test]
+fn an_incomplete_file_holds_back_those_after_it() {
+    let folder = Folder::with_series(&[1, 1]);
+    let open = append(&folder.join("1.nc"), 1, 2);
+    Spec::at([3]).dimensions(["time", "d1", "d2"]).write_in(&folder, "2.nc");
+    assert_refused(Series::open(folder.path()), &["1.nc"]);
+    assert_eq!(complete_steps(&folder), 1);
+    let mut frames = following(&folder).build().unwrap();
+    assert_eq!(take(&mut frames, 1), [0]);
+    assert_waits(&mut frames);
+    drop(open);
+    assert_eq!(take(&mut frames, 3), [1, 2, 3]);
+}
+
+#[test]
+fn a_short_file_is_waited_for_until_a_later_one_shows_that_it_is_damaged() {
+    let folder = Folder::new();
+    Spec::at([0]).write_in(&folder, "0.nc");
+    let mut frames = following(&folder).build().unwrap();
+    let path = Spec::at([1]).write_in(&folder, "1.nc");
+    let bytes = fs::read(&path).unwrap();
+    fs::write(&path, &bytes[..bytes.len() / 2]).unwrap();
+    assert_eq!((take(&mut frames, 1), complete_steps(&folder)), (vec![0], 1));
+    assert_waits(&mut frames);
+    Spec::at([2]).write_in(&folder, "2.nc");
+    assert_refused(next(&mut frames).unwrap(), &["1.nc"]);
+    let skipping = Series::builder().follow(true).skip_bad_files(true).open([folder.path()]);
+    assert_eq!(skipping.unwrap().skipped().next().unwrap().path(), path);
+    fs::write(&path, bytes).unwrap();
+    assert_eq!(take(&mut frames, 2), [1, 2]);
+}
+
+#[test]
+fn a_load_that_meets_the_writer_waits_and_reads_again() {
+    let (folder, reads) = (Folder::with_series(&[2]), Reads::default());
+    reads.hold(0);
+    let mut frames = reads.watch(following(&folder)).build().unwrap();
+    reads.wait_until_begun(0);
+    let open = append(&folder.join("0.nc"), 2, 2);
+    open.sync().unwrap();
+    reads.release(0);
+    assert_waits(&mut frames);
+    drop(open);
+    assert_eq!(take(&mut frames, 3), [0, 1, 2]);
+    assert!(reads.count(0) > 1);
+}
+
+#[test]
+fn steps_keep_their_numbers_when_old_files_go_and_an_earlier_file_is_refused() {
+    let folder = Folder::new();
+    Spec::at(0..2).write_in(&folder, "0.nc");
+    let mut frames = tight(following(&folder), 8).build().unwrap();
+    assert_eq!(take(&mut frames, 2), [0, 1]);
+    fs::remove_file(folder.join("0.nc")).unwrap();
+    Spec::at([2]).write_in(&folder, "1.nc");
+    assert_eq!(take(&mut frames, 1), [2]);
+    Spec::at([0]).time_with("units", "hours since 2019-01-01").write_in(&folder, "2.nc");
+    assert_refused(next(&mut frames).unwrap(), &["2.nc", "step 0", "at its end"]);
+}
+
+#[test]
+fn variables_in_files_of_their_own_are_played_together() {
+    let folder = Folder::new();
+    let write =
+        |name, step| Spec::at([step]).named(name).write_in(&folder, &format!("{name}{step}.nc"));
+    write("v", 0);
+    write("w", 0);
+    let mut frames = following(&folder).variables(["v", "w"]).build().unwrap();
+    assert_eq!(take(&mut frames, 1), [0]);
+    write("v", 1);
+    assert_waits(&mut frames);
+    write("w", 1);
+    assert_eq!(take(&mut frames, 1), [1]);
+}
+
+#[test]
+fn a_follower_seeks_and_switches_among_the_steps_that_have_arrived() {
+    let folder = Folder::with_series(&[1]);
+    let options = following(&folder);
+    let mut frames = options.clone().build().unwrap();
+    (1..5).for_each(|step| drop(append(&folder.join("0.nc"), step, step)));
+    assert_eq!(take(&mut frames, 5), [0, 1, 2, 3, 4]);
+    assert_waits(&mut frames);
+    frames.seek(2).unwrap();
+    frames.switch(options.steps(Span::from(..).step_by(2))).unwrap();
+    (5..7).for_each(|step| drop(append(&folder.join("0.nc"), step, step)));
+    assert_eq!(take(&mut frames, 3), [2, 4, 6]);
+}
+
+#[test]
+fn play_ends_with_the_period() {
+    let folder = Folder::with_series(&[1]);
+    let end: ncfeed::Time = "2020-01-01T01:00".parse().unwrap();
+    let mut frames = following(&folder).times(..=end).build().unwrap();
+    assert_eq!(take(&mut frames, 1), [0]);
+    drop(append(&folder.join("0.nc"), 1, 1));
+    assert_eq!(take(&mut frames, 1), [1]);
+    assert!(next(&mut frames).is_none());
+}
+
+#[test]
+fn what_cannot_follow_is_refused() {
+    let folder = Folder::with_series(&[2]);
+    let options = || following(&folder);
+    for (options, words) in [
+        (options().shuffle(Shuffle::Exact, 0), "a shuffle"),
+        (options().looping(true), "looping"),
+        (options().shard(0, 2), "shards"),
+        (options().step_list([0]), "a list"),
+        (options().steps(Span::slice(Some(-1), None)), "from the end"),
+        (options().on_bad_file(OnBadFile::Skip), "skipping"),
+    ] {
+        assert_refused(options.build(), &["follow", words]);
+    }
+    assert_refused(options().batches(1), &["only frames can follow"]);
+    let opening = || Series::builder().follow(true);
+    assert_refused(opening().reader(Reader::Library).open([folder.path()]), &["lock"]);
+    assert_refused(opening().open([folder.join("nowhere")]), &["nowhere"]);
+}
+
+#[cfg(feature = "cli")]
+#[test]
+fn the_command_prints_each_step_as_it_arrives() {
+    use std::io::{BufRead, BufReader};
+
+    let folder = Folder::new();
+    let line =
+        format!("stats {} --follow --json --steps :3 --device host", folder.path().display());
+    let mut command = crate::support::cli::command(&line);
+    let mut child = command.stdout(std::process::Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+    for step in 0..3 {
+        Spec::at([step]).write_in(&folder, &format!("{step}.nc"));
+        let row: serde_json::Value = serde_json::from_str(&lines.next().unwrap().unwrap()).unwrap();
+        assert_eq!(
+            (row["step"].as_u64(), row["min"].as_f64()),
+            (Some(step as u64), Some(100.0 * step as f64))
+        );
+    }
+    assert!(lines.next().is_none() && child.wait().unwrap().success());
+}
