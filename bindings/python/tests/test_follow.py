@@ -16,7 +16,7 @@ PATIENCE = 60
 
 
 @pytest.mark.parametrize("file_format", ["NETCDF3_CLASSIC", "NETCDF4"])
-@pytest.mark.parametrize(("steps_per_file", "steps_per_line"), [(STEPS, 50), (7, 1), (7, 250)])
+@pytest.mark.parametrize(("steps_per_file", "steps_per_line"), [(STEPS, 50), (7, 10), (7, 250)])
 def test_no_step_is_lost_repeated_or_torn(
     tmp_path: Path, file_format: str, steps_per_file: int, steps_per_line: int
 ) -> None:

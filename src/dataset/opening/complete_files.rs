@@ -11,7 +11,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use foldhash::{HashMap, HashSet};
 
 use crate::dataset::catalog::{Origin, Scan, ScannedFile, SeriesBuilder, Skipped, expand_all};
-use crate::store::{FileLocation, FileVersion, is_url};
+use crate::store::{FileLocation, FileVersion, Stores, is_url};
 use crate::{Error, Reader, Result};
 
 /// The coarsest clock of a file system. A write within so long of the last may leave the version as it is.
@@ -181,9 +181,17 @@ impl CompleteFiles {
         if error.bad_file().is_none() || needs_library {
             return Err(error);
         }
-        let was_renamed =
-            matches!(&error, Error::Io { cause, .. } if cause.kind() == ErrorKind::NotFound);
-        if matches!(error, Error::BeingWritten { .. }) || was_renamed || !has_successor {
+        let may_become_complete = match &error {
+            Error::BeingWritten { .. } => true,
+            // A file that a listing had may have been renamed since. A path that was given must exist.
+            Error::Io { path, cause, .. } if cause.kind() == ErrorKind::NotFound => {
+                let absolute = Stores::absolute(path)?;
+                self.origin.sources.iter().all(|source| source.absolute != absolute)
+            }
+            Error::Io { .. } => false,
+            _ => !has_successor,
+        };
+        if may_become_complete {
             self.awaited.get_or_insert(error);
         } else if !self.options.skip_bad_files || known.is_some() {
             return Err(error);
