@@ -142,9 +142,12 @@ fn next_gives_only_the_last_seek(device: Device) {
     let folder = Folder::with_series(&[1; 20]);
     let (mut frames, _, reads) = polled_at_ten(&folder, &device, 1);
     frames.seek(15).unwrap();
-    // Step 10 is still held up.
-    assert_eq!(steps(frames.by_ref().take(1)), [15]);
+    testing::wait_for_worker(&frames);
+    let loads = frames.metrics().loads();
     reads.release(10);
+    // Step 10 is then there to be given.
+    spin_until(|| (frames.metrics().loads() > loads).then_some(()));
+    assert_eq!(steps(frames.by_ref().take(1)), [15]);
     assert_eq!(checked(&spin_until(|| poll(&mut frames))), [16]);
 }
 
