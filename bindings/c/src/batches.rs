@@ -96,7 +96,9 @@ extern "C" fn ncfeed_batches_next(
 ) -> Status {
     let next = || {
         let samples = &require_handle(batches)?.samples;
-        let sample = frames::wait(samples, load::timeout(timeout)?, Samples::poll_for)?;
+        let sample = frames::wait(samples, load::timeout(timeout)?, |samples, interval, _| {
+            samples.poll_for(interval)
+        })?;
         let batch = sample.into_batches().swap_remove(0);
         Ok(Lease::new(batch.steps().flatten().copied().collect(), batch.epoch(), batch))
     };
