@@ -114,7 +114,7 @@ impl CopyTarget {
         unsafe { Self::import(device, TargetHandle::GlBuffer { name, row_pitch }) }
     }
 
-    /// The first mip level of an OpenGL texture. `kind` is `GL_TEXTURE_2D`, `GL_TEXTURE_2D_ARRAY` or
+    /// The first mip level of an OpenGL texture. `kind` is `GL_TEXTURE_2D` or
     /// `GL_TEXTURE_3D`. Copies are ordered as for [`Self::gl_buffer`].
     ///
     /// # Safety

@@ -84,7 +84,7 @@ fn buffers_and_textures_get_the_bits_of_each_frame() {
             (glow::TEXTURE_3D, Output::F32, glow::R32F, glow::FLOAT),
             (glow::TEXTURE_2D, Output::F16, glow::R16F, glow::HALF_FLOAT),
             (glow::TEXTURE_3D, Output::U16, glow::R16, glow::UNSIGNED_SHORT),
-            (glow::TEXTURE_2D_ARRAY, Output::U8, glow::R8, glow::UNSIGNED_BYTE),
+            (glow::TEXTURE_2D, Output::U8, glow::R8, glow::UNSIGNED_BYTE),
         ] {
             let texture = gl.create_texture().unwrap();
             gl.bind_texture(kind, Some(texture));
