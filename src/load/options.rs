@@ -95,7 +95,7 @@ impl LoaderOptions {
     }
 
     /// Whether the cores should take chunks for which the GPU was chosen. `Fetcher::fetch` asks just before
-    /// it reads them. `backlog` may block, so it is called only if the answer depends on it.
+    /// it reads them. `backlog` takes a lock, so it is called only if the answer depends on it.
     pub(super) fn cores_should_help(&self, backlog: impl FnOnce() -> Backlog) -> bool {
         if self.inflate != Inflate::Auto {
             return false;

@@ -21,6 +21,8 @@ use crate::{Error, Result};
 
 /// About the time that a core takes to inflate a megabyte.
 const CORE_TIME_PER_MB: Duration = Duration::from_micros(1500);
+/// An upload may wait this long for a GPU that keeps up: for a few launches, or for a worker to get a core.
+const USUAL_MAX_WAIT: Duration = Duration::from_millis(20);
 
 pub(in crate::load) struct Fetcher {
     pub queue: Arc<FetchQueue>,
@@ -78,23 +80,19 @@ impl Fetcher {
         }
     }
 
-    /// Whether a job that was made for the GPU should still go there. Under `Inflate::Auto` this
-    /// waits for space in the inflate queue, until an upload has been queued for longer than a core
-    /// would take for the job's chunks.
+    /// Whether a job that was made for the GPU should still go there. The GPU is behind if half of staging
+    /// is waiting for it, and has been for longer than a core would take for the job's chunks.
     fn still_suits_gpu(&self, job: &ReadJob) -> bool {
         let backlog = || {
-            let start = Instant::now();
             let pieces = job.reads.iter().flat_map(|read| &read.pieces);
             let megabytes = pieces.map(|piece| piece.len).sum::<usize>() as f64 / 1e6;
-            // The other half of staging is for the reads in flight, and for the decompress threads.
-            let max_uploads = self.uploader.staging_buffers() / 2;
-            let max_wait = CORE_TIME_PER_MB.mul_f64(megabytes);
-            let has_space = self.inflate_queue.wait_for_space(max_uploads, max_wait);
-            self.counters.add_time(Counter::AwaitingStaging, start.elapsed());
+            let max_wait = CORE_TIME_PER_MB.mul_f64(megabytes).max(USUAL_MAX_WAIT);
+            let gpu_is_behind =
+                self.inflate_queue.is_behind(self.uploader.staging_buffers() / 2, max_wait);
             // A read from the page cache keeps a core busy, and moves ten times the bytes that inflating would.
             let reading_threads = Arc::strong_count(&self.reading) - 1;
             let idle_cores = self.cpu.idle_threads().saturating_sub(reading_threads);
-            Backlog { gpu_is_behind: !has_space, idle_cores }
+            Backlog { gpu_is_behind, idle_cores }
         };
         // When the job was made, its chunks suited the GPU, and there were enough of them.
         !self.sizing.options.cores_should_help(backlog)

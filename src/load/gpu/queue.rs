@@ -18,8 +18,6 @@ pub(in crate::load) struct InflateQueue {
     gathering_turn: Mutex<()>,
     /// Wakes that worker when an upload arrives, or when none is expected any more.
     changed: Condvar,
-    /// Wakes a fetch thread when an upload leaves.
-    has_space: Condvar,
 }
 
 #[derive(Default)]
@@ -81,19 +79,11 @@ impl InflateQueue {
         ExpectedUpload(Arc::clone(self))
     }
 
-    /// Waits until fewer than `max_uploads` are queued. Returns `false` instead once an upload has
-    /// been queued for longer than `max_wait`.
-    pub fn wait_for_space(&self, max_uploads: usize, max_wait: Duration) -> bool {
-        let mut state = self.state.lock();
-        while state.uploads.len() >= max_uploads
-            && let Some(oldest) = state.uploads.iter().map(|queued| queued.since).min()
-        {
-            if oldest.elapsed() > max_wait {
-                return false;
-            }
-            self.has_space.wait_until(&mut state, oldest + max_wait);
-        }
-        true
+    /// Whether at least `min_uploads` are queued, and one of them for longer than `max_wait`.
+    pub fn is_behind(&self, min_uploads: usize, max_wait: Duration) -> bool {
+        let state = self.state.lock();
+        let is_late = |queued: &QueuedUpload| queued.since.elapsed() > max_wait;
+        state.uploads.len() >= min_uploads && state.uploads.iter().any(is_late)
     }
 
     pub fn push(&self, upload: CompressedUpload) {
@@ -124,7 +114,6 @@ impl InflateQueue {
         if state.uploads.first().is_some_and(|first| !fits(&first.upload)) {
             return PopOutcome::TooLarge;
         }
-        self.has_space.notify_one();
         state.uploads.pop().map_or(PopOutcome::Empty, |first| PopOutcome::Taken(first.upload))
     }
 
