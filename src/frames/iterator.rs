@@ -99,9 +99,11 @@ impl Frames {
     /// A render loop calls this once for each picture, and draws the last window again while the
     /// result is `Pending`.
     ///
-    /// If a poll has found a sought window loading, later seeks let that load end. A poll then gives that
-    /// window in place of `Pending`, without moving the position. So a slider may seek and poll for each
-    /// picture: it gets windows as fast as they load, and last the one that it sought last.
+    /// A seek cancels an earlier one that a poll has found loading. If it is polled and superseded in turn,
+    /// scrubbing begins: polled loads are left to end, and a poll gives their windows in place of `Pending`,
+    /// without moving the position. That lasts until the window of the last seek has been given. So a slider
+    /// may seek and poll for each picture: it gets windows as fast as they load, and last the one that it
+    /// sought last.
     pub fn poll(&mut self) -> Poll<Option<Result<Window>>> {
         self.poll_for(Duration::ZERO)
     }
@@ -197,8 +199,8 @@ impl Frames {
     /// Moves to the window that starts at `step`, or else nearest to `step`, and returns that
     /// window's first step. It does not wait.
     ///
-    /// Loads that are no longer needed are cancelled, but for one that a [poll](Self::poll) has found
-    /// under way after an earlier seek. Resident blocks are reused. Prefetching
+    /// Loads that are no longer needed are cancelled, but for one that [scrubbing](Self::poll)
+    /// leaves to end. Resident blocks are reused. Prefetching
     /// resumes once the window has been given. Under a shuffle or in a shard, a seek moves within
     /// the present epoch's order.
     pub fn seek(&mut self, step: usize) -> Result<usize> {
@@ -208,7 +210,8 @@ impl Frames {
         let found = self.prefetcher.schedule.seek(step);
         let found =
             found.ok_or_else(|| Error::InvalidArgument("there is no window to seek to".into()))?;
-        self.reschedule_after_seek().map(|()| found)
+        self.note_move();
+        self.prefetcher.reschedule_after_seek().map(|()| found)
     }
 
     /// As [`Self::seek`], to the step nearest to `time`.
@@ -224,7 +227,8 @@ impl Frames {
             return Ok(());
         }
         self.prefetcher.schedule.reverse_direction();
-        self.reschedule_after_seek()
+        self.note_move();
+        self.prefetcher.reschedule_unless_scrubbing()
     }
 
     /// Whether the windows are played from last to first.
@@ -349,12 +353,7 @@ impl Frames {
         })
     }
 
-    fn reschedule_after_seek(&mut self) -> Result<()> {
-        self.note_move();
-        self.prefetcher.reschedule_after_seek()
-    }
-
-    /// Follows any other move of the position but play.
+    /// Follows any move of the position but play, a seek or a change of direction.
     pub(super) fn reschedule(&mut self) -> Result<()> {
         self.note_move();
         self.prefetcher.reschedule()

@@ -101,8 +101,9 @@ class Frames(PrefetchIterator, Generic[Item]):
     def poll(self, timeout: float = 0) -> Item | None:
         """The next item, or None after `timeout` seconds. Raises StopIteration at the end.
 
-        While seeks keep coming, it gives the items of earlier seeks in place of None. So a slider
-        may seek and poll for each picture, and gets last the item that it sought last.
+        A seek cancels an earlier one whose poll gave None. If it is polled and superseded in turn,
+        polls may give the items of earlier seeks, until that of the last has been given. So a
+        slider may seek and poll for each picture, and gets last the item that it sought last.
         """
         return cast(Item | None, self._next_window(timeout))
 

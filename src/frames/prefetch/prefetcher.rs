@@ -56,8 +56,10 @@ pub(crate) struct Prefetcher {
     /// every core busy, and the threads that report that window would each wait milliseconds for
     /// one.
     is_seeking: bool,
-    /// The sought window that a poll has found loading. Later seeks let its load end.
+    /// The sought window that a poll has found loading. In scrubbing, later seeks let its load end.
     pub(super) polled_seek: Option<PolledSeek>,
+    /// From a seek that cancels a polled one, until the window of the last seek is given.
+    pub(super) is_scrubbing: bool,
     /// The time up to which [`Counter::Playing`] has been counted.
     timed_until: Option<Instant>,
     /// When the caller first waited or polled for the next window.
@@ -110,6 +112,7 @@ impl Prefetcher {
             now: 0,
             is_seeking: false,
             polled_seek: None,
+            is_scrubbing: false,
             timed_until: None,
             stalled_since: None,
         }
@@ -341,6 +344,7 @@ impl Prefetcher {
     fn advance(&mut self) {
         self.schedule.advance();
         self.now += 1;
+        self.is_scrubbing = false;
     }
 
     /// The error for a loop or an equal shard whose remaining windows have all been skipped. The next

@@ -1,8 +1,9 @@
 //! Lets a polled seek finish while newer seeks keep coming, as they do from a slider.
 //!
-//! If each seek cancelled the load of the one before it, no load would ever end. So once a poll has found
-//! a sought window loading, later seeks move only the schedule. The rings follow when that window has
-//! arrived, or when the caller waits for the newest.
+//! If each seek cancelled the load of the one before it, no load would ever end. But a caller who only
+//! changes their mind must get the window that they sought last. So the first seek that supersedes a polled
+//! one cancels it. From then on, a seek that supersedes a polled one moves only the schedule. The rings follow
+//! when the polled window has arrived, or when the caller waits for the newest.
 
 use std::task::Poll;
 use std::time::Instant;
@@ -14,9 +15,18 @@ use crate::Result;
 use crate::frames::frame::Window;
 
 impl Prefetcher {
-    /// As [`Self::reschedule`], unless a polled seek has yet to finish.
+    /// As [`Self::reschedule_unless_scrubbing`]. Scrubbing begins once a seek has cancelled a polled one.
     pub fn reschedule_after_seek(&mut self) -> Result<()> {
-        let Some(polled) = &mut self.polled_seek else { return self.reschedule() };
+        let supersedes_polled_seek = self.polled_seek.is_some();
+        let outcome = self.reschedule_unless_scrubbing();
+        self.is_scrubbing |= supersedes_polled_seek;
+        outcome
+    }
+
+    /// As [`Self::reschedule`], unless scrubbing lets a polled seek finish first.
+    pub fn reschedule_unless_scrubbing(&mut self) -> Result<()> {
+        let polled = self.polled_seek.as_mut().filter(|_| self.is_scrubbing);
+        let Some(polled) = polled else { return self.reschedule() };
         polled.is_overtaken = true;
         Ok(())
     }

@@ -13,6 +13,8 @@ use crate::support::{Folder, PATIENCE, Reads, on_both_back_ends};
 on_both_back_ends!(
     seeking_on_every_tick_shows_as_many_frames_as_waiting_for_each,
     the_smallest_ring_offers_an_overtaken_window_and_then_the_last,
+    one_change_of_mind_gives_only_the_last_seek,
+    scrubbing_ends_with_the_window_of_the_last_seek,
     next_gives_only_the_last_seek,
     a_seek_that_was_never_polled_is_not_offered,
     a_resident_window_does_not_wait_for_an_earlier_seek,
@@ -108,15 +110,55 @@ fn seeking_on_every_tick_shows_as_many_frames_as_waiting_for_each(device: Device
     assert_eq!(last, 10 + TICKS - 1);
 }
 
-/// Frames that show their first window, and whose poll has found step 10 loading.
+/// Seeks to a step whose read is held, and polls.
+fn seek_and_poll(frames: &mut Frames, reads: &Reads, step: usize) {
+    reads.hold(step);
+    frames.seek(step).unwrap();
+    assert!(frames.poll().is_pending());
+}
+
+/// Supersedes a polled seek to `first`, and checks that polls give only `second`.
+fn change_mind(frames: &mut Frames, reads: &Reads, first: usize, second: usize) {
+    seek_and_poll(frames, reads, first);
+    frames.set_reverse(!frames.is_reversed()).unwrap();
+    assert!(frames.poll().is_pending());
+    seek_and_poll(frames, reads, second);
+    reads.release(first);
+    // The read starts only once the first seek has been cancelled or offered.
+    spin_until(|| {
+        assert!(frames.poll().is_pending());
+        reads.have_begun(second).then_some(())
+    });
+    reads.release(second);
+    assert_eq!(checked(&spin_until(|| poll(frames))), [second]);
+}
+
+fn one_change_of_mind_gives_only_the_last_seek(device: Device) {
+    let (folder, reads) = (Folder::with_series(&[1; 40]), Reads::default());
+    let mut frames = reads.watch(tight(builder(&folder, &device), 0)).build().unwrap();
+    change_mind(&mut frames, &reads, 10, 20);
+    change_mind(&mut frames, &reads, 30, 38);
+}
+
+fn scrubbing_ends_with_the_window_of_the_last_seek(device: Device) {
+    let folder = Folder::with_series(&[1; 40]);
+    let (mut frames, _, reads) = polled_at_ten(&folder, &device, 1);
+    frames.seek(15).unwrap();
+    reads.release(10);
+    assert_eq!(steps(frames.by_ref().take(1)), [15]);
+    change_mind(&mut frames, &reads, 30, 38);
+}
+
+/// Scrubbing frames that show their first window, and whose poll has found step 10 loading.
 fn polled_at_ten(folder: &Folder, device: &Device, window: usize) -> (Frames, Window, Reads) {
     let reads = Reads::default();
     reads.hold(10);
     let options = tight(builder(folder, device).window(window), 0);
     let mut frames = reads.watch(options).build().unwrap();
     let on_screen = frames.next().unwrap().unwrap();
-    frames.seek(10).unwrap();
-    assert!(frames.poll().is_pending());
+    seek_and_poll(&mut frames, &reads, 8);
+    seek_and_poll(&mut frames, &reads, 10);
+    reads.release(8);
     reads.wait_until_begun(10);
     (frames, on_screen, reads)
 }
