@@ -250,6 +250,7 @@ impl GpuBufferBuilder {
             transfer: self.transfer,
             cpus,
             cache: None,
+            loaded_statics: Vec::new(),
             store: self.store.clone(),
         })
     }

@@ -69,11 +69,15 @@ impl BufferLayout {
         device: Device,
         channels: Vec<Arc<ResolvedChannel>>,
         rings: Vec<Ring>,
+        loaded_statics: &[Option<Arc<Memory>>],
     ) -> Result<Self> {
         let allocate =
             |channel: &ResolvedChannel| Memory::new(&device, channel.frame_bytes()).map(Arc::new);
         let statics =
-            channels.iter().map(|channel| channel.is_static.then(|| allocate(channel)).transpose());
+            channels.iter().enumerate().map(|(index, channel)| match loaded_statics.get(index) {
+                Some(Some(memory)) => Ok(Some(Arc::clone(memory))),
+                _ => channel.is_static.then(|| allocate(channel)).transpose(),
+            });
         let statics = statics.collect::<Result<_>>()?;
         Ok(Self { device, channels, rings, statics })
     }

@@ -9,7 +9,7 @@ use super::layout::{BufferLayout, Ring, static_bytes};
 use super::slot_memory::SlotMemory;
 use super::{GpuBuffer, statics, worker};
 use crate::dataset::ResolvedChannel;
-use crate::device::Cpus;
+use crate::device::{Cpus, Memory};
 use crate::load::{Counter, Counters, Loader, LoaderOptions, RequestPlanner, Sizing};
 use crate::store::Store;
 use crate::{Cache, Device, Inflate, Result, Transfer};
@@ -35,6 +35,8 @@ pub(crate) struct BufferPlan {
     pub cpus: Cpus,
     /// Only the blocks of `Frames` go through the cache.
     pub cache: Option<Cache>,
+    /// By channel index, the static frames that need no load. It may be shorter than `channels`.
+    pub(super) loaded_statics: Vec<Option<Arc<Memory>>>,
     pub(super) store: Option<Arc<dyn Store>>,
 }
 
@@ -78,7 +80,7 @@ impl BufferPlan {
 
     /// Allocates the rings, pins the staging, starts the threads, and loads any static variables.
     pub fn start(self, rings: Vec<Ring>) -> Result<GpuBuffer> {
-        let layout = BufferLayout::new(self.device, self.channels, rings)?;
+        let layout = BufferLayout::new(self.device, self.channels, rings, &self.loaded_statics)?;
         let sizing = self.sizing;
         let memory = SlotMemory::default().reused_for(&layout, &[], 0)?;
 
@@ -89,8 +91,8 @@ impl BufferPlan {
         let loader =
             Loader::new(&layout.device, sizing, self.transfer, &self.cpus, &counters, self.store)?;
         let planner = RequestPlanner::new(&layout.device, &layout.channels, sizing)?;
-        statics::load(&layout, &loader, &planner)?;
-        counters.add(Counter::BytesDelivered, static_bytes(&layout.channels));
+        let loaded_bytes = statics::load(&layout, &self.loaded_statics, &loader, &planner)?;
+        counters.add(Counter::BytesDelivered, loaded_bytes);
         for Ring { slots, slot_steps, slot_bytes, .. } in &layout.rings {
             log::info!(
                 "{slots} slots of {slot_steps} steps ({slot_bytes} bytes each) on {}",

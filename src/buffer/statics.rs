@@ -3,17 +3,29 @@
 use std::sync::Arc;
 
 use super::layout::BufferLayout;
+use crate::device::Memory;
 use crate::layout::Slice;
 use crate::load::{LoadRequest, Loader, Patches, RequestPlanner};
 use crate::{Error, Result};
 
-/// Loads the frame of each static channel, and waits until all are loaded.
+/// Loads the frame of each static channel that is not among `already_loaded`, and waits until all are
+/// loaded. Returns their bytes.
 ///
 /// A variable without a time may still differ between files. So if it is in several, the copy in
 /// the last file is compared with the copy in the first.
-pub(super) fn load(layout: &BufferLayout, loader: &Loader, planner: &RequestPlanner) -> Result<()> {
+pub(super) fn load(
+    layout: &BufferLayout,
+    already_loaded: &[Option<Arc<Memory>>],
+    loader: &Loader,
+    planner: &RequestPlanner,
+) -> Result<usize> {
+    let mut loaded_bytes = 0;
     for (index, (channel, memory)) in layout.channels.iter().zip(&layout.statics).enumerate() {
         let Some(memory) = memory else { continue };
+        if matches!(already_loaded.get(index), Some(Some(_))) {
+            continue;
+        }
+        loaded_bytes += channel.frame_bytes();
         let load_step = |step| {
             let offsets = (0..layout.channels.len())
                 .map(|other_index| (other_index == index).then_some(0))
@@ -50,5 +62,5 @@ pub(super) fn load(layout: &BufferLayout, loader: &Loader, planner: &RequestPlan
             return Err(Error::mismatch(paths[last], message));
         }
     }
-    Ok(())
+    Ok(loaded_bytes)
 }

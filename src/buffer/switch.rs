@@ -31,6 +31,20 @@ impl GpuBuffer {
         }
     }
 
+    /// Gives a plan for the same channels the static frames that this buffer has loaded.
+    pub(crate) fn lend_statics(&self, plan: &mut BufferPlan) {
+        let layout = &self.layout;
+        let pairs = plan.channels.iter().zip(&layout.channels).zip(&layout.statics);
+        let loaded = pairs.map(|((new, old), memory)| {
+            let is_alike = new.is_static
+                && new.name == old.name
+                && new.dtype == old.dtype
+                && new.frame_shape() == old.frame_shape();
+            memory.clone().filter(|_| is_alike && plan.device == layout.device)
+        });
+        plan.loaded_statics = loaded.collect();
+    }
+
     /// Whether this buffer's loader serves the plan, within the bytes that the plan has for one.
     pub(crate) fn can_switch_to(&self, plan: &BufferPlan) -> bool {
         let sizing = self.resources.sizing;
@@ -46,13 +60,14 @@ impl GpuBuffer {
         leased_slots: Vec<usize>,
     ) -> Result<PreparedSwitch> {
         let max_bytes = plan.budget.saturating_sub(plan.overhead_bytes());
-        let layout = Arc::new(BufferLayout::new(plan.device, plan.channels, rings)?);
+        let layout =
+            Arc::new(BufferLayout::new(plan.device, plan.channels, rings, &plan.loaded_statics)?);
         let memory = self.resources.memory.reused_for(&layout, &leased_slots, max_bytes)?;
         let planner = RequestPlanner::new(&layout.device, &layout.channels, self.resources.sizing)?;
         let loader = self.resources.loader.upgrade().ok_or(Error::WorkerGone)?;
-        statics::load(&layout, &loader, &planner)?;
+        let loaded_bytes = statics::load(&layout, &plan.loaded_statics, &loader, &planner)?;
         let counters = &self.client.counters;
-        counters.add(Counter::BytesDelivered, static_bytes(&layout.channels));
+        counters.add(Counter::BytesDelivered, loaded_bytes);
         let block_cache =
             plan.cache.map(|cache| BlockCache::new(cache, &layout, counters)).transpose()?;
         Ok(PreparedSwitch { layout, planner, memory, block_cache, leased_slots })

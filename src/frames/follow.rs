@@ -13,6 +13,7 @@ use super::iterator::{Frames, expect_ready};
 use super::periods::StepSelection;
 use super::prefetch::prefetcher::OnBadFile;
 use super::prefetch::schedule::Schedule;
+use super::switch::Statics;
 use crate::{Error, Result, Series, Steps};
 
 /// Building reads static variables and long coordinates. It gives up after so long, since nothing can
@@ -120,21 +121,15 @@ impl Frames {
             return Ok(true);
         }
         let options = self.options.with_series(series);
-        let mut step_counts = Vec::new();
         for (channel, resolved) in
             options.buffer.requested_channels()?.iter().zip(self.buffer().channels())
         {
             if !resolved.is_static {
                 let steps = options.series.steps(channel.variable())?;
                 check_continues(&resolved.steps, &steps)?;
-                step_counts.push(steps.len());
             }
         }
-        // Variables that have files of their own arrive one after another.
-        if step_counts.iter().any(|&count| count != step_counts[0]) {
-            return Ok(false);
-        }
-        match self.replace_options(options.clone(), Schedule::continue_from) {
+        match self.replace_options(options.clone(), Statics::Keep, Schedule::continue_from) {
             Err(error) if options.is_due_to_writer(&error) => Ok(false),
             outcome => outcome.map(|()| true),
         }

@@ -100,7 +100,8 @@ impl ChosenSteps {
             }
             has_left_steps_out = period.is_none();
         }
-        if chosen.steps.is_empty() && selected_count > 0 {
+        // In a series that is followed, the periods may have yet to begin.
+        if chosen.steps.is_empty() && selected_count > 0 && !channels[0].is_followed() {
             log::warn!("none of the {selected_count} chosen steps lies in the range of times");
         }
         check_files_can_hold(chosen.steps.len())?;

@@ -7,6 +7,14 @@ use super::prefetch::ring::PrefetchRing;
 use super::prefetch::schedule::Schedule;
 use crate::Result;
 
+/// What becomes of the static channels when the options are replaced.
+#[derive(PartialEq, Eq)]
+pub(super) enum Statics {
+    Load,
+    /// The channels are the same, and the files that they were loaded from may have gone.
+    Keep,
+}
+
 impl Frames {
     /// Goes on with other options, such as another variable, level or stride. The next window is the
     /// one nearest to the window that was last given or sought. After an error, nothing has changed.
@@ -28,7 +36,7 @@ impl Frames {
     pub fn switch(&mut self, options: FramesBuilder) -> Result<()> {
         let follows = options.follows;
         let (options, new_follower) = self.options_to_switch_to(options)?;
-        self.replace_options(options, |schedule, earlier| {
+        self.replace_options(options, Statics::Load, |schedule, earlier| {
             schedule.go_to(Cursor::start_of(earlier.cursor().epoch), schedule.is_reversed());
             if let Some(step) = earlier.present_step() {
                 schedule.seek(step);
@@ -42,6 +50,7 @@ impl Frames {
     pub(super) fn replace_options(
         &mut self,
         options: FramesBuilder,
+        statics: Statics,
         place: impl FnOnce(&mut Schedule, &mut Schedule),
     ) -> Result<()> {
         let mut resolved = options.resolve_frames()?;
@@ -51,6 +60,9 @@ impl Frames {
             self.buffer().lend_resources(&mut resolved.buffer_plan);
         }
         let mut plan = options.plan_frames(resolved, None)?;
+        if statics == Statics::Keep {
+            self.buffer().lend_statics(&mut plan.buffer_plan);
+        }
         place(&mut plan.schedule, &mut self.prefetcher.schedule);
         if !(has_same_resources && self.buffer().can_switch_to(&plan.buffer_plan)) {
             let mut frames = options.allocate(plan)?;

@@ -126,7 +126,8 @@ typedef struct {
     int drop_repeats;           /* keeps only the first step at each time */
     const char *const *storage; /* how URLs are reached: "KEY=VALUE", such as "region=us-west-2" */
     size_t storage_count;
-    int follow;                 /* leaves out incomplete files, and waits until one is complete */
+    int follow;                 /* leaves out incomplete files, and waits until one is complete. One
+                                 * with several steps along a fixed dimension needs a later file */
     int reserved_2;
 } ncfeed_series_options;
 
@@ -305,7 +306,9 @@ ncfeed_status ncfeed_frames_next_run(ncfeed_frames *frames, double timeout, size
                                      ncfeed_lease **run);
 
 /* Moves to the window that starts nearest to a step, without waiting. `found` may be NULL.
- * While seeks keep coming, ncfeed_frames_next may give an earlier seek's window for NCFEED_NOT_READY. */
+ * A seek cancels an earlier one that gave NCFEED_NOT_READY. If it gives that too and is superseded in
+ * turn, ncfeed_frames_next with a timeout may give the windows of earlier seeks, until it has given
+ * that of the last. With NCFEED_WAIT it gives only the last. */
 ncfeed_status ncfeed_frames_seek(ncfeed_frames *frames, size_t step, size_t *found);
 ncfeed_status ncfeed_frames_set_reverse(ncfeed_frames *frames, int reverse);
 ncfeed_status ncfeed_frames_set_epoch(ncfeed_frames *frames, uint64_t epoch);

@@ -104,6 +104,23 @@ impl Steps {
         Self { files, file_starts, kept_indices, sorted_by_time: OnceLock::new() }
     }
 
+    /// The first `len` steps, without the files after them. The first file always stays.
+    pub(in crate::dataset) fn truncated(&self, len: usize) -> Self {
+        let file_count =
+            self.file_starts.partition_point(|&start| start < len).clamp(1, self.files.len());
+        let mut kept_indices = self.kept_indices.clone();
+        kept_indices.retain(|&file, _| file < file_count);
+        Self {
+            files: self.files[..file_count].into(),
+            file_starts: self.file_starts[..=file_count]
+                .iter()
+                .map(|&start| start.min(len))
+                .collect(),
+            kept_indices,
+            sorted_by_time: OnceLock::new(),
+        }
+    }
+
     /// The number of steps.
     pub fn len(&self) -> usize {
         self.file_starts[self.files.len()]

@@ -2,6 +2,9 @@
 //!
 //! A scan counts only if no program had the file open for writing before it or after it, and the file did
 //! not change in between. No lock is taken, and libnetcdf, which would take one, is never called.
+//!
+//! Nothing tells which steps of a fixed dimension are written. So a file that has several counts only once
+//! its writer has gone on to a later file.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -11,6 +14,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use foldhash::{HashMap, HashSet};
 
 use crate::dataset::catalog::{Origin, Scan, ScannedFile, SeriesBuilder, Skipped, expand_all};
+use crate::dataset::cf::roles::data_variables;
 use crate::store::{FileLocation, FileVersion, Stores, is_url};
 use crate::{Error, Reader, Result};
 
@@ -37,6 +41,9 @@ impl CompleteFiles {
                          would make their writer fail";
             return Err(Error::InvalidArgument(fault.into()));
         }
+        if !options.follows {
+            check_none_awaits_successor(known)?;
+        }
         let last = known.last().map(|file| file.metadata.absolute.clone());
         Ok(Self {
             options: SeriesBuilder { reader: Reader::Direct, follows: true, ..options },
@@ -62,6 +69,7 @@ impl CompleteFiles {
         let outcomes = self.options.scan_apart(&locations, scan_at_rest)?;
 
         let last_complete = outcomes.iter().rposition(Result::is_ok);
+        let held_back = self.awaiting_successor(&listed, &outcomes, &numbers);
         let mut has_changed = false;
         for (position, (location, outcome)) in locations.iter().zip(outcomes).enumerate() {
             let number = numbers.get(&location.absolute).copied();
@@ -78,6 +86,9 @@ impl CompleteFiles {
                 }
             };
             check_can_be_followed(&scanned)?;
+            if held_back.contains(&location.absolute) {
+                continue;
+            }
             match is_recent(&scanned.metadata.version) {
                 true => self.unsettled.insert(location.absolute.clone()),
                 false => self.unsettled.remove(&location.absolute),
@@ -92,8 +103,38 @@ impl CompleteFiles {
             }
             has_changed = true;
         }
+        // Only now, because these files do not hold back those of other variables.
+        if let Some(path) = held_back.into_iter().next() {
+            let mend = "its step dimension is fixed, so its steps follow when a later file has been \
+                        written; an unlimited dimension avoids the wait";
+            self.awaited.get_or_insert(Error::BeingWritten { path, mend });
+        }
         self.files = files;
         Ok(has_changed)
+    }
+
+    /// The absolute paths of the new files among `outcomes` that have to wait for a later file.
+    fn awaiting_successor(
+        &self,
+        listed: &[FileLocation],
+        outcomes: &[Result<Arc<ScannedFile>>],
+        known: &HashMap<PathBuf, usize>,
+    ) -> Vec<PathBuf> {
+        let is_new = |file: &ScannedFile| !known.contains_key(&file.metadata.absolute);
+        let scanned = outcomes.iter().flatten();
+        if !scanned.clone().any(|file| is_new(file) && has_fixed_steps(file)) {
+            return Vec::new();
+        }
+        let by_path: HashMap<&Path, _> =
+            self.files.iter().chain(scanned).map(|file| (&*file.metadata.absolute, file)).collect();
+        let files: Vec<_> = listed
+            .iter()
+            .filter_map(|location| by_path.get(&*location.absolute).map(|&file| Arc::clone(file)))
+            .collect();
+        (0..files.len())
+            .filter(|&position| is_new(&files[position]) && awaits_successor(&files, position))
+            .map(|position| files[position].metadata.absolute.clone())
+            .collect()
     }
 
     /// The files in order, or `None` while there is none.
@@ -235,6 +276,48 @@ fn check_can_be_followed(file: &ScannedFile) -> Result<()> {
     let fault =
         "a Zarr store cannot be followed, because nothing tells when a step of it is complete";
     if file.metadata.is_zarr_store() { Err(Error::unsupported(file.path(), fault)) } else { Ok(()) }
+}
+
+/// A series that was opened without `follow` has taken every file, and cannot give one up.
+fn check_none_awaits_successor(files: &[Arc<ScannedFile>]) -> Result<()> {
+    let fault = "its step dimension is fixed, so nothing tells which steps are written; open the \
+                 series with follow, or use an unlimited dimension";
+    match (0..files.len()).find(|&position| awaits_successor(files, position)) {
+        Some(position) => Err(Error::unsupported(files[position].path(), fault)),
+        None => Ok(()),
+    }
+}
+
+/// Whether a file has fixed steps, and no later file has any of its variables. Files are compared by
+/// their times, and else by their positions.
+fn awaits_successor(files: &[Arc<ScannedFile>], position: usize) -> bool {
+    let file = &files[position];
+    let is_successor = |other_position: usize| {
+        let other = &files[other_position];
+        let is_later = match file.first_time().zip(other.first_time()) {
+            Some((time, other_time)) => (other_time, other_position) > (time, position),
+            None => other_position > position,
+        };
+        let is_in_other = |(index, _): (usize, _)| {
+            other.header().find(&file.header().variables[index].name).is_some()
+        };
+        is_later && step_axes(file).any(is_in_other)
+    };
+    has_fixed_steps(file) && !(position + 1..files.len()).chain(0..position).any(is_successor)
+}
+
+/// Whether a variable has several steps along a dimension of fixed length.
+fn has_fixed_steps(file: &ScannedFile) -> bool {
+    step_axes(file).any(|(index, axis)| {
+        let dimension = &file.header().variables[index].dimensions[axis];
+        !dimension.unlimited && dimension.len > 1
+    })
+}
+
+/// The index and the step axis of each data variable that has one.
+fn step_axes(file: &ScannedFile) -> impl Iterator<Item = (usize, usize)> {
+    let indices = data_variables(file.header()).into_iter();
+    indices.filter_map(|index| Some((index, file.stepping[index].step_axis?)))
 }
 
 fn is_recent(version: &FileVersion) -> bool {

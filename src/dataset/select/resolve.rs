@@ -16,8 +16,11 @@ pub(crate) fn resolve_channels(
     channels: &[Channel],
     output: OutputOptions,
 ) -> Result<Vec<Arc<ResolvedChannel>>> {
+    let mut apart: Vec<_> =
+        resolve_apart(series, channels.iter().map(|channel| (channel, output)))?.collect();
+    keep_steps_that_all_have(apart.iter_mut().flatten());
     let mut resolved: Vec<Arc<ResolvedChannel>> = Vec::new();
-    for channel in resolve_apart(series, channels.iter().map(|channel| (channel, output)))? {
+    for channel in apart {
         let channel = channel?;
         check_fits_with(&channel, &resolved)?;
         resolved.push(Arc::new(channel));
@@ -50,6 +53,16 @@ pub(crate) fn resolve_apart<'a>(
         let is_static = channel.is_static.unwrap_or(any_is_stepped && looks_static(&variable));
         ResolvedChannel::new(&variable, channel, is_static, output)
     }))
+}
+
+/// In a series that is followed, variables that have files of their own arrive one after another.
+fn keep_steps_that_all_have<'a>(channels: impl Iterator<Item = &'a mut ResolvedChannel>) {
+    let growing: Vec<_> =
+        channels.filter(|channel| channel.is_followed() && !channel.is_static).collect();
+    let len = growing.iter().map(|channel| channel.steps.len()).min().unwrap_or(0);
+    for channel in growing.into_iter().filter(|channel| channel.steps.len() > len) {
+        channel.truncate(len);
+    }
 }
 
 fn looks_static(variable: &VariableFiles<'_>) -> bool {

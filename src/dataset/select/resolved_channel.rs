@@ -132,6 +132,15 @@ impl ResolvedChannel {
         })
     }
 
+    /// Keeps only the first `len` steps.
+    pub(super) fn truncate(&mut self, len: usize) {
+        self.steps = self.steps.truncated(len);
+        let file_count = self.steps.files.len();
+        self.regions.truncate(file_count);
+        self.decodings.truncate(file_count);
+        self.coalesced.retain(|&file, _| file < file_count);
+    }
+
     pub(super) fn grid(&self) -> ChannelGrid<'_> {
         ChannelGrid { file: &self.steps.files[0], region: &self.regions[0] }
     }

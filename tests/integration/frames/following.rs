@@ -146,6 +146,103 @@ fn variables_in_files_of_their_own_are_played_together() {
     assert_eq!(take(&mut frames, 1), [1]);
 }
 
+/// A file with room for two steps of `name` from `first`, of which the first `written` have values.
+fn write_fixed(folder: &Folder, name: &str, first: usize, written: usize) {
+    let mut file = netcdf::create(folder.join(&format!("{name}{first}.nc"))).unwrap();
+    for (dimension, len) in [("time", 2), ("y", 4), ("x", 8)] {
+        file.add_dimension(dimension, len).unwrap();
+    }
+    let mut time = file.add_variable::<f64>("time", &["time"]).unwrap();
+    time.put_attribute("units", "hours since 2020-01-01").unwrap();
+    time.put_values(&[first as f64, first as f64 + 1.0], ..).unwrap();
+    let mut variable = file.add_variable::<f32>(name, &["time", "y", "x"]).unwrap();
+    variable.put_values(&numbered(first..first + written), [0..written, 0..4, 0..8]).unwrap();
+}
+
+#[test]
+fn a_file_with_a_fixed_step_dimension_waits_for_a_later_one_of_its_variable() {
+    let folder = Folder::new();
+    for name in ["v", "w"] {
+        write_fixed(&folder, name, 0, 2);
+        write_fixed(&folder, name, 2, 1);
+    }
+    assert_eq!(complete_steps(&folder), 2);
+    let whole = Series::open(folder.path()).unwrap();
+    assert_refused(Frames::builder(&whole).follow(true).build(), &["v2.nc", "unlimited"]);
+
+    let mut frames = following(&folder).variables(["v", "w"]).build().unwrap();
+    assert_eq!(take(&mut frames, 2), [0, 1]);
+    assert_waits(&mut frames);
+    for name in ["v", "w"] {
+        let mut file = netcdf::append(folder.join(&format!("{name}2.nc"))).unwrap();
+        file.variable_mut(name).unwrap().put_values(&numbered([3]), [1..2, 0..4, 0..8]).unwrap();
+        drop(file);
+        write_fixed(&folder, name, 4, 1);
+    }
+    assert_eq!(take(&mut frames, 2), [2, 3]);
+    assert_waits(&mut frames);
+}
+
+#[test]
+fn the_steps_that_all_variables_have_are_played_while_one_stays_ahead() {
+    let folder = Folder::new();
+    let write = |name, steps: std::ops::Range<usize>| {
+        Spec::at(steps.clone()).named(name).write_in(&folder, &format!("{name}{}.nc", steps.start))
+    };
+    write("v", 0..3);
+    write("w", 0..2);
+    let mut frames = following(&folder).variables(["v", "w"]).build().unwrap();
+    assert_eq!(take(&mut frames, 2), [0, 1]);
+    assert_waits(&mut frames);
+    write("v", 3..5);
+    write("v", 5..6);
+    write("w", 2..4);
+    assert_eq!(take(&mut frames, 2), [2, 3]);
+    assert_waits(&mut frames);
+    write("w", 4..8);
+    assert_eq!(take(&mut frames, 2), [4, 5]);
+    assert_waits(&mut frames);
+}
+
+#[test]
+fn a_static_channel_outlives_the_file_that_it_was_loaded_from() {
+    let folder = Folder::new();
+    let write = |step: usize| {
+        let path = Spec::at([step]).write_in(&folder, &format!("{step}.part"));
+        let mut file = netcdf::append(&path).unwrap();
+        let dimensions: Vec<_> = file.variable("v").unwrap().dimensions()[1..]
+            .iter()
+            .map(|found| found.name())
+            .collect();
+        let mut mask = file.add_variable::<f32>("mask", &[&dimensions[0], &dimensions[1]]).unwrap();
+        mask.put_values(&numbered([7]), ..).unwrap();
+        drop(file);
+        fs::rename(&path, path.with_extension("nc")).unwrap();
+    };
+    (0..2).for_each(write);
+    let series = Series::builder().follow(true).open([folder.join("*.nc")]).unwrap();
+    let options = Frames::builder(&series).device(Device::host()).follow(true);
+    let mut frames = options.variables(["v", "mask"]).build().unwrap();
+    (0..2).for_each(|_| drop(next(&mut frames).unwrap().unwrap()));
+    for step in 2..4 {
+        fs::remove_file(folder.join(&format!("{}.nc", step - 2))).unwrap();
+        write(step);
+        let window = next(&mut frames).unwrap().unwrap();
+        assert_eq!(window[0].step(), step);
+        assert_eq!(window[0].field("mask").unwrap().to_vec::<f32>().unwrap(), numbered([7]));
+    }
+}
+
+#[cfg(feature = "cli")]
+#[test]
+fn the_command_does_not_warn_of_a_period_that_has_yet_to_begin() {
+    let folder = Folder::with_series(&[2]);
+    let path = folder.path().display();
+    let line = format!("stats {path} --follow --steps :2 --from 2020-01-02 --device host");
+    let (_, _, errors) = crate::support::cli::run(&line);
+    assert!(!errors.contains("none of the"), "{errors}");
+}
+
 #[test]
 fn a_follower_seeks_and_switches_among_the_steps_that_have_arrived() {
     let folder = Folder::with_series(&[1]);
