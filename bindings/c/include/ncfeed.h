@@ -290,7 +290,8 @@ ncfeed_status ncfeed_frames_new(const ncfeed_series *series, const ncfeed_load_o
 void ncfeed_frames_free(ncfeed_frames *frames);
 
 /* Goes on with other options but the same window length, and reuses the threads and the memory. The
- * next window is the one nearest to the window that was last given or sought. Leases stay valid. */
+ * next window is the one nearest to the window that was last given or sought. Leases stay valid.
+ * The cache keeps its blocks while its size and the device are unchanged. */
 ncfeed_status ncfeed_frames_switch(ncfeed_frames *frames, const ncfeed_series *series,
                                    const ncfeed_load_options *load, const ncfeed_frames_options *options);
 

@@ -69,7 +69,7 @@ extern "C" fn ncfeed_batches_new(
         if options.reserved != 0 {
             return Err(unknown_option());
         }
-        let builder = frames::builder(series, &load.read()?, &windows.read()?)?;
+        let (builder, _) = frames::builder(series, &load.read()?, &windows.read()?, None)?;
         let samples =
             Samples::from(builder.drop_last(options.drop_last != 0).batches(options.size.max(1))?);
         let stack = &samples.stacks()[0];
@@ -96,7 +96,7 @@ extern "C" fn ncfeed_batches_next(
 ) -> Status {
     let next = || {
         let samples = &require_handle(batches)?.samples;
-        let sample = frames::wait(samples, load::timeout(timeout)?, |samples, interval, _| {
+        let sample = frames::wait(samples, load::timeout(timeout)?, |samples, interval| {
             samples.poll_for(interval)
         })?;
         let batch = sample.into_batches().swap_remove(0);

@@ -5,7 +5,7 @@ use std::ops::Bound::{Included, Unbounded};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use ncfeed::{Cache, Error, FramesBuilder, Span, Time};
+use ncfeed::{Cache, Error, FramesBuilder, Span, Time, Window};
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::args::{
@@ -24,22 +24,32 @@ pub struct Frames {
     frames: Mutex<ncfeed::Frames>,
     /// The number of frames in a window.
     window_len: usize,
+    /// A switch keeps the cache while its size and device are unchanged. Locked after `frames`.
+    cache: Mutex<Option<Cache>>,
 }
 
-/// Calls `poll` with the time for which it may wait and whether that is the last, until it is ready or
-/// `timeout` has passed.
+impl Frames {
+    /// Only a wait with a timeout may give the window of an earlier seek.
+    fn next(&self, timeout: Option<Duration>) -> Result<Window> {
+        wait(&self.frames, timeout, |frames, interval| match timeout {
+            Some(_) => frames.poll_for(interval),
+            None => frames.next_for(interval),
+        })
+    }
+}
+
+/// Calls `poll` with the time for which it may wait, until it is ready or `timeout` has passed.
 pub fn wait<I, T>(
     iterator: &Mutex<I>,
     timeout: Option<Duration>,
-    poll: impl Fn(&mut I, Duration, bool) -> Poll<Option<ncfeed::Result<T>>>,
+    poll: impl Fn(&mut I, Duration) -> Poll<Option<ncfeed::Result<T>>>,
 ) -> Result<T> {
     let start = Instant::now();
     loop {
         let remaining = timeout.map(|timeout| timeout.saturating_sub(start.elapsed()));
         let last_interval = remaining.filter(|remaining| *remaining <= MAX_LOCK_TIME);
         let mut frames = iterator.lock();
-        let outcome =
-            poll(&mut frames, last_interval.unwrap_or(MAX_LOCK_TIME), last_interval.is_some());
+        let outcome = poll(&mut frames, last_interval.unwrap_or(MAX_LOCK_TIME));
         MutexGuard::unlock_fair(frames);
         match outcome {
             // Another thread may still release its leases.
@@ -146,21 +156,32 @@ extern "C" fn ncfeed_frames_new(
     let new = || {
         let load = load.read()?;
         let options = options.read()?;
-        let built = builder(series, &load, &options)?.build()?;
-        Ok(Frames { frames: built.into(), window_len: options.window.max(1) })
+        let (builder, cache) = builder(series, &load, &options, None)?;
+        Ok(Frames {
+            frames: builder.build()?.into(),
+            window_len: options.window.max(1),
+            cache: cache.into(),
+        })
     };
     guard(|| frames.set_new_handle(new))
 }
 
+/// The builder and its cache, which is `earlier_cache` if that has the right size and device.
 pub fn builder(
     series: Option<&Series>,
     load: &LoadOptions,
     options: &Options,
-) -> Result<FramesBuilder> {
+    earlier_cache: Option<Cache>,
+) -> Result<(FramesBuilder, Option<Cache>)> {
     let builder = options.apply(ncfeed::Frames::builder(&require_handle(series)?.inner))?;
     let device = load.device()?;
-    let cache = non_zero(options.cache).map(|bytes| Cache::new(&device, bytes));
-    Ok(apply_options!(load.apply_to_frames(builder, device)?; cache: cache.as_ref()))
+    let cache = non_zero(options.cache).map(|bytes| {
+        let kept =
+            earlier_cache.filter(|cache| cache.capacity() == bytes && *cache.device() == device);
+        kept.unwrap_or_else(|| Cache::new(&device, bytes))
+    });
+    let builder = apply_options!(load.apply_to_frames(builder, device)?; cache: cache.as_ref());
+    Ok((builder, cache))
 }
 
 #[unsafe(no_mangle)]
@@ -177,8 +198,12 @@ extern "C" fn ncfeed_frames_switch(
             let fault = format!("a switch must keep the window of {} frames", frames.window_len);
             return Err(invalid_argument(fault));
         }
-        let builder = builder(series, &load.read()?, &options)?;
-        Ok(frames.frames.lock().switch(builder)?)
+        let mut running = frames.frames.lock();
+        let mut cache = frames.cache.lock();
+        let (builder, new_cache) = builder(series, &load.read()?, &options, cache.clone())?;
+        running.switch(builder)?;
+        *cache = new_cache;
+        Ok(())
     })
 }
 
@@ -206,12 +231,7 @@ extern "C" fn ncfeed_frames_next(
                 frames.window_len
             )));
         }
-        // The window of an earlier seek is given only in place of a timeout.
-        let poll = |frames: &mut ncfeed::Frames, interval, is_last| match is_last {
-            true => frames.poll_for(interval),
-            false => frames.next_for(interval),
-        };
-        let window = wait(&frames.frames, load::timeout(timeout)?, poll)?;
+        let window = frames.next(load::timeout(timeout)?)?;
         for (output, frame) in outputs.iter_mut().zip(window.iter()) {
             let lease = Lease::new(vec![frame.step()], window.epoch(), frame.clone());
             output.write(Some(Box::new(lease)));
@@ -229,7 +249,7 @@ extern "C" fn ncfeed_frames_next_run(
 ) -> Status {
     let max_frames = non_zero(max_frames).unwrap_or(usize::MAX);
     let next_run = || {
-        let poll = |frames: &mut ncfeed::Frames, interval, _| frames.poll_run(max_frames, interval);
+        let poll = |frames: &mut ncfeed::Frames, interval| frames.poll_run(max_frames, interval);
         let run = wait(&require_handle(frames)?.frames, load::timeout(timeout)?, poll)?;
         Ok(Lease::new(run.steps().to_vec(), run.epoch(), run))
     };
@@ -295,4 +315,39 @@ extern "C" fn ncfeed_frames_metrics(
     needed: OutPtr<usize>,
 ) -> Status {
     with_frames(frames, |frames| OutBuffer { out, capacity, needed }.fill_text(frames.metrics()))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use ncfeed::{Device, testing};
+
+    use super::*;
+
+    #[test]
+    fn a_long_timeout_lets_scrubbing_give_an_earlier_seek() {
+        let storm = concat!(env!("CARGO_MANIFEST_DIR"), "/../../data/storm");
+        let series = ncfeed::Series::open(storm).unwrap();
+        let options = ncfeed::Frames::builder(&series).variables(["T"]).device(Device::host());
+        let readable_file = Arc::new(AtomicUsize::new(usize::MAX));
+        let shared = Arc::clone(&readable_file);
+        let options = testing::steer_frames(options.threads(2).memory(1 << 20), move |read| {
+            while read.file() != shared.load(Ordering::Relaxed) && !read.is_cancelled() {
+                std::thread::yield_now();
+            }
+            Ok(())
+        });
+        let frames = options.build().unwrap().into();
+        let handle = Frames { frames, window_len: 1, cache: Mutex::default() };
+        for step in [4, 20] {
+            handle.frames.lock().seek(step).unwrap();
+            assert!(matches!(handle.next(Some(Duration::ZERO)), Err(EarlyReturn::NotReady)));
+        }
+        handle.frames.lock().seek(28).unwrap();
+        readable_file.store(2, Ordering::Relaxed);
+        let window = handle.next(Some(Duration::from_secs(20))).ok();
+        assert_eq!(window.map(|window| window[0].step()), Some(20));
+    }
 }

@@ -335,6 +335,21 @@ static void frames_scrub_and_switch(void) {
     ncfeed_frames_free(frames);
 }
 
+static void frames_keep_their_cache_over_a_switch(void) {
+    ncfeed_load_options load = load_t();
+    ncfeed_frames_options options = NCFEED_INIT(ncfeed_frames_options);
+    ncfeed_frames *frames;
+    char metrics[4096];
+    options.cache = 1 << 24, options.step_end = 1;
+    OK(ncfeed_frames_new(storm, &load, &options, &frames));
+    CHECK(!strcmp(play(frames, 1, 1), "0"));
+    OK(ncfeed_frames_switch(frames, storm, &load, &options));
+    CHECK(!strcmp(play(frames, 1, 1), "0"));
+    OK(ncfeed_frames_metrics(frames, metrics, sizeof metrics, NULL));
+    CHECK(strstr(metrics, "and the cache"));
+    ncfeed_frames_free(frames);
+}
+
 static void frames_follow_a_file_that_grows(void) {
     char path[] = "/tmp/ncfeed-XXXXXX";
     int file, dimension, variable;
@@ -850,6 +865,7 @@ int main(void) {
         a_skipped_file_is_back_in_the_next_epoch,
         frames_seek_turn_and_resume,
         frames_scrub_and_switch,
+        frames_keep_their_cache_over_a_switch,
         frames_follow_a_file_that_grows,
         channels_crop_and_scale,
         slots_follow_their_protocol,

@@ -207,8 +207,8 @@ iterator_methods! {
         let shared_ref = self.0.shared_ref()?;
         let timeout = timeout.map(wait::duration).transpose()?;
         let window = wait::poll(py, timeout, |interval, is_last_attempt| {
-            // The window of an earlier seek is given only in place of a timeout.
-            let poll = if is_last_attempt { ncfeed::Frames::poll_for } else { ncfeed::Frames::next_for };
+            // Only a wait with a timeout may give the window of an earlier seek.
+            let poll = if timeout.is_some() { ncfeed::Frames::poll_for } else { ncfeed::Frames::next_for };
             shared_ref.with(|frames| match poll_to_option(poll(&mut frames.lock(), interval)) {
                 // Another thread may still drop the frames that it holds.
                 Err(Error::AllHeld { .. }) if timeout.is_some() && !is_last_attempt => Ok(None),
