@@ -1,6 +1,7 @@
 // Averages boxes of a volume, leaving out missing values. The host version in src/ops/coarsen.rs adds them in the
 // same order, and gives the same bits.
 #pragma once
+#include "half.cuh"
 #include "types.cuh"
 
 // Must match the layout in src/ops/coarsen.rs. The triples are depth, height and width.
@@ -22,10 +23,8 @@ __device__ double value_of(Bits bits, DType dtype) {
     if (dtype == F64) return __longlong_as_double(bits);
     if (dtype == F32) return __uint_as_float(bits);
     if (dtype == BF16) return __uint_as_float(u32(bits) << 16);
-    if (dtype != F16) return bits;
-    float value;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(u16(bits)));
-    return value;
+    if (dtype == F16) return float(Half{u16(bits)});
+    return bits;
 }
 
 // Each rounding is to the nearest, with ties to even.

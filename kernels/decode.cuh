@@ -9,6 +9,7 @@
 // The host version in src/decode/cpu.rs gives the same bits. Arithmetic is written with intrinsics because
 // nvcc would otherwise fuse the multiply and the add.
 #pragma once
+#include "half.cuh"
 #include "transform.cuh"
 #include "types.cuh"
 

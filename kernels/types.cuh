@@ -12,13 +12,3 @@ enum DType : u32 { I8, U8, I16, U16, I32, U32, I64, U64, F32, F64, F16, BF16 };
 
 // Kernels are launched with thread blocks of this size, unless they say otherwise. Must match src/device/backend.rs.
 constexpr u32 THREADS = 256;
-
-// A stored 16-bit float. It is compared and unpacked as a float, which holds it exactly.
-struct Half {
-    u16 bits;
-    __device__ operator float() const {
-        float value;
-        asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
-        return value;
-    }
-};

@@ -2,6 +2,7 @@
 //
 // The host version in src/ops/values.rs gives the same bits.
 #pragma once
+#include "half.cuh"
 #include "types.cuh"
 
 // Must match the layout in src/ops/values.rs.

@@ -21,6 +21,7 @@ pub(super) trait Launch {
 
 /// The outputs of launches lie end to end on the device, and one copy brings all to the host. Later
 /// launches follow that copy in the stream, so they start again at the front of the memory.
+/// Its owner drains the stream before it drops this.
 pub(super) struct Readback<L: Launch> {
     stream: Stream,
     /// `None` until the first launch that has an output.
@@ -129,11 +130,5 @@ impl<L: Launch> Readback<L> {
         }
         self.copying = None;
         Ok(())
-    }
-}
-
-impl<L: Launch> Drop for Readback<L> {
-    fn drop(&mut self) {
-        self.stream.queue().drain();
     }
 }

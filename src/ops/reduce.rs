@@ -135,6 +135,12 @@ impl Reducer {
     }
 }
 
+impl Drop for Reducer {
+    fn drop(&mut self) {
+        self.stream().queue().drain();
+    }
+}
+
 impl fmt::Debug for Reducer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Reducer").field(self.stream()).finish()
