@@ -19,7 +19,7 @@ const MAX_DIMENSIONS: usize = 3;
 ///
 /// ```
 /// # use ncfeed::{Frames, Series, ops::Coarsener};
-/// # let mut frames = Frames::builder(&Series::open("data/storm")?).build()?;
+/// # let mut frames = Frames::builder(&Series::open("data/storm")?).variables(["T"]).build()?;
 /// let mut coarsener = Coarsener::new(frames.device().stream()?, &[1, 2, 2])?;
 /// let window = frames.next().unwrap()?;
 /// let coarse = coarsener.coarsen(&window[0].field("T")?)?;

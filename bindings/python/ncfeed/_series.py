@@ -83,7 +83,7 @@ def open(
     skip_bad_files: leaves out a damaged or unreadable file, with a warning.
     follow: for files that a program is still writing. Leaves out an incomplete file and those after
         it, and waits until one is complete. `frames(follow=True)` plays the rest as it arrives.
-        A file with several steps along a fixed dimension is complete only once a later one is there.
+        A file with several steps along a fixed dimension is complete only once a later one exists.
     storage: how URLs are reached, such as `{"region": "us-west-2", "cache_dir": "/scratch"}`.
         `"header"` takes a dict, and `"credentials"` a function that returns a dict of keys or a
         token, and optionally `"expires"`.
