@@ -37,7 +37,7 @@ extern "C" __global__ void __launch_bounds__(LANES) zstd_walk(const zstd::Launch
 }
 
 // `thread_blocks_per_span` warps for each span.
-extern "C" __global__ void __launch_bounds__(LANES, 32) zstd_sequences(const zstd::Launch launch) {
+extern "C" __global__ void __launch_bounds__(LANES) zstd_sequences(const zstd::Launch launch) {
     __shared__ zstd::SequenceDecoder::SharedMemory shared;
     launch.for_own_blocks(zstd::WALKED, [&](const zstd::Chunk& chunk, zstd::Block& block) {
         zstd::decode_sequences(chunk, block, shared);
