@@ -36,8 +36,9 @@ extern "C" __global__ void __launch_bounds__(LANES) zstd_walk(const zstd::Launch
     if (lane() == 0 && zstd::Walker(chunk).walk()) chunk.job.status = zstd::WALKED;
 }
 
-// `thread_blocks_per_span` warps for each span.
-extern "C" __global__ void __launch_bounds__(LANES) zstd_sequences(const zstd::Launch launch) {
+// `thread_blocks_per_span` warps for each span, each in a thread block of its own. The bounds leave registers for 32
+// warps on a multiprocessor. They say 16 pairs, because sm_75 holds no more than 16 thread blocks.
+extern "C" __global__ void __launch_bounds__(2 * LANES, 16) zstd_sequences(const zstd::Launch launch) {
     __shared__ zstd::SequenceDecoder::SharedMemory shared;
     launch.for_own_blocks(zstd::WALKED, [&](const zstd::Chunk& chunk, zstd::Block& block) {
         zstd::decode_sequences(chunk, block, shared);
