@@ -19,7 +19,16 @@ pub(super) const ATTRIBUTES_TAG: u64 = 12;
 
 /// Also checks that the file was not cut short, which libnetcdf does not.
 pub(super) fn read_header(path: &Path, handle: &dyn FileHandle, version: u8) -> Result<Header> {
-    Parser::new(path, handle, version).header()
+    Parser::new(path, handle, version).header(0)
+}
+
+/// The header without the last record, which a program may still be writing.
+pub(super) fn read_header_before_last_record(
+    path: &Path,
+    handle: &dyn FileHandle,
+    version: u8,
+) -> Result<Header> {
+    Parser::new(path, handle, version).header(1)
 }
 
 pub(super) fn read_global_attributes(
@@ -74,7 +83,7 @@ impl<'a> Parser<'a> {
         Self { path, input, offset: MAGIC_BYTES, len, version, size: HeaderSize::default() }
     }
 
-    fn header(mut self) -> Result<Header> {
+    fn header(mut self, records_left_out: u64) -> Result<Header> {
         let stated_records = self.count()?;
         let dimensions = self.list(DIMENSIONS_TAG, |parser| {
             let name = parser.name()?;
@@ -96,6 +105,7 @@ impl<'a> Parser<'a> {
         } else {
             stated_records
         };
+        let records = records.saturating_sub(records_left_out);
 
         let mut last_parts = Vec::new();
         let mut variables = Vec::new();

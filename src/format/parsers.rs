@@ -129,6 +129,20 @@ impl Parsers {
         }
     }
 
+    /// The header of a file that a program has open, with the records that are not its last.
+    ///
+    /// Only a classic file has one. libhdf5 rewrites the metadata of an open file in no safe order.
+    pub fn read_header_of_open_file(&self) -> Result<Header> {
+        let Ok(Signature::Classic { version }) = sniff(&self.path, &*self.handle) else {
+            return Err(writer::being_written(&self.path));
+        };
+        let header = classic::read_header_before_last_record(&self.path, &*self.handle, version)?;
+        match header.record_count() {
+            0 => Err(writer::being_written(&self.path)),
+            _ => Ok(header),
+        }
+    }
+
     fn classic_header(&self, version: u8, reader: Reader) -> Result<Header> {
         // The library path needs this parse too, because libnetcdf reads zeros past the end of a file.
         let header = classic::read_header(&self.path, &*self.handle, version)?;

@@ -23,6 +23,8 @@ pub(crate) struct Scanner {
 pub(crate) struct ScanOptions {
     pub reader: Reader,
     pub allows_touched: bool,
+    /// Whether a program has the file open, and has finished every record but the last.
+    pub is_open: bool,
     pub cancel: CancelFlag,
 }
 
@@ -54,7 +56,10 @@ impl Scanner {
         let ScanOptions { reader, allows_touched, .. } = *options;
         let version = handle.version();
         let parsers = Parsers::new(location.clone(), handle, Arc::default(), &options.cancel);
-        let mut header = parsers.read_header(reader, HeaderUse::Scan(&mut self.memo))?;
+        let mut header = match options.is_open {
+            true => parsers.read_header_of_open_file()?,
+            false => parsers.read_header(reader, HeaderUse::Scan(&mut self.memo))?,
+        };
         if let Some(previous) = &self.previous {
             header.share_with(&previous.header);
         }

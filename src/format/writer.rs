@@ -31,6 +31,10 @@ pub(super) fn check_hdf5(path: &Path, handle: &dyn FileHandle, superblock: &[u8]
     }
 }
 
+pub(super) fn being_written(path: &Path) -> Error {
+    Error::BeingWritten { path: path.into(), mend: WAIT }
+}
+
 fn refuse_if(is_being_written: bool, path: &Path, hint: &'static str) -> Result<()> {
     match is_being_written {
         true => Err(Error::BeingWritten { path: path.into(), mend: hint }),

@@ -140,6 +140,13 @@ impl Header {
         }
     }
 
+    /// The length of the longest unlimited dimension that a variable has, or 0.
+    pub fn record_count(&self) -> usize {
+        let dimensions = self.variables.iter().flat_map(|variable| &variable.dimensions);
+        let unlimited = dimensions.filter(|dimension| dimension.unlimited);
+        unlimited.map(|dimension| dimension.len).max().unwrap_or(0)
+    }
+
     pub fn find(&self, name: &str) -> Option<usize> {
         let name_of = |index: usize| &*self.variables[index].name;
         let position = self.by_name.partition_point(|&index| name_of(index) < name);

@@ -32,6 +32,17 @@ enum ScanOutcome {
     Skipped(Error),
 }
 
+/// What a scan may assume of the program that wrote a file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::dataset) enum Writer {
+    Gone,
+    /// It has the file open, and has finished every step but the last.
+    AtWork,
+}
+
+/// Scans one file.
+pub(in crate::dataset) type ScanFn<'a> = dyn FnMut(Writer) -> Result<Arc<ScannedFile>> + 'a;
+
 impl SeriesBuilder {
     /// Which read path is used. [`Reader::Auto`] by default.
     pub fn reader(self, reader: Reader) -> Self {
@@ -107,6 +118,12 @@ impl SeriesBuilder {
         Self { follows, ..self }
     }
 
+    /// As [`Self::follow`], and promises that the writer finishes each step before it begins the next.
+    /// A classic file that the writer keeps open then gives every synced step but its last.
+    pub fn follow_open_files(self, follows_open_files: bool) -> Self {
+        Self { follows: self.follows || follows_open_files, follows_open_files, ..self }
+    }
+
     /// How URLs are reached.
     pub fn storage(self, storage: StorageOptions) -> Self {
         Self { storage, ..self }
@@ -136,7 +153,7 @@ impl SeriesBuilder {
             }
             match find_scanned(location) {
                 Some(scanned) => Ok(ScanOutcome::Scanned(scanned)),
-                None => self.scan_file(location, &dating, with_coordinates, state),
+                None => self.scan_file(location, &dating, with_coordinates, Writer::Gone, state),
             }
         };
 
@@ -193,7 +210,7 @@ impl SeriesBuilder {
     pub(in crate::dataset) fn scan_apart<T: Send>(
         &self,
         locations: &[FileLocation],
-        around: impl Fn(&FileLocation, &mut dyn FnMut() -> Result<Arc<ScannedFile>>) -> T + Sync,
+        around: impl Fn(&FileLocation, &mut ScanFn<'_>) -> T + Sync,
     ) -> Result<Vec<T>> {
         let dating = DatingOptions::new(self)?;
         let threads = self.scan_threads(locations.iter().any(FileLocation::is_remote));
@@ -201,7 +218,7 @@ impl SeriesBuilder {
             if self.cancel.is_cancelled() {
                 return Err(Error::Cancelled);
             }
-            let mut scan = || match self.scan_file(location, &dating, true, state)? {
+            let mut scan = |writer| match self.scan_file(location, &dating, true, writer, state)? {
                 ScanOutcome::Scanned(scanned) => Ok(scanned),
                 ScanOutcome::Skipped(error) => Err(error),
             };
@@ -214,11 +231,13 @@ impl SeriesBuilder {
         location: &FileLocation,
         dating: &DatingOptions<'_>,
         with_coordinates: bool,
+        writer: Writer,
         state: &mut ThreadState,
     ) -> Result<ScanOutcome> {
         let options = ScanOptions {
             reader: self.reader,
             allows_touched: self.allows(Allow::Touched),
+            is_open: writer == Writer::AtWork,
             cancel: self.cancel.clone(),
         };
         let result = retry::with_reopening(|| {

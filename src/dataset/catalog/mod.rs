@@ -31,6 +31,7 @@ pub(super) mod whole_variable;
 mod wildcards;
 mod zarr_stores;
 
+pub(super) use builder::{ScanFn, Writer};
 pub(super) use dating::Stepping;
 pub(super) use discover::{expand_all, is_index, name_pattern};
 pub(super) use file_sets::FileSteps;

@@ -47,6 +47,7 @@ pub struct SeriesBuilder {
     pub(in crate::dataset) skip_bad_files: bool,
     /// Whether a program may still be writing the files. It is not saved.
     pub(in crate::dataset) follows: bool,
+    pub(in crate::dataset) follows_open_files: bool,
     pub(in crate::dataset) storage: StorageOptions,
     pub(in crate::dataset) cancel: CancelFlag,
 }
@@ -67,6 +68,7 @@ impl SeriesBuilder {
             allowed: Vec::new(),
             skip_bad_files: false,
             follows: false,
+            follows_open_files: false,
             storage: StorageOptions::default(),
             cancel: CancelFlag::default(),
         }

@@ -3,6 +3,9 @@
 //! A scan counts only if no program had the file open for writing before it or after it, and the file did
 //! not change in between. No lock is taken, and libnetcdf, which would take one, is never called.
 //!
+//! If the caller promises that steps are written in order, a classic file that is open counts too, without
+//! its last record.
+//!
 //! Nothing tells which steps of a fixed dimension are written. So a file that has several counts only once
 //! its writer has gone on to a later file.
 
@@ -13,7 +16,9 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use foldhash::{HashMap, HashSet};
 
-use crate::dataset::catalog::{Origin, Scan, ScannedFile, SeriesBuilder, Skipped, expand_all};
+use crate::dataset::catalog::{
+    Origin, Scan, ScanFn, ScannedFile, SeriesBuilder, Skipped, Writer, expand_all,
+};
 use crate::dataset::cf::roles::data_variables;
 use crate::store::{FileLocation, FileVersion, Stores, is_url};
 use crate::{Error, Reader, Result};
@@ -66,9 +71,16 @@ impl CompleteFiles {
             files.iter().map(|file| file.metadata.absolute.clone()).zip(0..).collect();
         let listed = self.list_without_holes(&numbers)?;
         let locations = self.in_need_of_scan(&listed, &numbers);
-        let outcomes = self.options.scan_apart(&locations, scan_at_rest)?;
+        let takes_open_files = self.options.follows_open_files;
+        let scan = |location: &FileLocation, scan: &mut ScanFn<'_>| {
+            scan_finished_steps(location, scan, takes_open_files)
+        };
+        let (outcomes, writers): (Vec<_>, Vec<_>) =
+            self.options.scan_apart(&locations, scan)?.into_iter().unzip();
 
-        let last_complete = outcomes.iter().rposition(Result::is_ok);
+        let is_complete =
+            |&position: &usize| outcomes[position].is_ok() && writers[position] == Writer::Gone;
+        let last_complete = (0..outcomes.len()).rfind(is_complete);
         let held_back = self.awaiting_successor(&listed, &outcomes, &numbers);
         let mut has_changed = false;
         for (position, (location, outcome)) in locations.iter().zip(outcomes).enumerate() {
@@ -86,15 +98,21 @@ impl CompleteFiles {
                 }
             };
             check_can_be_followed(&scanned)?;
+            let is_open = writers[position] == Writer::AtWork;
+            if is_open {
+                self.awaited.get_or_insert(being_written(location));
+            }
             if held_back.contains(&location.absolute) {
                 continue;
             }
-            match is_recent(&scanned.metadata.version) {
+            match is_open || is_recent(&scanned.metadata.version) {
                 true => self.unsettled.insert(location.absolute.clone()),
                 false => self.unsettled.remove(&location.absolute),
             };
             match number {
                 Some(number) if is_same_scan(&files[number], &scanned) => continue,
+                // A writer that has opened the file again has not yet begun its next step.
+                Some(number) if is_open && has_fewer_records(&scanned, &files[number]) => continue,
                 Some(number) => files[number] = scanned,
                 None => {
                     numbers.insert(location.absolute.clone(), files.len());
@@ -244,17 +262,28 @@ impl CompleteFiles {
     }
 }
 
-/// Runs `scan`, and takes whatever it gives for a sign of writing unless the file was at rest throughout.
-fn scan_at_rest(
+/// The scan of the steps that are complete, and whether the writer is at work on another.
+fn scan_finished_steps(
     location: &FileLocation,
-    scan: &mut dyn FnMut() -> Result<Arc<ScannedFile>>,
-) -> Result<Arc<ScannedFile>> {
+    scan: &mut ScanFn<'_>,
+    takes_open_files: bool,
+) -> (Result<Arc<ScannedFile>>, Writer) {
+    match scan_at_rest(location, scan) {
+        Err(error @ Error::BeingWritten { .. }) if takes_open_files => {
+            (scan(Writer::AtWork).or(Err(error)), Writer::AtWork)
+        }
+        outcome => (outcome, Writer::Gone),
+    }
+}
+
+/// Runs `scan`, and takes whatever it gives for a sign of writing unless the file was at rest throughout.
+fn scan_at_rest(location: &FileLocation, scan: &mut ScanFn<'_>) -> Result<Arc<ScannedFile>> {
     // An object is never changed in place, and a Zarr store is only scanned to be refused.
     if location.is_remote() || location.store.document().is_some() {
-        return scan();
+        return scan(Writer::Gone);
     }
     let before = version_at_rest(location)?;
-    let outcome = scan();
+    let outcome = scan(Writer::Gone);
     if version_at_rest(location)? == before { outcome } else { Err(being_written(location)) }
 }
 
@@ -323,6 +352,10 @@ fn step_axes(file: &ScannedFile) -> impl Iterator<Item = (usize, usize)> {
 fn is_recent(version: &FileVersion) -> bool {
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
     version.modified_seconds.abs_diff(now as i64) <= MTIME_RESOLUTION_SECONDS
+}
+
+fn has_fewer_records(a: &ScannedFile, b: &ScannedFile) -> bool {
+    a.header().record_count() < b.header().record_count()
 }
 
 fn is_same_scan(a: &ScannedFile, b: &ScannedFile) -> bool {

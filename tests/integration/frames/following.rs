@@ -72,6 +72,44 @@ fn windows_go_on_through_appended_steps_and_new_files() {
 }
 
 #[test]
+fn a_classic_file_that_stays_open_gives_all_steps_but_its_last() {
+    let folder = Folder::new();
+    let path = Spec::at([0]).format(Format::Cdf2).write_in(&folder, "0.nc");
+    let series = Series::builder().follow_open_files(true).open([folder.path()]).unwrap();
+    let mut frames = Frames::builder(&series).device(Device::host()).follow(true).build().unwrap();
+    // Opening the file again takes no step back.
+    let mut open = netcdf::append(&path).unwrap();
+    assert_eq!(series.refresh().unwrap().steps("v").unwrap().len(), 1);
+    assert_eq!(take(&mut frames, 1), [0]);
+    for step in 1..5 {
+        open.variable_mut("time").unwrap().put_value(step as f64, step).unwrap();
+        open.sync().unwrap();
+        // The step has its time, and no values yet.
+        assert_eq!(take(&mut frames, usize::from(step > 1)), Vec::from_iter(1.max(step - 1)..step));
+        assert_eq!(series.refresh().unwrap().steps("v").unwrap().len(), step);
+        let extents = [step..step + 1, 0..4, 0..8];
+        open.variable_mut("v").unwrap().put_values(&numbered([step]), extents).unwrap();
+    }
+    Spec::at([5]).format(Format::Cdf2).write_in(&folder, "1.nc");
+    assert_eq!(series.refresh().unwrap().steps("v").unwrap().len(), 4);
+    assert_waits(&mut frames);
+    drop(open);
+    assert_eq!(take(&mut frames, 2), [4, 5]);
+}
+
+#[test]
+fn a_netcdf4_file_that_stays_open_is_never_read() {
+    let folder = Folder::with_series(&[1]);
+    let path = Spec::at(1..3).format(Format::Netcdf4).write_in(&folder, "1.nc");
+    let open = append(&path, 2, 3);
+    open.sync().unwrap();
+    let series = Series::builder().follow_open_files(true).open([folder.path()]).unwrap();
+    assert_eq!(series.steps("v").unwrap().len(), 1);
+    drop(open);
+    assert_eq!(series.refresh().unwrap().steps("v").unwrap().len(), 4);
+}
+
+#[test]
 fn an_incomplete_file_holds_back_those_after_it() {
     let folder = Folder::with_series(&[1, 1]);
     let open = append(&folder.join("1.nc"), 1, 2);
