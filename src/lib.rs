@@ -81,8 +81,8 @@ pub use testing::fuzzing;
 pub use buffer::{Axis, DataHandle, Field, GpuBuffer, GpuBufferBuilder, Size, Ticket};
 pub use dataset::{
     Align, Allow, Attributes, Channel, Coordinate, Dimension, Direction, Geometry,
-    GeometryVariable, Offset, Series, SeriesBuilder, Skipped, Statistics, StepDim, Steps, Time,
-    VariableInfo, Weights,
+    GeometryVariable, Offset, Series, SeriesBuilder, Skipped, Station, StationCell, Statistics,
+    StepDim, Steps, Time, VariableInfo, Weights,
 };
 pub use decode::{Output, Quantisation};
 pub use device::interop;

@@ -31,7 +31,9 @@ pub use cf::{Attributes, Direction, Offset, StepDim, Time};
 pub(crate) use opening::SeriesWatch;
 #[cfg(feature = "testing")]
 pub use persist::describe_index;
-pub use select::{Channel, Coordinate, Dimension, Geometry, GeometryVariable};
+pub use select::{
+    Channel, Coordinate, Dimension, Geometry, GeometryVariable, Station, StationCell,
+};
 pub(crate) use select::{
     ContentKey, FileSelection, Geographic, GridAngles, GridWeights, OutputOptions, Patch,
     ResolvedChannel, StoredSize, resolve_apart, resolve_channels,

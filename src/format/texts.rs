@@ -1,6 +1,6 @@
 //! Reads text that the header leaves out: global attributes, and variables of strings.
 //!
-//! Only some files need them for their times. Global attributes such as `history` also differ from
+//! Only some files need them for their times or labels. Global attributes such as `history` also differ from
 //! file to file, so keeping them would cost memory for each file.
 
 use super::open_file::OpenFile;
@@ -10,7 +10,7 @@ use super::{classic, hdf5};
 use crate::layout::{Attribute, Format};
 use crate::{Error, Result};
 
-/// The length that each string is padded to. No time is longer.
+/// The length that a string is padded to if it holds a time. No time is longer.
 pub(crate) const STRING_ROW_BYTES: usize = 64;
 
 /// What libnetcdf keeps in the root group for itself, and does not show.
@@ -71,14 +71,14 @@ impl OpenFile {
             && !self.file.header.variables.iter().any(|variable| variable.is_direct())
     }
 
-    /// The strings of a variable, each padded with NULs to [`STRING_ROW_BYTES`]. A longer one is left empty.
-    pub fn string_rows(&self, index: usize) -> Result<Vec<u8>> {
+    /// The strings of a variable, each padded with NULs to `row_len` bytes. A longer one is left empty.
+    pub fn string_rows(&self, index: usize, row_len: usize) -> Result<Vec<u8>> {
         let variable = &self.file.header.variables[index];
         if self.file.is_zarr_store() {
             return Err(self.file.unreadable(variable, "ncfeed reads no strings of a Zarr store"));
         }
         let parser = self.parsers.hdf5();
-        match parser.and_then(|parser| hdf5::read_string_rows(parser, variable, STRING_ROW_BYTES)) {
+        match parser.and_then(|parser| hdf5::read_string_rows(parser, variable, row_len)) {
             Ok(rows) => Ok(rows),
             Err(Refusal::Fault(error)) => Err(error),
             Err(Refusal::Unrecognised(reason)) => {

@@ -28,7 +28,7 @@ pub struct Args {
     launch_per_frame: bool,
 
     /// Print one JSON object
-    #[arg(long)]
+    #[arg(short, long)]
     json: bool,
 }
 
@@ -36,6 +36,9 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), CommandError> {
     let setup_start = Instant::now();
     let series = args.options.open_series()?;
     let variable = args.options.variable(&series)?;
+    if !args.json || args.options.region.is_approximate() {
+        args.options.region.report(&series, std::slice::from_ref(&variable))?;
+    }
     let builder = args.options.selected_frames(&series, &variable)?;
     let is_single_pass = args.passes == NonZeroUsize::new(1);
     let mut frames = builder.looping(!is_single_pass).reuse_between_epochs(false).build()?;

@@ -2,9 +2,10 @@
 
 use std::io::Write;
 use std::path::PathBuf;
+use std::{iter, slice};
 
 use clap::ValueEnum;
-use ncfeed::{DType, Output};
+use ncfeed::{DType, Dimension, Output};
 
 use crate::atomic_file::{AtomicFile, refuse_url};
 use crate::error::CommandError;
@@ -28,7 +29,7 @@ pub struct Args {
     options: Options,
 
     /// The file to write; it is replaced atomically
-    #[arg(long, value_name = "X.npy")]
+    #[arg(short, long, value_name = "X.npy")]
     out: PathBuf,
 
     /// The type of the decoded values
@@ -52,6 +53,7 @@ pub fn run(args: &Args) -> Result<(), CommandError> {
     }
     let series = args.options.open_series()?;
     let variable = args.options.variable(&series)?;
+    args.options.region.report(&series, slice::from_ref(&variable))?;
     let (output, dtype) = match args.dtype {
         // A variable without a numeric type is refused when the buffer is built.
         _ if args.raw => (Output::Raw, variable.dtype().unwrap_or(DType::U8)),
@@ -69,7 +71,9 @@ pub fn run(args: &Args) -> Result<(), CommandError> {
 
     let count = frames.epoch_len();
     let write_error = CommandError::writing(&args.out);
-    let shape = [vec![count], args.options.frame_shape(&variable)].concat();
+    let dimensions = frames.dimensions(variable.name())?;
+    let shape: Vec<usize> =
+        iter::once(count).chain(dimensions.iter().map(Dimension::len)).collect();
     out.file.write_all(&npy_header(dtype, &shape)).map_err(&write_error)?;
     let frame_bytes = shape[1..].iter().product::<usize>() * dtype.size();
     let max_frames = (MAX_RUN_BYTES / frame_bytes.max(1)).max(1);

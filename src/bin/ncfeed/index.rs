@@ -9,7 +9,7 @@ use crate::series_options::SeriesOptions;
 #[derive(clap::Args)]
 pub struct Args {
     /// The index, a path or a bucket's URL; if it exists, only new and changed files are scanned
-    #[arg(long, value_name = "X.ncfeed")]
+    #[arg(short, long, value_name = "X.ncfeed")]
     out: PathBuf,
 
     #[command(flatten)]

@@ -2,13 +2,16 @@
 
 mod atomic_file;
 mod bench;
+mod coordinates;
 mod error;
 #[path = "../../util/escape.rs"]
 mod escape;
 mod export;
 mod index;
 mod info;
+mod json;
 mod options;
+mod region_options;
 mod selected_steps;
 /// The path at which the `format_escaped!` macro looks for its function.
 mod util {
@@ -19,9 +22,9 @@ mod progress;
 mod render;
 mod series_options;
 mod signals;
+mod stations;
 mod stats;
 mod syntax;
-mod timeline;
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
@@ -43,9 +46,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Describe a series: its files, variables, steps and read path
+    /// Describe a series: its files, variables, coordinates, steps and read path
     Info(info::Args),
-    /// Print the minimum, mean, maximum and missing count of each step
+    /// Print the minimum, mean, maximum and missing count of each step, or the value at each station
     Stats(stats::Args),
     /// Write a variable's steps to a NumPy file, shaped [steps, ...frame]
     Export(export::Args),

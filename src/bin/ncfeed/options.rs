@@ -1,6 +1,5 @@
 //! The options of the subcommands that load, and the frames that they describe.
 
-use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::ops::{Bound, RangeInclusive};
 
@@ -11,19 +10,21 @@ use ncfeed::{
 
 use crate::error::CommandError;
 use crate::escape::escape_controls;
+use crate::region_options::RegionOptions;
 use crate::selected_steps::SelectedSteps;
 use crate::series_options::{LOADING_HEADING, SELECTION_HEADING, SeriesOptions};
-use crate::syntax::{parse_selection, parse_size, parse_span};
+use crate::syntax::{IndexRange, parse_index_range, parse_size};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A numeric variable, or group/name; not needed where there is one data variable
-    #[arg(help_heading = SELECTION_HEADING, long, value_name = "V")]
-    pub var: Option<String>,
+    /// A numeric variable, or group/name; not needed where there is one data variable. info and
+    /// stats take several
+    #[arg(help_heading = SELECTION_HEADING, short, long, value_name = "V[,V...]")]
+    var: Vec<String>,
 
-    /// Only these steps, as a Python slice
-    #[arg(help_heading = SELECTION_HEADING, long, value_name = "A:B[:S]", value_parser = parse_span, allow_hyphen_values = true)]
-    steps: Option<Span>,
+    /// Only these steps: one, or a Python slice
+    #[arg(help_heading = SELECTION_HEADING, short = 't', long, value_name = "I|A:B[:S]", value_parser = parse_index_range, allow_hyphen_values = true)]
+    steps: Option<IndexRange>,
 
     /// Only steps from this date on, such as 2020-01-31 or 2020-01-31T18:00
     #[arg(help_heading = SELECTION_HEADING, long, value_name = "DATE", value_parser = Time::period, allow_hyphen_values = true)]
@@ -33,15 +34,14 @@ pub struct Options {
     #[arg(help_heading = SELECTION_HEADING, long, value_name = "DATE", value_parser = Time::period, allow_hyphen_values = true)]
     to: Option<RangeInclusive<Time>>,
 
-    /// Only these indices of a dimension; may be repeated for others
-    #[arg(help_heading = SELECTION_HEADING, long, value_name = "DIM=A:B[:S]", value_parser = parse_selection)]
-    select: Vec<(String, Span)>,
+    #[command(flatten)]
+    pub region: RegionOptions,
 
     #[command(flatten)]
     series: SeriesOptions,
 
     /// Where frames are delivered
-    #[arg(help_heading = LOADING_HEADING, long, value_name = "auto|host|cuda:N", default_value = "auto")]
+    #[arg(help_heading = LOADING_HEADING, short, long, value_name = "auto|host|cuda:N", default_value = "auto")]
     device: String,
 
     /// Where deflate, zstd and LZ4 are decompressed
@@ -80,48 +80,47 @@ impl Options {
         self.series.open(|builder, paths| builder.follow(true).open(paths))
     }
 
-    pub fn variable(&self, series: &Series) -> Result<VariableInfo, CommandError> {
-        let variable = self
-            .var
-            .as_ref()
-            .map_or_else(|| series.only_variable(), |name| series.variable(name))?;
-        self.check_select(std::slice::from_ref(&variable))?;
-        Ok(variable)
+    /// The variables that `--var` names, each once and in the order given.
+    pub fn named_variables(&self, series: &Series) -> Result<Vec<VariableInfo>> {
+        let mut variables: Vec<VariableInfo> = Vec::new();
+        for text in &self.var {
+            // A variable's name may hold a comma.
+            let is_list = text.contains(',') && series.variable(text).is_err();
+            for name in text.split(|letter| is_list && letter == ',') {
+                let variable = series.variable(name)?;
+                if variables.iter().all(|known| known.name() != variable.name()) {
+                    variables.push(variable);
+                }
+            }
+        }
+        Ok(variables)
     }
 
-    /// Checks that each `--select` names a frame dimension of one of `variables`, and warns if it
-    /// selects no index.
-    pub fn check_select(&self, variables: &[VariableInfo]) -> Result<(), CommandError> {
-        let dimensions: BTreeSet<_> = variables.iter().flat_map(frame_dimensions).collect();
-        for (index, (name, span)) in self.select.iter().enumerate() {
-            let is_step_dimension = |variable: &VariableInfo| {
-                variable.step_axis().is_some_and(|axis| variable.dimensions()[axis] == name)
-            };
-            let reason = match dimensions.iter().rfind(|(other_name, _)| other_name == name) {
-                _ if self.select[..index].iter().any(|(other_name, _)| other_name == name) => {
-                    "it is given twice".into()
-                }
-                Some(&(_, len)) => {
-                    if span.bounds(len)?.is_empty() {
-                        log::warn!(
-                            "--select {}={span} leaves none of its {len} indices",
-                            escape_controls(name)
-                        );
-                    }
-                    continue;
-                }
-                None if variables.iter().any(is_step_dimension) => {
-                    "it is the step dimension; use --steps".into()
-                }
-                None => {
-                    let mut names: Vec<_> = dimensions.iter().map(|(name, _)| *name).collect();
-                    names.dedup();
-                    format!("there is no such dimension; frames have: {}", names.join(", "))
-                }
-            };
-            return Err(CommandError::Usage(format!("cannot select {name:?}: {reason}")));
+    /// The named variables, or else the only data variable. The region is checked against them.
+    pub fn variables(&self, series: &Series) -> Result<Vec<VariableInfo>, CommandError> {
+        let mut variables = self.named_variables(series)?;
+        if variables.is_empty() {
+            variables.push(series.only_variable()?);
         }
-        Ok(())
+        self.region.check(series, &variables)?;
+        Ok(variables)
+    }
+
+    /// As [`Self::variables`], for a subcommand that takes one.
+    pub fn variable(&self, series: &Series) -> Result<VariableInfo, CommandError> {
+        let mut variables = self.variables(series)?;
+        if variables.len() > 1 {
+            let names: Vec<&str> = variables.iter().map(VariableInfo::name).collect();
+            return Err(CommandError::Usage(format!(
+                "--var names {}, but there is room for one variable; run the command for each",
+                names.join(", ")
+            )));
+        }
+        Ok(variables.remove(0))
+    }
+
+    fn step_span(&self) -> Span {
+        self.steps.map_or((..).into(), IndexRange::span)
     }
 
     /// The steps that satisfy `--steps`, `--from` and `--to`.
@@ -132,7 +131,7 @@ impl Options {
     ) -> Result<SelectedSteps, CommandError> {
         let from = self.from.as_ref().map(|period| *period.start());
         let to = self.to.as_ref().map(|period| *period.end());
-        let span = self.steps.unwrap_or((..).into());
+        let span = self.step_span();
         let range = span.bounds(steps.len())?;
         if from.or(to).is_none() || steps.is_empty() {
             return Ok(SelectedSteps::Strided { range, stride: span.stride() });
@@ -152,7 +151,8 @@ impl Options {
         Ok(SelectedSteps::Listed(in_period))
     }
 
-    /// Like [`Self::select_steps`], with a warning if no step is selected.
+    /// Like [`Self::select_steps`], with a warning if no step is selected. A single step that the
+    /// variable lacks is an error.
     pub fn select_steps_or_warn(
         &self,
         series: &Series,
@@ -160,24 +160,41 @@ impl Options {
     ) -> Result<SelectedSteps, CommandError> {
         let name = variable.name();
         let steps = series.steps(name)?;
+        if let Some(step) = self.steps.filter(|step| step.is_absent_among(steps.len())) {
+            let count = steps.len();
+            let fault = format!("--steps {step}: {name} has {count} steps, numbered from 0");
+            return Err(CommandError::Usage(fault));
+        }
         let selected = self.select_steps(variable, &steps)?;
         if selected.count() == 0 && !steps.is_empty() {
             let span = steps.time(0).zip(steps.time(steps.len() - 1));
             let span =
                 span.map(|(first, last)| format!(", from {first} to {last}")).unwrap_or_default();
-            log::warn!("no step is selected: {} has {}{span}", escape_controls(name), steps.len());
+            let options = self.options_that_leave_no_step(&steps)?;
+            let name = escape_controls(name);
+            log::warn!("no step is selected by {options}: {name} has {}{span}", steps.len());
         }
         Ok(selected)
     }
 
-    /// The shape of a frame of `variable`, after `--select`.
-    pub fn frame_shape(&self, variable: &VariableInfo) -> Vec<usize> {
-        let selected = |(dimension, len): (&str, usize)| {
-            let found = self.select.iter().find(|(name, _)| name == dimension);
-            let count = |span: Span| Some(span.bounds(len).ok()?.step_by(span.stride()).len());
-            found.and_then(|(_, span)| count(*span)).unwrap_or(len)
-        };
-        frame_dimensions(variable).map(selected).collect()
+    /// The first option that selects no step by itself, or else all that are given.
+    fn options_that_leave_no_step(&self, steps: &Steps) -> Result<String> {
+        // Each option, and whether it leaves no step.
+        let mut given = Vec::new();
+        if let Some(range) = self.steps {
+            given.push((format!("--steps {range}"), range.span().bounds(steps.len())?.is_empty()));
+        }
+        if let Some(&from) = self.from.as_ref().map(RangeInclusive::start) {
+            given.push(("--from".into(), steps.between(from..).is_empty()));
+        }
+        if let Some(period) = &self.to {
+            given.push(("--to".into(), steps.between(..=*period.end()).is_empty()));
+        }
+        if let Some((option, _)) = given.iter().find(|(_, leaves_none)| *leaves_none) {
+            return Ok(option.clone());
+        }
+        let options: Vec<String> = given.into_iter().map(|(option, _)| option).collect();
+        Ok(format!("{} together", options.join(" and ")))
     }
 
     /// A builder for the selected steps and region of `variable`.
@@ -199,7 +216,7 @@ impl Options {
         // The steps so far show whether the options make sense.
         self.select_steps(variable, &series.steps(variable.name())?)?;
         let builder = self.frames(series, self.channel(variable))?.follow(true);
-        let builder = builder.steps(self.steps.unwrap_or((..).into()));
+        let builder = builder.steps(self.step_span());
         let from =
             self.from.as_ref().map_or(Bound::Unbounded, |period| Bound::Included(*period.start()));
         let to = self.to.as_ref().map_or(Bound::Unbounded, |period| Bound::Included(*period.end()));
@@ -210,10 +227,9 @@ impl Options {
         })
     }
 
-    /// The region of `variable` that `--select` leaves.
+    /// The region of `variable` that the options leave.
     pub fn channel(&self, variable: &VariableInfo) -> Channel {
-        let select = |channel: Channel, (name, span): &(String, Span)| channel.select(name, *span);
-        self.select.iter().fold(Channel::new(variable.name()), select)
+        self.region.channel(variable)
     }
 
     /// A builder for all steps of `channel`, with the loading options applied.
@@ -233,14 +249,6 @@ impl Options {
         }
         Ok(builder)
     }
-}
-
-/// The name and length of each dimension of a frame, before `--select`.
-fn frame_dimensions(variable: &VariableInfo) -> impl Iterator<Item = (&str, usize)> {
-    let dimensions = variable.dimensions().into_iter().zip(variable.shape()).enumerate();
-    dimensions
-        .filter(|(axis, _)| Some(*axis) != variable.step_axis())
-        .map(|(_, dimension)| dimension)
 }
 
 /// `f32`, or `f64` for stored types that `f32` would round.

@@ -3,15 +3,52 @@
 #[path = "../../util/size.rs"]
 mod size;
 
+use std::fmt;
 use std::ops::RangeInclusive;
 
 use ncfeed::Span;
 
 pub use self::size::parse_size;
 
-/// `A:B[:S]`, as in Python.
-pub fn parse_span(text: &str) -> Result<Span, &'static str> {
-    const EXPECTED: &str = "expected A:B or A:B:S, such as 0:24, ::6, or 3:4 for index 3 alone";
+/// One index, or a slice as in Python. A negative index counts from the end.
+#[derive(Clone, Copy)]
+pub enum IndexRange {
+    Single(i64),
+    Slice(Span),
+}
+
+impl IndexRange {
+    pub fn span(self) -> Span {
+        match self {
+            Self::Single(-1) => Span::slice(Some(-1), None),
+            Self::Single(index) => Span::slice(Some(index), Some(index.saturating_add(1))),
+            Self::Slice(span) => span,
+        }
+    }
+
+    /// Whether this is a single index that a dimension of length `len` lacks.
+    pub fn is_absent_among(self, len: usize) -> bool {
+        let len = len as i128;
+        matches!(self, Self::Single(index) if !(-len..len).contains(&index.into()))
+    }
+}
+
+impl fmt::Display for IndexRange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Single(index) => index.fmt(f),
+            Self::Slice(span) => span.fmt(f),
+        }
+    }
+}
+
+/// `I` or `A:B[:S]`.
+pub fn parse_index_range(text: &str) -> Result<IndexRange, &'static str> {
+    text.parse().map(IndexRange::Single).or_else(|_| parse_span(text).map(IndexRange::Slice))
+}
+
+fn parse_span(text: &str) -> Result<Span, &'static str> {
+    const EXPECTED: &str = "expected an index, A:B or A:B:S, such as 3, 0:24 or ::6";
     let number = |part: &str| {
         (!part.is_empty()).then(|| part.parse::<i64>()).transpose().map_err(|_| EXPECTED)
     };
@@ -24,10 +61,12 @@ pub fn parse_span(text: &str) -> Result<Span, &'static str> {
     }
 }
 
-/// `DIM=A:B[:S]`.
-pub fn parse_selection(text: &str) -> Result<(String, Span), &'static str> {
-    let (dimension, indices) = text.rsplit_once('=').ok_or("expected DIM=A:B, such as lev=0:40")?;
-    Ok((dimension.into(), parse_span(indices)?))
+/// Splits at commas, as in a row of CSV, so that double quotes keep a comma. `None` if an item is empty.
+pub fn split_list(text: &str) -> Option<Vec<String>> {
+    let reader = csv::ReaderBuilder::new().has_headers(false).from_reader(text.as_bytes());
+    let mut rows = reader.into_records();
+    let items: Vec<String> = rows.next()?.ok()?.iter().map(String::from).collect();
+    (rows.next().is_none() && !items.iter().any(String::is_empty)).then_some(items)
 }
 
 /// Formats a size with a unit, in powers of 1000.

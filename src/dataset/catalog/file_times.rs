@@ -194,7 +194,7 @@ impl<'a> TimeReader<'a> {
             let bytes = whole_variable::read_bytes(self.open, index, &Decoding::raw(DType::U8))?;
             (bytes, variable.dimensions.last().map_or(1, |row| row.len.max(1)))
         } else {
-            (self.open.string_rows(index)?, STRING_ROW_BYTES)
+            (self.open.string_rows(index, STRING_ROW_BYTES)?, STRING_ROW_BYTES)
         };
         let calendar = self.calendar_of_text(variable)?;
         let is_wrf = variable.base_name() == "Times";

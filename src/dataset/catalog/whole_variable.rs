@@ -69,48 +69,56 @@ pub(crate) fn read_as(
 }
 
 /// Reads all values, as bytes of the decoding's output type.
-pub(super) fn read_bytes(open: &OpenFile, index: usize, decoding: &Decoding) -> Result<Vec<u8>> {
+pub(crate) fn read_bytes(open: &OpenFile, index: usize, decoding: &Decoding) -> Result<Vec<u8>> {
     check_len(open, index, 0)?;
     let shape = open.file.header.variables[index].shape();
     read_slices(open, index, decoding, shape.into_iter().map(Slice::all).collect())
 }
 
-/// Reads the decoded values at some indices of each axis, with NaN for missing. `axes` lists every stored
-/// axis once, in the order that the result has them.
+/// Reads the decoded values at some indices of each axis, with NaN for missing. Each of `dimensions` is one
+/// of the result's, and lists the stored axes that it runs along together. Every stored axis occurs once.
 pub(crate) fn read_points(
     open: &OpenFile,
     index: usize,
-    axes: &[(usize, Indices)],
+    dimensions: &[Vec<(usize, Indices)>],
     valid_range: bool,
 ) -> Result<Vec<f64>> {
     let file = &open.file;
     let variable = &file.header.variables[index];
     let decoding = packing::decoding(file, variable, Output::F64, valid_range)?;
     // Neither the points, which may repeat, nor the box around them may be too many to read.
-    let check_len_of = |len_of: &dyn Fn(usize, &Indices) -> usize| {
+    let check_shape = |shape: &[usize]| {
         let mut part = Variable::clone(variable);
-        for (axis, indices) in axes {
-            part.dimensions[*axis].len = len_of(*axis, indices);
+        for (axis, dimension) in part.dimensions.iter_mut().enumerate() {
+            dimension.len = shape.get(axis).copied().unwrap_or(1);
         }
         limits::check_axis(&file.path, file.bytes(), &part, 0).map(|()| part.elements())
     };
-    let len = check_len_of(&|_, indices| indices.len())?;
+    let shape: Vec<usize> = dimensions.iter().map(|axes| axes[0].1.len()).collect();
+    let len = check_shape(&shape)?;
     if len == 0 {
         return Ok(Vec::new());
     }
-    let mut slices = vec![Slice::all(0); axes.len()];
-    for (axis, indices) in axes {
+    let mut slices = vec![Slice::all(0); variable.dimensions.len()];
+    for (axis, indices) in dimensions.iter().flatten() {
         slices[*axis] = slice_around(indices);
     }
-    check_len_of(&|axis, _| slices[axis].count)?;
+    let box_shape: Vec<usize> = slices.iter().map(|slice| slice.count).collect();
+    check_shape(&box_shape)?;
 
     let bytes = read_slices(open, index, &decoding, slices.clone())?;
-    let strides = dense_strides(&slices.iter().map(|slice| slice.count).collect::<Vec<_>>(), 1);
-    let offsets_along = |(axis, indices): &(usize, Indices)| -> Vec<usize> {
-        let Slice { start, stride, .. } = slices[*axis];
-        indices.iter().map(|point| (point - start) / stride * strides[*axis] as usize).collect()
+    let strides = dense_strides(&box_shape, 1);
+    let offsets_along = |axes: &Vec<(usize, Indices)>| {
+        let mut offsets = vec![0; axes[0].1.len()];
+        for (axis, indices) in axes {
+            let Slice { start, stride, .. } = slices[*axis];
+            for (offset, point) in offsets.iter_mut().zip(indices.iter()) {
+                *offset += (point - start) / stride * strides[*axis] as usize;
+            }
+        }
+        offsets
     };
-    let offsets: Vec<_> = axes.iter().rev().map(offsets_along).collect();
+    let offsets: Vec<_> = dimensions.iter().rev().map(offsets_along).collect();
     let value_at = |mut position: usize| {
         let mut element = 0;
         for along_axis in &offsets {

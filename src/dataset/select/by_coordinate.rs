@@ -7,7 +7,7 @@ use super::dimension::Coordinate;
 /// In degrees.
 const FULL_CIRCLE: f64 = 360.0;
 /// An error lists the values of a coordinate up to this length, and else gives its ends.
-const MAX_LISTED_VALUES: usize = 40;
+pub(super) const MAX_LISTED_VALUES: usize = 40;
 
 /// The index of each of `targets`, in their order.
 pub(super) fn indices_at(coordinate: &Coordinate, targets: &[f64]) -> Result<Vec<usize>, String> {
@@ -23,6 +23,51 @@ pub(super) fn indices_at(coordinate: &Coordinate, targets: &[f64]) -> Result<Vec
         index.ok_or_else(|| format!("has no value {target}; {}", describe(values)))
     };
     targets.iter().map(index_of).collect()
+}
+
+/// The index of the value that is nearest to each of `targets`, in their order.
+pub(super) fn indices_nearest(
+    coordinate: &Coordinate,
+    targets: &[f64],
+) -> Result<Vec<usize>, String> {
+    let values = coordinate.values();
+    let index_of = |&target: &f64| match nearest_index(values, coordinate.is_longitude(), target) {
+        Some(NearestIndex { index, is_inside: true }) => Ok(index),
+        _ => Err(format!("has no value near {target}; {}", describe(values))),
+    };
+    targets.iter().map(index_of).collect()
+}
+
+pub(super) struct NearestIndex {
+    pub index: usize,
+    /// Whether the target lies among the values, or within one cell beyond them.
+    pub is_inside: bool,
+}
+
+/// The first of the values that are nearest to `target`. `None` unless both are finite.
+pub(super) fn nearest_index(
+    values: &[f64],
+    is_longitude: bool,
+    target: f64,
+) -> Option<NearestIndex> {
+    let distance = |a: f64, b: f64| match is_longitude {
+        true => (a - b).rem_euclid(FULL_CIRCLE).min((b - a).rem_euclid(FULL_CIRCLE)),
+        false => (a - b).abs(),
+    };
+    let distances = values.iter().map(|&value| distance(value, target)).enumerate();
+    let (index, least_distance) = distances
+        .filter(|(_, distance)| distance.is_finite())
+        .min_by(|(_, a), (_, b)| a.total_cmp(b))?;
+    let rounding_error = 4.0 * f64::from(f32::EPSILON) * values[index].abs();
+    let cell_size = (values.iter().map(|&value| distance(value, values[index])))
+        .filter(|&spacing| spacing > rounding_error)
+        .reduce(f64::min);
+    // Longitudes have no ends: a regional grid has values on both sides of any target.
+    let is_among_values = !is_longitude
+        && values.iter().any(|&value| value <= target)
+        && values.iter().any(|&value| value >= target);
+    let is_inside = is_among_values || least_distance <= cell_size.unwrap_or(rounding_error);
+    Some(NearestIndex { index, is_inside })
 }
 
 /// The indices whose values lie between `from` and `to`, both included.

@@ -1,5 +1,6 @@
 //! The caller's description of a channel: a variable, a region and a normalisation.
 
+use super::station::Station;
 use crate::dataset::statistics::Statistics;
 use crate::decode::Transform;
 use crate::{Output, Span};
@@ -26,6 +27,7 @@ pub struct Channel {
     name: Option<String>,
     /// By the name of the dimension.
     pub(super) selections: Vec<(String, Selector)>,
+    pub(super) stations: Option<Vec<Station>>,
     /// The names of the dimensions that are reversed.
     pub(super) flips: Vec<String>,
     pub(super) transform: Transform,
@@ -44,6 +46,8 @@ pub(super) enum Selector {
     Indices(Vec<usize>),
     Between(f64, f64),
     Values(Vec<f64>),
+    Nearest(Vec<f64>),
+    Labels(Vec<String>),
 }
 
 /// Where the means and standard deviations to normalise by come from.
@@ -68,6 +72,7 @@ impl Channel {
             variable: variable.into(),
             name: None,
             selections: Vec::new(),
+            stations: None,
             flips: Vec::new(),
             transform: Transform::IDENTITY,
             scaling: None,
@@ -111,6 +116,47 @@ impl Channel {
     /// coordinate lacks is an error.
     pub fn at(self, dimension: impl Into<String>, values: impl IntoIterator<Item = f64>) -> Self {
         self.with_selector(dimension.into(), Selector::Values(values.into_iter().collect()))
+    }
+
+    /// Keeps the points that have these labels, in this order. A label is a text of the dimension's
+    /// [text coordinate](crate::Dimension::labels), such as a region's name, or else spells a value of
+    /// its numeric coordinate. A label that the dimension lacks, or has twice, is an error.
+    pub fn at_labels(
+        self,
+        dimension: impl Into<String>,
+        labels: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        let labels = labels.into_iter().map(Into::into).collect();
+        self.with_selector(dimension.into(), Selector::Labels(labels))
+    }
+
+    /// Keeps the point whose coordinate is nearest to each of these values, in this order. A value that
+    /// lies more than one cell beyond the coordinate's end is an error.
+    pub fn nearest(
+        self,
+        dimension: impl Into<String>,
+        values: impl IntoIterator<Item = f64>,
+    ) -> Self {
+        self.with_selector(dimension.into(), Selector::Nearest(values.into_iter().collect()))
+    }
+
+    /// Keeps the nearest cell of each station, on a regular grid, a curved grid or a mesh.
+    ///
+    /// The frame loses the dimensions of its latitude and longitude, which may have no other selection,
+    /// and gains a last dimension, `station`. [`Dimension::stations`](crate::Dimension::stations) says
+    /// which cells were taken. A station that lies more than one cell outside the grid is an error.
+    ///
+    /// ```
+    /// use ncfeed::{Channel, Series, Station};
+    ///
+    /// let stations = [Station::new("Miami", 25.8, -80.2), Station::new("Nassau", 25.1, -77.3)];
+    /// let channel = Channel::new("T").stations(stations);
+    /// let dimensions = Series::open("data/storm")?.dimensions(&channel)?;
+    /// assert_eq!((dimensions[1].name(), dimensions[1].len()), ("station", 2));
+    /// # Ok::<(), ncfeed::Error>(())
+    /// ```
+    pub fn stations(self, stations: impl IntoIterator<Item = Station>) -> Self {
+        Self { stations: Some(stations.into_iter().collect()), ..self }
     }
 
     /// Keeps the points whose coordinate lies between two values, both included.

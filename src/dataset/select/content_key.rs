@@ -3,9 +3,10 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use super::region::Region;
 use crate::dataset::catalog::FileVariable;
 use crate::decode::Decoding;
-use crate::layout::{Indices, Slice};
+use crate::layout::Slice;
 
 /// Equal keys give equal frames. Files are equal only within one scan, so a series that is opened
 /// again never gets what an earlier series read.
@@ -24,8 +25,7 @@ pub(super) struct FrameSource {
     pub file: FileVariable,
     /// Along the file's step dimension.
     pub indices: Slice,
-    /// The selected indices of each dimension of a frame.
-    pub region: Arc<[Indices]>,
+    pub region: Arc<Region>,
     pub decoding: Arc<Decoding>,
 }
 

@@ -1,11 +1,14 @@
 //! Finds the latitude and longitude of each point of a grid.
 
+use std::sync::Arc;
+
 use super::dimension::Dimension;
 use crate::Result;
-use crate::dataset::catalog::FileVariable;
+use crate::dataset::catalog::{FileVariable, whole_variable};
 use crate::dataset::cf::{auxiliary_coordinates, direction};
 use crate::decode::dense_strides;
-use crate::layout::Variable;
+use crate::layout::{Slice, Variable};
+use crate::store::retry::with_reopening;
 
 /// One of the two geographic coordinates.
 #[derive(Clone, Copy)]
@@ -19,6 +22,20 @@ pub(crate) struct GridAngles {
     pub radians: Vec<f64>,
     /// For each dimension of the grid. It is 0 where the coordinate does not vary.
     pub strides: Vec<usize>,
+}
+
+/// As [`GridAngles`], in any unit.
+pub(super) struct GridValues {
+    pub values: Vec<f64>,
+    pub strides: Vec<usize>,
+}
+
+impl GridValues {
+    /// The value at an index along each dimension of the grid.
+    pub fn at(&self, indices: &[usize]) -> f64 {
+        self.values
+            [indices.iter().zip(&self.strides).map(|(index, stride)| index * stride).sum::<usize>()]
+    }
 }
 
 impl Geographic {
@@ -41,6 +58,32 @@ impl Geographic {
     /// Reads the coordinate of `grid`, which is some dimensions of the frames of `file`. Where the
     /// coordinate has a step dimension, as in WRF, its first step is taken.
     pub(super) fn read(self, file: &FileVariable, grid: &[Dimension]) -> Result<GridAngles> {
+        let to_radians =
+            |value: f64, is_in_radians| if is_in_radians { value } else { value.to_radians() };
+        let GridValues { values, strides } = self.read_converted(file, grid, 0, to_radians)?;
+        Ok(GridAngles { radians: values, strides })
+    }
+
+    /// As [`Self::read`], in degrees, and at an index of the file's step dimension.
+    pub(super) fn degrees(
+        self,
+        file: &FileVariable,
+        grid: &[Dimension],
+        step_index: usize,
+    ) -> Result<GridValues> {
+        let to_degrees =
+            |value: f64, is_in_radians| if is_in_radians { value.to_degrees() } else { value };
+        self.read_converted(file, grid, step_index, to_degrees)
+    }
+
+    /// `convert` takes a value, and whether that is in radians.
+    fn read_converted(
+        self,
+        file: &FileVariable,
+        grid: &[Dimension],
+        step_index: usize,
+        convert: impl Fn(f64, bool) -> f64,
+    ) -> Result<GridValues> {
         let index = self.find(file, grid).ok_or_else(|| {
             let names: Vec<&str> = grid.iter().map(Dimension::name).collect();
             file.mismatch(format!(
@@ -51,26 +94,32 @@ impl Geographic {
             ))
         })?;
         let coordinate = &file.header().variables[index];
-        let stored_strides = dense_strides(&coordinate.shape(), 1);
+        let (values, shape) = read_one_step(file, index, step_index)?;
+        let stored_strides = dense_strides(&shape, 1);
 
         let mut elements = vec![0];
         let mut strides = vec![0; grid.len()];
         for (position, dimension) in grid.iter().enumerate().rev() {
-            let mut own_dimensions = coordinate.dimensions.iter();
-            let Some(axis) = own_dimensions.position(|own| own.name == dimension.name()) else {
-                continue;
-            };
+            let mut offsets = None;
+            for (stored, indices) in dimension.stored() {
+                let mut own_dimensions = coordinate.dimensions.iter();
+                let Some(axis) = own_dimensions.position(|own| own.name == stored.name) else {
+                    continue;
+                };
+                let offsets = offsets.get_or_insert_with(|| vec![0; dimension.len()]);
+                for (offset, index) in offsets.iter_mut().zip(indices.iter()) {
+                    *offset += index * stored_strides[axis] as usize;
+                }
+            }
+            let Some(offsets) = offsets else { continue };
             strides[position] = elements.len();
-            let stride = stored_strides[axis] as usize;
-            let at_index = |index| elements.iter().map(move |element| index * stride + element);
-            elements = dimension.indices().flat_map(at_index).collect();
+            let at_offset = |offset| elements.iter().map(move |element| offset + element);
+            elements = offsets.into_iter().flat_map(at_offset).collect();
         }
 
-        let values = file.scanned.coordinate(index)?;
         let is_in_radians = coordinate.text("units").is_some_and(|units| units.starts_with("rad"));
-        let to_radians = |value: f64| if is_in_radians { value } else { value.to_radians() };
-        let radians = elements.into_iter().map(|element| to_radians(values[element])).collect();
-        Ok(GridAngles { radians, strides })
+        let converted = |element: usize| convert(values[element], is_in_radians);
+        Ok(GridValues { values: elements.into_iter().map(converted).collect(), strides })
     }
 
     /// Prefers the variable's own coordinates to other variables of the file.
@@ -81,7 +130,10 @@ impl Geographic {
         let lies_on_grid = |coordinate: &Variable| {
             coordinate.dimensions.iter().all(|dimension| {
                 let axis = variable.dimensions.iter().position(|own| own == dimension);
-                let is_of_grid = grid.iter().any(|own| own.name() == dimension.name);
+                let is_of_grid = grid
+                    .iter()
+                    .flat_map(Dimension::stored)
+                    .any(|(own, _)| own.name == dimension.name);
                 axis.is_some() && dimension.len > 0 && (is_of_grid || axis == step_axis)
             })
         };
@@ -96,4 +148,25 @@ impl Geographic {
             self.is_held_by(coordinate) && lies_on_grid(coordinate)
         })
     }
+}
+
+/// The values of a coordinate at one index of the step dimension if it has that, and their shape.
+fn read_one_step(
+    file: &FileVariable,
+    index: usize,
+    step_index: usize,
+) -> Result<(Arc<[f64]>, Vec<usize>)> {
+    let coordinate = &file.header().variables[index];
+    let mut shape = coordinate.shape();
+    let step_dimension = file.stepping().step_axis.map(|axis| &file.variable().dimensions[axis]);
+    let step_axis = coordinate.dimensions.iter().position(|own| Some(own) == step_dimension);
+    let Some(step_axis) = step_axis else { return Ok((file.scanned.coordinate(index)?, shape)) };
+    shape[step_axis] = 1;
+    let along = |(axis, &len): (usize, &usize)| {
+        let start = if axis == step_axis { step_index } else { 0 };
+        vec![(axis, Slice::new(start, len, 1).into())]
+    };
+    let axes: Vec<_> = shape.iter().enumerate().map(along).collect();
+    let read = || whole_variable::read_points(&file.scanned.reopen()?, index, &axes, false);
+    Ok((with_reopening(read)?.into(), shape))
 }

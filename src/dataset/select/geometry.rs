@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::channel::Channel;
 use super::dimension::Dimension;
 use super::geography::Geographic;
-use super::region::resolve_region;
+use super::region::{Region, resolve_region};
 use crate::dataset::catalog::{FileVariable, VariableFiles, whole_variable};
 use crate::dataset::cf::{Attributes, auxiliary_coordinates, references};
 use crate::dataset::validate::consistency;
@@ -42,11 +42,11 @@ pub struct Geometry {
 impl Geometry {
     pub(super) fn new(
         file: &FileVariable,
-        region: &[Indices],
+        region: &Region,
         step_index: usize,
         valid_range: bool,
     ) -> Self {
-        let dimensions = Dimension::of_frame(file, region).into();
+        let dimensions = region.dimensions(file).into();
         Self { file: file.clone(), dimensions, step_index, valid_range }
     }
 
@@ -134,17 +134,25 @@ impl Geometry {
         let stored = &self.file.header().variables[index].dimensions;
         let frame_variable = self.file.variable();
         let mut unmatched: Vec<usize> = (0..stored.len()).collect();
-        let mut take_match = |frame_axis: usize| {
-            let is_same = |&axis: &usize| stored[axis] == frame_variable.dimensions[frame_axis];
-            Some(unmatched.remove(unmatched.iter().position(is_same)?))
+        let mut take_match = |dimension: &crate::layout::Dimension| {
+            let position = unmatched.iter().position(|&axis| stored[axis] == *dimension)?;
+            Some(unmatched.remove(position))
         };
-        let step_axis = self.file.stepping().step_axis.and_then(&mut take_match);
+        let step_axis = self.file.stepping().step_axis;
+        let step_axis = step_axis.and_then(|axis| take_match(&frame_variable.dimensions[axis]));
         let mut axes = Vec::new();
         for dimension in self.dimensions.iter() {
-            let (frame_axis, indices) = dimension.stored();
-            axes.extend(take_match(frame_axis).map(|axis| (axis, indices.clone())));
+            let shared: Vec<_> = (dimension.stored())
+                .filter_map(|(own, indices)| Some((take_match(own)?, indices.clone())))
+                .collect();
+            if !shared.is_empty() {
+                axes.push(CutAxis { name: dimension.name().into(), stored: shared });
+            }
         }
-        axes.extend(unmatched.into_iter().map(|axis| (axis, Slice::all(stored[axis].len).into())));
+        axes.extend(unmatched.into_iter().map(|axis| CutAxis {
+            name: stored[axis].name.clone(),
+            stored: vec![(axis, Slice::all(stored[axis].len).into())],
+        }));
         GeometryVariable { geometry: self.clone(), index, step_axis, axes }
     }
 }
@@ -159,15 +167,23 @@ impl fmt::Debug for Geometry {
 ///
 /// The dimensions that it shares with the frame come first, in the frame's order, with the frame's
 /// selections and flips. Its other dimensions follow whole, such as the vertices of bounds. A step
-/// dimension is dropped: the values are those of the frame's step.
+/// dimension is dropped: the values are those of the frame's step. Where the frame has stations, they
+/// replace the horizontal dimensions here too.
 #[derive(Clone)]
 pub struct GeometryVariable {
     geometry: Geometry,
     /// The position in the file's header.
     index: usize,
     step_axis: Option<usize>,
-    /// For each dimension of the values, the stored axis and the indices that are kept of it.
-    axes: Vec<(usize, Indices)>,
+    axes: Vec<CutAxis>,
+}
+
+/// One dimension of the values of a [`GeometryVariable`].
+#[derive(Clone)]
+struct CutAxis {
+    name: String,
+    /// Each stored axis that it runs along, with the index of each point. Only stations have several.
+    stored: Vec<(usize, Indices)>,
 }
 
 impl GeometryVariable {
@@ -183,19 +199,20 @@ impl GeometryVariable {
 
     /// The names of the dimensions of [`Self::values`].
     pub fn dimensions(&self) -> Vec<&str> {
-        self.axes.iter().map(|&(axis, _)| &*self.variable().dimensions[axis].name).collect()
+        self.axes.iter().map(|axis| &*axis.name).collect()
     }
 
     /// The lengths of those dimensions.
     pub fn shape(&self) -> Vec<usize> {
-        self.axes.iter().map(|(_, indices)| indices.len()).collect()
+        self.axes.iter().map(|axis| axis.stored[0].1.len()).collect()
     }
 
     /// Reads the values from the file: unpacked, in C order, and with NaN for missing.
     pub fn values(&self) -> Result<Vec<f64>> {
         let Geometry { file, step_index, valid_range, .. } = &self.geometry;
-        let step = self.step_axis.map(|axis| (axis, Slice::new(*step_index, 1, 1).into()));
-        let axes: Vec<_> = step.into_iter().chain(self.axes.iter().cloned()).collect();
+        let step = self.step_axis.map(|axis| vec![(axis, Slice::new(*step_index, 1, 1).into())]);
+        let axes: Vec<_> =
+            step.into_iter().chain(self.axes.iter().map(|axis| axis.stored.clone())).collect();
         // As in `Dimension::coordinate`, a dimension's coordinate is not held to its valid range.
         let valid_range = *valid_range && !self.variable().is_coordinate();
         with_reopening(|| {

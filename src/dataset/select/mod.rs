@@ -4,6 +4,7 @@
 //! [`ResolvedChannel`], which turns the steps of a load into one [`FileSelection`] per file.
 
 mod by_coordinate;
+mod by_label;
 mod channel;
 mod content_key;
 mod dimension;
@@ -11,12 +12,17 @@ mod file_selection;
 mod geography;
 mod geometry;
 mod interleaving;
+mod labels;
+mod nearest_cell;
 mod normalisation;
 mod output;
 mod patch;
 mod region;
 mod resolve;
 mod resolved_channel;
+mod same_points;
+mod sphere;
+mod station;
 mod weights;
 
 pub use channel::Channel;
@@ -30,4 +36,5 @@ pub(crate) use patch::Patch;
 pub(super) use region::frame_dimensions;
 pub(crate) use resolve::{resolve_apart, resolve_channels};
 pub(crate) use resolved_channel::{ResolvedChannel, StoredSize};
+pub use station::{Station, StationCell};
 pub(crate) use weights::GridWeights;

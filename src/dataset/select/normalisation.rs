@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use super::channel::{Channel, GivenScaling, Scaling};
 use super::dimension::Dimension;
-use super::region::frame_axis;
+use super::region::position_of;
 use crate::dataset::catalog::FileVariable;
 use crate::dataset::statistics::Statistics;
 use crate::decode::{Normalisation, Transform};
-use crate::layout::Indices;
 use crate::{Error, Output, Result};
 
 /// The mean and the deviation that change no value.
@@ -26,7 +25,7 @@ struct LevelTable {
 pub(super) fn resolve_normalisation(
     file: &FileVariable,
     channel: &Channel,
-    region: &[Indices],
+    dimensions: &[Dimension],
     output: Output,
 ) -> Result<Option<Arc<Normalisation>>> {
     let transform = checked_transform(channel, output)?;
@@ -34,9 +33,9 @@ pub(super) fn resolve_normalisation(
         return Err(cannot_normalise(channel, "its frames are raw"));
     }
     let LevelTable { levels, inner_axis } = match &channel.scaling {
-        Some(Scaling::Given(given)) => given_levels(file, channel, region, given)?,
+        Some(Scaling::Given(given)) => given_levels(file, channel, dimensions, given)?,
         Some(Scaling::Statistics(statistics)) => {
-            levels_from_statistics(file, channel, region, statistics)?
+            levels_from_statistics(channel, dimensions, statistics)?
         }
         None if transform.is_some() => LevelTable { levels: vec![UNSCALED], inner_axis: 0 },
         None => return Ok(None),
@@ -49,7 +48,7 @@ pub(super) fn resolve_normalisation(
             return Err(cannot_normalise(channel, &problem));
         }
     }
-    let inner_lens = region[inner_axis..].iter().map(Indices::len);
+    let inner_lens = dimensions[inner_axis..].iter().map(Dimension::len);
     let level_len = inner_lens.fold(1, usize::saturating_mul).max(1);
     Ok((!levels.is_empty()).then(|| Arc::new(Normalisation { levels, level_len, transform })))
 }
@@ -77,11 +76,12 @@ fn checked_transform(channel: &Channel, output: Output) -> Result<Option<Transfo
 fn given_levels(
     file: &FileVariable,
     channel: &Channel,
-    region: &[Indices],
+    dimensions: &[Dimension],
     GivenScaling { dimension, means, stds }: &GivenScaling,
 ) -> Result<LevelTable> {
-    let level_axis = dimension.as_ref().map(|name| frame_axis(file, name)).transpose()?;
-    let level_count = level_axis.map_or(1, |axis| region[axis].len());
+    let level_axis =
+        dimension.as_ref().map(|name| position_of(file, dimensions, name)).transpose()?;
+    let level_count = level_axis.map_or(1, |axis| dimensions[axis].len());
     if means.len() != level_count || stds.len() != level_count {
         let problem = format!(
             "it has {level_count} level(s), but {} means and {} deviations",
@@ -98,9 +98,8 @@ fn given_levels(
 }
 
 fn levels_from_statistics(
-    file: &FileVariable,
     channel: &Channel,
-    region: &[Indices],
+    dimensions: &[Dimension],
     statistics: &Statistics,
 ) -> Result<LevelTable> {
     let refuse = |problem: String| cannot_normalise(channel, &problem);
@@ -113,7 +112,6 @@ fn levels_from_statistics(
     }
 
     // For each frame dimension that the statistics have, how far each point moves through their planes.
-    let dimensions = Dimension::of_frame(file, region);
     let mut plane_offsets: Vec<Option<Vec<usize>>> = vec![None; dimensions.len()];
     let mut stride = planes.len();
     for known in &entry.levels {
@@ -131,7 +129,7 @@ fn levels_from_statistics(
     let inner_axis = plane_offsets.iter().rposition(Option::is_some).map_or(0, |axis| axis + 1);
     let mut plane_of_level = vec![0];
     for axis in first_axis..inner_axis {
-        let offsets = plane_offsets[axis].take().unwrap_or_else(|| vec![0; region[axis].len()]);
+        let offsets = plane_offsets[axis].take().unwrap_or_else(|| vec![0; dimensions[axis].len()]);
         let within = |&outer: &usize| offsets.iter().map(move |offset| outer + offset);
         plane_of_level = plane_of_level.iter().flat_map(within).collect();
     }

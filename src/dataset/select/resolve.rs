@@ -88,7 +88,8 @@ fn check_fits_with(channel: &ResolvedChannel, earlier: &[Arc<ResolvedChannel>]) 
 impl ResolvedChannel {
     /// Refuses two channels whose dimensions look alike, but run in opposite directions.
     pub fn check_grid_against(&self, other: &Self) -> Result<()> {
-        grid::check_between_variables(self.grid(), other.grid(), &self.series_options)
+        let Some((own, others)) = self.grid().zip(other.grid()) else { return Ok(()) };
+        grid::check_between_variables(own, others, &self.series_options)
     }
 
     pub fn check_calendar_against(&self, reference: &Self) -> Result<()> {

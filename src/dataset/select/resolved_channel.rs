@@ -14,7 +14,8 @@ use super::interleaving::Interleaving;
 use super::normalisation::resolve_normalisation;
 use super::output::OutputOptions;
 use super::patch::{Patch, cell_starts};
-use super::region::resolve_region;
+use super::region::{Region, resolve_region};
+use super::same_points::check_same_points;
 use crate::codec::{Codec, GpuKernel, USUAL_MAX_BLOSC_BLOCK_BYTES};
 use crate::dataset::catalog::{
     FileRun, FileVariable, SeriesBuilder, Steps, VariableFiles, whole_variable,
@@ -22,7 +23,7 @@ use crate::dataset::catalog::{
 use crate::dataset::cf::packing;
 use crate::dataset::validate::grid::ChannelGrid;
 use crate::dataset::validate::{check_no_steps_lost, consistency};
-use crate::decode::{Decoding, Normalisation, PerAxis, Quantisation};
+use crate::decode::{Decoding, Normalisation, Quantisation};
 use crate::format::{CoalescedAxis, limits};
 use crate::layout::{Indices, Selection, Slice};
 use crate::store::retry::with_reopening;
@@ -41,9 +42,9 @@ pub(crate) struct ResolvedChannel {
     pub(super) series_options: SeriesBuilder,
     verifies_checksums: bool,
     skips_absent: bool,
-    /// For each file, the selected indices of each dimension but the step dimension. Only the files of
+    /// One per file. Only the files of
     /// [concatenated](Self::concatenate) channels differ in these.
-    regions: Vec<Arc<[Indices]>>,
+    regions: Vec<Arc<Region>>,
     frame_shape: Vec<usize>,
     /// One per file.
     decodings: Vec<Arc<Decoding>>,
@@ -79,7 +80,9 @@ impl ResolvedChannel {
         }
         let first = &steps.files[0];
         let region = resolve_region(first, channel)?;
-        let normalisation = resolve_normalisation(first, channel, &region, output.output)?;
+        check_same_points(&steps.files, channel, &region, options)?;
+        let normalisation =
+            resolve_normalisation(first, channel, &region.dimensions(first), output.output)?;
         let decodings =
             decodings(&steps.files, output, options.valid_range, normalisation, quantisation)?;
         Ok(Self {
@@ -90,7 +93,7 @@ impl ResolvedChannel {
             series_options: options.clone(),
             verifies_checksums: output.verifies_checksums,
             skips_absent: output.skips_absent && !is_static,
-            frame_shape: region.iter().map(Indices::len).collect(),
+            frame_shape: region.frame_shape(),
             regions: vec![region.into(); steps.files.len()],
             decodings,
             coalesced: coalesced_axes(&steps.files, options.valid_range)?,
@@ -141,8 +144,10 @@ impl ResolvedChannel {
         self.coalesced.retain(|&file, _| file < file_count);
     }
 
-    pub(super) fn grid(&self) -> ChannelGrid<'_> {
-        ChannelGrid { file: &self.steps.files[0], region: &self.regions[0] }
+    /// `None` for stations, which are found by their positions whichever way the axes run.
+    pub(super) fn grid(&self) -> Option<ChannelGrid<'_>> {
+        let Region { indices, stations } = &*self.regions[0];
+        stations.is_none().then(|| ChannelGrid { file: &self.steps.files[0], region: indices })
     }
 
     /// Whether one read of a chunk can serve both channels. They must be stored in the same variable of the
@@ -170,7 +175,7 @@ impl ResolvedChannel {
     pub fn dimensions(&self, step: usize) -> Vec<Dimension> {
         let located = if self.is_static { None } else { self.steps.locate(step) };
         let (file_number, _) = located.unwrap_or_default();
-        Dimension::of_frame(&self.steps.files[file_number], &self.regions[file_number])
+        self.regions[file_number].dimensions(&self.steps.files[file_number])
     }
 
     /// The geometry of the frame at a step, or `None` if there is no such step.
@@ -415,11 +420,8 @@ impl ResolvedChannel {
         let ndim = file.variable().dimensions.len();
         let frame_axes = file.frame_axes();
         let whole_region = &self.regions[file_number];
-        let patch_region = patch.map(|patch| patch.of_region(whole_region));
-        let region: PerAxis<Indices> =
-            (frame_axes.iter().zip(patch_region.as_deref().unwrap_or(whole_region)))
-                .map(|(&frame_axis, indices)| file.stored_indices(frame_axis, indices))
-                .collect();
+        let patch_region = patch.map(|patch| whole_region.part(&patch.points));
+        let region = patch_region.as_ref().unwrap_or(whole_region);
         let in_file_order = |in_frame: Selection| {
             // A coalesced axis keeps this one index.
             let mut selection = Selection::all(&vec![1; ndim]);
@@ -440,7 +442,7 @@ impl ResolvedChannel {
         {
             frame.target += points.start as u64 * stride as u64;
         }
-        frame.boxes(&region).into_iter().map(in_file_order).collect()
+        region.boxes(file, frame).into_iter().map(in_file_order).collect()
     }
 }
 

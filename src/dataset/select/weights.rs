@@ -150,6 +150,9 @@ impl WeightVariable {
         let refuse = |problem: String| {
             self.file.mismatch(format!("{channel} cannot be weighted by {name}: {problem}"))
         };
+        if grid.iter().any(|dimension| dimension.stations().is_some()) {
+            return Err(refuse("its points are stations, which have no weights".into()));
+        }
         let mut offsets: Vec<_> = grid.iter().map(|dimension| vec![0; dimension.len()]).collect();
         let mut stride = self.values.len();
         let mut is_on_grid = false;

@@ -7,7 +7,7 @@ pub(super) const DROP_REPEATS: &str =
     "open with drop_repeats (--drop-repeats) to keep the first step at each time";
 
 /// Tells how to allow the difference, in a program and on the command line.
-pub(super) fn allow(difference: Allow) -> String {
+pub(in crate::dataset) fn allow(difference: Allow) -> String {
     format!("if that is meant, allow \"{difference}\" when opening (--allow {difference})")
 }
 

@@ -3,7 +3,7 @@
 mod common_steps;
 pub(super) mod consistency;
 pub(super) mod grid;
-mod hints;
+pub(super) mod hints;
 mod join;
 mod lost_steps;
 mod same_steps;

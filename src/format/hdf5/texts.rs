@@ -99,7 +99,7 @@ fn read_stored(
     if counts.iter().any(|&count| count > MAX_STRINGS as u64)
         || !(1..=row_len).contains(&element_bytes)
     {
-        return unrecognised("they are too many or too long to be times");
+        return unrecognised("they are too many or too long to be times or labels");
     }
     Ok(StoredStrings { elements: dataset.read_raw_bytes()?, element_bytes, is_fixed_length })
 }

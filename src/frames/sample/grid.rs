@@ -1,6 +1,6 @@
 //! Checks that two channels lie on the same grid, so that they can be stacked.
 
-use crate::{Dimension, Result};
+use crate::{Dimension, Result, Station, StationCell};
 
 /// Points may be this many cells apart, so that staggered grids count as the same.
 const MAX_OFFSET_IN_CELLS: f64 = 0.75;
@@ -21,6 +21,9 @@ pub(super) fn grid_difference(
                 format!("its grid is ({}), but ({})", describe(grid), describe(reference));
             return Ok(Some(difference));
         }
+        if !stations_of(dimension).eq(stations_of(expected)) {
+            return Ok(Some("its stations are not those".into()));
+        }
         let axes = AxisPair::new(dimension, expected)?;
         if let Some(point) = axes.first_mismatch() {
             let (actual, expected) = (axes.actual[point], axes.expected[point]);
@@ -28,6 +31,10 @@ pub(super) fn grid_difference(
         }
     }
     Ok(None)
+}
+
+fn stations_of(dimension: &Dimension) -> impl Iterator<Item = &Station> {
+    dimension.stations().into_iter().flatten().map(StationCell::station)
 }
 
 fn describe(grid: &[Dimension]) -> String {

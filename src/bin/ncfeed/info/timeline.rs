@@ -1,5 +1,6 @@
 //! The summary of a variable's steps and times that `info` prints.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use ncfeed::Steps;
@@ -15,6 +16,7 @@ pub struct TimeSpan {
 
 pub struct Timeline {
     pub files: usize,
+    pub first_path: Option<PathBuf>,
     pub steps: usize,
     pub selected: usize,
     pub without_time: usize,
@@ -34,6 +36,7 @@ impl Timeline {
         let format_time = |step| steps.time(step).map(|time| time.to_string()).unwrap_or_default();
         Self {
             files: steps.paths().len(),
+            first_path: steps.path(0).map(Into::into),
             steps: steps.len(),
             selected,
             without_time: steps.len() - times.len(),

@@ -1,0 +1,52 @@
+//! The attributes that `info` prints.
+
+use ncfeed::Attributes;
+use serde_json::{Map, Value};
+
+/// One line for each attribute, as `name = value`.
+pub fn to_lines(attributes: &Attributes) -> Vec<String> {
+    let line = |name: &str| {
+        let value = match (attributes.text(name), attributes.integers(name)) {
+            (Some(text), _) => format!("\"{text}\""),
+            (None, Some(integers)) => join(integers.iter().map(i128::to_string)),
+            _ => join(attributes.numbers(name).unwrap_or_default().into_iter().map(format_float)),
+        };
+        format!("{name} = {value}")
+    };
+    attributes.names().map(line).collect()
+}
+
+/// An object in which each attribute is a text, a number, or a list of numbers.
+pub fn to_json(attributes: &Attributes) -> Value {
+    let value_of = |name: &str| {
+        let mut numbers: Vec<Value> = match (attributes.text(name), attributes.integers(name)) {
+            (Some(text), _) => return text.into(),
+            (None, Some(integers)) => {
+                integers.into_iter().map(|at| serde_json::Number::from_i128(at).into()).collect()
+            }
+            _ => attributes.numbers(name).into_iter().flatten().map(float_to_json).collect(),
+        };
+        if numbers.len() == 1 { numbers.remove(0) } else { numbers.into() }
+    };
+    attributes.names().map(|name| (name.into(), value_of(name))).collect::<Map<_, _>>().into()
+}
+
+fn join(values: impl Iterator<Item = String>) -> String {
+    values.collect::<Vec<_>>().join(", ")
+}
+
+/// A value that came from an `f32` prints as one, without spurious digits.
+fn format_float(value: f64) -> String {
+    let single = value as f32;
+    if f64::from(single) == value { format!("{single:?}") } else { format!("{value:?}") }
+}
+
+/// JSON has no number that is not finite, so those are spelt as in Zarr.
+fn float_to_json(value: f64) -> Value {
+    match value {
+        f64::INFINITY => "Infinity".into(),
+        f64::NEG_INFINITY => "-Infinity".into(),
+        _ if value.is_nan() => "NaN".into(),
+        _ => value.into(),
+    }
+}
