@@ -57,3 +57,67 @@ fn info_lists_every_set_of_files_and_says_what_would_not_load() {
     let (_, text, _) = run("info tests/fixtures/missing_filter.nc --var zfp");
     assert!(text.contains("problem") && text.contains("HDF5_PLUGIN_PATH"), "{text}");
 }
+
+#[test]
+fn info_gives_coordinate_ranges_and_level_values() {
+    let (_, text, _) = run("info data/storm");
+    let expected = "coordinate values\n  \
+        lev      1000, 925, 850, 700, 500, 250 hPa\n  \
+        lat      12°N to 30°N, every 0.5° (37 points)\n  \
+        lon      80°W to 50.625°W, every 0.625° (48 points)\n\n";
+    assert!(text.contains(expected), "{text}");
+    let report = &json_lines("info data/storm -v T,U --json")[0];
+    let [lev, lat, _lon] = &report["coordinates"].as_array().unwrap()[..] else {
+        panic!("{report}")
+    };
+    assert_eq!(lev["values"], json!([1000.0, 925.0, 850.0, 700.0, 500.0, 250.0]));
+    assert_eq!(
+        json!([lev["spacing"], lat["min"], lat["max"], lat["spacing"]]),
+        json!([null, 12.0, 30.0, 0.5])
+    );
+    assert_eq!(report["variables"].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn info_gives_attributes_on_request_and_rounds_none() {
+    let folder = Folder::new();
+    let spec = Spec::at(0..1).with("id", i64::MAX).with("limits", vec![0.1f32, f32::NAN]);
+    let path = spec.with("note", "a\nb").write_in(&folder, "a.nc");
+    netcdf::append(&path).unwrap().add_attribute("title", "synthetic").unwrap();
+    let line = format!("info {}", path.display());
+    assert!(!run(&line).1.contains("title"));
+    let (_, text, _) = run(&format!("{line} --attributes"));
+    for expected in [
+        "    id = 9223372036854775807\n",
+        "    limits = 0.1, NaN\n",
+        "    note = \"a\\nb\"\n",
+        "    units = \"hours since 2020-01-01\"\n",
+        "global attributes\n  title = \"synthetic\"\n",
+    ] {
+        assert!(text.contains(expected), "{text}");
+    }
+    let report = &json_lines(&format!("{line} -v v --json"))[0];
+    assert_eq!(report["attributes"], json!({"title": "synthetic"}));
+    assert_eq!(
+        report["variables"][0]["attributes"],
+        json!({"id": i64::MAX, "limits": [f64::from(0.1f32), "NaN"], "note": "a\nb"})
+    );
+}
+
+#[test]
+fn info_gives_one_line_to_each_of_many_variables_and_keeps_their_problems() {
+    let folder = Folder::new();
+    for name in ["a", "b", "c", "d", "e", "f", "g"] {
+        Spec::at(0..4).named(name).write_in(&folder, &format!("{name}_1.nc"));
+    }
+    Spec::at(1..4).named("g").write_in(&folder, "g_2.nc");
+    let line = format!("info {}", folder.path().display());
+    let (_, text, _) = run(&line);
+    let listed = "  e(time 4, lat 4, lon 8)  f32\n  f(time 4, lat 4, lon 8)  f32\n";
+    assert!(
+        text.contains("\n6 variables\n  steps    4 in 1 file") && text.contains(listed),
+        "{text}"
+    );
+    assert_eq!([text.matches("problem").count(), text.matches("storage").count()], [1, 0]);
+    assert_eq!(run(&format!("{line} --long")).1.matches("storage").count(), 7);
+}

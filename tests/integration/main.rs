@@ -50,6 +50,7 @@ mod render;
 mod repeats;
 mod runtime;
 mod saved_times;
+mod selection;
 mod series;
 mod sets;
 mod statistics;

@@ -1,8 +1,8 @@
 //! The options that select a region of each frame: by index, by coordinate, or at stations.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::io::{self, Write};
+use std::{fmt, iter};
 
 use ncfeed::{Channel, Dimension, Error, Series, Station, VariableInfo};
 
@@ -127,7 +127,8 @@ impl RegionOptions {
         let mut station_lines = Vec::new();
         for dimension in dimensions {
             if let Some(cells) = dimension.stations() {
-                parts.push(format!("{} station(s)", cells.len()));
+                let noun = if cells.len() == 1 { "station" } else { "stations" };
+                parts.push(format!("{} {noun}", cells.len()));
                 let (reported, rest) = cells.split_at(cells.len().min(MAX_REPORTED_STATIONS));
                 station_lines.extend(reported.iter().map(describe_cell));
                 if let Some(furthest) = rest.iter().map(|cell| cell.distance_km()).reduce(f64::max)
@@ -152,25 +153,25 @@ impl RegionOptions {
 
     /// Prints [`Self::describe`] to stderr, so that stdout holds only results.
     pub fn report(&self, series: &Series, variables: &[VariableInfo]) -> ncfeed::Result<()> {
-        let mut previous = Vec::new();
+        // Each description, with the variables that it fits.
+        let mut groups: Vec<(Vec<String>, Vec<&str>)> = Vec::new();
         for variable in variables.iter().filter(|variable| self.applies_to(variable)) {
             let lines = self.describe(&series.dimensions(&self.channel(variable))?);
-            if lines == previous {
-                continue;
+            match groups.iter_mut().find(|(known, _)| *known == lines) {
+                Some((_, names)) => names.push(variable.name()),
+                None => groups.push((lines, vec![variable.name()])),
             }
-            let subject = match variables {
-                [_] => "selected".into(),
-                _ => format!("selected of {}", variable.name()),
+        }
+        for (lines, names) in groups {
+            let subject = match names.len() == variables.len() {
+                true => "selected".into(),
+                false => format!("selected of {}", names.join(", ")),
             };
-            for (number, line) in lines.iter().enumerate() {
-                let line = match number {
-                    0 => format_escaped!("{subject}: {line}"),
-                    _ => format_escaped!("  {line}"),
-                };
+            let starts = iter::once(format!("{subject}: ")).chain(iter::repeat("  ".into()));
+            for (start, line) in starts.zip(lines) {
                 // The results matter more than a note that cannot be written.
-                drop(writeln!(io::stderr(), "{line}"));
+                drop(writeln!(io::stderr(), "{}", format_escaped!("{start}{line}")));
             }
-            previous = lines;
         }
         Ok(())
     }

@@ -38,7 +38,11 @@ fn join(values: impl Iterator<Item = String>) -> String {
 /// A value that came from an `f32` prints as one, without spurious digits.
 fn format_float(value: f64) -> String {
     let single = value as f32;
-    if f64::from(single) == value { format!("{single:?}") } else { format!("{value:?}") }
+    match (f64::from(single) == value, value.abs() >= 1e7) {
+        (true, true) => format!("{single:e}"),
+        (true, false) => format!("{single:?}"),
+        (false, _) => format!("{value:?}"),
+    }
 }
 
 /// JSON has no number that is not finite, so those are spelt as in Zarr.
