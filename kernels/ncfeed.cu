@@ -8,6 +8,7 @@
 #include "histogram.cuh"
 #include "inflate.cuh"
 #include "lz4.cuh"
+#include "point_sums.cuh"
 #include "reduce.cuh"
 #include "statistics.cuh"
 #include "zstd.cuh"

@@ -81,7 +81,7 @@ pub use testing::fuzzing;
 pub use buffer::{Axis, DataHandle, Field, GpuBuffer, GpuBufferBuilder, Size, Ticket};
 pub use dataset::{
     Align, Allow, Attributes, Channel, Coordinate, Dimension, Direction, Geometry,
-    GeometryVariable, Offset, Series, SeriesBuilder, Skipped, Station, StationCell, Statistics,
+    GeometryVariable, Grouping, Offset, Series, SeriesBuilder, Skipped, Station, StationCell, Statistics,
     StepDim, Steps, Time, VariableInfo, Weights,
 };
 pub use decode::{Output, Quantisation};
@@ -94,7 +94,7 @@ pub use element::{Bf16, DType, Element, F16};
 pub use error::{Error, Result};
 pub use format::Reader;
 pub use frames::{
-    Batch, BatchInfo, Batches, Forcing, Frame, Frames, FramesBuilder, OnBadFile, Position, Run,
+    Batch, BatchInfo, Batches, Forcing, Frame, Frames, FramesBuilder, Means, MeansBuilder, NetcdfWriter, OnBadFile, Position, Run,
     Sample, Samples, Shuffle, Stack, StatisticsBuilder, Window,
 };
 pub use layout::Span;

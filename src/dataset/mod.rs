@@ -6,6 +6,7 @@
 //! |---|---|
 //! | [`series_api`] | the public methods of [`Series`] |
 //! | [`opening`] | opens paths and indexes as a series, refreshes it, and writes its index |
+//! | [`output`] | plans a NetCDF file that holds channels |
 //! | [`persist`] | saves and restores a series, and encodes an index |
 //! | [`select`] | resolves a channel to the elements that each file contributes |
 //! | [`statistics`] | the record of each plane's statistics, its merging and its file |
@@ -16,6 +17,7 @@
 mod catalog;
 mod cf;
 mod opening;
+mod output;
 mod persist;
 mod select;
 mod series_api;
@@ -23,12 +25,13 @@ mod statistics;
 mod validate;
 
 pub use catalog::{Align, Allow, Series, SeriesBuilder, Skipped, Steps, VariableInfo};
-pub(crate) use catalog::{StepTimes, TrajectoryStep};
+pub(crate) use catalog::{Interval, StepTimes, TrajectoryStep};
 pub(crate) use cf::TimePhase;
 #[cfg(feature = "testing")]
 pub use cf::decode_time;
-pub use cf::{Attributes, Direction, Offset, StepDim, Time};
+pub use cf::{Attributes, Direction, Grouping, Offset, StepDim, Time};
 pub(crate) use opening::SeriesWatch;
+pub(crate) use output::{GroupAxis, OutputChannel, OutputPlan, StepAxis};
 #[cfg(feature = "testing")]
 pub use persist::describe_index;
 pub use select::{
@@ -36,7 +39,7 @@ pub use select::{
 };
 pub(crate) use select::{
     ContentKey, FileSelection, Geographic, GridAngles, GridWeights, OutputOptions, Patch,
-    ResolvedChannel, StoredSize, resolve_apart, resolve_channels,
+    ResolvedChannel, StoredSize, WeightedGrid, resolve_apart, resolve_channels,
 };
 pub(crate) use statistics::{ChannelEntry, Moments, PlaneSummary, StatisticsData};
 pub use statistics::{Statistics, Weights};

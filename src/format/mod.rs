@@ -33,6 +33,7 @@ pub(crate) use coalesce::{CoalescedAxis, Coalescer};
 pub(crate) use file::FileMetadata;
 pub(crate) use file_index::FileIndex;
 pub(crate) use filters::{codec_of_filter, filter_number};
+pub(crate) use libnetcdf::{OutputFile, PlannedFile, PlannedValues, PlannedVariable};
 pub(crate) use locate::{chunks_touched, split_for_locating};
 pub(crate) use open_file::OpenFile;
 pub use reader::Reader;

@@ -1,6 +1,7 @@
 //! [`Run`]: consecutive frames as one array for each channel.
 
 use std::fmt;
+use std::ops::Range;
 
 use super::frame::Frame;
 use crate::{Error, Field, Result, Time};
@@ -56,6 +57,12 @@ impl Run {
             Error::InvalidArgument(fault)
         })?;
         Ok(self.first.later_in_blocks(index, step))
+    }
+
+    /// Some of the frames, of which there is at least one.
+    pub(super) fn part(&self, frames: Range<usize>) -> Self {
+        let first = self.first.later_in_blocks(frames.start, self.steps[frames.start]);
+        Self::new(first, self.steps[frames].into(), self.epoch)
     }
 
     /// The index of the channel with this name.

@@ -8,9 +8,11 @@ use bytemuck::{Pod, Zeroable};
 use super::histogram::{self, Histogram, HistogramLaunch};
 use super::readback::{Launch, Readback};
 use super::reduce_on_host::{Partial, SEGMENT_LEN, reduce_on_host};
+use super::statistics::WeightedPlanes;
 use super::values::{Values, ValuesArgs, launch_on, thread_blocks};
+use crate::dataset::{PlaneSummary, WeightedGrid};
 use crate::device::{Kernel, Pass};
-use crate::{DType, Field, Result, Stream};
+use crate::{Channel, DType, Dimension, Field, Result, Series, Stream, Weights};
 
 /// Statistics of one frame. NaN and the buffer's sentinel count as missing, and are left out of
 /// the other statistics.
@@ -18,26 +20,39 @@ use crate::{DType, Field, Result, Stream};
 pub struct Summary {
     total: Partial,
     elements: u64,
+    mean: Option<f64>,
 }
 
 impl Summary {
+    fn unweighted(total: Partial, elements: u64) -> Self {
+        let present = elements - total.missing;
+        Self { total, elements, mean: (present > 0).then(|| total.sum / present as f64) }
+    }
+
+    fn weighted(planes: Vec<PlaneSummary>, elements: u64) -> Self {
+        let PlaneSummary { values, min, max, missing, .. } =
+            planes.into_iter().fold(PlaneSummary::EMPTY, PlaneSummary::merge);
+        let mean = (!values.is_empty()).then(|| values.mean());
+        let sum = mean.unwrap_or(0.0) * values.weight;
+        Self { total: Partial { min, max, sum, missing }, elements, mean }
+    }
+
     /// The least value, unless all are missing.
     pub fn min(&self) -> Option<f64> {
-        self.mean().map(|_| self.total.min)
+        (self.total.missing < self.elements).then_some(self.total.min)
     }
 
     /// The greatest value, unless all are missing.
     pub fn max(&self) -> Option<f64> {
-        self.mean().map(|_| self.total.max)
+        (self.total.missing < self.elements).then_some(self.total.max)
     }
 
-    /// The unweighted mean, unless all values are missing.
+    /// The mean, unless no value counts. It is unweighted, unless the reducer is [weighted](Reducer::weighted).
     pub fn mean(&self) -> Option<f64> {
-        let present = self.elements - self.total.missing;
-        (present > 0).then(|| self.total.sum / present as f64)
+        self.mean
     }
 
-    /// The sum, accumulated in `f64`.
+    /// The sum, accumulated in `f64`, and weighted like the mean.
     pub fn sum(&self) -> f64 {
         self.total.sum
     }
@@ -67,13 +82,36 @@ impl Summary {
 /// ```
 pub struct Reducer {
     summaries: Readback<ReduceLaunch>,
+    /// In place of `summaries`, if there are weights.
+    weighted: Option<WeightedPlanes>,
     histograms: Readback<HistogramLaunch>,
 }
 
 impl Reducer {
     /// A reducer that runs on `stream`.
     pub fn new(stream: Stream) -> Self {
-        Self { summaries: Readback::new(stream.clone()), histograms: Readback::new(stream) }
+        let summaries = Readback::new(stream.clone());
+        Self { summaries, weighted: None, histograms: Readback::new(stream) }
+    }
+
+    /// A reducer whose means are weighted, by `"area"` or by the variable of this name. It takes only the
+    /// frames of `channel`, as `f32` or `f64` with NaN for missing values. All levels count alike, and an
+    /// infinite value makes the mean NaN.
+    pub fn weighted(
+        stream: Stream,
+        series: &Series,
+        channel: &Channel,
+        weights: impl Into<Weights>,
+    ) -> Result<Self> {
+        let dimensions = series.dimensions(channel)?;
+        let frame_len = dimensions.iter().map(Dimension::len).fold(1, usize::saturating_mul);
+        let mut reducer = Self::new(stream.clone());
+        // An empty frame has no mean, whatever the weights.
+        if frame_len > 0 {
+            let grid = WeightedGrid::new(series, channel.name(), dimensions, &weights.into())?;
+            reducer.weighted = Some(WeightedPlanes::new(stream, &grid.weights, frame_len)?);
+        }
+        Ok(reducer)
     }
 
     /// The stream that the reducer runs on.
@@ -84,6 +122,9 @@ impl Reducer {
     /// Queues the reduction of each frame of `field`, with one launch. It waits for earlier reductions
     /// only when their results fill its memory.
     pub fn start(&mut self, field: &Field<'_>) -> Result<()> {
+        if let Some(weighted) = &mut self.weighted {
+            return weighted.start(field);
+        }
         let (frames, frame_len) = field.frame_count_and_len();
         let segments = frame_len.div_ceil(SEGMENT_LEN);
         let thread_blocks = thread_blocks(field, segments)?;
@@ -105,13 +146,23 @@ impl Reducer {
     /// Waits for the reductions that were started, and gives a summary for each of their frames, in
     /// order. Each summary is given once, by this call or by [`Self::poll`].
     pub fn finish(&mut self) -> Result<Vec<Summary>> {
-        self.summaries.finish()
+        self.results(Readback::finish, WeightedPlanes::finish)
     }
 
     /// The summaries that have reached the host, in order. It does not wait: one call queues the copy of
     /// what was started before it, and a later call gives the results.
     pub fn poll(&mut self) -> Result<Vec<Summary>> {
-        self.summaries.poll()
+        self.results(Readback::poll, WeightedPlanes::poll)
+    }
+
+    fn results(
+        &mut self,
+        unweighted: impl FnOnce(&mut Readback<ReduceLaunch>) -> Result<Vec<Summary>>,
+        weighted: impl FnOnce(&mut WeightedPlanes) -> Result<Vec<Vec<PlaneSummary>>>,
+    ) -> Result<Vec<Summary>> {
+        let Some(planes) = &mut self.weighted else { return unweighted(&mut self.summaries) };
+        let elements = planes.frame_len() as u64;
+        Ok(weighted(planes)?.into_iter().map(|frame| Summary::weighted(frame, elements)).collect())
     }
 
     /// As [`Self::start`], for a [`Histogram`] of each frame, whose `bins` divide `range` evenly.
@@ -163,10 +214,7 @@ impl Launch for ReduceLaunch {
         let mut partials = output.chunks(size_of::<Partial>()).map(bytemuck::pod_read_unaligned);
         results.extend((0..self.frames).map(|_| {
             let of_frame = partials.by_ref().take(self.frame_len.div_ceil(SEGMENT_LEN));
-            Summary {
-                total: of_frame.fold(Partial::EMPTY, Partial::merge),
-                elements: self.frame_len as u64,
-            }
+            Summary::unweighted(of_frame.fold(Partial::EMPTY, Partial::merge), self.frame_len as u64)
         }));
     }
 }

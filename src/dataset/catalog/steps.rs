@@ -183,7 +183,17 @@ impl Steps {
 
     /// The attributes in the file that holds a step, or in the first file if there is no such step.
     pub(crate) fn attributes(&self, step: usize) -> Attributes {
-        Attributes::of(self.file_at(step).unwrap_or(&self.files[0]).variable())
+        Attributes::of(self.file_or_first(step).variable())
+    }
+
+    /// The file that holds a step, or the first file if there is no such step.
+    pub(in crate::dataset) fn file_or_first(&self, step: usize) -> &FileVariable {
+        self.file_at(step).unwrap_or(&self.files[0])
+    }
+
+    /// Whether there is one frame, with neither a step dimension nor a time of its own.
+    pub(crate) fn is_lone_static_frame(&self) -> bool {
+        self.len() == 1 && self.files[0].looks_static()
     }
 
     /// Splits `steps` into runs that each lie evenly spaced in one file.
@@ -303,7 +313,7 @@ impl Steps {
     }
 
     /// The calendar of the first file that has times.
-    pub(in crate::dataset) fn first_calendar(&self) -> Option<Calendar> {
+    pub(crate) fn first_calendar(&self) -> Option<Calendar> {
         let stating = self.files.iter().filter(|file| file.scanned.states_calendar_of(file.index));
         stating.chain(self.files.iter()).find_map(FileVariable::times).map(|times| times.calendar)
     }

@@ -83,6 +83,11 @@ pub(crate) fn is_grid_latitude(coordinate: &Variable) -> bool {
     is_latitude(coordinate) || is_angle_named(coordinate, "rlat", "grid_latitude")
 }
 
+/// Whether a coordinate is in degrees east, round the Earth's axis or round a rotated one.
+pub(crate) fn is_grid_longitude(coordinate: &Variable) -> bool {
+    is_longitude(coordinate) || is_angle_named(coordinate, "rlon", "grid_longitude")
+}
+
 fn has_units(variable: &Variable, spellings: &[&str]) -> bool {
     let units = variable.text("units").unwrap_or_default().to_ascii_lowercase();
     spellings.contains(&&*units.replace(['_', ' '], ""))

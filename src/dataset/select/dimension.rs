@@ -59,6 +59,10 @@ impl Dimension {
         self.stored.iter().map(|(axis, indices)| (&dimensions[*axis], indices))
     }
 
+    pub(super) fn file(&self) -> &FileVariable {
+        &self.file
+    }
+
     /// The position among the variable's dimensions. Stations have none.
     fn axis(&self) -> Option<usize> {
         self.stations.is_none().then(|| self.stored[0].0)
@@ -198,6 +202,11 @@ impl Coordinate {
     /// Whether the values are degrees north of the Earth's equator, or of a rotated grid's equator.
     pub(super) fn is_grid_latitude(&self) -> bool {
         direction::is_grid_latitude(&self.variable)
+    }
+
+    /// As [`Self::is_longitude`], on a rotated grid too.
+    pub(super) fn is_grid_longitude(&self) -> bool {
+        direction::is_grid_longitude(&self.variable)
     }
 }
 

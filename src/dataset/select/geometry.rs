@@ -50,6 +50,11 @@ impl Geometry {
         Self { file: file.clone(), dimensions, step_index, valid_range }
     }
 
+    /// The geometry of some dimensions of a frame, of which there is at least one, at their file's first step.
+    pub(super) fn of_grid(grid: &[Dimension]) -> Self {
+        Self { file: grid[0].file().clone(), dimensions: grid.into(), step_index: 0, valid_range: false }
+    }
+
     /// As in a load, the region is resolved in the first file.
     pub(in crate::dataset) fn of_step(
         variable: &VariableFiles<'_>,
@@ -243,7 +248,12 @@ impl GeometryVariable {
         references::lists(text).into_iter().map(resolve).collect()
     }
 
-    fn variable(&self) -> &Arc<Variable> {
+    /// Whether the file has values for each step.
+    pub(in crate::dataset) fn has_steps(&self) -> bool {
+        self.step_axis.is_some()
+    }
+
+    pub(in crate::dataset) fn variable(&self) -> &Arc<Variable> {
         &self.geometry.file.header().variables[self.index]
     }
 }

@@ -3,6 +3,7 @@
 //! A [`Channel`] names a variable and a region. Checked against the files, it becomes a
 //! [`ResolvedChannel`], which turns the steps of a load into one [`FileSelection`] per file.
 
+mod areas;
 mod by_coordinate;
 mod by_label;
 mod channel;
@@ -37,4 +38,4 @@ pub(super) use region::frame_dimensions;
 pub(crate) use resolve::{resolve_apart, resolve_channels};
 pub(crate) use resolved_channel::{ResolvedChannel, StoredSize};
 pub use station::{Station, StationCell};
-pub(crate) use weights::GridWeights;
+pub(crate) use weights::{GridWeights, WeightedGrid};

@@ -12,7 +12,7 @@ use crate::decode::{Normalisation, Transform};
 use crate::{Error, Output, Result};
 
 /// The mean and the deviation that change no value.
-const UNSCALED: [f64; 2] = [0.0, 1.0];
+pub(super) const UNSCALED: [f64; 2] = [0.0, 1.0];
 
 /// A mean and a deviation for each combination of the points of some neighbouring frame dimensions.
 struct LevelTable {

@@ -11,7 +11,7 @@ use super::file_selection::FileSelection;
 use super::geography::{Geographic, GridAngles};
 use super::geometry::Geometry;
 use super::interleaving::Interleaving;
-use super::normalisation::resolve_normalisation;
+use super::normalisation::{UNSCALED, resolve_normalisation};
 use super::output::OutputOptions;
 use super::patch::{Patch, cell_starts};
 use super::region::{Region, resolve_region};
@@ -23,7 +23,7 @@ use crate::dataset::catalog::{
 use crate::dataset::cf::packing;
 use crate::dataset::validate::grid::ChannelGrid;
 use crate::dataset::validate::{check_no_steps_lost, consistency};
-use crate::decode::{Decoding, Normalisation, Quantisation};
+use crate::decode::{Decoding, Normalisation, Quantisation, Transform};
 use crate::format::{CoalescedAxis, limits};
 use crate::layout::{Indices, Selection, Slice};
 use crate::store::retry::with_reopening;
@@ -232,6 +232,16 @@ impl ResolvedChannel {
 
     pub fn normalisation(&self) -> Option<&Normalisation> {
         self.decodings[0].normalisation()
+    }
+
+    pub fn transform(&self) -> Option<Transform> {
+        self.normalisation()?.transform
+    }
+
+    /// Whether the values are in other units than the variable's.
+    pub fn is_rescaled(&self) -> bool {
+        self.transform().is_some_and(|transform| transform.takes_log1p)
+            || self.normalisation().is_some_and(|scaling| scaling.levels != [UNSCALED])
     }
 
     pub fn quantisation(&self) -> Option<Quantisation> {

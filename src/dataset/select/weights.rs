@@ -1,15 +1,14 @@
-//! Lays the weights of statistics out on the grids of channels.
+//! Lays the weights of statistics and means out on the grids of channels.
 
+use super::areas::cell_areas;
 use super::by_coordinate::indices_at;
-use super::dimension::{Coordinate, Dimension};
+use super::dimension::Dimension;
+use super::geometry::Geometry;
 use crate::dataset::catalog::{FileVariable, Series, whole_variable};
+use crate::dataset::cf::{Direction, references};
 use crate::dataset::statistics::Weights;
 use crate::store::retry::with_reopening;
 use crate::{DType, Error, Result};
-
-/// Latitudes are evenly spaced if their spacings differ by less than this many degrees, which is the
-/// rounding of `f32`.
-const SPACING_TOLERANCE: f64 = 4.0 * 90.0 * f32::EPSILON as f64;
 
 /// A weight for each point of each channel's grid. Channels on the same grid share a table.
 pub(crate) struct GridWeights {
@@ -19,11 +18,46 @@ pub(crate) struct GridWeights {
     pub table_of_channel: Vec<usize>,
 }
 
+/// The weights of one channel, on as few of its last dimensions as hold its grid and the weights' own.
+pub(crate) struct WeightedGrid {
+    /// How many dimensions come before the grid.
+    pub level_ndim: usize,
+    /// The dimensions within the grid that are neither horizontal nor the weights' own.
+    pub unweighted: Vec<Dimension>,
+    /// In the C order of the grid.
+    pub weights: Vec<f64>,
+}
+
+impl WeightedGrid {
+    /// `frame` has the dimensions of the channel's frames.
+    pub fn new(series: &Series, channel: &str, mut frame: Vec<Dimension>, weights: &Weights) -> Result<Self> {
+        let mut names: Vec<String> = Vec::new();
+        if let Weights::Variable(name) = weights {
+            names.extend(series.variable(name)?.dimensions().into_iter().map(Into::into));
+        }
+        if !frame.is_empty() {
+            let geometry = Geometry::of_grid(&frame);
+            for coordinate in [geometry.latitude(), geometry.longitude()].iter().flatten() {
+                names.extend(coordinate.dimensions().into_iter().map(Into::into));
+            }
+        }
+        let is_weighted = |dimension: &Dimension| {
+            matches!(dimension.direction(), Some(Direction::X | Direction::Y))
+                || names.iter().any(|name| name == dimension.name())
+        };
+        let level_ndim = frame.iter().position(is_weighted).unwrap_or(0);
+        let mut grid = frame.split_off(level_ndim);
+        let weights = GridWeights::new(series, weights, &[(channel, &grid)])?.tables.remove(0);
+        grid.retain(|dimension| !is_weighted(dimension));
+        Ok(Self { level_ndim, unweighted: grid, weights })
+    }
+}
+
 /// Where the points of a grid find their weights in a flat list.
 #[derive(PartialEq)]
 struct GridLookup {
     /// The list, unless it is the weighting variable's values.
-    latitude_weights: Option<Vec<f64>>,
+    areas: Option<Vec<f64>>,
     /// For each point of each dimension, how far it moves through the list.
     offsets: Vec<Vec<usize>>,
 }
@@ -41,10 +75,10 @@ impl GridWeights {
             let lookup = match &variable {
                 // A single value, such as that of `co2(time)`, stands for the whole grid.
                 _ if grid.is_empty() => {
-                    GridLookup { latitude_weights: Some(vec![1.0]), offsets: Vec::new() }
+                    GridLookup { areas: Some(vec![1.0]), offsets: Vec::new() }
                 }
                 Some(variable) => variable.lookup(channel, grid)?,
-                None => area_lookup(channel, grid)?,
+                None => area_lookup(series, channel, grid)?,
             };
             let known = lookups.iter().position(|known| *known == lookup);
             table_of_channel.push(known.unwrap_or(lookups.len()));
@@ -58,7 +92,7 @@ impl GridWeights {
 
 impl GridLookup {
     fn table(&self, variable_values: &[f64]) -> Vec<f64> {
-        let list = self.latitude_weights.as_deref().unwrap_or(variable_values);
+        let list = self.areas.as_deref().unwrap_or(variable_values);
         let mut positions = vec![0];
         for offsets in &self.offsets {
             let within = |&outer: &usize| offsets.iter().map(move |offset| outer + offset);
@@ -68,53 +102,36 @@ impl GridLookup {
     }
 }
 
-fn area_lookup(channel: &str, grid: &[Dimension]) -> Result<GridLookup> {
+/// The areas of the variable that `cell_measures` names, if the series has it, or else those of the grid.
+fn area_lookup(series: &Series, channel: &str, grid: &[Dimension]) -> Result<GridLookup> {
     let refuse = |problem: &str| {
         Error::InvalidArgument(format!(
             "{channel} cannot be weighted by area: {problem}; name a variable that holds the areas \
              of its cells, such as areacella"
         ))
     };
-    for (axis, dimension) in grid.iter().enumerate() {
-        // The widths come from all the file's latitudes, so that they do not depend on the region.
-        let Some(latitudes) =
-            dimension.unselected().coordinate()?.filter(Coordinate::is_grid_latitude)
-        else {
-            continue;
-        };
-        let weights = latitude_weights(latitudes.values()).ok_or_else(|| {
-            refuse(&format!("{} is not in order, from -90 to 90 degrees", latitudes.name()))
-        })?;
-        let mut weights: Vec<f64> = dimension.indices().map(|index| weights[index]).collect();
-        if weights.iter().all(|&weight| weight == 0.0) {
-            // The region is no more than the poles.
-            weights.fill(1.0);
-        }
-        let mut offsets: Vec<_> = grid.iter().map(|other| vec![0; other.len()]).collect();
-        offsets[axis] = (0..dimension.len()).collect();
-        return Ok(GridLookup { latitude_weights: Some(weights), offsets });
+    if grid.iter().any(|dimension| dimension.stations().is_some()) {
+        return Err(refuse("its points are stations"));
     }
-    let names: Vec<&str> = grid.iter().map(Dimension::name).collect();
-    Err(refuse(&format!("its grid ({}) has no latitude coordinate", names.join(", "))))
-}
-
-/// The cosine of each latitude. Unless the spacing is even, it is multiplied by the width of the cell,
-/// whose edges lie halfway to its neighbours. `None` if these are not the latitudes of rows.
-fn latitude_weights(latitudes: &[f64]) -> Option<Vec<f64>> {
-    let spacings: Vec<f64> = latitudes.windows(2).map(|pair| pair[1] - pair[0]).collect();
-    let is_in_order = spacings.iter().all(|spacing| spacing * spacings[0] > 0.0);
-    let is_in_range = latitudes.iter().all(|latitude| latitude.abs() <= 90.0 + SPACING_TOLERANCE);
-    let is_even = spacings.iter().all(|spacing| (spacing - spacings[0]).abs() < SPACING_TOLERANCE);
-    let weight = |(row, latitude): (usize, &f64)| {
-        let cosine = if latitude.abs() < 90.0 { latitude.to_radians().cos() } else { 0.0 };
-        if is_even {
-            return cosine;
-        }
-        let before = spacings[row.saturating_sub(1)];
-        let after = spacings[row.min(spacings.len() - 1)];
-        cosine * before.midpoint(after).abs()
-    };
-    (is_in_order && is_in_range).then(|| latitudes.iter().enumerate().map(weight).collect())
+    let measures = grid[0].file().variable().text("cell_measures").unwrap_or_default();
+    let measure = references::lists(measures).into_iter().find(|(key, _)| *key == "area");
+    if let Some(&name) = measure.as_ref().and_then(|(_, names)| names.first())
+        && series.find(name).is_ok()
+    {
+        let variable = WeightVariable::read(series, name)?;
+        let lookup = variable.lookup(channel, grid)?;
+        return Ok(GridLookup { areas: Some(variable.values), ..lookup });
+    }
+    let areas = cell_areas(grid)?.map_err(|problem| refuse(&problem))?;
+    let mut offsets: Vec<_> = grid.iter().map(|dimension| vec![0; dimension.len()]).collect();
+    let mut stride = 1;
+    for name in areas.dimensions.iter().rev() {
+        let axis = grid.iter().position(|dimension| dimension.name() == name);
+        let axis = axis.ok_or_else(|| refuse(&format!("its grid has no dimension {name}")))?;
+        offsets[axis] = (0..grid[axis].len()).map(|index| index * stride).collect();
+        stride *= grid[axis].len();
+    }
+    Ok(GridLookup { areas: Some(areas.values), offsets })
 }
 
 /// A variable that holds weights, as its first file has it.
@@ -174,7 +191,7 @@ impl WeightVariable {
         if !is_on_grid {
             return Err(refuse("they have no dimension of the grid in common".into()));
         }
-        Ok(GridLookup { latitude_weights: None, offsets })
+        Ok(GridLookup { areas: None, offsets })
     }
 }
 

@@ -40,7 +40,7 @@ impl LevelDimension {
     }
 
     /// Whether both have the same name, and the same points in the same order.
-    pub(super) fn is_same(&self, other: &Self) -> bool {
+    pub fn is_same(&self, other: &Self) -> bool {
         self.name == other.name
             && self.len() == other.len()
             && (0..self.len()).all(|point| self.is_same_point(point, other, point))

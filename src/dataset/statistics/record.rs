@@ -15,7 +15,8 @@ use crate::decode::Transform;
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Weights {
-    /// The cosine of the latitude times the width of its cell, from a 1-D latitude coordinate.
+    /// The area of each cell: from the variable that `cell_measures` names, or else from the bounds of the
+    /// coordinates, or else from the cosine of the latitude.
     Area,
     /// The values of a static variable on the same grid, such as `areacella`. A missing one counts as 0.
     Variable(String),

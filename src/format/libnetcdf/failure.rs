@@ -42,8 +42,8 @@ thread_local! {
 }
 
 pub(super) enum Failure {
-    /// The system failed a read of libhdf5's.
-    Read(io::Error),
+    /// The system failed a read or a write of libhdf5's.
+    System(io::Error),
     /// The `netcdf` crate panics on some failures.
     Panic(Error, Option<Cause>),
     Returned(netcdf::Error, Option<Cause>),
@@ -69,9 +69,22 @@ pub(super) fn attempt<T>(work: impl FnOnce() -> netcdf::Result<T>) -> Result<T, 
     unsafe { h5e::H5Eset_auto2(h5e::H5E_DEFAULT, None, null_mut()) };
     let cause = CAUSE.take();
     match (ERRNO.take(), outcome) {
-        (Some(errno), _) => Err(Failure::Read(io::Error::from_raw_os_error(errno))),
+        (Some(errno), _) => Err(Failure::System(io::Error::from_raw_os_error(errno))),
         (None, Err(panic)) => Err(Failure::Panic(panic, cause)),
         (None, Ok(returned)) => returned.map_err(|error| Failure::Returned(error, cause)),
+    }
+}
+
+/// For a file that is written, nothing points to damage.
+impl From<Failure> for io::Error {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::System(cause) => cause,
+            Failure::Returned(netcdf::Error::Netcdf(errno @ 1..), _) => Self::from_raw_os_error(errno),
+            Failure::Returned(_, Some(Cause::Damage(why) | Cause::Lock(why) | Cause::Unproven(why))) => Self::other(why),
+            Failure::Returned(error, None) => Self::other(error.to_string()),
+            Failure::Panic(panic, _) => Self::other(panic.to_string()),
+        }
     }
 }
 
@@ -84,7 +97,7 @@ impl Failure {
     pub fn into_error(self, path: &Path, what: &str) -> Error {
         let cannot = format!("libnetcdf cannot read {what}");
         let (failure, cause) = match self {
-            Self::Read(cause) => return Error::io(path, cause),
+            Self::System(cause) => return Error::io(path, cause),
             Self::Returned(netcdf::Error::Netcdf(errno @ 1..), _) => {
                 return Error::io(path, io::Error::from_raw_os_error(errno));
             }
@@ -164,7 +177,7 @@ unsafe extern "C" fn note_failed_read(
         unsafe { Some((*entry).desc).filter(|at| !at.is_null()).map(|at| CStr::from_ptr(at)) };
     let text = text.unwrap_or_default().to_string_lossy();
     let errno = || text.rsplit_once("errno = ")?.1.split(',').next()?.parse().ok();
-    if text.starts_with("file read failed") {
+    if text.starts_with("file read failed") || text.starts_with("file write failed") {
         ERRNO.set(errno().or(Some(libc::EIO)));
     } else if let Some(libc::ESTALE | libc::EMFILE | libc::ENFILE) = errno() {
         // These say nothing about the file, also where they fail its opening.

@@ -7,6 +7,7 @@ mod handle;
 mod hidden;
 mod id;
 mod libhdf5;
+mod output;
 mod precheck;
 mod scales;
 
@@ -19,6 +20,7 @@ use netcdf::types::{FloatType, IntType, NcVariableType};
 use self::failure::NC_EHDFERR;
 use self::handle::Handle;
 pub(super) use self::handle::LocalFile;
+pub(crate) use self::output::{OutputFile, PlannedFile, PlannedValues, PlannedVariable};
 pub(super) use self::precheck::check_for_libnetcdf;
 use super::filters::filter_number;
 use super::hdf5::UserDefinedVariable;

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use super::pass::StatisticsPass;
 use super::planes::PlaneLayout;
 use super::sequence::Sequence;
-use super::source::SourceOptions;
+use crate::frames::run_source::SourceOptions;
 use crate::buffer::lead_channel;
 use crate::dataset::StatisticsData;
 use crate::frames::builder::FramesBuilder;

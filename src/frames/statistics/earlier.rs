@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::sequence::Sequence;
-use super::source::{FrameAddress, PlacedRun, RunSource};
+use crate::frames::run_source::{FrameAddress, PlacedRun, RunSource};
 use crate::dataset::ResolvedChannel;
 use crate::device::Memory;
 use crate::ops::FrameCopy;

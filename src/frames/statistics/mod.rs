@@ -1,7 +1,7 @@
 //! Computes [`Statistics`](crate::Statistics) in one pass over frames.
 //!
 //! ```text
-//! builder ─▶ planes, sequence ─▶ pass ◀── source
+//! builder ─▶ planes, sequence ─▶ pass ◀── run_source
 //! options    what is counted     │        runs of frames
 //!                                └─────── earlier
 //!                                         the frames that a tendency subtracts
@@ -12,6 +12,5 @@ mod earlier;
 mod pass;
 mod planes;
 mod sequence;
-mod source;
 
 pub use self::builder::StatisticsBuilder;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::earlier::{History, SecondReading};
 use super::planes::PlaneLayout;
 use super::sequence::Sequence;
-use super::source::{FrameAddress, PlacedRun, RunSource, SourceOptions};
+use crate::frames::run_source::{FrameAddress, PlacedRun, RunSource, SourceOptions};
 use crate::buffer::step_bytes;
 use crate::dataset::{PlaneSummary, ResolvedChannel};
 use crate::device::Memory;
@@ -80,23 +80,11 @@ fn start_loading(
     own_bytes: usize,
 ) -> Result<(RunSource, EarlierFrames)> {
     let budget = options.budget();
-    // Starts one of `readings` that divide what `reserved` leaves. An error is about the whole budget.
-    let start = |steps, reserved: usize, readings: usize| {
-        options.start(steps, budget.saturating_sub(reserved) / readings).map_err(|mut error| {
-            if let Error::OverBudget { what, needed, limit, .. } = &mut error {
-                *what += ", and what the statistics keep,";
-                *needed = needed.saturating_mul(readings as u64).saturating_add(reserved as u64);
-                *limit = budget as u64;
-            }
-            error
-        })
-    };
-
     let lag = sequence.max_lag();
     let history_bytes = step_bytes(options.channels()).saturating_mul(lag);
     let may_read_twice = lag > MIN_SECOND_READING_FRAMES;
     if !may_read_twice || history_bytes <= budget / 3 * 2 {
-        match start(sequence.steps.clone(), own_bytes.saturating_add(history_bytes), 1) {
+        match options.start(sequence.steps.clone(), own_bytes.saturating_add(history_bytes), 1) {
             Err(Error::OverBudget { .. }) if may_read_twice => {}
             source => {
                 let source = source?;
@@ -105,8 +93,8 @@ fn start_loading(
             }
         }
     }
-    let source = start(sequence.steps.clone(), own_bytes, 2)?;
-    let reading = SecondReading::new(sequence, |steps| start(steps, own_bytes, 2))?;
+    let source = options.start(sequence.steps.clone(), own_bytes, 2)?;
+    let reading = SecondReading::new(sequence, |steps| options.start(steps, own_bytes, 2))?;
     log::warn!(
         "the steps are read twice, because the {lag} frames that the tendency spans have \
          {history_bytes} bytes, and the budget is {budget}; raise the memory budget, or select less"

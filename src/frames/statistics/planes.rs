@@ -3,7 +3,7 @@
 use std::slice;
 use std::sync::Arc;
 
-use super::source::SourceOptions;
+use crate::frames::run_source::SourceOptions;
 use crate::dataset::{ChannelEntry, GridWeights, ResolvedChannel};
 use crate::frames::sample::layout::BatchLayout;
 use crate::ops::ChannelPlanes;

@@ -140,7 +140,7 @@ impl Time {
         self.micros_of_day
     }
 
-    fn to_date(self) -> Date {
+    pub(super) fn to_date(self) -> Date {
         Date { year: self.year.into(), month: self.month.into(), day: self.day.into() }
     }
 }
@@ -164,6 +164,13 @@ impl Calendar {
         let micros = time.micros_of_day + micros;
         let day = self.day_number_unchecked(time.to_date()) + micros.div_euclid(MICROS_PER_DAY);
         Time::new(self.date(day), micros.rem_euclid(MICROS_PER_DAY))
+    }
+
+    /// The time halfway between two.
+    pub fn midpoint(self, start: Time, end: Time) -> Time {
+        let micros = self.micros(start).midpoint(self.micros(end));
+        let day = micros.div_euclid(MICROS_PER_DAY.into()) as i64;
+        Time::new(self.date(day), micros.rem_euclid(MICROS_PER_DAY.into()) as i64)
     }
 
     /// Microseconds since day 0, without leap seconds. A day past the end of its month, such as

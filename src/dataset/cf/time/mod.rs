@@ -3,6 +3,7 @@
 mod calendar;
 mod date;
 mod datetime;
+mod grouping;
 mod leap_seconds;
 mod name_pattern;
 mod offset;
@@ -15,6 +16,7 @@ mod units;
 
 pub(crate) use calendar::Calendar;
 pub use datetime::Time;
+pub use grouping::Grouping;
 pub(crate) use name_pattern::NamePattern;
 pub use offset::Offset;
 pub(crate) use phase::TimePhase;

@@ -21,7 +21,7 @@ use crate::{Channel, Device, Error, Output, Result, Series};
 /// How often a wait for a load checks whether the pass was cancelled.
 const CANCEL_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
-/// The caller's options for frames, without those that have no effect on statistics.
+/// The caller's options for frames, without those that have no effect on statistics and means.
 pub(super) struct SourceOptions {
     builder: FramesBuilder,
     requested_channels: Vec<Channel>,
@@ -82,8 +82,20 @@ impl SourceOptions {
         self.resolved.buffer_plan.budget
     }
 
-    /// Starts loading `steps`, with `budget` bytes in place of the caller's budget.
-    pub fn start(&self, steps: Vec<usize>, budget: usize) -> Result<RunSource> {
+    /// Starts loading `steps`, as one of `readings` that divide what `reserved` bytes leave of the budget.
+    pub fn start(&self, steps: Vec<usize>, reserved: usize, readings: usize) -> Result<RunSource> {
+        let budget = self.budget();
+        self.start_within(steps, budget.saturating_sub(reserved) / readings).map_err(|mut error| {
+            if let Error::OverBudget { what, needed, limit, .. } = &mut error {
+                *what += ", and what the pass keeps,";
+                *needed = needed.saturating_mul(readings as u64).saturating_add(reserved as u64);
+                *limit = budget as u64;
+            }
+            error
+        })
+    }
+
+    fn start_within(&self, steps: Vec<usize>, budget: usize) -> Result<RunSource> {
         let windows = Windows::new(
             &lead_channel(self.channels()).steps,
             &steps,
@@ -113,36 +125,31 @@ pub(super) struct RunSource {
     steps: Vec<usize>,
     /// The first position that has been neither given nor skipped.
     position: usize,
-    /// A run whose frames from this index on have yet to be given.
-    rest: Option<(Run, usize)>,
+    /// The frames of a run that have yet to be given.
+    rest: Option<Run>,
     cancelled: Arc<AtomicBool>,
 }
 
 /// Frames of one run, at consecutive positions.
 pub(super) struct PlacedRun {
-    run: Run,
-    /// The index in the run of the frame at the first position.
-    first_frame: usize,
+    pub run: Run,
     pub positions: Range<usize>,
 }
 
 impl RunSource {
     /// Waits for the next frames. Their positions jump over the steps that were skipped as unreadable.
     pub fn next(&mut self) -> Result<Option<PlacedRun>> {
-        let (run, first_frame) = match self.rest.take() {
-            Some(rest) => rest,
-            None => match self.next_run()? {
-                Some(run) => (run, 0),
-                None => return Ok(None),
-            },
+        let Some(run) = self.rest.take().map_or_else(|| self.next_run(), |rest| Ok(Some(rest)))? else {
+            return Ok(None);
         };
-        let given = &run.steps()[first_frame..];
+        let given = run.steps();
         let skipped = self.steps[self.position..].iter().position(|&step| step == given[0]);
         let start = self.position + skipped.expect("frames come in the order of the list");
         let len = given.iter().zip(&self.steps[start..]).take_while(|(a, b)| a == b).count();
-        self.rest = (len < given.len()).then(|| (run.clone(), first_frame + len));
+        self.rest = (len < given.len()).then(|| run.part(len..given.len()));
         self.position = start + len;
-        Ok(Some(PlacedRun { run, first_frame, positions: start..self.position }))
+        let run = if self.rest.is_some() { run.part(0..len) } else { run };
+        Ok(Some(PlacedRun { run, positions: start..self.position }))
     }
 
     fn next_run(&mut self) -> Result<Option<Run>> {
@@ -159,7 +166,7 @@ impl PlacedRun {
     /// Where each channel has its frame at `position`, with the later frames behind it. A static channel
     /// has one frame for all positions.
     pub fn frames_at(&self, position: usize) -> Vec<FrameAddress<'_>> {
-        let frame = self.first_frame + position - self.positions.start;
+        let frame = position - self.positions.start;
         let addresses = self.run.fields().map(|field| {
             let (memory, bytes) = field.memory_range();
             let (frame_count, _) = field.frame_count_and_len();

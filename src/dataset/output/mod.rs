@@ -1,0 +1,11 @@
+//! Plans a NetCDF file that holds channels, with the coordinates and attributes that describe them.
+
+mod attributes;
+mod linked;
+mod names;
+mod plan;
+mod step_axis;
+mod times;
+
+pub(crate) use plan::{OutputChannel, OutputPlan};
+pub(crate) use step_axis::{GroupAxis, StepAxis};
