@@ -10,14 +10,15 @@
  *
  * Fields are only ever added at the end, so a program works with an older or a newer
  * library. NULL stands for a struct of defaults. Nothing that you pass is used after the call
- * returns, except streams and the log callback.
+ * returns, except streams, what a copy target wraps, and the log callback.
  *
  * Threads. Any thread may call any function, and several may use one handle at once; calls on one
  * ncfeed_frames or ncfeed_batches are serialised, and a waiting call yields every 50 ms. Calls on one
- * ncfeed_reducer are serialised too. There are two exceptions:
- * nothing else may use a handle while it is being freed, or a channel while it is being changed.
- * Handles may be freed in any order. Do not call ncfeed from a CUDA host callback, and do not use
- * it in a child after fork(). Free all frames, batches, buffers and reducers before the program exits.
+ * reducer, coarsener, copy target or semaphore are serialised too. There are three exceptions:
+ * nothing else may use a handle while it is being freed, or a channel while it is being changed, and
+ * an OpenGL target needs its context. Handles may be freed in any order. Do not call ncfeed from a
+ * CUDA host callback, and do not use it in a child after fork(). Before the program exits, free all
+ * frames, batches, buffers, reducers, coarseners, copy targets and semaphores.
  *
  * libnetcdf. This library has its own copy of libnetcdf and HDF5, and exports none of their
  * symbols. So your program may link any version of them, and call it at any time without sharing
@@ -50,6 +51,9 @@ typedef struct ncfeed_reducer ncfeed_reducer; /* computes ranges and histograms 
 typedef struct ncfeed_attributes ncfeed_attributes; /* of a variable, or of a file */
 typedef struct ncfeed_geometry ncfeed_geometry;     /* where the points of one frame lie */
 typedef struct ncfeed_geometry_variable ncfeed_geometry_variable; /* a coordinate, say, cut to a frame */
+typedef struct ncfeed_copy_target ncfeed_copy_target; /* a texture or a buffer of yours */
+typedef struct ncfeed_vulkan_semaphore ncfeed_vulkan_semaphore; /* orders a stream and a Vulkan queue */
+typedef struct ncfeed_coarsener ncfeed_coarsener;     /* averages boxes of a field on the device */
 
 /* The same type as cudaStream_t and CUstream. NULL is the default stream, and the host's only one. */
 typedef struct CUstream_st *ncfeed_stream;
@@ -311,6 +315,8 @@ ncfeed_status ncfeed_frames_next_run(ncfeed_frames *frames, double timeout, size
  * turn, ncfeed_frames_next with a timeout may give the windows of earlier seeks, until it has given
  * that of the last. With NCFEED_WAIT it gives only the last. */
 ncfeed_status ncfeed_frames_seek(ncfeed_frames *frames, size_t step, size_t *found);
+/* The same, to the step that is nearest to a time. */
+ncfeed_status ncfeed_frames_seek_time(ncfeed_frames *frames, const char *time, size_t *found);
 ncfeed_status ncfeed_frames_set_reverse(ncfeed_frames *frames, int reverse);
 ncfeed_status ncfeed_frames_set_epoch(ncfeed_frames *frames, uint64_t epoch);
 
@@ -487,6 +493,11 @@ typedef struct {
 
 ncfeed_status ncfeed_lease_describe(ncfeed_lease *lease, ncfeed_lease_info *info);
 
+/* The time of steps[index], in the form of ncfeed_series_time. Unlike the series, a lease also knows
+ * the time of a step that has arrived while following. */
+ncfeed_status ncfeed_lease_time(ncfeed_lease *lease, size_t index, char *out, size_t capacity,
+                                size_t *needed);
+
 /* Frees the lease, without waiting: its memory is reused only after the work now queued on its
  * streams has run. Fails, and keeps the lease, only while one of the streams is under capture. */
 ncfeed_status ncfeed_lease_release(ncfeed_lease *lease);
@@ -601,6 +612,112 @@ ncfeed_status ncfeed_reducer_next_summary(ncfeed_reducer *reducer, int waits, nc
 ncfeed_status ncfeed_reducer_next_histogram(ncfeed_reducer *reducer, int waits,
                                             ncfeed_histogram *histogram, uint64_t *counts,
                                             size_t capacity);
+
+/* ---- Copies into textures, and into the memory of Vulkan and OpenGL ----
+ *
+ * From here on, `device` is a name as in the load options, and NULL is "auto". It must be the device
+ * of the leases. The host has only targets of memory, and no semaphores. A call that takes such a name
+ * opens the device, which is slow: make each handle once, and use it for every frame.
+ *
+ * A field's last dimension is the width, the one before it the height, and all others together the
+ * depth. An image must have that size, and one channel of the field's type. A buffer takes any type.
+ * Its rows start `row_pitch` bytes apart, or follow one another if that is 0, and the bytes between
+ * them are left alone. */
+
+/* The identifier by which Vulkan and OpenGL know the same GPU. Returns NCFEED_END for the host. */
+#define NCFEED_UUID_SIZE 16
+ncfeed_status ncfeed_device_uuid(const char *device, uint8_t uuid[NCFEED_UUID_SIZE]);
+
+/* Device memory, such as that of cudaMallocPitch, or ordinary memory on the host. It must outlive the
+ * target, and nothing else may touch it while a copy runs. */
+ncfeed_status ncfeed_copy_target_memory(const char *device, void *start, size_t bytes,
+                                        size_t row_pitch, ncfeed_copy_target **target);
+
+/* A cudaArray_t or a CUarray of the device's primary context. It must outlive the target. */
+ncfeed_status ncfeed_copy_target_cuda_array(const char *device, void *array,
+                                            ncfeed_copy_target **target);
+
+/* A VkDeviceMemory of the GPU that has the device's UUID, described as it was allocated.
+ * ncfeed duplicates each file descriptor, so close yours after the call, whatever its result. */
+typedef struct {
+    size_t struct_size;
+    size_t allocation_bytes; /* its allocationSize */
+    size_t offset;           /* the memoryOffset at which the buffer or the image is bound */
+    int fd;                  /* from vkGetMemoryFdKHR, with the handle type OPAQUE_FD */
+    int is_dedicated;        /* whether it was allocated with a VkMemoryDedicatedAllocateInfo */
+} ncfeed_vulkan_memory;
+
+ncfeed_status ncfeed_copy_target_vulkan_buffer(const char *device, const ncfeed_vulkan_memory *memory,
+                                               size_t bytes, size_t row_pitch,
+                                               ncfeed_copy_target **target);
+
+/* A VkImage with optimal tiling, one mip level, one layer and one channel of `dtype`. `shape` is
+ * {height, width} or {depth, height, width}. `is_attachment` says whether its usage has
+ * COLOR_ATTACHMENT. During a copy its layout must be GENERAL. */
+ncfeed_status ncfeed_copy_target_vulkan_image(const char *device, const ncfeed_vulkan_memory *memory,
+                                              ncfeed_dtype dtype, const size_t *shape, size_t rank,
+                                              int is_attachment, ncfeed_copy_target **target);
+
+/* An OpenGL buffer, or the first mip level of a texture whose `kind` is GL_TEXTURE_2D or GL_TEXTURE_3D.
+ * It must outlive the target. Its context must be current on each thread that makes the target, copies
+ * into it or frees it. OpenGL's commands before a copy end before it, and later ones see its values. */
+ncfeed_status ncfeed_copy_target_gl_buffer(const char *device, uint32_t name, size_t row_pitch,
+                                           ncfeed_copy_target **target);
+ncfeed_status ncfeed_copy_target_gl_texture(const char *device, uint32_t name, uint32_t kind,
+                                            ncfeed_copy_target **target);
+
+/* Waits for the target's copies. */
+void ncfeed_copy_target_free(ncfeed_copy_target *target);
+
+/* Queues a copy of a channel on `stream`, which must not be under graph capture. The lease may be
+ * released at once. Copies into one target run in the order of the calls, whatever their streams. On the
+ * host, the copy has ended when the call returns. A field that does not fit is NCFEED_INVALID_ARGUMENT,
+ * and leaves the target as it was. Not for a batch. */
+ncfeed_status ncfeed_lease_copy_into(ncfeed_lease *lease, const char *channel,
+                                     ncfeed_copy_target *target, ncfeed_stream stream);
+
+/* `fd` is from vkGetSemaphoreFdKHR, with the handle type OPAQUE_FD, and stays yours to close. A binary
+ * semaphore ignores the values below, and each of its signals must be submitted before its wait. */
+ncfeed_status ncfeed_vulkan_semaphore_timeline(const char *device, int fd,
+                                               ncfeed_vulkan_semaphore **semaphore);
+ncfeed_status ncfeed_vulkan_semaphore_binary(const char *device, int fd,
+                                             ncfeed_vulkan_semaphore **semaphore);
+/* Waits for the semaphore's waits and signals, so Vulkan must first signal all that a stream waits for. */
+void ncfeed_vulkan_semaphore_free(ncfeed_vulkan_semaphore *semaphore);
+
+/* A wait holds the later work of `stream` back until the semaphore has reached `value`. A signal sets
+ * it to `value` once the earlier work of `stream` has ended. Neither blocks the caller, and they run in
+ * the order of the calls, whatever their streams. */
+ncfeed_status ncfeed_vulkan_semaphore_wait(ncfeed_vulkan_semaphore *semaphore, uint64_t value,
+                                           ncfeed_stream stream);
+ncfeed_status ncfeed_vulkan_semaphore_signal(ncfeed_vulkan_semaphore *semaphore, uint64_t value,
+                                             ncfeed_stream stream);
+
+/* ---- A coarser level of detail ---- */
+
+/* `factors` are the sides of a box along a field's last one to three dimensions. The coarsener runs on
+ * `stream`, which must outlive it. Do not coarsen, or free the coarsener, while that stream is under
+ * graph capture. */
+ncfeed_status ncfeed_coarsener_new(const char *device, ncfeed_stream stream, const size_t *factors,
+                                   size_t count, ncfeed_coarsener **coarsener);
+/* Waits for the stream. */
+void ncfeed_coarsener_free(ncfeed_coarsener *coarsener);
+
+/* Queues the mean of each box of a channel, and the lease may be released at once. On the host, the
+ * means are there when the call returns. A mean has the channel's type, and is missing only if its whole
+ * box is. Where a factor does not divide its dimension, the last box is smaller. Not for raw output or
+ * a batch.
+ *
+ * `view` may be NULL. Its data is for work that you queue on the coarsener's stream. The view and the
+ * means last until the coarsener is freed or this function is called again, even by a call that fails. */
+ncfeed_status ncfeed_coarsener_coarsen(ncfeed_coarsener *coarsener, ncfeed_lease *lease,
+                                       const char *channel, ncfeed_view *view);
+
+/* As ncfeed_lease_copy_into and ncfeed_lease_read, for the means. `stream` may be any of the device. */
+ncfeed_status ncfeed_coarsener_copy_into(ncfeed_coarsener *coarsener, ncfeed_copy_target *target,
+                                         ncfeed_stream stream);
+ncfeed_status ncfeed_coarsener_read(ncfeed_coarsener *coarsener, void *out, size_t capacity,
+                                    size_t *needed);
 
 #ifdef __cplusplus
 }

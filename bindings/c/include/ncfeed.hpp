@@ -9,9 +9,12 @@
 #ifndef NCFEED_HPP
 #define NCFEED_HPP
 
+#include <array>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -63,6 +66,8 @@ using Attributes = Owner<ncfeed_attributes, ncfeed_attributes_free>;
 using Batches = Owner<ncfeed_batches, ncfeed_batches_free>;
 using Buffer = Owner<ncfeed_buffer, ncfeed_buffer_free>;
 using Channel = Owner<ncfeed_channel, ncfeed_channel_free>;
+using Coarsener = Owner<ncfeed_coarsener, ncfeed_coarsener_free>;
+using CopyTarget = Owner<ncfeed_copy_target, ncfeed_copy_target_free>;
 using Frames = Owner<ncfeed_frames, ncfeed_frames_free>;
 using Geometry = Owner<ncfeed_geometry, ncfeed_geometry_free>;
 using GeometryVariable = Owner<ncfeed_geometry_variable, ncfeed_geometry_variable_free>;
@@ -71,6 +76,7 @@ using Lease = Owner<ncfeed_lease, ncfeed_lease_release>;
 using Reducer = Owner<ncfeed_reducer, ncfeed_reducer_free>;
 using Series = Owner<ncfeed_series, ncfeed_series_free>;
 using Ticket = Owner<ncfeed_ticket, ncfeed_ticket_free>;
+using VulkanSemaphore = Owner<ncfeed_vulkan_semaphore, ncfeed_vulkan_semaphore_free>;
 
 // Calls a function whose last parameter takes a new handle. The owner is empty after NCFEED_END or
 // NCFEED_NOT_READY.
@@ -82,18 +88,25 @@ Made make(Function function, Arguments &&...arguments) {
 }
 
 // Calls a function whose last parameters are `out`, `capacity` and `needed`, for all of its result.
+// Where the result is bytes, as that of ncfeed_lease_read is, `Element` may be the type that they hold.
 template <typename Element, typename Function, typename... Arguments>
 std::vector<Element> read(Function function, Arguments &&...arguments) {
+    constexpr bool counts_bytes = std::is_invocable_v<Function, Arguments &..., void *, size_t, size_t *>;
+    constexpr size_t units_per_element = counts_bytes ? sizeof(Element) : 1;
     std::vector<Element> result;
-    size_t needed = 0;
+    size_t capacity = 0, needed = 0;
     check(function(arguments..., nullptr, 0, &needed));
     // A result such as the metrics may grow between two calls.
-    while (needed > result.size()) {
-        result.resize(needed);
-        const ncfeed_status status = function(arguments..., result.data(), result.size(), &needed);
-        if (needed <= result.size()) check(status);
+    while (needed > capacity) {
+        capacity = needed;
+        result.resize((capacity - 1) / units_per_element + 1);
+        const ncfeed_status status = function(arguments..., result.data(), capacity, &needed);
+        if (needed <= capacity) check(status);
     }
-    result.resize(needed);
+    if (needed % units_per_element != 0) {
+        throw Error(NCFEED_INVALID_ARGUMENT, "the result's bytes are no whole number of elements");
+    }
+    result.resize(needed / units_per_element);
     return result;
 }
 
@@ -135,6 +148,20 @@ inline ncfeed_view view(ncfeed_lease *lease, const char *channel, ncfeed_stream 
     ncfeed_view result = NCFEED_INIT(ncfeed_view);
     check(ncfeed_lease_view(lease, channel, stream, &result));
     return result;
+}
+
+// Queues the means of a channel, and gives their view.
+inline ncfeed_view coarsen(ncfeed_coarsener *coarsener, ncfeed_lease *lease, const char *channel) {
+    ncfeed_view result = NCFEED_INIT(ncfeed_view);
+    check(ncfeed_coarsener_coarsen(coarsener, lease, channel, &result));
+    return result;
+}
+
+// Empty for the host.
+inline std::optional<std::array<uint8_t, NCFEED_UUID_SIZE>> device_uuid(const char *device) {
+    std::array<uint8_t, NCFEED_UUID_SIZE> uuid;
+    if (check(ncfeed_device_uuid(device, uuid.data())) == NCFEED_END) return std::nullopt;
+    return uuid;
 }
 
 }  // namespace ncfeed

@@ -26,8 +26,8 @@ pub fn unknown_option() -> EarlyReturn {
     invalid_argument("an option is set that this version of ncfeed does not have")
 }
 
-/// Fails if the handle is NULL.
-pub fn require_handle<T>(handle: Option<T>) -> Result<T> {
+/// Fails if the handle is NULL. The bound checks the header's promise that threads may share a handle.
+pub fn require_handle<T: Send>(handle: Option<T>) -> Result<T> {
     handle.ok_or_else(|| null_error("a handle"))
 }
 
@@ -36,11 +36,19 @@ pub fn non_zero(number: usize) -> Option<usize> {
     Some(number).filter(|&number| number != 0)
 }
 
-pub fn free<T>(handle: Option<Box<T>>) {
+pub fn free<T: Send>(handle: Option<Box<T>>) {
     guard(|| {
         drop(handle);
         Ok(())
     });
+}
+
+/// Fails if no array can have `count` elements, as when C has passed a negative number.
+fn check_count<T>(count: usize, what: &str) -> Result {
+    if count > isize::MAX as usize / size_of::<T>() {
+        return Err(invalid_argument(format!("{what} cannot have {count} elements")));
+    }
+    Ok(())
 }
 
 /// A `const char *` argument.
@@ -84,12 +92,10 @@ impl<T> ArrayPtr<T> {
 
     /// `count` must be the length that C passed with the pointer.
     pub fn get(&self, count: usize, what: &str) -> Result<&[T]> {
+        check_count::<T>(count, what)?;
         match count {
             0 => Ok(&[]),
             _ if self.is_null() => Err(null_error(what)),
-            _ if count > isize::MAX as usize / size_of::<T>() => {
-                Err(invalid_argument(format!("{what} cannot have {count} elements")))
-            }
             // SAFETY: the array has `count` elements, and outlives the call.
             _ => Ok(unsafe { slice::from_raw_parts(self.0, count) }),
         }
@@ -114,18 +120,22 @@ impl<T> OutPtr<T> {
         }
     }
 
+    /// Fails if the pointer is NULL.
+    pub fn require(&self) -> Result {
+        if self.is_null() { Err(null_error("the output pointer")) } else { Ok(()) }
+    }
+
     pub fn set(&self, value: T) -> Result {
         self.set_if_not_null(value);
-        if self.is_null() { Err(null_error("the output pointer")) } else { Ok(()) }
+        self.require()
     }
 
     /// The output as an array. `count` must not exceed the length that C passed with the pointer.
     pub fn as_uninit_slice(&mut self, count: usize) -> Result<&mut [MaybeUninit<T>]> {
-        match count {
-            _ if self.is_null() => Err(null_error("the output pointer")),
-            // SAFETY: the array has `count` elements, and only this call uses it.
-            _ => Ok(unsafe { slice::from_raw_parts_mut(self.0.cast(), count) }),
-        }
+        self.require()?;
+        check_count::<T>(count, "the output")?;
+        // SAFETY: the array has `count` elements, and only this call uses it.
+        Ok(unsafe { slice::from_raw_parts_mut(self.0.cast(), count) })
     }
 }
 
@@ -190,6 +200,10 @@ pub unsafe trait VersionedStruct {}
 pub struct StructPtr<T>(*mut T);
 
 impl<T: VersionedStruct> StructPtr<T> {
+    pub fn is_null(&self) -> bool {
+        self.0.is_null()
+    }
+
     fn size(&self) -> Result<usize> {
         const MAX_STRUCT_SIZE: usize = 4096;
         // SAFETY: both callers have checked that the pointer is not null, and every version of the

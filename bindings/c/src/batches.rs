@@ -10,10 +10,12 @@ use crate::args::{
     OutBuffer, OutPtr, StrPtr, StructPtr, c_string, free, require_handle, unknown_option,
     versioned_struct,
 };
+use crate::device::device_ordinal;
+use crate::dtype::dtype_code;
 use crate::frames;
 use crate::lease::Lease;
-use crate::load::{self, LoadOptions, device_ordinal};
-use crate::series::{Series, dtype_code};
+use crate::load::{self, LoadOptions};
+use crate::series::Series;
 use crate::status::{EarlyReturn, Result, Status, guard};
 
 pub struct Batches {
@@ -100,7 +102,9 @@ extern "C" fn ncfeed_batches_next(
             samples.poll_for(interval)
         })?;
         let batch = sample.into_batches().swap_remove(0);
-        Ok(Lease::new(batch.steps().flatten().copied().collect(), batch.epoch(), batch))
+        let steps = batch.steps().flatten().copied().collect();
+        let times = batch.times().flatten().copied().collect();
+        Ok(Lease::new(steps, times, batch.epoch(), batch))
     };
     guard(|| lease.set_new_handle(next))
 }

@@ -8,8 +8,9 @@ use crate::args::{
     OutBuffer, OutPtr, StrPtr, StructPtr, apply_options, free, non_zero, require_handle,
     versioned_struct,
 };
+use crate::device::device_ordinal;
 use crate::lease::Lease;
-use crate::load::{self, LoadOptions, device_ordinal};
+use crate::load::{self, LoadOptions};
 use crate::series::Series;
 use crate::status::{Result, Status, guard};
 
@@ -45,7 +46,7 @@ fn wait_for_lease(
 ) -> Status {
     let create = || {
         let handle = wait()?;
-        Ok(Lease::new(handle.steps().collect(), 0, handle))
+        Ok(Lease::new(handle.steps().collect(), handle.times().collect(), 0, handle))
     };
     guard(|| lease.set_new_handle(create))
 }

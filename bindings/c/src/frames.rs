@@ -12,13 +12,16 @@ use crate::args::{
     ArrayPtr, OutBuffer, OutPtr, StrPtr, StructPtr, apply_options, free, non_zero, require_handle,
     unknown_option, versioned_struct,
 };
+use crate::device::device_ordinal;
 use crate::lease::Lease;
-use crate::load::{self, LoadOptions, device_ordinal};
+use crate::load::{self, LoadOptions};
 use crate::series::Series;
 use crate::status::{EarlyReturn, Result, Status, guard, invalid_argument};
 
 /// A wait releases the lock this often, so that other threads' calls can run.
 const MAX_LOCK_TIME: Duration = Duration::from_millis(50);
+/// How often a wait looks whether another thread has released a lease.
+const RELEASE_POLL_INTERVAL: Duration = Duration::from_millis(1);
 
 pub struct Frames {
     frames: Mutex<ncfeed::Frames>,
@@ -52,9 +55,12 @@ pub fn wait<I, T>(
         let outcome = poll(&mut frames, last_interval.unwrap_or(MAX_LOCK_TIME));
         MutexGuard::unlock_fair(frames);
         match outcome {
-            // Another thread may still release its leases.
+            // Another thread may still release its leases. Batches report this without waiting.
             Poll::Ready(Some(Err(Error::AllHeld { .. })))
-                if timeout.is_some() && last_interval.is_none() => {}
+                if timeout.is_some_and(|timeout| start.elapsed() < timeout) =>
+            {
+                std::thread::sleep(RELEASE_POLL_INTERVAL);
+            }
             Poll::Ready(item) => return Ok(item.ok_or(EarlyReturn::End)??),
             Poll::Pending if last_interval.is_some() => return Err(EarlyReturn::NotReady),
             Poll::Pending => {}
@@ -233,7 +239,8 @@ extern "C" fn ncfeed_frames_next(
         }
         let window = frames.next(load::timeout(timeout)?)?;
         for (output, frame) in outputs.iter_mut().zip(window.iter()) {
-            let lease = Lease::new(vec![frame.step()], window.epoch(), frame.clone());
+            let lease =
+                Lease::new(vec![frame.step()], vec![frame.time()], window.epoch(), frame.clone());
             output.write(Some(Box::new(lease)));
         }
         Ok(())
@@ -251,7 +258,7 @@ extern "C" fn ncfeed_frames_next_run(
     let next_run = || {
         let poll = |frames: &mut ncfeed::Frames, interval| frames.poll_run(max_frames, interval);
         let run = wait(&require_handle(frames)?.frames, load::timeout(timeout)?, poll)?;
-        Ok(Lease::new(run.steps().to_vec(), run.epoch(), run))
+        Ok(Lease::new(run.steps().to_vec(), run.times().collect(), run.epoch(), run))
     };
     guard(|| lease.set_new_handle(next_run))
 }
@@ -263,6 +270,18 @@ extern "C" fn ncfeed_frames_seek(
     found: OutPtr<usize>,
 ) -> Status {
     with_frames(frames, |frames| Ok(frames.seek(step).map(|step| found.set_if_not_null(step))?))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ncfeed_frames_seek_time(
+    frames: Option<&Frames>,
+    time: StrPtr,
+    found: OutPtr<usize>,
+) -> Status {
+    with_frames(frames, |frames| {
+        found.set_if_not_null(frames.seek_time(time.get("the time")?.parse()?)?);
+        Ok(())
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -319,21 +338,41 @@ extern "C" fn ncfeed_frames_metrics(
 
 #[cfg(test)]
 mod tests {
+    use std::cell::Cell;
     use std::sync::Arc;
     use std::sync::atomic::{AtomicUsize, Ordering};
 
-    use ncfeed::{Device, testing};
+    use ncfeed::{Device, Samples, testing};
 
     use super::*;
 
-    #[test]
-    fn a_long_timeout_lets_scrubbing_give_an_earlier_seek() {
+    fn storm() -> FramesBuilder {
         let storm = concat!(env!("CARGO_MANIFEST_DIR"), "/../../data/storm");
         let series = ncfeed::Series::open(storm).unwrap();
-        let options = ncfeed::Frames::builder(&series).variables(["T"]).device(Device::host());
+        ncfeed::Frames::builder(&series).variables(["T"]).device(Device::host())
+    }
+
+    #[test]
+    fn a_wait_for_the_release_of_a_batch_does_not_spin() {
+        let samples = Mutex::new(Samples::from(storm().batches(1).unwrap()));
+        let _held: Vec<_> =
+            std::iter::from_fn(|| wait(&samples, None, Samples::poll_for).ok()).collect();
+        let poll_count = Cell::new(0);
+        let outcome = wait(&samples, Some(200 * RELEASE_POLL_INTERVAL), |samples, interval| {
+            poll_count.set(poll_count.get() + 1);
+            samples.poll_for(interval)
+        });
+        assert!(
+            matches!(outcome, Err(EarlyReturn::Failed(_, text)) if text.contains("still holds"))
+        );
+        assert!(poll_count.get() <= 201, "{} polls", poll_count.get());
+    }
+
+    #[test]
+    fn a_long_timeout_lets_scrubbing_give_an_earlier_seek() {
         let readable_file = Arc::new(AtomicUsize::new(usize::MAX));
         let shared = Arc::clone(&readable_file);
-        let options = testing::steer_frames(options.threads(2).memory(1 << 20), move |read| {
+        let options = testing::steer_frames(storm().threads(2).memory(1 << 20), move |read| {
             while read.file() != shared.load(Ordering::Relaxed) && !read.is_cancelled() {
                 std::thread::yield_now();
             }

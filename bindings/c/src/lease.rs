@@ -4,21 +4,30 @@ use std::ffi::{c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
 
+use ncfeed::{DType, Time};
+
 use crate::args::{OutBuffer, OutPtr, StrPtr, StructPtr, require_handle, versioned_struct};
-use crate::series::dtype_code;
+use crate::dtype::dtype_code;
 use crate::status::{EarlyReturn, Result, Status, guard, invalid_argument};
 
 pub struct Lease {
     inner: ncfeed::Lease,
     steps: Vec<usize>,
+    /// The time of each step.
+    times: Vec<Option<Time>>,
     epoch: u64,
     /// The shape of each array, which `ncfeed_view::shape` points to.
     shapes: OnceLock<Vec<Vec<usize>>>,
 }
 
 impl Lease {
-    pub fn new(steps: Vec<usize>, epoch: u64, lease: impl Into<ncfeed::Lease>) -> Self {
-        Self { inner: lease.into(), steps, epoch, shapes: OnceLock::new() }
+    pub fn new(
+        steps: Vec<usize>,
+        times: Vec<Option<Time>>,
+        epoch: u64,
+        lease: impl Into<ncfeed::Lease>,
+    ) -> Self {
+        Self { inner: lease.into(), steps, times, epoch, shapes: OnceLock::new() }
     }
 
     /// The index of a named channel, or 0 for NULL.
@@ -51,6 +60,21 @@ versioned_struct! {
     }
 }
 
+impl View {
+    /// The view points to `shape`, which must stay where it is for as long as the header promises.
+    pub fn new(data: *const c_void, dtype: DType, shape: &[usize], is_static: bool) -> Self {
+        Self {
+            struct_size: 0,
+            data,
+            bytes: shape.iter().product::<usize>() * dtype.size(),
+            rank: shape.len(),
+            shape: shape.as_ptr(),
+            dtype: dtype_code(Some(dtype)),
+            is_static: is_static.into(),
+        }
+    }
+}
+
 versioned_struct! {
     pub struct Info {
         steps: *const usize,
@@ -74,15 +98,7 @@ extern "C" fn ncfeed_lease_view(
         let all_shapes = || lease.inner.arrays().map(|array| array.shape().to_vec()).collect();
         let array = lease.inner.array(channel_index)?;
         let shape = &lease.shapes.get_or_init(all_shapes)[channel_index];
-        Ok(View {
-            struct_size: 0,
-            data: array.ptr(),
-            bytes: array.bytes(),
-            rank: shape.len(),
-            shape: shape.as_ptr(),
-            dtype: dtype_code(Some(array.dtype())),
-            is_static: array.is_static().into(),
-        })
+        Ok(View::new(array.ptr(), array.dtype(), shape, array.is_static()))
     };
     guard(|| view.write(create_view))
 }
@@ -169,6 +185,24 @@ extern "C" fn ncfeed_lease_describe(lease: Option<&Lease>, info: StructPtr<Info>
         epoch: *epoch,
     };
     guard(|| info.write(|| require_handle(lease).map(describe)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ncfeed_lease_time(
+    lease: Option<&Lease>,
+    index: usize,
+    out: OutPtr<u8>,
+    capacity: usize,
+    needed: OutPtr<usize>,
+) -> Status {
+    guard(|| {
+        let times = &require_handle(lease)?.times;
+        let time = times.get(index).ok_or_else(|| {
+            invalid_argument(format!("there is no step {index}: the lease has {}", times.len()))
+        })?;
+        OutBuffer { out, capacity, needed }
+            .fill_text(time.map(|time| time.to_string()).unwrap_or_default())
+    })
 }
 
 #[unsafe(no_mangle)]

@@ -8,6 +8,10 @@ mod attributes;
 mod batches;
 mod buffer;
 mod channel;
+mod coarsener;
+mod copy_target;
+mod device;
+mod dtype;
 mod frames;
 mod geometry;
 mod lease;
@@ -16,6 +20,7 @@ mod logs;
 mod reducer;
 mod series;
 mod status;
+mod vulkan;
 
 use std::ffi::{c_char, c_int};
 

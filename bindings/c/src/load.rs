@@ -8,6 +8,7 @@ use ncfeed::{Channel, Device, FramesBuilder, GpuBufferBuilder};
 use crate::args::{
     ArrayPtr, StrPtr, apply_options, non_zero, require_handle, unknown_option, versioned_struct,
 };
+use crate::device;
 use crate::status::{Result, invalid_argument};
 
 versioned_struct! {
@@ -58,7 +59,7 @@ impl LoadOptions {
     apply_to_builders!(apply_to_frames: FramesBuilder, apply_to_buffer: GpuBufferBuilder);
 
     pub fn device(&self) -> Result<Device> {
-        Ok(self.device.optional()?.unwrap_or("auto").parse()?)
+        device::open(&self.device)
     }
 
     fn channels(&self) -> Result<Vec<Channel>> {
@@ -67,11 +68,6 @@ impl LoadOptions {
         let whole_variables = variables.map(|name| name.get("a variable").map(Channel::new));
         whole_variables.chain(channels.map(|channel| require_handle(*channel).cloned())).collect()
     }
-}
-
-/// The GPU's ordinal, or -1 for the host.
-pub fn device_ordinal(device: &Device) -> c_int {
-    device.ordinal().map_or(-1, |ordinal| ordinal as c_int)
 }
 
 /// `None` for `NCFEED_WAIT`.

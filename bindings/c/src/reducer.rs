@@ -161,14 +161,14 @@ extern "C" fn ncfeed_reducer_next_histogram(
     reducer: Option<&Reducer>,
     waits: c_int,
     histogram: StructPtr<Histogram>,
-    mut counts: OutPtr<u64>,
+    counts: OutPtr<u64>,
     capacity: usize,
 ) -> Status {
     let fetch =
         if waits != 0 { ops::Reducer::finish_histograms } else { ops::Reducer::poll_histograms };
     let next = || {
         // Refuses NULL, which an `OutBuffer` would take for a question about the length.
-        counts.as_uninit_slice(0)?;
+        counts.require()?;
         let State { reducer, histograms, .. } = &mut *require_handle(reducer)?.0.lock();
         histograms.next(reducer.as_mut(), fetch, |histogram| {
             OutBuffer { out: counts, capacity, needed: OutPtr::NULL }.fill(histogram.counts())?;

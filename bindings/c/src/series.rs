@@ -7,13 +7,14 @@ use std::path::Path;
 use std::ptr;
 use std::sync::{Arc, OnceLock};
 
-use ncfeed::{Channel, DType, SeriesBuilder, Steps, StorageOptions, Time, VariableInfo};
+use ncfeed::{Channel, SeriesBuilder, Steps, StorageOptions, Time, VariableInfo};
 use parking_lot::Mutex;
 
 use crate::args::{
     ArrayPtr, OutBuffer, OutPtr, StrPtr, StructPtr, apply_options, c_string, free, non_zero,
     require_handle, unknown_option, versioned_struct,
 };
+use crate::dtype::dtype_code;
 use crate::status::{EarlyReturn, Result, Status, guard, invalid_argument};
 
 /// A series, and the caches that own the memory behind every pointer returned to C.
@@ -66,11 +67,6 @@ impl CVariable {
             info,
         }
     }
-}
-
-/// The header's `ncfeed_dtype`: 0 for a type that is not numeric, and otherwise `DType` plus 1.
-pub fn dtype_code(dtype: Option<DType>) -> c_int {
-    dtype.map_or(0, |dtype| dtype as c_int + 1)
 }
 
 versioned_struct! {

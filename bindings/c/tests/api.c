@@ -1,4 +1,5 @@
-/* Every function and every field of the header, on the host, held against the program's own libnetcdf. */
+/* The header's functions and fields, on the host, held against the program's own libnetcdf. Those for
+ * graphics are in graphics.c. */
 #include <arpa/inet.h>
 #include <math.h>
 #include <netcdf.h>
@@ -6,8 +7,6 @@
 #include <unistd.h>
 
 #include "check.h"
-
-enum { STEPS = 29, LEVELS = 6, LATS = 37, LONS = 48, FRAME = LEVELS * LATS * LONS };
 
 static const char *const T = "T";
 static ncfeed_series *storm;
@@ -352,12 +351,15 @@ static void frames_keep_their_cache_over_a_switch(void) {
 
 static void frames_follow_a_file_that_grows(void) {
     char path[] = "/tmp/ncfeed-XXXXXX";
-    int file, dimension, variable;
+    const char *units = "hours since 2000-01-01";
+    int file, dimension, variable, hours;
     float value = 1;
     size_t step = 0;
     CHECK(!close(mkstemp(path)) && !nc_create(path, NC_NETCDF4, &file));
     CHECK(!nc_def_dim(file, "time", NC_UNLIMITED, &dimension));
     CHECK(!nc_def_var(file, T, NC_FLOAT, 1, &dimension, &variable));
+    CHECK(!nc_def_var(file, "time", NC_FLOAT, 1, &dimension, &hours));
+    CHECK(!nc_put_att_text(file, hours, "units", strlen(units), units) && !nc_put_var1_float(file, hours, &step, &value));
     CHECK(!nc_put_var1_float(file, variable, &step, &value) && !nc_close(file));
 
     ncfeed_series_options opening = NCFEED_INIT(ncfeed_series_options);
@@ -373,9 +375,13 @@ static void frames_follow_a_file_that_grows(void) {
 
     step = 1, value = 2;
     CHECK(!nc_open(path, NC_WRITE, &file) && !nc_put_var1_float(file, variable, &step, &value));
+    CHECK(!nc_put_var1_float(file, hours, &step, &value));
     CHECK(ncfeed_frames_next(frames, 0, &frame, 1) == NCFEED_NOT_READY && !nc_close(file));
     OK(ncfeed_frames_next(frames, NCFEED_WAIT, &frame, 1));
     CHECK(*(const float *)view_of(frame, T).data == 2);
+    char time[NCFEED_TIME_SIZE];
+    OK(ncfeed_lease_time(frame, 0, time, sizeof time, NULL));
+    CHECK(!strcmp(time, "2000-01-01T02:00:00"));
     OK(ncfeed_lease_release(frame));
     CHECK(ncfeed_frames_next(frames, NCFEED_WAIT, &frame, 1) == NCFEED_END);
     ncfeed_frames_free(frames), ncfeed_series_free(series);
@@ -634,6 +640,7 @@ static void wrong_calls_fail_with_their_kind_and_cause(void) {
     FAILS(ncfeed_frames_new(storm, &load, &both, &frames), NCFEED_INVALID_ARGUMENT, "not by both");
     OK(ncfeed_frames_new(storm, &load, NULL, &frames));
     FAILS(ncfeed_frames_next(frames, NCFEED_WAIT, window, 2), NCFEED_INVALID_ARGUMENT, "1 frames, not 2");
+    FAILS(ncfeed_frames_next(frames, NCFEED_WAIT, window, -1), NCFEED_INVALID_ARGUMENT, "cannot have");
     FAILS(ncfeed_frames_next(frames, NAN, window, 1), NCFEED_INVALID_ARGUMENT, "not a number");
     OK(ncfeed_frames_next(frames, INFINITY, window, 1));
     ncfeed_view view = NCFEED_INIT(ncfeed_view);
@@ -853,6 +860,42 @@ static void attributes_and_geometry_describe_a_frame(void) {
     CHECK(!unlink(path));
 }
 
+static int has_time_of_series(ncfeed_lease *lease, size_t index) {
+    char time[NCFEED_TIME_SIZE], expected[NCFEED_TIME_SIZE];
+    OK(ncfeed_lease_time(lease, index, time, sizeof time, NULL));
+    OK(ncfeed_series_time(storm, T, about(lease).steps[index], expected, sizeof expected, NULL));
+    return *time && !strcmp(time, expected);
+}
+
+static void frames_seek_a_time_and_every_lease_has_times(void) {
+    ncfeed_load_options load = load_t();
+    ncfeed_frames *frames;
+    ncfeed_batches *batches;
+    ncfeed_buffer *buffer;
+    ncfeed_lease *leases[4];
+    size_t found;
+    OK(ncfeed_frames_new(storm, &load, NULL, &frames));
+    FAILS(ncfeed_frames_seek_time(frames, "noon", &found), NCFEED_INVALID_ARGUMENT, "noon");
+    OK(ncfeed_frames_seek_time(frames, "2020-08-02T05", &found));
+    OK(ncfeed_frames_next(frames, NCFEED_WAIT, &leases[0], 1));
+    CHECK(found == 9 && about(leases[0]).steps[0] == 9);
+    OK(ncfeed_frames_next_run(frames, NCFEED_WAIT, 0, &leases[1]));
+    ncfeed_batches_options options = NCFEED_INIT(ncfeed_batches_options);
+    options.size = 3;
+    OK(ncfeed_batches_new(storm, &load, NULL, &options, &batches));
+    OK(ncfeed_batches_next(batches, NCFEED_WAIT, &leases[2]));
+    OK(ncfeed_buffer_new(storm, &load, NULL, &buffer));
+    OK(ncfeed_buffer_load_steps(buffer, 5, 20, 4, 0, NULL));
+    OK(ncfeed_buffer_handle(buffer, 0, NCFEED_WAIT, &leases[3]));
+    for (size_t at = 0; at < 4; at++) {
+        const size_t count = about(leases[at]).step_count;
+        for (size_t index = 0; index < count; index++) CHECK(has_time_of_series(leases[at], index));
+        FAILS(ncfeed_lease_time(leases[at], count, NULL, 0, NULL), NCFEED_INVALID_ARGUMENT, "there is no step");
+        OK(ncfeed_lease_release(leases[at]));
+    }
+    ncfeed_frames_free(frames), ncfeed_batches_free(batches), ncfeed_buffer_free(buffer);
+}
+
 int main(void) {
     void (*const tests[])(void) = {
         a_series_describes_itself_and_travels_as_bytes,
@@ -864,6 +907,7 @@ int main(void) {
         the_options_of_frames_reach_the_engine,
         a_skipped_file_is_back_in_the_next_epoch,
         frames_seek_turn_and_resume,
+        frames_seek_a_time_and_every_lease_has_times,
         frames_scrub_and_switch,
         frames_keep_their_cache_over_a_switch,
         frames_follow_a_file_that_grows,

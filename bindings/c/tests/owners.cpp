@@ -7,6 +7,16 @@
 static_assert(!std::is_copy_constructible_v<ncfeed::Lease> && std::is_nothrow_move_constructible_v<ncfeed::Lease>);
 static_assert(!std::is_convertible_v<ncfeed::Series, ncfeed_series *>);
 
+template <typename Call>
+static bool throws(Call call, const char *words) {
+    try {
+        call();
+    } catch (const ncfeed::Error &error) {
+        return error.status() == NCFEED_INVALID_ARGUMENT && strstr(error.what(), words);
+    }
+    return false;
+}
+
 int main() {
     const ncfeed::Series series = ncfeed::open({"data/storm"});
     CHECK(ncfeed::text(ncfeed_series_time, series, "T", 9) == "2020-08-02T04:30:00");
@@ -27,6 +37,20 @@ int main() {
     ncfeed_status status = NCFEED_OK;
     for (; auto frame = ncfeed::next(frames, NCFEED_WAIT, &status); count++) shown = std::move(frame);
     CHECK(count == 29 && status == NCFEED_END && ncfeed::view(shown, "T", nullptr).shape[2] == 48);
+
+    const auto values = ncfeed::read<float>(ncfeed_lease_read, shown, "T");
+    CHECK(values.size() == FRAME && !memcmp(values.data(), ncfeed::view(shown, "T", nullptr).data, 4 * FRAME));
+
+    const size_t factors[] = {6, 37, 16};
+    float means[3] = {};
+    const auto coarsener = ncfeed::make<ncfeed::Coarsener>(ncfeed_coarsener_new, "host", nullptr, factors, 3);
+    const auto target = ncfeed::make<ncfeed::CopyTarget>(ncfeed_copy_target_memory, "host", means, sizeof means, 0);
+    CHECK(ncfeed::coarsen(coarsener, shown, "T").bytes == sizeof means);
+    ncfeed::check(ncfeed_coarsener_copy_into(coarsener, target, nullptr));
+    CHECK(means[0] > 0 && ncfeed::read<float>(ncfeed_coarsener_read, coarsener) == std::vector(means, means + 3));
+    CHECK(throws([&] { ncfeed::read<double>(ncfeed_coarsener_read, coarsener); }, "no whole number"));
+    CHECK(throws([] { ncfeed::make<ncfeed::VulkanSemaphore>(ncfeed_vulkan_semaphore_binary, "host", -1); }, "-1"));
+    CHECK(!ncfeed::device_uuid("host"));
 
     auto options = NCFEED_INIT(ncfeed_frames_options);
     options.window = 3, options.step_end = 3;

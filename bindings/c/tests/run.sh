@@ -23,18 +23,20 @@ if [ "$part" != gpu ]; then
     diff <(nm -D --defined-only "$prefix/lib/libncfeed.so" | cut -d' ' -f3 | sort) \
         <(cc -E -P "$header" | grep -o 'ncfeed_[a-z_]*(' | tr -d '(' | sort)
     cc -std=c99 -pedantic -Wall -Wextra -Werror -fsyntax-only -x c "$header"
-    # The sanitizer's runtime cannot cope with widely randomised addresses, hence -no-pie.
     read -ra flags <<<"$(pkg-config --cflags --libs ncfeed netcdf)"
-    cc -std=gnu11 -g -Wall -Wextra -Werror -fsanitize=address,undefined -fno-sanitize-recover=all \
-        -no-pie -pthread -DPACKAGE_VERSION="\"$(pkg-config --modversion ncfeed)\"" \
-        bindings/c/tests/api.c -o "$work/api" "${flags[@]}" -lm
+    # The sanitizer's runtime cannot cope with widely randomised addresses, hence -no-pie.
     # The search for leaks cannot run where ptrace is forbidden.
     if ! cc -fsanitize=address -no-pie -x c - -o "$work/probe" <<<'int main(void) { return 0; }' ||
         ! "$work/probe" 2>/dev/null; then
         echo "note: leaks cannot be looked for on this machine"
         export ASAN_OPTIONS=detect_leaks=0
     fi
-    "$work/api"
+    for test in api graphics; do
+        cc -std=gnu11 -g -Wall -Wextra -Werror -fsanitize=address,undefined -fno-sanitize-recover=all \
+            -no-pie -pthread -DPACKAGE_VERSION="\"$(pkg-config --modversion ncfeed)\"" \
+            "bindings/c/tests/$test.c" -o "$work/$test" "${flags[@]}" -lm
+        "$work/$test"
+    done
     c++ -std=c++17 -pedantic -g -Wall -Wextra -Werror -fsanitize=address,undefined -fno-sanitize-recover=all \
         -no-pie bindings/c/tests/owners.cpp -o "$work/owners" "${flags[@]}"
     "$work/owners"
@@ -43,7 +45,9 @@ fi
 if [ "$part" = gpu ] || { [ -z "$part" ] && [ -x "$work/double_buffer" ] && nvidia-smi -L >/dev/null 2>&1; }; then
     # NumPy has this mean too.
     expect 'T over 4 files: mean 277.9397' "$work/double_buffer"
-    nvcc -std=c++17 -arch=native -I"$prefix/include" -L"$prefix/lib" -lncfeed \
-        bindings/c/tests/streams.cu -o "$work/streams"
-    "$work/streams"
+    for test in streams textures; do
+        nvcc -std=c++17 -arch=native -I"$prefix/include" -L"$prefix/lib" -lncfeed \
+            "bindings/c/tests/$test.cu" -o "$work/$test"
+        "$work/$test"
+    done
 fi
