@@ -81,8 +81,8 @@ pub use testing::fuzzing;
 pub use buffer::{Axis, DataHandle, Field, GpuBuffer, GpuBufferBuilder, Size, Ticket};
 pub use dataset::{
     Align, Allow, Attributes, Channel, Coordinate, Dimension, Direction, Geometry,
-    GeometryVariable, Grouping, Offset, Series, SeriesBuilder, Skipped, Station, StationCell, Statistics,
-    StepDim, Steps, Time, VariableInfo, Weights,
+    GeometryVariable, Grouping, Offset, Series, SeriesBuilder, Skipped, Station, StationCell,
+    Statistics, StepDim, Steps, Time, VariableInfo, Weights,
 };
 pub use decode::{Output, Quantisation};
 pub use device::interop;
@@ -94,8 +94,9 @@ pub use element::{Bf16, DType, Element, F16};
 pub use error::{Error, Result};
 pub use format::Reader;
 pub use frames::{
-    Batch, BatchInfo, Batches, Forcing, Frame, Frames, FramesBuilder, Means, MeansBuilder, NetcdfWriter, OnBadFile, Position, Run,
-    Sample, Samples, Shuffle, Stack, StatisticsBuilder, Window,
+    Batch, BatchInfo, Batches, Forcing, Frame, Frames, FramesBuilder, Means, MeansBuilder,
+    NetcdfWriter, OnBadFile, Position, Run, Sample, Samples, Shuffle, Stack, StatisticsBuilder,
+    Window,
 };
 pub use layout::Span;
 pub use lease::{Lease, LeasedArray};

@@ -55,18 +55,29 @@ impl NetcdfWriter {
         let lead = lead_channel(resolved);
         let steps: Vec<usize> = steps.into_iter().collect();
         if steps.is_empty() || steps.iter().any(|&step| step >= lead.steps.len()) {
-            let fault = format!("a file needs some of the {} steps of {}, and no others", lead.steps.len(), lead.name);
+            let fault = format!(
+                "a file needs some of the {} steps of {}, and no others",
+                lead.steps.len(),
+                lead.name
+            );
             return Err(Error::InvalidArgument(fault));
         }
-        let channels = resolved.iter().map(|channel| as_output(channel)).collect::<Result<Vec<_>>>()?;
+        let channels =
+            resolved.iter().map(|channel| as_output(channel)).collect::<Result<Vec<_>>>()?;
         let plan = OutputPlan::new(lead, &StepAxis::Steps(steps.clone()), &channels, "export")?;
-        let variables = channels.iter().zip(plan.channel_names).map(|(output, variable)| WrittenChannel {
-            channel: output.channel.name.clone(),
-            frame_shape: output.channel.frame_shape().into(),
-            variable,
-            has_steps: output.has_steps,
-        });
-        Ok(Self { variables: variables.collect(), file: plan.file.create(path.as_ref())?, steps, written: 0 })
+        let variables =
+            channels.iter().zip(plan.channel_names).map(|(output, variable)| WrittenChannel {
+                channel: output.channel.name.clone(),
+                frame_shape: output.channel.frame_shape().into(),
+                variable,
+                has_steps: output.has_steps,
+            });
+        Ok(Self {
+            variables: variables.collect(),
+            file: plan.file.create(path.as_ref())?,
+            steps,
+            written: 0,
+        })
     }
 
     /// Writes a run that holds the next of the file's steps.
@@ -75,14 +86,19 @@ impl NetcdfWriter {
             let fault = format!("{run:?} does not hold the steps that the file takes next");
             return Err(Error::InvalidArgument(fault));
         }
-        for written in self.variables.iter().filter(|written| written.has_steps || self.written == 0) {
+        for written in
+            self.variables.iter().filter(|written| written.has_steps || self.written == 0)
+        {
             let field = run.field(&written.channel)?;
             if field.shape()[1..] != written.frame_shape {
-                let fault = format!("{} has another shape than the file has for it", written.channel);
+                let fault =
+                    format!("{} has another shape than the file has for it", written.channel);
                 return Err(Error::InvalidArgument(fault));
             }
             match field.dtype() {
-                DType::F32 => self.file.write(&written.variable, self.written, &field.to_vec::<f32>()?),
+                DType::F32 => {
+                    self.file.write(&written.variable, self.written, &field.to_vec::<f32>()?)
+                }
                 _ => self.file.write(&written.variable, self.written, &field.to_vec::<f64>()?),
             }?;
         }
@@ -94,7 +110,9 @@ impl NetcdfWriter {
     pub fn finish(self) -> Result<()> {
         self.file.close()?;
         self.steps.get(self.written).map_or(Ok(()), |step| {
-            Err(Error::InvalidArgument(format!("the file is incomplete: step {step} was not written")))
+            Err(Error::InvalidArgument(format!(
+                "the file is incomplete: step {step} was not written"
+            )))
         })
     }
 }
@@ -106,7 +124,9 @@ impl fmt::Debug for NetcdfWriter {
 }
 
 fn as_output(channel: &ResolvedChannel) -> Result<OutputChannel<'_>> {
-    let refuse = |fault| Error::InvalidArgument(format!("{} cannot be written as NetCDF: {fault}", channel.name));
+    let refuse = |fault| {
+        Error::InvalidArgument(format!("{} cannot be written as NetCDF: {fault}", channel.name))
+    };
     let is_float = matches!(channel.dtype, DType::F32 | DType::F64);
     let sentinel = channel.sentinel().filter(|_| is_float);
     let sentinel = sentinel.ok_or_else(|| refuse("that takes decoded values of f32 or f64"))?;

@@ -139,7 +139,8 @@ pub(super) struct PlacedRun {
 impl RunSource {
     /// Waits for the next frames. Their positions jump over the steps that were skipped as unreadable.
     pub fn next(&mut self) -> Result<Option<PlacedRun>> {
-        let Some(run) = self.rest.take().map_or_else(|| self.next_run(), |rest| Ok(Some(rest)))? else {
+        let Some(run) = self.rest.take().map_or_else(|| self.next_run(), |rest| Ok(Some(rest)))?
+        else {
             return Ok(None);
         };
         let given = run.steps();

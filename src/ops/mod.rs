@@ -15,6 +15,8 @@ mod values;
 pub use coarsen::{CoarseField, Coarsener};
 pub use colour::{Painter, Side};
 pub use histogram::Histogram;
-pub(crate) use point_sums::{BYTES_PER_POINT, GroupSlot, GroupStretch, PointSums, PointSumsOptions};
+pub(crate) use point_sums::{
+    BYTES_PER_POINT, GroupSlot, GroupStretch, PointSums, PointSumsOptions,
+};
 pub use reduce::{Reducer, Summary};
 pub(crate) use statistics::{Accumulator, ChannelPlanes, FrameCopy, FrameStretch, WeightedPlanes};

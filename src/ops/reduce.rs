@@ -214,7 +214,10 @@ impl Launch for ReduceLaunch {
         let mut partials = output.chunks(size_of::<Partial>()).map(bytemuck::pod_read_unaligned);
         results.extend((0..self.frames).map(|_| {
             let of_frame = partials.by_ref().take(self.frame_len.div_ceil(SEGMENT_LEN));
-            Summary::unweighted(of_frame.fold(Partial::EMPTY, Partial::merge), self.frame_len as u64)
+            Summary::unweighted(
+                of_frame.fold(Partial::EMPTY, Partial::merge),
+                self.frame_len as u64,
+            )
         }));
     }
 }

@@ -111,7 +111,7 @@ fn exit_status_tells_a_failure_from_a_wrong_call() {
         ("stats data/packed --select latitude=0:1 --select latitude=2:3", 2, "twice"),
         ("info data/storm --select level=0:1", 2, "lat, lev, lon"),
         ("export data/packed --out -", 2, ".npy"),
-        ("export data/packed --out /nowhere/a.nc", 2, ".npy"),
+        ("export data/packed --out /nowhere/a.txt", 2, ".npy or .nc"),
         ("stats data/packed --device tpu", 2, "tpu"),
         ("stats data/packed --device cuda:99", 1, "cuda:99"),
     ] {

@@ -132,7 +132,8 @@ typedef struct {
     size_t storage_count;
     int follow;                 /* leaves out incomplete files, and waits until one is complete. One
                                  * with several steps along a fixed dimension needs a later file */
-    int reserved_2;
+    int follow_open_files;      /* as `follow`, and reads a classic file that its writer keeps open. The
+                                 * writer must finish each step before it begins the next */
 } ncfeed_series_options;
 
 /* Scans files, folders and globs, or reads an index. Each may be a URL. It keeps none of them open. */

@@ -87,7 +87,7 @@ versioned_struct! {
         storage: ArrayPtr<StrPtr>,
         storage_count: usize,
         follow: c_int,
-        reserved_2: c_int,
+        follow_open_files: c_int,
     }
 }
 
@@ -107,7 +107,7 @@ versioned_struct! {
 
 fn builder(options: &StructPtr<Options>) -> Result<SeriesBuilder> {
     let options = options.read()?;
-    if options.reserved != 0 || options.reserved_2 != 0 {
+    if options.reserved != 0 {
         return Err(unknown_option());
     }
     let mut builder = apply_options!(ncfeed::Series::builder();
@@ -119,6 +119,7 @@ fn builder(options: &StructPtr<Options>) -> Result<SeriesBuilder> {
         coalesce: options.coalesce.optional()?,
     )
     .follow(options.follow != 0)
+    .follow_open_files(options.follow_open_files != 0)
     .align(options.align != 0)
     .drop_repeats(options.drop_repeats != 0)
     .keep_order(options.keep_order != 0)

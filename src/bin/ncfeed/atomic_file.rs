@@ -13,7 +13,7 @@ use crate::signals::remove_on_signal;
 
 pub struct AtomicFile {
     /// The path as the user gave it, for messages.
-    path: PathBuf,
+    pub path: PathBuf,
     destination: PathBuf,
     /// The temporary file, in the destination's folder. It is removed unless [`Self::finish`]
     /// succeeds, even if a signal ends the command.
@@ -36,6 +36,22 @@ impl AtomicFile {
         Ok(Self { path: path.into(), destination, file: BufWriter::new(file) })
     }
 
+    /// Finishes the file once `write` has written it, given the path of the temporary file.
+    pub fn write_by_path(
+        self,
+        write: impl FnOnce(&Path) -> Result<(), CommandError>,
+    ) -> Result<(), CommandError> {
+        let temporary = self.file.get_ref().path();
+        match write(temporary) {
+            Err(CommandError::Library(ncfeed::Error::Io { path, cause, .. }))
+                if path == temporary =>
+            {
+                Err(CommandError::Output { path: self.path, cause: io::Error::other(cause) })
+            }
+            outcome => outcome.and_then(|()| self.finish()),
+        }
+    }
+
     pub fn finish(self) -> Result<(), CommandError> {
         let persist = || -> io::Result<()> {
             let file = self.file.into_inner()?;
@@ -44,6 +60,25 @@ impl AtomicFile {
         };
         persist().map_err(CommandError::writing(&self.path))
     }
+}
+
+/// The one of `extensions` that `out` ends in. This guards against a mistyped `--out` that would overwrite
+/// some other file.
+pub fn checked_extension(
+    out: &Path,
+    extensions: &[&'static str],
+) -> Result<&'static str, CommandError> {
+    refuse_url(out)?;
+    let name = out.as_os_str().as_encoded_bytes().to_ascii_lowercase();
+    extensions.iter().copied().find(|extension| name.ends_with(extension.as_bytes())).ok_or_else(
+        || {
+            CommandError::Usage(format!(
+                "{} must end in {}",
+                out.display(),
+                extensions.join(" or ")
+            ))
+        },
+    )
 }
 
 /// Call this before any message shows `out`, since a URL may hold a secret.

@@ -10,6 +10,7 @@ mod export;
 mod index;
 mod info;
 mod json;
+mod mean;
 mod options;
 mod region_options;
 mod selected_steps;
@@ -50,8 +51,10 @@ enum Command {
     Info(info::Args),
     /// Print the minimum, mean, maximum and missing count of each step, or the value at each station
     Stats(stats::Args),
-    /// Write a variable's steps to a NumPy file, shaped [steps, ...frame]
+    /// Write steps to a NetCDF file, or to a NumPy file shaped [steps, ...frame]
     Export(export::Args),
+    /// Average over time, such as by month, and write the means to a NetCDF file
+    Mean(mean::Args),
     /// Draw a map of a variable as a PNG, or of its steps as an animated GIF
     Render(render::Args),
     /// Measure how fast a variable streams to a kernel that reads every value
@@ -68,6 +71,7 @@ fn main() -> ExitCode {
         Command::Info(args) => info::run(&args, &mut out),
         Command::Stats(args) => stats::run(&args, &mut out),
         Command::Export(args) => export::run(&args),
+        Command::Mean(args) => mean::run(&args, &mut out),
         Command::Render(args) => render::run(&args, &mut out),
         Command::Bench(args) => bench::run(&args, &mut out),
         Command::Index(args) => index::run(&args, &mut out),

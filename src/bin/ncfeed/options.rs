@@ -17,8 +17,8 @@ use crate::syntax::{IndexRange, parse_index_range, parse_size};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A numeric variable, or group/name; not needed where there is one data variable. info and
-    /// stats take several
+    /// A numeric variable, or group/name; not needed where there is one data variable. info,
+    /// stats, mean and an export to NetCDF take several
     #[arg(help_heading = SELECTION_HEADING, short, long, value_name = "V[,V...]")]
     var: Vec<String>,
 
@@ -75,9 +75,11 @@ impl Options {
         self.series.open(|builder, paths| builder.open(paths))
     }
 
-    /// Waits until the series has a complete file.
-    pub fn open_followed_series(&self) -> Result<Series, CommandError> {
-        self.series.open(|builder, paths| builder.follow(true).open(paths))
+    /// Waits until the series has a complete step.
+    pub fn open_followed_series(&self, follows_open_files: bool) -> Result<Series, CommandError> {
+        self.series.open(|builder, paths| {
+            builder.follow(true).follow_open_files(follows_open_files).open(paths)
+        })
     }
 
     /// The variables that `--var` names, each once and in the order given.
@@ -205,6 +207,24 @@ impl Options {
     ) -> Result<FramesBuilder, CommandError> {
         let builder = self.frames(series, self.channel(variable))?;
         Ok(self.select_steps_or_warn(series, variable)?.apply_to(builder))
+    }
+
+    /// A builder for the selected steps and region of several variables together, and those steps. They are
+    /// the steps of the first variable that has a step dimension or times.
+    pub fn frames_of_all(
+        &self,
+        series: &Series,
+        variables: &[VariableInfo],
+    ) -> Result<(FramesBuilder, SelectedSteps), CommandError> {
+        let is_timed = |name| series.steps(name).is_ok_and(|steps| steps.calendar().is_some());
+        let lead = variables
+            .iter()
+            .min_by_key(|variable| (variable.step_axis().is_none(), !is_timed(variable.name())));
+        let lead = lead.expect("there is at least one variable");
+        let steps = self.select_steps_or_warn(series, lead)?;
+        let channels = variables.iter().map(|variable| self.channel(variable));
+        let builder = self.frames(series, self.channel(lead))?.variables(channels);
+        Ok((steps.clone().apply_to(builder), steps))
     }
 
     /// As [`Self::selected_frames`], with the steps that have yet to be written.

@@ -5,6 +5,7 @@ use std::ops::Range;
 use ncfeed::{FramesBuilder, Span};
 
 /// The selected steps, in ascending order.
+#[derive(Clone)]
 pub enum SelectedSteps {
     /// Never expanded into a list, because a file may claim any number of steps.
     Strided {
@@ -28,6 +29,13 @@ impl SelectedSteps {
             Self::Strided { range, .. } => range.take(1).collect(),
             Self::Listed(steps) => steps.into_iter().take(1).collect(),
         })
+    }
+
+    pub fn into_vec(self) -> Vec<usize> {
+        match self {
+            Self::Strided { range, stride } => range.step_by(stride).collect(),
+            Self::Listed(steps) => steps,
+        }
     }
 
     pub fn apply_to(self, builder: FramesBuilder) -> FramesBuilder {

@@ -17,7 +17,8 @@ impl Steps {
     /// Whether these steps stand for intervals. It is an error if only some do. No file is read.
     pub(crate) fn have_time_bounds(&self, steps: &[usize]) -> Result<bool> {
         let files = self.files_of(steps).into_iter().map(|number| &self.files[number]);
-        let (with, without): (Vec<_>, Vec<_>) = files.partition(|file| bounds_index(file).is_some());
+        let (with, without): (Vec<_>, Vec<_>) =
+            files.partition(|file| bounds_index(file).is_some());
         match with.first().zip(without.first()) {
             None => Ok(!with.is_empty()),
             Some((with, without)) => Err(without.mismatch(format!(
@@ -71,7 +72,8 @@ fn bounds_index(file: &FileVariable) -> Option<usize> {
 
 /// The interval at each index of the file, where it has one that fits its time.
 fn read_bounds(file: &FileVariable) -> Result<Vec<Option<Interval>>> {
-    let (Some(index), Some(time), Some(times)) = (bounds_index(file), file.time_variable(), file.times())
+    let (Some(index), Some(time), Some(times)) =
+        (bounds_index(file), file.time_variable(), file.times())
     else {
         return Ok(vec![None; file.step_count()]);
     };
@@ -80,7 +82,8 @@ fn read_bounds(file: &FileVariable) -> Result<Vec<Option<Interval>>> {
     let own_units = bounds.text("units").and_then(|units| TimeUnits::parse(units, times.calendar));
     let units = own_units.or_else(|| time_units(time));
     let epsilon = if bounds.dtype == Some(DType::F32) { f32::EPSILON.into() } else { f64::EPSILON };
-    let numbers = with_reopening(|| whole_variable::read_numbers(&file.scanned.reopen()?, index, false))?;
+    let numbers =
+        with_reopening(|| whole_variable::read_numbers(&file.scanned.reopen()?, index, false))?;
     let ends: Vec<_> = numbers.map(|number| units.as_ref()?.time(number, epsilon)).collect();
     let interval = |(ends, &time): (&[Option<Time>], &Option<Time>)| {
         let (a, b) = ends[0].zip(ends[1])?;

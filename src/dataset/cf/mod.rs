@@ -27,7 +27,9 @@ pub(super) use step_dim::{StepAxis, is_named_like_date};
 pub(crate) use time::TimePhase;
 #[cfg(feature = "testing")]
 pub use time::decode_time;
-pub(super) use time::{Calendar, DigitLayout, MAX_EXACT_F32, NamePattern, TimeUnits, round_f32_times};
+pub(super) use time::{
+    Calendar, DigitLayout, MAX_EXACT_F32, NamePattern, TimeUnits, round_f32_times,
+};
 pub use time::{Grouping, Offset, Time};
 pub(super) use time_sources::{
     Candidate, Evidence, SearchKey, TimeSource, TimeSources, is_model_clock, states_units,

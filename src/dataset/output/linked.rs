@@ -31,7 +31,8 @@ impl LinkedVariables<'_> {
     /// Returns the channel's attributes that name the copies. `coordinates` are named too.
     pub fn add_to(&self, plan: &mut OutputPlan, coordinates: &[String]) -> Result<AttributeList> {
         let Some(first) = self.channel.geometry(self.ends[0]) else { return Ok(Vec::new()) };
-        let mut copier = Copier { linked: self, plan, first: first.clone(), copies: HashMap::new() };
+        let mut copier =
+            Copier { linked: self, plan, first: first.clone(), copies: HashMap::new() };
         let mut coordinates = coordinates.to_vec();
         let geographic = [first.latitude(), first.longitude()].into_iter().flatten();
         for coordinate in first.coordinates().into_iter().chain(geographic) {
@@ -47,7 +48,8 @@ impl LinkedVariables<'_> {
             let is_dimension = plan.file.dimensions.iter().any(|dimension| dimension.name == name);
             auxiliary.extend((!is_dimension && !auxiliary.contains(&name)).then_some(name));
         }
-        attributes.extend((!auxiliary.is_empty()).then(|| text("coordinates", auxiliary.join(" "))));
+        attributes
+            .extend((!auxiliary.is_empty()).then(|| text("coordinates", auxiliary.join(" "))));
         Ok(attributes)
     }
 
@@ -105,7 +107,11 @@ impl Copier<'_> {
                 && output.channel.frame_shape()[..output.ndim] == source.shape()
                 && !source.variable().is_coordinate()
         };
-        self.linked.channels.iter().position(holds_it).map(|number| self.plan.channel_names[number].clone())
+        self.linked
+            .channels
+            .iter()
+            .position(holds_it)
+            .map(|number| self.plan.channel_names[number].clone())
     }
 
     /// Copies what the attributes of `user` name, and returns those attributes with the new names.
@@ -114,13 +120,18 @@ impl Copier<'_> {
         for attribute in ["grid_mapping", "cell_measures", "formula_terms"] {
             let mut words = Vec::new();
             for (key, names) in references::lists(user.text(attribute).unwrap_or_default()) {
-                let new_key = if attribute == "grid_mapping" { self.copy_named(key)? } else { Some(key.into()) };
+                let new_key = if attribute == "grid_mapping" {
+                    self.copy_named(key)?
+                } else {
+                    Some(key.into())
+                };
                 words.push(new_key.map(|key| if names.is_empty() { key } else { key + ":" }));
                 for name in names {
                     words.push(self.copy_named(name)?);
                 }
             }
-            let words = words.into_iter().collect::<Option<Vec<_>>>().filter(|words| !words.is_empty());
+            let words =
+                words.into_iter().collect::<Option<Vec<_>>>().filter(|words| !words.is_empty());
             attributes.extend(words.map(|words| text(attribute, words.join(" "))));
         }
         Ok(attributes)
@@ -155,7 +166,8 @@ impl Copier<'_> {
         let Some(values) = self.values(source, &mut planned.dimensions)? else { return Ok(None) };
         for (name, len) in source.dimensions().into_iter().zip(source.shape()) {
             let of_frame = dimensions.iter().find(|(_, dimension)| dimension.name() == name);
-            let output_name = of_frame.map_or_else(|| self.plan.add_plain_dimension(name, len), |(name, _)| name.clone());
+            let output_name = of_frame
+                .map_or_else(|| self.plan.add_plain_dimension(name, len), |(name, _)| name.clone());
             if name == stored.base_name() && stored.is_coordinate() {
                 planned.name.clone_from(&output_name);
             }
@@ -164,17 +176,24 @@ impl Copier<'_> {
         let keeps_type = !packing::is_packed(stored)
             && stored.attribute("_Unsigned").is_none()
             && (dtype.is_float() || values.iter().all(|value| value.abs() < (1u64 << 53) as f64));
-        planned.values = PlannedValues::numbers(if keeps_type { dtype } else { DType::F64 }, values);
+        planned.values =
+            PlannedValues::numbers(if keeps_type { dtype } else { DType::F64 }, values);
         Ok(Some(planned))
     }
 
     /// The values, unless they change in a way that the output cannot hold. If there is one for each step,
     /// the step dimension is added to `dimensions`.
-    fn values(&self, source: &GeometryVariable, dimensions: &mut Vec<String>) -> Result<Option<Vec<f64>>> {
+    fn values(
+        &self,
+        source: &GeometryVariable,
+        dimensions: &mut Vec<String>,
+    ) -> Result<Option<Vec<f64>>> {
         let is_single = source.dimensions().is_empty();
         if let Some((dimension, StepAxis::Steps(steps))) = self.linked.steps.filter(|_| is_single) {
             let Some(values) = self.value_at_each(source, steps)? else { return Ok(None) };
-            if !source.has_steps() && values.iter().all(|value| value.to_bits() == values[0].to_bits()) {
+            if !source.has_steps()
+                && values.iter().all(|value| value.to_bits() == values[0].to_bits())
+            {
                 return source.values().map(Some);
             }
             dimensions.push(dimension.into());
@@ -186,16 +205,26 @@ impl Copier<'_> {
         }
         let last = self.linked.channel.geometry(self.linked.ends[1]);
         let last = last.and_then(|last| last.variable(&format!("/{}", source.name())).ok());
-        let Some(last) = last.filter(|last| last.variable().text("units") == source.variable().text("units")) else {
+        let Some(last) =
+            last.filter(|last| last.variable().text("units") == source.variable().text("units"))
+        else {
             return Ok(None);
         };
-        let is_constant = last.values()?.iter().map(|value| value.to_bits()).eq(values.iter().map(|value| value.to_bits()));
+        let is_constant = last
+            .values()?
+            .iter()
+            .map(|value| value.to_bits())
+            .eq(values.iter().map(|value| value.to_bits()));
         Ok(is_constant.then_some(values))
     }
 
     /// The value at each step, of a variable that has one for each step or for each file. `None` unless
     /// every file has the variable in the same form.
-    fn value_at_each(&self, source: &GeometryVariable, steps: &[usize]) -> Result<Option<Vec<f64>>> {
+    fn value_at_each(
+        &self,
+        source: &GeometryVariable,
+        steps: &[usize],
+    ) -> Result<Option<Vec<f64>>> {
         let all_steps = &self.linked.channel.steps;
         let mut values = Vec::new();
         let mut current = None;
@@ -205,7 +234,8 @@ impl Copier<'_> {
                 let has_same_form = |&position: &usize| {
                     let variable = &file.header().variables[position];
                     variable.text("units") == source.variable().text("units")
-                        && variable.elements() == if source.has_steps() { file.step_count() } else { 1 }
+                        && variable.elements()
+                            == if source.has_steps() { file.step_count() } else { 1 }
                 };
                 let Some(position) = file.header().find(source.name()).filter(has_same_form) else {
                     return Ok(None);

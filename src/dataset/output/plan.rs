@@ -52,14 +52,16 @@ impl OutputPlan {
         let mut frame_dimensions = Vec::new();
         for output in channels {
             let dimensions = output.channel.dimensions(first_step).into_iter().take(output.ndim);
-            let named = dimensions.map(|dimension| Ok((plan.add_frame_dimension(&dimension)?, dimension)));
+            let named =
+                dimensions.map(|dimension| Ok((plan.add_frame_dimension(&dimension)?, dimension)));
             frame_dimensions.push(named.collect::<Result<Vec<_>>>()?);
         }
         let mut step_dimension = None;
         let mut step_coordinates = Vec::new();
         if channels.iter().any(|output| output.has_steps) {
             let name = first_fitting(axis.name(lead), |name| plan.is_free(name));
-            let dimension = layout::Dimension { name: name.clone(), len: axis.len(), unlimited: true };
+            let dimension =
+                layout::Dimension { name: name.clone(), len: axis.len(), unlimited: true };
             plan.file.dimensions.insert(0, dimension);
             step_coordinates = axis.add_to(&mut plan, lead, &name)?;
             step_dimension = Some(name);
@@ -70,7 +72,8 @@ impl OutputPlan {
         }
         for (number, (output, dimensions)) in channels.iter().zip(frame_dimensions).enumerate() {
             let step_dimension = step_dimension.as_deref().filter(|_| output.has_steps);
-            let names = step_dimension.into_iter().chain(dimensions.iter().map(|(name, _)| &**name));
+            let names =
+                step_dimension.into_iter().chain(dimensions.iter().map(|(name, _)| &**name));
             let mut variable = describe(output, &plan.channel_names[number], names);
             let linked = LinkedVariables {
                 channels,
@@ -90,7 +93,9 @@ impl OutputPlan {
     pub(super) fn add_variable(&mut self, mut variable: PlannedVariable) -> String {
         let is_coordinate = |name: &str| variable.dimensions == [name];
         let name = first_fitting(&variable.name, |name| match self.variable(name) {
-            Some(known) => known.dimensions == variable.dimensions && known.values == variable.values,
+            Some(known) => {
+                known.dimensions == variable.dimensions && known.values == variable.values
+            }
             None => is_coordinate(name) || self.is_free(name),
         });
         if self.variable(&name).is_none() {
@@ -112,7 +117,8 @@ impl OutputPlan {
     pub(super) fn add_plain_dimension(&mut self, name: &str, len: usize) -> String {
         let is_same = |name: &str| {
             let is_of_frame = self.frame_dimensions.iter().any(|(known, _)| known == name);
-            !is_of_frame && self.dimension(name).is_some_and(|known| known.len == len && !known.unlimited)
+            !is_of_frame
+                && self.dimension(name).is_some_and(|known| known.len == len && !known.unlimited)
         };
         let name = first_fitting(name, |name| is_same(name) || self.is_free(name));
         self.add_dimension_once(&name, len);
@@ -122,7 +128,9 @@ impl OutputPlan {
     fn add_frame_dimension(&mut self, dimension: &Dimension) -> Result<String> {
         let points = dimension.as_levels()?;
         let is_same = |name: &str| {
-            self.frame_dimensions.iter().any(|(known, known_points)| known == name && *known_points == points)
+            self.frame_dimensions
+                .iter()
+                .any(|(known, known_points)| known == name && *known_points == points)
         };
         let name = first_fitting(dimension.name(), |name| is_same(name) || self.is_free(name));
         self.add_dimension_once(&name, dimension.len());
@@ -132,7 +140,11 @@ impl OutputPlan {
 
     fn add_dimension_once(&mut self, name: &str, len: usize) {
         if self.dimension(name).is_none() {
-            self.file.dimensions.push(layout::Dimension { name: name.into(), len, unlimited: false });
+            self.file.dimensions.push(layout::Dimension {
+                name: name.into(),
+                len,
+                unlimited: false,
+            });
         }
     }
 
@@ -153,7 +165,11 @@ impl OutputPlan {
 }
 
 /// A channel's variable, without the attributes that name other variables.
-fn describe<'a>(output: &OutputChannel<'_>, name: &str, dimensions: impl Iterator<Item = &'a str>) -> PlannedVariable {
+fn describe<'a>(
+    output: &OutputChannel<'_>,
+    name: &str,
+    dimensions: impl Iterator<Item = &'a str>,
+) -> PlannedVariable {
     let channel = output.channel;
     let fill = Attribute::Numbers(output.dtype, vec![Number::Float(output.fill)]);
     let mut attributes = vec![("_FillValue".into(), fill)];
@@ -166,5 +182,10 @@ fn describe<'a>(output: &OutputChannel<'_>, name: &str, dimensions: impl Iterato
         attributes.push(text("cell_methods", methods));
     }
     let dimensions = dimensions.map(Into::into).collect();
-    PlannedVariable { name: name.into(), dimensions, attributes, values: PlannedValues::Later(output.dtype) }
+    PlannedVariable {
+        name: name.into(),
+        dimensions,
+        attributes,
+        values: PlannedValues::Later(output.dtype),
+    }
 }

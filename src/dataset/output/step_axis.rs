@@ -50,7 +50,12 @@ impl StepAxis {
     }
 
     /// Adds the variables along `dimension`. Returns the names of those that are auxiliary coordinates.
-    pub(super) fn add_to(&self, plan: &mut OutputPlan, lead: &ResolvedChannel, dimension: &str) -> Result<Vec<String>> {
+    pub(super) fn add_to(
+        &self,
+        plan: &mut OutputPlan,
+        lead: &ResolvedChannel,
+        dimension: &str,
+    ) -> Result<Vec<String>> {
         if let Some(calendar) = lead.steps.first_calendar() {
             let times = match self {
                 Self::Steps(steps) => Some(times_of_steps(lead, steps)?),
@@ -59,7 +64,9 @@ impl StepAxis {
             times.into_iter().for_each(|times| times.add_to(plan, calendar, dimension));
         }
         let labels = match self {
-            Self::Groups(groups) if groups.grouping != Grouping::All => Some(groups.labels(dimension)),
+            Self::Groups(groups) if groups.grouping != Grouping::All => {
+                Some(groups.labels(dimension))
+            }
             _ => None,
         };
         Ok(labels.into_iter().map(|labels| plan.add_variable(labels)).collect())
@@ -85,21 +92,26 @@ fn times_of_steps(lead: &ResolvedChannel, steps: &[usize]) -> Result<AxisTimes> 
 impl GroupAxis {
     /// Cyclic groups are dated within one cycle, so that their times ascend. Any other is dated by its middle.
     fn times(&self, calendar: Calendar) -> Option<AxisTimes> {
-        let (firsts, spans): (Vec<Time>, Vec<Interval>) = self.times.as_ref()?.iter().copied().unzip();
+        let (firsts, spans): (Vec<Time>, Vec<Interval>) =
+            self.times.as_ref()?.iter().copied().unzip();
         if !self.grouping.is_cyclic() {
-            let times = spans.iter().map(|&[start, end]| Some(calendar.midpoint(start, end))).collect();
+            let times =
+                spans.iter().map(|&[start, end]| Some(calendar.midpoint(start, end))).collect();
             return Some(AxisTimes { times, bounds: Some(("bounds", spans)) });
         }
         // The year of the last group is long enough for every day of the year.
         let reference = *firsts.last()?;
-        let times = self.keys.iter().map(|&key| self.grouping.time_in_cycle(key, reference, calendar));
+        let times =
+            self.keys.iter().map(|&key| self.grouping.time_in_cycle(key, reference, calendar));
         Some(AxisTimes { times: times.collect(), bounds: Some(("climatology", spans)) })
     }
 
     fn labels(&self, dimension: &str) -> PlannedVariable {
         let keys = self.keys.iter();
         let values = match self.grouping {
-            Grouping::Season => PlannedValues::Texts(keys.map(|&key| self.grouping.label(key)).collect()),
+            Grouping::Season => {
+                PlannedValues::Texts(keys.map(|&key| self.grouping.label(key)).collect())
+            }
             _ => PlannedValues::numbers(DType::I32, keys.map(|&key| key as f64).collect()),
         };
         let name = self.grouping.name().into();
@@ -120,11 +132,15 @@ impl AxisTimes {
                 name: format!("{dimension}_bnds"),
                 dimensions: vec![dimension.into(), ends_dimension],
                 attributes: encoding.attributes(),
-                values: PlannedValues::numbers(DType::F64, ends.map(|&end| encoding.count(end)).collect()),
+                values: PlannedValues::numbers(
+                    DType::F64,
+                    ends.map(|&end| encoding.count(end)).collect(),
+                ),
             });
             attributes.push((attribute.into(), Attribute::Text(name)));
         }
-        let counts = self.times.iter().map(|time| time.map_or(f64::NAN, |time| encoding.count(time)));
+        let counts =
+            self.times.iter().map(|time| time.map_or(f64::NAN, |time| encoding.count(time)));
         plan.add_variable(PlannedVariable {
             name: dimension.into(),
             dimensions: vec![dimension.into()],

@@ -33,7 +33,10 @@ pub(super) fn cell_areas(grid: &[Dimension]) -> Result<Result<CellAreas, String>
     }
     let names: Vec<&str> = grid.iter().map(Dimension::name).collect();
     Ok(polygon_areas(&geometry)?.ok_or_else(|| {
-        format!("its grid ({}) has no latitude coordinate, and no bounds of cells", names.join(", "))
+        format!(
+            "its grid ({}) has no latitude coordinate, and no bounds of cells",
+            names.join(", ")
+        )
     }))
 }
 
@@ -48,7 +51,8 @@ struct Axis<'a> {
 
 impl<'a> Axis<'a> {
     fn new(dimension: &'a Dimension, whole: Coordinate, geometry: &Geometry) -> Result<Self> {
-        let coordinate = geometry.coordinates().into_iter().find(|known| known.name() == whole.name());
+        let coordinate =
+            geometry.coordinates().into_iter().find(|known| known.name() == whole.name());
         let bounds = coordinate.and_then(|coordinate| coordinate.bounds());
         let Some(bounds) = bounds.filter(|bounds| bounds.shape() == [dimension.len(), 2]) else {
             return Ok(Self { dimension, whole, bounds: None });
@@ -71,12 +75,15 @@ impl<'a> Axis<'a> {
     fn widths_from_spacing(&self) -> Vec<f64> {
         let spacings: Vec<f64> =
             self.whole.values().windows(2).map(|pair| angle_between(pair[0], pair[1])).collect();
-        let largest = self.whole.values().iter().fold(90.0, |largest, value| value.abs().max(largest));
+        let largest =
+            self.whole.values().iter().fold(90.0, |largest, value| value.abs().max(largest));
         let tolerance = ANGLE_TOLERANCE * largest / 90.0;
         let is_even = spacings.iter().all(|spacing| (spacing - spacings[0]).abs() < tolerance);
         let width = |index: usize| match is_even {
             true => 1.0,
-            false => spacings[index.saturating_sub(1)].midpoint(spacings[index.min(spacings.len() - 1)]),
+            false => {
+                spacings[index.saturating_sub(1)].midpoint(spacings[index.min(spacings.len() - 1)])
+            }
         };
         self.dimension.indices().map(width).collect()
     }
@@ -88,11 +95,14 @@ impl<'a> Axis<'a> {
             return Some(bounds.iter().map(|&[a, b]| (sine(b) - sine(a)).abs()).collect());
         }
         let latitudes = self.whole.values();
-        let is_in_order = latitudes.is_sorted_by(|a, b| a < b) || latitudes.is_sorted_by(|a, b| a > b);
+        let is_in_order =
+            latitudes.is_sorted_by(|a, b| a < b) || latitudes.is_sorted_by(|a, b| a > b);
         let is_in_range = latitudes.iter().all(|latitude| latitude.abs() <= 90.0 + ANGLE_TOLERANCE);
-        let cosine = |latitude: f64| if latitude.abs() < 90.0 { latitude.to_radians().cos() } else { 0.0 };
+        let cosine =
+            |latitude: f64| if latitude.abs() < 90.0 { latitude.to_radians().cos() } else { 0.0 };
         let widths = self.dimension.indices().zip(self.widths_from_spacing());
-        let mut areas: Vec<f64> = widths.map(|(index, width)| cosine(latitudes[index]) * width).collect();
+        let mut areas: Vec<f64> =
+            widths.map(|(index, width)| cosine(latitudes[index]) * width).collect();
         if areas.iter().all(|&area| area == 0.0) {
             // The region is no more than the poles.
             areas.fill(1.0);
@@ -144,7 +154,8 @@ fn polygon_areas(geometry: &Geometry) -> Result<Option<CellAreas>> {
     let dimensions = latitude.dimensions();
     let vertex_count = shape.last().copied().unwrap_or(0);
     let are_vertices = |bounds: &GeometryVariable| {
-        bounds.shape() == shape && bounds.dimensions().split_last().is_some_and(|(_, own)| own == dimensions)
+        bounds.shape() == shape
+            && bounds.dimensions().split_last().is_some_and(|(_, own)| own == dimensions)
     };
     if vertex_count < 3 || !are_vertices(&latitudes) || !are_vertices(&longitudes) {
         return Ok(None);
@@ -152,7 +163,8 @@ fn polygon_areas(geometry: &Geometry) -> Result<Option<CellAreas>> {
     let latitudes = in_radians(&latitudes, &latitude)?;
     let longitudes = in_radians(&longitudes, &longitude)?;
     let cells = latitudes.chunks(vertex_count).zip(longitudes.chunks(vertex_count));
-    let values: Vec<f64> = cells.map(|(latitudes, longitudes)| polygon_area(latitudes, longitudes)).collect();
+    let values: Vec<f64> =
+        cells.map(|(latitudes, longitudes)| polygon_area(latitudes, longitudes)).collect();
     let dimensions = dimensions.into_iter().map(Into::into).collect();
     Ok(values.iter().any(|&area| area > 0.0).then_some(CellAreas { dimensions, values }))
 }
@@ -169,7 +181,8 @@ fn in_radians(bounds: &GeometryVariable, coordinate: &GeometryVariable) -> Resul
 /// The area on the unit sphere of a convex cell whose edges are great circles. Missing vertices are padding.
 fn polygon_area(latitudes: &[f64], longitudes: &[f64]) -> f64 {
     let mut vertices = latitudes.iter().zip(longitudes).filter_map(|(latitude, longitude)| {
-        let vertex = [latitude.cos() * longitude.cos(), latitude.cos() * longitude.sin(), latitude.sin()];
+        let vertex =
+            [latitude.cos() * longitude.cos(), latitude.cos() * longitude.sin(), latitude.sin()];
         vertex[0].is_finite().then_some(vertex)
     });
     let Some((first, mut previous)) = vertices.next().zip(vertices.next()) else { return 0.0 };

@@ -52,7 +52,12 @@ impl Geometry {
 
     /// The geometry of some dimensions of a frame, of which there is at least one, at their file's first step.
     pub(super) fn of_grid(grid: &[Dimension]) -> Self {
-        Self { file: grid[0].file().clone(), dimensions: grid.into(), step_index: 0, valid_range: false }
+        Self {
+            file: grid[0].file().clone(),
+            dimensions: grid.into(),
+            step_index: 0,
+            valid_range: false,
+        }
     }
 
     /// As in a load, the region is resolved in the first file.

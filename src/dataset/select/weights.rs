@@ -30,7 +30,12 @@ pub(crate) struct WeightedGrid {
 
 impl WeightedGrid {
     /// `frame` has the dimensions of the channel's frames.
-    pub fn new(series: &Series, channel: &str, mut frame: Vec<Dimension>, weights: &Weights) -> Result<Self> {
+    pub fn new(
+        series: &Series,
+        channel: &str,
+        mut frame: Vec<Dimension>,
+        weights: &Weights,
+    ) -> Result<Self> {
         let mut names: Vec<String> = Vec::new();
         if let Weights::Variable(name) = weights {
             names.extend(series.variable(name)?.dimensions().into_iter().map(Into::into));
@@ -74,9 +79,7 @@ impl GridWeights {
         for &(channel, grid) in grids {
             let lookup = match &variable {
                 // A single value, such as that of `co2(time)`, stands for the whole grid.
-                _ if grid.is_empty() => {
-                    GridLookup { areas: Some(vec![1.0]), offsets: Vec::new() }
-                }
+                _ if grid.is_empty() => GridLookup { areas: Some(vec![1.0]), offsets: Vec::new() },
                 Some(variable) => variable.lookup(channel, grid)?,
                 None => area_lookup(series, channel, grid)?,
             };

@@ -80,8 +80,13 @@ impl From<Failure> for io::Error {
     fn from(failure: Failure) -> Self {
         match failure {
             Failure::System(cause) => cause,
-            Failure::Returned(netcdf::Error::Netcdf(errno @ 1..), _) => Self::from_raw_os_error(errno),
-            Failure::Returned(_, Some(Cause::Damage(why) | Cause::Lock(why) | Cause::Unproven(why))) => Self::other(why),
+            Failure::Returned(netcdf::Error::Netcdf(errno @ 1..), _) => {
+                Self::from_raw_os_error(errno)
+            }
+            Failure::Returned(
+                _,
+                Some(Cause::Damage(why) | Cause::Lock(why) | Cause::Unproven(why)),
+            ) => Self::other(why),
             Failure::Returned(error, None) => Self::other(error.to_string()),
             Failure::Panic(panic, _) => Self::other(panic.to_string()),
         }

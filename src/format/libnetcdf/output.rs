@@ -89,14 +89,18 @@ impl PlannedFile {
             PlannedValues::Numbers(_, bits) => {
                 put_from(&mut variable, &shape, 0, bytemuck::cast_slice::<_, f64>(bits))
             }
-            PlannedValues::Texts(texts) => {
-                texts.iter().enumerate().try_for_each(|(index, text)| variable.put_string(text, index))
-            }
+            PlannedValues::Texts(texts) => texts
+                .iter()
+                .enumerate()
+                .try_for_each(|(index, text)| variable.put_string(text, index)),
             PlannedValues::Later(_) => Ok(()),
         }
     }
 
-    fn dimensions_of<'a>(&'a self, variable: &'a PlannedVariable) -> impl Iterator<Item = &'a Dimension> {
+    fn dimensions_of<'a>(
+        &'a self,
+        variable: &'a PlannedVariable,
+    ) -> impl Iterator<Item = &'a Dimension> {
         let find = |name: &String| self.dimensions.iter().find(|dimension| dimension.name == *name);
         variable.dimensions.iter().filter_map(find)
     }
@@ -120,7 +124,12 @@ pub(crate) struct OutputFile {
 
 impl OutputFile {
     /// Writes whole steps of a planned variable, from `first_step` on, or all of one that has no steps.
-    pub fn write<T: NcTypeDescriptor>(&mut self, name: &str, first_step: usize, values: &[T]) -> Result<()> {
+    pub fn write<T: NcTypeDescriptor>(
+        &mut self,
+        name: &str,
+        first_step: usize,
+        values: &[T],
+    ) -> Result<()> {
         let planned = self.plan.variables.iter().find(|planned| planned.name == name);
         let shape = planned.map_or(Vec::new(), |planned| self.plan.shape_of(planned));
         call(&self.path, || {
@@ -156,7 +165,8 @@ fn put_from<T: NcTypeDescriptor>(
 ) -> netcdf::Result<()> {
     let Some((_, inner)) = shape.split_first() else { return variable.put_values(values, ..) };
     let count = values.len() / inner.iter().product::<usize>().max(1);
-    let ranges: Vec<_> = std::iter::once(first..first + count).chain(inner.iter().map(|&len| 0..len)).collect();
+    let ranges: Vec<_> =
+        std::iter::once(first..first + count).chain(inner.iter().map(|&len| 0..len)).collect();
     if values.is_empty() { Ok(()) } else { variable.put_values(values, &*ranges) }
 }
 

@@ -74,6 +74,11 @@ impl MeansBuilder {
 
     /// Makes the pass. The result has the same bits on any device, and with any budget and threads.
     pub fn compute(self) -> Result<Means> {
+        self.compute_with_progress(|_| {})
+    }
+
+    /// As [`Self::compute`]. It calls `on_steps` with the number of steps that were read since the last call.
+    pub fn compute_with_progress(self, mut on_steps: impl FnMut(usize)) -> Result<Means> {
         self.check()?;
         let options = SourceOptions::new(self.frames, self.cancelled)?;
         if let Some(channel) = options.channels().iter().find(|channel| channel.frame_len() == 0) {
@@ -85,7 +90,11 @@ impl MeansBuilder {
         chosen.sort_unstable();
         chosen.dedup();
         if chosen.is_empty() {
-            let fault = format!("{} has no mean: none of its {} steps is selected", lead.name, lead.steps.len());
+            let fault = format!(
+                "{} has no mean: none of its {} steps is selected",
+                lead.name,
+                lead.steps.len()
+            );
             return Err(Error::InvalidArgument(fault));
         }
         // All shards must decide alike. The weight of a step that is a group of its own has no effect.
@@ -93,12 +102,19 @@ impl MeansBuilder {
             && self.grouping != Grouping::Step
             && uses_time_bounds(options.channels(), &chosen)?;
         let own = &chosen[Shard { is_equal: false, ..options.shard() }.range(chosen.len())];
-        let mut groups = StepGroups::new(&lead.steps, own, self.grouping, has_time_bounds, options.threads())?;
+        let mut groups =
+            StepGroups::new(&lead.steps, own, self.grouping, has_time_bounds, options.threads())?;
         let channels = match &self.weights {
-            Some(weights) => by_plane::average(&options, weights, &mut groups)?,
-            None => by_point::average(&options, &mut groups)?,
+            Some(weights) => by_plane::average(&options, weights, &mut groups, &mut on_steps)?,
+            None => by_point::average(&options, &mut groups, &mut on_steps)?,
         };
-        Ok(Means { grouping: self.grouping, weights: self.weights, has_time_bounds, groups: groups.groups, channels })
+        Ok(Means {
+            grouping: self.grouping,
+            weights: self.weights,
+            has_time_bounds,
+            groups: groups.groups,
+            channels,
+        })
     }
 
     fn check(&self) -> Result<()> {

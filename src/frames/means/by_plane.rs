@@ -14,11 +14,13 @@ pub(super) fn average(
     options: &SourceOptions,
     weights: &Weights,
     groups: &mut StepGroups,
+    on_steps: &mut dyn FnMut(usize),
 ) -> Result<Vec<ChannelMeans>> {
     let mut channels = Vec::new();
     let mut weight_bytes = 0;
     for channel in options.channels() {
-        let grid = WeightedGrid::new(options.series(), &channel.name, channel.dimensions(0), weights)?;
+        let grid =
+            WeightedGrid::new(options.series(), &channel.name, channel.dimensions(0), weights)?;
         check_keeps_levels(channel, &grid)?;
         weight_bytes += size_of_val(grid.weights.as_slice());
         let means = ChannelMeans::new(channel, grid.level_ndim, groups.groups.len())?;
@@ -38,6 +40,7 @@ pub(super) fn average(
             channel.planes.start(&field)?;
         }
         pending.extend(&groups.steps[run.positions.clone()]);
+        on_steps(run.positions.len());
         if pending.len() >= MAX_PENDING_STEPS {
             add_pending(&mut channels, &mut pending, groups)?;
         }
@@ -48,9 +51,10 @@ pub(super) fn average(
 
 /// A plane is contiguous, so it takes in every dimension after the first of the grid.
 fn check_keeps_levels(channel: &ResolvedChannel, grid: &WeightedGrid) -> Result<()> {
-    let within_grid = grid.unweighted.iter().find(|dimension| {
-        dimension.direction() == Some(Direction::Z) && dimension.len() > 1
-    });
+    let within_grid = grid
+        .unweighted
+        .iter()
+        .find(|dimension| dimension.direction() == Some(Direction::Z) && dimension.len() > 1);
     within_grid.map_or(Ok(()), |levels| {
         Err(Error::InvalidArgument(format!(
             "{} cannot be averaged level by level, because {} comes after a dimension of its grid; select one level",

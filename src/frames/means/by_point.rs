@@ -10,10 +10,15 @@ use crate::Result;
 use crate::frames::run_source::{PlacedRun, SourceOptions};
 use crate::ops::{BYTES_PER_POINT, GroupSlot, GroupStretch, PointSums, PointSumsOptions};
 
-pub(super) fn average(options: &SourceOptions, groups: &mut StepGroups) -> Result<Vec<ChannelMeans>> {
+pub(super) fn average(
+    options: &SourceOptions,
+    groups: &mut StepGroups,
+    on_steps: &mut dyn FnMut(usize),
+) -> Result<Vec<ChannelMeans>> {
     let group_count = groups.groups.len();
     let channels = options.channels().iter();
-    let means = channels.map(|channel| ChannelMeans::new(channel, channel.frame_shape().len(), group_count));
+    let means = channels
+        .map(|channel| ChannelMeans::new(channel, channel.frame_shape().len(), group_count));
     let means = means.collect::<Result<Vec<_>>>()?;
     if group_count == 0 {
         return Ok(means);
@@ -49,6 +54,7 @@ pub(super) fn average(options: &SourceOptions, groups: &mut StepGroups) -> Resul
     };
     while let Some(run) = source.next()? {
         pass.add(&run)?;
+        on_steps(run.positions.len());
     }
     pass.finish_groups_before(usize::MAX)?;
     Ok(pass.means)
@@ -64,7 +70,11 @@ struct GroupEnd {
 /// The end of each group, the latest first.
 fn group_ends(steps: &[GroupedStep], group_count: usize) -> Vec<GroupEnd> {
     let mut is_seen = vec![false; group_count];
-    let ends = steps.iter().enumerate().rev().map(|(position, step)| GroupEnd { position, group: step.group });
+    let ends = steps
+        .iter()
+        .enumerate()
+        .rev()
+        .map(|(position, step)| GroupEnd { position, group: step.group });
     ends.filter(|end| !std::mem::replace(&mut is_seen[end.group], true)).collect()
 }
 
@@ -140,7 +150,9 @@ impl Pass<'_> {
 
     /// Fetches the groups whose last step lies before `position`. A group whose steps were all skipped has no slot.
     fn finish_groups_before(&mut self, position: usize) -> Result<()> {
-        while let Some(GroupEnd { group, .. }) = self.unfinished.pop_if(|end| end.position < position) {
+        while let Some(GroupEnd { group, .. }) =
+            self.unfinished.pop_if(|end| end.position < position)
+        {
             let open = self.open_groups[group].take();
             for (sums, means) in self.sums.iter().zip(&mut self.means) {
                 let weights = match open {

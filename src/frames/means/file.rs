@@ -18,8 +18,10 @@ impl Means {
         let axis = match self.grouping {
             Grouping::Step => StepAxis::Steps(keys.iter().map(|&step| step as usize).collect()),
             grouping => {
-                let times: Option<Vec<GroupTimes>> = self.groups.iter().map(|group| group.times).collect();
-                let times = times.map(|times| times.iter().map(|times| (times.first, times.span)).collect());
+                let times: Option<Vec<GroupTimes>> =
+                    self.groups.iter().map(|group| group.times).collect();
+                let times = times
+                    .map(|times| times.iter().map(|times| (times.first, times.span)).collect());
                 StepAxis::Groups(GroupAxis { grouping, keys, times })
             }
         };

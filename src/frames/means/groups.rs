@@ -75,12 +75,17 @@ impl StepGroups {
                     let first = calendar.midpoint(start, end);
                     (Some(GroupTimes { first, span }), seconds.max(INSTANT_SECONDS))
                 }
-                None => (steps.time(step).map(|time| GroupTimes { first: time, span: [time; 2] }), 1.0),
+                None => {
+                    (steps.time(step).map(|time| GroupTimes { first: time, span: [time; 2] }), 1.0)
+                }
             };
             let key = grouping.key(step, times.map(|times| times.first).zip(calendar));
             let key = key.ok_or_else(|| lacks_time(steps, step, grouping))?;
             let group = Group { key, step_count: 0, times };
-            groups.entry(key).and_modify(|known: &mut Group| *known = known.merge(group)).or_insert(group);
+            groups
+                .entry(key)
+                .and_modify(|known: &mut Group| *known = known.merge(group))
+                .or_insert(group);
             keys_and_weights.push((key, weight));
         }
         let groups: Vec<Group> = groups.into_values().collect();
@@ -99,7 +104,10 @@ impl StepGroups {
 }
 
 /// Whether the chosen steps of the channels have time bounds. One pass cannot date a step in two ways.
-pub(super) fn uses_time_bounds(channels: &[Arc<ResolvedChannel>], chosen: &[usize]) -> Result<bool> {
+pub(super) fn uses_time_bounds(
+    channels: &[Arc<ResolvedChannel>],
+    chosen: &[usize],
+) -> Result<bool> {
     let mut with = None;
     let mut without = None;
     for channel in channels.iter().filter(|channel| !channel.is_static) {
@@ -127,7 +135,9 @@ fn with_hint(mut error: Error) -> Error {
 fn lacks_time(steps: &Steps, step: usize, grouping: Grouping) -> Error {
     let path = steps.locate(step).and_then(|(file, _)| steps.path(file));
     match path.filter(|_| steps.calendar().is_some()) {
-        Some(path) => Error::mismatch(path, format!("step {step} has no time, and so no {grouping}")),
+        Some(path) => {
+            Error::mismatch(path, format!("step {step} has no time, and so no {grouping}"))
+        }
         None => steps_have_no_times(steps),
     }
 }

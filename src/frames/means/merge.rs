@@ -25,7 +25,8 @@ impl Means {
         for (channel, own) in self.channels.iter().enumerate() {
             let mut merged = ChannelMeans::new(&own.channel, own.ndim, sources.len())?;
             for (group, parts) in sources.values().enumerate() {
-                let parts = parts.iter().map(|&(part, position)| (&part.channels[channel], position));
+                let parts =
+                    parts.iter().map(|&(part, position)| (&part.channels[channel], position));
                 let weights = sum_parts(parts, merged.group_mut(group));
                 merged.divide(group, weights);
             }
@@ -69,7 +70,10 @@ impl Means {
 }
 
 /// Adds the weighted means of one group of each part to `sums`, and returns the sums of the weights.
-fn sum_parts<'a>(parts: impl Iterator<Item = (&'a ChannelMeans, usize)>, sums: &mut [f64]) -> PointWeights {
+fn sum_parts<'a>(
+    parts: impl Iterator<Item = (&'a ChannelMeans, usize)>,
+    sums: &mut [f64],
+) -> PointWeights {
     let mut weights = vec![0.0; sums.len()];
     for (part, group) in parts {
         for (point, mean) in part.group(group).iter().enumerate() {

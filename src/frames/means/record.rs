@@ -142,7 +142,8 @@ impl Means {
     pub fn counts(&self, channel: &str) -> Result<Vec<f64>> {
         let means = self.find(channel)?;
         let points = 0..means.group_len();
-        let of_groups = means.weights.iter().map(|weights| points.clone().map(|point| weights.at(point)));
+        let of_groups =
+            means.weights.iter().map(|weights| points.clone().map(|point| weights.at(point)));
         Ok(of_groups.flatten().collect())
     }
 
@@ -151,7 +152,9 @@ impl Means {
         let means = self.find(channel)?;
         let attributes = means.channel.steps.attributes(0);
         let mut methods = Vec::from_iter(attributes.text("cell_methods").map(String::from));
-        methods.extend(self.weights.as_ref().map(|weights| format!("area: mean (weighted by {weights})")));
+        methods.extend(
+            self.weights.as_ref().map(|weights| format!("area: mean (weighted by {weights})")),
+        );
         let weighting = if self.has_time_bounds { "weighted by duration" } else { "unweighted" };
         let cycle = if self.grouping == Grouping::Hour { "days" } else { "years" };
         methods.extend(match self.grouping {
@@ -166,7 +169,10 @@ impl Means {
 
     fn find(&self, channel: &str) -> Result<&ChannelMeans> {
         self.channels.iter().find(|means| means.channel.name == channel).ok_or_else(|| {
-            let fault = format!("the means have no channel {channel:?}; they have: {}", self.channel_names());
+            let fault = format!(
+                "the means have no channel {channel:?}; they have: {}",
+                self.channel_names()
+            );
             Error::InvalidArgument(fault)
         })
     }
@@ -178,6 +184,12 @@ impl Means {
 
 impl fmt::Debug for Means {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Means({} by {}, {} groups)", self.channel_names(), self.grouping, self.groups.len())
+        write!(
+            f,
+            "Means({} by {}, {} groups)",
+            self.channel_names(),
+            self.grouping,
+            self.groups.len()
+        )
     }
 }

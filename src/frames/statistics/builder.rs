@@ -6,10 +6,10 @@ use std::sync::atomic::AtomicBool;
 use super::pass::StatisticsPass;
 use super::planes::PlaneLayout;
 use super::sequence::Sequence;
-use crate::frames::run_source::SourceOptions;
 use crate::buffer::lead_channel;
 use crate::dataset::StatisticsData;
 use crate::frames::builder::FramesBuilder;
+use crate::frames::run_source::SourceOptions;
 use crate::frames::sample::variants::{MEMBER_DIMENSION, channel_in_member, is_in_members};
 use crate::{Channel, Error, Offset, Result, Statistics, Weights};
 

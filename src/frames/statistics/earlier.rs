@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::sequence::Sequence;
-use crate::frames::run_source::{FrameAddress, PlacedRun, RunSource};
 use crate::dataset::ResolvedChannel;
 use crate::device::Memory;
+use crate::frames::run_source::{FrameAddress, PlacedRun, RunSource};
 use crate::ops::FrameCopy;
 use crate::{Device, Result};
 

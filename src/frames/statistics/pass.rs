@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::earlier::{History, SecondReading};
 use super::planes::PlaneLayout;
 use super::sequence::Sequence;
-use crate::frames::run_source::{FrameAddress, PlacedRun, RunSource, SourceOptions};
 use crate::buffer::step_bytes;
 use crate::dataset::{PlaneSummary, ResolvedChannel};
 use crate::device::Memory;
+use crate::frames::run_source::{FrameAddress, PlacedRun, RunSource, SourceOptions};
 use crate::ops::{Accumulator, FrameStretch};
 use crate::{Error, Result};
 

@@ -3,8 +3,8 @@
 use std::slice;
 use std::sync::Arc;
 
-use crate::frames::run_source::SourceOptions;
 use crate::dataset::{ChannelEntry, GridWeights, ResolvedChannel};
+use crate::frames::run_source::SourceOptions;
 use crate::frames::sample::layout::BatchLayout;
 use crate::ops::ChannelPlanes;
 use crate::{Dimension, Error, Result, Weights};

@@ -105,13 +105,15 @@ unsafe fn add_to_tile<F: Copy + Into<f64>>(args: &Args, points: Range<usize>) {
         let mut has_missing = false;
         for _ in 0..stretch.frames {
             // SAFETY: the same contract.
-            let values = unsafe { slice::from_raw_parts((args.values as *const F).add(frame_start), len) };
+            let values =
+                unsafe { slice::from_raw_parts((args.values as *const F).add(frame_start), len) };
             has_missing |= add_frame(values, stretch.weight, sums, weights);
             frame_start += args.frame_stride as usize;
         }
         if has_missing {
             // SAFETY: the same contract. Other threads set the flag in this way too.
-            unsafe { AtomicU32::from_ptr(stretch.has_missing as *mut u32) }.store(1, Ordering::Relaxed);
+            unsafe { AtomicU32::from_ptr(stretch.has_missing as *mut u32) }
+                .store(1, Ordering::Relaxed);
         }
     }
 }

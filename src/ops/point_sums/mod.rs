@@ -86,7 +86,8 @@ impl PointSums {
         let queue = self.stream.queue();
         // SAFETY: the caller vouches for the frames, and both memories are lent. `self` drains the
         // stream before it frees the flags.
-        let launch = || kernels.into_iter().try_for_each(|kernel| unsafe { queue.launch(Box::new(kernel)) });
+        let launch =
+            || kernels.into_iter().try_for_each(|kernel| unsafe { queue.launch(Box::new(kernel)) });
         Memory::loan(&[memory], Some(&mut self.slots), queue, launch)?.0
     }
 

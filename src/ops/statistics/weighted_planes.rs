@@ -47,7 +47,8 @@ impl WeightedPlanes {
                 first_segment: 0,
                 segments_per_plane: segments_per_plane as u32,
             };
-            let task = (frames > 0).then_some(Task { args, plane_count: frames * planes_per_frame });
+            let task =
+                (frames > 0).then_some(Task { args, plane_count: frames * planes_per_frame });
             let queue = queue_of(field.device(), stream)?;
             // SAFETY: the field and the weights are lent, and the readback keeps a summary for each
             // segment, for this launch alone.
@@ -68,13 +69,17 @@ impl WeightedPlanes {
 
     fn check(&self, field: &Field<'_>) -> Result<()> {
         let (_, frame_len) = field.frame_count_and_len();
-        let fault = if !matches!(field.dtype(), DType::F32 | DType::F64) || !field.sentinel().is_nan() {
-            "weights need frames of f32 or f64, with NaN for missing values".into()
-        } else if frame_len != self.frame_len {
-            format!("its frames have {frame_len} values, and the weights are for {}", self.frame_len)
-        } else {
-            return Ok(());
-        };
+        let fault =
+            if !matches!(field.dtype(), DType::F32 | DType::F64) || !field.sentinel().is_nan() {
+                "weights need frames of f32 or f64, with NaN for missing values".into()
+            } else if frame_len != self.frame_len {
+                format!(
+                    "its frames have {frame_len} values, and the weights are for {}",
+                    self.frame_len
+                )
+            } else {
+                return Ok(());
+            };
         Err(Error::InvalidArgument(format!("{} cannot be weighted: {fault}", field.name())))
     }
 }
@@ -101,7 +106,8 @@ impl Launch for PlanesLaunch {
     fn add_results(&self, output: &[u8], results: &mut Vec<Self::Result>) {
         let plane_bytes = self.segments_per_plane * size_of::<PlaneSummary>();
         let merge_segments = |plane: &[u8]| {
-            let segments = plane.chunks(size_of::<PlaneSummary>()).map(bytemuck::pod_read_unaligned);
+            let segments =
+                plane.chunks(size_of::<PlaneSummary>()).map(bytemuck::pod_read_unaligned);
             segments.fold(PlaneSummary::EMPTY, PlaneSummary::merge)
         };
         let frames = output.chunks(self.planes_per_frame * plane_bytes);

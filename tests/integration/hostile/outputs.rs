@@ -13,7 +13,7 @@ use crate::support::{Folder, PATIENCE};
 /// A folder with an earlier output, and the command that replaces it.
 fn replacing(name: &str, input: &str) -> (Folder, Command) {
     let (folder, subcommand) =
-        (Folder::new(), if name.ends_with("npy") { "export" } else { "render --range 0:300" });
+        (Folder::new(), if name.contains(".n") { "export" } else { "render --range 0:300" });
     let out = folder.join(name);
     fs::write(&out, "earlier").unwrap();
     (folder, command(&format!("{subcommand} {input} --device host --out {}", out.display())))
@@ -58,7 +58,7 @@ fn send(child: &Child, signal: i32) {
 
 #[test]
 fn a_signal_ends_the_command_and_leaves_no_trace() {
-    for name in ["a.npy", "a.gif"] {
+    for name in ["a.npy", "a.nc", "a.gif"] {
         for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
             let (_inputs, folder, mut child) = started(name, libc::SIG_DFL);
             send(&child, signal);
@@ -79,7 +79,7 @@ fn a_signal_that_is_ignored_stays_so() {
 #[test]
 fn a_write_that_fails_early_or_at_the_last_byte_leaves_no_trace() {
     let input = "data/storm --var T --steps :3";
-    for name in ["a.npy", "a.png", "a.gif"] {
+    for name in ["a.npy", "a.nc", "a.png", "a.gif"] {
         let (folder, mut whole) = replacing(name, input);
         assert_eq!(outcome(&mut whole).0, 0);
         let len = fs::metadata(folder.join(name)).unwrap().len();

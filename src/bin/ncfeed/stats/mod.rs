@@ -8,7 +8,9 @@ use std::io::Write;
 
 use indicatif::ProgressBar;
 use ncfeed::VariableInfo;
+use ncfeed::ops::Reducer;
 
+use self::summary_rows::Summaries;
 use self::table::Table;
 use crate::error::CommandError;
 use crate::options::{Options, lossless_output};
@@ -26,11 +28,28 @@ pub struct Args {
     /// Wait for the steps that a running program adds, up to the end of --steps or --to
     #[arg(short, long)]
     follow: bool,
+
+    /// With --follow, also read a classic file that its writer keeps open. The writer must finish each
+    /// step before it begins the next
+    #[arg(long, requires = "follow")]
+    follow_open_files: bool,
+
+    /// Weight the mean by the area of each cell, or by a variable [default: unweighted]
+    #[arg(short, long, value_name = "area|VAR")]
+    weights: Option<String>,
 }
 
 pub fn run(args: &Args, out: &mut impl Write) -> Result<(), CommandError> {
     let options = &args.options;
-    let series = if args.follow { options.open_followed_series() } else { options.open_series() }?;
+    if args.weights.is_some() && options.region.has_stations() {
+        return Err(CommandError::Usage(
+            "--weights has no use with stations, which have a row each".into(),
+        ));
+    }
+    let series = match args.follow {
+        true => options.open_followed_series(args.follow_open_files)?,
+        false => options.open_series()?,
+    };
     let variables = options.variables(&series)?;
     if !args.json || options.region.is_approximate() {
         options.region.report(&series, &variables)?;
@@ -49,10 +68,20 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), CommandError> {
         let mut frames = builder.variables(group.iter().map(channel)).build()?;
         let progress =
             if args.follow { ProgressBar::hidden() } else { progress::bar(frames.epoch_len()) };
-        match options.region.has_stations() {
-            true => station_rows::print(&mut frames, group, &mut table, &progress, out)?,
-            false => summary_rows::print(&mut frames, group, &mut table, &progress, out)?,
+        if options.region.has_stations() {
+            station_rows::print(&mut frames, group, &mut table, &progress, out)?;
+            continue;
         }
+        let stream = frames.device().stream()?;
+        let reducer = |variable: &VariableInfo| match &args.weights {
+            Some(weights) => {
+                Reducer::weighted(stream.clone(), &series, &channel(variable), weights.as_str())
+            }
+            None => Ok(Reducer::new(stream.clone())),
+        };
+        let reducers = group.iter().map(reducer).collect::<Result<_, _>>()?;
+        let summaries = Summaries { variables: group, reducers, weights: args.weights.as_deref() };
+        summaries.print(&mut frames, &mut table, &progress, out)?;
     }
     Ok(())
 }

@@ -63,7 +63,12 @@ impl Grouping {
     }
 
     /// The time that stands for a cyclic group, in the cycle of `reference`.
-    pub(crate) fn time_in_cycle(self, key: i64, reference: Time, calendar: Calendar) -> Option<Time> {
+    pub(crate) fn time_in_cycle(
+        self,
+        key: i64,
+        reference: Time,
+        calendar: Calendar,
+    ) -> Option<Time> {
         let date = reference.to_date();
         let middle_of = |month| Time::new(Date { month, day: 15, ..date }, 0);
         match self {
