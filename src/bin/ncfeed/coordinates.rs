@@ -29,7 +29,8 @@ impl Units {
     /// Such as `850, 500 hPa` or `30°S to 60°N`.
     pub fn join(&self, values: &[f64], separator: &str) -> String {
         let degrees = |value: f64, positive: &str, negative: &str| match value {
-            0.0 => "0°".into(),
+            // An axis that was summed up from its end misses zero by a rounding error.
+            -1e-9..1e-9 => "0°".into(),
             _ if value.is_nan() => "missing".into(),
             ..0.0 => format!("{}°{negative}", format_number(-value)),
             _ => format!("{}°{positive}", format_number(value)),
@@ -96,8 +97,12 @@ pub fn format_number(value: f64) -> String {
 pub fn describe_selected(dimension: &Dimension) -> Option<String> {
     let name = dimension.name();
     let len = dimension.len();
-    let labels = dimension.labels().ok().flatten();
     let coordinate = dimension.coordinate().ok().flatten();
+    // Numbers in units say more than labels do, unless they belong to an auxiliary coordinate.
+    let is_measured = coordinate.as_ref().is_some_and(|coordinate| {
+        coordinate.name().ends_with(name) && coordinate.text_attribute("units").is_some()
+    });
+    let labels = if is_measured { None } else { dimension.labels().ok().flatten() };
     let is_short = len <= MAX_LISTED_SELECTED;
     let points = match (labels, coordinate) {
         (Some(labels), _) if is_short => labels.join(", "),

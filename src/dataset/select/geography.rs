@@ -1,5 +1,6 @@
 //! Finds the latitude and longitude of each point of a grid.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use super::dimension::Dimension;
@@ -122,7 +123,8 @@ impl Geographic {
         Ok(GridValues { values: elements.into_iter().map(converted).collect(), strides })
     }
 
-    /// Prefers the variable's own coordinates to other variables of the file.
+    /// Prefers the variable's own coordinates to other variables of the file, and among its own the one
+    /// with the most dimensions: the axes of a cubed sphere or a tripolar grid have only nominal degrees.
     pub(super) fn find(self, file: &FileVariable, grid: &[Dimension]) -> Option<usize> {
         let header = file.header();
         let variable = file.variable();
@@ -141,12 +143,14 @@ impl Geographic {
             variable.dimensions.iter().filter_map(|own| header.coordinate(variable, own));
         let own_coordinates = of_dimensions.chain(auxiliary_coordinates(header, variable));
         // A scalar that nothing links to the variable may be a projection's origin.
-        let others = (0..header.variables.len())
+        let mut others = (0..header.variables.len())
             .filter(|&index| !header.variables[index].dimensions.is_empty());
-        own_coordinates.chain(others).find(|&index| {
+        let fits = |&index: &usize| {
             let coordinate = &header.variables[index];
             self.is_held_by(coordinate) && lies_on_grid(coordinate)
-        })
+        };
+        let most_dimensions = |&index: &usize| Reverse(header.variables[index].dimensions.len());
+        own_coordinates.filter(fits).min_by_key(most_dimensions).or_else(|| others.find(fits))
     }
 }
 

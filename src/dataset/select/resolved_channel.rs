@@ -80,7 +80,7 @@ impl ResolvedChannel {
         }
         let first = &steps.files[0];
         let region = resolve_region(first, channel)?;
-        check_same_points(&steps.files, channel, &region, options)?;
+        check_same_points(first, &steps.files, channel, &region, options)?;
         let normalisation =
             resolve_normalisation(first, channel, &region.dimensions(first), output.output)?;
         let decodings =

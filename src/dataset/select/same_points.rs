@@ -15,8 +15,9 @@ use crate::dataset::validate::hints;
 use crate::util::parallel;
 use crate::{Error, Result};
 
-/// The files must have frames of the same shape.
+/// `region` was resolved in `first`. The files must have frames of its shape.
 pub(super) fn check_same_points(
+    first: &FileVariable,
     files: &[FileVariable],
     channel: &Channel,
     region: &Region,
@@ -25,18 +26,18 @@ pub(super) fn check_same_points(
     if options.allows(Allow::Coordinates) {
         return Ok(());
     }
-    check_labels(files, channel, region, options)?;
-    check_station_cells(files, region)
+    check_labels(first, files, channel, region, options)?;
+    check_station_cells(first, files, region)
 }
 
 /// Every file must have the selected labels at the same indices.
 fn check_labels(
+    first: &FileVariable,
     files: &[FileVariable],
     channel: &Channel,
     region: &Region,
     options: &SeriesBuilder,
 ) -> Result<()> {
-    let first = &files[0];
     for (position, dimension) in Dimension::of_whole_frame(first).iter().enumerate() {
         let name = dimension.name();
         let Some(Selector::Labels(labels)) = channel.selector(name) else { continue };
@@ -48,6 +49,9 @@ fn check_labels(
             expected.reverse();
         }
         let check = |file: &FileVariable, _: &mut ()| {
+            if file == first {
+                return Ok(());
+            }
             let own = &Dimension::of_whole_frame(file)[position];
             let problem = match indices_of_labels(own, labels)? {
                 Ok(indices) if indices == expected => return Ok(()),
@@ -58,14 +62,18 @@ fn check_labels(
             Err(file.mismatch(format!("{} {problem}; {hint}", own.name())))
         };
         let has_remote_files = files.iter().any(|file| file.scanned.metadata.is_remote());
-        parallel::map(&files[1..], options.scan_threads(has_remote_files), check)?;
+        parallel::map(files, options.scan_threads(has_remote_files), check)?;
     }
     Ok(())
 }
 
 /// Each station must have the same cell at the last step as at the first. It may not in a moving nest or
 /// a swath.
-fn check_station_cells(files: &[FileVariable], region: &Region) -> Result<()> {
+fn check_station_cells(
+    first: &FileVariable,
+    files: &[FileVariable],
+    region: &Region,
+) -> Result<()> {
     let Some(StationAxes { frame_axes, cells }) = &region.stations else { return Ok(()) };
     let Some(last) = files.iter().rfind(|file| file.step_count() > 0) else { return Ok(()) };
     let grid = match HorizontalGrid::read(last, last.step_count() - 1) {
@@ -94,7 +102,7 @@ fn check_station_cells(files: &[FileVariable], region: &Region) -> Result<()> {
         "the grid of {} moves: at the last step, the stations lie in other cells than at the first \
          step of {}; {}",
         last.variable_name(),
-        files[0].path().display(),
+        first.path().display(),
         hints::allow(Allow::Coordinates)
     )))
 }

@@ -3,7 +3,7 @@
 const EARTH_RADIUS_KM: f64 = 6371.0;
 
 /// A point on the unit sphere. The last component points north.
-#[derive(Clone, Copy)]
+#[derive(Debug, Clone, Copy)]
 pub(super) struct Position([f64; 3]);
 
 impl Position {

@@ -26,14 +26,17 @@ fn place(y: usize, x: usize, drift: f64) -> (f64, f64) {
     (40.0 + y + 0.25 * x + drift, (178.0 + x - 0.25 * y + 180.0) % 360.0 - 180.0)
 }
 
-/// Two steps of `v(time, y 4, lev 3, x 5)`, which is numbered. The longitude is stored transposed.
+/// Two steps of `v(time, y 4, lev 3, x 5)`, which is numbered. The longitude is stored transposed,
+/// and the axes have nominal degrees, as in ocean models.
 fn write_curved(path: &Path, drift: f64) {
     let mut file = Format::Netcdf4.create(path);
     for (name, len) in [("time", 2), ("y", 4), ("lev", 3), ("x", 5)] {
         file.add_dimension(name, len).unwrap();
     }
     let latitudes = (0..40).map(|at| place(at / 5 % 4, at % 5, drift * (at / 20) as f64).0);
-    let variables: [(&str, &[&str], &str, Vec<f64>); 3] = [
+    let variables: [(&str, &[&str], &str, Vec<f64>); 5] = [
+        ("y", &["y"], "degrees_north", vec![0.0, 1.0, 2.0, 3.0]),
+        ("x", &["x"], "degrees_east", vec![0.0, 1.0, 2.0, 3.0, 4.0]),
         ("time", &["time"], "hours since 2020-01-01", vec![0.0, 1.0]),
         ("lat", &["time", "y", "x"], "degrees_north", latitudes.collect()),
         (
