@@ -37,6 +37,7 @@ mod layering;
 mod leases;
 mod lz4;
 mod masks;
+mod means;
 mod metadata;
 mod outputs;
 mod plain_hdf5;

@@ -7,12 +7,15 @@
 use std::collections::HashMap;
 
 use super::attributes::{AttributeList, descriptive, text};
-use super::plan::{OutputChannel, OutputPlan};
+use super::builder::FileBuilder;
+use super::channel::OutputChannel;
+use super::names;
 use super::step_axis::StepAxis;
 use crate::dataset::cf::{packing, references};
 use crate::dataset::select::{Dimension, Geometry, GeometryVariable, ResolvedChannel};
 use crate::format::{PlannedValues, PlannedVariable};
 use crate::layout::Variable;
+use crate::util::escape::escape_controls;
 use crate::{DType, Result};
 
 pub(super) struct LinkedVariables<'a> {
@@ -29,23 +32,28 @@ pub(super) struct LinkedVariables<'a> {
 
 impl LinkedVariables<'_> {
     /// Returns the channel's attributes that name the copies. `coordinates` are named too.
-    pub fn add_to(&self, plan: &mut OutputPlan, coordinates: &[String]) -> Result<AttributeList> {
+    pub fn add_to(
+        &self,
+        builder: &mut FileBuilder,
+        coordinates: &[String],
+    ) -> Result<AttributeList> {
         let Some(first) = self.channel.geometry(self.ends[0]) else { return Ok(Vec::new()) };
         let mut copier =
-            Copier { linked: self, plan, first: first.clone(), copies: HashMap::new() };
+            Copier { linked: self, builder, first: first.clone(), copies: HashMap::new() };
         let mut coordinates = coordinates.to_vec();
         let geographic = [first.latitude(), first.longitude()].into_iter().flatten();
         for coordinate in first.coordinates().into_iter().chain(geographic) {
             coordinates.extend(copier.copy(&coordinate)?);
         }
         for (name, dimension) in self.dimensions {
-            coordinates.extend(add_labels(copier.plan, name, dimension)?);
+            coordinates.extend(add_labels(copier.builder, name, dimension)?);
         }
         let mut attributes = copier.copy_references(self.variable())?;
 
         let mut auxiliary = Vec::new();
         for name in coordinates {
-            let is_dimension = plan.file.dimensions.iter().any(|dimension| dimension.name == name);
+            let is_dimension =
+                builder.file.dimensions.iter().any(|dimension| dimension.name == name);
             auxiliary.extend((!is_dimension && !auxiliary.contains(&name)).then_some(name));
         }
         attributes
@@ -58,11 +66,23 @@ impl LinkedVariables<'_> {
     }
 }
 
-/// Adds the names of a dimension's points, if they have any.
-fn add_labels(plan: &mut OutputPlan, name: &str, dimension: &Dimension) -> Result<Option<String>> {
-    Ok(dimension.labels()?.map(|labels| {
-        plan.add_variable(PlannedVariable {
-            name: format!("{name}_name"),
+/// Adds the names of a dimension's points, if they have any. They are its coordinate, unless it has one.
+fn add_labels(
+    builder: &mut FileBuilder,
+    name: &str,
+    dimension: &Dimension,
+) -> Result<Option<String>> {
+    let has_coordinate = dimension
+        .coordinate()?
+        .is_some_and(|own| names::made_valid(own.name()) == dimension.name());
+    // Labels that cannot be read take nothing from the values.
+    let labels = dimension.labels().unwrap_or_else(|error| {
+        log::warn!("the output has no labels for {}, because of {error}", escape_controls(name));
+        None
+    });
+    Ok(labels.map(|labels| {
+        builder.add_variable(PlannedVariable {
+            name: if has_coordinate { format!("{name}_name") } else { name.into() },
             dimensions: vec![name.into()],
             attributes: Vec::new(),
             values: PlannedValues::Texts(labels),
@@ -72,7 +92,7 @@ fn add_labels(plan: &mut OutputPlan, name: &str, dimension: &Dimension) -> Resul
 
 struct Copier<'a> {
     linked: &'a LinkedVariables<'a>,
-    plan: &'a mut OutputPlan,
+    builder: &'a mut FileBuilder,
     /// Of the first step.
     first: Geometry,
     /// By the name in the source, the name in the output, or `None` for a variable that is left out.
@@ -88,7 +108,7 @@ impl Copier<'_> {
         if let Some(name) = self.name_as_channel(source) {
             return Ok(Some(name));
         }
-        let name = self.planned(source)?.map(|variable| self.plan.add_variable(variable));
+        let name = self.planned(source)?.map(|variable| self.builder.add_variable(variable));
         // A coordinate may be a term of its own formula.
         self.copies.insert(source.name().into(), name.clone());
         let Some(name) = name else { return Ok(None) };
@@ -96,7 +116,7 @@ impl Copier<'_> {
         if let Some(bounds) = source.bounds() {
             attributes.extend(self.copy(&bounds)?.map(|bounds| text("bounds", bounds)));
         }
-        attributes.into_iter().for_each(|attribute| self.plan.set_attribute(&name, attribute));
+        attributes.into_iter().for_each(|attribute| self.builder.set_attribute(&name, attribute));
         Ok(Some(name))
     }
 
@@ -111,7 +131,7 @@ impl Copier<'_> {
             .channels
             .iter()
             .position(holds_it)
-            .map(|number| self.plan.channel_names[number].clone())
+            .map(|number| self.builder.channel_names[number].clone())
     }
 
     /// Copies what the attributes of `user` name, and returns those attributes with the new names.
@@ -163,11 +183,21 @@ impl Copier<'_> {
             // Only the attributes of a grid mapping matter. Other texts are labels.
             return Ok(stored.text("grid_mapping_name").map(|_| planned));
         };
-        let Some(values) = self.values(source, &mut planned.dimensions)? else { return Ok(None) };
+        let Some(values) = self.values(source, &mut planned.dimensions)? else {
+            if !source.dimensions().is_empty() {
+                let name = escape_controls(source.name());
+                log::warn!(
+                    "the output lacks {name}, which changes with time; to keep it, name it as a variable too"
+                );
+            }
+            return Ok(None);
+        };
         for (name, len) in source.dimensions().into_iter().zip(source.shape()) {
             let of_frame = dimensions.iter().find(|(_, dimension)| dimension.name() == name);
-            let output_name = of_frame
-                .map_or_else(|| self.plan.add_plain_dimension(name, len), |(name, _)| name.clone());
+            let output_name = of_frame.map_or_else(
+                || self.builder.add_plain_dimension(name, len),
+                |(name, _)| name.clone(),
+            );
             if name == stored.base_name() && stored.is_coordinate() {
                 planned.name.clone_from(&output_name);
             }

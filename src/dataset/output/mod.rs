@@ -1,11 +1,14 @@
 //! Plans a NetCDF file that holds channels, with the coordinates and attributes that describe them.
 
 mod attributes;
+mod builder;
+mod channel;
 mod linked;
 mod names;
 mod plan;
 mod step_axis;
 mod times;
 
-pub(crate) use plan::{OutputChannel, OutputPlan};
+pub(crate) use channel::OutputChannel;
+pub(crate) use plan::OutputPlan;
 pub(crate) use step_axis::{GroupAxis, StepAxis};

@@ -1,7 +1,7 @@
 //! The first dimension of an output, with its times, their bounds and its labels.
 
 use super::attributes::text;
-use super::plan::OutputPlan;
+use super::builder::FileBuilder;
 use super::times::TimeEncoding;
 use crate::dataset::catalog::Interval;
 use crate::dataset::cf::{Calendar, Grouping, Time};
@@ -52,7 +52,7 @@ impl StepAxis {
     /// Adds the variables along `dimension`. Returns the names of those that are auxiliary coordinates.
     pub(super) fn add_to(
         &self,
-        plan: &mut OutputPlan,
+        builder: &mut FileBuilder,
         lead: &ResolvedChannel,
         dimension: &str,
     ) -> Result<Vec<String>> {
@@ -61,7 +61,7 @@ impl StepAxis {
                 Self::Steps(steps) => Some(times_of_steps(lead, steps)?),
                 Self::Groups(groups) => groups.times(calendar),
             };
-            times.into_iter().for_each(|times| times.add_to(plan, calendar, dimension));
+            times.into_iter().for_each(|times| times.add_to(builder, calendar, dimension));
         }
         let labels = match self {
             Self::Groups(groups) if groups.grouping != Grouping::All => {
@@ -69,7 +69,7 @@ impl StepAxis {
             }
             _ => None,
         };
-        Ok(labels.into_iter().map(|labels| plan.add_variable(labels)).collect())
+        Ok(labels.into_iter().map(|labels| builder.add_variable(labels)).collect())
     }
 }
 
@@ -120,15 +120,15 @@ impl GroupAxis {
 }
 
 impl AxisTimes {
-    fn add_to(self, plan: &mut OutputPlan, calendar: Calendar, dimension: &str) {
+    fn add_to(self, builder: &mut FileBuilder, calendar: Calendar, dimension: &str) {
         let ends = self.bounds.iter().flat_map(|(_, bounds)| bounds.as_flattened());
         let all: Vec<Time> = self.times.iter().flatten().chain(ends.clone()).copied().collect();
         let encoding = TimeEncoding::new(calendar, &all);
         let mut attributes = vec![text("standard_name", "time"), text("axis", "T")];
         attributes.extend(encoding.attributes());
         if let Some((attribute, _)) = self.bounds {
-            let ends_dimension = plan.add_plain_dimension("bnds", 2);
-            let name = plan.add_variable(PlannedVariable {
+            let ends_dimension = builder.add_plain_dimension("bnds", 2);
+            let name = builder.add_variable(PlannedVariable {
                 name: format!("{dimension}_bnds"),
                 dimensions: vec![dimension.into(), ends_dimension],
                 attributes: encoding.attributes(),
@@ -141,7 +141,7 @@ impl AxisTimes {
         }
         let counts =
             self.times.iter().map(|time| time.map_or(f64::NAN, |time| encoding.count(time)));
-        plan.add_variable(PlannedVariable {
+        builder.add_variable(PlannedVariable {
             name: dimension.into(),
             dimensions: vec![dimension.into()],
             attributes,

@@ -182,10 +182,13 @@ unsafe extern "C" fn note_failed_read(
         unsafe { Some((*entry).desc).filter(|at| !at.is_null()).map(|at| CStr::from_ptr(at)) };
     let text = text.unwrap_or_default().to_string_lossy();
     let errno = || text.rsplit_once("errno = ")?.1.split(',').next()?.parse().ok();
-    if text.starts_with("file read failed") || text.starts_with("file write failed") {
+    if text.starts_with("file read failed") {
         ERRNO.set(errno().or(Some(libc::EIO)));
     } else if let Some(libc::ESTALE | libc::EMFILE | libc::ENFILE) = errno() {
         // These say nothing about the file, also where they fail its opening.
+        ERRNO.set(errno());
+    } else if let Some(libc::ENOSPC | libc::EDQUOT | libc::EFBIG) = errno() {
+        // Only a write fails so.
         ERRNO.set(errno());
     }
     0

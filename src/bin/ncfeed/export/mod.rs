@@ -32,7 +32,7 @@ pub struct Args {
     #[arg(short, long, value_name = "X.npy|X.nc")]
     out: PathBuf,
 
-    /// The type of the decoded values [default: f32; in NetCDF, f64 where f32 would round them]
+    /// The type of the decoded values [default: f32; in NetCDF, f64 for a stored type that f32 would round]
     #[arg(long, value_enum)]
     dtype: Option<FloatType>,
 
