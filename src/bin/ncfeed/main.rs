@@ -49,7 +49,7 @@ enum Command {
     Stats(stats::Args),
     /// Write a variable's steps to a NumPy file, shaped [steps, ...frame]
     Export(export::Args),
-    /// Draw a map of a variable as a PNG, or of its steps as an animated GIF
+    /// Draw a map or a section of a variable as a PNG, or its steps as an animated GIF
     Render(render::Args),
     /// Measure how fast a variable streams to a kernel that reads every value
     Bench(bench::Args),

@@ -1,134 +1,200 @@
-//! Lays a map out with its title, its time and a colour bar.
+//! Surrounds a plot with its title, its caption, its ticks and a colour bar.
 
 use std::convert::Infallible;
-use std::ops::RangeInclusive;
 
 use embedded_graphics::mono_font::{MonoTextStyle, iso_8859_1::FONT_8X13};
 use embedded_graphics::pixelcolor::Gray8;
 use embedded_graphics::prelude::*;
-use embedded_graphics::primitives::Rectangle;
 use embedded_graphics::text::{Baseline, Text};
 use ncfeed::VariableInfo;
 
+use super::colours::{BACKGROUND, FOREGROUND, MISSING, SHADE_COUNT, Scale};
+use super::painted::Painted;
+use super::plot::Plot;
+use super::ticks::{self, Tick};
 use crate::escape::is_unsafe_to_print;
 
-/// The palette starts with this many shades of the colour map, followed by the next three entries.
-pub const COLOUR_COUNT: u8 = 253;
-const MISSING: u8 = COLOUR_COUNT;
-const BACKGROUND: u8 = COLOUR_COUNT + 1;
-const FOREGROUND: u8 = COLOUR_COUNT + 2;
-
 const CHAR_WIDTH: usize = 8;
+const CHAR_HEIGHT: usize = 13;
 const LINE_HEIGHT: usize = 18;
 const MARGIN: usize = 12;
-const BAR_HEIGHT: usize = 14;
-const MIN_WIDTH: usize = 480;
-const MAX_TICKS: f64 = 6.0;
+const TICK_LENGTH: usize = 4;
+const BAR_HEIGHT: usize = 13;
+const ARROW_WIDTH: usize = 7;
+const MAX_UNITS_CHARS: usize = 24;
 
-/// Viridis, whose lightness rises evenly, and which has no grey.
-pub fn palette() -> Vec<u8> {
-    let shades = (0..COLOUR_COUNT)
-        .map(|shade| colorous::VIRIDIS.eval_rational(shade.into(), COLOUR_COUNT.into()).as_array());
-    shades.chain([[190; 3], [255; 3], [30; 3]]).flatten().collect()
+/// The space round the plot. The left has room for a title and for labels of 8 characters.
+const LEFT: usize = 96;
+const RIGHT: usize = 32;
+const TOP: usize = MARGIN + 2 * LINE_HEIGHT;
+const BOTTOM: usize = 74;
+const MIN_WIDTH: usize = 720;
+
+/// The least distances between ticks, in pixels.
+const TICK_SPACING_ACROSS: usize = 80;
+const TICK_SPACING_UP: usize = 40;
+
+/// The line under the title.
+pub struct Caption {
+    pub time: String,
+    /// Which levels are drawn, and how the values are thinned.
+    pub notes: Vec<String>,
+    /// What the colours of this frame would not show by themselves.
+    pub remarks: Vec<String>,
 }
 
-/// The parts of a picture that are the same for every frame: the title, the levels and the colour
-/// bar.
-#[derive(Clone)]
+/// Indices into the palette, in reading order.
 pub struct Picture {
     pixels: Vec<u8>,
     width: usize,
-    map_left: usize,
-    map_width: usize,
 }
 
-const MAP_TOP: usize = MARGIN + 2 * LINE_HEIGHT;
-
 impl Picture {
+    /// The picture's size depends only on the plot's.
     pub fn new(
         variable: &VariableInfo,
-        levels: &[&str],
-        [map_width, map_height]: [usize; 2],
-        range: &RangeInclusive<f64>,
+        caption: &Caption,
+        plot: &Plot,
+        painted: &Painted,
+        scale: &Scale,
     ) -> Self {
-        let content_width = map_width.max(MIN_WIDTH);
-        let width = content_width + 2 * MARGIN;
-        let bar_top = MAP_TOP + map_height + MARGIN;
-        let pixels = vec![BACKGROUND; width * (bar_top + BAR_HEIGHT + 2 * LINE_HEIGHT + MARGIN)];
-        let mut picture = Self { pixels, width, map_left: (width - map_width) / 2, map_width };
-
-        let long_name = variable
-            .text_attribute("long_name")
-            .filter(|name| !name.is_empty() && *name != variable.name());
-        let title =
-            [Some(variable.name()), long_name].into_iter().flatten().collect::<Vec<_>>().join(": ");
-        picture.draw_text(&truncate_line(&title, content_width / CHAR_WIDTH), MARGIN, MARGIN);
-        let levels = truncate_line(&levels.join(", "), content_width / CHAR_WIDTH - 28);
-        picture.draw_text(&levels, width - MARGIN - text_width(&levels), MARGIN + LINE_HEIGHT);
-
-        let legend_left = width - MARGIN - text_width("missing");
-        picture.fill([legend_left, bar_top], [text_width("missing"), BAR_HEIGHT], MISSING);
-        picture.draw_text("missing", legend_left, bar_top + BAR_HEIGHT + 5);
-        let bar_width = legend_left - 3 * MARGIN;
-        picture.draw_bar(bar_top, bar_width, range);
-        let units = truncate_line(
-            variable.text_attribute("units").unwrap_or_default(),
-            bar_width / CHAR_WIDTH,
-        );
-        picture.draw_text(
-            &units,
-            MARGIN + (bar_width - text_width(&units)) / 2,
-            bar_top + BAR_HEIGHT + LINE_HEIGHT + 4,
-        );
+        let [plot_width, plot_height] = plot.size;
+        let width = (LEFT + plot_width + RIGHT).max(MIN_WIDTH);
+        let mut picture = Self::blank([width, TOP + plot_height + BOTTOM]);
+        let left = ((width - plot_width) / 2).max(LEFT);
+        picture.draw_heading(variable, caption);
+        picture.fill([left - 1, TOP - 1], [plot_width + 2, plot_height + 2], FOREGROUND);
+        for (row, pixels) in painted.pixels.chunks(plot_width).enumerate() {
+            picture.pixels[(TOP + row) * width + left..][..plot_width].copy_from_slice(pixels);
+        }
+        picture.draw_axis_across(plot, left);
+        picture.draw_axis_up(plot, left);
+        let units = variable.text_attribute("units").unwrap_or_default();
+        picture.draw_legend(TOP + plot_height + 2 * LINE_HEIGHT + 3, units, painted, scale);
         picture
     }
 
     pub fn size(&self) -> [u16; 2] {
-        [self.width, self.pixels.len() / self.width].map(|side| side as u16)
+        [self.width, self.height()].map(|side| side as u16)
     }
 
-    /// The whole picture for one frame, with its map and its time drawn in.
-    pub fn compose(&self, map: &[u8], time_label: &str) -> Vec<u8> {
-        let mut picture = self.clone();
-        let Self { map_left, map_width, .. } = *self;
-        for (row, pixels) in
-            picture.pixels.chunks_mut(self.width).skip(MAP_TOP).zip(map.chunks(map_width))
-        {
-            row[map_left..][..map_width].copy_from_slice(pixels);
+    pub fn pixels(&self) -> &[u8] {
+        &self.pixels
+    }
+
+    fn blank([width, height]: [usize; 2]) -> Self {
+        Self { pixels: vec![BACKGROUND; width * height], width }
+    }
+
+    fn height(&self) -> usize {
+        self.pixels.len() / self.width
+    }
+
+    fn draw_heading(&mut self, variable: &VariableInfo, caption: &Caption) {
+        let max_chars = (self.width - 2 * MARGIN) / CHAR_WIDTH;
+        let title = match variable.text_attribute("long_name") {
+            Some(long_name) if !["", variable.name()].contains(&long_name) => {
+                format!("{}: {long_name}", variable.name())
+            }
+            _ => variable.name().into(),
+        };
+        self.draw_text(&truncate_line(&title, max_chars), MARGIN, MARGIN - 4);
+        let line = [std::slice::from_ref(&caption.time), &caption.notes, &caption.remarks]
+            .concat()
+            .join(", ");
+        self.draw_text(&truncate_line(&line, max_chars), MARGIN, MARGIN - 4 + LINE_HEIGHT);
+    }
+
+    fn draw_axis_across(&mut self, plot: &Plot, left: usize) {
+        let [width, height] = plot.size;
+        let ticks = ticks::along_axis(&plot.across, (width / TICK_SPACING_ACROSS).clamp(2, 12));
+        self.draw_ticks_below(&ticks, [left, TOP + height + 1], width);
+        let title = truncate_line(&plot.across.measure.title(), self.width / 2 / CHAR_WIDTH);
+        let title_left = (left + width / 2).saturating_sub(text_width(&title) / 2);
+        self.draw_text(&title, title_left, TOP + height + LINE_HEIGHT + 3);
+    }
+
+    fn draw_axis_up(&mut self, plot: &Plot, left: usize) {
+        let height = plot.size[1];
+        let mut labels_left = left - TICK_LENGTH;
+        let mut last_y: Option<usize> = None;
+        for tick in ticks::along_axis(&plot.up, (height / TICK_SPACING_UP).clamp(3, 12)) {
+            let y = TOP + tick_pixel(&tick, height);
+            if last_y.is_none_or(|last_y| y.abs_diff(last_y) >= CHAR_HEIGHT) {
+                let label_left = left.saturating_sub(text_width(&tick.label) + 2 * TICK_LENGTH);
+                self.fill([left - 1 - TICK_LENGTH, y], [TICK_LENGTH, 1], FOREGROUND);
+                self.draw_text(&tick.label, label_left, y - CHAR_HEIGHT / 2);
+                labels_left = labels_left.min(label_left);
+                last_y = Some(y);
+            }
         }
-        picture.draw_text(time_label, MARGIN, MARGIN + LINE_HEIGHT);
-        picture.pixels
-    }
 
-    fn draw_bar(&mut self, top: usize, width: usize, range: &RangeInclusive<f64>) {
-        for x in 0..width {
+        // The title is drawn level, and then turned to read upwards.
+        let title = truncate_line(&plot.up.measure.title(), (height / CHAR_WIDTH).max(8));
+        let mut level = Self::blank([text_width(&title).max(1), CHAR_HEIGHT]);
+        level.draw_text(&title, 0, 0);
+        let title_left = labels_left.saturating_sub(LINE_HEIGHT);
+        let title_bottom = TOP + (height + level.width) / 2;
+        for (index, _) in level.pixels.iter().enumerate().filter(|(_, pixel)| **pixel == FOREGROUND)
+        {
             self.fill(
-                [MARGIN + x, top],
-                [1, BAR_HEIGHT],
-                (x * usize::from(COLOUR_COUNT) / width) as u8,
+                [title_left + index / level.width, title_bottom - index % level.width],
+                [1, 1],
+                FOREGROUND,
             );
         }
+    }
+
+    /// The units, the colour bar and the colour of missing values. An arrow at an end of the bar says that
+    /// the frame has values beyond that end.
+    fn draw_legend(&mut self, top: usize, units: &str, painted: &Painted, scale: &Scale) {
+        let units = truncate_line(units, MAX_UNITS_CHARS);
+        self.draw_text(&units, MARGIN, top);
+        let missing_left = self.width - MARGIN - text_width("missing");
+        self.fill([missing_left, top], [text_width("missing"), BAR_HEIGHT], MISSING);
+        self.draw_text("missing", missing_left, top + BAR_HEIGHT + TICK_LENGTH + 1);
+
+        let left = 3 * MARGIN + text_width(&units);
+        let width = missing_left - 4 * MARGIN - left;
+        for x in 0..width {
+            self.fill(
+                [left + x, top],
+                [1, BAR_HEIGHT],
+                (x * usize::from(SHADE_COUNT) / width) as u8,
+            );
+        }
+        for step in 0..ARROW_WIDTH {
+            let size = [1, BAR_HEIGHT - 2 * step];
+            if painted.min < scale.low {
+                self.fill([left - 2 - step, top + step], size, 0);
+            }
+            if painted.max > scale.high {
+                self.fill([left + width + 1 + step, top + step], size, SHADE_COUNT - 1);
+            }
+        }
+        self.draw_ticks_below(&ticks::along_bar(scale), [left, top + BAR_HEIGHT], width);
+    }
+
+    /// Leaves out a tick whose label would touch the last one.
+    fn draw_ticks_below(&mut self, ticks: &[Tick], [left, top]: [usize; 2], width: usize) {
         let mut first_free_x = 0;
-        for (fraction, label) in ticks(range) {
-            let x = MARGIN + (fraction * (width - 1) as f64).round() as usize;
-            let left = x
-                .saturating_sub(text_width(&label) / 2)
-                .min((2 * MARGIN + width).saturating_sub(text_width(&label)))
-                .max(2);
-            if left >= first_free_x {
-                self.fill([x, top + BAR_HEIGHT], [1, 4], FOREGROUND);
-                self.draw_text(&label, left, top + BAR_HEIGHT + 5);
-                first_free_x = left + text_width(&label) + CHAR_WIDTH;
+        for tick in ticks {
+            let x = left + tick_pixel(tick, width);
+            let label_width = text_width(&tick.label);
+            let label_left =
+                x.saturating_sub(label_width / 2).min(self.width.saturating_sub(label_width));
+            if label_left >= first_free_x {
+                self.fill([x, top], [1, TICK_LENGTH], FOREGROUND);
+                self.draw_text(&tick.label, label_left, top + TICK_LENGTH + 1);
+                first_free_x = label_left + label_width + CHAR_WIDTH;
             }
         }
     }
 
     fn fill(&mut self, [left, top]: [usize; 2], [width, height]: [usize; 2], colour: u8) {
-        let area = Rectangle::new(
-            Point::new(left as i32, top as i32),
-            Size::new(width as u32, height as u32),
-        );
-        let Ok(()) = self.fill_solid(&area, Gray8::new(colour));
+        for row in self.pixels.chunks_mut(self.width).skip(top).take(height) {
+            row[left..][..width].fill(colour);
+        }
     }
 
     fn draw_text(&mut self, text: &str, left: usize, top: usize) {
@@ -175,46 +241,7 @@ fn truncate_line(text: &str, max_chars: usize) -> String {
     }
 }
 
-/// Round values in the range, each as its fraction of the way along the range and its label.
-fn ticks(range: &RangeInclusive<f64>) -> Vec<(f64, String)> {
-    let low = *range.start();
-    let high = *range.end();
-    let min_spacing = high / MAX_TICKS - low / MAX_TICKS;
-    let power = min_spacing.log10().floor();
-    let tick_spacing = [1.0, 2.0, 5.0, 10.0]
-        .map(|digit| digit * 10f64.powf(power))
-        .into_iter()
-        .find(|&tick_spacing| tick_spacing >= min_spacing)
-        .unwrap_or(min_spacing);
-    // The powers of ten of the last and the first digit that a label needs.
-    let last_digit = (tick_spacing.log10() + 1e-9).floor();
-    let first_digit = low.abs().max(high.abs()).log10().floor();
-    let label = |value: f64| match first_digit {
-        _ if value == 0.0 => "0".into(),
-        -3.0..=5.0 => format!("{value:.*}", -last_digit.min(0.0) as usize),
-        _ => format!("{value:.*e}", (value.abs().log10() + 1e-9 - last_digit).min(17.0) as usize),
-    };
-    let values = (0..=MAX_TICKS as u8)
-        .map(|index| ((low / tick_spacing - 1e-9).ceil() + f64::from(index)) * tick_spacing);
-    let fraction = |value: f64| (value / 2.0 - low / 2.0) / (high / 2.0 - low / 2.0);
-    values
-        .filter(|&value| (-1e-9..=1.0 + 1e-9).contains(&fraction(value)))
-        .map(|value| (fraction(value), label(value)))
-        .collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn ticks_are_round_and_tell_their_values_apart() {
-        let labels =
-            |range| ticks(&range).into_iter().map(|(_, label)| label).collect::<Vec<_>>().join(" ");
-        assert_eq!(labels(271.3..=304.9), "280 290 300");
-        assert_eq!(labels(-0.3..=0.3), "-0.3 -0.2 -0.1 0 0.1 0.2 0.3");
-        assert_eq!(labels(0.0..=2.1e-5), "0 5e-6 1.0e-5 1.5e-5 2.0e-5");
-        assert_eq!(labels(94_210.0..=101_300.0), "96000 98000 100000");
-        assert!(!labels(f64::MIN..=f64::MAX).is_empty());
-    }
+/// Which of `pixels` a tick lies in.
+fn tick_pixel(tick: &Tick, pixels: usize) -> usize {
+    ((tick.fraction * pixels as f64) as usize).min(pixels - 1)
 }
