@@ -33,19 +33,23 @@ impl CentreVariables {
         candidates.extend(geometry.longitude().into_iter().chain(geometry.latitude()));
         let measure =
             |variable: &GeometryVariable| Measure::of(variable.name(), &variable.attributes());
-        let has_direction = |candidate: &GeometryVariable, direction| {
-            measure(candidate).quantity == Quantity::Other
-                && series
-                    .variable(candidate.name())
-                    .is_ok_and(|info| info.direction() == Some(direction))
+        let projected_direction = |candidate: &GeometryVariable| {
+            match candidate.attributes().text("standard_name") {
+                // Some files give both coordinates the same `axis`.
+                Some("projection_x_coordinate") => Some(Direction::X),
+                Some("projection_y_coordinate") => Some(Direction::Y),
+                _ if measure(candidate).quantity.is_geographic() => None,
+                _ => series.variable(candidate.name()).ok()?.direction(),
+            }
         };
         let pairs = || candidates.iter().flat_map(|x| candidates.iter().map(move |y| [x, y]));
         let geographic = pairs().filter(|pair| {
             pair.map(|variable| measure(variable).quantity)
                 == [Quantity::Longitude, Quantity::Latitude]
         });
-        let projected = pairs()
-            .filter(|[x, y]| has_direction(x, Direction::X) && has_direction(y, Direction::Y));
+        let projected = pairs().filter(|pair| {
+            pair.map(projected_direction) == [Some(Direction::X), Some(Direction::Y)]
+        });
 
         let frame_dimensions = variable.dimensions();
         let new = |[x, y]: [&GeometryVariable; 2], measures| {

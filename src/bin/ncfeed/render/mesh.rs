@@ -57,8 +57,9 @@ pub fn plot(
         );
     }
 
-    let has_negative_x = centres.x.iter().any(|&x| x < 0.0);
-    let canvas = Canvas::around(&x, &y, count, measures, has_negative_x, size);
+    // A map of the whole Earth starts where the file's longitudes do.
+    let global_west = if centres.x.iter().any(|&x| x < 0.0) { -180.0 } else { 0.0 };
+    let canvas = Canvas::around(&x, &y, count, measures, global_west, size);
     let sites = canvas.sites(&x, &y);
     let pixel_height = canvas.pixel_height();
     let reaches = if centres.shape.iter().filter(|&&len| len > 1).count() > 1 {
@@ -97,6 +98,10 @@ fn usable_centres(centres: &Centres, is_geographic: bool) -> (Vec<f64>, Vec<f64>
     (x, y)
 }
 
+fn product(a: Point, b: Point) -> Point {
+    [a[0] * b[0], a[1] * b[1], a[2] * b[2]]
+}
+
 impl Canvas {
     /// Covers `count` valid centres, with a margin of about one cell.
     fn around(
@@ -104,7 +109,7 @@ impl Canvas {
         y: &[f64],
         count: usize,
         measures: &[Measure; 2],
-        has_negative_x: bool,
+        global_west: f64,
         size: Option<Size>,
     ) -> Self {
         let is_geographic = measures[0].quantity == Quantity::Longitude;
@@ -123,7 +128,7 @@ impl Canvas {
             up.start = up.start.min(90.0);
             up.end = up.end.max(-90.0);
             if across.length() + 2.0 * margin >= FULL_CIRCLE {
-                across.start = if has_negative_x { -180.0 } else { 0.0 };
+                across.start = global_west;
                 across.end = across.start + FULL_CIRCLE;
             }
         }
@@ -134,8 +139,7 @@ impl Canvas {
     }
 
     fn point(&self, x: f64, y: f64) -> Point {
-        let [east, north] = [self.column_factors(x), self.row_factors(y)];
-        [east[0] * north[0], east[1] * north[1], east[2] * north[2]]
+        product(self.column_factors(x), self.row_factors(y))
     }
 
     /// A point is the product of these and [`Self::row_factors`], so pixels need no trigonometry.
@@ -209,8 +213,7 @@ impl Canvas {
                 let right = self.across.pixel(x + half_width, width);
                 for (row, north) in (top..).zip(&rows[top..=bottom]) {
                     for (pixel, east) in (row * width + left..).zip(&columns[left..=right]) {
-                        let point = [east[0] * north[0], east[1] * north[1], east[2] * north[2]];
-                        let distance = distance(centre, point);
+                        let distance = distance(centre, product(*east, *north));
                         if distance <= reach && distance < distances[pixel] {
                             distances[pixel] = distance;
                             nearest[pixel] = Some(index as u32);

@@ -108,6 +108,8 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), CommandError> {
     let write_error = CommandError::writing(&args.out);
     let count = frames.epoch_len();
     let progress = progress::bar(count);
+    // The first frame fixes the width of all pictures.
+    let mut width = None;
     let mut first_caption = None;
     let mut pictures = progress.wrap_iter(&mut frames).map(|window| {
         let frame = &window?[0];
@@ -123,7 +125,8 @@ pub fn run(args: &Args, out: &mut impl Write) -> Result<(), CommandError> {
         }
         let time = frame.time().map_or(format!("step {}", frame.step()), |time| time.to_string());
         let caption = Caption { time, notes, remarks };
-        let picture = Picture::new(&variable, &caption, plot, &painted, &scale);
+        let width = *width.get_or_insert_with(|| caption.picture_width(plot));
+        let picture = Picture::new(width, &variable, &caption, plot, &painted, &scale);
         first_caption.get_or_insert(caption);
         Ok::<_, CommandError>(picture)
     });

@@ -5,7 +5,7 @@ use crate::syntax::format_six_digits;
 
 /// A frame is sparse if it has this many missing pixels for each that has a value.
 const SPARSE_RATIO: usize = 2000;
-/// An enlarged value reaches one pixel further for each so many pixels of the plot's longer side.
+/// An enlarged value reaches one pixel further each time this number goes into the plot's longer side.
 const SIDE_PER_RADIUS: usize = 300;
 
 pub struct Painted {

@@ -8,6 +8,7 @@ use embedded_graphics::prelude::*;
 use embedded_graphics::text::{Baseline, Text};
 use ncfeed::VariableInfo;
 
+use super::axis::units;
 use super::colours::{BACKGROUND, FOREGROUND, MISSING, SHADE_COUNT, Scale};
 use super::painted::Painted;
 use super::plot::Plot;
@@ -29,6 +30,7 @@ const RIGHT: usize = 32;
 const TOP: usize = MARGIN + 2 * LINE_HEIGHT;
 const BOTTOM: usize = 74;
 const MIN_WIDTH: usize = 720;
+const MAX_CAPTION_WIDTH: usize = 1600;
 
 /// The least distances between ticks, in pixels.
 const TICK_SPACING_ACROSS: usize = 80;
@@ -43,6 +45,19 @@ pub struct Caption {
     pub remarks: Vec<String>,
 }
 
+impl Caption {
+    fn line(&self) -> String {
+        [std::slice::from_ref(&self.time), &self.notes, &self.remarks].concat().join(", ")
+    }
+
+    /// The width of a picture that has room for this caption and for `plot`.
+    pub fn picture_width(&self, plot: &Plot) -> usize {
+        let for_caption =
+            (text_width(&self.line()) + 2 * MARGIN).clamp(MIN_WIDTH, MAX_CAPTION_WIDTH);
+        for_caption.max(LEFT + plot.size[0] + RIGHT)
+    }
+}
+
 /// Indices into the palette, in reading order.
 pub struct Picture {
     pixels: Vec<u8>,
@@ -50,8 +65,9 @@ pub struct Picture {
 }
 
 impl Picture {
-    /// The picture's size depends only on the plot's.
+    /// `width` comes from [`Caption::picture_width`].
     pub fn new(
+        width: usize,
         variable: &VariableInfo,
         caption: &Caption,
         plot: &Plot,
@@ -59,7 +75,7 @@ impl Picture {
         scale: &Scale,
     ) -> Self {
         let [plot_width, plot_height] = plot.size;
-        let width = (LEFT + plot_width + RIGHT).max(MIN_WIDTH);
+
         let mut picture = Self::blank([width, TOP + plot_height + BOTTOM]);
         let left = ((width - plot_width) / 2).max(LEFT);
         picture.draw_heading(variable, caption);
@@ -69,7 +85,8 @@ impl Picture {
         }
         picture.draw_axis_across(plot, left);
         picture.draw_axis_up(plot, left);
-        let units = variable.text_attribute("units").unwrap_or_default();
+        let attributes = variable.attributes();
+        let units = units(&attributes).unwrap_or_default();
         picture.draw_legend(TOP + plot_height + 2 * LINE_HEIGHT + 3, units, painted, scale);
         picture
     }
@@ -99,10 +116,12 @@ impl Picture {
             _ => variable.name().into(),
         };
         self.draw_text(&truncate_line(&title, max_chars), MARGIN, MARGIN - 4);
-        let line = [std::slice::from_ref(&caption.time), &caption.notes, &caption.remarks]
-            .concat()
-            .join(", ");
-        self.draw_text(&truncate_line(&line, max_chars), MARGIN, MARGIN - 4 + LINE_HEIGHT);
+
+        self.draw_text(
+            &truncate_line(&caption.line(), max_chars),
+            MARGIN,
+            MARGIN - 4 + LINE_HEIGHT,
+        );
     }
 
     fn draw_axis_across(&mut self, plot: &Plot, left: usize) {

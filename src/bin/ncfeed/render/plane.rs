@@ -1,6 +1,6 @@
 //! Chooses what is drawn of a frame: two dimensions or the cells of a mesh, and one index of the rest.
 
-use ncfeed::{Channel, Dimension, Direction, Field, Series, Span};
+use ncfeed::{Channel, Dimension, Direction, Field, Geometry, Series, Span};
 
 use super::axis::units;
 use super::centres::{CentreVariables, Centres};
@@ -32,7 +32,9 @@ pub struct Plane {
 }
 
 enum Layout {
-    Grid { across: GridSide, up: GridSide },
+    /// The positions of the dimensions across and up, and all dimensions before the selection.
+    Grid { sides: [usize; 2], whole: Vec<Dimension> },
+    /// With the centres of the last frame.
     Centres { variables: CentreVariables, last: Option<Centres> },
 }
 
@@ -97,26 +99,10 @@ impl Plane {
 
         let layout = match centres {
             Some(variables) => Layout::Centres { variables, last: None },
-            None => {
-                let loaded = series.dimensions(&channel)?;
-                let whole = series.dimensions(&Channel::new(variable.name()))?;
-                let side = |position: usize| {
-                    let dimension = &dimensions[position];
-                    if dimension.len() > MAX_SIDE_POINTS {
-                        // A coordinate that is too long to read has its own error.
-                        dimension.coordinate()?;
-                        return Err(refuse(&format!(
-                            "exceeds the limit of {MAX_SIDE_POINTS} points on a side; select fewer"
-                        )));
-                    }
-                    let stride = loaded[position + 1..]
-                        .iter()
-                        .map(Dimension::len)
-                        .fold(1, usize::saturating_mul);
-                    Ok(GridSide::new(dimension, &whole[position], stride, &geometry)?)
-                };
-                Layout::Grid { across: side(drawn[0])?, up: side(drawn[1])? }
-            }
+            None => Layout::Grid {
+                sides: [drawn[0], drawn[1]],
+                whole: series.dimensions(&Channel::new(variable.name()))?,
+            },
         };
         Ok(Self { channel, levels, layout, plot: None })
     }
@@ -125,14 +111,18 @@ impl Plane {
     /// of a swath or a moving nest do.
     pub fn plot(&mut self, field: &Field<'_>, size: Option<Size>) -> Result<&Plot, Refusal> {
         let size = self.plot.as_ref().map(|plot| Size::Exact(plot.size)).or(size);
+        let no_geometry = || Refusal::Other(CommandError::Bug("lost a frame's geometry".into()));
+        let geometry = field.geometry().ok_or_else(no_geometry)?;
         let plot = match &mut self.layout {
-            Layout::Grid { across, up } => {
-                self.plot.take().unwrap_or_else(|| grid::plot(across, up, size))
-            }
+            Layout::Grid { sides, whole } => match self.plot.take() {
+                Some(plot) => plot,
+                None => {
+                    let [across, up] = sides.map(|side| grid_side(field, side, whole, &geometry));
+                    grid::plot(&across?, &up?, size)
+                }
+            },
             Layout::Centres { variables, last } => {
-                let no_geometry =
-                    || Refusal::Other(CommandError::Bug("lost a frame's geometry".into()));
-                let centres = variables.read(&field.geometry().ok_or_else(no_geometry)?)?;
+                let centres = variables.read(&geometry)?;
                 let count: usize = field.shape().iter().product();
                 if centres.x.len() != count || centres.y.len() != count {
                     let reason =
@@ -146,6 +136,23 @@ impl Plane {
         };
         Ok(self.plot.insert(plot))
     }
+}
+
+fn grid_side(
+    field: &Field<'_>,
+    position: usize,
+    whole: &[Dimension],
+    geometry: &Geometry,
+) -> Result<GridSide, Refusal> {
+    let dimension = &field.dimensions()[position];
+    if dimension.len() > MAX_SIDE_POINTS {
+        let (name, len) = (dimension.name(), dimension.len());
+        return Err(Refusal::NotDrawable(format!(
+            "{name} has {len} points, but the limit is {MAX_SIDE_POINTS}; select fewer"
+        )));
+    }
+    let stride = field.shape()[position + 1..].iter().product();
+    Ok(GridSide::new(dimension, &whole[position], stride, geometry)?)
 }
 
 fn position_along(dimensions: &[Dimension], direction: Direction) -> Option<usize> {
@@ -225,4 +232,26 @@ fn describe_level(dimension: &Dimension, index: usize) -> Result<String, Refusal
         units(&coordinate.attributes()).unwrap_or_default()
     );
     Ok(format!("{name} {} (index {index})", value.trim_end()))
+}
+
+#[cfg(test)]
+mod tests {
+    use ncfeed::{Device, Frames};
+
+    use super::*;
+
+    #[test]
+    fn listed_indices_are_drawn_in_their_places_with_gaps_between() {
+        let series = Series::open("data/storm").unwrap();
+        let channel = Channel::new("T").pick("lev", [4]).pick("lon", [5, 0, 1]);
+        let Ok(mut plane) = Plane::find(&series, channel, None) else { panic!("no plane") };
+        assert_eq!(plane.levels, ["lev 500 hPa (index 4)"]);
+        let builder = Frames::builder(&series).variables([plane.channel.clone()]);
+        let window = builder.device(Device::host()).build().unwrap().next().unwrap().unwrap();
+        let size = Some(Size::Exact([60, 37]));
+        let Ok(plot) = plane.plot(&window[0].field("T").unwrap(), size) else { panic!("no plot") };
+        assert_eq!(plot.table.columns, [[1], [2], [0]]);
+        let bins = [Some(0), Some(1), None, None, None, Some(2)];
+        assert_eq!(plot.table.bin_of_pixel[..60], *bins.map(|bin| [bin; 10]).as_flattened());
+    }
 }

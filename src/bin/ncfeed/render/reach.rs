@@ -13,7 +13,7 @@ const NEIGHBOUR_COUNT: usize = 4;
 const MIN_MESH_POINTS: usize = 12;
 /// Within this factor, a mesh's neighbouring cells are as far from their own nearest neighbours.
 const MAX_SPACING_RATIO: f64 = 1.5;
-/// A mesh has at most this share of points at which the spacing is uneven. Random points have about 0.9.
+/// A mesh has at most this share of points at which the spacing is uneven.
 const MAX_UNEVEN_SHARE: f64 = 0.25;
 
 pub fn distance(a: Point, b: Point) -> f64 {
@@ -27,7 +27,7 @@ pub fn on_grid(cell: usize, shape: &[usize], point_of: impl Fn(usize) -> Point) 
     let centre = point_of(cell);
     let mut stride = 1;
     let mut diagonal = 0f64;
-    for &len in shape.iter().rev().filter(|&&len| len > 1).take(2) {
+    for &len in shape.iter().rev().take(2) {
         let index = cell / stride % len;
         let neighbours =
             [(index > 0).then(|| cell - stride), (index + 1 < len).then(|| cell + stride)];
