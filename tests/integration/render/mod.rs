@@ -1,4 +1,9 @@
-//! `ncfeed render`, and the painter under it.
+//! `ncfeed render`, and the library's painter.
+
+mod colours;
+mod grids;
+mod meshes;
+mod synthetic;
 
 use std::fs::File;
 use std::io::BufReader;
@@ -15,6 +20,8 @@ on_both_back_ends!(colours_divide_the_range_evenly, north_is_up_however_the_file
 /// Places in the command's palette.
 const HIGHEST: u8 = 252;
 const MISSING: u8 = 253;
+const NO_CELL: u8 = 254;
+const INK: u8 = 255;
 
 fn colours_divide_the_range_evenly(device: Device) {
     let folder = Folder::new();
@@ -106,7 +113,7 @@ fn north_is_up_however_the_file_is_laid_out(device: Device) {
 
         let (path, out) = (folder.path().display(), folder.join("a.png"));
         let (status, _, stderr) =
-            run(&format!("render {path}/a.nc --device {device} --out {}", out.display()));
+            run(&format!("render {path}/a.nc --device {device} --size 64 --out {}", out.display()));
         assert_eq!((status, &*stderr), (0, ""));
         assert_eq!(png_corners(&out), [HIGHEST, MISSING, 0, 84], "layout {layout}");
     }
@@ -155,17 +162,25 @@ fn the_level_that_is_drawn_is_told() {
 }
 
 #[test]
-fn what_is_no_map_is_refused_and_nothing_is_written() {
+fn what_cannot_be_drawn_is_refused_and_nothing_is_written() {
     let (folder, out) = (Folder::new(), Folder::new());
-    Spec::new(&[1, 4, 8]).dimensions(["time", "lev", "cell"]).write_in(&folder, "a.nc");
+    Spec::new(&[1, 8]).dimensions(["time", "cell"]).write_in(&folder, "a.nc");
     let mesh = folder.join("a.nc").display().to_string();
     for (input, name, status, words) in [
-        (&*mesh, "a.png", 1, "a.nc: v cannot be drawn: its frame (lev 4, cell 8) is no 2-D grid"),
+        (&*mesh, "a.png", 1, "a.nc: v cannot be drawn: its frame (cell 8) is no 2-D grid"),
         ("data/storm --var lat", "a.png", 1, "no 2-D grid"),
         ("data/storm --var T --select lev=0:0", "a.png", 1, "(lev 0, lat 37, lon 48)"),
         ("data/packed --steps 0:0", "a.gif", 1, "no step is selected"),
         ("data/packed", "a.jpg", 2, ".png or .gif"),
         ("data/packed --range 2:1", "a.png", 2, "low end must come first"),
+        ("data/packed --range 0:1 --log", "a.png", 2, "must be above 0"),
+        ("data/packed --centre nan", "a.png", 2, "must be finite"),
+        ("data/packed --percentiles 2:101", "a.png", 2, "between 0 and 100"),
+        ("data/packed --percentiles 2:98 --range 0:1", "a.png", 2, "cannot be used with"),
+        ("data/packed --size 0x9", "a.png", 2, "1 to 4096 pixels"),
+        ("data/packed --fps 0", "a.gif", 2, "0.01 to 50"),
+        ("data/storm --var T --axes lat,lat", "a.png", 2, "two different dimensions"),
+        ("data/storm --var T --axes lat,z", "a.png", 2, "frames have (lev 6, lat 37, lon 48)"),
     ] {
         let (found, _, stderr) =
             run(&format!("render {input} --device host --out {}", out.join(name).display()));
