@@ -55,7 +55,7 @@ enum Command {
     Export(export::Args),
     /// Average over time, such as by month, and write the means to a NetCDF file
     Mean(mean::Args),
-    /// Draw a map of a variable as a PNG, or of its steps as an animated GIF
+    /// Draw a map or a section of a variable as a PNG, or its steps as an animated GIF
     Render(render::Args),
     /// Measure how fast a variable streams to a kernel that reads every value
     Bench(bench::Args),

@@ -94,7 +94,7 @@ fn at_takes_names() {
     let path = write_basins(&folder.join("a.nc"), Format::Cdf1, 0.0, &["a", "b,c", "7"]);
     let (status, rows, note) = run(&format!("stats {} -d host -a basin=7,\"b,c\"", path.display()));
     assert_eq!((status, &*note), (0, "selected: basin 7, b,c\n"));
-    assert!(rows.contains("1.00000      1.50000      2.00000"), "{rows}");
+    assert!(rows.contains("1.00000          1.50000      2.00000"), "{rows}");
 }
 
 #[test]
