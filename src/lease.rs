@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 
 use crate::device::Memory;
 use crate::{
-    Attributes, Batch, DType, DataHandle, Device, Dimension, Error, Field, Frame, Result, Run,
-    Stream,
+    Attributes, Batch, DType, DataHandle, Device, Dimension, Error, Field, Frame, Geometry, Result,
+    Run, Stream, Values,
 };
 
 /// The value of `CU_STREAM_PER_THREAD`. Handles up to this value all stand for a default stream.
@@ -110,6 +110,14 @@ impl From<Batch> for Lease {
     }
 }
 
+impl From<Values> for Lease {
+    fn from(values: Values) -> Self {
+        let dtype = values.dtype();
+        let shape = values.shape().to_vec();
+        Self::new(Owner::Copy { memory: values.into_memory(), dtype, shape })
+    }
+}
+
 impl Lease {
     fn new(owner: Owner) -> Self {
         let device = owner.array(0).memory.device().clone();
@@ -163,6 +171,21 @@ impl Lease {
             }
             Owner::Handle(handle) if !field.is_static() => handle.steps().map(of_step).collect(),
             _ => vec![field.attributes()],
+        })
+    }
+
+    /// The [geometry](Field::geometry) of each of an array's frames, in order. Empty for a batch or a copy.
+    pub fn geometries(&self, index: usize) -> Result<Vec<Geometry>> {
+        let Some(field) = self.array(index)?.field else { return Ok(Vec::new()) };
+        let of_step = |step| field.geometry_of_step(step);
+        Ok(match self.owner() {
+            Owner::Run(run) if !field.is_static() => {
+                run.steps().iter().copied().filter_map(of_step).collect()
+            }
+            Owner::Handle(handle) if !field.is_static() => {
+                handle.steps().filter_map(of_step).collect()
+            }
+            _ => field.geometry().into_iter().collect(),
         })
     }
 

@@ -40,6 +40,8 @@ compile_error!("ncfeed needs a 64-bit Unix system");
 // Each layer imports only those below it.
 mod lease;
 
+mod read;
+
 mod frames;
 
 pub mod ops;
@@ -100,6 +102,7 @@ pub use frames::{
 pub use layout::Span;
 pub use lease::{Lease, LeasedArray};
 pub use load::{Inflate, Metrics, Stage};
+pub use read::{ReadBuilder, Values};
 pub use runtime::{
     Array, Cache, Cached, Fold, FoldBuilder, Group, Member, Pending, Phases, Resident,
 };

@@ -67,6 +67,11 @@ impl<'a> Field<'a> {
         self.channel.geometry(self.step)
     }
 
+    /// Where the points of the frame at any step lie.
+    pub(crate) fn geometry_of_step(&self, step: usize) -> Option<Geometry> {
+        self.channel.geometry(step)
+    }
+
     /// What the codes stand for, if the output is [`U8`](crate::Output::U8) or [`U16`](crate::Output::U16).
     pub fn quantisation(&self) -> Option<Quantisation> {
         self.channel.quantisation()

@@ -32,6 +32,7 @@ pub(crate) use opening::SeriesWatch;
 #[cfg(feature = "testing")]
 pub use persist::describe_index;
 pub use select::{Channel, Coordinate, Dimension, Geometry, GeometryVariable};
+pub(crate) use select::{CheckedVariable, VariableKey};
 pub(crate) use select::{
     ContentKey, FileSelection, Geographic, GridAngles, GridWeights, OutputOptions, Patch,
     ResolvedChannel, StoredSize, resolve_apart, resolve_channels,

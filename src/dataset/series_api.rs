@@ -4,9 +4,11 @@
 
 use std::collections::HashSet;
 use std::path::Path;
+use std::sync::Arc;
 
 use super::catalog::{
-    FileVariable, ScannedFile, Series, SeriesBuilder, Skipped, Steps, VariableFiles, VariableInfo,
+    Allow, FileVariable, Scan, ScannedFile, Series, SeriesBuilder, Skipped, Steps, VariableFiles,
+    VariableInfo,
 };
 use super::cf::roles::data_variables;
 use super::cf::{Attributes, packing};
@@ -69,6 +71,21 @@ impl Series {
         let first = &files[0];
         let is_data = data_variables(first.header()).contains(&first.index);
         Ok(VariableInfo::new(scan, first, is_data))
+    }
+
+    /// The series of only the files that have a variable. Where variables have files of their own, as in CMIP,
+    /// each set repeats the time coordinate; in this series the coordinate has the steps of that one variable.
+    pub fn files_with(&self, variable: &str) -> Result<Self> {
+        let VariableFiles { scan, files } = self.find(variable)?;
+        let files = files.iter().map(|file| Arc::clone(&file.scanned)).collect();
+        Ok(Self::of_scans([Scan { files, lookups: Arc::default(), ..scan.clone() }]))
+    }
+
+    /// The same series, with one more difference between its files [allowed](SeriesBuilder::allow).
+    pub fn allowing(&self, difference: Allow) -> Self {
+        let allowing =
+            |scan: &Scan| Scan { options: scan.options.clone().allow(difference), ..scan.clone() };
+        Self::of_scans(self.scans.iter().map(allowing).collect::<Vec<_>>())
     }
 
     /// The only data variable, or the only one that is not `f16`. If there is not exactly one, the error lists them.

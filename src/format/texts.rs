@@ -66,6 +66,20 @@ impl OpenFile {
         }
     }
 
+    /// The strings of a variable, each up to its first NUL.
+    pub fn strings(&self, index: usize) -> Result<Vec<Vec<u8>>> {
+        let variable = &self.file.header.variables[index];
+        let unreadable = |reason: &str| self.file.unreadable(variable, reason);
+        if self.file.header.format != Format::Netcdf4 {
+            return Err(unreadable("ncfeed reads strings only from NetCDF-4 and HDF5 files"));
+        }
+        match self.parsers.hdf5().and_then(|parser| hdf5::read_strings(parser, variable)) {
+            Ok(strings) => Ok(strings),
+            Err(Refusal::Fault(error)) => Err(error),
+            Err(Refusal::Unrecognised(reason)) => Err(unreadable(&reason)),
+        }
+    }
+
     fn is_on_library_path(&self) -> bool {
         self.file.reader != Reader::Direct
             && !self.file.header.variables.iter().any(|variable| variable.is_direct())

@@ -9,7 +9,7 @@ pub(super) fn no_such_step(step: usize, steps: &Steps) -> Error {
     ))
 }
 
-pub(super) fn steps_have_no_times(steps: &Steps) -> Error {
+pub(crate) fn steps_have_no_times(steps: &Steps) -> Error {
     Error::mismatch(
         steps.path(0).unwrap_or("".as_ref()),
         "the steps have no times; give their numbers, or date them with time_var (--time-var) or \

@@ -37,6 +37,7 @@ pub use self::batch::batches::Batches;
 pub use self::batch::info::BatchInfo;
 pub use self::batch::samples::Samples;
 pub use self::builder::FramesBuilder;
+pub(crate) use self::errors::steps_have_no_times;
 pub use self::frame::{Frame, Window};
 pub use self::iterator::Frames;
 pub use self::order::epoch::Shuffle;

@@ -15,7 +15,7 @@ pub(crate) use header::{
     Attribute, Dimension, EXTERNAL_DATA, Format, Header, NON_COORDINATE_PREFIX, PHONY_PREFIX,
     Route, SliceOf, Variable,
 };
-pub(crate) use join::{GroupSize, JoinedRead, group_reads};
+pub(crate) use join::{GroupSize, JoinedRead, ReadGroup, group_reads};
 pub(crate) use piece::{Piece, PieceSource};
 pub(crate) use plan::{ChunkInterior, PieceLimits, Storage, VariableLayout, plan};
 pub(crate) use selection::{Indices, Selection, Slice};

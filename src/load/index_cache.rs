@@ -23,7 +23,7 @@ fn id_of(file: &Arc<FileMetadata>) -> FileId {
     Arc::as_ptr(file).addr()
 }
 
-pub(super) struct IndexCache {
+pub(crate) struct IndexCache {
     /// If given, files are read through this store rather than through the store of the scan.
     store: Option<Arc<dyn Store>>,
     indexes: Mutex<Indexes>,

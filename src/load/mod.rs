@@ -36,6 +36,7 @@ mod workload;
 
 pub(crate) use self::gpu::kernel::resident_spans;
 pub(crate) use self::host_limits::HostLimits;
+pub(crate) use self::index_cache::IndexCache;
 pub(crate) use self::loader::Loader;
 pub(crate) use self::metrics::{Counter, Counters};
 pub use self::metrics::{Metrics, Stage};

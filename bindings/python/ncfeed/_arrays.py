@@ -24,6 +24,13 @@ DLPACK_CUDA = 2
 JAX_ALIGNMENT = 16
 
 
+def as_elements(memory: NDArray[np.uint8], dtype: DType) -> NDArray[Any]:
+    """Views bytes as elements. NumPy has no bfloat16, so those are copied into float32."""
+    if isinstance(dtype, str):
+        return (memory.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+    return memory.view(dtype)
+
+
 class Array:
     """A dense, C-ordered array that PyTorch, CuPy, JAX and NumPy take without a copy.
 
@@ -72,12 +79,8 @@ class Array:
 
     def to_numpy(self) -> NDArray[Any]:
         """A copy in host memory, which holds no lease. bfloat16 is widened to float32."""
-        dtype = self.dtype
-        memory = self._lease.read(self._index)
-        if isinstance(dtype, str):
-            float32_bits = np.frombuffer(memory, np.uint16).astype(np.uint32) << 16
-            return float32_bits.view(np.float32).reshape(self.shape)
-        return np.frombuffer(memory, dtype).reshape(self.shape)
+        memory = np.frombuffer(self._lease.read(self._index), np.uint8)
+        return as_elements(memory, self.dtype).reshape(self.shape)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         ordinal = self._lease.ordinal()
@@ -181,6 +184,7 @@ class Field(Array):
         field = HostField(
             values=self.to_numpy(),
             dimensions=self.dimensions,
+            geometries=self._lease.geometries(self._index),
             is_static=self.is_static,
             quantisation=self.quantisation,
             steps=self._steps,

@@ -79,6 +79,20 @@ class LoadOptions(TypedDict, total=False):
     """Where threads run: `"near"` the GPU (the default), `"any"`, or CPUs such as `"0-7,16"`."""
 
 
+class ReadOptions(ChannelOptions, total=False):
+    """The options of `Series.read`: those of a `Channel`, and these."""
+
+    steps: slice | range | Iterable[int] | None
+    """The steps to read: a range, or a list in any order."""
+    times: Period | Sequence[Period] | None
+    """Keeps the steps in a period such as `"2020-02"`, between a pair of periods, inclusive, or in
+    any of a list of such pairs. It is an error if there is none."""
+    sentinel: float | None
+    """The value that replaces missing values, instead of NaN."""
+    threads: int | None
+    """The most threads that work on the read: by default one for each core."""
+
+
 class WindowOptions(Region, LoadOptions, total=False):
     """The options that `Series.frames`, `Series.batches` and `torch.Loader` share."""
 

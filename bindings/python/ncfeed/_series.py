@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
+from ._arrays import Array
 from ._batch import Batch
 from ._errors import BadFileError
 from ._escape import escape_controls
@@ -23,10 +24,12 @@ from ._options import (
     Channels,
     Offset,
     PlayOptions,
+    ReadOptions,
     engine_arguments,
     offset_text,
     to_channel_list,
 )
+from ._read import read
 from ._records import (
     Attribute,
     Dimension,
@@ -240,6 +243,41 @@ class Series:
     def check(self, variable: str) -> None:
         """Raises unless a variable's files agree in grid, units and calendar, without overlap."""
         self._core_series.check(variable)
+
+    @overload
+    def read(
+        self,
+        channel: str | Channel | None = None,
+        *,
+        device: None = None,
+        **options: Unpack[ReadOptions],
+    ) -> NDArray[Any]: ...
+
+    @overload
+    def read(
+        self, channel: str | Channel | None = None, *, device: object, **options: Unpack[ReadOptions]
+    ) -> Array: ...
+
+    def read(
+        self,
+        channel: str | Channel | None = None,
+        *,
+        device: object = None,
+        **options: Unpack[ReadOptions],
+    ) -> NDArray[Any] | Array:
+        """Reads one variable now, as a NumPy array of the shape `[steps, ...frame]`.
+
+        A static variable, such as a coordinate or a mask, has the shape of its frame. Any number of
+        threads may read at once.
+
+        channel: a variable or a `Channel`; by default the one data variable.
+        device: gives an `Array` on this device instead, which PyTorch takes with `from_dlpack`.
+        Step selection: steps, times.
+        Region: select, pick, at, between, flip.
+        Output: output, sentinel, and the other options of a `Channel`.
+        Resources: threads.
+        """
+        return read(self._core_series, channel, device, options)
 
     @overload
     def frames(

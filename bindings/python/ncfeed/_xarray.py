@@ -1,4 +1,4 @@
-"""Converts fields to xarray objects. The only module that imports xarray at run time."""
+"""Converts fields to xarray objects. Only this module and the engine import xarray."""
 
 from __future__ import annotations
 
@@ -6,14 +6,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import xarray
 from numpy.typing import NDArray
 
+from . import _core
+from ._geometry import GeometryVariable
 from ._metadata import FrameMetadata
 from ._options import Channel
 from ._records import Attribute, Dimension, Quantisation
 
 DECODING_ATTRIBUTES = ["scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned"]
+COORDINATE_ATTRIBUTES = ["long_name", "standard_name", "units", "calendar"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +26,8 @@ class HostField:
 
     values: NDArray[Any]
     dimensions: tuple[Dimension, ...]
+    geometries: list[_core.Geometry]
+    """One for each frame."""
     is_static: bool
     quantisation: Quantisation | None
     steps: int | list[int]
@@ -66,6 +72,7 @@ def to_data_array(field: HostField) -> xarray.DataArray:
             name_without_group = dimension.coordinate.rpartition("/")[2]
             attributes = {"units": dimension.units} if dimension.units else {}
             coordinates[name_without_group] = (dimension.name, dimension.values, attributes)
+    step_dimensions = []
     if field.is_static:
         values = values.reshape([dimension.size for dimension in field.dimensions])
     else:
@@ -74,14 +81,43 @@ def to_data_array(field: HostField) -> xarray.DataArray:
         time_name = unused_name("time", taken)
         step_name = unused_name("step", taken)
         times = field.metadata.steps._times_of(field.steps)
-        step_dimensions = []
         if isinstance(field.steps, list):
             step_dimensions = [step_name if times is None else time_name]
         dimension_names = step_dimensions + dimension_names
         coordinates[step_name] = (step_dimensions, field.steps)
         if times is not None:
             coordinates[time_name] = (step_dimensions, times)
+    coordinates = auxiliary_coordinates(field, step_dimensions) | coordinates
     return xarray.DataArray(values, coordinates, dimension_names, name, valid_attributes(field))
+
+
+def auxiliary_coordinates(field: HostField, step_dimensions: list[str]) -> dict[str, Any]:
+    """The coordinates of the field's geometry, other than those of its steps and its times."""
+    coordinates: dict[str, Any] = {}
+    frame_dimensions = {dimension.name for dimension in field.dimensions}
+    for found in field.geometries[0].coordinates() if field.geometries else []:
+        variable = GeometryVariable(found)
+        name = variable.name.rpartition("/")[2]
+        dimensions = list(variable.dimensions)
+        attributes = variable.attributes
+        is_time = " since " in str(attributes.get("units"))
+        if name == field.channel.name or (not dimensions and (is_time or found.has_steps())):
+            continue
+        try:
+            values: NDArray[Any] = variable.values
+        except TypeError:  # It is not numeric.
+            if (labels := found.labels()) is None:
+                continue
+            values, dimensions = np.array(labels, str), dimensions[:1]
+        if not frame_dimensions.issuperset(dimensions):
+            continue
+        if step_dimensions and found.has_steps():
+            frames = [geometry.variable(f"/{variable.name}") for geometry in field.geometries]
+            values = np.stack([GeometryVariable(frame).values for frame in frames])
+            dimensions = step_dimensions + dimensions
+        kept = {key: attributes[key] for key in COORDINATE_ATTRIBUTES if key in attributes}
+        coordinates[name] = (dimensions, values, kept)
+    return coordinates
 
 
 def to_dataset(channels: Mapping[str, xarray.DataArray]) -> xarray.Dataset:

@@ -67,6 +67,15 @@ impl GeometryVariable {
         })?)
     }
 
+    fn has_steps(&self) -> bool {
+        self.0.has_steps()
+    }
+
+    fn labels(&self, py: Python<'_>) -> Result<Option<Vec<String>>> {
+        let variable = self.0.clone();
+        wait::on_kept_thread(py, move |_| Ok(variable.labels()?))
+    }
+
     fn bounds(&self) -> Option<Self> {
         self.0.bounds().map(Self)
     }

@@ -127,6 +127,10 @@ impl Lease {
         self.with_field(index, |field| Ok(field.geometry().map(Geometry)))
     }
 
+    fn geometries(&self, index: usize) -> Result<Vec<Geometry>> {
+        Ok(self.lease()?.geometries(index)?.into_iter().map(Geometry).collect())
+    }
+
     fn address(&self, index: usize) -> Result<usize> {
         Ok(self.lease()?.array(index)?.ptr().addr())
     }

@@ -17,10 +17,12 @@ mod logs;
 mod metrics;
 mod options;
 mod process;
+mod read;
 mod reducer;
 mod series;
 mod statistics;
 mod storage;
+mod stored;
 mod wait;
 
 #[pyo3::pymodule(name = "_core", gil_used = true)]
@@ -34,6 +36,7 @@ mod core {
         frames::{Batches, Frames, compute_statistics},
         geometry::{Geometry, GeometryVariable},
         lease::Lease,
+        read::Values,
         reducer::Reducer,
         series::{Series, Steps},
         statistics::Statistics,

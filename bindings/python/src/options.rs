@@ -5,8 +5,8 @@ use std::ops::{self, Bound::Included, Bound::Unbounded};
 use std::str::FromStr;
 
 use ncfeed::{
-    Channel, Error, Frames, FramesBuilder, GpuBuffer, GpuBufferBuilder, Offset, Series,
-    SeriesBuilder, Span, Stack, Time,
+    Channel, Error, Frames, FramesBuilder, GpuBuffer, GpuBufferBuilder, Offset, ReadBuilder,
+    Series, SeriesBuilder, Span, Stack, Time,
 };
 use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -141,6 +141,26 @@ macro_rules! region_options {
             "flip" => extract_list::<String>($value)?
                 .iter()
                 .fold($builder, |builder, name| builder.flip(name)),
+            _ => return Ok(None),
+        })
+    };
+}
+
+/// Applies the keywords that choose steps, which both frames and a read take.
+macro_rules! step_options {
+    ($builder:ident, $key:ident, $value:ident) => {
+        Some(match $key {
+            "steps" if is_span($value) => $builder.steps(span($value)?),
+            // `(2, 6)` could be meant as a range, and `5` as a count.
+            "steps" if $value.is_instance_of::<PyTuple>() || $value.try_iter().is_err() => {
+                let message = format!("expected a slice, a range or a list, not {:?}", $value);
+                return Err(PyTypeError::new_err(message).into());
+            }
+            "steps" => $builder.step_list(extract_numbers($value)?),
+            "times" => {
+                let periods = extract_list::<Value<'_>>($value)?;
+                $builder.periods(periods.iter().map(time_bounds).collect::<Result<Vec<_>>>()?)
+            }
             _ => return Ok(None),
         })
     };
@@ -306,17 +326,7 @@ pub fn frames(
     let builder = Frames::builder(series).variables(channels(channel_arguments)?);
     apply(builder, keywords, |builder, key, value| {
         Ok(Some(match key {
-            "steps" if is_span(value) => builder.steps(span(value)?),
-            // `(2, 6)` could be meant as a range, and `5` as a count.
-            "steps" if value.is_instance_of::<PyTuple>() || value.try_iter().is_err() => {
-                let message = format!("expected a slice, a range or a list, not {value:?}");
-                return Err(PyTypeError::new_err(message).into());
-            }
-            "steps" => builder.step_list(extract_numbers(value)?),
-            "times" => {
-                let periods = extract_list::<Value<'_>>(value)?;
-                builder.periods(periods.iter().map(time_bounds).collect::<Result<Vec<_>>>()?)
-            }
+            "steps" | "times" => return Ok(step_options!(builder, key, value)),
             "window" => builder.window(extract(value)?),
             "spacing" => builder.spacing(extract(value)?),
             "hop" => builder.hop(extract(value)?),
@@ -354,5 +364,20 @@ pub fn frames(
                 ));
             }
         }))
+    })
+}
+
+pub fn read(
+    series: &Series,
+    channel_arguments: &ChannelArguments<'_>,
+    keywords: &Keywords<'_>,
+) -> Result<ReadBuilder> {
+    apply(series.read(channel(channel_arguments)?), keywords, |builder, key, value| {
+        Ok(match key {
+            "output" => Some(builder.output(parse_string(value)?)),
+            "sentinel" => Some(builder.sentinel(extract(value)?)),
+            "threads" => Some(builder.threads(extract(value)?)),
+            _ => step_options!(builder, key, value),
+        })
     })
 }

@@ -1,6 +1,7 @@
 //! `Series` and `Steps`, and the descriptions of variables and dimensions.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
 
 use ncfeed::{Direction, VariableInfo};
 use pyo3::prelude::*;
@@ -8,8 +9,11 @@ use pyo3::types::PyBytes;
 
 use crate::errors::Result;
 use crate::geometry::Geometry;
+use crate::lease::Lease;
 use crate::options::{self, ChannelArguments, Keywords};
+use crate::read::{self, Values};
 use crate::storage::{self, PathOrUrl, StorageArguments};
+use crate::stored::{self, FileRun, FileTexts, StoredAttributes};
 use crate::wait;
 
 #[pyclass(frozen, module = "ncfeed._core")]
@@ -115,9 +119,43 @@ impl Series {
         wait::on_helper_thread(py, move |_| Ok(attributes(&series.global_attributes(file)?)))
     }
 
+    fn stored_global_attributes(&self, py: Python<'_>) -> Result<StoredAttributes> {
+        let series = self.0.clone();
+        wait::on_kept_thread(py, move |_| Ok(stored::all_attributes(&series.global_attributes(0)?)))
+    }
+
+    fn stored_attributes(&self, variable: &str) -> Result<StoredAttributes> {
+        Ok(stored::all_attributes(&self.0.variable(variable)?.attributes()))
+    }
+
+    fn is_chars(&self, variable: &str) -> Result<bool> {
+        Ok(self.0.variable(variable)?.is_chars())
+    }
+
+    fn files_with(&self, variable: &str) -> Result<Self> {
+        Ok(Self(self.0.files_with(variable)?))
+    }
+
+    fn allowing(&self, difference: &str) -> Result<Self> {
+        Ok(Self(self.0.allowing(difference.parse()?)))
+    }
+
+    fn read(&self, channel: ChannelArguments<'_>, keywords: Keywords<'_>) -> Result<Values> {
+        read::into_host_memory(&self.0, &channel, &keywords)
+    }
+
+    fn read_onto(
+        &self,
+        device: String,
+        channel: ChannelArguments<'_>,
+        keywords: Keywords<'_>,
+    ) -> Result<Lease> {
+        read::onto_device(&self.0, &channel, &keywords, device)
+    }
+
     fn check(&self, py: Python<'_>, variable: String) -> Result<()> {
         let series = self.0.clone();
-        wait::on_helper_thread(py, move |_| Ok(series.check(&variable)?))
+        wait::on_kept_thread(py, move |_| Ok(series.check(&variable)?))
     }
 }
 
@@ -234,6 +272,27 @@ impl Steps {
     fn files(&self) -> Vec<(PathOrUrl, usize, usize)> {
         let files = self.0.paths().zip(self.0.by_file());
         files.map(|(path, steps)| (path.into(), steps.start, steps.end)).collect()
+    }
+
+    /// The first step of each file, and then the number of steps.
+    fn file_starts(&self) -> Vec<usize> {
+        self.0.by_file().map(|steps| steps.start).chain([self.0.len()]).collect()
+    }
+
+    fn has_same_files(&self, other: &Self) -> bool {
+        self.0.paths().map(Path::as_os_str).eq(other.0.paths().map(Path::as_os_str))
+    }
+
+    fn file_runs(&self, attributes: Vec<String>) -> Vec<FileRun> {
+        stored::file_runs(&self.0, &attributes)
+    }
+
+    fn file_texts(&self, py: Python<'_>, files: Vec<usize>) -> Result<Vec<FileTexts>> {
+        let steps = self.0.clone();
+        wait::on_kept_thread(py, move |is_abandoned| {
+            let wanted = files.into_iter().take_while(|_| !is_abandoned.load(Ordering::Relaxed));
+            wanted.map(|file| Ok(stored::file_texts(&steps, file)?)).collect()
+        })
     }
 
     /// Four `i64` for each step: year, month, day and microseconds of the day. All four are zero

@@ -24,6 +24,7 @@ mod series;
 mod skipped;
 mod step_times;
 mod steps;
+mod stored;
 mod uncorrected_times;
 mod variable_index;
 mod variable_info;

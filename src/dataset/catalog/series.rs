@@ -1,8 +1,11 @@
 //! What a series holds, and how a variable is looked up in it. `series_api.rs` has its public methods.
 
+use std::any::Any;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::align::align;
 use super::scan::{Scan, VariableFiles};
@@ -27,9 +30,21 @@ use crate::{Error, Result};
 pub struct Series {
     /// One scan, or one for each series that was joined. Never empty.
     pub(in crate::dataset) scans: Arc<[Scan]>,
+    read_context: Arc<ReadContext>,
 }
 
+/// What reads keep between calls. Its type is that of a higher layer.
+type ReadContext = Mutex<Option<Box<dyn Any + Send>>>;
+
 impl Series {
+    pub(in crate::dataset) fn of_scans(scans: impl Into<Arc<[Scan]>>) -> Self {
+        Self { scans: scans.into(), read_context: Arc::default() }
+    }
+
+    pub(crate) fn read_context(&self) -> &ReadContext {
+        &self.read_context
+    }
+
     /// Looks up a variable by its full name, or else by a short name that only one scan has.
     pub(in crate::dataset) fn find(&self, name: &str) -> Result<VariableFiles<'_>> {
         let name = name.strip_prefix('/').unwrap_or(name);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
-use std::ops::{Range, RangeBounds};
+use std::ops::{Bound, Range, RangeBounds};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -119,6 +119,30 @@ impl Steps {
             kept_indices,
             sorted_by_time: OnceLock::new(),
         }
+    }
+
+    /// The steps of only the files that hold `steps`, and the numbers of `steps` among those. Without
+    /// any step, the first file is kept.
+    pub(in crate::dataset) fn in_files_of(&self, steps: &[usize]) -> (Self, Vec<usize>) {
+        let file_of = |step: usize| self.file_starts.partition_point(|&start| start <= step) - 1;
+        let mut file_numbers: Vec<usize> = steps.iter().map(|&step| file_of(step)).collect();
+        file_numbers.sort_unstable();
+        file_numbers.dedup();
+        if file_numbers.is_empty() {
+            file_numbers.push(0);
+        }
+        let kept_indices = file_numbers.iter().enumerate().filter_map(|(position, number)| {
+            Some((position, self.kept_indices.get(number)?.clone()))
+        });
+        let files = file_numbers.iter().map(|&number| self.files[number].clone());
+        let subset = Self::new(files.collect(), kept_indices.collect());
+        let renumber = |&step: &usize| {
+            let file = file_of(step);
+            let position = file_numbers.partition_point(|&number| number < file);
+            subset.file_starts[position] + step - self.file_starts[file]
+        };
+        let renumbered = steps.iter().map(renumber).collect();
+        (subset, renumbered)
     }
 
     /// The number of steps.
@@ -259,8 +283,13 @@ impl Steps {
     /// # Ok::<(), ncfeed::Error>(())
     /// ```
     pub fn between(&self, times: impl RangeBounds<Time>) -> Vec<usize> {
-        let in_range = self.timed_steps().filter(|timed| times.contains(&timed.time));
-        in_range.map(|timed| timed.step).collect()
+        let sorted = self.sorted_by_time();
+        let from_start = (times.start_bound(), Bound::Unbounded);
+        let first = sorted.partition_point(|timed| !from_start.contains(&timed.time));
+        let in_range = sorted[first..].iter().take_while(|timed| times.contains(&timed.time));
+        let mut steps: Vec<usize> = in_range.map(|timed| timed.step).collect();
+        steps.sort_unstable();
+        steps
     }
 
     /// The median distance from one time to the next.

@@ -52,6 +52,11 @@ impl VariableInfo {
         self.variable.dtype
     }
 
+    /// Whether it is an array of `char`, whose last dimension is usually the length of a text.
+    pub fn is_chars(&self) -> bool {
+        self.variable.is_chars
+    }
+
     /// The names of the dimensions, in the file's order. A coalesced dimension is left out.
     pub fn dimensions(&self) -> Vec<&str> {
         self.variable.dimensions.iter().map(|dimension| &*dimension.name).collect()

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::DType;
 use crate::layout::{Attribute, Variable};
 
 /// The text and numeric attributes of a variable in one file, or the global ones of a file.
@@ -31,6 +32,22 @@ impl Attributes {
     pub fn text(&self, name: &str) -> Option<&str> {
         let Attribute::Text(text) = self.get(name)? else { return None };
         Some(text.trim())
+    }
+
+    /// As [`Self::text`], with any spaces at its ends.
+    pub fn stored_text(&self, name: &str) -> Option<&str> {
+        let Attribute::Text(text) = self.get(name)? else { return None };
+        Some(text)
+    }
+
+    /// The type of a numeric attribute, and the bytes of its values in the machine's byte order.
+    pub fn stored_numbers(&self, name: &str) -> Option<(DType, Vec<u8>)> {
+        let Attribute::Numbers(dtype, numbers) = self.get(name)? else { return None };
+        let bytes_of = |&number| {
+            let bits = dtype.bits_of(number).unwrap_or_else(|| dtype.nan_bits());
+            dtype.bytes_of(bits, cfg!(target_endian = "big"))
+        };
+        Some((*dtype, numbers.iter().flat_map(bytes_of).collect()))
     }
 
     /// The values of a numeric attribute, such as `scale_factor`.

@@ -83,7 +83,7 @@ impl SeriesBuilder {
         }
         let scanned = locations.len() - earlier.reused_count();
         log::info!("the index lists {} file(s), of which {scanned} were scanned", scan.files.len());
-        Ok(Series { scans: [scan].into() })
+        Ok(Series::of_scans([scan]))
     }
 }
 

@@ -26,7 +26,7 @@ impl SeriesBuilder {
         let stores = Stores::new(&self.storage);
         let given = paths.into_iter().map(|path| read_if_index(path.as_ref(), &stores));
         let scan = self.open_given(given.collect::<Result<_>>()?)?;
-        Ok(Series { scans: [scan].into() })
+        Ok(Series::of_scans([scan]))
     }
 
     fn open_given(mut self, given: Vec<GivenPath>) -> Result<Scan> {

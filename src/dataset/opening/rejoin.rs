@@ -20,6 +20,6 @@ impl Series {
             }
             rest = later;
         }
-        Ok(Self { scans: scans.into() })
+        Ok(Self::of_scans(scans))
     }
 }

@@ -31,7 +31,7 @@ const MIN_CATALOG_BYTES: u64 = 16 << 20;
 
 /// The bytes of an index that lies in `folder`. Each file of `scan` must have its saved tables.
 pub(in crate::dataset) fn encode_index(scan: &Scan, folder: &Path) -> Vec<u8> {
-    let mut payload = save::to_records(&Series { scans: [scan.clone()].into() });
+    let mut payload = save::to_records(&Series::of_scans([scan.clone()]));
     let mut record = Rc::unwrap_or_clone(payload.scans).remove(0);
     // A relative path would mean nothing to a reader in another directory.
     edit_metadata(&mut record, |metadata| metadata.path = metadata.absolute_path.clone());
@@ -219,5 +219,5 @@ pub fn describe_index(bytes: &[u8], tables: Option<&[u8]>) -> Result<(Series, Ve
             variables.filter(|(_, variable)| file.metadata.check_route(variable).is_ok());
         lines.extend(loadable.filter_map(|(index, variable)| tables.describe(index, variable)));
     }
-    Ok((Series { scans: [scan].into() }, lines))
+    Ok((Series::of_scans([scan]), lines))
 }

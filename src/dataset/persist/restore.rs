@@ -37,7 +37,7 @@ pub(super) fn from_records(payload: v3::Payload, storage: &StorageOptions) -> Op
         let stores = Stores::new(&storage);
         scans.push(restorer.scan(scan, origin, storage, stores)?);
     }
-    Some(Series { scans: scans.into() })
+    Some(Series::of_scans(scans))
 }
 
 /// One scan, whose files are reached through `stores`.

@@ -203,6 +203,27 @@ impl GeometryVariable {
         })
     }
 
+    /// Whether the variable has the step dimension, so that other steps may have other values.
+    pub fn has_steps(&self) -> bool {
+        self.step_axis.is_some()
+    }
+
+    /// Reads the text of each point, if this is a text variable along one dimension, such as names of places.
+    pub fn labels(&self) -> Result<Option<Vec<String>>> {
+        let variable = self.variable();
+        let has_one_dimension = variable.dimensions.len() == 1 + usize::from(variable.is_chars);
+        let Some((0, indices)) = self.axes.first() else { return Ok(None) };
+        if variable.dtype.is_some() || !has_one_dimension || self.has_steps() {
+            return Ok(None);
+        }
+        let texts = FileVariable::new(&self.geometry.file.scanned, self.index).read_texts()?;
+        let label = |point: usize| {
+            let text = texts.get(point).map_or(&[][..], Vec::as_slice);
+            String::from_utf8_lossy(text).trim_end_matches('\0').to_owned()
+        };
+        Ok(Some(indices.iter().map(label).collect()))
+    }
+
     /// The cells' bounds, which `bounds` or `climatology` names, if the file has them. The vertices are
     /// the last dimension, and keep the file's order under a flip.
     pub fn bounds(&self) -> Option<Self> {

@@ -5,6 +5,7 @@
 
 mod by_coordinate;
 mod channel;
+mod checked_variable;
 mod content_key;
 mod dimension;
 mod file_selection;
@@ -20,6 +21,7 @@ mod resolved_channel;
 mod weights;
 
 pub use channel::Channel;
+pub(crate) use checked_variable::{CheckedVariable, VariableKey};
 pub(crate) use content_key::ContentKey;
 pub use dimension::{Coordinate, Dimension};
 pub(crate) use file_selection::FileSelection;

@@ -17,7 +17,7 @@ use super::patch::{Patch, cell_starts};
 use super::region::resolve_region;
 use crate::codec::{Codec, GpuKernel, USUAL_MAX_BLOSC_BLOCK_BYTES};
 use crate::dataset::catalog::{
-    FileRun, FileVariable, SeriesBuilder, Steps, VariableFiles, whole_variable,
+    FileRun, FileVariable, Scan, SeriesBuilder, Steps, VariableFiles, whole_variable,
 };
 use crate::dataset::cf::packing;
 use crate::dataset::validate::grid::ChannelGrid;
@@ -69,15 +69,22 @@ impl ResolvedChannel {
         is_static: bool,
         output: OutputOptions,
     ) -> Result<Self> {
+        let steps = checked_steps(variable, channel, is_static)?;
+        Self::of_steps(variable.scan, &steps.files[0].clone(), steps, channel, is_static, output)
+    }
+
+    /// For checked steps of some of a variable's files. The region is resolved in the variable's `first` file.
+    pub(super) fn of_steps(
+        scan: &Scan,
+        first: &FileVariable,
+        steps: Steps,
+        channel: &Channel,
+        is_static: bool,
+        output: OutputOptions,
+    ) -> Result<Self> {
         let output = output.for_channel(channel);
         let quantisation = output.quantisation(channel)?;
-        let options = &variable.scan.options;
-        let steps = steps_to_load(variable, channel, is_static)?;
-        consistency::check(&steps.files, options)?;
-        if !is_static {
-            consistency::warn(&steps, options);
-        }
-        let first = &steps.files[0];
+        let options = &scan.options;
         let region = resolve_region(first, channel)?;
         let normalisation = resolve_normalisation(first, channel, &region, output.output)?;
         let decodings =
@@ -86,7 +93,7 @@ impl ResolvedChannel {
             name: channel.name().into(),
             dtype: decodings[0].output,
             is_static,
-            prefix: variable.scan.prefix.clone(),
+            prefix: scan.prefix.clone(),
             series_options: options.clone(),
             verifies_checksums: output.verifies_checksums,
             skips_absent: output.skips_absent && !is_static,
@@ -442,6 +449,21 @@ impl ResolvedChannel {
         }
         frame.boxes(&region).into_iter().map(in_file_order).collect()
     }
+}
+
+/// The steps to load, if their files fit together.
+pub(super) fn checked_steps(
+    variable: &VariableFiles<'_>,
+    channel: &Channel,
+    is_static: bool,
+) -> Result<Steps> {
+    let options = &variable.scan.options;
+    let steps = steps_to_load(variable, channel, is_static)?;
+    consistency::check(&steps.files, options)?;
+    if !is_static {
+        consistency::warn(&steps, options);
+    }
+    Ok(steps)
 }
 
 fn steps_to_load(

@@ -55,7 +55,7 @@ impl Series {
                 scans.iter_mut().for_each(|scan| scan.kept_times = kept_times.clone());
             }
         }
-        Ok(Self { scans: scans.into() })
+        Ok(Self::of_scans(scans))
     }
 }
 

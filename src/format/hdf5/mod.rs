@@ -34,4 +34,4 @@ pub(super) use dataset::Dataset;
 pub(super) use header::{Description, UserDefinedVariable, read_header};
 pub(super) use objects::HeaderMemo;
 pub(super) use parser::Parser;
-pub(super) use texts::{read_root_attributes, read_string_rows};
+pub(super) use texts::{read_root_attributes, read_string_rows, read_strings};

@@ -17,6 +17,9 @@ use crate::layout::{Attribute, Variable};
 
 /// The `hdf5-reader` crate reads a dataset of strings whole, and each of its chunks.
 const MAX_STRINGS: usize = 1 << 20;
+/// Strings of a fixed length may have this many bytes each, and this many in all.
+const MAX_FIXED_LEN: usize = 4096;
+const MAX_STORED_STRING_BYTES: usize = 128 << 20;
 
 pub(in crate::format) fn read_root_attributes(
     parser: &Parser,
@@ -45,15 +48,7 @@ pub(in crate::format) fn read_string_rows(
     variable: &Variable,
     row_len: usize,
 ) -> Result<Vec<u8>, Refusal> {
-    let name = parser.dataset_of(variable).unwrap_or_default();
-    let bytes = Arc::new(parser.meter.bytes.duplicate());
-    let strings = bytes.guard(|| {
-        match read_stored(&bytes, &name, variable, row_len) {
-            // The crate has gaps on its way to a dataset, so its failure proves no damage.
-            Err(Failure::Parser(error)) => unrecognised(error.to_string()),
-            outcome => outcome,
-        }
-    })?;
+    let strings = stored_strings(parser, variable, row_len)?;
     parser.meter.guard(|| {
         let mut heap = GlobalHeap::new(parser.source(), &parser.meter);
         let mut rows = vec![0; variable.elements() * row_len];
@@ -67,6 +62,49 @@ pub(in crate::format) fn read_string_rows(
             }
         }
         Ok(rows)
+    })
+}
+
+/// Each element up to its first NUL, however long it is.
+pub(in crate::format) fn read_strings(
+    parser: &Parser,
+    variable: &Variable,
+) -> Result<Vec<Vec<u8>>, Refusal> {
+    let max_element_bytes = MAX_STORED_STRING_BYTES / variable.elements().max(1);
+    let strings = stored_strings(parser, variable, max_element_bytes.min(MAX_FIXED_LEN))?;
+    parser.meter.guard(|| {
+        let mut heap = GlobalHeap::new(parser.source(), &parser.meter);
+        let mut texts = Vec::new();
+        for element in strings.elements.chunks_exact(strings.element_bytes) {
+            let mut text = match strings.is_fixed_length {
+                true => element.to_vec(),
+                false => heap.values(element, 1)?.concat(),
+            };
+            text.truncate(text.iter().position(|&byte| byte == 0).unwrap_or(text.len()));
+            texts.push(text);
+        }
+        // A variable may stop short of an unlimited dimension.
+        match variable.extent.get(1..) == variable.shape().get(1..) {
+            true => texts.resize(variable.elements(), Vec::new()),
+            false => return unrecognised("it is shorter than one of its inner dimensions"),
+        }
+        Ok(texts)
+    })
+}
+
+fn stored_strings(
+    parser: &Parser,
+    variable: &Variable,
+    max_element_bytes: usize,
+) -> Result<StoredStrings, Refusal> {
+    let name = parser.dataset_of(variable).unwrap_or_default();
+    let bytes = Arc::new(parser.meter.bytes.duplicate());
+    bytes.guard(|| {
+        match read_stored(&bytes, &name, variable, max_element_bytes) {
+            // The crate has gaps on its way to a dataset, so its failure proves no damage.
+            Err(Failure::Parser(error)) => unrecognised(error.to_string()),
+            outcome => outcome,
+        }
     })
 }
 

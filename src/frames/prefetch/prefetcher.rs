@@ -447,7 +447,7 @@ impl Prefetcher {
                     return Err(Error::AllHeld {
                         what: "frames",
                         slots: ring.slot_count(),
-                        mend: "drop each frame once its work is queued, copy what must be kept, or raise the memory budget",
+                        mend: "drop each frame once its work is queued, copy what must be kept, or raise the memory budget; series.read gives many steps as one array",
                     });
                 };
                 self.start_load(ring_index, key, slot)?;
