@@ -41,6 +41,7 @@ mod metadata;
 mod outputs;
 mod plain_hdf5;
 mod protocol;
+mod read;
 mod reduce;
 mod refresh;
 #[cfg(all(feature = "remote", feature = "cli"))]

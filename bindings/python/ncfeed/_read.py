@@ -41,7 +41,9 @@ def read(
 
 def with_options(channel: Channel, options: dict[str, Any]) -> Channel:
     """Adds options to a channel. As in `frames`, the channel's own take precedence."""
-    own: dict[str, Any] = {key: value for key, value in channel.options.items() if value is not None}
+    own: dict[str, Any] = {
+        key: value for key, value in channel.options.items() if value is not None
+    }
     selected = {name for value in own.values() if isinstance(value, Mapping) for name in value}
     for key, value in options.items():
         if isinstance(value, Mapping):

@@ -255,7 +255,11 @@ class Series:
 
     @overload
     def read(
-        self, channel: str | Channel | None = None, *, device: object, **options: Unpack[ReadOptions]
+        self,
+        channel: str | Channel | None = None,
+        *,
+        device: object,
+        **options: Unpack[ReadOptions],
     ) -> Array: ...
 
     def read(

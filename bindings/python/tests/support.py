@@ -83,3 +83,18 @@ def run(command, **environment):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done
+
+
+def assert_same_dataset(ours, theirs):
+    """The same values, coordinates and attributes, and the same types of values and attributes."""
+    import xarray
+
+    def types(dataset):
+        found = {name: variable.dtype for name, variable in dataset.variables.items()}
+        for name, owner in [("", dataset), *dataset.variables.items()]:
+            found |= {(name, key): np.asarray(value).dtype for key, value in owner.attrs.items()}
+        return {key: dtype.newbyteorder("=") for key, dtype in found.items()}
+
+    declared = types(ours)
+    xarray.testing.assert_identical(ours.load(), theirs)
+    assert declared == types(ours) == types(theirs)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import xarray
 from support import numbered, python, run, write, write_series
 
 import ncfeed
@@ -134,3 +135,12 @@ def test_an_index_opens_with_no_request_and_a_series_refreshes(server, tmp_path)
     os.rename(write(tmp_path / ".new", range(6, 8)), tmp_path / "02.nc")
     assert_plays(local.refresh(), 8)
     assert len(local) == 6
+
+
+def test_read_and_the_xarray_engine_take_urls(server):
+    wanted = [numbered(step) for step in range(6)]
+    np.testing.assert_array_equal(ncfeed.open(server.urls).read(steps=[5, 0]), wanted[::-5])
+    server.token = "secret"
+    storage = {"header": {"Authorization": "Bearer secret"}}
+    dataset = xarray.open_dataset(server.urls, engine="ncfeed", storage=storage, chunks={})
+    np.testing.assert_array_equal(dataset.copy(deep=True)["v"], wanted)

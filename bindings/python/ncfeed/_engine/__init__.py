@@ -19,7 +19,7 @@ import xarray
 from xarray.backends import BackendEntrypoint
 
 from .. import _series
-from .dataset import DataVars, DatasetOptions
+from .dataset import DatasetOptions, DataVars
 from .parts import open_parts
 
 

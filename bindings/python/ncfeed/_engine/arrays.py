@@ -91,7 +91,9 @@ def distinct(steps: Indices) -> tuple[range | list[int], Indices | None]:
     return unique.tolist(), None if np.array_equal(unique, steps) else positions
 
 
-def plan_region(names: list[str], key: list[Indices]) -> tuple[dict[str, Any], list[Indices | None]]:
+def plan_region(
+    names: list[str], key: list[Indices]
+) -> tuple[dict[str, Any], list[Indices | None]]:
     """The region to read, and for each axis the indices that are then left to take, if any."""
     select: dict[str, range] = {}
     pick: dict[str, list[int]] = {}

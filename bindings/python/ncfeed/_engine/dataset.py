@@ -36,12 +36,12 @@ class DatasetOptions:
     decoders: Decoders
 
     def variables_of(self, series: Series) -> dict[str, VariableInfo]:
-        """The variables of the group that are not dropped, by their names in the dataset."""
+        """The variables of the group, by their names in the dataset."""
         variables = {}
         for full_name, info in series.variables.items():
             name = full_name.removeprefix(self.prefix)
             is_in_group = full_name.startswith(self.prefix) and "/" not in name
-            if is_in_group and name not in self.dropped and name != self.coalesced:
+            if is_in_group and name != self.coalesced:
                 variables[name] = info
         return variables
 
@@ -52,7 +52,7 @@ class FileSet:
 
     series: Series
     lead: str | None
-    """The variable whose steps the others follow. None if the set holds only static variables."""
+    """The full name of the variable whose steps the others follow. None if all are static."""
     foreign: frozenset[str]
     """The data variables in these files that another set gives."""
 
@@ -79,9 +79,12 @@ class DatasetBuilder:
         self.stored = {
             name: StoredVariable(self.series, info, is_zarr)
             for name, info in options.variables_of(files.series).items()
-            if name not in files.foreign and (files.lead or info.step_axis is None)
+            if name not in files.foreign
+            and name not in options.dropped
+            and (files.lead or info.step_axis is None)
         }
-        self.lead = self.stored[files.lead] if files.lead else None
+        lead = files.series.variables[files.lead] if files.lead else None
+        self.lead = lead and StoredVariable(self.series, lead, is_zarr)
         self.inherit_time_units(files.series, is_zarr)
 
     def inherit_time_units(self, series: Series, is_zarr: bool) -> None:

@@ -85,7 +85,9 @@ class ArrayDecodedByRuns(LazyArray):
         for start, end in zip([0, *ends], ends, strict=False):
             part = (*[slice(None)] * axis, slice(start, end))
             if all_stored is None:
-                stored = self.source.read([*key[:axis], indices[start:end], *key[axis + 1 :]], "raw")
+                stored = self.source.read(
+                    [*key[:axis], indices[start:end], *key[axis + 1 :]], "raw"
+                )
             else:
                 stored = all_stored[part]
             decoded = self.encoded.decode(run_numbers[start], stored, self.decoders).values
@@ -148,7 +150,9 @@ def common_dtype(
     # The last run of each kind. Times that NumPy cannot hold are the first or the last.
     numbers = {types_of(run): number for number, run in enumerate(encoded.runs)}.values()
     with warnings.catch_warnings(action="ignore"):
-        others = [encoded.decode(number, lazily(encoded.of_run(number)), decoders) for number in numbers]
+        others = [
+            encoded.decode(number, lazily(encoded.of_run(number)), decoders) for number in numbers
+        ]
     dtypes = {variable.dtype for variable in [first, *others]}
     if np.dtype(object) in dtypes and len(dtypes) > 1:
         as_cftime = xarray.coders.CFDatetimeCoder(use_cftime=True)

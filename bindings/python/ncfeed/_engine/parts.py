@@ -20,7 +20,9 @@ from .dataset import DatasetBuilder, DatasetOptions, FileSet
 class VariablesInSameFiles:
     steps: _core.Steps
     """Those of the first variable."""
-    variables: dict[str, VariableInfo] = field(default_factory=dict)
+    names: list[str] = field(default_factory=list)
+    is_wanted: bool = False
+    """Whether any of the variables is not dropped."""
 
 
 def open_parts(series: Series, options: DatasetOptions) -> xarray.Dataset:
@@ -37,54 +39,65 @@ def open_parts(series: Series, options: DatasetOptions) -> xarray.Dataset:
 
 
 def file_sets(series: Series, options: DatasetOptions) -> list[FileSet]:
-    """The sets with steps come first. Each data variable belongs to one set."""
+    """The sets with steps come first. Each data variable belongs to one set.
+
+    A dropped variable still shows which files belong together.
+    """
     variables = options.variables_of(series)
     numeric = {name: info for name, info in variables.items() if info.dtype is not None}
     data = {name: info for name, info in numeric.items() if info.is_data} or numeric
-    if not data:
-        return [FileSet(series, None, frozenset())]
-    groups = group_by_files(series, data)
+    groups = group_by_files(series, data, options.dropped)
+    if not groups:
+        return [FileSet(series, None, frozenset(data))]
     if len(groups) > 1:
         groups = without_unions(groups)
     has_steps = any(info.step_axis is not None for info in data.values())
+
+    def importance(name: str) -> tuple[bool, bool, int]:
+        info = data[name]
+        return info.step_axis is not None, name not in options.dropped, math.prod(info.shape)
+
     sets = []
-    for group in groups:
-        lead = max(group.variables, key=lambda name: importance(data[name]))
-        files = Series(series._core_series.files_with(data[lead].name))
+    for group in [group for group in groups if group.is_wanted] or groups[:1]:
+        lead = data[max(group.names, key=importance)]
+        files = Series(series._core_series.files_with(data[group.names[0]].name))
         # Where no variable has a step dimension, each file is a step.
-        is_static = has_steps and data[lead].step_axis is None
-        foreign = frozenset(data.keys() - group.variables.keys())
-        sets.append(FileSet(files, None if is_static else lead, foreign))
+        is_static = has_steps and lead.step_axis is None
+        foreign = frozenset(data.keys() - set(group.names))
+        sets.append(FileSet(files, None if is_static else lead.name, foreign))
     return sorted(sets, key=lambda files: files.lead is None)
 
 
-def importance(info: VariableInfo) -> tuple[bool, int]:
-    return info.step_axis is not None, math.prod(info.shape)
-
-
-def group_by_files(series: Series, data: dict[str, VariableInfo]) -> list[VariablesInSameFiles]:
+def group_by_files(
+    series: Series, data: dict[str, VariableInfo], dropped: frozenset[str]
+) -> list[VariablesInSameFiles]:
     groups: list[VariablesInSameFiles] = []
     for name, info in data.items():
         try:
             steps = series._core_series.steps(info.name)
         except ValueError as error:
+            if name in dropped:
+                continue
             error.add_note(f'drop_variables=["{name}"] leaves the variable out.')
             raise
         group = next((group for group in groups if group.steps.has_same_files(steps)), None)
         if group is None:
             groups.append(group := VariablesInSameFiles(steps))
-        group.variables[name] = info
+        group.names.append(name)
+        group.is_wanted |= name not in dropped
     return groups
 
 
 def without_unions(groups: list[VariablesInSameFiles]) -> list[VariablesInSameFiles]:
-    """A variable that several sets repeat, such as a model's `date`, joins the first of those."""
+    """A variable that several sets repeat, such as a model's `date`, joins one of those."""
     paths = [{path for path, _, _ in group.steps.files()} for group in groups]
     kept: list[int] = []
     for number in sorted(range(len(groups)), key=lambda number: len(paths[number])):
-        inside = [other for other in kept if paths[other] < paths[number]]
+        inside = sorted(other for other in kept if paths[other] < paths[number])
         if paths[number] == set().union(*(paths[other] for other in inside)):
-            groups[min(inside)].variables |= groups[number].variables
+            host = max((groups[other] for other in inside), key=lambda group: group.is_wanted)
+            host.names += groups[number].names
+            host.is_wanted |= groups[number].is_wanted
         else:
             kept.append(number)
     return [groups[number] for number in sorted(kept)]
