@@ -101,10 +101,10 @@ def compare_opening(folder: Path) -> None:
     xarray.testing.assert_identical(ours["time"], theirs["time"])
     xarray.testing.assert_identical(ours.isel(ends), theirs.isel(ends))
     theirs.close()
-    print(
-        f"open {len(files)} files: ncfeed {our_seconds:.3f} s, open_mfdataset {their_seconds:.2f} s,"
-        f" {their_seconds / our_seconds:.1f} times as fast (target 20)"
-    )
+    print(f"open {len(files)} files:")
+    print(f"  open_mfdataset      {their_seconds:6.3f} s")
+    ratio = their_seconds / our_seconds
+    print(f"  ncfeed              {our_seconds:6.3f} s, {ratio:.1f} times as fast (target 20)")
 
 
 def compare_loading(folder: Path, values: str) -> None:
@@ -115,13 +115,14 @@ def compare_loading(folder: Path, values: str) -> None:
     stored = sum(file.stat().st_size for file in folder.iterdir()) / 1e9
     print(f"load {gigabytes:.2f} GB of {values} values, deflated to {stored:.2f} GB:")
     print(f"  open_mfdataset      {gigabytes / their_seconds:6.2f} GB/s")
-    for label, chunks in [("ncfeed", None), ("ncfeed, chunks={}", {})]:
-        opened = [open_ours(folder, chunks=chunks)["v"] for _ in range(OWN_PASSES)]
-        seconds, ours = timed(lambda arrays=opened: arrays.pop().compute(), OWN_PASSES)  # type: ignore[misc]
+    cases: dict[str, dict[str, Any]] = {"ncfeed": {}, "ncfeed, chunks={}": {"chunks": {}}}
+    for label, keywords in cases.items():
+        opened = [open_ours(folder, **keywords)["v"] for _ in range(OWN_PASSES)]
+        seconds, ours = timed(map(xarray.DataArray.compute, opened).__next__, OWN_PASSES)
         for ours_step, their_step in zip(ours.values, theirs.values, strict=True):
             if not np.array_equal(ours_step.view("u4"), their_step.view("u4")):
                 np.testing.assert_array_equal(ours_step, their_step)
-        target = " (target 4)" if chunks is None else ""
+        target = " (target 4)" if not keywords else ""
         ratio = their_seconds / seconds
         print(f"  {label:19} {gigabytes / seconds:6.2f} GB/s, {ratio:.1f} times as fast{target}")
 

@@ -146,8 +146,8 @@ def core_series(series: Series) -> _core.Series:
 class Series:
     """NetCDF files that together hold one sequence of steps. Created by `ncfeed.open`.
 
-    A series is a snapshot of the files' headers, and keeps no file open. Pickling includes the
-    snapshot, so another process does not scan the files again.
+    A series is a snapshot of the files' headers, and keeps no local file open. Pickling includes
+    the snapshot, so another process does not scan the files again.
     """
 
     def __init__(self, core: _core.Series) -> None:

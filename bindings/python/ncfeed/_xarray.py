@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -87,43 +88,57 @@ def to_data_array(field: HostField) -> xarray.DataArray:
         coordinates[step_name] = (step_dimensions, field.steps)
         if times is not None:
             coordinates[time_name] = (step_dimensions, times)
-    coordinates = auxiliary_coordinates(field, step_dimensions) | coordinates
+    coordinates |= auxiliary_coordinates(field, step_dimensions, [*coordinates, name])
     return xarray.DataArray(values, coordinates, dimension_names, name, valid_attributes(field))
 
 
-def auxiliary_coordinates(field: HostField, step_dimensions: list[str]) -> dict[str, Any]:
-    """The coordinates of the field's geometry, other than those of its steps and its times."""
+def auxiliary_coordinates(
+    field: HostField, step_dimensions: list[str], taken: list[str]
+) -> dict[str, Any]:
+    """The coordinates of the field's geometry whose names are not taken. This reads the files."""
     coordinates: dict[str, Any] = {}
-    frame_dimensions = {dimension.name for dimension in field.dimensions}
     for found in field.geometries[0].coordinates() if field.geometries else []:
-        variable = GeometryVariable(found)
-        name = variable.name.rpartition("/")[2]
-        dimensions = list(variable.dimensions)
-        attributes = variable.attributes
-        is_time = " since " in str(attributes.get("units"))
-        if name == field.channel.name or (not dimensions and (is_time or found.has_steps())):
-            continue
+        name = found.name().rpartition("/")[2]
         try:
-            values: NDArray[Any] = variable.values
-        except TypeError:  # It is not numeric.
-            if (labels := found.labels()) is None:
-                continue
-            values, dimensions = np.array(labels, str), dimensions[:1]
-        if not frame_dimensions.issuperset(dimensions):
-            continue
-        if step_dimensions and found.has_steps():
-            frames = [geometry.variable(f"/{variable.name}") for geometry in field.geometries]
-            values = np.stack([GeometryVariable(frame).values for frame in frames])
-            dimensions = step_dimensions + dimensions
-        kept = {key: attributes[key] for key in COORDINATE_ATTRIBUTES if key in attributes}
-        coordinates[name] = (dimensions, values, kept)
+            if name not in taken and (coordinate := to_coordinate(field, found, step_dimensions)):
+                coordinates[name] = coordinate
+        except (OSError, NotImplementedError) as error:
+            logging.getLogger("ncfeed").warning("%s; the copy lacks the coordinate %s", error, name)
     return coordinates
+
+
+def to_coordinate(
+    field: HostField, found: _core.GeometryVariable, step_dimensions: list[str]
+) -> tuple[list[str], NDArray[Any], dict[str, Attribute]] | None:
+    """None for one that only labels the steps, or has dimensions that the field lacks."""
+    variable = GeometryVariable(found)
+    attributes = variable.attributes
+    labels = found.labels()
+    dimensions = list(variable.dimensions if labels is None else variable.dimensions[:1])
+    labels_steps = found.has_steps() or " since " in str(attributes.get("units"))
+    is_on_frame = {dimension.name for dimension in field.dimensions}.issuperset(dimensions)
+    if not is_on_frame or (labels_steps and not dimensions):
+        return None
+    try:
+        values: NDArray[Any] = variable.values if labels is None else np.array(labels, str)
+    except TypeError:  # It is neither numbers nor labels.
+        return None
+    if step_dimensions and found.has_steps():
+        frames = [geometry.variable(f"/{variable.name}") for geometry in field.geometries]
+        values = np.stack([GeometryVariable(frame).values for frame in frames])
+        dimensions = step_dimensions + dimensions
+    kept = {name: attributes[name] for name in COORDINATE_ATTRIBUTES if name in attributes}
+    return dimensions, values, kept
 
 
 def to_dataset(channels: Mapping[str, xarray.DataArray]) -> xarray.Dataset:
     """A dimension that conflicts with an earlier channel's gets its channel's name as a suffix."""
     arrays: dict[str, xarray.DataArray] = {}
     for channel, array in channels.items():
+        # An auxiliary coordinate may be a channel too.
+        array = array.drop_vars(
+            [name for name in channels if name in array.coords and name not in array.dims]
+        )
         conflicts = {
             name
             for name in [*array.dims, *array.coords]

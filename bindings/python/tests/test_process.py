@@ -174,7 +174,7 @@ def test_the_package_bundles_no_library_and_says_which_build_it_is():
     ]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/xarray.md"])
 def test_the_manual_runs(page):
     parts = (ROOT / page).read_text().split("```python\n")[1:]
     blocks = [part.partition("```")[0] for part in parts]

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import netCDF4
 import numpy as np
 import pytest
+import zarr
 from numpy.testing import assert_array_equal
 from support import DATA, expected, numbered, python, run, write, write_series
 
@@ -79,6 +80,16 @@ def test_a_range_that_empties_a_frame_is_warned_of_once(tmp_path, caplog):
     assert not caplog.records
     assert np.isnan(series.read()[1]).all() and np.isnan(series.read()[1]).all()
     assert len(caplog.records) == 1 and "valid range" in caplog.text
+
+
+def test_a_frame_without_a_stored_chunk_is_warned_of(tmp_path, caplog):
+    group = zarr.open_group(tmp_path)
+    shapes = {"shape": (2, 4), "chunks": (1, 2), "dimension_names": ["time", "x"]}
+    group.create_array("v", dtype="f4", fill_value=np.nan, **shapes)[0, :2] = 1
+    series = ncfeed.open(tmp_path)
+    assert_array_equal(series.read(steps=[0]), [[1, 1, np.nan, np.nan]])
+    assert "no stored chunk" not in caplog.text
+    assert np.isnan(series.read()[1]).all() and "no stored chunk" in caplog.text
 
 
 def test_many_threads_read_at_once(storm):

@@ -278,3 +278,25 @@ def test_a_labelled_copy_keeps_auxiliary_coordinates(model):
 
     slot = ncfeed.GpuBuffer(series, "v", device="host").load_steps(slice(1, 3), 0).handle()
     xarray.testing.assert_equal(slot["v"].to_xarray().drop_vars("step"), theirs[1:3])
+
+
+def test_a_labelled_copy_needs_no_coordinate_that_is_a_channel_or_is_gone(tmp_path, caplog):
+    write_model_output(tmp_path / "a.nc", 0)
+    frame = next(ncfeed.open(tmp_path).frames(["v", "lat"], device="host"))
+    assert list(frame.to_xarray()) == ["v", "lat"]
+    (tmp_path / "a.nc").unlink()
+    assert "lat" not in frame["v"].to_xarray().coords and "lacks the coordinate lat" in caplog.text
+
+
+def test_a_coalesced_dimension_is_dropped(tmp_path):
+    write(tmp_path / "a.nc", [0], fill_value=-1)
+    with netCDF4.Dataset(tmp_path / "b.nc", "w") as file:
+        for dimension, size in {"time": 2, "expver": 2, "y": 4, "x": 8}.items():
+            file.createDimension(dimension, size)
+        add(file, "time", "f8", "time", [1, 2], units="hours since 2000-01-01")
+        add(file, "expver", "i4", "expver", [1, 5])
+        add(file, "v", "f4", ("time", "expver", "y", "x"), -1, -1)
+        file["v"][0, 0], file["v"][1, 1] = numbered(1), numbered(2)
+    dataset = open_ours(tmp_path, coalesce="expver")
+    assert "expver" not in dataset.sizes
+    assert_array_equal(dataset["v"], [numbered(step) for step in range(3)])

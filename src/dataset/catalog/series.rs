@@ -16,7 +16,7 @@ use crate::{Error, Result};
 
 /// NetCDF files that hold one run of steps. Clones share one scan.
 ///
-/// A series is a snapshot of its files' headers, and keeps no file open. A variable may be in all of
+/// A series is a snapshot of its files' headers, and keeps no local file open. A variable may be in all of
 /// the files or, as in CMIP, in a separate set of files.
 ///
 /// ```

@@ -84,7 +84,7 @@ class DatasetBuilder:
             and (files.lead or info.step_axis is None)
         }
         lead = files.series.variables[files.lead] if files.lead else None
-        self.lead = lead and StoredVariable(self.series, lead, is_zarr)
+        self.lead = StoredVariable(self.series, lead, is_zarr) if lead else None
         self.inherit_time_units(files.series, is_zarr)
 
     def inherit_time_units(self, series: Series, is_zarr: bool) -> None:
@@ -98,34 +98,14 @@ class DatasetBuilder:
                     bounds.inherit_time_units(StoredVariable(self.series, info, is_zarr))
 
     def build(self) -> xarray.Dataset:
-        first_runs: dict[Any, xarray.Variable] = {}
-        encoded: dict[str, EncodedVariable] = {}
-        for name, stored in self.stored.items():
-            try:
-                arrangement = self.arrange(name, stored)
-                attributes = dict(stored.attributes)
-                if stored.info.dtype is None:
-                    data: Any = read_all_texts(stored, arrangement, attributes)
-                else:
-                    encoded[name] = self.encoded_variable(name, stored, arrangement)
-                    data = lazily(encoded[name].of_run(0))
-                    if self.options.decoders["decode_times"]:
-                        attributes = encoded[name].runs[0].attributes | attributes
-            except NotImplementedError as error:
-                logging.getLogger("ncfeed").warning("%s; the dataset leaves it out", error)
-                continue
-            except ValueError as error:
-                error.add_note(f'drop_variables=["{name}"] leaves the variable out.')
-                raise
-            encoding = storage_encoding(stored, arrangement, attributes)
-            first_runs[name] = xarray.Variable(arrangement.dimensions, data, attributes, encoding)
-
+        first_runs, encoded = self.undecoded_variables()
         decoders = self.options.decoders
-        variables, attributes, coordinate_names = conventions.decode_cf_variables(
+        decoded, attributes, coordinate_names = conventions.decode_cf_variables(
             first_runs, self.attributes, **decoders
         )
+        variables = dict(decoded)
         for name, variable in encoded.items():
-            first = variables[name]
+            first = decoded[name]
             variables[name] = decode_all_files(variable, first, decoders, self.options.valid_range)
             if len(variable.runs) > 1 and first.dims == (name,):
                 variables[name] = self.with_scanned_times(name, variables[name], first)
@@ -137,6 +117,32 @@ class DatasetBuilder:
         }
         # xarray adds the indexes afterwards, unless it is asked not to.
         return xarray.Dataset(variables, xarray.Coordinates(coordinates, indexes={}), attributes)
+
+    def undecoded_variables(self) -> tuple[dict[str, xarray.Variable], dict[str, EncodedVariable]]:
+        """Each variable in its first run of files, and the numeric ones in all their files."""
+        first_runs = {}
+        encoded = {}
+        for name, stored in self.stored.items():
+            attributes = dict(stored.attributes)
+            try:
+                arrangement = self.arrange(name, stored)
+                if stored.info.dtype is None:
+                    data: Any = read_all_texts(stored, arrangement, attributes)
+                else:
+                    encoded[name] = self.encoded_variable(name, stored, arrangement)
+                    data = lazily(encoded[name].of_run(0))
+                    if self.options.decoders["decode_times"]:
+                        # Bounds have inherited their units.
+                        attributes = encoded[name].runs[0].attributes | attributes
+            except NotImplementedError as error:
+                logging.getLogger("ncfeed").warning("%s; the dataset leaves it out", error)
+                continue
+            except ValueError as error:
+                error.add_note(f'drop_variables=["{name}"] leaves the variable out.')
+                raise
+            encoding = storage_encoding(stored, arrangement, attributes)
+            first_runs[name] = xarray.Variable(arrangement.dimensions, data, attributes, encoding)
+        return first_runs, encoded
 
     @cached_property
     def step_dimension(self) -> str | None:

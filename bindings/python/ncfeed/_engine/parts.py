@@ -14,6 +14,7 @@ from .. import _core
 from .._records import VariableInfo
 from .._series import Series
 from .dataset import DatasetBuilder, DatasetOptions, FileSet
+from .storage import StoredVariable
 
 
 @dataclass
@@ -105,7 +106,7 @@ def without_unions(groups: list[VariablesInSameFiles]) -> list[VariablesInSameFi
 
 def check_same_times(builders: list[DatasetBuilder]) -> None:
     """xarray compares only coordinates, and a step dimension need not have one."""
-    leads = {}
+    leads: dict[str, StoredVariable] = {}
     for builder in builders:
         if builder.lead is not None and builder.step_dimension is not None:
             first = leads.setdefault(builder.step_dimension, builder.lead)
