@@ -8,6 +8,7 @@ VENV := $(TARGET)/python
 STATIC := PATH="$(VENV)/bin:$$PATH" CMAKE_GENERATOR=Ninja
 DEMO_SERIES := $(TARGET)/demo-series
 MINIO := $(TARGET)/minio
+CDO_PREFIX := $(TARGET)/cdo
 PREFIX := /usr/local
 
 .PHONY: demo test test-zarr test-s3 test-python test-c test-viewer test-install install-c bench data python cmake
@@ -34,7 +35,7 @@ test-zarr: python
 
 # Reads from a real S3 server, on loopback.
 test-s3: python
-	@scripts/setup.sh minio $(MINIO)
+	@scripts/setup.sh conda $(MINIO) minio-server minio
 	@scripts/setup.sh program curl
 	@scripts/setup.sh program openssl
 	@nvidia-smi --list-gpus >/dev/null 2>&1 || export NCFEED_CUDA=$${NCFEED_CUDA:-0}; \
@@ -42,11 +43,15 @@ test-s3: python
 		$(CARGO) test --test integration -- --ignored remote::minio --skip corpus
 
 # Tests an unoptimised wheel, installed beside the environment. For instance: make test-python ARGS="-k loader"
+# The tests against CDO are skipped without micromamba, which installs it.
 test-python: python cmake
 	@scripts/setup.sh python $(VENV) requirements-python.txt
 	$(STATIC) pip install --quiet --no-build-isolation --no-deps --upgrade \
 		--target $(TARGET)/site --config-settings build-args="--profile dev" .
-	PYTHONPATH=$(TARGET)/site $(VENV)/bin/pytest $(ARGS)
+	@$(CARGO) build
+	@if command -v micromamba >/dev/null; then scripts/setup.sh conda $(CDO_PREFIX) 'cdo>=2.5' cdo; fi
+	CDO=$$(command -v $(CDO_PREFIX)/bin/cdo) NCFEED_BIN=$(TARGET)/debug/ncfeed PYTHONPATH=$(TARGET)/site \
+		$(VENV)/bin/pytest $(ARGS)
 
 test-c: cmake
 	@scripts/setup.sh netcdf

@@ -5,7 +5,7 @@
 #   scripts/setup.sh vulkan            Vulkan's loader, and a driver that needs no GPU
 #   scripts/setup.sh program NAME      a program, from the package of the same name
 #   scripts/setup.sh python DIR LIST   a virtual environment with the packages of a list in scripts/
-#   scripts/setup.sh minio DIR         the S3 server MinIO, from conda-forge; needs micromamba
+#   scripts/setup.sh conda DIR PACKAGE NAME   the program DIR/bin/NAME, from conda-forge; needs micromamba
 set -euo pipefail
 
 announce_and_run() {
@@ -44,12 +44,12 @@ python)
     announce_and_run "$2/bin/pip" install --quiet --no-compile --requirement "$requirements"
     cp "$requirements" "$2/$3"
     ;;
-minio)
-    [ -x "$2/bin/minio" ] ||
-        announce_and_run micromamba create --yes --quiet --prefix "$2" --channel conda-forge minio-server
+conda)
+    [ -x "$2/bin/$4" ] ||
+        announce_and_run micromamba create --yes --quiet --prefix "$2" --channel conda-forge "$3"
     ;;
 *)
-    echo "usage: $0 netcdf | program NAME | python DIR LIST | minio DIR" >&2
+    echo "usage: $0 netcdf | program NAME | python DIR LIST | conda DIR PACKAGE NAME" >&2
     exit 2
     ;;
 esac

@@ -31,6 +31,7 @@ mod statistics;
 mod storage;
 mod streaming;
 mod streams;
+mod switching;
 mod targets;
 mod tokens;
 mod values;
@@ -63,6 +64,7 @@ const STANDARD_PARTS: [Part; 17] = [
     Part::Statistics,
     Part::Loader,
     Part::Seeks,
+    Part::Switches,
     Part::Counts,
     Part::Folds,
     Part::Transfers,
@@ -160,6 +162,8 @@ enum Part {
     Loader,
     /// Seeks to cold steps, under each choice of where to inflate
     Seeks,
+    /// `Frames::switch` beside building the frames anew
+    Switches,
     /// Chunks decoded, bytes read and memory held
     Counts,
     /// A dot product under each transfer, beside memcpy and the bus; and its overlap with compute
@@ -228,6 +232,7 @@ fn run(mut args: Args) -> Result<()> {
             Part::Frames => playing::measure(&args, &names, &mut targets)?,
             Part::Statistics => statistics::measure(&args, &names, &mut targets)?,
             Part::Loader => loading::measure(&args, &names, &mut targets)?,
+            Part::Switches => switching::measure(&args, &names)?,
             Part::Seeks => playing::measure_seeks(&args, &deflated, &mut targets)?,
             Part::Counts => counting::measure(&args, &mut targets)?,
             Part::Folds => folding::measure(&args, &mut targets)?,

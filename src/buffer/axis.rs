@@ -19,7 +19,7 @@ impl AxisData {
         let first_step = layout.steps_of_file(file)?.start;
         let fallbacks = layout.channels.iter().map(|channel| {
             let step = if channel.is_static { 0 } else { first_step };
-            (&**channel, channel.steps.locate(step).map_or(0, |(file, _)| file))
+            (channel, channel.steps.locate(step).map_or(0, |(file, _)| file))
         });
         let mut known_names = Vec::new();
         for (channel, file) in [(lead_channel(&layout.channels), file)].into_iter().chain(fallbacks)

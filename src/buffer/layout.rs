@@ -130,7 +130,7 @@ impl BufferLayout {
 
 /// The lead channel, which defines the buffer's files and times: the first channel that is not
 /// static.
-pub(crate) fn lead_channel(channels: &[Arc<ResolvedChannel>]) -> &ResolvedChannel {
+pub(crate) fn lead_channel(channels: &[Arc<ResolvedChannel>]) -> &Arc<ResolvedChannel> {
     channels.iter().find(|channel| !channel.is_static).unwrap_or(&channels[0])
 }
 

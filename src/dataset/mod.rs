@@ -37,6 +37,7 @@ pub use persist::describe_index;
 pub use select::{
     Channel, Coordinate, Dimension, Geometry, GeometryVariable, Station, StationCell,
 };
+pub(crate) use select::{CheckedVariable, VariableKey};
 pub(crate) use select::{
     ContentKey, FileSelection, Geographic, GridAngles, GridWeights, OutputOptions, Patch,
     ResolvedChannel, StoredSize, WeightedGrid, resolve_apart, resolve_channels,

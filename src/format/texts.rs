@@ -66,19 +66,33 @@ impl OpenFile {
         }
     }
 
+    /// The strings of a variable, each up to its first NUL.
+    pub fn strings(&self, index: usize) -> Result<Vec<Vec<u8>>> {
+        let variable = &self.file.header.variables[index];
+        let unreadable = |reason: &str| self.file.unreadable(variable, reason);
+        if self.file.header.format != Format::Netcdf4 {
+            return Err(unreadable("ncfeed reads strings only from NetCDF-4 and HDF5 files"));
+        }
+        match self.parsers.hdf5().and_then(|parser| hdf5::read_strings(parser, variable)) {
+            Ok(strings) => Ok(strings),
+            Err(Refusal::Fault(error)) => Err(error),
+            Err(Refusal::Unrecognised(reason)) => Err(unreadable(&reason)),
+        }
+    }
+
     fn is_on_library_path(&self) -> bool {
         self.file.reader != Reader::Direct
             && !self.file.header.variables.iter().any(|variable| variable.is_direct())
     }
 
-    /// The strings of a variable, each padded with NULs to `row_len` bytes. A longer one is left empty.
-    pub fn string_rows(&self, index: usize, row_len: usize) -> Result<Vec<u8>> {
+    /// The strings of a variable, each padded with NULs to [`STRING_ROW_BYTES`]. A longer one is left empty.
+    pub fn string_rows(&self, index: usize) -> Result<Vec<u8>> {
         let variable = &self.file.header.variables[index];
         if self.file.is_zarr_store() {
             return Err(self.file.unreadable(variable, "ncfeed reads no strings of a Zarr store"));
         }
         let parser = self.parsers.hdf5();
-        match parser.and_then(|parser| hdf5::read_string_rows(parser, variable, row_len)) {
+        match parser.and_then(|parser| hdf5::read_string_rows(parser, variable, STRING_ROW_BYTES)) {
             Ok(rows) => Ok(rows),
             Err(Refusal::Fault(error)) => Err(error),
             Err(Refusal::Unrecognised(reason)) => {

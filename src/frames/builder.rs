@@ -8,7 +8,8 @@ use super::periods::{Periods, StepSelection};
 use super::prefetch::prefetcher::OnBadFile;
 use crate::util::cores::CoreShare;
 use crate::{
-    Cache, Channel, GpuBuffer, GpuBufferBuilder, Member, Output, Result, Series, Span, Time,
+    Cache, Channel, GpuBuffer, GpuBufferBuilder, Member, Output, Result, Series, Span, Station,
+    Time,
 };
 
 #[derive(Debug, Clone, Copy)]
@@ -100,6 +101,29 @@ impl FramesBuilder {
     /// [`Channel::at`], for the same channels as [`Self::select`].
     pub fn at(self, dimension: impl Into<String>, values: impl IntoIterator<Item = f64>) -> Self {
         Self { region: self.region.at(dimension, values), ..self }
+    }
+
+    /// [`Channel::at_labels`], for the same channels as [`Self::select`].
+    pub fn at_labels(
+        self,
+        dimension: impl Into<String>,
+        labels: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        Self { region: self.region.at_labels(dimension, labels), ..self }
+    }
+
+    /// [`Channel::nearest`], for the same channels as [`Self::select`].
+    pub fn nearest(
+        self,
+        dimension: impl Into<String>,
+        values: impl IntoIterator<Item = f64>,
+    ) -> Self {
+        Self { region: self.region.nearest(dimension, values), ..self }
+    }
+
+    /// [`Channel::stations`], for each channel that has none of its own.
+    pub fn stations(self, stations: impl IntoIterator<Item = Station>) -> Self {
+        Self { region: self.region.stations(stations), ..self }
     }
 
     /// [`Channel::between`], for the same channels as [`Self::select`].

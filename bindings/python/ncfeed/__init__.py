@@ -26,9 +26,9 @@ from ._frame import DataHandle, Frame, Run
 from ._frames import Batches, Frames
 from ._geometry import Geometry, GeometryVariable
 from ._options import Channel
-from ._records import Dimension, Metrics, Quantisation, Skipped, VariableInfo
+from ._records import Dimension, Metrics, Quantisation, Skipped, StationCell, VariableInfo
 from ._reducer import Histogram, Reducer, Summary
-from ._series import Series, join, open
+from ._series import Series, join, merge_means, open
 from ._stacks import Forcing, Stack
 from ._statistics import Statistics
 from ._steps import Steps
@@ -67,6 +67,7 @@ __all__ = [
     "Skipped",
     "Stack",
     "StackLayout",
+    "StationCell",
     "Statistics",
     "Steps",
     "Summary",
@@ -74,5 +75,6 @@ __all__ = [
     "VariableInfo",
     "has_cuda",
     "join",
+    "merge_means",
     "open",
 ]

@@ -25,8 +25,13 @@ class Region(TypedDict, total=False):
     """A range of indices."""
     pick: Mapping[str, int | Iterable[int]] | None
     """These indices, in this order. The dimension stays, even for one."""
-    at: Mapping[str, float | Iterable[float]] | None
-    """The points with these coordinate values, in this order."""
+    at: Mapping[str, float | str | Iterable[float] | Iterable[str]] | None
+    """The points with these coordinate values or labels, in this order."""
+    nearest: Mapping[str, float | Iterable[float]] | None
+    """The nearest point to each of these coordinate values."""
+    stations: Mapping[str, tuple[float, float]] | Iterable[tuple[float, float]] | None
+    """Latitudes and longitudes, with or without names. The nearest cell of each is kept, along a
+    last dimension `station` that replaces the horizontal ones."""
     between: Mapping[str, tuple[float, float]] | None
     """The points between two coordinate values, inclusive. Longitudes may wrap around."""
     flip: str | Iterable[str] | None
@@ -77,6 +82,20 @@ class LoadOptions(TypedDict, total=False):
     transfer: Literal["pageable", "pinned", "in-place", "zero-copy", "unified"] | None
     placement: str | None
     """Where threads run: `"near"` the GPU (the default), `"any"`, or CPUs such as `"0-7,16"`."""
+
+
+class ReadOptions(ChannelOptions, total=False):
+    """The options of `Series.read`: those of a `Channel`, and these."""
+
+    steps: slice | range | Iterable[int] | None
+    """The steps to read: a range, or a list in any order."""
+    times: Period | Sequence[Period] | None
+    """Keeps the steps in a period such as `"2020-02"`, between a pair of periods, inclusive, or in
+    any of a list of such pairs. It is an error if there is none."""
+    sentinel: float | None
+    """The value that replaces missing values, instead of NaN."""
+    threads: int | None
+    """The most threads that work on the read: by default one for each core."""
 
 
 class WindowOptions(Region, LoadOptions, total=False):

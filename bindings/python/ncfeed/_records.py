@@ -54,6 +54,16 @@ def to_variable_info(fields: dict[str, Any]) -> VariableInfo:
     return VariableInfo(**converted)
 
 
+@dataclass(frozen=True)
+class StationCell:
+    """The cell that was taken for a station."""
+
+    name: str
+    latitude: float
+    longitude: float
+    distance_km: float
+
+
 @dataclass(frozen=True, eq=False)
 class Dimension:
     """One dimension of a frame, after the channel's selection."""
@@ -65,12 +75,16 @@ class Dimension:
     """The variable that `values` and `units` are from, if there is one."""
     values: NDArray[np.float64] | None = field(repr=False)
     units: str | None
+    stations: tuple[StationCell, ...] | None = field(default=None, repr=False)
+    """The cell of each station, if this is the dimension `station`."""
 
 
 def to_dimensions(dimensions: list[dict[str, Any]]) -> tuple[Dimension, ...]:
     for fields in dimensions:
         if fields["values"] is not None:
             fields["values"] = np.array(fields["values"])
+        if fields["stations"] is not None:
+            fields["stations"] = tuple(StationCell(*cell) for cell in fields["stations"])
     return tuple(Dimension(**fields) for fields in dimensions)
 
 

@@ -6,12 +6,13 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self, TypeAlias, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, Unpack, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
+from ._arrays import Array
 from ._batch import Batch
 from ._errors import BadFileError
 from ._escape import escape_controls
@@ -23,10 +24,12 @@ from ._options import (
     Channels,
     Offset,
     PlayOptions,
+    ReadOptions,
     engine_arguments,
     offset_text,
     to_channel_list,
 )
+from ._read import read
 from ._records import (
     Attribute,
     Dimension,
@@ -41,8 +44,12 @@ from ._statistics import Statistics
 from ._steps import Steps
 from ._storage import Storage, storage_arguments
 
+if TYPE_CHECKING:
+    import xarray
+
 PathLike: TypeAlias = str | os.PathLike[str]
 Difference: TypeAlias = Literal["overlap", "units", "calendars", "coordinates", "touched"]
+Grouping: TypeAlias = Literal["all", "year", "season", "month", "dayofyear", "hour", "step"]
 
 MAX_VARIABLES_IN_REPR = 20
 
@@ -61,6 +68,7 @@ def open(
     allow: Difference | Iterable[Difference] = (),
     skip_bad_files: bool = False,
     follow: bool = False,
+    follow_open_files: bool = False,
     reader: Literal["auto", "direct", "library"] = "auto",
     threads: int | None = None,
     storage: Storage | None = None,
@@ -84,6 +92,8 @@ def open(
     follow: for files that a program is still writing. Leaves out an incomplete file and those after
         it, and waits until one is complete. `frames(follow=True)` plays the rest as it arrives.
         A file with several steps along a fixed dimension is complete only once a later one exists.
+    follow_open_files: as `follow`, and also reads a classic file that its writer keeps open. The
+        writer must finish each step before it begins the next.
     storage: how URLs are reached, such as `{"region": "us-west-2", "cache_dir": "/scratch"}`.
         `"header"` takes a dict, and `"credentials"` a function that returns a dict of keys or a
         token, and optionally `"expires"`.
@@ -103,6 +113,7 @@ def open(
         "allow": allow,
         "skip_bad_files": skip_bad_files,
         "follow": follow,
+        "follow_open_files": follow_open_files,
         "reader": reader,
         "threads": threads,
         "storage": storage_arguments(storage or {}),
@@ -120,6 +131,13 @@ def open(
 
 def path_text(path: PathLike) -> str:
     return os.path.expanduser(os.fsdecode(path))
+
+
+def merge_means(parts: Iterable[xarray.Dataset]) -> xarray.Dataset:
+    """Merges the results of `Series.mean(..., shard=...)` into the means of all their steps."""
+    from ._means import merge
+
+    return merge(parts)
 
 
 def join(
@@ -143,8 +161,8 @@ def core_series(series: Series) -> _core.Series:
 class Series:
     """NetCDF files that together hold one sequence of steps. Created by `ncfeed.open`.
 
-    A series is a snapshot of the files' headers, and keeps no file open. Pickling includes the
-    snapshot, so another process does not scan the files again.
+    A series is a snapshot of the files' headers, and keeps no local file open. Pickling includes
+    the snapshot, so another process does not scan the files again.
     """
 
     def __init__(self, core: _core.Series) -> None:
@@ -242,6 +260,45 @@ class Series:
         self._core_series.check(variable)
 
     @overload
+    def read(
+        self,
+        channel: str | Channel | None = None,
+        *,
+        device: None = None,
+        **options: Unpack[ReadOptions],
+    ) -> NDArray[Any]: ...
+
+    @overload
+    def read(
+        self,
+        channel: str | Channel | None = None,
+        *,
+        device: object,
+        **options: Unpack[ReadOptions],
+    ) -> Array: ...
+
+    def read(
+        self,
+        channel: str | Channel | None = None,
+        *,
+        device: object = None,
+        **options: Unpack[ReadOptions],
+    ) -> NDArray[Any] | Array:
+        """Reads one variable now, as a NumPy array of the shape `[steps, ...frame]`.
+
+        A static variable, such as a coordinate or a mask, has the shape of its frame. Any number of
+        threads may read at once.
+
+        channel: a variable or a `Channel`; by default the one data variable.
+        device: gives an `Array` on this device instead, which PyTorch takes with `from_dlpack`.
+        Step selection: steps, times.
+        Region: select, pick, at, nearest, between, stations, flip.
+        Output: output, sentinel, and the other options of a `Channel`.
+        Resources: threads.
+        """
+        return read(self._core_series, channel, device, options)
+
+    @overload
     def frames(
         self, channels: Channels = None, *, window: None = None, **options: Unpack[PlayOptions]
     ) -> Frames[Frame]: ...
@@ -263,7 +320,8 @@ class Series:
         channels: variables or `Channel`s; by default the one data variable.
         window: yields tuples of that many frames, which slide over the selected steps.
         Step selection: steps, times, spacing, hop, skip_gaps.
-        Region: select, pick, at, between, flip; each applies to every channel with that dimension.
+        Region: select, pick, at, nearest, between, stations, flip; each applies to every
+            channel with that dimension.
         Order: reverse, looping, follow, shuffle, seed, shard, equal_shards, on_bad_file,
             skip_absent.
         Output: device, output, sentinel, normalise.
@@ -322,7 +380,7 @@ class Series:
 
         tendency: also finds the deviation of `x(t + tendency) - x(t)`, where both steps are
             selected. A duration such as `"6h"`, or a number of selected steps.
-        weights: `"area"` for the cosine of the latitude, or a variable such as `"areacella"`.
+        weights: `"area"` for the area of each cell, or a variable such as `"areacella"`.
 
         Takes the options of `frames`. Each selected step counts once, in one shard. The order, the
         output and any normalisation have no effect, but a channel's `clamp` and `log1p` do.
@@ -331,6 +389,35 @@ class Series:
         arguments = engine_arguments(channel_list, {**options, "normalise": None})
         offset = None if tendency is None else offset_text(tendency)
         return Statistics(_core.compute_statistics(self._core_series, arguments, offset, weights))
+
+    def mean(
+        self,
+        channels: Channels = None,
+        *,
+        by: Grouping = "all",
+        weights: str | None = None,
+        time_bounds: bool = True,
+        **options: Unpack[PlayOptions],
+    ) -> xarray.Dataset:
+        """The mean over time of each channel, in `float64`. Missing values are left out.
+
+        by: the steps to average together. Seasons, months, days and hours are pooled over all
+            years. `"step"` keeps the steps apart, and needs `weights`.
+        weights: also averages over the grid, weighted by `"area"` or by the variable of this name.
+        time_bounds: whether a step that has time bounds is dated by their middle, and weighted by
+            their distance. Otherwise each step counts alike, as in xarray.
+
+        Takes the options of `frames`, as `statistics` does. With `shard`, the result also has the
+        counts that `ncfeed.merge_means` needs.
+        """
+        from ._means import to_mean_dataset
+
+        channel_list = to_channel_list(self._core_series, channels)
+        arguments = engine_arguments(channel_list, {**options, "normalise": None})
+        counts = options.get("shard") is not None
+        mean_options = {"by": by, "weights": weights, "time_bounds": time_bounds, "counts": counts}
+        fields = _core.compute_means(self._core_series, arguments, mean_options)
+        return to_mean_dataset(fields, by, channel_list, self.variables)
 
     def __enter__(self) -> Self:
         return self

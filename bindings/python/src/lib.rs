@@ -14,13 +14,17 @@ mod frames;
 mod geometry;
 mod lease;
 mod logs;
+mod means;
 mod metrics;
 mod options;
 mod process;
+mod read;
 mod reducer;
 mod series;
 mod statistics;
 mod storage;
+mod stored;
+mod values;
 mod wait;
 
 #[pyo3::pymodule(name = "_core", gil_used = true)]
@@ -34,9 +38,11 @@ mod core {
         frames::{Batches, Frames, compute_statistics},
         geometry::{Geometry, GeometryVariable},
         lease::Lease,
+        means::compute_means,
         reducer::Reducer,
         series::{Series, Steps},
         statistics::Statistics,
+        values::Values,
     };
 
     #[pymodule_export]

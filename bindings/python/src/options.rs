@@ -5,8 +5,8 @@ use std::ops::{self, Bound::Included, Bound::Unbounded};
 use std::str::FromStr;
 
 use ncfeed::{
-    Channel, Error, Frames, FramesBuilder, GpuBuffer, GpuBufferBuilder, Offset, Series,
-    SeriesBuilder, Span, Stack, Time,
+    Channel, Error, Frames, FramesBuilder, GpuBuffer, GpuBufferBuilder, Offset, ReadBuilder,
+    Series, SeriesBuilder, Span, Stack, Station, Time,
 };
 use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -122,6 +122,22 @@ fn for_each_dimension<'py, B>(
     items.into_iter().try_fold(builder, |builder, (name, value)| select(builder, name, &value))
 }
 
+/// A dict from names to positions, or a list of positions, which are named by their numbers.
+fn extract_stations(value: &Value<'_>) -> Result<Vec<Station>> {
+    let named: Vec<(String, Value<'_>)> = match value.hasattr("items")? {
+        true => extract_list(&value.call_method0("items")?)?,
+        false => (0..).map(|number: usize| number.to_string()).zip(extract_list(value)?).collect(),
+    };
+    let station = |(name, position): (String, Value<'_>)| {
+        let not_a_position = |_| {
+            PyTypeError::new_err(format!("expected a latitude and a longitude, not {position:?}"))
+        };
+        let [latitude, longitude] = extract_pair(&position).map_err(not_a_position)?;
+        Ok(Station::new(name, latitude, longitude))
+    };
+    named.into_iter().map(station).collect()
+}
+
 /// Applies the region keywords, which both a channel and frames take.
 macro_rules! region_options {
     ($builder:ident, $key:ident, $value:ident) => {
@@ -133,14 +149,41 @@ macro_rules! region_options {
                 Ok(builder.pick(name, extract_numbers(indices)?))
             })?,
             "at" => for_each_dimension($builder, $value, |builder, name, coordinates| {
-                Ok(builder.at(name, extract_numbers(coordinates)?))
+                Ok(match extract_list::<String>(coordinates) {
+                    Ok(labels) if !labels.is_empty() => builder.at_labels(name, labels),
+                    _ => builder.at(name, extract_numbers(coordinates)?),
+                })
             })?,
+            "nearest" => for_each_dimension($builder, $value, |builder, name, coordinates| {
+                Ok(builder.nearest(name, extract_numbers(coordinates)?))
+            })?,
+            "stations" => $builder.stations(extract_stations($value)?),
             "between" => for_each_dimension($builder, $value, |builder, name, bounds| {
                 extract_pair(bounds).map(|[from, to]| builder.between(name, from, to))
             })?,
             "flip" => extract_list::<String>($value)?
                 .iter()
                 .fold($builder, |builder, name| builder.flip(name)),
+            _ => return Ok(None),
+        })
+    };
+}
+
+/// Applies the keywords that choose steps, which both frames and a read take.
+macro_rules! step_options {
+    ($builder:ident, $key:ident, $value:ident) => {
+        Some(match $key {
+            "steps" if is_span($value) => $builder.steps(span($value)?),
+            // `(2, 6)` could be meant as a range, and `5` as a count.
+            "steps" if $value.is_instance_of::<PyTuple>() || $value.try_iter().is_err() => {
+                let message = format!("expected a slice, a range or a list, not {:?}", $value);
+                return Err(PyTypeError::new_err(message).into());
+            }
+            "steps" => $builder.step_list(extract_numbers($value)?),
+            "times" => {
+                let periods = extract_list::<Value<'_>>($value)?;
+                $builder.periods(periods.iter().map(time_bounds).collect::<Result<Vec<_>>>()?)
+            }
             _ => return Ok(None),
         })
     };
@@ -181,6 +224,7 @@ pub fn series(keywords: &Keywords<'_>) -> Result<SeriesBuilder> {
             "drop_repeats" => builder.drop_repeats(extract(value)?),
             "valid_range" => builder.valid_range(extract(value)?),
             "follow" => builder.follow(extract(value)?),
+            "follow_open_files" => builder.follow_open_files(extract(value)?),
             "skip_bad_files" => builder.skip_bad_files(extract(value)?),
             "threads" => builder.threads(extract(value)?),
             "storage" => builder.storage(storage::options(extract(value)?)?),
@@ -306,17 +350,7 @@ pub fn frames(
     let builder = Frames::builder(series).variables(channels(channel_arguments)?);
     apply(builder, keywords, |builder, key, value| {
         Ok(Some(match key {
-            "steps" if is_span(value) => builder.steps(span(value)?),
-            // `(2, 6)` could be meant as a range, and `5` as a count.
-            "steps" if value.is_instance_of::<PyTuple>() || value.try_iter().is_err() => {
-                let message = format!("expected a slice, a range or a list, not {value:?}");
-                return Err(PyTypeError::new_err(message).into());
-            }
-            "steps" => builder.step_list(extract_numbers(value)?),
-            "times" => {
-                let periods = extract_list::<Value<'_>>(value)?;
-                builder.periods(periods.iter().map(time_bounds).collect::<Result<Vec<_>>>()?)
-            }
+            "steps" | "times" => return Ok(step_options!(builder, key, value)),
             "window" => builder.window(extract(value)?),
             "spacing" => builder.spacing(extract(value)?),
             "hop" => builder.hop(extract(value)?),
@@ -354,5 +388,20 @@ pub fn frames(
                 ));
             }
         }))
+    })
+}
+
+pub fn read(
+    series: &Series,
+    channel_arguments: &ChannelArguments<'_>,
+    keywords: &Keywords<'_>,
+) -> Result<ReadBuilder> {
+    apply(series.read(channel(channel_arguments)?), keywords, |builder, key, value| {
+        Ok(match key {
+            "output" => Some(builder.output(parse_string(value)?)),
+            "sentinel" => Some(builder.sentinel(extract(value)?)),
+            "threads" => Some(builder.threads(extract(value)?)),
+            _ => step_options!(builder, key, value),
+        })
     })
 }

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 import xarray
-from support import DATA, EXAMPLES, need_cuda_build_of, run
+from support import DATA, EXAMPLES, run
 
 import ncfeed
 
@@ -61,8 +61,6 @@ def test_a_model_learns_in_one_process(script, task):
 
 
 def test_a_climatology_on_a_dask_cluster_equals_xarrays(tmp_path):
-    if ncfeed.has_cuda:
-        need_cuda_build_of("cupy")
     command = [sys.executable, EXAMPLES / "climatology.py", DATA / "storm", "--var", "T"]
     assert "on 2 workers" in run([*command, "--out", tmp_path / "cycle.nc"]).stdout
     with xarray.open_mfdataset(sorted((DATA / "storm").iterdir())) as theirs:

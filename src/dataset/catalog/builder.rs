@@ -115,7 +115,7 @@ impl SeriesBuilder {
     /// those after it, and waits until at least one is complete. Only the direct path reads them.
     /// [`FramesBuilder::follow`](crate::FramesBuilder::follow) plays the rest as it arrives.
     pub fn follow(self, follows: bool) -> Self {
-        Self { follows, ..self }
+        Self { follows: follows || self.follows_open_files, ..self }
     }
 
     /// As [`Self::follow`], and promises that the writer finishes each step before it begins the next.

@@ -21,8 +21,8 @@ pub(crate) struct OutputChannel<'a> {
 
 impl OutputChannel<'_> {
     /// The channel's variable, without the attributes that name other variables.
-    fn describe<'a>(
-        output: &OutputChannel<'_>,
+    pub(super) fn variable<'a>(
+        &self,
         name: &str,
         dimensions: impl Iterator<Item = &'a str>,
     ) -> PlannedVariable {

@@ -254,8 +254,8 @@ impl Channel {
         self.selections.iter().map(|(name, _)| name).chain(&self.flips).map(String::as_str)
     }
 
-    /// Inherits the selections and flips of `region`, for the dimensions that the variable has. The
-    /// channel's own selection of a dimension takes precedence.
+    /// Inherits the selections and flips of `region`, for the dimensions that the variable has, and its
+    /// stations. The channel's own take precedence.
     pub(crate) fn within(mut self, region: &Self, has_dimension: impl Fn(&str) -> bool) -> Self {
         for (name, selector) in &region.selections {
             if has_dimension(name) && self.selector(name).is_none() {
@@ -263,6 +263,7 @@ impl Channel {
             }
         }
         self.flips.extend(region.flips.iter().filter(|name| has_dimension(name)).cloned());
+        self.stations = self.stations.or_else(|| region.stations.clone());
         self
     }
 

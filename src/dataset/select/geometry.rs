@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::channel::Channel;
 use super::dimension::Dimension;
 use super::geography::Geographic;
+use super::labels::read_labels;
 use super::region::{Region, resolve_region};
 use crate::dataset::catalog::{FileVariable, VariableFiles, whole_variable};
 use crate::dataset::cf::{Attributes, auxiliary_coordinates, references};
@@ -230,6 +231,25 @@ impl GeometryVariable {
         })
     }
 
+    /// Whether the variable has the step dimension, so that other steps may have other values.
+    pub fn has_steps(&self) -> bool {
+        self.step_axis.is_some()
+    }
+
+    /// Reads the text of each point, if this is a text variable along one dimension, such as names of places.
+    pub fn labels(&self) -> Result<Option<Vec<String>>> {
+        let variable = self.variable();
+        let has_one_dimension = variable.dimensions.len() == 1 + usize::from(variable.is_chars);
+        let Some([(0, indices)]) = self.axes.first().map(|axis| &axis.stored[..]) else {
+            return Ok(None);
+        };
+        if variable.dtype.is_some() || !has_one_dimension || self.has_steps() {
+            return Ok(None);
+        }
+        let labels = read_labels(&self.geometry.file, self.index)?;
+        Ok(Some(indices.iter().map(|point| labels[point].clone()).collect()))
+    }
+
     /// The cells' bounds, which `bounds` or `climatology` names, if the file has them. The vertices are
     /// the last dimension, and keep the file's order under a flip.
     pub fn bounds(&self) -> Option<Self> {
@@ -251,11 +271,6 @@ impl GeometryVariable {
             ))),
         };
         references::lists(text).into_iter().map(resolve).collect()
-    }
-
-    /// Whether the file has values for each step.
-    pub(in crate::dataset) fn has_steps(&self) -> bool {
-        self.step_axis.is_some()
     }
 
     pub(in crate::dataset) fn variable(&self) -> &Arc<Variable> {

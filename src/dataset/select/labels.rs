@@ -1,14 +1,9 @@
 //! Text coordinates, such as the names of stations or regions: finds them, and reads their labels.
 
-use crate::dataset::catalog::{FileVariable, whole_variable};
+use crate::Result;
+use crate::dataset::catalog::FileVariable;
 use crate::dataset::cf::auxiliary_coordinates;
-use crate::decode::Decoding;
 use crate::layout::Variable;
-use crate::store::retry::with_reopening;
-use crate::{DType, Result};
-
-/// A longer string of variable length is read as empty.
-const MAX_LABEL_BYTES: usize = 256;
 
 /// The positions in the header of the text variables along one of a variable's dimensions: the one
 /// that is named like the dimension, those that `coordinates` names, and then any that holds names.
@@ -41,21 +36,11 @@ pub(super) fn text_coordinates(file: &FileVariable, axis: usize) -> Vec<usize> {
 
 /// The labels of one of [`text_coordinates`], in the file's order and without padding.
 pub(super) fn read_labels(file: &FileVariable, index: usize) -> Result<Vec<String>> {
-    let variable = &file.header().variables[index];
-    let row_len = variable.dimensions.get(1).map_or(MAX_LABEL_BYTES, |row| row.len);
-    if row_len == 0 {
-        return Err(file.mismatch(format!("the labels in {} have no letters", variable.name)));
-    }
-    let rows = with_reopening(|| {
-        let open = file.scanned.reopen()?;
-        match variable.is_chars {
-            true => whole_variable::read_bytes(&open, index, &Decoding::raw(DType::U8)),
-            false => open.string_rows(index, row_len),
-        }
-    })?;
-    let label = |row: &[u8]| {
-        let text = row.split(|&byte| byte == 0).next().unwrap_or_default();
-        String::from_utf8_lossy(text).trim().to_owned()
+    let texts = FileVariable::new(&file.scanned, index).read_texts()?;
+    // An array of characters without columns has no texts.
+    let label = |point: usize| {
+        let text = texts.get(point).and_then(|text| text.split(|&byte| byte == 0).next());
+        String::from_utf8_lossy(text.unwrap_or_default()).trim().to_owned()
     };
-    Ok(rows.chunks(row_len).map(label).collect())
+    Ok((0..file.header().variables[index].dimensions[0].len).map(label).collect())
 }

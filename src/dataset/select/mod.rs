@@ -7,6 +7,7 @@ mod areas;
 mod by_coordinate;
 mod by_label;
 mod channel;
+mod checked_variable;
 mod content_key;
 mod dimension;
 mod file_selection;
@@ -27,6 +28,7 @@ mod station;
 mod weights;
 
 pub use channel::Channel;
+pub(crate) use checked_variable::{CheckedVariable, VariableKey};
 pub(crate) use content_key::ContentKey;
 pub use dimension::{Coordinate, Dimension};
 pub(crate) use file_selection::FileSelection;

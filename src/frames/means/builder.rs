@@ -85,7 +85,7 @@ impl MeansBuilder {
             let fault = format!("{} has no mean: its frames are empty", channel.name);
             return Err(Error::InvalidArgument(fault));
         }
-        let lead = lead_channel(options.channels());
+        let lead = Arc::clone(lead_channel(options.channels()));
         let mut chosen = options.chosen_steps()?;
         chosen.sort_unstable();
         chosen.dedup();
@@ -112,6 +112,7 @@ impl MeansBuilder {
             grouping: self.grouping,
             weights: self.weights,
             has_time_bounds,
+            lead,
             groups: groups.groups,
             channels,
         })

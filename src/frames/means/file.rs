@@ -4,7 +4,6 @@ use std::path::Path;
 
 use super::groups::GroupTimes;
 use super::record::Means;
-use crate::buffer::lead_channel;
 use crate::dataset::{GroupAxis, OutputChannel, OutputPlan, StepAxis};
 use crate::{DType, Grouping, Result};
 
@@ -12,8 +11,7 @@ impl Means {
     /// Writes a NetCDF-4 file, with the coordinates and attributes of the channels. The file is written in
     /// place: for one that appears whole or not at all, write to another name and then rename it.
     pub fn write_netcdf(&self, path: impl AsRef<Path>) -> Result<()> {
-        let resolved: Vec<_> = self.channels.iter().map(|means| means.channel.clone()).collect();
-        let lead = lead_channel(&resolved);
+        let lead = &*self.lead;
         let keys = self.keys();
         let axis = match self.grouping {
             Grouping::Step => StepAxis::Steps(keys.iter().map(|&step| step as usize).collect()),

@@ -39,6 +39,7 @@ impl Means {
             grouping: self.grouping,
             weights: self.weights.clone(),
             has_time_bounds: self.has_time_bounds,
+            lead: self.lead.clone(),
             groups: sources.values().filter_map(merge_group).collect(),
             channels,
         })

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::groups::Group;
 use crate::dataset::ResolvedChannel;
-use crate::{Dimension, Error, Grouping, Result, Time, Weights};
+use crate::{Dimension, Error, Geometry, Grouping, Result, Steps, Time, Weights};
 
 /// The mean of each channel in each group of steps. [`FramesBuilder::mean`](crate::FramesBuilder::mean)
 /// computes them.
@@ -16,6 +16,8 @@ pub struct Means {
     pub(super) grouping: Grouping,
     pub(super) weights: Option<Weights>,
     pub(super) has_time_bounds: bool,
+    /// The channel whose steps were grouped.
+    pub(super) lead: Arc<ResolvedChannel>,
     /// In the order of their keys.
     pub(super) groups: Vec<Group>,
     pub(super) channels: Vec<ChannelMeans>,
@@ -118,6 +120,11 @@ impl Means {
         self.groups.iter().map(|group| group.times.map(|times| times.span)).collect()
     }
 
+    /// All steps of the series, which the keys of [`Grouping::Step`] number.
+    pub fn steps(&self) -> &Steps {
+        &self.lead.steps
+    }
+
     /// The names of the channels.
     pub fn channels(&self) -> impl ExactSizeIterator<Item = &str> {
         self.channels.iter().map(|means| &*means.channel.name)
@@ -126,6 +133,11 @@ impl Means {
     /// The dimensions of one group of a channel: those of its frames, or with weights those before the grid.
     pub fn dimensions(&self, channel: &str) -> Result<Vec<Dimension>> {
         self.find(channel).map(ChannelMeans::dimensions)
+    }
+
+    /// Where a channel's points lie, at its first step.
+    pub fn geometry(&self, channel: &str) -> Result<Option<Geometry>> {
+        self.find(channel).map(|means| means.channel.geometry(0))
     }
 
     /// A channel's means, with the shape `[groups, ...dimensions]`.
