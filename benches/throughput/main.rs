@@ -52,7 +52,7 @@ use crate::workloads::{SYNTHETIC_KINDS, Workload};
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 /// What is measured without `--parts`, if all series are among the six that have targets.
-const STANDARD_PARTS: [Part; 17] = [
+const STANDARD_PARTS: [Part; 18] = [
     Part::Files,
     Part::Peers,
     Part::Kernels,

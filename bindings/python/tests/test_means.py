@@ -22,8 +22,8 @@ CDO_OPERATORS = {
     "month": "ymonmean",
     "hour": "dhourmean",
 }
-# A pattern of files, a variable, a grouping, and whether CDO's areas are the true ones. Between them
-# they have four calendars, time bounds, packing, Gaussian latitudes, a curved grid and a mesh.
+# A pattern of files, a variable, a grouping, and whether CDO's areas are the true ones.
+# They have four calendars, time bounds, packing, Gaussian latitudes, a curved grid and a mesh.
 # CDO takes parallels for great circles, which shows on a coarse grid. It cannot date NEMO's steps.
 REAL_SERIES = [
     ("*/MERRA_tavg1_2d.2015.Europe.T2M.nc4", "T2M", "month", True),

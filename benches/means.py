@@ -1,4 +1,4 @@
-"""Time a monthly climatology: python benches/climatology.py OUT [--values V] [--cdo PROGRAM].
+"""Time a monthly climatology: python benches/means.py OUT [--values V] [--cdo PROGRAM].
 
 The series is benches/workloads.py's `era5`, deflated and shuffled float32, with a step for each day
 of six years. It is written into OUT unless it is there. All options are the defaults, and files are
@@ -65,7 +65,7 @@ def with_cdo(folder: Path, program: str, out: Path) -> None:
     inputs = sorted(folder.iterdir())
     threads = str(len(os.sched_getaffinity(0)))
     command = [program, "-s", "-O", "-L", "-P", threads, "ymonmean", "-cat", "[", *inputs, "]", out]
-    subprocess.run(list(map(str, command)), check=True)
+    subprocess.run(list(map(str, command)), check=True, capture_output=True)
 
 
 def main() -> None:
