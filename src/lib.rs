@@ -116,6 +116,7 @@ pub use store::{Credentials, StorageOptions};
 #[doc = include_str!("../docs/graphics.md")]
 #[doc = include_str!("../docs/guide.md")]
 #[doc = include_str!("../docs/inflate.md")]
+#[doc = include_str!("../docs/means.md")]
 #[doc = include_str!("../docs/remote.md")]
 #[doc = include_str!("../docs/runtime.md")]
 #[doc = include_str!("../docs/samples.md")]
