@@ -388,6 +388,32 @@ static void frames_follow_a_file_that_grows(void) {
     CHECK(!unlink(path));
 }
 
+static void a_classic_file_that_stays_open_gives_all_steps_but_its_last(void) {
+    char path[] = "/tmp/ncfeed-XXXXXX";
+    int file, dimension, variable;
+    const float values[] = {1, 2, 3};
+    const size_t start = 0, count = 3;
+    CHECK(!close(mkstemp(path)) && !nc_create(path, NC_CLOBBER, &file));
+    CHECK(!nc_def_dim(file, "time", NC_UNLIMITED, &dimension));
+    CHECK(!nc_def_var(file, T, NC_FLOAT, 1, &dimension, &variable) && !nc_enddef(file));
+    CHECK(!nc_put_vara_float(file, variable, &start, &count, values) && !nc_sync(file));
+
+    ncfeed_series_options opening = NCFEED_INIT(ncfeed_series_options);
+    opening.follow_open_files = 1, opening.step_dim = "time";
+    ncfeed_series *series = open_series(path, &opening);
+    ncfeed_load_options load = load_t();
+    ncfeed_frames_options options = NCFEED_INIT(ncfeed_frames_options);
+    options.follow = 1, options.step_end = 3;
+    ncfeed_frames *frames;
+    ncfeed_lease *frame;
+    OK(ncfeed_frames_new(series, &load, &options, &frames));
+    CHECK(!strcmp(play(frames, 1, 1), "0") && !strcmp(play(frames, 1, 1), "1"));
+    CHECK(ncfeed_frames_next(frames, 0, &frame, 1) == NCFEED_NOT_READY && !nc_close(file));
+    CHECK(!strcmp(play(frames, 1, 1), "2"));
+    ncfeed_frames_free(frames), ncfeed_series_free(series);
+    CHECK(!unlink(path));
+}
+
 static void channels_crop_and_scale(void) {
     ncfeed_channel *channels[2];
     const double level = 925, means[] = {200, 100}, stds[] = {2, 4}, sentinel = -7;
@@ -911,6 +937,7 @@ int main(void) {
         frames_scrub_and_switch,
         frames_keep_their_cache_over_a_switch,
         frames_follow_a_file_that_grows,
+        a_classic_file_that_stays_open_gives_all_steps_but_its_last,
         channels_crop_and_scale,
         slots_follow_their_protocol,
         raw_values_come_with_the_packing_of_their_own_file,

@@ -1,7 +1,8 @@
-"""A simulation for test_follow.py: simulate.py FOLDER FORMAT STEPS STEPS_PER_FILE STEPS_PER_LINE
+"""A simulation for test_follow.py: simulate.py FOLDER FORMAT close|sync STEPS PER_FILE PER_LINE
 
-It opens and closes its file for each step, as fast as it can, and fails if it cannot have HDF5's
-lock. After every STEPS_PER_LINE steps it waits for a line of input.
+It closes or only syncs its file after each step, as fast as it can, and fails if it cannot have
+HDF5's lock. It begins a new file every PER_FILE steps. After every PER_LINE steps it waits for a
+line of input; if it only syncs, it does so in the middle of the next step.
 """
 
 import sys
@@ -33,18 +34,27 @@ def create(path: Path, file_format: str) -> netCDF4.Dataset:
 
 
 def main() -> None:
-    folder, file_format = Path(sys.argv[1]), sys.argv[2]
-    steps, steps_per_file, steps_per_line = map(int, sys.argv[3:])
+    folder, file_format, keeps_open = Path(sys.argv[1]), sys.argv[2], sys.argv[3] == "sync"
+    steps, steps_per_file, steps_per_line = map(int, sys.argv[4:])
     for step in range(steps):
         number, index = divmod(step, steps_per_file)
         path = folder / f"out_{number}.nc"
-        with netCDF4.Dataset(path, "a") if index else create(path, file_format) as file:
-            file["time"][index] = step
-            file["u"][index, :12] = values(step)[:12]
-            file.sync()  # The file now has a torn step.
-            file["u"][index, 12:] = values(step)[12:]
-            file["v"][index] = -values(step)
-        if (step + 1) % steps_per_line == 0:
+        if index == 0:
+            file = create(path, file_format)
+        elif not keeps_open:
+            file = netCDF4.Dataset(path, "a")
+        file["time"][index] = step
+        file["u"][index, :12] = values(step)[:12]
+        file.sync()  # The file now has a torn step.
+        if keeps_open and step > 0 and step % steps_per_line == 0:
+            sys.stdin.readline()
+        file["u"][index, 12:] = values(step)[12:]
+        file["v"][index] = -values(step)
+        if keeps_open and index + 1 < steps_per_file and step + 1 < steps:
+            file.sync()
+        else:
+            file.close()
+        if not keeps_open and (step + 1) % steps_per_line == 0:
             sys.stdin.readline()
 
 

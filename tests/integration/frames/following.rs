@@ -97,6 +97,19 @@ fn a_classic_file_that_stays_open_gives_all_steps_but_its_last() {
     assert_eq!(take(&mut frames, 2), [4, 5]);
 }
 
+#[cfg(feature = "cli")]
+#[test]
+fn the_command_follows_a_classic_file_that_stays_open() {
+    let folder = Folder::new();
+    let path = Spec::at(0..2).format(Format::Cdf2).write_in(&folder, "0.nc");
+    let open = append(&path, 2, 2);
+    open.sync().unwrap();
+    let options = "--follow --follow-open-files --json --steps :2 --device host";
+    let (status, rows, errors) =
+        crate::support::cli::run(&format!("stats {} {options}", path.display()));
+    assert_eq!((status, rows.lines().count()), (0, 2), "{errors}");
+}
+
 #[test]
 fn a_netcdf4_file_that_stays_open_is_never_read() {
     let folder = Folder::with_series(&[1]);
