@@ -7,6 +7,11 @@ use crate::util::escape::escape_controls;
 
 /// The rounding of an angle that is stored as `f32`, in degrees.
 const ANGLE_TOLERANCE: f64 = 4.0 * 90.0 * f32::EPSILON as f64;
+/// A row's latitude is nominal if one of its points lies further from it, in degrees.
+const NOMINAL_TOLERANCE: f64 = 0.01;
+/// Two points have a gap between them if their distance is over this multiple of the distances beside it.
+/// A region that was cut across the ends of a global grid has such a gap.
+const MIN_GAP_RATIO: f64 = 3.5;
 
 /// Areas along some dimensions of a grid, in the C order of those. They are constant along the others.
 pub(super) struct CellAreas {
@@ -28,15 +33,16 @@ pub(super) fn cell_areas(grid: &[Dimension]) -> Result<Result<CellAreas, String>
             columns = Some(Axis::new(dimension, whole, &geometry)?);
         }
     }
-    if let Some(rows) = rows {
-        return Ok(rectangle_areas(&rows, columns.as_ref()));
-    }
+    let latitudes = match rows {
+        Some(rows) if !rows.is_nominal(&geometry)? => {
+            return Ok(rectangle_areas(&rows, columns.as_ref()));
+        }
+        Some(_) => "only nominal latitudes for its rows",
+        None => "no latitude coordinate",
+    };
     let names: Vec<&str> = grid.iter().map(Dimension::name).collect();
     Ok(polygon_areas(&geometry)?.ok_or_else(|| {
-        format!(
-            "its grid ({}) has no latitude coordinate, and no bounds of cells",
-            names.join(", ")
-        )
+        format!("its grid ({}) has {latitudes}, and no bounds of cells", names.join(", "))
     }))
 }
 
@@ -70,11 +76,41 @@ impl<'a> Axis<'a> {
         Ok(Self { dimension, whole, bounds: are_sound.then_some(pairs) })
     }
 
+    /// Whether these rows claim latitudes that their points do not have, as on a tripolar grid or a cubed sphere.
+    fn is_nominal(&self, geometry: &Geometry) -> Result<bool> {
+        let is_rotated = !self.whole.is_latitude()
+            || self.whole.text_attribute("standard_name") == Some("grid_latitude");
+        let of_points = geometry.latitude().filter(|own| !is_rotated && own.shape().len() > 1);
+        let Some(of_points) = of_points else { return Ok(false) };
+        let axis = of_points.dimensions().iter().position(|name| *name == self.dimension.name());
+        let Some(axis) = axis else { return Ok(true) };
+        let row_len = of_points.shape()[axis + 1..].iter().product::<usize>().max(1);
+        let of_rows: Vec<f64> =
+            self.dimension.indices().map(|index| self.whole.values()[index]).collect();
+        let strays = |(row, claimed): (&[f64], &f64)| {
+            row.iter().any(|latitude| (latitude.to_degrees() - claimed).abs() > NOMINAL_TOLERANCE)
+        };
+        let latitudes = in_radians(&of_points, &of_points)?;
+        Ok(latitudes.chunks(row_len).zip(of_rows.iter().cycle()).any(strays))
+    }
+
+    /// The distance from each of the file's points to the next. A gap in the grid belongs to no cell, so
+    /// it counts as the longer of the distances beside it.
+    fn spacings(&self) -> Vec<f64> {
+        let pairs = self.whole.values().windows(2);
+        let distances: Vec<f64> = pairs.map(|pair| angle_between(pair[0], pair[1])).collect();
+        let without_gap = |(index, &distance): (usize, &f64)| {
+            let beside = [index.wrapping_sub(1), index + 1].map(|index| distances.get(index));
+            let longer = beside.into_iter().flatten().copied().reduce(f64::max);
+            longer.filter(|longer| distance > MIN_GAP_RATIO * longer).unwrap_or(distance)
+        };
+        distances.iter().enumerate().map(without_gap).collect()
+    }
+
     /// The width of each selected cell, whose edges lie halfway to its neighbours. All are 1 if the
     /// spacing is even.
     fn widths_from_spacing(&self) -> Vec<f64> {
-        let spacings: Vec<f64> =
-            self.whole.values().windows(2).map(|pair| angle_between(pair[0], pair[1])).collect();
+        let spacings = self.spacings();
         let largest =
             self.whole.values().iter().fold(90.0, |largest, value| value.abs().max(largest));
         let tolerance = ANGLE_TOLERANCE * largest / 90.0;

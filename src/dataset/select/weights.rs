@@ -1,10 +1,12 @@
 //! Lays the weights of statistics and means out on the grids of channels.
 
+use std::sync::Arc;
+
 use super::areas::cell_areas;
 use super::by_coordinate::indices_at;
 use super::dimension::Dimension;
 use super::geometry::Geometry;
-use crate::dataset::catalog::{FileVariable, Series, whole_variable};
+use crate::dataset::catalog::{FileVariable, Scan, Series, whole_variable};
 use crate::dataset::cf::{Direction, references};
 use crate::dataset::statistics::Weights;
 use crate::store::retry::with_reopening;
@@ -22,8 +24,8 @@ pub(crate) struct GridWeights {
 pub(crate) struct WeightedGrid {
     /// How many dimensions come before the grid.
     pub level_ndim: usize,
-    /// The dimensions within the grid that are neither horizontal nor the weights' own.
-    pub unweighted: Vec<Dimension>,
+    /// A dimension within the grid that is neither horizontal nor the weights' own, and has several points.
+    pub inner_levels: Option<Dimension>,
     /// In the C order of the grid.
     pub weights: Vec<f64>,
 }
@@ -36,13 +38,21 @@ impl WeightedGrid {
         mut frame: Vec<Dimension>,
         weights: &Weights,
     ) -> Result<Self> {
+        let variable = match weights {
+            Weights::Variable(name) => Some(name.clone()),
+            Weights::Area => frame.first().and_then(|first| area_measure(series, first.file())),
+        };
         let mut names: Vec<String> = Vec::new();
-        if let Weights::Variable(name) = weights {
-            names.extend(series.variable(name)?.dimensions().into_iter().map(Into::into));
+        if let Some(name) = variable {
+            names.extend(series.variable(&name)?.dimensions().into_iter().map(Into::into));
         }
+        let has_direction = |way| frame.iter().any(|own| own.direction() == Some(way));
+        let mut is_grid_known = has_direction(Direction::X) && has_direction(Direction::Y);
         if !frame.is_empty() {
             let geometry = Geometry::of_grid(&frame);
-            for coordinate in [geometry.latitude(), geometry.longitude()].iter().flatten() {
+            let coordinates = [geometry.latitude(), geometry.longitude()];
+            is_grid_known |= coordinates.iter().all(Option::is_some);
+            for coordinate in coordinates.iter().flatten() {
                 names.extend(coordinate.dimensions().into_iter().map(Into::into));
             }
         }
@@ -51,10 +61,13 @@ impl WeightedGrid {
                 || names.iter().any(|name| name == dimension.name())
         };
         let level_ndim = frame.iter().position(is_weighted).unwrap_or(0);
-        let mut grid = frame.split_off(level_ndim);
+        let grid = frame.split_off(level_ndim);
         let weights = GridWeights::new(series, weights, &[(channel, &grid)])?.tables.remove(0);
-        grid.retain(|dimension| !is_weighted(dimension));
-        Ok(Self { level_ndim, unweighted: grid, weights })
+        let is_level = |dimension: &Dimension| {
+            let is_off_grid = is_grid_known || dimension.direction() == Some(Direction::Z);
+            is_off_grid && !is_weighted(dimension) && dimension.len() > 1
+        };
+        Ok(Self { level_ndim, inner_levels: grid.into_iter().find(is_level), weights })
     }
 }
 
@@ -105,6 +118,19 @@ impl GridLookup {
     }
 }
 
+/// The name in the series of the variable that `cell_measures` names for the area. That of the file's own group
+/// and joined series comes first.
+fn area_measure(series: &Series, file: &FileVariable) -> Option<String> {
+    let measures = references::lists(file.variable().text("cell_measures")?);
+    let name = *measures.iter().find(|(key, _)| *key == "area")?.1.first()?;
+    let header = file.header();
+    let near = header.find_near(file.variable(), name);
+    let name = near.map_or(name, |index| &header.variables[index].name);
+    let has_file = |scan: &&Scan| scan.files.iter().any(|own| Arc::ptr_eq(own, &file.scanned));
+    let full_names = series.scans.iter().filter(has_file).map(|scan| scan.full_name(name));
+    full_names.chain([name.into()]).find(|name| series.find(name).is_ok())
+}
+
 /// The areas of the variable that `cell_measures` names, if the series has it, or else those of the grid.
 fn area_lookup(series: &Series, channel: &str, grid: &[Dimension]) -> Result<GridLookup> {
     let refuse = |problem: &str| {
@@ -116,12 +142,8 @@ fn area_lookup(series: &Series, channel: &str, grid: &[Dimension]) -> Result<Gri
     if grid.iter().any(|dimension| dimension.stations().is_some()) {
         return Err(refuse("its points are stations"));
     }
-    let measures = grid[0].file().variable().text("cell_measures").unwrap_or_default();
-    let measure = references::lists(measures).into_iter().find(|(key, _)| *key == "area");
-    if let Some(&name) = measure.as_ref().and_then(|(_, names)| names.first())
-        && series.find(name).is_ok()
-    {
-        let variable = WeightVariable::read(series, name)?;
+    if let Some(name) = area_measure(series, grid[0].file()) {
+        let variable = WeightVariable::read(series, &name)?;
         let lookup = variable.lookup(channel, grid)?;
         return Ok(GridLookup { areas: Some(variable.values), ..lookup });
     }

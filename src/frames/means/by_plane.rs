@@ -5,7 +5,7 @@ use super::record::{ChannelMeans, PointWeights};
 use crate::dataset::{PlaneSummary, ResolvedChannel, WeightedGrid};
 use crate::frames::run_source::SourceOptions;
 use crate::ops::WeightedPlanes;
-use crate::{Direction, Error, Result, Weights};
+use crate::{Error, Result, Weights};
 
 /// The means of so many steps are fetched at once.
 const MAX_PENDING_STEPS: usize = 4096;
@@ -51,13 +51,9 @@ pub(super) fn average(
 
 /// A plane is contiguous, so it takes in every dimension after the first of the grid.
 fn check_keeps_levels(channel: &ResolvedChannel, grid: &WeightedGrid) -> Result<()> {
-    let within_grid = grid
-        .unweighted
-        .iter()
-        .find(|dimension| dimension.direction() == Some(Direction::Z) && dimension.len() > 1);
-    within_grid.map_or(Ok(()), |levels| {
+    grid.inner_levels.as_ref().map_or(Ok(()), |levels| {
         Err(Error::InvalidArgument(format!(
-            "{} cannot be averaged level by level, because {} comes after a dimension of its grid; select one level",
+            "{} cannot be averaged level by level, because {} comes after a dimension of its grid; select one of its points",
             channel.name,
             levels.name()
         )))

@@ -3,7 +3,7 @@
 use std::f64::consts::PI;
 
 use ncfeed::ops::Reducer;
-use ncfeed::{Channel, Device, Frames, Grouping, Output, Series};
+use ncfeed::{Align, Channel, Device, Frames, Grouping, Output, Series};
 
 use super::{
     Archive, FileTimes, LATITUDES, add_bounds, assert_close, bits, put, value, weighted_mean,
@@ -51,6 +51,86 @@ fn areas_come_from_a_cell_measure_or_else_bounds_or_else_latitudes(device: Devic
         file.variable_mut("v").unwrap().put_attribute("cell_measures", "area: height").unwrap();
     };
     check(&add_measure, &[0.0, 1.0, 2.0, 3.0, 4.0, 5.0]);
+}
+
+fn area_means(series: &Series, name: &str) -> ncfeed::Result<Vec<f64>> {
+    let frames = Frames::builder(series).variables([name]).device(Device::host());
+    Ok(frames.mean().weights("area").compute()?.into_values().remove(0))
+}
+
+/// `v(lat, lon)` has one row on the equator.
+fn write_row(folder: &Folder, longitudes: &[f64], values: &[f64]) -> netcdf::FileMut {
+    let mut file = netcdf::create(folder.join("a.nc")).unwrap();
+    for (name, points) in [("lat", &[0.0][..]), ("lon", longitudes)] {
+        file.add_dimension(name, points.len()).unwrap();
+        put(&mut file, name, &[name], points);
+    }
+    put(&mut file, "v", &["lat", "lon"], values);
+    file
+}
+
+#[test]
+fn a_gap_in_the_grid_belongs_to_no_cell() {
+    for longitudes in [[0.0, 5.0, 30.0, 35.0], [0.0, 5.0, 10.0, 300.0]] {
+        let folder = Folder::new();
+        drop(write_row(&folder, &longitudes, &[0.0, 1.0, 7.0, 0.0]));
+        assert_close(&area_means(&Series::open(folder.path()).unwrap(), "v").unwrap(), &[2.0]);
+    }
+}
+
+#[test]
+fn nominal_latitudes_give_no_areas() {
+    let means = |latitudes: [f64; 2]| {
+        let folder = Folder::new();
+        let mut file = write_row(&folder, &[0.0, 5.0], &[1.0, 3.0]);
+        let mut of_points = put(&mut file, "geolat", &["lat", "lon"], &latitudes);
+        of_points.put_attribute("units", "degrees_north").unwrap();
+        file.variable_mut("v").unwrap().put_attribute("coordinates", "geolat").unwrap();
+        drop(file);
+        area_means(&Series::open(folder.path()).unwrap(), "v")
+    };
+    assert_close(&means([0.0, 0.0]).unwrap(), &[2.0]);
+    assert_refused(means([0.0, 60.0]), &["only nominal latitudes"]);
+}
+
+#[test]
+fn a_cell_measure_is_that_of_the_variables_own_group_and_series() {
+    let write = |areas: [f64; 2]| {
+        let folder = Folder::new();
+        let mut file = write_row(&folder, &[0.0, 5.0], &[0.0, 4.0]);
+        file.add_group("g").unwrap();
+        put(&mut file, "g/v", &["lat", "lon"], &[0.0, 4.0]);
+        put(&mut file, "cell_area", &["lat", "lon"], &areas);
+        put(&mut file, "g/cell_area", &["lat", "lon"], &[0.0, 1.0]);
+        for name in ["v", "g/v"] {
+            let mut variable = file.variable_mut(name).unwrap();
+            variable.put_attribute("cell_measures", "area: cell_area").unwrap();
+        }
+        folder
+    };
+    let folders = [[1.0, 3.0], [3.0, 1.0]].map(write);
+    let [a, b] = folders.each_ref().map(|folder| Series::open(folder.path()).unwrap());
+    let joined = Series::join([("a", &a), ("b", &b)], Align::Identical).unwrap();
+    for (name, expected) in [("a/v", 3.0), ("b/v", 1.0), ("b/g/v", 4.0)] {
+        assert_close(&area_means(&joined, name).unwrap(), &[expected]);
+    }
+}
+
+#[test]
+fn only_the_grid_is_averaged_over() {
+    let folder = Folder::new();
+    let mut file = write_row(&folder, &[0.0, 5.0], &[0.0; 2]);
+    file.add_dimension("band", 2).unwrap();
+    file.add_dimension("cell", 2).unwrap();
+    put(&mut file, "bands_last", &["lat", "lon", "band"], &[0.0; 4]);
+    put(&mut file, "cell_area", &["cell"], &[1.0, 3.0]);
+    put(&mut file, "on_mesh", &["band", "cell"], &[0.0, 4.0, 4.0, 0.0])
+        .put_attribute("cell_measures", "area: cell_area")
+        .unwrap();
+    drop(file);
+    let series = Series::open(folder.path()).unwrap();
+    assert_refused(area_means(&series, "bands_last"), &["band comes after"]);
+    assert_close(&area_means(&series, "on_mesh").unwrap(), &[3.0, 1.0]);
 }
 
 #[test]
