@@ -31,7 +31,7 @@ pub(crate) use cf::TimePhase;
 pub use cf::decode_time;
 pub use cf::{Attributes, Direction, Grouping, Offset, StepDim, Time};
 pub(crate) use opening::SeriesWatch;
-pub(crate) use output::{GroupAxis, OutputChannel, OutputPlan, StepAxis};
+pub(crate) use output::{GroupAxis, OutputChannel, OutputPlan, ProbeSteps, StepAxis};
 #[cfg(feature = "testing")]
 pub use persist::describe_index;
 pub use select::{

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::iterator::Frames;
 use super::run::Run;
 use crate::buffer::lead_channel;
-use crate::dataset::{OutputChannel, OutputPlan, ResolvedChannel, StepAxis};
+use crate::dataset::{OutputChannel, OutputPlan, ProbeSteps, ResolvedChannel, StepAxis};
 use crate::format::OutputFile;
 use crate::{DType, Error, Result};
 
@@ -64,7 +64,8 @@ impl NetcdfWriter {
         }
         let channels =
             resolved.iter().map(|channel| as_output(channel)).collect::<Result<Vec<_>>>()?;
-        let plan = OutputPlan::new(lead, &StepAxis::Steps(steps.clone()), &channels, "export")?;
+        let axis = StepAxis::Steps(steps.clone());
+        let plan = OutputPlan::new(lead, &axis, ProbeSteps::of(&steps), &channels, "export")?;
         let variables =
             channels.iter().zip(plan.channel_names).map(|(output, variable)| WrittenChannel {
                 channel: output.channel.name.clone(),

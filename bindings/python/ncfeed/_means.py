@@ -12,7 +12,13 @@ from ._options import Channel
 from ._read import to_numpy
 from ._records import VariableInfo, to_dimensions
 from ._steps import Steps
-from ._xarray import FrameGrid, auxiliary_coordinates, dimension_coordinates, to_dataset
+from ._xarray import (
+    FrameGrid,
+    auxiliary_coordinates,
+    dimension_coordinates,
+    to_dataset,
+    unused_name,
+)
 
 GROUPING_ATTRIBUTE = "ncfeed_mean_by"
 """Only the means of a shard have this global attribute, and the counts that merging needs."""
@@ -45,27 +51,33 @@ def labelled(
     dimensions = to_dimensions(described["dimensions"])
     names = [dimension.name for dimension in dimensions]
     shape = [dimension.size for dimension in dimensions]
-    coordinates = dimension_coordinates(dimensions)
+    changing = [name.rpartition("/")[2] for name in described["changing_coordinates"]]
+    of_frame = dimension_coordinates(dimensions)
+    coordinates = {name: values for name, values in of_frame.items() if name not in changing}
     if by == "all":
         # A shard may have no step, and then has no group.
         values = values if values.size else np.full(shape, np.nan)
     else:
-        name, of_groups = group_coordinates(by, fields)
+        name, of_groups = group_coordinates(by, fields, [*names, *coordinates])
         if name in names:
             raise ValueError(f"the frames have a dimension {name}, so no mean can be by {by}")
         names, shape = [name, *names], [len(fields["keys"]), *shape]
         coordinates |= of_groups
     geometries = [] if described["geometry"] is None else [described["geometry"]]
-    coordinates |= auxiliary_coordinates(FrameGrid(dimensions, geometries, []), [*coordinates])
+    grid = FrameGrid(dimensions, geometries, [])
+    coordinates |= auxiliary_coordinates(grid, [*coordinates, *changing])
     return xarray.DataArray(values.reshape(shape), coordinates, names)
 
 
-def group_coordinates(by: str, fields: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+def group_coordinates(
+    by: str, fields: dict[str, Any], taken: list[str]
+) -> tuple[str, dict[str, Any]]:
     """The name of the dimension of the groups, and its coordinates."""
     keys = np.array(fields["keys"], np.int64)
     times = Steps(fields["steps"])._times_of(keys) if by == "step" else None
     if times is not None:
-        return "time", {"time": times, "step": ("time", keys)}
+        # A forecast's lead times may be called "step".
+        return "time", {"time": times, unused_name("step", taken): ("time", keys)}
     return by, {by: np.array(fields["labels"], str) if by == "season" else keys}
 
 
@@ -82,7 +94,9 @@ def merge(parts: Iterable[xarray.Dataset]) -> xarray.Dataset:
     dimension = "shard" if by == "all" else str(shards[0][counted[0]].dims[0])
     joined = xarray.concat(shards, dimension, coords="minimal", compat="equals", join="exact")
     if by == "step":
-        return joined[counted].sortby("step").drop_attrs(deep=False)
+        numbers = [name for name in joined.coords if str(name).rstrip("_") == "step"]
+        step = next(name for name in numbers if joined[name].dims == (dimension,))
+        return joined[counted].sortby(step).drop_attrs(deep=False)
 
     def total(array: xarray.DataArray) -> xarray.DataArray:
         return (array if by == "all" else array.groupby(by)).sum(dimension, skipna=False)

@@ -34,6 +34,7 @@ pub struct MeanFields {
 struct ChannelFields {
     dimensions: Vec<Dimension>,
     geometry: Option<Geometry>,
+    changing_coordinates: Vec<String>,
     cell_methods: String,
     counts: Option<Values>,
 }
@@ -70,6 +71,7 @@ fn describe_channel(means: &Means, name: &str, with_counts: bool) -> ncfeed::Res
     Ok(ChannelFields {
         dimensions: Dimension::all(&means.dimensions(name)?)?,
         geometry: means.geometry(name)?.map(Geometry),
+        changing_coordinates: means.changing_coordinates(name)?,
         cell_methods: means.cell_methods(name, "time")?,
         counts: with_counts.then(|| means.counts(name)).transpose()?.map(Values::from),
     })

@@ -132,6 +132,20 @@ def test_shards_merge_into_the_whole(years, by):
         ncfeed.merge_means([whole])
 
 
+def test_forecasts_keep_their_lead_times_and_lose_their_valid_times(tmp_path):
+    leads = np.array([0, 6], "m8[h]").astype("m8[ns]")
+    for day in range(2):
+        start = np.datetime64("2000-01-01", "ns") + np.timedelta64(day, "D")
+        coordinates = {"time": start, "step": leads, "valid_time": ("step", start + leads)}
+        values = {"v": (["step", "lat"], np.full((2, 1), float(day)))}
+        xarray.Dataset(values, coordinates | {"lat": [0.0]}).to_netcdf(tmp_path / f"{day}.nc")
+    series = ncfeed.open(tmp_path)
+    assert set(series.mean("v").coords) == {"step", "lat"}
+    shards = [series.mean("v", by="step", weights="area", shard=(rank, 2)) for rank in (1, 0)]
+    merged = ncfeed.merge_means(shards)
+    assert (merged["v"].values.tolist(), merged["step"].dims) == ([[0, 0], [1, 1]], ("step",))
+
+
 def test_stations_nearest_points_and_labels_are_selected(storm, tmp_path):
     stations = {"Miami": (25.8, -80.2), "Nassau": (25.1, -77.3)}
     ours = storm.mean("T", stations=stations, nearest={"lev": 480})["T"].sel(station="Nassau")

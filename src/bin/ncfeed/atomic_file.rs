@@ -46,6 +46,7 @@ impl AtomicFile {
             Err(CommandError::Library(ncfeed::Error::Io { path, cause, .. }))
                 if path == temporary =>
             {
+                skip_exit_handlers();
                 Err(CommandError::Output { path: self.path, cause: io::Error::other(cause) })
             }
             outcome => outcome.and_then(|()| self.finish()),
@@ -60,6 +61,17 @@ impl AtomicFile {
         };
         persist().map_err(CommandError::writing(&self.path))
     }
+}
+
+/// Makes the command end with status 1 before libhdf5's exit handler runs. That handler crashes on a file
+/// that could not be flushed.
+fn skip_exit_handlers() {
+    extern "C" fn exit_now() {
+        // SAFETY: `_exit` has no preconditions.
+        unsafe { libc::_exit(1) }
+    }
+    // SAFETY: the handler lives for ever. Handlers run in reverse order, so this one runs first.
+    unsafe { libc::atexit(exit_now) };
 }
 
 /// The one of `extensions` that `out` ends in. This guards against a mistyped `--out` that would overwrite

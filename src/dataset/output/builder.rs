@@ -37,7 +37,12 @@ impl FileBuilder {
         let is_coordinate = |name: &str| variable.dimensions == [name];
         let name = first_fitting(&variable.name, |name| match self.variable(name) {
             Some(known) => {
-                known.dimensions == variable.dimensions && known.values == variable.values
+                // A scalar, such as a grid mapping, may say all that it says in its attributes.
+                let has_same_meaning = !variable.dimensions.is_empty()
+                    || known.attributes.starts_with(&variable.attributes);
+                known.dimensions == variable.dimensions
+                    && known.values == variable.values
+                    && has_same_meaning
             }
             None => is_coordinate(name) || self.is_free(name),
         });
@@ -70,10 +75,14 @@ impl FileBuilder {
 
     pub fn add_frame_dimension(&mut self, dimension: &Dimension) -> Result<String> {
         let points = dimension.as_levels()?;
+        // Files that run opposite ways have the same coordinates at other indices.
+        let has_same_points = |known: &LevelDimension| {
+            known.values == points.values
+                && (points.values.is_some() || known.indices == points.indices)
+        };
         let is_same = |name: &str| {
-            self.frame_dimensions
-                .iter()
-                .any(|(known, known_points)| known == name && *known_points == points)
+            let mut known = self.frame_dimensions.iter();
+            known.any(|(known, points)| known == name && has_same_points(points))
         };
         let name = first_fitting(dimension.name(), |name| is_same(name) || self.is_free(name));
         self.add_dimension_once(&name, dimension.len());

@@ -1,15 +1,16 @@
 //! Copies the variables that a channel's attributes link to it: coordinates, bounds, grid mappings, cell
 //! measures and the terms of formulas.
 //!
-//! A variable is left out if it lies along a dimension that was averaged over, or if it changes from step to
-//! step and cannot be written for each. An attribute that names such a variable is left out with it.
+//! A variable is left out if it lies along a dimension that was averaged over or coalesced, or if it changes from
+//! step to step and cannot be written for each. An attribute that names such a variable is left out with it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::attributes::{AttributeList, descriptive, text};
 use super::builder::FileBuilder;
 use super::channel::OutputChannel;
 use super::names;
+use super::probes::ProbeSteps;
 use super::step_axis::StepAxis;
 use crate::dataset::cf::{packing, references};
 use crate::dataset::select::{Dimension, Geometry, GeometryVariable, ResolvedChannel};
@@ -26,8 +27,7 @@ pub(super) struct LinkedVariables<'a> {
     pub dimensions: &'a [(String, Dimension)],
     /// The name of the first dimension and what that runs along, if the channel has it.
     pub steps: Option<(&'a str, &'a StepAxis)>,
-    /// The first step and the last.
-    pub ends: [usize; 2],
+    pub probes: ProbeSteps,
 }
 
 impl LinkedVariables<'_> {
@@ -37,9 +37,14 @@ impl LinkedVariables<'_> {
         builder: &mut FileBuilder,
         coordinates: &[String],
     ) -> Result<AttributeList> {
-        let Some(first) = self.channel.geometry(self.ends[0]) else { return Ok(Vec::new()) };
-        let mut copier =
-            Copier { linked: self, builder, first: first.clone(), copies: HashMap::new() };
+        let Some(first) = self.channel.geometry(self.probes.first()) else { return Ok(Vec::new()) };
+        let mut copier = Copier {
+            linked: self,
+            builder,
+            first: first.clone(),
+            copies: HashMap::new(),
+            constant_bounds: HashSet::new(),
+        };
         let mut coordinates = coordinates.to_vec();
         let geographic = [first.latitude(), first.longitude()].into_iter().flatten();
         for coordinate in first.coordinates().into_iter().chain(geographic) {
@@ -62,7 +67,7 @@ impl LinkedVariables<'_> {
     }
 
     fn variable(&self) -> &Variable {
-        self.channel.steps.file_or_first(self.ends[0]).variable()
+        self.channel.steps.file_or_first(self.probes.first()).variable()
     }
 }
 
@@ -97,6 +102,8 @@ struct Copier<'a> {
     first: Geometry,
     /// By the name in the source, the name in the output, or `None` for a variable that is left out.
     copies: HashMap<String, Option<String>>,
+    /// The bounds of constant coordinates. They are not compared, since a reversed file has its vertices reversed.
+    constant_bounds: HashSet<String>,
 }
 
 impl Copier<'_> {
@@ -108,12 +115,16 @@ impl Copier<'_> {
         if let Some(name) = self.name_as_channel(source) {
             return Ok(Some(name));
         }
-        let name = self.planned(source)?.map(|variable| self.builder.add_variable(variable));
+        let planned = self.planned(source)?;
+        let is_constant = (planned.as_ref())
+            .is_some_and(|planned| planned.dimensions.len() == source.dimensions().len());
+        let name = planned.map(|variable| self.builder.add_variable(variable));
         // A coordinate may be a term of its own formula.
         self.copies.insert(source.name().into(), name.clone());
         let Some(name) = name else { return Ok(None) };
         let mut attributes = self.copy_references(source.variable())?;
         if let Some(bounds) = source.bounds() {
+            self.constant_bounds.extend(is_constant.then(|| bounds.name().into()));
             attributes.extend(self.copy(&bounds)?.map(|bounds| text("bounds", bounds)));
         }
         attributes.into_iter().for_each(|attribute| self.builder.set_attribute(&name, attribute));
@@ -163,14 +174,17 @@ impl Copier<'_> {
 
     fn planned(&mut self, source: &GeometryVariable) -> Result<Option<PlannedVariable>> {
         let stored = source.variable();
-        let LinkedVariables { channel, dimensions, ends, .. } = *self.linked;
-        let averaged = channel.dimensions(ends[0]).split_off(dimensions.len());
-        let is_averaged = |name: &&str| averaged.iter().any(|dimension| dimension.name() == *name);
-        let file = channel.steps.file_or_first(ends[0]);
+        let LinkedVariables { channel, dimensions, probes, .. } = *self.linked;
+        let file = channel.steps.file_or_first(probes.first());
+        let averaged = channel.dimensions(probes.first()).split_off(dimensions.len());
+        let coalesced = file.coalesced_axis().map(|axis| &*file.variable().dimensions[axis].name);
+        let is_dropped = |name: &&str| {
+            coalesced == Some(name) || averaged.iter().any(|dimension| dimension.name() == *name)
+        };
         let is_time = self.linked.steps.is_some()
             && file.times().is_some()
             && file.time_variable().is_some_and(|time| time.name == stored.name);
-        if is_time || source.dimensions().iter().any(is_averaged) || source.shape().contains(&0) {
+        if is_time || source.dimensions().iter().any(is_dropped) || source.shape().contains(&0) {
             return Ok(None);
         }
         let mut planned = PlannedVariable {
@@ -186,9 +200,11 @@ impl Copier<'_> {
         let Some(values) = self.values(source, &mut planned.dimensions)? else {
             if !source.dimensions().is_empty() {
                 let name = escape_controls(source.name());
-                log::warn!(
-                    "the output lacks {name}, which changes with time; to keep it, name it as a variable too"
-                );
+                let how = match source.has_steps() {
+                    true => "with time; to keep it, name it as a variable too",
+                    false => "from file to file",
+                };
+                log::warn!("the output lacks {name}, which changes {how}");
             }
             return Ok(None);
         };
@@ -229,23 +245,9 @@ impl Copier<'_> {
             dimensions.push(dimension.into());
             return Ok(Some(values));
         }
-        let values = source.values()?;
-        if !is_single && !source.has_steps() {
-            return Ok(Some(values));
-        }
-        let last = self.linked.channel.geometry(self.linked.ends[1]);
-        let last = last.and_then(|last| last.variable(&format!("/{}", source.name())).ok());
-        let Some(last) =
-            last.filter(|last| last.variable().text("units") == source.variable().text("units"))
-        else {
-            return Ok(None);
-        };
-        let is_constant = last
-            .values()?
-            .iter()
-            .map(|value| value.to_bits())
-            .eq(values.iter().map(|value| value.to_bits()));
-        Ok(is_constant.then_some(values))
+        let is_constant = self.constant_bounds.contains(source.name())
+            || self.linked.probes.agree_on(self.linked.channel, source)?;
+        is_constant.then(|| source.values()).transpose()
     }
 
     /// The value at each step, of a variable that has one for each step or for each file. `None` unless

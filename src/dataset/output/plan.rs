@@ -4,6 +4,7 @@ use super::attributes;
 use super::builder::FileBuilder;
 use super::channel::OutputChannel;
 use super::linked::LinkedVariables;
+use super::probes::ProbeSteps;
 use super::step_axis::StepAxis;
 use crate::Result;
 use crate::dataset::select::ResolvedChannel;
@@ -20,21 +21,19 @@ impl OutputPlan {
     pub fn new(
         lead: &ResolvedChannel,
         axis: &StepAxis,
+        probes: ProbeSteps,
         channels: &[OutputChannel<'_>],
         action: &str,
     ) -> Result<Self> {
         let mut builder = FileBuilder::default();
-        let (first_step, last_step) = match axis {
-            StepAxis::Steps(steps) => steps.first().copied().zip(steps.last().copied()),
-            StepAxis::Groups(_) => None,
-        }
-        .unwrap_or((0, lead.steps.len().saturating_sub(1)));
-        let [first, last] = [first_step, last_step].map(|step| lead.steps.file_or_first(step));
+        let [first, last] =
+            [probes.first(), probes.last()].map(|step| lead.steps.file_or_first(step));
         builder.file.attributes = attributes::global(first, last, action)?;
 
         let mut frame_dimensions = Vec::new();
         for output in channels {
-            let dimensions = output.channel.dimensions(first_step).into_iter().take(output.ndim);
+            let dimensions =
+                output.channel.dimensions(probes.first()).into_iter().take(output.ndim);
             let named = dimensions
                 .map(|dimension| Ok((builder.add_frame_dimension(&dimension)?, dimension)));
             frame_dimensions.push(named.collect::<Result<Vec<_>>>()?);
@@ -57,7 +56,7 @@ impl OutputPlan {
                 channel: output.channel,
                 dimensions: &dimensions,
                 steps: step_dimension.map(|name| (name, axis)),
-                ends: [first_step, last_step],
+                probes,
             };
             let coordinates = step_dimension.map_or(&[][..], |_| &step_coordinates);
             variable.attributes.extend(linked.add_to(&mut builder, coordinates)?);

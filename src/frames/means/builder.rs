@@ -7,6 +7,7 @@ use super::groups::{StepGroups, uses_time_bounds};
 use super::record::Means;
 use super::{by_plane, by_point};
 use crate::buffer::lead_channel;
+use crate::dataset::ProbeSteps;
 use crate::frames::builder::FramesBuilder;
 use crate::frames::order::shard::Shard;
 use crate::frames::run_source::SourceOptions;
@@ -113,6 +114,7 @@ impl MeansBuilder {
             weights: self.weights,
             has_time_bounds,
             lead,
+            probes: ProbeSteps::of(&chosen),
             groups: groups.groups,
             channels,
         })

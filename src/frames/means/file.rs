@@ -35,7 +35,7 @@ impl Means {
             });
         }
         let history = format!("mean by {}", self.grouping);
-        let plan = OutputPlan::new(lead, &axis, &channels, &history)?;
+        let plan = OutputPlan::new(lead, &axis, self.probes, &channels, &history)?;
         let mut file = plan.file.create(path.as_ref())?;
         for (means, name) in self.channels.iter().zip(&plan.channel_names) {
             file.write(name, 0, &means.values)?;

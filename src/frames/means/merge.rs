@@ -40,6 +40,7 @@ impl Means {
             weights: self.weights.clone(),
             has_time_bounds: self.has_time_bounds,
             lead: self.lead.clone(),
+            probes: self.probes.merge(other.probes),
             groups: sources.values().filter_map(merge_group).collect(),
             channels,
         })

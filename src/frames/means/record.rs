@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::groups::Group;
-use crate::dataset::ResolvedChannel;
+use crate::dataset::{ProbeSteps, ResolvedChannel};
 use crate::{Dimension, Error, Geometry, Grouping, Result, Steps, Time, Weights};
 
 /// The mean of each channel in each group of steps. [`FramesBuilder::mean`](crate::FramesBuilder::mean)
@@ -18,6 +18,8 @@ pub struct Means {
     pub(super) has_time_bounds: bool,
     /// The channel whose steps were grouped.
     pub(super) lead: Arc<ResolvedChannel>,
+    /// Of the chosen steps of all shards, so that the shards have the same coordinates.
+    pub(super) probes: ProbeSteps,
     /// In the order of their keys.
     pub(super) groups: Vec<Group>,
     pub(super) channels: Vec<ChannelMeans>,
@@ -83,10 +85,6 @@ impl ChannelMeans {
         }
         self.weights[group] = weights;
     }
-
-    pub fn dimensions(&self) -> Vec<Dimension> {
-        self.channel.dimensions(0).into_iter().take(self.ndim).collect()
-    }
 }
 
 impl Means {
@@ -132,12 +130,26 @@ impl Means {
 
     /// The dimensions of one group of a channel: those of its frames, or with weights those before the grid.
     pub fn dimensions(&self, channel: &str) -> Result<Vec<Dimension>> {
-        self.find(channel).map(ChannelMeans::dimensions)
+        let means = self.find(channel)?;
+        Ok(means.channel.dimensions(self.probes.first()).into_iter().take(means.ndim).collect())
     }
 
-    /// Where a channel's points lie, at its first step.
+    /// Where a channel's points lie, at the first chosen step.
     pub fn geometry(&self, channel: &str) -> Result<Option<Geometry>> {
-        self.find(channel).map(|means| means.channel.geometry(0))
+        self.find(channel).map(|means| means.channel.geometry(self.probes.first()))
+    }
+
+    /// The names of those coordinates of [`Self::geometry`] that differ between the chosen steps, and so
+    /// describe no mean. It reads them at up to four steps.
+    pub fn changing_coordinates(&self, channel: &str) -> Result<Vec<String>> {
+        let resolved = &self.find(channel)?.channel;
+        let mut names = Vec::new();
+        for coordinate in self.geometry(channel)?.iter().flat_map(Geometry::coordinates) {
+            if !self.probes.agree_on(resolved, &coordinate)? {
+                names.push(coordinate.name().into());
+            }
+        }
+        Ok(names)
     }
 
     /// A channel's means, with the shape `[groups, ...dimensions]`.

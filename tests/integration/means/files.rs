@@ -111,6 +111,90 @@ fn linked_variables_are_copied_unless_they_change_or_are_averaged_over() {
 }
 
 #[test]
+fn a_coordinate_that_differs_between_files_is_not_taken_from_the_first() {
+    let (archive, folder) = (Archive::empty(2), Folder::new());
+    for (step, run) in [5.0, 6.0, 7.0, 7.0, 5.0].into_iter().enumerate() {
+        let times = FileTimes { first_step: step, days: vec![step as f64], ..FileTimes::default() };
+        let mut file = archive.add(times);
+        put(&mut file, "run", &[], &[run]);
+        put(&mut file, "swath", &["lat", "lon"], &[run; 6]);
+        put(&mut file, "rounded", &["lat", "lon"], &[1.0 + 1e-8 * run; 6]);
+        file.variable_mut("v").unwrap().put_attribute("coordinates", "run swath rounded").unwrap();
+    }
+    let frames = archive.frames(&Device::host());
+    let file = export(frames.clone(), &[0, 1, 4], &folder.join("a.nc")).unwrap();
+    assert_eq!(text(&file, "v", "coordinates").unwrap(), "run rounded");
+    let means = frames.clone().mean().compute().unwrap();
+    assert_eq!(means.changing_coordinates("v").unwrap(), ["time", "run", "swath"]);
+
+    frames.steps(2..4).mean().compute().unwrap().write_netcdf(folder.join("b.nc")).unwrap();
+    let file = netcdf::open(folder.join("b.nc")).unwrap();
+    assert_eq!([numbers(&file, "run"), numbers(&file, "swath")], [vec![7.0], vec![7.0; 6]]);
+}
+
+#[test]
+fn grid_mappings_with_one_name_stay_apart() {
+    let (archive, folder) = (Archive::empty(2), Folder::new());
+    let mut file = archive.add(FileTimes { days: vec![0.0], ..FileTimes::default() });
+    file.add_group("g").unwrap();
+    put(&mut file, "g/w", &["lat", "lon"], &[0.0; 6]);
+    for (name, mapping, projection) in [("v", "crs", "mercator"), ("g/w", "g/crs", "orthographic")]
+    {
+        put(&mut file, mapping, &[], &[0.0])
+            .put_attribute("grid_mapping_name", projection)
+            .unwrap();
+        file.variable_mut(name).unwrap().put_attribute("grid_mapping", "crs").unwrap();
+    }
+    drop(file);
+    let frames = archive.frames(&Device::host()).variables(["v", "g/w"]);
+    let file = export(frames, &[0], &folder.join("a.nc")).unwrap();
+    let mapping = text(&file, "w", "grid_mapping").unwrap();
+    assert_eq!(text(&file, &mapping, "grid_mapping_name").unwrap(), "orthographic");
+}
+
+#[test]
+fn aligned_and_coalesced_files_give_one_grid() {
+    let (archive, folder) = (Archive::empty(2), Folder::new());
+    for step in [0, 1] {
+        let times = FileTimes { first_step: step, days: vec![step as f64], ..FileTimes::default() };
+        let mut file = archive.add(times);
+        let mut latitudes = super::LATITUDES;
+        if step == 1 {
+            latitudes.reverse();
+            file.variable_mut("lat").unwrap().put_values(&latitudes, ..).unwrap();
+        }
+        let half = [10.0, -10.0][step];
+        add_bounds(&mut file, "lat", &latitudes.map(|centre| [centre - half, centre + half]));
+    }
+    let series = Series::builder().align(true).coalesce("lev").open([archive.folder.path()]);
+    let frames = ncfeed::Frames::builder(&series.unwrap()).device(Device::host());
+    let frames = frames.variables(["v".into(), Channel::new("height").treat_as_static(true)]);
+    for steps in [&[0, 1][..], &[1]] {
+        let file = export(frames.clone(), steps, &folder.join("a.nc")).unwrap();
+        assert_eq!(dimensions(&file, "height"), dimensions(&file, "v")[1..]);
+        assert!(text(&file, "lat", "bounds").is_some() && file.variable("lev").is_none());
+    }
+}
+
+#[cfg(feature = "cli")]
+#[test]
+fn a_file_that_cannot_grow_ends_the_command_with_an_error() {
+    use crate::support::cli::{command, outcome};
+
+    let folder = Folder::new();
+    for subcommand in ["export", "mean"] {
+        let line =
+            format!("{subcommand} data/storm -v T -d host -o {}/a.nc", folder.path().display());
+        let ncfeed = command(&line);
+        let mut shell = std::process::Command::new("sh");
+        shell.args(["-c", r#"ulimit -f 40; exec "$0" "$@""#]).arg(ncfeed.get_program());
+        let (status, _, stderr) = outcome(shell.args(ncfeed.get_args()));
+        assert!(status == 1 && stderr.contains("a.nc: File too large"), "{stderr}");
+        assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 0);
+    }
+}
+
+#[test]
 fn stations_have_their_names_and_the_positions_of_their_cells() {
     let (archive, folder) = (Archive::new(1, 1.0, "standard", 4), Folder::new());
     let channel = Channel::new("v")
