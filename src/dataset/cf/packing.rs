@@ -4,7 +4,7 @@
 
 use crate::decode::{Decoding, Number, Unpacking};
 use crate::format::FileMetadata;
-use crate::layout::{Attribute, Variable};
+use crate::layout::{Attribute, Route, Variable};
 use crate::{DType, Error, Output, Result};
 
 const SCALE: &str = "scale_factor";
@@ -38,6 +38,15 @@ pub(crate) fn decoding(
         quantisation: None,
     };
     Ok(Decoding { stored, output, unpacking: Some(unpacking) })
+}
+
+/// A Zarr array's fill value, if no attribute masks it and it is likely to mean missing: 0 is only the default.
+pub(crate) fn unmasked_fill_value(file: &FileMetadata, variable: &Variable) -> Option<Number> {
+    let Route::Zarr(array) = &variable.route else { return None };
+    let fill = variable.dtype?.value_of(array.fill_bits);
+    let missing = decoding(file, variable, Output::F64, false).ok()?.unpacking?.missing;
+    let is_harmless = fill.as_f64() == 0.0 || fill.as_f64().is_nan() || variable.is_enum();
+    (!is_harmless && !missing.contains(&array.fill_bits)).then_some(fill)
 }
 
 /// Whether the variable has a scale or an offset.

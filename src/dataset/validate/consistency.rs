@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{grid, hints};
 use crate::Result;
 use crate::dataset::catalog::{Allow, FileVariable, SeriesBuilder, Steps, describe_time_variable};
-use crate::dataset::cf::{Calendar, Time, has_time_units, units};
+use crate::dataset::cf::{Calendar, Time, has_time_units, packing, units};
 use crate::layout::Route;
 use crate::util::escape::format_escaped;
 
@@ -28,6 +28,7 @@ pub(crate) fn check(files: &[FileVariable], options: &SeriesBuilder) -> Result<(
 pub(crate) fn warn(steps: &Steps, options: &SeriesBuilder) {
     warn_of_missing_times(&steps.files);
     warn_of_unordered_store(&steps.files);
+    warn_of_unmasked_fill(&steps.files);
     // A join on common times, or `drop_repeats`, has already dropped the repeats.
     if !steps.may_omit_steps() {
         warn_of_repeated_times(&steps.files);
@@ -91,6 +92,19 @@ fn warn_of_unordered_store(files: &[FileVariable]) {
         let (path, name) = (file.path().display(), file.variable_name());
         let message = format_escaped!("{path}: the times of {name} are out of order");
         log::warn!("{message}, as they are where a chunk of times has not been written");
+    }
+}
+
+fn warn_of_unmasked_fill(files: &[FileVariable]) {
+    let unmasked = files.iter().find_map(|file| {
+        Some((file, packing::unmasked_fill_value(&file.scanned.metadata, file.variable())?))
+    });
+    if let Some((file, fill)) = unmasked {
+        let (path, name) = (file.path().display(), file.variable_name());
+        let message = format_escaped!("{path}: {name} has the fill value {:?}", fill.as_f64());
+        log::warn!(
+            "{message}, which counts as data, because no attribute such as missing_value names it"
+        );
     }
 }
 

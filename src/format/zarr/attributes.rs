@@ -11,7 +11,7 @@ use crate::decode::Number;
 use crate::layout::{Attribute, Route, Variable};
 
 pub(super) const DIMENSION_NAMES: &str = "_ARRAY_DIMENSIONS";
-const FILL_VALUE: &str = "_FillValue";
+pub(super) const FILL_VALUE: &str = "_FillValue";
 
 pub(super) fn convert_all(attributes: &Object) -> Vec<(String, Attribute)> {
     let is_kept = |(name, value): &(&String, &Value)| *name != DIMENSION_NAMES && !value.is_null();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::array::{ArrayMetadata, ArrayStorage};
-use super::attributes::{self, DIMENSION_NAMES};
+use super::attributes::{self, DIMENSION_NAMES, FILL_VALUE};
 use super::data_type::DataType;
 use super::store::{Node, OpenStore};
 use super::{anemoi, json};
@@ -90,10 +90,7 @@ impl<'a> Describer<'a> {
 
         attributes::decode_fill_attribute(&mut variable);
         // anemoi names its dimensions as xarray does, but masks nothing.
-        let masks_fill_value = self.root.version() == 2
-            && node.attributes.contains_key(DIMENSION_NAMES)
-            && !self.is_anemoi
-            && !json::field(document, "fill_value").is_null();
+        let masks_fill_value = !self.is_anemoi && self.has_xarrays_fill_value(node, document);
         match data_type {
             Some(DataType::Number(_)) if masks_fill_value => {
                 attributes::mask_fill_value(&mut variable)
@@ -102,6 +99,20 @@ impl<'a> Describer<'a> {
             None => {}
         }
         Ok(Some(variable))
+    }
+
+    /// Whether the array follows xarray's convention for version 2, where the fill value is `_FillValue`.
+    fn has_xarrays_fill_value(&self, node: &Node, document: &json::Object) -> bool {
+        let fill = json::field(document, "fill_value");
+        // Converting a store to version 3 keeps its attributes, but turns the lack of a fill value into 0.
+        let is_converted = || {
+            json::field(document, "dimension_names").is_null()
+                && !node.attributes.contains_key(FILL_VALUE)
+                && fill.as_f64() != Some(0.0)
+        };
+        node.attributes.contains_key(DIMENSION_NAMES)
+            && !fill.is_null()
+            && (self.root.version() == 2 || is_converted())
     }
 
     /// `era5.zarr/t2m` holds `t2m`. The name of a whole store, such as `2020.zarr`, names no variable.

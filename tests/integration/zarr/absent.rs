@@ -31,6 +31,28 @@ fn an_absent_chunk_holds_the_fill_value() {
     assert_eq!(open_and_read(&store).unwrap(), with_fill(0.0));
 }
 
+#[cfg(feature = "cli")]
+#[test]
+fn a_fill_value_of_version_3_is_masked_under_the_convention_of_version_2_or_else_warned_of() {
+    let folder = Folder::new();
+    let spec = StoreSpec { chunks_per_shard: Some(1), ..StoreSpec::new(&[1, 1, 3]) };
+    let store = spec.write(&folder.join("a.zarr"), &[0.0, 1.0, -9.0]);
+    let check = |edit: &dyn Fn(&mut serde_json::Value), last: f32, is_warned_of: bool| {
+        edit_json(&store.join("v/zarr.json"), edit);
+        assert_same(&open_and_read(&store).unwrap(), &[0.0, 1.0, last]);
+        let (_, _, stderr) =
+            crate::support::cli::run(&format!("stats {} -d host", store.display()));
+        assert_eq!(stderr.contains("v has the fill value -9.0"), is_warned_of, "{stderr}");
+    };
+    check(&|array| array["fill_value"] = json!(-9.0), -9.0, true);
+    check(&|array| array["attributes"] = json!({"missing_value": -9}), f32::NAN, false);
+    let as_converted = |array: &mut serde_json::Value| {
+        array["attributes"] = json!({"_ARRAY_DIMENSIONS": array["dimension_names"].take()});
+    };
+    check(&as_converted, f32::NAN, false);
+    check(&|array| array["fill_value"] = json!(0.0), -9.0, false);
+}
+
 #[test]
 fn a_chunk_that_its_shard_lacks_holds_the_fill_value() {
     let folder = Folder::new();
