@@ -82,7 +82,7 @@ pub use testing::fuzzing;
 
 pub use buffer::{Axis, DataHandle, Field, GpuBuffer, GpuBufferBuilder, Size, Ticket};
 pub use dataset::{
-    Align, Allow, Attributes, Channel, Coordinate, Dimension, Direction, Geometry,
+    Align, Allow, Attributes, Channel, Coordinate, Dimension, Direction, FileTexts, Geometry,
     GeometryVariable, Grouping, Offset, Series, SeriesBuilder, Skipped, Station, StationCell,
     Statistics, StepDim, Steps, Time, VariableInfo, Weights,
 };

@@ -24,7 +24,7 @@ mod series_api;
 mod statistics;
 mod validate;
 
-pub use catalog::{Align, Allow, Series, SeriesBuilder, Skipped, Steps, VariableInfo};
+pub use catalog::{Align, Allow, FileTexts, Series, SeriesBuilder, Skipped, Steps, VariableInfo};
 pub(crate) use catalog::{Interval, StepTimes, TrajectoryStep};
 pub(crate) use cf::TimePhase;
 #[cfg(feature = "testing")]

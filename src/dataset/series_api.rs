@@ -109,7 +109,10 @@ impl Series {
 
     /// The steps of a variable through all of its files, with their times.
     pub fn steps(&self, variable: &str) -> Result<Steps> {
-        let variable = self.find(variable)?;
+        let found = self.find(variable)?;
+        // Aligning may read files. Only text needs it here, because text is read through its steps.
+        let is_numeric = found.files[0].variable().dtype.is_some();
+        let variable = if is_numeric { found } else { self.find_aligned(variable)? };
         check_no_steps_lost(&variable)?;
         Ok(variable.unchecked_steps())
     }

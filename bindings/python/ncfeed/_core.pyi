@@ -42,6 +42,9 @@ class _FileRun(TypedDict):
 
 class _FileTexts(TypedDict):
     texts: list[bytes]
+    shape: list[int]
+    step_axis: int | None
+    frame_axes: list[tuple[int, bool]]
     indices: list[int]
 
 class _Frame(TypedDict):

@@ -45,15 +45,19 @@ pub fn file_runs(steps: &Steps, names: &[String]) -> Vec<FileRun> {
     runs
 }
 
-/// All texts of one file, and the index in the file of each of its steps.
+/// As [`ncfeed::FileTexts`], with the index in the file of each of its steps.
 #[derive(IntoPyObject)]
 pub struct FileTexts {
     texts: Vec<Vec<u8>>,
+    shape: Vec<usize>,
+    step_axis: Option<usize>,
+    frame_axes: Vec<(usize, bool)>,
     indices: Vec<usize>,
 }
 
 pub fn file_texts(steps: &Steps, file: usize) -> ncfeed::Result<FileTexts> {
-    let texts = steps.file_texts(file)?;
+    let ncfeed::FileTexts { texts, shape, step_axis, frame_axes, .. } = steps.file_texts(file)?;
     let located = steps.of_file(file).unwrap_or_default().filter_map(|step| steps.locate(step));
-    Ok(FileTexts { texts, indices: located.map(|(_, index)| index).collect() })
+    let indices = located.map(|(_, index)| index).collect();
+    Ok(FileTexts { texts, shape, step_axis, frame_axes, indices })
 }

@@ -230,6 +230,50 @@ def test_files_without_a_step_dimension_are_one_step_each(tmp_path):
     assert dated["rain"].sel(time="2000-01-02").values.tolist() == [2, 0]
 
 
+def test_a_scalar_time_becomes_the_coordinate_of_the_files(tmp_path):
+    for day in [1, 2]:
+        with netCDF4.Dataset(tmp_path / f"2001010{day}.nc", "w") as file:
+            file.createDimension("x", 2)
+            add(file, "rain", "f4", "x", [day, 0], coordinates="time")
+            add(file, "time", "f8", (), 6, units=f"hours since 2000-01-0{day}", long_name="when")
+    wanted = open_theirs(tmp_path, combine="nested", concat_dim="time")
+    assert_same_dataset(open_ours(tmp_path), wanted)
+    dated = open_ours(tmp_path, time_from_name="%Y%m%d.nc")
+    assert dated["rain"].sel(time="2001-01-02").values.tolist() == [2, 0]
+
+
+def test_rows_of_characters_may_be_longer_in_later_files(tmp_path):
+    for number, names in enumerate([["a", "b"], ["ccc", "d"], ["ee", "ff"]]):
+        path = write(tmp_path / f"{number}.nc", [2 * number, 2 * number + 1])
+        rows = np.array(names, "S")
+        with netCDF4.Dataset(path, "a") as file:
+            file.createDimension("letter", rows.itemsize)
+            add(file, "name", "S1", ("time", "letter"), rows.view("S1").reshape(2, -1))
+    assert open_ours(tmp_path)["name"].values.tolist() == b"a b ccc d ee ff".split()
+
+
+def test_text_is_aligned_with_the_numbers(tmp_path):
+    names = np.array(list("abcd"), object)
+    for number, order in enumerate([slice(None), slice(None, None, -1)]):
+        with netCDF4.Dataset(write(tmp_path / f"{number}.nc", [number]), "a") as file:
+            add(file, "y", "f4", "y", np.arange(4)[order])
+            add(file, "row", str, "y", names[order])
+            dimensions = ("time", "y")[order]
+            add(file, "state", str, dimensions, np.expand_dims(names[order], number))
+    dataset = open_ours(tmp_path, align=True, data_vars="different")
+    assert dataset["row"].values.tolist() == list("abcd")
+    assert dataset["state"].values.tolist() == [list("abcd")] * 2
+
+
+def test_text_of_another_shape_is_refused(tmp_path):
+    for number in range(2):
+        with netCDF4.Dataset(write(tmp_path / f"{number}.nc", [number]), "a") as file:
+            file.createDimension("site", 2 + 2 * number)
+            add(file, "note", str, ("time", "site"), np.full((1, 2 + 2 * number), "a", object))
+    with pytest.raises(ValueError, match="1.nc: note has another shape"):
+        open_ours(tmp_path)
+
+
 def test_it_takes_the_keywords_of_open(model, tmp_path):
     for number, steps in enumerate([[0, 1, 2], [1, 2, 3]]):
         with netCDF4.Dataset(write(tmp_path / f"{number}.nc", steps), "a") as file:

@@ -49,5 +49,6 @@ pub use skipped::Skipped;
 pub(crate) use step_times::{StepTimes, TrajectoryStep};
 pub(super) use steps::FileRun;
 pub use steps::Steps;
+pub use stored::FileTexts;
 pub(crate) use time_bounds::Interval;
 pub use variable_info::VariableInfo;

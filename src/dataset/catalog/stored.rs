@@ -21,17 +21,37 @@ impl Steps {
         Some(Attributes::of(self.files.get(file)?.variable()))
     }
 
-    /// Reads all texts of a variable of strings, in the stored order. An [array of
-    /// characters](crate::VariableInfo::is_chars) gives one text for each row, with any padding.
-    pub fn file_texts(&self, file: usize) -> Result<Vec<Vec<u8>>> {
+    /// Reads a variable of strings, or an [array of characters](crate::VariableInfo::is_chars).
+    pub fn file_texts(&self, file: usize) -> Result<FileTexts> {
         let count = self.files.len();
         let no_file = || Error::InvalidArgument(format!("there is no file {file} of {count}"));
-        self.files.get(file).ok_or_else(no_file)?.read_texts()
+        let file = self.files.get(file).ok_or_else(no_file)?;
+        Ok(FileTexts {
+            texts: file.read_texts()?,
+            shape: file.variable().shape(),
+            step_axis: file.stepping().step_axis,
+            frame_axes: file.frame_axes().iter().map(|own| (own.axis, own.is_flipped)).collect(),
+        })
     }
 }
 
+/// A variable of text as one file stores it. Files may differ in the length of their rows of characters,
+/// and an [aligned](crate::SeriesBuilder::align) series in the order and the direction of their axes.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FileTexts {
+    /// In the stored order. An array of characters has one text for each row, with any padding.
+    pub texts: Vec<Vec<u8>>,
+    /// The stored shape. That of an array of characters ends with the length of a row.
+    pub shape: Vec<usize>,
+    /// The position of the step dimension in the shape.
+    pub step_axis: Option<usize>,
+    /// For each dimension of a frame, its position in the shape, and whether the frame reverses it.
+    pub frame_axes: Vec<(usize, bool)>,
+}
+
 impl FileVariable {
-    /// As [`Steps::file_texts`].
+    /// As [`FileTexts::texts`].
     pub fn read_texts(&self) -> Result<Vec<Vec<u8>>> {
         let variable = self.variable();
         let read = |open: &OpenFile| {

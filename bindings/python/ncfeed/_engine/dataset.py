@@ -155,8 +155,20 @@ class DatasetBuilder:
         if self.lead.file_count == 1 and not self.options.is_dated_by_name:
             return None
         taken = [name for found in self.stored.values() for name in found.info.dimensions]
+        taken += [name for name in self.stored if not self.is_time_of_each_file(name)]
         has_times = self.lead.steps.calendar() is not None
-        return unused_name("time" if has_times else "step", [*taken, *self.stored])
+        return unused_name("time" if has_times else "step", taken)
+
+    def is_time_of_each_file(self, name: str) -> bool:
+        """Whether this is a scalar `time` that differs, and so can label files that are steps."""
+        stored = self.stored[name]
+        is_scalar_time = name == "time" and not stored.info.shape and stored.info.dtype is not None
+        return (
+            is_scalar_time
+            and has_time_units(stored.attributes)
+            and self.follows_lead(stored)
+            and (self.options.is_dated_by_name or self.differs_in_last_file(stored))
+        )
 
     @cached_property
     def coordinate_names(self) -> set[str]:
@@ -206,6 +218,8 @@ class DatasetBuilder:
         info = stored.info
         is_coordinate = name in self.coordinate_names
         files_are_steps = self.lead is not None and self.lead.info.step_axis is None
+        if files_are_steps and name == self.step_dimension:
+            return True
         if files_are_steps and info.is_data and not is_coordinate:
             return self.step_dimension is not None
         if stored.file_count == 1 or (self.options.data_vars == "minimal" and not is_coordinate):
@@ -281,7 +295,8 @@ class DatasetBuilder:
         name = self.step_dimension
         if self.lead is None or name is None:
             return {}
-        is_made_up = self.lead.info.step_axis is None or self.options.is_dated_by_name
+        has_no_variable = self.lead.info.step_axis is None and name not in self.stored
+        is_made_up = has_no_variable or self.options.is_dated_by_name
         if not is_made_up or not option_of(self.options.decoders["decode_times"], name):
             return {}
         times = Steps(self.lead.steps).times

@@ -94,23 +94,45 @@ class StoredVariable:
         self.runs = [inheriting(file) for file in files]
 
     def read_texts(self, files: list[int]) -> list[NDArray[Any]]:
-        """The steps in each of these files, as characters or strings in the stored dimensions."""
-        shape = list(self.info.shape)
-        axis = self.info.step_axis
+        """The steps in each of these files, as characters or strings in the variable's dimensions.
+
+        Rows of characters are padded to the longest.
+        """
         is_chars = self.series.core.is_chars(self.info.name)
-        arrays = []
-        for file, stored in zip(files, self.steps.file_texts(files), strict=True):
-            if is_chars:
-                texts: NDArray[Any] = np.frombuffer(b"".join(stored["texts"]), "S1").copy()
-            else:
-                texts = np.array([text.decode(errors="replace") for text in stored["texts"]], str)
-            if axis is not None:
-                shape[axis] = -1 if texts.size else len(stored["indices"])
-            try:
-                texts = texts.reshape(shape)
-            except ValueError:
+        arrays = [self.arranged(stored, is_chars) for stored in self.steps.file_texts(files)]
+        ndim = len(self.info.shape)
+        has_rows = is_chars and ndim > 0 and self.info.step_axis != ndim - 1
+        fixed_axes = [axis for axis in range(ndim - has_rows) if axis != self.info.step_axis]
+        for file, texts in zip(files, arrays, strict=True):
+            if any(texts.shape[axis] != self.info.shape[axis] for axis in fixed_axes):
                 path = self.steps.files()[file][0]
                 fault = f"{path}: {self.info.name} has another shape than in the first file"
-                raise ValueError(fault) from None
-            arrays.append(texts if axis is None else texts.take(stored["indices"], axis))
-        return arrays
+                raise ValueError(fault)
+        if not has_rows:
+            return arrays
+        row_length = max(texts.shape[-1] for texts in arrays)
+        return [with_row_length(texts, row_length) for texts in arrays]
+
+    def arranged(self, stored: _core._FileTexts, is_chars: bool) -> NDArray[Any]:
+        """One file's steps, with the axes in the order and the direction of the variable's."""
+        if is_chars:
+            texts: NDArray[Any] = np.frombuffer(b"".join(stored["texts"]), "S1")
+        else:
+            texts = np.array([text.decode(errors="replace") for text in stored["texts"]], str)
+        texts = texts.reshape(stored["shape"])
+        flipped = tuple(axis for axis, is_flipped in stored["frame_axes"] if is_flipped)
+        texts = np.flip(texts, flipped) if flipped else texts
+        axes = [axis for axis, _ in stored["frame_axes"]]
+        if stored["step_axis"] is not None and self.info.step_axis is not None:
+            texts = texts.take(stored["indices"], stored["step_axis"])
+            axes.insert(self.info.step_axis, stored["step_axis"])
+        if not texts.ndim == len(axes) == len(self.info.shape):
+            fault = f"the text {self.info.name} is coalesced, or its files differ in its dimensions"
+            raise NotImplementedError(fault)
+        return texts.transpose(axes).copy()
+
+
+def with_row_length(characters: NDArray[Any], length: int) -> NDArray[Any]:
+    padded = np.zeros((*characters.shape[:-1], length), characters.dtype)
+    padded[..., : characters.shape[-1]] = characters
+    return padded
