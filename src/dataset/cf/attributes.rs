@@ -4,7 +4,6 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::DType;
-use crate::decode::Number;
 use crate::layout::{Attribute, Variable};
 
 /// The text and numeric attributes of a variable in one file, or the global ones of a file.
@@ -55,16 +54,6 @@ impl Attributes {
     pub fn numbers(&self, name: &str) -> Option<Vec<f64>> {
         let Attribute::Numbers(_, numbers) = self.get(name)? else { return None };
         (!numbers.is_empty()).then(|| numbers.iter().map(|number| number.as_f64()).collect())
-    }
-
-    /// The values of an attribute of integers. Unlike [`Self::numbers`], it rounds none of 64 bits.
-    pub fn integers(&self, name: &str) -> Option<Vec<i128>> {
-        let Attribute::Numbers(_, numbers) = self.get(name)? else { return None };
-        let as_integer = |number: &Number| match *number {
-            Number::Int(integer) => Some(integer),
-            Number::Float(_) => None,
-        };
-        numbers.iter().map(as_integer).collect::<Option<_>>().filter(|_| !numbers.is_empty())
     }
 }
 
