@@ -52,8 +52,13 @@ impl Geographic {
             Self::Latitude => direction::is_latitude(variable),
             Self::Longitude => direction::is_longitude(variable),
         };
-        let has_standard_name = variable.text("standard_name") == Some(self.name());
-        variable.dtype.is_some() && (is_in_degrees || has_standard_name)
+        let standard_name = variable.text("standard_name").unwrap_or_default();
+        // The axes of a rotated or a projected grid may be named like the Earth's.
+        let is_of_other_grid =
+            ["grid_", "projection_"].iter().any(|prefix| standard_name.starts_with(prefix));
+        variable.dtype.is_some()
+            && !is_of_other_grid
+            && (is_in_degrees || standard_name == self.name())
     }
 
     /// Reads the coordinate of `grid`, which is some dimensions of the frames of `file`. Where the
@@ -85,7 +90,8 @@ impl Geographic {
         step_index: usize,
         convert: impl Fn(f64, bool) -> f64,
     ) -> Result<GridValues> {
-        let index = self.find(file, grid).ok_or_else(|| {
+        let of_mpas = self.find_in_mpas(file, grid);
+        let index = self.find(file, grid).or(of_mpas).ok_or_else(|| {
             let names: Vec<&str> = grid.iter().map(Dimension::name).collect();
             file.mismatch(format!(
                 "the grid ({}) of {} has no {}",
@@ -118,7 +124,9 @@ impl Geographic {
             elements = offsets.into_iter().flat_map(at_offset).collect();
         }
 
-        let is_in_radians = coordinate.text("units").is_some_and(|units| units.starts_with("rad"));
+        let is_in_radians = coordinate
+            .text("units")
+            .map_or(of_mpas == Some(index), |units| units.starts_with("rad"));
         let converted = |element: usize| convert(values[element], is_in_radians);
         Ok(GridValues { values: elements.into_iter().map(converted).collect(), strides })
     }
@@ -128,17 +136,6 @@ impl Geographic {
     pub(super) fn find(self, file: &FileVariable, grid: &[Dimension]) -> Option<usize> {
         let header = file.header();
         let variable = file.variable();
-        let step_axis = file.stepping().step_axis;
-        let lies_on_grid = |coordinate: &Variable| {
-            coordinate.dimensions.iter().all(|dimension| {
-                let axis = variable.dimensions.iter().position(|own| own == dimension);
-                let is_of_grid = grid
-                    .iter()
-                    .flat_map(Dimension::stored)
-                    .any(|(own, _)| own.name == dimension.name);
-                axis.is_some() && dimension.len > 0 && (is_of_grid || axis == step_axis)
-            })
-        };
         let of_dimensions =
             variable.dimensions.iter().filter_map(|own| header.coordinate(variable, own));
         let own_coordinates = of_dimensions.chain(auxiliary_coordinates(header, variable));
@@ -147,11 +144,31 @@ impl Geographic {
             .filter(|&index| !header.variables[index].dimensions.is_empty());
         let fits = |&index: &usize| {
             let coordinate = &header.variables[index];
-            self.is_held_by(coordinate) && lies_on_grid(coordinate)
+            self.is_held_by(coordinate) && lies_on_grid(coordinate, file, grid)
         };
         let most_dimensions = |&index: &usize| Reverse(header.variables[index].dimensions.len());
         own_coordinates.filter(fits).min_by_key(most_dimensions).or_else(|| others.find(fits))
     }
+
+    /// MPAS marks its coordinates only by their names, such as `latCell`, and stores them in radians.
+    fn find_in_mpas(self, file: &FileVariable, grid: &[Dimension]) -> Option<usize> {
+        let header = file.header();
+        let names = ["Cell", "Edge", "Vertex"].map(|place| format!("{}{place}", &self.name()[..3]));
+        names.iter().filter_map(|name| header.find(name)).find(|&index| {
+            let coordinate = &header.variables[index];
+            coordinate.dimensions.len() == 1 && lies_on_grid(coordinate, file, grid)
+        })
+    }
+}
+
+/// Whether each dimension of a coordinate is one of `grid`, or the step dimension.
+fn lies_on_grid(coordinate: &Variable, file: &FileVariable, grid: &[Dimension]) -> bool {
+    coordinate.dimensions.iter().all(|dimension| {
+        let axis = file.variable().dimensions.iter().position(|own| own == dimension);
+        let is_of_grid =
+            grid.iter().flat_map(Dimension::stored).any(|(own, _)| own.name == dimension.name);
+        axis.is_some() && dimension.len > 0 && (is_of_grid || axis == file.stepping().step_axis)
+    })
 }
 
 /// The values of a coordinate at one index of the step dimension if it has that, and their shape.

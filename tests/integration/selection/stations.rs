@@ -103,6 +103,31 @@ fn stations_outside_the_grid_and_contradictory_selections_are_refused() {
 }
 
 #[test]
+fn the_degrees_of_a_rotated_grid_place_no_station() {
+    let folder = Folder::new();
+    let path = write_globe(&folder);
+    let mut file = netcdf::append(&path).unwrap();
+    file.variable_mut("lat").unwrap().put_attribute("standard_name", "grid_latitude").unwrap();
+    drop(file);
+    assert_refused(values(&Series::open(path).unwrap(), at(&[(20.0, 45.0)])), &["no latitude"]);
+}
+
+#[test]
+fn stations_of_an_mpas_mesh_are_found_by_its_radians() {
+    let folder = Folder::new();
+    let mut file = netcdf::create(folder.join("a.nc")).unwrap();
+    file.add_dimension("nCells", 3).unwrap();
+    let variables =
+        [("latCell", [0.0, 0.5, 1.0]), ("lonCell", [1.0, 6.0, 3.0]), ("v", [7.0, 8.0, 9.0])];
+    for (name, values) in variables {
+        file.add_variable::<f64>(name, &["nCells"]).unwrap().put_values(&values, ..).unwrap();
+    }
+    drop(file);
+    let series = Series::open(folder.path()).unwrap();
+    assert_eq!(values(&series, at(&[(57.0, 172.0), (29.0, -16.0)])).unwrap(), [9.0, 8.0]);
+}
+
+#[test]
 fn a_grid_that_moves_under_the_stations_is_refused() {
     let folder = Folder::new();
     let load_with_drift = |name, drift| {
