@@ -32,8 +32,9 @@ class Region(TypedDict, total=False):
     stations: Mapping[str, tuple[float, float]] | Iterable[tuple[float, float]] | None
     """Latitudes and longitudes, with or without names. The nearest cell of each is kept, along a
     last dimension `station` that replaces the horizontal ones."""
-    between: Mapping[str, tuple[float, float]] | None
-    """The points between two coordinate values, inclusive. Longitudes may wrap around."""
+    between: Mapping[str, tuple[float | None, float | None]] | None
+    """The points between two coordinate values, inclusive; an end may be `None`. Longitudes with
+    both ends may wrap around."""
     flip: str | Iterable[str] | None
     """Dimensions to reverse."""
 

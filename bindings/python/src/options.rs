@@ -87,6 +87,12 @@ fn extract_pair<'py, T: FromPyObjectOwned<'py>>(value: &Value<'py>) -> Result<[T
     Ok(extract_list(value)?.try_into().map_err(wrong_length)?)
 }
 
+/// A pair of numbers. An end that is `None` is open.
+fn extract_range(value: &Value<'_>) -> Result<[f64; 2]> {
+    let [low, high] = extract_pair::<Option<f64>>(value)?;
+    Ok([low.unwrap_or(f64::NEG_INFINITY), high.unwrap_or(f64::INFINITY)])
+}
+
 fn is_span(value: &Value<'_>) -> bool {
     value.is_instance_of::<PySlice>() || value.is_instance_of::<PyRange>()
 }
@@ -159,7 +165,8 @@ macro_rules! region_options {
             })?,
             "stations" => $builder.stations(extract_stations($value)?),
             "between" => for_each_dimension($builder, $value, |builder, name, bounds| {
-                extract_pair(bounds).map(|[from, to]| builder.between(name, from, to))
+                let [from, to] = extract_range(bounds)?;
+                Ok(builder.between(name, from, to))
             })?,
             "flip" => extract_list::<String>($value)?
                 .iter()
@@ -250,10 +257,7 @@ pub fn channel((variable, keywords): &ChannelArguments<'_>) -> Result<Channel> {
             "static" => channel.treat_as_static(extract(value)?),
             "output" => channel.output(parse_string(value)?),
             "range" => extract_pair(value).map(|[low, high]| channel.range(low, high))?,
-            "clamp" => {
-                let [low, high] = extract_pair::<Option<f64>>(value)?;
-                channel.clamp(low.unwrap_or(f64::NEG_INFINITY), high.unwrap_or(f64::INFINITY))
-            }
+            "clamp" => extract_range(value).map(|[low, high]| channel.clamp(low, high))?,
             "log1p" if extract(value)? => channel.log1p(),
             "log1p" => channel,
             "normalise" => match value.cast::<Statistics>() {

@@ -27,6 +27,11 @@ def test_it_gives_the_chosen_steps_and_region_as_a_writable_array(storm):
     assert_array_equal(ncfeed.open(DATA / "packed").read(), expected("packed", "msl"))
 
 
+def test_a_range_may_have_an_open_end(storm):
+    values = storm.read("T", between={"lat": (29, None), "lev": (None, 500)})
+    assert_array_equal(values, expected("storm", "T")[:, 4:, 34:])
+
+
 def test_a_channels_own_options_take_precedence(storm):
     channel = Channel("T", pick={"lev": [1]}, flip="lon", normalise=(0, 2))
     region = {"select": {"lev": slice(3), "lat": slice(5)}, "flip": "lat"}
@@ -54,6 +59,7 @@ def test_it_gives_an_array_on_a_device(storm, device):
         ({"times": "1999"}, ValueError, "times run from 2020-08-01T01:30"),
         ({"steps": [29]}, ValueError, "no step 29"),
         ({"at": {"height": 2}}, ValueError, "no dimension"),
+        ({"at": {"time": "2020-08-02"}}, ValueError, "steps or times choose"),
         ({"shuffle": True}, TypeError, "shuffle"),
         ({"threads": 0}, ValueError, "threads"),
     ],

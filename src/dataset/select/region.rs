@@ -155,8 +155,12 @@ pub(super) fn position_of(
 ) -> Result<usize> {
     dimensions.iter().position(|known| known.name() == name).ok_or_else(|| {
         let names: Vec<&str> = dimensions.iter().map(Dimension::name).collect();
+        let step_dimension =
+            file.stepping().step_axis.map(|axis| &file.variable().dimensions[axis]);
+        let is_step_dimension = step_dimension.is_some_and(|dimension| dimension.name == name);
+        let hint = if is_step_dimension { "; steps or times choose along that one" } else { "" };
         Error::InvalidArgument(format!(
-            "a frame of {} has no dimension {name:?}; it has: {}",
+            "a frame of {} has no dimension {name:?}; it has: {}{hint}",
             file.variable_name(),
             names.join(", ")
         ))
