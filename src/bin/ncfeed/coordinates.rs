@@ -93,25 +93,48 @@ pub fn format_number(value: f64) -> String {
     }
 }
 
-/// Such as `lat 30°N to 60°N (61 points)`. `None` if the dimension has no coordinate that can be read.
+/// What tells a dimension's points apart.
+enum PointNames {
+    Labels(Vec<String>),
+    Values(Coordinate),
+}
+
+impl PointNames {
+    /// `None` if the dimension has no coordinate that can be read.
+    fn of(dimension: &Dimension) -> Option<Self> {
+        let coordinate = dimension.coordinate().ok().flatten();
+        // Numbers in units say more than labels do, unless they belong to an auxiliary coordinate.
+        let is_measured = coordinate.as_ref().is_some_and(|coordinate| {
+            coordinate.name().ends_with(dimension.name())
+                && coordinate.text_attribute("units").is_some()
+        });
+        let labels = if is_measured { None } else { dimension.labels().ok().flatten() };
+        labels.map(Self::Labels).or(coordinate.map(Self::Values))
+    }
+}
+
+/// Such as `500 hPa` or `atlantic`. `None` if the dimension has no coordinate that can be read.
+pub fn describe_point(dimension: &Dimension, point: usize) -> Option<String> {
+    Some(match PointNames::of(dimension)? {
+        PointNames::Labels(mut labels) => labels.swap_remove(point),
+        PointNames::Values(coordinate) => {
+            Units::of(&coordinate).join(&coordinate.values()[point..=point], "")
+        }
+    })
+}
+
+/// Such as `lat 30°N to 60°N (61 points)`. `None` as for [`describe_point`].
 pub fn describe_selected(dimension: &Dimension) -> Option<String> {
     let name = dimension.name();
     let len = dimension.len();
-    let coordinate = dimension.coordinate().ok().flatten();
-    // Numbers in units say more than labels do, unless they belong to an auxiliary coordinate.
-    let is_measured = coordinate.as_ref().is_some_and(|coordinate| {
-        coordinate.name().ends_with(name) && coordinate.text_attribute("units").is_some()
-    });
-    let labels = if is_measured { None } else { dimension.labels().ok().flatten() };
     let is_short = len <= MAX_LISTED_SELECTED;
-    let points = match (labels, coordinate) {
-        (Some(labels), _) if is_short => labels.join(", "),
-        (Some(labels), _) => format!("{} to {}", labels[0], labels[len - 1]),
-        (None, Some(coordinate)) if is_short => {
+    let points = match PointNames::of(dimension)? {
+        PointNames::Labels(labels) if is_short => labels.join(", "),
+        PointNames::Labels(labels) => format!("{} to {}", labels[0], labels[len - 1]),
+        PointNames::Values(coordinate) if is_short => {
             Units::of(&coordinate).join(coordinate.values(), ", ")
         }
-        (None, Some(coordinate)) => Units::of(&coordinate).format_range(coordinate.values()),
-        (None, None) => return None,
+        PointNames::Values(coordinate) => Units::of(&coordinate).format_range(coordinate.values()),
     };
     Some(if is_short {
         format!("{name} {points}")

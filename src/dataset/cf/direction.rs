@@ -26,20 +26,20 @@ pub(crate) fn from_attributes(coordinate: &Variable) -> Option<Direction> {
     let lowercase = |name| coordinate.text(name).unwrap_or_default().to_ascii_lowercase();
     let axis = lowercase("axis");
     let standard_name = lowercase("standard_name");
-    let is_axis = |letter: &str, units: &[&str], quantity: &str| {
-        axis == letter
-            || has_units(coordinate, units)
+    let holds = |letter: &str, units: &[&str], quantity: &str| {
+        has_units(coordinate, units)
             || standard_name.ends_with(quantity)
             || standard_name.starts_with(&format!("projection_{letter}_"))
     };
-    if is_axis("x", &EAST_UNITS, "longitude") {
-        Some(Direction::X)
-    } else if is_axis("y", &NORTH_UNITS, "latitude") {
-        Some(Direction::Y)
-    } else if is_axis("z", &PRESSURE_UNITS, "pressure") || coordinate.text("positive").is_some() {
-        Some(Direction::Z)
-    } else {
-        None
+    // What a coordinate holds outranks its `axis`, which some files copy from x to y.
+    match &*axis {
+        _ if holds("x", &EAST_UNITS, "longitude") => Some(Direction::X),
+        _ if holds("y", &NORTH_UNITS, "latitude") => Some(Direction::Y),
+        "x" => Some(Direction::X),
+        "y" => Some(Direction::Y),
+        "z" => Some(Direction::Z),
+        _ if holds("z", &PRESSURE_UNITS, "pressure") => Some(Direction::Z),
+        _ => coordinate.text("positive").map(|_| Direction::Z),
     }
 }
 

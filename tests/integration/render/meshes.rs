@@ -85,7 +85,13 @@ fn a_hole_in_a_projected_mesh_stays_empty() {
         (0..225).map(|cell| (cell % 15, cell / 15)).filter(is_water).unzip();
     let file = Synthetic::new(&[("cell", x.len())])
         .with("east", "cell", &[("standard_name", "projection_x_coordinate")], x)
-        .with("north", "cell", &[("standard_name", "projection_y_coordinate")], y.clone())
+        // The standard name outranks a wrong axis.
+        .with(
+            "north",
+            "cell",
+            &[("standard_name", "projection_y_coordinate"), ("axis", "x")],
+            y.clone(),
+        )
         .with("v", "cell", LINKED, y);
     let mut column = file.draw(&format!("--size 160 {SHADE_IS_VALUE}")).column(80);
     column.dedup();
@@ -112,6 +118,22 @@ fn stations_are_dots_and_those_without_a_place_are_counted() {
         status == 1 && stderr.contains("east and north give none of its cells a place"),
         "{stderr}"
     );
+}
+
+#[test]
+fn selected_stations_are_mapped_or_drawn_against_the_levels() {
+    let file = Synthetic::new(&[("lat", 2), ("lon", 2), ("lev", 3)])
+        .with("lat", "lat", NORTH, [0, 10])
+        .with("lon", "lon", EAST, [0, 10])
+        .with("lev", "lev", &[("units", "hPa")], [100, 200, 300])
+        .with("v", "lat lon lev", &[], 1..13);
+    let options = format!("-p 0,0 -p 10,10 --size 60x60 {SHADE_IS_VALUE}");
+    let map = file.draw(&options);
+    let row_of = |shade| map.plot.iter().position(|row| row.contains(&shade));
+    assert!(map.stdout.contains("lev 100 hPa") && row_of(10).unwrap() < row_of(1).unwrap());
+    let mut column = file.draw(&format!("{options} --axes station,lev")).column(50);
+    column.dedup();
+    assert_eq!(column, [10, 11, 12]);
 }
 
 #[test]

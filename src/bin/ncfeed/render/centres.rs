@@ -1,6 +1,6 @@
 //! Finds and reads the two variables that give each cell of a mesh or a curvilinear grid its centre.
 
-use ncfeed::{Direction, Geometry, GeometryVariable, Result, Series, VariableInfo};
+use ncfeed::{Dimension, Direction, Geometry, GeometryVariable, Result, Series, VariableInfo};
 
 use super::axis::{Measure, Quantity};
 
@@ -27,20 +27,20 @@ pub struct Centres {
 
 impl CentreVariables {
     /// Looks among the coordinates that CF or UGRID link to the variable, and then in the rest of its file.
-    pub fn find(series: &Series, variable: &VariableInfo, geometry: &Geometry) -> Option<Self> {
+    pub fn find(
+        series: &Series,
+        variable: &VariableInfo,
+        frame: &[Dimension],
+        geometry: &Geometry,
+    ) -> Option<Self> {
         let mut candidates = geometry.coordinates();
         candidates.extend(ugrid_coordinates(variable, geometry).unwrap_or_default());
         candidates.extend(geometry.longitude().into_iter().chain(geometry.latitude()));
         let measure =
             |variable: &GeometryVariable| Measure::of(variable.name(), &variable.attributes());
         let projected_direction = |candidate: &GeometryVariable| {
-            match candidate.attributes().text("standard_name") {
-                // Some files give both coordinates the same `axis`.
-                Some("projection_x_coordinate") => Some(Direction::X),
-                Some("projection_y_coordinate") => Some(Direction::Y),
-                _ if measure(candidate).quantity.is_geographic() => None,
-                _ => series.variable(candidate.name()).ok()?.direction(),
-            }
+            let direction = series.variable(candidate.name()).ok()?.direction();
+            direction.filter(|_| !measure(candidate).quantity.is_geographic())
         };
         let pairs = || candidates.iter().flat_map(|x| candidates.iter().map(move |y| [x, y]));
         let geographic = pairs().filter(|pair| {
@@ -51,7 +51,7 @@ impl CentreVariables {
             pair.map(projected_direction) == [Some(Direction::X), Some(Direction::Y)]
         });
 
-        let frame_dimensions = variable.dimensions();
+        let frame_dimensions: Vec<&str> = frame.iter().map(Dimension::name).collect();
         let new = |[x, y]: [&GeometryVariable; 2], measures| {
             let dimensions = x.dimensions();
             let is_on_frame = !dimensions.is_empty()

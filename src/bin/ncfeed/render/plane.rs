@@ -8,6 +8,7 @@ use super::grid::{self, GridSide};
 use super::mesh;
 use super::plot::{Plot, Size};
 use super::refusal::Refusal;
+use crate::coordinates::describe_point;
 use crate::error::CommandError;
 
 /// The cells of a side are listed in memory, so their number is limited.
@@ -32,7 +33,7 @@ pub struct Plane {
 }
 
 enum Layout {
-    /// The positions of the dimensions across and up, and all dimensions before the selection.
+    /// The positions of the dimensions across and up, and those two before the selection.
     Grid { sides: [usize; 2], whole: Vec<Dimension> },
     /// With the centres of the last frame.
     Centres { variables: CentreVariables, last: Option<Centres> },
@@ -60,7 +61,7 @@ impl Plane {
             }
             None => choose_sides(&dimensions),
         };
-        let centres = match CentreVariables::find(series, &variable, &geometry) {
+        let centres = match CentreVariables::find(series, &variable, &dimensions, &geometry) {
             Some(centres) if axes.is_none() && are_centres_drawn(&centres, &dimensions)? => {
                 Some(centres)
             }
@@ -90,19 +91,28 @@ impl Plane {
             dimensions.iter().enumerate().filter(|(position, _)| !drawn.contains(position))
         {
             let index = dimension.indices().next().unwrap_or(0);
-            levels.push(describe_level(dimension, index)?);
+            levels.push(describe_level(dimension, index));
             // A selection applies to every dimension of its name.
-            if drawn.iter().all(|&position| dimensions[position].name() != dimension.name()) {
+            let is_drawn = drawn.iter().any(|&side| dimensions[side].name() == dimension.name());
+            // A selection by one label stays, so that every file is checked for the label.
+            if !is_drawn && dimension.len() > 1 {
                 channel = channel.select(dimension.name(), Span::from(index..index + 1));
             }
         }
 
         let layout = match centres {
             Some(variables) => Layout::Centres { variables, last: None },
-            None => Layout::Grid {
-                sides: [drawn[0], drawn[1]],
-                whole: series.dimensions(&Channel::new(variable.name()))?,
-            },
+            None => {
+                let sides = [drawn[0], drawn[1]];
+                let unselected = series.dimensions(&Channel::new(variable.name()))?;
+                let whole = sides.map(|side| {
+                    let selected = &dimensions[side];
+                    let same = unselected.iter().find(|other| other.name() == selected.name());
+                    // The file has no dimension of stations.
+                    same.unwrap_or(selected).clone()
+                });
+                Layout::Grid { sides, whole: whole.into() }
+            }
         };
         Ok(Self { channel, levels, layout, plot: None })
     }
@@ -117,7 +127,8 @@ impl Plane {
             Layout::Grid { sides, whole } => match self.plot.take() {
                 Some(plot) => plot,
                 None => {
-                    let [across, up] = sides.map(|side| grid_side(field, side, whole, &geometry));
+                    let [across, up] =
+                        [0, 1].map(|side| grid_side(field, sides[side], &whole[side], &geometry));
                     grid::plot(&across?, &up?, size)
                 }
             },
@@ -141,7 +152,7 @@ impl Plane {
 fn grid_side(
     field: &Field<'_>,
     position: usize,
-    whole: &[Dimension],
+    whole: &Dimension,
     geometry: &Geometry,
 ) -> Result<GridSide, Refusal> {
     let dimension = &field.dimensions()[position];
@@ -152,7 +163,7 @@ fn grid_side(
         )));
     }
     let stride = field.shape()[position + 1..].iter().product();
-    Ok(GridSide::new(dimension, &whole[position], stride, geometry)?)
+    Ok(GridSide::new(dimension, whole, stride, geometry)?)
 }
 
 fn position_along(dimensions: &[Dimension], direction: Direction) -> Option<usize> {
@@ -221,17 +232,12 @@ fn describe(dimensions: &[Dimension]) -> String {
 }
 
 /// Describes the first point of a dimension, which is at `index` in the file.
-fn describe_level(dimension: &Dimension, index: usize) -> Result<String, Refusal> {
+fn describe_level(dimension: &Dimension, index: usize) -> String {
     let name = dimension.name();
-    let Some(coordinate) = dimension.coordinate()? else {
-        return Ok(format!("{name} index {index}"));
-    };
-    let value = format!(
-        "{} {}",
-        coordinate.values()[0] as f32,
-        units(&coordinate.attributes()).unwrap_or_default()
-    );
-    Ok(format!("{name} {} (index {index})", value.trim_end()))
+    match describe_point(dimension, 0) {
+        Some(point) => format!("{name} {point} (index {index})"),
+        None => format!("{name} index {index}"),
+    }
 }
 
 #[cfg(test)]
