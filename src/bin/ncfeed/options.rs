@@ -9,11 +9,11 @@ use ncfeed::{
 };
 
 use crate::error::CommandError;
-use crate::escape::escape_controls;
+use crate::escape::format_escaped;
 use crate::region_options::RegionOptions;
 use crate::selected_steps::SelectedSteps;
 use crate::series_options::{LOADING_HEADING, SELECTION_HEADING, SeriesOptions};
-use crate::syntax::{IndexRange, parse_index_range, parse_size};
+use crate::syntax::{IndexRange, Period, parse_index_range, parse_size};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -125,28 +125,50 @@ impl Options {
         self.steps.map_or((..).into(), IndexRange::span)
     }
 
-    /// The steps that satisfy `--steps`, `--from` and `--to`.
+    /// The periods that the dates leave of `variable`, or `None` if no date is given.
+    fn periods(&self, variable: &VariableInfo) -> Result<Option<Vec<Period>>, CommandError> {
+        let from = self.from.as_ref().map(|period| *period.start());
+        let to = self.to.as_ref().map(|period| *period.end());
+        let mut given = self.region.dates(variable);
+        if from.or(to).is_some() {
+            let [from, to] = [from, to].map(|end| end.map_or(Bound::Unbounded, Bound::Included));
+            given.push(("--from or --to".into(), vec![(from, to)]));
+        }
+        match &given[..] {
+            [(first, _), (second, _), ..] => {
+                Err(CommandError::Usage(format!("{first} cannot be combined with {second}")))
+            }
+            _ => Ok(given.pop().map(|(_, periods)| periods)),
+        }
+    }
+
+    /// The steps that satisfy `--steps` and the dates.
     pub fn select_steps(
         &self,
         variable: &VariableInfo,
         steps: &Steps,
     ) -> Result<SelectedSteps, CommandError> {
-        let from = self.from.as_ref().map(|period| *period.start());
-        let to = self.to.as_ref().map(|period| *period.end());
         let span = self.step_span();
         let range = span.bounds(steps.len())?;
-        if from.or(to).is_none() || steps.is_empty() {
+        let Some(periods) = self.periods(variable)?.filter(|_| !steps.is_empty()) else {
             return Ok(SelectedSteps::Strided { range, stride: span.stride() });
-        }
-        if from.zip(to).is_some_and(|(from, to)| from > to) {
+        };
+        if self
+            .from
+            .as_ref()
+            .zip(self.to.as_ref())
+            .is_some_and(|(from, to)| from.start() > to.end())
+        {
             return Err(CommandError::Usage("--from is later than --to".into()));
         }
         if steps.calendar().is_none() {
             let path = steps.path(0).map(Into::into).unwrap_or_default();
             return Err(CommandError::NoTimes { path, name: variable.name().into() });
         }
-        let [from, to] = [from, to].map(|end| end.map_or(Bound::Unbounded, Bound::Included));
-        let mut in_period = steps.between((from, to));
+        let mut in_period: Vec<usize> =
+            periods.into_iter().flat_map(|period| steps.between(period)).collect();
+        in_period.sort_unstable();
+        in_period.dedup();
         in_period.retain(|step| {
             range.contains(step) && (step - range.start).is_multiple_of(span.stride())
         });
@@ -154,7 +176,7 @@ impl Options {
     }
 
     /// Like [`Self::select_steps`], with a warning if no step is selected. A single step that the
-    /// variable lacks is an error.
+    /// variable lacks is an error, and so is a period of `--at` or `--between`.
     pub fn select_steps_or_warn(
         &self,
         series: &Series,
@@ -168,19 +190,25 @@ impl Options {
             return Err(CommandError::Usage(fault));
         }
         let selected = self.select_steps(variable, &steps)?;
+        let span = steps.time(0).zip(steps.time(steps.len().saturating_sub(1)));
+        let span =
+            span.map(|(first, last)| format!(", from {first} to {last}")).unwrap_or_default();
+        let extent = format!("{name} has {}{span}", steps.len());
+        for (option, periods) in self.region.dates(variable) {
+            if periods.into_iter().any(|period| steps.between(period).is_empty()) {
+                let fault = format!("{option} names a period without steps: {extent}");
+                return Err(CommandError::Usage(fault));
+            }
+        }
         if selected.count() == 0 && !steps.is_empty() {
-            let span = steps.time(0).zip(steps.time(steps.len() - 1));
-            let span =
-                span.map(|(first, last)| format!(", from {first} to {last}")).unwrap_or_default();
-            let options = self.options_that_leave_no_step(&steps)?;
-            let name = escape_controls(name);
-            log::warn!("no step is selected by {options}: {name} has {}{span}", steps.len());
+            let options = self.options_that_leave_no_step(variable, &steps)?;
+            log::warn!("no step is selected by {}", format_escaped!("{options}: {extent}"));
         }
         Ok(selected)
     }
 
     /// The first option that selects no step by itself, or else all that are given.
-    fn options_that_leave_no_step(&self, steps: &Steps) -> Result<String> {
+    fn options_that_leave_no_step(&self, variable: &VariableInfo, steps: &Steps) -> Result<String> {
         // Each option, and whether it leaves no step.
         let mut given = Vec::new();
         if let Some(range) = self.steps {
@@ -192,6 +220,7 @@ impl Options {
         if let Some(period) = &self.to {
             given.push(("--to".into(), steps.between(..=*period.end()).is_empty()));
         }
+        given.extend(self.region.dates(variable).into_iter().map(|(option, _)| (option, false)));
         if let Some((option, _)) = given.iter().find(|(_, leaves_none)| *leaves_none) {
             return Ok(option.clone());
         }
@@ -237,13 +266,9 @@ impl Options {
         self.select_steps(variable, &series.steps(variable.name())?)?;
         let builder = self.frames(series, self.channel(variable))?.follow(true);
         let builder = builder.steps(self.step_span());
-        let from =
-            self.from.as_ref().map_or(Bound::Unbounded, |period| Bound::Included(*period.start()));
-        let to = self.to.as_ref().map_or(Bound::Unbounded, |period| Bound::Included(*period.end()));
-        Ok(if self.from.is_some() || self.to.is_some() {
-            builder.times((from, to))
-        } else {
-            builder
+        Ok(match self.periods(variable)? {
+            Some(periods) => builder.periods(periods),
+            None => builder,
         })
     }
 

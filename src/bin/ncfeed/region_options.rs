@@ -4,25 +4,28 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::{fmt, iter};
 
-use ncfeed::{Channel, Dimension, Error, Series, Station, VariableInfo};
+use ncfeed::{Channel, Coordinate, Dimension, Error, Series, Station, VariableInfo};
 
-use crate::coordinates::{describe_cell, describe_selected, format_number};
+use crate::coordinates::{describe_cell, describe_selected, extremes, format_number};
 use crate::error::CommandError;
 use crate::escape::{escape_controls, format_escaped};
 use crate::series_options::SELECTION_HEADING;
 use crate::stations::{StationList, parse_station, read_stations};
-use crate::syntax::{IndexRange, parse_index_range, split_list};
+use crate::syntax::{
+    IndexRange, Period, parse_date_range, parse_index_range, parse_period, split_list,
+};
 
 /// The cells of this many stations are reported one by one.
 const MAX_REPORTED_STATIONS: usize = 20;
 
 #[derive(clap::Args)]
 pub struct RegionOptions {
-    /// Only the points with these coordinate values or names, such as lev=850,500 or basin=atlantic
+    /// Only the points with these coordinate values, names or dates, such as lev=850,500, basin=atlantic
+    /// or time=2020-01-31
     #[arg(help_heading = SELECTION_HEADING, short, long, value_name = "DIM=V[,V...]", value_parser = parse_at)]
     at: Vec<DimensionOption>,
 
-    /// Only the points between two coordinate values, inclusive; longitudes run east from A to B
+    /// Only the points between two coordinate values or dates, inclusive; longitudes run east from A to B
     #[arg(help_heading = SELECTION_HEADING, short, long, value_name = "DIM=A:B", value_parser = parse_between)]
     between: Vec<DimensionOption>,
 
@@ -56,6 +59,8 @@ struct DimensionOption {
 enum Points {
     At(Vec<String>),
     Between(f64, f64),
+    /// Years alone are numbers too, and so are `Between`.
+    BetweenDates,
     Nearest(Vec<f64>),
     Indices(IndexRange),
 }
@@ -67,6 +72,13 @@ impl RegionOptions {
 
     fn options_for(&self, variable: &VariableInfo) -> impl Iterator<Item = &DimensionOption> {
         self.dimension_options().filter(|option| option.len_in(variable).is_some())
+    }
+
+    /// The options that choose steps of `variable` by their dates, each as it was typed and with its periods.
+    pub fn dates(&self, variable: &VariableInfo) -> Vec<(String, Vec<Period>)> {
+        let dates =
+            |option: &DimensionOption| Some((option.to_string(), option.periods(variable)?));
+        self.dimension_options().filter_map(dates).collect()
     }
 
     pub fn has_stations(&self) -> bool {
@@ -101,6 +113,9 @@ impl RegionOptions {
                 .collect();
             let reason = match (seen.insert(name), having.is_empty()) {
                 (false, _) => "it is given twice".into(),
+                (true, true) if variables.iter().any(|own| option.periods(own).is_some()) => {
+                    continue;
+                }
                 (true, true) => why_absent(name, variables),
                 (true, false) => {
                     option.check(series, &having)?;
@@ -183,11 +198,26 @@ impl DimensionOption {
         frame_dimensions(variable).find(|(name, _)| *name == self.dimension).map(|(_, len)| len)
     }
 
+    /// The periods that the option names, if it gives dates for the steps of `variable`. `time` stands for
+    /// any step dimension.
+    fn periods(&self, variable: &VariableInfo) -> Option<Vec<Period>> {
+        let is_about_steps = steps_along(variable, &self.dimension)
+            || (self.dimension == "time" && self.len_in(variable).is_none());
+        match &self.points {
+            _ if !is_about_steps => None,
+            Points::At(dates) => dates.iter().map(|date| parse_period(date, date)).collect(),
+            Points::Between(..) | Points::BetweenDates => Some(vec![parse_date_range(&self.text)?]),
+            Points::Nearest(_) | Points::Indices(_) => None,
+        }
+    }
+
     fn apply(&self, channel: Channel) -> Channel {
         let name = &self.dimension;
         match &self.points {
             Points::At(labels) => channel.at_labels(name, labels),
             Points::Between(from, to) => channel.between(name, *from, *to),
+            // `check` refuses dates for a dimension of the frame.
+            Points::BetweenDates => channel,
             Points::Nearest(values) => channel.nearest(name, values.iter().copied()),
             Points::Indices(indices) => channel.select(name, indices.span()),
         }
@@ -199,6 +229,11 @@ impl DimensionOption {
         series: &Series,
         variables: &[(&VariableInfo, usize)],
     ) -> Result<(), CommandError> {
+        if let Points::BetweenDates = self.points {
+            let name = &self.dimension;
+            let fault = format!("{self}: {name} is not the step dimension, so it takes no dates");
+            return Err(CommandError::Usage(fault));
+        }
         if let Points::Indices(indices) = self.points {
             let len = variables.iter().map(|&(_, len)| len).max().unwrap_or(0);
             if indices.is_absent_among(len) {
@@ -225,6 +260,33 @@ impl DimensionOption {
                 }
                 dimensions => dimensions?,
             };
+            self.check_open_end(series, variable)?;
+        }
+        Ok(())
+    }
+
+    /// A range with an open end compares longitudes as the file counts them. So its other end must not be
+    /// one of the file's longitudes in the other convention.
+    fn check_open_end(&self, series: &Series, variable: &VariableInfo) -> Result<(), CommandError> {
+        let end = match self.points {
+            Points::Between(end, f64::INFINITY) | Points::Between(f64::NEG_INFINITY, end) => end,
+            _ => return Ok(()),
+        };
+        let dimensions = series.dimensions(&Channel::new(variable.name()))?;
+        let dimension = dimensions.iter().find(|own| own.name() == self.dimension);
+        let coordinate = dimension.map(Dimension::coordinate).transpose()?.flatten();
+        let longitudes = coordinate.filter(Coordinate::is_longitude);
+        let Some([least, greatest]) = longitudes.and_then(|found| extremes(found.values())) else {
+            return Ok(());
+        };
+        let is_inside = |longitude: f64| least < longitude && longitude < greatest;
+        if !(least..=greatest).contains(&end)
+            && [end - 360.0, end + 360.0].into_iter().any(is_inside)
+        {
+            let [least, greatest] = [least, greatest].map(format_number);
+            return Err(CommandError::Usage(format!(
+                "{self}: the file counts longitudes from {least} to {greatest}; give both ends, or one of those"
+            )));
         }
         Ok(())
     }
@@ -235,7 +297,7 @@ impl fmt::Display for DimensionOption {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let flag = match self.points {
             Points::At(_) => "at",
-            Points::Between(..) => "between",
+            Points::Between(..) | Points::BetweenDates => "between",
             Points::Nearest(_) => "nearest",
             Points::Indices(_) => "select",
         };
@@ -245,11 +307,10 @@ impl fmt::Display for DimensionOption {
 
 /// Why the frames of `variables` have no dimension of this name.
 fn why_absent(name: &str, variables: &[VariableInfo]) -> String {
-    let steps_along_it = |variable: &VariableInfo| {
-        variable.step_axis().is_some_and(|axis| variable.dimensions()[axis] == name)
-    };
-    if variables.iter().any(steps_along_it) {
-        return "it is the step dimension; use --steps, or --from and --to".into();
+    if variables.iter().any(|variable| steps_along(variable, name)) {
+        return "it is the step dimension; use --steps, or give dates such as 2020-01-31 to --at, \
+                --between, --from or --to"
+            .into();
     }
     let names: BTreeSet<&str> =
         variables.iter().flat_map(frame_dimensions).map(|(name, _)| name).collect();
@@ -257,6 +318,10 @@ fn why_absent(name: &str, variables: &[VariableInfo]) -> String {
     let is_geographic = ["lat", "lon"].iter().any(|start| name.to_lowercase().starts_with(start));
     let hint = if is_geographic { "; --station takes a place on any grid" } else { "" };
     format!("there is no such dimension; frames have: {names}{hint}")
+}
+
+fn steps_along(variable: &VariableInfo, dimension: &str) -> bool {
+    variable.step_axis().is_some_and(|axis| variable.dimensions()[axis] == dimension)
 }
 
 /// The name and length of each dimension of a frame, before any selection.
@@ -276,13 +341,14 @@ fn parse_at(text: &str) -> Result<DimensionOption, &'static str> {
 }
 
 fn parse_between(text: &str) -> Result<DimensionOption, &'static str> {
-    const EXPECTED: &str = "expected DIM=A:B with numbers, such as lat=30:60 or depth=:100; \
-                            --from and --to take dates";
+    const EXPECTED: &str = "expected DIM=A:B with numbers or dates, such as lat=30:60, depth=:100 \
+                            or time=2020-01:2020-03";
     let end = |text: &str, open: f64| if text.is_empty() { Some(open) } else { parse_finite(text) };
     parse_option(text, EXPECTED, |range| {
         let (from, to) = range.split_once(':').ok_or(EXPECTED)?;
         let ends = end(from, f64::NEG_INFINITY).zip(end(to, f64::INFINITY));
-        ends.map(|(from, to)| Points::Between(from, to)).ok_or(EXPECTED)
+        let numbers = ends.map(|(from, to)| Points::Between(from, to));
+        numbers.or_else(|| parse_date_range(range).map(|_| Points::BetweenDates)).ok_or(EXPECTED)
     })
 }
 

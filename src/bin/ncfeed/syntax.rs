@@ -4,9 +4,9 @@
 mod size;
 
 use std::fmt;
-use std::ops::RangeInclusive;
+use std::ops::{Bound, RangeInclusive};
 
-use ncfeed::Span;
+use ncfeed::{Span, Time};
 
 pub use self::size::parse_size;
 
@@ -59,6 +59,29 @@ fn parse_span(text: &str) -> Result<Span, &'static str> {
         [_, _, _] => Err("the stride must be positive"),
         _ => Err(EXPECTED),
     }
+}
+
+/// A range of times.
+pub type Period = (Bound<Time>, Bound<Time>);
+
+/// From the start of one date's period to the end of another's. An empty text leaves its end open.
+/// A year needs four digits here, which tells it from most values of a coordinate.
+pub fn parse_period(from: &str, to: &str) -> Option<Period> {
+    let bound = |text: &str, end: fn(&RangeInclusive<Time>) -> &Time| {
+        if text.is_empty() {
+            return Some(Bound::Unbounded);
+        }
+        let digits = text.trim_start_matches('-').bytes().take_while(u8::is_ascii_digit).count();
+        let period = Time::period(text).ok().filter(|_| digits >= 4)?;
+        Some(Bound::Included(*end(&period)))
+    };
+    bound(from, RangeInclusive::start).zip(bound(to, RangeInclusive::end))
+}
+
+/// `DATE:DATE`, whose dates may hold colons too.
+pub fn parse_date_range(text: &str) -> Option<Period> {
+    let mut colons = text.match_indices(':').map(|(position, _)| position);
+    colons.find_map(|colon| parse_period(&text[..colon], &text[colon + 1..]))
 }
 
 /// Splits at commas, as in a row of CSV, so that double quotes keep a comma. `None` if an item is empty.

@@ -31,6 +31,20 @@ fn coordinates_select_what_their_indices_do_and_are_reported() {
 }
 
 #[test]
+fn at_and_between_take_dates_for_the_step_dimension() {
+    let steps = |options: &str| -> Vec<u64> {
+        let rows = json_lines(&format!("{STORM} -v T -j {options}"));
+        rows.iter().map(|row| row["step"].as_u64().unwrap()).collect()
+    };
+    assert_eq!(steps("-a time=2020-08-02"), Vec::from_iter(8..16));
+    assert_eq!(steps("-a time=2020-08-04T01:30,2020-08-01T04 -a lev=500"), [1, 24]);
+    assert_eq!(steps("-b time=2020-08-01T04:30:2020-08-01T10:30:00"), [1, 2, 3]);
+    assert_eq!(steps("-b time=2020-08-04T10:30:"), [27, 28]);
+    assert_eq!(steps("-b time=2020:2021 -t ::20"), [0, 20]);
+    assert_eq!(steps("-b time=:2020-08-01T05 --follow"), [0, 1]);
+}
+
+#[test]
 fn export_crosses_the_seam_and_writes_a_column_for_each_station() {
     let folder = Folder::new();
     let (input, out) = (write_globe(&folder), folder.join("a.npy"));
@@ -98,6 +112,28 @@ fn at_takes_names() {
 }
 
 #[test]
+fn render_names_the_label_that_it_draws_and_checks_it_in_every_file() {
+    let folder = Folder::new();
+    let add_file_and_render = |name: &str, labels: [&str; 2]| {
+        let mut file = netcdf::create(folder.join(name)).unwrap();
+        for name in ["member", "y", "x"] {
+            file.add_dimension(name, 2).unwrap();
+        }
+        let mut members = file.add_string_variable("member", &["member"]).unwrap();
+        (0..2).for_each(|index| members.put_string(labels[index], [index]).unwrap());
+        let mut v = file.add_variable::<f32>("v", &["member", "y", "x"]).unwrap();
+        v.put_values(&[1f32; 8], ..).unwrap();
+        drop(file);
+        let folder = folder.path().display();
+        run(&format!("render {folder} -d host -a member=warm --size 8 -o {folder}/a.gif"))
+    };
+    let (_, caption, stderr) = add_file_and_render("a.nc", ["control", "warm"]);
+    assert!(caption.contains("v, member warm (index 1);"), "{caption} {stderr}");
+    let (status, _, stderr) = add_file_and_render("b.nc", ["warm", "control"]);
+    assert!(status == 1 && stderr.contains("b.nc: member has its labels in another"), "{stderr}");
+}
+
+#[test]
 fn several_variables_are_named_in_the_rows_and_may_differ_in_their_steps() {
     let folder = Folder::new();
     Spec::at(0..2).named("ua").write_in(&folder, "ua_1.nc");
@@ -132,6 +168,11 @@ fn an_empty_selection_names_its_option() {
         ("-p Vienna=48.2,16.4", 2, "station Vienna"),
         ("-a lev=500 -i lev=0", 2, "twice"),
         ("-a time=3", 2, "--from"),
+        ("-a time=2020-08-02,2021", 2, "--at time=2020-08-02,2021 names a period without steps"),
+        ("-a time=2020 --to 2020", 2, "cannot be combined"),
+        ("-b lev=2020-01:2020-02", 2, "takes no dates"),
+        ("-b lon=:290", 2, "--between lon=:290: the file counts longitudes from -80 to -50.625"),
+        ("-t :2 -a time=2020-08-03", 0, "by --steps 0:2 and --at time=2020-08-03 together"),
         ("-t 40: --from 2020", 0, "by --steps 40::"),
         ("-t :2 --to 2019", 0, "by --to:"),
         ("-t :2 --from 2020-08-03", 0, "by --steps 0:2 and --from together"),
