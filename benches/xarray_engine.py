@@ -41,7 +41,7 @@ READS = 1000
 
 
 def write_small_file(folder: Path, day: int) -> None:
-    date = np.datetime64("2000-01-01") + day
+    date = np.datetime64("2000-01-01") + np.timedelta64(day, "D")
     with netCDF4.Dataset(folder / f"synthetic.{date}.nc4", "w") as file:
         file.createDimension("time", None)
         file.createVariable("time", "i4", "time")[:] = [30]
@@ -134,7 +134,7 @@ def measure_reads(folder: Path) -> None:
     for label in ["first in each file", "again"]:
         seconds = []
         for day in days if label == "again" else dict.fromkeys(days):
-            date = str(np.datetime64("2000-01-01") + day)
+            date = str(np.datetime64("2000-01-01") + np.timedelta64(day, "D"))
             read = partial(series.read, "T", times=date, at={"lat": [3], "lon": [5]})
             call_seconds, value = timed(read)
             assert value.item() == day
