@@ -1,4 +1,4 @@
-//! Each dependency is named in one folder, and the manual's links lead somewhere.
+//! Each dependency is named in one folder, each kernel is listed, and the manual's links lead somewhere.
 
 use std::fs::read_to_string;
 use std::path::PathBuf;
@@ -29,6 +29,18 @@ fn each_vendor_is_named_in_one_folder() {
             let is_named =
                 code(&source).replace("libnetcdf::", "").contains(&format!("{vendor}::"));
             assert!(!is_named || path.starts_with(folder), "{} names {vendor}", path.display());
+        }
+    }
+}
+
+/// Launching a kernel that is not in the list would panic, and only on a GPU.
+#[test]
+fn every_kernel_is_looked_up() {
+    let context = read_to_string("src/device/cuda/context.rs").unwrap();
+    for (path, source) in files("kernels/**/*.cuh") {
+        for line in source.lines().filter(|line| line.starts_with("extern \"C\" __global__")) {
+            let name = line.rsplit_once('(').unwrap().0.rsplit_once(' ').unwrap().1;
+            assert!(context.contains(&format!("\"{name}\",")), "{}: {name}", path.display());
         }
     }
 }

@@ -40,6 +40,7 @@ const KERNELS: &[&str] = &[
     "inflate_verify",
     "inflate_windows",
     "lz4_decompress",
+    "point_sums_add",
     "reduce",
     "reduce_any_type",
     "statistics_keep",
