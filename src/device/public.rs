@@ -31,14 +31,29 @@ impl Device {
     /// A GPU that is present but unusable is an error, not a reason to fall back to the host.
     pub fn auto() -> Result<Self> {
         #[cfg(feature = "cuda")]
-        let absence = cuda::absence_reason().map(|reason| (log::Level::Warn, reason));
-        #[cfg(not(feature = "cuda"))]
-        let absence = Some((log::Level::Info, "this build lacks the `cuda` feature"));
-        if let Some((level, reason)) = absence {
-            log::log!(level, "using the host back end: {reason}");
-            return Ok(Self::host());
+        match cuda::absence() {
+            Some(absence) => {
+                log::log!(absence.level, "using the host back end: {}", absence.reason)
+            }
+            None => {
+                let device = Self::cuda(0)?;
+                let version = cuda::driver_version();
+                log::info!("using {device} ({}), whose driver supports {version}", device.name());
+                return Ok(device);
+            }
         }
-        Self::cuda(0).inspect(|device| log::info!("using {device} ({})", device.name()))
+        #[cfg(not(feature = "cuda"))]
+        log::info!("using the host back end: this build lacks the `cuda` feature");
+        Ok(Self::host())
+    }
+
+    /// A few lines for a person to read: the GPU architectures that this build has kernels for, and
+    /// the driver and the GPUs that it finds. It starts the driver, but takes no GPU memory.
+    pub fn cuda_report() -> String {
+        #[cfg(feature = "cuda")]
+        return cuda::report();
+        #[cfg(not(feature = "cuda"))]
+        "CUDA kernels: none, as this build lacks the `cuda` feature".to_owned()
     }
 
     /// Every GPU of the machine, or else the host, as for [`Self::auto`].

@@ -7,16 +7,7 @@
 `ncfeed.torch.Loader` replaces a PyTorch `DataLoader`.
 """
 
-try:
-    from . import _core
-except ImportError as error:
-    if "libcuda" not in str(error):
-        raise
-    raise ImportError(
-        "this ncfeed was built with CUDA, and finds no NVIDIA driver (libcuda.so.1); run it where "
-        "there is one, or install it again with NCFEED_CUDA=0 and pip's --no-cache-dir"
-    ) from error
-
+from . import _core
 from ._arrays import Array, Field
 from ._batch import Batch, StackLayout
 from ._buffer import GpuBuffer, Size, Ticket
@@ -36,7 +27,7 @@ from ._steps import Steps
 __version__: str = _core.VERSION
 
 has_cuda: bool = _core.HAS_CUDA
-"""Whether this build has the CUDA back end. Without it, frames are delivered in host memory."""
+"""Whether this build has the CUDA back end. It says nothing of whether the machine has a GPU."""
 
 __all__ = [
     "Array",

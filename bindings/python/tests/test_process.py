@@ -166,11 +166,11 @@ def test_the_package_bundles_no_library_and_says_which_build_it_is():
     assert [name for name in files if ".so" in name] == ["_core.abi3.so"] and "py.typed" in files
     linked = run(["ldd", ncfeed._core.__file__]).stdout
     assert "hdf5" not in linked and "netcdf" not in linked
-    assert ("libcuda" in linked) == ncfeed.has_cuda
+    assert "libcuda" not in linked
     said = run([sys.executable, "-m", "ncfeed"]).stdout.split()
     assert said[1:3] == [
         importlib.metadata.version("ncfeed") + ",",
-        "with" + "out" * ("libcuda" not in linked),
+        "with" + "out" * (not ncfeed.has_cuda),
     ]
 
 

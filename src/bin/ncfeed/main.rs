@@ -30,7 +30,8 @@ mod syntax;
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::error::CommandError;
 use crate::escape::format_escaped;
@@ -65,17 +66,8 @@ enum Command {
 
 fn main() -> ExitCode {
     diagnostics::init_log();
-    let Cli { command } = diagnostics::parse_or_exit();
     let mut out = BufWriter::new(io::stdout().lock());
-    let result = diagnostics::catch_panics(|| match command {
-        Command::Info(args) => info::run(&args, &mut out),
-        Command::Stats(args) => stats::run(&args, &mut out),
-        Command::Export(args) => export::run(&args),
-        Command::Mean(args) => mean::run(&args, &mut out),
-        Command::Render(args) => render::run(&args, &mut out),
-        Command::Bench(args) => bench::run(&args, &mut out),
-        Command::Index(args) => index::run(&args, &mut out),
-    });
+    let result = diagnostics::catch_panics(|| run(&mut out));
     match result.and(out.flush().map_err(CommandError::Stdout)) {
         Ok(()) => ExitCode::SUCCESS,
         // The pipe's consumer has read all that it wants, as with `| head`.
@@ -87,5 +79,23 @@ fn main() -> ExitCode {
             drop(writeln!(io::stderr(), "{}", format_escaped!("error: {error}")));
             error.exit_code()
         }
+    }
+}
+
+fn run(out: &mut impl Write) -> Result<(), CommandError> {
+    // clap would need the text before it parses, and every command would then start the driver.
+    if Cli::try_parse().is_err_and(|error| error.kind() == ErrorKind::DisplayVersion) {
+        let version = Cli::command().render_version();
+        return Ok(writeln!(out, "{version}{}", ncfeed::Device::cuda_report())?);
+    }
+    let Cli { command } = diagnostics::parse_or_exit();
+    match command {
+        Command::Info(args) => info::run(&args, out),
+        Command::Stats(args) => stats::run(&args, out),
+        Command::Export(args) => export::run(&args),
+        Command::Mean(args) => mean::run(&args, out),
+        Command::Render(args) => render::run(&args, out),
+        Command::Bench(args) => bench::run(&args, out),
+        Command::Index(args) => index::run(&args, out),
     }
 }

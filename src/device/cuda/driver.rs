@@ -2,11 +2,13 @@
 //!
 //! `cust::sys` declares these too, but as returning an enum from CUDA 11.4. Any call can return a
 //! newer status, which would be an invalid value of that enum. So the status is an integer here, and
-//! cust supplies only the handle types and the link to libcuda.
+//! cust supplies only the handle types. `library` finds the functions at run time.
 
 use std::ffi::{c_char, c_void};
 
 pub(super) use cust::sys::{CUcontext, CUevent, CUfunction, CUmodule, CUstream};
+
+use super::library::driver_functions;
 
 pub(super) type Status = u32;
 
@@ -43,8 +45,9 @@ pub(super) const ATTRIBUTE_CAN_MAP_HOST_MEMORY: u32 = 19;
 pub(super) const ATTRIBUTE_CONCURRENT_MANAGED_ACCESS: u32 = 89;
 pub(super) const ATTRIBUTE_HOST_REGISTER_SUPPORTED: u32 = 99;
 
-unsafe extern "C" {
-    pub safe fn cuInit(flags: u32) -> Status;
+driver_functions! {
+    pub fn cuInit(flags: u32) -> Status;
+    pub fn cuDriverGetVersion(version: *mut i32) -> Status;
     pub fn cuGetErrorString(status: Status, text: *mut *const c_char) -> Status;
 
     pub fn cuDeviceGetCount(count: *mut i32) -> Status;
@@ -57,7 +60,7 @@ unsafe extern "C" {
     pub fn cuDevicePrimaryCtxRelease_v2(device: i32) -> Status;
 
     pub fn cuCtxEnablePeerAccess(peer: CUcontext, flags: u32) -> Status;
-    pub safe fn cuCtxSynchronize() -> Status;
+    pub fn cuCtxSynchronize() -> Status;
     pub fn cuCtxPushCurrent_v2(context: CUcontext) -> Status;
     pub fn cuCtxPopCurrent_v2(context: *mut CUcontext) -> Status;
 

@@ -3,7 +3,9 @@
 mod context;
 mod driver;
 mod interop;
+mod library;
 mod memory;
+mod probe;
 mod queue;
 mod status;
 
@@ -13,6 +15,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use self::context::Context;
+pub(super) use self::probe::{absence, driver_version, report};
 use self::queue::CudaQueue;
 use super::Transfer;
 use super::backend::{
@@ -28,46 +31,18 @@ pub(super) struct CudaBackend {
     name: String,
 }
 
-/// Why this machine has no GPU. `None` if it has one, or if the driver fails for another reason.
-pub(super) fn absence_reason() -> Option<&'static str> {
-    let status = driver::cuInit(0);
-    let absent = matches!(status, driver::NO_DEVICE | driver::STUB_LIBRARY);
-    status::advice(status).filter(|_| absent)
-}
-
 pub(super) fn count() -> Result<u32> {
-    device_count().map_err(|cause| Error::Device { operation: "counting GPUs", cause })
-}
-
-fn device_count() -> Result<u32, String> {
-    let mut count = 0;
-    // SAFETY: `count` is a place for the result.
-    status::explain(unsafe { driver::cuDeviceGetCount(&mut count) })?;
-    Ok(count as u32)
-}
-
-fn device_name(device: i32) -> Result<String, String> {
-    let mut text = [0u8; 256];
-    // The last byte stays NUL, however long the name is.
-    let capacity = text.len() as i32 - 1;
-    // SAFETY: `text` holds `capacity` bytes.
-    status::explain(unsafe {
-        driver::cuDeviceGetName(text.as_mut_ptr().cast(), capacity, device)
-    })?;
-    Ok(CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy().into_owned())
+    probe::device_count().map_err(|cause| Error::Device { operation: "counting GPUs", cause })
 }
 
 impl CudaBackend {
     pub fn open(ordinal: u32) -> Result<Self, String> {
-        status::explain(driver::cuInit(0))?;
-        let count = device_count()?;
+        probe::start_driver()?;
+        let count = probe::device_count()?;
         if ordinal >= count {
             return Err(format!("the driver sees {count} GPU(s), numbered from 0"));
         }
-        let mut device = 0;
-        // SAFETY: `device` is a place for the result.
-        status::explain(unsafe { driver::cuDeviceGet(&mut device, ordinal as i32) })?;
-        let name = device_name(device)?;
+        let (device, name) = probe::find_device(ordinal)?;
         let context = Context::retain(device).map_err(|error| error.to_string())?;
         Ok(Self { context: Arc::new(context), ordinal, name })
     }
@@ -136,7 +111,8 @@ impl Backend for CudaBackend {
 
     fn synchronize(&self) -> Result<()> {
         let _guard = self.context.enter()?;
-        status::check("waiting for the GPU", driver::cuCtxSynchronize())
+        // SAFETY: the call has no preconditions.
+        status::check("waiting for the GPU", unsafe { driver::cuCtxSynchronize() })
     }
 
     fn free_memory(&self) -> Result<usize> {
@@ -214,6 +190,8 @@ impl Backend for CudaBackend {
 }
 
 impl Sealed for cust::stream::Stream {
+    // Compiled only where it is used, so that no other program pulls in cust's calls to libcuda.
+    #[inline]
     fn stream_ref(&self) -> StreamRef<'_> {
         StreamRef::Foreign(self.as_inner() as usize)
     }

@@ -257,7 +257,8 @@ impl Event for CudaEvent {
         if status != driver::SUCCESS {
             // The call itself may have failed, with the work still running. This wait covers that
             // case, and returns at once on a dead context.
-            driver::cuCtxSynchronize();
+            // SAFETY: the call has no preconditions.
+            unsafe { driver::cuCtxSynchronize() };
         }
         check("work on the GPU", status)
     }

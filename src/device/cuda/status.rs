@@ -4,6 +4,7 @@ use std::ffi::CStr;
 use std::ptr;
 
 use super::driver::{self, Status};
+use super::library;
 use crate::{Error, Result};
 
 pub(super) fn check(operation: &'static str, status: Status) -> Result<()> {
@@ -25,6 +26,9 @@ pub(super) fn advice(status: Status) -> Option<&'static str> {
         driver::STUB_LIBRARY => {
             "libcuda is the toolkit's stub, not a driver; install the NVIDIA driver, and take \
                the stubs folder out of LD_LIBRARY_PATH"
+        }
+        library::CALL_REQUIRES_NEWER_DRIVER => {
+            "the NVIDIA driver lacks a function that this needs; update the driver"
         }
         driver::DEVICE_UNAVAILABLE => {
             "the GPU is busy or in exclusive mode; see nvidia-smi for its compute mode and for the \

@@ -4,6 +4,7 @@
 use bytemuck::Zeroable;
 
 use crate::device::cuda::driver::Status;
+use crate::device::cuda::library::driver_functions;
 
 pub(super) const MEMORY_TYPE_DEVICE: u32 = 2;
 pub(super) const MEMORY_TYPE_ARRAY: u32 = 3;
@@ -112,7 +113,7 @@ const _: () = {
     assert!(size_of::<SemaphoreParameters>() == 144);
 };
 
-unsafe extern "C" {
+driver_functions! {
     pub fn cuPointerGetAttribute(value: *mut u32, attribute: u32, address: usize) -> Status;
     pub fn cuArray3DGetDescriptor_v2(descriptor: &mut ArrayDescriptor, array: usize) -> Status;
     pub fn cuMemcpy3DAsync_v2(copy: &Copy3d, stream: usize) -> Status;

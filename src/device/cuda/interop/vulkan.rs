@@ -21,7 +21,7 @@ use crate::device::foreign::{BufferLayout, Volume, VulkanMemory};
 struct Owned {
     context: Arc<Context>,
     handle: usize,
-    destroy: unsafe extern "C" fn(usize) -> Status,
+    destroy: unsafe fn(usize) -> Status,
 }
 
 impl Owned {
@@ -33,7 +33,7 @@ impl Owned {
         context: &Arc<Context>,
         what: &str,
         create: impl FnOnce(&mut usize) -> Status,
-        destroy: unsafe extern "C" fn(usize) -> Status,
+        destroy: unsafe fn(usize) -> Status,
     ) -> Result<Self> {
         let mut handle = 0;
         check_handle(what, create(&mut handle))?;
@@ -49,7 +49,7 @@ impl Drop for Owned {
     }
 }
 
-unsafe extern "C" fn unmap_buffer(address: usize) -> Status {
+unsafe fn unmap_buffer(address: usize) -> Status {
     // SAFETY: a mapped buffer is freed like any device memory.
     unsafe { cuMemFree_v2(address as u64) }
 }

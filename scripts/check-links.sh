@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Fails if a program or a library links libcuda, or imports or exports one of its functions.
+#
+#   scripts/check-links.sh FILE...
+set -euo pipefail
+
+for file in "$@"; do
+    dynamic=$(readelf --wide --dynamic --dyn-syms "$file")
+    if grep -E 'libcuda| cu[A-Z]' <<<"$dynamic"; then
+        echo "error: $file must load the driver at run time, but links it" >&2
+        exit 1
+    fi
+done
