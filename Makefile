@@ -1,5 +1,6 @@
 # Each target installs what it lacks, saying first what it will run, and turns the `cuda` feature
-# on where there is a toolkit and a driver. NCFEED_CUDA=0 or 1 overrides that.
+# on where there is a toolkit. Tests and benchmarks also need a GPU for it. NCFEED_CUDA=0 or 1
+# overrides that.
 
 CARGO := scripts/cargo.sh
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
@@ -10,6 +11,7 @@ DEMO_SERIES := $(TARGET)/demo-series
 MINIO := $(TARGET)/minio
 CDO_PREFIX := $(TARGET)/cdo
 PREFIX := /usr/local
+CUDA_IF_GPU := nvidia-smi --list-gpus >/dev/null 2>&1 || export NCFEED_CUDA=$${NCFEED_CUDA:-0};
 
 .PHONY: demo test test-zarr test-s3 test-python test-c test-viewer test-install install-c bench data python cmake
 
@@ -20,17 +22,16 @@ demo:
 	@$(CARGO) run --release --quiet -- bench $(DEMO_SERIES)
 	@$(CARGO) run --release --quiet -- render data/storm --var U --out storm.gif
 
-# A driver is not enough for the tests of CUDA: they need a GPU.
 test:
 	@scripts/setup.sh program g++
-	@nvidia-smi --list-gpus >/dev/null 2>&1 || export NCFEED_CUDA=$${NCFEED_CUDA:-0}; $(CARGO) test
+	@$(CUDA_IF_GPU) $(CARGO) test
 	@$(MAKE) --no-print-directory test-zarr
 	@if command -v micromamba >/dev/null; then $(MAKE) --no-print-directory test-s3; \
 		else echo "skipped the tests against MinIO: make test-s3 installs it with micromamba"; fi
 
 # Holds random stores against zarr-python, which writes them.
 test-zarr: python
-	@nvidia-smi --list-gpus >/dev/null 2>&1 || export NCFEED_CUDA=$${NCFEED_CUDA:-0}; \
+	@$(CUDA_IF_GPU) \
 		PYTHON=$(VENV)/bin/python $(CARGO) test --test integration -- --ignored random_stores::on_the_host
 
 # Reads from a real S3 server, on loopback.
@@ -38,7 +39,7 @@ test-s3: python
 	@scripts/setup.sh conda $(MINIO) minio-server minio
 	@scripts/setup.sh program curl
 	@scripts/setup.sh program openssl
-	@nvidia-smi --list-gpus >/dev/null 2>&1 || export NCFEED_CUDA=$${NCFEED_CUDA:-0}; \
+	@$(CUDA_IF_GPU) \
 		PYTHON=$(VENV)/bin/python NCFEED_MINIO=$(MINIO)/bin/minio \
 		$(CARGO) test --test integration -- --ignored remote::minio --skip corpus
 
@@ -46,17 +47,18 @@ test-s3: python
 # The tests against CDO are skipped without micromamba, which installs it.
 test-python: python cmake
 	@scripts/setup.sh python $(VENV) requirements-python.txt
-	$(STATIC) pip install --quiet --no-build-isolation --no-deps --upgrade \
+	@$(CUDA_IF_GPU) [ -n "$$(scripts/cuda.sh)" ] || export NCFEED_CUDA=$${NCFEED_CUDA:-0}; \
+		$(STATIC) pip install --quiet --no-build-isolation --no-deps --upgrade \
 		--target $(TARGET)/site --config-settings build-args="--profile dev" .
-	@$(CARGO) build
+	@$(CUDA_IF_GPU) $(CARGO) build
 	@if command -v micromamba >/dev/null; then scripts/setup.sh conda $(CDO_PREFIX) 'cdo>=2.5' cdo; fi
 	CDO=$$(command -v $(CDO_PREFIX)/bin/cdo) NCFEED_BIN=$(TARGET)/debug/ncfeed PYTHONPATH=$(TARGET)/site \
 		$(VENV)/bin/pytest $(ARGS)
 
 test-c: cmake
 	@scripts/setup.sh netcdf
-	@$(STATIC) $(CARGO) build --package ncfeed-c --features static
-	@$(STATIC) $(CARGO) test --package ncfeed-c --features static
+	@$(CUDA_IF_GPU) $(STATIC) $(CARGO) build --package ncfeed-c --features static
+	@$(CUDA_IF_GPU) $(STATIC) $(CARGO) test --package ncfeed-c --features static
 	bindings/c/install.sh $(TARGET)/debug $(TARGET)/c
 	@$(STATIC) bindings/c/tests/run.sh $(TARGET)/c
 
@@ -64,7 +66,7 @@ test-c: cmake
 test-viewer:
 	@scripts/setup.sh netcdf
 	@scripts/setup.sh vulkan
-	@nvidia-smi --list-gpus >/dev/null 2>&1 || export NCFEED_CUDA=$${NCFEED_CUDA:-0}; \
+	@$(CUDA_IF_GPU) \
 		$(CARGO) test --package ncfeed-viewer
 
 # Installs in every way that the README names, outside the checkout. It takes some minutes.
@@ -78,7 +80,7 @@ install-c: cmake
 
 # For instance: make bench ARGS="--scale 0.1 merra2"
 bench: python
-	@PYTHON=$(VENV)/bin/python $(CARGO) bench --bench throughput -- $(ARGS)
+	@$(CUDA_IF_GPU) PYTHON=$(VENV)/bin/python $(CARGO) bench --bench throughput -- $(ARGS)
 
 data: python
 	$(VENV)/bin/python data/generate.py

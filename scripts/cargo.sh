@@ -9,7 +9,8 @@ toolkit=$("$scripts/cuda.sh")
 features=()
 if [ -n "$toolkit" ]; then
     "$scripts/setup.sh" program g++
-    export CUDA_LIBRARY_PATH=$toolkit
     features=(--features cuda)
+elif [ -z "${NCFEED_CUDA:-}" ]; then
+    echo "note: no CUDA toolkit was found, so this build cannot use a GPU; CUDA_HOME names one" >&2
 fi
 exec cargo "$1" --locked "${features[@]}" "${@:2}"

@@ -21,14 +21,15 @@ steps = [frame["T"].to_numpy() for frame in ncfeed.open(sys.argv[1]).frames("T")
 print(len(steps), f"{numpy.nanmean(steps, dtype=float):.4f}")' "$root/data/storm"
 }
 
-echo "== pip, from a git URL, with no C++ compiler, make, m4, pkg-config or CMake"
+echo "== pip, from a git URL, with no C++ compiler, make, m4, pkg-config or CMake, and so with CUDA from PyPI"
 mkdir bare
 find /usr/bin/ -mindepth 1 -maxdepth 1 -regextype egrep \
     -not -regex '.*(\+\+|make|m4|pkg-?conf|ninja|nc-config|h5|clang)[^/]*' -exec ln -s -t bare {} +
 python3 -m venv from-git
-PATH=$work/bare:$(dirname "$(command -v cargo)") NCFEED_CUDA=0 \
+PATH=$work/bare:$(dirname "$(command -v cargo)") NCFEED_CUDA=1 \
     from-git/bin/pip install --quiet "git+file://$work/clone"
 streams_in from-git
+expect 'with CUDA' from-git/bin/python -m ncfeed
 
 echo "== pip, from a wheel that was built from the source distribution"
 from-git/bin/pip install --quiet build

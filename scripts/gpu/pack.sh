@@ -16,7 +16,9 @@ cargo build --release --locked --package ncfeed --package ncfeed-viewer --featur
 cargo build --release --locked --package ncfeed-c --features cuda,static
 bindings/c/install.sh "${CARGO_TARGET_DIR:-target}/release" "$staging/c"
 strip "$staging/c/lib/libncfeed.so.0"
-NCFEED_CUDA=1 python3 -m pip install --quiet --no-deps --no-compile --target "$staging/python" .
+# The Python tests run the kernels of the compiler from PyPI, and the other tests run nvcc's.
+NCFEED_CUDA=1 python3 -m pip install --quiet --no-deps --no-compile --config-settings cuda-compiler=pypi \
+    --target "$staging/python" .
 
 mkdir -p gpu-kit
 # Each binary has its own libnetcdf, which a dictionary this large stores only once.

@@ -1,19 +1,25 @@
-"""The PEP 517 back end: maturin, with the `cuda` feature if scripts/cuda.sh finds a toolkit."""
+"""The PEP 517 back end: maturin, with CUDA kernels from a toolkit or from a compiler on PyPI.
+
+pip shows what a build prints only if the build fails. So a build that cannot have CUDA fails,
+unless NCFEED_CUDA=0 asks for a build without it.
+"""
 
 import os
 import shlex
 import shutil
 import subprocess
-from collections.abc import Mapping
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import maturin
+import pypi_compiler
 from maturin import (
     build_sdist,
-    get_requires_for_build_editable,
     get_requires_for_build_sdist,
-    get_requires_for_build_wheel,
     prepare_metadata_for_build_editable,
     prepare_metadata_for_build_wheel,
 )
@@ -30,42 +36,84 @@ __all__ = [
 ]
 
 HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[2]
+
+Settings: TypeAlias = Mapping[str, Any] | None
 
 
-def prepare(settings: Mapping[str, Any] | None) -> dict[str, Any]:
-    """Sets up the environment for cargo, and returns maturin's settings."""
-    choice = subprocess.run(["bash", HERE.parents[2] / "scripts/cuda.sh"], stdout=subprocess.PIPE)
-    if choice.returncode:
-        raise SystemExit(choice.returncode)
-    toolkit = os.fsdecode(choice.stdout).strip()
-    print(f"ncfeed: building {f'with CUDA from {toolkit}' if toolkit else 'without CUDA'}")
+def choose_compiler(settings: Settings) -> Literal["toolkit", "pypi"] | None:
+    """What compiles the kernels, or None for a build without CUDA."""
+    choice = os.environ.get("NCFEED_CUDA", "")
+    compiler = (settings or {}).get("cuda-compiler", "auto")
+    if compiler not in ("auto", "pypi"):
+        raise SystemExit(f"error: cuda-compiler must be auto or pypi, not {compiler}")
+    # NVIDIA has no driver for another Unix.
+    if choice == "0" or sys.platform != "linux":
+        return None
+    # With NCFEED_CUDA=1, the script would insist on a toolkit.
+    environment = os.environ | {"NCFEED_CUDA": "" if choice == "1" else choice}
+    search = subprocess.run(
+        ["bash", ROOT / "scripts/cuda.sh"], stdout=subprocess.PIPE, env=environment
+    )
+    if search.returncode:
+        raise SystemExit(search.returncode)
+    # nvcc needs a C++ compiler.
+    has_toolkit = search.stdout.strip() and shutil.which("g++")
+    return "toolkit" if has_toolkit and compiler == "auto" else "pypi"
 
-    features = "static"
-    if toolkit:
-        os.environ["CUDA_LIBRARY_PATH"] = toolkit
-        features += ",cuda"
-    if shutil.which("ninja"):
-        os.environ.setdefault("CMAKE_GENERATOR", "Ninja")
-    if not shutil.which(os.environ.get("CXX", "c++")):
-        os.environ["CXX"] = os.environ.get("CC", "cc")
-        os.environ.setdefault("CMAKE_TOOLCHAIN_FILE", str(HERE / "c_only.cmake"))
 
+def compile_kernels(fatbin: Path) -> None:
+    """Compiles the kernels with the packages from PyPI, and names the result for build.rs."""
+    try:
+        fatbin.write_bytes(pypi_compiler.compile_fatbin(ROOT / "kernels/ncfeed.cu"))
+    except pypi_compiler.CompilerError as error:
+        raise SystemExit(
+            f"error: ncfeed cannot be built with CUDA: {error}\nDo one of these:\n"
+            f"- pip install {shlex.join(pypi_compiler.REQUIREMENTS)}\n"
+            "- set CUDA_HOME to a CUDA toolkit, and install g++\n"
+            "- set NCFEED_CUDA=0, for a build that cannot use a GPU"
+        ) from None
+    names = [f"sm_{architecture}" for architecture in pypi_compiler.ARCHITECTURES]
+    os.environ["NCFEED_FATBIN"] = str(fatbin)
+    os.environ["NCFEED_FATBIN_ARCHITECTURES"] = " ".join(names)
+
+
+@contextmanager
+def prepared(settings: Settings) -> Iterator[dict[str, Any]]:
+    """Sets up the environment for cargo, and yields maturin's settings."""
+    compiler = choose_compiler(settings)
+    print(f"ncfeed: the CUDA compiler is: {compiler or 'none'}", flush=True)
+    features = "static,cuda" if compiler else "static"
     arguments = [*maturin.get_maturin_pep517_args(settings), "--features", features]
-    return {**(settings or {}), "maturin.build-args": shlex.join(arguments)}
+
+    with tempfile.TemporaryDirectory() as folder:
+        if compiler == "pypi":
+            compile_kernels(Path(folder, "ncfeed.fatbin"))
+        if shutil.which("ninja"):
+            os.environ.setdefault("CMAKE_GENERATOR", "Ninja")
+        if not shutil.which(os.environ.get("CXX", "c++")):
+            os.environ["CXX"] = os.environ.get("CC", "cc")
+            os.environ.setdefault("CMAKE_TOOLCHAIN_FILE", str(HERE / "c_only.cmake"))
+        yield {**(settings or {}), "maturin.build-args": shlex.join(arguments)}
+
+
+def get_requires_for_build_wheel(config_settings: Settings = None) -> list[str]:
+    compiler = pypi_compiler.REQUIREMENTS if choose_compiler(config_settings) == "pypi" else []
+    return [*maturin.get_requires_for_build_wheel(config_settings), *compiler]
+
+
+get_requires_for_build_editable = get_requires_for_build_wheel
 
 
 def build_wheel(
-    wheel_directory: str,
-    config_settings: Mapping[str, Any] | None = None,
-    metadata_directory: str | None = None,
+    wheel_directory: str, config_settings: Settings = None, metadata_directory: str | None = None
 ) -> str:
-    return str(maturin.build_wheel(wheel_directory, prepare(config_settings), metadata_directory))
+    with prepared(config_settings) as settings:
+        return str(maturin.build_wheel(wheel_directory, settings, metadata_directory))
 
 
 def build_editable(
-    wheel_directory: str,
-    config_settings: Mapping[str, Any] | None = None,
-    metadata_directory: str | None = None,
+    wheel_directory: str, config_settings: Settings = None, metadata_directory: str | None = None
 ) -> str:
-    settings = prepare(config_settings)
-    return str(maturin.build_editable(wheel_directory, settings, metadata_directory))
+    with prepared(config_settings) as settings:
+        return str(maturin.build_editable(wheel_directory, settings, metadata_directory))

@@ -68,8 +68,8 @@ impl From<Error> for BindingError {
             | Error::WorkerGone => PyValueError::new_err(message),
             Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
             Error::NoDevice { .. } if !cfg!(feature = "cuda") => DeviceError::new_err(format!(
-                "{message}; install it again where there is a CUDA toolkit, with NCFEED_CUDA=1 and \
-                 pip's --no-cache-dir, or ask for device=\"host\""
+                "{message}; install it again without NCFEED_CUDA=0 and with pip's --no-cache-dir, \
+                 or ask for device=\"host\""
             )),
             Error::NoDevice { .. } | Error::NoTransfer { .. } | Error::Device { .. } => {
                 DeviceError::new_err(message)
