@@ -50,9 +50,8 @@ test-python: python cmake
 	@$(CUDA_IF_GPU) [ -n "$$(scripts/cuda.sh)" ] || export NCFEED_CUDA=$${NCFEED_CUDA:-0}; \
 		$(STATIC) pip install --quiet --no-build-isolation --no-deps --upgrade \
 		--target $(TARGET)/site --config-settings build-args="--profile dev" .
-	@$(CUDA_IF_GPU) $(CARGO) build
 	@if command -v micromamba >/dev/null; then scripts/setup.sh conda $(CDO_PREFIX) 'cdo>=2.5' cdo; fi
-	CDO=$$(command -v $(CDO_PREFIX)/bin/cdo) NCFEED_BIN=$(TARGET)/debug/ncfeed PYTHONPATH=$(TARGET)/site \
+	CDO=$$(command -v $(CDO_PREFIX)/bin/cdo) NCFEED_BIN=$(TARGET)/site/bin/ncfeed PYTHONPATH=$(TARGET)/site \
 		$(VENV)/bin/pytest $(ARGS)
 
 test-c: cmake

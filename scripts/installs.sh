@@ -15,6 +15,7 @@ export CARGO_TARGET_DIR=$work/target
 # netCDF4-python gives this mean too.
 streams_in() {
     "$1/bin/python" -m ncfeed
+    "$1/bin/ncfeed" --version
     expect '29 277.9397' "$1/bin/python" -c '
 import sys, ncfeed, numpy
 steps = [frame["T"].to_numpy() for frame in ncfeed.open(sys.argv[1]).frames("T")]

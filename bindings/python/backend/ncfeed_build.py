@@ -1,22 +1,24 @@
 """The PEP 517 back end: maturin, with CUDA kernels from a toolkit or from a compiler on PyPI.
+It adds the `ncfeed` command to maturin's wheel.
 
 pip shows what a build prints only if the build fails. So a build that cannot have CUDA fails,
 unless NCFEED_CUDA=0 asks for a build without it.
 """
 
+import importlib.util
 import os
 import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 import maturin
 import pypi_compiler
+import wheel_command
 from maturin import (
     build_sdist,
     get_requires_for_build_sdist,
@@ -78,23 +80,39 @@ def compile_kernels(fatbin: Path) -> None:
     os.environ["NCFEED_FATBIN_ARCHITECTURES"] = " ".join(names)
 
 
-@contextmanager
-def prepared(settings: Settings) -> Iterator[dict[str, Any]]:
-    """Sets up the environment for cargo, and yields maturin's settings."""
+def prepare_tools() -> None:
+    """Sets up the environment for cargo and CMake."""
+    # maturin asks for this package where there is no Rust, but would keep that Rust to itself.
+    if not shutil.which("cargo") and importlib.util.find_spec("puccinialin"):
+        os.environ.update(importlib.import_module("puccinialin").setup_rust())
+    if shutil.which("ninja"):
+        os.environ.setdefault("CMAKE_GENERATOR", "Ninja")
+    if not shutil.which(os.environ.get("CXX", "c++")):
+        os.environ["CXX"] = os.environ.get("CC", "cc")
+        os.environ.setdefault("CMAKE_TOOLCHAIN_FILE", str(HERE / "c_only.cmake"))
+
+
+def build(
+    maturin_hook: Callable[[str, Settings, str | None], str],
+    wheel_directory: str,
+    settings: Settings,
+    metadata_directory: str | None,
+) -> str:
+    """Builds a wheel with one of maturin's hooks, and returns its name."""
     compiler = choose_compiler(settings)
     print(f"ncfeed: the CUDA compiler is: {compiler or 'none'}", flush=True)
-    features = "static,cuda" if compiler else "static"
+    # With `cli`, the extension and the command share one compilation of the library.
+    features = "static,ncfeed/cli" + (",cuda" if compiler else "")
     arguments = [*maturin.get_maturin_pep517_args(settings), "--features", features]
+    settings = {**(settings or {}), "maturin.build-args": shlex.join(arguments)}
 
     with tempfile.TemporaryDirectory() as folder:
         if compiler == "pypi":
             compile_kernels(Path(folder, "ncfeed.fatbin"))
-        if shutil.which("ninja"):
-            os.environ.setdefault("CMAKE_GENERATOR", "Ninja")
-        if not shutil.which(os.environ.get("CXX", "c++")):
-            os.environ["CXX"] = os.environ.get("CC", "cc")
-            os.environ.setdefault("CMAKE_TOOLCHAIN_FILE", str(HERE / "c_only.cmake"))
-        yield {**(settings or {}), "maturin.build-args": shlex.join(arguments)}
+        prepare_tools()
+        name = maturin_hook(wheel_directory, settings, metadata_directory)
+        wheel_command.add_command(Path(wheel_directory, name), arguments)
+    return name
 
 
 def get_requires_for_build_wheel(config_settings: Settings = None) -> list[str]:
@@ -108,12 +126,10 @@ get_requires_for_build_editable = get_requires_for_build_wheel
 def build_wheel(
     wheel_directory: str, config_settings: Settings = None, metadata_directory: str | None = None
 ) -> str:
-    with prepared(config_settings) as settings:
-        return str(maturin.build_wheel(wheel_directory, settings, metadata_directory))
+    return build(maturin.build_wheel, wheel_directory, config_settings, metadata_directory)
 
 
 def build_editable(
     wheel_directory: str, config_settings: Settings = None, metadata_directory: str | None = None
 ) -> str:
-    with prepared(config_settings) as settings:
-        return str(maturin.build_editable(wheel_directory, settings, metadata_directory))
+    return build(maturin.build_editable, wheel_directory, config_settings, metadata_directory)

@@ -174,6 +174,21 @@ def test_the_package_bundles_no_library_and_says_which_build_it_is():
     ]
 
 
+def test_the_package_has_the_command_and_its_completions():
+    # pip's --target puts everything in one folder.
+    prefixes = [Path(ncfeed.__file__).parents[1], Path(sys.prefix)]
+    prefix = next(folder for folder in prefixes if (folder / "bin/ncfeed").is_file())
+    said = run([prefix / "bin/ncfeed", "--version"]).stdout.splitlines()
+    assert said[0] == f"ncfeed {ncfeed.__version__}" and ("sm_" in said[1]) == ncfeed.has_cuda
+
+    completions = prefix / "share/bash-completion/completions/ncfeed"
+    complete = "COMP_WORDS=(ncfeed stats --wei); COMP_CWORD=2; _ncfeed ncfeed --wei stats"
+    script = f'. "$0"; {complete}; echo "${{COMPREPLY[@]}}"'
+    assert run(["bash", "-c", script, completions]).stdout == "--weights\n"
+    for path in ["zsh/site-functions/_ncfeed", "fish/vendor_completions.d/ncfeed.fish"]:
+        assert "weights" in (prefix / "share" / path).read_text()
+
+
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/xarray.md"])
 def test_the_manual_runs(page):
     parts = (ROOT / page).read_text().split("```python\n")[1:]

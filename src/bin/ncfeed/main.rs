@@ -62,6 +62,8 @@ enum Command {
     Bench(bench::Args),
     /// Save the headers, times and chunk tables of a series in one file, which opens in its place
     Index(index::Args),
+    /// Print the script with which a shell completes this command
+    Completions { shell: clap_complete::Shell },
 }
 
 fn main() -> ExitCode {
@@ -97,5 +99,11 @@ fn run(out: &mut impl Write) -> Result<(), CommandError> {
         Command::Render(args) => render::run(&args, out),
         Command::Bench(args) => bench::run(&args, out),
         Command::Index(args) => index::run(&args, out),
+        Command::Completions { shell } => {
+            // The generator would panic on a failed write.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "ncfeed", &mut script);
+            Ok(out.write_all(&script)?)
+        }
     }
 }
