@@ -29,6 +29,7 @@ from ._options import (
     offset_text,
     to_channel_list,
 )
+from ._paths import PathLike, is_path, path_text, path_texts, type_name
 from ._read import read
 from ._records import (
     Attribute,
@@ -47,7 +48,6 @@ from ._storage import Storage, storage_arguments
 if TYPE_CHECKING:
     import xarray
 
-PathLike: TypeAlias = str | os.PathLike[str]
 Difference: TypeAlias = Literal["overlap", "units", "calendars", "coordinates", "touched"]
 Grouping: TypeAlias = Literal["all", "year", "season", "month", "dayofyear", "hour", "step"]
 
@@ -100,7 +100,7 @@ def open(
     index: writes an index of the paths to this `*.ncfeed` file. If it exists, only the files that
         are new or have changed are scanned.
     """
-    path_list = [paths] if isinstance(paths, str | bytes | os.PathLike) else paths
+    names = path_texts(paths)
     keywords = {
         "keep_order": keep_order,
         "step_dim": "none" if step_dim is None else step_dim,
@@ -118,19 +118,15 @@ def open(
         "threads": threads,
         "storage": storage_arguments(storage or {}),
     }
-    names = [path_text(path) for path in path_list]
     try:
         if index is not None:
-            return Series(_core.Series.index(names, path_text(index), keywords))
+            index_path = path_text(index, "index takes a path")
+            return Series(_core.Series.index(names, index_path, keywords))
         return Series(_core.Series.open(names, keywords))
     except BadFileError as error:
         if not skip_bad_files and not (len(names) == 1 and os.path.isfile(names[0])):
             error.add_note("skip_bad_files=True leaves such files out.")
         raise
-
-
-def path_text(path: PathLike) -> str:
-    return os.path.expanduser(os.fsdecode(path))
 
 
 def merge_means(parts: Iterable[xarray.Dataset]) -> xarray.Dataset:
@@ -148,13 +144,17 @@ def join(
     With `align="identical"`, the series must have the same times. With `"common"`, only the times
     that they all have are kept. With `"separate"`, each keeps its own, for `Stack`s to combine.
     """
+    if not hasattr(parts, "items"):
+        example = '{"sfc": ncfeed.open(...), ...}'
+        raise TypeError(f"join takes a dict of names and series, {example}, not {type_name(parts)}")
     named_parts = [(name, core_series(series)) for name, series in parts.items()]
     return Series(_core.Series.join(named_parts, align))
 
 
 def core_series(series: Series) -> _core.Series:
     if not isinstance(series, Series):
-        raise TypeError(f"expected a series from ncfeed.open, not {series!r}")
+        given = repr(series) if is_path(series) else type_name(series)
+        raise TypeError(f"expected a series from ncfeed.open, not {given}")
     return series._core_series
 
 

@@ -1,0 +1,68 @@
+"""An input of the wrong kind gets a message that says what is taken."""
+
+import io
+import os
+
+import h5py
+import netCDF4
+import numpy as np
+import pandas as pd
+import pytest
+import xarray
+import zarr
+from support import DATA
+
+import ncfeed
+
+FILES = sorted((DATA / "storm").glob("*.nc4"))
+
+
+def test_open_says_what_it_takes(storm):
+    with (
+        xarray.open_dataset(FILES[0]) as dataset,
+        netCDF4.Dataset(FILES[0]) as netcdf,
+        h5py.File(io.BytesIO(FILES[0].read_bytes())) as hdf5,
+        FILES[0].open("rb") as file,
+    ):
+        for value, words in [
+            (dataset, r'xarray.Dataset; pass .*encoding\["source"\]'),
+            (dataset["T"], "xarray.DataArray; pass "),
+            ([FILES[0], dataset], "xarray.Dataset; pass "),
+            (netcdf, r"netCDF4.Dataset; pass its .filepath\(\)"),
+            (hdf5, "h5py.File; pass its .filename"),
+            (zarr.group(), "zarr.Group; pass the path"),
+            (file, r"an open file \(io.BufferedReader\)"),
+            ([file], "an open file"),
+            (io.StringIO("a.nc"), "an open file"),
+            (FILES[0].read_bytes(), "the bytes of a file"),
+            (bytearray(b"CDF"), "bytearray$"),
+            (np.zeros((2, 2)), "numpy.ndarray$"),
+            (storm, "ncfeed.Series$"),
+            (None, "NoneType$"),
+        ]:
+            with pytest.raises(TypeError, match=f"^ncfeed.open takes the path .*, not {words}"):
+                ncfeed.open(value)
+        assert file.tell() == 0
+        with pytest.raises(TypeError, match="^index takes a path, not an open file"):
+            ncfeed.open(FILES, index=file)
+
+
+@pytest.mark.parametrize("collect", [tuple, set, iter, dict.fromkeys, np.array, pd.Series])
+def test_any_collection_of_paths_opens(storm, collect):
+    assert ncfeed.open(collect([str(path) for path in FILES])).paths == storm.paths
+
+
+def test_a_path_may_be_bytes():
+    assert ncfeed.open(os.fsencode(FILES[0])).paths == ncfeed.open(FILES[0]).paths
+
+
+def test_what_takes_a_series_says_so(storm):
+    dataset = xarray.Dataset({"T": ("x", [1.0])})
+    for call, words in [
+        (lambda: ncfeed.GpuBuffer(dataset), "a series from ncfeed.open, not xarray.Dataset$"),
+        (lambda: ncfeed.GpuBuffer("a.nc"), "a series from ncfeed.open, not 'a.nc'$"),
+        (lambda: ncfeed.join({"a": dataset}), "a series from ncfeed.open, not xarray.Dataset$"),
+        (lambda: ncfeed.join([storm, storm]), "a dict of names and series.*, not list$"),
+    ]:
+        with pytest.raises(TypeError, match=words):
+            call()
