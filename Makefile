@@ -13,7 +13,7 @@ CDO_PREFIX := $(TARGET)/cdo
 PREFIX := /usr/local
 CUDA_IF_GPU := nvidia-smi --list-gpus >/dev/null 2>&1 || export NCFEED_CUDA=$${NCFEED_CUDA:-0};
 
-.PHONY: demo test test-zarr test-s3 test-python test-c test-viewer test-install install-c bench data python cmake
+.PHONY: demo test test-zarr test-s3 test-python test-c test-viewer test-install install-c bench data python python-package cmake
 
 demo:
 	@$(CARGO) build --release
@@ -43,16 +43,19 @@ test-s3: python
 		PYTHON=$(VENV)/bin/python NCFEED_MINIO=$(MINIO)/bin/minio \
 		$(CARGO) test --test integration -- --ignored remote::minio --skip corpus
 
-# Tests an unoptimised wheel, installed beside the environment. For instance: make test-python ARGS="-k loader"
+# For instance: make test-python ARGS="-k loader"
 # The tests against CDO are skipped without micromamba, which installs it.
-test-python: python cmake
+test-python: python-package
+	CDO=$$(command -v $(CDO_PREFIX)/bin/cdo) NCFEED_BIN=$(TARGET)/site/bin/ncfeed PYTHONPATH=$(TARGET)/site \
+		$(VENV)/bin/pytest $(ARGS)
+
+# An unoptimised wheel, installed beside the environment, and what its tests need.
+python-package: python cmake
 	@scripts/setup.sh python $(VENV) requirements-python.txt
 	@$(CUDA_IF_GPU) [ -n "$$(scripts/cuda.sh)" ] || export NCFEED_CUDA=$${NCFEED_CUDA:-0}; \
 		$(STATIC) pip install --quiet --no-build-isolation --no-deps --upgrade \
 		--target $(TARGET)/site --config-settings build-args="--profile dev" .
 	@if command -v micromamba >/dev/null; then scripts/setup.sh conda $(CDO_PREFIX) 'cdo>=2.5' cdo; fi
-	CDO=$$(command -v $(CDO_PREFIX)/bin/cdo) NCFEED_BIN=$(TARGET)/site/bin/ncfeed PYTHONPATH=$(TARGET)/site \
-		$(VENV)/bin/pytest $(ARGS)
 
 test-c: cmake
 	@scripts/setup.sh netcdf
