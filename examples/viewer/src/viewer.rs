@@ -117,11 +117,35 @@ fn describe(field: &Field<'_>) -> Result<VolumeInfo> {
         .map(|max| max as f32)
         .filter(|&max| max > min)
         .unwrap_or(min + min.abs().max(1.0));
+    if !(min.is_finite() && max.is_finite()) {
+        return Err(
+            format!("{} has infinite values, and so no range of colours", field.name()).into()
+        );
+    }
+    check_order(field)?;
     let mut flips = [false; 3];
     for (flip, dimension) in flips.iter_mut().zip(field.dimensions().iter().rev()) {
         *flip = runs_backwards(dimension)?;
     }
     Ok(VolumeInfo { values: [min, max], flips })
+}
+
+/// The texture is filled as the frame is stored, so levels must come first, and then rows and columns.
+fn check_order(field: &Field<'_>) -> Result<()> {
+    let dimensions = field.dimensions();
+    let place = |direction| {
+        [Direction::Z, Direction::Y, Direction::X].iter().position(|&known| known == direction)
+    };
+    if dimensions.iter().filter_map(Dimension::direction).map(place).is_sorted() {
+        return Ok(());
+    }
+    let names: Vec<&str> = dimensions.iter().map(Dimension::name).collect();
+    Err(format!(
+        "{} is stored as ({}), and not as levels, rows and columns",
+        field.name(),
+        names.join(", ")
+    )
+    .into())
 }
 
 /// Whether the dimension runs west, south or down.

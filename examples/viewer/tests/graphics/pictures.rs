@@ -96,6 +96,28 @@ fn the_level_slider_lowers_the_volume_and_the_colour_range_lightens_it() {
 }
 
 #[test]
+fn a_variable_that_would_give_a_misleading_picture_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut file = netcdf::create(folder.path().join("a.nc")).unwrap();
+    let cases = [
+        ("transposed", ["lon", "lat"], 1.0, "stored as (lon, lat)"),
+        ("infinite", ["lat", "lon"], f32::INFINITY, "infinite values"),
+    ];
+    for name in ["lat", "lon"] {
+        file.add_dimension(name, 2).unwrap();
+    }
+    for (name, dimensions, value, _) in cases {
+        file.add_variable::<f32>(name, &dimensions).unwrap().put_values(&[value; 4], ..).unwrap();
+    }
+    drop(file);
+    let series = ncfeed::Series::open(folder.path()).unwrap();
+    for (name, _, _, fault) in cases {
+        let frames = ncfeed::Frames::builder(&series).variables([name]).build().unwrap();
+        assert!(Offscreen::new(frames, name, SIZE).err().unwrap().to_string().contains(fault));
+    }
+}
+
+#[test]
 fn the_command_writes_a_picture_of_each_step() {
     let folder = tempfile::tempdir().unwrap();
     let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_ncfeed-viewer"));
