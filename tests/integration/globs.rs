@@ -96,10 +96,10 @@ fn a_folder_that_may_not_be_entered_is_left_out_unless_it_was_named() {
     // Root may enter anything, and another user may not reach the command where it was built.
     let program = folder.join(".ncfeed");
     let copied =
-        std::process::Command::new("cp").arg(command("").get_program()).arg(&program).status();
+        crate::support::child::program("cp").arg(command("").get_program()).arg(&program).status();
     assert!(copied.unwrap().success());
     let info = |glob: &str| {
-        let mut info = std::process::Command::new(&program);
+        let mut info = crate::support::child::program(&program);
         // SAFETY: `geteuid` has no preconditions.
         if unsafe { libc::geteuid() } == 0 {
             info.uid(NOBODY);

@@ -4,11 +4,16 @@
 //! later steps load. If more groups are open at once than the budget holds, the steps are reordered so
 //! that some groups are finished before the others begin. A group's own steps keep their order.
 
+use std::convert::Infallible;
+
+use parking_lot::Mutex;
+
 use super::groups::{GroupedStep, StepGroups};
 use super::record::{ChannelMeans, PointWeights};
 use crate::Result;
 use crate::frames::run_source::{PlacedRun, SourceOptions};
 use crate::ops::{BYTES_PER_POINT, GroupSlot, GroupStretch, PointSums, PointSumsOptions};
+use crate::util::parallel;
 
 pub(super) fn average(
     options: &SourceOptions,
@@ -19,7 +24,7 @@ pub(super) fn average(
     let channels = options.channels().iter();
     let means = channels
         .map(|channel| ChannelMeans::new(channel, channel.frame_shape().len(), group_count));
-    let means = means.collect::<Result<Vec<_>>>()?;
+    let mut means = means.collect::<Result<Vec<_>>>()?;
     if group_count == 0 {
         return Ok(means);
     }
@@ -44,6 +49,7 @@ pub(super) fn average(
         };
         sums.push(PointSums::new(options.device(), &sums_options)?);
     }
+    means.iter_mut().for_each(|means| touch_pages(&mut means.values, options.threads()));
     let mut pass = Pass {
         sums,
         means,
@@ -58,6 +64,18 @@ pub(super) fn average(
     }
     pass.finish_groups_before(usize::MAX)?;
     Ok(pass.means)
+}
+
+/// Takes the page faults of the result while the first steps load. Most groups of a climatology end
+/// within its last cycle, where too little is left to load to hide those faults.
+fn touch_pages(values: &mut [f64], threads: usize) {
+    const PART_LEN: usize = 1 << 19;
+    let parts: Vec<_> = values.chunks_mut(PART_LEN).map(Mutex::new).collect();
+    let touch = |part: &Mutex<&mut [f64]>, (): &mut ()| {
+        part.lock().fill(f64::NAN);
+        Ok::<_, Infallible>(())
+    };
+    let Ok(_) = parallel::map(&parts, threads, touch);
 }
 
 /// The position of a group's last step.

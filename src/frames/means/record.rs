@@ -78,10 +78,15 @@ impl ChannelMeans {
 
     /// Turns the sums of a group into means.
     pub fn divide(&mut self, group: usize, weights: PointWeights) {
-        for (point, value) in self.group_mut(group).iter_mut().enumerate() {
-            let mean = *value / weights.at(point);
+        let divide = |(sum, weight): (&mut f64, &f64)| {
+            let mean = *sum / weight;
             // Back ends differ in the bits of their NaNs.
-            *value = if mean.is_nan() { f64::NAN } else { mean };
+            *sum = if mean.is_nan() { f64::NAN } else { mean };
+        };
+        let sums = self.group_mut(group).iter_mut();
+        match &weights {
+            PointWeights::Same(weight) => sums.for_each(|sum| divide((sum, weight))),
+            PointWeights::Each(weights) => sums.zip(weights).for_each(divide),
         }
         self.weights[group] = weights;
     }

@@ -15,7 +15,6 @@ mod soak;
 mod stale;
 mod stress;
 
-use std::process::Command;
 use std::time::{Duration, Instant};
 
 use ncfeed::Device;
@@ -31,7 +30,7 @@ fn alone(module: &str, name: &str, device: Device, test: impl FnOnce(Device)) {
     }
     let (_, module) = module.split_once("::").unwrap();
     let name = format!("{module}::{}::{name}", if device.is_host() { "host" } else { "cuda" });
-    let mut child = Command::new(std::env::current_exe().unwrap());
+    let mut child = crate::support::child::program(std::env::current_exe().unwrap());
     child.args([&name, "--exact", "--nocapture"]).env(IS_ALONE, "1");
     // The log would fill with the faults, and the allocator's caches would count as memory in use.
     child.env("RUST_LOG", "off").env("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0");

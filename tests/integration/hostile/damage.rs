@@ -4,7 +4,6 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use ncfeed::{Device, Error, Frames, Output, Reader, Result, Series, Span};
 
@@ -25,7 +24,7 @@ fn damaged_files_give_values_or_an_error_that_names_them() {
     if std::env::var_os(IN_CHILD).is_some() {
         return originals().iter().for_each(|original| damage(original, copies));
     }
-    let mut child = Command::new(std::env::current_exe().unwrap());
+    let mut child = crate::support::child::program(std::env::current_exe().unwrap());
     child
         .args(["--exact", std::thread::current().name().unwrap(), "--nocapture"])
         .env(IN_CHILD, "1");

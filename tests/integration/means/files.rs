@@ -186,7 +186,7 @@ fn a_file_that_cannot_grow_ends_the_command_with_an_error() {
         let line =
             format!("{subcommand} data/storm -v T -d host -o {}/a.nc", folder.path().display());
         let ncfeed = command(&line);
-        let mut shell = std::process::Command::new("sh");
+        let mut shell = crate::support::child::program("sh");
         shell.args(["-c", r#"ulimit -f 40; exec "$0" "$@""#]).arg(ncfeed.get_program());
         let (status, _, stderr) = outcome(shell.args(ncfeed.get_args()));
         assert!(status == 1 && stderr.contains("a.nc: File too large"), "{stderr}");

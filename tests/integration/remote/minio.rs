@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 
 use ncfeed::{Error, Series, SeriesBuilder};
 
@@ -27,7 +27,7 @@ impl Minio {
         if scheme == "https" {
             let arguments = "req -x509 -newkey rsa:2048 -nodes -keyout private.key -out public.crt -subj /CN=test \
                              -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
-            let mut openssl = Command::new("openssl");
+            let mut openssl = crate::support::child::program("openssl");
             assert!(
                 openssl
                     .args(arguments.split(' '))
@@ -39,21 +39,19 @@ impl Minio {
             );
         }
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
-        let process =
-            Command::new(std::env::var("NCFEED_MINIO").expect("NCFEED_MINIO names the server"))
-                .args(["server", "--address", &address, "--certs-dir"])
-                .args([certificates, folder.join("objects")])
-                .envs([("MINIO_ROOT_USER", "dummykey"), ("MINIO_ROOT_PASSWORD", "dummysecret")])
-                .envs(
-                    ["MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"]
-                        .map(|name| (name, "off")),
-                )
-                .env("MINIO_SITE_REGION", "eu-test-1")
-                .env("HOME", folder.path())
-                .stdout(Stdio::null())
-                .stderr(Stdio::null())
-                .spawn()
-                .unwrap();
+        let process = crate::support::child::program(
+            std::env::var("NCFEED_MINIO").expect("NCFEED_MINIO names the server"),
+        )
+        .args(["server", "--address", &address, "--certs-dir"])
+        .args([certificates, folder.join("objects")])
+        .envs([("MINIO_ROOT_USER", "dummykey"), ("MINIO_ROOT_PASSWORD", "dummysecret")])
+        .envs(["MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"].map(|name| (name, "off")))
+        .env("MINIO_SITE_REGION", "eu-test-1")
+        .env("HOME", folder.path())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
         let minio = Self { process, endpoint: format!("{scheme}://{address}"), folder };
         wait_until("MinIO makes a bucket", || minio.curl(&["--request", "PUT"], ""));
         minio
@@ -61,7 +59,7 @@ impl Minio {
 
     /// Whether a signed request for `rest` of the bucket's URL succeeds.
     fn curl(&self, arguments: &[&str], rest: &str) -> bool {
-        let mut curl = Command::new("curl");
+        let mut curl = crate::support::child::program("curl");
         curl.args([
             "--fail",
             "--insecure",

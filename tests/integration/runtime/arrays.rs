@@ -1,5 +1,3 @@
-use std::process::Command;
-
 use ncfeed::testing::FaultInjectingBackend;
 use ncfeed::{Array, Device, Element, Frames, GpuBuffer, HostArray, Series};
 
@@ -231,7 +229,7 @@ fn wrong_lengths_and_indices_are_refused(device: Device) {
 /// The log is the process's, so another process runs a test with it turned on.
 fn size_and_rate_are_logged(device: Device) {
     let side = if device.is_host() { "host" } else { "cuda" };
-    let mut test = Command::new(std::env::current_exe().unwrap());
+    let mut test = crate::support::child::program(std::env::current_exe().unwrap());
     test.args(["--nocapture", &format!("arrays::{side}::values_go_up_across_and_down")]);
     let log =
         String::from_utf8(test.env("RUST_LOG", "ncfeed=debug").output().unwrap().stderr).unwrap();

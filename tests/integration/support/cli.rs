@@ -6,8 +6,9 @@ use serde_json::Value;
 
 /// `NCFEED_BIN` says where the command is, for a test binary that was built elsewhere.
 pub fn command(line: &str) -> Command {
-    let mut command =
-        Command::new(std::env::var("NCFEED_BIN").unwrap_or(env!("CARGO_BIN_EXE_ncfeed").into()));
+    let mut command = crate::support::child::program(
+        std::env::var("NCFEED_BIN").unwrap_or(env!("CARGO_BIN_EXE_ncfeed").into()),
+    );
     command.args(line.split_whitespace()).env_remove("RUST_LOG");
     command
 }

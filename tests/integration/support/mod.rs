@@ -1,5 +1,6 @@
 //! What the tests share.
 
+pub mod child;
 #[cfg(feature = "cli")]
 pub mod cli;
 mod files;

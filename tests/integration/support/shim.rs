@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::process::Command;
 
 use parking_lot::Mutex;
 
@@ -18,7 +17,7 @@ pub fn run(name: &'static str, input: &[u8]) -> Vec<u8> {
     let program = format!("{}/{name}", env!("CARGO_TARGET_TMPDIR"));
     let mut built = BUILT.lock();
     if !built.contains(name) {
-        let mut compiler = Command::new("g++");
+        let mut compiler = crate::support::child::program("g++");
         compiler.args(FLAGS.split_whitespace());
         compiler.args([&format!("kernels/host/{name}.cpp"), "-o", &program]);
         let status = compiler.status().expect("this test needs g++");
@@ -29,7 +28,7 @@ pub fn run(name: &'static str, input: &[u8]) -> Vec<u8> {
 
     let folder = Folder::new();
     std::fs::write(folder.join("in"), input).unwrap();
-    let mut command = Command::new(program);
+    let mut command = crate::support::child::program(program);
     // The kernel allocates nothing, and the search for leaks fails where `ptrace` is forbidden.
     command.env("ASAN_OPTIONS", "detect_leaks=0");
     let run = command.stdin(File::open(folder.join("in")).unwrap()).output().unwrap();

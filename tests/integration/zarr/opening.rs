@@ -76,7 +76,7 @@ fn more_chunks_than_descriptors_are_read() {
     let folder = Folder::new();
     let store = StoreSpec::new(&[600, 4, 8]).write(&folder.join("a.zarr"), &numbered(0..600));
     let script = r#"ulimit -n 64; exec "$0" stats "$1" --device host --threads 4 --json"#;
-    let mut shell = std::process::Command::new("sh");
+    let mut shell = crate::support::child::program("sh");
     let output = shell
         .args(["-c", script])
         .arg(crate::support::cli::command("").get_program())

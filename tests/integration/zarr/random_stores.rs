@@ -2,8 +2,6 @@
 //!
 //! `PYTHON` names a Python with zarr. `NCFEED_SEED` and `NCFEED_STORES` ask for other stores, and for more.
 
-use std::process::Command;
-
 use ncfeed::{
     Channel, DType, Device, Element, F16, GpuBuffer, Inflate, Output, Series, SeriesBuilder,
     StepDim,
@@ -22,7 +20,7 @@ impl RandomStores {
     pub fn write() -> Self {
         let setting = |name, default: &str| std::env::var(name).unwrap_or(default.into());
         let folder = Folder::new();
-        let mut script = Command::new(setting("PYTHON", "python3"));
+        let mut script = crate::support::child::program(setting("PYTHON", "python3"));
         script.arg("tests/fixtures/random_stores.py").arg(folder.path());
         let output =
             script.args([setting("NCFEED_SEED", "1"), setting("NCFEED_STORES", "80")]).output();
