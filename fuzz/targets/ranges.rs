@@ -35,7 +35,9 @@ libfuzzer_sys::fuzz_target!(|input: (u8, usize, usize, &str)| {
 
 fn as_in_python(text: &str, len: i128) -> Vec<usize> {
     if let Ok(index) = text.parse::<i128>() {
-        return Vec::from_iter((-len..len).contains(&index).then(|| index.rem_euclid(len) as usize));
+        return Vec::from_iter(
+            (-len..len).contains(&index).then(|| index.rem_euclid(len) as usize),
+        );
     }
     let part = |at| text.split(':').nth(at).and_then(|part| part.parse::<i128>().ok());
     let index = |at| part(at).map(|own| if own < 0 { own + len } else { own }.clamp(0, len));

@@ -28,6 +28,8 @@ struct Player {
     skips_bad_files: bool,
     /// The step that must come next, where that is known. No error may move it on.
     due: Option<usize>,
+    /// The steps that were sought since the position last moved on, which a poll may give in scrubbing.
+    sought: Vec<usize>,
     saved: Option<(Position, Option<usize>)>,
 }
 
@@ -59,7 +61,7 @@ impl Player {
     /// Checks the values of the next window or batch, and returns its first step.
     fn next_checked(&mut self) -> Result<usize> {
         let polled = match &mut self.kind {
-            Kind::Frames(frames) => frames.poll_for(PATIENCE).map_ok(|window| {
+            Kind::Frames(frames) => frames.next_for(PATIENCE).map_ok(|window| {
                 window.iter().try_for_each(check_frame).map(|()| window[0].step())
             }),
             Kind::Batches(batches) => batches
@@ -74,6 +76,13 @@ impl Player {
         assert_eq!(self.due.unwrap_or(step), step, "a window was lost or repeated");
         let is_reversed = self.frames().is_reversed();
         self.due = self.in_order.map(|all| (step + if is_reversed { all - 1 } else { 1 }) % all);
+        self.sought.clear();
+    }
+
+    /// Scrubbing gives a window without moving on. It is never that of the first seek, which is cancelled.
+    fn gave_in_scrubbing(&self, step: usize) {
+        let may_be_given = self.sought.get(1..).is_some_and(|later| later.contains(&step));
+        assert!(may_be_given, "{step} was given after seeks to {:?}", self.sought);
     }
 }
 
@@ -119,7 +128,14 @@ impl Caller<'_> {
         let is_in_order = shuffle.is_none() && on_bad_file == OnBadFile::Stop;
         let in_order = is_in_order.then_some(STEPS + 1 - window);
         let skips_bad_files = on_bad_file == OnBadFile::Skip;
-        Ok(Player { kind, in_order, skips_bad_files, due: in_order.map(|_| 0), saved: None })
+        Ok(Player {
+            kind,
+            in_order,
+            skips_bad_files,
+            due: in_order.map(|_| 0),
+            sought: Vec::new(),
+            saved: None,
+        })
     }
 
     pub fn next(&mut self) -> Result<()> {
@@ -127,13 +143,19 @@ impl Caller<'_> {
         let player = self.player()?;
         match &mut player.kind {
             Kind::Frames(frames) => {
+                let position = frames.current_position();
                 let polled = time.map(|time| frames.poll_for(time));
                 let Poll::Ready(Some(window)) = polled.unwrap_or_else(|| frames.next().into())
                 else {
                     return Ok(());
                 };
                 let window = window?;
-                player.gave(window[0].step());
+                if time.is_some() && frames.current_position() == position {
+                    player.gave_in_scrubbing(window[0].step());
+                    self.count("scrubbed windows");
+                } else {
+                    player.gave(window[0].step());
+                }
                 window.iter().try_for_each(check_frame)?;
                 self.count("right windows");
                 let name = self.random.one_of(&VARIABLES);
@@ -162,7 +184,11 @@ impl Caller<'_> {
         let Kind::Frames(frames) = &mut player.kind else { return Ok(()) };
         match frames.seek(step) {
             Err(Error::InvalidArgument(_)) if !frames.skipped().is_empty() => {}
-            found => player.due = player.in_order.and(Some(found?)),
+            found => {
+                let found = found?;
+                player.due = player.in_order.and(Some(found));
+                player.sought.push(found);
+            }
         }
         assert!(player.in_order.is_none_or(|all| player.due == Some(step.min(all - 1))));
         Ok(())
