@@ -170,10 +170,7 @@ impl FramesBuilder {
     /// Keeps only the chosen steps whose times lie in any of several ranges, in place of [`Self::times`]. No
     /// window leaps over the steps between two of them.
     pub fn periods(self, periods: impl IntoIterator<Item = impl RangeBounds<Time>>) -> Self {
-        let bounds = periods
-            .into_iter()
-            .map(|period| (period.start_bound().cloned(), period.end_bound().cloned()));
-        Self { periods: Periods(Some(bounds.collect())), ..self }
+        Self { periods: Periods::new(periods), ..self }
     }
 
     /// The number of frames in a window. 1 by default. Windows slide over the chosen steps and never

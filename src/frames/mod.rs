@@ -47,6 +47,7 @@ pub use self::means::{Means, MeansBuilder};
 pub use self::netcdf_writer::NetcdfWriter;
 pub use self::order::epoch::Shuffle;
 pub use self::order::position::Position;
+pub(crate) use self::periods::{Periods, StepSelection};
 pub use self::prefetch::prefetcher::OnBadFile;
 pub use self::run::Run;
 pub use self::stack::{Forcing, Stack};

@@ -8,14 +8,14 @@ use crate::dataset::ResolvedChannel;
 use crate::{Error, Result, Span, Time};
 
 #[derive(Debug, Clone)]
-pub(super) enum StepSelection {
+pub(crate) enum StepSelection {
     Span(Span),
     List(Vec<usize>),
 }
 
 /// The ranges of times to keep. `None` keeps every step.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Periods(pub Option<Vec<(Bound<Time>, Bound<Time>)>>);
+pub(crate) struct Periods(pub Option<Vec<(Bound<Time>, Bound<Time>)>>);
 
 pub(super) struct ChosenSteps {
     /// In the order of the selection.
@@ -25,6 +25,13 @@ pub(super) struct ChosenSteps {
 }
 
 impl Periods {
+    pub fn new(periods: impl IntoIterator<Item = impl RangeBounds<Time>>) -> Self {
+        let bounds = periods
+            .into_iter()
+            .map(|period| (period.start_bound().cloned(), period.end_bound().cloned()));
+        Self(Some(bounds.collect()))
+    }
+
     pub fn contain(&self, time: Option<Time>) -> bool {
         self.period_of(time).is_some()
     }

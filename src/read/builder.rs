@@ -1,6 +1,6 @@
 //! [`ReadBuilder`]: the options of a read, and the steps that they choose.
 
-use std::ops::{Bound, RangeBounds};
+use std::ops::RangeBounds;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -9,7 +9,7 @@ use super::queue::{self, Request};
 use super::values::Values;
 use crate::dataset::{CheckedVariable, OutputOptions};
 use crate::error::check_count;
-use crate::frames::steps_have_no_times;
+use crate::frames::{Periods, StepSelection, steps_have_no_times};
 use crate::store::{CancelFlag, retry};
 use crate::util::cores::MAX_THREADS;
 use crate::{Channel, Error, Output, Result, Series, Span, Time};
@@ -20,19 +20,12 @@ use crate::{Channel, Error, Output, Result, Series, Span, Time};
 pub struct ReadBuilder {
     series: Series,
     channel: Channel,
-    steps: StepChoice,
-    /// `None` keeps every step.
-    periods: Option<Vec<(Bound<Time>, Bound<Time>)>>,
+    steps: StepSelection,
+    periods: Periods,
     output: Output,
     sentinel: Option<f64>,
     threads: Option<usize>,
     cancel: CancelFlag,
-}
-
-#[derive(Debug, Clone)]
-enum StepChoice {
-    Span(Span),
-    List(Vec<usize>),
 }
 
 impl Series {
@@ -55,8 +48,8 @@ impl Series {
         ReadBuilder {
             series: self.clone(),
             channel: channel.into(),
-            steps: StepChoice::Span((..).into()),
-            periods: None,
+            steps: StepSelection::Span((..).into()),
+            periods: Periods::default(),
             output: Output::F32,
             sentinel: None,
             threads: None,
@@ -68,12 +61,12 @@ impl Series {
 impl ReadBuilder {
     /// Chooses a range of steps, with a stride. All by default.
     pub fn steps(self, steps: impl Into<Span>) -> Self {
-        Self { steps: StepChoice::Span(steps.into()), ..self }
+        Self { steps: StepSelection::Span(steps.into()), ..self }
     }
 
     /// Chooses these steps in this order, in place of a range. Steps may repeat.
     pub fn step_list(self, steps: impl IntoIterator<Item = usize>) -> Self {
-        Self { steps: StepChoice::List(steps.into_iter().collect()), ..self }
+        Self { steps: StepSelection::List(steps.into_iter().collect()), ..self }
     }
 
     /// Keeps only the chosen steps whose times lie in a range. It is an error if none does.
@@ -83,10 +76,7 @@ impl ReadBuilder {
 
     /// Keeps only the chosen steps whose times lie in any of several ranges, in place of [`Self::times`].
     pub fn periods(self, periods: impl IntoIterator<Item = impl RangeBounds<Time>>) -> Self {
-        let bounds = periods
-            .into_iter()
-            .map(|period| (period.start_bound().cloned(), period.end_bound().cloned()));
-        Self { periods: Some(bounds.collect()), ..self }
+        Self { periods: Periods::new(periods), ..self }
     }
 
     /// The type of the values. [`Output::F32`] by default.
@@ -166,7 +156,7 @@ impl ReadBuilder {
         let in_periods = self.steps_in_periods(variable)?;
         let step_count = variable.steps.len();
         let mut chosen = match &self.steps {
-            StepChoice::List(list) => {
+            StepSelection::List(list) => {
                 if let Some(step) = list.iter().find(|&&step| step >= step_count) {
                     let name = self.channel.variable();
                     return Err(Error::InvalidArgument(format!(
@@ -175,7 +165,7 @@ impl ReadBuilder {
                 }
                 list.clone()
             }
-            StepChoice::Span(span) => {
+            StepSelection::Span(span) => {
                 let slice = span.resolve(step_count, "steps")?;
                 match &in_periods {
                     Some(steps) => {
@@ -200,7 +190,7 @@ impl ReadBuilder {
 
     /// In ascending order, or `None` if no times are asked for.
     fn steps_in_periods(&self, variable: &CheckedVariable) -> Result<Option<Vec<usize>>> {
-        let Some(periods) = &self.periods else { return Ok(None) };
+        let Some(periods) = &self.periods.0 else { return Ok(None) };
         if !variable.has_times {
             return Err(steps_have_no_times(&variable.steps));
         }

@@ -3,12 +3,12 @@
 use super::file_variable::FileVariable;
 use super::steps::Steps;
 use super::whole_variable;
-use crate::dataset::cf::{Calendar, Time, TimeUnits, has_time_units, references, time_units};
+use crate::dataset::cf::{
+    Calendar, MICROS_PER_DAY, Time, TimeUnits, has_time_units, references, time_units,
+};
 use crate::store::retry::with_reopening;
 use crate::util::parallel;
 use crate::{DType, Result};
-
-const MICROS_PER_DAY: i128 = 86_400_000_000;
 
 /// The start and the end of what a step stands for.
 pub(crate) type Interval = [Time; 2];
@@ -96,6 +96,6 @@ fn read_bounds(file: &FileVariable) -> Result<Vec<Option<Interval>>> {
 /// A model may stamp a step a little after its interval. Bounds that were never written lie far off.
 fn is_near(time: Time, interval: Interval, calendar: Calendar) -> bool {
     let [start, end] = interval.map(|end| calendar.micros(end));
-    let margin = (end - start).max(MICROS_PER_DAY);
+    let margin = (end - start).max(MICROS_PER_DAY.into());
     (start - margin..=end + margin).contains(&calendar.micros(time))
 }

@@ -28,7 +28,7 @@ pub(crate) use time::TimePhase;
 #[cfg(feature = "testing")]
 pub use time::decode_time;
 pub(super) use time::{
-    Calendar, DigitLayout, MAX_EXACT_F32, NamePattern, TimeUnits, round_f32_times,
+    Calendar, DigitLayout, MAX_EXACT_F32, MICROS_PER_DAY, NamePattern, TimeUnits, round_f32_times,
 };
 pub use time::{Grouping, Offset, Time};
 pub(super) use time_sources::{

@@ -7,7 +7,7 @@ use crate::frames::run_source::SourceOptions;
 use crate::ops::WeightedPlanes;
 use crate::{Error, Result, Weights};
 
-/// The means of so many steps are fetched at once.
+/// The means are fetched from the device once this many steps are waiting.
 const MAX_PENDING_STEPS: usize = 4096;
 
 pub(super) fn average(
@@ -27,7 +27,6 @@ pub(super) fn average(
         let stream = options.device().high_priority_stream()?;
         channels.push(ChannelSums {
             planes: WeightedPlanes::new(stream, &grid.weights, channel.frame_len())?,
-            is_static: channel.is_static,
             weights: vec![0.0; means.values.len()],
             means,
         });
@@ -67,8 +66,9 @@ fn add_pending(
 ) -> Result<()> {
     for channel in channels {
         let frames = channel.planes.finish()?;
+        let is_static = channel.means.channel.is_static;
         for (number, step) in pending.iter().enumerate() {
-            channel.add(step, &frames[if channel.is_static { 0 } else { number }]);
+            channel.add(step, &frames[if is_static { 0 } else { number }]);
         }
     }
     pending.drain(..).for_each(|step| groups.groups[step.group].step_count += 1);
@@ -77,7 +77,6 @@ fn add_pending(
 
 struct ChannelSums {
     planes: WeightedPlanes,
-    is_static: bool,
     /// Its values are sums until [`Self::into_means`].
     means: ChannelMeans,
     /// The sum of the weights of the steps behind each of those values.

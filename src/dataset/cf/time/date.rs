@@ -1,7 +1,7 @@
 //! A plain year, month and day, and the lengths and limits that all time code shares.
 
 pub(super) const MICROS_PER_SECOND: i64 = 1_000_000;
-pub(super) const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
+pub(crate) const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
 /// The length of a day that ends in a leap second.
 pub(super) const MAX_MICROS_PER_DAY: i64 = MICROS_PER_DAY + MICROS_PER_SECOND;
 

@@ -15,6 +15,7 @@ mod stated;
 mod units;
 
 pub(crate) use calendar::Calendar;
+pub(crate) use date::MICROS_PER_DAY;
 pub use datetime::Time;
 pub use grouping::Grouping;
 pub(crate) use name_pattern::NamePattern;
