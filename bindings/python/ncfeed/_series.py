@@ -404,8 +404,8 @@ class Series:
         by: the steps to average together. Seasons, months, days and hours are pooled over all
             years. `"step"` keeps the steps apart, and needs `weights`.
         weights: also averages over the grid, weighted by `"area"` or by the variable of this name.
-        time_bounds: whether a step that has time bounds is dated by their middle, and weighted by
-            their distance. Otherwise each step counts alike, as in xarray.
+        time_bounds: whether a step that has time bounds is dated by the middle of that interval,
+            and weighted by its length. Otherwise each step counts alike, as in xarray.
 
         Takes the options of `frames`, as `statistics` does. With `shard`, the result also has the
         counts that `ncfeed.merge_means` needs.

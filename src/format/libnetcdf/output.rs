@@ -12,7 +12,7 @@ use crate::decode::Number;
 use crate::layout::{Attribute, Dimension};
 use crate::{DType, Error, Result};
 
-/// A chunk of a channel has about so many elements, or one grid of more.
+/// The elements that a chunk aims for. A grid that has more is one chunk.
 const CHUNK_LEN: usize = 1 << 18;
 /// The most elements in a chunk: a quarter of HDF5's limit of 4 GiB, for `f64`.
 const MAX_CHUNK_LEN: usize = 1 << 27;

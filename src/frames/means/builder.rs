@@ -25,7 +25,7 @@ pub struct MeansBuilder {
 }
 
 impl FramesBuilder {
-    /// Goes on to the means of these channels over time, of the chosen steps of this shard.
+    /// Starts the options for the means over time of these channels, over the chosen steps of this shard.
     ///
     /// Each step counts once, so windows, the order and [`Self::equal_shards`] have no effect. Nor have
     /// the output type, the sentinel and the channels' normalisation. A clamp and `log1p` do.
@@ -62,8 +62,8 @@ impl MeansBuilder {
         Self { weights: Some(weights.into()), ..self }
     }
 
-    /// Whether a step that has time bounds is dated by their middle, and weighted by their distance. True
-    /// by default. Otherwise each step counts alike, at its own time.
+    /// Whether a step that has time bounds is dated by the middle of that interval, and weighted by its length.
+    /// True by default. Otherwise each step counts alike, at its own time.
     pub fn time_bounds(self, reads_time_bounds: bool) -> Self {
         Self { reads_time_bounds, ..self }
     }
@@ -98,7 +98,8 @@ impl MeansBuilder {
             );
             return Err(Error::InvalidArgument(fault));
         }
-        // All shards must decide alike. The weight of a step that is a group of its own has no effect.
+        // This looks at the steps of all shards, so that the shards agree and can be merged.
+        // A mean by step needs no bounds, because each group is one step.
         let has_time_bounds = self.reads_time_bounds
             && self.grouping != Grouping::Step
             && uses_time_bounds(options.channels(), &chosen)?;

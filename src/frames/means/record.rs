@@ -18,7 +18,7 @@ pub struct Means {
     pub(super) has_time_bounds: bool,
     /// The channel whose steps were grouped.
     pub(super) lead: Arc<ResolvedChannel>,
-    /// Of the chosen steps of all shards, so that the shards have the same coordinates.
+    /// The steps at which coordinates are compared. They come from all shards, so each keeps the same coordinates.
     pub(super) probes: ProbeSteps,
     /// In the order of their keys.
     pub(super) groups: Vec<Group>,

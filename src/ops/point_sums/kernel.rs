@@ -14,7 +14,7 @@ use crate::util::parallel;
 
 /// The most stretches in one launch, whose arguments list them.
 pub(super) const MAX_STRETCHES: usize = 120;
-/// On the host, the sums of so many points stay in the first-level cache while frames are added to them.
+/// On the host, the sums of 1,024 points stay in the first-level cache while frames are added to them.
 const TILE_POINTS: usize = 1024;
 /// On the host, adding fewer values takes less time than starting a thread for them.
 const MIN_VALUES_PER_THREAD: usize = 1 << 19;
