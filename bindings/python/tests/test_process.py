@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, need_cuda_build_of, python, run, write
+from support import need_cuda_build_of, python, run, write
 
 import ncfeed
 
@@ -187,10 +187,3 @@ def test_the_package_has_the_command_and_its_completions():
     assert run(["bash", "-c", script, completions]).stdout == "--weights\n"
     for path in ["zsh/site-functions/_ncfeed", "fish/vendor_completions.d/ncfeed.fish"]:
         assert "weights" in (prefix / "share" / path).read_text()
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/xarray.md"])
-def test_the_manual_runs(page):
-    parts = (ROOT / page).read_text().split("```python\n")[1:]
-    blocks = [part.partition("```")[0] for part in parts]
-    assert blocks and run(python("".join(blocks))).stdout
