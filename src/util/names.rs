@@ -35,6 +35,12 @@ macro_rules! named {
 pub(crate) use named;
 
 pub(crate) fn describe_unknown(what: &str, name: &str, known: &[&str]) -> String {
-    let (last, others) = known.split_last().expect("an enum with names has a variant");
-    format!("unknown {what} {name:?}; expected {} or {last}", others.join(", "))
+    match known.split_last().expect("an enum with names has a variant") {
+        (&"auto", others) => {
+            format!("{}, or auto to choose between them", describe_unknown(what, name, others))
+        }
+        (last, others) => {
+            format!("unknown {what} {name:?}; expected {} or {last}", others.join(", "))
+        }
+    }
 }

@@ -77,6 +77,22 @@ def check_single_process() -> None:
         )
 
 
+def check_group_can_follow() -> None:
+    """Raises if `WORLD_SIZE` names several ranks, but no launcher has prepared their group.
+
+    Trainers such as Lightning start the group after the loader is made, from these variables.
+    """
+    local_ranks = [rank for rank, _ in LOCAL_RANK_VARIABLES]
+    prepared = ["MASTER_ADDR", "RANK", "SLURM_PROCID", *MPI_RANK_VARIABLES, *local_ranks]
+    proof = first_above(1, ["WORLD_SIZE"])
+    if proof and not any(variable in os.environ for variable in prepared):
+        raise RuntimeError(
+            f"this process is one of several ranks ({proof}), but it has no process group, and "
+            "neither RANK nor MASTER_ADDR is set for starting one: call init_process_group before "
+            "making the loader, or pass shard=(rank, world_size); shard=(0, 1) takes every sample"
+        )
+
+
 def node_share(world_size: int | None) -> NodeShare | None:
     """This process's place among the ranks of its node. `world_size` is the process group's."""
     for rank_variable, size_variable in LOCAL_RANK_VARIABLES:

@@ -164,6 +164,8 @@ class Loader:
         if rank := rank_in_process_group():
             self._start(rank)
         else:
+            if "shard" not in self._keywords:
+                _launcher.check_group_can_follow()
             self._batches_without_steps().close()
 
     @property

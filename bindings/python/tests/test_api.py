@@ -13,8 +13,8 @@ import ncfeed.torch
 from ncfeed import _options
 
 LISTING = ROOT / "api/python.txt"
-# The others come from the engine, and their constructors are private.
-MADE_BY_USERS = {"Cache", "Channel", "GpuBuffer", "Loader", "Reducer"}
+# The others come from the engine, or their constructors take no arguments.
+MADE_BY_USERS = {"Cache", "Channel", "GpuBuffer", "Loader"}
 PROTOCOLS = """__array__ __bool__ __cuda_array_interface__ __dlpack__ __dlpack_device__ __enter__
 __getitem__ __iter__ __len__ __next__""".split()
 

@@ -126,8 +126,8 @@ def test_ranks_on_one_node_divide_its_cores_and_pinned_memory(loader_of, monkeyp
     assert ranks[0].metrics().pinned_bytes <= 0.6 * alone.metrics().pinned_bytes
 
 
-def test_a_loader_used_before_the_process_group_is_refused(loader_of, monkeypatch):
+def test_a_loader_is_refused_at_once_where_no_group_is_prepared(loader_of, monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
     with pytest.raises(RuntimeError, match="init_process_group"):
-        len(loader_of())
+        loader_of()
     assert len(loader_of(shard=(0, 1))) == 8
