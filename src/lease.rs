@@ -175,6 +175,7 @@ impl Lease {
     }
 
     /// The [geometry](Field::geometry) of each of an array's frames, in order. Empty for a batch or a copy.
+    #[doc(hidden)]
     pub fn geometries(&self, index: usize) -> Result<Vec<Geometry>> {
         let Some(field) = self.array(index)?.field else { return Ok(Vec::new()) };
         let of_step = |step| field.geometry_of_step(step);
@@ -290,6 +291,7 @@ pub struct LeasedArray<'a> {
 
 impl LeasedArray<'_> {
     /// The array as a field. A batch and a copy have none.
+    #[doc(hidden)]
     pub fn field(&self) -> Option<&Field<'_>> {
         self.field.as_ref()
     }

@@ -75,6 +75,7 @@ impl Series {
 
     /// The series of only the files that have a variable. Where variables have files of their own, as in CMIP,
     /// each set repeats the time coordinate; in this series the coordinate has the steps of that one variable.
+    #[doc(hidden)]
     pub fn files_with(&self, variable: &str) -> Result<Self> {
         let VariableFiles { scan, files } = self.find(variable)?;
         let files = files.iter().map(|file| Arc::clone(&file.scanned)).collect();
@@ -82,6 +83,7 @@ impl Series {
     }
 
     /// The same series, with one more difference between its files [allowed](SeriesBuilder::allow).
+    #[doc(hidden)]
     pub fn allowing(&self, difference: Allow) -> Self {
         let allowing =
             |scan: &Scan| Scan { options: scan.options.clone().allow(difference), ..scan.clone() };

@@ -78,8 +78,13 @@ impl Quantisation {
     }
 
     /// For a shader: a texture sampler reads `sample = code / max`, and the value is
-    /// `sample * scale + offset`, unless `sample` is 0. Returns `[scale, offset]`.
-    pub fn sampler_scale_and_offset(&self) -> [f64; 2] {
-        [f64::from(self.max_code) * self.spacing(), self.low - self.spacing()]
+    /// `sample * scale + offset`, unless `sample` is 0.
+    pub fn sampler_scale(&self) -> f64 {
+        f64::from(self.max_code) * self.spacing()
+    }
+
+    /// The offset that goes with [`Self::sampler_scale`].
+    pub fn sampler_offset(&self) -> f64 {
+        self.low - self.spacing()
     }
 }

@@ -72,6 +72,7 @@ pub(crate) struct BufferLayout {
 
 /// A `VkDeviceMemory` that Vulkan has exported, and where in it a buffer or an image is bound.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct VulkanMemory {
     /// From `vkGetMemoryFdKHR`, with the handle type `OPAQUE_FD`.
     pub fd: OwnedFd,
@@ -81,6 +82,13 @@ pub struct VulkanMemory {
     pub is_dedicated: bool,
     /// The `memoryOffset` at which the buffer or the image is bound.
     pub offset: usize,
+}
+
+impl VulkanMemory {
+    /// Memory that is not dedicated, with its buffer or image at offset 0. Set those fields where they differ.
+    pub fn new(fd: OwnedFd, allocation_bytes: usize) -> Self {
+        Self { fd, allocation_bytes, is_dedicated: false, offset: 0 }
+    }
 }
 
 /// What the caller says of a target.

@@ -225,7 +225,7 @@ impl FramesBuilder {
 
     /// Names the [joined](Series::join) series that are the members of an ensemble. A variable that they
     /// have gains the dimension `member`. That is an [axis](crate::Stack::axis) unless it is [drawn](Self::draw).
-    pub fn members(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+    pub fn ensemble(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { member_names: names.into_iter().map(Into::into).collect(), ..self }
     }
 

@@ -126,6 +126,7 @@ impl Frames {
 
     /// As [`Self::poll_for`], but never gives the window of an earlier seek. It is for a wait for
     /// [`next`](Iterator::next) that is made in parts, so that it can be interrupted.
+    #[doc(hidden)]
     pub fn next_for(&mut self, timeout: Duration) -> Poll<Option<Result<Window>>> {
         self.next_until(Instant::now().checked_add(timeout))
     }
@@ -175,9 +176,13 @@ impl Frames {
         })
     }
 
-    /// The next of [`Self::runs`], if its first frame comes within `timeout`. It waits as
-    /// [`Self::next_for`] does.
-    pub fn poll_run(&mut self, max_frames: usize, timeout: Duration) -> Poll<Option<Result<Run>>> {
+    /// The next of [`Self::runs`], if its first frame comes within `timeout`. Unlike a
+    /// [poll](Self::poll), it never gives the frames of an earlier seek.
+    pub fn next_run_for(
+        &mut self,
+        max_frames: usize,
+        timeout: Duration,
+    ) -> Poll<Option<Result<Run>>> {
         self.next_run(max_frames, |frames| frames.next_for(timeout))
     }
 
@@ -295,6 +300,7 @@ impl Frames {
     }
 
     /// The number of windows from the position to the end of its epoch.
+    #[doc(hidden)]
     pub fn windows_left(&self) -> usize {
         let Cursor { epoch, passed } = self.cursor();
         self.prefetcher.schedule.len_of(epoch) - passed

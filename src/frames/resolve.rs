@@ -32,7 +32,7 @@ impl FramesBuilder {
     /// As [`Self::resolve`], for frames that are not batched.
     pub(super) fn resolve_frames(&self) -> Result<ResolvedOptions> {
         if self.has_sample_options() {
-            let fault = "only batches have crops, drawn dimensions and members";
+            let fault = "only batches have crops, drawn dimensions and an ensemble";
             return Err(Error::InvalidArgument(fault.into()));
         }
         self.resolve()

@@ -155,7 +155,7 @@ impl RunSource {
 
     fn next_run(&mut self) -> Result<Option<Run>> {
         while !self.cancelled.load(Ordering::Relaxed) {
-            if let Poll::Ready(run) = self.frames.poll_run(usize::MAX, CANCEL_CHECK_INTERVAL) {
+            if let Poll::Ready(run) = self.frames.next_run_for(usize::MAX, CANCEL_CHECK_INTERVAL) {
                 return run.transpose();
             }
         }

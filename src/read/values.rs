@@ -70,6 +70,7 @@ impl Values {
     }
 
     /// As [`Self::as_bytes`], to change them in place.
+    #[doc(hidden)]
     pub fn as_bytes_mut(&mut self) -> &mut [u8] {
         // SAFETY: as in `as_bytes`, and the borrow is exclusive.
         unsafe { slice::from_raw_parts_mut(self.memory.address() as *mut u8, self.memory.len()) }

@@ -105,6 +105,7 @@ impl StorageOptions {
     }
 
     /// Sets an option from `KEY=VALUE`.
+    #[doc(hidden)]
     pub fn set_pair(self, pair: &str) -> Result<Self> {
         let fault = || Error::InvalidArgument("a storage option is written KEY=VALUE".into());
         let (key, value) = pair.split_once('=').ok_or_else(fault)?;

@@ -189,8 +189,9 @@ fn a_zarr_store_has_global_attributes_and_geometry() {
 
 #[test]
 fn times_are_subtracted_in_every_calendar() {
-    let seconds =
-        |from: &str, to: &str, calendar| to.parse::<Time>()?.seconds_since(from.parse()?, calendar);
+    let seconds = |from: &str, to: &str, calendar| {
+        Time::seconds_between(calendar, from.parse()?, to.parse()?)
+    };
     for (calendar, from, to, days) in [
         ("standard", "1582-10-04", "1582-10-15", 1.0),
         ("standard", "1500-02", "1500-03", 29.0),

@@ -108,7 +108,7 @@ fn every_code_stands_for_a_value_that_has_that_code(device: Device) {
         let codes = handle.field("v").unwrap().quantisation().unwrap();
         assert_eq!((codes.max_code(), codes.value(1), codes.value(max)), (max, -0.1, 311.7));
         assert!(codes.value(0).is_nan());
-        let [scale, offset] = codes.sampler_scale_and_offset();
+        let [scale, offset] = [codes.sampler_scale(), codes.sampler_offset()];
         for code in 1..=max {
             assert_eq!(codes.code(codes.value(code)), code);
             let sampled = f64::from(code) / f64::from(max) * scale + offset;

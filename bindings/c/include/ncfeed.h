@@ -284,9 +284,7 @@ typedef struct {
     int looping;
     int unequal_shards;      /* lets shards differ in length, so that no window is dropped */
     int skip_absent;         /* leaves out windows that need a Zarr frame which has no stored chunk */
-    int reserved;
     int follow;              /* waits at the last step for those that a running program adds */
-    int reserved_2;
 } ncfeed_frames_options;
 
 /* Allocates all memory, and starts prefetching. */
@@ -382,7 +380,7 @@ typedef struct {
     size_t struct_size;
     const char *name;
     size_t first_plane;
-    size_t planes;
+    size_t plane_count;
 } ncfeed_batches_channel_info;
 
 ncfeed_status ncfeed_batches_describe(ncfeed_batches *batches, ncfeed_batches_info *info);

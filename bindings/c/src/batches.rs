@@ -54,7 +54,7 @@ versioned_struct! {
     pub struct ChannelInfo {
         name: *const c_char,
         first_plane: usize,
-        planes: usize,
+        plane_count: usize,
     }
 }
 
@@ -74,7 +74,7 @@ extern "C" fn ncfeed_batches_new(
         let (builder, _) = frames::builder(series, &load.read()?, &windows.read()?, None)?;
         let samples =
             Samples::from(builder.drop_last(options.drop_last != 0).batches(options.size.max(1))?);
-        let stack = &samples.stacks()[0];
+        let stack = &samples.layouts()[0];
         Ok(Batches {
             channels: stack.channels().map(|(name, planes)| (c_string(name), planes)).collect(),
             shape: [&[samples.capacity()], &stack.shape()[1..]].concat(),
@@ -160,7 +160,7 @@ extern "C" fn ncfeed_batches_channel(
             struct_size: 0,
             name: name.as_ptr(),
             first_plane: planes.start,
-            planes: planes.len(),
+            plane_count: planes.len(),
         })
     };
     guard(|| info.write(describe))

@@ -10,7 +10,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use crate::args::{
     ArrayPtr, OutBuffer, OutPtr, StrPtr, StructPtr, apply_options, free, non_zero, require_handle,
-    unknown_option, versioned_struct,
+    versioned_struct,
 };
 use crate::device::device_ordinal;
 use crate::lease::Lease;
@@ -98,17 +98,12 @@ versioned_struct! {
         looping: c_int,
         unequal_shards: c_int,
         skip_absent: c_int,
-        reserved: c_int,
         follow: c_int,
-        reserved_2: c_int,
     }
 }
 
 impl Options {
     fn apply(&self, builder: FramesBuilder) -> Result<FramesBuilder> {
-        if self.reserved != 0 || self.reserved_2 != 0 {
-            return Err(unknown_option());
-        }
         let start = self.step_start;
         let range = non_zero(self.step_end).map_or((start..).into(), |end| Span::from(start..end));
         let list = self.step_list.get(self.step_count, "step_list")?;
@@ -256,7 +251,8 @@ extern "C" fn ncfeed_frames_next_run(
 ) -> Status {
     let max_frames = non_zero(max_frames).unwrap_or(usize::MAX);
     let next_run = || {
-        let poll = |frames: &mut ncfeed::Frames, interval| frames.poll_run(max_frames, interval);
+        let poll =
+            |frames: &mut ncfeed::Frames, interval| frames.next_run_for(max_frames, interval);
         let run = wait(&require_handle(frames)?.frames, load::timeout(timeout)?, poll)?;
         Ok(Lease::new(run.steps().to_vec(), run.times().collect(), run.epoch(), run))
     };

@@ -162,7 +162,7 @@ extern "C" fn ncfeed_lease_quantisation(
 ) -> Status {
     let describe = |field: &ncfeed::Field<'_>| {
         let codes = field.quantisation().ok_or(EarlyReturn::End)?;
-        let [sampler_scale, sampler_offset] = codes.sampler_scale_and_offset();
+        let [sampler_scale, sampler_offset] = [codes.sampler_scale(), codes.sampler_offset()];
         Ok(Quantisation {
             struct_size: 0,
             low: codes.low(),

@@ -352,7 +352,7 @@ extern "C" fn ncfeed_series_seconds(
             for (step, seconds) in out.iter_mut().enumerate() {
                 *seconds = match (steps.time(step), since, steps.calendar()) {
                     (Some(time), Some(since), Some(calendar)) => {
-                        time.seconds_since(since, calendar)?
+                        Time::seconds_between(calendar, since, time)?
                     }
                     _ => f64::NAN,
                 };
@@ -372,7 +372,7 @@ extern "C" fn ncfeed_seconds_between(
     guard(|| {
         let from: Time = from.get("a time")?.parse()?;
         let to: Time = to.get("a time")?.parse()?;
-        seconds.set(to.seconds_since(from, calendar.get("the calendar")?)?)
+        seconds.set(Time::seconds_between(calendar.get("the calendar")?, from, to)?)
     })
 }
 

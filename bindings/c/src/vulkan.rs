@@ -45,7 +45,10 @@ pub fn duplicate_memory(memory: &StructPtr<Memory>) -> Result<VulkanMemory> {
         return Err(invalid_argument("the Vulkan memory is NULL, or its allocation_bytes is 0"));
     }
     let fd = fd.duplicate()?;
-    Ok(VulkanMemory { fd, allocation_bytes, is_dedicated: is_dedicated != 0, offset })
+    let mut duplicate = VulkanMemory::new(fd, allocation_bytes);
+    duplicate.is_dedicated = is_dedicated != 0;
+    duplicate.offset = offset;
+    Ok(duplicate)
 }
 
 pub struct Semaphore {

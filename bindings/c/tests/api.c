@@ -693,7 +693,7 @@ static void batches_stack_windows_and_resume(void) {
     CHECK(info.rank == 5 && !memcmp(info.shape, shape, sizeof shape));
     ncfeed_batches_channel_info channel = NCFEED_INIT(ncfeed_batches_channel_info);
     OK(ncfeed_batches_channel(batches, 1, &channel));
-    CHECK(!strcmp(channel.name, T) && channel.first_plane == LEVELS && channel.planes == LEVELS);
+    CHECK(!strcmp(channel.name, T) && channel.first_plane == LEVELS && channel.plane_count == LEVELS);
     CHECK(ncfeed_batches_channel(batches, 2, &channel) == NCFEED_END);
 
     OK(ncfeed_batches_set_epoch(batches, 3));

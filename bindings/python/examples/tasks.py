@@ -51,9 +51,9 @@ class Network(nn.Module):
         super().__init__()
         x, y = loader.layouts["x"], loader.layouts["y"]
         self.resize = nn.Upsample(y.shape[-2:]) if x.shape[-2:] != y.shape[-2:] else nn.Identity()
-        self.encode = nn.Conv2d(x.channel_count, width, 3, padding=1)
+        self.encode = nn.Conv2d(x.plane_count, width, 3, padding=1)
         self.blocks = nn.ModuleList(nn.Conv2d(width, width, 3, padding=1) for _ in range(4))
-        self.decode = nn.Conv2d(width, y.channel_count, 1)
+        self.decode = nn.Conv2d(width, y.plane_count, 1)
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         hidden = self.encode(self.resize(inputs))

@@ -32,8 +32,8 @@ class StackLayout:
         """All steps of the first channel that is not static. A batch's `steps` count these."""
 
     @property
-    def channel_count(self) -> int:
-        """The length of `channel`: one for each level of each channel."""
+    def plane_count(self) -> int:
+        """The length of the axis `channel`, which has a plane for each level of each channel."""
         return self.shape[len(self.axes) + 2]
 
     def _steps_of(self, samples: _core._BatchSamples) -> NDArray[np.int64]:

@@ -134,7 +134,7 @@ class WindowOptions(Region, LoadOptions, total=False):
     """How many samples an epoch takes from the same frames, each with another crop."""
     draw: str | Iterable[str] | None
     """For batches: dimensions, such as members or lead times, of which each index is a sample."""
-    members: Iterable[str] | None
+    ensemble: Iterable[str] | None
     """For batches: joined series that are members of an ensemble, and form a dimension `member`."""
 
 

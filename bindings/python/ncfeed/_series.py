@@ -363,7 +363,7 @@ class Series:
         """Like `frames`, with `size` windows stacked into each `Batch`.
 
         Given a dict of `Stack`s in place of channels, yields a dict with a `Batch` for each.
-        Sampling: crop, crops_per_frame, draw, members.
+        Sampling: crop, crops_per_frame, draw, ensemble.
         """
         keywords = {**options, "window": window, "drop_last": drop_last}
         return Batches(self._core_series, channels, size, keywords)
@@ -407,11 +407,14 @@ class Series:
         time_bounds: whether a step that has time bounds is dated by the middle of that interval,
             and weighted by its length. Otherwise each step counts alike, as in xarray.
 
-        Takes the options of `frames`, as `statistics` does. With `shard`, the result also has the
-        counts that `ncfeed.merge_means` needs.
+        Takes the options of `frames` that select and load; the order has no effect. With `shard`,
+        the result also has the counts that `ncfeed.merge_means` needs.
         """
         from ._means import to_mean_dataset
 
+        for keyword in ["crop", "normalise", "output", "sentinel"]:
+            if options.get(keyword) is not None:
+                raise TypeError(f"a mean takes no {keyword!r}: it is of the decoded values")
         channel_list = to_channel_list(self._core_series, channels)
         arguments = engine_arguments(channel_list, {**options, "normalise": None})
         counts = options.get("shard") is not None

@@ -224,7 +224,7 @@ iterator_methods! {
         let shared_ref = self.0.shared_ref()?;
         let max_frames = max_frames.unwrap_or(usize::MAX);
         let run = wait::poll_until_ready(py, |interval| {
-            shared_ref.with(|frames| poll_to_option(frames.lock().poll_run(max_frames, interval)))
+            shared_ref.with(|frames| poll_to_option(frames.lock().next_run_for(max_frames, interval)))
         })?;
         Ok(run.map(Run::new))
     }
@@ -277,7 +277,7 @@ iterator_methods! {
     fn stacks(&self, py: Python<'_>) -> Result<Vec<StackDescription>> {
         self.0.call(py, |samples| {
             let samples = samples.lock();
-            samples.stacks().iter().map(|info| StackDescription::new(info, samples.capacity())).collect()
+            samples.layouts().iter().map(|info| StackDescription::new(info, samples.capacity())).collect()
         })
     }
 

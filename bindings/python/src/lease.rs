@@ -118,7 +118,7 @@ impl Lease {
 
     fn quantisation(&self, index: usize) -> Result<Option<Quantisation>> {
         Ok(self.with_field(index, |field| Ok(field.quantisation()))?.map(|codes| {
-            let [scale, offset] = codes.sampler_scale_and_offset();
+            let [scale, offset] = [codes.sampler_scale(), codes.sampler_offset()];
             (codes.low(), codes.high(), codes.max_code(), codes.spacing(), scale, offset)
         }))
     }

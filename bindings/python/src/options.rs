@@ -372,7 +372,7 @@ pub fn frames(
             })?,
             "crops_per_frame" => builder.crops_per_frame(extract(value)?),
             "draw" => extract_list::<String>(value)?.into_iter().fold(builder, FramesBuilder::draw),
-            "members" => builder.members(extract_list::<String>(value)?),
+            "ensemble" => builder.ensemble(extract_list::<String>(value)?),
             "reserve_batches" => builder.reserve_batches(extract(value)?),
             "shard" => {
                 extract_pair(value).map(|[rank, world_size]| builder.shard(rank, world_size))?

@@ -331,7 +331,7 @@ impl Steps {
         let no_times =
             || ncfeed::Error::InvalidArgument("the steps have no times, and so no calendar".into());
         let calendar = self.0.calendar().ok_or_else(no_times)?;
-        Ok(end.parse::<ncfeed::Time>()?.seconds_since(start.parse()?, calendar)?)
+        Ok(ncfeed::Time::seconds_between(calendar, start.parse()?, end.parse()?)?)
     }
 
     fn gaps(&self) -> Vec<(usize, usize)> {

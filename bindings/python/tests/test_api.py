@@ -13,7 +13,7 @@ import ncfeed.torch
 from ncfeed import _options
 
 LISTING = ROOT / "api/python.txt"
-# The others come from the engine, or their constructors take no arguments.
+# The listing has the constructors of these.
 MADE_BY_USERS = {"Cache", "Channel", "GpuBuffer", "Loader"}
 PROTOCOLS = """__array__ __bool__ __cuda_array_interface__ __dlpack__ __dlpack_device__ __enter__
 __getitem__ __iter__ __len__ __next__""".split()
@@ -66,3 +66,14 @@ def test_every_class_function_and_property_is_documented():
     kinds = (type, type(lines), property, functools.cached_property)
     public = [pair for pair in items() if isinstance(pair[1], kinds) and "__" not in pair[0]]
     assert len(public) > 100 and [name for name, item in public if not item.__doc__] == []
+
+
+def test_the_constructors_that_the_listing_lacks_keep_their_parameters():
+    def parameters(kind):
+        signature = inspect.signature(kind).parameters.values()
+        return [str(parameter.replace(annotation=parameter.empty)) for parameter in signature]
+
+    assert parameters(ncfeed.Reducer) == []
+    assert parameters(ncfeed.Forcing) == ["name"]
+    stack = ["channels", "window=1", "normalise=None", "sentinel=None", "output=None"]
+    assert parameters(ncfeed.Stack) == [*stack, "hold=False", "axes=()"]

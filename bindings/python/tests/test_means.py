@@ -210,3 +210,11 @@ def test_time_bounds_weight_months_as_cdos_yearmonmean_does(tmp_path):
     paths = sorted(CORPUS.glob("*/o3_Amon_GFDL-ESM4_*")) or pytest.skip("there is no corpus")
     ours = ncfeed.open(paths).mean("o3", by="year")["o3"]
     assert_agree(ours, cdo(tmp_path, paths, "o3", "yearmonmean"))
+
+
+@pytest.mark.parametrize(
+    "option", [{"crop": {"lon": 4}}, {"normalise": (1, 2)}, {"output": "f16"}, {"sentinel": 0}]
+)
+def test_an_option_that_a_mean_would_ignore_is_refused(storm, option):
+    with pytest.raises(TypeError, match=f"takes no '{next(iter(option))}'"):
+        storm.mean("T", **option)

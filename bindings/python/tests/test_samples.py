@@ -102,7 +102,7 @@ def ensemble(request, tmp_path):
     for member in range(3):
         variables = {"v": ("time lat lon", values[:, member])}
         parts[f"r{member}"] = ncfeed.open(write(tmp_path / f"r{member}.nc", coordinates, variables))
-    return ncfeed.join(parts), {"members": ["r0", "r1", "r2"]}, values
+    return ncfeed.join(parts), {"ensemble": ["r0", "r1", "r2"]}, values
 
 
 def test_members_are_an_axis_of_a_sample(ensemble, device):
@@ -220,7 +220,7 @@ def test_a_loader_of_stacks_knows_its_layouts_and_pickles(storm):
     }
     loader = Loader(storm, stacks, 4, shuffle=True, crop={"lon": 8}, normalise=(1, 2))
     stacks["x"].channels.clear()
-    assert loader.layouts["x"].shape == (4, 2, 7, 37, 8) and loader.layouts["y"].channel_count == 6
+    assert loader.layouts["x"].shape == (4, 2, 7, 37, 8) and loader.layouts["y"].plane_count == 6
     copy = pickle.loads(pickle.dumps(loader))
     for ours, theirs in zip(loader, copy, strict=True):
         assert ours["y"].data.nan_to_num().equal(theirs["y"].data.nan_to_num())

@@ -63,7 +63,9 @@ pub unsafe fn allocate(
         )?;
         let fd = OwnedFd::from_raw_fd(fd);
         let allocation_bytes = requirements.size as usize;
-        Ok((memory, VulkanMemory { fd, allocation_bytes, is_dedicated: true, offset: 0 }))
+        let mut exported = VulkanMemory::new(fd, allocation_bytes);
+        exported.is_dedicated = true;
+        Ok((memory, exported))
     }
 }
 

@@ -14,7 +14,7 @@ pub const LOADING_HEADING: &str = "How it is read";
 
 #[derive(clap::Args)]
 pub struct SeriesOptions {
-    /// Files, folders, or quoted globs, taken in time order; each may be a URL: s3://, gs://, az://, http(s)://.
+    /// Files, Zarr stores, folders or quoted globs, taken in time order; each may be a URL: s3://, gs://, az://, http(s)://.
     /// The other subcommands also take what `index` has written
     #[arg(required = true)]
     paths: Vec<PathBuf>,

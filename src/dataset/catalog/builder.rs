@@ -118,7 +118,7 @@ impl SeriesBuilder {
         Self { follows: follows || self.follows_open_files, ..self }
     }
 
-    /// As [`Self::follow`], and promises that the writer finishes each step before it begins the next.
+    /// Turns [`Self::follow`] on, and promises that the writer finishes each step before it begins the next.
     /// A classic file that the writer keeps open then gives every synced step but its last.
     pub fn follow_open_files(self, follows_open_files: bool) -> Self {
         Self { follows: self.follows || follows_open_files, follows_open_files, ..self }

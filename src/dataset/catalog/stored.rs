@@ -12,16 +12,19 @@ use crate::{DType, Error, Result};
 /// A variable in the file that has this number in [`Steps::paths`].
 impl Steps {
     /// The stored type. `None` for text and user-defined types, or if there is no such file.
+    #[doc(hidden)]
     pub fn file_dtype(&self, file: usize) -> Option<DType> {
         self.files.get(file)?.variable().dtype
     }
 
     /// The attributes, if there is such a file.
+    #[doc(hidden)]
     pub fn file_attributes(&self, file: usize) -> Option<Attributes> {
         Some(Attributes::of(self.files.get(file)?.variable()))
     }
 
     /// Reads a variable of strings, or an [array of characters](crate::VariableInfo::is_chars).
+    #[doc(hidden)]
     pub fn file_texts(&self, file: usize) -> Result<FileTexts> {
         let count = self.files.len();
         let no_file = || Error::InvalidArgument(format!("there is no file {file} of {count}"));
@@ -39,6 +42,7 @@ impl Steps {
 /// and an [aligned](crate::SeriesBuilder::align) series in the order and the direction of their axes.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct FileTexts {
     /// In the stored order. An array of characters has one text for each row, with any padding.
     pub texts: Vec<Vec<u8>>,

@@ -53,6 +53,7 @@ impl VariableInfo {
     }
 
     /// Whether it is an array of `char`, whose last dimension is usually the length of a text.
+    #[doc(hidden)]
     pub fn is_chars(&self) -> bool {
         self.variable.is_chars
     }

@@ -35,12 +35,14 @@ impl Attributes {
     }
 
     /// As [`Self::text`], with any spaces at its ends.
+    #[doc(hidden)]
     pub fn stored_text(&self, name: &str) -> Option<&str> {
         let Attribute::Text(text) = self.get(name)? else { return None };
         Some(text)
     }
 
     /// The type of a numeric attribute, and the bytes of its values in the machine's byte order.
+    #[doc(hidden)]
     pub fn stored_numbers(&self, name: &str) -> Option<(DType, Vec<u8>)> {
         let Attribute::Numbers(dtype, numbers) = self.get(name)? else { return None };
         let bytes_of = |&number| {

@@ -109,7 +109,7 @@ impl Samples {
     }
 
     /// For each stack, what its batches are like: the info of a batch with no sample.
-    pub fn stacks(&self) -> Vec<BatchInfo> {
+    pub fn layouts(&self) -> Vec<BatchInfo> {
         BatchInfo::of_stacks(&self.plan.samples, Arc::default(), 0)
     }
 

@@ -119,7 +119,7 @@ impl Means {
     }
 
     /// For each group whose steps have times, the start of the earliest and the end of the latest.
-    pub fn spans(&self) -> Vec<Option<[Time; 2]>> {
+    pub fn time_ranges(&self) -> Vec<Option<[Time; 2]>> {
         self.groups.iter().map(|group| group.times.map(|times| times.span)).collect()
     }
 
@@ -146,6 +146,7 @@ impl Means {
 
     /// The names of those coordinates of [`Self::geometry`] that differ between the chosen steps, and so
     /// describe no mean. It reads them at up to four steps.
+    #[doc(hidden)]
     pub fn changing_coordinates(&self, channel: &str) -> Result<Vec<String>> {
         let resolved = &self.find(channel)?.channel;
         let mut names = Vec::new();
@@ -163,11 +164,13 @@ impl Means {
     }
 
     /// The values of all channels, with no copy.
+    #[doc(hidden)]
     pub fn into_values(self) -> Vec<Vec<f64>> {
         self.channels.into_iter().map(|means| means.values).collect()
     }
 
     /// For each of [`Self::values`], the number of steps that had a value, or with time bounds their seconds.
+    #[doc(hidden)]
     pub fn counts(&self, channel: &str) -> Result<Vec<f64>> {
         let means = self.find(channel)?;
         let points = 0..means.group_len();
@@ -177,6 +180,7 @@ impl Means {
     }
 
     /// How a channel was averaged, as CF's attribute `cell_methods` says it. `time` names the step dimension.
+    #[doc(hidden)]
     pub fn cell_methods(&self, channel: &str, time: &str) -> Result<String> {
         let means = self.find(channel)?;
         let attributes = means.channel.steps.attributes(0);

@@ -28,7 +28,7 @@ impl FramesBuilder {
     ///
     /// Each step counts once, so windows, the order and [`Self::equal_shards`] have no effect. Nor have
     /// the output type, the sentinel and the channels' normalisation. A clamp and `log1p` do. Crops are
-    /// ignored. All [members](Self::members), and all indices of a [drawn](Self::draw) dimension, are pooled.
+    /// ignored. All members of an [ensemble](Self::ensemble), and all indices of a [drawn](Self::draw) dimension, are pooled.
     ///
     /// ```
     /// use ncfeed::{Frames, Offset, Series};

@@ -119,7 +119,9 @@ fn a_position_counts_every_frame_of_a_run(device: Device) {
     let folder = Folder::with_series(&[6]);
     let options = builder(&folder, &device);
     let mut frames = options.clone().build().unwrap();
-    let Poll::Ready(run) = frames.poll_run(4, PATIENCE) else { panic!("the load has not ended") };
+    let Poll::Ready(run) = frames.next_run_for(4, PATIENCE) else {
+        panic!("the load has not ended")
+    };
     assert_eq!(steps_of_runs(run.into_iter()), [[0, 1, 2, 3]]);
 
     let mut resumed = options.build().unwrap();
@@ -151,7 +153,7 @@ fn runs_of_windows_or_of_no_frames_are_refused_without_moving() {
     let folder = Folder::with_series(&[3]);
     let options = Frames::builder(&Series::open(folder.path()).unwrap());
     let mut frames = options.clone().build().unwrap();
-    let Poll::Ready(Some(refused)) = frames.poll_run(0, Duration::ZERO) else { panic!() };
+    let Poll::Ready(Some(refused)) = frames.next_run_for(0, Duration::ZERO) else { panic!() };
     assert_refused(refused, &["frames in a run cannot be zero"]);
     assert_eq!(steps(frames), [0, 1, 2]);
 

@@ -103,8 +103,11 @@ fn each_copy_has_its_own_frame_although_the_frame_is_dropped_at_once(device: Dev
 
 fn what_is_no_handle_is_refused(device: Device) {
     let fd = || File::open("Cargo.toml").unwrap().into();
-    let memory =
-        |offset| VulkanMemory { fd: fd(), allocation_bytes: 4096, is_dedicated: false, offset };
+    let memory = |offset| {
+        let mut memory = VulkanMemory::new(fd(), 4096);
+        memory.offset = offset;
+        memory
+    };
     let cause = if device.is_host() { "needs a CUDA device" } else { "the GPU cannot use" };
     // SAFETY: each handle is refused before it is used.
     unsafe {

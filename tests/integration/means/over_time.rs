@@ -86,7 +86,7 @@ fn time_bounds_date_and_weight_the_steps(device: Device) {
         by_year.values("v").unwrap(),
         &[archive.expected(&year(0)), archive.expected(&year(1))].concat(),
     );
-    assert_eq!(by_year.spans()[1], Some(["2001", "2002"].map(|text| text.parse().unwrap())));
+    assert_eq!(by_year.time_ranges()[1], Some(["2001", "2002"].map(|text| text.parse().unwrap())));
 
     let january = &mean(Grouping::Month).compute().unwrap().into_values()[0][..archive.frame_len()];
     assert_close(january, &archive.expected(&[(0, 1.0), (12, 1.0)]));
@@ -130,7 +130,10 @@ fn shards_and_periods_merge_into_the_whole(device: Device) {
         let shards = (0..count).map(|rank| by_season(archive.frames(&device).shard(rank, count)));
         let merged = shards.reduce(|merged, shard| merged.merge(&shard).unwrap()).unwrap();
         assert_close(merged.values("v").unwrap(), whole.values("v").unwrap());
-        assert_eq!((merged.step_counts(), merged.spans()), (whole.step_counts(), whole.spans()));
+        assert_eq!(
+            (merged.step_counts(), merged.time_ranges()),
+            (whole.step_counts(), whole.time_ranges())
+        );
     }
     let other_levels =
         [0..1, 1..2].map(|levels| by_season(archive.frames(&device).select("lev", levels)));

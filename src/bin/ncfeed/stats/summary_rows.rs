@@ -42,7 +42,7 @@ impl Summaries<'_> {
         let mut pending = Vec::new();
         loop {
             // Rows are printed whenever there is nothing else to do, and before any error.
-            let polled = frames.poll_run(usize::MAX, Duration::ZERO);
+            let polled = frames.next_run_for(usize::MAX, Duration::ZERO);
             if pending.len() >= MAX_PENDING_STEPS || !matches!(polled, Poll::Ready(Some(Ok(_)))) {
                 let summaries =
                     self.reducers.iter_mut().map(Reducer::finish).collect::<Result<Vec<_>, _>>()?;

@@ -54,16 +54,16 @@ impl Time {
         Duration::from_micros(self.micros_of_day.unsigned_abs())
     }
 
-    /// The seconds from `earlier` to this time, in a CF calendar such as [`Steps::calendar`](crate::Steps::calendar)
-    /// gives. They are negative if `earlier` is later. Only `utc` counts leap seconds. A time that the calendar
+    /// The seconds from `start` to `end`, in a CF calendar such as [`Steps::calendar`](crate::Steps::calendar)
+    /// gives. They are negative if `start` is later. Only `utc` counts leap seconds. A time that the calendar
     /// lacks is an error.
     ///
     /// ```
     /// let [february, march]: [ncfeed::Time; 2] = ["2001-02".parse()?, "2001-03".parse()?];
-    /// assert_eq!(march.seconds_since(february, "360_day")?, 30.0 * 86_400.0);
+    /// assert_eq!(ncfeed::Time::seconds_between("360_day", february, march)?, 30.0 * 86_400.0);
     /// # Ok::<(), ncfeed::Error>(())
     /// ```
-    pub fn seconds_since(self, earlier: Self, calendar: &str) -> Result<f64> {
+    pub fn seconds_between(calendar: &str, start: Self, end: Self) -> Result<f64> {
         let calendar = Calendar::parse(calendar)
             .ok_or_else(|| Error::InvalidArgument(format!("{calendar:?} is not a CF calendar")))?;
         let elapsed = |time: Self| {
@@ -71,7 +71,7 @@ impl Time {
                 Error::InvalidArgument(format!("the calendar {} has no {time}", calendar.name()))
             })
         };
-        Ok((elapsed(self)? - elapsed(earlier)?) as f64 / MICROS_PER_SECOND as f64)
+        Ok((elapsed(end)? - elapsed(start)?) as f64 / MICROS_PER_SECOND as f64)
     }
 
     /// Microseconds since day 0, with any leap seconds, if the calendar has this time.

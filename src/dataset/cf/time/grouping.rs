@@ -57,6 +57,7 @@ impl Grouping {
     }
 
     /// The name of a season, and otherwise the key as a number.
+    #[doc(hidden)]
     pub fn label(self, key: i64) -> String {
         let season = SEASONS.get(key as usize).filter(|_| self == Self::Season);
         season.map_or_else(|| key.to_string(), |&name| name.into())
