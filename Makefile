@@ -11,9 +11,9 @@ DEMO_SERIES := $(TARGET)/demo-series
 MINIO := $(TARGET)/minio
 CDO_PREFIX := $(TARGET)/cdo
 PREFIX := /usr/local
-CUDA_IF_GPU := nvidia-smi --list-gpus >/dev/null 2>&1 || export NCFEED_CUDA=$${NCFEED_CUDA:-0};
+CUDA_IF_GPU := toolkit=$$(scripts/cuda.sh) || exit; [ -n "$$toolkit" ] || export NCFEED_CUDA=$${NCFEED_CUDA:-0};
 
-.PHONY: demo test test-zarr test-s3 test-python test-c test-viewer test-install install-c bench data python python-package cmake
+.PHONY: demo test test-zarr test-s3 test-python test-c test-viewer test-install test-released install-c bench data python python-package cmake
 
 demo:
 	@$(CARGO) build --release
@@ -52,8 +52,7 @@ test-python: python-package
 # An unoptimised wheel, installed beside the environment, and what its tests need.
 python-package: python cmake
 	@scripts/setup.sh python $(VENV) requirements-python.txt
-	@$(CUDA_IF_GPU) [ -n "$$(scripts/cuda.sh)" ] || export NCFEED_CUDA=$${NCFEED_CUDA:-0}; \
-		$(STATIC) pip install --quiet --no-build-isolation --no-deps --upgrade \
+	@$(CUDA_IF_GPU) $(STATIC) pip install --quiet --no-build-isolation --no-deps --upgrade \
 		--target $(TARGET)/site --config-settings build-args="--profile dev" .
 	@if command -v micromamba >/dev/null; then scripts/setup.sh conda $(CDO_PREFIX) 'cdo>=2.5' cdo; fi
 
@@ -75,6 +74,10 @@ test-viewer:
 test-install:
 	@scripts/setup.sh netcdf
 	scripts/installs.sh
+
+# Runs the examples and the tests of an earlier release against this tree: make test-released RELEASE=TAG
+test-released: python-package
+	@$(CUDA_IF_GPU) $(STATIC) scripts/released.sh $(RELEASE) $(TARGET)
 
 install-c: cmake
 	@$(STATIC) $(CARGO) build --release --package ncfeed-c --features static

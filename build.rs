@@ -88,8 +88,7 @@ fn known_architectures(nvcc: &Path) -> Result<Vec<u32>, String> {
     let listing = run(Command::new(nvcc).arg("--list-gpu-code"))?;
     let is_known = |sm: &u32| listing.split_whitespace().any(|name| name == format!("sm_{sm}"));
     let known: Vec<u32> = ARCHITECTURES.into_iter().filter(is_known).collect();
-    let oldest =
-        known.first().ok_or("nvcc knows no GPU from sm_70 on; install CUDA 11 or newer")?;
+    let oldest = known.first().ok_or("nvcc knows no GPU from sm_70 on; install CUDA 12")?;
     if *oldest != ARCHITECTURES[0] {
         println!("cargo::warning=this toolkit builds no kernels for GPUs older than sm_{oldest}");
     }

@@ -5,9 +5,9 @@ set -euo pipefail
 scripts=$(dirname "$0")
 
 [[ " $* " == *" static "* ]] || "$scripts/setup.sh" netcdf
-toolkit=$("$scripts/cuda.sh")
+nvcc=$("$scripts/cuda.sh" --nvcc)
 features=()
-if [ -n "$toolkit" ]; then
+if [ -n "$nvcc" ]; then
     "$scripts/setup.sh" program g++
     features=(--features cuda)
 elif [ -z "${NCFEED_CUDA:-}" ]; then

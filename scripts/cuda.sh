@@ -1,13 +1,22 @@
 #!/usr/bin/env bash
-# Prints the folder of the CUDA toolkit to build with, or nothing for a build without CUDA.
-# CUDA is used wherever there is a toolkit. NCFEED_CUDA=0 refuses it, and NCFEED_CUDA=1 requires it.
+# Finds the CUDA toolkit. It prints nothing where the build is to go without CUDA.
+#
+#   scripts/cuda.sh          the toolkit's folder, if there is also a GPU; tests and benchmarks need both
+#   scripts/cuda.sh --nvcc   the compiler, with or without a GPU; the products need no more
+#
+# NCFEED_CUDA=0 refuses CUDA, and NCFEED_CUDA=1 requires it.
 set -euo pipefail
+
+fail() {
+    echo "error: $1" >&2
+    exit 1
+}
 
 # build.rs looks in the same places, in the same order.
 find_nvcc() {
     local roots root
     if [ -n "${NVCC:-}" ]; then
-        command -v "$NVCC"
+        command -v "$NVCC" || fail "NVCC names $NVCC, which is not a program"
         return
     fi
     IFS=: read -ra roots <<<"${CUDA_LIBRARY_PATH:-}:${CUDA_PATH:-}:${CUDA_HOME:-}:${CUDA_ROOT:-}"
@@ -17,21 +26,21 @@ find_nvcc() {
             return
         fi
     done
-    command -v nvcc
+    command -v nvcc || true
 }
 
-case "${NCFEED_CUDA:-}" in
-0) ;;
-1 | "")
-    if nvcc=$(find_nvcc); then
-        dirname "$(dirname "$nvcc")"
-    elif [ "${NCFEED_CUDA:-}" = 1 ]; then
-        echo "error: NCFEED_CUDA=1, but there is no CUDA toolkit; set CUDA_HOME to one" >&2
-        exit 1
-    fi
-    ;;
-*)
-    echo "error: NCFEED_CUDA must be 0 or 1, not $NCFEED_CUDA" >&2
-    exit 2
-    ;;
-esac
+choice=${NCFEED_CUDA:-}
+[[ $choice =~ ^[01]?$ ]] || fail "NCFEED_CUDA must be 0 or 1, not $choice"
+[ "$choice" != 0 ] || exit 0
+
+nvcc=$(find_nvcc)
+if [ "${1:-}" = --nvcc ]; then
+    found=$nvcc
+elif [ "$choice" != 1 ] && ! nvidia-smi --list-gpus >/dev/null 2>&1; then
+    exit 0
+else
+    found=${CUDA_LIBRARY_PATH:-${nvcc%/bin/nvcc}}
+    [ -n "$found$choice" ] || echo "note: there is a GPU, but no CUDA toolkit; CUDA_HOME names one" >&2
+fi
+[ -n "$found" ] || [ "$choice" != 1 ] || fail "NCFEED_CUDA=1, but there is no CUDA toolkit; set CUDA_HOME to one"
+[ -z "$found" ] || echo "$found"

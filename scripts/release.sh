@@ -5,6 +5,7 @@
 #
 # It needs Rust, a C compiler and Python 3.11, but no CUDA toolkit. The packages need a glibc as new
 # as this machine's, so a release runs it in a manylinux container. PROFILE=dev makes a quicker trial.
+# RELEASE_TAG, such as v0.1.0, must agree with the version.
 set -euo pipefail
 out=$(realpath --canonicalize-missing "${1:-dist}")
 cd "$(dirname "$0")/.."
@@ -27,6 +28,11 @@ NCFEED_CUDA=1 "$tools/bin/python" -m build --outdir "$work/built" \
     --config-setting cuda-compiler=pypi --config-setting "build-args=--profile ${PROFILE:-release}"
 sdist=$(echo "$work"/built/*.tar.gz)
 release=$(basename "$sdist" .tar.gz)
+if [[ ${RELEASE_TAG:-} && $release != "ncfeed-${RELEASE_TAG#v}" ]]; then
+    echo "error: the tag is $RELEASE_TAG, but the packages are of $release" >&2
+    exit 1
+fi
+"$tools/bin/python" -B bindings/python/backend/notices.py "$work"/built/*.whl
 PATH=$tools/bin:$PATH auditwheel repair --wheel-dir "$work/packages" "$work"/built/*.whl
 cp "$sdist" "$work/packages"
 
@@ -36,14 +42,15 @@ python3 -m venv "$work/user"
 command=$work/user/bin/ncfeed
 scripts/check-links.sh "$command" "$work"/user/lib/python*/site-packages/ncfeed/*.so
 expect 'CUDA kernels: sm_70 sm_75 sm_80 sm_90 sm_100 sm_120' "$command" --version
-expect '(1, 6, 37, 48)' "$work/user/bin/python" -I -c \
-    'import ncfeed; print(ncfeed.open("data/storm").read("T", steps=[28]).shape)'
+expect 'True (1, 6, 37, 48)' "$work/user/bin/python" -I -c \
+    'import ncfeed; print(ncfeed.has_cuda, ncfeed.open("data/storm").read("T", steps=[28]).shape)'
 
 echo "== the command works by itself"
 name=$release-linux-$(uname -m)
 install -D "$command" "$work/$name/bin/ncfeed"
-install -D -m 644 -t "$work/$name/share/doc/ncfeed" LICENSE-*
-cp -r "$work"/user/share/{bash-completion,fish,zsh} "$work/$name/share"
+cp -r "$work"/user/share "$work/$name"
+cp LICENSE-* "$work/$name/share/doc/ncfeed"
+expect 'netcdf-src' grep -m1 'COPYRIGHT$' "$work/$name/share/doc/ncfeed/THIRD-PARTY-NOTICES.txt"
 if readelf --dynamic "$work/$name/bin/ncfeed" | grep NEEDED |
     grep -vE '\[(lib(c|m|dl|rt|pthread|gcc_s)\.so|ld-linux)'; then
     echo "error: the command needs more than the system's C library" >&2

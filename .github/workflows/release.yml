@@ -25,6 +25,8 @@ jobs:
       - run: |
           git config --global --add safe.directory "$PWD"
           PATH=/opt/python/cp311-cp311/bin:$PATH scripts/release.sh dist
+        env:
+          RELEASE_TAG: ${{ github.ref_type == 'tag' && github.ref_name || '' }}
       - uses: actions/upload-artifact@v4
         with:
           name: packages-${{ matrix.arch }}

@@ -36,7 +36,12 @@ impl Device {
                 log::log!(absence.level, "using the host back end: {}", absence.reason)
             }
             None => {
-                let device = Self::cuda(0)?;
+                let device = Self::cuda(0).map_err(|mut error| {
+                    if let Error::NoDevice { cause, .. } = &mut error {
+                        cause.push_str("; to run without a GPU, choose the device `host`");
+                    }
+                    error
+                })?;
                 let version = cuda::driver_version();
                 log::info!("using {device} ({}), whose driver supports {version}", device.name());
                 return Ok(device);

@@ -289,9 +289,9 @@ impl FramesBuilder {
 
     /// Takes one of `world_size` disjoint shards of each epoch.
     ///
-    /// All shards have the same length, so up to `world_size - 1` windows are in none. A shard shares
-    /// only the blocks at its two ends with other shards. A shard that skips an unreadable window
-    /// substitutes another of its windows.
+    /// All shards have the same length, so up to `world_size - 1` windows are in none. Unless the shuffle is
+    /// exact, a shard shares only the blocks at its two ends with other shards. A shard that skips an
+    /// unreadable window substitutes another of its windows.
     pub fn shard(self, rank: usize, world_size: usize) -> Self {
         Self { shard: Some(ShardOption { rank, world_size }), ..self }
     }

@@ -40,7 +40,7 @@ check stub 1 'error: cuda:0 is not available*stub' "${stats[@]}" --device cuda:0
 MOCK_STATUS=0 check mock 0 'driver: supports CUDA 12.4?cuda:0: Mock 10?cuda:1: Mock 11' --version
 MOCK_STATUS=0 check mock 1 'lacks cuDevicePrimaryCtxRetain*error: *update the driver' "${stats[@]}"
 MOCK_STATUS=100 check mock 0 'warning: using the host back end: the driver sees no GPU' "${stats[@]}"
-MOCK_STATUS=803 check mock 1 'error: *different versions' "${stats[@]}"
+MOCK_STATUS=803 check mock 1 'error: *different versions*choose the device ?host' "${stats[@]}"
 
 # No linker checks these names. The stub has every function of a real driver.
 declared=$(grep -rhoP 'pub fn \Kcu[A-Z]\w+' src/device/cuda | sort)

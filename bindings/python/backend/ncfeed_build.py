@@ -43,25 +43,36 @@ ROOT = HERE.parents[2]
 Settings: TypeAlias = Mapping[str, Any] | None
 
 
+def compiles_for_every_gpu(nvcc: str) -> bool:
+    """False for a toolkit that is too old or too new, or that refuses this machine's g++."""
+    targets = [f"-gencode=arch=compute_{sm},code=sm_{sm}" for sm in pypi_compiler.ARCHITECTURES]
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "empty.cu")
+        source.touch()
+        command = [nvcc, "--fatbin", *targets, str(source), "-o", f"{source}.fatbin"]
+        return subprocess.run(command, capture_output=True).returncode == 0
+
+
 def choose_compiler(settings: Settings) -> Literal["toolkit", "pypi"] | None:
     """What compiles the kernels, or None for a build without CUDA."""
     choice = os.environ.get("NCFEED_CUDA", "")
     compiler = (settings or {}).get("cuda-compiler", "auto")
-    if compiler not in ("auto", "pypi"):
-        raise SystemExit(f"error: cuda-compiler must be auto or pypi, not {compiler}")
+    if compiler not in ("auto", "toolkit", "pypi"):
+        raise SystemExit(f"error: cuda-compiler must be auto, toolkit or pypi, not {compiler}")
     # NVIDIA has no driver for another Unix.
     if choice == "0" or sys.platform != "linux":
         return None
+    if compiler != "auto":
+        return "toolkit" if compiler == "toolkit" else "pypi"
     # With NCFEED_CUDA=1, the script would insist on a toolkit.
     environment = os.environ | {"NCFEED_CUDA": "" if choice == "1" else choice}
     search = subprocess.run(
-        ["bash", ROOT / "scripts/cuda.sh"], stdout=subprocess.PIPE, env=environment
+        ["bash", ROOT / "scripts/cuda.sh", "--nvcc"], stdout=subprocess.PIPE, env=environment
     )
     if search.returncode:
         raise SystemExit(search.returncode)
-    # nvcc needs a C++ compiler.
-    has_toolkit = search.stdout.strip() and shutil.which("g++")
-    return "toolkit" if has_toolkit and compiler == "auto" else "pypi"
+    nvcc = os.fsdecode(search.stdout.strip())
+    return "toolkit" if nvcc and compiles_for_every_gpu(nvcc) else "pypi"
 
 
 def compile_kernels(fatbin: Path) -> None:
@@ -72,7 +83,7 @@ def compile_kernels(fatbin: Path) -> None:
         raise SystemExit(
             f"error: ncfeed cannot be built with CUDA: {error}\nDo one of these:\n"
             f"- pip install {shlex.join(pypi_compiler.REQUIREMENTS)}\n"
-            "- set CUDA_HOME to a CUDA toolkit, and install g++\n"
+            "- set CUDA_HOME to a CUDA toolkit, and give pip `-C cuda-compiler=toolkit`\n"
             "- set NCFEED_CUDA=0, for a build that cannot use a GPU"
         ) from None
     names = [f"sm_{architecture}" for architecture in pypi_compiler.ARCHITECTURES]

@@ -15,9 +15,10 @@ WHAT_OPEN_TAKES = (
 
 # How to get the path of what each package has opened.
 HINTS = {
+    "fsspec": "the URL, with any options in storage=",
     "h5py": "its .filename",
     "netCDF4": "its .filepath()",
-    "xarray": 'the paths that xarray opened, such as its .encoding["source"]',
+    "xarray": 'the paths that xarray opened, which .encoding["source"] has for one file',
     "zarr": "the path or URL of its store",
 }
 
@@ -33,8 +34,14 @@ def is_path(value: object) -> bool:
     return isinstance(value, str | bytes | os.PathLike)
 
 
+def is_series(value: object) -> bool:
+    return type_name(value) == "ncfeed.Series"
+
+
 def is_open_data(value: object) -> bool:
-    """Whether iterating would give lines, or the names of variables, rather than paths."""
+    """Whether iterating would give lines, values or the names of variables, rather than paths."""
+    if type_name(value).partition(".")[0] in HINTS:
+        return True
     # A plain dict or a column of pandas has keys too, and can hold paths.
     is_collection = isinstance(value, dict) or hasattr(value, "tolist")
     return hasattr(value, "read") or (hasattr(value, "keys") and not is_collection)
@@ -42,9 +49,9 @@ def is_open_data(value: object) -> bool:
 
 def refusal(value: object, expected: str) -> TypeError:
     name = type_name(value)
-    if hasattr(value, "readinto") or hasattr(value, "readline"):
-        return TypeError(f"{expected}, not an open file ({name}); pass the file's path")
     hint = HINTS.get(name.partition(".")[0])
+    if not hint and (hasattr(value, "readinto") or hasattr(value, "readline")):
+        return TypeError(f"{expected}, not an open file ({name}); pass the file's path")
     return TypeError(f"{expected}, not {name}" + (f"; pass {hint}" if hint else ""))
 
 
@@ -64,6 +71,8 @@ def path_texts(paths: PathLike | Iterable[PathLike]) -> list[str]:
         return [path_text(paths, WHAT_OPEN_TAKES)]
     if is_open_data(paths) or isinstance(paths, bytearray | memoryview):
         raise refusal(paths, WHAT_OPEN_TAKES)
+    if isinstance(paths, dict) and any(map(is_series, paths.values())):
+        raise TypeError(f"{WHAT_OPEN_TAKES}, not a dict of series; ncfeed.join takes that")
     try:
         items = iter(paths)
     except TypeError:

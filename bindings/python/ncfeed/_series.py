@@ -29,7 +29,7 @@ from ._options import (
     offset_text,
     to_channel_list,
 )
-from ._paths import PathLike, is_path, path_text, path_texts, type_name
+from ._paths import PathLike, path_text, path_texts, type_name
 from ._read import read
 from ._records import (
     Attribute,
@@ -153,7 +153,7 @@ def join(
 
 def core_series(series: Series) -> _core.Series:
     if not isinstance(series, Series):
-        given = repr(series) if is_path(series) else type_name(series)
+        given = repr(series) if isinstance(series, str | os.PathLike) else type_name(series)
         raise TypeError(f"expected a series from ncfeed.open, not {given}")
     return series._core_series
 
@@ -166,6 +166,8 @@ class Series:
     """
 
     def __init__(self, core: _core.Series) -> None:
+        if not isinstance(core, _core.Series):
+            raise TypeError("a series is not made directly; call ncfeed.open(paths)")
         self._core_series = core
 
     @property

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from . import _core
 from ._escape import escape_controls
+from ._paths import path_text, type_name
 
 
 class Statistics:
@@ -25,11 +26,11 @@ class Statistics:
     @staticmethod
     def load(path: str | os.PathLike[str]) -> Statistics:
         """Reads a file that `save` wrote. The result has the same bits, and still merges."""
-        return Statistics(_core.Statistics.load(os.path.expanduser(os.fsdecode(path))))
+        return Statistics(_core.Statistics.load(path_text(path, "load takes a path")))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a small NetCDF file, which xarray also opens."""
-        self._statistics.save(os.path.expanduser(os.fsdecode(path)))
+        self._statistics.save(path_text(path, "save takes a path"))
 
     def merge(self, *others: Statistics) -> Statistics:
         """The statistics of all these parts together, such as the shards of a series.
@@ -39,7 +40,7 @@ class Statistics:
         merged = self._statistics
         for other in others:
             if not isinstance(other, Statistics):
-                raise TypeError(f"expected statistics, not {other!r}")
+                raise TypeError(f"expected statistics, not {type_name(other)}")
             merged = merged.merge(other._statistics)
         return Statistics(merged)
 

@@ -79,7 +79,12 @@ def python(script, *arguments):
 def run(command, folder=ROOT, **environment):
     """What a command prints. It must succeed."""
     done = subprocess.run(
-        command, capture_output=True, text=True, timeout=240, cwd=folder, env=os.environ | environment
+        command,
+        capture_output=True,
+        text=True,
+        timeout=240,
+        cwd=folder,
+        env=os.environ | environment,
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done

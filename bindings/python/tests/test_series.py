@@ -183,7 +183,11 @@ def test_faults_are_exceptions_of_the_usual_kinds(storm, tmp_path):
         (TypeError, 'keyword argument "windw"', lambda: storm.frames("T", windw=2)),
         (TypeError, "^window: ", lambda: storm.frames("T", window="2")),
         (ValueError, "^threads: ", lambda: storm.frames("T", threads=-1)),
-        (ValueError, "expected exact or blocks, or auto", lambda: storm.frames("T", shuffle="some")),
+        (
+            ValueError,
+            "expected exact or blocks, or auto",
+            lambda: storm.frames("T", shuffle="some"),
+        ),
         (ValueError, "not a date", lambda: storm.frames("T", times="yesterday")),
         (TypeError, "expected a date", lambda: storm.frames("T", times=(1, 2))),
         (ValueError, "use reverse", lambda: storm.frames("T", steps=slice(None, None, -1))),

@@ -3,6 +3,7 @@
 import io
 import os
 
+import fsspec
 import h5py
 import netCDF4
 import numpy as np
@@ -31,6 +32,11 @@ def test_open_says_what_it_takes(storm):
             (netcdf, r"netCDF4.Dataset; pass its .filepath\(\)"),
             (hdf5, "h5py.File; pass its .filename"),
             (zarr.group(), "zarr.Group; pass the path"),
+            (zarr.zeros(3), "zarr.Array; pass the path"),
+            (netcdf["T"], "netCDF4.Variable; pass "),
+            (hdf5["T"], "h5py.Dataset; pass "),
+            (fsspec.open(FILES[0]), "fsspec.OpenFile; pass the URL"),
+            ({"sfc": storm}, "a dict of series; ncfeed.join"),
             (file, r"an open file \(io.BufferedReader\)"),
             ([file], "an open file"),
             (io.StringIO("a.nc"), "an open file"),
@@ -62,6 +68,13 @@ def test_what_takes_a_series_says_so(storm):
         (lambda: ncfeed.GpuBuffer(dataset), "a series from ncfeed.open, not xarray.Dataset$"),
         (lambda: ncfeed.GpuBuffer("a.nc"), "a series from ncfeed.open, not 'a.nc'$"),
         (lambda: ncfeed.join({"a": dataset}), "a series from ncfeed.open, not xarray.Dataset$"),
+        (lambda: ncfeed.GpuBuffer(FILES[0].read_bytes()), "not bytes$"),
+        (lambda: ncfeed.Series("a.nc"), "call ncfeed.open"),
+        (lambda: ncfeed.Statistics.load(FILES[0].read_bytes()), "a path, not the bytes of a file"),
+        (
+            lambda: xarray.open_dataset(storm, engine="ncfeed"),
+            "takes the path .* not ncfeed.Series",
+        ),
         (lambda: ncfeed.join([storm, storm]), "a dict of names and series.*, not list$"),
     ]:
         with pytest.raises(TypeError, match=words):

@@ -18,6 +18,7 @@ pub(super) const NOT_INITIALIZED: Status = 3;
 pub(super) const STUB_LIBRARY: Status = 34;
 pub(super) const DEVICE_UNAVAILABLE: Status = 46;
 pub(super) const NO_DEVICE: Status = 100;
+pub(super) const INVALID_IMAGE: Status = 200;
 pub(super) const NO_BINARY_FOR_GPU: Status = 209;
 pub(super) const UNSUPPORTED_PTX_VERSION: Status = 222;
 pub(super) const NOT_READY: Status = 600;

@@ -39,8 +39,9 @@ pub(super) fn advice(status: Status) -> Option<&'static str> {
             "ncfeed has no kernels for this GPU; it needs compute capability 7.0 or newer, \
                 and a toolkit that knows the card"
         }
-        driver::UNSUPPORTED_PTX_VERSION => {
-            "the driver is older than the toolkit that built ncfeed; update the driver"
+        driver::INVALID_IMAGE | driver::UNSUPPORTED_PTX_VERSION => {
+            "the driver is older than the toolkit that built ncfeed; update the driver, to at least \
+             525 for CUDA 12 or 580 for CUDA 13"
         }
         driver::ILLEGAL_ADDRESS | driver::LAUNCH_FAILED => {
             "a kernel in this process has crashed, and CUDA cannot be used until the \
@@ -79,5 +80,6 @@ mod tests {
         let message = describe(46);
         assert!(message.contains("exclusive mode") && message.ends_with("(CUDA error 46)"));
         assert!(!message.contains("older") && describe(222).contains("older"));
+        assert!(describe(200).contains("older"));
     }
 }

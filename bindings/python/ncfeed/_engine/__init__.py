@@ -70,8 +70,6 @@ class Engine(BackendEntrypoint):
         """
         if data_vars not in ("all", "different", "minimal"):
             raise ValueError(f'data_vars is "all", "different" or "minimal", not {data_vars!r}')
-        if hasattr(filename_or_obj, "read") or isinstance(filename_or_obj, memoryview):
-            raise TypeError("the ncfeed engine opens paths and URLs, not open files or bytes")
         dropped = [drop_variables] if isinstance(drop_variables, str) else drop_variables
         group = (group or "").strip("/")
         options = DatasetOptions(
