@@ -192,6 +192,8 @@ enum Part {
     Defaults,
     /// How hard the values are to inflate: libdeflate on one core, and deflate's tokens
     Values,
+    /// Nothing: the series are only written
+    Write,
 }
 
 fn main() -> ExitCode {
@@ -249,6 +251,7 @@ fn run(mut args: Args) -> Result<()> {
             Part::CodecChoices => streams::compare_choices(&args, &mut targets)?,
             Part::Defaults => defaults::measure(&args)?,
             Part::Values => values::measure(&args)?,
+            Part::Write => names.iter().try_for_each(|name| args.folder(name).map(drop))?,
         }
     }
     if parts.iter().all(|part| GENERAL_PARTS.contains(part)) {

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds what scripts/gpu/run.sh needs into gpu-kit/, for a GPU machine that has no Rust and no
+# Builds what scripts/gpu/run.sh and figures.sh need into gpu-kit/, for a GPU machine that has no Rust and no
 # libnetcdf. This machine needs a CUDA toolkit, CMake 3.26 and Python with pip, but no GPU.
 set -euo pipefail
 cd "$(dirname "$0")/../.."

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Tests, sanitizes and benchmarks the binaries of scripts/gpu/pack.sh on a GPU.
 #
-#   scripts/gpu/run.sh [test] [endure] [python] [c] [graphics] [sanitize] [corpus] [conformance] [bench] [-- OPTIONS OF THE BENCHMARK]
+#   scripts/gpu/run.sh [test] [endure] [python] [c] [graphics] [sanitize] [racecheck] [corpus] [conformance] [bench] [-- OPTIONS OF THE BENCHMARK]
 #
 # With no stage named, all run. The benchmark and the Python tests need netCDF4 and more; what
 # scripts/gpu/peers.sh has downloaded is unpacked for them. Corpus and conformance need
@@ -12,23 +12,15 @@
 set -uo pipefail
 cd "$(dirname "$0")/../.." || exit
 
-WORK=${WORK:-/tmp/ncfeed-gpu}
 stages=()
 while [ $# -gt 0 ] && [ "$1" != -- ]; do
     stages+=("$1")
     shift
 done
 shift
-[ ${#stages[@]} -gt 0 ] || stages=(test endure python c graphics sanitize corpus conformance bench)
+[ ${#stages[@]} -gt 0 ] || stages=(test endure python c graphics sanitize racecheck corpus conformance bench)
 
-mkdir -p "$WORK/bin" && tar -C "$WORK/bin" -xf gpu-kit/binaries.tar.xz || exit
-if [ -f gpu-kit/peers.tar.xz ]; then
-    mkdir -p "$WORK/python" && tar -C "$WORK/python" -xf gpu-kit/peers.tar.xz || exit
-fi
-nvcomp=$WORK/python/nvidia/libnvcomp/lib64/libnvcomp.so.6
-[ ! -f "$nvcomp" ] || export NVCOMP_LIBRARY=$nvcomp
-export PATH="$WORK/bin:$PATH" PYTHONPATH="$WORK/bin/python:$WORK/python" NCFEED_BIN="$WORK/bin/ncfeed"
-export HDF5_USE_FILE_LOCKING=FALSE
+. scripts/gpu/unpack.sh
 
 stage_test() {
     # This test counts the free memory of the whole GPU, which the command's tests change as they run.
@@ -60,7 +52,6 @@ stage_graphics() {
 stage_sanitize() {
     # Some tests ask for more memory than there is, which memcheck counts as an error of the API.
     # Under it, the calls that the `_while_busy` tests make wait for the stream which they hold up.
-    # Under racecheck, the large chunks of `inflate::parts` take longer than that test waits.
     local memcheck=(compute-sanitizer --error-exitcode 1 --leak-check full --report-api-errors no)
     compute-sanitizer --error-exitcode 1 --report-api-errors no \
         integration --quiet --test-threads 1 --skip north_is_up --skip _while_busy --skip command:: --skip endurance:: \
@@ -71,11 +62,15 @@ stage_sanitize() {
         "${memcheck[@]}" multi_gpu data/storm T cuda:0 cuda:0 &&
         "${memcheck[@]}" raymarch "$WORK/raymarch.gif" &&
         "${memcheck[@]}" ncfeed render data/storm --var T --out "$WORK/storm.gif" &&
-        "${memcheck[@]}" ncfeed export data/packed --dtype f16 --out "$WORK/packed.npy" &&
-        compute-sanitizer --error-exitcode 1 --tool racecheck \
-            integration --quiet --test-threads 1 --skip inflate::parts \
-            reduce::cuda statistics::values::cuda inflate::kernel::cuda cuda::a_damaged_chunk \
-            lz4::cuda zstd::cuda zarr::blosc::cuda
+        "${memcheck[@]}" ncfeed export data/packed --dtype f16 --out "$WORK/packed.npy"
+}
+
+# Under racecheck, the large chunks of `inflate::parts` take longer than that test waits.
+stage_racecheck() {
+    compute-sanitizer --error-exitcode 1 --tool racecheck \
+        integration --quiet --test-threads 1 --skip inflate::parts \
+        reduce::cuda statistics::values::cuda inflate::kernel::cuda cuda::a_damaged_chunk \
+        lz4::cuda zstd::cuda zarr::blosc::cuda
 }
 
 unpack_suite() {
@@ -109,6 +104,7 @@ for stage in "${stages[@]}"; do
     c) stage_c ;;
     graphics) stage_graphics ;;
     sanitize) stage_sanitize ;;
+    racecheck) stage_racecheck ;;
     corpus) stage_corpus ;;
     conformance) stage_conformance ;;
     bench) stage_bench "$@" ;;
