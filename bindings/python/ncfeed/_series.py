@@ -177,7 +177,7 @@ class Series:
 
     @property
     def formats(self) -> list[str]:
-        """The distinct formats of the files: `CDF-1`, `CDF-2`, `CDF-5` or `NetCDF-4`."""
+        """The distinct formats of the files, such as `CDF-2`, `NetCDF-4` or Zarr's versions."""
         return self._core_series.formats()
 
     @property

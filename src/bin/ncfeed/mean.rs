@@ -57,12 +57,12 @@ fn describe(means: &Means) -> String {
     let [fewest, most] =
         [counts.iter().min(), counts.iter().max()].map(|count| *count.unwrap_or(&0));
     let sizes = if fewest == most { most.to_string() } else { format!("{fewest} to {most}") };
+    let channels = means.channels().collect::<Vec<_>>().join(", ");
     let mut parts = vec![
-        format!(
-            "mean of {} by {}",
-            means.channels().collect::<Vec<_>>().join(", "),
-            means.grouping()
-        ),
+        match means.grouping() {
+            Grouping::All => format!("mean of {channels} over all steps"),
+            grouping => format!("mean of {channels} by {grouping}"),
+        },
         format!("{} group(s) of {sizes} step(s)", counts.len()),
     ];
     parts.extend(means.weights().map(|weights| format!("over the grid weighted by {weights}")));

@@ -15,7 +15,7 @@ pub const LOADING_HEADING: &str = "How it is read";
 #[derive(clap::Args)]
 pub struct SeriesOptions {
     /// Files, Zarr stores, folders or quoted globs, taken in time order; each may be a URL: s3://, gs://, az://, http(s)://.
-    /// The other subcommands also take what `index` has written
+    /// Every subcommand but `index` also takes an index
     #[arg(required = true)]
     paths: Vec<PathBuf>,
 
