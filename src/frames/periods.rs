@@ -109,7 +109,10 @@ impl ChosenSteps {
         }
         // In a series that is followed, the periods may have yet to begin.
         if chosen.steps.is_empty() && selected_count > 0 && !channels[0].is_followed() {
-            log::warn!("none of the {selected_count} chosen steps lies in the range of times");
+            let extent = steps.describe_extent();
+            log::warn!(
+                "none of the {selected_count} chosen steps lies in the range of times{extent}"
+            );
         }
         check_files_can_hold(chosen.steps.len())?;
         Ok(chosen)

@@ -202,14 +202,10 @@ impl ReadBuilder {
     }
 
     fn no_step_in_periods(&self, variable: &CheckedVariable) -> Error {
-        let steps = &variable.steps;
-        let times = || (0..steps.len()).filter_map(|step| steps.time(step));
-        let extent = times().min().zip(times().max());
-        let extent = extent.map(|(first, last)| format!("; its times run from {first} to {last}"));
         Error::InvalidArgument(format!(
             "none of the chosen steps of {} lies in the range of times{}",
             self.channel.variable(),
-            extent.unwrap_or_default()
+            variable.steps.describe_extent()
         ))
     }
 }

@@ -133,8 +133,11 @@ class Frames(PrefetchIterator, Generic[Item]):
         self.device, self.threads = self._engine.device(), self._engine.threads()
 
     def seek(self, step: int) -> int:
-        """Moves to the window that starts nearest to `step`. Returns its step without waiting."""
-        return self._engine.seek(step)
+        """Moves to the window that starts nearest to `step`. Returns its step without waiting.
+
+        A negative step counts from the end.
+        """
+        return self._engine.seek(max(step + len(self.steps), 0) if step < 0 else step)
 
     def seek_time(self, time: Date) -> int:
         """Like `seek`, to the step nearest to a time."""

@@ -31,10 +31,22 @@ fn apply<B: Clone>(
     for (key, value) in keywords.iter().filter(|(_, value)| !value.is_none()) {
         let key: String = key.extract()?;
         let prefix_with_key = |error| with_prefix(py, &key, error);
-        let unknown = || PyTypeError::new_err(format!("unexpected keyword argument {key:?}"));
+        let unknown =
+            || PyTypeError::new_err(format!("unexpected keyword argument {key:?}{}", hint(&key)));
         builder = set(builder, &key, &value).map_err(prefix_with_key)?.ok_or_else(unknown)?;
     }
     Ok(builder)
+}
+
+/// Advice on keywords that users bring from other libraries.
+fn hint(unknown_keyword: &str) -> &'static str {
+    match unknown_keyword {
+        "normalize" => "; it is spelt normalise",
+        "num_workers" | "persistent_workers" | "pin_memory" | "prefetch_factor" => {
+            "; ncfeed loads on its own threads, into its own pinned memory, so leave it out"
+        }
+        _ => "",
+    }
 }
 
 /// Says where a wrong type or value was given.

@@ -1,12 +1,13 @@
 """Stacks on other grids and steps, members, lead times, periods, and the default shuffle."""
 
 import datetime
+import os
 import pickle
 
 import numpy as np
 import pytest
 from archives import HOURS, cell_centres, hours_of, random_field, write
-from support import expected
+from support import expected, run
 
 import ncfeed
 from ncfeed import Forcing, Stack
@@ -296,3 +297,18 @@ def test_the_end_of_an_epoch_is_its_end_on_any_world_size(storm):
     assert len(list(ended)) == 5
     resumed.load_state_dict(ended.state_dict())
     assert resumed.epoch == 1 and len(list(resumed)) == 15
+
+
+def test_durations_that_lose_most_months_are_warned_of(tmp_path, storm, caplog):
+    month_starts = 24 * np.cumsum([0, 31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30])
+    variables = {"v": ("time lat lon", np.zeros((12, 3, 4)))}
+    path = write(tmp_path / "a.nc", {"time": month_starts, **GRID}, variables)
+    assert len(ncfeed.open(path).batches({"x": Stack("v", ["-31d", "0h", "31d"])})) == 1
+    assert "only 1 of 12 steps" in caplog.text and "as months are" in caplog.text
+    info = run([os.environ["NCFEED_BIN"], "info", path]).stdout
+    assert "about every 31 d" in info
+
+    # Here the ends of the series lose the samples.
+    caplog.clear()
+    assert len(storm.batches({"x": Stack("T", ["-3h", "6h"])}, times="2020-08-04")) == 2
+    assert not caplog.text

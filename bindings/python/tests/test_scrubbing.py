@@ -31,3 +31,8 @@ def test_a_switch_keeps_the_place_and_the_options_that_are_not_given(storm: ncfe
             frames.switch("nothing")
         assert [(frame.step, frame["U"].shape[0]) for frame in frames] == [(8, 6), (4, 6), (0, 6)]
         np.testing.assert_array_equal(held["T"], expected("storm", "T")[9, [1]])
+
+
+def test_a_negative_seek_counts_from_the_end(storm):
+    with storm.frames("T") as frames:
+        assert [frames.seek(step) for step in [-1, -29, -100]] == [28, 0, 0]

@@ -79,3 +79,16 @@ def test_what_takes_a_series_says_so(storm):
     ]:
         with pytest.raises(TypeError, match=words):
             call()
+
+
+def test_common_slips_get_advice(storm, caplog):
+    for call, words in [
+        (lambda: storm.frames("T", normalize=(0, 1)), "spelt normalise"),
+        (lambda: storm.batches("T", num_workers=4), "leave it out"),
+        (lambda: storm.frames("T", at={"lat": 25.1}), "`nearest` takes the closest"),
+        (lambda: storm.batches({"x": ncfeed.Stack("T", ["-1M"])}), "months .* numbers of steps"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=words):
+            call()
+    assert len(storm.frames("T", times="2021")) == 0
+    assert "run from 2020-08-01T01:30:00 to 2020-08-04T13:30:00" in caplog.text

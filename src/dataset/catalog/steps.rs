@@ -302,6 +302,16 @@ impl Steps {
         steps
     }
 
+    /// The end of a message about times that select nothing. It is empty if no step has a time.
+    pub(crate) fn describe_extent(&self) -> String {
+        match (self.sorted_by_time().first(), self.sorted_by_time().last()) {
+            (Some(first), Some(last)) => {
+                format!("; its times run from {} to {}", first.time, last.time)
+            }
+            _ => String::new(),
+        }
+    }
+
     /// The median distance from one time to the next.
     pub fn interval(&self) -> Option<Duration> {
         let micros = self.median_delta_micros()?;

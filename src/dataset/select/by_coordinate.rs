@@ -20,7 +20,9 @@ pub(super) fn indices_at(coordinate: &Coordinate, targets: &[f64]) -> Result<Vec
             (0..values.len())
                 .find(|&index| (values[index] + shift - target).abs() <= tolerances[index])
         });
-        index.ok_or_else(|| format!("has no value {target}; {}", describe(values)))
+        let fault =
+            || format!("has no value {target}; {}; `nearest` takes the closest", describe(values));
+        index.ok_or_else(fault)
     };
     targets.iter().map(index_of).collect()
 }

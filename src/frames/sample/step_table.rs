@@ -104,6 +104,13 @@ impl<'a> StepTable<'a> {
             (0..self.anchors.len()).filter(|&anchor| has_all_steps(anchor)).collect();
         if complete.is_empty() && !self.anchors.is_empty() {
             log::warn!("none of the {} steps has all the times of a sample", self.anchors.len());
+        } else if self.loses_most_anchors_to_uneven_steps() {
+            log::warn!(
+                "only {} of {} steps have all the times of a sample; where steps are unevenly \
+                 spaced, as months are, give the offsets as numbers of steps",
+                complete.len(),
+                self.anchors.len()
+            );
         } else {
             log::info!(
                 "{} of {} steps have all the times of a sample",
@@ -115,6 +122,23 @@ impl<'a> StepTable<'a> {
             (lookup, complete.iter().filter_map(|&anchor| column[anchor]).collect())
         });
         CompleteTable { anchor_count: complete.len(), columns: columns.collect() }
+    }
+
+    /// Whether the lead channel's durations lose more anchors than they keep, apart from the anchors
+    /// whose offsets reach past an end of the series.
+    fn loses_most_anchors_to_uneven_steps(&self) -> bool {
+        let Some(interval) = self.timelines[0].steps.interval() else { return false };
+        let lead_columns = || self.columns.iter().filter(|(lookup, _)| lookup.timeline == 0);
+        let durations = lead_columns().filter_map(|(lookup, _)| match lookup.offset {
+            Offset::Micros(micros) => Some(micros),
+            Offset::Steps(_) => None,
+        });
+        let (earliest, latest) =
+            durations.fold((0, 0), |(low, high), micros| (micros.min(low), micros.max(high)));
+        let lost_at_ends = u128::from(latest.abs_diff(earliest)) / interval.as_micros().max(1);
+        let is_kept = |&anchor: &usize| lead_columns().all(|(_, column)| column[anchor].is_some());
+        let kept = (0..self.anchors.len()).filter(is_kept).count();
+        (self.anchors.len() - kept) as u128 > kept as u128 + lost_at_ends
     }
 
     fn lead_column(&self, offset: Offset) -> Result<Vec<Option<usize>>> {

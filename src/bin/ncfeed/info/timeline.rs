@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ncfeed::Steps;
+use ncfeed::{Steps, Time};
 
 /// The number of gaps or repeats that the text output lists. The JSON output lists all.
 const MAX_LISTED: usize = 3;
@@ -27,6 +27,7 @@ pub struct Timeline {
     pub gaps: Vec<[String; 2]>,
     pub repeats: Vec<String>,
     is_ascending: bool,
+    is_evenly_spaced: bool,
 }
 
 impl Timeline {
@@ -54,6 +55,7 @@ impl Timeline {
                 .collect(),
             repeats: steps.repeats().into_iter().map(format_time).collect(),
             is_ascending: times.is_sorted(),
+            is_evenly_spaced: is_evenly_spaced(steps, &times),
         }
     }
 
@@ -67,8 +69,9 @@ impl Timeline {
         let time =
             self.span.as_ref().zip(self.calendar).map(|(TimeSpan { first, last }, calendar)| {
                 let mut parts = vec![format!("{first} to {last}")];
+                let every = if self.is_evenly_spaced { "every" } else { "about every" };
                 parts.extend(
-                    self.interval.map(|interval| format!("every {}", format_interval(interval))),
+                    self.interval.map(|interval| format!("{every} {}", format_interval(interval))),
                 );
                 parts.push(format!("{calendar} calendar"));
                 parts.extend((!self.is_ascending).then(|| "not in order".into()));
@@ -92,6 +95,17 @@ fn format_list(items: impl ExactSizeIterator<Item = String>) -> Option<String> {
     (count > 0).then(|| {
         format!("{count}: {}{more}", items.take(MAX_LISTED).collect::<Vec<_>>().join(", "))
     })
+}
+
+/// Whether each distance between times is within 1% of a multiple of the interval. Months are not.
+fn is_evenly_spaced(steps: &Steps, times: &[Time]) -> bool {
+    let (Some(calendar), Some(interval)) = (steps.calendar(), steps.interval()) else {
+        return true;
+    };
+    let distances =
+        times.windows(2).filter_map(|pair| Time::seconds_between(calendar, pair[0], pair[1]).ok());
+    let mut intervals = distances.map(|seconds| seconds / interval.as_secs_f64());
+    !intervals.any(|count| (count - count.round()).abs() > 0.01)
 }
 
 fn format_interval(interval: Duration) -> String {

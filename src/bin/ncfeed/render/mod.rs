@@ -51,7 +51,7 @@ pub struct Args {
     axes: Option<[String; 2]>,
 
     /// The colour map [default: viridis, or blue-red with --centre]
-    #[arg(long, alias = "colors", value_name = "MAP")]
+    #[arg(long, aliases = ["colors", "cmap"], value_name = "MAP")]
     colours: Option<ColourMap>,
 
     #[command(flatten)]

@@ -52,7 +52,8 @@ impl FromStr for Offset {
     fn from_str(text: &str) -> Result<Self> {
         parse(text.trim()).ok_or_else(|| {
             Error::InvalidArgument(format!(
-                "{text:?} is neither a number of steps nor a duration such as 6h, -90min or 2d"
+                "{text:?} is neither a number of steps nor a duration such as 6h, -90min or 2d; \
+                 months and years must be given as numbers of steps"
             ))
         })
     }
