@@ -13,9 +13,10 @@
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 
 use super::by_load::ByLoad;
+use crate::util::idle::IdleCondvar;
 
 /// After descriptors have run out, one more file may be open for each 32 that have been closed.
 const CLOSES_PER_RAISE: usize = 32;
@@ -69,9 +70,9 @@ pub(super) struct AdmissionQueue<Job> {
     /// No job or permit is dropped under this lock, because dropping a permit takes it.
     state: Mutex<State<Job>>,
     /// Wakes a working thread when a job may be able to start.
-    changed: Condvar,
+    changed: IdleCondvar,
     /// Wakes the spare threads when more of them should work.
-    spares_wanted: Condvar,
+    spares_wanted: IdleCondvar,
     /// Threads whose numbers are below this work, and the others sleep.
     working_threads: AtomicUsize,
     /// The number of the earliest load that has a job in the queue.
@@ -150,8 +151,8 @@ impl<Job: Send + 'static> AdmissionQueue<Job> {
         Arc::new(Self {
             limits,
             state: Mutex::new(state),
-            changed: Condvar::new(),
-            spares_wanted: Condvar::new(),
+            changed: IdleCondvar::default(),
+            spares_wanted: IdleCondvar::default(),
             working_threads: limits.threads.into(),
             earliest_load: u64::MAX.into(),
         })

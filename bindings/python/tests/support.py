@@ -15,6 +15,9 @@ import pytest
 ROOT = Path(__file__).resolve().parents[3]
 DATA = ROOT / "data"
 EXAMPLES = ROOT / "bindings/python/examples"
+# pip's --target puts everything in one folder.
+PREFIXES = [Path(importlib.util.find_spec("ncfeed").origin).parents[1], Path(sys.prefix)]
+COMMAND = next(path for prefix in PREFIXES if (path := prefix / "bin/ncfeed").is_file())
 
 
 def lacking(what):

@@ -2,11 +2,9 @@
 
 import os
 import re
-import sys
-from pathlib import Path
 
 import pytest
-from support import DATA, ROOT, python, run
+from support import COMMAND, DATA, ROOT, python, run
 
 import ncfeed
 
@@ -24,9 +22,7 @@ def test_the_python_of_a_page_runs(page):
 def test_a_tutorial_prints_what_it_shows(page, tmp_path):
     """Blocks of `sh` and `python` are run, and each block of `text` must be in their output."""
     (tmp_path / "data").symlink_to(DATA)
-    # pip's --target puts the command beside the package.
-    folders = [Path(ncfeed.__file__).parents[1] / "bin", Path(sys.prefix) / "bin"]
-    environment = {"PATH": os.pathsep.join([*map(str, folders), os.environ["PATH"]])}
+    environment = {"PATH": f"{COMMAND.parent}:{os.environ['PATH']}"}
     environment |= {} if ncfeed.has_cuda else {"CUDA_VISIBLE_DEVICES": ""}
 
     shell = ["bash", "-ec", "exec 2>&1\n" + "".join(blocks(page, "sh"))]

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import need_cuda_build_of, python, run, write
+from support import COMMAND, need_cuda_build_of, python, run, write
 
 import ncfeed
 
@@ -175,10 +175,8 @@ def test_the_package_bundles_no_library_and_says_which_build_it_is():
 
 
 def test_the_package_has_the_command_and_its_completions():
-    # pip's --target puts everything in one folder.
-    prefixes = [Path(ncfeed.__file__).parents[1], Path(sys.prefix)]
-    prefix = next(folder for folder in prefixes if (folder / "bin/ncfeed").is_file())
-    said = run([prefix / "bin/ncfeed", "--version"]).stdout.splitlines()
+    prefix = COMMAND.parents[1]
+    said = run([COMMAND, "--version"]).stdout.splitlines()
     assert said[0] == f"ncfeed {ncfeed.__version__}" and ("sm_" in said[1]) == ncfeed.has_cuda
 
     completions = prefix / "share/bash-completion/completions/ncfeed"

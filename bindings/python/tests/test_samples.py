@@ -1,13 +1,12 @@
 """Stacks on other grids and steps, members, lead times, periods, and the default shuffle."""
 
 import datetime
-import os
 import pickle
 
 import numpy as np
 import pytest
 from archives import HOURS, cell_centres, hours_of, random_field, write
-from support import expected, run
+from support import COMMAND, expected, run
 
 import ncfeed
 from ncfeed import Forcing, Stack
@@ -305,8 +304,7 @@ def test_durations_that_lose_most_months_are_warned_of(tmp_path, storm, caplog):
     path = write(tmp_path / "a.nc", {"time": month_starts, **GRID}, variables)
     assert len(ncfeed.open(path).batches({"x": Stack("v", ["-31d", "0h", "31d"])})) == 1
     assert "only 1 of 12 steps" in caplog.text and "as months are" in caplog.text
-    info = run([os.environ["NCFEED_BIN"], "info", path]).stdout
-    assert "about every 31 d" in info
+    assert "about every 31 d" in run([COMMAND, "info", path]).stdout
 
     # Here the ends of the series lose the samples.
     caplog.clear()

@@ -1,23 +1,25 @@
 //! The queue in which compressed uploads wait for an inflate worker.
 
-use std::sync::Arc;
+use std::sync::{self, Arc, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use super::arena::Reservation;
 use super::upload::CompressedUpload;
 use crate::layout::Piece;
 use crate::load::by_load::ByLoad;
 use crate::load::file_read::FileRead;
+use crate::util::idle::IdleCondvar;
 
 #[derive(Default)]
 pub(in crate::load) struct InflateQueue {
     state: Mutex<State>,
-    /// Held by the one worker that is gathering uploads.
-    gathering_turn: Mutex<()>,
+    /// Held by the one worker that is gathering uploads. Idle workers wait for it, so it is the standard
+    /// library's, for the same reason as [`IdleCondvar`].
+    gathering_turn: sync::Mutex<()>,
     /// Wakes that worker when an upload arrives, or when none is expected any more.
-    changed: Condvar,
+    changed: IdleCondvar,
 }
 
 #[derive(Default)]
@@ -95,17 +97,20 @@ impl InflateQueue {
     /// Waits until no other worker is gathering and an upload is queued. The worker keeps the guard
     /// while it gathers. `None` once the queue is closed and empty.
     pub(super) fn wait_for_turn(&self) -> Option<MutexGuard<'_, ()>> {
-        let turn = self.gathering_turn.lock();
+        let turn = self.gathering_turn.lock().unwrap_or_else(PoisonError::into_inner);
         let mut state = self.state.lock();
-        self.changed.wait_while(&mut state, |state| state.uploads.is_empty() && !state.is_closed);
+        while state.uploads.is_empty() && !state.is_closed {
+            self.changed.wait(&mut state);
+        }
         (!state.uploads.is_empty()).then_some(turn)
     }
 
     /// Waits for an upload that is expected, until `deadline`. Returns whether one is queued.
     pub(super) fn wait_for_expected(&self, deadline: Instant) -> bool {
         let mut state = self.state.lock();
-        let is_on_its_way = |state: &mut State| state.uploads.is_empty() && state.expected > 0;
-        self.changed.wait_while_until(&mut state, is_on_its_way, deadline);
+        while state.uploads.is_empty() && state.expected > 0 && Instant::now() < deadline {
+            self.changed.wait_until(&mut state, deadline);
+        }
         !state.uploads.is_empty()
     }
 
