@@ -51,12 +51,15 @@ test-python: python-package
 
 # An unoptimised wheel, installed beside the environment, and what its tests need.
 python-package: python cmake
+	@scripts/setup.sh program g++
 	@scripts/setup.sh python $(VENV) requirements-python.txt
 	@$(CUDA_IF_GPU) $(STATIC) pip install --quiet --no-build-isolation --no-deps --upgrade \
-		--target $(TARGET)/site --config-settings build-args="--profile dev" .
+		--target $(TARGET)/site --config-settings cuda-compiler=toolkit \
+		--config-settings build-args="--profile dev" .
 	@if command -v micromamba >/dev/null; then scripts/setup.sh conda $(CDO_PREFIX) 'cdo>=2.5' cdo; fi
 
 test-c: cmake
+	@scripts/setup.sh program g++
 	@scripts/setup.sh netcdf
 	@$(CUDA_IF_GPU) $(STATIC) $(CARGO) build --package ncfeed-c --features static
 	@$(CUDA_IF_GPU) $(STATIC) $(CARGO) test --package ncfeed-c --features static
@@ -80,6 +83,7 @@ test-released: python-package
 	@$(CUDA_IF_GPU) $(STATIC) scripts/released.sh $(RELEASE) $(TARGET)
 
 install-c: cmake
+	@scripts/setup.sh program g++
 	@$(STATIC) $(CARGO) build --release --package ncfeed-c --features static
 	bindings/c/install.sh $(TARGET)/release $(PREFIX)
 

@@ -39,7 +39,10 @@ if [ "${1:-}" = --nvcc ]; then
 elif [ "$choice" != 1 ] && ! nvidia-smi --list-gpus >/dev/null 2>&1; then
     exit 0
 else
-    found=${CUDA_LIBRARY_PATH:-${nvcc%/bin/nvcc}}
+    found=${nvcc%/bin/nvcc}
+    if [[ ${CUDA_LIBRARY_PATH:-} && -d $CUDA_LIBRARY_PATH/lib64 ]]; then
+        found=$CUDA_LIBRARY_PATH
+    fi
     [ -n "$found$choice" ] || echo "note: there is a GPU, but no CUDA toolkit; CUDA_HOME names one" >&2
 fi
 [ -n "$found" ] || [ "$choice" != 1 ] || fail "NCFEED_CUDA=1, but there is no CUDA toolkit; set CUDA_HOME to one"

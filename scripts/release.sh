@@ -50,7 +50,7 @@ name=$release-linux-$(uname -m)
 install -D "$command" "$work/$name/bin/ncfeed"
 cp -r "$work"/user/share "$work/$name"
 cp LICENSE-* "$work/$name/share/doc/ncfeed"
-expect 'netcdf-src' grep -m1 'COPYRIGHT$' "$work/$name/share/doc/ncfeed/THIRD-PARTY-NOTICES.txt"
+expect 'netcdf-src' grep '^netcdf-src .*COPYRIGHT$' "$work/$name/share/doc/ncfeed/THIRD-PARTY-NOTICES.txt"
 if readelf --dynamic "$work/$name/bin/ncfeed" | grep NEEDED |
     grep -vE '\[(lib(c|m|dl|rt|pthread|gcc_s)\.so|ld-linux)'; then
     echo "error: the command needs more than the system's C library" >&2

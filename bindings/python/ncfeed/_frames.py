@@ -135,7 +135,7 @@ class Frames(PrefetchIterator, Generic[Item]):
     def seek(self, step: int) -> int:
         """Moves to the window that starts nearest to `step`. Returns its step without waiting.
 
-        A negative step counts from the end.
+        A negative step counts from the end of the series, as in `steps`.
         """
         return self._engine.seek(max(step + len(self.steps), 0) if step < 0 else step)
 

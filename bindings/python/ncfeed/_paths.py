@@ -40,7 +40,9 @@ def is_series(value: object) -> bool:
 
 def is_open_data(value: object) -> bool:
     """Whether iterating would give lines, values or the names of variables, rather than paths."""
-    if type_name(value).partition(".")[0] in HINTS:
+    # An array of numbers is refused unread. An array of strings may list paths.
+    holds_numbers = getattr(getattr(value, "dtype", None), "kind", "O") in "biuf"
+    if holds_numbers and type_name(value).partition(".")[0] in HINTS:
         return True
     # A plain dict or a column of pandas has keys too, and can hold paths.
     is_collection = isinstance(value, dict) or hasattr(value, "tolist")

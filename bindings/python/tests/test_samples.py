@@ -309,4 +309,6 @@ def test_durations_that_lose_most_months_are_warned_of(tmp_path, storm, caplog):
     # Here the ends of the series lose the samples.
     caplog.clear()
     assert len(storm.batches({"x": Stack("T", ["-3h", "6h"])}, times="2020-08-04")) == 2
+    days = [("2020-08-01", "2020-08-01"), ("2020-08-03", "2020-08-03")]
+    assert len(storm.batches({"x": Stack("T", ["0h", "21h"])}, times=days)) == 2
     assert not caplog.text

@@ -58,6 +58,12 @@ def test_any_collection_of_paths_opens(storm, collect):
     assert ncfeed.open(collect([str(path) for path in FILES])).paths == storm.paths
 
 
+def test_a_variable_of_paths_opens(storm):
+    with h5py.File(io.BytesIO(), "w") as file:
+        file["paths"] = [str(path) for path in FILES]
+        assert ncfeed.open(file["paths"]).paths == storm.paths
+
+
 def test_a_path_may_be_bytes():
     assert ncfeed.open(os.fsencode(FILES[0])).paths == ncfeed.open(FILES[0]).paths
 

@@ -125,9 +125,10 @@ impl<'a> StepTable<'a> {
     }
 
     /// Whether the lead channel's durations lose more anchors than they keep, apart from the anchors
-    /// whose offsets reach past an end of the series.
+    /// whose offsets reach past an end of the series, of a period, or into a gap.
     fn loses_most_anchors_to_uneven_steps(&self) -> bool {
-        let Some(interval) = self.timelines[0].steps.interval() else { return false };
+        let steps = &self.timelines[0].steps;
+        let Some(interval) = steps.interval() else { return false };
         let lead_columns = || self.columns.iter().filter(|(lookup, _)| lookup.timeline == 0);
         let durations = lead_columns().filter_map(|(lookup, _)| match lookup.offset {
             Offset::Micros(micros) => Some(micros),
@@ -135,10 +136,12 @@ impl<'a> StepTable<'a> {
         });
         let (earliest, latest) =
             durations.fold((0, 0), |(low, high), micros| (micros.min(low), micros.max(high)));
-        let lost_at_ends = u128::from(latest.abs_diff(earliest)) / interval.as_micros().max(1);
+        let steps_reached = u128::from(latest.abs_diff(earliest)) / interval.as_micros().max(1);
+        let stretches = || steps.breaks(&self.chosen.steps).map_or(0, |breaks| breaks.len()) + 1;
         let is_kept = |&anchor: &usize| lead_columns().all(|(_, column)| column[anchor].is_some());
         let kept = (0..self.anchors.len()).filter(is_kept).count();
-        (self.anchors.len() - kept) as u128 > kept as u128 + lost_at_ends
+        let lost = self.anchors.len() - kept;
+        lost > kept && (lost - kept) as u128 > steps_reached * stretches() as u128
     }
 
     fn lead_column(&self, offset: Offset) -> Result<Vec<Option<usize>>> {
