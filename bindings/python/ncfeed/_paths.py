@@ -40,13 +40,13 @@ def is_series(value: object) -> bool:
 
 def is_open_data(value: object) -> bool:
     """Whether iterating would give lines, values or the names of variables, rather than paths."""
-    # An array of numbers is refused unread. An array of strings may list paths.
-    holds_numbers = getattr(getattr(value, "dtype", None), "kind", "O") in "biuf"
-    if holds_numbers and type_name(value).partition(".")[0] in HINTS:
-        return True
     # A plain dict or a column of pandas has keys too, and can hold paths.
     is_collection = isinstance(value, dict) or hasattr(value, "tolist")
-    return hasattr(value, "read") or (hasattr(value, "keys") and not is_collection)
+    if hasattr(value, "read") or (hasattr(value, "keys") and not is_collection):
+        return True
+    # An array of numbers in a file is refused unread. An array of strings may list paths.
+    is_array = type_name(value).partition(".")[0] in HINTS and hasattr(value, "__array__")
+    return is_array and getattr(getattr(value, "dtype", None), "kind", "O") in "biuf"
 
 
 def refusal(value: object, expected: str) -> TypeError:
