@@ -8,12 +8,29 @@ use cust::sys;
 use ncfeed::Device;
 use ncfeed::interop::CopyTarget;
 
-/// A texture of `f32` that interpolates, and the target by which fields get into it. An example keeps its
-/// textures to its end, where they go with the context.
+/// A texture of `f32` that interpolates, and the target by which fields get into it. The context must be
+/// current when it is dropped.
 pub struct VolumeTexture {
     pub target: CopyTarget,
     /// The `cudaTextureObject_t`.
     pub handle: u64,
+    /// Last, so that the target is dropped first.
+    _objects: DriverObjects,
+}
+
+struct DriverObjects {
+    array: sys::CUarray,
+    texture: u64,
+}
+
+impl Drop for DriverObjects {
+    fn drop(&mut self) {
+        // SAFETY: both were made by `VolumeTexture::new`, and the target has waited for its copies.
+        unsafe {
+            sys::cuTexObjectDestroy(self.texture);
+            sys::cuArrayDestroy(self.array);
+        }
+    }
 }
 
 impl VolumeTexture {
@@ -36,7 +53,7 @@ impl VolumeTexture {
         };
         let mut array = ptr::null_mut();
         let mut handle = 0;
-        // SAFETY: zero is a value of each field of both descriptors, and the array is never destroyed.
+        // SAFETY: zero is a value of each field of both descriptors, and the array outlives the target.
         unsafe {
             check(sys::cuArray3DCreate_v2(&mut array, &descriptor))?;
             let mut resource: sys::CUDA_RESOURCE_DESC = mem::zeroed();
@@ -46,7 +63,8 @@ impl VolumeTexture {
             sampling.addressMode = [sys::CUaddress_mode::CU_TR_ADDRESS_MODE_CLAMP; 3];
             sampling.filterMode = sys::CUfilter_mode::CU_TR_FILTER_MODE_LINEAR;
             check(sys::cuTexObjectCreate(&mut handle, &resource, &sampling, ptr::null()))?;
-            Ok(Self { target: CopyTarget::cuda_array(device, array.cast())?, handle })
+            let _objects = DriverObjects { array, texture: handle };
+            Ok(Self { target: CopyTarget::cuda_array(device, array.cast())?, handle, _objects })
         }
     }
 }
