@@ -1,6 +1,7 @@
 //! The store of the file system. It reads with `pread`, straight into the caller's memory.
 //!
-//! It maps nothing, because a file that is cut short under a mapping kills the process.
+//! It maps nothing, because a file that is cut short under a mapping kills the process. On many threads, a copy from
+//! a mapping is also less than half as fast, and pinning a mapping for the GPU is slower still.
 
 mod file;
 mod folder;
