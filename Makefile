@@ -46,7 +46,7 @@ test-s3: python
 # For instance: make test-python ARGS="-k loader"
 # The tests against CDO are skipped without micromamba, which installs it.
 test-python: python-package
-	CDO=$$(command -v $(CDO_PREFIX)/bin/cdo) NCFEED_BIN=$(TARGET)/site/bin/ncfeed PYTHONPATH=$(TARGET)/site \
+	CDO=$$(command -v $(CDO_PREFIX)/bin/cdo) PYTHONPATH=$(TARGET)/site \
 		$(VENV)/bin/pytest $(ARGS)
 
 # An unoptimised wheel, installed beside the environment, and what its tests need.
@@ -80,7 +80,7 @@ test-install:
 
 # Runs the examples and the tests of an earlier release against this tree: make test-released RELEASE=TAG
 test-released: python-package
-	@$(CUDA_IF_GPU) $(STATIC) scripts/released.sh $(RELEASE) $(TARGET)
+	@$(CUDA_IF_GPU) $(STATIC) scripts/test-released.sh $(RELEASE) $(TARGET)
 
 install-c: cmake
 	@scripts/setup.sh program g++

@@ -2,7 +2,7 @@
 # Finds the CUDA toolkit. It prints nothing where the build is to go without CUDA.
 #
 #   scripts/cuda.sh          the toolkit's folder, if there is also a GPU; tests and benchmarks need both
-#   scripts/cuda.sh --nvcc   the compiler, with or without a GPU; the products need no more
+#   scripts/cuda.sh --nvcc   the compiler, even without a GPU; the library and the command need only that
 #
 # NCFEED_CUDA=0 refuses CUDA, and NCFEED_CUDA=1 requires it.
 set -euo pipefail

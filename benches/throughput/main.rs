@@ -192,7 +192,7 @@ enum Part {
     Defaults,
     /// How hard the values are to inflate: libdeflate on one core, and deflate's tokens
     Values,
-    /// Nothing: the series are only written
+    /// Write the series, and measure nothing
     Write,
 }
 

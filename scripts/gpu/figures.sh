@@ -55,8 +55,8 @@ section_viewer() {
 }
 
 section_kernels() {
-    throughput --parts kernels,choices merra2:merra2 era5:cesm
-    throughput --parts codec-kernels zarr-surface:wrf zarr-zstd:joined
+    throughput --parts kernels,choices merra2:merra2 era5:cesm &&
+        throughput --parts codec-kernels zarr-surface:wrf zarr-zstd:joined
 }
 
 section_runtime() {

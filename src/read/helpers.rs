@@ -1,7 +1,6 @@
 //! Threads that help with reads. They start when they are first needed, and end when they have been idle.
 //!
-//! They wait on the standard library's locks. parking_lot lists waiting threads in a table of the whole process,
-//! which a forked child would inherit without those threads.
+//! They wait on the standard library's locks, so that a forked child cannot hang; `util/idle.rs` says why.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};

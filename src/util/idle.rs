@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use parking_lot::MutexGuard;
 
-/// A condition variable for a parking_lot mutex.
+/// A condition variable that works with a parking_lot mutex, but sleeps outside parking_lot.
 #[derive(Default)]
 pub(crate) struct IdleCondvar {
     /// A waiter holds this from before it releases the caller's mutex until it sleeps.

@@ -162,14 +162,13 @@ extern "C" fn ncfeed_lease_quantisation(
 ) -> Status {
     let describe = |field: &ncfeed::Field<'_>| {
         let codes = field.quantisation().ok_or(EarlyReturn::End)?;
-        let [sampler_scale, sampler_offset] = [codes.sampler_scale(), codes.sampler_offset()];
         Ok(Quantisation {
             struct_size: 0,
             low: codes.low(),
             high: codes.high(),
             spacing: codes.spacing(),
-            sampler_scale,
-            sampler_offset,
+            sampler_scale: codes.sampler_scale(),
+            sampler_offset: codes.sampler_offset(),
             max_code: codes.max_code().into(),
         })
     };

@@ -77,7 +77,7 @@ def check_single_process() -> None:
         )
 
 
-def check_group_can_follow() -> None:
+def check_group_is_prepared() -> None:
     """Raises if `WORLD_SIZE` names several ranks, but no launcher has prepared their group.
 
     Trainers such as Lightning start the group after the loader is made, from these variables.

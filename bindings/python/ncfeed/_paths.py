@@ -30,6 +30,10 @@ def type_name(value: object) -> str:
     return name if package == "builtins" else f"{package}.{name}"
 
 
+def hint_for(value: object) -> str | None:
+    return HINTS.get(type_name(value).partition(".")[0])
+
+
 def is_path(value: object) -> bool:
     return isinstance(value, str | bytes | os.PathLike)
 
@@ -45,13 +49,13 @@ def is_open_data(value: object) -> bool:
     if hasattr(value, "read") or (hasattr(value, "keys") and not is_collection):
         return True
     # An array of numbers in a file is refused unread. An array of strings may list paths.
-    is_array = type_name(value).partition(".")[0] in HINTS and hasattr(value, "__array__")
+    is_array = hint_for(value) is not None and hasattr(value, "__array__")
     return is_array and getattr(getattr(value, "dtype", None), "kind", "O") in "biuf"
 
 
 def refusal(value: object, expected: str) -> TypeError:
     name = type_name(value)
-    hint = HINTS.get(name.partition(".")[0])
+    hint = hint_for(value)
     if not hint and (hasattr(value, "readinto") or hasattr(value, "readline")):
         return TypeError(f"{expected}, not an open file ({name}); pass the file's path")
     return TypeError(f"{expected}, not {name}" + (f"; pass {hint}" if hint else ""))

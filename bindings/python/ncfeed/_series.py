@@ -416,9 +416,9 @@ class Series:
 
         for keyword in ["crop", "normalise", "output", "sentinel"]:
             if options.get(keyword) is not None:
-                raise TypeError(f"a mean takes no {keyword!r}: it is of the decoded values")
+                raise TypeError(f"a mean takes no {keyword!r}, which would have no effect")
         channel_list = to_channel_list(self._core_series, channels)
-        arguments = engine_arguments(channel_list, {**options, "normalise": None})
+        arguments = engine_arguments(channel_list, options)
         counts = options.get("shard") is not None
         mean_options = {"by": by, "weights": weights, "time_bounds": time_bounds, "counts": counts}
         fields = _core.compute_means(self._core_series, arguments, mean_options)

@@ -165,7 +165,7 @@ class Loader:
             self._start(rank)
         else:
             if "shard" not in self._keywords:
-                _launcher.check_group_can_follow()
+                _launcher.check_group_is_prepared()
             self._batches_without_steps().close()
 
     @property

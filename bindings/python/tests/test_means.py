@@ -1,7 +1,7 @@
 """Means and the command's NetCDF files, against xarray and CDO.
 
-CDO names the `cdo` program and NCFEED_BIN the command; `make test-python` sets both. NCFEED_SUITE
-names a folder with real files in `corpus/`.
+CDO names the `cdo` program, and `make test-python` sets it. NCFEED_SUITE names a folder with
+real files in `corpus/`.
 """
 
 import os
@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray
-from support import DATA, run
+from support import COMMAND, DATA, run
 
 import ncfeed
 
@@ -160,7 +160,7 @@ def test_stations_nearest_points_and_labels_are_selected(storm, tmp_path):
 
 
 def test_xarray_and_cdo_open_the_commands_files(years, tmp_path):
-    command, out = program("NCFEED_BIN"), tmp_path / "out.nc"
+    command, out = COMMAND, tmp_path / "out.nc"
     run([command, "export", DATA / "storm", "--var", "T,U", "--between", "lat=15:25", "-o", out])
     with xarray.open_mfdataset(sorted((DATA / "storm").iterdir())) as source:
         theirs = source[["T", "U"]].sel(lat=slice(15, 25)).load()

@@ -302,9 +302,10 @@ impl Steps {
         steps
     }
 
-    /// The end of a message about times that select nothing. It is empty if no step has a time.
+    /// The earliest and the latest time, as a clause to append to a message. Empty if no step has a time.
     pub(crate) fn describe_extent(&self) -> String {
-        match (self.sorted_by_time().first(), self.sorted_by_time().last()) {
+        let sorted = self.sorted_by_time();
+        match (sorted.first(), sorted.last()) {
             (Some(first), Some(last)) => {
                 format!("; its times run from {} to {}", first.time, last.time)
             }

@@ -124,8 +124,8 @@ impl<'a> StepTable<'a> {
         CompleteTable { anchor_count: complete.len(), columns: columns.collect() }
     }
 
-    /// Whether the lead channel's durations lose more anchors than they keep, apart from the anchors
-    /// whose offsets reach past an end of the series, of a period, or into a gap.
+    /// Whether most anchors are dropped because no step of the lead channel lies at an offset's exact time.
+    /// Anchors near the end of the series, the end of a period or a gap are expected to drop, and do not count.
     fn loses_most_anchors_to_uneven_steps(&self) -> bool {
         let steps = &self.timelines[0].steps;
         let Some(interval) = steps.interval() else { return false };

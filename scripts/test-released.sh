@@ -2,7 +2,7 @@
 # Runs the examples and the Python and C tests of an earlier release, unchanged, against this tree.
 # `make test-released RELEASE=REVISION` builds the Python package, and then calls this script.
 #
-#   scripts/released.sh REVISION TARGET_FOLDER
+#   scripts/test-released.sh REVISION TARGET_FOLDER
 set -euo pipefail
 cd "$(dirname "$0")/.."
 release=$1 target=$2
